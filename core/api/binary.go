@@ -1,0 +1,133 @@
+package api
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// BinaryType is the Content-Type and Accept value of the binary form.
+const BinaryType = "application/vnd.tandem.batch"
+
+// Each body of the binary form opens with four bytes that name what follows and its version.
+const (
+	// BatchMagic is followed by records.
+	BatchMagic    = "TDB1"
+	resultsMagic  = "TDR1"
+	messagesMagic = "TDM1"
+)
+
+var errMalformed = errors.New("the answer is not in Tandem's binary form; check that the address is a Tandem server's")
+
+// ParseBinaryBatch checks the body of a batch request in the binary form.
+func ParseBinaryBatch(body []byte, limits *core.Limits) (core.Batch, error) {
+	records, ok := bytes.CutPrefix(body, []byte(BatchMagic))
+	if !ok {
+		return core.Batch{}, core.Errorf(core.Invalid, "a body of type %s starts with %q; send JSON under another Content-Type", BinaryType, BatchMagic)
+	}
+	return core.ParseBatch(records, limits)
+}
+
+// HasBinaryForm reports whether [AppendBinary] takes the answer.
+func HasBinaryForm(answer any) bool {
+	switch answer.(type) {
+	case *Results, Carrier:
+		return true
+	}
+	return false
+}
+
+// AppendBinary appends the binary form of *Results or of a [Carrier].
+func AppendBinary(dst []byte, answer any) ([]byte, error) {
+	if results, ok := answer.(*Results); ok {
+		return results.AppendRuns(append(dst, resultsMagic...)), nil
+	}
+	rest, err := marshal(answer)
+	if err != nil {
+		return dst, err
+	}
+	dst = core.AppendSized(append(dst, messagesMagic...), rest)
+	source := ""
+	for _, run := range answer.(Carrier).Carried().Runs {
+		if run.Source == source {
+			dst = core.AppendSized(dst, "")
+		} else {
+			dst, source = core.AppendSized(dst, run.Source), run.Source
+		}
+		dst = core.AppendUvarints(dst, uint64(run.Mode), uint64(run.Partition), uint64(run.First), uint64(run.Count),
+			uint64(run.Time), uint64(run.Attempt), run.Queue, uint64(run.Delivery))
+		dst = core.AppendSized(core.AppendSized(dst, run.Notes), run.Records)
+	}
+	return dst, nil
+}
+
+// DecodeBinary reads what AppendBinary wrote. Messages share data's memory.
+func DecodeBinary(data []byte, answer any) error {
+	if results, ok := answer.(*Results); ok {
+		runs, found := bytes.CutPrefix(data, []byte(resultsMagic))
+		if !found || !results.DecodeRuns(runs) {
+			return errMalformed
+		}
+		return nil
+	}
+	carrier, ok := answer.(Carrier)
+	data, found := bytes.CutPrefix(data, []byte(messagesMagic))
+	d := core.Decode(data)
+	if !ok || !found || json.Unmarshal(d.Sized(), answer) != nil {
+		return errMalformed
+	}
+	var runs []Run
+	for source := ""; d.More(); {
+		if name := d.Sized(); len(name) > 0 {
+			source = string(name)
+		}
+		run := Run{
+			Source: source, Mode: Mode(d.Uint()), Partition: int(d.Int()), First: d.Int(), Count: d.Count(),
+			Time: d.Int(), Attempt: int(d.Int()), Queue: d.Uint(), Delivery: uint32(d.Uint()),
+			Notes: d.Sized(), Records: d.Sized(),
+		}
+		if !holdsExactly(run.Records, run.Count) {
+			return errMalformed
+		}
+		runs = append(runs, run)
+	}
+	if !d.OK() {
+		return errMalformed
+	}
+	carrier.Carried().Runs = runs
+	return nil
+}
+
+func holdsExactly(records []byte, count int) bool {
+	ok := true
+	for ; count > 0 && ok; count-- {
+		_, records, ok = core.NextRecord(records)
+	}
+	return ok && len(records) == 0
+}
+
+// AppendRuns appends the results in the form that the wire and the dedup table share.
+func (r *Results) AppendRuns(dst []byte) []byte {
+	dst = core.AppendUvarints(dst, uint64(r.Mode))
+	for _, run := range r.Runs {
+		head := uint64(run.Count) << 1
+		if run.Duplicate {
+			head |= 1
+		}
+		dst = core.AppendUvarints(dst, head, uint64(run.Partition), uint64(run.First))
+	}
+	return dst
+}
+
+// DecodeRuns reads what AppendRuns wrote and reports whether it was whole.
+func (r *Results) DecodeRuns(data []byte) bool {
+	d := core.Decode(data)
+	*r = Results{Mode: Mode(d.Uint())}
+	for d.More() {
+		head := d.Int()
+		r.Runs = append(r.Runs, ResultRun{Count: int(head >> 1), Duplicate: head&1 != 0, Partition: int(d.Int()), First: d.Int()})
+	}
+	return d.OK()
+}

@@ -1,0 +1,236 @@
+package api
+
+import (
+	"bytes"
+	"encoding"
+	"maps"
+	"net/url"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// field is one JSON field of a request type.
+type field struct {
+	name  string
+	index []int
+	// least is the smallest number allowed, from the tag `min`.
+	least int64
+}
+
+// fieldCache maps a reflect.Type to its []field. It holds facts about the program, not state.
+var fieldCache sync.Map
+
+func fieldsOf(t reflect.Type) []field {
+	if cached, ok := fieldCache.Load(t); ok {
+		return cached.([]field)
+	}
+	var fields []field
+	for _, f := range reflect.VisibleFields(t) {
+		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
+			least, _ := strconv.ParseInt(f.Tag.Get("min"), 10, 64)
+			fields = append(fields, field{name: name, index: f.Index, least: least})
+		}
+	}
+	fieldCache.Store(t, fields)
+	return fields
+}
+
+func findField(fields []field, what, prefix, name string) (int, error) {
+	if i := slices.IndexFunc(fields, func(f field) bool { return f.name == name }); i >= 0 {
+		return i, nil
+	}
+	known := make([]string, len(fields))
+	for i, f := range fields {
+		known[i] = prefix + f.name
+	}
+	return 0, core.Unknown(what, prefix+name, known)
+}
+
+// binder fills a request from JSON or text. Unlike encoding/json it refuses
+// unknown, repeated and wrongly cased fields, and says which field is at fault.
+type binder struct {
+	scanner core.Scanner
+	limits  *core.Limits
+	// envelope names top-level fields that belong to the door.
+	envelope []string
+	edit     interface{ noteGiven(path string) }
+}
+
+func newBinder(body []byte, request any, limits *core.Limits) *binder {
+	const byteOrderMark = "\xef\xbb\xbf"
+	b := &binder{scanner: core.Scan(bytes.TrimPrefix(body, []byte(byteOrderMark)), limits.JSONDepth), limits: limits}
+	b.edit, _ = request.(interface{ noteGiven(string) })
+	return b
+}
+
+// Bind fills the struct that request points to from a JSON body, which may be
+// empty. Top-level fields named in envelope are passed over.
+func Bind(body []byte, request any, limits *core.Limits, envelope ...string) error {
+	b := newBinder(body, request, limits)
+	b.envelope = envelope
+	var err error
+	if batch, ok := request.(*BatchRequest); ok && len(envelope) == 0 && !b.atBatchObject() {
+		err = b.bareMessages(&batch.Messages)
+	} else if b.scanner.Left() > 0 {
+		err = b.object(reflect.ValueOf(request).Elem(), "")
+	}
+	if err != nil {
+		return err
+	}
+	return b.scanner.End()
+}
+
+// BindQuery fills a request from a URL's query. A list is given by repeating its parameter.
+func BindQuery(query url.Values, request any, limits *core.Limits) error {
+	b, target := newBinder(nil, request, limits), reflect.ValueOf(request).Elem()
+	fields := fieldsOf(target.Type())
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		i, err := findField(fields, "parameter", "", name)
+		if err != nil {
+			return err
+		}
+		value := target.FieldByIndex(fields[i].index)
+		if len(query[name]) > 1 && value.Kind() != reflect.Slice {
+			return core.Errorf(core.Invalid, "parameter %q is given twice; keep one", name)
+		}
+		for _, text := range query[name] {
+			if err := b.fromText(value, []byte(text), fields[i].least); err != nil {
+				return core.AsError(err).In("%s", name)
+			}
+		}
+		b.note(name)
+	}
+	return nil
+}
+
+func (b *binder) note(path string) {
+	if b.edit != nil {
+		b.edit.noteGiven(path)
+	}
+}
+
+func (b *binder) object(target reflect.Value, prefix string) error {
+	fields := fieldsOf(target.Type())
+	var seen uint64
+	return b.scanner.Object(func(name []byte) error {
+		if prefix == "" && slices.Contains(b.envelope, string(name)) {
+			_, err := b.scanner.Value()
+			return err
+		}
+		i, err := findField(fields, "field", prefix, string(name))
+		if err != nil {
+			return err
+		}
+		path := prefix + fields[i].name
+		if seen&(1<<i) != 0 {
+			return core.Errorf(core.Invalid, "%q is given twice; keep one", path)
+		}
+		seen |= 1 << i
+		return b.value(target.FieldByIndex(fields[i].index), path, fields[i].least)
+	})
+}
+
+func (b *binder) value(target reflect.Value, path string, least int64) error {
+	if b.scanner.Null() {
+		b.note(path)
+		return nil
+	}
+	var err error
+	switch into := target.Addr().Interface().(type) {
+	case *core.Batch:
+		return b.messageArray(into)
+	case *OneMessage:
+		err = b.message(&into.Batch, new(core.Fields))
+	case *Ignored:
+		_, err = b.scanner.Value()
+	case encoding.TextUnmarshaler:
+		err = b.scalar(target, least)
+	default:
+		switch target.Kind() {
+		case reflect.Struct:
+			return b.object(target, path+".")
+		case reflect.Slice:
+			target.Set(reflect.MakeSlice(target.Type(), 0, 0))
+			err = b.scanner.Array(func() error { return b.scalar(target, least) })
+		default:
+			err = b.scalar(target, least)
+		}
+	}
+	if err != nil {
+		return core.AsError(err).In("%s", path)
+	}
+	b.note(path)
+	return nil
+}
+
+// scalar reads a string, number or boolean and hands its text to fromText.
+func (b *binder) scalar(target reflect.Value, least int64) error {
+	var text []byte
+	var err error
+	switch c := b.scanner.Peek(); {
+	case c == '"' || target.Type() == reflect.TypeFor[string]():
+		text, err = b.scanner.String()
+	case c == '{' || c == '[':
+		err = b.scanner.Expected("a single value")
+	default:
+		text, err = b.scanner.Value()
+	}
+	if err != nil {
+		return err
+	}
+	return b.fromText(target, text, least)
+}
+
+// fromText sets target, or appends to it if it is a list.
+func (b *binder) fromText(target reflect.Value, text []byte, least int64) error {
+	switch target.Kind() {
+	case reflect.Pointer:
+		target.Set(reflect.New(target.Type().Elem()))
+		target = target.Elem()
+	case reflect.Slice:
+		n := target.Len()
+		if n >= b.limits.Messages {
+			return core.Errorf(core.TooLarge, "a list takes at most %d items; split the request, or raise --max-messages", b.limits.Messages)
+		}
+		target.Grow(1)
+		target.SetLen(n + 1)
+		target = target.Index(n)
+	}
+	if custom, ok := target.Addr().Interface().(encoding.TextUnmarshaler); ok {
+		err := custom.UnmarshalText(text)
+		if err == nil && target.CanInt() && target.Int() < least {
+			return core.Errorf(core.Invalid, "it must be more than 0; leave it out for the default")
+		}
+		return err
+	}
+	switch target.Kind() {
+	case reflect.String:
+		target.SetString(string(text))
+	case reflect.Bool:
+		flag, err := parseBool(text)
+		target.SetBool(flag)
+		return err
+	case reflect.Int, reflect.Int64:
+		number, err := strconv.ParseInt(string(text), 10, 64)
+		if err != nil || number < least {
+			return core.Errorf(core.Invalid, "%s is not a whole number of %d or more", core.Quote(text), least)
+		}
+		target.SetInt(number)
+	default:
+		return core.Errorf(core.Invalid, "it does not fit in a URL; send it in a JSON body")
+	}
+	return nil
+}
+
+func parseBool(text []byte) (bool, error) {
+	flag, err := strconv.ParseBool(string(text))
+	if err != nil {
+		return false, core.Errorf(core.Invalid, "%s is neither true nor false", core.Quote(text))
+	}
+	return flag, nil
+}

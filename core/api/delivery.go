@@ -1,0 +1,132 @@
+package api
+
+import (
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Run is stored records on their way out, with what they share. Their offsets or seqs count up from First.
+type Run struct {
+	Mode Mode
+	// Source is the name of the log or queue.
+	Source    string
+	Partition int
+	First     int64
+	Count     int
+	// Time is in Unix nanoseconds.
+	Time    int64
+	Attempt int
+	// Queue and Delivery make the receipts. Delivery is 0 for messages that are not leased.
+	Queue    uint64
+	Delivery uint32
+	// Notes is a JSON object of further fields that each message has, or empty.
+	Notes   []byte
+	Records []byte
+}
+
+// Receipt returns the receipt of the run's message with that seq.
+func (r *Run) Receipt(seq int64) Receipt {
+	return Receipt{Queue: r.Queue, Seq: seq, Delivery: r.Delivery}
+}
+
+// All yields each record with its offset or seq.
+func (r *Run) All(yield func(int64, core.Record) bool) {
+	rest := r.Records
+	for i := range int64(r.Count) {
+		record, after, ok := core.NextRecord(rest)
+		if !ok || !yield(r.First+i, record) {
+			return
+		}
+		rest = after
+	}
+}
+
+// Messages is the "messages" of an answer, kept as runs so that nothing is decoded until it must be.
+type Messages struct{ Runs []Run }
+
+// Carrier is an answer that embeds [Messages].
+type Carrier interface{ Carried() *Messages }
+
+// Carried implements [Carrier].
+func (m *Messages) Carried() *Messages { return m }
+
+// Len is the number of messages.
+func (m *Messages) Len() int {
+	total := 0
+	for i := range m.Runs {
+		total += m.Runs[i].Count
+	}
+	return total
+}
+
+// Receipts returns the receipt of each leased message.
+func (m *Messages) Receipts() []Receipt {
+	receipts := make([]Receipt, 0, m.Len())
+	for i := range m.Runs {
+		run := &m.Runs[i]
+		for j := 0; j < run.Count && run.Delivery != 0; j++ {
+			receipts = append(receipts, run.Receipt(run.First+int64(j)))
+		}
+	}
+	return receipts
+}
+
+// Delivery is a message as a consumer gets it.
+type Delivery struct {
+	core.Message
+	Time time.Time
+
+	Log       string
+	Partition int
+	Offset    int64
+
+	Queue   string
+	Seq     int64
+	Attempt int
+	Receipt Receipt
+}
+
+// All yields each message. The Delivery is reused between calls: copy it to keep it.
+func (m *Messages) All(yield func(*Delivery) bool) {
+	var d Delivery
+	for i := range m.Runs {
+		run := &m.Runs[i]
+		d = Delivery{Time: core.Time(run.Time), Partition: run.Partition, Attempt: run.Attempt}
+		for position, record := range run.All {
+			record.Decode(&d.Message)
+			if run.Mode == LogMode {
+				d.Log, d.Offset = run.Source, position
+			} else {
+				d.Queue, d.Seq = run.Source, position
+			}
+			if run.Delivery != 0 {
+				d.Receipt = run.Receipt(position)
+			}
+			if !yield(&d) {
+				return
+			}
+		}
+	}
+}
+
+// Budget counts down the room in an answer. The first message always fits.
+type Budget struct {
+	Messages int
+	Bytes    int
+	started  bool
+}
+
+// Take spends the room for a record of that size and reports whether there was any.
+func (b *Budget) Take(size int) bool {
+	size += core.AnswerOverhead
+	if b.Spent() || b.started && size > b.Bytes {
+		b.Messages = 0
+		return false
+	}
+	b.Messages, b.Bytes, b.started = b.Messages-1, b.Bytes-size, true
+	return true
+}
+
+// Spent reports that nothing more fits.
+func (b *Budget) Spent() bool { return b.Messages <= 0 }

@@ -1,0 +1,149 @@
+package api
+
+import (
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// HeaderParameter starts the name of a query parameter that sets a message header.
+const HeaderParameter = "header."
+
+func fieldNamed(name string) (core.Field, bool) {
+	for field := core.FieldKey; field <= core.FieldExpectKeyOffset; field++ {
+		if field != core.FieldHeader && field.String() == name {
+			return field, true
+		}
+	}
+	return 0, false
+}
+
+func fieldNames() []string {
+	var names []string
+	for field := core.FieldKey; field <= core.FieldExpectKeyOffset; field++ {
+		if field != core.FieldHeader && field != core.FieldDeliverAt {
+			names = append(names, field.String())
+		}
+	}
+	return names
+}
+
+// appendFromText encodes a field from the text that JSON, a query or a header gives for it.
+func appendFromText[T ~string | ~[]byte](fields core.Fields, field core.Field, text T) (core.Fields, error) {
+	switch {
+	case field < core.FieldHeader:
+		return core.AppendField(fields, field, text), nil
+	case field == core.FieldDelay && strings.Contains(string(text), ":"):
+		at, err := core.ParseTime(string(text))
+		return core.AppendNumber(fields, core.FieldDeliverAt, core.UnixNanos(at)), err
+	case field == core.FieldDelay || field == core.FieldTTL:
+		duration, err := core.ParseDuration(string(text))
+		return core.AppendNumber(fields, field, int64(duration)), err
+	}
+	number, err := strconv.ParseInt(string(text), 10, 64)
+	if err != nil {
+		return fields, core.Errorf(core.Invalid, "%s is not a whole number", core.Quote(text))
+	}
+	return core.AppendNumber(fields, field, number), nil
+}
+
+// RawMessage gathers a message that arrives as its own bytes, with its other
+// fields in a query or in protocol headers.
+type RawMessage struct {
+	fields    core.Fields
+	tombstone bool
+}
+
+// Set takes a field by its name as a query parameter: "key", "header.region".
+func (m *RawMessage) Set(name, text string) error {
+	var err error
+	if header, ok := strings.CutPrefix(name, HeaderParameter); ok {
+		m.fields = core.AppendHeader(m.fields, header, text)
+	} else if name == "tombstone" {
+		m.tombstone, err = parseBool([]byte(text))
+	} else if field, ok := fieldNamed(name); !ok {
+		return core.Unknown("message field", name, append(fieldNames(), "tombstone", HeaderParameter+"NAME"))
+	} else if field >= core.FieldHeader || !m.has(field, text) {
+		m.fields, err = appendFromText(m.fields, field, text)
+	}
+	if err != nil {
+		return core.AsError(err).In("%s", name)
+	}
+	return nil
+}
+
+// has lets a field come twice if both agree, as Tandem-Id and Nats-Msg-Id may.
+func (m *RawMessage) has(field core.Field, text string) bool {
+	earlier := m.fields.Get(field)
+	return earlier != nil && string(earlier) == text
+}
+
+// FieldOfHeader maps a protocol header such as Tandem-Reply-To to its field,
+// reply_to. ok is false for a header that does not start with "Tandem-".
+func FieldOfHeader(header string) (name string, ok bool) {
+	const prefix, custom = "tandem-", "header-"
+	if len(header) < len(prefix) || !strings.EqualFold(header[:len(prefix)], prefix) {
+		return "", false
+	}
+	name = strings.ToLower(header[len(prefix):])
+	if rest, found := strings.CutPrefix(name, custom); found {
+		return HeaderParameter + rest, true
+	}
+	return strings.ReplaceAll(name, "-", "_"), true
+}
+
+// Finish makes the message. contentType decides the kind of body and is kept,
+// unless it is absent or curl's default.
+func (m *RawMessage) Finish(body []byte, contentType string, limits *core.Limits) (OneMessage, error) {
+	media := MediaType(contentType)
+	if media == "application/x-www-form-urlencoded" {
+		media = ""
+	}
+	if given := m.fields.Get(core.FieldContentType); given == nil && media != "" {
+		m.fields = core.AppendField(m.fields, core.FieldContentType, contentType)
+	} else if media == "" {
+		media = MediaType(string(given))
+	}
+	kind, declared := declaredKind(media)
+	if m.tombstone {
+		kind, declared = core.Tombstone, true
+	}
+	if !declared {
+		kind = SniffKind(body, limits.JSONDepth)
+	} else if err := core.CheckBody(kind, body, limits); err != nil {
+		return OneMessage{}, err
+	}
+	const headBytes = 10
+	message := OneMessage{core.Batch{Data: make([]byte, 0, headBytes+len(m.fields)+len(body))}}
+	err := message.Add(core.Record{Kind: kind, Fields: m.fields, Body: body}, limits)
+	return message, err
+}
+
+// MediaType is a Content-Type in lower case and without its parameters.
+func MediaType(contentType string) string {
+	media, _, _ := strings.Cut(contentType, ";")
+	return strings.ToLower(strings.TrimSpace(media))
+}
+
+func declaredKind(media string) (core.BodyKind, bool) {
+	switch {
+	case media == "application/json" || strings.HasSuffix(media, "+json"):
+		return core.JSON, true
+	case strings.HasPrefix(media, "text/"):
+		return core.Text, true
+	}
+	return core.Bytes, media == "application/octet-stream"
+}
+
+// SniffKind is the kind of a body of no declared type: the first of JSON, text and bytes that fits.
+func SniffKind(body []byte, maxDepth int) core.BodyKind {
+	switch {
+	case core.IsJSON(body, maxDepth):
+		return core.JSON
+	case utf8.Valid(body):
+		return core.Text
+	}
+	return core.Bytes
+}

@@ -1,0 +1,102 @@
+package api
+
+import (
+	"reflect"
+	"slices"
+	"time"
+)
+
+// Target names what an operation acts on. REST and NATS take it from the path or subject.
+type Target struct {
+	Name string `json:"name,omitempty"`
+}
+
+// Subject gives the doors access to the name of any request that embeds a Target.
+func (t *Target) Subject() *Target { return t }
+
+// Targeted is a request that embeds a [Target].
+type Targeted interface{ Subject() *Target }
+
+// DeleteRequest deletes a log or a queue.
+type DeleteRequest struct {
+	Target
+	// Cascade also deletes the bindings and feeds that name it.
+	Cascade bool `json:"cascade,omitempty"`
+}
+
+// Deleted answers a DeleteRequest.
+type Deleted struct {
+	Deleted string `json:"deleted"`
+}
+
+// ListRequest asks for one page of a list, in the order of names.
+type ListRequest struct {
+	Max   int    `json:"max,omitempty" min:"1"`
+	After string `json:"after,omitempty"`
+}
+
+// List is one page. Next is nil on the last one; otherwise pass it as After.
+type List[T any] struct {
+	Items []T     `json:"items"`
+	Next  *string `json:"next"`
+}
+
+// Identity is the part of a resource's description that no request changes.
+type Identity struct {
+	Name    string    `json:"name"`
+	Created time.Time `json:"created"`
+	// New is set on the answer to the put that created the resource.
+	New bool `json:"-"`
+}
+
+// IsNew lets REST answer 201.
+func (i *Identity) IsNew() bool { return i.New }
+
+// Ignored is a field that is taken and dropped, so that what a get returned can be put back.
+type Ignored struct{}
+
+// Edit is the part that all put and patch requests share.
+type Edit struct {
+	Target
+	Created Ignored `json:"created,omitzero"`
+	Stats   Ignored `json:"stats,omitzero"`
+	// Patch keeps the settings that are not given; a put resets them.
+	Patch bool `json:"-"`
+	// Given names the settings that the request has, null ones too. A nested one is "backoff.min".
+	Given []string `json:"-"`
+}
+
+func (e *Edit) noteGiven(path string) {
+	if path != "name" && path != "created" && path != "stats" {
+		e.Given = append(e.Given, path)
+	}
+}
+
+// Apply returns the settings that an edit leaves, before defaults are filled in.
+func Apply[S any](edit *Edit, given, current S) S {
+	if len(edit.Given) > 0 && !edit.Patch {
+		return given
+	}
+	copyGiven(reflect.ValueOf(&current).Elem(), reflect.ValueOf(given), "", edit.Given)
+	return current
+}
+
+func copyGiven(to, from reflect.Value, prefix string, given []string) {
+	for _, f := range fieldsOf(to.Type()) {
+		target, source := to.FieldByIndex(f.index), from.FieldByIndex(f.index)
+		if slices.Contains(given, prefix+f.name) {
+			target.Set(source)
+		} else if target.Kind() == reflect.Struct {
+			copyGiven(target, source, prefix+f.name+".", given)
+		}
+	}
+}
+
+func orDefault[T any](setting **T, value T) {
+	if *setting == nil {
+		*setting = &value
+	}
+}
+
+// DefaultDedupWindow is how long a target remembers an id unless it is told otherwise.
+const DefaultDedupWindow = Duration(10 * time.Minute)

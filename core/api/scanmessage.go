@@ -1,0 +1,158 @@
+package api
+
+import (
+	"encoding/base64"
+	"errors"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+var errStopScan = errors.New("stop")
+
+// atBatchObject tells {"messages":[...]} from the first line of JSON Lines.
+func (b *binder) atBatchObject() bool {
+	ahead, found := b.scanner, false
+	_ = ahead.Object(func(name []byte) error {
+		if string(name) == "id" || string(name) == "name" {
+			_, err := ahead.Value()
+			return err
+		}
+		// No field of a message holds an array, so this one is "messages" or a slip for it.
+		found = string(name) == "messages" || string(name) != "value" && ahead.Peek() == '['
+		return errStopScan
+	})
+	return found
+}
+
+// bareMessages reads an array of messages, or messages that follow each other.
+func (b *binder) bareMessages(batch *core.Batch) error {
+	if b.scanner.Left() == 0 {
+		return core.Errorf(core.Invalid, `the batch is empty; send {"messages":[{"value":1}]}, an array of messages, or one message a line`)
+	}
+	if b.scanner.Peek() == '[' {
+		return b.messageArray(batch)
+	}
+	next := b.messageReader(batch)
+	for b.scanner.Left() > 0 {
+		if err := next(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *binder) messageArray(batch *core.Batch) error {
+	return b.scanner.Array(b.messageReader(batch))
+}
+
+func (b *binder) messageReader(batch *core.Batch) func() error {
+	batch.Data = make([]byte, 0, b.scanner.Left())
+	var scratch core.Fields
+	return func() error {
+		if err := b.message(batch, &scratch); err != nil {
+			return core.InMessage(err, batch.Len())
+		}
+		return nil
+	}
+}
+
+// message turns one JSON object into a record. fields is scratch space.
+func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
+	var record core.Record
+	bodies := 0
+	*fields = (*fields)[:0]
+	err := b.scanner.Object(func(name []byte) (err error) {
+		switch string(name) {
+		case "value":
+			bodies++
+			record.Kind = core.JSON
+			record.Body, err = b.scanner.Value()
+		case "text", "base64", "tombstone":
+			var found bool
+			if found, err = b.otherBody(name, &record); found {
+				bodies++
+			}
+		case "headers":
+			err = b.headers(fields)
+		default:
+			return b.messageField(name, fields)
+		}
+		if err != nil {
+			return core.AsError(err).In("%s", name)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	if bodies != 1 {
+		return core.Errorf(core.Invalid, `a message has exactly one of "value" (any JSON), "text", "base64" and "tombstone":true; this one has %d`, bodies)
+	}
+	record.Fields = *fields
+	return batch.Add(record, b.limits)
+}
+
+// otherBody reads a body that is not "value". A null, or "tombstone":false, is no body.
+func (b *binder) otherBody(name []byte, record *core.Record) (found bool, err error) {
+	if b.scanner.Null() {
+		return false, nil
+	}
+	if string(name) == "tombstone" {
+		text, err := b.scanner.Value()
+		if err == nil {
+			found, err = parseBool(text)
+		}
+		if found {
+			*record = core.Record{Kind: core.Tombstone}
+		}
+		return found, err
+	}
+	record.Kind = core.Text
+	if record.Body, err = b.scanner.String(); err != nil || string(name) == "text" {
+		return true, err
+	}
+	encoding := base64.StdEncoding
+	if len(record.Body)%4 != 0 {
+		encoding = base64.RawStdEncoding
+	}
+	record.Kind = core.Bytes
+	if record.Body, err = encoding.AppendDecode(nil, record.Body); err != nil {
+		return true, core.Errorf(core.Invalid, "%v; use the standard alphabet, with + and /", err)
+	}
+	return true, nil
+}
+
+func (b *binder) headers(fields *core.Fields) error {
+	if b.scanner.Null() {
+		return nil
+	}
+	return b.scanner.Object(func(name []byte) error {
+		value, err := b.scanner.String()
+		*fields = core.AppendHeader(*fields, name, value)
+		return err
+	})
+}
+
+func (b *binder) messageField(name []byte, fields *core.Fields) error {
+	field, ok := fieldNamed(string(name))
+	if !ok {
+		return core.Unknown("message field", string(name), append([]string{"value", "text", "base64", "tombstone", "headers"}, fieldNames()...))
+	}
+	if b.scanner.Null() {
+		return nil
+	}
+	var text []byte
+	var err error
+	if field < core.FieldHeader || b.scanner.Peek() == '"' {
+		text, err = b.scanner.String()
+	} else {
+		text, err = b.scanner.Value()
+	}
+	if err == nil {
+		*fields, err = appendFromText(*fields, field, text)
+	}
+	if err != nil {
+		return core.AsError(err).In("%s", name)
+	}
+	return nil
+}

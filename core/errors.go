@@ -1,0 +1,169 @@
+package core
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+)
+
+// Kind is the stable class of an error. It is an error itself, so that
+// errors.Is(err, core.NotFound) works.
+type Kind string
+
+// Every kind but OutcomeUnknown, Damaged and Internal means that nothing happened.
+const (
+	Invalid          Kind = "invalid"
+	Unauthorized     Kind = "unauthorized"
+	Forbidden        Kind = "forbidden"
+	NotFound         Kind = "not_found"
+	MethodNotAllowed Kind = "method_not_allowed"
+	Conflict         Kind = "conflict"
+	StaleReceipt     Kind = "stale_receipt"
+	StaleCommit      Kind = "stale_commit"
+	TooLarge         Kind = "too_large"
+	OffsetOutOfRange Kind = "offset_out_of_range"
+	Unroutable       Kind = "unroutable"
+	TransformFailed  Kind = "transform_failed"
+	QueueFull        Kind = "queue_full"
+	Busy             Kind = "busy"
+	Internal         Kind = "internal"
+	Damaged          Kind = "damaged"
+	Unavailable      Kind = "unavailable"
+	OutcomeUnknown   Kind = "outcome_unknown"
+	DiskFull         Kind = "disk_full"
+)
+
+func (k Kind) Error() string { return string(k) }
+
+// Code is the kind's HTTP status.
+func (k Kind) Code() int {
+	switch k {
+	case Invalid:
+		return 400
+	case Unauthorized:
+		return 401
+	case Forbidden:
+		return 403
+	case NotFound:
+		return 404
+	case MethodNotAllowed:
+		return 405
+	case Conflict, StaleReceipt, StaleCommit:
+		return 409
+	case TooLarge:
+		return 413
+	case OffsetOutOfRange:
+		return 416
+	case Unroutable, TransformFailed:
+		return 422
+	case QueueFull, Busy:
+		return 429
+	case Unavailable:
+		return 503
+	case OutcomeUnknown:
+		return 504
+	case DiskFull:
+		return 507
+	default:
+		return 500
+	}
+}
+
+// Error is a failure as users see it: a kind, and a description that names the
+// cause and the cure.
+type Error struct {
+	Kind        Kind
+	Description string
+	// Details are further fields of the error's JSON, such as "earliest".
+	Details map[string]any
+}
+
+// Errorf makes an Error. Pass users' text through [Quote].
+func Errorf(kind Kind, format string, args ...any) *Error {
+	return &Error{Kind: kind, Description: fmt.Sprintf(format, args...)}
+}
+
+// AsError returns err's Error, or wraps a foreign error as Internal.
+func AsError(err error) *Error {
+	if known, ok := errors.AsType[*Error](err); ok {
+		return known
+	}
+	return &Error{Kind: Internal, Description: err.Error()}
+}
+
+func (e *Error) Error() string { return e.Description }
+
+// Unwrap returns the error's kind.
+func (e *Error) Unwrap() error { return e.Kind }
+
+// With returns a copy that has one more detail field.
+func (e *Error) With(name string, value any) *Error {
+	details := map[string]any{name: value}
+	maps.Copy(details, e.Details)
+	return &Error{Kind: e.Kind, Description: e.Description, Details: details}
+}
+
+// In returns a copy whose description starts with the place of the fault.
+func (e *Error) In(format string, args ...any) *Error {
+	place := fmt.Sprintf(format, args...)
+	return &Error{Kind: e.Kind, Description: place + ": " + e.Description, Details: e.Details}
+}
+
+// MarshalJSON writes the details beside code, kind and description.
+func (e *Error) MarshalJSON() ([]byte, error) {
+	out := fmt.Appendf(nil, `{"code":%d,"kind":%q,"description":`, e.Kind.Code(), string(e.Kind))
+	out = AppendJSONString(out, []byte(e.Description))
+	if len(e.Details) == 0 {
+		return append(out, '}'), nil
+	}
+	details, err := json.Marshal(e.Details)
+	if err != nil {
+		return nil, err
+	}
+	return append(append(out, ','), details[1:]...), nil
+}
+
+// UnmarshalJSON leaves each detail as a json.RawMessage; see [Error.Detail].
+func (e *Error) UnmarshalJSON(data []byte) error {
+	var fields map[string]json.RawMessage
+	if err := json.Unmarshal(data, &fields); err != nil {
+		return err
+	}
+	*e = Error{Details: map[string]any{}}
+	for name, raw := range fields {
+		var err error
+		switch name {
+		case "code":
+		case "kind":
+			err = json.Unmarshal(raw, &e.Kind)
+		case "description":
+			err = json.Unmarshal(raw, &e.Description)
+		default:
+			e.Details[name] = raw
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Detail decodes the named detail field into target and reports whether it could.
+func (e *Error) Detail(name string, target any) bool {
+	value, ok := e.Details[name]
+	if !ok {
+		return false
+	}
+	raw, err := json.Marshal(value)
+	return err == nil && json.Unmarshal(raw, target) == nil
+}
+
+// Quote makes users' text safe and short enough for an error or a log line.
+func Quote[T ~string | ~[]byte](text T) string {
+	if len(text) > MaxQuotedBytes {
+		return strconv.Quote(string(text[:MaxQuotedBytes])) + "..."
+	}
+	return strconv.Quote(string(text))
+}

@@ -1,0 +1,197 @@
+package core
+
+import (
+	"bytes"
+	"unicode/utf8"
+)
+
+// Scanner walks JSON in place. It checks all that it passes over, UTF-8
+// included, and builds nothing, so a body can be stored byte for byte.
+type Scanner struct {
+	data []byte
+	pos  int
+	// maxDepth bounds the nesting within one Value.
+	maxDepth int
+	// terse skips the cost of describing an error that nobody will read.
+	terse bool
+}
+
+// Scan starts at the beginning of data.
+func Scan(data []byte, maxDepth int) Scanner { return Scanner{data: data, maxDepth: maxDepth} }
+
+// CheckJSON refuses data unless it is exactly one JSON value.
+func CheckJSON(data []byte, maxDepth int) error {
+	s := Scan(data, maxDepth)
+	return s.whole()
+}
+
+// IsJSON reports whether data is exactly one JSON value.
+func IsJSON(data []byte, maxDepth int) bool {
+	s := Scanner{data: data, maxDepth: maxDepth, terse: true}
+	return s.whole() == nil
+}
+
+func (s *Scanner) whole() error {
+	if err := s.skip(0); err != nil {
+		return err
+	}
+	return s.End()
+}
+
+// Peek returns the next byte that is not white space, or 0 at the end.
+func (s *Scanner) Peek() byte {
+	for ; s.pos < len(s.data); s.pos++ {
+		if c := s.data[s.pos]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
+			return c
+		}
+	}
+	return 0
+}
+
+// Left is the number of bytes that follow the next white space.
+func (s *Scanner) Left() int {
+	s.Peek()
+	return len(s.data) - s.pos
+}
+
+// End refuses anything but white space.
+func (s *Scanner) End() error {
+	if s.Left() > 0 {
+		return s.Expected("the end")
+	}
+	return nil
+}
+
+// Null passes over a null and reports whether there was one.
+func (s *Scanner) Null() bool { return s.Peek() == 'n' && s.literal("null") }
+
+// Value passes over any value and returns its text.
+func (s *Scanner) Value() ([]byte, error) {
+	s.Peek()
+	start := s.pos
+	err := s.skip(0)
+	return s.data[start:s.pos], err
+}
+
+// Object calls member for each name of an object; member must pass over the value.
+func (s *Scanner) Object(member func(name []byte) error) error {
+	return s.sequence('{', '}', "an object", func() error {
+		name, err := s.String()
+		if err != nil {
+			return err
+		}
+		if !s.take(':') {
+			return s.Expected("a colon")
+		}
+		return member(name)
+	})
+}
+
+// Array calls element for each element of an array; element must pass over it.
+func (s *Scanner) Array(element func() error) error {
+	return s.sequence('[', ']', "an array", element)
+}
+
+func (s *Scanner) sequence(opening, closing byte, what string, item func() error) error {
+	if !s.take(opening) {
+		return s.Expected(what)
+	}
+	if s.take(closing) {
+		return nil
+	}
+	for {
+		if err := item(); err != nil {
+			return err
+		}
+		if s.take(closing) {
+			return nil
+		}
+		if !s.take(',') {
+			return s.Expected("a comma or " + string(closing))
+		}
+	}
+}
+
+func (s *Scanner) take(c byte) bool {
+	if s.Peek() != c {
+		return false
+	}
+	s.pos++
+	return true
+}
+
+func (s *Scanner) skip(depth int) error {
+	c := s.Peek()
+	if (c == '{' || c == '[') && depth >= s.maxDepth {
+		return Errorf(Invalid, "the JSON is nested more than %d deep; flatten it, or raise --max-json-depth", s.maxDepth)
+	}
+	switch {
+	case c == '"':
+		_, err := s.skipString()
+		return err
+	case c == '{':
+		return s.sequence('{', '}', "an object", func() error {
+			if _, err := s.skipString(); err != nil {
+				return err
+			}
+			if !s.take(':') {
+				return s.Expected("a colon")
+			}
+			return s.skip(depth + 1)
+		})
+	case c == '[':
+		return s.Array(func() error { return s.skip(depth + 1) })
+	case c == '-' || '0' <= c && c <= '9':
+		return s.skipNumber()
+	case s.literal("true") || s.literal("false") || s.literal("null"):
+		return nil
+	}
+	return s.Expected("a value")
+}
+
+func (s *Scanner) literal(word string) bool {
+	if end := s.pos + len(word); end <= len(s.data) && string(s.data[s.pos:end]) == word {
+		s.pos = end
+		return true
+	}
+	return false
+}
+
+func (s *Scanner) skipNumber() error {
+	s.literal("-")
+	whole := s.literal("0") || s.digits()
+	if whole && s.literal(".") {
+		whole = s.digits()
+	}
+	if whole && (s.literal("e") || s.literal("E")) {
+		_ = s.literal("+") || s.literal("-")
+		whole = s.digits()
+	}
+	if !whole {
+		return s.Expected("a digit")
+	}
+	return nil
+}
+
+func (s *Scanner) digits() bool {
+	start := s.pos
+	for s.pos < len(s.data) && s.data[s.pos]-'0' <= 9 {
+		s.pos++
+	}
+	return s.pos > start
+}
+
+// Expected is the error for finding something else at the scanner's position.
+func (s *Scanner) Expected(what string) error {
+	if s.terse {
+		return Invalid
+	}
+	before := s.data[:s.pos]
+	line := bytes.Count(before, []byte{'\n'}) + 1
+	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
+	found := "the end"
+	if rest := s.data[s.pos:]; len(rest) > 0 {
+		found = Quote(rest[:min(len(rest), 12)])
+	}
+	return Errorf(Invalid, "bad JSON at line %d, column %d: expected %s, found %s", line, column, what, found)
+}

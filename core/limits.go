@@ -1,0 +1,108 @@
+package core
+
+import "time"
+
+// Limits are the bounds that an operator can change, each with a flag.
+type Limits struct {
+	MessageBytes int           // one message's body
+	RequestBytes int           // one request, after decompression
+	AnswerBytes  int           // where an answer stops taking more messages
+	Messages     int           // messages or receipts in one request or answer
+	KeyBytes     int           // a key; also an id, a route and the other text fields
+	Headers      int           // headers on one message
+	HeaderBytes  int           // their names and values together
+	JSONDepth    int           // nesting of a JSON body
+	Partitions   int           // partitions of one log
+	Wait         time.Duration // the longest long poll
+}
+
+// DefaultLimits returns the limits of a server started without flags.
+func DefaultLimits() Limits {
+	return Limits{
+		MessageBytes: 4 << 20,
+		RequestBytes: 8 << 20,
+		AnswerBytes:  8 << 20,
+		Messages:     10_000,
+		KeyBytes:     1 << 10,
+		Headers:      64,
+		HeaderBytes:  32 << 10,
+		JSONDepth:    128,
+		Partitions:   1024,
+		Wait:         time.Minute,
+	}
+}
+
+// Check refuses limits that the storage format or the doors cannot honour.
+func (l Limits) Check() error {
+	for _, limit := range []struct {
+		flag        string
+		value, most int
+	}{
+		{"max-message", l.MessageBytes, 1 << 27},
+		{"max-request", l.RequestBytes, 1 << 28},
+		{"max-answer", l.AnswerBytes, 1 << 27},
+		{"max-messages", l.Messages, 50_000},
+		{"max-key", l.KeyBytes, 16 << 10},
+		{"max-headers", l.Headers, 1024},
+		{"max-header-bytes", l.HeaderBytes, 512 << 10},
+		{"max-json-depth", l.JSONDepth, 1000},
+		{"max-partitions", l.Partitions, 1 << 15},
+	} {
+		if limit.value < 1 || limit.value > limit.most {
+			return Errorf(Invalid, "--%s is %d; it must be from 1 to %d", limit.flag, limit.value, limit.most)
+		}
+	}
+	if l.Wait < 0 {
+		return Errorf(Invalid, "--max-wait must not be negative")
+	}
+	return nil
+}
+
+// Fixed bounds of the API.
+const (
+	MaxNameBytes   = 200
+	MaxPriority    = 9
+	MaxReasonBytes = 4 << 10
+	MaxQuotedBytes = 80
+	MaxListItems   = 1000
+	// MaxDuration keeps every deadline within a 64-bit count of nanoseconds.
+	MaxDuration = 100 * 365 * 24 * time.Hour
+	// AnswerOverhead is charged to an answer for each message beside its own bytes.
+	AnswerOverhead = 128
+)
+
+// Fixed bounds of the store.
+const (
+	BatchBytes      = 256 << 10 // a stored batch takes no more records past this
+	BatchRecords    = 4096      // nor past this, which keeps its references small
+	SegmentBytes    = 32 << 20  // a journal segment takes no more entries past this
+	StagedBytes     = 16 << 20  // writers wait while the next entry is this large
+	CheckpointBytes = 4 << 20   // an overlay this large starts a checkpoint
+	OverlayBytes    = 16 << 20  // writers wait while the overlay is this large
+	ValueBytes      = 1<<20 - 1 // below Badger's threshold, so its value log stays empty
+	CacheBytes      = 16 << 20  // verified batches kept in memory
+	OpenSegments    = 64        // segment files held open for reading
+	SweepKeys       = 2048      // keys that background work changes in one turn
+)
+
+// Fixed bounds of the engines.
+const (
+	MergedPartitions = 64        // partitions that one read interleaves
+	ParcelMessages   = 512       // messages that one queue key describes
+	WindowMessages   = 1024      // ready messages of one priority held in memory
+	WindowParcels    = 64        // or this many keys' worth
+	LeasedMessages   = 1_000_000 // leases that one queue gives out at a time
+	TimerParcels     = 256       // expiries and due times handled in one turn
+)
+
+// Fixed bounds of the doors.
+const (
+	SocketRequests      = 1024     // unanswered requests on one WebSocket before it stops reading
+	SocketCalls         = 256      // reads and receives under way on one WebSocket
+	SocketSubscriptions = 1024     // subscriptions on one WebSocket
+	DeliveryBytes       = 1 << 20  // where a subscription's frame stops taking messages
+	IntakeBytes         = 96 << 20 // NATS requests waiting for their turn
+	IntakeReplies       = 1 << 16  // NATS requests waiting for their sync
+	IntakeCalls         = 4096     // NATS reads and receives under way
+	PooledBufferBytes   = 4 << 20  // larger buffers are not kept for reuse
+)

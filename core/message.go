@@ -1,0 +1,126 @@
+package core
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"time"
+)
+
+// BodyKind says in which field a body was sent, and so in which it is read back.
+type BodyKind uint8
+
+// The four kinds of body.
+const (
+	Bytes     BodyKind = iota // "base64"
+	Text                      // "text": UTF-8
+	JSON                      // "value": kept byte for byte
+	Tombstone                 // no body; deletes its key in a compacted log
+)
+
+// Message is a message in its convenient form. Hot paths work on a [Record].
+type Message struct {
+	Kind BodyKind
+	Body []byte
+	// Key picks the partition. Nil is no key; an empty one is a key.
+	Key     []byte
+	Headers map[string]string
+	// ID makes a publish safe to repeat within the target's dedup window.
+	ID            string
+	Route         string
+	ContentType   string
+	ReplyTo       string
+	CorrelationID string
+
+	// Partition overrides the key in a log.
+	Partition *int
+	// ExpectOffset refuses the publish unless the message would get this offset.
+	ExpectOffset *int64
+	// ExpectKeyOffset refuses it unless this is its key's newest offset, or -1 and the key has none.
+	ExpectKeyOffset *int64
+
+	// Priority is from 0 to 9; a queue delivers higher ones first.
+	Priority int
+	// Delay or DeliverAt holds the message back in a queue.
+	Delay     time.Duration
+	DeliverAt time.Time
+	// TTL is how long the message may wait in a queue once it is due.
+	TTL time.Duration
+}
+
+// AppendRecord appends the message's encoding to dst.
+func (m *Message) AppendRecord(dst []byte) []byte {
+	var scratch [128]byte
+	return AppendRecord(dst, Record{Kind: m.Kind, Body: m.Body, Fields: m.AppendFields(scratch[:0])})
+}
+
+// AppendFields appends all of the message but its body.
+func (m *Message) AppendFields(fields Fields) Fields {
+	if m.Key != nil {
+		fields = AppendField(fields, FieldKey, m.Key)
+	}
+	for i, text := range [...]string{m.ID, m.Route, m.ContentType, m.ReplyTo, m.CorrelationID} {
+		if text != "" {
+			fields = AppendField(fields, FieldID+Field(i), text)
+		}
+	}
+	if len(m.Headers) > 0 {
+		for _, name := range slices.Sorted(maps.Keys(m.Headers)) {
+			fields = AppendHeader(fields, name, m.Headers[name])
+		}
+	}
+	if m.Partition != nil {
+		fields = AppendNumber(fields, FieldPartition, int64(*m.Partition))
+	}
+	if m.ExpectOffset != nil {
+		fields = AppendNumber(fields, FieldExpectOffset, *m.ExpectOffset)
+	}
+	if m.ExpectKeyOffset != nil {
+		fields = AppendNumber(fields, FieldExpectKeyOffset, *m.ExpectKeyOffset)
+	}
+	if m.Priority != 0 {
+		fields = AppendNumber(fields, FieldPriority, int64(m.Priority))
+	}
+	if m.Delay != 0 {
+		fields = AppendNumber(fields, FieldDelay, int64(m.Delay))
+	}
+	if !m.DeliverAt.IsZero() {
+		fields = AppendNumber(fields, FieldDeliverAt, UnixNanos(m.DeliverAt))
+	}
+	if m.TTL != 0 {
+		fields = AppendNumber(fields, FieldTTL, int64(m.TTL))
+	}
+	return fields
+}
+
+// Decode fills m with what a consumer sees of the record. What only steered
+// the publish (partition, delay, ttl, expectations) is left out, so that the
+// message can be published again as it is. Body and Key share the record's memory.
+func (r Record) Decode(m *Message) {
+	*m = Message{Kind: r.Kind, Body: r.Body}
+	for field, value := range r.Fields.All {
+		switch field {
+		case FieldKey:
+			m.Key = value
+		case FieldID:
+			m.ID = string(value)
+		case FieldRoute:
+			m.Route = string(value)
+		case FieldContentType:
+			m.ContentType = string(value)
+		case FieldReplyTo:
+			m.ReplyTo = string(value)
+		case FieldCorrelationID:
+			m.CorrelationID = string(value)
+		case FieldHeader:
+			if m.Headers == nil {
+				m.Headers = map[string]string{}
+			}
+			name, text, _ := SplitHeader(value)
+			m.Headers[string(name)] = string(text)
+		case FieldPriority:
+			priority, _ := binary.Varint(value)
+			m.Priority = int(priority)
+		}
+	}
+}

@@ -1,0 +1,68 @@
+package core
+
+import "strings"
+
+const nameRule = "a name is words of A-Z a-z 0-9 _ - joined by single dots, up to 200 bytes, such as orders.eu"
+
+// CheckName refuses a name that could not travel through every door.
+func CheckName(name string) error {
+	if name == "" {
+		return Errorf(Invalid, "the name is missing: %s", nameRule)
+	}
+	valid := len(name) <= MaxNameBytes
+	for word := range strings.SplitSeq(name, ".") {
+		valid = valid && isWord(word)
+	}
+	if !valid {
+		return Errorf(Invalid, "%s is not a valid name: %s", Quote(name), nameRule)
+	}
+	return nil
+}
+
+func isWord(word string) bool {
+	for i := range len(word) {
+		switch c := word[i]; {
+		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9', c == '_', c == '-':
+		default:
+			return false
+		}
+	}
+	return word != ""
+}
+
+// Unknown refuses a field, parameter or operation that is not among the known
+// ones, and suggests the nearest.
+func Unknown(what, name string, known []string) *Error {
+	if len(known) == 0 {
+		return Errorf(Invalid, "unknown %s %s; none is taken here", what, Quote(name))
+	}
+	lowered := strings.ToLower(name[:min(len(name), MaxQuotedBytes)])
+	nearest, least := "", -1
+	for _, candidate := range known {
+		if d := editDistance(lowered, strings.ToLower(candidate)); least < 0 || d < least {
+			nearest, least = candidate, d
+		}
+	}
+	return Errorf(Invalid, "unknown %s %s; did you mean %q? Known: %s",
+		what, Quote(name), nearest, strings.Join(known, ", "))
+}
+
+// editDistance counts insertions and deletions, so that a name is near to its abbreviations.
+func editDistance(a, b string) int {
+	row := make([]int, len(b)+1)
+	for j := range row {
+		row[j] = j
+	}
+	for i := range len(a) {
+		diagonal := row[0]
+		row[0] = i + 1
+		for j := range len(b) {
+			cost := min(row[j], row[j+1]) + 1
+			if a[i] == b[j] {
+				cost = min(cost, diagonal)
+			}
+			diagonal, row[j+1] = row[j+1], cost
+		}
+	}
+	return row[len(b)]
+}

@@ -1,0 +1,150 @@
+package core
+
+import "encoding/binary"
+
+// Record is one encoded message, the same on the wire and on disk:
+//
+//	uvarint  len(body)<<3 | hasFields<<2 | kind
+//	uvarint  len(fields), then the fields    only with hasFields
+//	body
+//
+// It holds no offset, seq or time, so records are stored and served as they
+// came, and two runs of records join by concatenation.
+type Record struct {
+	Kind   BodyKind
+	Fields Fields
+	Body   []byte
+}
+
+const (
+	kindMask  = 0b011
+	hasFields = 0b100
+	headBits  = 3
+)
+
+// AppendRecord appends r's encoding to dst.
+func AppendRecord(dst []byte, r Record) []byte {
+	head := uint64(len(r.Body))<<headBits | uint64(r.Kind&kindMask)
+	if len(r.Fields) == 0 {
+		dst = binary.AppendUvarint(dst, head)
+	} else {
+		dst = AppendSized(binary.AppendUvarint(dst, head|hasFields), r.Fields)
+	}
+	return append(dst, r.Body...)
+}
+
+// NextRecord splits the first record off data. ok is false if data does not start with a whole one.
+func NextRecord(data []byte) (r Record, rest []byte, ok bool) {
+	head, n := binary.Uvarint(data)
+	if n <= 0 {
+		return Record{}, nil, false
+	}
+	rest = data[n:]
+	if head&hasFields != 0 {
+		if r.Fields, rest, ok = cutSized(rest); !ok {
+			return Record{}, nil, false
+		}
+	}
+	size := head >> headBits
+	if size > uint64(len(rest)) {
+		return Record{}, nil, false
+	}
+	r.Kind, r.Body = BodyKind(head&kindMask), rest[:size:size]
+	return r, rest[size:], true
+}
+
+// Field tags one optional part of a record. The numbers are part of the format.
+type Field uint8
+
+// Fields up to FieldHeader hold text; the later ones hold a signed varint.
+const (
+	FieldKey Field = iota + 1
+	FieldID
+	FieldRoute
+	FieldContentType
+	FieldReplyTo
+	FieldCorrelationID
+	FieldHeader // repeated: uvarint len(name), name, value
+	FieldPartition
+	FieldPriority
+	FieldDelay     // nanoseconds
+	FieldDeliverAt // Unix nanoseconds
+	FieldTTL       // nanoseconds
+	FieldExpectOffset
+	FieldExpectKeyOffset
+	fieldEnd
+)
+
+// String is the field's name in JSON.
+func (f Field) String() string {
+	if f < FieldKey || f >= fieldEnd {
+		return "unknown"
+	}
+	return [...]string{"key", "id", "route", "content_type", "reply_to", "correlation_id", "headers",
+		"partition", "priority", "delay", "delay", "ttl", "expect_offset", "expect_key_offset"}[f-FieldKey]
+}
+
+// FieldSet is a set of fields.
+type FieldSet uint32
+
+// Has reports whether any of the fields is in the set.
+func (s FieldSet) Has(fields ...Field) bool {
+	for _, f := range fields {
+		if s&(1<<f) != 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// Fields is a run of fields, each a tag byte, a uvarint length and a value.
+type Fields []byte
+
+// AppendField appends a text field.
+func AppendField[T ~string | ~[]byte](dst Fields, field Field, value T) Fields {
+	return AppendSized(append(dst, byte(field)), value)
+}
+
+// AppendNumber appends a numeric field.
+func AppendNumber(dst Fields, field Field, value int64) Fields {
+	var scratch [binary.MaxVarintLen64]byte
+	return AppendField(dst, field, binary.AppendVarint(scratch[:0], value))
+}
+
+// AppendHeader appends one header.
+func AppendHeader[T ~string | ~[]byte](dst Fields, name, value T) Fields {
+	var scratch [binary.MaxVarintLen64]byte
+	prefix := binary.AppendUvarint(scratch[:0], uint64(len(name)))
+	dst = binary.AppendUvarint(append(dst, byte(FieldHeader)), uint64(len(prefix)+len(name)+len(value)))
+	return append(append(append(dst, prefix...), name...), value...)
+}
+
+// SplitHeader splits the value of a FieldHeader.
+func SplitHeader(field []byte) (name, value []byte, ok bool) { return cutSized(field) }
+
+// All yields each field in turn, and stops early at one that is cut short.
+func (f Fields) All(yield func(Field, []byte) bool) {
+	for len(f) > 0 {
+		value, rest, ok := cutSized(f[1:])
+		if !ok || !yield(Field(f[0]), value) {
+			return
+		}
+		f = rest
+	}
+}
+
+// Get returns a text field, or nil if it is absent.
+func (f Fields) Get(want Field) []byte {
+	for field, value := range f.All {
+		if field == want {
+			return value
+		}
+	}
+	return nil
+}
+
+// Number returns a numeric field and whether it is present.
+func (f Fields) Number(want Field) (int64, bool) {
+	value, n := binary.Varint(f.Get(want))
+	return value, n > 0
+}

@@ -1,0 +1,89 @@
+package core
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+const day = 24 * time.Hour
+
+// ParseDuration reads Go's durations, with an optional leading count of days.
+func ParseDuration(text string) (time.Duration, error) {
+	if number, err := strconv.ParseFloat(text, 64); err == nil && number != 0 {
+		return 0, Errorf(Invalid, "the duration %s has no unit; write it as a string such as \"250ms\", \"30s\", \"1h30m\" or \"7d\"", Quote(text))
+	}
+	total, ok := parseDaysAndRest(text)
+	if !ok {
+		return 0, Errorf(Invalid, "%s is not a duration from 0 to 100 years; write it as \"250ms\", \"30s\", \"1h30m\" or \"7d\"", Quote(text))
+	}
+	return total, nil
+}
+
+func parseDaysAndRest(text string) (time.Duration, bool) {
+	var days time.Duration
+	if count, rest, found := strings.Cut(text, "d"); found {
+		hours, err := time.ParseDuration(count + "h")
+		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > MaxDuration/24 {
+			return 0, false
+		}
+		if days, text = hours*24, rest; text == "" {
+			return days, true
+		}
+	}
+	rest, err := time.ParseDuration(text)
+	return days + rest, err == nil && rest >= 0 && rest <= MaxDuration-days
+}
+
+// FormatDuration writes the short form that ParseDuration reads: 5m, not 5m0s.
+func FormatDuration(d time.Duration) string {
+	if d > day && d%day == 0 {
+		return fmt.Sprintf("%dd", d/day)
+	}
+	text := d.String()
+	if strings.HasSuffix(text, "m0s") {
+		text = strings.TrimSuffix(text, "0s")
+	}
+	if strings.HasSuffix(text, "h0m") {
+		text = strings.TrimSuffix(text, "0m")
+	}
+	return text
+}
+
+// ParseSize reads a number of bytes with an optional unit: 512MB, 1GiB.
+func ParseSize(text string) (int64, error) {
+	number := strings.TrimRight(text, "BKMGTbkmgtiI")
+	unit, known := map[string]float64{
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	}[strings.ToLower(text[len(number):])]
+	count, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+	size := count * unit
+	if !known || err != nil || math.IsNaN(size) || size < 0 || size > 1<<53 {
+		return 0, Errorf(Invalid, "%s is not a size; write a number of bytes, or a string such as \"512MB\" or \"1GiB\"", Quote(text))
+	}
+	return int64(math.Round(size)), nil
+}
+
+// ParseTime reads an RFC 3339 time.
+func ParseTime(text string) (time.Time, error) {
+	// An unescaped + in a URL's query arrives as a space.
+	if at := len(text) - len("+00:00"); at > 0 && text[at] == ' ' {
+		text = text[:at] + "+" + text[at+1:]
+	}
+	parsed, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil {
+		return time.Time{}, Errorf(Invalid, "%s is not an RFC 3339 time such as 2030-01-31T09:00:00Z", Quote(text))
+	}
+	return parsed, nil
+}
+
+// UnixNanos is t.UnixNano, held to the range in which that is defined.
+func UnixNanos(t time.Time) int64 {
+	return max(0, int64(t.Sub(time.Unix(0, 0))))
+}
+
+// Time turns a stored stamp into the UTC time that users see.
+func Time(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }
