@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"strconv"
+	"strings"
 )
 
 // Kind is the stable class of an error. It is an error itself, so that
@@ -166,4 +167,12 @@ func Quote[T ~string | ~[]byte](text T) string {
 		return strconv.Quote(string(text[:MaxQuotedBytes])) + "..."
 	}
 	return strconv.Quote(string(text))
+}
+
+// Shorten cuts text to at most that many bytes, between two characters.
+func Shorten(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "")
 }

@@ -58,6 +58,11 @@ func (l Limits) Check() error {
 	return nil
 }
 
+// ErrRequestTooLarge is what every door says of a request past RequestBytes.
+func (l Limits) ErrRequestTooLarge() error {
+	return Errorf(TooLarge, "a request takes at most %d bytes, after decompression; split it, or raise --max-request", l.RequestBytes)
+}
+
 // Fixed bounds of the API.
 const (
 	MaxNameBytes   = 200
@@ -92,6 +97,7 @@ const (
 	WindowMessages   = 1024      // ready messages of one priority held in memory
 	WindowParcels    = 64        // or this many keys' worth
 	LeasedMessages   = 1_000_000 // leases that one queue gives out at a time
+	NamedConsumers   = 10_000    // consumers that one queue tells apart
 	TimerParcels     = 256       // expiries and due times handled in one turn
 )
 

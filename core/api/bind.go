@@ -87,6 +87,9 @@ func Bind(body []byte, request any, limits *core.Limits, envelope ...string) err
 
 // BindQuery fills a request from a URL's query. A list is given by repeating its parameter.
 func BindQuery(query url.Values, request any, limits *core.Limits) error {
+	if len(query) == 0 {
+		return nil
+	}
 	b, target := newBinder(nil, request, limits), reflect.ValueOf(request).Elem()
 	fields := fieldsOf(target.Type())
 	for _, name := range slices.Sorted(maps.Keys(query)) {
@@ -106,6 +109,16 @@ func BindQuery(query url.Values, request any, limits *core.Limits) error {
 		b.note(name)
 	}
 	return nil
+}
+
+// SetText sets the request's field of that name, a string or a pointer to one, from a path or a subject.
+func SetText(request any, name, text string) {
+	target := reflect.ValueOf(request).Elem()
+	for _, f := range fieldsOf(target.Type()) {
+		if f.name == name {
+			_ = new(binder).fromText(target.FieldByIndex(f.index), []byte(text), 0) // any text is a string
+		}
+	}
 }
 
 func (b *binder) note(path string) {
@@ -146,6 +159,10 @@ func (b *binder) value(target reflect.Value, path string, least int64) error {
 		return b.messageArray(into)
 	case *OneMessage:
 		err = b.message(&into.Batch, new(core.Fields))
+	case *Ref:
+		var text []byte
+		text, err = b.scanner.Value()
+		*into = Ref(text)
 	case *Ignored:
 		_, err = b.scanner.Value()
 	case encoding.TextUnmarshaler:

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -130,3 +131,18 @@ func (b *Budget) Take(size int) bool {
 
 // Spent reports that nothing more fits.
 func (b *Budget) Spent() bool { return b.Messages <= 0 }
+
+// NewBudget checks what a read or receive asks for against the limits. most and
+// mostBytes are upper bounds, so ones past the limits are lowered, not refused.
+func NewBudget(most int, mostBytes Size, wait Duration, limits *core.Limits) (Budget, error) {
+	if time.Duration(wait) > limits.Wait {
+		return Budget{}, core.Errorf(core.Invalid, "wait: %s is longer than the limit of %s; wait less and call again, or raise --max-wait", wait, Duration(limits.Wait))
+	}
+	bytes := min(cmp.Or(int(mostBytes), limits.AnswerBytes), limits.AnswerBytes)
+	return Budget{Messages: min(most, limits.Messages), Bytes: bytes}, nil
+}
+
+// Sized is a request for messages, whose answer a door may have to keep smaller than the server's limit.
+type Sized interface{ LimitBytes(most int) }
+
+func (s *Size) limit(most int) { *s = min(cmp.Or(*s, Size(most)), Size(most)) }

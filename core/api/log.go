@@ -55,6 +55,12 @@ type ReadRequest struct {
 	Wait     Duration `json:"wait,omitempty"`
 }
 
+// DefaultReadMax is a read's Max unless it is given.
+const DefaultReadMax = 100
+
+// LimitBytes implements [Sized].
+func (r *ReadRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
+
 // ReadAnswer is one page of a log.
 type ReadAnswer struct {
 	Messages `json:"-"`

@@ -74,6 +74,9 @@ type ReceiveRequest struct {
 	Ack []Receipt `json:"ack,omitempty"`
 }
 
+// LimitBytes implements [Sized].
+func (r *ReceiveRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
+
 // ReceiveAnswer holds the leased messages, and those of the request's Ack that were stale.
 type ReceiveAnswer struct {
 	Messages `json:"-"`

@@ -1,6 +1,9 @@
 package api
 
 import (
+	"maps"
+	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -70,6 +73,21 @@ func (m *RawMessage) Set(name, text string) error {
 	}
 	if err != nil {
 		return core.AsError(err).In("%s", name)
+	}
+	return nil
+}
+
+// SetQuery takes all the fields in a URL's query.
+func (m *RawMessage) SetQuery(query url.Values) error {
+	if len(query) == 0 {
+		return nil
+	}
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		for _, text := range query[name] {
+			if err := m.Set(name, text); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }

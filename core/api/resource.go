@@ -66,6 +66,9 @@ type Edit struct {
 	Given []string `json:"-"`
 }
 
+// AsPatch sets Patch on any request that embeds an Edit.
+func (e *Edit) AsPatch() { e.Patch = true }
+
 func (e *Edit) noteGiven(path string) {
 	if path != "name" && path != "created" && path != "stats" {
 		e.Given = append(e.Given, path)

@@ -1,0 +1,141 @@
+// Package brokermode owns queues: priorities, leases, retries and dead letters.
+//
+// It holds rules only. Its memory is guarded by the store's writer turn, and
+// time comes from the turn.
+//
+// The unit of bookkeeping is the parcel: messages of one batch that are in the
+// same state. Each parcel is one key, in the table of its state. An operation
+// on some of a parcel's messages splits them off into a parcel of their own, so
+// cost follows calls and not messages, and no message is ever in two states.
+package brokermode
+
+import (
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// A queue's tables. Tables below 0x10 are left to the bridge.
+const (
+	tableSummary store.Table = 0x10
+	tableReady   store.Table = 0x11 | store.HoldsBatch // by priority, then first seq
+	tableHeld    store.Table = 0x12 | store.HoldsBatch // by first seq
+	tableDelayed store.Table = 0x13 | store.HoldsBatch // by due time, then first seq
+	tableDead    store.Table = 0x14 | store.HoldsBatch // by time of death, then first seq
+)
+
+// Engine is all the queues of one store.
+type Engine struct {
+	store  *store.Store
+	limits *core.Limits
+	queues *store.Catalog[api.QueueSettings, *Queue]
+	byID   map[store.ResourceID]*Queue
+
+	// patternWaiters wait on every queue that matches, those made later too.
+	patternWaiters waiterList
+	// turns numbers waiters and deliveries, so that both are served in turn.
+	turns uint64
+
+	// timers orders the queues that have something to do by when.
+	timers *btree.BTreeG[*Queue]
+	// armed is when the driver will call Tick next.
+	armed   time.Duration
+	earlier store.Signal
+}
+
+// Open loads the queues. Each lease starts afresh.
+func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
+	e := &Engine{
+		store: s, limits: limits, queues: store.NewCatalog[api.QueueSettings, *Queue]("queue"),
+		byID: map[store.ResourceID]*Queue{}, timers: newTimers(), earlier: store.NewSignal(),
+	}
+	return e, e.queues.Load(tx, func(definition store.Definition[api.QueueSettings]) (*Queue, error) {
+		definition.Settings = definition.Settings.WithDefaults()
+		q := e.newQueue(definition)
+		return q, q.load(tx)
+	})
+}
+
+// Find returns a queue, or an error that says how to create it.
+func (e *Engine) Find(name string) (*Queue, error) { return e.queues.Find(name) }
+
+// All yields every queue, by name.
+func (e *Engine) All(yield func(string, *Queue) bool) { e.queues.From("")(yield) }
+
+// Put creates a queue or changes its settings.
+func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
+	q, err := e.queues.Find(edit.Name)
+	isNew := err != nil
+	if isNew && edit.Patch {
+		return nil, err
+	}
+	var current api.QueueSettings
+	if !isNew {
+		current = q.Settings
+	}
+	settings := api.Apply(&edit.Edit, edit.QueueSettings, current).WithDefaults()
+	if err := checkSettings(settings); err != nil {
+		return nil, err
+	}
+	if isNew {
+		q = e.newQueue(e.queues.Define(tx, edit.Name, settings))
+	}
+	if isNew || len(edit.Given) > 0 {
+		q.advance(tx)
+		q.Settings = settings
+		e.queues.Save(tx, q.Definition, q)
+	}
+	described := q.Describe(tx)
+	described.New = isNew
+	return &described, nil
+}
+
+func checkSettings(settings api.QueueSettings) error {
+	if backoff := settings.Backoff; *backoff.Min > *backoff.Max {
+		return core.Errorf(core.Invalid, "backoff: min (%s) is longer than max (%s); raise max or lower min", *backoff.Min, *backoff.Max)
+	}
+	return nil
+}
+
+// List describes one page of queues.
+func (e *Engine) List(tx *store.Tx, request *api.ListRequest) *api.List[api.Queue] {
+	queues, next := e.queues.Page(request.After, request.Max)
+	page := &api.List[api.Queue]{Items: make([]api.Queue, len(queues)), Next: next}
+	for i, q := range queues {
+		page.Items[i] = q.Describe(tx)
+	}
+	return page
+}
+
+// selector is the queues that a receive or an ack covers: one by name, or all that match a pattern.
+type selector struct {
+	name    string
+	pattern *core.Pattern
+}
+
+func parseSelector(name string) (selector, error) {
+	if !core.HasWildcard(name) {
+		return selector{name: name}, core.CheckName(name)
+	}
+	pattern, err := core.ParsePattern(name)
+	return selector{name: name, pattern: &pattern}, err
+}
+
+func (s selector) covers(q *Queue) bool {
+	if s.pattern == nil {
+		return q.Name == s.name
+	}
+	return s.pattern.Match(q.Name)
+}
+
+// named returns the selector's one queue, or nil for a pattern.
+func (e *Engine) named(s selector) (*Queue, error) {
+	if s.pattern != nil {
+		return nil, nil
+	}
+	return e.queues.Find(s.name)
+}

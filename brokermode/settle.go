@@ -1,0 +1,166 @@
+package brokermode
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// verdict decides what becomes of a detached parcel whose receipts were presented.
+type verdict func(tx *store.Tx, q *Queue, p *parcel)
+
+// Ack removes messages for good.
+func (e *Engine) Ack(tx *store.Tx, request *api.AckRequest) (*api.Settled, error) {
+	return e.settleRequest(tx, request, ack)
+}
+
+func ack(_ *store.Tx, _ *Queue, p *parcel) { p.discard() }
+
+// Nack gives messages back, or gives up on them.
+func (e *Engine) Nack(tx *store.Tx, request *api.NackRequest) (*api.Settled, error) {
+	v, err := nack(request)
+	if err != nil {
+		return nil, err
+	}
+	return e.settleRequest(tx, &request.AckRequest, v)
+}
+
+func nack(request *api.NackRequest) (verdict, error) {
+	switch {
+	case request.Dead && request.Release, request.Delay != nil && (request.Dead || request.Release):
+		return nil, core.Errorf(core.Invalid, `"delay", "dead" and "release" exclude each other; give one of them`)
+	case request.Release:
+		return release, nil
+	}
+	detail := core.Shorten(request.Reason, core.MaxReasonBytes)
+	return func(tx *store.Tx, q *Queue, p *parcel) {
+		delay := q.backoff(p.attempts)
+		if request.Delay != nil {
+			delay = time.Duration(*request.Delay)
+		}
+		switch {
+		case request.Dead:
+			q.kill(tx, p, reasonRejected, detail)
+		case q.isOutOfAttempts(p):
+			q.kill(tx, p, reasonAttempts, detail)
+		case delay == 0:
+			q.attach(tx, p, ready)
+		default:
+			p.at = tx.Now() + int64(delay)
+			q.attach(tx, p, delayed)
+		}
+	}, nil
+}
+
+func release(tx *store.Tx, q *Queue, p *parcel) {
+	p.attempts--
+	q.attach(tx, p, ready)
+}
+
+// backoff doubles with each attempt, and is moved by up to a fifth within the queue's bounds.
+func (q *Queue) backoff(attempts int) time.Duration {
+	shortest, longest := time.Duration(*q.Settings.Backoff.Min), time.Duration(*q.Settings.Backoff.Max)
+	pause := shortest
+	for ; attempts > 1 && 0 < pause && pause < longest; attempts-- {
+		pause = min(2*pause, longest)
+	}
+	low, high := max(shortest, pause-pause/5), min(longest, pause+pause/5)
+	return low + rand.N(high-low+1)
+}
+
+// Extend starts leases afresh, lapsed ones too.
+func (e *Engine) Extend(tx *store.Tx, request *api.ExtendRequest) (*api.Settled, error) {
+	return e.settleRequest(tx, &request.AckRequest, func(tx *store.Tx, q *Queue, p *parcel) {
+		p.lease = cmp.Or(time.Duration(request.Lease), p.lease)
+		p.until = tx.Uptime() + p.lease
+		q.attach(tx, p, leased)
+	})
+}
+
+func (e *Engine) settleRequest(tx *store.Tx, request *api.AckRequest, v verdict) (*api.Settled, error) {
+	s, err := parseSelector(request.Name)
+	if err == nil {
+		_, err = e.named(s)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if request.Receipts == nil {
+		return nil, core.Errorf(core.Invalid, `"receipts" is missing; send the "receipt" of each message, as in {"receipts":["..."]}`)
+	}
+	settled := e.settle(tx, s, request.Receipts, v)
+	if settled.Done == 0 && len(settled.Stale) > 0 {
+		return nil, errStale(settled.Stale)
+	}
+	return &settled, nil
+}
+
+func errStale(stale []api.Receipt) error {
+	return core.Errorf(core.StaleReceipt, "the receipt no longer holds: its message was acked, nacked, delivered again or is dead, "+
+		"or belongs to another queue; if leases run out during the work, extend them or ask for longer ones").With("stale", stale)
+}
+
+// settle passes the messages whose receipts hold to the verdict, a parcel at a time.
+func (e *Engine) settle(tx *store.Tx, s selector, receipts []api.Receipt, v verdict) api.Settled {
+	settled := api.Settled{Stale: []api.Receipt{}}
+	// Receipts mostly come in the order of delivery, so neighbours are settled together.
+	for len(receipts) > 0 {
+		q, p := e.holding(tx, s, receipts[0])
+		if p == nil {
+			settled.Stale, receipts = append(settled.Stale, receipts[0]), receipts[1:]
+			continue
+		}
+		count := 0
+		for count < len(receipts) && p.pick(q, receipts[count], count) {
+			count++
+		}
+		if p.holder != nil {
+			p.holder.seen(tx)
+		}
+		v(tx, q, q.detach(tx, p, count, func(i int) bool { return p.members[i].picked }))
+		settled.Done, receipts = settled.Done+count, receipts[count:]
+	}
+	return settled
+}
+
+// holding returns the parcel of a receipt's message, or nil if the receipt is stale.
+func (e *Engine) holding(tx *store.Tx, s selector, r api.Receipt) (*Queue, *parcel) {
+	q := e.byID[store.ResourceID(r.Queue)]
+	if q == nil || !s.covers(q) {
+		return nil, nil
+	}
+	p := q.held[r.Seq]
+	if p != nil && p.state == leased && p.until <= tx.Uptime() {
+		q.lapse(tx, p, detailExpired)
+		p = q.held[r.Seq]
+	}
+	if p == nil || p.deliveries != r.Delivery {
+		return nil, nil
+	}
+	return q, p
+}
+
+// pick marks the receipt's message if it is an unmarked member. guess is where to look first.
+func (p *parcel) pick(q *Queue, r api.Receipt, guess int) bool {
+	if r.Queue != uint64(q.ID) || r.Delivery != p.deliveries {
+		return false
+	}
+	at, found := guess, guess < len(p.members) && p.members[guess].seq == r.Seq
+	if !found {
+		at, found = p.find(r.Seq)
+	}
+	if !found || p.members[at].picked {
+		return false
+	}
+	p.members[at].picked = true
+	return true
+}
+
+func (p *parcel) find(seq int64) (int, bool) {
+	return slices.BinarySearchFunc(p.members, seq, func(m member, seq int64) int { return cmp.Compare(m.seq, seq) })
+}

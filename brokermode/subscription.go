@@ -1,0 +1,89 @@
+package brokermode
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// Subscription is a consumer with a connection: it holds at most prefetch
+// messages, and they are ready again as soon as it closes. One goroutine calls Next.
+type Subscription struct {
+	engine   *Engine
+	order    order
+	prefetch int
+
+	leased    int
+	consumers map[*Queue]*consumer
+	waiter    *waiter
+	dirty     bool
+}
+
+// Subscribe starts a subscription. The request's Max is its prefetch.
+func (e *Engine) Subscribe(tx *store.Tx, request *api.ReceiveRequest) (*Subscription, error) {
+	o, err := e.newOrder(request)
+	if err == nil {
+		o.queue, err = e.named(o.selector)
+	}
+	if err != nil {
+		return nil, err
+	}
+	s := &Subscription{engine: e, order: o, prefetch: min(cmp.Or(request.Max, 1), core.LeasedMessages), consumers: map[*Queue]*consumer{}}
+	s.order.consumer.subscription = s
+	if o.queue != nil {
+		o.queue.consumer(tx, s.order.consumer)
+	}
+	return s, nil
+}
+
+// Next waits until the subscription has room and there are messages.
+func (s *Subscription) Next(ctx context.Context) (*api.ReceiveAnswer, error) {
+	e := s.engine
+	r := &Receiving{engine: e, patience: e.store.Patience(store.Forever)}
+	r.ticket, r.err = e.store.Update(func(tx *store.Tx) error {
+		if q := s.order.queue; q != nil && q.deleted {
+			return q.errDeleted()
+		}
+		if r.picks = e.fill(tx, &s.order); len(r.picks) == 0 {
+			r.waiter = e.enlist(tx, &s.order)
+		}
+		return nil
+	})
+	return r.Finish(ctx)
+}
+
+func (s *Subscription) markDirty(tx *store.Tx) {
+	if !s.dirty && s.waiter != nil && s.order.queue == nil {
+		s.dirty = true
+		tx.BeforeSeal(s)
+	}
+}
+
+// Flush implements store.Flusher: room that an ack made in one queue may be filled from another.
+func (s *Subscription) Flush(tx *store.Tx) {
+	if s.dirty = false; s.waiter != nil {
+		if picks := s.engine.fill(tx, &s.order); len(picks) > 0 {
+			s.waiter.answer(tx, picks, nil)
+		}
+	}
+}
+
+// Close ends the subscription's leases. Next must have returned.
+func (s *Subscription) Close(tx *store.Tx) {
+	for q, c := range s.consumers {
+		var held []*parcel
+		for left, each := c.leased, q.leases.Iter(); left > 0 && each.Next(); {
+			if p := each.Item(); p.holder == c {
+				held, left = append(held, p), left-len(p.members)
+			}
+		}
+		for _, p := range held {
+			q.lapse(tx, p, "the subscription closed")
+		}
+		delete(q.consumers, c.consumerKey)
+	}
+	clear(s.consumers)
+}

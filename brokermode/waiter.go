@@ -1,0 +1,92 @@
+package brokermode
+
+import "github.com/tandem-mq/tandem/core/store"
+
+// waiter is an order that could not be filled yet. The writer fills it, so
+// that a new message wakes one consumer and not all.
+type waiter struct {
+	order
+	turn       uint64
+	list       *waiterList
+	prev, next *waiter
+	// present counts the waiter among its queue's consumers.
+	present *consumer
+
+	// These are set before answered is closed.
+	answered chan struct{}
+	picks    []pick
+	ticket   store.Ticket
+	err      error
+}
+
+// waiterList is first come, first served.
+type waiterList struct{ first, last *waiter }
+
+func (e *Engine) enlist(tx *store.Tx, o *order) *waiter {
+	e.turns++
+	w := &waiter{order: *o, turn: e.turns, list: &e.patternWaiters, answered: make(chan struct{})}
+	if o.queue != nil {
+		w.list, w.present = &o.queue.waiters, o.queue.consumer(tx, o.consumer)
+		w.present.waiting++
+	}
+	if w.prev = w.list.last; w.prev == nil {
+		w.list.first = w
+	} else {
+		w.prev.next = w
+	}
+	w.list.last = w
+	if s := o.consumer.subscription; s != nil {
+		s.waiter = w
+	}
+	return w
+}
+
+// withdraw takes the waiter off its list and reports whether it was still on it.
+func (w *waiter) withdraw(tx *store.Tx) bool {
+	if w.list == nil {
+		return false
+	}
+	if w.prev == nil {
+		w.list.first = w.next
+	} else {
+		w.prev.next = w.next
+	}
+	if w.next == nil {
+		w.list.last = w.prev
+	} else {
+		w.next.prev = w.prev
+	}
+	w.list, w.prev, w.next = nil, nil, nil
+	if w.present != nil {
+		w.present.waiting--
+		w.present.seen(tx)
+	}
+	if s := w.consumer.subscription; s != nil {
+		s.waiter = nil
+	}
+	return true
+}
+
+// answer is called only in a turn that stages something, so the ticket will complete.
+func (w *waiter) answer(tx *store.Tx, picks []pick, err error) {
+	w.withdraw(tx)
+	w.picks, w.ticket, w.err = picks, tx.Ticket(), err
+	close(w.answered)
+}
+
+// dispatch serves those who wait on the queue by name or by pattern, longest waiting first.
+func (q *Queue) dispatch(tx *store.Tx) {
+	named, matching := q.waiters.first, q.engine.patternWaiters.first
+	for q.readyCount() > 0 && (named != nil || matching != nil) {
+		var w *waiter
+		if matching == nil || named != nil && named.turn < matching.turn {
+			w, named = named, named.next
+		} else if w, matching = matching, matching.next; !w.selector.covers(q) {
+			continue
+		}
+		budget := w.room()
+		if picks := q.lease(tx, &w.order, &budget, budget.Messages, nil); len(picks) > 0 {
+			w.answer(tx, picks, nil)
+		}
+	}
+}

@@ -1,0 +1,42 @@
+package api
+
+// SubscribeRequest starts a subscription on a WebSocket. It names a log or a queue.
+type SubscribeRequest struct {
+	Log       string   `json:"log,omitempty"`
+	From      Position `json:"from,omitempty"`
+	Partition *int     `json:"partition,omitempty"`
+
+	// Queue may be a pattern.
+	Queue string `json:"queue,omitempty"`
+	// Prefetch is the most unacked messages at a time; 1 unless given.
+	Prefetch int      `json:"prefetch,omitempty" min:"1"`
+	Lease    Duration `json:"lease,omitempty" min:"1"`
+	Consumer string   `json:"consumer,omitempty"`
+}
+
+// Subscribed answers a subscribe or an unsubscribe.
+type Subscribed struct {
+	// Sub is the ref of the subscribe request.
+	Sub Ref `json:"sub"`
+	// Next is where a log's subscription starts.
+	Next Position `json:"next,omitempty"`
+}
+
+// UnsubscribeRequest ends a subscription.
+type UnsubscribeRequest struct {
+	Sub Ref `json:"sub"`
+}
+
+// Ref is the JSON text of the number or string by which a client knows its request.
+type Ref string
+
+// MarshalJSON returns the text unchanged.
+func (r Ref) MarshalJSON() ([]byte, error) { return []byte(r), nil }
+
+// Push is one delivery of a subscription.
+type Push struct {
+	Messages `json:"-"`
+	Sub      Ref `json:"sub"`
+	// Next is where a log's subscription would go on after these messages.
+	Next Position `json:"next,omitempty"`
+}

@@ -1,0 +1,88 @@
+package core
+
+import "strings"
+
+// Pattern matches dotted names and routes: * is one word, # is zero or more,
+// and a final > is one or more. The empty pattern matches only the empty route.
+type Pattern struct {
+	text string
+	// words has each > written as * #, and no # twice in a row.
+	words []string
+}
+
+// The wildcards in [Pattern.Words].
+const (
+	OneWord  = "*"
+	AnyWords = "#"
+)
+
+const patternRule = "a pattern is words joined by single dots; a whole word may be * (one word), # (zero or more) or, at the end, > (one or more)"
+
+// HasWildcard reports whether text is meant as a pattern and not as a name.
+func HasWildcard(text string) bool { return strings.ContainsAny(text, "*#>") }
+
+// ParsePattern refuses a pattern that could match nothing, or not what it seems to.
+func ParsePattern(text string) (Pattern, error) {
+	if len(text) > MaxNameBytes {
+		return Pattern{}, Errorf(Invalid, "a pattern has at most %d bytes; shorten %s", MaxNameBytes, Quote(text))
+	}
+	pattern := Pattern{text: text}
+	words := Words(text)
+	for i, word := range words {
+		switch {
+		case word == ">" && i == len(words)-1:
+			pattern.words = append(pattern.words, OneWord, AnyWords)
+		case word == AnyWords && i > 0 && words[i-1] == AnyWords:
+		case word == OneWord || word == AnyWords || word != "" && !HasWildcard(word) && !strings.ContainsFunc(word, isBlank):
+			pattern.words = append(pattern.words, word)
+		default:
+			return Pattern{}, Errorf(Invalid, "%s is not a valid pattern, because of the word %s: %s", Quote(text), Quote(word), patternRule)
+		}
+	}
+	return pattern, nil
+}
+
+func isBlank(r rune) bool { return r <= ' ' || r == 0x7f }
+
+// Words splits a route. The empty route has none.
+func Words(route string) []string {
+	if route == "" {
+		return nil
+	}
+	return strings.Split(route, ".")
+}
+
+func (p Pattern) String() string { return p.text }
+
+// Words returns the pattern's literal words and wildcards.
+func (p Pattern) Words() []string { return p.words }
+
+// Match takes at most len(pattern) x len(route) steps: only the last # ever needs to take more.
+func (p Pattern) Match(route string) bool {
+	end := len(route) + 1
+	if route == "" {
+		end = 0
+	}
+	wordAt := func(at int) string {
+		word, _, _ := strings.Cut(route[at:], ".")
+		return word
+	}
+	next, lastAny, retryAt := 0, -1, 0
+	for at := 0; at < end; {
+		word := wordAt(at)
+		switch {
+		case next < len(p.words) && p.words[next] == AnyWords:
+			lastAny, retryAt = next, at
+			next++
+		case next < len(p.words) && (p.words[next] == OneWord || p.words[next] == word):
+			at += len(word) + 1
+			next++
+		case lastAny >= 0:
+			retryAt += len(wordAt(retryAt)) + 1
+			at, next = retryAt, lastAny+1
+		default:
+			return false
+		}
+	}
+	return next == len(p.words) || next == len(p.words)-1 && p.words[next] == AnyWords
+}

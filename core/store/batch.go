@@ -1,0 +1,117 @@
+package store
+
+import (
+	"encoding/binary"
+	"fmt"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// BatchID identifies a stored batch wherever it lies. Ids start at 1.
+type BatchID uint64
+
+// AppendBatchID starts the value of a key in a table that [HoldsBatch].
+func AppendBatchID(dst []byte, id BatchID) []byte { return binary.AppendUvarint(dst, uint64(id)) }
+
+// Slot is the place of one record.
+type Slot struct {
+	Batch  BatchID
+	Record int
+}
+
+// stagedBatch is a batch on its way to the journal. It points into the
+// requests that it is made of; the committer does the only copy.
+type stagedBatch struct {
+	id       BatchID
+	pieces   []piece
+	bytes    int
+	records  int
+	encoding encoding
+	sealed   bool
+	// from is the segment that a moved batch leaves.
+	from uint64
+}
+
+type piece struct {
+	data       []byte
+	start, end int
+}
+
+// Packer gathers the records that one target gets within one entry into as few
+// batches as their bounds allow. The zero Packer is ready for use.
+type Packer struct{ open *stagedBatch }
+
+// Add stages record i of source, which must not change until the sync. A batch
+// is kept only if something retains it.
+func (p *Packer) Add(tx *Tx, source *core.Batch, i int) Slot {
+	size := source.Size(i)
+	b := p.open
+	if b == nil || b.sealed || b.bytes+size > core.BatchBytes || b.records >= core.BatchRecords {
+		b = tx.newBatch()
+		p.open = b
+	}
+	end := int(source.Ends[i])
+	if n := len(b.pieces); n > 0 && &b.pieces[n-1].data[0] == &source.Data[0] && b.pieces[n-1].end == end-size {
+		b.pieces[n-1].end = end
+	} else {
+		b.pieces = append(b.pieces, piece{data: source.Data, start: end - size, end: end})
+	}
+	b.bytes += size
+	b.records++
+	tx.store.staging.batchBytes += size
+	return Slot{Batch: b.id, Record: b.records - 1}
+}
+
+func (tx *Tx) newBatch() *stagedBatch {
+	s := tx.store
+	s.lastBatch++
+	b := &stagedBatch{id: s.lastBatch}
+	s.staging.batches = append(s.staging.batches, b)
+	return b
+}
+
+// Retain adds a reference to a batch that is staged or has one already.
+func (tx *Tx) Retain(id BatchID) { tx.countReference(id, 1) }
+
+// Release drops a reference. With the last one the batch's space is free.
+func (tx *Tx) Release(id BatchID) { tx.countReference(id, -1) }
+
+func (tx *Tx) countReference(id BatchID, delta int) {
+	e := tx.store.staging
+	if e.refs == nil {
+		e.refs = map[BatchID]int{}
+	}
+	e.refs[id] += delta
+}
+
+// location is the value of a batch's key.
+type location struct {
+	segment uint64
+	offset  int64
+	// bytes is the length in the segment, without the header.
+	bytes    int
+	records  int
+	encoding encoding
+	refs     int
+}
+
+func batchKey(id BatchID) string { return Key(localResource, 0, tableBatch, uint64(id)) }
+
+func (l location) encode() []byte {
+	return core.AppendUvarints(make([]byte, 0, 16),
+		l.segment, uint64(l.offset), uint64(l.bytes), uint64(l.records), uint64(l.encoding), uint64(l.refs))
+}
+
+// locate returns a location without references for a batch that is gone.
+func (v *view) locate(id BatchID) (location, error) {
+	value, err := v.get(batchKey(id))
+	if value == nil || err != nil {
+		return location{}, err
+	}
+	d := core.Decode(value)
+	l := location{segment: d.Uint(), offset: d.Int(), bytes: int(d.Int()), records: int(d.Int()), encoding: encoding(d.Uint()), refs: int(d.Int())}
+	if !d.OK() {
+		return location{}, fmt.Errorf("the location of batch %d is damaged", id)
+	}
+	return l, nil
+}

@@ -1,0 +1,37 @@
+package store
+
+import "github.com/tandem-mq/tandem/core"
+
+// Cargo is the records of one publish that go to one log or queue.
+type Cargo struct {
+	Batch *core.Batch
+	// Picked lists the records to take, in order. Nil takes all.
+	Picked []int
+	// Slots says where each record of Batch is staged already, when several
+	// targets share it. Nil has the target stage its own.
+	Slots []Slot
+}
+
+// Len is the number of records to take.
+func (c *Cargo) Len() int {
+	if c.Picked == nil {
+		return c.Batch.Len()
+	}
+	return len(c.Picked)
+}
+
+// Index is the place in Batch of the n-th record to take.
+func (c *Cargo) Index(n int) int {
+	if c.Picked == nil {
+		return n
+	}
+	return c.Picked[n]
+}
+
+// Place returns where record i of Batch lies, and stages it through own if it does not yet.
+func (c *Cargo) Place(tx *Tx, own *Packer, i int) Slot {
+	if c.Slots != nil {
+		return c.Slots[i]
+	}
+	return own.Add(tx, c.Batch, i)
+}

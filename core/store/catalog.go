@@ -1,0 +1,108 @@
+package store
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+
+	"github.com/tidwall/btree"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Definition is the stored record of a named resource.
+type Definition[S any] struct {
+	Name string     `json:"-"`
+	ID   ResourceID `json:"id"`
+	// Created is in Unix nanoseconds.
+	Created  int64 `json:"created"`
+	Settings S     `json:"settings"`
+}
+
+// Catalog is one name space: the definitions, with settings S, on disk, and
+// each one's live form R in memory. It is used in the writer's turn.
+type Catalog[S, R any] struct {
+	noun   string
+	byName btree.Map[string, R]
+}
+
+// NewCatalog returns the empty name space of a noun such as "log", which is part of its keys.
+func NewCatalog[S, R any](noun string) *Catalog[S, R] { return &Catalog[S, R]{noun: noun} }
+
+func (c *Catalog[S, R]) key(name string) string {
+	return Key(shardResource, 0, tableCatalog) + c.noun + "/" + name
+}
+
+// Load revives each stored definition.
+func (c *Catalog[S, R]) Load(tx *Tx, revive func(Definition[S]) (R, error)) error {
+	var definitions []Definition[S]
+	var err error
+	prefix := c.key("")
+	tx.Scan(prefix, "", func(key string, value []byte) bool {
+		definition := Definition[S]{Name: key[len(prefix):]}
+		err = json.Unmarshal(value, &definition)
+		definitions = append(definitions, definition)
+		return err == nil
+	})
+	if err != nil {
+		return fmt.Errorf("the settings of %s %q are damaged: %w", c.noun, definitions[len(definitions)-1].Name, err)
+	}
+	for _, definition := range definitions {
+		resource, err := revive(definition)
+		if err != nil {
+			return fmt.Errorf("%s %q: %w", c.noun, definition.Name, err)
+		}
+		c.byName.Set(definition.Name, resource)
+	}
+	return nil
+}
+
+// Define returns the definition of a new resource.
+func (c *Catalog[S, R]) Define(tx *Tx, name string, settings S) Definition[S] {
+	return Definition[S]{Name: name, ID: tx.NewID(), Created: tx.Now(), Settings: settings}
+}
+
+// Save stores a new or changed definition.
+func (c *Catalog[S, R]) Save(tx *Tx, definition Definition[S], resource R) {
+	value, err := json.Marshal(definition)
+	tx.Must(err)
+	tx.Put(c.key(definition.Name), value)
+	c.byName.Set(definition.Name, resource)
+}
+
+// Remove deletes a definition and drops all of the resource's keys.
+func (c *Catalog[S, R]) Remove(tx *Tx, definition Definition[S]) {
+	tx.Delete(c.key(definition.Name))
+	tx.DropResource(definition.ID)
+	c.byName.Delete(definition.Name)
+}
+
+// Get returns a resource if there is one.
+func (c *Catalog[S, R]) Get(name string) (R, bool) { return c.byName.Get(name) }
+
+// Find returns a resource, or an error that says how to create it.
+func (c *Catalog[S, R]) Find(name string) (R, error) {
+	resource, ok := c.byName.Get(name)
+	if !ok {
+		return resource, core.Errorf(core.NotFound, "there is no %[1]s %[2]q; create it with PUT /v1/%[1]ss/%[2]s or `tandem %[1]s create %[2]s`", c.noun, name)
+	}
+	return resource, nil
+}
+
+// From yields the resources from a name on, in order. The catalog must not change meanwhile.
+func (c *Catalog[S, R]) From(name string) func(yield func(string, R) bool) {
+	return func(yield func(string, R) bool) { c.byName.Ascend(name, yield) }
+}
+
+// Page returns up to most resources after a name, and where to go on if there are more.
+func (c *Catalog[S, R]) Page(after string, most int) (page []R, next *string) {
+	const defaultPage = 100
+	most = min(cmp.Or(most, defaultPage), core.MaxListItems)
+	for name, resource := range c.From(After(after)) {
+		if len(page) == most {
+			return page, &after
+		}
+		page, after = append(page, resource), name
+	}
+	return page, nil
+}

@@ -1,0 +1,120 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"slices"
+	"time"
+)
+
+const checkpointInterval = time.Second
+
+// checkpoint is the overlay as it stood behind one synced entry.
+type checkpoint struct {
+	changes *overlay
+	reached progress
+	// dead lists the segments that held no live batch at that point.
+	dead []uint64
+}
+
+// freeze sets the overlay aside for a checkpoint. The caller holds mu.
+func (s *Store) freeze() *checkpoint {
+	c := &checkpoint{changes: s.staged.top}
+	s.staged.top, s.staged.frozen, s.overlayBytes = newOverlay(), c.changes, 0
+	for segment, usage := range s.usage {
+		if usage.batches == 0 {
+			c.dead = append(c.dead, segment)
+		}
+	}
+	return c
+}
+
+// dropUnfinished keeps the segment that replay would start in.
+func (c *checkpoint) dropUnfinished() {
+	c.dead = slices.DeleteFunc(c.dead, func(segment uint64) bool { return segment >= c.reached.position.Segment })
+}
+
+// Checkpoint writes all that is staged to Badger, and unlinks the segments that this frees.
+func (s *Store) Checkpoint() error {
+	s.checkpointMu.Lock()
+	defer s.checkpointMu.Unlock()
+	c, err := s.awaitFreeze()
+	if c != nil {
+		err = s.state.save(c.changes, c.reached)
+		s.thaw(c, err)
+	}
+	if err != nil {
+		return err
+	}
+	return s.unlinkUnpinned()
+}
+
+// awaitFreeze has the committer freeze the overlay behind its next entry. It returns nil if nothing is to do.
+func (s *Store) awaitFreeze() (*checkpoint, error) {
+	frozen := make(chan *checkpoint, 1)
+	s.mu.Lock()
+	idle := s.staging.isEmpty() && s.syncing.Done() && !s.wantSegment &&
+		s.synced.position == s.state.saved.position && !s.hasDeadSegment()
+	if !idle {
+		s.wantFreeze = frozen
+	}
+	s.mu.Unlock()
+	if idle {
+		return nil, nil
+	}
+	s.commitWanted.Send()
+	if c := <-frozen; c != nil {
+		return c, nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return nil, s.refusal
+}
+
+func (s *Store) hasDeadSegment() bool {
+	for segment, usage := range s.usage {
+		if usage.batches == 0 && segment < s.synced.position.Segment {
+			return true
+		}
+	}
+	return false
+}
+
+// thaw replaces the frozen overlay with the Badger that now holds it.
+func (s *Store) thaw(c *checkpoint, err error) {
+	if err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.fail(fmt.Errorf("checkpoint: %w", err))
+		return
+	}
+	next := s.state.newGeneration()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, segment := range c.dead {
+		delete(s.usage, segment)
+	}
+	s.staged.base.dead = c.dead
+	s.retired = append(s.retired, s.staged.base)
+	s.staged.frozen, s.staged.base = newOverlay(), next
+	s.durableMu.Lock()
+	s.durable.frozen, s.durable.base = s.staged.frozen, next
+	s.durableMu.Unlock()
+}
+
+// unlinkUnpinned goes oldest first, because a snapshot may need what any later checkpoint found dead.
+func (s *Store) unlinkUnpinned() error {
+	var failures []error
+	for len(s.retired) > 0 && s.retired[0].snapshots.Load() == 0 {
+		oldest := s.retired[0]
+		s.retired = s.retired[1:]
+		oldest.txn.Discard()
+		for _, segment := range oldest.dead {
+			if err := s.segments.Remove(segment); !errors.Is(err, fs.ErrNotExist) {
+				failures = append(failures, err)
+			}
+		}
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,193 @@
+package store
+
+import (
+	"fmt"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/journal"
+)
+
+// sealed is an entry whose content and place are fixed.
+type sealed struct {
+	*entry
+	at journal.Position
+	// stored lists the batches to write, in order.
+	stored []*stagedBatch
+	// top is the overlay that snapshots get once the entry is synced.
+	top     *overlay
+	reached progress
+	// checkpoint is set if the overlay was frozen behind this entry.
+	checkpoint *checkpoint
+	deliver    chan<- *checkpoint
+}
+
+// commitLoop is the only goroutine that writes to the journal.
+func (s *Store) commitLoop(writer *journal.Writer) {
+	defer func() { _ = writer.Close() }() // all that counts is synced
+	var frame journal.Frame
+	for {
+		select {
+		case <-s.commitWanted:
+		case <-s.stopCommitter:
+			s.commit(writer, &frame)
+			return
+		}
+		s.commit(writer, &frame)
+		if frame.Cap() > core.PooledBufferBytes {
+			frame = journal.Frame{}
+		}
+	}
+}
+
+func (s *Store) commit(writer *journal.Writer, frame *journal.Frame) {
+	e := s.seal(writer)
+	if e == nil {
+		return
+	}
+	var err error
+	if len(e.changes) > 0 {
+		frame.Reset()
+		for _, b := range e.stored {
+			frame.BeginBatch(uint64(b.id))
+			for _, p := range b.pieces {
+				frame.Write(p.data[p.start:p.end])
+			}
+			frame.EndBatch()
+		}
+		err = writer.Append(e.at, frame, e.changes)
+	}
+	for _, b := range e.batches {
+		b.pieces = nil // an idle Packer must not keep requests in memory
+	}
+	e.reached.position = writer.End()
+	s.finish(e, err)
+}
+
+// seal ends the staging entry. It returns nil if there is nothing to write.
+func (s *Store) seal(writer *journal.Writer) *sealed {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.staging.isEmpty() && s.wantFreeze == nil && !s.wantSegment {
+		return nil
+	}
+	e := &sealed{entry: s.staging, at: writer.End(), deliver: s.wantFreeze}
+	if s.failure == nil {
+		_ = s.guarded(func(tx *Tx) error { s.fix(tx, e, writer); return nil })
+	}
+	s.staging, s.wantFreeze, s.wantSegment = newEntry(), nil, false
+	if s.failure != nil {
+		s.abandon(e)
+		return nil
+	}
+	s.syncing = e.ticket
+	if e.deliver != nil {
+		e.checkpoint = s.freeze()
+	}
+	e.top = s.staged.top.Copy()
+	s.room.Broadcast()
+	return e
+}
+
+// fix makes the entry's last changes: those that were put off, and those that depend on its place.
+func (s *Store) fix(tx *Tx, e *sealed, writer *journal.Writer) {
+	for i := 0; i < len(e.flushers); i++ { // a flusher may add others
+		e.flushers[i].Flush(tx)
+	}
+	forced := s.wantSegment && e.at.Offset > journal.SegmentHeaderBytes
+	if forced || e.at.Offset >= s.opts.SegmentBytes {
+		e.at = writer.NextSegment()
+	}
+	s.place(tx, e)
+	if forced || len(e.changes) > 0 {
+		e.changes = core.AppendUvarints(e.changes, opCounters, uint64(s.stamp), uint64(s.lastBatch))
+		s.usageOf(e.at.Segment)
+	}
+	e.reached = progress{stamp: s.stamp, lastBatch: s.lastBatch}
+}
+
+// place gives each batch its location and makes the reference counts absolute.
+func (s *Store) place(tx *Tx, e *sealed) {
+	tally := segmentTally{store: s}
+	offset := e.at.Offset + journal.EntryHeaderBytes
+	store := func(b *stagedBatch, l *location) {
+		l.segment, l.offset = e.at.Segment, offset
+		offset += int64(journal.BatchHeaderBytes + b.bytes)
+		e.stored = append(e.stored, b)
+		tally.add(*l, 1)
+	}
+	for _, b := range e.batches {
+		b.sealed = true
+		if refs := e.refs[b.id]; refs > 0 {
+			l := location{bytes: b.bytes, records: b.records, encoding: b.encoding, refs: refs}
+			store(b, &l)
+			tx.Insert(batchKey(b.id), l.encode())
+			delete(e.refs, b.id)
+		}
+	}
+	for id, delta := range e.refs {
+		if delta == 0 {
+			continue
+		}
+		l, err := s.staged.locate(id)
+		tx.Must(err)
+		if l.refs == 0 || l.refs+delta < 0 {
+			panic(fmt.Sprintf("batch %d has %d references and cannot change by %d", id, l.refs, delta))
+		}
+		if l.refs += delta; l.refs > 0 {
+			tx.Put(batchKey(id), l.encode())
+		} else {
+			tx.Delete(batchKey(id))
+			tally.add(l, -1)
+		}
+	}
+	for _, b := range e.moves {
+		l, err := s.staged.locate(b.id)
+		tx.Must(err)
+		if l.refs > 0 && l.segment == b.from {
+			tally.add(l, -1)
+			store(b, &l)
+			tx.Put(batchKey(b.id), l.encode())
+		}
+	}
+	tally.save(tx)
+}
+
+// finish shows a synced entry to readers, then answers its writers.
+func (s *Store) finish(e *sealed, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.syncing = Ticket{}
+	if err != nil {
+		s.fail(err)
+		s.abandon(e)
+		return
+	}
+	if end := e.reached.position; end != s.synced.position {
+		s.journalBytes += end.Offset - e.at.Offset
+		s.usageOf(end.Segment).size = end.Offset
+	}
+	s.synced = e.reached
+	s.durableMu.Lock()
+	s.durable = view{top: e.top, frozen: s.staged.frozen, base: s.staged.base}
+	s.durableMu.Unlock()
+	for _, f := range e.onDurable {
+		f()
+	}
+	e.ticket.complete(nil)
+	if e.checkpoint != nil {
+		e.checkpoint.reached, s.journalBytes = e.reached, 0
+		e.checkpoint.dropUnfinished()
+		e.deliver <- e.checkpoint
+	} else if s.overlayBytes >= s.opts.CheckpointBytes || s.journalBytes >= 2*s.opts.SegmentBytes {
+		s.checkpointWanted.Send()
+	}
+}
+
+// abandon answers the writers of an entry that may or may not be on disk.
+func (s *Store) abandon(e *sealed) {
+	e.ticket.complete(core.Errorf(core.OutcomeUnknown,
+		"the server's storage failed while this was being written; once the server is back, repeat the request with the same id"))
+	if e.deliver != nil {
+		e.deliver <- nil
+	}
+}

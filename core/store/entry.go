@@ -1,0 +1,100 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Ticket completes when an entry is on disk. The zero Ticket is complete.
+type Ticket struct{ outcome *outcome }
+
+type outcome struct {
+	done chan struct{}
+	err  error
+}
+
+// Wait blocks for the sync. Its only error is outcome_unknown.
+func (t Ticket) Wait() error {
+	if t.outcome == nil {
+		return nil
+	}
+	<-t.outcome.done
+	return t.outcome.err
+}
+
+// Done reports whether Wait would return at once.
+func (t Ticket) Done() bool {
+	if t.outcome == nil {
+		return true
+	}
+	select {
+	case <-t.outcome.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (t Ticket) complete(err error) {
+	t.outcome.err = err
+	close(t.outcome.done)
+}
+
+// entry is all that is staged between two syncs.
+type entry struct {
+	ticket  Ticket
+	changes []byte
+	batches []*stagedBatch
+	moves   []*stagedBatch
+	// refs holds the net change of each batch's reference count.
+	refs       map[BatchID]int
+	batchBytes int
+	flushers   []Flusher
+	onDurable  []func()
+}
+
+func newEntry() *entry {
+	return &entry{ticket: Ticket{&outcome{done: make(chan struct{})}}}
+}
+
+func (e *entry) isEmpty() bool {
+	return len(e.changes)+len(e.batches)+len(e.moves)+len(e.refs)+len(e.flushers)+len(e.onDurable) == 0
+}
+
+// An entry's changes are a run of these, each followed by its operands.
+const (
+	opPut      = 1 // sized key, sized value
+	opDelete   = 2 // sized key
+	opCounters = 3 // the last stamp, the last batch id
+)
+
+func (e *entry) logChange(key string, value []byte) {
+	if value == nil {
+		e.changes = core.AppendSized(append(e.changes, opDelete), key)
+	} else {
+		e.changes = core.AppendSized(core.AppendSized(append(e.changes, opPut), key), value)
+	}
+}
+
+// replayChanges passes each change to set, with nil for a deletion, and updates the counters in reached.
+func replayChanges(changes []byte, reached *progress, set func(key string, value []byte)) error {
+	d := core.Decode(changes)
+	for d.More() {
+		switch d.Uint() {
+		case opPut:
+			set(string(d.Sized()), bytes.Clone(d.Sized()))
+		case opDelete:
+			set(string(d.Sized()), nil)
+		case opCounters:
+			reached.stamp, reached.lastBatch = d.Int(), BatchID(d.Uint())
+		default:
+			d.Fail()
+		}
+	}
+	if !d.OK() {
+		return errors.New("an entry passes its checksum but holds changes that this build cannot read")
+	}
+	return nil
+}

@@ -1,0 +1,80 @@
+// Package journal owns the segment files: their format, appending and syncing
+// entries, reading batches back, and telling a torn tail from damage.
+package journal
+
+import (
+	"errors"
+	"io"
+	"os"
+	"runtime"
+)
+
+// FS is all that the journal asks of a disk, so that a test can make one lie.
+type FS interface {
+	// Open opens a file for reading and writing; with create, one that must not exist yet.
+	Open(path string, create bool) (File, error)
+	Remove(path string) error
+	// Sizes returns the size of each file in a folder, by name.
+	Sizes(dir string) (map[string]int64, error)
+	SyncDir(dir string) error
+}
+
+// File is an open segment.
+type File interface {
+	io.ReaderAt
+	io.WriterAt
+	io.Closer
+	// Sync makes the file's data and size durable.
+	Sync() error
+	Truncate(size int64) error
+}
+
+// Disk is the real file system.
+type Disk struct{}
+
+type diskFile struct{ *os.File }
+
+// Open implements FS.
+func (Disk) Open(path string, create bool) (File, error) {
+	flags := os.O_RDWR
+	if create {
+		flags |= os.O_CREATE | os.O_EXCL
+	}
+	file, err := os.OpenFile(path, flags, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	return diskFile{file}, nil
+}
+
+// Remove implements FS.
+func (Disk) Remove(path string) error { return os.Remove(path) }
+
+// Sizes implements FS.
+func (Disk) Sizes(dir string) (map[string]int64, error) {
+	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
+	sizes := make(map[string]int64, len(entries))
+	for _, entry := range entries {
+		info, err := entry.Info()
+		if err != nil {
+			return nil, err
+		}
+		sizes[entry.Name()] = info.Size()
+	}
+	return sizes, nil
+}
+
+// SyncDir implements FS.
+func (Disk) SyncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		return nil // it has no call for this
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}

@@ -1,0 +1,92 @@
+package journal
+
+import (
+	"errors"
+	"math/rand/v2"
+)
+
+const (
+	// A sync that need not record a new file size is faster, so small entries
+	// go into space that was written with zeros before. Large ones would pay
+	// more for the zeros than they save.
+	prewriteBytes   = 1 << 20
+	smallEntryBytes = 96 << 10
+)
+
+// Writer appends entries. One goroutine uses it, and never again after an error.
+type Writer struct {
+	folder *Folder
+	file   File
+	salt   uint64
+	end    Position
+	// written is the file's size, zeros included.
+	written int64
+	zeros   []byte
+}
+
+// End is where the next entry goes, unless a new segment is started.
+func (w *Writer) End() Position { return w.end }
+
+// NextSegment is where the next entry goes if a new segment is started.
+func (w *Writer) NextSegment() Position {
+	return Position{Segment: w.end.Segment + 1, Offset: SegmentHeaderBytes, Index: w.end.Index}
+}
+
+// Append writes an entry at End or NextSegment, and syncs it.
+func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
+	if at.Segment != w.end.Segment {
+		if err := errors.Join(w.file.Close(), w.create(at)); err != nil {
+			return err
+		}
+	}
+	data := frame.finish(changes, at, w.salt)
+	if _, err := w.file.WriteAt(data, at.Offset); err != nil {
+		return err
+	}
+	end := at.Offset + int64(len(data))
+	if end > w.written {
+		w.written = end
+		if len(data) < smallEntryBytes {
+			w.prewrite()
+		}
+	}
+	if err := w.file.Sync(); err != nil {
+		return err
+	}
+	w.end = Position{Segment: at.Segment, Offset: end, Index: at.Index + 1}
+	return nil
+}
+
+// prewrite may fail, as on a nearly full disk: the zeros only buy speed.
+func (w *Writer) prewrite() {
+	if w.zeros == nil {
+		w.zeros = make([]byte, prewriteBytes)
+	}
+	n, _ := w.file.WriteAt(w.zeros, w.written)
+	w.written += int64(n)
+}
+
+// create makes a segment durable, with its name, before any entry goes into it.
+func (w *Writer) create(at Position) error {
+	w.file = nil
+	file, err := w.folder.fs.Open(w.folder.Path(at.Segment), true)
+	if err != nil {
+		return err
+	}
+	w.file, w.salt, w.end, w.written = file, rand.Uint64(), at, SegmentHeaderBytes
+	if _, err := file.WriteAt(segmentHeader{number: at.Segment, firstIndex: at.Index, salt: w.salt}.encode(), 0); err != nil {
+		return err
+	}
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	return w.folder.fs.SyncDir(w.folder.dir)
+}
+
+// Close closes the segment. Every entry is synced already.
+func (w *Writer) Close() error {
+	if w.file == nil {
+		return nil
+	}
+	return w.file.Close()
+}

@@ -1,0 +1,68 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Forever is a wait without an end.
+const Forever time.Duration = -1
+
+// Patience is the deadline of one long poll.
+type Patience struct {
+	store    *Store
+	wait     time.Duration
+	deadline time.Duration
+	expired  <-chan time.Time
+	cancel   func()
+}
+
+// Patience starts a wait. It costs no timer unless Await is called.
+func (s *Store) Patience(wait time.Duration) Patience {
+	p := Patience{store: s, wait: wait}
+	if wait > 0 {
+		p.deadline = s.opts.Clock.Uptime() + wait
+	}
+	return p
+}
+
+// Await reports whether the signal came in time. It fails if the caller has gone or the store has.
+func (p *Patience) Await(ctx context.Context, signal <-chan struct{}) (bool, error) {
+	if p.wait == 0 {
+		return false, nil
+	}
+	if p.wait != Forever && p.cancel == nil {
+		p.expired, p.cancel = p.store.opts.Clock.Alarm(p.deadline)
+	}
+	select {
+	case <-signal:
+		return true, nil
+	case <-p.expired:
+		p.wait = 0
+		return false, nil
+	case <-ctx.Done():
+		return false, Interrupted(ctx)
+	case <-p.store.failed:
+	case <-p.store.closing:
+	}
+	_, err := p.store.Inspect(func(*Tx) error { return nil })
+	return false, err
+}
+
+// Stop frees the timer.
+func (p *Patience) Stop() {
+	if p.cancel != nil {
+		p.cancel()
+	}
+}
+
+// Interrupted is the error of a call whose context has ended.
+func Interrupted(ctx context.Context) error {
+	if known, ok := errors.AsType[*core.Error](context.Cause(ctx)); ok {
+		return known
+	}
+	return core.Errorf(core.Unavailable, "the call was cancelled while it waited; call again")
+}

@@ -1,0 +1,126 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/journal"
+)
+
+const (
+	reclaimInterval = 2 * time.Second
+	// sparsePatience gives consumers time to finish a segment before its rest is copied.
+	sparsePatience = 10 * time.Second
+	// A segment that is still being written is ended early only once it has this share of a full one.
+	earlyEndShare = 32
+	moveBytes     = 1 << 20
+)
+
+// Reclaim frees all the space that can be freed now, without waiting for the background to do it.
+func (s *Store) Reclaim() error {
+	// The first round may only end the current segment; the second then empties it.
+	for range 2 {
+		if err := errors.Join(s.Checkpoint(), s.reclaim(0), s.Checkpoint()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s *Store) reclaim(patience time.Duration) error {
+	s.reclaimMu.Lock()
+	defer s.reclaimMu.Unlock()
+	if err := s.sweep(); err != nil {
+		return err
+	}
+	for _, segment := range s.findSparse(patience) {
+		if err := s.moveLive(segment); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// findSparse returns the finished segments that have long been mostly dead, and has the current one ended if it is.
+func (s *Store) findSparse(patience time.Duration) []uint64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, current := s.opts.Clock.Uptime(), s.synced.position.Segment
+	var sparse []uint64
+	for segment, usage := range s.usage {
+		if !usage.isSparse() || usage.stuck {
+			usage.sparseSince = nil
+			continue
+		}
+		if usage.sparseSince == nil {
+			usage.sparseSince = &now
+		}
+		ripe := now-*usage.sparseSince >= patience
+		if segment < current && ripe && usage.batches > 0 {
+			sparse = append(sparse, segment)
+		}
+		if segment == current && (ripe || usage.batches == 0) && usage.size >= s.opts.SegmentBytes/earlyEndShare {
+			s.wantSegment = true
+			s.commitWanted.Send()
+		}
+	}
+	slices.Sort(sparse)
+	return sparse
+}
+
+// moveLive copies a segment's live batches to the end of the journal.
+func (s *Store) moveLive(segment uint64) error {
+	// Taken before the check below, so the file cannot be unlinked while it is read.
+	snapshot := s.Snapshot()
+	defer snapshot.Close()
+	s.mu.Lock()
+	usage := s.usage[segment]
+	var size int64
+	if usage != nil && usage.batches > 0 {
+		size = usage.size
+	}
+	s.mu.Unlock()
+	if size == 0 {
+		return nil
+	}
+
+	var moves []*stagedBatch
+	bytes := 0
+	stage := func() error {
+		defer func() { moves, bytes = nil, 0 }()
+		return s.Do(func(*Tx) error {
+			s.staging.moves = append(s.staging.moves, moves...)
+			s.staging.batchBytes += bytes
+			return nil
+		})
+	}
+	err := s.segments.Walk(segment, size, func(e *journal.Entry) error {
+		for batch := range e.Batches {
+			l, err := snapshot.view.locate(BatchID(batch.ID))
+			if err != nil {
+				return err
+			}
+			if l.refs > 0 && l.segment == segment {
+				moves = append(moves, &stagedBatch{
+					id: BatchID(batch.ID), from: segment, bytes: len(batch.Data), pieces: []piece{{data: batch.Data, end: len(batch.Data)}},
+				})
+				bytes += len(batch.Data)
+			}
+		}
+		if bytes < moveBytes && len(moves) < core.SweepKeys {
+			return nil
+		}
+		return stage()
+	})
+	err = errors.Join(err, stage())
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if usage.stuck = usage.batches > 0; usage.stuck {
+		return errors.Join(fmt.Errorf("%s keeps its space, because not all of its messages could be copied", s.segments.Path(segment)), err)
+	}
+	return err
+}

@@ -1,0 +1,75 @@
+package store
+
+import (
+	"errors"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// ErrGone is returned for a batch that has no references in the snapshot.
+var ErrGone = errors.New("the batch has been released")
+
+// Snapshot is the store as of one synced entry. It pins segments until it is
+// closed, so do not hold one while waiting for a client.
+type Snapshot struct {
+	store *Store
+	view  view
+}
+
+// Snapshot returns all that is on disk now.
+func (s *Store) Snapshot() *Snapshot {
+	s.durableMu.Lock()
+	defer s.durableMu.Unlock()
+	s.durable.base.snapshots.Add(1)
+	return &Snapshot{store: s, view: s.durable}
+}
+
+// Snapshot returns all that is on disk now, which matches what OnDurable has reported so far.
+func (tx *Tx) Snapshot() *Snapshot { return tx.store.Snapshot() }
+
+// Close must be called once.
+func (s *Snapshot) Close() { s.view.base.snapshots.Add(-1) }
+
+// Get returns a key's value, or nil. The value must not be changed.
+func (s *Snapshot) Get(key string) ([]byte, error) { return s.view.get(key) }
+
+// Scan visits in order the keys that have the prefix and are not before from, until visit returns false.
+func (s *Snapshot) Scan(prefix, from string, visit func(key string, value []byte) bool) error {
+	return s.view.scan(prefix, from, visit)
+}
+
+// Batch returns a batch, verified. Its memory is shared, and stays valid after Close.
+func (s *Snapshot) Batch(id BatchID) (*core.Batch, error) {
+	if batch := s.store.cache.get(id); batch != nil {
+		return batch, nil
+	}
+	l, err := s.view.locate(id)
+	if err == nil && l.refs == 0 {
+		return nil, ErrGone
+	}
+	var batch *core.Batch
+	if err == nil {
+		batch, err = s.store.readBatch(id, l)
+	}
+	if err != nil {
+		s.store.opts.Logger.Error("stored messages cannot be read", "error", err)
+		return nil, core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk and restore the file from a backup", err)
+	}
+	s.store.cache.put(id, batch)
+	return batch, nil
+}
+
+func (s *Store) readBatch(id BatchID, l location) (*core.Batch, error) {
+	data, err := s.segments.ReadBatch(uint64(id), l.segment, l.offset, l.bytes)
+	if err == nil {
+		data, err = s.codec.decode(data, l.encoding)
+	}
+	if err != nil {
+		return nil, err
+	}
+	batch, ok := core.IndexBatch(data, l.records)
+	if !ok {
+		return nil, errors.New("a batch does not hold the number of messages that was recorded for it")
+	}
+	return &batch, nil
+}

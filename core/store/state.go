@@ -1,0 +1,163 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/options"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/journal"
+)
+
+// progress is all that replay needs to go on from a place in the journal.
+type progress struct {
+	position  journal.Position
+	stamp     int64
+	lastBatch BatchID
+}
+
+func (p progress) encode() []byte {
+	return core.AppendUvarints(nil, p.position.Segment, uint64(p.position.Offset), p.position.Index, uint64(p.stamp), uint64(p.lastBatch))
+}
+
+func decodeProgress(value []byte) (progress, bool) {
+	d := core.Decode(value)
+	p := progress{position: journal.Position{Segment: d.Uint(), Offset: d.Int(), Index: d.Uint()}, stamp: d.Int(), lastBatch: BatchID(d.Uint())}
+	return p, d.OK()
+}
+
+// state is Badger and how far it has got.
+//
+// Each Badger transaction adds a numbered marker that holds the progress, and
+// deletes the marker before it. Badger drops the damaged end of a write-ahead
+// log silently, even when a later log follows; the marker that the lost
+// transactions should have deleted then survives, and replay starts from it.
+type state struct {
+	db  *badger.DB
+	dir string
+	// saved is the progress of the last completed checkpoint.
+	saved   progress
+	markers []uint64
+}
+
+func openState(dir string, logger *slog.Logger) (*state, error) {
+	opts := badger.DefaultOptions(dir).
+		WithLogger(badgerLog{logger}).
+		WithSyncWrites(true).
+		WithValueThreshold(core.ValueBytes + 1).
+		WithValueLogFileSize(4 << 20).
+		WithMemTableSize(16 << 20).
+		WithNumMemtables(2).
+		WithNumCompactors(2).
+		WithNumLevelZeroTables(2).
+		WithNumLevelZeroTablesStall(10).
+		WithCompression(options.None).
+		WithBlockCacheSize(0).
+		WithDetectConflicts(false).
+		WithMetricsEnabled(false).
+		WithChecksumVerificationMode(options.OnTableRead)
+	db, err := badger.Open(opts)
+	// A kill can leave empty files, and each fails one Open, which gives it a size.
+	for retries := 3; err != nil && retries > 0 && !isLocked(err); retries-- {
+		db, err = badger.Open(opts)
+	}
+	if err != nil && isLocked(err) {
+		return nil, errors.New("another Tandem is using it; stop that one, or choose another folder with --data")
+	}
+	if err != nil {
+		reason, _, _ := strings.Cut(err.Error(), "\n")
+		return nil, fmt.Errorf("open %s: %s", dir, reason)
+	}
+	s := &state{db: db, dir: dir, saved: progress{position: journal.Start()}}
+	if err := s.readMarkers(); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return s, nil
+}
+
+// isLocked goes by the text, as Badger has no error value for this.
+func isLocked(err error) bool { return strings.Contains(err.Error(), "Another process is using") }
+
+func (s *state) readMarkers() error {
+	all := view{top: newOverlay(), frozen: newOverlay(), base: s.newGeneration()}
+	defer all.base.txn.Discard()
+	whole := true
+	err := all.scan(Key(localResource, 0, tableCheckpoint), "", func(key string, value []byte) bool {
+		if len(s.markers) == 0 {
+			s.saved, whole = decodeProgress(value)
+		}
+		s.markers = append(s.markers, KeyNumber(key, 0))
+		return true
+	})
+	if err == nil && !whole {
+		return fmt.Errorf("the journal position in %s is damaged", s.dir)
+	}
+	return err
+}
+
+func (s *state) newGeneration() *generation { return &generation{txn: s.db.NewTransaction(false)} }
+
+// save writes the changes in as many transactions as they need, and reached last.
+func (s *state) save(changes *overlay, reached progress) error {
+	rest := changes.Iter()
+	more := rest.First()
+	for finished := false; !finished; {
+		marker := uint64(1)
+		if len(s.markers) > 0 {
+			marker += s.markers[len(s.markers)-1]
+		}
+		err := s.db.Update(func(txn *badger.Txn) error {
+			markerKey := Key(localResource, 0, tableCheckpoint, marker)
+			err := applyChange(txn, markerKey, s.saved.encode())
+			for _, old := range s.markers {
+				err = errors.Join(err, applyChange(txn, Key(localResource, 0, tableCheckpoint, old), nil))
+			}
+			if err != nil {
+				return err
+			}
+			for more && err == nil {
+				if err = applyChange(txn, rest.Key(), rest.Value().value); err == nil {
+					more = rest.Next()
+				}
+			}
+			if err == nil {
+				err = applyChange(txn, markerKey, reached.encode())
+			}
+			if finished = err == nil; errors.Is(err, badger.ErrTxnTooBig) {
+				return nil
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+		s.markers = []uint64{marker}
+	}
+	s.saved = reached
+	// Badger does not sync the names of its new files.
+	return journal.Disk{}.SyncDir(s.dir)
+}
+
+func applyChange(txn *badger.Txn, key string, value []byte) error {
+	if value == nil {
+		return txn.Delete([]byte(key))
+	}
+	return txn.Set([]byte(key), value)
+}
+
+type badgerLog struct{ *slog.Logger }
+
+func (l badgerLog) Errorf(format string, args ...any) {
+	l.Error("badger", "says", strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+func (l badgerLog) Warningf(format string, args ...any) {
+	l.Warn("badger", "says", strings.TrimSpace(fmt.Sprintf(format, args...)))
+}
+
+func (badgerLog) Infof(string, ...any)  {}
+func (badgerLog) Debugf(string, ...any) {}

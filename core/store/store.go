@@ -1,0 +1,223 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/journal"
+)
+
+// The journal's file interface, for tests that make the disk lie.
+type (
+	// FS is what the journal asks of a disk.
+	FS = journal.FS
+	// File is an open segment.
+	File = journal.File
+	// Disk is the real file system.
+	Disk = journal.Disk
+)
+
+// Options say where a store lies and what it runs on. Only Dir is required.
+type Options struct {
+	Dir    string
+	Clock  core.Clock
+	Logger *slog.Logger
+	FS     FS
+	// SegmentBytes and CheckpointBytes replace the bounds in core, so that small tests cross them.
+	SegmentBytes    int64
+	CheckpointBytes int
+}
+
+// Store is one shard's storage. It is safe for concurrent use.
+type Store struct {
+	opts     Options
+	state    *state
+	segments *journal.Folder
+	cache    *batchCache
+	codec    codec
+
+	mu sync.Mutex
+	// room wakes writers that wait for the staging entry or the overlay to drain.
+	room    sync.Cond
+	tx      Tx
+	staged  view
+	staging *entry
+	// syncing is the ticket of the entry that the committer is writing.
+	syncing      Ticket
+	overlayBytes int
+	stamp        int64
+	lastBatch    BatchID
+	usage        map[uint64]*segmentUsage
+	// synced is the progress as of the last synced entry, and journalBytes how far that is past the last freeze.
+	synced       progress
+	journalBytes int64
+	wantSegment  bool
+	wantFreeze   chan<- *checkpoint
+	// refusal is the error that all writers get once the store has failed or is closing.
+	refusal error
+	failure error
+
+	durableMu sync.Mutex
+	durable   view
+
+	// checkpointMu admits one checkpoint at a time, and guards state and retired.
+	checkpointMu sync.Mutex
+	retired      []*generation
+	// reclaimMu admits one sweep or move at a time, and guards sweepFrom.
+	reclaimMu sync.Mutex
+	sweepFrom string
+
+	commitWanted, checkpointWanted, sweepWanted Signal
+
+	failed, closing, stopCommitter chan struct{}
+	upkeep, committer              sync.WaitGroup
+}
+
+// Open opens or creates the data folder and recovers what it holds.
+func Open(opts Options) (*Store, error) {
+	opts.Clock = cmp.Or(opts.Clock, core.SystemClock())
+	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
+	opts.FS = cmp.Or[FS](opts.FS, Disk{})
+	opts.SegmentBytes = cmp.Or(opts.SegmentBytes, core.SegmentBytes)
+	opts.CheckpointBytes = cmp.Or(opts.CheckpointBytes, core.CheckpointBytes)
+	s, err := open(opts)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the data folder %s: %w", opts.Dir, err)
+	}
+	return s, nil
+}
+
+func open(opts Options) (*Store, error) {
+	if err := prepareFolder(opts.Dir); err != nil {
+		return nil, err
+	}
+	codec, err := newCodec()
+	if err != nil {
+		return nil, err
+	}
+	// Badger's lock is the folder's: the journal is not touched without it.
+	state, err := openState(filepath.Join(opts.Dir, shardDir, stateDir), opts.Logger)
+	if err != nil {
+		return nil, err
+	}
+	s := &Store{
+		opts: opts, state: state, codec: codec, cache: newBatchCache(), staging: newEntry(),
+		segments:     journal.NewFolder(opts.FS, filepath.Join(opts.Dir, shardDir, journalDir)),
+		commitWanted: NewSignal(), checkpointWanted: NewSignal(), sweepWanted: NewSignal(),
+		failed: make(chan struct{}), closing: make(chan struct{}), stopCommitter: make(chan struct{}),
+	}
+	s.room.L, s.tx.store = &s.mu, s
+	writer, err := s.recover()
+	if err != nil {
+		return nil, errors.Join(err, s.closeFiles())
+	}
+	s.committer.Go(func() { s.commitLoop(writer) })
+	s.Every(checkpointInterval, s.checkpointWanted, s.Checkpoint)
+	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparsePatience) })
+	s.sweepWanted.Send()
+	return s, nil
+}
+
+// Clock is the clock that the store stamps with.
+func (s *Store) Clock() core.Clock { return s.opts.Clock }
+
+// Logger is where the store and its users report.
+func (s *Store) Logger() *slog.Logger { return s.opts.Logger }
+
+// Failed is closed when the store has stopped writing for good. Close says why.
+func (s *Store) Failed() <-chan struct{} { return s.failed }
+
+// Every runs background work at an interval and when wanted, until the store closes.
+func (s *Store) Every(interval time.Duration, wanted Signal, work func() error) {
+	s.Schedule(s.opts.Clock.Uptime()+interval, wanted, func() (time.Duration, error) {
+		// Counted from the start, so that no time passes unseen between the work and the alarm.
+		next := s.opts.Clock.Uptime() + interval
+		return next, work()
+	})
+}
+
+// Schedule is Every for work that itself says at which uptime it is next due.
+func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Duration, error)) {
+	s.upkeep.Go(func() {
+		for {
+			due, cancel := s.opts.Clock.Alarm(next)
+			select {
+			case <-due:
+			case <-wanted:
+			case <-s.closing:
+			case <-s.failed:
+			}
+			if cancel(); s.isStopping() {
+				return
+			}
+			var err error
+			if next, err = work(); err != nil && !s.isStopping() {
+				s.opts.Logger.Error("background work failed", "error", err)
+			}
+		}
+	})
+}
+
+func (s *Store) isStopping() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.refusal != nil
+}
+
+// fail stops all writing. The caller holds mu.
+func (s *Store) fail(cause error) {
+	if s.failure != nil {
+		return
+	}
+	s.opts.Logger.Error("storage failed; no more writes are taken", "error", cause)
+	s.failure = fmt.Errorf("storage failed: %w; mend the cause and start again, and all that was confirmed will be there", cause)
+	s.refusal = core.Errorf(core.Unavailable, "the server's storage has failed (see its log); try again once it has been restarted")
+	close(s.failed)
+	s.room.Broadcast()
+	s.commitWanted.Send()
+}
+
+// Close refuses new writers, finishes what is staged, checkpoints and closes.
+// All snapshots must be closed first.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	if s.refusal == nil {
+		s.refusal = core.Errorf(core.Unavailable, "the server is shutting down; try again once it is back")
+	}
+	s.room.Broadcast()
+	s.mu.Unlock()
+	close(s.closing)
+	s.upkeep.Wait()
+	err := s.Checkpoint()
+	close(s.stopCommitter)
+	s.committer.Wait()
+	return errors.Join(cmp.Or(s.failure, err), s.closeFiles())
+}
+
+func (s *Store) closeFiles() error {
+	for _, g := range append(s.retired, s.staged.base) {
+		g.txn.Discard()
+	}
+	s.segments.Close()
+	return s.state.db.Close()
+}
+
+// Signal wakes one goroutine. Signals that it has not yet seen merge into one.
+type Signal chan struct{}
+
+// NewSignal returns a signal that has not been sent.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Send never blocks.
+func (s Signal) Send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}

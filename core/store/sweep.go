@@ -1,0 +1,95 @@
+package store
+
+import (
+	"errors"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Drop has the keys from from up to, but not including, to deleted in the
+// background, and their batches released. It stages one marker whatever their
+// number. The caller must neither read nor write that range again.
+func (tx *Tx) Drop(from, to string) {
+	tx.Insert(Key(shardResource, 0, tableSweep, uint64(tx.NewID())), encodeRange(from, to))
+	tx.OnDurable(tx.store.sweepWanted.Send)
+}
+
+// DropResource drops all of a resource's keys.
+func (tx *Tx) DropResource(id ResourceID) { tx.Drop(Key(id, 0, 0), Key(id+1, 0, 0)) }
+
+func encodeRange(from, to string) []byte { return core.AppendSized(core.AppendSized(nil, from), to) }
+
+// sweep works off the markers, oldest first, a bounded entry at a time.
+func (s *Store) sweep() error {
+	for {
+		step, err := s.planSweep()
+		if err != nil || len(step.markers) == 0 {
+			return err
+		}
+		if err := s.Do(step.apply); err != nil {
+			return err
+		}
+		last := step.markers[len(step.markers)-1]
+		if s.sweepFrom = last; step.rest == nil {
+			s.sweepFrom = After(last)
+		}
+	}
+}
+
+type sweepStep struct {
+	markers []string
+	// rest is the new range of the last marker, if it is not finished.
+	rest []byte
+	// keys maps each key to the batch that it holds, or to 0. Ranges may overlap; a key goes once.
+	keys map[string]BatchID
+}
+
+// planSweep reads outside the writer's turn. That is sound because nothing
+// else writes a dropped range, and each step is synced before the next is planned.
+func (s *Store) planSweep() (*sweepStep, error) {
+	snapshot := s.Snapshot()
+	defer snapshot.Close()
+	step := &sweepStep{keys: map[string]BatchID{}}
+	var inner error
+	err := snapshot.Scan(Key(shardResource, 0, tableSweep), s.sweepFrom, func(marker string, value []byte) bool {
+		d := core.Decode(value)
+		from, to := string(d.Sized()), string(d.Sized())
+		if !d.OK() {
+			inner = errors.New("a sweep marker is damaged")
+			return false
+		}
+		step.markers = append(step.markers, marker)
+		inner = snapshot.Scan(commonPrefix(from, to), from, func(key string, value []byte) bool {
+			if key >= to {
+				return false
+			}
+			if len(step.keys) >= core.SweepKeys {
+				step.rest = encodeRange(key, to)
+				return false
+			}
+			if step.keys[key] = 0; holdsBatch(key) {
+				held := core.Decode(value)
+				step.keys[key] = BatchID(held.Uint())
+			}
+			return true
+		})
+		return inner == nil && step.rest == nil && len(step.markers) < core.SweepKeys
+	})
+	return step, errors.Join(err, inner)
+}
+
+func (step *sweepStep) apply(tx *Tx) error {
+	for key, batch := range step.keys {
+		if tx.Delete(key); batch != 0 {
+			tx.Release(batch)
+		}
+	}
+	for i, marker := range step.markers {
+		if i == len(step.markers)-1 && step.rest != nil {
+			tx.Put(marker, step.rest)
+		} else {
+			tx.Delete(marker)
+		}
+	}
+	return nil
+}

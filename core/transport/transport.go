@@ -1,0 +1,103 @@
+// Package transport owns the embedded NATS server.
+package transport
+
+import (
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync/atomic"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// Options configure the server.
+type Options struct {
+	// Address is host:port; port 0 picks a free one.
+	Address    string
+	MaxPayload int
+	Logger     *slog.Logger
+}
+
+// Server is a running NATS server. Outside clients reach it only after Listen.
+type Server struct {
+	nats *server.Server
+	log  *serverLog
+}
+
+// Start runs the server for connections from within the process.
+func Start(opts Options) (*Server, error) {
+	host, portText, err := net.SplitHostPort(opts.Address)
+	port, badPort := strconv.ParseUint(portText, 10, 16)
+	if err != nil || badPort != nil {
+		return nil, fmt.Errorf("%q is not an address for NATS; write it as HOST:PORT, such as 127.0.0.1:4222", opts.Address)
+	}
+	config := &server.Options{
+		Host: host, Port: int(port), NoSigs: true, DontListen: true,
+		MaxPayload: int32(opts.MaxPayload), MaxPending: max(server.MAX_PENDING_SIZE, 2*int64(opts.MaxPayload)),
+	}
+	if port == 0 {
+		config.Port = server.RANDOM_PORT
+	}
+	inner, err := server.NewServer(config)
+	if err != nil {
+		return nil, fmt.Errorf("start NATS: %w", err)
+	}
+	s := &Server{nats: inner, log: &serverLog{logger: opts.Logger}}
+	inner.SetLoggerV2(s.log, false, false, false)
+	inner.Start()
+	if reason := s.log.fatal.Load(); reason != nil {
+		s.Close()
+		return nil, fmt.Errorf("start NATS: %s", *reason)
+	}
+	s.log.started.Store(true)
+	return s, nil
+}
+
+// Connect opens a connection from within the process.
+func (s *Server) Connect(options ...nats.Option) (*nats.Conn, error) {
+	return nats.Connect("", append(options, nats.InProcessServer(s.nats))...)
+}
+
+// Listen opens the client port. It is a step of its own because a publish that
+// arrived before Tandem had subscribed would be lost without a word.
+func (s *Server) Listen() (net.Addr, error) {
+	s.nats.AcceptLoop(make(chan struct{}))
+	if address := s.nats.Addr(); address != nil {
+		return address, nil
+	}
+	return nil, fmt.Errorf("%s", *s.log.fatal.Load())
+}
+
+// Close sends clients what is pending for them and stops the server.
+func (s *Server) Close() {
+	s.nats.Shutdown()
+	s.nats.WaitForShutdown()
+}
+
+// serverLog keeps a fatal error for the caller, where the stock logger would exit.
+type serverLog struct {
+	logger *slog.Logger
+	fatal  atomic.Pointer[string]
+	// Warnings during start-up are about options that Tandem chose, not the operator.
+	started atomic.Bool
+}
+
+func (l *serverLog) Fatalf(format string, args ...any) {
+	l.fatal.Store(new(fmt.Sprintf(format, args...)))
+}
+
+func (l *serverLog) Errorf(format string, args ...any) {
+	l.logger.Error("nats", "says", fmt.Sprintf(format, args...))
+}
+
+func (l *serverLog) Warnf(format string, args ...any) {
+	if l.started.Load() {
+		l.logger.Warn("nats", "says", fmt.Sprintf(format, args...))
+	}
+}
+
+func (*serverLog) Noticef(string, ...any) {}
+func (*serverLog) Debugf(string, ...any)  {}
+func (*serverLog) Tracef(string, ...any)  {}

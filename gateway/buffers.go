@@ -1,0 +1,26 @@
+package gateway
+
+import (
+	"sync"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Buffers reuses the memory that answers are encoded in. The zero value is ready for use.
+type Buffers struct{ pool sync.Pool }
+
+// Get returns an empty buffer. Store what it grows into, then Put it.
+func (b *Buffers) Get() *[]byte {
+	if buffer, ok := b.pool.Get().(*[]byte); ok {
+		return buffer
+	}
+	return new([]byte)
+}
+
+// Put takes back a buffer that nothing refers to any more.
+func (b *Buffers) Put(buffer *[]byte) {
+	if cap(*buffer) <= core.PooledBufferBytes {
+		*buffer = (*buffer)[:0]
+		b.pool.Put(buffer)
+	}
+}

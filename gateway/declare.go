@@ -1,0 +1,85 @@
+package gateway
+
+import (
+	"context"
+	"reflect"
+	"strings"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// handler is how an operation runs, with the types that it takes and gives.
+type handler struct {
+	request, answer reflect.Type
+	slow            bool
+	start           func(request any) Call
+}
+
+func (g *Gateway) declare(name, route string, permission Permission, summary string, h handler) *Operation {
+	method, path, _ := strings.Cut(route, " ")
+	op := &Operation{
+		Name: name, Method: method, Path: path, Permission: permission, Summary: summary,
+		Request: h.request, Answer: h.answer, Slow: h.slow, start: h.start,
+	}
+	g.table, g.byName[name] = append(g.table, op), op
+	return op
+}
+
+func handle[R, A any](start func(*R) Call) handler {
+	return handler{request: reflect.TypeFor[R](), answer: reflect.TypeFor[A](), start: func(request any) Call { return start(request.(*R)) }}
+}
+
+// inTurn runs the whole operation in one turn of the writer.
+func inTurn[R, A any](g *Gateway, decide func(*store.Tx, *R) (*A, error)) handler {
+	return handle[R, A](func(request *R) (call Call) {
+		call.ticket, call.err = g.bridge.Store.Update(func(tx *store.Tx) (err error) {
+			call.answer, err = decide(tx, request)
+			return err
+		})
+		return call
+	})
+}
+
+// slow is for an operation that begins in order and then waits or reads.
+func slow[R, A any](begin func(*R) (func(context.Context) (*A, error), error)) handler {
+	h := handle[R, A](func(request *R) Call {
+		finish, err := begin(request)
+		if err != nil {
+			return Failed(err)
+		}
+		return Call{finish: func(ctx context.Context) (any, error) { return finish(ctx) }}
+	})
+	h.slow = true
+	return h
+}
+
+// patching makes a put keep the settings that it is not given.
+func patching(put handler) handler {
+	patch := put
+	patch.start = func(request any) Call {
+		request.(interface{ AsPatch() }).AsPatch()
+		return put.start(request)
+	}
+	return patch
+}
+
+func (g *Gateway) declarePublishing(kind string, mode api.Mode) {
+	g.declare(kind+".publish", "POST /v1/"+kind+"/{name}/messages", Publish, "Store one message",
+		handle[api.PublishRequest, api.OneResult](func(request *api.PublishRequest) Call {
+			if request.Message.Len() == 0 {
+				return Failed(core.Errorf(core.Invalid, `"message" is missing; send one such as "message":{"value":1}`))
+			}
+			results, ticket, err := g.bridge.Publish(mode, &api.BatchRequest{Target: request.Target, Messages: request.Message.Batch})
+			return Call{ticket: ticket, answer: &api.OneResult{Results: results}, err: err}
+		}))
+	g.declare(kind+".batch", "POST /v1/"+kind+"/{name}/batch", Publish, "Store many messages, all or none",
+		handle[api.BatchRequest, api.Results](func(request *api.BatchRequest) Call {
+			if request.Messages.Data == nil {
+				return Failed(core.Errorf(core.Invalid, `"messages" is missing; send a list such as "messages":[{"value":1}]`))
+			}
+			results, ticket, err := g.bridge.Publish(mode, request)
+			return Call{ticket: ticket, answer: &results, err: err}
+		}))
+}

@@ -1,0 +1,43 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+func (g *Gateway) declareLogs() {
+	logs := g.bridge.Logs
+	g.declarePublishing("logs", api.LogMode)
+	g.declare("logs.read", "GET /v1/logs/{name}/messages", Consume, "Read from an offset, a time or a cursor", slow(g.readLog))
+
+	put := inTurn(g, logs.Put)
+	g.declare("logs.put", "PUT /v1/logs/{name}", Manage, "Create a log or replace its settings", put)
+	g.declare("logs.patch", "PATCH /v1/logs/{name}", Manage, "Change some of a log's settings", patching(put))
+	g.declare("logs.get", "GET /v1/logs/{name}", View, "Show a log's settings and counts",
+		inTurn(g, func(_ *store.Tx, request *api.Target) (*api.Log, error) {
+			l, err := logs.Find(request.Name)
+			if err != nil {
+				return nil, err
+			}
+			return new(l.Describe()), nil
+		}))
+	g.declare("logs.delete", "DELETE /v1/logs/{name}", Manage, "Delete a log and its messages", inTurn(g, g.bridge.DeleteLog))
+	g.declare("logs.list", "GET /v1/logs", View, "List the logs",
+		inTurn(g, func(_ *store.Tx, request *api.ListRequest) (*api.List[api.Log], error) {
+			return logs.List(request), nil
+		}))
+}
+
+func (g *Gateway) readLog(request *api.ReadRequest) (func(context.Context) (*api.ReadAnswer, error), error) {
+	reader, err := g.bridge.Logs.NewReader(request)
+	if err == nil && request.From == api.Latest {
+		// Fixed now, so that a publish pipelined behind this read is seen by it.
+		_, err = reader.Locate()
+	}
+	return func(ctx context.Context) (*api.ReadAnswer, error) {
+		return reader.Read(ctx, time.Duration(request.Wait))
+	}, err
+}

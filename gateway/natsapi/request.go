@@ -1,0 +1,105 @@
+package natsapi
+
+import (
+	"strings"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/gateway"
+)
+
+// splitSubject takes tandem.queues.receive.jobs.eu apart into queues.receive and jobs.eu.
+func splitSubject(subject string) (operation, name string) {
+	rest := strings.TrimPrefix(subject, subjectPrefix)
+	kind, afterKind, _ := strings.Cut(rest, ".")
+	verb, name, _ := strings.Cut(afterKind, ".")
+	return rest[:min(len(rest), len(kind)+1+len(verb))], name
+}
+
+func (d *Door) handle(message *nats.Msg) {
+	inbox := message.Reply
+	operation, name := splitSubject(message.Subject)
+	respond := func(answer any, err error) { d.reply(inbox, answer, err) }
+	var request any
+	var err error
+	if receipt, isAck := strings.CutPrefix(operation, ackWord+"."); isAck {
+		operation, request, err = parseAck(receipt, name, message.Data)
+	} else if plain, isNext := plainOperation(operation); isNext {
+		var most int
+		operation = plain
+		request, err = d.decode(message, operation, name)
+		if err == nil {
+			most = askedFor(request)
+		}
+		respond = func(answer any, err error) { d.deliver(inbox, most, answer, err) }
+	} else {
+		request, err = d.decode(message, operation, name)
+	}
+	if err != nil {
+		d.pipeline.Add(gateway.Failed(err), respond)
+		return
+	}
+	op, _ := d.gateway.Lookup(operation) // decode has found it
+	if op.IsRawPublish() && inbox != "" {
+		respond = func(answer any, err error) { d.reply(inbox, asPublishAck(name, answer), err) }
+	}
+	d.pipeline.Run(op, request, respond)
+}
+
+func (d *Door) decode(message *nats.Msg, operation, name string) (any, error) {
+	op, err := d.gateway.Lookup(operation, nextOfLog, nextOfQueue)
+	if err != nil {
+		return nil, err
+	}
+	if len(message.Data) > d.limits.RequestBytes {
+		return nil, d.limits.ErrRequestTooLarge()
+	}
+	request := op.NewRequest()
+	if publish, ok := request.(*api.PublishRequest); ok {
+		publish.Message, err = rawMessage(message, name, d.limits)
+	} else {
+		err = api.Bind(message.Data, request, d.limits)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if targeted, ok := request.(api.Targeted); ok && name != "" {
+		targeted.Subject().Name = name
+	} else if name != "" {
+		return nil, core.Errorf(core.Invalid, "%s takes no name; end the subject at %s%s", op.Name, subjectPrefix, op.Name)
+	}
+	if batch, ok := request.(*api.BatchRequest); ok && batch.ID == "" {
+		batch.ID = message.Header.Get(nats.MsgIdHdr)
+	}
+	if sized, ok := request.(api.Sized); ok {
+		if message.Reply == "" {
+			return nil, core.Errorf(core.Invalid, "%s needs a reply subject for its messages; send it as a request", op.Name)
+		}
+		sized.LimitBytes(int(d.conn.MaxPayload()) / (worstEscape + 1))
+	}
+	return request, nil
+}
+
+// publishAck is a publish's result with the two fields that a JetStream client looks for.
+type publishAck struct {
+	Stream    string `json:"stream"`
+	Seq       int64  `json:"seq"`
+	Partition *int   `json:"partition,omitempty"`
+	Offset    *int64 `json:"offset,omitempty"`
+	Duplicate bool   `json:"duplicate,omitempty"`
+}
+
+func asPublishAck(name string, answer any) *publishAck {
+	result, ok := answer.(*api.OneResult)
+	if !ok {
+		return nil
+	}
+	one := &result.Runs[0]
+	ack := &publishAck{Stream: name, Seq: one.First, Duplicate: one.Duplicate}
+	if result.Mode == api.LogMode {
+		ack.Seq, ack.Partition, ack.Offset = one.First+1, &one.Partition, &one.First
+	}
+	return ack
+}

@@ -1,0 +1,41 @@
+package gateway
+
+import (
+	"context"
+
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+func (g *Gateway) declareQueues() {
+	queues := g.bridge.Queues
+	g.declarePublishing("queues", api.QueueMode)
+	for _, op := range []*Operation{
+		g.declare("queues.receive", "POST /v1/queues/{name}/receive", Consume, "Lease messages",
+			slow(func(request *api.ReceiveRequest) (func(context.Context) (*api.ReceiveAnswer, error), error) {
+				return queues.Receive(request).Finish, nil
+			})),
+		g.declare("queues.ack", "POST /v1/queues/{name}/ack", Consume, "Remove messages for good", inTurn(g, queues.Ack)),
+		g.declare("queues.nack", "POST /v1/queues/{name}/nack", Consume, "Give messages back, or give up on them", inTurn(g, queues.Nack)),
+		g.declare("queues.extend", "POST /v1/queues/{name}/extend", Consume, "Start leases afresh", inTurn(g, queues.Extend)),
+	} {
+		op.TakesPattern = true
+	}
+
+	put := inTurn(g, queues.Put)
+	g.declare("queues.put", "PUT /v1/queues/{name}", Manage, "Create a queue or replace its settings", put)
+	g.declare("queues.patch", "PATCH /v1/queues/{name}", Manage, "Change some of a queue's settings", patching(put))
+	g.declare("queues.get", "GET /v1/queues/{name}", View, "Show a queue's settings and counts",
+		inTurn(g, func(tx *store.Tx, request *api.Target) (*api.Queue, error) {
+			q, err := queues.Find(request.Name)
+			if err != nil {
+				return nil, err
+			}
+			return new(q.Describe(tx)), nil
+		}))
+	g.declare("queues.delete", "DELETE /v1/queues/{name}", Manage, "Delete a queue and its messages", inTurn(g, g.bridge.DeleteQueue))
+	g.declare("queues.list", "GET /v1/queues", View, "List the queues",
+		inTurn(g, func(tx *store.Tx, request *api.ListRequest) (*api.List[api.Queue], error) {
+			return queues.List(tx, request), nil
+		}))
+}

@@ -1,0 +1,116 @@
+package ws
+
+import (
+	"context"
+	"errors"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway"
+)
+
+var errUnsubscribed = errors.New("unsubscribed")
+
+type subscription struct {
+	ref    api.Ref
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	ended  chan struct{}
+}
+
+func (s *socket) subscribe(frame []byte, ref api.Ref) error {
+	var request api.SubscribeRequest
+	if err := s.bind(frame, &request); err != nil {
+		return err
+	}
+	sub, err := s.register(ref)
+	if err != nil {
+		return err
+	}
+	s.pipeline.Add(s.door.gateway.Subscribe(&request), func(answer any, err error) {
+		if err != nil {
+			s.forget(sub)
+			close(sub.ended)
+			s.reply(ref, nil, err)
+			return
+		}
+		source := answer.(*gateway.Subscription)
+		s.reply(ref, api.Subscribed{Sub: ref, Next: source.From}, nil)
+		s.pumps.Go(func() { s.pump(sub, source) })
+	})
+	return nil
+}
+
+func (s *socket) register(ref api.Ref) (*subscription, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch {
+	case ref == noRef:
+		return nil, core.Errorf(core.Invalid, `"ref" is missing; a subscription's deliveries carry it as "sub"`)
+	case s.subscriptions[ref] != nil:
+		return nil, core.Errorf(core.Conflict, "a subscription with ref %s is open already; use another ref, or unsubscribe first", core.Quote(ref))
+	case len(s.subscriptions) >= core.SocketSubscriptions:
+		return nil, core.Errorf(core.Busy, "a socket takes at most %d subscriptions; end some, use a pattern, or open another socket", core.SocketSubscriptions)
+	}
+	sub := &subscription{ref: ref, ended: make(chan struct{})}
+	sub.ctx, sub.cancel = context.WithCancelCause(s.ctx)
+	s.subscriptions[ref] = sub
+	return sub, nil
+}
+
+// forget frees the subscription's ref, unless a later one has taken it.
+func (s *socket) forget(sub *subscription) {
+	sub.cancel(errUnsubscribed)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.subscriptions[sub.ref] == sub {
+		delete(s.subscriptions, sub.ref)
+	}
+}
+
+func (s *socket) pump(sub *subscription, source *gateway.Subscription) {
+	defer close(sub.ended)
+	err := s.deliver(sub, source)
+	source.Close()
+	asked := errors.Is(context.Cause(sub.ctx), errUnsubscribed)
+	if s.forget(sub); !asked {
+		s.send(func(dst []byte) []byte { return appendFailure(dst, "sub", sub.ref, err) })
+	}
+}
+
+func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error {
+	for sub.ctx.Err() == nil {
+		push, err := source.Next(sub.ctx)
+		if err != nil {
+			return err
+		}
+		if push.Sub = sub.ref; len(push.Runs) > 0 {
+			s.send(func(dst []byte) []byte {
+				dst, _ = api.AppendJSON(dst, push) // a ref is JSON that has been checked
+				return dst
+			})
+		}
+	}
+	return store.Interrupted(sub.ctx)
+}
+
+// unsubscribe answers after the subscription's last delivery.
+func (s *socket) unsubscribe(frame []byte, respond gateway.Respond) error {
+	var request api.UnsubscribeRequest
+	if err := s.bind(frame, &request); err != nil {
+		return err
+	}
+	s.mu.Lock()
+	sub := s.subscriptions[request.Sub]
+	s.mu.Unlock()
+	if sub == nil {
+		return core.Errorf(core.NotFound, `no subscription %s is open on this socket; give the ref of its subscribe request as "sub"`, core.Quote(request.Sub))
+	}
+	s.forget(sub)
+	s.pipeline.Add(gateway.Call{}, func(any, error) {
+		<-sub.ended
+		respond(api.Subscribed{Sub: sub.ref}, nil)
+	})
+	return nil
+}

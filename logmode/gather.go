@@ -1,0 +1,104 @@
+package logmode
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// stretch is a run with its batch.
+type stretch struct {
+	run
+	batch store.BatchID
+}
+
+// lane reads ahead in one track's index.
+type lane struct {
+	*track
+	ahead []stretch
+}
+
+// gathering fills one answer from a sight, moving its tracks on.
+type gathering struct {
+	snapshot *store.Snapshot
+	budget   api.Budget
+	runs     []api.Run
+}
+
+// gather interleaves the partitions by time. It looks at a bounded number of
+// them, from turn on, and returns where the next read should start to look.
+func (g *gathering) gather(tracks []track, turn int) (nextTurn int, err error) {
+	var lanes []*lane
+	for i := range tracks {
+		at := (turn%len(tracks) + i) % len(tracks)
+		if t := &tracks[at]; t.next < t.extent.latest {
+			if len(lanes) == core.MergedPartitions {
+				nextTurn = at
+				break
+			}
+			lanes = append(lanes, &lane{track: t})
+		}
+	}
+	for err == nil && !g.budget.Spent() {
+		for _, l := range lanes {
+			if err == nil && len(l.ahead) == 0 {
+				err = l.readAhead(g.snapshot, g.budget.Messages/len(lanes)+1)
+			}
+		}
+		if lanes = slices.DeleteFunc(lanes, func(l *lane) bool { return len(l.ahead) == 0 }); err != nil || len(lanes) == 0 {
+			break
+		}
+		err = g.take(slices.MinFunc(lanes, func(a, b *lane) int {
+			return cmp.Or(cmp.Compare(a.ahead[0].time, b.ahead[0].time), cmp.Compare(a.ahead[0].batch, b.ahead[0].batch))
+		}))
+	}
+	if len(g.runs) > 0 {
+		err = nil // the next read starts at the fault and reports it
+	}
+	return nextTurn, err
+}
+
+// readAhead finds about that many messages. If there are none, the track moves to its end.
+func (l *lane) readAhead(snapshot *store.Snapshot, messages int) error {
+	if l.next >= l.extent.latest {
+		return nil
+	}
+	err := l.scanRefs(snapshot, l.next, func(r ref) bool {
+		for _, each := range r.runs {
+			if each = each.from(l.next); each.count > 0 {
+				l.ahead = append(l.ahead, stretch{each, r.batch})
+				messages -= each.count
+			}
+		}
+		return messages > 0
+	})
+	if err == nil && len(l.ahead) == 0 {
+		l.next = l.extent.latest
+	}
+	return err
+}
+
+// take adds as much of the lane's first stretch as fits.
+func (g *gathering) take(l *lane) error {
+	s := l.ahead[0]
+	batch, err := g.snapshot.Batch(s.batch)
+	if err != nil {
+		return core.AsError(err).In("offsets %d to %d of partition %d", s.offset, s.end()-1, l.index).
+			With("partition", l.index).With("resume_at", s.end())
+	}
+	taken := 0
+	for taken < s.count && g.budget.Take(batch.Size(s.record+taken)) {
+		taken++
+	}
+	if taken > 0 {
+		g.runs = append(g.runs, api.Run{
+			Mode: api.LogMode, Source: l.log.Name, Partition: l.index, First: s.offset, Count: taken,
+			Time: s.time, Records: batch.Slice(s.record, s.record+taken),
+		})
+	}
+	l.next, l.ahead = s.offset+int64(taken), l.ahead[1:]
+	return nil
+}

@@ -1,0 +1,84 @@
+package logmode
+
+import (
+	"fmt"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// extent is what a partition holds. latest is the next offset.
+type extent struct{ earliest, latest, messages, bytes int64 }
+
+type partition struct {
+	log   *Log
+	index int
+	// Writers decide by staged; readers see durable.
+	staged, durable extent
+	packer          store.Packer
+	// open takes appends until its batch is full or the entry is sealed.
+	open  ref
+	dirty bool
+}
+
+func (p *partition) key(table store.Table, numbers ...uint64) string {
+	return store.Key(p.log.ID, p.index, table, numbers...)
+}
+
+func (p *partition) load(tx *store.Tx) error {
+	value := tx.Get(p.key(tableExtent))
+	if value == nil {
+		return nil
+	}
+	d := core.Decode(value)
+	p.staged = extent{earliest: d.Int(), latest: d.Int(), messages: d.Int(), bytes: d.Int()}
+	if p.durable = p.staged; !d.OK() {
+		return fmt.Errorf("the record of partition %d is damaged", p.index)
+	}
+	return nil
+}
+
+// add gives the record in slot the next offset.
+func (p *partition) add(tx *store.Tx, slot store.Slot, size int) int64 {
+	if slot.Batch != p.open.batch {
+		p.closeRef(tx)
+		p.open.batch = slot.Batch
+		p.touch(tx)
+	}
+	offset := p.staged.latest
+	p.open.add(offset, slot.Record, tx.Now())
+	p.open.bytes += int64(size)
+	p.staged.latest++
+	p.staged.messages++
+	p.staged.bytes += int64(size)
+	return offset
+}
+
+func (p *partition) closeRef(tx *store.Tx) {
+	if len(p.open.runs) > 0 {
+		tx.Insert(p.key(tableRefs, uint64(p.open.last())), p.open.encode())
+		tx.Retain(p.open.batch)
+	}
+	p.open = ref{runs: p.open.runs[:0]}
+}
+
+func (p *partition) touch(tx *store.Tx) {
+	if !p.dirty {
+		p.dirty = true
+		tx.BeforeSeal(p)
+	}
+}
+
+// Flush implements store.Flusher.
+func (p *partition) Flush(tx *store.Tx) {
+	if p.dirty = false; p.log.deleted {
+		return
+	}
+	p.closeRef(tx)
+	e := p.staged
+	tx.Put(p.key(tableExtent), core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest), uint64(e.messages), uint64(e.bytes)))
+	tx.OnDurable(func() {
+		p.durable = e
+		p.log.wakeReaders()
+	})
+}

@@ -1,0 +1,82 @@
+package logmode
+
+import (
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// ref gives some records of one batch their offsets and times. It is the value of a key in tableRefs.
+type ref struct {
+	batch store.BatchID
+	bytes int64
+	runs  []run
+}
+
+// run is records that follow each other both in their batch and in their partition.
+type run struct {
+	offset int64
+	record int
+	count  int
+	time   int64
+}
+
+func (r run) end() int64 { return r.offset + int64(r.count) }
+
+// from drops the part of the run that lies before an offset.
+func (r run) from(offset int64) run {
+	skip := int(min(max(0, offset-r.offset), int64(r.count)))
+	return run{offset: r.offset + int64(skip), record: r.record + skip, count: r.count - skip, time: r.time}
+}
+
+func (r *ref) last() int64 { return r.runs[len(r.runs)-1].end() - 1 }
+
+// add appends a record. Publishes that share a run get the time of the last,
+// which lies between the start and the confirmation of each of them.
+func (r *ref) add(offset int64, record int, time int64) {
+	if n := len(r.runs); n > 0 {
+		if last := &r.runs[n-1]; last.end() == offset && last.record+last.count == record {
+			last.count++
+			last.time = time
+			return
+		}
+	}
+	r.runs = append(r.runs, run{offset: offset, record: record, count: 1, time: time})
+}
+
+// encode writes offsets and times as steps from the run before.
+func (r *ref) encode() []byte {
+	out := core.AppendUvarints(store.AppendBatchID(make([]byte, 0, 32), r.batch), uint64(r.bytes))
+	var before run
+	for _, next := range r.runs {
+		out = core.AppendUvarints(out, uint64(next.offset-before.end()), uint64(next.record), uint64(next.count), uint64(next.time-before.time))
+		before = next
+	}
+	return out
+}
+
+func decodeRef(value []byte) (ref, error) {
+	d := core.Decode(value)
+	r := ref{batch: store.BatchID(d.Uint()), bytes: d.Int()}
+	for before := (run{}); d.More(); {
+		before = run{offset: before.end() + d.Int(), record: int(d.Int()), count: int(d.Int()), time: before.time + d.Int()}
+		r.runs = append(r.runs, before)
+	}
+	if !d.OK() || len(r.runs) == 0 {
+		return ref{}, core.Errorf(core.Damaged, "an index entry of the log is damaged; restore a backup")
+	}
+	return r, nil
+}
+
+// scanRefs visits a partition's refs from the one that holds or follows an offset, until visit returns false.
+func (p *partition) scanRefs(snapshot *store.Snapshot, offset int64, visit func(ref) bool) error {
+	var damage error
+	err := snapshot.Scan(p.key(tableRefs), p.key(tableRefs, uint64(offset)), func(_ string, value []byte) bool {
+		var r ref
+		r, damage = decodeRef(value)
+		return damage == nil && visit(r)
+	})
+	if err != nil {
+		return err
+	}
+	return damage
+}

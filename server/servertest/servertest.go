@@ -1,0 +1,62 @@
+// Package servertest starts a real Tandem inside a test.
+package servertest
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tandem-mq/tandem/server"
+)
+
+// Server is a server on free loopback ports, with a temporary folder, that stops with its test.
+type Server struct {
+	*server.Server
+	// Config is what Restart uses.
+	Config server.Config
+	t      testing.TB
+}
+
+// Start starts a server. Options may change its configuration first.
+func Start(t testing.TB, options ...func(*server.Config)) *Server {
+	t.Helper()
+	s := &Server{t: t, Config: server.Config{Data: t.TempDir(), HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"}}
+	for _, option := range options {
+		option(&s.Config)
+	}
+	s.start()
+	s.Config.HTTP, s.Config.NATS = strings.TrimPrefix(s.HTTPURL(), "http://"), strings.TrimPrefix(s.NATSURL(), "nats://")
+	t.Cleanup(s.stop)
+	return s
+}
+
+// Restart stops the server, unless it is closed already, and starts it on the same folder and ports.
+func (s *Server) Restart() {
+	s.t.Helper()
+	s.stop()
+	s.start()
+}
+
+func (s *Server) start() {
+	s.t.Helper()
+	started, err := server.Start(s.Config)
+	if err != nil {
+		s.t.Fatalf("start the server: %v", err)
+	}
+	s.Server = started
+}
+
+// stop lets a failure of storage pass: a test that caused one has seen it through Failed.
+func (s *Server) stop() {
+	s.t.Helper()
+	err := s.Close()
+	select {
+	case <-s.Failed():
+		if s.Config.FS != nil {
+			return
+		}
+	default:
+	}
+	if err != nil {
+		s.t.Errorf("stop the server: %v", err)
+	}
+}
