@@ -4,31 +4,33 @@ import "time"
 
 // Limits are the bounds that an operator can change, each with a flag.
 type Limits struct {
-	MessageBytes int           // one message's body
-	RequestBytes int           // one request, after decompression
-	AnswerBytes  int           // where an answer stops taking more messages
-	Messages     int           // messages or receipts in one request or answer
-	KeyBytes     int           // a key; also an id, a route and the other text fields
-	Headers      int           // headers on one message
-	HeaderBytes  int           // their names and values together
-	JSONDepth    int           // nesting of a JSON body
-	Partitions   int           // partitions of one log
-	Wait         time.Duration // the longest long poll
+	MessageBytes    int           // one message's body
+	RequestBytes    int           // one request, after decompression
+	AnswerBytes     int           // where an answer stops taking more messages
+	Messages        int           // messages or receipts in one request or answer
+	KeyBytes        int           // a key; also an id, a route and the other text fields
+	Headers         int           // headers on one message
+	HeaderBytes     int           // their names and values together
+	JSONDepth       int           // nesting of a JSON body
+	ExpressionBytes int           // the text of a filter, transform or key expression
+	Partitions      int           // partitions of one log
+	Wait            time.Duration // the longest long poll
 }
 
 // DefaultLimits returns the limits of a server started without flags.
 func DefaultLimits() Limits {
 	return Limits{
-		MessageBytes: 4 << 20,
-		RequestBytes: 8 << 20,
-		AnswerBytes:  8 << 20,
-		Messages:     10_000,
-		KeyBytes:     1 << 10,
-		Headers:      64,
-		HeaderBytes:  32 << 10,
-		JSONDepth:    128,
-		Partitions:   1024,
-		Wait:         time.Minute,
+		MessageBytes:    4 << 20,
+		RequestBytes:    8 << 20,
+		AnswerBytes:     8 << 20,
+		Messages:        10_000,
+		KeyBytes:        1 << 10,
+		Headers:         64,
+		HeaderBytes:     32 << 10,
+		JSONDepth:       128,
+		ExpressionBytes: 4 << 10,
+		Partitions:      1024,
+		Wait:            time.Minute,
 	}
 }
 
@@ -46,6 +48,7 @@ func (l Limits) Check() error {
 		{"max-headers", l.Headers, 1024},
 		{"max-header-bytes", l.HeaderBytes, 512 << 10},
 		{"max-json-depth", l.JSONDepth, 1000},
+		{"max-expression", l.ExpressionBytes, 64 << 10},
 		{"max-partitions", l.Partitions, 1 << 15},
 	} {
 		if limit.value < 1 || limit.value > limit.most {
