@@ -1,0 +1,129 @@
+package storetest
+
+import (
+	"bytes"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"sync"
+)
+
+// The errors of a Disk.
+var (
+	ErrInjected = errors.New("injected disk fault")
+	ErrPowerCut = errors.New("the disk has lost power")
+)
+
+// countdown is the number of calls up to and including the one that fails, or 0 if none will.
+type countdown int
+
+func (c *countdown) isDue() bool {
+	if *c == 0 {
+		return false
+	}
+	*c--
+	return *c == 0
+}
+
+// faults are those that are still to come. A power cut ends them.
+type faults struct {
+	failRead, failWrite, failSync, cut countdown
+	shortWrite                         int
+	cutSeed                            uint64
+	hold                               *Hold
+}
+
+func (d *Disk) locked(change func()) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	change()
+}
+
+// FailRead fails the nth read from now; 1 is the next.
+func (d *Disk) FailRead(nth int) { d.locked(func() { d.failRead = countdown(nth) }) }
+
+// FailWrite fails the nth write from now, after it has written up to keep bytes.
+// The journal shrugs off a failed write of the zeros that may follow an entry.
+func (d *Disk) FailWrite(nth, keep int) {
+	d.locked(func() { d.failWrite, d.shortWrite = countdown(nth), keep })
+}
+
+// FailSync fails the nth sync of a file or folder from now. As on Linux, what
+// was not synced can still be read, but no later sync writes it.
+func (d *Disk) FailSync(nth int) { d.locked(func() { d.failSync = countdown(nth) }) }
+
+// CutPower drops all bytes and names that were not synced. Calls fail until RestorePower.
+func (d *Disk) CutPower() { d.locked(func() { d.cutPower(func() bool { return false }) }) }
+
+// CutPowerUnevenly is CutPower that keeps a random part of the unsynced sectors, sizes and names.
+func (d *Disk) CutPowerUnevenly(seed uint64) { d.locked(func() { d.cutPower(coin(seed)) }) }
+
+// CutPowerAt is CutPowerUnevenly just before the nth call from now that would change or sync something.
+func (d *Disk) CutPowerAt(nth int, seed uint64) {
+	d.locked(func() { d.cut, d.cutSeed = countdown(nth), seed })
+}
+
+// RestorePower ends a power cut. Close the store first.
+func (d *Disk) RestorePower() { d.locked(func() { d.off = false }) }
+
+func coin(seed uint64) func() bool {
+	random := rand.New(rand.NewPCG(seed, 0))
+	return func() bool { return random.IntN(2) == 0 }
+}
+
+func (d *Disk) countChange() {
+	if d.cut.isDue() {
+		d.cutPower(coin(d.cutSeed))
+	}
+}
+
+func (d *Disk) cutPower(keep func() bool) {
+	paths := slices.AppendSeq(slices.Collect(maps.Keys(d.names)), maps.Keys(d.syncedNames))
+	slices.Sort(paths)
+	survivors := map[string]*content{}
+	for _, path := range slices.Compact(paths) {
+		c := d.syncedNames[path]
+		if keep() {
+			c = d.names[path]
+		}
+		if c == nil {
+			continue
+		}
+		size := len(c.synced)
+		if keep() {
+			size = len(c.data)
+		}
+		c.flush(size, keep)
+		c.data, survivors[path] = bytes.Clone(c.synced), c
+	}
+	d.names, d.syncedNames, d.faults, d.off = survivors, maps.Clone(survivors), faults{}, true
+	d.boots++
+}
+
+// Hold stops one sync before it has done anything.
+type Hold struct {
+	reached, released chan struct{}
+	once              sync.Once
+}
+
+// HoldSync holds the next sync of a file until the Hold is released.
+func (d *Disk) HoldSync() *Hold {
+	h := &Hold{reached: make(chan struct{}), released: make(chan struct{})}
+	d.locked(func() { d.hold = h })
+	return h
+}
+
+// Reached is closed once a sync waits.
+func (h *Hold) Reached() <-chan struct{} { return h.reached }
+
+// Release lets the sync go on, into any fault that was set meanwhile. It may be called again.
+func (h *Hold) Release() { h.once.Do(func() { close(h.released) }) }
+
+func (d *Disk) awaitRelease() {
+	var h *Hold
+	if d.locked(func() { h, d.hold = d.hold, nil }); h != nil {
+		close(h.reached)
+		<-h.released
+	}
+}

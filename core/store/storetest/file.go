@@ -1,0 +1,123 @@
+package storetest
+
+import (
+	"bytes"
+	"io"
+	"io/fs"
+)
+
+// SectorBytes is the unit that a power cut keeps or drops whole.
+const SectorBytes = 512
+
+// content is one file's bytes, as a process sees them and as the medium holds them.
+type content struct {
+	data, synced []byte
+	dirty        map[int]bool
+}
+
+func newContent(data []byte) *content {
+	return &content{data: bytes.Clone(data), synced: bytes.Clone(data), dirty: map[int]bool{}}
+}
+
+func resized(data []byte, size int) []byte {
+	return append(data[:min(size, len(data))], make([]byte, max(0, size-len(data)))...)
+}
+
+func (c *content) markDirty(from, to int) {
+	for sector := from / SectorBytes; sector*SectorBytes < to; sector++ {
+		c.dirty[sector] = true
+	}
+}
+
+// flush gives the medium a size and the dirty sectors that keep picks, and forgets the rest.
+func (c *content) flush(size int, keep func() bool) {
+	c.synced = resized(c.synced, size)
+	for start := 0; start < size; start += SectorBytes {
+		if c.dirty[start/SectorBytes] && keep() {
+			sector := c.synced[start:min(start+SectorBytes, size)]
+			clear(sector[copy(sector, c.data[min(start, len(c.data)):]):])
+		}
+	}
+	clear(c.dirty)
+}
+
+type file struct {
+	disk *Disk
+	*content
+	boot   int
+	closed bool
+}
+
+// use runs one call under the disk's lock, if the file still works.
+func (f *file) use(changes bool, call func() error) error {
+	f.disk.mu.Lock()
+	defer f.disk.mu.Unlock()
+	if changes {
+		f.disk.countChange()
+	}
+	if f.boot != f.disk.boots {
+		return ErrPowerCut
+	}
+	if f.closed {
+		return fs.ErrClosed
+	}
+	return call()
+}
+
+func (f *file) ReadAt(into []byte, offset int64) (n int, err error) {
+	err = f.use(false, func() error {
+		if f.disk.failRead.isDue() {
+			return ErrInjected
+		}
+		if n = copy(into, f.data[min(int(offset), len(f.data)):]); n < len(into) {
+			return io.EOF
+		}
+		return nil
+	})
+	return n, err
+}
+
+func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
+	err = f.use(true, func() (fault error) {
+		if f.disk.failWrite.isDue() {
+			data, fault = data[:min(len(data), f.disk.shortWrite)], ErrInjected
+		}
+		if end := int(offset) + len(data); len(data) > 0 {
+			f.data = resized(f.data, max(end, len(f.data)))
+			n = copy(f.data[offset:], data)
+			f.markDirty(int(offset), end)
+		}
+		return fault
+	})
+	return n, err
+}
+
+func (f *file) Truncate(size int64) error {
+	return f.use(true, func() error {
+		if int(size) < len(f.data) {
+			f.markDirty(int(size), len(f.data))
+		}
+		f.data = resized(f.data, int(size))
+		return nil
+	})
+}
+
+func (f *file) Sync() error {
+	f.disk.awaitRelease()
+	return f.use(true, func() error {
+		if f.disk.failSync.isDue() {
+			clear(f.dirty)
+			return ErrInjected
+		}
+		f.flush(len(f.data), func() bool { return true })
+		f.disk.syncs++
+		return nil
+	})
+}
+
+func (f *file) Close() error {
+	return f.use(false, func() error {
+		f.closed = true
+		return nil
+	})
+}
