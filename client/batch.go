@@ -1,0 +1,52 @@
+package client
+
+import "github.com/tandem-mq/tandem/core/api"
+
+// Batch gathers messages that are stored all or not at all. Its zero value is
+// empty. It is not safe for concurrent use.
+type Batch struct {
+	// ID makes the whole batch safe to publish again within the target's dedup window.
+	ID string
+
+	// data is the request's body: the magic, then the records.
+	data []byte
+	// ends holds where each record ends in data.
+	ends []int
+	// lent is set when a failed request may still be reading data.
+	lent bool
+}
+
+// Add encodes a message into the batch, so the caller may then reuse its memory.
+func (b *Batch) Add(message *Message) {
+	if len(b.data) == 0 {
+		b.data = append(b.data, api.BatchMagic...)
+	}
+	b.data = message.AppendRecord(b.data)
+	b.ends = append(b.ends, len(b.data))
+}
+
+// Len is the number of messages.
+func (b *Batch) Len() int { return len(b.ends) }
+
+// Size is the number of bytes that publishing the batch sends.
+func (b *Batch) Size() int { return len(b.data) }
+
+// Reset empties the batch, clears its ID and keeps its memory.
+func (b *Batch) Reset() {
+	if b.lent {
+		b.data = nil
+	}
+	*b = Batch{data: b.data[:0], ends: b.ends[:0]}
+}
+
+// halves splits a batch of two or more messages.
+func (b *Batch) halves() (first, second *Batch) {
+	middle := b.Len() / 2
+	cut := b.ends[middle-1]
+	first = &Batch{data: b.data[:cut:cut], ends: b.ends[:middle:middle]}
+	second = &Batch{data: append([]byte(api.BatchMagic), b.data[cut:]...)}
+	for _, end := range b.ends[middle:] {
+		second.ends = append(second.ends, end-cut+len(api.BatchMagic))
+	}
+	return first, second
+}

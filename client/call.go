@@ -1,0 +1,101 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"net/http"
+	"net/url"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+const jsonType = "application/json"
+
+// call is one request. Its answer comes in the binary form if it has one.
+type call struct {
+	method, path string
+	query        url.Values
+	contentType  string
+	body         []byte
+	answer       any
+}
+
+func (c *Client) do(ctx context.Context, call call) (status int, err error) {
+	address := c.server + call.path
+	if len(call.query) > 0 {
+		address += "?" + call.query.Encode()
+	}
+	request, err := http.NewRequestWithContext(ctx, call.method, address, bytes.NewReader(call.body))
+	if err != nil {
+		return 0, err
+	}
+	if call.contentType != "" {
+		request.Header.Set("Content-Type", call.contentType)
+	}
+	decode := json.Unmarshal
+	if api.HasBinaryForm(call.answer) {
+		request.Header.Set("Accept", api.BinaryType)
+		decode = api.DecodeBinary
+	}
+	response, err := c.transport.RoundTrip(request)
+	if err != nil {
+		return 0, &ConnectionError{Server: c.server, Err: err}
+	}
+	defer func() { _ = response.Body.Close() }()
+	body, err := readAnswer(response)
+	switch {
+	case err != nil:
+		return 0, &ConnectionError{Server: c.server, Err: err}
+	case response.StatusCode >= http.StatusMultipleChoices:
+		return 0, c.refusal(response.StatusCode, body)
+	case decode(body, call.answer) != nil:
+		return 0, c.foreignAnswer(Internal, response.StatusCode, body)
+	}
+	return response.StatusCode, nil
+}
+
+// readAnswer returns a buffer of its own, since the messages in it live as long as the caller likes.
+func readAnswer(response *http.Response) ([]byte, error) {
+	if size := response.ContentLength; size >= 0 && size <= maxAnswerBytes {
+		body := make([]byte, size)
+		_, err := io.ReadFull(response.Body, body)
+		return body, err
+	}
+	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
+}
+
+// endpoint is a name within a collection, such as "logs".
+type endpoint struct {
+	client           *Client
+	collection, name string
+}
+
+// do makes a call whose path follows the endpoint's.
+func (e endpoint) do(ctx context.Context, call call) (status int, err error) {
+	if err := core.CheckName(e.name); err != nil {
+		return 0, err
+	}
+	call.path = "/v1/" + e.collection + "/" + e.name + call.path
+	return e.client.do(ctx, call)
+}
+
+// ask makes a call and returns its answer.
+func ask[Answer any](ctx context.Context, e endpoint, call call) (*Answer, error) {
+	answer := new(Answer)
+	call.answer = answer
+	if _, err := e.do(ctx, call); err != nil {
+		return nil, err
+	}
+	return answer, nil
+}
+
+func post[Answer any](ctx context.Context, e endpoint, path string, request any) (*Answer, error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		return nil, err
+	}
+	return ask[Answer](ctx, e, call{method: http.MethodPost, path: path, contentType: jsonType, body: body})
+}

@@ -1,0 +1,59 @@
+package client
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// ConnectionError is a call that got no answer. To errors.Is it is
+// [Unavailable] if no connection was made, and otherwise [OutcomeUnknown].
+type ConnectionError struct {
+	Server string
+	Err    error
+}
+
+func (e *ConnectionError) Error() string {
+	return fmt.Sprintf("no answer from %s: %v", e.Server, e.Err)
+}
+
+// Unwrap returns the error's kind and its cause.
+func (e *ConnectionError) Unwrap() []error {
+	if failed, ok := errors.AsType[*net.OpError](e.Err); ok && failed.Op == "dial" {
+		return []error{Unavailable, e.Err}
+	}
+	return []error{OutcomeUnknown, e.Err}
+}
+
+// refusal reads an error answer, which may also be a proxy's.
+func (c *Client) refusal(status int, body []byte) error {
+	var failure api.Failure
+	if json.Unmarshal(body, &failure) == nil && failure.Error != nil && failure.Error.Kind != "" {
+		return failure.Error
+	}
+	kind := Internal
+	switch status {
+	case http.StatusRequestEntityTooLarge:
+		kind = TooLarge
+	case http.StatusTooManyRequests:
+		kind = Busy
+	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
+		kind = OutcomeUnknown
+	}
+	return c.foreignAnswer(kind, status, body)
+}
+
+func (c *Client) foreignAnswer(kind ErrorKind, status int, body []byte) error {
+	return core.Errorf(kind, "%s gave an answer that is not Tandem's (status %d, %s); check the address and any proxy in between",
+		c.server, status, core.Quote(body))
+}
+
+// transient reports whether the same call may succeed later.
+func transient(err error) bool {
+	return errors.Is(err, Busy) || errors.Is(err, Unavailable) || errors.Is(err, OutcomeUnknown)
+}

@@ -1,0 +1,210 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// holding is the leases of one consume loop. The loop's goroutine owns it, and
+// shares it with a renewing one only within renewWhile.
+type holding struct {
+	queue    *Queue
+	lease    time.Duration
+	consumer string
+
+	reporting sync.Mutex
+	onError   func(error)
+
+	mu sync.Mutex
+	// open are the messages not yet handled, in order; done, those handled and not yet acked.
+	open, done []Receipt
+	// lost are those of open that the server has taken back.
+	lost map[Receipt]bool
+	// ackInDoubt is set while some of done may have been acked by a call that failed.
+	ackInDoubt bool
+}
+
+func (h *holding) report(err error) {
+	if h.onError != nil && err != nil {
+		h.reporting.Lock()
+		defer h.reporting.Unlock()
+		h.onError(err)
+	}
+}
+
+// receive acks what is done and leases more.
+func (h *holding) receive(ctx context.Context, most int, wait time.Duration) (*Messages, error) {
+	if wait == 0 {
+		// Dropping this call would strand the messages in its answer until their leases end.
+		var stop context.CancelFunc
+		ctx, stop = outlasting(ctx, settleTimeout)
+		defer stop()
+	}
+	ctx, cancel := context.WithTimeout(ctx, wait+attemptTimeout)
+	defer cancel()
+	if h.lease == 0 {
+		info, err := h.queue.Get(ctx)
+		if err != nil {
+			return nil, err
+		}
+		h.lease = time.Duration(*info.WithDefaults().Lease)
+	}
+	received, err := h.queue.Receive(ctx, ReceiveOptions{Max: most, Wait: wait, Lease: h.lease, Consumer: h.consumer, Ack: h.done})
+	if err != nil {
+		h.ackInDoubt = len(h.done) > 0
+		return nil, err
+	}
+	h.acked(len(h.done), received.Stale)
+	h.open, h.lost = received.Receipts(), nil
+	return &received.Messages, nil
+}
+
+// outlasting returns a context that ends a grace after ctx does.
+func outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
+	return longer, func() { stop(); cancel() }
+}
+
+// acked forgets the first count of done.
+func (h *holding) acked(count int, stale []Receipt) {
+	h.mu.Lock()
+	h.done = h.done[count:]
+	h.mu.Unlock()
+	if len(stale) > 0 && !h.ackInDoubt {
+		h.report(core.Errorf(StaleReceipt, "%d handled messages had lost their lease and may be handled again; use a longer lease", len(stale)))
+	}
+	h.ackInDoubt = false
+}
+
+// skipLost passes over the next message if another consumer may have it by now.
+func (h *holding) skipLost() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	lost := h.lost[h.open[0]]
+	if lost {
+		h.open = h.open[1:]
+	}
+	return lost
+}
+
+// finish records how the next count messages fared.
+func (h *holding) finish(ctx context.Context, count int, failure error) {
+	if failure != nil && ctx.Err() != nil {
+		// The handler was cut short, so its messages stay open and are released.
+		return
+	}
+	h.mu.Lock()
+	receipts := h.open[:count]
+	if h.open = h.open[count:]; failure == nil {
+		h.done = append(h.done, receipts...)
+	}
+	h.mu.Unlock()
+	if failure != nil {
+		h.report(failure)
+		h.report(h.giveBack(ctx, NackOptions{Reason: reasonOf(failure)}, receipts))
+	}
+}
+
+func reasonOf(failure error) string {
+	reason := failure.Error()
+	return strings.ToValidUTF8(reason[:min(len(reason), core.MaxReasonBytes)], "")
+}
+
+// renewWhile keeps the leases alive while work runs. Quick work costs no call.
+func (h *holding) renewWhile(ctx context.Context, work func()) {
+	// A handler may take its time to stop, and keeps its lease until it has.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer sync.WaitGroup
+	defer renewer.Wait()
+	defer cancel()
+	ticker := time.NewTicker(max(h.lease/renewalsPerLease, shortestRenewal))
+	defer ticker.Stop()
+	renewer.Go(func() {
+		for ctx.Err() == nil {
+			select {
+			case <-ticker.C:
+				if err := h.renew(ctx); ctx.Err() == nil {
+					h.report(err)
+				}
+			case <-ctx.Done():
+			}
+		}
+	})
+	work()
+}
+
+// renew extends what is open and acks what is done.
+func (h *holding) renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, max(h.lease/renewalsPerLease, settleTimeout))
+	defer cancel()
+	h.mu.Lock()
+	open := slices.Clone(h.open)
+	h.mu.Unlock()
+	settled, err := h.queue.Extend(ctx, h.lease, open...)
+	stale, err := staleOf(open, settled, err)
+	if err != nil {
+		return fmt.Errorf("renewing leases: %w", err)
+	}
+	lost := make(map[Receipt]bool, len(stale))
+	for _, receipt := range stale {
+		lost[receipt] = true
+	}
+	h.mu.Lock()
+	h.lost = lost
+	h.mu.Unlock()
+	return h.ackDone(ctx)
+}
+
+func (h *holding) ackDone(ctx context.Context) error {
+	h.mu.Lock()
+	done := slices.Clone(h.done)
+	h.mu.Unlock()
+	settled, err := h.queue.Ack(ctx, done...)
+	stale, err := staleOf(done, settled, err)
+	if err != nil {
+		h.ackInDoubt = true
+		return fmt.Errorf("%d handled messages may come again, because their ack failed: %w", len(done), err)
+	}
+	h.acked(len(done), stale)
+	return nil
+}
+
+// staleOf treats an answer in which every receipt is stale like one in which some are.
+func staleOf(receipts []Receipt, settled *Settled, err error) ([]Receipt, error) {
+	switch {
+	case errors.Is(err, StaleReceipt):
+		return receipts, nil
+	case err != nil:
+		return nil, err
+	}
+	return settled.Stale, nil
+}
+
+func (h *holding) giveBack(ctx context.Context, options NackOptions, receipts []Receipt) error {
+	return insist(ctx, func(ctx context.Context) error {
+		if _, err := h.queue.Nack(ctx, options, receipts...); err != nil && !errors.Is(err, StaleReceipt) {
+			return fmt.Errorf("%d messages come back only when their lease ends, because their nack failed: %w", len(receipts), err)
+		}
+		return nil
+	})
+}
+
+// letGo acks what is done and releases what is open.
+func (h *holding) letGo(ctx context.Context) error {
+	return errors.Join(insist(ctx, h.ackDone), h.giveBack(ctx, NackOptions{Release: true}, h.open))
+}
+
+// insist retries a call for a short while, even if ctx has ended.
+func insist(ctx context.Context, attempt func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	defer cancel()
+	return retry{}.run(ctx, func() error { return attempt(ctx) })
+}

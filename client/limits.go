@@ -1,0 +1,39 @@
+package client
+
+import "time"
+
+// Bounds of connections and answers.
+const (
+	idleConnections = 512
+	idleTimeout     = 45 * time.Second
+	dialTimeout     = 10 * time.Second
+	// writeBufferBytes lets a common batch leave in one system call.
+	writeBufferBytes = 128 << 10
+	// maxAnswerBytes is more than a server sends with its limits at their highest.
+	maxAnswerBytes = 512 << 20
+)
+
+// Bounds of retries and loops.
+const (
+	firstPause   = 20 * time.Millisecond
+	longestPause = 2 * time.Second
+	// attemptTimeout gives up on a silent connection; a long poll's wait is added to it.
+	attemptTimeout = 20 * time.Second
+	// pollWait is one long poll of a loop, short enough for common proxies.
+	pollWait = 20 * time.Second
+	// settleTimeout is how long a consumer keeps trying to nack, or to tidy up as it stops.
+	settleTimeout = 5 * time.Second
+	// renewalsPerLease lets one renewal fail without losing the lease.
+	renewalsPerLease = 3
+	shortestRenewal  = 10 * time.Millisecond
+)
+
+// Defaults of the options.
+const (
+	defaultBatchMessages = 5000
+	defaultBatchBytes    = 1 << 20
+	defaultBufferBytes   = 8 << 20
+	defaultRetryFor      = time.Minute
+	defaultConsumeMax    = 10
+	defaultFollowMax     = 1000
+)

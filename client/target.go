@@ -1,0 +1,97 @@
+package client
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// Target is something to publish to. [Log] and [Queue] embed it.
+type Target struct{ endpoint endpoint }
+
+// Name is the target's name.
+func (t Target) Name() string { return t.endpoint.name }
+
+// Publish stores one message and returns once it is on disk. Give the message
+// an ID to make it safe to repeat after [OutcomeUnknown].
+func (t Target) Publish(ctx context.Context, message *Message) (Result, error) {
+	const headBytes = 64
+	batch := Batch{data: make([]byte, 0, headBytes+len(message.Body))}
+	batch.Add(message)
+	results, err := t.PublishBatch(ctx, &batch)
+	if err != nil {
+		return Result{}, withoutIndex(err)
+	}
+	var only Result
+	for result := range results.All {
+		only = result
+	}
+	return only, nil
+}
+
+// PublishBatch stores all of a batch or none of it, and returns once it is on disk.
+func (t Target) PublishBatch(ctx context.Context, batch *Batch) (*Results, error) {
+	if batch.Len() == 0 {
+		return &Results{}, nil
+	}
+	request := call{method: http.MethodPost, path: "/batch", contentType: api.BinaryType, body: batch.data}
+	if batch.ID != "" {
+		request.query = url.Values{"id": {batch.ID}}
+	}
+	results, err := ask[Results](ctx, t.endpoint, request)
+	batch.lent = batch.lent || err != nil
+	return results, err
+}
+
+// withoutIndex drops the place in the batch from an error about a batch of one.
+func withoutIndex(err error) error {
+	if refusal, ok := errors.AsType[*Error](err); ok {
+		refusal.Description = strings.TrimPrefix(refusal.Description, "messages[0]: ")
+		delete(refusal.Details, "index")
+	}
+	return err
+}
+
+// publishOnce stores a batch exactly once under a fresh id, retrying as policy allows.
+func (t Target) publishOnce(ctx context.Context, batch *Batch, policy retry) (results *Results, err error) {
+	batch.ID = rand.Text()
+	var doubtSince time.Time
+	err = policy.run(ctx, func() (err error) {
+		ctx, cancel := context.WithTimeout(ctx, attemptTimeout)
+		defer cancel()
+		if !doubtSince.IsZero() {
+			if err := t.checkStillRemembered(ctx, doubtSince); err != nil {
+				return err
+			}
+		}
+		start := time.Now()
+		results, err = t.PublishBatch(ctx, batch)
+		if errors.Is(err, OutcomeUnknown) && doubtSince.IsZero() {
+			doubtSince = start
+		}
+		return err
+	})
+	if err != nil && !doubtSince.IsZero() {
+		// The last failure's own kind could claim that nothing happened.
+		return nil, core.Errorf(OutcomeUnknown, "the messages may or may not be stored: %v", err)
+	}
+	return results, err
+}
+
+// checkStillRemembered refuses a retry unless an id stored at sent is well inside the target's dedup window.
+func (t Target) checkStillRemembered(ctx context.Context, sent time.Time) error {
+	settings, err := ask[struct {
+		Window Duration `json:"dedup_window"`
+	}](ctx, t.endpoint, call{method: http.MethodGet})
+	if err == nil && time.Since(sent) > time.Duration(settings.Window)/2 {
+		return core.Errorf(Conflict, "an answer was lost, and a dedup_window of %s is too short to retry safely; raise it", settings.Window)
+	}
+	return err
+}
