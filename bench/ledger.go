@@ -1,0 +1,94 @@
+package bench
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"math/bits"
+	"math/rand/v2"
+	"sync/atomic"
+)
+
+const (
+	// numberBytes of hex open each body and say which message it is.
+	numberBytes = 8
+	// textBytes is longer than any batch, so that no batch compresses by repeating itself.
+	textBytes = 4 << 20
+)
+
+// ledger makes a workload's bodies and checks those that come back. A body is
+// its number, then the stretch of one random text that the number selects, so
+// a check is one comparison and one bit.
+type ledger struct {
+	total, size int
+	text        []byte
+	seen        []atomic.Uint64
+
+	altered, doubled, disordered atomic.Int64
+}
+
+func newLedger(total, size int) *ledger {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789 ."
+	text := make([]byte, textBytes+size)
+	for i := range text {
+		text[i] = alphabet[rand.N(len(alphabet))]
+	}
+	return &ledger{total: total, size: size, text: text, seen: make([]atomic.Uint64, total/64+1)}
+}
+
+func (l *ledger) textOf(number int) []byte {
+	start := uint64(number) * uint64(l.size+1) % textBytes
+	return l.text[start:][:l.size-numberBytes]
+}
+
+// fill writes a message into body, which has the ledger's size.
+func (l *ledger) fill(body []byte, number int) {
+	var raw [numberBytes / 2]byte
+	binary.BigEndian.PutUint32(raw[:], uint32(number))
+	hex.Encode(body, raw[:])
+	copy(body[numberBytes:], l.textOf(number))
+}
+
+// check records that a body came back, and returns its number if it is whole and new.
+func (l *ledger) check(body []byte) (number int, ok bool) {
+	number, ok = l.numberOf(body)
+	if !ok || !bytes.Equal(body[numberBytes:], l.textOf(number)) {
+		l.altered.Add(1)
+		return 0, false
+	}
+	bit := uint64(1) << (number % 64)
+	if l.seen[number/64].Or(bit)&bit != 0 {
+		l.doubled.Add(1)
+		return 0, false
+	}
+	return number, true
+}
+
+// numberOf takes lower case only, unlike hex.Decode, which would pass a changed case.
+func (l *ledger) numberOf(body []byte) (int, bool) {
+	if len(body) != l.size {
+		return 0, false
+	}
+	var number uint32
+	for _, digit := range body[:numberBytes] {
+		if digit-'0' > 9 && digit-'a' > 5 {
+			return 0, false
+		}
+		number = number<<4 | uint32(digit&0xf+digit>>6*9)
+	}
+	return int(number), number < uint32(l.total)
+}
+
+// verdict is nil if every message came back once, whole and in order.
+func (l *ledger) verdict() error {
+	missing := l.total
+	for i := range l.seen {
+		missing -= bits.OnesCount64(l.seen[i].Load())
+	}
+	doubled, altered, disordered := l.doubled.Load(), l.altered.Load(), l.disordered.Load()
+	if missing == 0 && doubled+altered+disordered == 0 {
+		return nil
+	}
+	return fmt.Errorf("of %d messages, %d missing, %d doubled, %d altered, %d out of order", l.total, missing, doubled, altered, disordered)
+}

@@ -1,0 +1,133 @@
+package bench
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+)
+
+// replayBatch is how many messages one read of a log asks for.
+const replayBatch = 10_000
+
+// shape is a workload's traffic: each producer makes calls publishes of batch messages of size bytes.
+type shape struct{ producers, consumers, calls, batch, size int }
+
+func (s shape) perProducer() int { return s.calls * s.batch }
+
+// trial is one run of a shape on one stream.
+type trial struct {
+	shape
+	name   string
+	stream Stream
+	ledger *ledger
+	quiet  time.Duration
+}
+
+func newTrial(name string, s shape, stream Stream, quiet time.Duration) *trial {
+	return &trial{shape: s, name: name, stream: stream, ledger: newLedger(s.producers*s.perProducer(), s.size), quiet: quiet}
+}
+
+// log times the publishing and then the reading back.
+func (t *trial) log(ctx context.Context) ([]Result, error) {
+	producers, err := several(t.producers, func() (Producer, error) { return t.stream.Producer(ctx) })
+	if err != nil {
+		return nil, err
+	}
+	start := time.Now()
+	calls, err := t.produce(ctx, producers)
+	if err != nil {
+		return nil, err
+	}
+	appended := newResult(t.name, t.ledger, time.Since(start), calls)
+	replayed, err := t.replay(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return []Result{appended, replayed}, t.verdict(ctx, t.ledger.total)
+}
+
+// produce publishes every message and returns how long each call took.
+func (t *trial) produce(ctx context.Context, producers []Producer) ([]time.Duration, error) {
+	calls := make([]time.Duration, t.producers*t.calls)
+	return calls, together(ctx, t.producers, func(ctx context.Context, worker int) error {
+		bodies := slices.Collect(slices.Chunk(make([]byte, t.batch*t.size), t.size))
+		for call := worker * t.calls; call < (worker+1)*t.calls; call++ {
+			for i, body := range bodies {
+				t.ledger.fill(body, call*t.batch+i)
+			}
+			start := time.Now()
+			if err := producers[worker].Publish(ctx, bodies); err != nil {
+				return err
+			}
+			calls[call] = time.Since(start)
+		}
+		return nil
+	})
+}
+
+func (t *trial) replay(ctx context.Context) (Result, error) {
+	reader, err := t.stream.Consumer(ctx, replayBatch)
+	if err != nil {
+		return Result{}, err
+	}
+	read, perProducer, newest := 0, uint32(t.perProducer()), make([]int, t.producers)
+	check := func(body []byte) {
+		read++
+		if number, ok := t.ledger.check(body); ok {
+			producer := uint32(number) / perProducer
+			if number < newest[producer] {
+				t.ledger.disordered.Add(1)
+			}
+			newest[producer] = number
+		}
+	}
+	var calls []time.Duration
+	start := time.Now()
+	for before := -1; before < read && read < t.ledger.total; {
+		before = read
+		callStart := time.Now()
+		if err := reader.Fetch(ctx, t.quiet, check); err != nil {
+			return Result{}, err
+		}
+		calls = append(calls, time.Since(callStart))
+	}
+	return newResult(Replay, t.ledger, time.Since(start), calls), nil
+}
+
+// verdict adds the broker's own count, which shows extra messages and forgotten acks.
+func (t *trial) verdict(ctx context.Context, want int) error {
+	if err := t.ledger.verdict(); err != nil {
+		return err
+	}
+	held, err := t.stream.Len(ctx)
+	if err == nil && held != want {
+		return fmt.Errorf("the broker holds %d messages at the end, not %d", held, want)
+	}
+	return err
+}
+
+func several[T any](count int, open func() (T, error)) (all []T, err error) {
+	all = make([]T, count)
+	for i := 0; i < count && err == nil; i++ {
+		all[i], err = open()
+	}
+	return all, err
+}
+
+// together runs workers side by side. The first failure stops the others and is returned.
+func together(ctx context.Context, workers int, work func(ctx context.Context, worker int) error) error {
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var group sync.WaitGroup
+	for worker := range workers {
+		group.Go(func() {
+			if err := work(ctx, worker); err != nil {
+				fail(err)
+			}
+		})
+	}
+	group.Wait()
+	return context.Cause(ctx)
+}
