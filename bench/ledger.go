@@ -3,7 +3,6 @@ package bench
 import (
 	"bytes"
 	"encoding/binary"
-	"encoding/hex"
 	"fmt"
 	"math/bits"
 	"math/rand/v2"
@@ -11,8 +10,11 @@ import (
 )
 
 const (
-	// numberBytes of hex open each body and say which message it is.
+	// numberBytes open each body and say which message it is. Each holds four
+	// bits as a character from @ to O, so all eight are read as one word.
 	numberBytes = 8
+	numberMark  = 0x4040404040404040
+	numberBits  = 0x0f0f0f0f0f0f0f0f
 	// textBytes is longer than any batch, so that no batch compresses by repeating itself.
 	textBytes = 4 << 20
 )
@@ -44,9 +46,8 @@ func (l *ledger) textOf(number int) []byte {
 
 // fill writes a message into body, which has the ledger's size.
 func (l *ledger) fill(body []byte, number int) {
-	var raw [numberBytes / 2]byte
-	binary.BigEndian.PutUint32(raw[:], uint32(number))
-	hex.Encode(body, raw[:])
+	word := uint64(number) | uint64(number>>4)<<32
+	binary.LittleEndian.PutUint64(body, word&numberBits|numberMark)
 	copy(body[numberBytes:], l.textOf(number))
 }
 
@@ -65,19 +66,13 @@ func (l *ledger) check(body []byte) (number int, ok bool) {
 	return number, true
 }
 
-// numberOf takes lower case only, unlike hex.Decode, which would pass a changed case.
 func (l *ledger) numberOf(body []byte) (int, bool) {
 	if len(body) != l.size {
 		return 0, false
 	}
-	var number uint32
-	for _, digit := range body[:numberBytes] {
-		if digit-'0' > 9 && digit-'a' > 5 {
-			return 0, false
-		}
-		number = number<<4 | uint32(digit&0xf+digit>>6*9)
-	}
-	return int(number), number < uint32(l.total)
+	word := binary.LittleEndian.Uint64(body) ^ numberMark
+	number := uint32(word) | uint32(word>>32)<<4
+	return int(number), word&^numberBits == 0 && number < uint32(l.total)
 }
 
 // verdict is nil if every message came back once, whole and in order.

@@ -25,7 +25,7 @@ const (
 func Workloads() []string { return []string{Append, Replay, Queue, Single} }
 
 const (
-	// maxScale keeps a message's number within its eight hex digits.
+	// maxScale keeps a message's number within 31 bits.
 	maxScale       = 500
 	cleanupTimeout = 30 * time.Second
 	defaultQuiet   = 10 * time.Second
