@@ -1,0 +1,161 @@
+package client_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/server"
+	"github.com/tandem-mq/tandem/server/servertest"
+)
+
+// patience bounds a wait that only a failing test sits out.
+const patience = 30 * time.Second
+
+// fixture is a real server with an empty log and an empty queue.
+type fixture struct {
+	*testing.T
+	ctx    context.Context
+	server *servertest.Server
+	client *client.Client
+	log    *client.Log
+	queue  *client.Queue
+}
+
+func start(t *testing.T, options ...func(*server.Config)) *fixture {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	t.Cleanup(cancel)
+	f := &fixture{T: t, ctx: ctx, server: servertest.Start(t, options...)}
+	f.client = f.connect(f.server.HTTPURL())
+	f.log, f.queue = f.client.Log("orders"), f.client.Queue("jobs")
+	must(f.log.Put(ctx, client.LogSettings{}))
+	must(f.queue.Put(ctx, client.QueueSettings{}))
+	return f
+}
+
+func (f *fixture) connect(address string) *client.Client {
+	c := must(client.New(address))
+	f.Cleanup(c.Close)
+	return c
+}
+
+// through returns a client whose requests pass a proxy. intercept may forward each one, or not.
+func (f *fixture) through(intercept func(w http.ResponseWriter, r *http.Request, forward http.Handler)) *client.Client {
+	forward := httputil.NewSingleHostReverseProxy(must(url.Parse(f.server.HTTPURL())))
+	forward.Transport = &http.Transport{DisableKeepAlives: true}
+	forward.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { intercept(w, r, forward) }))
+	f.Cleanup(proxy.Close)
+	return f.connect(proxy.URL)
+}
+
+// loseAnswer lets the server act, then cuts the connection.
+func loseAnswer(r *http.Request, forward http.Handler) {
+	forward.ServeHTTP(httptest.NewRecorder(), r)
+	panic(http.ErrAbortHandler)
+}
+
+func refuse(w http.ResponseWriter, r *http.Request, kind client.ErrorKind) {
+	_, _ = io.Copy(io.Discard, r.Body)
+	w.WriteHeader(kind.Code())
+	_, _ = io.WriteString(w, `{"error":{"kind":"`+string(kind)+`","description":"not now"}}`)
+}
+
+func must[T any](value T, err error) T {
+	check(err)
+	return value
+}
+
+func check(err error) {
+	if err != nil {
+		panic(err)
+	}
+}
+
+func text(body string) *client.Message { return &client.Message{Kind: client.Text, Body: []byte(body)} }
+
+func numbers(from, to int) (all []string) {
+	for i := from; i < to; i++ {
+		all = append(all, strconv.Itoa(i))
+	}
+	return all
+}
+
+func bodies(messages *client.Messages) (all []string) {
+	for delivery := range messages.All {
+		all = append(all, string(delivery.Body))
+	}
+	return all
+}
+
+func (f *fixture) publish(target client.Target, all ...string) {
+	var batch client.Batch
+	for _, body := range all {
+		batch.Add(text(body))
+	}
+	must(target.PublishBatch(f.ctx, &batch))
+}
+
+// stored returns the bodies in the log.
+func (f *fixture) stored() (all []string) {
+	must(f.log.Follow(f.ctx, client.FollowOptions{Drain: true}, func(_ context.Context, page *client.Page) error {
+		all = append(all, bodies(&page.Messages)...)
+		return nil
+	}))
+	return all
+}
+
+func (f *fixture) wantSame(got, want []string) {
+	f.Helper()
+	if !slices.Equal(got, want) {
+		f.Fatalf("got %d bodies %.12q, want %d %.12q", len(got), got[:min(len(got), 20)], len(want), want[:min(len(want), 20)])
+	}
+}
+
+func (f *fixture) wantKind(err, kind error) {
+	f.Helper()
+	if !errors.Is(err, kind) {
+		f.Fatalf("got error %v, want %v", err, kind)
+	}
+}
+
+func (f *fixture) wantQueue(ready, leased, delayed int64) {
+	f.Helper()
+	if s := must(f.queue.Get(f.ctx)).Stats; s.Ready != ready || s.Leased != leased || s.Delayed != delayed {
+		f.Fatalf("the queue has %+v, want %d ready, %d leased, %d delayed", s, ready, leased, delayed)
+	}
+}
+
+func await[T any](f *fixture, events <-chan T) (event T) {
+	f.Helper()
+	select {
+	case event = <-events:
+	case <-f.ctx.Done():
+		f.Fatal("nothing happened in time")
+	}
+	return event
+}
+
+// signal never blocks, so a late event cannot hang a proxy or a loop.
+func signal(events chan<- struct{}) {
+	select {
+	case events <- struct{}{}:
+	default:
+	}
+}
+
+func background(run func() error) <-chan error {
+	ended := make(chan error, 1)
+	go func() { ended <- run() }()
+	return ended
+}
