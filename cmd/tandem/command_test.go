@@ -1,0 +1,72 @@
+package main
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+func TestEveryCommandAndFlagHasHelp(t *testing.T) {
+	var visit func(*cobra.Command)
+	visit = func(cmd *cobra.Command) {
+		if cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
+			t.Errorf("%s lacks a summary or an example", cmd.CommandPath())
+		}
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			if flag.Usage == "" || strings.HasPrefix(flag.Usage, " (default") {
+				t.Errorf("%s --%s has no help", cmd.CommandPath(), flag.Name)
+			}
+		})
+		for _, sub := range cmd.Commands() {
+			visit(sub)
+		}
+	}
+	visit(newRootCommand())
+}
+
+func TestEveryLimitHasTheFlagThatItsErrorNames(t *testing.T) {
+	fields := reflect.TypeFor[core.Limits]()
+	for i := range fields.NumField() {
+		limits, flags := core.DefaultLimits(), pflag.NewFlagSet("", pflag.ContinueOnError)
+		addLimitFlags(flags, &limits)
+		reflect.ValueOf(&limits).Elem().Field(i).SetInt(-1)
+		named := strings.TrimPrefix(strings.Fields(limits.Check().Error())[0], "--")
+		if flag := flags.Lookup(named); flag == nil || flag.Value.Set(flag.DefValue) != nil || limits != core.DefaultLimits() {
+			t.Errorf("--%s does not set %s", named, fields.Field(i).Name)
+		}
+	}
+}
+
+func TestATerminalGetsNoControlCharacters(t *testing.T) {
+	var screen strings.Builder
+	out := &output{writer: &screen, terminal: true}
+	if err := out.write([]byte("é\t\x1b[2J\r\x9b\u009b\u202e\n")); err != nil {
+		t.Fatal(err)
+	}
+	if want := "é\t" + `\u001b[2J\u000d\x9b\u009b\u202e` + "\n"; screen.String() != want {
+		t.Errorf("got %q, want %q", screen.String(), want)
+	}
+	screen.Reset()
+	out.json = true
+	sent, got := "\x7f\u009b", ""
+	if err := out.report(sent, ""); err != nil || json.Unmarshal([]byte(screen.String()), &got) != nil || got != sent || strings.ContainsAny(screen.String(), sent) {
+		t.Errorf("got %q, %v", screen.String(), err)
+	}
+}
+
+func TestWhichAddressesAreLoopback(t *testing.T) {
+	for address, want := range map[string]bool{
+		"127.0.0.1:0": true, "localhost:0": true, "[::1]:0": true,
+		":0": false, "0.0.0.0:0": false, "[::]:0": false, "broker.example:0": false,
+	} {
+		if isLoopback(address) != want {
+			t.Errorf("%s: want %v", address, want)
+		}
+	}
+}

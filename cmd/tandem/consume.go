@@ -1,0 +1,65 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tandem-mq/tandem/client"
+)
+
+func newConsumeCommand() *cobra.Command {
+	options := client.ConsumeOptions{Max: 1000}
+	cmd := &cobra.Command{
+		Use:   "consume QUEUE",
+		Short: "Print a queue's messages and ack them, which removes them",
+		Long: `Print each message's body on a line, until no message is ready.
+With --json each line is the whole message: seq, attempt, time, headers and body.
+
+A message is acked only after it is written, and in a file, synced. If the
+output fails, the messages in hand go back to the queue.`,
+		Example: `  tandem consume jobs > jobs.txt
+  tandem consume jobs --follow --max 1`,
+		Args: takes(1, 1),
+	}
+	flags := cmd.Flags()
+	addLimit(flags, &options.Limit)
+	flags.Var((*countFlag)(&options.Max), "batch", "how many messages to take at a time")
+	flags.Var((*durationFlag)(&options.Lease), "lease", "how soon messages come back if this command is killed (default: the queue's)")
+	flags.StringVar(&options.Consumer, "consumer", "", "this consumer's `name`")
+	follow := flags.BoolP("follow", "f", false, "wait for new messages until interrupted, through restarts of the server")
+	retryFor := addRetryFor(cmd)
+	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		queue := s.client.Queue(args[0])
+		if err := checkExists(ctx, "queue", queue); err != nil {
+			return err
+		}
+		options.Drain, options.RetryFor = !*follow, retryFor(*follow)
+		options.OnError = func(err error) { say(cmd.ErrOrStderr(), "%v", err) }
+		return loopEnd(ctx, *follow, consume(ctx, queue, options, s.out))
+	})
+}
+
+func consume(ctx context.Context, queue *client.Queue, options client.ConsumeOptions, out *output) error {
+	// A closed pipe must be an error, not the end of the process, so that the messages are released.
+	signal.Ignore(syscall.SIGPIPE)
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var failure error
+	err := queue.ConsumeBatches(ctx, options, func(_ context.Context, messages *client.Messages) error {
+		if err := cmp.Or(out.messages(messages), out.sync()); err != nil {
+			failure = fmt.Errorf("%w; the %s in hand went back to the queue", err, counted(int64(messages.Len()), "message"))
+			stop()
+		}
+		return failure
+	})
+	if failure != nil {
+		return errors.Join(failure, err)
+	}
+	return err
+}

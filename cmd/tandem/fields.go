@@ -1,0 +1,71 @@
+package main
+
+import (
+	"encoding"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+)
+
+// field is one value of a resource, with its path in JSON, such as "backoff.min".
+type field struct {
+	path  string
+	value reflect.Value
+}
+
+// fieldsOf flattens a struct, so that flags and displays follow the API's types by themselves.
+func fieldsOf(object reflect.Value, prefix string) (fields []field) {
+	for _, f := range reflect.VisibleFields(object.Type()) {
+		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+		if name == "" || name == "-" {
+			continue
+		}
+		value := object.FieldByIndex(f.Index)
+		if _, isText := value.Interface().(encoding.TextMarshaler); value.Kind() == reflect.Struct && !isText {
+			fields = append(fields, fieldsOf(value, prefix+name+".")...)
+		} else {
+			fields = append(fields, field{prefix + name, value})
+		}
+	}
+	return fields
+}
+
+func (f field) String() string {
+	value := reflect.Indirect(f.value)
+	if !value.IsValid() {
+		return "-"
+	}
+	if at, ok := value.Interface().(time.Time); ok {
+		return at.Format(time.RFC3339)
+	}
+	return fmt.Sprint(value.Interface())
+}
+
+// describe lays out what info points to: a line for each value, then a table for each list of objects.
+func describe(info any) string {
+	var lines [][]string
+	var tables strings.Builder
+	for _, f := range fieldsOf(reflect.ValueOf(info).Elem(), "") {
+		if f.value.Kind() != reflect.Slice || f.value.Type().Elem().Kind() != reflect.Struct {
+			lines = append(lines, []string{strings.TrimPrefix(f.path, "stats."), f.String()})
+		} else if f.value.Len() > 0 {
+			tables.WriteString("\n" + table(rowsOf(f.value)))
+		}
+	}
+	return table(lines) + tables.String()
+}
+
+// rowsOf returns a heading and then a row for each object.
+func rowsOf(objects reflect.Value) [][]string {
+	rows := make([][]string, 1+objects.Len())
+	for i := range objects.Len() {
+		for _, f := range fieldsOf(objects.Index(i), "") {
+			if i == 0 {
+				rows[0] = append(rows[0], strings.ToUpper(f.path))
+			}
+			rows[i+1] = append(rows[i+1], f.String())
+		}
+	}
+	return rows
+}

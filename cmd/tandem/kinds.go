@@ -1,0 +1,63 @@
+package main
+
+import (
+	"fmt"
+
+	"github.com/tandem-mq/tandem/client"
+)
+
+func logKind() kind[client.LogSettings, client.LogInfo] {
+	return kind[client.LogSettings, client.LogInfo]{
+		noun:    "log",
+		summary: "Manage logs, which keep their messages to be read again",
+		example: "orders", exampleSetting: "--partitions 4",
+		open: func(c *client.Client, name string) client.Resource[client.LogSettings, client.LogInfo] {
+			return c.Log(name).Resource
+		},
+		all:      (*client.Client).Logs,
+		isNew:    (*client.LogInfo).IsNew,
+		defaults: client.LogSettings{}.WithDefaults(),
+		help: map[string]string{
+			"partitions":   "how many partitions; may grow, never shrink",
+			"dedup_window": "how long a message's id is remembered",
+		},
+		columns: []string{"NAME", "PARTITIONS", "MESSAGES", "BYTES"},
+		row: func(log *client.LogInfo) []string {
+			return cells(log.Name, len(log.Stats.Partitions), log.Stats.Messages, log.Stats.Bytes)
+		},
+	}
+}
+
+func queueKind() kind[client.QueueSettings, client.QueueInfo] {
+	return kind[client.QueueSettings, client.QueueInfo]{
+		noun:    "queue",
+		summary: "Manage queues, which keep each message until it is acked",
+		example: "jobs", exampleSetting: "--lease 2m",
+		open: func(c *client.Client, name string) client.Resource[client.QueueSettings, client.QueueInfo] {
+			return c.Queue(name).Resource
+		},
+		all:      (*client.Client).Queues,
+		isNew:    (*client.QueueInfo).IsNew,
+		defaults: client.QueueSettings{}.WithDefaults(),
+		help: map[string]string{
+			"lease":        "how long a consumer has to ack a message",
+			"max_attempts": "deliveries before a message is dead; 0 for no limit",
+			"backoff.min":  "the pause after a first nack; it doubles with each attempt",
+			"backoff.max":  "the longest pause after a nack",
+			"dedup_window": "how long a message's id is remembered",
+		},
+		columns: []string{"NAME", "READY", "LEASED", "DELAYED", "DEAD", "BYTES", "CONSUMERS"},
+		row: func(queue *client.QueueInfo) []string {
+			stats := queue.Stats
+			return cells(queue.Name, stats.Ready, stats.Leased, stats.Delayed, stats.Dead, stats.Bytes, stats.Consumers)
+		},
+	}
+}
+
+func cells(values ...any) []string {
+	row := make([]string, len(values))
+	for i, value := range values {
+		row[i] = fmt.Sprint(value)
+	}
+	return row
+}

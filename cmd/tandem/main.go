@@ -1,0 +1,62 @@
+// Command tandem is the server, and the command line that talks to it.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+var errInterrupted = errors.New("interrupted")
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// The first signal asks for a tidy end; a second one kills.
+	context.AfterFunc(ctx, stop)
+	if err := newRootCommand().ExecuteContext(ctx); err != nil {
+		say(os.Stderr, "%v", err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "tandem",
+		Short: "A message broker with durable logs and durable queues",
+		Example: `  tandem serve &
+  tandem log create orders
+  tandem publish --log orders '{"total":12}'
+  tandem read orders`,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.SetFlagErrorFunc(usageError)
+	root.AddCommand(newServeCommand(), logKind().command(), queueKind().command(),
+		newPublishCommand(), newReadCommand(), newConsumeCommand(), newBenchCommand())
+	return root
+}
+
+func usageError(cmd *cobra.Command, err error) error {
+	return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
+}
+
+// takes checks the number of arguments, and shows the usage line if it is wrong.
+func takes(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most {
+			return usageError(cmd, fmt.Errorf("wrong number of arguments (%d); write: %s", len(args), cmd.UseLine()))
+		}
+		return nil
+	}
+}
+
+// say writes a line about the command's own doings, which may quote a server or a user.
+func say(stderr io.Writer, format string, args ...any) {
+	_, _ = stderr.Write(appendPrintable(nil, fmt.Appendf(nil, "tandem: "+format+"\n", args...)))
+}

@@ -1,0 +1,124 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"unicode"
+	"unicode/utf8"
+
+	"golang.org/x/term"
+
+	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// output is a command's standard output. Files and pipes get the exact bytes;
+// a terminal gets nothing that it would take as a command.
+type output struct {
+	writer   io.Writer
+	json     bool
+	terminal bool
+	buffer   []byte
+}
+
+func newOutput(writer io.Writer, asJSON bool) *output {
+	return &output{writer: writer, json: asJSON, terminal: isTerminal(writer)}
+}
+
+func isTerminal(stream any) bool {
+	file, ok := stream.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func (o *output) write(data []byte) error {
+	if o.terminal {
+		data = appendPrintable(nil, data)
+	}
+	_, err := o.writer.Write(data)
+	return err
+}
+
+// report prints value with --json, and text without.
+func (o *output) report(value any, text string) error {
+	if !o.json {
+		return o.write([]byte(text))
+	}
+	encoded, err := api.AppendJSON(nil, value)
+	if err != nil {
+		return err
+	}
+	return o.write(append(encoded, '\n'))
+}
+
+// messages prints a line for each message: its body, or with --json all of it.
+func (o *output) messages(messages *client.Messages) error {
+	o.buffer = o.buffer[:0]
+	for i := range messages.Runs {
+		if o.json {
+			o.buffer = appendJSONLines(o.buffer, &messages.Runs[i])
+			continue
+		}
+		for _, record := range messages.Runs[i].All {
+			o.buffer = append(append(o.buffer, record.Body...), '\n')
+		}
+	}
+	return o.write(o.buffer)
+}
+
+// appendJSONLines puts each message on one line. JSON holds no raw NUL, and a
+// raw line break only as white space, so both can be replaced.
+func appendJSONLines(dst []byte, run *api.Run) []byte {
+	start := len(dst)
+	dst = run.AppendMessages(dst, 0)
+	for i := start; i < len(dst); i++ {
+		switch dst[i] {
+		case '\n', '\r':
+			dst[i] = ' '
+		case 0:
+			dst[i] = '\n'
+		}
+	}
+	return dst
+}
+
+// sync makes what was written to a regular file survive a power cut.
+func (o *output) sync() error {
+	if file, ok := o.writer.(*os.File); ok {
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			return file.Sync()
+		}
+	}
+	return nil
+}
+
+// appendPrintable escapes control characters, in a way that leaves JSON valid, and bytes that are not UTF-8.
+func appendPrintable(dst, text []byte) []byte {
+	for len(text) > 0 {
+		r, size := utf8.DecodeRune(text)
+		switch {
+		case r == utf8.RuneError && size == 1:
+			dst = fmt.Appendf(dst, `\x%02x`, text[0])
+		case r != '\n' && r != '\t' && unicode.IsControl(r), unicode.Is(unicode.Bidi_Control, r):
+			dst = fmt.Appendf(dst, `\u%04x`, r)
+		default:
+			dst = append(dst, text[:size]...)
+		}
+		text = text[size:]
+	}
+	return dst
+}
+
+// table aligns rows in columns.
+func table(rows [][]string) string {
+	var text bytes.Buffer
+	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
+	}
+	_ = columns.Flush()
+	return text.String()
+}

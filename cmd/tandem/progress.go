@@ -1,0 +1,41 @@
+package main
+
+import (
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+)
+
+const redrawEvery = 100 * time.Millisecond
+
+// withProgress shows on a terminal how much of input has been read, until the function that it returns is called.
+func withProgress(input *os.File, stderr io.Writer) (io.Reader, func()) {
+	if !isTerminal(stderr) || isTerminal(input) {
+		return input, func() {}
+	}
+	// A pipe has no size, and gets a spinner.
+	size := int64(-1)
+	if info, err := input.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
+		size = info.Size()
+	}
+	bar := progressbar.NewOptions64(size,
+		progressbar.OptionSetWriter(stderr), progressbar.OptionSetDescription("publishing"),
+		progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
+		progressbar.OptionThrottle(redrawEvery), progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionSetRenderBlankState(true))
+	return progressReader{input, bar}, func() { _ = bar.Clear() }
+}
+
+// progressReader drops the bar's errors: a file that grows past its first size is still published.
+type progressReader struct {
+	input io.Reader
+	bar   *progressbar.ProgressBar
+}
+
+func (r progressReader) Read(into []byte) (int, error) {
+	n, err := r.input.Read(into)
+	_ = r.bar.Add(n)
+	return n, err
+}

@@ -1,0 +1,95 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tandem-mq/tandem/client"
+)
+
+const (
+	// answerTimeout ends a command whose server takes a connection and then stays silent.
+	answerTimeout = 30 * time.Second
+	// defaultRetryFor is how long a command that has an end waits for a server that went away.
+	defaultRetryFor = 30 * time.Second
+)
+
+// session is what a command that talks to a server has to work with.
+type session struct {
+	cmd    *cobra.Command
+	client *client.Client
+	out    *output
+}
+
+// remote gives a command --server and --json, and runs it in a session.
+func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []string) error) *cobra.Command {
+	address := cmd.Flags().String("server", client.DefaultServer, "the server's `URL`; also TANDEM_SERVER")
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := fromEnvironment(cmd.Flag("server")); err != nil {
+			return err
+		}
+		c, err := client.New(*address)
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		return advise(cmd.Context(), run(cmd.Context(), session{cmd: cmd, client: c, out: newOutput(cmd.OutOrStdout(), *asJSON)}, args))
+	}
+	return cmd
+}
+
+// advise adds the cure to a failure that the server could not describe.
+func advise(ctx context.Context, err error) error {
+	lost, ok := errors.AsType[*client.ConnectionError](err)
+	switch {
+	case ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) || errors.Is(err, context.Canceled):
+		return errInterrupted
+	case !ok || err.Error() != lost.Error():
+		return err
+	}
+	cause := lost.Err
+	if failed, ok := errors.AsType[*net.OpError](cause); ok {
+		cause = failed.Err
+	}
+	return fmt.Errorf("no server answers at %s (%w); start one with \"tandem serve\", or name another with --server", lost.Server, cause)
+}
+
+// checkExists fails at once on a missing server or name, where a loop would wait and retry.
+func checkExists[Info any](ctx context.Context, kind string, target interface {
+	Name() string
+	Get(context.Context) (*Info, error)
+},
+) error {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	_, err := target.Get(ctx)
+	return adviseCreate(err, kind, target.Name())
+}
+
+// adviseCreate words the cure for the command line, where the server words it for HTTP.
+func adviseCreate(err error, kind, name string) error {
+	if errors.Is(err, client.NotFound) {
+		return fmt.Errorf("there is no %s %q; make it with \"tandem %s create %s\"", kind, name, kind, name)
+	}
+	return err
+}
+
+func (s session) warn(err error) { say(s.cmd.ErrOrStderr(), "%v; trying again", err) }
+
+// addRetryFor adds --retry-for. The function that it returns gives 0, for ever, to a command that follows.
+func addRetryFor(cmd *cobra.Command) func(follow bool) time.Duration {
+	retryFor := durationFlag(defaultRetryFor)
+	cmd.Flags().Var(&retryFor, "retry-for", "how long to wait for a server that goes away")
+	return func(follow bool) time.Duration {
+		if follow && !cmd.Flags().Changed("retry-for") {
+			return 0
+		}
+		return max(time.Duration(retryFor), time.Nanosecond)
+	}
+}

@@ -1,0 +1,147 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"reflect"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// kind describes one kind of resource, from which its commands are made.
+type kind[Settings, Info any] struct {
+	noun, summary           string
+	example, exampleSetting string
+
+	open  func(*client.Client, string) client.Resource[Settings, Info]
+	all   func(*client.Client, context.Context) iter.Seq2[*Info, error]
+	isNew func(*Info) bool
+
+	defaults Settings
+	// help has a line for each setting, by its path in JSON.
+	help    map[string]string
+	columns []string
+	row     func(*Info) []string
+}
+
+func (k kind[Settings, Info]) command() *cobra.Command {
+	group := &cobra.Command{
+		Use: k.noun, Short: k.summary,
+		Example: fmt.Sprintf("  tandem %[1]s create %[2]s\n  tandem %[1]s list", k.noun, k.example),
+		// Left to itself, cobra answers a mistyped subcommand with help and success.
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			var known []string
+			for _, sub := range cmd.Commands() {
+				known = append(known, sub.Name())
+			}
+			return core.Unknown("command", args[0], known)
+		},
+	}
+	named := " " + k.example
+	group.AddCommand(
+		k.createCommand(), k.updateCommand(),
+		k.verb("list", 0, "List every %s", "", k.list),
+		k.verb("show", 1, "Show a %s's settings and counts", named, k.show),
+		k.verb("delete", 1, "Delete a %s and its messages", named, k.delete),
+	)
+	return group
+}
+
+// verb makes a subcommand that takes no name or one.
+func (k kind[Settings, Info]) verb(verb string, names int, summary, example string, run func(context.Context, session, []string) error) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: verb, Short: fmt.Sprintf(summary, k.noun), Args: takes(names, names),
+		Example: fmt.Sprintf("  tandem %s %s%s", k.noun, verb, example),
+	}
+	if names > 0 {
+		cmd.Use += " NAME"
+	}
+	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+		defer cancel()
+		return run(ctx, s, args)
+	})
+}
+
+func (k kind[Settings, Info]) createCommand() *cobra.Command {
+	var settings Settings
+	cmd := k.verb("create", 1, "Create a %s", " "+k.example+" "+k.exampleSetting, func(ctx context.Context, s session, args []string) error {
+		resource := k.open(s.client, args[0])
+		// A put on an existing name would reset the settings that are not given.
+		info, err := resource.Patch(ctx, settings)
+		if errors.Is(err, client.NotFound) {
+			info, err = resource.Put(ctx, settings)
+		}
+		if err != nil {
+			return err
+		}
+		text := "created %s %s\n"
+		if !k.isNew(info) {
+			text = "%s %s exists already\n"
+			if !reflect.ValueOf(settings).IsZero() {
+				text = "%s %s exists already, and now has these settings\n"
+			}
+		}
+		return s.out.report(info, fmt.Sprintf(text, k.noun, args[0]))
+	})
+	cmd.Long = cmd.Short + ". If it exists, it keeps its messages, and only the settings given change."
+	addSettingFlags(cmd.Flags(), &settings, k.help, k.defaults)
+	return cmd
+}
+
+func (k kind[Settings, Info]) updateCommand() *cobra.Command {
+	var settings Settings
+	var reset []string
+	cmd := k.verb("update", 1, "Change some of a %s's settings", " "+k.example+" "+k.exampleSetting, func(ctx context.Context, s session, args []string) error {
+		paths, err := settingPaths(settings, reset)
+		if err != nil {
+			return err
+		}
+		info, err := k.open(s.client, args[0]).Patch(ctx, settings, paths...)
+		if err != nil {
+			return adviseCreate(err, k.noun, args[0])
+		}
+		return s.out.report(info, fmt.Sprintf("updated %s %s\n", k.noun, args[0]))
+	})
+	addSettingFlags(cmd.Flags(), &settings, k.help, *new(Settings))
+	cmd.Flags().StringSliceVar(&reset, "reset", nil, "return this `setting` to its default; repeat it or use commas")
+	return cmd
+}
+
+func (k kind[Settings, Info]) list(ctx context.Context, s session, _ []string) error {
+	items, rows := []*Info{}, [][]string{k.columns}
+	for info, err := range k.all(s.client, ctx) {
+		if err != nil {
+			return err
+		}
+		items, rows = append(items, info), append(rows, k.row(info))
+	}
+	return s.out.report(items, table(rows))
+}
+
+func (k kind[Settings, Info]) show(ctx context.Context, s session, args []string) error {
+	info, err := k.open(s.client, args[0]).Get(ctx)
+	if err != nil {
+		return adviseCreate(err, k.noun, args[0])
+	}
+	return s.out.report(info, describe(info))
+}
+
+func (k kind[Settings, Info]) delete(ctx context.Context, s session, args []string) error {
+	err := k.open(s.client, args[0]).Delete(ctx)
+	if errors.Is(err, client.NotFound) {
+		return fmt.Errorf("there is no %[1]s %[2]q; see \"tandem %[1]s list\"", k.noun, args[0])
+	} else if err != nil {
+		return err
+	}
+	return s.out.report(api.Deleted{Deleted: args[0]}, fmt.Sprintf("deleted %s %s\n", k.noun, args[0]))
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// patience bounds a wait that only a failing script sits out.
+const patience = 30 * time.Second
+
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tandem": main}) }
+
+// TestScripts runs testdata/*.txtar. Beside testscript's own commands they have:
+//
+//	start NAME ARGS...      run tandem in the background, writing to NAME.out and NAME.err
+//	serve ARGS...           start "tandem serve" as server, await its ready line, and set $TANDEM_SERVER, $HTTP and $NATS
+//	await PATTERN FILE      wait until the file matches
+//	[!] finish NAME         wait for its end, and expect exit status 0
+//	[!] signal NAME SIGNAL  send TERM, INT or KILL, then finish
+//	compose FILE PART...    write Go string literals without their quotes; N*PART repeats one
+//	goapi FILE              write the Go distribution's api/*.txt
+//	same FILE FILE          compare large or binary files
+func TestScripts(t *testing.T) {
+	goroot, err := exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata", RequireExplicitExec: true,
+		Setup: func(env *testscript.Env) error {
+			// No script may reach a server that it did not start.
+			env.Setenv("TANDEM_SERVER", "none://")
+			env.Setenv("TANDEM_HTTP", "127.0.0.1:0")
+			env.Setenv("TANDEM_NATS", "127.0.0.1:0")
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			env.Setenv("NEWLINE", "\n")
+			env.Setenv("GO_API", filepath.Join(string(bytes.TrimSpace(goroot)), "api"))
+			env.Values[processesKey{}] = map[string]*exec.Cmd{}
+			return nil
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			"start": startScripted, "serve": serveScripted, "await": awaitMatch, "signal": signalScripted, "finish": finishScripted,
+			"compose": compose, "goapi": goAPI, "same": same,
+		},
+	})
+}
+
+type processesKey struct{}
+
+func processes(ts *testscript.TestScript) map[string]*exec.Cmd {
+	return ts.Value(processesKey{}).(map[string]*exec.Cmd)
+}
+
+func create(ts *testscript.TestScript, name string) *os.File {
+	file, err := os.Create(ts.MkAbs(name))
+	ts.Check(err)
+	ts.Defer(func() { _ = file.Close() })
+	return file
+}
+
+func startScripted(ts *testscript.TestScript, _ bool, args []string) {
+	cmd := exec.Command("tandem", args[1:]...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), create(ts, args[0]+".out"), create(ts, args[0]+".err")
+	for _, name := range []string{"TANDEM_SERVER", "TANDEM_HTTP", "TANDEM_NATS", "TANDEM_DATA", "TANDEM_MAX_MESSAGE", "GORACE", "GOCOVERDIR"} {
+		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
+	}
+	ts.Check(cmd.Start())
+	processes(ts)[args[0]] = cmd
+	ts.Defer(func() {
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+	})
+}
+
+func serveScripted(ts *testscript.TestScript, _ bool, args []string) {
+	startScripted(ts, false, append([]string{"server", "serve"}, args...))
+	ready := waitFor(ts, `\Atandem ready http=http://(\S+) nats=nats://(\S+)\n\z`, "server.out")
+	ts.Setenv("TANDEM_SERVER", "http://"+ready[1])
+	ts.Setenv("HTTP", ready[1])
+	ts.Setenv("NATS", ready[2])
+}
+
+func awaitMatch(ts *testscript.TestScript, _ bool, args []string) {
+	waitFor(ts, "(?m)"+args[0], args[1])
+}
+
+func waitFor(ts *testscript.TestScript, pattern, file string) []string {
+	wanted := regexp.MustCompile(pattern)
+	for deadline, tick := time.Now().Add(patience), time.Tick(5*time.Millisecond); time.Now().Before(deadline); <-tick {
+		if match := wanted.FindStringSubmatch(ts.ReadFile(file)); match != nil {
+			return match
+		}
+	}
+	ts.Fatalf("%s never matched %s:\n%s\n%s", file, pattern, ts.ReadFile(file), ts.ReadFile(strings.Replace(file, ".out", ".err", 1)))
+	return nil
+}
+
+func signalScripted(ts *testscript.TestScript, fails bool, args []string) {
+	signals := map[string]os.Signal{"TERM": syscall.SIGTERM, "INT": os.Interrupt, "KILL": os.Kill}
+	ts.Check(processes(ts)[args[0]].Process.Signal(signals[args[1]]))
+	finishScripted(ts, fails, args)
+}
+
+func finishScripted(ts *testscript.TestScript, fails bool, args []string) {
+	cmd := processes(ts)[args[0]]
+	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	if err := cmd.Wait(); (err != nil) != fails {
+		ts.Fatalf("%s ended with %v:\n%s", args[0], err, ts.ReadFile(args[0]+".err"))
+	}
+}
+
+func compose(ts *testscript.TestScript, _ bool, args []string) {
+	file := bufio.NewWriter(create(ts, args[0]))
+	for _, part := range args[1:] {
+		times := 1
+		if count, rest, found := strings.Cut(part, "*"); found {
+			times, _ = strconv.Atoi(count)
+			part = rest
+		}
+		text, err := strconv.Unquote(`"` + strings.ReplaceAll(part, `"`, `\"`) + `"`)
+		ts.Check(err)
+		_, _ = file.WriteString(strings.Repeat(text, times))
+	}
+	ts.Check(file.Flush())
+}
+
+func goAPI(ts *testscript.TestScript, _ bool, args []string) {
+	paths, err := filepath.Glob(filepath.Join(ts.Getenv("GO_API"), "*.txt"))
+	ts.Check(err)
+	var all strings.Builder
+	for _, path := range paths {
+		all.WriteString(ts.ReadFile(path))
+	}
+	if lines := strings.Count(all.String(), "\n"); lines < 100_000 {
+		ts.Fatalf("the Go distribution's api folder has only %d lines", lines)
+	}
+	_, err = create(ts, args[0]).WriteString(all.String())
+	ts.Check(err)
+}
+
+func same(ts *testscript.TestScript, _ bool, args []string) {
+	if got, want := ts.ReadFile(args[0]), ts.ReadFile(args[1]); got != want {
+		ts.Fatalf("%s (%d bytes) differs from %s (%d bytes)", args[0], len(got), args[1], len(want))
+	}
+}

@@ -1,0 +1,74 @@
+package main
+
+import (
+	"encoding"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// addSettingFlags adds a flag for each setting, which stays nil unless its flag is given.
+func addSettingFlags[Settings any](flags *pflag.FlagSet, settings *Settings, help map[string]string, defaults Settings) {
+	usual := fieldsOf(reflect.ValueOf(defaults), "")
+	for i, setting := range fieldsOf(reflect.ValueOf(settings).Elem(), "") {
+		value := settingFlag{setting.value}
+		flag := flags.VarPF(value, flagName(setting.path), "", help[setting.path])
+		if !usual[i].value.IsNil() {
+			flag.Usage += " (default " + usual[i].String() + ")"
+		}
+		if value.Type() == "bool" {
+			flag.NoOptDefVal = "true"
+		}
+	}
+}
+
+func flagName(path string) string { return strings.NewReplacer("_", "-", ".", "-").Replace(path) }
+
+// settingPaths turns settings' names, written as flags or as in JSON, into the latter.
+func settingPaths(settings any, names []string) ([]string, error) {
+	fields := fieldsOf(reflect.ValueOf(settings), "")
+	var known, paths []string
+	for _, setting := range fields {
+		known = append(known, flagName(setting.path))
+	}
+	for _, name := range names {
+		i := slices.Index(known, flagName(name))
+		if i < 0 {
+			return nil, core.Unknown("setting", name, known)
+		}
+		paths = append(paths, fields[i].path)
+	}
+	return paths, nil
+}
+
+// settingFlag sets a pointer to a number, a boolean, a string or a type that reads text.
+type settingFlag struct{ pointer reflect.Value }
+
+func (f settingFlag) String() string { return "" }
+
+func (f settingFlag) Type() string { return strings.ToLower(f.pointer.Type().Elem().Name()) }
+
+func (f settingFlag) Set(text string) error {
+	f.pointer.Set(reflect.New(f.pointer.Type().Elem()))
+	if custom, ok := f.pointer.Interface().(encoding.TextUnmarshaler); ok {
+		return custom.UnmarshalText([]byte(text))
+	}
+	switch target := f.pointer.Elem(); target.Kind() {
+	case reflect.String:
+		target.SetString(text)
+		return nil
+	case reflect.Bool:
+		on, err := strconv.ParseBool(text)
+		target.SetBool(on)
+		return err
+	default:
+		count, err := parseCount(text)
+		target.SetInt(int64(count))
+		return err
+	}
+}
