@@ -33,8 +33,9 @@ type ledger struct {
 func newLedger(total, size int) *ledger {
 	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789 ."
 	text := make([]byte, textBytes+size)
-	for i := range text {
-		text[i] = alphabet[rand.N(len(alphabet))]
+	_, _ = rand.NewChaCha8([32]byte{}).Read(text)
+	for i, random := range text {
+		text[i] = alphabet[int(random)%len(alphabet)]
 	}
 	return &ledger{total: total, size: size, text: text, seen: make([]atomic.Uint64, total/64+1)}
 }

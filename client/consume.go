@@ -71,20 +71,22 @@ func (q *Queue) consume(ctx context.Context, options ConsumeOptions, work func(*
 	held := &holding{queue: q, lease: options.Lease, consumer: options.Consumer, onError: options.OnError}
 	policy := retry{within: options.RetryFor, onError: held.report}
 	room := newAllowance(options.Limit, positiveOr(options.Max, defaultConsumeMax))
-	var wait time.Duration
+	var poll longPoll
+	var idle bool
 	var err error
 	for room.next() > 0 && ctx.Err() == nil {
 		var messages *Messages
-		err = policy.run(ctx, func() (err error) {
-			messages, err = held.receive(ctx, room.next(), wait)
-			return err
+		err = policy.run(ctx, func() error {
+			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
+				messages, err = held.receive(ctx, room.next(), wait)
+				return err
+			})
 		})
 		if err != nil || ctx.Err() != nil || options.Drain && messages.Len() == 0 {
 			break
 		}
 		// Only an empty queue is waited on; see receive.
-		if wait = pollWait; messages.Len() > 0 {
-			wait = 0
+		if idle = messages.Len() == 0; !idle {
 			room.spend(messages.Len())
 			held.renewWhile(ctx, func() { work(held, messages) })
 		}

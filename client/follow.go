@@ -30,15 +30,20 @@ type FollowOptions struct {
 func (l *Log) Follow(ctx context.Context, options FollowOptions, handle func(context.Context, *Page) error) (Position, error) {
 	policy := retry{within: options.RetryFor, onError: options.OnError}
 	// The first read does not wait: it turns Latest into a cursor, so that a retry skips nothing.
+	var idle bool
+	var poll longPoll
 	read := ReadOptions{From: options.From, Partition: options.Partition}
 	room := newAllowance(options.Limit, positiveOr(options.Max, defaultFollowMax))
 	for read.Max = room.next(); read.Max > 0; read.Max = room.next() {
 		var page *Page
-		err := policy.run(ctx, func() (err error) {
-			ctx, cancel := context.WithTimeout(ctx, read.Wait+attemptTimeout)
-			defer cancel()
-			page, err = l.Read(ctx, read)
-			return err
+		err := policy.run(ctx, func() error {
+			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
+				ctx, cancel := context.WithTimeout(ctx, wait+attemptTimeout)
+				defer cancel()
+				read.Wait = wait
+				page, err = l.Read(ctx, read)
+				return err
+			})
 		})
 		if ctx.Err() != nil {
 			break
@@ -50,10 +55,7 @@ func (l *Log) Follow(ctx context.Context, options FollowOptions, handle func(con
 			return read.From, err
 		}
 		room.spend(page.Len())
-		read.From = page.Next
-		if !options.Drain {
-			read.Wait = pollWait
-		} else if !page.More {
+		if read.From, idle = page.Next, !page.More; idle && options.Drain {
 			break
 		}
 	}

@@ -6,8 +6,11 @@ import (
 	"net/http"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/server"
 )
 
 func TestFollowSkipsNothingThroughALostAnswerAndARestart(t *testing.T) {
@@ -59,4 +62,30 @@ func TestFollowReturnsWhereToGoOn(t *testing.T) {
 		return nil
 	}))
 	f.wantSame(bodies(&must(f.log.Read(f.ctx, client.ReadOptions{From: next})).Messages), numbers(9, 10))
+}
+
+func TestLoopsFitAShortMaxWait(t *testing.T) {
+	for _, limit := range []time.Duration{0, time.Second} {
+		f := start(t, func(c *server.Config) {
+			c.Limits = core.DefaultLimits()
+			c.Limits.Wait = limit
+		})
+		// The message comes only once the loop has asked to wait for it.
+		lateInto := func(target client.Target) *client.Client {
+			var calls atomic.Int64
+			return f.through(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+				if calls.Add(1) == 3 {
+					f.publish(target, "late")
+				}
+				forward.ServeHTTP(w, r)
+			})
+		}
+		var got []string
+		check(lateInto(f.queue.Target).Queue("jobs").Consume(f.ctx, client.ConsumeOptions{Limit: 1}, collectInto(&got)))
+		must(lateInto(f.log.Target).Log("orders").Follow(f.ctx, client.FollowOptions{Limit: 1}, func(_ context.Context, page *client.Page) error {
+			got = append(got, bodies(&page.Messages)...)
+			return nil
+		}))
+		f.wantSame(got, []string{"late", "late"})
+	}
 }

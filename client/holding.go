@@ -109,13 +109,9 @@ func (h *holding) finish(ctx context.Context, count int, failure error) {
 	h.mu.Unlock()
 	if failure != nil {
 		h.report(failure)
-		h.report(h.giveBack(ctx, NackOptions{Reason: reasonOf(failure)}, receipts))
+		reason := core.Shorten(strings.ToValidUTF8(failure.Error(), ""), core.MaxReasonBytes)
+		h.report(h.giveBack(ctx, NackOptions{Reason: reason}, receipts))
 	}
-}
-
-func reasonOf(failure error) string {
-	reason := failure.Error()
-	return strings.ToValidUTF8(reason[:min(len(reason), core.MaxReasonBytes)], "")
 }
 
 // renewWhile keeps the leases alive while work runs. Quick work costs no call.

@@ -21,6 +21,8 @@ const (
 	attemptTimeout = 20 * time.Second
 	// pollWait is one long poll of a loop, short enough for common proxies.
 	pollWait = 20 * time.Second
+	// shortestPoll is also the pause between calls to a server that allows no long poll.
+	shortestPoll = 100 * time.Millisecond
 	// settleTimeout is how long a consumer keeps trying to nack, or to tidy up as it stops.
 	settleTimeout = 5 * time.Second
 	// renewalsPerLease lets one renewal fail without losing the lease.

@@ -53,7 +53,7 @@ func (p *publication) publishLines(ctx context.Context) error {
 	}
 	done := int64(p.skip) + stats.Stored
 	if stats.Unknown > 0 {
-		return fmt.Errorf("%s stored, and lines %d to %d may be: %s; check the target, or repeat with the same --id, before you go on with --skip %d",
+		return fmt.Errorf("%s stored, and lines %d to %d are in doubt: %s; check the target, or repeat with the same --id, before you go on with --skip %d",
 			counted(stats.Stored, "line"), done+1, done+stats.Unknown, err.Error(), done)
 	}
 	return fmt.Errorf("%s stored, then stopped at line %d: %s; go on from there with --skip %d",
