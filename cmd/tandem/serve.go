@@ -55,6 +55,7 @@ func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {
 	flags.Var((*countFlag)(&limits.Headers), "max-headers", "the most headers on one message")
 	flags.Var((*sizeFlag)(&limits.HeaderBytes), "max-header-bytes", "the size of one message's headers together")
 	flags.Var((*countFlag)(&limits.JSONDepth), "max-json-depth", "the deepest nesting of a JSON body")
+	flags.Var((*sizeFlag)(&limits.ExpressionBytes), "max-expression", "the longest filter, transform or key expression")
 	flags.Var((*countFlag)(&limits.Partitions), "max-partitions", "the most partitions of one log")
 	flags.Var((*durationFlag)(&limits.Wait), "max-wait", "the longest long poll")
 }
