@@ -1,0 +1,147 @@
+package apitest
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/tidwall/gjson"
+)
+
+// A door sends an operation's JSON in its own way, and returns a function that
+// waits for the answer. The JSON of a publish is the message itself.
+type door func(op, name, body string) (await func() reply)
+
+type doorName string
+
+const (
+	overREST   doorName = "rest"
+	overSocket doorName = "websocket"
+	overNATS   doorName = "nats"
+)
+
+func doorNames() []doorName { return []doorName{overREST, overSocket, overNATS} }
+
+// caller is a user of one door.
+type caller struct {
+	*world
+	over  doorName
+	begin door
+}
+
+// eachDoor runs a scenario through each door, in parallel with other tests.
+func eachDoor(t *testing.T, scenario func(c *caller), options ...option) {
+	t.Parallel()
+	for _, name := range doorNames() {
+		t.Run(string(name), func(t *testing.T) {
+			t.Parallel()
+			scenario(start(t, options...).dial(name))
+		})
+	}
+}
+
+// oneDoor starts a parallel test of what only that door does.
+func oneDoor(t *testing.T, name doorName, options ...option) *caller {
+	t.Parallel()
+	return start(t, options...).dial(name)
+}
+
+// dial opens a connection of its own.
+func (w *world) dial(name doorName) *caller {
+	w.Helper()
+	open := map[doorName]func() door{overREST: w.restDoor, overSocket: w.socketDoor, overNATS: w.natsDoor}[name]
+	return &caller{world: w, over: name, begin: open()}
+}
+
+// restart also connects this caller again.
+func (c *caller) restart() {
+	c.Helper()
+	c.world.restart()
+	*c = *c.dial(c.over)
+}
+
+// try returns an operation's answer or error.
+func (c *caller) try(op, name, body string) reply {
+	c.Helper()
+	return c.begin(op, name, body)()
+}
+
+// do is try for an operation that must succeed.
+func (c *caller) do(op, name, body string) reply {
+	c.Helper()
+	return c.try(op, name, body).ok()
+}
+
+// fill publishes count messages whose values count up from first.
+func (c *caller) fill(kind, name string, first, count int) reply {
+	c.Helper()
+	return c.do(kind+".batch", name, batchOf(count, func(i int) string { return fmt.Sprintf(`{"value":%d}`, first+i) }))
+}
+
+// contents reads a log from its start, or leases all that is ready in a queue.
+func (c *caller) contents(kind, name string) reply {
+	c.Helper()
+	if kind == "logs" {
+		return c.do("logs.read", name, `{"max":10000}`)
+	}
+	return c.do("queues.receive", name, `{"max":10000}`)
+}
+
+func bothKinds() []string { return []string{"logs", "queues"} }
+
+func batchOf(count int, message func(i int) string) string {
+	return `{"messages":` + listOf(count, message) + `}`
+}
+
+func listOf(count int, item func(i int) string) string {
+	items := make([]string, count)
+	for i := range items {
+		items[i] = item(i)
+	}
+	return "[" + strings.Join(items, ",") + "]"
+}
+
+// counting is the JSON list of count numbers from first.
+func counting(first, count int) string {
+	return listOf(count, func(i int) string { return fmt.Sprint(first + i) })
+}
+
+func quoted(text string) string {
+	out, _ := json.Marshal(text)
+	return string(out)
+}
+
+// with puts a field in front of an object's own, and leaves those as they were typed.
+func with(object, name, value string) string {
+	rest := strings.TrimSpace(strings.TrimPrefix(object, "{"))
+	if rest == "" || rest == "}" {
+		return fmt.Sprintf(`{%q:%s}`, name, value)
+	}
+	return fmt.Sprintf(`{%q:%s,%s`, name, value, rest)
+}
+
+// takeApart splits a message's JSON for the doors that publish raw bodies.
+func (w *world) takeApart(message string) (body []byte, fields, headers map[string]string) {
+	fields, headers = map[string]string{}, map[string]string{}
+	for name, value := range gjson.Parse(message).Map() {
+		switch name {
+		case "value":
+			body = []byte(value.Raw)
+		case "text":
+			body = []byte(value.Str)
+		case "base64":
+			var err error
+			body, err = base64.StdEncoding.DecodeString(value.Str)
+			w.must(err)
+		case "headers":
+			for header, text := range value.Map() {
+				headers[header] = text.Str
+			}
+		default:
+			fields[name] = value.String()
+		}
+	}
+	return body, fields, headers
+}

@@ -1,0 +1,75 @@
+package apitest
+
+import (
+	"regexp"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+)
+
+// nats connects a stock client.
+func (w *world) nats() *nats.Conn {
+	w.Helper()
+	conn, err := nats.Connect(w.server.NATSURL(), nats.NoReconnect(), nats.Timeout(patience))
+	w.must(err)
+	w.hangUps = append(w.hangUps, conn.Close)
+	return conn
+}
+
+// inbox sends a request, and returns the subscription on which its answers come.
+func (w *world) inbox(conn *nats.Conn, request *nats.Msg) *nats.Subscription {
+	w.Helper()
+	request.Reply = conn.NewInbox()
+	sub, err := conn.SubscribeSync(request.Reply)
+	w.must(err)
+	w.must(conn.PublishMsg(request))
+	return sub
+}
+
+func (w *world) nextMsg(sub *nats.Subscription) *nats.Msg {
+	w.Helper()
+	message, err := sub.NextMsg(patience)
+	w.must(err)
+	return message
+}
+
+func (w *world) beginNATS(conn *nats.Conn, request *nats.Msg) func() reply {
+	w.Helper()
+	sub := w.inbox(conn, request)
+	return func() reply {
+		w.Helper()
+		defer func() { _ = sub.Unsubscribe() }()
+		return reply{t: w.T, json: string(w.nextMsg(sub).Data)}
+	}
+}
+
+// request sends one NATS request exactly as given.
+func (w *world) request(conn *nats.Conn, subject, body string, header nats.Header) reply {
+	w.Helper()
+	return w.beginNATS(conn, &nats.Msg{Subject: subject, Data: []byte(body), Header: header})()
+}
+
+func (w *world) natsDoor() door {
+	conn, fitsSubject := w.nats(), regexp.MustCompile(`^[\w/%-]+(\.[\w/%-]+)*$`)
+	return func(op, name, body string) func() reply {
+		w.Helper()
+		request := nats.NewMsg("tandem." + op)
+		if fitsSubject.MatchString(name) {
+			request.Subject += "." + name
+		} else if name != "" {
+			body = with(body, "name", quoted(name))
+		}
+		request.Data = []byte(body)
+		if strings.HasSuffix(op, ".publish") {
+			var fields, headers map[string]string
+			request.Data, fields, headers = w.takeApart(body)
+			for field, text := range fields {
+				request.Header.Set("Tandem-"+strings.ReplaceAll(field, "_", "-"), text)
+			}
+			for header, text := range headers {
+				request.Header.Set(header, text)
+			}
+		}
+		return w.beginNATS(conn, request)
+	}
+}
