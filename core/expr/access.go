@@ -1,0 +1,86 @@
+package expr
+
+import "github.com/expr-lang/expr/ast"
+
+// member rewrites a.b and a[b]. A fixed name of value or headers is read straight from the record.
+func (r *rewriter) member(n *ast.MemberNode) ast.Node {
+	root, _ := n.Node.(*ast.IdentifierNode)
+	if name, fixed := n.Property.(*ast.StringNode); fixed && root != nil {
+		r.weight += len(name.Value)
+		switch root.Value {
+		case "headers":
+			return call(n, func(in *Input, _ []any) any { return in.header(name.Value) })
+		case "value":
+			if n.Optional {
+				return call(n, bodyField(name.Value), unlessNil(call(n, bodyOrTrue)))
+			}
+			return call(n, bodyField(name.Value))
+		}
+	}
+	from := r.rewrite(n.Node)
+	if n.Optional {
+		from = unlessNil(from)
+	}
+	return call(n, func(in *Input, args []any) any { return in.part(args[0], args[1]) }, from, r.rewrite(n.Property))
+}
+
+func bodyField(name string) operation {
+	wanted, key := []byte(name), any(name)
+	return func(in *Input, _ []any) any {
+		if value, ok := in.body.field(wanted); ok {
+			return value
+		}
+		value, ok := in.body.value().(map[string]any)
+		if !ok {
+			return in.part(in.body.value(), key)
+		}
+		return value[name]
+	}
+}
+
+// bodyOrTrue is nil exactly when value is, and decodes no object.
+func bodyOrTrue(in *Input, _ []any) any {
+	if in.body.isObject() {
+		return true
+	}
+	return in.body.value()
+}
+
+// unlessNil gives the node's value, or ends the enclosing ?. chain if that is nil.
+// Only a member access compiles to such a jump, so the value is boxed and read back.
+func unlessNil(node ast.Node) ast.Node {
+	box := call(node, func(_ *Input, args []any) any {
+		if args[0] == nil {
+			return nil
+		}
+		return [1]any{args[0]}
+	}, node)
+	return &ast.MemberNode{Node: box, Property: constant(0), Optional: true}
+}
+
+// method rewrites a call such as now().Unix(). Only the values of package time have methods.
+func (r *rewriter) method(n *ast.CallNode) ast.Node {
+	r.weight += 4 * callCost
+	args := r.each(n.Arguments)
+	for i, arg := range args {
+		args[i] = call(arg, func(in *Input, args []any) any {
+			if layout, ok := args[0].(string); ok {
+				in.spendEach(len(layout), nodeCost)
+			}
+			return rounded(args[0])
+		}, arg)
+	}
+	callee, ok := n.Callee.(*ast.MemberNode)
+	if !ok {
+		reject(n, "unknown function "+n.Callee.String())
+	}
+	name, ok := callee.Property.(*ast.StringNode)
+	if !ok {
+		reject(n, "a method needs a name")
+	}
+	method := &ast.MemberNode{Node: r.rewrite(callee.Node), Property: constant(name.Value), Optional: callee.Optional}
+	invocation := &ast.CallNode{Callee: method, Arguments: args}
+	method.SetLocation(n.Location())
+	invocation.SetLocation(n.Location())
+	return call(n, func(in *Input, args []any) any { return in.adopt(args[0]) }, invocation)
+}

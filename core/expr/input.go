@@ -1,0 +1,117 @@
+package expr
+
+import (
+	"unicode/utf8"
+
+	"github.com/expr-lang/expr/vm"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Input is the message that expressions run on. It keeps what they decode, so
+// several expressions on one message share that work. The zero value is ready
+// for use, by one goroutine at a time.
+type Input struct {
+	record  core.Record
+	body    body
+	text    any
+	hasText bool
+	headers map[string]any
+
+	machine      vm.VM
+	running      *program
+	budget, left int
+	// work also counts decoding, which no budget pays for: whether an expression
+	// fails must not depend on what another has decoded already.
+	work int
+}
+
+// Reset moves on to another message, whose memory must not change while expressions run on it.
+func (in *Input) Reset(record core.Record) {
+	in.record, in.text, in.hasText, in.headers = record, nil, false, nil
+	in.body.reset(record)
+}
+
+// Work is what has been spent since the Input was made, in rough units of one byte scanned.
+func (in *Input) Work() int { return in.work + in.body.work }
+
+// variable returns the operation that reads a variable, or nil if there is none of that name.
+func variable(name string) operation {
+	switch name {
+	case "value":
+		return func(in *Input, _ []any) any { return in.body.value() }
+	case "text":
+		return (*Input).readText
+	case "key":
+		return func(in *Input, _ []any) any {
+			if key := in.field(core.FieldKey); key != nil {
+				return string(key)
+			}
+			return nil
+		}
+	case "headers":
+		return (*Input).readHeaders
+	case "route":
+		return func(in *Input, _ []any) any { return string(in.field(core.FieldRoute)) }
+	case "priority":
+		return func(in *Input, _ []any) any {
+			priority, _ := in.fields().Number(core.FieldPriority)
+			return int(priority)
+		}
+	}
+	return nil
+}
+
+// fields pays for a search of the fields, which jumps over their values.
+func (in *Input) fields() core.Fields {
+	in.spend(len(in.record.Fields) / 8)
+	return in.record.Fields
+}
+
+func (in *Input) field(field core.Field) []byte {
+	text := in.fields().Get(field)
+	in.spend(len(text) * byteCost)
+	return text
+}
+
+func (in *Input) readText([]any) any {
+	if !in.hasText {
+		in.hasText = true
+		in.work += len(in.record.Body)
+		if kind := in.record.Kind; kind == core.Text || kind == core.JSON || kind == core.Bytes && utf8.Valid(in.record.Body) {
+			in.text = string(in.record.Body)
+		}
+	}
+	return in.text
+}
+
+func (in *Input) readHeaders([]any) any {
+	if in.headers == nil {
+		in.headers = map[string]any{}
+		for field, data := range in.record.Fields.All {
+			if name, value, ok := core.SplitHeader(data); ok && field == core.FieldHeader {
+				in.headers[string(name)] = string(value)
+				in.work += entryCost + len(data)
+			}
+		}
+	}
+	return in.headers
+}
+
+// header reads one header without building them all.
+func (in *Input) header(want string) any {
+	var found []byte
+	for field, data := range in.fields().All {
+		if field != core.FieldHeader {
+			continue
+		}
+		if name, value, ok := core.SplitHeader(data); ok && string(name) == want {
+			found = value
+		}
+	}
+	if found == nil {
+		return nil
+	}
+	in.spend(len(found) * byteCost)
+	return string(found)
+}
