@@ -39,6 +39,14 @@ func (c *checkpoint) dropUnfinished() {
 func (s *Store) Checkpoint() error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
+	if s.closed {
+		return s.refused()
+	}
+	return s.checkpoint()
+}
+
+// checkpoint is for a caller that holds checkpointMu.
+func (s *Store) checkpoint() error {
 	c, err := s.awaitFreeze()
 	if c != nil {
 		err = s.state.save(c.changes, c.reached)
@@ -54,7 +62,7 @@ func (s *Store) Checkpoint() error {
 func (s *Store) awaitFreeze() (*checkpoint, error) {
 	frozen := make(chan *checkpoint, 1)
 	s.mu.Lock()
-	idle := s.staging.isEmpty() && s.syncing.Done() && !s.wantSegment &&
+	idle := s.failure == nil && s.staging.isEmpty() && s.syncing.Done() && !s.wantSegment &&
 		s.synced.position == s.state.saved.position && !s.hasDeadSegment()
 	if !idle {
 		s.wantFreeze = frozen
@@ -67,9 +75,7 @@ func (s *Store) awaitFreeze() (*checkpoint, error) {
 	if c := <-frozen; c != nil {
 		return c, nil
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return nil, s.refusal
+	return nil, s.refused()
 }
 
 func (s *Store) hasDeadSegment() bool {

@@ -168,7 +168,7 @@ func (s *Store) finish(e *sealed, err error) {
 	}
 	s.synced = e.reached
 	s.durableMu.Lock()
-	s.durable = view{top: e.top, frozen: s.staged.frozen, base: s.staged.base}
+	s.durable = view{top: e.top, frozen: s.staged.frozen, base: s.staged.base, index: e.reached.position.Index}
 	s.durableMu.Unlock()
 	for _, f := range e.onDurable {
 		f()

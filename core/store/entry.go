@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"errors"
+	"fmt"
 
 	"github.com/tandem-mq/tandem/core"
 )
@@ -53,6 +54,8 @@ type entry struct {
 	batchBytes int
 	flushers   []Flusher
 	onDurable  []func()
+	// awaited is set once a writer has taken the ticket, which must then complete.
+	awaited bool
 }
 
 func newEntry() *entry {
@@ -60,7 +63,7 @@ func newEntry() *entry {
 }
 
 func (e *entry) isEmpty() bool {
-	return len(e.changes)+len(e.batches)+len(e.moves)+len(e.refs)+len(e.flushers)+len(e.onDurable) == 0
+	return !e.awaited && len(e.changes)+len(e.batches)+len(e.moves)+len(e.refs)+len(e.flushers)+len(e.onDurable) == 0
 }
 
 // An entry's changes are a run of these, each followed by its operands.
@@ -70,7 +73,11 @@ const (
 	opCounters = 3 // the last stamp, the last batch id
 )
 
+// logChange stops the store rather than journal what Badger would refuse, then and at every later start.
 func (e *entry) logChange(key string, value []byte) {
+	if len(key) < prefixBytes || len(key) > maxKeyBytes || len(value) > core.ValueBytes {
+		panic(fmt.Sprintf("key %.64q has %d bytes and its value %d, which is out of bounds", key, len(key), len(value)))
+	}
 	if value == nil {
 		e.changes = core.AppendSized(append(e.changes, opDelete), key)
 	} else {

@@ -37,7 +37,11 @@ const (
 	tableCatalog
 )
 
-const prefixBytes = 8 + 2 + 1
+const (
+	prefixBytes = 8 + 2 + 1
+	// maxKeyBytes is Badger's bound.
+	maxKeyBytes = 65000
+)
 
 // Key joins a resource, a partition, a table and numbers so that keys sort by
 // each in turn. Without numbers it is the table's prefix; text may be added to its end.

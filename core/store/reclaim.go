@@ -33,6 +33,9 @@ func (s *Store) Reclaim() error {
 func (s *Store) reclaim(patience time.Duration) error {
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
+	if err := s.refused(); err != nil {
+		return err
+	}
 	if err := s.sweep(); err != nil {
 		return err
 	}
@@ -119,7 +122,9 @@ func (s *Store) moveLive(segment uint64) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if usage.stuck = usage.batches > 0; usage.stuck {
+	// Any other fault may pass, so the next round tries again.
+	_, damaged := errors.AsType[*journal.DamageError](err)
+	if usage.stuck = usage.batches > 0 && (damaged || err == nil); usage.stuck {
 		return errors.Join(fmt.Errorf("%s keeps its space, because not all of its messages could be copied", s.segments.Path(segment)), err)
 	}
 	return err

@@ -12,23 +12,23 @@ import (
 func (s *Store) recover() (*journal.Writer, error) {
 	s.staged = view{top: newOverlay(), frozen: newOverlay(), base: s.state.newGeneration()}
 	s.synced = s.state.saved
-	writer, torn, err := s.segments.Recover(s.synced.position, s.replay)
+	tail, err := s.segments.Replay(s.synced.position, s.replay)
 	if err == nil {
-		s.synced.position = writer.End()
-		err = s.loadUsage()
+		err = s.adopt(tail.End)
 	}
 	if err != nil {
-		if writer != nil {
-			err = errors.Join(err, writer.Close())
-		}
 		return nil, fmt.Errorf("%w; nothing was cut off: put the file right or restore a backup", err)
 	}
-	if end := writer.End(); torn > 0 {
+	writer, err := tail.Resume(s.opts.SegmentBytes)
+	if err != nil {
+		return nil, err
+	}
+	if tail.Torn > 0 {
 		s.opts.Logger.Warn("cut off a half-written last entry, as a crash leaves one",
-			"file", s.segments.Path(end.Segment), "offset", end.Offset, "bytes", torn)
+			"file", s.segments.Path(tail.End.Segment), "offset", tail.End.Offset, "bytes", tail.Torn)
 	}
 	s.stamp, s.lastBatch = s.synced.stamp, s.synced.lastBatch
-	s.durable = view{top: s.staged.top.Copy(), frozen: s.staged.frozen, base: s.staged.base}
+	s.durable = view{top: s.staged.top.Copy(), frozen: s.staged.frozen, base: s.staged.base, index: tail.End.Index}
 	if s.overlayBytes > 0 {
 		s.checkpointWanted.Send()
 	}
@@ -36,28 +36,34 @@ func (s *Store) recover() (*journal.Writer, error) {
 }
 
 func (s *Store) replay(e *journal.Entry) error {
-	err := replayChanges(e.Changes, &s.synced, func(key string, value []byte) { s.setKey(key, value, false) })
+	// Saved before the entry and not after it: only one that another follows is known to be durable.
+	if s.overlayBytes >= core.OverlayBytes {
+		if err := s.state.save(s.staged.top, s.synced); err != nil {
+			return err
+		}
+		s.staged.base.txn.Discard()
+		s.staged.top, s.staged.base, s.overlayBytes = newOverlay(), s.state.newGeneration(), 0
+	}
 	s.synced.position = e.End
-	if err != nil || s.overlayBytes < core.OverlayBytes {
-		return err
-	}
-	if err := s.state.save(s.staged.top, s.synced); err != nil {
-		return err
-	}
-	s.staged.base.txn.Discard()
-	s.staged.top, s.staged.base, s.overlayBytes = newOverlay(), s.state.newGeneration(), 0
-	return nil
+	return replayChanges(e.Changes, &s.synced, func(key string, value []byte) { s.setKey(key, value, false) })
 }
 
-// loadUsage matches the segment files with what the state says lies in them.
-func (s *Store) loadUsage() error {
+// adopt checks a journal that ends at end against the state, and loads the segments' usage.
+func (s *Store) adopt(end journal.Position) error {
+	if end.Index < s.state.horizon {
+		return &journal.DamageError{Path: s.segments.Path(end.Segment), Offset: end.Offset,
+			Cause: fmt.Sprintf("entry %d is missing or fails its checksum, and a checkpoint shows that it was once whole", end.Index)}
+	}
 	sizes, err := s.segments.Sizes()
 	if err != nil {
 		return err
 	}
+	s.synced.position, sizes[end.Segment] = end, end.Offset
 	s.usage = make(map[uint64]*segmentUsage, len(sizes))
 	for segment, size := range sizes {
-		s.usage[segment] = &segmentUsage{size: size}
+		if segment <= end.Segment {
+			s.usage[segment] = &segmentUsage{size: size}
+		}
 	}
 	var fault error
 	err = s.staged.scan(Key(localResource, 0, tableSegment), "", func(key string, value []byte) bool {

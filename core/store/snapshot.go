@@ -40,22 +40,22 @@ func (s *Snapshot) Scan(prefix, from string, visit func(key string, value []byte
 
 // Batch returns a batch, verified. Its memory is shared, and stays valid after Close.
 func (s *Snapshot) Batch(id BatchID) (*core.Batch, error) {
-	if batch := s.store.cache.get(id); batch != nil {
+	batch, live := s.store.cache.get(id, s.view.index)
+	if live {
 		return batch, nil
 	}
 	l, err := s.view.locate(id)
 	if err == nil && l.refs == 0 {
 		return nil, ErrGone
 	}
-	var batch *core.Batch
-	if err == nil {
+	if err == nil && batch == nil {
 		batch, err = s.store.readBatch(id, l)
 	}
 	if err != nil {
 		s.store.opts.Logger.Error("stored messages cannot be read", "error", err)
 		return nil, core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk and restore the file from a backup", err)
 	}
-	s.store.cache.put(id, batch)
+	s.store.cache.put(id, s.view.index, batch)
 	return batch, nil
 }
 

@@ -20,14 +20,15 @@ type progress struct {
 	lastBatch BatchID
 }
 
-func (p progress) encode() []byte {
-	return core.AppendUvarints(nil, p.position.Segment, uint64(p.position.Offset), p.position.Index, uint64(p.stamp), uint64(p.lastBatch))
+func encodeMarker(p progress, horizon uint64) []byte {
+	return core.AppendUvarints(nil, p.position.Segment, uint64(p.position.Offset), p.position.Index, uint64(p.stamp), uint64(p.lastBatch), horizon)
 }
 
-func decodeProgress(value []byte) (progress, bool) {
+func decodeMarker(value []byte) (p progress, horizon uint64, ok bool) {
 	d := core.Decode(value)
-	p := progress{position: journal.Position{Segment: d.Uint(), Offset: d.Int(), Index: d.Uint()}, stamp: d.Int(), lastBatch: BatchID(d.Uint())}
-	return p, d.OK()
+	p = progress{position: journal.Position{Segment: d.Uint(), Offset: d.Int(), Index: d.Uint()}, stamp: d.Int(), lastBatch: BatchID(d.Uint())}
+	horizon = d.Uint()
+	return p, horizon, d.OK()
 }
 
 // state is Badger and how far it has got.
@@ -40,7 +41,9 @@ type state struct {
 	db  *badger.DB
 	dir string
 	// saved is the progress of the last completed checkpoint.
-	saved   progress
+	saved progress
+	// horizon is the index of the first entry of which Badger holds no part. The journal must reach it.
+	horizon uint64
 	markers []uint64
 }
 
@@ -60,9 +63,10 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 		WithDetectConflicts(false).
 		WithMetricsEnabled(false).
 		WithChecksumVerificationMode(options.OnTableRead)
-	db, err := badger.Open(opts)
 	// A kill can leave empty files, and each fails one Open, which gives it a size.
-	for retries := 3; err != nil && retries > 0 && !isLocked(err); retries-- {
+	retries := countEmptyFiles(dir)
+	db, err := badger.Open(opts)
+	for ; err != nil && retries > 0 && !isLocked(err); retries-- {
 		db, err = badger.Open(opts)
 	}
 	if err != nil && isLocked(err) {
@@ -70,13 +74,25 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 	}
 	if err != nil {
 		reason, _, _ := strings.Cut(err.Error(), "\n")
-		return nil, fmt.Errorf("open %s: %s", dir, reason)
+		return nil, fmt.Errorf("open %s: %s; mend the cause, or restore a backup if a file is damaged", dir, reason)
 	}
 	s := &state{db: db, dir: dir, saved: progress{position: journal.Start()}}
 	if err := s.readMarkers(); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
 	return s, nil
+}
+
+// countEmptyFiles leaves a folder that cannot be listed for Badger to report.
+func countEmptyFiles(dir string) int {
+	sizes, _ := journal.Disk{}.Sizes(dir)
+	count := 0
+	for _, size := range sizes {
+		if size == 0 {
+			count++
+		}
+	}
+	return count
 }
 
 // isLocked goes by the text, as Badger has no error value for this.
@@ -87,9 +103,11 @@ func (s *state) readMarkers() error {
 	defer all.base.txn.Discard()
 	whole := true
 	err := all.scan(Key(localResource, 0, tableCheckpoint), "", func(key string, value []byte) bool {
+		reached, horizon, ok := decodeMarker(value)
 		if len(s.markers) == 0 {
-			s.saved, whole = decodeProgress(value)
+			s.saved = reached
 		}
+		s.horizon, whole = max(s.horizon, horizon), whole && ok
 		s.markers = append(s.markers, KeyNumber(key, 0))
 		return true
 	})
@@ -103,6 +121,7 @@ func (s *state) newGeneration() *generation { return &generation{txn: s.db.NewTr
 
 // save writes the changes in as many transactions as they need, and reached last.
 func (s *state) save(changes *overlay, reached progress) error {
+	s.horizon = max(s.horizon, reached.position.Index)
 	rest := changes.Iter()
 	more := rest.First()
 	for finished := false; !finished; {
@@ -112,7 +131,7 @@ func (s *state) save(changes *overlay, reached progress) error {
 		}
 		err := s.db.Update(func(txn *badger.Txn) error {
 			markerKey := Key(localResource, 0, tableCheckpoint, marker)
-			err := applyChange(txn, markerKey, s.saved.encode())
+			err := applyChange(txn, markerKey, encodeMarker(s.saved, s.horizon))
 			for _, old := range s.markers {
 				err = errors.Join(err, applyChange(txn, Key(localResource, 0, tableCheckpoint, old), nil))
 			}
@@ -125,7 +144,7 @@ func (s *state) save(changes *overlay, reached progress) error {
 				}
 			}
 			if err == nil {
-				err = applyChange(txn, markerKey, reached.encode())
+				err = applyChange(txn, markerKey, encodeMarker(reached, s.horizon))
 			}
 			if finished = err == nil; errors.Is(err, badger.ErrTxnTooBig) {
 				return nil

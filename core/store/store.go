@@ -66,9 +66,10 @@ type Store struct {
 	durableMu sync.Mutex
 	durable   view
 
-	// checkpointMu admits one checkpoint at a time, and guards state and retired.
+	// checkpointMu admits one checkpoint at a time, and guards state, retired and closed.
 	checkpointMu sync.Mutex
 	retired      []*generation
+	closed       bool
 	// reclaimMu admits one sweep or move at a time, and guards sweepFrom.
 	reclaimMu sync.Mutex
 	sweepFrom string
@@ -77,6 +78,7 @@ type Store struct {
 
 	failed, closing, stopCommitter chan struct{}
 	upkeep, committer              sync.WaitGroup
+	closeOnce                      func() error
 }
 
 // Open opens or creates the data folder and recovers what it holds.
@@ -85,7 +87,7 @@ func Open(opts Options) (*Store, error) {
 	opts.Logger = cmp.Or(opts.Logger, slog.New(slog.DiscardHandler))
 	opts.FS = cmp.Or[FS](opts.FS, Disk{})
 	opts.SegmentBytes = cmp.Or(opts.SegmentBytes, core.SegmentBytes)
-	opts.CheckpointBytes = cmp.Or(opts.CheckpointBytes, core.CheckpointBytes)
+	opts.CheckpointBytes = min(cmp.Or(opts.CheckpointBytes, core.CheckpointBytes), core.OverlayBytes)
 	s, err := open(opts)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the data folder %s: %w", opts.Dir, err)
@@ -112,7 +114,7 @@ func open(opts Options) (*Store, error) {
 		commitWanted: NewSignal(), checkpointWanted: NewSignal(), sweepWanted: NewSignal(),
 		failed: make(chan struct{}), closing: make(chan struct{}), stopCommitter: make(chan struct{}),
 	}
-	s.room.L, s.tx.store = &s.mu, s
+	s.room.L, s.tx.store, s.closeOnce = &s.mu, s, sync.OnceValue(s.shutDown)
 	writer, err := s.recover()
 	if err != nil {
 		return nil, errors.Join(err, s.closeFiles())
@@ -164,10 +166,12 @@ func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Du
 	})
 }
 
-func (s *Store) isStopping() bool {
+func (s *Store) isStopping() bool { return s.refused() != nil }
+
+func (s *Store) refused() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.refusal != nil
+	return s.refusal
 }
 
 // fail stops all writing. The caller holds mu.
@@ -184,8 +188,10 @@ func (s *Store) fail(cause error) {
 }
 
 // Close refuses new writers, finishes what is staged, checkpoints and closes.
-// All snapshots must be closed first.
-func (s *Store) Close() error {
+// All snapshots must be closed first, and none taken later. It may be called again.
+func (s *Store) Close() error { return s.closeOnce() }
+
+func (s *Store) shutDown() error {
 	s.mu.Lock()
 	if s.refusal == nil {
 		s.refusal = core.Errorf(core.Unavailable, "the server is shutting down; try again once it is back")
@@ -194,7 +200,13 @@ func (s *Store) Close() error {
 	s.mu.Unlock()
 	close(s.closing)
 	s.upkeep.Wait()
-	err := s.Checkpoint()
+	// A caller's own Reclaim or Checkpoint may still be under way.
+	s.reclaimMu.Lock()
+	defer s.reclaimMu.Unlock()
+	s.checkpointMu.Lock()
+	defer s.checkpointMu.Unlock()
+	err := s.checkpoint()
+	s.closed = true
 	close(s.stopCommitter)
 	s.committer.Wait()
 	return errors.Join(cmp.Or(s.failure, err), s.closeFiles())

@@ -86,7 +86,7 @@ func (tx *Tx) Must(err error) {
 	}
 }
 
-// Now is the time in Unix nanoseconds. It never goes back, even across restarts.
+// Now is the time in Unix nanoseconds. It never goes back, and after a restart not behind the last entry.
 func (tx *Tx) Now() int64 {
 	s := tx.store
 	if !tx.stamped {
@@ -114,7 +114,10 @@ func (tx *Tx) NewID() ResourceID {
 }
 
 // Ticket is that of the entry being staged.
-func (tx *Tx) Ticket() Ticket { return tx.store.staging.ticket }
+func (tx *Tx) Ticket() Ticket {
+	tx.store.staging.awaited = true
+	return tx.store.staging.ticket
+}
 
 // BeforeSeal has f flushed into the entry being staged.
 func (tx *Tx) BeforeSeal(f Flusher) {
@@ -147,9 +150,6 @@ func (tx *Tx) Put(key string, value []byte) { tx.put(key, value, false) }
 func (tx *Tx) Insert(key string, value []byte) { tx.put(key, value, true) }
 
 func (tx *Tx) put(key string, value []byte, isNew bool) {
-	if len(value) > core.ValueBytes {
-		panic(fmt.Sprintf("key %q has a value of %d bytes", key, len(value)))
-	}
 	if value == nil {
 		value = []byte{}
 	}

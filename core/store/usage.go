@@ -20,7 +20,7 @@ type segmentUsage struct {
 	size int64
 	// sparseSince is when the segment was first seen to be mostly dead, if it has been.
 	sparseSince *time.Duration
-	// stuck is set when its live batches could not be moved.
+	// stuck is set when damage keeps its live batches from being moved.
 	stuck bool
 }
 

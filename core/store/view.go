@@ -39,6 +39,8 @@ type view struct {
 	// frozen is being checkpointed; it is empty otherwise.
 	frozen *overlay
 	base   *generation
+	// index is that of the first entry that a durable view does not show.
+	index uint64
 }
 
 func (v *view) get(key string) ([]byte, error) {

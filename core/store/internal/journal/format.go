@@ -37,6 +37,10 @@ type Position struct {
 // Start is the position of an empty journal.
 func Start() Position { return Position{Segment: 1, Offset: SegmentHeaderBytes, Index: 1} }
 
+func (p Position) inNextSegment() Position {
+	return Position{Segment: p.Segment + 1, Offset: SegmentHeaderBytes, Index: p.Index}
+}
+
 // DamageError says where the journal does not hold what was written.
 type DamageError struct {
 	Path   string

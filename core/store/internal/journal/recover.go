@@ -6,149 +6,103 @@ import (
 	"fmt"
 )
 
-// Recover passes each entry from a position on to apply, and returns a writer
-// for what follows. torn is the length of a half-written last entry that it
-// cut off. After an error the files are as they were.
-func (f *Folder) Recover(from Position, apply func(*Entry) error) (w *Writer, torn int, err error) {
+// Tail is how a replayed journal ends.
+type Tail struct {
+	// End is where the next entry goes.
+	End Position
+	// Torn is the length of the half-written entry that lies there, if one does.
+	Torn int
+
+	folder *Folder
+	salt   uint64
+	// last is the entry before End, if it was replayed and lies in the same segment.
+	last []byte
+	// unused is a segment that a crash left without an entry, or 0.
+	unused uint64
+	isNew  bool
+}
+
+// Replay passes each entry from a position on to apply, and changes no file.
+// The last entry may not be durable until Resume; all others are.
+func (f *Folder) Replay(from Position, apply func(*Entry) error) (*Tail, error) {
 	sizes, err := f.Sizes()
-	if err != nil {
-		return nil, 0, err
-	}
-	newest := uint64(0)
-	for segment := range sizes {
-		newest = max(newest, segment)
-	}
-	// A crash can leave the newest segment without its header, but then with nothing else either.
-	last := newest
-	if newest > 0 && sizes[newest] <= SegmentHeaderBytes && (newest > from.Segment || from == Start()) {
-		last--
-	}
-	if last == 0 && from == Start() {
-		w = &Writer{folder: f}
-		if err = f.removeUnused(last, newest); err == nil {
-			err = w.create(from)
-		}
-		return w, 0, err
-	}
-
-	for at := from; ; at = (Position{Segment: at.Segment + 1, Offset: SegmentHeaderBytes, Index: at.Index}) {
-		size, ok := sizes[at.Segment]
-		if !ok || at.Segment > last {
-			return nil, 0, fmt.Errorf("%s is missing or empty, and the state cannot be rebuilt without it", f.Path(at.Segment))
-		}
-		// Entries that a killed process wrote but never synced must not reach a checkpoint first.
-		if err := f.sync(at.Segment); err != nil {
-			return nil, 0, err
-		}
-		scanned, err := f.scan(at, size, apply)
-		if err != nil {
-			return nil, 0, err
-		}
-		if at = scanned.end; at.Segment < last {
-			continue // the next segment's header shows whether an entry is missing
-		}
-		torn = len(bytes.TrimRight(scanned.rest, "\x00"))
-		if torn > 0 && newest > last {
-			return nil, 0, f.damage(at.Segment, at.Offset, "entry %d fails its checksum, and a later segment was started", at.Index)
-		}
-		if err := f.removeUnused(last, newest); err != nil {
-			return nil, 0, err
-		}
-		w, err = f.resume(at, scanned.salt)
-		return w, torn, err
-	}
-}
-
-func (f *Folder) removeUnused(last, newest uint64) error {
-	if newest == last {
-		return nil
-	}
-	return errors.Join(f.Remove(newest), f.fs.SyncDir(f.dir))
-}
-
-func (f *Folder) sync(segment uint64) error {
-	file, err := f.fs.Open(f.Path(segment), false)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
-// resume cuts the segment at its last entry, so that no remnant follows a shorter new one.
-func (f *Folder) resume(at Position, salt uint64) (*Writer, error) {
-	file, err := f.fs.Open(f.Path(at.Segment), false)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(file.Truncate(at.Offset), file.Sync()); err != nil {
-		return nil, errors.Join(err, file.Close())
+	last := uint64(0)
+	for segment := range sizes {
+		last = max(last, segment)
 	}
-	return &Writer{folder: f, file: file, salt: salt, end: at, written: at.Offset}, nil
-}
+	tail := &Tail{folder: f, End: from}
+	// A crash can leave the newest segment without its header, but then with nothing else either.
+	if last > 0 && sizes[last] <= SegmentHeaderBytes && (last > from.Segment || from == Start()) {
+		tail.unused, last = last, last-1
+	}
+	if tail.isNew = last == 0 && from == Start(); tail.isNew {
+		return tail, nil
+	}
 
-// Walk passes each entry in the first size bytes of a finished segment to visit.
-func (f *Folder) Walk(segment uint64, size int64, visit func(*Entry) error) error {
-	_, err := f.scan(Position{Segment: segment, Offset: SegmentHeaderBytes}, size, visit)
-	return err
-}
-
-type scanResult struct {
-	end  Position
-	salt uint64
-	// rest follows the last valid entry and holds no other.
-	rest []byte
-}
-
-// scan visits a segment's entries. An at.Index of 0 stands for the segment's first.
-func (f *Folder) scan(at Position, size int64, visit func(*Entry) error) (scanResult, error) {
-	raw := make([]byte, SegmentHeaderBytes)
-	if err := f.readAt(at.Segment, raw, 0); err != nil {
-		return scanResult{}, err
-	}
-	header, ok := decodeSegmentHeader(raw)
-	if at.Index == 0 {
-		at.Index = header.firstIndex
-	}
-	switch {
-	case !ok || header.number != at.Segment:
-		return scanResult{}, f.damage(at.Segment, 0, "its header is not that of this segment")
-	case at.Offset == SegmentHeaderBytes && header.firstIndex != at.Index:
-		return scanResult{}, fmt.Errorf("%s is damaged at its end: entry %d is missing or fails its checksum, and the next segment starts at entry %d",
-			f.Path(at.Segment-1), at.Index, header.firstIndex)
-	case size < at.Offset:
-		return scanResult{}, f.damage(at.Segment, size, "the file ends before byte %d, which it is known to have reached", at.Offset)
-	}
-	rest := make([]byte, size-at.Offset)
-	if err := f.readAt(at.Segment, rest, at.Offset); err != nil {
-		return scanResult{}, err
-	}
-	for {
-		entry, ok := decodeEntry(rest, at, header.salt)
-		if !ok {
-			break
+	for at := from; ; at = tail.End.inNextSegment() {
+		size, ok := sizes[at.Segment]
+		if !ok || at.Segment > last {
+			return nil, fmt.Errorf("%s is missing or empty, and the state cannot be rebuilt without it", f.Path(at.Segment))
 		}
-		if err := visit(&entry); err != nil {
-			return scanResult{}, err
+		scanned, err := f.scan(at, size, apply)
+		if err != nil {
+			return nil, err
 		}
-		rest, at = rest[entry.End.Offset-at.Offset:], entry.End
-	}
-	if laterEntryIn(rest, at.Offset, header.salt) {
-		return scanResult{}, f.damage(at.Segment, at.Offset, "entry %d fails its checksum, and later entries follow it", at.Index)
-	}
-	return scanResult{end: at, salt: header.salt, rest: rest}, nil
-}
-
-// laterEntryIn looks for a header past the first byte. A header is proof
-// enough: an entry is begun only once the one before it is synced.
-func laterEntryIn(data []byte, offset int64, salt uint64) bool {
-	for at := 1; at < len(data); at++ {
-		skip := bytes.Index(data[at:], []byte(entryMagic))
-		if skip < 0 {
-			return false
+		tail.End, tail.salt, tail.last = scanned.end, scanned.salt, scanned.last
+		tail.Torn = len(bytes.TrimRight(scanned.rest, "\x00"))
+		if size, ok := sizes[at.Segment+1]; ok {
+			if err := tail.checkFinished(size); err != nil {
+				return nil, err
+			}
 		}
-		if at += skip; validHeader(data[at:], offset+int64(at), salt) {
-			return true
+		if at.Segment == last {
+			return tail, nil
 		}
 	}
-	return false
+}
+
+// checkFinished is for a segment that another follows, of that size: all its entries were synced.
+func (t *Tail) checkFinished(nextSize int64) error {
+	whole := t.Torn == 0
+	if nextSize >= SegmentHeaderBytes {
+		next, ok, err := t.folder.readHeader(t.End.Segment + 1)
+		if err != nil {
+			return err
+		}
+		if ok {
+			whole = next.firstIndex == t.End.Index
+		}
+	}
+	if whole {
+		return nil
+	}
+	return t.folder.damage(t.End.Segment, t.End.Offset, "entry %d is missing or fails its checksum, and a later segment was started", t.End.Index)
+}
+
+// Resume makes all that was replayed durable, cuts off what follows it, and
+// returns a writer for segments that end at about segmentBytes.
+func (t *Tail) Resume(segmentBytes int64) (*Writer, error) {
+	f := t.folder
+	if t.unused != 0 {
+		if err := errors.Join(f.Remove(t.unused), f.fs.SyncDir(f.dir)); err != nil {
+			return nil, err
+		}
+	}
+	w := &Writer{folder: f, segmentBytes: segmentBytes, salt: t.salt, end: t.End, written: t.End.Offset}
+	var err error
+	if t.isNew {
+		err = w.create(t.End)
+	} else if w.file, err = f.fs.Open(f.Path(t.End.Segment), false); err == nil {
+		// After a failed sync, Linux serves the entry from memory but will never write it unless it is written again.
+		_, err = w.file.WriteAt(t.last, t.End.Offset-int64(len(t.last)))
+		// No remnant may follow a shorter new entry.
+		err = errors.Join(err, w.file.Truncate(t.End.Offset), w.file.Sync())
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.Close())
+	}
+	return w, nil
 }

@@ -22,15 +22,15 @@ type Writer struct {
 	// written is the file's size, zeros included.
 	written int64
 	zeros   []byte
+	// segmentBytes is where the zeros stop, since no entry starts past it.
+	segmentBytes int64
 }
 
 // End is where the next entry goes, unless a new segment is started.
 func (w *Writer) End() Position { return w.end }
 
 // NextSegment is where the next entry goes if a new segment is started.
-func (w *Writer) NextSegment() Position {
-	return Position{Segment: w.end.Segment + 1, Offset: SegmentHeaderBytes, Index: w.end.Index}
-}
+func (w *Writer) NextSegment() Position { return w.end.inNextSegment() }
 
 // Append writes an entry at End or NextSegment, and syncs it.
 func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
@@ -46,7 +46,7 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 	end := at.Offset + int64(len(data))
 	if end > w.written {
 		w.written = end
-		if len(data) < smallEntryBytes {
+		if len(data) < smallEntryBytes && end < w.segmentBytes {
 			w.prewrite()
 		}
 	}
@@ -60,9 +60,9 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 // prewrite may fail, as on a nearly full disk: the zeros only buy speed.
 func (w *Writer) prewrite() {
 	if w.zeros == nil {
-		w.zeros = make([]byte, prewriteBytes)
+		w.zeros = make([]byte, min(prewriteBytes, w.segmentBytes))
 	}
-	n, _ := w.file.WriteAt(w.zeros, w.written)
+	n, _ := w.file.WriteAt(w.zeros[:min(prewriteBytes, w.segmentBytes-w.written)], w.written)
 	w.written += int64(n)
 }
 
