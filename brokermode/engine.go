@@ -64,7 +64,7 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 func (e *Engine) Find(name string) (*Queue, error) { return e.queues.Find(name) }
 
 // All yields every queue, by name.
-func (e *Engine) All(yield func(string, *Queue) bool) { e.queues.From("")(yield) }
+func (e *Engine) All(yield func(string, *Queue) bool) { e.queues.Ascend("", yield) }
 
 // Put creates a queue or changes its settings.
 func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
@@ -103,12 +103,7 @@ func checkSettings(settings api.QueueSettings) error {
 
 // List describes one page of queues.
 func (e *Engine) List(tx *store.Tx, request *api.ListRequest) *api.List[api.Queue] {
-	queues, next := e.queues.Page(request.After, request.Max)
-	page := &api.List[api.Queue]{Items: make([]api.Queue, len(queues)), Next: next}
-	for i, q := range queues {
-		page.Items[i] = q.Describe(tx)
-	}
-	return page
+	return api.Page(request, e.queues, func(q *Queue) api.Queue { return q.Describe(tx) })
 }
 
 // selector is the queues that a receive or an ack covers: one by name, or all that match a pattern.

@@ -96,6 +96,12 @@ const (
 // Fixed bounds of the engines.
 const (
 	MergedPartitions = 64        // partitions that one read interleaves
+	ScanWork         = 16 << 20  // about the bytes that one filtered call looks at before it answers
+	ScanOverhead     = 256       // charged to that for each message beside its own bytes
+	CompactedPlaces  = 1 << 17   // superseded messages that one round of compaction sorts
+	GroupMembers     = 4096      // members of one group
+	Groups           = 10_000    // groups of one log
+	Handovers        = 4         // former owners that a partition remembers
 	ParcelMessages   = 512       // messages that one queue key describes
 	WindowMessages   = 1024      // ready messages of one priority held in memory
 	WindowParcels    = 64        // or this many keys' worth

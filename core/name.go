@@ -1,6 +1,9 @@
 package core
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 const nameRule = "a name is words of A-Z a-z 0-9 _ - joined by single dots, up to 200 bytes, such as orders.eu"
 
@@ -45,6 +48,14 @@ func Unknown(what, name string, known []string) *Error {
 	}
 	return Errorf(Invalid, "unknown %s %s; did you mean %q? Known: %s",
 		what, Quote(name), nearest, strings.Join(known, ", "))
+}
+
+// OneOf refuses a setting's value unless it is among the choices.
+func OneOf(setting, value string, choices ...string) error {
+	if slices.Contains(choices, value) {
+		return nil
+	}
+	return Unknown("value", value, choices).In("%s", setting)
 }
 
 // editDistance counts insertions and deletions, so that a name is near to its abbreviations.

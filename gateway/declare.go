@@ -55,6 +55,21 @@ func slow[R, A any](begin func(*R) (func(context.Context) (*A, error), error)) h
 	return h
 }
 
+// aside is for an operation that does all its work outside the line of a connection's requests.
+func aside[R, A any](run func(context.Context, *R) (*A, error)) handler {
+	return slow(func(request *R) (func(context.Context) (*A, error), error) {
+		return func(ctx context.Context) (*A, error) { return run(ctx, request) }, nil
+	})
+}
+
+// inLine is for an operation of several turns that later requests of its connection must not overtake.
+func inLine[R, A any](run func(*R) (*A, error)) handler {
+	return handle[R, A](func(request *R) (call Call) {
+		call.answer, call.err = run(request)
+		return call
+	})
+}
+
 // patching makes a put keep the settings that it is not given.
 func patching(put handler) handler {
 	patch := put

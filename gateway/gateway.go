@@ -95,6 +95,7 @@ func New(b *bridge.Bridge) *Gateway {
 	g := &Gateway{bridge: b, byName: map[string]*Operation{}}
 	g.declareLogs()
 	g.declareQueues()
+	g.declareGroups()
 	return g
 }
 

@@ -1,7 +1,12 @@
 package gateway
 
 import (
+	"cmp"
 	"context"
+	"crypto/rand"
+	"reflect"
+	"slices"
+	"strings"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -10,8 +15,8 @@ import (
 
 // Subscription is a stream of deliveries, for a door that has a connection to push them down.
 type Subscription struct {
-	// From is where a log's subscription starts.
-	From api.Position
+	// Subscribed is the answer to the request, but for its Sub.
+	api.Subscribed
 	// Next waits for the next delivery, and gives the rest of its frame.
 	Next func(ctx context.Context) (*api.Push, error)
 	// Close follows the last Next.
@@ -23,6 +28,8 @@ func (g *Gateway) Subscribe(request *api.SubscribeRequest) Call {
 	switch {
 	case (request.Log == "") == (request.Queue == ""):
 		return Failed(core.Errorf(core.Invalid, `a subscription names exactly one of "log" and "queue"`))
+	case request.Log != "" && request.Group != "":
+		return g.subscribeToGroup(request)
 	case request.Log != "":
 		return g.subscribeToLog(request)
 	default:
@@ -30,22 +37,30 @@ func (g *Gateway) Subscribe(request *api.SubscribeRequest) Call {
 	}
 }
 
-func (g *Gateway) subscribeToLog(request *api.SubscribeRequest) Call {
-	if request.Prefetch != 0 || request.Lease != 0 || request.Consumer != "" {
-		return Failed(core.Errorf(core.Invalid, `"prefetch", "lease" and "consumer" are for queues; leave them out for a log`))
+// takesOnly refuses the fields that belong to another kind of subscription.
+func takesOnly(request *api.SubscribeRequest, kind string, allowed ...string) error {
+	value := reflect.ValueOf(*request)
+	for field, each := range value.Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !each.IsZero() && !slices.Contains(allowed, name) {
+			return core.Errorf(core.Invalid, "a subscription to %s does not take %q; it takes %s", kind, name, strings.Join(allowed, ", "))
+		}
 	}
-	if err := core.CheckName(request.Log); err != nil {
+	return nil
+}
+
+func (g *Gateway) subscribeToLog(request *api.SubscribeRequest) Call {
+	if err := cmp.Or(takesOnly(request, "a log", "log", "from", "partition", "key", "filter"), core.CheckName(request.Log)); err != nil {
 		return Failed(err)
 	}
 	reader, err := g.bridge.Logs.NewReader(&api.ReadRequest{
 		Target: api.Target{Name: request.Log}, From: request.From, Partition: request.Partition,
-		Max: g.Limits().Messages, MaxBytes: core.DeliveryBytes,
+		Key: request.Key, Filter: request.Filter, Max: g.Limits().Messages, MaxBytes: core.DeliveryBytes,
 	})
 	if err != nil {
 		return Failed(err)
 	}
 	from, err := reader.Locate()
-	return Call{err: err, answer: &Subscription{From: from, Close: func() {}, Next: func(ctx context.Context) (*api.Push, error) {
+	return Call{err: err, answer: &Subscription{Subscribed: api.Subscribed{Next: from}, Close: func() {}, Next: func(ctx context.Context) (*api.Push, error) {
 		answer, err := reader.Read(ctx, store.Forever)
 		if err != nil {
 			return nil, err
@@ -54,9 +69,30 @@ func (g *Gateway) subscribeToLog(request *api.SubscribeRequest) Call {
 	}}}
 }
 
+func (g *Gateway) subscribeToGroup(request *api.SubscribeRequest) Call {
+	if err := cmp.Or(takesOnly(request, "a group", "log", "group", "member", "from", "session"), core.CheckName(request.Log)); err != nil {
+		return Failed(err)
+	}
+	member := cmp.Or(request.Member, "ws-"+strings.ToLower(rand.Text()[:12]))
+	poller, err := g.bridge.Logs.Join(&api.PollRequest{
+		MemberRequest: api.MemberRequest{GroupTarget: api.GroupTarget{Target: api.Target{Name: request.Log}, Group: request.Group}, Member: member},
+		From:          request.From, Session: request.Session, Max: g.Limits().Messages, MaxBytes: core.DeliveryBytes,
+	}, true)
+	if err != nil {
+		return Failed(err)
+	}
+	return Call{ticket: poller.Joined(), answer: &Subscription{Subscribed: api.Subscribed{Member: member}, Close: poller.Close, Next: func(ctx context.Context) (*api.Push, error) {
+		answer, err := poller.Read(ctx, store.Forever)
+		if err != nil {
+			return nil, err
+		}
+		return &api.Push{Messages: answer.Messages, Next: answer.Next, Member: member, Partitions: answer.Partitions, Skipped: answer.Skipped}, nil
+	}}}
+}
+
 func (g *Gateway) subscribeToQueue(request *api.SubscribeRequest) (call Call) {
-	if request.From != "" || request.Partition != nil {
-		return Failed(core.Errorf(core.Invalid, `"from" and "partition" are for logs; leave them out for a queue`))
+	if err := takesOnly(request, "a queue", "queue", "prefetch", "lease", "consumer"); err != nil {
+		return Failed(err)
 	}
 	call.ticket, call.err = g.bridge.Store.Update(func(tx *store.Tx) error {
 		inner, err := g.bridge.Queues.Subscribe(tx, &api.ReceiveRequest{

@@ -10,58 +10,88 @@ import (
 type Append struct {
 	log   *Log
 	cargo store.Cargo
-	// partitions has each message's partition, or is nil if the log has only one.
+	// partitions has the partition of each record of the batch, or is nil if the log has only one.
 	partitions []uint16
-	spread     int
+	packed     *Packed
 }
 
-// Check decides where each message goes, and changes nothing.
-func (l *Log) Check(_ *store.Tx, cargo store.Cargo) (Append, error) {
-	a := Append{log: l, cargo: cargo}
-	steered := cargo.Batch.Uses.Has(core.FieldKey, core.FieldPartition)
-	if len(l.partitions) == 1 && !cargo.Batch.Uses.Has(core.FieldPartition) {
-		return a, nil
+// Check decides where each message goes and whether it may, and changes
+// nothing that can be seen. packed may be nil, and so may draft outside a transaction.
+func (l *Log) Check(tx *store.Tx, draft *Draft, cargo store.Cargo, packed *Packed) (a Append, err error) {
+	a = Append{log: l, cargo: cargo}
+	if packed != nil && packed.log == l && packed.partitionCount == len(l.partitions) {
+		a.partitions, a.packed = packed.partitions, packed
+	} else if a.partitions, err = l.assign(cargo, len(l.partitions)); err != nil {
+		return a, err
+	}
+	if draft == nil && cargo.Batch.Uses.Has(core.FieldExpectOffset, core.FieldExpectKeyOffset) {
+		draft = &Draft{}
+	}
+	if draft != nil {
+		err = draft.append(tx, &a)
+	}
+	return a, err
+}
+
+// assign picks each message's partition. It needs no turn.
+func (l *Log) assign(cargo store.Cargo, count int) ([]uint16, error) {
+	uses := cargo.Batch.Uses
+	if count == 1 && !uses.Has(core.FieldPartition) {
+		return nil, nil
 	}
 	const keyless = 1<<16 - 1
-	a.partitions = make([]uint16, cargo.Len())
+	partitions := make([]uint16, cargo.Batch.Len())
 	spreadOver := 0
-	for n := range a.partitions {
+	for n := range cargo.Len() {
+		i := cargo.Index(n)
 		var fields core.Fields
-		if steered {
-			fields = cargo.Batch.Record(cargo.Index(n)).Fields
+		if uses.Has(core.FieldKey, core.FieldPartition) {
+			fields = cargo.Batch.Record(i).Fields
 		}
 		if index, given := fields.Number(core.FieldPartition); given {
-			if err := l.checkPartition(index); err != nil {
-				return Append{}, core.InMessage(err, cargo.Index(n))
+			if index >= int64(count) {
+				return nil, core.InMessage(l.errNoPartition(index, count), i)
 			}
-			a.partitions[n] = uint16(index)
+			partitions[i] = uint16(index)
 		} else if key := fields.Get(core.FieldKey); key != nil {
-			a.partitions[n] = uint16(partitionOf(key, len(l.partitions)))
+			partitions[i] = uint16(partitionOf(key, count))
 		} else {
-			a.partitions[n] = keyless
+			partitions[i] = keyless
 			spreadOver++
 		}
 	}
-	spread := newSpreader(spreadOver, len(l.partitions), l.spread)
-	for n, index := range a.partitions {
+	dealtBefore := l.dealt.Add(uint64(spreadOver)) - uint64(spreadOver)
+	spread := newSpreader(spreadOver, count, int(dealtBefore%uint64(count)))
+	for i, index := range partitions {
 		if index == keyless {
-			a.partitions[n] = uint16(spread.next())
+			partitions[i] = uint16(spread.next())
 		}
 	}
-	a.spread = spread.after
-	return a, nil
+	return partitions, nil
+}
+
+func (a *Append) partition(i int) *partition {
+	if a.partitions == nil {
+		return a.log.partitions[0]
+	}
+	return a.log.partitions[a.partitions[i]]
 }
 
 // Apply stages the messages and returns their offsets.
 func (a *Append) Apply(tx *store.Tx) api.Results {
-	results := api.Results{Mode: api.LogMode}
-	a.log.spread = a.spread
+	results, batch := api.Results{Mode: api.LogMode}, a.cargo.Batch
+	indexed := *a.log.Settings.IndexKeys && batch.Uses.Has(core.FieldKey)
 	for n := range a.cargo.Len() {
-		p, i := a.log.partitions[0], a.cargo.Index(n)
-		if a.partitions != nil {
-			p = a.log.partitions[a.partitions[n]]
+		i := a.cargo.Index(n)
+		p := a.partition(i)
+		slot, size := a.packed.place(tx, i)
+		if slot.Batch == 0 {
+			slot, size = a.cargo.Place(tx, &p.packer, i), batch.Size(i)
 		}
-		offset := p.add(tx, a.cargo.Place(tx, &p.packer, i), a.cargo.Batch.Size(i))
+		offset := p.add(tx, slot, size)
+		if indexed {
+			a.log.index.add(tx, batch.Record(i), indexEntry{place{p.index, offset}, tx.Now()})
+		}
 		results.Add(api.ResultRun{Partition: p.index, First: offset, Count: 1})
 	}
 	return results

@@ -1,4 +1,4 @@
-// Package logmode owns logs: partitions, offsets and reads.
+// Package logmode owns logs: partitions, reads, retention, compaction and consumer groups.
 //
 // It holds rules only. Its memory is guarded by the store's writer turn, and
 // time comes from the turn. Readers copy a partition's durable extent in a
@@ -6,7 +6,13 @@
 package logmode
 
 import (
+	"errors"
 	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tidwall/btree"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -17,6 +23,14 @@ import (
 const (
 	tableExtent store.Table = 0x10                    // one key a partition
 	tableRefs   store.Table = 0x11 | store.HoldsBatch // by last offset
+
+	// The rest belong to the whole log, and lie under partition 0.
+	tableIndexState store.Table = 0x12
+	tableKeys       store.Table = 0x13 // by the index's epoch, then key
+	tableSuperseded store.Table = 0x14 // a worklist
+	tableTombstones store.Table = 0x15 // a worklist
+	tableGroups     store.Table = 0x16 // by name
+	tableGroupState store.Table = 0x17 // by group id, then slots and members
 )
 
 // Engine is all the logs of one store.
@@ -24,6 +38,16 @@ type Engine struct {
 	store  *store.Store
 	limits *core.Limits
 	logs   *store.Catalog[api.LogSettings, *Log]
+	// compressed maps the name of each log with compression to its *layout, for use outside the turn.
+	compressed sync.Map
+	// compacting admits one Compact at a time.
+	compacting   sync.Mutex
+	upkeepWanted store.Signal
+
+	// attended holds the groups that have members, and armed is when the driver will call Tick next.
+	attended map[*group]struct{}
+	armed    time.Duration
+	earlier  store.Signal
 }
 
 // Log is one log.
@@ -34,33 +58,48 @@ type Log struct {
 	// defined completes when the log's settings are on disk.
 	defined store.Ticket
 	deleted bool
-	// spread is the partition that the next keyless message goes to.
-	spread int
+	// dealt counts keyless messages, which go round the partitions. It is also used outside the turn.
+	dealt  atomic.Uint64
+	index  keyIndex
+	groups btree.Map[string, *group]
+	// reshaping is held by whoever changes stored refs, from taking a snapshot
+	// until the change is on disk. Appends only add refs, so they do not take it.
+	reshaping sync.Mutex
 	// changed is closed when readers have something new to see. It is nil while none waits.
 	changed chan struct{}
 }
 
 // Open loads the logs.
 func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
-	e := &Engine{store: s, limits: limits, logs: store.NewCatalog[api.LogSettings, *Log]("log")}
+	e := &Engine{
+		store: s, limits: limits, logs: store.NewCatalog[api.LogSettings, *Log]("log"),
+		upkeepWanted: store.NewSignal(), attended: map[*group]struct{}{}, earlier: store.NewSignal(),
+	}
 	return e, e.logs.Load(tx, func(definition store.Definition[api.LogSettings]) (*Log, error) {
 		definition.Settings = definition.Settings.WithDefaults()
-		l := &Log{engine: e, Definition: definition}
-		l.grow()
+		l := e.newLog()
+		l.Definition = definition
+		l.adoptSettings(tx)
 		for _, p := range l.partitions {
 			if err := p.load(tx); err != nil {
 				return nil, err
 			}
 		}
-		return l, nil
+		return l, errors.Join(l.index.load(tx), l.loadGroups(tx))
 	})
+}
+
+func (e *Engine) newLog() *Log {
+	l := &Log{engine: e}
+	l.index = keyIndex{log: l, superseded: worklist{table: tableSuperseded}, tombstones: worklist{table: tableTombstones}}
+	return l
 }
 
 // Find returns a log, or an error that says how to create it.
 func (e *Engine) Find(name string) (*Log, error) { return e.logs.Find(name) }
 
 // All yields every log, by name.
-func (e *Engine) All(yield func(string, *Log) bool) { e.logs.From("")(yield) }
+func (e *Engine) All(yield func(string, *Log) bool) { e.logs.Ascend("", yield) }
 
 // Put creates a log or changes its settings.
 func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
@@ -70,7 +109,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 		return nil, err
 	}
 	if isNew {
-		l = &Log{engine: e}
+		l = e.newLog()
 	}
 	settings := api.Apply(&edit.Edit, edit.LogSettings, l.Settings)
 	if settings.Partitions == nil {
@@ -80,13 +119,16 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 	if err := l.checkSettings(settings); err != nil {
 		return nil, err
 	}
+	before := l.Settings.WithDefaults()
 	if isNew {
 		l.Definition = e.logs.Define(tx, edit.Name, settings)
 	}
 	if isNew || len(edit.Given) > 0 {
 		l.Settings, l.defined = settings, tx.Ticket()
-		l.grow()
+		l.adoptSettings(tx)
+		l.index.follow(tx, before)
 		e.logs.Save(tx, l.Definition, l)
+		tx.OnDurable(e.upkeepWanted.Send)
 	}
 	described := l.Describe()
 	described.New = isNew
@@ -101,14 +143,23 @@ func (l *Log) checkSettings(settings api.LogSettings) error {
 	if count < len(l.partitions) {
 		return core.Errorf(core.Conflict, "log %q has %d partitions and cannot shrink to %d; copy it into a new log that has fewer", l.Name, len(l.partitions), count)
 	}
-	return nil
+	if count > len(l.partitions) && *settings.IndexKeys && l.Describe().Stats.Messages > 0 {
+		return core.Errorf(core.Conflict, "log %q has messages and a key index, and growing would move its keys; feed it into a new log that has more partitions", l.Name)
+	}
+	return core.OneOf("compression", *settings.Compression, api.NoCompression, api.Zstd)
 }
 
-func (l *Log) grow() {
+func (l *Log) adoptSettings(tx *store.Tx) {
 	l.partitions = slices.Grow(l.partitions, *l.Settings.Partitions-len(l.partitions))
 	for index := len(l.partitions); index < *l.Settings.Partitions; index++ {
 		l.partitions = append(l.partitions, &partition{log: l, index: index})
 	}
+	for _, g := range l.groups.Values() {
+		if len(g.slots) < len(l.partitions) {
+			g.rebalance(tx)
+		}
+	}
+	l.publishLayout()
 }
 
 // Delete removes the log. Its space comes back in the background.
@@ -117,18 +168,17 @@ func (l *Log) Delete(tx *store.Tx) {
 		p.closeRef(tx)
 	}
 	l.deleted = true
+	l.publishLayout()
+	for _, g := range l.groups.Values() {
+		delete(l.engine.attended, g)
+	}
 	l.engine.logs.Remove(tx, l.Definition)
 	tx.OnDurable(l.wakeReaders)
 }
 
 // List describes one page of logs.
 func (e *Engine) List(request *api.ListRequest) *api.List[api.Log] {
-	logs, next := e.logs.Page(request.After, request.Max)
-	page := &api.List[api.Log]{Items: make([]api.Log, len(logs)), Next: next}
-	for i, l := range logs {
-		page.Items[i] = l.Describe()
-	}
-	return page
+	return api.Page(request, e.logs, (*Log).Describe)
 }
 
 // Describe returns the log's settings and staged counts.
@@ -142,11 +192,19 @@ func (l *Log) Describe() api.Log {
 	return api.Log{Identity: api.Identity{Name: l.Name, Created: core.Time(l.Created)}, LogSettings: l.Settings, Stats: stats}
 }
 
+func (l *Log) key(table store.Table, numbers ...uint64) string {
+	return store.Key(l.ID, 0, table, numbers...)
+}
+
 func (l *Log) checkPartition(index int64) error {
 	if index < 0 || index >= int64(len(l.partitions)) {
-		return core.Errorf(core.Invalid, "log %q has no partition %d; use one from 0 to %d", l.Name, index, len(l.partitions)-1)
+		return l.errNoPartition(index, len(l.partitions))
 	}
 	return nil
+}
+
+func (l *Log) errNoPartition(index int64, count int) error {
+	return core.Errorf(core.Invalid, "log %q has no partition %d; use one from 0 to %d", l.Name, index, count-1)
 }
 
 func (l *Log) errDeleted() error {

@@ -25,7 +25,9 @@ type lane struct {
 type gathering struct {
 	snapshot *store.Snapshot
 	budget   api.Budget
-	runs     []api.Run
+	// sieve is nil if every message is wanted.
+	sieve *sieve
+	runs  []api.Run
 }
 
 // gather interleaves the partitions by time. It looks at a bounded number of
@@ -42,10 +44,10 @@ func (g *gathering) gather(tracks []track, turn int) (nextTurn int, err error) {
 			lanes = append(lanes, &lane{track: t})
 		}
 	}
-	for err == nil && !g.budget.Spent() {
+	for err == nil && !g.isDone() {
 		for _, l := range lanes {
 			if err == nil && len(l.ahead) == 0 {
-				err = l.readAhead(g.snapshot, g.budget.Messages/len(lanes)+1)
+				err = l.readAhead(g.snapshot, g.wanted()/len(lanes)+1)
 			}
 		}
 		if lanes = slices.DeleteFunc(lanes, func(l *lane) bool { return len(l.ahead) == 0 }); err != nil || len(lanes) == 0 {
@@ -59,6 +61,16 @@ func (g *gathering) gather(tracks []track, turn int) (nextTurn int, err error) {
 		err = nil // the next read starts at the fault and reports it
 	}
 	return nextTurn, err
+}
+
+func (g *gathering) isDone() bool { return g.budget.Spent() || g.sieve != nil && g.sieve.isTired() }
+
+// wanted guesses how many messages must still be looked at.
+func (g *gathering) wanted() int {
+	if g.sieve != nil {
+		return max(g.budget.Messages, core.BatchRecords)
+	}
+	return g.budget.Messages
 }
 
 // readAhead finds about that many messages. If there are none, the track moves to its end.
@@ -89,16 +101,26 @@ func (g *gathering) take(l *lane) error {
 		return core.AsError(err).In("offsets %d to %d of partition %d", s.offset, s.end()-1, l.index).
 			With("partition", l.index).With("resume_at", s.end())
 	}
-	taken := 0
-	for taken < s.count && g.budget.Take(batch.Size(s.record+taken)) {
-		taken++
+	passed := 0
+	for passed < s.count && !g.isDone() {
+		start := passed
+		var unwanted bool
+		for passed < s.count && !g.isDone() {
+			if unwanted = g.sieve != nil && !g.sieve.passes(batch.Record(s.record+passed)); unwanted || !g.budget.Take(batch.Size(s.record+passed)) {
+				break
+			}
+			passed++
+		}
+		if passed > start {
+			g.runs = append(g.runs, api.Run{
+				Mode: api.LogMode, Source: l.log.Name, Partition: l.index, First: s.offset + int64(start), Count: passed - start,
+				Time: s.time, Records: batch.Slice(s.record+start, s.record+passed),
+			})
+		}
+		if unwanted {
+			passed++
+		}
 	}
-	if taken > 0 {
-		g.runs = append(g.runs, api.Run{
-			Mode: api.LogMode, Source: l.log.Name, Partition: l.index, First: s.offset, Count: taken,
-			Time: s.time, Records: batch.Slice(s.record, s.record+taken),
-		})
-	}
-	l.next, l.ahead = s.offset+int64(taken), l.ahead[1:]
+	l.next, l.ahead = s.offset+int64(passed), l.ahead[1:]
 	return nil
 }

@@ -2,13 +2,20 @@ package logmode
 
 import (
 	"fmt"
+	"sync/atomic"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
 // extent is what a partition holds. latest is the next offset.
-type extent struct{ earliest, latest, messages, bytes int64 }
+type extent struct {
+	earliest, latest, messages, bytes int64
+	// The key index still lacks the offsets from unindexedFrom up to unindexedTo.
+	unindexedFrom, unindexedTo int64
+}
+
+func (e extent) isIndexed() bool { return max(e.unindexedFrom, e.earliest) >= e.unindexedTo }
 
 type partition struct {
 	log   *Log
@@ -19,6 +26,8 @@ type partition struct {
 	// open takes appends until its batch is full or the entry is sealed.
 	open  ref
 	dirty bool
+	// oldest is a time that no message is older than, so that retention need not look each time.
+	oldest atomic.Int64
 }
 
 func (p *partition) key(table store.Table, numbers ...uint64) string {
@@ -31,7 +40,7 @@ func (p *partition) load(tx *store.Tx) error {
 		return nil
 	}
 	d := core.Decode(value)
-	p.staged = extent{earliest: d.Int(), latest: d.Int(), messages: d.Int(), bytes: d.Int()}
+	p.staged = extent{earliest: d.Int(), latest: d.Int(), messages: d.Int(), bytes: d.Int(), unindexedFrom: d.Int(), unindexedTo: d.Int()}
 	if p.durable = p.staged; !d.OK() {
 		return fmt.Errorf("the record of partition %d is damaged", p.index)
 	}
@@ -76,7 +85,8 @@ func (p *partition) Flush(tx *store.Tx) {
 	}
 	p.closeRef(tx)
 	e := p.staged
-	tx.Put(p.key(tableExtent), core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest), uint64(e.messages), uint64(e.bytes)))
+	tx.Put(p.key(tableExtent), core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest), uint64(e.messages), uint64(e.bytes),
+		uint64(e.unindexedFrom), uint64(e.unindexedTo)))
 	tx.OnDurable(func() {
 		p.durable = e
 		p.log.wakeReaders()

@@ -31,14 +31,12 @@ type spreader struct {
 	share, extra int
 	// at is the current partition, and left what it still gets.
 	at, left int
-	// after is where the next publish starts.
-	after int
 }
 
 func newSpreader(messages, partitions, start int) spreader {
 	return spreader{
 		partitions: partitions, share: messages / partitions, extra: messages % partitions,
-		at: start - 1, after: (start + messages) % partitions,
+		at: start - 1,
 	}
 }
 

@@ -10,40 +10,6 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// track is a reader's view of one partition: what is durable, and where the reader stands.
-type track struct {
-	*partition
-	extent extent
-	next   int64
-}
-
-// sight is a log as it is on disk at one moment.
-type sight struct {
-	log      *Log
-	snapshot *store.Snapshot
-	// tracks covers all partitions, or the one that was asked for.
-	tracks []track
-	only   *int
-	// partitions is how many the log has.
-	partitions int
-}
-
-// look must be followed by closing the sight's snapshot.
-func (l *Log) look(tx *store.Tx, only *int) (*sight, error) {
-	covered := l.partitions
-	if only != nil {
-		if err := l.checkPartition(int64(*only)); err != nil {
-			return nil, err
-		}
-		covered = covered[*only : *only+1]
-	}
-	s := &sight{log: l, snapshot: tx.Snapshot(), tracks: make([]track, len(covered)), only: only, partitions: len(l.partitions)}
-	for i, p := range covered {
-		s.tracks[i] = track{partition: p, extent: p.durable}
-	}
-	return s, nil
-}
-
 // position is a parsed api.Position. Exactly one field is set, or none for the earliest offset.
 type position struct {
 	latest bool
@@ -52,7 +18,7 @@ type position struct {
 	cursor *cursor
 }
 
-func parsePosition(text api.Position) (position, error) {
+func parsePosition(field string, text api.Position) (position, error) {
 	if text == "" || text == api.Earliest {
 		return position{}, nil
 	}
@@ -69,12 +35,14 @@ func parsePosition(text api.Position) (position, error) {
 		return position{time: new(core.UnixNanos(at))}, nil
 	}
 	hint := ""
-	if strings.HasPrefix(string(text), readCursorMark) {
+	if _, ok := decodeGroupCursor(text); ok {
+		hint = " (it is a group's cursor, which only a poll or a commit takes)"
+	} else if strings.HasPrefix(string(text), readCursorMark) {
 		hint = " (it looks like a cursor that was cut short or changed)"
 	}
 	return position{}, core.Errorf(core.Invalid,
-		`%s is not a position%s; use "earliest", "latest", an offset such as 42, a time such as 2030-01-31T09:00:00Z, or the "next" of an earlier read`,
-		core.Quote(text), hint)
+		`%s: %s is not a position%s; use "earliest", "latest", an offset such as 42, a time such as 2030-01-31T09:00:00Z, or the "next" of an earlier read`,
+		field, core.Quote(text), hint)
 }
 
 // partitionOf is the one partition that a request covers: the one it names, or else its cursor's.
@@ -126,6 +94,15 @@ func (s *sight) admits(to position) error {
 		return core.Errorf(core.Invalid, `the cursor is from partition %d, not %d; leave "partition" out`, *c.only, *s.only)
 	}
 	return nil
+}
+
+// seekWithin is seek, and refuses a place outside the log.
+func (s *sight) seekWithin(to position) error {
+	err := s.seek(to)
+	for i := 0; err == nil && i < len(s.tracks); i++ {
+		err = s.tracks[i].checkRange(s.tracks[i].next)
+	}
+	return err
 }
 
 func (t *track) checkRange(offset int64) error {

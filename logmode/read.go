@@ -5,47 +5,46 @@ import (
 	"context"
 	"time"
 
-	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
 // Reader is a place in a log that moves on with each read. One goroutine uses it.
 type Reader struct {
-	engine *Engine
-	name   string
-	// log is set by the first look, so that a later log of the same name is not mistaken for it.
 	log    *Log
 	only   *int
 	at     position
 	budget api.Budget
+	sieve  *sieve
 }
 
-// NewReader checks a request without touching the log.
-func (e *Engine) NewReader(request *api.ReadRequest) (*Reader, error) {
-	budget, err := api.NewBudget(cmp.Or(request.Max, api.DefaultReadMax), request.MaxBytes, request.Wait, e.limits)
-	if err != nil {
+// NewReader checks a request and finds its log.
+func (e *Engine) NewReader(request *api.ReadRequest) (r *Reader, err error) {
+	r = &Reader{}
+	if r.budget, err = api.NewBudget(cmp.Or(request.Max, api.DefaultReadMax), request.MaxBytes, request.Wait, e.limits); err != nil {
 		return nil, err
 	}
-	from, err := parsePosition(request.From)
-	if err != nil {
-		return nil, core.AsError(err).In("from")
+	if r.at, err = parsePosition("from", request.From); err != nil {
+		return nil, err
 	}
-	return &Reader{engine: e, name: request.Name, only: from.partitionOf(request.Partition), at: from, budget: budget}, nil
+	if r.sieve, err = newSieve(request.Key, request.Filter, e.limits); err != nil {
+		return nil, err
+	}
+	r.only = r.at.partitionOf(request.Partition)
+	r.log, err = e.open(request.Name)
+	return r, err
 }
 
 // Locate fixes the reader's place, such as "latest", and checks it, without reading.
 func (r *Reader) Locate() (api.Position, error) {
 	answer, _, err := r.readOnce(api.Budget{})
-	if err != nil {
-		return "", err
-	}
-	return answer.Next, nil
+	return answer.Next, err
 }
 
-// Read returns as soon as there is a message, or after wait with none.
+// Read returns as soon as there is a message, or after wait with none. With a
+// filter it also returns, with More set, when it has scanned all that one call may.
 func (r *Reader) Read(ctx context.Context, wait time.Duration) (*api.ReadAnswer, error) {
-	patience := r.engine.store.Patience(wait)
+	patience := r.log.engine.store.Patience(wait)
 	defer patience.Stop()
 	for {
 		answer, changed, err := r.readOnce(r.budget)
@@ -58,59 +57,26 @@ func (r *Reader) Read(ctx context.Context, wait time.Duration) (*api.ReadAnswer,
 	}
 }
 
-func (r *Reader) readOnce(budget api.Budget) (*api.ReadAnswer, <-chan struct{}, error) {
-	s, changed, err := r.look()
-	if err != nil {
-		return nil, nil, err
-	}
-	defer s.snapshot.Close()
-	if err := s.seek(r.at); err != nil {
-		return nil, nil, err
-	}
-	for i := range s.tracks {
-		if err := s.tracks[i].checkRange(s.tracks[i].next); err != nil {
-			return nil, nil, err
+func (r *Reader) readOnce(budget api.Budget) (answer *api.ReadAnswer, changed <-chan struct{}, err error) {
+	answer = &api.ReadAnswer{}
+	err = r.log.inspect(r.only, func(*store.Tx) { changed = r.log.awaitChange() }, func(s *sight) (err error) {
+		if err := s.seekWithin(r.at); err != nil {
+			return err
 		}
-	}
-	next := &cursor{log: r.log.ID, only: r.only, offsets: make([]int64, len(s.tracks))}
-	if r.at.cursor != nil {
-		next.turn = r.at.cursor.turn
-	}
-	g := gathering{snapshot: s.snapshot, budget: budget}
-	if next.turn, err = g.gather(s.tracks, next.turn); err != nil {
-		return nil, nil, err
-	}
-	answer := &api.ReadAnswer{Messages: api.Messages{Runs: g.runs}}
-	for i, t := range s.tracks {
-		next.offsets[i] = t.next
-		answer.More = answer.More || t.next < t.extent.latest
-	}
-	r.at, answer.Next = position{cursor: next}, next.encode()
-	return answer, changed, nil
-}
-
-// look waits for a sync only when it must: for an error, or for a log that is not yet on disk.
-func (r *Reader) look() (s *sight, changed <-chan struct{}, err error) {
-	var defined store.Ticket
-	ticket, err := r.engine.store.Inspect(func(tx *store.Tx) (err error) {
-		if r.log == nil {
-			if r.log, err = r.engine.Find(r.name); err != nil {
-				return err
-			}
+		next := &cursor{log: r.log.ID, only: r.only, offsets: make([]int64, len(s.tracks))}
+		if r.at.cursor != nil {
+			next.turn = r.at.cursor.turn
 		}
-		if r.log.deleted {
-			return r.log.errDeleted()
+		g := gathering{snapshot: s.snapshot, budget: budget, sieve: r.sieve.fresh()}
+		if next.turn, err = g.gather(s.tracks, next.turn); err != nil {
+			return err
 		}
-		defined, changed = r.log.defined, r.log.awaitChange()
-		s, err = r.log.look(tx, r.only)
-		return err
+		for i, t := range s.tracks {
+			next.offsets[i] = t.next
+			answer.More = answer.More || t.next < t.extent.latest
+		}
+		r.at, answer.Runs, answer.Next = position{cursor: next}, g.runs, next.encode()
+		return nil
 	})
-	if err != nil {
-		return nil, nil, cmp.Or(ticket.Wait(), err)
-	}
-	if err := defined.Wait(); err != nil {
-		s.snapshot.Close()
-		return nil, nil, err
-	}
-	return s, changed, nil
+	return answer, changed, err
 }

@@ -30,6 +30,58 @@ func (r run) from(offset int64) run {
 
 func (r *ref) last() int64 { return r.runs[len(r.runs)-1].end() - 1 }
 
+func (r *ref) count() (count int64) {
+	for _, each := range r.runs {
+		count += int64(each.count)
+	}
+	return count
+}
+
+// messages yields a run of one for each message.
+func (r *ref) messages(yield func(run) bool) {
+	for _, each := range r.runs {
+		for i := range each.count {
+			if !yield(run{offset: each.offset + int64(i), record: each.record + i, count: 1, time: each.time}) {
+				return
+			}
+		}
+	}
+}
+
+// keep appends a message and, unlike add, leaves its time as it is.
+func (r *ref) keep(message run) {
+	if n := len(r.runs); n > 0 && r.runs[n-1].time == message.time {
+		r.add(message.offset, message.record, message.time)
+	} else {
+		r.runs = append(r.runs, message)
+	}
+}
+
+// plainBytes is the size of the ref's records before compression.
+func (r *ref) plainBytes(batch *core.Batch) (size int64) {
+	for _, each := range r.runs {
+		size += int64(len(batch.Slice(each.record, each.record+each.count)))
+	}
+	return size
+}
+
+// without returns the ref less the messages for which drop is true. What is left
+// keeps its share of the stored bytes: by size, or by count if batch is nil.
+func (r *ref) without(batch *core.Batch, drop func(run) bool) ref {
+	rest := ref{batch: r.batch}
+	for message := range r.messages {
+		if !drop(message) {
+			rest.keep(message)
+		}
+	}
+	if batch == nil {
+		rest.bytes = r.bytes * rest.count() / r.count()
+	} else {
+		rest.bytes = r.bytes * rest.plainBytes(batch) / r.plainBytes(batch)
+	}
+	return rest
+}
+
 // add appends a record. Publishes that share a run get the time of the last,
 // which lies between the start and the confirmation of each of them.
 func (r *ref) add(offset int64, record int, time int64) {

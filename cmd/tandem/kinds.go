@@ -18,8 +18,14 @@ func logKind() kind[client.LogSettings, client.LogInfo] {
 		isNew:    (*client.LogInfo).IsNew,
 		defaults: client.LogSettings{}.WithDefaults(),
 		help: map[string]string{
-			"partitions":   "how many partitions; may grow, never shrink",
-			"dedup_window": "how long a message's id is remembered",
+			"partitions":    "how many partitions; may grow, never shrink",
+			"max_age":       "delete messages older than this",
+			"max_bytes":     "delete the oldest messages once the log is larger than this",
+			"compact":       "keep only each key's newest message",
+			"index_keys":    "allow key lookups and expect_key_offset; always on in a compacted log",
+			"tombstone_age": "how long a compacted log keeps a tombstone",
+			"compression":   "none or zstd",
+			"dedup_window":  "how long a message's id is remembered",
 		},
 		columns: []string{"NAME", "PARTITIONS", "MESSAGES", "BYTES"},
 		row: func(log *client.LogInfo) []string {

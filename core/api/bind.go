@@ -171,6 +171,8 @@ func (b *binder) value(target reflect.Value, path string, least int64) error {
 		switch target.Kind() {
 		case reflect.Struct:
 			return b.object(target, path+".")
+		case reflect.Map:
+			err = b.entries(target, least)
 		case reflect.Slice:
 			target.Set(reflect.MakeSlice(target.Type(), 0, 0))
 			err = b.scanner.Array(func() error { return b.scalar(target, least) })
@@ -183,6 +185,25 @@ func (b *binder) value(target reflect.Value, path string, least int64) error {
 	}
 	b.note(path)
 	return nil
+}
+
+// entries fills a map whose keys and values are scalars.
+func (b *binder) entries(target reflect.Value, least int64) error {
+	target.Set(reflect.MakeMap(target.Type()))
+	return b.scanner.Object(func(name []byte) error {
+		key, value := reflect.New(target.Type().Key()).Elem(), reflect.New(target.Type().Elem()).Elem()
+		err := b.fromText(key, name, 0)
+		if err == nil {
+			err = b.scalar(value, least)
+		}
+		if err == nil && target.MapIndex(key).IsValid() {
+			return core.Errorf(core.Invalid, "%s is given twice; keep one", core.Quote(name))
+		}
+		if target.SetMapIndex(key, value); target.Len() > b.limits.Messages {
+			return core.Errorf(core.TooLarge, "an object takes at most %d entries; split the request", b.limits.Messages)
+		}
+		return err
+	})
 }
 
 // scalar reads a string, number or boolean and hands its text to fromText.

@@ -1,15 +1,39 @@
 package api
 
+import "time"
+
+// The values of a log's Compression.
+const (
+	NoCompression = "none"
+	Zstd          = "zstd"
+)
+
 // LogSettings configure a log. In a request nil means the default; in an answer, unset.
 type LogSettings struct {
 	// Partitions may grow but never shrink.
-	Partitions  *int      `json:"partitions" min:"1"`
-	DedupWindow *Duration `json:"dedup_window"`
+	Partitions *int `json:"partitions" min:"1"`
+	// MaxAge and MaxBytes delete the oldest messages. Without them nothing is deleted unless asked.
+	MaxAge   *Duration `json:"max_age" min:"1"`
+	MaxBytes *Size     `json:"max_bytes" min:"1"`
+	// Compact keeps only each key's newest message.
+	Compact *bool `json:"compact"`
+	// IndexKeys allows lookups and ExpectKeyOffset. A compacted log always has it.
+	IndexKeys *bool `json:"index_keys"`
+	// TombstoneAge is how long a compacted log keeps a tombstone.
+	TombstoneAge *Duration `json:"tombstone_age"`
+	Compression  *string   `json:"compression"`
+	DedupWindow  *Duration `json:"dedup_window"`
 }
 
 // WithDefaults fills in what is not given.
 func (s LogSettings) WithDefaults() LogSettings {
 	orDefault(&s.Partitions, 1)
+	orDefault(&s.Compact, false)
+	if orDefault(&s.IndexKeys, false); *s.Compact {
+		s.IndexKeys = s.Compact
+	}
+	orDefault(&s.TombstoneAge, Duration(24*time.Hour))
+	orDefault(&s.Compression, NoCompression)
 	orDefault(&s.DedupWindow, DefaultDedupWindow)
 	return s
 }
@@ -53,6 +77,9 @@ type ReadRequest struct {
 	// MaxBytes ends the answer earlier than the server's limit would.
 	MaxBytes Size     `json:"max_bytes,omitempty"`
 	Wait     Duration `json:"wait,omitempty"`
+	// Filter and Key keep only the messages that match.
+	Filter string  `json:"filter,omitempty"`
+	Key    *string `json:"key,omitempty"`
 }
 
 // DefaultReadMax is a read's Max unless it is given.
@@ -68,4 +95,34 @@ type ReadAnswer struct {
 	Next Position `json:"next"`
 	// More reports that a read from Next has something to look at without waiting.
 	More bool `json:"more"`
+}
+
+// LookupRequest asks for a key's newest message.
+type LookupRequest struct {
+	Target
+	Key *string `json:"key"`
+}
+
+// Found is the one message of a lookup. In JSON it is that message itself.
+type Found struct {
+	Messages `json:"-"`
+}
+
+func (f *Found) appendJSON(dst []byte) []byte {
+	dst = f.Runs[0].AppendMessages(dst, ' ')
+	return dst[:len(dst)-1]
+}
+
+// TruncateRequest deletes the messages before a position.
+type TruncateRequest struct {
+	Target
+	Before Position `json:"before"`
+	// Partition is nil for all of them.
+	Partition *int `json:"partition,omitempty"`
+}
+
+// Truncated says how many messages went, and what is left.
+type Truncated struct {
+	Done       int64            `json:"done"`
+	Partitions []PartitionStats `json:"partitions"`
 }

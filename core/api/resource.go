@@ -1,9 +1,12 @@
 package api
 
 import (
+	"cmp"
 	"reflect"
 	"slices"
 	"time"
+
+	"github.com/tandem-mq/tandem/core"
 )
 
 // Target names what an operation acts on. REST and NATS take it from the path or subject.
@@ -39,6 +42,24 @@ type ListRequest struct {
 type List[T any] struct {
 	Items []T     `json:"items"`
 	Next  *string `json:"next"`
+}
+
+// Page describes one page of a map that is ordered by name.
+func Page[R, T any](request *ListRequest, byName interface {
+	Ascend(from string, visit func(name string, resource R) bool)
+}, describe func(R) T) *List[T] {
+	const defaultItems = 100
+	most, last := min(cmp.Or(request.Max, defaultItems), core.MaxListItems), ""
+	page := &List[T]{Items: []T{}}
+	byName.Ascend(request.After+"\x00", func(name string, resource R) bool {
+		if len(page.Items) == most {
+			page.Next = &last
+			return false
+		}
+		page.Items, last = append(page.Items, describe(resource)), name
+		return true
+	})
+	return page
 }
 
 // Identity is the part of a resource's description that no request changes.

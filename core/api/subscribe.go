@@ -5,6 +5,12 @@ type SubscribeRequest struct {
 	Log       string   `json:"log,omitempty"`
 	From      Position `json:"from,omitempty"`
 	Partition *int     `json:"partition,omitempty"`
+	Key       *string  `json:"key,omitempty"`
+	// Group shares the log with the group's other members. Member is made up unless given.
+	Group  string `json:"group,omitempty"`
+	Member string `json:"member,omitempty"`
+	// Session is how long a handover waits for this member to commit.
+	Session Duration `json:"session,omitempty" min:"1"`
 
 	// Queue may be a pattern.
 	Queue string `json:"queue,omitempty"`
@@ -12,6 +18,8 @@ type SubscribeRequest struct {
 	Prefetch int      `json:"prefetch,omitempty" min:"1"`
 	Lease    Duration `json:"lease,omitempty" min:"1"`
 	Consumer string   `json:"consumer,omitempty"`
+
+	Filter string `json:"filter,omitempty"`
 }
 
 // Subscribed answers a subscribe or an unsubscribe.
@@ -20,6 +28,8 @@ type Subscribed struct {
 	Sub Ref `json:"sub"`
 	// Next is where a log's subscription starts.
 	Next Position `json:"next,omitempty"`
+	// Member is a group subscription's name in its group.
+	Member string `json:"member,omitempty"`
 }
 
 // UnsubscribeRequest ends a subscription.
@@ -39,4 +49,8 @@ type Push struct {
 	Sub      Ref `json:"sub"`
 	// Next is where a log's subscription would go on after these messages.
 	Next Position `json:"next,omitempty"`
+	// The rest is set for a group, as in a PollAnswer.
+	Member     string `json:"member,omitempty"`
+	Partitions []int  `json:"partitions,omitempty"`
+	Skipped    int64  `json:"skipped,omitempty"`
 }

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 
@@ -89,20 +88,5 @@ func (c *Catalog[S, R]) Find(name string) (R, error) {
 	return resource, nil
 }
 
-// From yields the resources from a name on, in order. The catalog must not change meanwhile.
-func (c *Catalog[S, R]) From(name string) func(yield func(string, R) bool) {
-	return func(yield func(string, R) bool) { c.byName.Ascend(name, yield) }
-}
-
-// Page returns up to most resources after a name, and where to go on if there are more.
-func (c *Catalog[S, R]) Page(after string, most int) (page []R, next *string) {
-	const defaultPage = 100
-	most = min(cmp.Or(most, defaultPage), core.MaxListItems)
-	for name, resource := range c.From(After(after)) {
-		if len(page) == most {
-			return page, &after
-		}
-		page, after = append(page, resource), name
-	}
-	return page, nil
-}
+// Ascend visits the resources from a name on, in order. The catalog must not change meanwhile.
+func (c *Catalog[S, R]) Ascend(from string, visit func(string, R) bool) { c.byName.Ascend(from, visit) }

@@ -13,6 +13,13 @@ import (
 	"github.com/tandem-mq/tandem/logmode"
 )
 
+// How often the background looks for work.
+const (
+	retentionInterval  = time.Second
+	compactionInterval = 5 * time.Second
+	dedupSweepInterval = 10 * time.Second
+)
+
 // Bridge is both engines on one store. It stops when the store closes.
 type Bridge struct {
 	Store  *store.Store
@@ -42,21 +49,29 @@ func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.Schedule(0, b.Queues.Earlier(), b.tickQueues)
+	b.drive(b.Queues.Tick, b.Queues.Earlier())
+	b.drive(b.Logs.Tick, b.Logs.Earlier())
+	s.Every(retentionInterval, nil, b.Logs.Retain)
+	s.Every(compactionInterval, b.Logs.CompactWanted(), b.Logs.Compact)
 	s.Every(dedupSweepInterval, nil, b.ForgetOldIDs)
 	return b, nil
 }
 
-func (b *Bridge) tickQueues() (next time.Duration, err error) {
-	_, err = b.Store.Update(func(tx *store.Tx) error {
-		next = b.Queues.Tick(tx)
-		return nil
+// drive gives an engine a turn whenever it has asked for one.
+func (b *Bridge) drive(tick func(*store.Tx) time.Duration, earlier store.Signal) {
+	b.Store.Schedule(0, earlier, func() (next time.Duration, err error) {
+		_, err = b.Store.Update(func(tx *store.Tx) error {
+			next = tick(tx)
+			return nil
+		})
+		return next, err
 	})
-	return next, err
 }
 
 // Tidy does now all that the background would get to.
-func (b *Bridge) Tidy() error { return errors.Join(b.ForgetOldIDs(), b.Store.Reclaim()) }
+func (b *Bridge) Tidy() error {
+	return errors.Join(b.Logs.Retain(), b.Logs.Compact(), b.ForgetOldIDs(), b.Store.Reclaim())
+}
 
 // DeleteLog removes a log.
 func (b *Bridge) DeleteLog(tx *store.Tx, request *api.DeleteRequest) (*api.Deleted, error) {

@@ -3,7 +3,6 @@ package bridge
 import (
 	"errors"
 	"math"
-	"time"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -18,8 +17,6 @@ const (
 	messageID = "m"
 	batchID   = "b"
 )
-
-const dedupSweepInterval = 10 * time.Second
 
 type dedupTarget struct {
 	id     store.ResourceID

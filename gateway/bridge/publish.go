@@ -6,6 +6,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/logmode"
 )
 
 // destination is a log or a queue, as a publish sees it.
@@ -15,14 +16,14 @@ type destination struct {
 	check func(*store.Tx, store.Cargo) (func(*store.Tx) api.Results, error)
 }
 
-func (b *Bridge) destination(mode api.Mode, name string) (destination, error) {
+func (b *Bridge) destination(mode api.Mode, name string, packed *logmode.Packed) (destination, error) {
 	if mode == api.LogMode {
 		l, err := b.Logs.Find(name)
 		if err != nil {
 			return destination{}, err
 		}
 		return destination{dedupTarget{l.ID, *l.Settings.DedupWindow}, func(tx *store.Tx, cargo store.Cargo) (func(*store.Tx) api.Results, error) {
-			checked, err := l.Check(tx, cargo)
+			checked, err := l.Check(tx, nil, cargo, packed)
 			return checked.Apply, err
 		}}, nil
 	}
@@ -41,8 +42,12 @@ func (b *Bridge) Publish(mode api.Mode, request *api.BatchRequest) (results api.
 	if err := b.checkPublish(mode, request); err != nil {
 		return results, ticket, err
 	}
+	var packed *logmode.Packed
+	if mode == api.LogMode {
+		packed = b.Logs.Pack(request.Name, store.Cargo{Batch: &request.Messages})
+	}
 	ticket, err = b.Store.Update(func(tx *store.Tx) error {
-		to, err := b.destination(mode, request.Name)
+		to, err := b.destination(mode, request.Name, packed)
 		if err != nil {
 			return err
 		}
@@ -74,7 +79,7 @@ func (b *Bridge) checkPublish(mode api.Mode, request *api.BatchRequest) error {
 			return core.Errorf(core.Invalid, "%q has no meaning in a %s; leave it out, or publish to a %s", field, here, there)
 		}
 	}
-	for _, field := range []core.Field{core.FieldTTL, core.FieldExpectOffset, core.FieldExpectKeyOffset} {
+	for _, field := range []core.Field{core.FieldTTL} {
 		if request.Messages.Uses.Has(field) {
 			return core.Errorf(core.Invalid, "this server cannot honour %q; leave it out", field)
 		}

@@ -36,7 +36,8 @@ func (s *socket) subscribe(frame []byte, ref api.Ref) error {
 			return
 		}
 		source := answer.(*gateway.Subscription)
-		s.reply(ref, api.Subscribed{Sub: ref, Next: source.From}, nil)
+		source.Sub = ref
+		s.reply(ref, source.Subscribed, nil)
 		s.pumps.Go(func() { s.pump(sub, source) })
 	})
 	return nil
@@ -85,7 +86,7 @@ func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error 
 		if err != nil {
 			return err
 		}
-		if push.Sub = sub.ref; len(push.Runs) > 0 {
+		if push.Sub = sub.ref; len(push.Runs) > 0 || push.Skipped > 0 {
 			s.send(func(dst []byte) []byte {
 				dst, _ = api.AppendJSON(dst, push) // a ref is JSON that has been checked
 				return dst

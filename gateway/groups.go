@@ -1,0 +1,29 @@
+package gateway
+
+import (
+	"context"
+	"time"
+
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+func (g *Gateway) declareGroups() {
+	const group = " /v1/logs/{name}/groups/{group}"
+	logs := g.bridge.Logs
+	g.declare("groups.poll", "POST"+group+"/poll", Consume, "Join a group and read this member's partitions", slow(g.poll))
+	g.declare("groups.commit", "POST"+group+"/commit", Consume, "Record how far a member has got", inTurn(g, logs.Commit))
+	g.declare("groups.heartbeat", "POST"+group+"/heartbeat", Consume, "Keep a member's session alive", inTurn(g, logs.Heartbeat))
+	g.declare("groups.leave", "POST"+group+"/leave", Consume, "Hand a member's partitions on at once", inTurn(g, logs.Leave))
+	g.declare("groups.seek", "POST"+group+"/seek", Manage, "Move a group to another place in its log", inLine(logs.Seek))
+	g.declare("groups.get", "GET"+group, View, "Show a group's members and lag", inTurn(g, logs.GetGroup))
+	g.declare("groups.delete", "DELETE"+group, Manage, "Forget a group's offsets and members", inTurn(g, logs.DeleteGroup))
+	g.declare("groups.list", "GET /v1/logs/{name}/groups", View, "List a log's groups", inTurn(g, logs.ListGroups))
+}
+
+func (g *Gateway) poll(request *api.PollRequest) (func(context.Context) (*api.PollAnswer, error), error) {
+	poller, err := g.bridge.Logs.Join(request, false)
+	return func(ctx context.Context) (*api.PollAnswer, error) {
+		defer poller.Close()
+		return poller.Read(ctx, time.Duration(request.Wait))
+	}, err
+}

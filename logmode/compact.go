@@ -1,0 +1,97 @@
+package logmode
+
+import (
+	"cmp"
+	"math"
+	"slices"
+
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// Compact builds and cleans key indexes, and removes superseded messages and old tombstones.
+func (e *Engine) Compact() error {
+	e.compacting.Lock()
+	defer e.compacting.Unlock()
+	return e.forEach((*Log).needsCompacting, (*Log).compact)
+}
+
+// CompactWanted fires when settings have changed, and Compact should not wait for its interval.
+func (e *Engine) CompactWanted() store.Signal { return e.upkeepWanted }
+
+func (l *Log) needsCompacting(tx *store.Tx) bool {
+	x := &l.index
+	if !*l.Settings.IndexKeys {
+		return false
+	}
+	tombstonesDue := x.tombstones.head < x.tombstones.tail && x.tombstones.headTime <= tx.Now()-int64(*l.Settings.TombstoneAge)
+	return !x.isComplete() || x.needsCleaning() || *l.Settings.Compact && (x.superseded.head < x.superseded.tail || tombstonesDue)
+}
+
+// compact does what was due when it started, so it ends however fast the log is written.
+func (l *Log) compact() error {
+	for complete := false; !complete; {
+		var err error
+		if complete, err = l.backfillSome(); err != nil {
+			return err
+		}
+	}
+	var round keyIndex
+	var tombstonesBy int64
+	var defined store.Ticket
+	err := l.change(func(tx *store.Tx) {
+		if *l.Settings.Compact && l.index.isComplete() {
+			round, tombstonesBy, defined = l.index, tx.Now()-int64(*l.Settings.TombstoneAge), l.defined
+		}
+	})
+	// A tombstone goes only after all that it superseded, or an old value would come back.
+	if err == nil {
+		err = l.workOff(&l.index.superseded, round.superseded, math.MaxInt64, defined)
+	}
+	if err == nil {
+		err = l.workOff(&l.index.tombstones, round.tombstones, tombstonesBy, defined)
+	}
+	if err == nil {
+		err = l.cleanIndex()
+	}
+	return err
+}
+
+// workOff removes the messages in the part of a worklist that round covers. It stops if the settings change.
+func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, defined store.Ticket) error {
+	for round.head < round.tail {
+		snapshot := l.engine.store.Snapshot()
+		due, err := round.read(snapshot, l, round.tail, writtenBy)
+		snapshot.Close()
+		slices.SortFunc(due.places, func(a, b place) int {
+			return cmp.Or(cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
+		})
+		current := true
+		for left := due.places; len(left) > 0 && current && err == nil; {
+			left, current, err = l.removeSome(left, list == &l.index.tombstones, defined)
+		}
+		if err != nil || !current {
+			return err
+		}
+		if err := l.change(func(tx *store.Tx) { list.finish(tx, l, due) }); err != nil || due.next == round.head {
+			return err
+		}
+		round.head = due.next
+	}
+	return nil
+}
+
+// removeSome removes the first of some sorted places in one bounded entry, and returns the rest.
+func (l *Log) removeSome(places []place, areTombstones bool, defined store.Ticket) (left []place, current bool, err error) {
+	l.reshaping.Lock()
+	defer l.reshaping.Unlock()
+	r := rewrite{places: places, unindex: areTombstones}
+	if err := l.inspect(&places[0].partition, nil, r.plan); err != nil {
+		return nil, false, err
+	}
+	err = l.change(func(tx *store.Tx) {
+		if current = l.defined == defined; current {
+			r.apply(tx)
+		}
+	})
+	return r.places, current, err
+}

@@ -1,0 +1,102 @@
+package logmode
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// The two parts of a group's keys in tableGroupState. Members sort first, since slots name them.
+const (
+	partMembers = iota
+	partSlots
+)
+
+func (g *group) key() string { return g.log.key(tableGroups) + g.name }
+
+func (g *group) stateKey(numbers ...uint64) string {
+	return g.log.key(tableGroupState, append([]uint64{uint64(g.id)}, numbers...)...)
+}
+
+func (g *group) put(tx *store.Tx, key string, value []byte) {
+	tx.Put(key, value)
+	g.changed = tx.Ticket()
+}
+
+func (g *group) save(tx *store.Tx) {
+	g.put(tx, g.key(), core.AppendUvarints(nil, uint64(g.id), g.seeks))
+}
+
+func (g *group) saveMember(tx *store.Tx, m *member) {
+	g.put(tx, g.stateKey(partMembers)+m.name, core.AppendUvarints(nil, uint64(m.session)))
+}
+
+func (g *group) forgetMember(tx *store.Tx, m *member) {
+	tx.Delete(g.stateKey(partMembers) + m.name)
+	g.changed = tx.Ticket()
+}
+
+func (g *group) saveSlot(tx *store.Tx, s *slot) {
+	owner := ""
+	if s.owner != nil {
+		owner = s.owner.name
+	}
+	value := core.AppendSized(core.AppendUvarints(nil, uint64(s.committed)), owner)
+	for _, h := range s.past {
+		value = core.AppendUvarints(core.AppendSized(value, h.member), uint64(h.committed))
+	}
+	g.put(tx, g.stateKey(partSlots, uint64(s.index)), value)
+}
+
+func (g *group) remove(tx *store.Tx) {
+	tx.Delete(g.key())
+	tx.Drop(g.stateKey(), store.PrefixEnd(g.stateKey()))
+	g.deleted = true
+	g.log.groups.Delete(g.name)
+	delete(g.log.engine.attended, g)
+	g.log.wakeReaders()
+}
+
+// loadGroups gives each member a fresh session.
+func (l *Log) loadGroups(tx *store.Tx) error {
+	whole := true
+	tx.Scan(l.key(tableGroups), "", func(key string, value []byte) bool {
+		d := core.Decode(value)
+		g := l.newGroup(store.KeyText(key), store.ResourceID(d.Uint()))
+		g.seeks = d.Uint()
+		whole = d.OK() && g.load(tx)
+		return whole
+	})
+	if !whole {
+		return errors.New("the record of one of its groups is damaged")
+	}
+	for _, g := range l.groups.Values() {
+		for _, m := range g.members {
+			g.renew(tx, m)
+		}
+		g.rebalance(tx)
+	}
+	return nil
+}
+
+func (g *group) load(tx *store.Tx) bool {
+	whole := true
+	tx.Scan(g.stateKey(), "", func(key string, value []byte) bool {
+		d := core.Decode(value)
+		if store.KeyNumber(key, 1) == partMembers {
+			name := key[len(g.stateKey(partMembers)):]
+			g.members[name] = &member{name: name, session: time.Duration(d.Int())}
+		} else {
+			s := g.slots[store.KeyNumber(key, 2)]
+			s.committed, s.owner = d.Int(), g.members[string(d.Sized())]
+			for d.More() {
+				s.past = append(s.past, handover{member: string(d.Sized()), committed: d.Int()})
+			}
+		}
+		whole = d.OK()
+		return whole
+	})
+	return whole
+}

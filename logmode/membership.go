@@ -1,0 +1,178 @@
+package logmode
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// join returns a member with its session renewed, and adds it first if it is new.
+func (g *group) join(tx *store.Tx, name string, session time.Duration) *member {
+	m := g.members[name]
+	isNew := m == nil
+	if isNew {
+		m = &member{name: name, session: time.Duration(api.DefaultSession)}
+		g.members[name] = m
+	}
+	if session = cmp.Or(session, m.session); isNew || session != m.session {
+		m.session = session
+		g.saveMember(tx, m)
+	}
+	if g.renew(tx, m); isNew {
+		g.rebalance(tx)
+	}
+	return m
+}
+
+func (g *group) renew(tx *store.Tx, m *member) {
+	e := g.log.engine
+	e.attended[g] = struct{}{}
+	if m.deadline = tx.Uptime() + m.session; m.deadline < e.armed {
+		e.armed = m.deadline
+		e.earlier.Send()
+	}
+}
+
+// dismiss takes members out and frees their partitions.
+func (g *group) dismiss(tx *store.Tx, members ...*member) {
+	for _, m := range members {
+		delete(g.members, m.name)
+		g.forgetMember(tx, m)
+	}
+	for _, s := range g.slots {
+		if s.owner != nil && g.members[s.owner.name] == nil {
+			g.handOver(tx, s, nil)
+		}
+	}
+	if g.rebalance(tx); len(g.members) == 0 {
+		delete(g.log.engine.attended, g)
+	}
+}
+
+// expire dismisses the members whose session has run out, and returns when the next one will.
+func (g *group) expire(tx *store.Tx) time.Duration {
+	var expired []*member
+	next := tx.Uptime() + time.Hour
+	for _, m := range g.members {
+		switch {
+		case m.polling > 0:
+		case m.deadline <= tx.Uptime():
+			expired = append(expired, m)
+		default:
+			next = min(next, m.deadline)
+		}
+	}
+	if len(expired) > 0 {
+		g.dismiss(tx, expired...)
+	}
+	return next
+}
+
+// Tick ends the sessions that have run out, and returns the uptime at which to
+// call it again. Call it before that when [Engine.Earlier] fires.
+func (e *Engine) Tick(tx *store.Tx) time.Duration {
+	e.armed = tx.Uptime() + time.Hour
+	for g := range e.attended {
+		e.armed = min(e.armed, g.expire(tx))
+	}
+	return e.armed
+}
+
+// Earlier fires when Tick is needed before the time that it last returned.
+func (e *Engine) Earlier() store.Signal { return e.earlier }
+
+// rebalance names each partition's heir: shares differ by at most one, and as
+// few partitions move as that allows. One without an owner goes to its heir at
+// once; the others wait for their owner's next poll.
+func (g *group) rebalance(tx *store.Tx) {
+	g.addSlots()
+	owned := map[*member]int{}
+	for _, s := range g.slots {
+		owned[s.owner]++
+	}
+	// Those who own the most get the larger shares.
+	members := sortedMembers(g.members, func(a, b *member) int { return cmp.Compare(owned[b], owned[a]) })
+	room := map[*member]int{}
+	for i, m := range members {
+		if room[m] = len(g.slots) / len(members); i < len(g.slots)%len(members) {
+			room[m]++
+		}
+	}
+	for _, s := range g.slots {
+		if s.heir = nil; room[s.owner] > 0 {
+			s.heir = s.owner
+			room[s.owner]--
+		}
+	}
+	for _, s := range g.slots {
+		for s.heir == nil && len(members) > 0 {
+			if room[members[0]] == 0 {
+				members = members[1:]
+				continue
+			}
+			s.heir = members[0]
+			room[s.heir]--
+		}
+		if s.owner == nil && s.heir != nil {
+			g.handOver(tx, s, s.heir)
+		}
+	}
+	g.log.wakeReaders()
+}
+
+func (g *group) handOver(tx *store.Tx, s *slot, to *member) {
+	if from := s.owner; from != nil {
+		s.past = slices.DeleteFunc(s.past, func(h handover) bool { return h.member == from.name })
+		s.past = append(s.past[max(0, len(s.past)+1-core.Handovers):], handover{from.name, s.committed})
+	}
+	s.owner = to
+	g.saveSlot(tx, s)
+	g.log.wakeReaders()
+}
+
+func (e *Engine) findMember(tx *store.Tx, request *api.MemberRequest) (*group, *member, error) {
+	if err := checkMemberName(request.Member); err != nil {
+		return nil, nil, err
+	}
+	g, err := e.findGroup(tx, &request.GroupTarget)
+	if err != nil {
+		return nil, nil, err
+	}
+	m := g.members[request.Member]
+	if m != nil {
+		g.renew(tx, m)
+	}
+	return g, m, nil
+}
+
+// Heartbeat renews a member's session. It moves no partition.
+func (e *Engine) Heartbeat(tx *store.Tx, request *api.MemberRequest) (*api.Membership, error) {
+	g, m, err := e.findMember(tx, request)
+	if err != nil {
+		return nil, err
+	}
+	if m == nil {
+		return nil, g.errNoMember(request.Member)
+	}
+	return g.membership(m), nil
+}
+
+func (g *group) errNoMember(name string) error {
+	return core.Errorf(core.NotFound, "%s is not a member of group %q: it left, or its session ran out; poll to join again", core.Quote(name), g.name)
+}
+
+// Leave hands a member's partitions on at once. Leaving twice is no fault.
+func (e *Engine) Leave(tx *store.Tx, request *api.MemberRequest) (*api.Membership, error) {
+	g, m, err := e.findMember(tx, request)
+	if err != nil {
+		return nil, err
+	}
+	if m != nil {
+		g.dismiss(tx, m)
+	}
+	return g.membership(nil), nil
+}

@@ -1,0 +1,110 @@
+package logmode
+
+import (
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// smallestPacked is where compression starts to gain more than sharing a batch with other publishes would.
+const smallestPacked = 512
+
+// layout is what compressing a publish needs to know before its turn.
+type layout struct {
+	log            *Log
+	partitionCount int
+}
+
+func (l *Log) publishLayout() {
+	if *l.Settings.Compression == api.Zstd && !l.deleted {
+		l.engine.compressed.Store(l.Name, &layout{l, len(l.partitions)})
+	} else {
+		l.engine.compressed.Delete(l.Name)
+	}
+}
+
+// Packed is a publish that has been dealt to partitions and compressed, outside the writer's turn.
+type Packed struct {
+	layout
+	partitions []uint16
+	// records has an entry for each record of the publish's batch.
+	records []packedRecord
+}
+
+type pack struct {
+	store.Packed
+	// id is set once the pack is staged.
+	id store.BatchID
+}
+
+type packedRecord struct {
+	// pack is nil for a record that is stored as it is.
+	pack *pack
+	// size is the record's share of the pack.
+	record, size int
+}
+
+// Pack compresses a publish if its log asks for that, and otherwise returns nil.
+func (e *Engine) Pack(name string, cargo store.Cargo) *Packed {
+	if len(cargo.Batch.Data) < smallestPacked {
+		return nil
+	}
+	found, ok := e.compressed.Load(name)
+	if !ok {
+		return nil
+	}
+	p := &Packed{layout: *found.(*layout), records: make([]packedRecord, cargo.Batch.Len())}
+	var err error
+	if p.partitions, err = p.log.assign(cargo, p.partitionCount); err != nil {
+		return nil // Check reports it
+	}
+	byPartition := make([][]int, p.partitionCount)
+	for n := range cargo.Len() {
+		i, partition := cargo.Index(n), uint16(0)
+		if p.partitions != nil {
+			partition = p.partitions[i]
+		}
+		byPartition[partition] = append(byPartition[partition], i)
+	}
+	for _, members := range byPartition {
+		for len(members) > 0 {
+			members = members[p.packSome(e.store, cargo.Batch, members):]
+		}
+	}
+	return p
+}
+
+// packSome makes one batch of the first members and returns how many it took.
+func (p *Packed) packSome(s *store.Store, batch *core.Batch, members []int) int {
+	count, plainBytes := 1, batch.Size(members[0])
+	for ; count < min(len(members), core.BatchRecords) && plainBytes+batch.Size(members[count]) <= core.BatchBytes; count++ {
+		plainBytes += batch.Size(members[count])
+	}
+	if plainBytes < smallestPacked {
+		return count
+	}
+	plain := make([]byte, 0, plainBytes)
+	for _, i := range members[:count] {
+		plain = append(plain, batch.Slice(i, i+1)...)
+	}
+	made := &pack{Packed: s.Pack(plain, count, true)}
+	passed, shared := 0, 0
+	for record, i := range members[:count] {
+		passed += batch.Size(i)
+		share := passed*made.Bytes()/plainBytes - shared
+		p.records[i], shared = packedRecord{pack: made, record: record, size: share}, shared+share
+	}
+	return count
+}
+
+// place returns where record i lies and its share of the stored bytes, or the zero Slot if it was not packed.
+func (p *Packed) place(tx *store.Tx, i int) (store.Slot, int) {
+	if p == nil || p.records[i].pack == nil {
+		return store.Slot{}, 0
+	}
+	r := p.records[i]
+	if r.pack.id == 0 {
+		r.pack.id = tx.Add(r.pack.Packed)
+	}
+	return store.Slot{Batch: r.pack.id, Record: r.record}, r.size
+}
