@@ -90,7 +90,7 @@ func (s *Store) seal(writer *journal.Writer) *sealed {
 
 // fix makes the entry's last changes: those that were put off, and those that depend on its place.
 func (s *Store) fix(tx *Tx, e *sealed, writer *journal.Writer) {
-	for i := 0; i < len(e.flushers); i++ { // a flusher may add others
+	for i := 0; i < len(e.flushers); i++ { //nolint:intrange // a flusher may add others
 		e.flushers[i].Flush(tx)
 	}
 	forced := s.wantSegment && e.at.Offset > journal.SegmentHeaderBytes

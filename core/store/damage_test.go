@@ -29,7 +29,7 @@ func TestTornLastEntryIsCutOffWholeAndLogged(t *testing.T) {
 	r := newRig(t, func(o *Options) { o.Logger = slog.New(slog.NewTextHandler(&log, nil)) })
 	from, to := r.threeEntries()
 	r.kill()
-	r.disk.SetFile(r.segments.Path(1), r.segment(1)[:to-1])
+	r.disk.SetFile(r.segments.Path(1), r.firstSegment()[:to-1])
 	r.open()
 	r.expect(bodyTable, map[int]string{1: "first"})
 	if !strings.Contains(log.String(), fmt.Sprintf("000000000001.seg offset=%d", from)) {

@@ -52,14 +52,10 @@ type trial struct {
 }
 
 func TestStoreMatchesItsModel(t *testing.T) {
-	root := t.TempDir()
+	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		dir, err := os.MkdirTemp(root, "")
-		if err != nil {
-			t.Fatal(err)
-		}
 		x := &trial{history: []model{{plain: map[int]string{}, bodies: map[int]string{}}}, tickets: []Ticket{{}}}
-		x.rig = startRig(t, dir, func(o *Options) {
+		x.rig = startRig(t, newDir(), func(o *Options) {
 			o.SegmentBytes = int64(rapid.IntRange(4, 16).Draw(t, "segment KiB")) << 10
 			o.CheckpointBytes = rapid.SampledFrom([]int{500, 4000, 1 << 20}).Draw(t, "checkpoint bytes")
 		})

@@ -44,7 +44,7 @@ func (r *rig) expectSegments(most int) {
 
 func (r *rig) expectFirstSegment(present bool) {
 	r.t.Helper()
-	if (r.segment(1) != nil) != present {
+	if (r.firstSegment() != nil) != present {
 		r.t.Fatalf("the first segment's presence is %v", !present)
 	}
 }
@@ -80,7 +80,7 @@ func TestSegmentGoesWithItsLastReferenceAndACheckpoint(t *testing.T) {
 func TestBatchThatNothingRetainsIsNotWritten(t *testing.T) {
 	r := newRig(t)
 	r.do(func(tx *Tx) { publish(1, "short-lived")(tx); release(1)(tx) })
-	if strings.Contains(string(r.segment(1)), "short-lived") {
+	if strings.Contains(string(r.firstSegment()), "short-lived") {
 		t.Error("the batch is in the journal")
 	}
 }
@@ -125,7 +125,7 @@ func TestSpaceComesBackByItself(t *testing.T) {
 	r := newRig(t, smallSegments)
 	want := r.fill(40)
 	r.thin(want, 10)
-	for giveUp := time.Now().Add(time.Minute); r.segment(1) != nil && time.Now().Before(giveUp); runtime.Gosched() {
+	for giveUp := time.Now().Add(time.Minute); r.firstSegment() != nil && time.Now().Before(giveUp); runtime.Gosched() {
 		r.clock.Advance(time.Second)
 	}
 	r.expectFirstSegment(false)
@@ -213,7 +213,7 @@ func TestCopyIsTriedAgainAfterAPassingFault(t *testing.T) {
 func TestDamagedBatchIsNotCopiedAndKeepsItsSegment(t *testing.T) {
 	r := newRig(t, smallSegments)
 	r.sparseFirstSegment()
-	r.flip(strings.Index(string(r.segment(1)), "live"))
+	r.flip(strings.Index(string(r.firstSegment()), "live"))
 	if err := r.Reclaim(); err == nil || !strings.Contains(err.Error(), "keeps its space") {
 		t.Fatalf("Reclaim gives %v", err)
 	}

@@ -220,11 +220,11 @@ func (r *rig) end() int {
 	return int(r.synced.position.Offset)
 }
 
-func (r *rig) segment(number uint64) []byte { return r.disk.Files()[r.segments.Path(number)] }
+func (r *rig) firstSegment() []byte { return r.disk.Files()[r.segments.Path(1)] }
 
 // flip changes a bit of the first segment; a second call puts it back.
 func (r *rig) flip(at int) {
-	data := r.segment(1)
+	data := r.firstSegment()
 	data[at] ^= 1 << (at % 8)
 	r.disk.SetFile(r.segments.Path(1), data)
 }
