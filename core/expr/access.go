@@ -11,6 +11,7 @@ func (r *rewriter) member(n *ast.MemberNode) ast.Node {
 		case "headers":
 			return call(n, func(in *Input, _ []any) any { return in.header(name.Value) })
 		case "value":
+			r.weight += elementCost // for the search among the members
 			if n.Optional {
 				return call(n, bodyField(name.Value), unlessNil(call(n, bodyOrTrue)))
 			}

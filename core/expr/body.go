@@ -2,6 +2,7 @@ package expr
 
 import (
 	"bytes"
+	"encoding/binary"
 	"io"
 
 	"github.com/tandem-mq/tandem/core"
@@ -10,10 +11,11 @@ import (
 // body is a JSON body, decoded no further than expressions have asked. Of a
 // repeated name the last counts, as it will for most consumers.
 type body struct {
-	data    []byte // nil unless the body is JSON
-	members []member
-	indexed bool
-	unread  []byte // what follows the members
+	data     []byte // nil unless the body is JSON
+	members  []member
+	indexed  bool
+	unread   []byte // what follows the members
+	searches int
 
 	whole   any
 	decoded bool
@@ -50,6 +52,9 @@ func (b *body) count(cost int) { b.work += cost }
 
 func (b *body) isObject() bool {
 	s := core.Scan(b.data, maxDepth)
+	// Leading white space is passed over once, and not for each field.
+	b.work += len(b.data) - s.Left()
+	b.data = b.data[len(b.data)-s.Left():]
 	return s.Peek() == '{'
 }
 
@@ -58,7 +63,7 @@ func (b *body) field(name []byte) (value any, ok bool) {
 	if b.decoded || !b.isObject() {
 		return nil, false
 	}
-	if (!b.indexed || b.mayHold(b.unread, name)) && !b.index(name) {
+	if (!b.indexed || b.unread != nil && b.mayHold(b.unread, name)) && !b.index(name) {
 		return nil, false
 	}
 	b.work += len(b.members)
@@ -92,7 +97,7 @@ func (b *body) index(want []byte) bool {
 		b.members = append(b.members, member{name: name, text: text})
 		if mayStop && bytes.Equal(name, want) {
 			mayStop = false
-			if rest := b.data[len(b.data)-s.Left():]; len(rest) > 0 && !b.mayHold(rest, want) {
+			if rest := b.data[len(b.data)-s.Left():]; !b.mayHold(rest, want) {
 				b.unread = rest
 				return io.EOF
 			}
@@ -104,8 +109,22 @@ func (b *body) index(want []byte) bool {
 }
 
 // mayHold is false if JSON text cannot contain the name, even spelled with
-// escapes. It is much faster than a scan.
+// escapes. It is much faster than a scan or bytes.Contains: eight places at a
+// time, it looks for the name's first byte with a quote at the right distance.
 func (b *body) mayHold(text, name []byte) bool {
+	const ones, highs = 0x0101010101010101, 0x8080808080808080
+	b.searches++
 	b.work += len(text) / 4
-	return len(text) > 0 && (bytes.IndexByte(text, '\\') >= 0 || bytes.Contains(text, name))
+	if b.searches > maxSearches || len(name) == 0 || len(name) > maxSearchedName || bytes.IndexByte(text, '\\') >= 0 {
+		return true
+	}
+	first, ahead := ones*uint64(name[0]), text[min(len(name), len(text)):]
+	for ; len(text) > 8 && len(ahead) > 8; text, ahead = text[8:], ahead[8:] {
+		misses := (binary.LittleEndian.Uint64(text) ^ first) | (binary.LittleEndian.Uint64(ahead) ^ ones*'"')
+		// The subtraction sets a high bit if one of the bytes is zero.
+		if (misses-ones)&^misses&highs != 0 && bytes.Contains(text[:len(name)+8], name) {
+			return true
+		}
+	}
+	return bytes.Contains(text, name)
 }

@@ -8,14 +8,17 @@ import (
 
 // Fixed bounds of an expression.
 const (
-	baseBudget      = 4 << 20 // work that one run may do on any message
-	budgetPerByte   = 64      // and for each byte of the message
-	maxNodes        = 20_000  // parts of an expression, counting twice what a ?: b and a < b < c repeat
-	maxPatternSteps = 2000    // size of a regular expression, with its repeats written out
-	maxDepth        = 1000    // nesting of any value; the most that --max-json-depth allows
-	maxMembers      = 256     // an object with more names is decoded whole
-	maxReasonBytes  = 200     // the reason in an error
-	keptMachineWork = 1 << 16 // a machine that did more may have grown, and is not reused
+	baseBudget        = 4 << 20 // work that one run may do on any message
+	budgetPerByte     = 64      // and for each byte of the message
+	maxNodes          = 20_000  // parts of an expression, counting twice what a ?: b and a < b < c repeat
+	maxPatternSteps   = 2000    // size of a regular expression, with its repeats written out
+	maxPatternClasses = 100     // classWeight of all the patterns in an expression
+	maxDepth          = 1000    // nesting of any value; the most that --max-json-depth allows
+	maxMembers        = 256     // an object with more names is decoded whole
+	maxSearches       = 4       // quick searches of a body for a name, before it is scanned to the end
+	maxSearchedName   = 64      // a longer name is not searched for
+	maxReasonBytes    = 200     // the reason in an error
+	keptMachineWork   = 1 << 16 // a machine that did more may have grown, and is not reused
 )
 
 // Prices, in units of one byte scanned. Memory is priced too, so one budget bounds both.

@@ -143,6 +143,7 @@ func TestCompileErrors(t *testing.T) {
 		{`"é" == totl`, "unknown name totl; " + knownNames, 8},
 		{`$env.key == "a"`, knownNames, 1},
 		{`nope(1)`, "unknown function nope", 1},
+		{`map(value, {a: 1})`, "needs parentheses", 14},
 		{` `, "empty", 1},
 		{`headers.n > 5`, "mismatched types", 11},
 		{`let value = 1; value > 0`, "cannot redeclare", 5},

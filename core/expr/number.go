@@ -1,9 +1,9 @@
 package expr
 
 import (
-	"bytes"
 	"cmp"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -17,7 +17,7 @@ type numeral struct {
 
 // parseNumber reads a JSON number.
 func parseNumber(text []byte) any {
-	whole := !bytes.ContainsAny(text, ".eE") && string(text) != "-0"
+	whole := string(text) != "-0" && !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c > '9' })
 	if whole {
 		if n, err := strconv.Atoi(string(text)); err == nil {
 			return n

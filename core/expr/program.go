@@ -59,6 +59,8 @@ func compile(source string, limits *core.Limits) (program, reflect.Kind, error) 
 	reason := reword(fault.Message)
 	if strings.HasPrefix(reason, "unknown name") {
 		reason += "; " + knownNames
+	} else if reason == `unexpected token Operator(":")` {
+		reason += "; as a predicate, an object needs parentheses: map(value.items, ({id: .id}))"
 	}
 	return p, 0, p.refuse(fault.From, reason)
 }

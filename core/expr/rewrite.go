@@ -16,6 +16,7 @@ type operation func(in *Input, args []any) any
 type rewriter struct {
 	literals map[int]string // see maskLongIntegers
 	nodes    int
+	classes  int // see classWeight
 	weight   int // of the innermost predicate so far, or else of the whole expression
 }
 
@@ -136,7 +137,7 @@ func (r *rewriter) binary(n *ast.BinaryNode) ast.Node {
 		return call(n, isInRange, left, r.rewrite(span.Left), r.rewrite(span.Right))
 	}
 	if n.Operator == "matches" {
-		return call(n, matches(n.Right), left)
+		return call(n, r.matches(n.Right), left)
 	}
 	right := r.rewrite(n.Right)
 	for _, op := range []operation{comparison(n.Operator), arithmetic(n.Operator)} {
