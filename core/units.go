@@ -61,7 +61,8 @@ func ParseSize(text string) (int64, error) {
 	}[strings.ToLower(text[len(number):])]
 	count, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	size := count * unit
-	if !known || err != nil || math.IsNaN(size) || size < 0 || size > 1<<53 {
+	partOfAByte := size != math.Trunc(size) && (unit == 1 || size < 1)
+	if !known || err != nil || math.IsNaN(size) || size < 0 || size > 1<<53 || partOfAByte {
 		return 0, Errorf(Invalid, "%s is not a size; write a number of bytes, or a string such as \"512MB\" or \"1GiB\"", Quote(text))
 	}
 	return int64(math.Round(size)), nil
@@ -73,7 +74,8 @@ func ParseTime(text string) (time.Time, error) {
 	if at := len(text) - len("+00:00"); at > 0 && text[at] == ' ' {
 		text = text[:at] + "+" + text[at+1:]
 	}
-	parsed, err := time.Parse(time.RFC3339Nano, text)
+	// The standard allows a small t and z; Go does not.
+	parsed, err := time.Parse(time.RFC3339Nano, strings.ToUpper(text))
 	if err != nil {
 		return time.Time{}, Errorf(Invalid, "%s is not an RFC 3339 time such as 2030-01-31T09:00:00Z", Quote(text))
 	}

@@ -1,0 +1,59 @@
+package api_test
+
+import (
+	"errors"
+	"regexp"
+	"testing"
+
+	"pgregory.net/rapid"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+func TestAReceiptSurvivesItsTextAndFitsASubject(t *testing.T) {
+	word := regexp.MustCompile(`^[\w-]+$`)
+	rapid.Check(t, func(t *rapid.T) {
+		want := api.Receipt{Queue: rapid.Uint64().Draw(t, "queue"), Seq: rapid.Int64Min(0).Draw(t, "seq"), Delivery: rapid.Uint32().Draw(t, "delivery")}
+		text, _ := want.MarshalText()
+		var got api.Receipt
+		if err := got.UnmarshalText(text); err != nil || got != want || !word.Match(text) {
+			t.Fatalf("%s came back as %#v, %v", text, got, err)
+		}
+	})
+}
+
+func TestAMistypedReceiptIsNotANeighbours(t *testing.T) {
+	const alphabet = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_"
+	for _, seq := range []int64{1, 127, 128, 1 << 20} {
+		want := api.Receipt{Queue: 3, Seq: seq, Delivery: 1}
+		text := want.String()
+		for at := range len(text) {
+			slips := []string{text[:at], text[:at] + text[at+1:]}
+			for _, letter := range alphabet {
+				slips = append(slips, text[:at]+string(letter)+text[at+1:])
+			}
+			for _, slip := range slips {
+				var got api.Receipt
+				if err := got.UnmarshalText([]byte(slip)); !errors.Is(err, core.Invalid) && got != want {
+					t.Errorf("%s, a slip for %s, is %#v", slip, text, got)
+				}
+			}
+		}
+	}
+}
+
+func FuzzReceipt(f *testing.F) {
+	for _, seed := range []string{"", "r", "r\n\n", api.Receipt{Queue: 1, Seq: 2, Delivery: 3}.String(), api.Receipt{Queue: 1<<64 - 1, Seq: 1<<63 - 1, Delivery: 1<<32 - 1}.String()} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, text []byte) {
+		var first, second api.Receipt
+		if first.UnmarshalText(text) != nil {
+			return
+		}
+		if err := second.UnmarshalText([]byte(first.String())); err != nil || first != second || first.Seq < 0 {
+			t.Fatalf("%q is %#v, then %#v, %v", text, first, second, err)
+		}
+	})
+}

@@ -1,0 +1,111 @@
+package api_test
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// jsonMessage is a message as encoding/json writes and reads it.
+type jsonMessage struct {
+	Value     json.RawMessage   `json:"value,omitempty"`
+	Text      *string           `json:"text,omitempty"`
+	Base64    *[]byte           `json:"base64,omitempty"`
+	Tombstone bool              `json:"tombstone,omitempty"`
+	Key       *string           `json:"key,omitempty"`
+	ID        string            `json:"id,omitempty"`
+	ReplyTo   string            `json:"reply_to,omitempty"`
+	Headers   map[string]string `json:"headers,omitempty"`
+	Priority  int               `json:"priority,omitempty"`
+}
+
+func drawMessage(t *rapid.T) jsonMessage {
+	text := rapid.StringN(0, 20, -1)
+	m := jsonMessage{
+		Key: rapid.Ptr(text, true).Draw(t, "key"), ID: text.Draw(t, "id"), ReplyTo: text.Draw(t, "reply_to"), Priority: rapid.IntRange(0, 9).Draw(t, "priority"),
+	}
+	if rapid.Bool().Draw(t, "has headers") {
+		m.Headers = rapid.MapOfN(rapid.StringN(1, 9, -1), text, 1, 3).Draw(t, "headers")
+	}
+	switch rapid.IntRange(0, 3).Draw(t, "kind") {
+	case 0:
+		m.Value = json.RawMessage(rapid.SampledFrom([]string{`null`, `1.10`, `"\u00e9"`, `{"messages":[9007199254740993]}`, `[[]]`}).Draw(t, "value"))
+	case 1:
+		m.Text = new(text.Draw(t, "text"))
+	case 2:
+		m.Base64 = new(append([]byte{}, rapid.SliceOfN(rapid.Byte(), 0, 9).Draw(t, "bytes")...))
+	default:
+		m.Tombstone = true
+	}
+	return m
+}
+
+// readBack writes a batch as a read would answer it.
+func readBack(batch core.Batch) []byte {
+	run := api.Run{Mode: api.LogMode, Source: "a", Count: batch.Len(), Records: batch.Data}
+	text, _ := api.AppendJSON(nil, &api.ReadAnswer{Messages: api.Messages{Runs: []api.Run{run}}})
+	return text
+}
+
+func TestMessagesSurviveJSONInAndOutInEveryForm(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		want := rapid.SliceOfN(rapid.Custom(drawMessage), 1, 4).Draw(t, "messages")
+		var lines []string
+		for _, m := range want {
+			line, _ := json.Marshal(m)
+			lines = append(lines, string(line))
+		}
+		array := "[" + strings.Join(lines, ",") + "]"
+		for _, body := range []string{array, `{"id":"b","messages":` + array + `}`, strings.Join(lines, "\n")} {
+			var request api.BatchRequest
+			var got struct{ Messages []jsonMessage }
+			if err := api.Bind([]byte(body), &request, limits()); err != nil {
+				t.Fatalf("%s: %v", body, err)
+			}
+			if err := json.Unmarshal(readBack(request.Messages), &got); err != nil || !reflect.DeepEqual(got.Messages, want) {
+				t.Fatalf("%s came back as %s, %v", body, readBack(request.Messages), err)
+			}
+		}
+	})
+}
+
+func TestTheScannerMakesTheSameRecordAsAMessage(t *testing.T) {
+	for body, want := range map[string]core.Message{
+		`{"base64":"YQ"}`: {Body: []byte("a")},
+		`{"value":1,"text":null,"base64":null,"tombstone":false,"key":null,"headers":null}`: {Kind: core.JSON, Body: []byte("1")},
+		`{"text":"","partition":0,"delay":"1s","ttl":"1h"}`:                                 {Kind: core.Text, Partition: new(0), Delay: time.Second, TTL: time.Hour},
+		`{"tombstone":true,"expect_key_offset":-1,"delay":"1970-01-01T00:00:05Z"}`:          {Kind: core.Tombstone, ExpectKeyOffset: new(int64(-1)), DeliverAt: time.Unix(5, 0)},
+	} {
+		var request api.BatchRequest
+		if err := api.Bind([]byte(body), &request, limits()); err != nil || string(request.Messages.Data) != string(want.AppendRecord(nil)) {
+			t.Errorf("%s: got %q, %v", body, request.Messages.Data, err)
+		}
+	}
+}
+
+// A batch that came as JSON must pass the binary form's checks, and read back as JSON.
+func FuzzJSONBatch(f *testing.F) {
+	for _, seed := range []string{
+		`{"id":"b","messages":[{"value":{"a":[1]},"key":"k","headers":{"a":"\n"}}]}`, `[{"base64":"AP8=","priority":3,"delay":"1d"}]`,
+		"{\"text\":\"\\ud83d\\ude00\"}\n{\"tombstone\":true,\"partition\":1}",
+	} {
+		f.Add([]byte(seed))
+	}
+	f.Fuzz(func(t *testing.T, body []byte) {
+		var request api.BatchRequest
+		if api.Bind(body, &request, limits()) != nil {
+			return
+		}
+		parsed, err := api.ParseBinaryBatch(append([]byte(api.BatchMagic), request.Messages.Data...), limits())
+		if err != nil || parsed.Len() != request.Messages.Len() || parsed.Uses != request.Messages.Uses || !json.Valid(readBack(parsed)) {
+			t.Fatalf("%q reads back as %s, %v", body, readBack(parsed), err)
+		}
+	})
+}
