@@ -61,6 +61,10 @@ type Server struct {
 func Start(config Config) (*Server, error) {
 	config.Limits = cmp.Or(config.Limits, core.DefaultLimits())
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
+	// An empty address would mean every interface, and an empty folder the current one.
+	if config.Data == "" || config.HTTP == "" || config.NATS == "" {
+		return nil, errors.New("--data, --http and --nats must not be empty; give each a value, or leave it out for its default")
+	}
 	if err := config.Limits.Check(); err != nil {
 		return nil, err
 	}
@@ -144,6 +148,7 @@ func serveHTTP(serving context.Context, listener net.Listener, operations *gatew
 		IdleTimeout:       idleTimeout,
 		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
 	}
+	closeUnusedOnShutdown(server)
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			config.Logger.Error("the HTTP door has stopped", "error", err)
