@@ -70,6 +70,11 @@ func (s *Server) Listen() (net.Addr, error) {
 	return nil, fmt.Errorf("%s", *s.log.fatal.Load())
 }
 
+// HasSubscriber reports whether a message on that subject would reach anybody.
+func (s *Server) HasSubscriber(subject string) bool {
+	return s.nats.GlobalAccount().SubscriptionInterest(subject)
+}
+
 // Close sends clients what is pending for them and stops the server.
 func (s *Server) Close() {
 	s.nats.Shutdown()

@@ -32,6 +32,7 @@ func MaxPayload(limits core.Limits) int {
 type Door struct {
 	gateway  *gateway.Gateway
 	limits   *core.Limits
+	server   *transport.Server
 	conn     *nats.Conn
 	sub      *nats.Subscription
 	intake   *intake
@@ -43,7 +44,7 @@ type Door struct {
 
 // Open subscribes. Calls that wait end when ctx does.
 func Open(ctx context.Context, g *gateway.Gateway, server *transport.Server, logger *slog.Logger) (*Door, error) {
-	d := &Door{gateway: g, limits: g.Limits(), intake: newIntake(), losses: newLosses(logger)}
+	d := &Door{gateway: g, limits: g.Limits(), server: server, intake: newIntake(), losses: newLosses(logger)}
 	var err error
 	// Without NoEcho, a reply subject under "tandem." would turn an answer into a request.
 	d.conn, err = server.Connect(nats.Name("tandem"), nats.NoEcho(), nats.MaxReconnects(-1),

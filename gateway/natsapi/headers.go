@@ -1,6 +1,7 @@
 package natsapi
 
 import (
+	"cmp"
 	"maps"
 	"net/textproto"
 	"net/url"
@@ -74,6 +75,19 @@ func setHeader(raw *api.RawMessage, header string, values []string, name string)
 		return raw.SetQuery(url.Values{field: values})
 	}
 	return raw.Set(api.HeaderParameter+header, strings.Join(values, ", "))
+}
+
+// setBatchID takes the one field that a header can give a batch.
+func setBatchID(batch *api.BatchRequest, headers nats.Header) error {
+	for header := range headers {
+		if field, isField := api.FieldOfHeader(header); field == core.FieldID.String() {
+			batch.ID = cmp.Or(batch.ID, headers.Get(header))
+		} else if isField {
+			return core.Errorf(core.Invalid, "a batch takes no header %s; give each message that field", core.Quote(header))
+		}
+	}
+	batch.ID = cmp.Or(batch.ID, headers.Get(nats.MsgIdHdr))
+	return nil
 }
 
 // headersOf is the opposite of rawMessage.

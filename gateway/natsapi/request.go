@@ -1,6 +1,7 @@
 package natsapi
 
 import (
+	"context"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -45,7 +46,25 @@ func (d *Door) handle(message *nats.Msg) {
 	if op.IsRawPublish() && inbox != "" {
 		respond = func(answer any, err error) { d.reply(inbox, asPublishAck(name, answer), err) }
 	}
+	if receive, ok := request.(*api.ReceiveRequest); ok && receive.Wait > 0 {
+		respond = d.releaseIfGone(inbox, receive.Target, respond)
+	}
 	d.pipeline.Run(op, request, respond)
+}
+
+// releaseIfGone covers a caller that left while its receive waited, which NATS does not announce.
+// The messages would otherwise be out of reach for a lease, and lose an attempt.
+func (d *Door) releaseIfGone(inbox string, queue api.Target, respond gateway.Respond) gateway.Respond {
+	return func(answer any, err error) {
+		received, _ := answer.(*api.ReceiveAnswer)
+		if received == nil || received.Len() == 0 || d.server.HasSubscriber(inbox) {
+			respond(answer, err)
+			return
+		}
+		nack, _ := d.gateway.Lookup("queues.nack")
+		call := nack.Start(&api.NackRequest{AckRequest: api.AckRequest{Target: queue, Receipts: received.Receipts()}, Release: true})
+		_, _ = call.Finish(context.Background()) // if it fails, the leases run out
+	}
 }
 
 func (d *Door) decode(message *nats.Msg, operation, name string) (any, error) {
@@ -70,8 +89,10 @@ func (d *Door) decode(message *nats.Msg, operation, name string) (any, error) {
 	} else if name != "" {
 		return nil, core.Errorf(core.Invalid, "%s takes no name; end the subject at %s%s", op.Name, subjectPrefix, op.Name)
 	}
-	if batch, ok := request.(*api.BatchRequest); ok && batch.ID == "" {
-		batch.ID = message.Header.Get(nats.MsgIdHdr)
+	if batch, ok := request.(*api.BatchRequest); ok {
+		if err := setBatchID(batch, message.Header); err != nil {
+			return nil, err
+		}
 	}
 	if sized, ok := request.(api.Sized); ok {
 		if message.Reply == "" {

@@ -15,6 +15,9 @@ import (
 	"github.com/tandem-mq/tandem/gateway"
 )
 
+// A body past the request limit is read to its end, unless it is this many times larger.
+const oversizeFactor = 4
+
 // decode makes an operation's request from the query, then the body, then the path.
 func (d *door) decode(r *http.Request, op *gateway.Operation) (any, error) {
 	var query url.Values
@@ -51,6 +54,11 @@ func (d *door) decode(r *http.Request, op *gateway.Operation) (any, error) {
 }
 
 func (d *door) bindBatch(r *http.Request, query url.Values, body []byte, into *api.BatchRequest) error {
+	for header := range r.Header {
+		if field, ok := api.FieldOfHeader(header); ok && field != core.FieldID.String() {
+			return core.Errorf(core.Invalid, "the header %s is for a single publish; in a batch, give each message that field", core.Quote(header))
+		}
+	}
 	into.ID = r.Header.Get("Tandem-Id")
 	err := api.BindQuery(query, into, d.limits)
 	if err != nil {
@@ -85,6 +93,10 @@ func (d *door) readBody(r *http.Request) ([]byte, error) {
 		return nil, nil
 	}
 	if r.ContentLength > int64(d.limits.RequestBytes) {
+		// A client that waits for "100 Continue" has sent nothing yet.
+		if r.Header.Get("Expect") == "" {
+			d.discardBody(r)
+		}
 		return nil, d.limits.ErrRequestTooLarge()
 	}
 	var body []byte
@@ -100,11 +112,20 @@ func (d *door) readBody(r *http.Request) ([]byte, error) {
 	}
 	if len(body) <= d.limits.RequestBytes {
 		body, err = d.coding.decode(body, r.Header.Get("Content-Encoding"))
+	} else {
+		d.discardBody(r)
 	}
 	if len(body) > d.limits.RequestBytes {
 		return nil, d.limits.ErrRequestTooLarge()
 	}
 	return body, err
+}
+
+// discardBody lets a client that writes before it reads get as far as the error.
+func (d *door) discardBody(r *http.Request) {
+	if most := oversizeFactor * int64(d.limits.RequestBytes); r.ContentLength <= most {
+		_, _ = io.CopyN(io.Discard, r.Body, most) // the request is refused either way
+	}
 }
 
 // readAtMost returns one byte more than the limit if there is more.

@@ -106,8 +106,11 @@ func (d *door) noRoute(w http.ResponseWriter, r *http.Request) {
 		collection, rest, named := strings.Cut(op.Path, "{name}")
 		name, within := strings.CutPrefix(r.URL.Path, collection)
 		if named && within && rest == "" && op.Method == http.MethodPut && r.Method == op.Method {
-			d.fail(w, core.CheckName(name))
-			return
+			// The name is fine if it was the route's own words that came escaped.
+			if err := core.CheckName(name); err != nil {
+				d.fail(w, err)
+				return
+			}
 		}
 		if route := op.Method + " " + op.Path; !named {
 			lists = append(lists, route)
@@ -118,7 +121,7 @@ func (d *door) noRoute(w http.ResponseWriter, r *http.Request) {
 	if near == nil {
 		near = lists
 	}
-	d.fail(w, core.Errorf(core.NotFound, "there is no route %s; try %s", core.Quote(r.URL.Path), strings.Join(near, ", ")))
+	d.fail(w, core.Errorf(core.NotFound, "there is no route %s; try %s", core.Quote(r.URL.EscapedPath()), strings.Join(near, ", ")))
 }
 
 // checkOrigin matters even on loopback: any page in the user's browser can POST there.
