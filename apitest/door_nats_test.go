@@ -3,6 +3,7 @@ package apitest
 import (
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 )
@@ -35,11 +36,21 @@ func (w *world) nextMsg(sub *nats.Subscription) *nats.Msg {
 
 func (w *world) beginNATS(conn *nats.Conn, request *nats.Msg) func() reply {
 	w.Helper()
-	sub := w.inbox(conn, request)
+	// Unlike NextMsg, a channel keeps an answer that came just before the server closed.
+	answers := make(chan *nats.Msg, 1)
+	request.Reply = conn.NewInbox()
+	_, err := conn.ChanSubscribe(request.Reply, answers)
+	w.must(err)
+	w.must(conn.PublishMsg(request))
 	return func() reply {
 		w.Helper()
-		defer func() { _ = sub.Unsubscribe() }()
-		return reply{t: w.T, json: string(w.nextMsg(sub).Data)}
+		select {
+		case answer := <-answers:
+			return reply{t: w.T, json: string(answer.Data)}
+		case <-time.After(patience):
+			w.Fatalf("gave up waiting for the answer to %s", request.Subject)
+			return reply{}
+		}
 	}
 }
 
