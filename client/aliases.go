@@ -31,6 +31,15 @@ type (
 	Position = api.Position
 	// Page is one read's messages, and where to read on.
 	Page = api.ReadAnswer
+	// Truncated says how many messages a truncate deleted, and what is left.
+	Truncated = api.Truncated
+
+	// GroupInfo is a consumer group's members, offsets and lag.
+	GroupInfo = api.Group
+	// Polled is one poll's messages, and the cursor that commits them.
+	Polled = api.PollAnswer
+	// Membership lists a member's partitions.
+	Membership = api.Membership
 
 	// QueueSettings configure a queue; nil is the default.
 	QueueSettings = api.QueueSettings
@@ -73,6 +82,7 @@ const (
 	NotFound         = core.NotFound
 	Conflict         = core.Conflict
 	StaleReceipt     = core.StaleReceipt
+	StaleCommit      = core.StaleCommit
 	TooLarge         = core.TooLarge
 	OffsetOutOfRange = core.OffsetOutOfRange
 	QueueFull        = core.QueueFull

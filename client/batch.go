@@ -1,6 +1,9 @@
 package client
 
-import "github.com/tandem-mq/tandem/core/api"
+import (
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
 
 // Batch gathers messages that are stored all or not at all. Its zero value is
 // empty. It is not safe for concurrent use.
@@ -37,6 +40,17 @@ func (b *Batch) Reset() {
 		b.data = nil
 	}
 	*b = Batch{data: b.data[:0], ends: b.ends[:0]}
+}
+
+// isConditional reports whether any message has ExpectOffset or ExpectKeyOffset.
+func (b *Batch) isConditional() bool {
+	record, rest, ok := core.NextRecord(b.data[len(api.BatchMagic):])
+	for ; ok; record, rest, ok = core.NextRecord(rest) {
+		if record.Fields.Get(core.FieldExpectOffset) != nil || record.Fields.Get(core.FieldExpectKeyOffset) != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // halves splits a batch of two or more messages.

@@ -69,8 +69,14 @@ func readAnswer(response *http.Response) ([]byte, error) {
 
 // endpoint is a name within a collection, such as "logs".
 type endpoint struct {
-	client           *Client
+	client *Client
+	// parent is set for a collection that belongs to a name, as groups do to a log.
+	parent           *endpoint
 	collection, name string
+}
+
+func (e endpoint) child(collection, name string) endpoint {
+	return endpoint{client: e.client, parent: &e, collection: collection, name: name}
 }
 
 // do makes a call whose path follows the endpoint's.
@@ -78,7 +84,16 @@ func (e endpoint) do(ctx context.Context, call call) (status int, err error) {
 	if err := core.CheckName(e.name); err != nil {
 		return 0, err
 	}
-	call.path = "/v1/" + e.collection + "/" + e.name + call.path
+	call.path = "/" + e.name + call.path
+	return e.doOnCollection(ctx, call)
+}
+
+// doOnCollection makes a call whose path follows the collection's.
+func (e endpoint) doOnCollection(ctx context.Context, call call) (status int, err error) {
+	if call.path = "/" + e.collection + call.path; e.parent != nil {
+		return e.parent.do(ctx, call)
+	}
+	call.path = "/v1" + call.path
 	return e.client.do(ctx, call)
 }
 

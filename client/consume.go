@@ -68,7 +68,7 @@ func shielded[T any](ctx context.Context, handle func(context.Context, T) error,
 }
 
 func (q *Queue) consume(ctx context.Context, options ConsumeOptions, work func(*holding, *Messages)) error {
-	held := &holding{queue: q, lease: options.Lease, consumer: options.Consumer, onError: options.OnError}
+	held := &holding{queue: q, lease: options.Lease, consumer: options.Consumer, reporter: &reporter{onError: options.OnError}}
 	policy := retry{within: options.RetryFor, onError: held.report}
 	room := newAllowance(options.Limit, positiveOr(options.Max, defaultConsumeMax))
 	var poll longPoll
@@ -88,7 +88,7 @@ func (q *Queue) consume(ctx context.Context, options ConsumeOptions, work func(*
 		// Only an empty queue is waited on; see receive.
 		if idle = messages.Len() == 0; !idle {
 			room.spend(messages.Len())
-			held.renewWhile(ctx, func() { work(held, messages) })
+			held.keepAliveWhile(ctx, held.lease, func() { work(held, messages) }, held.renew)
 		}
 	}
 	if ctx.Err() != nil {

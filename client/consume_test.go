@@ -106,19 +106,8 @@ func renewing(t *testing.T, lease time.Duration) (*fixture, *clocktest.Clock, *c
 	clock := clocktest.New()
 	f := start(t, func(c *server.Config) { c.Clock = clock })
 	must(f.queue.Patch(f.ctx, client.QueueSettings{Lease: new(client.Duration(lease))}))
-	extended := make(chan struct{})
-	proxied := f.through(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		forward.ServeHTTP(w, r)
-		if strings.HasSuffix(r.URL.Path, "/extend") {
-			signal(extended)
-		}
-	})
-	return f, clock, proxied.Queue("jobs"), func() {
-		// One may be under way, and the third shows that the loop has read the second's answer.
-		for range 3 {
-			await(f, extended)
-		}
-	}
+	proxied, renewed := f.watching("extend")
+	return f, clock, proxied.Queue("jobs"), renewed
 }
 
 func TestConsumeKeepsLeasesAlive(t *testing.T) {

@@ -8,8 +8,10 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"path"
 	"slices"
 	"strconv"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -63,6 +65,39 @@ func (f *fixture) through(intercept func(w http.ResponseWriter, r *http.Request,
 func loseAnswer(r *http.Request, forward http.Handler) {
 	forward.ServeHTTP(httptest.NewRecorder(), r)
 	panic(http.ErrAbortHandler)
+}
+
+// losingFirst returns a client that gets no answer to its first call whose path ends in that word.
+func (f *fixture) losingFirst(word string) *client.Client {
+	var lost atomic.Bool
+	f.Cleanup(func() {
+		if !lost.Load() {
+			f.Errorf("there was no call to %s", word)
+		}
+	})
+	return f.through(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if path.Base(r.URL.Path) == word && !lost.Swap(true) {
+			loseAnswer(r, forward)
+		}
+		forward.ServeHTTP(w, r)
+	})
+}
+
+// watching returns a client, and a function that waits for a call whose path ends in that word and which began after it was called.
+func (f *fixture) watching(word string) (*client.Client, func()) {
+	called := make(chan struct{})
+	proxied := f.through(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		forward.ServeHTTP(w, r)
+		if path.Base(r.URL.Path) == word {
+			signal(called)
+		}
+	})
+	return proxied, func() {
+		// One may be under way, and the third shows that the loop has read the second's answer.
+		for range 3 {
+			await(f, called)
+		}
+	}
 }
 
 func refuse(w http.ResponseWriter, r *http.Request, kind client.ErrorKind) {

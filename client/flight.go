@@ -108,7 +108,8 @@ func (p *Producer) deliver(f *flight, batch *Batch) {
 	}
 	settled := part{count: batch.Len(), results: results, err: withoutIndex(err)}
 	f.parts = append(f.parts, settled)
-	p.count(settled)
+	// Were the next message tried, another writer's could meet its expectation in this one's place.
+	p.count(settled, err != nil && (p.options.StopOnError || batch.isConditional()))
 }
 
 func (p *Producer) publish(batch *Batch) (*Results, error) {
@@ -122,7 +123,7 @@ func (p *Producer) publish(batch *Batch) (*Results, error) {
 	return p.target.publishOnce(p.lifetime, batch, retry{within: p.options.RetryFor, onError: p.options.OnRetry})
 }
 
-func (p *Producer) count(settled part) {
+func (p *Producer) count(settled part, stop bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -142,7 +143,7 @@ func (p *Producer) count(settled part) {
 	if p.unreported == nil {
 		p.unreported = settled.err
 	}
-	if p.options.StopOnError && p.stopped == nil {
+	if stop && p.stopped == nil {
 		p.stopped = settled.err
 	}
 }

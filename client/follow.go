@@ -11,6 +11,9 @@ type FollowOptions struct {
 	From Position
 	// Partition is nil for all of them.
 	Partition *int
+	// Filter is an expression, and Key a key, that each message must match. A nil Key matches all.
+	Filter string
+	Key    []byte
 	// Max (1,000) bounds a page.
 	Max int
 	// Limit ends the loop after that many messages.
@@ -32,7 +35,7 @@ func (l *Log) Follow(ctx context.Context, options FollowOptions, handle func(con
 	// The first read does not wait: it turns Latest into a cursor, so that a retry skips nothing.
 	var idle bool
 	var poll longPoll
-	read := ReadOptions{From: options.From, Partition: options.Partition}
+	read := ReadOptions{From: options.From, Partition: options.Partition, Filter: options.Filter, Key: options.Key}
 	room := newAllowance(options.Limit, positiveOr(options.Max, defaultFollowMax))
 	for read.Max = room.next(); read.Max > 0; read.Max = room.next() {
 		var page *Page

@@ -13,14 +13,12 @@ import (
 )
 
 // holding is the leases of one consume loop. The loop's goroutine owns it, and
-// shares it with a renewing one only within renewWhile.
+// shares it with a renewing one only within keepAliveWhile.
 type holding struct {
+	*reporter
 	queue    *Queue
 	lease    time.Duration
 	consumer string
-
-	reporting sync.Mutex
-	onError   func(error)
 
 	mu sync.Mutex
 	// open are the messages not yet handled, in order; done, those handled and not yet acked.
@@ -31,23 +29,9 @@ type holding struct {
 	ackInDoubt bool
 }
 
-func (h *holding) report(err error) {
-	if h.onError != nil && err != nil {
-		h.reporting.Lock()
-		defer h.reporting.Unlock()
-		h.onError(err)
-	}
-}
-
 // receive acks what is done and leases more.
 func (h *holding) receive(ctx context.Context, most int, wait time.Duration) (*Messages, error) {
-	if wait == 0 {
-		// Dropping this call would strand the messages in its answer until their leases end.
-		var stop context.CancelFunc
-		ctx, stop = outlasting(ctx, settleTimeout)
-		defer stop()
-	}
-	ctx, cancel := context.WithTimeout(ctx, wait+attemptTimeout)
+	ctx, cancel := fetchContext(ctx, wait)
 	defer cancel()
 	if h.lease == 0 {
 		info, err := h.queue.Get(ctx)
@@ -64,13 +48,6 @@ func (h *holding) receive(ctx context.Context, most int, wait time.Duration) (*M
 	h.acked(len(h.done), received.Stale)
 	h.open, h.lost = received.Receipts(), nil
 	return &received.Messages, nil
-}
-
-// outlasting returns a context that ends a grace after ctx does.
-func outlasting(ctx context.Context, grace time.Duration) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() { time.AfterFunc(grace, cancel) })
-	return longer, func() { stop(); cancel() }
 }
 
 // acked forgets the first count of done.
@@ -114,33 +91,8 @@ func (h *holding) finish(ctx context.Context, count int, failure error) {
 	}
 }
 
-// renewWhile keeps the leases alive while work runs. Quick work costs no call.
-func (h *holding) renewWhile(ctx context.Context, work func()) {
-	// A handler may take its time to stop, and keeps its lease until it has.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	var renewer sync.WaitGroup
-	defer renewer.Wait()
-	defer cancel()
-	ticker := time.NewTicker(max(h.lease/renewalsPerLease, shortestRenewal))
-	defer ticker.Stop()
-	renewer.Go(func() {
-		for ctx.Err() == nil {
-			select {
-			case <-ticker.C:
-				if err := h.renew(ctx); ctx.Err() == nil {
-					h.report(err)
-				}
-			case <-ctx.Done():
-			}
-		}
-	})
-	work()
-}
-
 // renew extends what is open and acks what is done.
 func (h *holding) renew(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, max(h.lease/renewalsPerLease, settleTimeout))
-	defer cancel()
 	h.mu.Lock()
 	open := slices.Clone(h.open)
 	h.mu.Unlock()
@@ -196,11 +148,4 @@ func (h *holding) giveBack(ctx context.Context, options NackOptions, receipts []
 // letGo acks what is done and releases what is open.
 func (h *holding) letGo(ctx context.Context) error {
 	return errors.Join(insist(ctx, h.ackDone), h.giveBack(ctx, NackOptions{Release: true}, h.open))
-}
-
-// insist retries a call for a short while, even if ctx has ended.
-func insist(ctx context.Context, attempt func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
-	defer cancel()
-	return retry{}.run(ctx, func() error { return attempt(ctx) })
 }

@@ -25,7 +25,7 @@ const (
 	shortestPoll = 100 * time.Millisecond
 	// settleTimeout is how long a consumer keeps trying to nack, or to tidy up as it stops.
 	settleTimeout = 5 * time.Second
-	// renewalsPerLease lets one renewal fail without losing the lease.
+	// renewalsPerLease lets one renewal fail without losing the lease or session.
 	renewalsPerLease = 3
 	shortestRenewal  = 10 * time.Millisecond
 )
@@ -37,5 +37,6 @@ const (
 	defaultBufferBytes   = 8 << 20
 	defaultRetryFor      = time.Minute
 	defaultConsumeMax    = 10
+	defaultGroupMax      = 100
 	defaultFollowMax     = 1000
 )

@@ -26,7 +26,7 @@ func (c *Client) Log(name string) *Log {
 
 // Logs yields every log in the order of names. An error ends the sequence.
 func (c *Client) Logs(ctx context.Context) iter.Seq2[*LogInfo, error] {
-	return list[LogInfo](ctx, c, "logs")
+	return list[LogInfo](ctx, c.Log("").at)
 }
 
 // ReadOptions say what to read. Zero values are the server's defaults.
@@ -40,11 +40,54 @@ type ReadOptions struct {
 	MaxBytes int64
 	// Wait is how long to wait for a first message.
 	Wait time.Duration
+	// Filter is an expression, and Key a key, that each message must match. A nil Key matches all.
+	Filter string
+	Key    []byte
 }
 
-// Read returns one page of the log and changes nothing.
+// Read returns one page of the log and changes nothing. With a filter or a key
+// a page may be empty before the end: read on while More is set, as [Log.Scan] does.
 func (l *Log) Read(ctx context.Context, options ReadOptions) (*Page, error) {
 	return ask[Page](ctx, l.at, call{method: http.MethodGet, path: "/messages", query: options.query()})
+}
+
+// Scan yields each message up to the end of the log, fetching pages as it goes.
+// The Delivery is reused between calls. An error ends the sequence.
+func (l *Log) Scan(ctx context.Context, options ReadOptions) iter.Seq2[*Delivery, error] {
+	return func(yield func(*Delivery, error) bool) {
+		options := options
+		options.Max = positiveOr(options.Max, defaultFollowMax)
+		for more := true; more; {
+			page, err := l.Read(ctx, options)
+			if err != nil {
+				yield(nil, err)
+				return
+			}
+			for delivery := range page.All {
+				if !yield(delivery, nil) {
+					return
+				}
+			}
+			options.From, options.Wait, more = page.Next, 0, page.More
+		}
+	}
+}
+
+// Lookup returns a key's newest message, which may be a [Tombstone]. The log needs IndexKeys.
+func (l *Log) Lookup(ctx context.Context, key []byte) (*Delivery, error) {
+	found, err := ask[api.Found](ctx, l.at, call{method: http.MethodGet, path: "/keys/" + url.PathEscape(string(key))})
+	if err != nil {
+		return nil, err
+	}
+	for delivery := range found.All {
+		return delivery, nil
+	}
+	return nil, l.at.client.foreignAnswer(Internal, http.StatusOK, nil)
+}
+
+// Truncate deletes the messages before a position. partition is nil for all of them.
+func (l *Log) Truncate(ctx context.Context, before Position, partition *int) (*Truncated, error) {
+	return post[Truncated](ctx, l.at, "/truncate", api.TruncateRequest{Before: before, Partition: partition})
 }
 
 func (o ReadOptions) query() url.Values {
@@ -63,6 +106,12 @@ func (o ReadOptions) query() url.Values {
 	}
 	if o.Wait != 0 {
 		query.Set("wait", Duration(o.Wait).String())
+	}
+	if o.Filter != "" {
+		query.Set("filter", o.Filter)
+	}
+	if o.Key != nil {
+		query.Set("key", string(o.Key))
 	}
 	return query
 }

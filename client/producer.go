@@ -22,6 +22,7 @@ type ProducerOptions struct {
 	// lost answer, retries also stop at half of the target's dedup window.
 	RetryFor time.Duration
 	// StopOnError fails every message after the first that fails, so that what is stored has no gap.
+	// A failed message with ExpectOffset or ExpectKeyOffset always does that.
 	StopOnError bool
 	// OnRetry hears of each failure that is retried.
 	OnRetry func(error)
@@ -57,7 +58,7 @@ type Producer struct {
 	closed   bool
 	// unreported is the first failure since the last Flush.
 	unreported error
-	// stopped is the failure that ended a producer with StopOnError.
+	// stopped is the failure that ended the producer.
 	stopped error
 }
 

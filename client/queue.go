@@ -23,7 +23,7 @@ func (c *Client) Queue(name string) *Queue {
 
 // Queues yields every queue in the order of names. An error ends the sequence.
 func (c *Client) Queues(ctx context.Context) iter.Seq2[*QueueInfo, error] {
-	return list[QueueInfo](ctx, c, "queues")
+	return list[QueueInfo](ctx, c.Queue("").at)
 }
 
 // ReceiveOptions say what to receive. Zero values are the server's defaults.

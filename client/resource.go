@@ -56,12 +56,12 @@ func (r Resource[Settings, Info]) Delete(ctx context.Context) error {
 }
 
 // list yields a collection's items, fetching pages as it goes. An error is the last thing it yields.
-func list[Info any](ctx context.Context, c *Client, collection string) iter.Seq2[*Info, error] {
+func list[Info any](ctx context.Context, of endpoint) iter.Seq2[*Info, error] {
 	return func(yield func(*Info, error) bool) {
 		query := url.Values{"max": {strconv.Itoa(core.MaxListItems)}}
 		for {
 			var page api.List[*Info]
-			if _, err := c.do(ctx, call{method: http.MethodGet, path: "/v1/" + collection, query: query, answer: &page}); err != nil {
+			if _, err := of.doOnCollection(ctx, call{method: http.MethodGet, query: query, answer: &page}); err != nil {
 				yield(nil, err)
 				return
 			}

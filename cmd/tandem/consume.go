@@ -40,7 +40,7 @@ output fails, the messages in hand go back to the queue.`,
 			return err
 		}
 		options.Drain, options.RetryFor = !*follow, retryFor(*follow)
-		options.OnError = func(err error) { say(cmd.ErrOrStderr(), "%v", err) }
+		options.OnError = s.note
 		return loopEnd(ctx, *follow, consume(ctx, queue, options, s.out))
 	})
 }

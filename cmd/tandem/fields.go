@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding"
 	"fmt"
 	"reflect"
@@ -38,6 +39,9 @@ func (f field) String() string {
 	}
 	if at, ok := value.Interface().(time.Time); ok {
 		return at.Format(time.RFC3339)
+	}
+	if list, ok := value.Interface().([]string); ok {
+		return cmp.Or(strings.Join(list, ", "), "-")
 	}
 	return fmt.Sprint(value.Interface())
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"os"
@@ -8,8 +9,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/core"
 )
 
@@ -92,4 +95,66 @@ func addLimit(flags *pflag.FlagSet, limit *int64) {
 		}
 		return nil
 	})
+}
+
+const positions = "earliest, latest, an offset, an RFC 3339 time, a duration ago (2h) or a cursor"
+
+// positionFlag is a place in a log. Beside what the API takes, a duration means that long ago.
+type positionFlag client.Position
+
+func (p *positionFlag) Type() string { return "position" }
+
+func (p *positionFlag) String() string { return string(*p) }
+
+func (p *positionFlag) Set(text string) error {
+	*p = positionFlag(text)
+	_, notOffset := strconv.ParseInt(text, 10, 64)
+	_, notTime := core.ParseTime(text)
+	// A word or a cursor starts with a letter, and is the server's to judge.
+	if notOffset == nil || notTime == nil || text != "" && text[0] >= 'A' {
+		return nil
+	}
+	ago, err := core.ParseDuration(text)
+	if err != nil {
+		return errors.New("that is not a position; use " + positions)
+	}
+	*p = positionFlag(client.AtTime(time.Now().Add(-ago)))
+	return nil
+}
+
+// addText adds a flag that refuses an empty text, so that a script's unset variable cannot mean "all" or "none".
+func addText(flags *pflag.FlagSet, into *string, name, usage string) {
+	flags.Func(name, usage, func(text string) error {
+		if *into = text; text == "" {
+			return errors.New("it is empty; give a value, or leave the flag out")
+		}
+		return nil
+	})
+}
+
+// addKey adds --key, where an empty key is a key.
+func addKey(flags *pflag.FlagSet, key *[]byte, usage string) {
+	flags.Func("key", usage, func(text string) error {
+		*key = append([]byte{}, text...)
+		return nil
+	})
+}
+
+// refuseFlags fails if any of the named flags is given.
+func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
+	for _, name := range names {
+		if cmd.Flags().Changed(name) {
+			return usageError(cmd, fmt.Errorf("--%s %s", name, why))
+		}
+	}
+	return nil
+}
+
+// needFlag fails unless the named flag is given.
+func needFlag(cmd *cobra.Command, name string) error {
+	if cmd.Flags().Changed(name) {
+		return nil
+	}
+	_, usage := pflag.UnquoteUsage(cmd.Flag(name))
+	return usageError(cmd, fmt.Errorf("--%s is missing: %s", name, usage))
 }

@@ -11,6 +11,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	"github.com/tandem-mq/tandem/core"
 )
 
 var errInterrupted = errors.New("interrupted")
@@ -37,9 +39,29 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newServeCommand(), logKind().command(), queueKind().command(),
+	root.AddCommand(newServeCommand(), logKind().command(newTruncateCommand(), newLookupCommand()), newGroupCommand(), queueKind().command(),
 		newPublishCommand(), newReadCommand(), newConsumeCommand(), newBenchCommand())
 	return root
+}
+
+// family makes a command that only holds subcommands.
+func family(noun, summary, example string, subcommands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: noun, Short: summary, Example: example,
+		// Left to itself, cobra answers a mistyped subcommand with help and success.
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return cmd.Help()
+			}
+			var known []string
+			for _, sub := range cmd.Commands() {
+				known = append(known, sub.Name())
+			}
+			return core.Unknown("command", args[0], known)
+		},
+	}
+	cmd.AddCommand(subcommands...)
+	return cmd
 }
 
 func usageError(cmd *cobra.Command, err error) error {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,7 @@ kept. The command succeeds once everything is on disk. If it fails, it says how
 many lines were stored, and --skip goes on from there.`,
 		Example: `  tandem publish --log orders --key alice '{"total":12}'
   tandem publish --queue jobs --file jobs.txt
+  tandem publish --log prices --key sku-7 --tombstone
   tail -f app.log | tandem publish --log lines`,
 		Args: takes(0, 1),
 	}
@@ -46,6 +48,7 @@ many lines were stored, and --skip goes on from there.`,
 	flags.StringVarP(&p.file, "file", "f", "", "the `path` to read lines from; - is standard input")
 	flags.Var((*countFlag)(&p.skip), "skip", "pass over this many lines first")
 	p.addFlags(flags)
+	tombstone := flags.Bool("tombstone", false, "publish no body, which deletes --key from a compacted log")
 	retryFor := addRetryFor(cmd)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		p.session = s
@@ -54,6 +57,15 @@ many lines were stored, and --skip goes on from there.`,
 		}
 		if flags.Changed("file") && p.file == "" {
 			return usageError(cmd, errors.New("--file is empty; give a path, or - for standard input"))
+		}
+		if *tombstone {
+			if len(args) > 0 {
+				return usageError(cmd, errors.New("a tombstone has no body; leave out MESSAGE or --tombstone"))
+			}
+			if err := cmp.Or(needFlag(cmd, "key"), refuseFlags(cmd, "does not go with --tombstone, which has no body", "file", "skip", "type")); err != nil {
+				return err
+			}
+			p.kind, args = new(client.Tombstone), []string{""}
 		}
 		target, err := p.target(ctx)
 		if err != nil {

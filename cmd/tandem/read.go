@@ -1,7 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,33 +17,83 @@ import (
 const readPage = 10_000
 
 func newReadCommand() *cobra.Command {
-	options := client.FollowOptions{Max: readPage}
+	options := client.FollowOptions{From: client.Earliest, Max: readPage}
+	var group, member string
+	var memberSession time.Duration
 	cmd := &cobra.Command{
 		Use:   "read LOG",
 		Short: "Print a log's messages, which stay in the log",
 		Long: `Print each message's body on a line, up to the end of the log.
-With --json each line is the whole message: offset, time, key, headers and body.`,
-		Example: `  tandem read orders
-  tandem read orders --from latest --follow --json`,
+With --json each line is the whole message: offset, time, key, headers and body.
+
+With --group it starts where that group stopped, shares the partitions with the
+group's other members, and commits messages once they are written.`,
+		Example: `  tandem read orders --from 2h --filter 'value.total > 100'
+  tandem read orders --from latest --follow --json
+  tandem read orders --group billing`,
 		Args: takes(1, 1),
 	}
 	flags := cmd.Flags()
-	flags.StringVar((*string)(&options.From), "from", string(client.Earliest), "the `position` to start at: earliest, latest, an offset, an RFC 3339 time or a cursor")
+	flags.Var((*positionFlag)(&options.From), "from", "where to start, or where a new group does: "+positions)
 	addPartition(flags, &options.Partition, "read only the partition of this `number`")
+	addText(flags, &options.Filter, "filter", "print only the messages that match this `expression`")
+	addKey(flags, &options.Key, "print only the messages with this `key`")
+	addText(flags, &group, "group", "read as a member of the consumer group of this `name`")
+	addText(flags, &member, "member", "this member's `name` (default: the host's and a random part)")
+	flags.Var((*durationFlag)(&memberSession), "session", "how soon the group's partitions move on if this command is killed (default 30s)")
 	addLimit(flags, &options.Limit)
 	follow := flags.BoolP("follow", "f", false, "wait for new messages until interrupted, through restarts of the server")
 	retryFor := addRetryFor(cmd)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		err := refuseFlags(cmd, "needs --group", "member", "session")
+		if group != "" {
+			err = refuseFlags(cmd, "does not go with --group, which reads every message of its partitions", "partition", "filter", "key")
+		}
+		if err != nil {
+			return err
+		}
 		log := s.client.Log(args[0])
 		if err := checkExists(ctx, "log", log); err != nil {
 			return err
 		}
 		options.Drain, options.RetryFor, options.OnError = !*follow, retryFor(*follow), s.warn
-		_, err := log.Follow(ctx, options, func(_ context.Context, page *client.Page) error {
+		if group != "" {
+			return loopEnd(ctx, *follow, readInGroup(ctx, s, log.Group(group), client.GroupOptions{
+				Member: member, Session: memberSession, From: options.From, Max: options.Max,
+				Limit: options.Limit, Drain: options.Drain, RetryFor: options.RetryFor, OnError: s.note,
+			}))
+		}
+		_, err = log.Follow(ctx, options, func(_ context.Context, page *client.Page) error {
 			return s.out.messages(&page.Messages)
 		})
 		return loopEnd(ctx, *follow, err)
 	})
+}
+
+func readInGroup(ctx context.Context, s session, group *client.Group, options client.GroupOptions) error {
+	// A closed pipe must be an error, not the end of the process, so that the member leaves.
+	signal.Ignore(syscall.SIGPIPE)
+	stderr := s.cmd.ErrOrStderr()
+	if s.cmd.Flags().Changed("from") {
+		if info, err := lookAt(ctx, group); err == nil {
+			say(stderr, "group %[2]s exists, so --from has no effect; move it with \"tandem group seek %[1]s %[2]s --to ...\"", info.Log, info.Name)
+		}
+	}
+	err := group.ConsumeBatches(ctx, options, func(_ context.Context, messages *client.Messages) error {
+		return cmp.Or(s.out.messages(messages), s.out.sync())
+	})
+	if err == nil && options.Drain && options.Limit == 0 {
+		if info, err := lookAt(ctx, group); err == nil && info.Lag > 0 && len(info.Members) > 0 {
+			say(stderr, "the group still has a lag of %d, and other members: %s", info.Lag, strings.Join(info.Members, ", "))
+		}
+	}
+	return err
+}
+
+func lookAt(ctx context.Context, group *client.Group) (*client.GroupInfo, error) {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	return group.Get(ctx)
 }
 
 // loopEnd makes an interrupt a failure, unless it is the only way to end the loop.

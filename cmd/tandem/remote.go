@@ -44,6 +44,15 @@ func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []
 	return cmd
 }
 
+// brief is remote for a command that makes a call or two and ends.
+func brief(cmd *cobra.Command, run func(ctx context.Context, s session, args []string) error) *cobra.Command {
+	return remote(cmd, func(ctx context.Context, s session, args []string) error {
+		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+		defer cancel()
+		return run(ctx, s, args)
+	})
+}
+
 // advise adds the cure to a failure that the server could not describe.
 func advise(ctx context.Context, err error) error {
 	lost, ok := errors.AsType[*client.ConnectionError](err)
@@ -79,6 +88,8 @@ func adviseCreate(err error, kind, name string) error {
 	}
 	return err
 }
+
+func (s session) note(err error) { say(s.cmd.ErrOrStderr(), "%v", err) }
 
 func (s session) warn(err error) { say(s.cmd.ErrOrStderr(), "%v; trying again", err) }
 

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tandem-mq/tandem/client"
-	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 )
 
@@ -30,22 +29,8 @@ type kind[Settings, Info any] struct {
 	row     func(*Info) []string
 }
 
-func (k kind[Settings, Info]) command() *cobra.Command {
-	group := &cobra.Command{
-		Use: k.noun, Short: k.summary,
-		Example: fmt.Sprintf("  tandem %[1]s create %[2]s\n  tandem %[1]s list", k.noun, k.example),
-		// Left to itself, cobra answers a mistyped subcommand with help and success.
-		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return cmd.Help()
-			}
-			var known []string
-			for _, sub := range cmd.Commands() {
-				known = append(known, sub.Name())
-			}
-			return core.Unknown("command", args[0], known)
-		},
-	}
+func (k kind[Settings, Info]) command(more ...*cobra.Command) *cobra.Command {
+	group := family(k.noun, k.summary, fmt.Sprintf("  tandem %[1]s create %[2]s\n  tandem %[1]s list", k.noun, k.example))
 	named := " " + k.example
 	group.AddCommand(
 		k.createCommand(), k.updateCommand(),
@@ -53,6 +38,7 @@ func (k kind[Settings, Info]) command() *cobra.Command {
 		k.verb("show", 1, "Show a %s's settings and counts", named, k.show),
 		k.verb("delete", 1, "Delete a %s and its messages", named, k.delete),
 	)
+	group.AddCommand(more...)
 	return group
 }
 
@@ -65,11 +51,7 @@ func (k kind[Settings, Info]) verb(verb string, names int, summary, example stri
 	if names > 0 {
 		cmd.Use += " NAME"
 	}
-	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-		defer cancel()
-		return run(ctx, s, args)
-	})
+	return brief(cmd, run)
 }
 
 func (k kind[Settings, Info]) createCommand() *cobra.Command {
@@ -118,14 +100,18 @@ func (k kind[Settings, Info]) updateCommand() *cobra.Command {
 }
 
 func (k kind[Settings, Info]) list(ctx context.Context, s session, _ []string) error {
-	items, rows := []*Info{}, [][]string{k.columns}
-	for info, err := range k.all(s.client, ctx) {
+	return printList(s.out, k.all(s.client, ctx), k.columns, k.row)
+}
+
+func printList[Info any](out *output, all iter.Seq2[*Info, error], columns []string, row func(*Info) []string) error {
+	items, rows := []*Info{}, [][]string{columns}
+	for info, err := range all {
 		if err != nil {
 			return err
 		}
-		items, rows = append(items, info), append(rows, k.row(info))
+		items, rows = append(items, info), append(rows, row(info))
 	}
-	return s.out.report(items, table(rows))
+	return out.report(items, table(rows))
 }
 
 func (k kind[Settings, Info]) show(ctx context.Context, s session, args []string) error {

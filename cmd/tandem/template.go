@@ -22,17 +22,9 @@ type template struct {
 
 func (t *template) addFlags(flags *pflag.FlagSet) {
 	m := &t.shared
-	flags.Func("key", "the `key`, which picks a log's partition", func(text string) error {
-		m.Key = append([]byte{}, text...)
-		return nil
-	})
+	addKey(flags, &m.Key, "the `key`, which picks a log's partition")
 	flags.Func("header", "a header as `name=value`; repeat it for more", t.addHeader)
-	flags.Func("id", "makes the publish safe to repeat; line N gets `ID`:N", func(text string) error {
-		if m.ID = text; text == "" {
-			return errors.New("the id is empty; give one, or leave the flag out")
-		}
-		return nil
-	})
+	addText(flags, &m.ID, "id", "makes the publish safe to repeat; line N gets `ID`:N")
 	flags.Func("type", "the bodies' `type`: json, text or bytes (default: the first of these that fits)", t.setKind)
 	flags.StringVar(&m.ContentType, "content-type", "", "a media `type` to keep with the message")
 	addPartition(flags, &m.Partition, "logs: the partition's `number`, whatever the key")
