@@ -40,15 +40,43 @@ func (q *Queue) consumer(tx *store.Tx, key consumerKey) *consumer {
 		}
 	}
 	c.seen(tx)
+	if *q.Settings.Exclusive && !key.isAnonymous() && (q.active == nil || !q.active.isPresent(tx)) {
+		q.active = c
+		q.markDirty(tx)
+	}
 	return c
 }
 
-func (c *consumer) seen(tx *store.Tx) {
-	c.lingers = tx.Uptime() + time.Duration(*c.queue.Settings.Lease)
+// restoreActive keeps an exclusive queue for its consumer across a restart. A
+// subscription does not come back, but its leases hold the others off until they end.
+func (q *Queue) restoreActive(tx *store.Tx, name string) {
+	q.active = &consumer{consumerKey: consumerKey{name: name}, queue: q}
+	if name != "" {
+		q.consumers[q.active.consumerKey] = q.active
+		q.active.seen(tx)
+	}
 }
 
-func (c *consumer) isPresent(tx *store.Tx) bool {
-	return c.subscription != nil || c.waiting > 0 || c.leased > 0 || tx.Uptime() < c.lingers
+func (k consumerKey) isAnonymous() bool { return k == consumerKey{} }
+
+func (c *consumer) seen(tx *store.Tx) {
+	q := c.queue
+	if c.subscription == nil {
+		c.lingers = tx.Uptime() + time.Duration(*q.Settings.Lease)
+	}
+	q.attended = max(q.attended, tx.Uptime(), c.lingers)
+}
+
+func (c *consumer) isBusy() bool { return c.subscription != nil || c.waiting > 0 || c.leased > 0 }
+
+func (c *consumer) isPresent(tx *store.Tx) bool { return c.isBusy() || tx.Uptime() < c.lingers }
+
+// stopWaiting follows a wait, from which on the consumer lingers.
+func (c *consumer) stopWaiting(tx *store.Tx) {
+	c.waiting--
+	if c.seen(tx); c == c.queue.active && !c.queue.deleted {
+		c.queue.schedule(tx)
+	}
 }
 
 func (c *consumer) hold(messages int) {
@@ -72,7 +100,7 @@ func (q *Queue) countConsumers(tx *store.Tx) int {
 		switch {
 		case !c.isPresent(tx):
 			delete(q.consumers, key)
-		case key == consumerKey{}:
+		case key.isAnonymous():
 			count += max(1, c.waiting)
 		default:
 			count++
@@ -80,6 +108,11 @@ func (q *Queue) countConsumers(tx *store.Tx) int {
 	}
 	for w := q.engine.patternWaiters.first; w != nil; w = w.next {
 		if q.consumers[w.consumer] == nil && w.selector.covers(q) {
+			count++
+		}
+	}
+	for w := range q.engine.patternWatchers {
+		if q.consumers[w.order.consumer] == nil && w.order.selector.covers(q) {
 			count++
 		}
 	}

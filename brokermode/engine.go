@@ -1,4 +1,5 @@
-// Package brokermode owns queues: priorities, leases, retries and dead letters.
+// Package brokermode owns queues (priorities, leases, retries, dead letters) and
+// exchanges, whose router returns destinations and delivers nothing.
 //
 // It holds rules only. Its memory is guarded by the store's writer turn, and
 // time comes from the turn.
@@ -10,6 +11,7 @@
 package brokermode
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -19,13 +21,18 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A queue's tables. Tables below 0x10 are left to the bridge.
+// A queue's tables. Their keys go on with the table's epoch, which a purge
+// moves past all that is in it. Tables below 0x10 are left to the bridge.
 const (
 	tableSummary store.Table = 0x10
 	tableReady   store.Table = 0x11 | store.HoldsBatch // by priority, then first seq
 	tableHeld    store.Table = 0x12 | store.HoldsBatch // by first seq
 	tableDelayed store.Table = 0x13 | store.HoldsBatch // by due time, then first seq
 	tableDead    store.Table = 0x14 | store.HoldsBatch // by time of death, then first seq
+	tableBlocked store.Table = 0x15 | store.HoldsBatch // by order group, then first seq
+	tableGroups  store.Table = 0x16                    // by order group: where its blocked parcels start
+	tableExpiry  store.Table = 0x17                    // by expiry, then first seq: the parcel's key
+	tableEnd                 = 0x18
 )
 
 // Engine is all the queues of one store.
@@ -37,6 +44,10 @@ type Engine struct {
 
 	// patternWaiters wait on every queue that matches, those made later too.
 	patternWaiters waiterList
+	// patternWatchers are the filtered receives on a pattern.
+	patternWatchers map[*watcher]struct{}
+	// pinnedReceipts counts the messages that prepared transactions hold.
+	pinnedReceipts int
 	// turns numbers waiters and deliveries, so that both are served in turn.
 	turns uint64
 
@@ -45,17 +56,20 @@ type Engine struct {
 	// armed is when the driver will call Tick next.
 	armed   time.Duration
 	earlier store.Signal
+
+	// DeleteIdle is called for a queue whose idle_timeout has passed, since bindings may have to go with it.
+	DeleteIdle func(*store.Tx, *Queue)
 }
 
 // Open loads the queues. Each lease starts afresh.
 func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
 		store: s, limits: limits, queues: store.NewCatalog[api.QueueSettings, *Queue]("queue"),
-		byID: map[store.ResourceID]*Queue{}, timers: newTimers(), earlier: store.NewSignal(),
+		byID: map[store.ResourceID]*Queue{}, patternWatchers: map[*watcher]struct{}{}, timers: newTimers(), earlier: store.NewSignal(),
 	}
 	return e, e.queues.Load(tx, func(definition store.Definition[api.QueueSettings]) (*Queue, error) {
 		definition.Settings = definition.Settings.WithDefaults()
-		q := e.newQueue(definition)
+		q := e.newQueue(tx, definition)
 		return q, q.load(tx)
 	})
 }
@@ -81,12 +95,16 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 	if err := checkSettings(settings); err != nil {
 		return nil, err
 	}
+	if !isNew && *settings.Ordered != *current.Ordered && !q.isEmpty(tx) {
+		return nil, core.Errorf(core.Conflict, "ordered: queue %q has messages, dead ones included; drain or purge it before you change this", q.Name)
+	}
 	if isNew {
-		q = e.newQueue(e.queues.Define(tx, edit.Name, settings))
+		q = e.newQueue(tx, e.queues.Define(tx, edit.Name, settings))
 	}
 	if isNew || len(edit.Given) > 0 {
 		q.advance(tx)
 		q.Settings = settings
+		q.markDirty(tx) // waiters and timers follow the new settings
 		e.queues.Save(tx, q.Definition, q)
 	}
 	described := q.Describe(tx)
@@ -98,7 +116,7 @@ func checkSettings(settings api.QueueSettings) error {
 	if backoff := settings.Backoff; *backoff.Min > *backoff.Max {
 		return core.Errorf(core.Invalid, "backoff: min (%s) is longer than max (%s); raise max or lower min", *backoff.Min, *backoff.Max)
 	}
-	return nil
+	return cmp.Or(core.OneOf("on_expiry", *settings.OnExpiry, api.ExpireToDead, api.Drop), core.OneOf("overflow", *settings.Overflow, api.Reject, api.DropOldest))
 }
 
 // List describes one page of queues.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
@@ -20,6 +21,8 @@ type order struct {
 	budget   api.Budget
 	// lease is 0 for each queue's own.
 	lease time.Duration
+	// filter is nil if any message will do.
+	filter *expr.Filter
 }
 
 // room is the order's budget, less what its subscription holds already.
@@ -73,13 +76,26 @@ func (q *Queue) hasWork(tx *store.Tx) bool {
 	return q.readyCount() > 0 || len(q.arrivals.list) > 0 || q.wake != nil && *q.wake <= tx.Uptime()
 }
 
+// leasable is how many more messages the queue may lease to the order's consumer.
+func (q *Queue) leasable(tx *store.Tx, o *order) int {
+	if *q.Settings.Paused || *q.Settings.Exclusive && (o.consumer.isAnonymous() || q.consumer(tx, o.consumer) != q.active) {
+		return 0
+	}
+	return core.LeasedMessages - int(q.tallies[leased].messages)
+}
+
 // lease takes up to most messages, highest priority and then lowest seq first.
 func (q *Queue) lease(tx *store.Tx, o *order, budget *api.Budget, most int, picks []pick) []pick {
-	most = min(most, core.LeasedMessages-int(q.tallies[leased].messages))
-	for priority := core.MaxPriority; priority >= 0 && most > 0 && q.readyCount() > 0; {
+	most = min(most, q.leasable(tx, o))
+	for priority, expiries := core.MaxPriority, 0; priority >= 0 && most > 0 && q.readyCount() > 0 && expiries < core.TimerParcels; {
 		head, limit := q.head(tx, priority)
 		if head == nil {
 			priority--
+			continue
+		}
+		if head.hasExpired(tx) {
+			q.expire(tx, head) // the timers are behind; they go on where this gives up
+			expiries++
 			continue
 		}
 		count := 0
@@ -143,6 +159,7 @@ func readPicks(snapshot *store.Snapshot, picks []pick) (api.Messages, error) {
 
 // lapse ends a lease that was neither acked nor nacked. The attempt is spent.
 func (q *Queue) lapse(tx *store.Tx, p *parcel, detail string) {
+	q.attended = max(q.attended, tx.Uptime())
 	if p = q.detachAll(tx, p); q.isOutOfAttempts(p) {
 		q.kill(tx, p, reasonAttempts, detail)
 	} else {
@@ -153,10 +170,4 @@ func (q *Queue) lapse(tx *store.Tx, p *parcel, detail string) {
 func (q *Queue) isOutOfAttempts(p *parcel) bool {
 	most := *q.Settings.MaxAttempts
 	return most > 0 && p.attempts >= most
-}
-
-// kill makes a detached parcel dead.
-func (q *Queue) kill(tx *store.Tx, p *parcel, reason, detail string) {
-	p.reason, p.detail, p.at = reason, detail, tx.Now()
-	q.attach(tx, p, dead)
 }

@@ -1,14 +1,45 @@
 package brokermode
 
 import (
+	"encoding/binary"
 	"errors"
+	"math"
+	"strings"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
+// tableKey is key for a table as it was at an epoch.
+func (q *Queue) tableKey(table store.Table, epoch uint64, numbers ...uint64) string {
+	var all [3]uint64
+	all[0] = epoch
+	return store.Key(q.ID, 0, table, all[:1+copy(all[1:], numbers)]...)
+}
+
+func (q *Queue) epoch(table store.Table) *uint64 {
+	return &q.epochs[table&^store.HoldsBatch-tableSummary]
+}
+
 func (q *Queue) key(table store.Table, numbers ...uint64) string {
-	return store.Key(q.ID, 0, table, numbers...)
+	return q.tableKey(table, *q.epoch(table), numbers...)
+}
+
+// dropTable stages one marker, however much the table holds. The keys must be up to date.
+func (q *Queue) dropTable(tx *store.Tx, table store.Table) {
+	tx.Drop(q.key(table), store.PrefixEnd(q.key(table)))
+	*q.epoch(table)++
+	q.markDirty(tx)
+}
+
+// Every parcel's key ends in its first seq. shelfOf is all that comes before that.
+const seqBytes = 8
+
+func shelfOf(key string) string { return key[:len(key)-seqBytes] }
+
+func withSeq(shelf string, seq int64) string {
+	return string(binary.BigEndian.AppendUint64([]byte(shelf), uint64(seq)))
 }
 
 func (q *Queue) keyOf(p *parcel) string {
@@ -20,9 +51,19 @@ func (q *Queue) keyOf(p *parcel) string {
 		return q.key(tableDelayed, uint64(p.at), first)
 	case dead:
 		return q.key(tableDead, uint64(p.at), first)
+	case blocked:
+		return withSeq(q.key(tableBlocked)+p.group, p.first())
 	default:
 		return q.key(tableHeld, first)
 	}
+}
+
+// expiryKeyOf needs no turn, because the expiry table keeps its first epoch.
+func (q *Queue) expiryKeyOf(p *parcel) string {
+	if !p.canExpire() {
+		return ""
+	}
+	return q.tableKey(tableExpiry, 0, uint64(p.expires), uint64(p.first()))
 }
 
 // touch notes that a parcel's key is behind. Keys catch up once an entry, or before a scan.
@@ -50,6 +91,8 @@ func (q *Queue) Flush(tx *store.Tx) {
 		q.save(tx)
 		tx.Put(q.key(tableSummary), q.encodeSummary())
 		q.schedule(tx)
+		q.tellWatchers()
+		q.announceRoom()
 	}
 	q.dirty = false
 }
@@ -57,26 +100,31 @@ func (q *Queue) Flush(tx *store.Tx) {
 // save brings the keys up to date. Old keys go first, since a parcel may take over another's.
 func (q *Queue) save(tx *store.Tx) {
 	q.closeArrivals(tx)
-	keys := make([]string, len(q.changed))
+	wanted := make([]footprint, len(q.changed))
 	for i, p := range q.changed {
 		if len(p.members) > 0 {
-			keys[i] = q.keyOf(p)
+			wanted[i] = footprint{key: q.keyOf(p), expiryKey: q.expiryKeyOf(p), batch: p.batch}
 		}
-		if p.key != "" && p.key != keys[i] {
-			tx.Delete(p.key)
-			tx.Release(p.batch)
+		if p.stored == wanted[i] || p.stored.key == "" {
+			continue
+		}
+		tx.Delete(p.stored.key)
+		if tx.Release(p.stored.batch); p.stored.expiryKey != "" {
+			tx.Delete(p.stored.expiryKey)
 		}
 	}
 	for i, p := range q.changed {
-		switch keys[i] {
-		case "":
-		case p.key:
-			tx.Put(p.key, p.encode())
+		switch now := wanted[i]; {
+		case now.key == "":
+		case now == p.stored:
+			tx.Put(now.key, p.encode())
 		default:
-			tx.Insert(keys[i], p.encode())
-			tx.Retain(p.batch)
+			tx.Insert(now.key, p.encode())
+			if tx.Retain(now.batch); now.expiryKey != "" {
+				tx.Insert(now.expiryKey, []byte(now.key))
+			}
 		}
-		p.key, p.dirty = keys[i], false
+		p.stored, p.dirty = wanted[i], false
 	}
 	q.changed = nil
 }
@@ -85,10 +133,53 @@ func (q *Queue) save(tx *store.Tx) {
 func (q *Queue) scan(tx *store.Tx, prefix, from string, visit func(*parcel) bool) {
 	q.save(tx)
 	tx.Scan(prefix, from, func(key string, value []byte) bool {
-		p, err := decodeParcel(key, value)
+		p, err := q.decodeParcel(key, value)
 		tx.Must(err)
 		return visit(p)
 	})
+}
+
+// firstFrom returns the first parcel of a scan, ready to be changed, or nil.
+func (q *Queue) firstFrom(tx *store.Tx, prefix, from string) (first *parcel) {
+	q.scan(tx, prefix, from, func(p *parcel) bool { first = q.resident(p); return false })
+	return first
+}
+
+// fetch returns the parcel under a key, ready to be changed, or nil.
+func (q *Queue) fetch(tx *store.Tx, key string) *parcel {
+	if q.save(tx); !q.isCurrent(key) {
+		return nil
+	}
+	value := tx.Get(key)
+	if value == nil {
+		return nil
+	}
+	p, err := q.decodeParcel(key, value)
+	tx.Must(err)
+	return q.resident(p)
+}
+
+// isCurrent is false for a key of a table that has been purged since, which the sweeper now owns.
+func (q *Queue) isCurrent(key string) bool {
+	for _, table := range [...]store.Table{tableReady, tableHeld, tableDelayed, tableDead, tableBlocked} {
+		if strings.HasPrefix(key, q.key(table)) {
+			return true
+		}
+	}
+	return false
+}
+
+// resident swaps a parcel that was just decoded for the one in memory, if there is one.
+func (q *Queue) resident(p *parcel) *parcel {
+	if p.isHeld() {
+		return q.held[p.first()]
+	}
+	if l := &q.lanes[p.priority]; p.state == ready {
+		if at, found := l.find(p.first()); found {
+			return l.window[at]
+		}
+	}
+	return p
 }
 
 // encodeSummary includes where each table's live keys start, so that no seek crosses what was consumed.
@@ -103,12 +194,19 @@ func (q *Queue) encodeSummary() []byte {
 	for _, s := range q.schedules() {
 		out = core.AppendUvarints(out, uint64(s.time), uint64(s.seq))
 	}
+	for _, count := range q.ended {
+		out = core.AppendUvarints(out, uint64(count))
+	}
+	if out = core.AppendUvarints(out, q.epochs[:]...); q.active != nil {
+		out = core.AppendSized(out, q.active.name)
+	}
 	return out
 }
 
-func (q *Queue) schedules() []*schedule { return []*schedule{&q.delayed, &q.dead} }
+func (q *Queue) schedules() []*schedule { return []*schedule{&q.delayed, &q.dead, &q.expiry} }
 
 func (q *Queue) load(tx *store.Tx) error {
+	defer q.schedule(tx)
 	value := tx.Get(q.key(tableSummary))
 	if value == nil {
 		return nil
@@ -124,19 +222,36 @@ func (q *Queue) load(tx *store.Tx) error {
 	for _, s := range q.schedules() {
 		s.time, s.seq = d.Int(), d.Int()
 	}
+	for i := range q.ended {
+		q.ended[i] = d.Int()
+	}
+	for i := range q.epochs {
+		q.epochs[i] = d.Uint()
+	}
+	if d.More() {
+		q.restoreActive(tx, string(d.Sized()))
+	}
 	if !d.OK() {
 		return errors.New("its summary is damaged")
 	}
-	if missing := q.tallies[leased].messages + q.tallies[lapsed].messages; missing > 0 {
-		q.tallies[leased], q.tallies[lapsed] = tally{}, tally{}
-		q.scan(tx, q.key(tableHeld), "", func(p *parcel) bool {
-			p.until = tx.Uptime() + p.lease
-			q.index(p)
-			q.enter(p)
-			missing -= int64(len(p.members))
-			return missing > 0
-		})
-	}
-	q.schedule(tx)
+	q.looseBytes = math.MaxInt32 // unknown, so worth one look
+	q.loadHeld(tx)
 	return nil
+}
+
+func (q *Queue) loadHeld(tx *store.Tx) {
+	missing := q.inState(api.Leased).messages + q.tallies[lapsed].messages
+	if missing == 0 {
+		return
+	}
+	q.tallies[leased], q.tallies[lapsed], q.tallies[pinned] = tally{}, tally{}, tally{}
+	q.scan(tx, q.key(tableHeld), "", func(p *parcel) bool {
+		if p.until = tx.Uptime() + p.lease; p.state == leased {
+			p.holder = q.active
+		}
+		q.index(p)
+		q.enter(p)
+		missing -= int64(len(p.members))
+		return missing > 0
+	})
 }

@@ -1,6 +1,9 @@
 package brokermode
 
 import (
+	"cmp"
+	"math"
+
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
@@ -8,20 +11,43 @@ import (
 
 // terms are what messages must share to share a parcel.
 type terms struct {
-	priority         int
-	delay, deliverAt int64
+	priority              int
+	delay, deliverAt, ttl int64
+	group                 string
+	// failure is why the messages arrive dead.
+	failure string
 }
 
-func termsOf(fields core.Fields) terms {
-	priority, _ := fields.Number(core.FieldPriority)
-	t := terms{priority: int(priority)}
-	t.delay, _ = fields.Number(core.FieldDelay)
-	t.deliverAt, _ = fields.Number(core.FieldDeliverAt)
+// termsOf reads only the fields in uses, so a feed can leave out those that steered the first publish.
+func (q *Queue) termsOf(fields core.Fields, uses core.FieldSet) (t terms) {
+	number := func(field core.Field) (value int64) {
+		if uses.Has(field) {
+			value, _ = fields.Number(field)
+		}
+		return value
+	}
+	t.delay, t.deliverAt, t.ttl = number(core.FieldDelay), number(core.FieldDeliverAt), number(core.FieldTTL)
+	if most := q.Settings.TTL; most != nil {
+		t.ttl = min(cmp.Or(t.ttl, math.MaxInt64), int64(*most))
+	}
+	if !*q.Settings.Ordered {
+		t.priority = int(number(core.FieldPriority))
+	} else if key := fields.Get(core.FieldKey); key != nil {
+		t.group = groupOf(key)
+	}
+	return t
+}
+
+// kind is what an open parcel is found by. A key has one at a time, so that its parcels never interleave.
+func (t terms) kind() terms {
+	if t.group != "" {
+		return terms{group: t.group}
+	}
 	return t
 }
 
 type arrival struct {
-	*parcel
+	parcel
 	terms terms
 }
 
@@ -29,70 +55,96 @@ type arrival struct {
 // books when another operation or the seal comes, so small publishes share one.
 type arrivals struct {
 	packer store.Packer
-	list   []arrival
-	// byTerms finds the newest parcel of each kind. It is nil while all have had the same terms.
-	byTerms map[terms]*parcel
+	list   []*arrival
+	tally  tally
+	// byKind finds the newest parcel of each kind. It is nil while all have been of one.
+	byKind map[terms]*arrival
 }
 
 // open returns a parcel that has room for a record of that batch.
 func (a *arrivals) open(t terms, batch store.BatchID, expected int) *parcel {
-	var p *parcel
-	if n := len(a.list); n > 0 && a.list[n-1].terms == t {
-		p = a.list[n-1].parcel
-	} else if n > 0 {
-		if a.byTerms == nil {
-			a.byTerms = map[terms]*parcel{}
+	var found *arrival
+	if n := len(a.list); n > 0 {
+		if found = a.list[n-1]; found.terms.kind() != t.kind() {
+			if a.byKind == nil {
+				a.byKind = map[terms]*arrival{}
+			}
+			a.byKind[found.terms.kind()] = found
+			found, expected = a.byKind[t.kind()], 1
 		}
-		a.byTerms[a.list[n-1].terms] = a.list[n-1].parcel
-		p, expected = a.byTerms[t], 1
 	}
-	if p == nil || p.batch != batch || len(p.members) == core.ParcelMessages {
-		p = &parcel{batch: batch, priority: t.priority, members: make([]member, 0, min(expected, core.ParcelMessages))}
-		a.list = append(a.list, arrival{p, t})
+	if found == nil || found.terms != t || found.batch != batch || len(found.members) == core.ParcelMessages {
+		found = &arrival{terms: t, parcel: parcel{
+			batch: batch, priority: t.priority, ttl: t.ttl, group: t.group,
+			members: make([]member, 0, min(expected, core.ParcelMessages)),
+		}}
+		a.list = append(a.list, found)
 	}
-	return p
+	return &found.parcel
 }
 
 func (q *Queue) closeArrivals(tx *store.Tx) {
 	list := q.arrivals.list
-	q.arrivals.list, q.arrivals.byTerms = nil, nil
+	q.arrivals = arrivals{packer: q.arrivals.packer}
 	for _, a := range list {
-		if due := max(a.time+a.terms.delay, a.terms.deliverAt); due > tx.Now() {
-			a.at = due
-			q.attach(tx, a.parcel, delayed)
+		p := &a.parcel
+		if a.terms.failure == "" {
+			q.admit(tx, p, max(p.time+a.terms.delay, a.terms.deliverAt))
 		} else {
-			q.attach(tx, a.parcel, ready)
+			p.state = dead
+			q.kill(tx, p, reasonTransform, a.terms.failure)
 		}
 	}
 }
 
-// Enqueue is a publish to one queue that has been checked and cannot fail.
+// admit starts the life of a new or redriven parcel.
+func (q *Queue) admit(tx *store.Tx, p *parcel, due int64) {
+	if p.at, p.expires = due, 0; p.ttl != 0 {
+		p.expires = min(due, math.MaxInt64-p.ttl) + p.ttl
+	}
+	if p.group != "" {
+		q.joinGroup(tx, p)
+	} else {
+		q.offer(tx, p)
+	}
+}
+
+// offer makes a detached parcel ready, now or when it is due.
+func (q *Queue) offer(tx *store.Tx, p *parcel) {
+	if p.at > tx.Now() {
+		q.attach(tx, p, delayed)
+	} else {
+		q.attach(tx, p, ready)
+	}
+}
+
+// Enqueue is a publish to one queue.
 type Enqueue struct {
-	queue *Queue
-	cargo store.Cargo
+	Queue *Queue
+	Cargo store.Cargo
+	// Failures maps the place in the cargo of each message that arrives dead to why its transform failed.
+	Failures map[int]string
 }
 
-// Check decides whether the queue takes the messages, and changes nothing.
-func (q *Queue) Check(_ *store.Tx, cargo store.Cargo) (Enqueue, error) {
-	return Enqueue{queue: q, cargo: cargo}, nil
-}
-
-// Apply stages the messages and returns their seqs.
+// Apply stages the messages and returns their seqs. It does not ask for room; [Enqueue.Check] does.
 func (e *Enqueue) Apply(tx *store.Tx) api.Results {
-	q, batch, count := e.queue, e.cargo.Batch, e.cargo.Len()
+	q, batch, count := e.Queue, e.Cargo.Batch, e.Cargo.Len()
 	results := api.Results{Mode: api.QueueMode}
 	if count == 0 {
 		return results
 	}
 	results.Add(api.ResultRun{First: q.nextSeq, Count: count})
-	hasTerms := batch.Uses.Has(core.FieldPriority, core.FieldDelay, core.FieldDeliverAt)
+	t := q.termsOf(nil, 0)
+	varies := batch.Uses.Has(core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL) || *q.Settings.Ordered
 	for n := range count {
-		i := e.cargo.Index(n)
-		var t terms
-		if hasTerms {
-			t = termsOf(batch.Record(i).Fields)
+		i := e.Cargo.Index(n)
+		if varies {
+			t = q.termsOf(batch.Record(i).Fields, batch.Uses)
 		}
-		slot, size := e.cargo.Place(tx, &q.arrivals.packer, i), batch.Size(i)
+		slot, size := e.Cargo.Place(tx, &q.arrivals.packer, i), batch.Size(i)
+		if t.failure = e.Failures[n]; t.failure == "" {
+			q.arrivals.tally = q.arrivals.tally.plus(tally{1, int64(size)}, 1)
+		}
 		p := q.arrivals.open(t, slot.Batch, count-n)
 		p.members = append(p.members, member{seq: q.nextSeq, record: uint16(slot.Record), size: uint32(size)})
 		p.bytes += int64(size)
@@ -100,5 +152,6 @@ func (e *Enqueue) Apply(tx *store.Tx) api.Results {
 		q.nextSeq++
 	}
 	q.markDirty(tx)
+	q.trim(tx, count+core.TimerParcels)
 	return results
 }

@@ -13,6 +13,22 @@ import (
 
 type tally struct{ messages, bytes int64 }
 
+func (t tally) plus(other tally, sign int64) tally {
+	return tally{t.messages + sign*other.messages, t.bytes + sign*other.bytes}
+}
+
+func (p *parcel) tally() tally { return tally{int64(len(p.members)), p.bytes} }
+
+// end is how a message left its queue.
+type end uint8
+
+const (
+	acked end = iota
+	purged
+	dropped
+	endCount
+)
+
 // Queue is one queue. Leased and lapsed parcels are all in memory; of the ready
 // ones only a window is, and of the others none.
 type Queue struct {
@@ -22,9 +38,12 @@ type Queue struct {
 
 	nextSeq int64
 	tallies [stateCount]tally
+	ended   [endCount]int64
+	epochs  [tableEnd - tableSummary]uint64
 	lanes   [core.MaxPriority + 1]lane
 	delayed schedule
 	dead    schedule
+	expiry  schedule
 	// held finds the parcel of each message whose receipt holds.
 	held   map[int64]*parcel
 	leases *btree.BTreeG[*parcel]
@@ -34,18 +53,33 @@ type Queue struct {
 	changed []*parcel
 	dirty   bool
 
+	// pins counts the prepared transactions that need the queue, and reserved is the room that they hold.
+	pins     int
+	reserved tally
+	// roomMade is closed at the next change. It is nil while nobody waits for room.
+	roomMade chan struct{}
+	// looseBytes have left since the last look for sparse batches, which saw looseParcels parcels.
+	looseBytes, looseParcels int64
+
 	consumers map[consumerKey]*consumer
-	waiters   waiterList
+	// active is the consumer that an exclusive queue serves.
+	active *consumer
+	// attended is until when the queue had, or is sure to have, a consumer.
+	attended time.Duration
+	watchers map[*watcher]struct{}
+	// fresh holds, for watchers, the seqs that became deliverable in this entry.
+	fresh   [core.MaxPriority + 1]seqRanges
+	waiters waiterList
 	// lastServed is the engine's turn at which a pattern last took from this queue.
 	lastServed uint64
 	// wake is when the queue next has something to do, if it is in the engine's timers.
 	wake *time.Duration
 }
 
-func (e *Engine) newQueue(definition store.Definition[api.QueueSettings]) *Queue {
+func (e *Engine) newQueue(tx *store.Tx, definition store.Definition[api.QueueSettings]) *Queue {
 	q := &Queue{
-		engine: e, Definition: definition, nextSeq: 1,
-		delayed: schedule{table: tableDelayed}, dead: schedule{table: tableDead},
+		engine: e, Definition: definition, nextSeq: 1, attended: tx.Uptime(), watchers: map[*watcher]struct{}{},
+		delayed: schedule{table: tableDelayed}, dead: schedule{table: tableDead}, expiry: schedule{table: tableExpiry},
 		held: map[int64]*parcel{}, consumers: map[consumerKey]*consumer{},
 		leases: btree.NewBTreeGOptions(func(a, b *parcel) bool {
 			return cmp.Or(cmp.Compare(a.until, b.until), cmp.Compare(a.first(), b.first())) < 0
@@ -58,7 +92,9 @@ func (e *Engine) newQueue(definition store.Definition[api.QueueSettings]) *Queue
 // enter files a parcel under its state. leave is its opposite; between the two
 // the parcel belongs to the caller, who may change anything in it.
 func (q *Queue) enter(p *parcel) {
-	q.count(p, 1)
+	if q.count(p, 1); p.canExpire() {
+		q.expiry.note(p.expires, p.first())
+	}
 	switch p.state {
 	case ready, lapsed:
 		q.lanes[p.priority].insert(p)
@@ -82,8 +118,7 @@ func (q *Queue) leave(p *parcel) {
 }
 
 func (q *Queue) count(p *parcel, sign int64) {
-	q.tallies[p.state].messages += sign * int64(len(p.members))
-	q.tallies[p.state].bytes += sign * p.bytes
+	q.tallies[p.state] = q.tallies[p.state].plus(p.tally(), sign)
 	if p.holder != nil {
 		p.holder.hold(int(sign) * len(p.members))
 	}
@@ -119,6 +154,9 @@ func (q *Queue) attach(tx *store.Tx, p *parcel, to state) {
 	if p.state = to; to != leased {
 		p.holder = nil
 	}
+	if to == ready || to == lapsed {
+		q.fresh[p.priority].add(p.first(), p.last())
+	}
 	q.index(p)
 	q.enter(p)
 	q.touch(tx, p)
@@ -133,10 +171,46 @@ func (q *Queue) index(p *parcel) {
 }
 
 // discard ends a detached parcel's messages for good.
-func (p *parcel) discard() { p.members = nil }
+func (q *Queue) discard(tx *store.Tx, p *parcel, how end) {
+	q.ended[how] += int64(len(p.members))
+	q.looseBytes += p.bytes
+	p.members = nil
+	if q.touch(tx, p); p.leadsGroup() {
+		q.unblock(tx, p.group)
+	}
+}
 
-// readyCount includes the messages whose lease has lapsed.
+// kill makes a detached parcel dead.
+func (q *Queue) kill(tx *store.Tx, p *parcel, reason, detail string) {
+	led := p.leadsGroup()
+	p.reason, p.detail, p.at = reason, detail, tx.Now()
+	if q.attach(tx, p, dead); led {
+		q.unblock(tx, p.group)
+	}
+}
+
+// readyCount is how many messages could be delivered now.
 func (q *Queue) readyCount() int64 { return q.tallies[ready].messages + q.tallies[lapsed].messages }
+
+// inState adds up the states that users know by one name.
+func (q *Queue) inState(public api.State) (sum tally) {
+	for s, t := range q.tallies {
+		if public == api.AllStates || state(s).public() == public {
+			sum = sum.plus(t, 1)
+		}
+	}
+	return sum
+}
+
+// alive is what counts toward the queue's limits.
+func (q *Queue) alive() tally {
+	return q.inState(api.AllStates).plus(q.tallies[dead], -1).plus(q.arrivals.tally, 1)
+}
+
+func (q *Queue) isEmpty(tx *store.Tx) bool {
+	q.closeArrivals(tx)
+	return q.inState(api.AllStates).messages+q.reserved.messages == 0
+}
 
 // Delete removes the queue and ends the calls that wait on it. Its space comes back in the background.
 func (q *Queue) Delete(tx *store.Tx) {
@@ -152,6 +226,10 @@ func (q *Queue) Delete(tx *store.Tx) {
 	for q.waiters.first != nil {
 		q.waiters.first.answer(tx, nil, q.errDeleted())
 	}
+	for w := range q.watchers {
+		w.signal.Send()
+	}
+	q.announceRoom()
 	q.engine.setTimer(q, nil)
 	delete(q.engine.byID, q.ID)
 	q.engine.queues.Remove(tx, q.Definition)
@@ -165,13 +243,9 @@ func (q *Queue) errDeleted() error {
 func (q *Queue) Describe(tx *store.Tx) api.Queue {
 	q.advance(tx)
 	stats := api.QueueStats{
-		Ready: q.readyCount(), Leased: q.tallies[leased].messages, Delayed: q.tallies[delayed].messages,
-		Dead: q.tallies[dead].messages, Consumers: q.countConsumers(tx),
-	}
-	for s, t := range q.tallies {
-		if state(s) != dead {
-			stats.Bytes += t.bytes
-		}
+		Ready: q.inState(api.Ready).messages, Leased: q.inState(api.Leased).messages, Delayed: q.tallies[delayed].messages,
+		Dead: q.tallies[dead].messages, Bytes: q.alive().bytes, Consumers: q.countConsumers(tx),
+		Published: q.nextSeq - 1, Acked: q.ended[acked], Purged: q.ended[purged], Dropped: q.ended[dropped],
 	}
 	for priority := range q.lanes {
 		if head, _ := q.head(tx, priority); head != nil && (stats.Oldest == nil || core.Time(head.time).Before(*stats.Oldest)) {

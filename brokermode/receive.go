@@ -7,6 +7,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
@@ -19,6 +20,8 @@ type Receiving struct {
 	stale    []api.Receipt
 	picks    []pick
 	waiter   *waiter
+	// watcher is set in place of all that for a receive with a filter.
+	watcher *watcher
 }
 
 func (e *Engine) newOrder(request *api.ReceiveRequest) (order, error) {
@@ -30,7 +33,18 @@ func (e *Engine) newOrder(request *api.ReceiveRequest) (order, error) {
 	if o.selector, err = parseSelector(request.Name); err == nil {
 		o.budget, err = api.NewBudget(cmp.Or(request.Max, 1), request.MaxBytes, request.Wait, e.limits)
 	}
+	if err == nil {
+		o.filter, err = expr.Optional("filter", &request.Filter, e.limits, expr.CompileFilter)
+	}
 	return o, err
+}
+
+// place finds the order's queue, if it names one.
+func (e *Engine) place(o *order) (err error) {
+	if o.queue, err = e.named(o.selector); o.queue != nil && *o.queue.Settings.Exclusive && o.consumer.isAnonymous() {
+		return core.Errorf(core.Invalid, `queue %q is exclusive, so it must tell its consumers apart; add "consumer" with a name of your own`, o.queue.Name)
+	}
+	return err
 }
 
 // Receive acks what the request carries and leases what is ready, or joins the waiters.
@@ -40,15 +54,17 @@ func (e *Engine) Receive(request *api.ReceiveRequest) *Receiving {
 	if r.err = err; err != nil {
 		return r
 	}
-	r.ticket, r.err = e.store.Update(func(tx *store.Tx) (err error) {
-		if o.queue, err = e.named(o.selector); err != nil {
+	r.ticket, r.err = e.store.Update(func(tx *store.Tx) error {
+		if err := e.place(&o); err != nil {
 			return err
 		}
 		r.stale = e.settle(tx, o.selector, request.Ack, ack).Stale
 		if o.queue != nil {
 			o.queue.consumer(tx, o.consumer)
 		}
-		if r.picks = e.fill(tx, &o); len(r.picks) == 0 && request.Wait > 0 {
+		if o.filter != nil {
+			r.watcher = e.watch(tx, &o)
+		} else if r.picks = e.fill(tx, &o); len(r.picks) == 0 && request.Wait > 0 {
 			r.waiter = e.enlist(tx, &o)
 		}
 		return nil
@@ -58,8 +74,15 @@ func (e *Engine) Receive(request *api.ReceiveRequest) *Receiving {
 
 // Finish waits for messages, if there were none, and for the sync of their leases.
 func (r *Receiving) Finish(ctx context.Context) (*api.ReceiveAnswer, error) {
+	defer r.patience.Stop()
 	if r.err == nil && r.waiter != nil {
 		r.err = r.await(ctx)
+	}
+	if w := r.watcher; r.err == nil && w != nil {
+		if w.order.consumer.subscription == nil {
+			defer r.engine.store.Inspect(w.stop) //nolint:errcheck // a stopped store has no watchers to tidy
+		}
+		r.picks, r.err = w.next(ctx, &r.patience)
 	}
 	if err := cmp.Or(r.ticket.Wait(), r.err); err != nil {
 		return nil, err
@@ -74,7 +97,6 @@ func (r *Receiving) Finish(ctx context.Context) (*api.ReceiveAnswer, error) {
 }
 
 func (r *Receiving) await(ctx context.Context) error {
-	defer r.patience.Stop()
 	w := r.waiter
 	answered, interruption := r.patience.Await(ctx, w.answered)
 	if !answered {

@@ -22,23 +22,27 @@ func (s *schedule) note(time, seq int64) {
 	}
 }
 
-// takeDue returns a bounded number of the parcels filed up to a time, and moves the floor past them.
-func (q *Queue) takeDue(tx *store.Tx, s *schedule, upTo int64) []*parcel {
+func (q *Queue) floorKey(s *schedule) string { return q.key(s.table, uint64(s.time), uint64(s.seq)) }
+
+// takeDue passes a bounded number of the keys filed up to a time to handle, and moves the floor past them.
+func (q *Queue) takeDue(tx *store.Tx, s *schedule, upTo int64, handle func(key string)) {
 	if s.isEmpty() || s.time > upTo {
-		return nil
+		return
 	}
 	q.save(tx)
 	q.markDirty(tx)
-	var due []*parcel
-	from := q.key(s.table, uint64(s.time), uint64(s.seq))
+	var due []string
+	from := q.floorKey(s)
 	s.time, s.seq = 0, 0
-	q.scan(tx, q.key(s.table), from, func(p *parcel) bool {
-		if p.at > upTo || len(due) == core.TimerParcels {
-			s.note(p.at, p.first())
+	tx.Scan(q.key(s.table), from, func(key string, _ []byte) bool {
+		if at := int64(store.KeyNumber(key, 1)); at > upTo || len(due) == core.TimerParcels {
+			s.note(at, int64(store.KeyNumber(key, 2)))
 			return false
 		}
-		due = append(due, p)
+		due = append(due, key)
 		return true
 	})
-	return due
+	for _, key := range due {
+		handle(key)
+	}
 }

@@ -19,7 +19,7 @@ func (e *Engine) Ack(tx *store.Tx, request *api.AckRequest) (*api.Settled, error
 	return e.settleRequest(tx, request, ack)
 }
 
-func ack(_ *store.Tx, _ *Queue, p *parcel) { p.discard() }
+func ack(tx *store.Tx, q *Queue, p *parcel) { q.discard(tx, p, acked) }
 
 // Nack gives messages back, or gives up on them.
 func (e *Engine) Nack(tx *store.Tx, request *api.NackRequest) (*api.Settled, error) {
@@ -83,21 +83,31 @@ func (e *Engine) Extend(tx *store.Tx, request *api.ExtendRequest) (*api.Settled,
 }
 
 func (e *Engine) settleRequest(tx *store.Tx, request *api.AckRequest, v verdict) (*api.Settled, error) {
-	s, err := parseSelector(request.Name)
-	if err == nil {
-		_, err = e.named(s)
+	s, err := e.checkAckRequest(request)
+	for i := 0; err == nil && e.pinnedReceipts > 0 && i < len(request.Receipts); i++ {
+		if q, p := e.holding(tx, s, request.Receipts[i]); p != nil && p.state == pinned {
+			err = q.errPinned()
+		}
 	}
 	if err != nil {
 		return nil, err
-	}
-	if request.Receipts == nil {
-		return nil, core.Errorf(core.Invalid, `"receipts" is missing; send the "receipt" of each message, as in {"receipts":["..."]}`)
 	}
 	settled := e.settle(tx, s, request.Receipts, v)
 	if settled.Done == 0 && len(settled.Stale) > 0 {
 		return nil, errStale(settled.Stale)
 	}
 	return &settled, nil
+}
+
+func (e *Engine) checkAckRequest(request *api.AckRequest) (selector, error) {
+	s, err := parseSelector(request.Name)
+	if err == nil {
+		_, err = e.named(s)
+	}
+	if err == nil && request.Receipts == nil {
+		err = core.Errorf(core.Invalid, `"receipts" is missing; send the "receipt" of each message, as in {"receipts":["..."]}`)
+	}
+	return s, err
 }
 
 func errStale(stale []api.Receipt) error {
@@ -107,11 +117,16 @@ func errStale(stale []api.Receipt) error {
 
 // settle passes the messages whose receipts hold to the verdict, a parcel at a time.
 func (e *Engine) settle(tx *store.Tx, s selector, receipts []api.Receipt, v verdict) api.Settled {
+	return e.settleIf(tx, s, receipts, false, v)
+}
+
+// settleIf takes only the messages that a prepared transaction holds, or only the others.
+func (e *Engine) settleIf(tx *store.Tx, s selector, receipts []api.Receipt, arePinned bool, v verdict) api.Settled {
 	settled := api.Settled{Stale: []api.Receipt{}}
 	// Receipts mostly come in the order of delivery, so neighbours are settled together.
 	for len(receipts) > 0 {
 		q, p := e.holding(tx, s, receipts[0])
-		if p == nil {
+		if p == nil || arePinned != (p.state == pinned) {
 			settled.Stale, receipts = append(settled.Stale, receipts[0]), receipts[1:]
 			continue
 		}
@@ -122,7 +137,7 @@ func (e *Engine) settle(tx *store.Tx, s selector, receipts []api.Receipt, v verd
 		if p.holder != nil {
 			p.holder.seen(tx)
 		}
-		v(tx, q, q.detach(tx, p, count, func(i int) bool { return p.members[i].picked }))
+		v(tx, q, q.detachPicked(tx, p, count))
 		settled.Done, receipts = settled.Done+count, receipts[count:]
 	}
 	return settled

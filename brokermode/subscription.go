@@ -19,30 +19,42 @@ type Subscription struct {
 	leased    int
 	consumers map[*Queue]*consumer
 	waiter    *waiter
+	watcher   *watcher
 	dirty     bool
 }
 
-// Subscribe starts a subscription. The request's Max is its prefetch.
-func (e *Engine) Subscribe(tx *store.Tx, request *api.ReceiveRequest) (*Subscription, error) {
+// NewSubscription checks a request, whose Max is the prefetch. It needs no turn.
+func (e *Engine) NewSubscription(request *api.ReceiveRequest) (*Subscription, error) {
 	o, err := e.newOrder(request)
-	if err == nil {
-		o.queue, err = e.named(o.selector)
-	}
 	if err != nil {
 		return nil, err
 	}
 	s := &Subscription{engine: e, order: o, prefetch: min(cmp.Or(request.Max, 1), core.LeasedMessages), consumers: map[*Queue]*consumer{}}
 	s.order.consumer.subscription = s
-	if o.queue != nil {
-		o.queue.consumer(tx, s.order.consumer)
-	}
 	return s, nil
+}
+
+// Start joins the queue's consumers.
+func (s *Subscription) Start(tx *store.Tx) error {
+	if err := s.engine.place(&s.order); err != nil {
+		return err
+	}
+	if q := s.order.queue; q != nil {
+		q.consumer(tx, s.order.consumer)
+	}
+	if s.order.filter != nil {
+		s.watcher = s.engine.watch(tx, &s.order)
+	}
+	return nil
 }
 
 // Next waits until the subscription has room and there are messages.
 func (s *Subscription) Next(ctx context.Context) (*api.ReceiveAnswer, error) {
 	e := s.engine
-	r := &Receiving{engine: e, patience: e.store.Patience(store.Forever)}
+	r := &Receiving{engine: e, patience: e.store.Patience(store.Forever), watcher: s.watcher}
+	if s.watcher != nil {
+		return r.Finish(ctx)
+	}
 	r.ticket, r.err = e.store.Update(func(tx *store.Tx) error {
 		if q := s.order.queue; q != nil && q.deleted {
 			return q.errDeleted()
@@ -56,6 +68,9 @@ func (s *Subscription) Next(ctx context.Context) (*api.ReceiveAnswer, error) {
 }
 
 func (s *Subscription) markDirty(tx *store.Tx) {
+	if s.watcher != nil {
+		s.watcher.signal.Send()
+	}
 	if !s.dirty && s.waiter != nil && s.order.queue == nil {
 		s.dirty = true
 		tx.BeforeSeal(s)
@@ -73,7 +88,14 @@ func (s *Subscription) Flush(tx *store.Tx) {
 
 // Close ends the subscription's leases. Next must have returned.
 func (s *Subscription) Close(tx *store.Tx) {
+	if s.watcher != nil {
+		_ = s.watcher.stop(tx) // it cannot fail
+	}
 	for q, c := range s.consumers {
+		if c.seen(tx); q.active == c {
+			q.active = nil
+			q.markDirty(tx)
+		}
 		var held []*parcel
 		for left, each := c.leased, q.leases.Iter(); left > 0 && each.Next(); {
 			if p := each.Item(); p.holder == c {

@@ -7,6 +7,7 @@ import (
 	"github.com/tidwall/btree"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
@@ -30,8 +31,39 @@ func (q *Queue) advance(tx *store.Tx) {
 		}
 		q.lapse(tx, p, detailExpired)
 	}
-	for _, p := range q.takeDue(tx, &q.delayed, tx.Now()) {
-		q.attach(tx, q.detachAll(tx, p), ready)
+	q.takeDue(tx, &q.delayed, tx.Now(), func(key string) { q.attach(tx, q.detachAll(tx, q.fetch(tx, key)), ready) })
+	q.takeDue(tx, &q.expiry, tx.Now(), func(key string) { q.expireByIndex(tx, key) })
+	if keep := q.Settings.DeadTTL; keep != nil {
+		q.takeDue(tx, &q.dead, tx.Now()-int64(*keep), func(key string) { q.discard(tx, q.detachAll(tx, q.fetch(tx, key)), dropped) })
+	}
+	q.trim(tx, core.TimerParcels)
+	if q.active != nil && (!q.active.isPresent(tx) || !*q.Settings.Exclusive) {
+		q.active = nil
+		q.markDirty(tx)
+	}
+}
+
+func (p *parcel) hasExpired(tx *store.Tx) bool { return p.canExpire() && p.expires <= tx.Now() }
+
+func (q *Queue) expireByIndex(tx *store.Tx, expiryKey string) {
+	// Expiring one parcel can move another, and then its entry has a new value or key.
+	q.save(tx)
+	parcelKey := tx.Get(expiryKey)
+	if parcelKey == nil {
+		return
+	}
+	if p := q.fetch(tx, string(parcelKey)); p != nil {
+		q.expire(tx, p)
+	} else {
+		tx.Delete(expiryKey) // its table was purged whole
+	}
+}
+
+func (q *Queue) expire(tx *store.Tx, p *parcel) {
+	if p = q.detachAll(tx, p); *q.Settings.OnExpiry == api.Drop {
+		q.discard(tx, p, dropped)
+	} else {
+		q.kill(tx, p, reasonExpired, "its ttl of "+core.FormatDuration(time.Duration(p.ttl))+" passed")
 	}
 }
 
@@ -43,13 +75,39 @@ func (q *Queue) schedule(tx *store.Tx) {
 			wake = &at
 		}
 	}
+	soonerFor := func(s *schedule, after api.Duration) {
+		if !s.isEmpty() {
+			sooner(tx.Uptime() + min(time.Duration(s.time-tx.Now())+time.Duration(after), wallRecheck))
+		}
+	}
 	if p, ok := q.leases.Min(); ok {
 		sooner(p.until)
 	}
-	if !q.delayed.isEmpty() {
-		sooner(tx.Uptime() + min(time.Duration(q.delayed.time-tx.Now()), wallRecheck))
+	soonerFor(&q.delayed, 0)
+	soonerFor(&q.expiry, 0)
+	if keep := q.Settings.DeadTTL; keep != nil {
+		soonerFor(&q.dead, *keep)
+	}
+	if q.canTrim() {
+		sooner(tx.Uptime())
+	}
+	if c := q.active; c != nil && !c.isBusy() {
+		sooner(c.lingers)
+	}
+	if timeout := q.Settings.IdleTimeout; timeout != nil {
+		sooner(q.attended + time.Duration(*timeout))
 	}
 	q.engine.setTimer(q, wake)
+}
+
+// isIdle reports that a temporary queue's time is up.
+func (q *Queue) isIdle(tx *store.Tx) bool {
+	timeout := q.Settings.IdleTimeout
+	if timeout == nil || tx.Uptime() < q.attended+time.Duration(*timeout) {
+		return false
+	}
+	q.attended = tx.Uptime()
+	return q.countConsumers(tx) == 0 && q.inState(api.Leased).messages == 0 && q.pins == 0
 }
 
 func (e *Engine) setTimer(q *Queue, wake *time.Duration) {
@@ -76,8 +134,12 @@ func (e *Engine) Tick(tx *store.Tx) time.Duration {
 		if !ok || *q.wake > tx.Uptime() {
 			break
 		}
-		q.advance(tx)
-		q.schedule(tx)
+		if q.advance(tx); q.isIdle(tx) {
+			e.DeleteIdle(tx, q)
+		}
+		if !q.deleted {
+			q.schedule(tx)
+		}
 	}
 	e.armed = tx.Uptime() + time.Hour
 	if q, ok := e.timers.Min(); ok {

@@ -58,8 +58,7 @@ func (w *waiter) withdraw(tx *store.Tx) bool {
 	}
 	w.list, w.prev, w.next = nil, nil, nil
 	if w.present != nil {
-		w.present.waiting--
-		w.present.seen(tx)
+		w.present.stopWaiting(tx)
 	}
 	if s := w.consumer.subscription; s != nil {
 		s.waiter = nil
@@ -77,7 +76,7 @@ func (w *waiter) answer(tx *store.Tx, picks []pick, err error) {
 // dispatch serves those who wait on the queue by name or by pattern, longest waiting first.
 func (q *Queue) dispatch(tx *store.Tx) {
 	named, matching := q.waiters.first, q.engine.patternWaiters.first
-	for q.readyCount() > 0 && (named != nil || matching != nil) {
+	for q.readyCount() > 0 && !*q.Settings.Paused && (named != nil || matching != nil) {
 		var w *waiter
 		if matching == nil || named != nil && named.turn < matching.turn {
 			w, named = named, named.next

@@ -88,7 +88,7 @@ func TestBatchWithAnIDIsStoredOnce(t *testing.T) {
 	batch.Add(text("b"))
 	must(f.log.PublishBatch(f.ctx, &batch))
 	again := slices.Collect(must(f.log.PublishBatch(f.ctx, &batch)).All)
-	if want := []client.Result{{Duplicate: true}, {Offset: 1, Duplicate: true}}; !slices.Equal(again, want) {
+	if want := []client.Result{{Duplicate: true}, {Offset: 1, Duplicate: true}}; !reflect.DeepEqual(again, want) {
 		t.Fatalf("got %+v, want %+v", again, want)
 	}
 	batch.Reset()

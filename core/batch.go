@@ -44,9 +44,14 @@ func (b *Batch) Add(r Record, limits *Limits) error {
 	if err := b.admit(r, limits); err != nil {
 		return err
 	}
+	b.Append(r)
+	return nil
+}
+
+// Append adds a record without checking it, or noting its fields in Uses.
+func (b *Batch) Append(r Record) {
 	b.Data = AppendRecord(b.Data, r)
 	b.Ends = append(b.Ends, uint32(len(b.Data)))
-	return nil
 }
 
 // ParseBatch checks records that came from outside. The batch shares data's memory.

@@ -95,19 +95,28 @@ const (
 
 // Fixed bounds of the engines.
 const (
-	MergedPartitions = 64        // partitions that one read interleaves
-	ScanWork         = 16 << 20  // about the bytes that one filtered call looks at before it answers
-	ScanOverhead     = 256       // charged to that for each message beside its own bytes
-	CompactedPlaces  = 1 << 17   // superseded messages that one round of compaction sorts
-	GroupMembers     = 4096      // members of one group
-	Groups           = 10_000    // groups of one log
-	Handovers        = 4         // former owners that a partition remembers
-	ParcelMessages   = 512       // messages that one queue key describes
-	WindowMessages   = 1024      // ready messages of one priority held in memory
-	WindowParcels    = 64        // or this many keys' worth
-	LeasedMessages   = 1_000_000 // leases that one queue gives out at a time
-	NamedConsumers   = 10_000    // consumers that one queue tells apart
-	TimerParcels     = 256       // expiries and due times handled in one turn
+	MergedPartitions     = 64        // partitions that one read interleaves
+	ScanWork             = 16 << 20  // about the bytes that one filtered call looks at before it answers
+	ScanOverhead         = 256       // charged to that for each message beside its own bytes
+	CompactedPlaces      = 1 << 17   // superseded messages that one round of compaction sorts
+	GroupMembers         = 4096      // members of one group
+	Groups               = 10_000    // groups of one log
+	Handovers            = 4         // former owners that a partition remembers
+	ParcelMessages       = 512       // messages that one queue key describes
+	WindowMessages       = 1024      // ready messages of one priority held in memory
+	WindowParcels        = 64        // or this many keys' worth
+	LeasedMessages       = 1_000_000 // leases that one queue gives out at a time
+	NamedConsumers       = 10_000    // consumers that one queue tells apart
+	PendingRanges        = 32        // stretches of seqs that a filtered receive has yet to scan, for one priority
+	Bindings             = 100_000   // bindings of one exchange
+	CapturedSubjects     = 256       // subjects that one exchange captures
+	Deliveries           = 1_000_000 // messages times destinations in one publish
+	DerivedBytes         = 64 << 20  // records that one publish's transforms and keys make
+	TransactionOps       = 1000
+	PreparedTransactions = 10_000
+	PreparedOffsets      = 20_000 // partitions that one prepared transaction commits
+	Feeds                = 10_000
+	TimerParcels         = 256 // expiries and due times handled in one turn
 )
 
 // Fixed bounds of the doors.
@@ -117,7 +126,9 @@ const (
 	SocketSubscriptions = 1024     // subscriptions on one WebSocket
 	DeliveryBytes       = 1 << 20  // where a subscription's frame stops taking messages
 	IntakeBytes         = 96 << 20 // NATS requests waiting for their turn
+	IntakeArrivals      = 1 << 18  // NATS messages that have been read and not yet weighed
 	IntakeReplies       = 1 << 16  // NATS requests waiting for their sync
 	IntakeCalls         = 4096     // NATS reads and receives under way
+	TapBytes            = 16 << 20 // what an exchange's subscription may fall behind by
 	PooledBufferBytes   = 4 << 20  // larger buffers are not kept for reuse
 )

@@ -86,15 +86,15 @@ func (g *Gateway) declarePublishing(kind string, mode api.Mode) {
 			if request.Message.Len() == 0 {
 				return Failed(core.Errorf(core.Invalid, `"message" is missing; send one such as "message":{"value":1}`))
 			}
-			results, ticket, err := g.bridge.Publish(mode, &api.BatchRequest{Target: request.Target, Messages: request.Message.Batch})
-			return Call{ticket: ticket, answer: &api.OneResult{Results: results}, err: err}
+			done, err := g.bridge.Publish(mode, &api.BatchRequest{Target: request.Target, Messages: request.Message.Batch})
+			return Call{ticket: done.Ticket, answer: &api.OneResult{Results: done.Results}, err: err, then: done.Announce}
 		}))
 	g.declare(kind+".batch", "POST /v1/"+kind+"/{name}/batch", Publish, "Store many messages, all or none",
 		handle[api.BatchRequest, api.Results](func(request *api.BatchRequest) Call {
 			if request.Messages.Data == nil {
 				return Failed(core.Errorf(core.Invalid, `"messages" is missing; send a list such as "messages":[{"value":1}]`))
 			}
-			results, ticket, err := g.bridge.Publish(mode, request)
-			return Call{ticket: ticket, answer: &results, err: err}
+			done, err := g.bridge.Publish(mode, request)
+			return Call{ticket: done.Ticket, answer: &done.Results, err: err, then: done.Announce}
 		}))
 }

@@ -35,6 +35,8 @@ type Operation struct {
 	Request, Answer reflect.Type
 	// TakesPattern is set if the name may be a pattern of names.
 	TakesPattern bool
+	// TakesID is set if the name is a transaction's id, which may be any text.
+	TakesID bool
 	// Slow is set if finishing may take longer than a sync.
 	Slow bool
 
@@ -50,7 +52,7 @@ func (o *Operation) IsRawPublish() bool { return o.Request == reflect.TypeFor[ap
 // Start validates the request and gives it its turn at the writer. Requests
 // take effect in the order of their Starts. The call must be finished.
 func (o *Operation) Start(request any) Call {
-	if targeted, ok := request.(api.Targeted); ok {
+	if targeted, ok := request.(api.Targeted); ok && !o.TakesID {
 		if name := targeted.Subject().Name; !o.TakesPattern || !core.HasWildcard(name) {
 			if err := core.CheckName(name); err != nil {
 				return Failed(err)
@@ -65,6 +67,8 @@ type Call struct {
 	ticket store.Ticket
 	answer any
 	err    error
+	// then, if set, runs once a successful call is on disk.
+	then func()
 	// finish, if set, makes the answer.
 	finish func(context.Context) (any, error)
 }
@@ -80,6 +84,9 @@ func (c *Call) Finish(ctx context.Context) (any, error) {
 	if err := cmp.Or(c.ticket.Wait(), c.err); err != nil {
 		return nil, err
 	}
+	if c.then != nil {
+		c.then()
+	}
 	return c.answer, nil
 }
 
@@ -88,14 +95,19 @@ type Gateway struct {
 	bridge *bridge.Bridge
 	table  []*Operation
 	byName map[string]*Operation
+	// recapture is called when the captured subjects may have changed.
+	recapture func()
 }
 
 // New declares the operations.
 func New(b *bridge.Bridge) *Gateway {
-	g := &Gateway{bridge: b, byName: map[string]*Operation{}}
+	g := &Gateway{bridge: b, byName: map[string]*Operation{}, recapture: func() {}}
 	g.declareLogs()
 	g.declareQueues()
 	g.declareGroups()
+	g.declareExchanges()
+	g.declareTransactions()
+	g.declareFeeds()
 	return g
 }
 

@@ -21,6 +21,12 @@ func (g *Gateway) declareQueues() {
 	} {
 		op.TakesPattern = true
 	}
+	g.declare("queues.peek", "GET /v1/queues/{name}/messages", Consume, "Look at messages without leasing them",
+		aside(func(_ context.Context, request *api.PeekRequest) (*api.PeekAnswer, error) {
+			return queues.Peek(request)
+		}))
+	g.declare("queues.purge", "POST /v1/queues/{name}/purge", Manage, "Remove messages by state, filter or seq", aside(queues.Purge))
+	g.declare("queues.redrive", "POST /v1/queues/{name}/redrive", Manage, "Make dead messages ready again", aside(queues.Redrive))
 
 	put := inTurn(g, queues.Put)
 	g.declare("queues.put", "PUT /v1/queues/{name}", Manage, "Create a queue or replace its settings", put)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/tandem-mq/tandem/core"
@@ -26,30 +24,20 @@ type Subscription struct {
 // Subscribe starts a subscription. The call's answer is a *Subscription.
 func (g *Gateway) Subscribe(request *api.SubscribeRequest) Call {
 	switch {
-	case (request.Log == "") == (request.Queue == ""):
-		return Failed(core.Errorf(core.Invalid, `a subscription names exactly one of "log" and "queue"`))
 	case request.Log != "" && request.Group != "":
 		return g.subscribeToGroup(request)
 	case request.Log != "":
 		return g.subscribeToLog(request)
-	default:
+	case request.Queue != "":
 		return g.subscribeToQueue(request)
+	case request.Exchange != "":
+		return g.subscribeToExchange(request)
 	}
-}
-
-// takesOnly refuses the fields that belong to another kind of subscription.
-func takesOnly(request *api.SubscribeRequest, kind string, allowed ...string) error {
-	value := reflect.ValueOf(*request)
-	for field, each := range value.Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !each.IsZero() && !slices.Contains(allowed, name) {
-			return core.Errorf(core.Invalid, "a subscription to %s does not take %q; it takes %s", kind, name, strings.Join(allowed, ", "))
-		}
-	}
-	return nil
+	return Failed(core.Errorf(core.Invalid, `a subscription names one of "log", "queue" and "exchange"`))
 }
 
 func (g *Gateway) subscribeToLog(request *api.SubscribeRequest) Call {
-	if err := cmp.Or(takesOnly(request, "a log", "log", "from", "partition", "key", "filter"), core.CheckName(request.Log)); err != nil {
+	if err := cmp.Or(api.TakesOnly(request, "a subscription to a log", "log", "from", "partition", "key", "filter"), core.CheckName(request.Log)); err != nil {
 		return Failed(err)
 	}
 	reader, err := g.bridge.Logs.NewReader(&api.ReadRequest{
@@ -70,7 +58,7 @@ func (g *Gateway) subscribeToLog(request *api.SubscribeRequest) Call {
 }
 
 func (g *Gateway) subscribeToGroup(request *api.SubscribeRequest) Call {
-	if err := cmp.Or(takesOnly(request, "a group", "log", "group", "member", "from", "session"), core.CheckName(request.Log)); err != nil {
+	if err := cmp.Or(api.TakesOnly(request, "a subscription to a group", "log", "group", "member", "from", "session"), core.CheckName(request.Log)); err != nil {
 		return Failed(err)
 	}
 	member := cmp.Or(request.Member, "ws-"+strings.ToLower(rand.Text()[:12]))
@@ -90,29 +78,44 @@ func (g *Gateway) subscribeToGroup(request *api.SubscribeRequest) Call {
 	}}}
 }
 
-func (g *Gateway) subscribeToQueue(request *api.SubscribeRequest) (call Call) {
-	if err := takesOnly(request, "a queue", "queue", "prefetch", "lease", "consumer"); err != nil {
+func (g *Gateway) subscribeToQueue(request *api.SubscribeRequest) Call {
+	inner, err := g.bridge.Queues.NewSubscription(&api.ReceiveRequest{
+		Target: api.Target{Name: request.Queue}, Max: request.Prefetch, MaxBytes: core.DeliveryBytes,
+		Lease: request.Lease, Consumer: request.Consumer, Filter: request.Filter,
+	})
+	if err = cmp.Or(api.TakesOnly(request, "a subscription to a queue", "queue", "prefetch", "lease", "consumer", "filter"), err); err != nil {
 		return Failed(err)
 	}
-	call.ticket, call.err = g.bridge.Store.Update(func(tx *store.Tx) error {
-		inner, err := g.bridge.Queues.Subscribe(tx, &api.ReceiveRequest{
-			Target: api.Target{Name: request.Queue}, Max: request.Prefetch, MaxBytes: core.DeliveryBytes,
-			Lease: request.Lease, Consumer: request.Consumer,
-		})
-		call.answer = &Subscription{
-			Next: func(ctx context.Context) (*api.Push, error) {
-				answer, err := inner.Next(ctx)
-				if err != nil {
-					return nil, err
-				}
-				return &api.Push{Messages: answer.Messages}, nil
-			},
-			Close: func() {
-				// If the store has stopped, the leases simply run out after the restart.
-				_ = g.bridge.Store.Do(func(tx *store.Tx) error { inner.Close(tx); return nil })
-			},
+	ticket, err := g.bridge.Store.Update(inner.Start)
+	return Call{ticket: ticket, err: err, answer: &Subscription{
+		Next: func(ctx context.Context) (*api.Push, error) {
+			answer, err := inner.Next(ctx)
+			if err != nil {
+				return nil, err
+			}
+			return &api.Push{Messages: answer.Messages}, nil
+		},
+		Close: func() {
+			// If the store has stopped, the leases simply run out after the restart.
+			_ = g.bridge.Store.Do(func(tx *store.Tx) error { inner.Close(tx); return nil })
+		},
+	}}
+}
+
+func (g *Gateway) subscribeToExchange(request *api.SubscribeRequest) Call {
+	tap, err := g.bridge.Router.NewTap(request)
+	if err = cmp.Or(api.TakesOnly(request, "a subscription to an exchange", "exchange", "pattern", "filter"), core.CheckName(request.Exchange), err); err != nil {
+		return Failed(err)
+	}
+	ticket, err := g.bridge.Store.Inspect(func(*store.Tx) error {
+		x, err := g.bridge.Router.Find(request.Exchange)
+		if err == nil {
+			tap.Start(x)
 		}
 		return err
 	})
-	return call
+	return Call{ticket: ticket, err: err, answer: &Subscription{Close: tap.Close, Next: func(ctx context.Context) (*api.Push, error) {
+		messages, err := tap.Next(ctx)
+		return &api.Push{Messages: messages}, err
+	}}}
 }

@@ -48,13 +48,15 @@ func (l *Log) assign(cargo store.Cargo, count int) ([]uint16, error) {
 		if uses.Has(core.FieldKey, core.FieldPartition) {
 			fields = cargo.Batch.Record(i).Fields
 		}
-		if index, given := fields.Number(core.FieldPartition); given {
+		if index, given := fields.Number(core.FieldPartition); given && uses.Has(core.FieldPartition) {
 			if index >= int64(count) {
 				return nil, core.InMessage(l.errNoPartition(index, count), i)
 			}
 			partitions[i] = uint16(index)
 		} else if key := fields.Get(core.FieldKey); key != nil {
 			partitions[i] = uint16(partitionOf(key, count))
+		} else if cargo.Origins != nil {
+			partitions[i] = uint16(cargo.Origins[i] % count)
 		} else {
 			partitions[i] = keyless
 			spreadOver++

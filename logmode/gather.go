@@ -28,6 +28,8 @@ type gathering struct {
 	// sieve is nil if every message is wanted.
 	sieve *sieve
 	runs  []api.Run
+	// slots has where each run starts.
+	slots []store.Slot
 }
 
 // gather interleaves the partitions by time. It looks at a bounded number of
@@ -80,12 +82,13 @@ func (l *lane) readAhead(snapshot *store.Snapshot, messages int) error {
 	}
 	err := l.scanRefs(snapshot, l.next, func(r ref) bool {
 		for _, each := range r.runs {
-			if each = each.from(l.next); each.count > 0 {
+			each = each.from(l.next)
+			if each.count = int(min(int64(each.count), l.extent.latest-each.offset)); each.count > 0 {
 				l.ahead = append(l.ahead, stretch{each, r.batch})
 				messages -= each.count
 			}
 		}
-		return messages > 0
+		return messages > 0 && r.last()+1 < l.extent.latest
 	})
 	if err == nil && len(l.ahead) == 0 {
 		l.next = l.extent.latest
@@ -112,6 +115,7 @@ func (g *gathering) take(l *lane) error {
 			passed++
 		}
 		if passed > start {
+			g.slots = append(g.slots, store.Slot{Batch: s.batch, Record: s.record + start})
 			g.runs = append(g.runs, api.Run{
 				Mode: api.LogMode, Source: l.log.Name, Partition: l.index, First: s.offset + int64(start), Count: passed - start,
 				Time: s.time, Records: batch.Slice(s.record+start, s.record+passed),

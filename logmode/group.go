@@ -93,7 +93,7 @@ func (e *Engine) GetGroup(tx *store.Tx, request *api.GroupTarget) (*api.Group, e
 }
 
 // ListGroups describes one page of a log's groups.
-func (e *Engine) ListGroups(tx *store.Tx, request *api.GroupListRequest) (*api.List[api.Group], error) {
+func (e *Engine) ListGroups(tx *store.Tx, request *api.PartsRequest) (*api.List[api.Group], error) {
 	l, err := e.Find(request.Name)
 	if err != nil {
 		return nil, err

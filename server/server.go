@@ -102,6 +102,7 @@ func (s *Server) start(config Config) error {
 	if s.bridge, err = bridge.Open(storage, config.Limits); err != nil {
 		return fmt.Errorf("cannot load the data folder %s: %w", config.Data, err)
 	}
+	s.onClose(func() error { s.bridge.Close(); return nil })
 	operations := gateway.New(s.bridge)
 
 	nats, err := transport.Start(transport.Options{Address: config.NATS, MaxPayload: natsapi.MaxPayload(config.Limits), Logger: config.Logger})

@@ -116,7 +116,14 @@ func (r *Results) AppendRuns(dst []byte) []byte {
 		if run.Duplicate {
 			head |= 1
 		}
-		dst = core.AppendUvarints(dst, head, uint64(run.Partition), uint64(run.First))
+		if r.Mode != ExchangeMode {
+			dst = core.AppendUvarints(dst, head, uint64(run.Partition), uint64(run.First))
+			continue
+		}
+		dst = core.AppendUvarints(dst, head, uint64(len(run.Routed)))
+		for _, to := range run.Routed {
+			dst = core.AppendUvarints(core.AppendSized(dst, to.Name), uint64(to.Mode), uint64(to.Partition), uint64(to.Position))
+		}
 	}
 	return dst
 }
@@ -127,7 +134,15 @@ func (r *Results) DecodeRuns(data []byte) bool {
 	*r = Results{Mode: Mode(d.Uint())}
 	for d.More() {
 		head := d.Int()
-		r.Runs = append(r.Runs, ResultRun{Count: int(head >> 1), Duplicate: head&1 != 0, Partition: int(d.Int()), First: d.Int()})
+		run := ResultRun{Count: int(head >> 1), Duplicate: head&1 != 0}
+		if r.Mode != ExchangeMode {
+			run.Partition, run.First = int(d.Int()), d.Int()
+		} else {
+			for range d.Count() {
+				run.Routed = append(run.Routed, Routed{Name: string(d.Sized()), Mode: Mode(d.Uint()), Partition: int(d.Int()), Position: d.Int()})
+			}
+		}
+		r.Runs = append(r.Runs, run)
 	}
 	return d.OK()
 }

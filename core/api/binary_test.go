@@ -70,12 +70,12 @@ func TestResultsSurviveMergingAndBothForms(t *testing.T) {
 		}
 		var fromBinary api.Results
 		data, _ := api.AppendBinary(nil, &results)
-		if err := api.DecodeBinary(data, &fromBinary); err != nil || !slices.Equal(slices.Collect(fromBinary.All), want) {
+		if err := api.DecodeBinary(data, &fromBinary); err != nil || !reflect.DeepEqual(slices.Collect(fromBinary.All), want) {
 			t.Fatalf("got %+v, %v", fromBinary, err)
 		}
 		var fromJSON struct{ Results []api.Result }
 		text, _ := api.AppendJSON(nil, &results)
-		if err := json.Unmarshal(text, &fromJSON); err != nil || !slices.Equal(fromJSON.Results, want) {
+		if err := json.Unmarshal(text, &fromJSON); err != nil || !slices.EqualFunc(fromJSON.Results, want, func(a, b api.Result) bool { return reflect.DeepEqual(a, b) }) {
 			t.Fatalf("got %s, %v", text, err)
 		}
 	})

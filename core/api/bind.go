@@ -58,7 +58,9 @@ type binder struct {
 	limits  *core.Limits
 	// envelope names top-level fields that belong to the door.
 	envelope []string
-	edit     interface{ noteGiven(path string) }
+	// nested is set within a list of objects.
+	nested bool
+	edit   interface{ noteGiven(path string) }
 }
 
 func newBinder(body []byte, request any, limits *core.Limits) *binder {
@@ -111,6 +113,17 @@ func BindQuery(query url.Values, request any, limits *core.Limits) error {
 	return nil
 }
 
+// TakesOnly refuses a request, a struct, that has a field which is not among the allowed ones.
+func TakesOnly(request any, what string, allowed ...string) error {
+	value := reflect.Indirect(reflect.ValueOf(request))
+	for _, f := range fieldsOf(value.Type()) {
+		if !value.FieldByIndex(f.index).IsZero() && !slices.Contains(allowed, f.name) {
+			return core.Errorf(core.Invalid, "%s does not take %q; it takes %s", what, f.name, strings.Join(allowed, ", "))
+		}
+	}
+	return nil
+}
+
 // SetText sets the request's field of that name, a string or a pointer to one, from a path or a subject.
 func SetText(request any, name, text string) {
 	target := reflect.ValueOf(request).Elem()
@@ -130,8 +143,9 @@ func (b *binder) note(path string) {
 func (b *binder) object(target reflect.Value, prefix string) error {
 	fields := fieldsOf(target.Type())
 	var seen uint64
+	isTop := prefix == "" && !b.nested
 	return b.scanner.Object(func(name []byte) error {
-		if prefix == "" && slices.Contains(b.envelope, string(name)) {
+		if isTop && slices.Contains(b.envelope, string(name)) {
 			_, err := b.scanner.Value()
 			return err
 		}
@@ -175,6 +189,9 @@ func (b *binder) value(target reflect.Value, path string, least int64) error {
 			err = b.entries(target, least)
 		case reflect.Slice:
 			target.Set(reflect.MakeSlice(target.Type(), 0, 0))
+			if element := target.Type().Elem(); element.Kind() == reflect.Struct && !reflect.PointerTo(element).Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
+				return b.objects(target, path)
+			}
 			err = b.scanner.Array(func() error { return b.scalar(target, least) })
 		default:
 			err = b.scalar(target, least)
@@ -185,6 +202,22 @@ func (b *binder) value(target reflect.Value, path string, least int64) error {
 	}
 	b.note(path)
 	return nil
+}
+
+// objects fills a list of structs, which only a transaction's ops are.
+func (b *binder) objects(target reflect.Value, path string) error {
+	b.nested = true
+	return b.scanner.Array(func() error {
+		n := target.Len()
+		if n == core.TransactionOps {
+			return core.Errorf(core.TooLarge, "%s: a list takes at most %d objects; put several receipts or messages into each", path, n)
+		}
+		target.Set(reflect.Append(target, reflect.Zero(target.Type().Elem())))
+		if err := b.object(target.Index(n), ""); err != nil {
+			return InOp(err, n)
+		}
+		return nil
+	})
 }
 
 // entries fills a map whose keys and values are scalars.
@@ -211,7 +244,7 @@ func (b *binder) scalar(target reflect.Value, least int64) error {
 	var text []byte
 	var err error
 	switch c := b.scanner.Peek(); {
-	case c == '"' || target.Type() == reflect.TypeFor[string]():
+	case c == '"' || target.Type() == reflect.TypeFor[string]() || target.Type() == reflect.TypeFor[*string]():
 		text, err = b.scanner.String()
 	case c == '{' || c == '[':
 		err = b.scanner.Expected("a single value")

@@ -2,6 +2,7 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -86,6 +87,8 @@ type Delivery struct {
 	Seq     int64
 	Attempt int
 	Receipt Receipt
+	// Standing is set by a peek.
+	Standing Standing
 }
 
 // All yields each message. The Delivery is reused between calls: copy it to keep it.
@@ -94,6 +97,9 @@ func (m *Messages) All(yield func(*Delivery) bool) {
 	for i := range m.Runs {
 		run := &m.Runs[i]
 		d = Delivery{Time: core.Time(run.Time), Partition: run.Partition, Attempt: run.Attempt}
+		if len(run.Notes) > 0 {
+			_ = json.Unmarshal(run.Notes, &d.Standing) // notes that cannot be read leave it empty
+		}
 		for position, record := range run.All {
 			record.Decode(&d.Message)
 			if run.Mode == LogMode {

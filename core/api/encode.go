@@ -68,7 +68,9 @@ func (r *Run) AppendMessages(dst []byte, separator byte) []byte {
 	var headSpace, tailSpace [128]byte
 	head, tail := r.appendHead(headSpace[:0]), r.appendTail(tailSpace[:0])
 	for position, record := range r.All {
-		dst = strconv.AppendInt(append(dst, head...), position, 10)
+		if dst = append(dst, head...); r.Mode != ExchangeMode {
+			dst = strconv.AppendInt(dst, position, 10)
+		}
 		dst = append(dst, tail...)
 		if r.Delivery != 0 {
 			dst = append(r.Receipt(position).appendTo(append(dst, `,"receipt":"`...)), '"')
@@ -83,6 +85,9 @@ func (r *Run) AppendMessages(dst []byte, separator byte) []byte {
 
 // appendHead writes what comes before a message's offset or seq.
 func (r *Run) appendHead(dst []byte) []byte {
+	if r.Mode == ExchangeMode {
+		return core.AppendJSONString(append(dst, `{"exchange":`...), []byte(r.Source))
+	}
 	if r.Mode == QueueMode {
 		return append(core.AppendJSONString(append(dst, `{"queue":`...), []byte(r.Source)), `,"seq":`...)
 	}
@@ -142,4 +147,26 @@ func appendBody(dst []byte, record core.Record) []byte {
 	default:
 		return append(base64.StdEncoding.AppendEncode(append(dst, `,"base64":"`...), record.Body), '"')
 	}
+}
+
+// appendForPublish writes a record as a publisher would, with the fields that only steer the publish.
+func appendForPublish(dst []byte, record core.Record) []byte {
+	opening := len(dst)
+	dst = appendFields(appendBody(dst, record), record.Fields)
+	dst[opening] = '{'
+	for field, value := range record.Fields.All {
+		if field <= core.FieldHeader || field == core.FieldPriority {
+			continue
+		}
+		number, _ := binary.Varint(value)
+		switch dst = append(append(append(dst, `,"`...), field.String()...), `":`...); field {
+		case core.FieldDelay, core.FieldTTL:
+			dst = strconv.AppendQuote(dst, time.Duration(number).String())
+		case core.FieldDeliverAt:
+			dst = strconv.AppendQuote(dst, core.Time(number).Format(time.RFC3339Nano))
+		default:
+			dst = strconv.AppendInt(dst, number, 10)
+		}
+	}
+	return append(dst, '}')
 }

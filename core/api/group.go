@@ -70,12 +70,6 @@ type SeekRequest struct {
 	Partition *int `json:"partition,omitempty"`
 }
 
-// GroupListRequest asks for one page of a log's groups.
-type GroupListRequest struct {
-	Target
-	ListRequest
-}
-
 // Group describes a consumer group.
 type Group struct {
 	Name string `json:"name"`

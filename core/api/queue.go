@@ -2,13 +2,41 @@ package api
 
 import "time"
 
+// The values of a queue's OnExpiry and Overflow, and of an exchange's Unrouted.
+const (
+	ExpireToDead = "dead"
+	Drop         = "drop"
+	Reject       = "reject"
+	DropOldest   = "drop_oldest"
+	Count        = "count"
+)
+
 // QueueSettings configure a queue. In a request nil means the default; in an answer, unset.
 type QueueSettings struct {
 	// Lease is how long a consumer has to ack a message.
 	Lease *Duration `json:"lease" min:"1"`
 	// MaxAttempts is 0 for no limit.
-	MaxAttempts *int      `json:"max_attempts"`
-	Backoff     Backoff   `json:"backoff"`
+	MaxAttempts *int    `json:"max_attempts"`
+	Backoff     Backoff `json:"backoff"`
+	// TTL is how long a message published from now on may wait once it is due. Its own may be shorter.
+	TTL *Duration `json:"ttl" min:"1"`
+	// OnExpiry is ExpireToDead or Drop.
+	OnExpiry *string `json:"on_expiry"`
+	// DeadTTL is how long a dead message is kept.
+	DeadTTL *Duration `json:"dead_ttl" min:"1"`
+	// Ordered has one message of a key in flight at a time, in order.
+	Ordered *bool `json:"ordered"`
+	// Exclusive delivers to one consumer at a time.
+	Exclusive *bool `json:"exclusive"`
+	// IdleTimeout deletes the queue after that long without a consumer.
+	IdleTimeout *Duration `json:"idle_timeout" min:"1"`
+	// MaxMessages and MaxBytes do not count dead messages.
+	MaxMessages *int64 `json:"max_messages" min:"1"`
+	MaxBytes    *Size  `json:"max_bytes" min:"1"`
+	// Overflow is Reject or DropOldest.
+	Overflow *string `json:"overflow"`
+	// Paused takes messages but delivers none.
+	Paused      *bool     `json:"paused"`
 	DedupWindow *Duration `json:"dedup_window"`
 }
 
@@ -28,6 +56,11 @@ func (s QueueSettings) WithDefaults() QueueSettings {
 	}
 	orDefault(&s.Backoff.Min, shortest)
 	orDefault(&s.Backoff.Max, max(*s.Backoff.Min, Duration(5*time.Minute)))
+	orDefault(&s.OnExpiry, ExpireToDead)
+	orDefault(&s.Ordered, false)
+	orDefault(&s.Exclusive, false)
+	orDefault(&s.Overflow, Reject)
+	orDefault(&s.Paused, false)
 	orDefault(&s.DedupWindow, DefaultDedupWindow)
 	return s
 }
@@ -56,6 +89,12 @@ type QueueStats struct {
 	Consumers int   `json:"consumers"`
 	// Oldest is when the longest-waiting ready message was published.
 	Oldest *time.Time `json:"oldest"`
+	// Every message that was ever published is in one of the four states, or in one of these counts.
+	Published int64 `json:"published"`
+	Acked     int64 `json:"acked"`
+	Purged    int64 `json:"purged"`
+	// Dropped counts those that on_expiry, dead_ttl or overflow removed.
+	Dropped int64 `json:"dropped"`
 }
 
 // ReceiveRequest leases messages.
@@ -68,7 +107,9 @@ type ReceiveRequest struct {
 	Wait     Duration `json:"wait,omitempty"`
 	// Lease is the queue's unless given.
 	Lease Duration `json:"lease,omitempty" min:"1"`
-	// Consumer names the caller.
+	// Filter leaves the messages that do not match where they are.
+	Filter string `json:"filter,omitempty"`
+	// Consumer names the caller. An exclusive queue needs it.
 	Consumer string `json:"consumer,omitempty"`
 	// Ack holds receipts to ack first, which saves a call.
 	Ack []Receipt `json:"ack,omitempty"`
@@ -113,4 +154,77 @@ type ExtendRequest struct {
 type Settled struct {
 	Done  int       `json:"done"`
 	Stale []Receipt `json:"stale"`
+}
+
+// State is where a queue's message stands.
+type State string
+
+// The four states, and the choice of them all.
+const (
+	Ready     State = "ready"
+	Leased    State = "leased"
+	Delayed   State = "delayed"
+	Dead      State = "dead"
+	AllStates State = "all"
+)
+
+// PeekRequest looks at messages without leasing them.
+type PeekRequest struct {
+	Target
+	// State is AllStates unless given.
+	State  State  `json:"state,omitempty"`
+	Filter string `json:"filter,omitempty"`
+	// Max is 100 unless given.
+	Max      int  `json:"max,omitempty" min:"1"`
+	MaxBytes Size `json:"max_bytes,omitempty"`
+	// After is the Next of the page before.
+	After string `json:"after,omitempty"`
+}
+
+// LimitBytes implements [Sized].
+func (r *PeekRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
+
+// PeekAnswer is one page. With a filter it may be empty and still have a Next.
+type PeekAnswer struct {
+	Messages `json:"-"`
+	// Next is nil on the last page.
+	Next *string `json:"next"`
+}
+
+// Standing is what a peek adds to each message.
+type Standing struct {
+	State State `json:"state"`
+	// Due is when a delayed message will be ready.
+	Due     *time.Time `json:"due,omitempty"`
+	Expires *time.Time `json:"expires,omitempty"`
+	Dead    *Death     `json:"dead,omitempty"`
+}
+
+// Death says why a message is dead.
+type Death struct {
+	// Reason is max_attempts, rejected, expired or transform_failed.
+	Reason string    `json:"reason"`
+	Detail string    `json:"detail"`
+	Time   time.Time `json:"time"`
+}
+
+// RedriveRequest makes dead messages ready again: all of them, or those that match.
+type RedriveRequest struct {
+	Target
+	Filter string `json:"filter,omitempty"`
+	// Seqs that is empty, and not nil, selects nothing.
+	Seqs []int64 `json:"seqs,omitzero"`
+}
+
+// PurgeRequest removes the messages in a state: all of them, or those that match.
+type PurgeRequest struct {
+	RedriveRequest
+	State State `json:"state"`
+}
+
+// Done answers a purge or a redrive.
+type Done struct {
+	Done int64 `json:"done"`
+	// Full reports that a redrive stopped because the queue had no more room.
+	Full bool `json:"full,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -20,7 +21,7 @@ func (t *Target) Subject() *Target { return t }
 // Targeted is a request that embeds a [Target].
 type Targeted interface{ Subject() *Target }
 
-// DeleteRequest deletes a log or a queue.
+// DeleteRequest deletes a log, a queue or an exchange.
 type DeleteRequest struct {
 	Target
 	// Cascade also deletes the bindings and feeds that name it.
@@ -36,6 +37,12 @@ type Deleted struct {
 type ListRequest struct {
 	Max   int    `json:"max,omitempty" min:"1"`
 	After string `json:"after,omitempty"`
+}
+
+// PartsRequest asks for one page of a log's groups or an exchange's bindings.
+type PartsRequest struct {
+	Target
+	ListRequest
 }
 
 // List is one page. Next is nil on the last one; otherwise pass it as After.
@@ -60,6 +67,13 @@ func Page[R, T any](request *ListRequest, byName interface {
 		return true
 	})
 	return page
+}
+
+// User is a binding or a feed that stands in the way of a delete.
+type User struct {
+	Exchange string `json:"exchange,omitempty"`
+	Binding  string `json:"binding,omitempty"`
+	Feed     string `json:"feed,omitempty"`
 }
 
 // Identity is the part of a resource's description that no request changes.
@@ -91,7 +105,7 @@ type Edit struct {
 func (e *Edit) AsPatch() { e.Patch = true }
 
 func (e *Edit) noteGiven(path string) {
-	if path != "name" && path != "created" && path != "stats" {
+	if path != "name" && path != "binding" && path != "exchange" && path != "created" && path != "stats" {
 		e.Given = append(e.Given, path)
 	}
 }
@@ -110,6 +124,8 @@ func copyGiven(to, from reflect.Value, prefix string, given []string) {
 		target, source := to.FieldByIndex(f.index), from.FieldByIndex(f.index)
 		if slices.Contains(given, prefix+f.name) {
 			target.Set(source)
+		} else if _, isTarget := target.Interface().(Destination); isTarget && slices.ContainsFunc(given, func(path string) bool { return strings.HasPrefix(path, f.name+".") }) {
+			target.Set(source) // its fields are alternatives
 		} else if target.Kind() == reflect.Struct {
 			copyGiven(target, source, prefix+f.name+".", given)
 		}

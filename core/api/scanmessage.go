@@ -46,7 +46,9 @@ func (b *binder) messageArray(batch *core.Batch) error {
 }
 
 func (b *binder) messageReader(batch *core.Batch) func() error {
-	batch.Data = make([]byte, 0, b.scanner.Left())
+	if batch.Data = []byte{}; !b.nested {
+		batch.Data = make([]byte, 0, b.scanner.Left())
+	}
 	var scratch core.Fields
 	return func() error {
 		if err := b.message(batch, &scratch); err != nil {

@@ -1,6 +1,6 @@
 package api
 
-// SubscribeRequest starts a subscription on a WebSocket. It names a log or a queue.
+// SubscribeRequest starts a subscription on a WebSocket. It names a log, a queue or an exchange.
 type SubscribeRequest struct {
 	Log       string   `json:"log,omitempty"`
 	From      Position `json:"from,omitempty"`
@@ -18,6 +18,10 @@ type SubscribeRequest struct {
 	Prefetch int      `json:"prefetch,omitempty" min:"1"`
 	Lease    Duration `json:"lease,omitempty" min:"1"`
 	Consumer string   `json:"consumer,omitempty"`
+
+	// Exchange is watched while the socket lasts, for routes that match Pattern, or all if it is nil.
+	Exchange string  `json:"exchange,omitempty"`
+	Pattern  *string `json:"pattern,omitempty"`
 
 	Filter string `json:"filter,omitempty"`
 }

@@ -8,8 +8,10 @@ type Cargo struct {
 	// Picked lists the records to take, in order. Nil takes all.
 	Picked []int
 	// Slots says where each record of Batch is staged already, when several
-	// targets share it. Nil has the target stage its own.
+	// targets share it. Nil, or a zero Slot, has the target stage its own.
 	Slots []Slot
+	// Origins, if set, has the partition that each record of Batch comes from, so that keyless ones stay in order.
+	Origins []int
 }
 
 // Len is the number of records to take.
@@ -30,7 +32,7 @@ func (c *Cargo) Index(n int) int {
 
 // Place returns where record i of Batch lies, and stages it through own if it does not yet.
 func (c *Cargo) Place(tx *Tx, own *Packer, i int) Slot {
-	if c.Slots != nil {
+	if c.Slots != nil && c.Slots[i].Batch != 0 {
 		return c.Slots[i]
 	}
 	return own.Add(tx, c.Batch, i)

@@ -76,6 +76,9 @@ func (c *Catalog[S, R]) Remove(tx *Tx, definition Definition[S]) {
 	c.byName.Delete(definition.Name)
 }
 
+// Len is the number of resources.
+func (c *Catalog[S, R]) Len() int { return c.byName.Len() }
+
 // Get returns a resource if there is one.
 func (c *Catalog[S, R]) Get(name string) (R, bool) { return c.byName.Get(name) }
 

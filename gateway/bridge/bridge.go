@@ -1,9 +1,12 @@
-// Package bridge owns what needs both engines: publishing with deduplication,
-// deleting, and the background work that drives the engines' timers.
+// Package bridge owns what needs both engines: publishing with deduplication
+// and through exchanges, transactions, feeds, deleting, and the background work
+// that drives the engines.
 package bridge
 
 import (
+	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/tandem-mq/tandem/brokermode"
@@ -17,44 +20,76 @@ import (
 const (
 	retentionInterval  = time.Second
 	compactionInterval = 5 * time.Second
+	repackInterval     = 5 * time.Second
 	dedupSweepInterval = 10 * time.Second
 )
 
-// Bridge is both engines on one store. It stops when the store closes.
+// Bridge is both engines on one store. Close it before the store.
 type Bridge struct {
 	Store  *store.Store
 	Logs   *logmode.Engine
 	Queues *brokermode.Engine
+	Router *brokermode.Router
 	Limits *core.Limits
+	// Send, if set before the first publish, passes a stored message on to a NATS subject.
+	Send func(subject string, record core.Record)
+
+	// The rest, up to running, is guarded by the writer's turn.
 
 	// oldestID holds, for each target that remembers ids, a time that none of them is older than.
 	oldestID map[store.ResourceID]int64
+	// outcomes remembers how transactions ended.
+	outcomes dedupTarget
+	prepared *store.Catalog[heldTerms, *heldTransaction]
+	// pins counts the prepared transactions that need each log and exchange. Queues keep their own count.
+	pins  map[brokermode.Target]int
+	feeds *store.Catalog[api.FeedSettings, *feed]
+
+	// running is the context of the feeds. starting keeps one from starting while Close waits.
+	running  context.Context
+	stop     context.CancelFunc
+	starting sync.Mutex
+	movers   sync.WaitGroup
 }
 
 // Open loads the engines and starts their background work.
 func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
-	b := &Bridge{Store: s, Limits: &limits, oldestID: map[store.ResourceID]int64{}}
-	err := s.Do(func(tx *store.Tx) (err error) {
-		if b.Logs, err = logmode.Open(tx, s, b.Limits); err != nil {
-			return err
-		}
-		if b.Queues, err = brokermode.Open(tx, s, b.Limits); err != nil {
-			return err
-		}
-		for target := range b.dedupTargets {
-			b.oldestID[target.id] = 0
-		}
-		return nil
-	})
-	if err != nil {
+	b := &Bridge{
+		Store: s, Limits: &limits, oldestID: map[store.ResourceID]int64{}, pins: map[brokermode.Target]int{},
+		prepared: store.NewCatalog[heldTerms, *heldTransaction]("transaction"), feeds: store.NewCatalog[api.FeedSettings, *feed]("feed"),
+	}
+	b.running, b.stop = context.WithCancel(context.Background())
+	if err := s.Do(b.load); err != nil {
+		b.Close()
 		return nil, err
 	}
 	b.drive(b.Queues.Tick, b.Queues.Earlier())
 	b.drive(b.Logs.Tick, b.Logs.Earlier())
 	s.Every(retentionInterval, nil, b.Logs.Retain)
 	s.Every(compactionInterval, b.Logs.CompactWanted(), b.Logs.Compact)
+	s.Every(repackInterval, nil, b.Queues.Repack)
 	s.Every(dedupSweepInterval, nil, b.ForgetOldIDs)
 	return b, nil
+}
+
+func (b *Bridge) load(tx *store.Tx) (err error) {
+	if b.Logs, err = logmode.Open(tx, b.Store, b.Limits); err != nil {
+		return err
+	}
+	if b.Queues, err = brokermode.Open(tx, b.Store, b.Limits); err != nil {
+		return err
+	}
+	b.Queues.DeleteIdle = b.deleteIdleQueue
+	if b.Router, err = brokermode.OpenRouter(tx, b.Limits); err != nil {
+		return err
+	}
+	if err := b.loadTransactions(tx); err != nil {
+		return err
+	}
+	for target := range b.dedupTargets {
+		b.oldestID[target.id] = 0
+	}
+	return b.loadFeeds(tx)
 }
 
 // drive gives an engine a turn whenever it has asked for one.
@@ -70,27 +105,13 @@ func (b *Bridge) drive(tick func(*store.Tx) time.Duration, earlier store.Signal)
 
 // Tidy does now all that the background would get to.
 func (b *Bridge) Tidy() error {
-	return errors.Join(b.Logs.Retain(), b.Logs.Compact(), b.ForgetOldIDs(), b.Store.Reclaim())
+	return errors.Join(b.Logs.Retain(), b.Logs.Compact(), b.Queues.Repack(), b.ForgetOldIDs(), b.Store.Reclaim())
 }
 
-// DeleteLog removes a log.
-func (b *Bridge) DeleteLog(tx *store.Tx, request *api.DeleteRequest) (*api.Deleted, error) {
-	l, err := b.Logs.Find(request.Name)
-	if err != nil {
-		return nil, err
-	}
-	l.Delete(tx)
-	delete(b.oldestID, l.ID)
-	return &api.Deleted{Deleted: l.Name}, nil
-}
-
-// DeleteQueue removes a queue.
-func (b *Bridge) DeleteQueue(tx *store.Tx, request *api.DeleteRequest) (*api.Deleted, error) {
-	q, err := b.Queues.Find(request.Name)
-	if err != nil {
-		return nil, err
-	}
-	q.Delete(tx)
-	delete(b.oldestID, q.ID)
-	return &api.Deleted{Deleted: q.Name}, nil
+// Close stops the feeds. The other background work stops with the store.
+func (b *Bridge) Close() {
+	b.starting.Lock()
+	b.stop()
+	b.starting.Unlock()
+	b.movers.Wait()
 }

@@ -1,87 +1,118 @@
 package bridge
 
 import (
+	"errors"
 	"unicode/utf8"
 
+	"github.com/tandem-mq/tandem/brokermode"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/logmode"
 )
 
-// destination is a log or a queue, as a publish sees it.
-type destination struct {
-	dedupTarget
-	// check returns the change that stores the cargo, or why it cannot be stored.
-	check func(*store.Tx, store.Cargo) (func(*store.Tx) api.Results, error)
+// errReroute says that an exchange changed between a publish's routing and its turn.
+var errReroute = errors.New("the route is out of date")
+
+// publication is a publish made ready outside the writer's turn. A prepared transaction stores its exported fields.
+type publication struct {
+	To brokermode.Target
+	// Batch holds the Count messages of the request, then the records that bindings derived from them.
+	Batch core.Batch
+	Count int
+	// Legs is set for an exchange.
+	Legs []*brokermode.Leg
+
+	batchID string
+	// route is nil if the exchange was missing, and in a prepared transaction that has been read back.
+	route  *brokermode.Route
+	packed map[string]*logmode.Packed
 }
 
-func (b *Bridge) destination(mode api.Mode, name string, packed *logmode.Packed) (destination, error) {
-	if mode == api.LogMode {
-		l, err := b.Logs.Find(name)
-		if err != nil {
-			return destination{}, err
-		}
-		return destination{dedupTarget{l.ID, *l.Settings.DedupWindow}, func(tx *store.Tx, cargo store.Cargo) (func(*store.Tx) api.Results, error) {
-			checked, err := l.Check(tx, nil, cargo, packed)
-			return checked.Apply, err
-		}}, nil
-	}
-	q, err := b.Queues.Find(name)
-	if err != nil {
-		return destination{}, err
-	}
-	return destination{dedupTarget{q.ID, *q.Settings.DedupWindow}, func(tx *store.Tx, cargo store.Cargo) (func(*store.Tx) api.Results, error) {
-		checked, err := q.Check(tx, cargo)
-		return checked.Apply, err
-	}}, nil
+// Published is a publish that has had its turn.
+type Published struct {
+	Results api.Results
+	Ticket  store.Ticket
+	// Announce, if set, must be called once the ticket is done. It tells subjects and subscriptions.
+	Announce func()
 }
 
 // Publish stores a batch, all or nothing. The batch must not change until the ticket is done.
-func (b *Bridge) Publish(mode api.Mode, request *api.BatchRequest) (results api.Results, ticket store.Ticket, err error) {
-	if err := b.checkPublish(mode, request); err != nil {
-		return results, ticket, err
+func (b *Bridge) Publish(mode api.Mode, request *api.BatchRequest) (done Published, err error) {
+	if len(request.ID) > b.Limits.KeyBytes || !utf8.ValidString(request.ID) {
+		return done, core.Errorf(core.Invalid, "id: a batch's id is UTF-8 of at most %d bytes; shorten or encode it", b.Limits.KeyBytes)
 	}
-	var packed *logmode.Packed
-	if mode == api.LogMode {
-		packed = b.Logs.Pack(request.Name, store.Cargo{Batch: &request.Messages})
-	}
-	ticket, err = b.Store.Update(func(tx *store.Tx) error {
-		to, err := b.destination(mode, request.Name, packed)
+	err = untilCurrent(func() error {
+		p, err := b.newPublication(brokermode.Target{Mode: mode, Name: request.Name}, request.Messages)
 		if err != nil {
 			return err
 		}
-		screen := screenIDs(tx, to.dedupTarget, request)
-		if screen.repeat != nil {
-			results = *screen.repeat
-			return nil
-		}
-		apply, err := to.check(tx, store.Cargo{Batch: &request.Messages, Picked: screen.fresh})
-		if err == nil {
-			results = b.remember(tx, &screen, apply(tx))
-		}
+		p.batchID = request.ID
+		done.Ticket, err = b.Store.Update(func(tx *store.Tx) error {
+			checked, err := b.check(tx, p, &drafts{})
+			if err == nil {
+				done.Results, done.Announce = checked.apply(tx)
+			}
+			return err
+		})
 		return err
 	})
-	return results, ticket, err
+	return done, err
 }
 
-// checkPublish refuses a field that the target would otherwise ignore without a word.
-func (b *Bridge) checkPublish(mode api.Mode, request *api.BatchRequest) error {
-	if len(request.ID) > b.Limits.KeyBytes || !utf8.ValidString(request.ID) {
-		return core.Errorf(core.Invalid, "id: a batch's id is UTF-8 of at most %d bytes; shorten or encode it", b.Limits.KeyBytes)
-	}
-	foreign, here, there := []core.Field{core.FieldPartition, core.FieldExpectOffset, core.FieldExpectKeyOffset}, "queue", "log"
-	if mode == api.LogMode {
-		foreign, here, there = []core.Field{core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL}, "log", "queue"
-	}
-	for _, field := range foreign {
-		if request.Messages.Uses.Has(field) {
-			return core.Errorf(core.Invalid, "%q has no meaning in a %s; leave it out, or publish to a %s", field, here, there)
+// untilCurrent repeats an attempt whose routes were out of date by its turn.
+func untilCurrent(attempt func() error) error {
+	const attempts = 16
+	for range attempts {
+		if err := attempt(); !errors.Is(err, errReroute) {
+			return err
 		}
 	}
-	for _, field := range []core.Field{core.FieldTTL} {
-		if request.Messages.Uses.Has(field) {
-			return core.Errorf(core.Invalid, "this server cannot honour %q; leave it out", field)
+	return core.Errorf(core.Busy, "the exchange's bindings change faster than this request can be routed; try again, with fewer messages if need be")
+}
+
+func (b *Bridge) newPublication(to brokermode.Target, batch core.Batch) (p *publication, err error) {
+	if err := checkFields(to.Mode, batch.Uses); err != nil {
+		return nil, err
+	}
+	p = &publication{To: to, Batch: batch, Count: batch.Len()}
+	switch to.Mode {
+	case api.LogMode:
+		b.pack(p, to.Name, nil)
+	case api.ExchangeMode:
+		if p.route, err = b.Router.Route(to.Name, batch); p.route != nil {
+			p.Batch, p.Legs = p.route.Batch, p.route.Legs
+		}
+		for _, leg := range p.Legs {
+			if leg.Mode == api.LogMode {
+				b.pack(p, leg.Name, leg.Records)
+			}
+		}
+	}
+	return p, err
+}
+
+func (b *Bridge) pack(p *publication, log string, records []int) {
+	if packed := b.Logs.Pack(log, store.Cargo{Batch: &p.Batch, Picked: records}); packed != nil {
+		if p.packed == nil {
+			p.packed = map[string]*logmode.Packed{}
+		}
+		p.packed[log] = packed
+	}
+}
+
+// checkFields refuses a field that the target would otherwise ignore without a word.
+func checkFields(mode api.Mode, uses core.FieldSet) error {
+	foreign, home := []core.Field{core.FieldExpectOffset, core.FieldExpectKeyOffset, core.FieldPartition}, api.LogMode
+	switch mode {
+	case api.LogMode:
+		foreign, home = []core.Field{core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL}, api.QueueMode
+	case api.ExchangeMode:
+		foreign = foreign[:2]
+	}
+	for _, field := range foreign {
+		if uses.Has(field) {
+			return core.Errorf(core.Invalid, "%q has no meaning in this %s; leave it out, or publish straight to a %s", field, mode, home)
 		}
 	}
 	return nil

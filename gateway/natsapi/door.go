@@ -35,6 +35,9 @@ type Door struct {
 	server   *transport.Server
 	conn     *nats.Conn
 	sub      *nats.Subscription
+	captures captures
+	// arrivals is shared by all subscriptions, which keeps each connection's messages in order. Nil ends it.
+	arrivals chan *nats.Msg
 	intake   *intake
 	pipeline *gateway.Pipeline
 	losses   *losses
@@ -45,6 +48,7 @@ type Door struct {
 // Open subscribes. Calls that wait end when ctx does.
 func Open(ctx context.Context, g *gateway.Gateway, server *transport.Server, logger *slog.Logger) (*Door, error) {
 	d := &Door{gateway: g, limits: g.Limits(), server: server, intake: newIntake(), losses: newLosses(logger)}
+	d.arrivals = make(chan *nats.Msg, core.IntakeArrivals)
 	var err error
 	// Without NoEcho, a reply subject under "tandem." would turn an answer into a request.
 	d.conn, err = server.Connect(nats.Name("tandem"), nats.NoEcho(), nats.MaxReconnects(-1),
@@ -54,15 +58,20 @@ func Open(ctx context.Context, g *gateway.Gateway, server *transport.Server, log
 	if err != nil {
 		return nil, err
 	}
-	// One subscription keeps each connection's requests in order.
-	if d.sub, err = d.conn.Subscribe(subjectPrefix+">", d.accept); err == nil {
-		err = errors.Join(d.sub.SetPendingLimits(core.IntakeBytes/messageOverhead, max(core.IntakeBytes, MaxPayload(*d.limits))), d.conn.Flush())
+	if d.sub, err = d.conn.ChanSubscribe(subjectPrefix+">", d.arrivals); err == nil {
+		err = errors.Join(d.recapture(), d.conn.Flush())
 	}
 	if err != nil {
 		d.conn.Close()
 		return nil, err
 	}
 	d.pipeline = gateway.NewPipeline(ctx, core.IntakeReplies, core.IntakeCalls)
+	g.ConnectNATS(func() {
+		if err := d.recapture(); err != nil {
+			logger.Error("the captured subjects could not be updated", "error", err)
+		}
+	}, d.sendToSubject)
+	d.worker.Go(d.accept)
 	d.worker.Go(func() {
 		for message := range d.intake.drain {
 			d.handle(message)
@@ -72,9 +81,15 @@ func Open(ctx context.Context, g *gateway.Gateway, server *transport.Server, log
 }
 
 // accept only enqueues: NATS drops the messages of a subscriber that falls behind.
-func (d *Door) accept(message *nats.Msg) {
-	if !d.intake.add(message) {
-		d.reply(message.Reply, nil, core.Errorf(core.Busy, "requests arrive over NATS faster than they can be stored; slow down and send this one again"))
+func (d *Door) accept() {
+	defer d.intake.close()
+	for message := range d.arrivals {
+		if message == nil {
+			return
+		}
+		if (message.Sub == d.sub || d.captures.asPublish(message)) && !d.intake.add(message) {
+			d.reply(message.Reply, nil, core.Errorf(core.Busy, "requests arrive over NATS faster than they can be stored; slow down and send this one again"))
+		}
 	}
 }
 
@@ -108,12 +123,13 @@ func (d *Door) send(message *nats.Msg) {
 
 // Close takes no more requests and answers those that it has.
 func (d *Door) Close() error {
-	drained := d.sub.StatusChanged(nats.SubscriptionClosed)
-	err := d.sub.Drain()
-	if err == nil {
-		<-drained
+	var err error
+	for _, sub := range append(d.captures.close(), d.sub) {
+		err = errors.Join(err, sub.Drain())
 	}
-	d.intake.close()
+	// Behind this round trip, all that the NATS server had taken for the door is in arrivals.
+	err = errors.Join(err, d.conn.Flush())
+	d.arrivals <- nil
 	d.worker.Wait()
 	d.pipeline.Close()
 	err = errors.Join(err, d.conn.Flush())

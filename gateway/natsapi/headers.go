@@ -96,7 +96,7 @@ func headersOf(record core.Record) nats.Header {
 	for field, value := range record.Fields.All {
 		switch {
 		case field < core.FieldHeader && survivesAsValue(value):
-			headers.Set(textproto.CanonicalMIMEHeaderKey("tandem-"+strings.ReplaceAll(field.String(), "_", "-")), string(value))
+			headers.Set(headerOfField(field), string(value))
 		case field < core.FieldHeader:
 			escaped.Set(field.String(), string(value))
 		case field == core.FieldHeader:
@@ -117,6 +117,10 @@ func headersOf(record core.Record) nats.Header {
 		headers.Set(escapedHeader, escaped.Encode())
 	}
 	return headers
+}
+
+func headerOfField(field core.Field) string {
+	return textproto.CanonicalMIMEHeaderKey("tandem-" + strings.ReplaceAll(field.String(), "_", "-"))
 }
 
 func survivesAsValue(value []byte) bool {

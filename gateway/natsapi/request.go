@@ -103,24 +103,7 @@ func (d *Door) decode(message *nats.Msg, operation, name string) (any, error) {
 	return request, nil
 }
 
-// publishAck is a publish's result with the two fields that a JetStream client looks for.
-type publishAck struct {
-	Stream    string `json:"stream"`
-	Seq       int64  `json:"seq"`
-	Partition *int   `json:"partition,omitempty"`
-	Offset    *int64 `json:"offset,omitempty"`
-	Duplicate bool   `json:"duplicate,omitempty"`
-}
-
-func asPublishAck(name string, answer any) *publishAck {
-	result, ok := answer.(*api.OneResult)
-	if !ok {
-		return nil
-	}
-	one := &result.Runs[0]
-	ack := &publishAck{Stream: name, Seq: one.First, Duplicate: one.Duplicate}
-	if result.Mode == api.LogMode {
-		ack.Seq, ack.Partition, ack.Offset = one.First+1, &one.Partition, &one.First
-	}
-	return ack
+func asPublishAck(name string, answer any) *api.PublishAck {
+	result, _ := answer.(*api.OneResult)
+	return &api.PublishAck{OneResult: result, Stream: name}
 }

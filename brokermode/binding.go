@@ -1,0 +1,219 @@
+package brokermode
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/expr"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// Binding is one binding. It never changes; a put makes another.
+type Binding struct {
+	// The definition's name is EXCHANGE/BINDING.
+	store.Definition[api.BindingSettings]
+	exchange *Exchange
+	name     string
+	rules
+	stats *bindingStats
+}
+
+// rules are a binding's settings, compiled.
+type rules struct {
+	to        Target
+	words     []string
+	filter    *expr.Filter
+	transform *expr.Transform
+	key       *expr.Key
+}
+
+// Target is a log, a queue, an exchange or a subject.
+type Target struct {
+	Mode api.Mode
+	Name string
+}
+
+type bindingStats struct {
+	matched, errors atomic.Int64
+	lastError       atomic.Pointer[string]
+}
+
+// patternWords takes nil for every route.
+func patternWords(text *string) ([]string, error) {
+	if text == nil {
+		return []string{core.AnyWords}, nil
+	}
+	pattern, err := core.ParsePattern(*text)
+	if err != nil {
+		return nil, core.AsError(err).In("pattern")
+	}
+	return pattern.Words(), nil
+}
+
+func compileRules(settings api.BindingSettings, limits *core.Limits) (r rules, err error) {
+	if r.to.Mode, r.to.Name, err = settings.To.One(api.QueueMode, api.LogMode, api.ExchangeMode, api.SubjectMode); err == nil && r.to.Mode == api.SubjectMode {
+		err = checkSubject(r.to.Name, false)
+	}
+	if err != nil {
+		return r, core.AsError(err).In("to")
+	}
+	var faults [4]error
+	r.words, faults[0] = patternWords(settings.Pattern)
+	r.filter, faults[1] = expr.Optional("filter", settings.Filter, limits, expr.CompileFilter)
+	r.transform, faults[2] = expr.Optional("transform", settings.Transform, limits, expr.CompileTransform)
+	r.key, faults[3] = expr.Optional("key", settings.Key, limits, expr.CompileKey)
+	return r, cmp.Or(faults[:]...)
+}
+
+func (r *Router) reviveBinding(definition store.Definition[api.BindingSettings]) (b *Binding, err error) {
+	definition.Settings = definition.Settings.WithDefaults()
+	exchange, name, _ := strings.Cut(definition.Name, "/")
+	b = &Binding{Definition: definition, name: name, stats: &bindingStats{}}
+	if b.exchange, err = r.Find(exchange); err != nil {
+		return nil, err
+	}
+	if b.rules, err = compileRules(definition.Settings, expr.ForStored(r.limits)); err == nil {
+		r.link(b)
+	}
+	return b, err
+}
+
+func (r *Router) link(b *Binding) {
+	x := b.exchange
+	x.bindings.Set(b.name, b)
+	x.change(func() { x.patterns.add(b.words, b) })
+	if r.users[b.Settings.To] == nil {
+		r.users[b.Settings.To] = map[*Binding]struct{}{}
+	}
+	r.users[b.Settings.To][b] = struct{}{}
+}
+
+func (r *Router) unlink(b *Binding) {
+	x := b.exchange
+	x.bindings.Delete(b.name)
+	x.change(func() { x.patterns.remove(b.words, b) })
+	if delete(r.users[b.Settings.To], b); len(r.users[b.Settings.To]) == 0 {
+		delete(r.users, b.Settings.To)
+	}
+}
+
+// findBinding returns a binding, or an error that says how to create it.
+func (r *Router) findBinding(target *api.BindingTarget) (*Binding, error) {
+	if err := core.CheckName(target.Binding); err != nil {
+		return nil, core.AsError(err).In("binding")
+	}
+	x, err := r.Find(target.Name)
+	if err != nil {
+		return nil, err
+	}
+	b, ok := x.bindings.Get(target.Binding)
+	if !ok {
+		return nil, core.Errorf(core.NotFound, "exchange %[1]q has no binding %[2]q; create it with PUT /v1/exchanges/%[1]s/bindings/%[2]s or `tandem bind`", x.Name, target.Binding)
+	}
+	return b, nil
+}
+
+// Bind creates a binding or changes it. exists refuses a log or a queue that is missing.
+func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) error) (*api.Binding, error) {
+	old, err := r.findBinding(&api.BindingTarget{Target: edit.Target, Binding: edit.Binding})
+	x, missing := r.Find(edit.Name)
+	if err != nil && (edit.Patch || missing != nil || core.AsError(err).Kind != core.NotFound) {
+		return nil, err
+	}
+	b := &Binding{exchange: x, name: edit.Binding, stats: &bindingStats{}}
+	if old != nil {
+		b.Definition, b.stats = old.Definition, old.stats
+	} else if x.bindings.Len() >= core.Bindings {
+		return nil, core.Errorf(core.Conflict, "exchange %q has %d bindings, which is the limit; remove some, or spread them over more exchanges", x.Name, core.Bindings)
+	}
+	b.Settings = api.Apply(&edit.Edit, edit.BindingSettings, b.Settings).WithDefaults()
+	if b.rules, err = compileRules(b.Settings, r.limits); err != nil {
+		return nil, err
+	}
+	if b.to.Mode == api.ExchangeMode {
+		err = r.checkCycle(x, b.to.Name)
+	} else if b.to.Mode != api.SubjectMode {
+		err = exists(b.to)
+	}
+	if err != nil {
+		return nil, core.AsError(err).In("to")
+	}
+	if old != nil {
+		r.unlink(old)
+	} else {
+		b.Definition = r.bindings.Define(tx, x.Name+"/"+b.name, b.Settings)
+	}
+	r.link(b)
+	r.bindings.Save(tx, b.Definition, b)
+	described := b.Describe()
+	described.New = old == nil
+	return &described, nil
+}
+
+func (r *Router) checkCycle(x *Exchange, to string) error {
+	if _, err := r.Find(to); err != nil {
+		return err
+	}
+	path := core.Cycle(x.Name, to, func(exchange string) (sources []string) {
+		for b := range r.users[api.Destination{Exchange: exchange}] {
+			sources = append(sources, b.exchange.Name)
+		}
+		return sources
+	})
+	if path != nil {
+		return core.Errorf(core.Invalid, "this would close a cycle (%s); remove one of its other bindings first", strings.Join(path, " -> "))
+	}
+	return nil
+}
+
+// Unbind removes a binding.
+func (r *Router) Unbind(tx *store.Tx, b *Binding) {
+	r.unlink(b)
+	r.bindings.Remove(tx, b.Definition)
+}
+
+// GetBinding describes a binding.
+func (r *Router) GetBinding(_ *store.Tx, target *api.BindingTarget) (*api.Binding, error) {
+	b, err := r.findBinding(target)
+	if err != nil {
+		return nil, err
+	}
+	return new(b.Describe()), nil
+}
+
+// DeleteBinding removes a binding by name.
+func (r *Router) DeleteBinding(tx *store.Tx, target *api.BindingTarget) (*api.Deleted, error) {
+	b, err := r.findBinding(target)
+	if err != nil {
+		return nil, err
+	}
+	r.Unbind(tx, b)
+	return &api.Deleted{Deleted: b.name}, nil
+}
+
+// Users returns the bindings that lead to a destination, by name.
+func (r *Router) Users(of api.Destination) []*Binding {
+	return slices.SortedFunc(maps.Keys(r.users[of]), func(a, b *Binding) int { return cmp.Compare(a.Name, b.Name) })
+}
+
+// ListBindings describes one page of an exchange's bindings.
+func (r *Router) ListBindings(_ *store.Tx, request *api.PartsRequest) (*api.List[api.Binding], error) {
+	x, err := r.Find(request.Name)
+	if err != nil {
+		return nil, err
+	}
+	return api.Page(&request.ListRequest, &x.bindings, (*Binding).Describe), nil
+}
+
+// Describe returns the binding's settings and counts.
+func (b *Binding) Describe() api.Binding {
+	return api.Binding{
+		Identity: api.Identity{Name: b.name, Created: core.Time(b.Created)}, Exchange: b.exchange.Name, BindingSettings: b.Settings,
+		Stats: api.BindingStats{Matched: b.stats.matched.Load(), Errors: b.stats.errors.Load(), LastError: b.stats.lastError.Load()},
+	}
+}

@@ -1,0 +1,123 @@
+package brokermode
+
+import (
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// Draft is what the checked but not yet applied ops of a transaction would do
+// to the queues, so that each later op is checked against them. The zero Draft is empty.
+type Draft struct {
+	used    map[api.Receipt]struct{}
+	changes map[*Queue]tally
+}
+
+func (d *Draft) change(q *Queue) tally {
+	if d == nil {
+		return tally{}
+	}
+	return d.changes[q]
+}
+
+func (d *Draft) add(q *Queue, load tally, sign int64) {
+	if d == nil {
+		return
+	}
+	if d.changes == nil {
+		d.changes = map[*Queue]tally{}
+	}
+	d.changes[q] = d.changes[q].plus(load, sign)
+}
+
+// Settlement is the ack or nack of a transaction.
+type Settlement struct {
+	engine   *Engine
+	request  *api.NackRequest
+	isAck    bool
+	selector selector
+	verdict  verdict
+}
+
+// NewSettlement checks all that it can without a turn.
+func (e *Engine) NewSettlement(request *api.NackRequest, isAck bool) (s *Settlement, err error) {
+	s = &Settlement{engine: e, request: request, isAck: isAck, verdict: ack}
+	if s.selector, err = parseSelector(request.Name); err == nil && !isAck {
+		s.verdict, err = nack(request)
+	}
+	return s, err
+}
+
+// Check refuses the settlement unless every receipt holds. In the same turn it then cannot fail.
+func (s *Settlement) Check(tx *store.Tx, draft *Draft) error {
+	if _, err := s.engine.checkAckRequest(&s.request.AckRequest); err != nil {
+		return err
+	}
+	if draft.used == nil {
+		draft.used = make(map[api.Receipt]struct{}, len(s.request.Receipts))
+	}
+	var stale []api.Receipt
+	for _, r := range s.request.Receipts {
+		q, p := s.engine.holding(tx, s.selector, r)
+		if _, used := draft.used[r]; used || p == nil {
+			stale = append(stale, r)
+			continue
+		}
+		if p.state == pinned {
+			return q.errPinned()
+		}
+		draft.used[r] = struct{}{}
+		if ends := s.isAck || s.request.Dead || !s.request.Release && q.isOutOfAttempts(p); ends && q.isLimited() {
+			at, _ := p.find(r.Seq)
+			draft.add(q, tally{1, int64(p.members[at].size)}, -1)
+		}
+	}
+	if stale != nil {
+		return errStale(stale)
+	}
+	return nil
+}
+
+// Apply settles the messages of a checked settlement and returns their number.
+// It must come before the transaction's publishes, which may drop a lapsed message to make room.
+func (s *Settlement) Apply(tx *store.Tx) int {
+	return s.engine.settle(tx, s.selector, s.request.Receipts, s.verdict).Done
+}
+
+// Pin holds the messages of a checked settlement, whatever their leases, until Unpin.
+func (s *Settlement) Pin(tx *store.Tx) {
+	s.engine.settle(tx, s.selector, s.request.Receipts, func(tx *store.Tx, q *Queue, p *parcel) { q.attach(tx, p, pinned) })
+	s.Restore()
+}
+
+// Restore is Pin after a restart, when the messages are pinned already.
+func (s *Settlement) Restore() { s.engine.pinnedReceipts += len(s.request.Receipts) }
+
+// Unpin gives the messages fresh leases, under which their receipts still hold.
+func (s *Settlement) Unpin(tx *store.Tx) {
+	s.engine.pinnedReceipts -= len(s.request.Receipts)
+	s.engine.settleIf(tx, s.selector, s.request.Receipts, true, func(tx *store.Tx, q *Queue, p *parcel) {
+		p.until = tx.Uptime() + p.lease
+		q.attach(tx, p, leased)
+	})
+}
+
+// Pin holds the queue, and room in it, for a prepared publish. A sign of -1 lets them go.
+func (e *Enqueue) Pin(sign int) {
+	q := e.Queue
+	q.pins += sign
+	q.reserved = q.reserved.plus(e.load(), int64(sign))
+	q.announceRoom()
+}
+
+// CheckUnpinned refuses to delete a queue that a prepared transaction needs.
+func (q *Queue) CheckUnpinned() error {
+	if q.pins > 0 || q.tallies[pinned].messages > 0 {
+		return q.errPinned()
+	}
+	return nil
+}
+
+func (q *Queue) errPinned() error {
+	return core.Errorf(core.Conflict, "a prepared transaction holds messages or room in queue %q that this would disturb; commit it or roll it back first (GET /v1/transactions lists it)", q.Name)
+}

@@ -1,0 +1,169 @@
+package brokermode
+
+import (
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tidwall/btree"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// Router is all the exchanges of one store. They change in the writer's turn, and route outside it.
+type Router struct {
+	limits    *core.Limits
+	exchanges *store.Catalog[api.ExchangeSettings, *Exchange]
+	bindings  *store.Catalog[api.BindingSettings, *Binding]
+	// byName maps each name to its *Exchange, for use outside the turn.
+	byName sync.Map
+	// users holds the bindings that lead to each destination.
+	users map[api.Destination]map[*Binding]struct{}
+}
+
+// Exchange is one exchange.
+type Exchange struct {
+	store.Definition[api.ExchangeSettings]
+	bindings btree.Map[string, *Binding]
+	packer   store.Packer
+	// version changes with all that a route depends on, so that a publish can tell when to route again.
+	version atomic.Uint64
+
+	// mu guards what routing reads. It is held for a lookup, never across an expression.
+	mu       sync.RWMutex
+	patterns trie[*Binding]
+	taps     trie[*Tap]
+	rejects  bool
+
+	published, unrouted atomic.Int64
+}
+
+// OpenRouter loads the exchanges and their bindings.
+func OpenRouter(tx *store.Tx, limits *core.Limits) (*Router, error) {
+	r := &Router{
+		limits: limits, users: map[api.Destination]map[*Binding]struct{}{},
+		exchanges: store.NewCatalog[api.ExchangeSettings, *Exchange]("exchange"),
+		bindings:  store.NewCatalog[api.BindingSettings, *Binding]("binding"),
+	}
+	err := r.exchanges.Load(tx, func(definition store.Definition[api.ExchangeSettings]) (*Exchange, error) {
+		x := &Exchange{Definition: definition}
+		r.configure(x, definition.Settings.WithDefaults())
+		return x, nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return r, r.bindings.Load(tx, r.reviveBinding)
+}
+
+func (r *Router) configure(x *Exchange, settings api.ExchangeSettings) {
+	x.Settings = settings
+	x.change(func() { x.rejects = *settings.Unrouted == api.Reject })
+	r.byName.Store(x.Name, x)
+}
+
+func (x *Exchange) change(edit func()) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	edit()
+	x.version.Add(1)
+}
+
+// Find returns an exchange, or an error that says how to create it.
+func (r *Router) Find(name string) (*Exchange, error) { return r.exchanges.Find(name) }
+
+// Packer stages the records that several destinations of an exchange share. The exchange must exist.
+func (r *Router) Packer(name string) *store.Packer { return &r.peek(name).packer }
+
+// All yields every exchange, by name.
+func (r *Router) All(yield func(string, *Exchange) bool) { r.exchanges.Ascend("", yield) }
+
+// Put creates an exchange or changes its settings.
+func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error) {
+	x, err := r.Find(edit.Name)
+	isNew := err != nil
+	if isNew && edit.Patch {
+		return nil, err
+	}
+	if isNew {
+		x = &Exchange{}
+	}
+	settings := api.Apply(&edit.Edit, edit.ExchangeSettings, x.Settings).WithDefaults()
+	if err := checkExchangeSettings(settings); err != nil {
+		return nil, err
+	}
+	if isNew {
+		x.Definition = r.exchanges.Define(tx, edit.Name, settings)
+	}
+	if isNew || len(edit.Given) > 0 {
+		r.configure(x, settings)
+		r.exchanges.Save(tx, x.Definition, x)
+	}
+	described := x.Describe()
+	described.New = isNew
+	return &described, nil
+}
+
+func checkExchangeSettings(settings api.ExchangeSettings) error {
+	if len(settings.Subjects) > core.CapturedSubjects {
+		return core.Errorf(core.Invalid, "subjects: an exchange captures at most %d; use wildcards", core.CapturedSubjects)
+	}
+	for _, subject := range settings.Subjects {
+		if err := checkSubject(subject, true); err != nil {
+			return core.AsError(err).In("subjects")
+		}
+	}
+	return core.OneOf("unrouted", *settings.Unrouted, api.Count, api.Reject)
+}
+
+// IsReservedSubject reports whether a NATS subject belongs to Tandem, to NATS itself or to somebody's answers.
+func IsReservedSubject(subject string) bool {
+	first, _, _ := strings.Cut(subject, ".")
+	return first == "tandem" || first == "_INBOX" || strings.HasPrefix(first, "$")
+}
+
+func checkSubject(subject string, wildcards bool) error {
+	words := strings.Split(subject, ".")
+	valid := len(subject) <= core.MaxNameBytes && !slices.Contains(words[:len(words)-1], ">")
+	for _, word := range words {
+		isPlain := word != "" && !core.HasWildcard(word) && !strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r == 0x7f })
+		valid = valid && (isPlain || wildcards && (word == "*" || word == ">"))
+	}
+	switch {
+	case !valid && wildcards:
+		return core.Errorf(core.Invalid, "%s is not a NATS subject: that is words joined by single dots, where a whole word may be * or, at the end, >", core.Quote(subject))
+	case !valid:
+		return core.Errorf(core.Invalid, "%s is not a NATS subject to send to: that is words joined by single dots, without wildcards", core.Quote(subject))
+	case IsReservedSubject(subject):
+		return core.Errorf(core.Invalid, "the subject %s is reserved, as is all under tandem, _INBOX and $; choose another", core.Quote(subject))
+	}
+	return nil
+}
+
+// Delete removes an exchange with its own bindings, and ends its subscriptions.
+func (r *Router) Delete(tx *store.Tx, x *Exchange) {
+	for _, b := range x.bindings.Values() {
+		r.Unbind(tx, b)
+	}
+	x.change(func() {
+		x.taps.each(func(t *Tap) { t.end(core.Errorf(core.NotFound, "exchange %q has been deleted", x.Name)) })
+	})
+	r.byName.Delete(x.Name)
+	r.exchanges.Remove(tx, x.Definition)
+}
+
+// List describes one page of exchanges.
+func (r *Router) List(request *api.ListRequest) *api.List[api.Exchange] {
+	return api.Page(request, r.exchanges, (*Exchange).Describe)
+}
+
+// Describe returns the exchange's settings and counts.
+func (x *Exchange) Describe() api.Exchange {
+	return api.Exchange{
+		Identity: api.Identity{Name: x.Name, Created: core.Time(x.Created)}, ExchangeSettings: x.Settings,
+		Stats: api.ExchangeStats{Bindings: x.bindings.Len(), Published: x.published.Load(), Unrouted: x.unrouted.Load()},
+	}
+}

@@ -1,0 +1,88 @@
+package brokermode
+
+import (
+	"cmp"
+	"encoding/base64"
+	"encoding/json"
+	"slices"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// Peek shows messages without changing them: leased ones, then the ready in the
+// order of delivery, the delayed by when they are due, and the dead by when they died.
+func (e *Engine) Peek(request *api.PeekRequest) (*api.PeekAnswer, error) {
+	budget, err := api.NewBudget(cmp.Or(request.Max, api.DefaultReadMax), request.MaxBytes, 0, e.limits)
+	if err != nil {
+		return nil, err
+	}
+	b, err := e.browse(request.Name, cmp.Or(request.State, api.AllStates), request.Filter, nil, func(_ *store.Tx, b *browser) error {
+		return b.seek(request.After)
+	})
+	if err != nil {
+		return nil, err
+	}
+	snapshot := e.store.Snapshot()
+	defer snapshot.Close()
+	var picks []pick
+	err = b.slice(snapshot, func(p *parcel, members []member) int {
+		fits := 0
+		for fits < len(members) && budget.Take(int(members[fits].size)) {
+			fits++
+		}
+		picks = appendPicks(picks, p, members[:fits], p.shown(b.queue))
+		return fits
+	})
+	if err != nil {
+		return nil, err
+	}
+	answer := &api.PeekAnswer{Next: b.cursor()}
+	answer.Messages, err = readPicks(snapshot, picks)
+	return answer, err
+}
+
+// shown gives a waiting message the attempt that it will be delivered with.
+func (p *parcel) shown(q *Queue) api.Run {
+	standing, attempt := api.Standing{State: p.state.public()}, p.attempts+1
+	switch standing.State {
+	case api.Dead:
+		standing.Dead, attempt = &api.Death{Reason: p.reason, Detail: p.detail, Time: core.Time(p.at)}, max(1, p.attempts)
+	case api.Leased:
+		attempt = p.attempts
+	case api.Delayed:
+		standing.Due = new(core.Time(p.at))
+	}
+	if p.expires != 0 && p.state != dead {
+		standing.Expires = new(core.Time(p.expires))
+	}
+	notes, _ := json.Marshal(standing) // strings and times always encode
+	return api.Run{Source: q.Name, Attempt: attempt, Notes: notes}
+}
+
+func (b *browser) cursor() *string {
+	if len(b.sections) == 0 {
+		return nil
+	}
+	s := b.sections[0]
+	raw := append(core.AppendUvarints(nil, uint64(b.queue.ID), uint64(s.number), uint64(b.resume)), s.from...)
+	return new(base64.RawURLEncoding.EncodeToString(raw))
+}
+
+func (b *browser) seek(cursor string) error {
+	if cursor == "" {
+		return nil
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(cursor)
+	d := core.Decode(raw)
+	id, number, resume, from := store.ResourceID(d.Uint()), int(d.Int()), d.Int(), string(d.Rest())
+	if err != nil || !d.OK() || id != b.queue.ID {
+		return core.Errorf(core.Invalid, `after: %s is not a cursor of this queue; pass the "next" of the page before unchanged`, core.Quote(cursor))
+	}
+	b.sections = slices.DeleteFunc(b.sections, func(s section) bool { return s.number < number })
+	if len(b.sections) > 0 && b.sections[0].number == number && from >= b.sections[0].from {
+		b.sections[0].from, b.resume = from, resume
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package brokermode
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// trie finds the patterns that match a route, at a cost that follows the route and the matches, not the number of patterns.
+type trie[T comparable] struct {
+	// words has the nodes behind literal words; the wildcards have their own.
+	words    map[string]*trie[T]
+	one, any *trie[T]
+	// loops is set behind a #, which takes any number of words.
+	loops bool
+	items []T
+}
+
+func (t *trie[T]) child(word string) *trie[T] {
+	switch word {
+	case core.OneWord:
+		return t.one
+	case core.AnyWords:
+		return t.any
+	}
+	return t.words[word]
+}
+
+func (t *trie[T]) setChild(word string, child *trie[T]) {
+	switch {
+	case word == core.OneWord:
+		t.one = child
+	case word == core.AnyWords:
+		t.any = child
+	case child == nil:
+		delete(t.words, word)
+	case t.words == nil:
+		t.words = map[string]*trie[T]{word: child}
+	default:
+		t.words[word] = child
+	}
+}
+
+func (t *trie[T]) add(words []string, item T) {
+	for _, word := range words {
+		if t.child(word) == nil {
+			t.setChild(word, &trie[T]{loops: word == core.AnyWords})
+		}
+		t = t.child(word)
+	}
+	t.items = append(t.items, item)
+}
+
+// remove also prunes the nodes that lead nowhere any more.
+func (t *trie[T]) remove(words []string, item T) {
+	if len(words) == 0 {
+		t.items = slices.DeleteFunc(t.items, func(other T) bool { return other == item })
+	} else if child := t.child(words[0]); child != nil {
+		if child.remove(words[1:], item); child.isEmpty() {
+			t.setChild(words[0], nil)
+		}
+	}
+}
+
+func (t *trie[T]) isEmpty() bool {
+	return len(t.items)+len(t.words) == 0 && t.one == nil && t.any == nil
+}
+
+// match follows all paths at once, word by word, so each node is visited at most once a word however many # there are.
+func (t *trie[T]) match(route string) (items []T) {
+	var now, next frontier[T]
+	now.add(t)
+	for word := range strings.SplitSeq(route, ".") {
+		if route == "" || len(now.nodes) == 0 {
+			break
+		}
+		next = frontier[T]{nodes: next.nodes[:0]}
+		for _, node := range now.nodes {
+			if node.loops {
+				next.add(node)
+			}
+			next.add(node.words[word])
+			next.add(node.one)
+		}
+		now, next = next, now
+	}
+	for _, node := range now.nodes {
+		items = append(items, node.items...)
+	}
+	return items
+}
+
+// frontier is a set of nodes. Only a node behind a # can be reached twice.
+type frontier[T comparable] struct {
+	nodes   []*trie[T]
+	looping map[*trie[T]]bool
+}
+
+func (f *frontier[T]) add(node *trie[T]) {
+	const searchable = 16
+	for ; node != nil; node = node.any {
+		if node.loops && f.looping == nil && len(f.nodes) > searchable {
+			f.looping = map[*trie[T]]bool{}
+			for _, known := range f.nodes {
+				f.looping[known] = true
+			}
+		}
+		if node.loops && (f.looping[node] || f.looping == nil && slices.Contains(f.nodes, node)) {
+			return
+		}
+		if f.nodes = append(f.nodes, node); f.looping != nil {
+			f.looping[node] = true
+		}
+	}
+}
+
+func (t *trie[T]) each(visit func(T)) {
+	if t == nil {
+		return
+	}
+	for _, item := range t.items {
+		visit(item)
+	}
+	for _, child := range t.words {
+		child.each(visit)
+	}
+	t.one.each(visit)
+	t.any.each(visit)
+}

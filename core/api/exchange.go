@@ -1,0 +1,140 @@
+package api
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// ExchangeSettings configure an exchange. In a request nil means the default.
+type ExchangeSettings struct {
+	// Subjects are plain NATS subjects, wildcards allowed, whose messages the exchange takes.
+	Subjects []string `json:"subjects"`
+	// Ack answers a captured request once it is stored. Leave it off if something else answers those subjects.
+	Ack *bool `json:"ack"`
+	// Unrouted is Count or Reject.
+	Unrouted    *string   `json:"unrouted"`
+	DedupWindow *Duration `json:"dedup_window"`
+}
+
+// WithDefaults fills in what is not given.
+func (s ExchangeSettings) WithDefaults() ExchangeSettings {
+	if s.Subjects == nil {
+		s.Subjects = []string{}
+	}
+	orDefault(&s.Ack, false)
+	orDefault(&s.Unrouted, Count)
+	orDefault(&s.DedupWindow, DefaultDedupWindow)
+	return s
+}
+
+// ExchangeEdit creates an exchange or changes its settings.
+type ExchangeEdit struct {
+	Edit
+	ExchangeSettings
+}
+
+// Exchange describes an exchange.
+type Exchange struct {
+	Identity
+	ExchangeSettings
+	Stats ExchangeStats `json:"stats"`
+}
+
+// ExchangeStats count messages since the server started.
+type ExchangeStats struct {
+	Bindings  int   `json:"bindings"`
+	Published int64 `json:"published"`
+	// Unrouted counts those that no binding took.
+	Unrouted int64 `json:"unrouted"`
+}
+
+// Destination names exactly one place to send messages to.
+type Destination struct {
+	Queue    string `json:"queue,omitempty"`
+	Log      string `json:"log,omitempty"`
+	Exchange string `json:"exchange,omitempty"`
+	// Subject is a NATS subject. It gets a message after the commit, at most once.
+	Subject string `json:"subject,omitempty"`
+}
+
+// One returns what the destination names, and refuses it unless that is one thing of an allowed kind.
+func (d Destination) One(allowed ...Mode) (mode Mode, name string, err error) {
+	count := 0
+	for i, each := range [...]string{d.Log, d.Queue, d.Exchange, d.Subject} {
+		if each != "" {
+			mode, name, count = LogMode+Mode(i), each, count+1
+		}
+	}
+	if count != 1 || !slices.Contains(allowed, mode) {
+		nouns := make([]string, len(allowed))
+		for i, each := range allowed {
+			nouns[i] = each.String()
+		}
+		return 0, "", core.Errorf(core.Invalid, `name exactly one of %s, as in "queue":"billing"`, strings.Join(nouns, ", "))
+	}
+	if mode != SubjectMode {
+		err = core.CheckName(name)
+	}
+	return mode, name, err
+}
+
+// BindingSettings say which of an exchange's messages go where. In a request nil means the default; in an answer, unset.
+type BindingSettings struct {
+	To Destination `json:"to"`
+	// Pattern is nil for every route. The empty one matches only the empty route.
+	Pattern *string `json:"pattern"`
+	Filter  *string `json:"filter"`
+	// Transform makes the new body.
+	Transform *string `json:"transform"`
+	// Key makes the key of a message that has none.
+	Key *string `json:"key"`
+	// Fallback takes only what no other binding did.
+	Fallback *bool `json:"fallback"`
+}
+
+// WithDefaults fills in what is not given.
+func (s BindingSettings) WithDefaults() BindingSettings {
+	orDefault(&s.Fallback, false)
+	emptyIsUnset(&s.Filter, &s.Transform, &s.Key)
+	return s
+}
+
+func emptyIsUnset(settings ...**string) {
+	for _, setting := range settings {
+		if *setting != nil && **setting == "" {
+			*setting = nil
+		}
+	}
+}
+
+// BindingTarget names a binding. Its Name is the exchange's.
+type BindingTarget struct {
+	Target
+	Binding string `json:"binding,omitempty"`
+}
+
+// BindingEdit creates a binding or changes it. Its Name is the exchange's.
+type BindingEdit struct {
+	Edit
+	Binding  string  `json:"binding,omitempty"`
+	Exchange Ignored `json:"exchange,omitzero"`
+	BindingSettings
+}
+
+// Binding describes a binding. Its Name is its own.
+type Binding struct {
+	Identity
+	Exchange string `json:"exchange"`
+	BindingSettings
+	Stats BindingStats `json:"stats"`
+}
+
+// BindingStats count messages since the server started.
+type BindingStats struct {
+	Matched int64 `json:"matched"`
+	// Errors counts the messages on which one of the binding's expressions failed.
+	Errors    int64   `json:"errors"`
+	LastError *string `json:"last_error"`
+}

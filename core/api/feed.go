@@ -1,0 +1,56 @@
+package api
+
+// FeedSettings say which of a log's messages go where. In a request nil means the default; in an answer, unset.
+type FeedSettings struct {
+	Log string `json:"log"`
+	// To names a queue or another log.
+	To Destination `json:"to"`
+	// From and Until are resolved once, when the feed is made. Until is exclusive, and nil for never.
+	From      *Position `json:"from"`
+	Until     *Position `json:"until"`
+	Filter    *string   `json:"filter"`
+	Transform *string   `json:"transform"`
+	Paused    *bool     `json:"paused"`
+}
+
+// WithDefaults fills in what is not given.
+func (s FeedSettings) WithDefaults() FeedSettings {
+	orDefault(&s.From, Earliest)
+	orDefault(&s.Paused, false)
+	emptyIsUnset(&s.Filter, &s.Transform)
+	return s
+}
+
+// FeedEdit creates a feed, or changes its filter, transform or pause. That also restarts a failed one.
+type FeedEdit struct {
+	Edit
+	FeedSettings
+}
+
+// Feed describes a feed.
+type Feed struct {
+	Identity
+	FeedSettings
+	Stats FeedStats `json:"stats"`
+}
+
+// The states of a feed. One that is paused or waits for room is running.
+const (
+	FeedRunning = "running"
+	FeedDone    = "done"
+	FeedFailed  = "failed"
+)
+
+// FeedStats show a feed's progress.
+type FeedStats struct {
+	State string `json:"state"`
+	// Error says why the feed failed.
+	Error *string `json:"error"`
+	// Waiting says why a running feed cannot go on for now.
+	Waiting *string `json:"waiting"`
+	// Lag counts the offsets still to look at, and Passed those behind it.
+	Lag    int64 `json:"lag"`
+	Passed int64 `json:"passed"`
+	// Moved counts the messages that it has stored.
+	Moved int64 `json:"moved"`
+}

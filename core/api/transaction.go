@@ -1,0 +1,171 @@
+package api
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// TransactionRequest does all of its ops or none.
+type TransactionRequest struct {
+	// ID makes the transaction safe to repeat for 24 hours.
+	ID string `json:"id,omitempty"`
+	// Prepare checks and holds the ops until a commit or a rollback. It needs an ID.
+	Prepare bool `json:"prepare,omitempty"`
+	Ops     []Op `json:"ops"`
+}
+
+// The kinds of op.
+const (
+	OpAck     = "ack"
+	OpNack    = "nack"
+	OpCommit  = "commit"
+	OpPublish = "publish"
+)
+
+// SkipMissing is the IfMissing of a publish that may go nowhere.
+const SkipMissing = "skip"
+
+// Op is one part of a transaction. It takes the fields of the operation that it stands for.
+type Op struct {
+	Op       string `json:"op"`
+	Log      string `json:"log,omitempty"`
+	Queue    string `json:"queue,omitempty"`
+	Exchange string `json:"exchange,omitempty"`
+
+	Receipts []Receipt `json:"receipts,omitzero"`
+	Delay    *Duration `json:"delay,omitempty"`
+	Reason   string    `json:"reason,omitempty"`
+	Dead     bool      `json:"dead,omitempty"`
+	Release  bool      `json:"release,omitempty"`
+
+	Group   string        `json:"group,omitempty"`
+	Member  string        `json:"member,omitempty"`
+	Cursor  Position      `json:"cursor,omitempty"`
+	Offsets map[int]int64 `json:"offsets,omitzero"`
+
+	// Messages is a list in JSON; [TransactionRequest.AppendJSON] writes it.
+	Messages  core.Batch `json:"messages,omitzero"`
+	IfMissing string     `json:"if_missing,omitempty"`
+}
+
+// InOp says which op of a transaction an error is about.
+func InOp(err error, index int) *core.Error {
+	return core.AsError(err).In("ops[%d]", index).With("op", index)
+}
+
+// AppendJSON appends the request as a server reads it, with bodies byte for byte.
+func (r *TransactionRequest) AppendJSON(dst []byte) ([]byte, error) {
+	head, err := marshal(TransactionRequest{ID: r.ID, Prepare: r.Prepare, Ops: []Op{}})
+	dst = append(dst, head[:max(0, len(head)-len("]}"))]...)
+	for i := 0; i < len(r.Ops) && err == nil; i++ {
+		op := r.Ops[i]
+		batch := op.Messages
+		op.Messages = core.Batch{}
+		var text []byte
+		text, err = marshal(op)
+		if dst = append(dst, text...); op.Op == OpPublish {
+			dst = append(dst[:len(dst)-1], `,"messages":[`...)
+			for rest := batch.Data; len(rest) > 0; {
+				var record core.Record
+				record, rest, _ = core.NextRecord(rest)
+				dst = append(appendForPublish(dst, record), ',')
+			}
+			dst = append(closeList(dst, ']'), '}')
+		}
+		dst = append(dst, ',')
+	}
+	return append(closeList(dst, ']'), '}'), err
+}
+
+// TransactionTarget names a transaction, by Name as every door can, or by ID.
+type TransactionTarget struct {
+	Target
+	ID string `json:"id,omitempty"`
+}
+
+// The states of a transaction.
+const (
+	Prepared   = "prepared"
+	Committed  = "committed"
+	RolledBack = "rolled_back"
+)
+
+// Transaction describes a transaction, and answers every call about one.
+type Transaction struct {
+	ID    string `json:"id,omitempty"`
+	State string `json:"state"`
+	// Time is when it reached that state.
+	Time time.Time `json:"time"`
+	// Age and Ops are set while it is prepared. Ops says in a few words what each will do.
+	Age *Duration `json:"age,omitempty"`
+	Ops []string  `json:"ops,omitempty"`
+	// Results has an entry for each op once it is committed.
+	Results []OpResult `json:"results"`
+	// Duplicate reports that an earlier request with the same id did it.
+	Duplicate bool `json:"duplicate,omitempty"`
+}
+
+// OpResult is what one op did.
+type OpResult struct {
+	// Done counts the messages of an ack or a nack, or the partitions that a commit moved.
+	Done int
+	// Published has a Mode only for a publish.
+	Published Results
+	// Skipped reports that a publish's target was missing.
+	Skipped bool
+}
+
+// MarshalJSON writes {"done":N}, or the answer of a batch.
+func (r OpResult) MarshalJSON() ([]byte, error) {
+	switch {
+	case r.Skipped:
+		return []byte(`{"results":[],"skipped":true}`), nil
+	case r.Published.Mode != 0:
+		return r.Published.appendJSON(nil), nil
+	}
+	return marshal(Done{Done: int64(r.Done)})
+}
+
+// wireResult is any result's JSON.
+type wireResult struct {
+	Destination
+	Partition int           `json:"partition"`
+	Offset    *int64        `json:"offset"`
+	Seq       int64         `json:"seq"`
+	Duplicate bool          `json:"duplicate"`
+	Routed    *[]wireResult `json:"routed"`
+}
+
+func (w *wireResult) position() int64 {
+	if w.Offset != nil {
+		return *w.Offset
+	}
+	return w.Seq
+}
+
+// UnmarshalJSON reads what MarshalJSON wrote.
+func (r *OpResult) UnmarshalJSON(data []byte) error {
+	var wire struct {
+		Done    int          `json:"done"`
+		Skipped bool         `json:"skipped"`
+		Results []wireResult `json:"results"`
+	}
+	err := json.Unmarshal(data, &wire)
+	*r = OpResult{Done: wire.Done, Skipped: wire.Skipped}
+	for _, one := range wire.Results {
+		run := ResultRun{Partition: one.Partition, First: one.position(), Count: 1, Duplicate: one.Duplicate}
+		if r.Published.Mode = QueueMode; one.Offset != nil {
+			r.Published.Mode = LogMode
+		} else if one.Routed != nil {
+			r.Published.Mode = ExchangeMode
+			for _, to := range *one.Routed {
+				mode, name, _ := to.One(LogMode, QueueMode, SubjectMode) // a later server may know more kinds
+				run.Routed = append(run.Routed, Routed{Mode: mode, Name: name, Partition: to.Partition, Position: to.position()})
+			}
+		}
+		r.Published.Add(run)
+	}
+	return err
+}

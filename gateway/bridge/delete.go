@@ -1,0 +1,102 @@
+package bridge
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/tandem-mq/tandem/brokermode"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// DeleteLog removes a log.
+func (b *Bridge) DeleteLog(tx *store.Tx, request *api.DeleteRequest) (*api.Deleted, error) {
+	l, err := b.Logs.Find(request.Name)
+	if err != nil {
+		return nil, err
+	}
+	return b.remove(tx, request, api.Destination{Log: l.Name}, l.ID, l.Delete)
+}
+
+// DeleteQueue removes a queue.
+func (b *Bridge) DeleteQueue(tx *store.Tx, request *api.DeleteRequest) (*api.Deleted, error) {
+	q, err := b.Queues.Find(request.Name)
+	if err == nil {
+		err = q.CheckUnpinned()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return b.remove(tx, request, api.Destination{Queue: q.Name}, q.ID, q.Delete)
+}
+
+func (b *Bridge) deleteIdleQueue(tx *store.Tx, q *brokermode.Queue) {
+	_, err := b.DeleteQueue(tx, &api.DeleteRequest{Target: api.Target{Name: q.Name}, Cascade: true})
+	tx.Must(err) // an idle queue has no pins
+}
+
+// DeleteExchange removes an exchange and its own bindings.
+func (b *Bridge) DeleteExchange(tx *store.Tx, request *api.DeleteRequest) (*api.Deleted, error) {
+	x, err := b.Router.Find(request.Name)
+	if err != nil {
+		return nil, err
+	}
+	return b.remove(tx, request, api.Destination{Exchange: x.Name}, x.ID, func(tx *store.Tx) { b.Router.Delete(tx, x) })
+}
+
+// remove deletes something unless it is in use, or, with cascade, together with its users.
+func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Destination, id store.ResourceID, remove func(*store.Tx)) (*api.Deleted, error) {
+	mode, name, _ := what.One(api.LogMode, api.QueueMode, api.ExchangeMode)
+	if b.pins[brokermode.Target{Mode: mode, Name: name}] > 0 {
+		return nil, core.Errorf(core.Conflict, "a prepared transaction needs %s %q; commit it or roll it back first (GET /v1/transactions lists it)", mode, name)
+	}
+	bindings, feeds := b.Router.Users(what), b.feedsUsing(what)
+	if len(bindings)+len(feeds) > 0 && !request.Cascade {
+		return nil, errInUse(mode, name, bindings, feeds)
+	}
+	for _, binding := range bindings {
+		b.Router.Unbind(tx, binding)
+	}
+	for _, f := range feeds {
+		b.removeFeed(tx, f)
+	}
+	remove(tx)
+	delete(b.oldestID, id)
+	return &api.Deleted{Deleted: name}, nil
+}
+
+func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, feeds []*feed) error {
+	const mostNamed = 3
+	var users []api.User
+	for _, f := range feeds[:min(len(feeds), core.MaxListItems)] {
+		users = append(users, api.User{Feed: f.Name})
+	}
+	for _, binding := range bindings[:min(len(bindings), core.MaxListItems)] {
+		described := binding.Describe()
+		users = append(users, api.User{Exchange: described.Exchange, Binding: described.Name})
+	}
+	var named []string
+	for _, user := range users[:min(len(users), mostNamed)] {
+		if user.Feed != "" {
+			named = append(named, fmt.Sprintf("feed %q", user.Feed))
+		} else {
+			named = append(named, fmt.Sprintf("binding %q of exchange %q", user.Binding, user.Exchange))
+		}
+	}
+	if more := len(bindings) + len(feeds) - len(named); more > 0 {
+		named = append(named, fmt.Sprintf("%d more", more))
+	}
+	return core.Errorf(core.Conflict, "%s %q is used by %s; delete those first, or pass cascade=true to delete them with it",
+		mode, name, strings.Join(named, ", ")).With("used_by", users)
+}
+
+// Bind creates a binding or changes it.
+func (b *Bridge) Bind(tx *store.Tx, edit *api.BindingEdit) (*api.Binding, error) {
+	return b.Router.Bind(tx, edit, b.checkExists)
+}
+
+func (b *Bridge) checkExists(target brokermode.Target) error {
+	_, err := b.dedupTargetOf(target)
+	return err
+}

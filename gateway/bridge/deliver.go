@@ -1,0 +1,217 @@
+package bridge
+
+import (
+	"slices"
+
+	"github.com/tandem-mq/tandem/brokermode"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/logmode"
+)
+
+// drafts carries the effects of a transaction's earlier ops to the checks of
+// its later ones. All fields are nil for a publish on its own.
+type drafts struct {
+	logs   *logmode.Draft
+	queues *brokermode.Draft
+	ids    map[string]bool
+	// held is set when a prepared transaction commits: it has its routes and its room already.
+	held bool
+}
+
+func newDrafts() *drafts {
+	return &drafts{logs: &logmode.Draft{}, queues: &brokermode.Draft{}, ids: map[string]bool{}}
+}
+
+// checkedPublish is a publish that cannot fail in this turn.
+type checkedPublish struct {
+	*publication
+	bridge *Bridge
+	screen screening
+	// legs leaves out the duplicates, and stores has how to store each leg, or nil for a subject.
+	legs   []*brokermode.Leg
+	stores []func(*store.Tx) api.Results
+	// slots is shared by the legs' cargoes, if there are several.
+	slots []store.Slot
+}
+
+// check changes nothing.
+func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish, error) {
+	target, err := b.dedupTargetOf(p.To)
+	if err != nil {
+		return nil, err
+	}
+	c := &checkedPublish{publication: p, bridge: b, screen: screenIDs(tx, target, p, d.ids)}
+	if c.screen.repeat != nil {
+		return c, nil
+	}
+	if p.To.Mode == api.ExchangeMode && !d.held {
+		if p.route == nil || !p.route.IsCurrent() {
+			return nil, errReroute
+		}
+		for i := 0; i < p.Count && p.route.Refusals != nil; i++ {
+			if refusal := p.route.Refusals[i]; refusal != nil && c.screen.isFresh(i) {
+				return nil, core.InMessage(refusal, i)
+			}
+		}
+	}
+	if c.legs = p.allLegs(); c.screen.messages != nil {
+		c.legs = p.legsOf(c.screen.isFresh)
+	}
+	if len(c.legs) > 1 {
+		c.slots = make([]store.Slot, p.Batch.Len())
+	}
+	for _, leg := range c.legs {
+		apply, err := b.checkLeg(tx, leg, store.Cargo{Batch: &p.Batch, Picked: leg.Records, Slots: c.slots}, p.packed[leg.Name], d)
+		if err != nil {
+			return nil, err
+		}
+		c.stores = append(c.stores, apply)
+	}
+	return c, nil
+}
+
+// allLegs gives a direct publish one leg whose nil lists stand for all its messages.
+func (p *publication) allLegs() []*brokermode.Leg {
+	if p.To.Mode == api.ExchangeMode {
+		return p.Legs
+	}
+	return []*brokermode.Leg{{Target: p.To}}
+}
+
+// legsOf is allLegs for only some of the messages.
+func (p *publication) legsOf(keep func(message int) bool) (legs []*brokermode.Leg) {
+	for _, leg := range p.allLegs() {
+		kept, count := &brokermode.Leg{Target: leg.Target, Failures: map[int]string{}}, len(leg.Messages)
+		if leg.Messages == nil {
+			count = p.Count
+		}
+		for n := range count {
+			message, record := n, n
+			if leg.Messages != nil {
+				message, record = leg.Messages[n], leg.Records[n]
+			}
+			if !keep(message) {
+				continue
+			}
+			if failure := leg.Failures[n]; failure != "" {
+				kept.Failures[len(kept.Records)] = failure
+			}
+			kept.Messages, kept.Records = append(kept.Messages, message), append(kept.Records, record)
+		}
+		if len(kept.Records) > 0 {
+			legs = append(legs, kept)
+		}
+	}
+	return legs
+}
+
+// checkLeg returns how to store a cargo in a log or a queue, or nil for a subject.
+func (b *Bridge) checkLeg(tx *store.Tx, leg *brokermode.Leg, cargo store.Cargo, packed *logmode.Packed, d *drafts) (func(*store.Tx) api.Results, error) {
+	switch leg.Mode {
+	case api.LogMode:
+		l, err := b.Logs.Find(leg.Name)
+		if err != nil {
+			return nil, err
+		}
+		checked, err := l.Check(tx, d.logs, cargo, packed)
+		return checked.Apply, err
+	case api.QueueMode:
+		q, err := b.Queues.Find(leg.Name)
+		enqueue := &brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures}
+		if err == nil && !d.held {
+			err = enqueue.Check(tx, d.queues)
+		}
+		return enqueue.Apply, err
+	}
+	return nil, nil
+}
+
+// apply stores the messages. announce is nil if there is nobody to tell.
+func (c *checkedPublish) apply(tx *store.Tx) (results api.Results, announce func()) {
+	if c.screen.repeat != nil {
+		return *c.screen.repeat, nil
+	}
+	results.Mode = c.To.Mode
+	if c.To.Mode == api.ExchangeMode {
+		results, announce = c.fanOut(tx)
+	} else if len(c.stores) > 0 {
+		results = c.stores[0](tx)
+	}
+	return c.bridge.withDuplicates(tx, &c.screen, results), announce
+}
+
+func (c *checkedPublish) fanOut(tx *store.Tx) (api.Results, func()) {
+	c.stageShared(tx)
+	// Each message's places lie side by side in one list.
+	starts := make([]int, c.Count+1)
+	for _, leg := range c.legs {
+		for _, message := range leg.Messages {
+			starts[message+1]++
+		}
+	}
+	for i := range c.Count {
+		starts[i+1] += starts[i]
+	}
+	routed, filled := make([]api.Routed, starts[c.Count]), slices.Clone(starts)
+	for i, leg := range c.legs {
+		stored := api.Results{Runs: []api.ResultRun{{Count: len(leg.Messages)}}}
+		if c.stores[i] != nil {
+			stored = c.stores[i](tx)
+		}
+		n := 0
+		for one := range stored.Each {
+			to := api.Routed{Mode: leg.Mode, Name: leg.Name}
+			if leg.Mode != api.SubjectMode {
+				to.Partition, to.Position = one.Partition, one.First
+			}
+			routed[filled[leg.Messages[n]]] = to
+			filled[leg.Messages[n]]++
+			n++
+		}
+	}
+	results := api.Results{Mode: api.ExchangeMode}
+	for i := range c.Count {
+		if c.screen.isFresh(i) {
+			results.Add(api.ResultRun{Count: 1, Routed: routed[starts[i]:starts[i+1]]})
+		}
+	}
+	now := tx.Now()
+	return results, func() { c.announce(now) }
+}
+
+// stageShared stages once each record that several destinations take. A compressed log has its own copy.
+func (c *checkedPublish) stageShared(tx *store.Tx) {
+	if c.slots == nil {
+		return
+	}
+	takers := make([]uint8, len(c.slots))
+	for _, leg := range c.legs {
+		if leg.Mode == api.QueueMode || leg.Mode == api.LogMode && c.packed[leg.Name] == nil {
+			for _, record := range leg.Records {
+				takers[record] = min(takers[record]+1, 2)
+			}
+		}
+	}
+	// Once one is shared all go into the shared batch, so that each destination's run stays whole.
+	if slices.Contains(takers, 2) {
+		packer := c.bridge.Router.Packer(c.To.Name)
+		for record, count := range takers {
+			if count > 0 {
+				c.slots[record] = packer.Add(tx, &c.Batch, record)
+			}
+		}
+	}
+}
+
+func (c *checkedPublish) announce(time int64) {
+	for _, leg := range c.legs {
+		for i := 0; leg.Mode == api.SubjectMode && c.bridge.Send != nil && i < len(leg.Records); i++ {
+			c.bridge.Send(leg.Name, c.Batch.Record(leg.Records[i]))
+		}
+	}
+	if c.route != nil {
+		c.route.Announce(time, c.screen.isFresh)
+	}
+}

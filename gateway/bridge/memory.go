@@ -1,0 +1,164 @@
+package bridge
+
+import (
+	"errors"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/tandem-mq/tandem/brokermode"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// tableIDs maps a target's ids to when they were first used, and the result.
+const tableIDs store.Table = 0x01
+
+// outcomeWindow is how long the end of a transaction is remembered.
+const outcomeWindow = api.Duration(24 * time.Hour)
+
+// dedupTarget is something that remembers ids for a while.
+type dedupTarget struct {
+	id     store.ResourceID
+	window api.Duration
+}
+
+// dedupTargetOf finds a log, a queue or an exchange.
+func (b *Bridge) dedupTargetOf(target brokermode.Target) (dedupTarget, error) {
+	switch target.Mode {
+	case api.LogMode:
+		l, err := b.Logs.Find(target.Name)
+		if err != nil {
+			return dedupTarget{}, err
+		}
+		return dedupTarget{l.ID, *l.Settings.DedupWindow}, nil
+	case api.QueueMode:
+		q, err := b.Queues.Find(target.Name)
+		if err != nil {
+			return dedupTarget{}, err
+		}
+		return dedupTarget{q.ID, *q.Settings.DedupWindow}, nil
+	}
+	x, err := b.Router.Find(target.Name)
+	if err != nil {
+		return dedupTarget{}, err
+	}
+	return dedupTarget{x.ID, *x.Settings.DedupWindow}, nil
+}
+
+func (b *Bridge) dedupTargets(yield func(dedupTarget) bool) {
+	more := yield(b.outcomes)
+	for _, l := range b.Logs.All {
+		more = more && yield(dedupTarget{l.ID, *l.Settings.DedupWindow})
+	}
+	for _, q := range b.Queues.All {
+		more = more && yield(dedupTarget{q.ID, *q.Settings.DedupWindow})
+	}
+	for _, x := range b.Router.All {
+		more = more && yield(dedupTarget{x.ID, *x.Settings.DedupWindow})
+	}
+}
+
+func (t dedupTarget) prefix() string { return store.Key(t.id, 0, tableIDs) }
+
+// A value is its time, the number of keys that the result takes, and its part
+// of the result. Ids are UTF-8, so the further keys collide with none.
+func partKey(key string, part int) string {
+	if part == 0 {
+		return key
+	}
+	return key + "\xff" + strconv.Itoa(part)
+}
+
+// remember stores a result, which is not empty, under a key that starts with the target's prefix.
+func (b *Bridge) remember(tx *store.Tx, target dedupTarget, key string, result []byte) {
+	const partBytes = core.ValueBytes / 2
+	part, parts := 0, (len(result)+partBytes-1)/partBytes
+	for piece := range slices.Chunk(result, partBytes) {
+		tx.Put(partKey(key, part), append(core.AppendUvarints(make([]byte, 0, 12+len(piece)), uint64(tx.Now()), uint64(parts)), piece...))
+		part++
+	}
+	if oldest, known := b.oldestID[target.id]; !known || tx.Now() < oldest {
+		b.oldestID[target.id] = tx.Now()
+	}
+}
+
+// recall returns nil once the window has passed.
+func (t dedupTarget) recall(tx *store.Tx, key string) (at int64, result []byte) {
+	for part, parts := 0, 1; part < parts; part++ {
+		value := tx.Get(partKey(key, part))
+		d := core.Decode(value)
+		if at, parts = d.Int(), int(d.Int()); value == nil || at+int64(t.window) <= tx.Now() {
+			return 0, nil
+		}
+		result = append(result, d.Rest()...)
+	}
+	return at, result
+}
+
+var errDamagedID = errors.New("a remembered id is damaged")
+
+func storedAt(value []byte) int64 {
+	d := core.Decode(value)
+	return d.Int()
+}
+
+// ForgetOldIDs deletes the ids that are past their window. It waits until the
+// oldest is half a window overdue, so each id is looked at about three times.
+func (b *Bridge) ForgetOldIDs() error {
+	var due []dedupTarget
+	var now int64
+	err := b.Store.Do(func(tx *store.Tx) error {
+		now = tx.Now()
+		for target := range b.dedupTargets {
+			if oldest, known := b.oldestID[target.id]; known && now-oldest >= int64(target.window+target.window/2) {
+				due = append(due, target)
+				b.oldestID[target.id] = math.MaxInt64
+			}
+		}
+		return nil
+	})
+	for _, target := range due {
+		for from := target.prefix(); err == nil && from != ""; {
+			from, err = b.forgetSome(target, from, now-int64(target.window))
+		}
+	}
+	return err
+}
+
+// forgetSome looks at a bounded number of ids outside the writer's turn, and returns where to go on.
+func (b *Bridge) forgetSome(target dedupTarget, from string, cutoff int64) (next string, err error) {
+	var expired []string
+	oldestKept, seen := int64(math.MaxInt64), 0
+	snapshot := b.Store.Snapshot()
+	err = snapshot.Scan(target.prefix(), from, func(key string, value []byte) bool {
+		if seen++; seen > core.SweepKeys {
+			next = key
+		} else if at := storedAt(value); at <= cutoff {
+			expired = append(expired, key)
+		} else {
+			oldestKept = min(oldestKept, at)
+		}
+		return next == ""
+	})
+	snapshot.Close()
+	if err != nil {
+		return "", err
+	}
+	return next, b.Store.Do(func(tx *store.Tx) error {
+		oldest, exists := b.oldestID[target.id]
+		if !exists {
+			return nil // the target has been deleted
+		}
+		b.oldestID[target.id] = min(oldest, oldestKept)
+		for _, key := range expired {
+			// The id may have been published again since the snapshot.
+			if value := tx.Get(key); value != nil && storedAt(value) <= cutoff {
+				tx.Delete(key)
+			}
+		}
+		return nil
+	})
+}

@@ -1,0 +1,236 @@
+package bridge
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/tandem-mq/tandem/brokermode"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// tablePlan has one key, which holds the batch with a prepared transaction's steps.
+const tablePlan store.Table = 0x02 | store.HoldsBatch
+
+// heldTerms is what the turn of a prepare decided. The steps themselves, which
+// may be large, were encoded before it and lie in the batch Plan.
+type heldTerms struct {
+	Plan    store.BatchID `json:"plan"`
+	Summary []string      `json:"summary"`
+	// Skipped lists the publishes whose target was missing, and Offsets has what each commit moves, by op.
+	Skipped []int                 `json:"skipped"`
+	Offsets map[int]map[int]int64 `json:"offsets"`
+}
+
+// heldTransaction is a prepared transaction. Its steps are read back when it ends.
+type heldTransaction struct{ store.Definition[heldTerms] }
+
+func (h *heldTransaction) describe(tx *store.Tx) api.Transaction {
+	return api.Transaction{
+		ID: h.Name, State: api.Prepared, Time: core.Time(h.Created), Age: new(api.Duration(tx.Now() - h.Created)),
+		Ops: h.Settings.Summary, Results: []api.OpResult{},
+	}
+}
+
+// packPlan keeps each exchange's routes as they are now, so that a later change of bindings cannot fail the commit.
+func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
+	for _, s := range steps {
+		// A refused message fails the prepare unless it is a duplicate, and then it must go nowhere.
+		if p := s.Publication; p != nil && p.route != nil && p.route.Refusals != nil {
+			p.Legs = p.legsOf(func(message int) bool { return p.route.Refusals[message] == nil })
+		}
+	}
+	plan, err := json.Marshal(steps)
+	return b.Store.Pack(core.AppendRecord(nil, core.Record{Body: plan}), 1, false), err
+}
+
+func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step, error) {
+	batch, err := snapshot.Batch(h.Settings.Plan)
+	if err != nil {
+		return nil, err
+	}
+	var steps []*step
+	err = json.Unmarshal(batch.Record(0).Body, &steps)
+	for i := 0; err == nil && i < len(steps); i++ {
+		steps[i].skipped = slices.Contains(h.Settings.Skipped, i)
+		err = steps[i].findSettlement(b)
+	}
+	return steps, err
+}
+
+// hold stores checked steps and pins all that they need.
+func (b *Bridge) hold(tx *store.Tx, id string, steps []*step, plan store.Packed) (*api.Transaction, error) {
+	terms, offsets := heldTerms{Offsets: map[int]map[int]int64{}}, 0
+	for i, s := range steps {
+		if terms.Summary = append(terms.Summary, s.summary()); s.skipped {
+			terms.Skipped = append(terms.Skipped, i)
+		} else if s.commit != nil {
+			terms.Offsets[i] = s.commit.Offsets()
+			offsets += len(terms.Offsets[i])
+		}
+	}
+	if offsets > core.PreparedOffsets {
+		return nil, core.Errorf(core.TooLarge, "a prepared transaction commits at most %d partitions; split it", core.PreparedOffsets)
+	}
+	if b.prepared.Len() >= core.PreparedTransactions {
+		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
+	}
+	terms.Plan = tx.Add(plan)
+	h := &heldTransaction{b.prepared.Define(tx, id, terms)}
+	b.prepared.Save(tx, h.Definition, h)
+	tx.Insert(store.Key(h.ID, 0, tablePlan), store.AppendBatchID(nil, terms.Plan))
+	tx.Retain(terms.Plan)
+	for _, s := range steps {
+		if s.settlement != nil {
+			s.settlement.Pin(tx)
+		}
+	}
+	tx.Must(b.pin(h, steps, 1))
+	return new(h.describe(tx)), nil
+}
+
+// pin holds the offsets, destinations and room that the steps need, or with a
+// sign of -1 lets them go. These pins are in memory, and made again at each start.
+func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
+	count := func(target brokermode.Target) {
+		if b.pins[target] += sign; b.pins[target] == 0 {
+			delete(b.pins, target)
+		}
+	}
+	for i, s := range steps {
+		if s.Op.Op == api.OpCommit {
+			l, err := b.Logs.Find(s.Op.Log)
+			if err == nil {
+				s.commit, err = l.PreparedCommit(s.Op.Group, h.Settings.Offsets[i])
+			}
+			if err != nil {
+				return err
+			}
+			s.commit.Pin(sign)
+			count(brokermode.Target{Mode: api.LogMode, Name: s.Op.Log})
+		}
+		if s.Publication == nil || s.skipped {
+			continue
+		}
+		count(s.Publication.To)
+		for _, leg := range s.Publication.allLegs() {
+			if count(leg.Target); leg.Mode == api.QueueMode {
+				q, err := b.Queues.Find(leg.Name)
+				if err != nil {
+					return err
+				}
+				enqueue := brokermode.Enqueue{Queue: q, Cargo: store.Cargo{Batch: &s.Publication.Batch, Picked: leg.Records}, Failures: leg.Failures}
+				enqueue.Pin(sign)
+			}
+		}
+	}
+	return nil
+}
+
+func (b *Bridge) loadTransactions(tx *store.Tx) error {
+	if err := b.openOutcomes(tx); err != nil {
+		return err
+	}
+	snapshot := tx.Snapshot()
+	defer snapshot.Close()
+	return b.prepared.Load(tx, func(definition store.Definition[heldTerms]) (*heldTransaction, error) {
+		h := &heldTransaction{definition}
+		steps, err := b.readPlan(snapshot, h)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range steps {
+			if s.settlement != nil {
+				s.settlement.Restore()
+			}
+		}
+		return h, b.pin(h, steps, 1)
+	})
+}
+
+// Resolve ends a prepared transaction in the state api.Committed or api.RolledBack.
+func (b *Bridge) Resolve(target *api.TransactionTarget, state string) (answer *api.Transaction, err error) {
+	id, err := idOf(target)
+	if err != nil {
+		return nil, err
+	}
+	// The first turn finds the transaction, and the second, with its steps read, ends it.
+	var read *heldTransaction
+	var steps []*step
+	for announce := func() {}; ; {
+		var found *heldTransaction
+		err = b.Store.Do(func(tx *store.Tx) (err error) {
+			if found, _ = b.prepared.Get(id); found == nil {
+				answer, err = b.resolveEnded(tx, id, state)
+			} else if found == read {
+				answer, announce = b.end(tx, found, steps, state)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if answer != nil {
+			announce()
+			return answer, nil
+		}
+		snapshot := b.Store.Snapshot()
+		steps, err = b.readPlan(snapshot, found)
+		snapshot.Close()
+		// A plan that is gone means that another call has ended the transaction, which the next turn finds.
+		if err == nil {
+			read = found
+		} else if !errors.Is(err, store.ErrGone) {
+			return nil, err
+		}
+	}
+}
+
+// resolveEnded answers for an id that is not prepared.
+func (b *Bridge) resolveEnded(tx *store.Tx, id, state string) (*api.Transaction, error) {
+	switch known := b.describeTransaction(tx, id); {
+	case known == nil && state == api.Committed:
+		return nil, errNoTransaction(id)
+	case known == nil:
+		// The prepare may still be on its way, and must not take hold after this.
+		return b.bar(tx, id), nil
+	case known.State != state:
+		return nil, core.Errorf(core.Conflict, "transaction %s has ended already, as %s, and that cannot be undone", core.Quote(id), known.State).With("state", known.State)
+	default:
+		known.Duplicate = true
+		return known, nil
+	}
+}
+
+func (b *Bridge) bar(tx *store.Tx, id string) *api.Transaction {
+	barred := &api.Transaction{ID: id, State: api.RolledBack, Time: core.Time(tx.Now()), Results: []api.OpResult{}}
+	b.rememberOutcome(tx, barred)
+	return barred
+}
+
+// end cannot fail: the pins have kept everything as it was checked.
+func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state string) (*api.Transaction, func()) {
+	tx.Must(b.pin(h, steps, -1))
+	b.prepared.Remove(tx, h.Definition)
+	for _, s := range steps {
+		if s.settlement != nil {
+			s.settlement.Unpin(tx)
+		}
+	}
+	if state == api.RolledBack {
+		return b.bar(tx, h.Name), func() {}
+	}
+	d := &drafts{ids: map[string]bool{}, held: true}
+	for i, s := range steps {
+		if s.Publication != nil && !s.skipped {
+			var err error
+			if s.publish, err = b.check(tx, s.Publication, d); err != nil {
+				tx.Must(fmt.Errorf("op %d of prepared transaction %q: %w", i, h.Name, err))
+			}
+		}
+	}
+	return b.commitSteps(tx, h.Name, steps)
+}

@@ -1,0 +1,121 @@
+package bridge
+
+import (
+	"errors"
+	"unicode/utf8"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// Transacted is a transaction that has had its turn.
+type Transacted struct {
+	Answer *api.Transaction
+	Ticket store.Ticket
+	// Announce, if set, must be called once the ticket is done.
+	Announce func()
+}
+
+// Transact checks every op, each against the effects of those before it, and
+// then applies them all, or with Prepare holds them all. The request must not change until the ticket is done.
+func (b *Bridge) Transact(request *api.TransactionRequest) (done Transacted, err error) {
+	if err := b.checkTransaction(request); err != nil {
+		return done, err
+	}
+	err = untilCurrent(func() (err error) {
+		steps := make([]*step, len(request.Ops))
+		for i, op := range request.Ops {
+			if steps[i], err = b.newStep(op); err != nil {
+				return api.InOp(err, i)
+			}
+		}
+		var plan store.Packed
+		if request.Prepare {
+			if plan, err = b.packPlan(steps); err != nil {
+				return err
+			}
+		}
+		done.Ticket, err = b.Store.Update(func(tx *store.Tx) (err error) {
+			if done.Answer, err = b.repeatOf(tx, request); done.Answer != nil || err != nil {
+				return err
+			}
+			if err := b.checkSteps(tx, steps); err != nil {
+				return err
+			}
+			if request.Prepare {
+				done.Answer, err = b.hold(tx, request.ID, steps, plan)
+			} else {
+				done.Answer, done.Announce = b.commitSteps(tx, request.ID, steps)
+			}
+			return err
+		})
+		return err
+	})
+	return done, err
+}
+
+func (b *Bridge) checkTransaction(request *api.TransactionRequest) error {
+	if request.ID != "" || request.Prepare {
+		if err := checkTransactionID(request.ID); err != nil {
+			return err
+		}
+	}
+	if len(request.Ops) == 0 {
+		return core.Errorf(core.Invalid, `"ops" is missing or empty; send a list such as "ops":[{"op":"ack","queue":"jobs","receipts":["..."]}]`)
+	}
+	messages, receipts := 0, 0
+	for i, op := range request.Ops {
+		if request.Prepare && op.Messages.Uses.Has(core.FieldExpectOffset, core.FieldExpectKeyOffset) {
+			return api.InOp(core.Errorf(core.Invalid, "a prepared transaction cannot expect an offset, since others append while it waits; leave the expectation out, or do not prepare"), i)
+		}
+		messages, receipts = messages+op.Messages.Len(), receipts+len(op.Receipts)
+	}
+	if max(messages, receipts) > b.Limits.Messages {
+		return core.Errorf(core.TooLarge, "a transaction takes at most %d messages and as many receipts; split it, or raise --max-messages", b.Limits.Messages)
+	}
+	return nil
+}
+
+func checkTransactionID(id string) error {
+	if id == "" || len(id) > core.MaxNameBytes || !utf8.ValidString(id) {
+		return core.Errorf(core.Invalid, `"id" is needed here, as UTF-8 of at most %d bytes; choose one that no other transaction has, such as a UUID`, core.MaxNameBytes)
+	}
+	return nil
+}
+
+// repeatOf returns the answer to a request whose id is known, or nil.
+func (b *Bridge) repeatOf(tx *store.Tx, request *api.TransactionRequest) (*api.Transaction, error) {
+	known := b.describeTransaction(tx, request.ID)
+	switch {
+	case known == nil:
+		return nil, nil
+	case known.State == api.RolledBack:
+		return nil, core.Errorf(core.Conflict, "transaction %s has been rolled back, so its id is barred; use a new id", core.Quote(request.ID)).With("state", known.State)
+	case known.State == api.Prepared && !request.Prepare:
+		return nil, core.Errorf(core.Conflict, "transaction %s is prepared; commit it or roll it back, or use a new id", core.Quote(request.ID)).With("state", known.State)
+	}
+	known.Duplicate = true
+	return known, nil
+}
+
+func (b *Bridge) checkSteps(tx *store.Tx, steps []*step) error {
+	d := newDrafts()
+	for i, s := range steps {
+		if err := s.check(tx, b, d); errors.Is(err, errReroute) {
+			return err
+		} else if err != nil {
+			return api.InOp(err, i)
+		}
+	}
+	return nil
+}
+
+func (b *Bridge) commitSteps(tx *store.Tx, id string, steps []*step) (*api.Transaction, func()) {
+	answer := &api.Transaction{ID: id, State: api.Committed, Time: core.Time(tx.Now())}
+	var announce func()
+	if answer.Results, announce = applySteps(tx, steps); id != "" {
+		b.rememberOutcome(tx, answer)
+	}
+	return answer, announce
+}

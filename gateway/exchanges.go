@@ -1,0 +1,73 @@
+package gateway
+
+import (
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+func (g *Gateway) declareExchanges() {
+	router := g.bridge.Router
+	g.declarePublishing("exchanges", api.ExchangeMode)
+	put := g.recapturing(inTurn(g, router.Put))
+	g.declare("exchanges.put", "PUT /v1/exchanges/{name}", Manage, "Create an exchange or replace its settings", put)
+	g.declare("exchanges.patch", "PATCH /v1/exchanges/{name}", Manage, "Change some of an exchange's settings", patching(put))
+	g.declare("exchanges.get", "GET /v1/exchanges/{name}", View, "Show an exchange's settings and counts",
+		inTurn(g, func(_ *store.Tx, request *api.Target) (*api.Exchange, error) {
+			x, err := router.Find(request.Name)
+			if err != nil {
+				return nil, err
+			}
+			return new(x.Describe()), nil
+		}))
+	g.declare("exchanges.delete", "DELETE /v1/exchanges/{name}", Manage, "Delete an exchange and its bindings", g.recapturing(inTurn(g, g.bridge.DeleteExchange)))
+	g.declare("exchanges.list", "GET /v1/exchanges", View, "List the exchanges",
+		inTurn(g, func(_ *store.Tx, request *api.ListRequest) (*api.List[api.Exchange], error) {
+			return router.List(request), nil
+		}))
+
+	const binding = " /v1/exchanges/{name}/bindings/{binding}"
+	bind := inTurn(g, g.bridge.Bind)
+	g.declare("bindings.put", "PUT"+binding, Manage, "Create a binding or replace its settings", bind)
+	g.declare("bindings.patch", "PATCH"+binding, Manage, "Change some of a binding's settings", patching(bind))
+	g.declare("bindings.get", "GET"+binding, View, "Show a binding's settings and counts", inTurn(g, router.GetBinding))
+	g.declare("bindings.delete", "DELETE"+binding, Manage, "Delete a binding", inTurn(g, router.DeleteBinding))
+	g.declare("bindings.list", "GET /v1/exchanges/{name}/bindings", View, "List an exchange's bindings", inTurn(g, router.ListBindings))
+}
+
+// recapturing answers only once NATS delivers the subjects that the exchanges now name.
+func (g *Gateway) recapturing(h handler) handler {
+	start := h.start
+	h.start = func(request any) Call {
+		call := start(request)
+		call.then = g.recapture
+		return call
+	}
+	return h
+}
+
+// Capture is the plain NATS subjects that one exchange takes.
+type Capture struct {
+	Exchange string
+	Subjects []string
+	Ack      bool
+}
+
+// Captures lists the exchanges that capture subjects.
+func (g *Gateway) Captures() (captures []Capture, err error) {
+	_, err = g.bridge.Store.Inspect(func(*store.Tx) error {
+		for name, x := range g.bridge.Router.All {
+			if len(x.Settings.Subjects) > 0 {
+				captures = append(captures, Capture{Exchange: name, Subjects: x.Settings.Subjects, Ack: *x.Settings.Ack})
+			}
+		}
+		return nil
+	})
+	return captures, err
+}
+
+// ConnectNATS is how the NATS door hears of changed captures, and of messages
+// that bindings send to subjects. Call it before any door serves.
+func (g *Gateway) ConnectNATS(recapture func(), send func(subject string, record core.Record)) {
+	g.recapture, g.bridge.Send = recapture, send
+}
