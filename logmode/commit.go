@@ -26,6 +26,18 @@ type span struct {
 	from, to  int64
 }
 
+// reached is the next offset in each partition that was read, and empty for no cursor or one from before a seek.
+func (c *groupCursor) reached(g *group) map[int]int64 {
+	if c == nil || c.seeks != g.seeks {
+		return nil
+	}
+	offsets := make(map[int]int64, len(c.spans))
+	for _, s := range c.spans {
+		offsets[s.partition] = s.to
+	}
+	return offsets
+}
+
 func (c *groupCursor) encode() api.Position {
 	raw := core.AppendUvarints(make([]byte, 0, 48), uint64(c.log), uint64(c.group), c.seeks, uint64(c.turn))
 	for _, s := range c.spans {

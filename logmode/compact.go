@@ -37,18 +37,18 @@ func (l *Log) compact() error {
 	}
 	var round keyIndex
 	var tombstonesBy int64
-	var defined store.Ticket
+	var edition uint64
 	err := l.change(func(tx *store.Tx) {
 		if *l.Settings.Compact && l.index.isComplete() {
-			round, tombstonesBy, defined = l.index, tx.Now()-int64(*l.Settings.TombstoneAge), l.defined
+			round, tombstonesBy, edition = l.index, tx.Now()-int64(*l.Settings.TombstoneAge), l.edition
 		}
 	})
 	// A tombstone goes only after all that it superseded, or an old value would come back.
 	if err == nil {
-		err = l.workOff(&l.index.superseded, round.superseded, math.MaxInt64, defined)
+		err = l.workOff(&l.index.superseded, round.superseded, math.MaxInt64, edition)
 	}
 	if err == nil {
-		err = l.workOff(&l.index.tombstones, round.tombstones, tombstonesBy, defined)
+		err = l.workOff(&l.index.tombstones, round.tombstones, tombstonesBy, edition)
 	}
 	if err == nil {
 		err = l.cleanIndex()
@@ -57,7 +57,7 @@ func (l *Log) compact() error {
 }
 
 // workOff removes the messages in the part of a worklist that round covers. It stops if the settings change.
-func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, defined store.Ticket) error {
+func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, edition uint64) error {
 	for round.head < round.tail {
 		snapshot := l.engine.store.Snapshot()
 		due, err := round.read(snapshot, l, round.tail, writtenBy)
@@ -67,12 +67,17 @@ func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, defined s
 		})
 		current := true
 		for left := due.places; len(left) > 0 && current && err == nil; {
-			left, current, err = l.removeSome(left, list == &l.index.tombstones, defined)
+			left, current, err = l.removeSome(left, list == &l.index.tombstones, edition)
 		}
 		if err != nil || !current {
 			return err
 		}
-		if err := l.change(func(tx *store.Tx) { list.finish(tx, l, due) }); err != nil || due.next == round.head {
+		err = l.change(func(tx *store.Tx) {
+			if current = l.edition == edition; current {
+				list.finish(tx, l, due)
+			}
+		})
+		if err != nil || !current || due.next == round.head {
 			return err
 		}
 		round.head = due.next
@@ -81,7 +86,7 @@ func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, defined s
 }
 
 // removeSome removes the first of some sorted places in one bounded entry, and returns the rest.
-func (l *Log) removeSome(places []place, areTombstones bool, defined store.Ticket) (left []place, current bool, err error) {
+func (l *Log) removeSome(places []place, areTombstones bool, edition uint64) (left []place, current bool, err error) {
 	l.reshaping.Lock()
 	defer l.reshaping.Unlock()
 	r := rewrite{places: places, unindex: areTombstones}
@@ -89,7 +94,7 @@ func (l *Log) removeSome(places []place, areTombstones bool, defined store.Ticke
 		return nil, false, err
 	}
 	err = l.change(func(tx *store.Tx) {
-		if current = l.defined == defined; current {
+		if current = l.edition == edition; current {
 			r.apply(tx)
 		}
 	})

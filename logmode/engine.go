@@ -57,6 +57,8 @@ type Log struct {
 	partitions []*partition
 	// defined completes when the log's settings are on disk.
 	defined store.Ticket
+	// edition counts changes of the settings, so that background work can tell that its plan is out of date.
+	edition uint64
 	deleted bool
 	// dealt counts keyless messages, which go round the partitions. It is also used outside the turn.
 	dealt  atomic.Uint64
@@ -124,7 +126,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 		l.Definition = e.logs.Define(tx, edit.Name, settings)
 	}
 	if isNew || len(edit.Given) > 0 {
-		l.Settings, l.defined = settings, tx.Ticket()
+		l.Settings, l.defined, l.edition = settings, tx.Ticket(), l.edition+1
 		l.adoptSettings(tx)
 		l.index.follow(tx, before)
 		e.logs.Save(tx, l.Definition, l)

@@ -89,6 +89,11 @@ func (x *keyIndex) follow(tx *store.Tx, before api.LogSettings) {
 	now := x.log.Settings
 	rebuild := *now.IndexKeys && !*before.IndexKeys || *now.Compact && !*before.Compact
 	drop := *before.IndexKeys && !*now.IndexKeys
+	if *before.Compact && !*now.Compact {
+		// Switching it on again lists everything anew.
+		x.superseded.clear(tx, x.log)
+		x.tombstones.clear(tx, x.log)
+	}
 	if drop {
 		tx.Drop(x.prefix(), store.PrefixEnd(x.prefix()))
 		x.epoch, x.cutSinceCleaning = x.epoch+1, 0

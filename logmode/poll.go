@@ -24,7 +24,9 @@ type Poller struct {
 	owned []int
 	// subscribed delays a handover until all that was delivered is committed, or until graceEnds.
 	subscribed bool
-	graceEnds  time.Duration
+	// told is the last cursor that came with something. at may be further, past offsets that compaction has emptied.
+	told      *groupCursor
+	graceEnds time.Duration
 }
 
 // Join commits what the request carries and joins the group, which it creates if need be.
@@ -47,7 +49,7 @@ func (e *Engine) Join(request *api.PollRequest, subscribed bool) (*Poller, error
 	p := &Poller{budget: budget, subscribed: subscribed}
 	// The second try, if there is one, knows where the new group starts.
 	for start := []place(nil); ; {
-		ticket, err := e.store.Update(func(tx *store.Tx) error { return p.join(tx, l, request, start) })
+		ticket, err := e.store.Update(func(tx *store.Tx) error { return p.join(tx, l, request, from, start) })
 		if err != nil {
 			return nil, cmp.Or(ticket.Wait(), err)
 		}
@@ -61,7 +63,7 @@ func (e *Engine) Join(request *api.PollRequest, subscribed bool) (*Poller, error
 }
 
 // join leaves p.group nil if the group is new and start is not known yet.
-func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, start []place) error {
+func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from position, start []place) error {
 	if l.deleted {
 		return l.errDeleted()
 	}
@@ -78,6 +80,8 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, start []pl
 		return errOtherGroup(request.Group)
 	case !exists && l.groups.Len() >= core.Groups:
 		return core.Errorf(core.Conflict, "log %q has %d groups, which is the limit; delete those that are not used, or read without a group", l.Name, core.Groups)
+	case !exists && start == nil && from.offset != nil && len(l.partitions) > 1:
+		return core.Errorf(core.Invalid, `from: log %q has %d partitions, each with its own offsets; start the group at "earliest", "latest", a time or a cursor, then seek single partitions`, l.Name, len(l.partitions))
 	case !exists && start == nil:
 		return nil
 	case !exists:
@@ -145,11 +149,13 @@ func (p *Poller) Read(ctx context.Context, wait time.Duration) (*api.PollAnswer,
 			return answer, err
 		}
 		again := true
-		if p.graceEnds != 0 {
-			grace := s.Patience(max(1, p.graceEnds-s.Clock().Uptime()))
+		switch {
+		case look.more:
+		case p.graceEnds != 0:
+			grace := s.Patience(max(0, p.graceEnds-s.Clock().Uptime()))
 			_, err = grace.Await(ctx, look.changed)
 			grace.Stop()
-		} else if !look.more {
+		default:
 			again, err = patience.Await(ctx, look.changed)
 		}
 		if !again || err != nil {
@@ -197,7 +203,9 @@ func (p *Poller) readOnce() (*api.PollAnswer, *pollLook, error) {
 		}
 		look.more = look.more || i < len(look.tracks) && t.next < t.extent.latest
 	}
-	p.at = &look.next
+	if p.at = &look.next; len(g.runs) > 0 || look.skipped > 0 {
+		p.told = p.at
+	}
 	return &api.PollAnswer{Messages: api.Messages{Runs: g.runs}, Partitions: p.owned, Next: look.next.encode(), Skipped: look.skipped}, look, nil
 }
 
@@ -214,13 +222,10 @@ func (p *Poller) look(tx *store.Tx, look *pollLook) error {
 		return core.Errorf(core.Conflict, "member %s has left group %q, or another consumer uses its name; subscribe again under a name of its own", core.Quote(m.name), g.name)
 	}
 	look.next = groupCursor{log: g.log.ID, group: g.id, seeks: g.seeks}
-	read := map[int]int64{}
-	if p.at != nil && p.at.seeks == g.seeks {
+	if p.at != nil {
 		look.next.turn = p.at.turn
-		for _, s := range p.at.spans {
-			read[s.partition] = s.to
-		}
 	}
+	read, told := p.at.reached(g), p.told.reached(g)
 	inGrace := p.subscribed && (p.graceEnds == 0 || tx.Uptime() < p.graceEnds)
 	for _, s := range g.slots {
 		if s.owner != m {
@@ -230,7 +235,7 @@ func (p *Poller) look(tx *store.Tx, look *pollLook) error {
 		t := track{partition: partition, extent: partition.durable, next: max(s.committed, read[s.index])}
 		look.committed[s.index] = s.committed
 		switch {
-		case look.ended, s.heir != m && inGrace && t.next > s.committed:
+		case look.ended, s.heir != m && inGrace && told[s.index] > s.committed:
 			look.held = append(look.held, t)
 		case s.heir != m:
 			g.handOver(tx, s, s.heir)

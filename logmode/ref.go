@@ -66,7 +66,7 @@ func (r *ref) plainBytes(batch *core.Batch) (size int64) {
 }
 
 // without returns the ref less the messages for which drop is true. What is left
-// keeps its share of the stored bytes: by size, or by count if batch is nil.
+// keeps its share of the stored bytes.
 func (r *ref) without(batch *core.Batch, drop func(run) bool) ref {
 	rest := ref{batch: r.batch}
 	for message := range r.messages {
@@ -74,12 +74,30 @@ func (r *ref) without(batch *core.Batch, drop func(run) bool) ref {
 			rest.keep(message)
 		}
 	}
-	if batch == nil {
-		rest.bytes = r.bytes * rest.count() / r.count()
-	} else {
-		rest.bytes = r.bytes * rest.plainBytes(batch) / r.plainBytes(batch)
-	}
+	rest.bytes = r.bytes * rest.weight(batch) / r.weight(batch)
 	return rest
+}
+
+// split returns a ref for each run, with the bytes that [ref.without] would charge for it.
+func (r *ref) split(batch *core.Batch) []ref {
+	pieces := make([]ref, len(r.runs))
+	whole := r.weight(batch)
+	left, bytesLeft := whole, r.bytes
+	for i := range pieces {
+		pieces[i] = ref{batch: r.batch, runs: r.runs[i : i+1]}
+		left -= pieces[i].weight(batch)
+		pieces[i].bytes = bytesLeft - r.bytes*left/whole
+		bytesLeft -= pieces[i].bytes
+	}
+	return pieces
+}
+
+// weight is what the stored bytes are shared by: size, or count if batch is nil.
+func (r *ref) weight(batch *core.Batch) int64 {
+	if batch == nil {
+		return r.count()
+	}
+	return r.plainBytes(batch)
 }
 
 // add appends a record. Publishes that share a run get the time of the last,

@@ -15,8 +15,8 @@ func (l *Log) backfillSome() (complete bool, err error) {
 	defer l.reshaping.Unlock()
 	var t track
 	var runs []api.Run
-	var defined store.Ticket
-	err = l.inspect(nil, func(*store.Tx) { defined = l.defined }, func(s *sight) error {
+	var edition uint64
+	err = l.inspect(nil, func(*store.Tx) { edition = l.edition }, func(s *sight) error {
 		at := slices.IndexFunc(s.tracks, func(t track) bool { return !t.extent.isIndexed() })
 		if complete = at < 0; complete {
 			return nil
@@ -32,7 +32,7 @@ func (l *Log) backfillSome() (complete bool, err error) {
 		return complete, err
 	}
 	return false, l.change(func(tx *store.Tx) {
-		if l.defined != defined {
+		if l.edition != edition {
 			return // new settings may have started the backfill over
 		}
 		for i := range runs {

@@ -3,6 +3,7 @@ package logmode
 import (
 	"cmp"
 	"errors"
+	"slices"
 
 	"github.com/tidwall/btree"
 
@@ -47,7 +48,7 @@ func (l *Log) isOverdue(tx *store.Tx) bool {
 	}
 	bytes := int64(0)
 	for _, p := range l.partitions {
-		if maxAge != nil && p.durable.earliest < p.durable.latest && p.oldest.Load() <= tx.Now()-int64(*maxAge) {
+		if maxAge != nil && p.durable.messages > 0 && p.oldest.Load() <= tx.Now()-int64(*maxAge) {
 			return true
 		}
 		bytes += p.durable.bytes
@@ -56,6 +57,7 @@ func (l *Log) isOverdue(tx *store.Tx) bool {
 }
 
 // chooseExpired walks from the start, which costs no more than the cut that follows.
+// It stops right behind the last expired message, so a reader in a gap that compaction left keeps its place.
 func (s *sight) chooseExpired() error {
 	if s.settings.MaxAge == nil {
 		return nil
@@ -63,17 +65,16 @@ func (s *sight) chooseExpired() error {
 	cutoff := s.now - int64(*s.settings.MaxAge)
 	for i := range s.tracks {
 		t := &s.tracks[i]
-		if t.oldest.Load() > cutoff || t.extent.earliest == t.extent.latest {
+		if t.oldest.Load() > cutoff || t.extent.messages == 0 {
 			continue
 		}
-		t.next = t.extent.latest
 		err := t.scanRefs(s.snapshot, t.extent.earliest, func(r ref) bool {
 			for _, each := range r.runs {
 				if each.time > cutoff {
-					t.next = each.offset
 					t.oldest.Store(each.time)
 					return false
 				}
+				t.next = each.end()
 			}
 			return true
 		})
@@ -123,6 +124,12 @@ func (s *sight) chooseExcess() error {
 	for excess > 0 && err == nil && fronts.Len() > 0 {
 		f, _ := fronts.PopMin()
 		r := f.refs[0]
+		if fronts.Len() > 0 && r.runs[0].time != r.runs[len(r.runs)-1].time {
+			// Another partition may have older messages than the ref's later ones.
+			batch, _ := s.snapshot.Batch(r.batch)
+			f.refs = slices.Concat(r.split(batch), f.refs[1:])
+			r = f.refs[0]
+		}
 		f.next, f.refs = r.last()+1, f.refs[1:]
 		if r.bytes > excess {
 			f.next = r.offsetPast(s.snapshot, excess)

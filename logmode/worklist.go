@@ -60,6 +60,12 @@ func (w worklist) read(snapshot *store.Snapshot, l *Log, before uint64, writtenB
 	return found, err
 }
 
+// clear forgets all the places.
+func (w *worklist) clear(tx *store.Tx, l *Log) {
+	w.pending = nil
+	w.finish(tx, l, work{next: w.tail})
+}
+
 // finish removes the keys that the work covered.
 func (w *worklist) finish(tx *store.Tx, l *Log, done work) {
 	if w.headTime = done.nextTime; done.next > w.head {

@@ -1,0 +1,314 @@
+package logmode
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+const modelSession = 10 * time.Second
+
+// event is a published message, and what has become of it.
+type event struct {
+	text string
+	// follows is its key's message before it, unless growth has moved the key since.
+	follows *event
+	// accounted is set once a consumer got it or was told that it was skipped, or a seek passed it.
+	accounted, delivered bool
+}
+
+// lot is the model of one partition.
+type lot struct {
+	events              []*event
+	earliest, committed int64
+	owner               string
+	// leftAt is where the group stood when each former owner lost it.
+	leftAt map[string]int64
+}
+
+// bookmark is a cursor, with what the model knows of it.
+type bookmark struct {
+	text  api.Position
+	seeks int
+	to    map[int]int64
+}
+
+// groupTrial runs a group beside its model. The model does not choose owners; it checks the group's choice.
+type groupTrial struct {
+	*rig
+	lots      []*lot
+	newest    map[string]*event
+	deadlines map[string]time.Duration
+	// holds is the cursor that each consumer would pass on, and held every one that it got.
+	holds map[string]*bookmark
+	held  map[string][]*bookmark
+	seeks int
+	// moves is how many partitions must still leave a member to make the shares even.
+	moves int
+	// clean consumers commit before they poll or leave and never fall silent, so nothing may come twice.
+	clean bool
+}
+
+func TestAGroupMatchesItsModel(t *testing.T) {
+	t.Parallel()
+	newDir := t.TempDir
+	rapid.Check(t, func(t *rapid.T) {
+		x := &groupTrial{
+			rig: startRig(t, newDir()), clean: rapid.IntRange(0, 2).Draw(t, "clean") == 0,
+			deadlines: map[string]time.Duration{}, holds: map[string]*bookmark{}, held: map[string][]*bookmark{},
+		}
+		defer x.stop()
+		x.grow(rapid.IntRange(1, 7).Draw(t, "partitions"))
+		x.poll("a", pollPlan{max: 1})
+		actions := map[string]func(*rapid.T){
+			"publish": x.append, "publish more": x.append, "poll": x.anyPoll, "poll more": x.anyPoll, "poll again": x.anyPoll,
+			"commit": x.anyCommit, "heartbeat": x.heartbeat, "leave": x.leave, "truncate": x.cut, "upset": x.upset,
+			"settle": func(*rapid.T) { x.settle() },
+		}
+		if !x.clean {
+			actions["wait"], actions["seek"] = x.wait, x.seek
+		}
+		t.Repeat(actions)
+		for x.poll("a", pollPlan{max: 100, commit: true}); x.observe("").Lag > 0; {
+			x.settle()
+		}
+	})
+}
+
+func drawMember(t *rapid.T) string {
+	return rapid.SampledFrom([]string{"a", "b", "c", "d"}).Draw(t, "member")
+}
+
+func asMember(name string) api.MemberRequest {
+	return api.MemberRequest{GroupTarget: api.GroupTarget{Target: api.Target{Name: logName}, Group: "g"}, Member: name}
+}
+
+func (r *rig) pollOnce(request api.PollRequest) (*api.PollAnswer, error) {
+	poller, err := r.engine.Join(&request, false)
+	if err != nil {
+		return nil, err
+	}
+	defer poller.Close()
+	return poller.Read(context.Background(), 0)
+}
+
+func (x *groupTrial) grow(by int) {
+	for range by {
+		x.lots = append(x.lots, &lot{leftAt: map[string]int64{}})
+	}
+	x.newest = map[string]*event{}
+	x.configure(fmt.Sprintf(`{"partitions":%d}`, len(x.lots)))
+}
+
+func (x *groupTrial) append(t *rapid.T) {
+	messages := make([]core.Message, rapid.IntRange(1, 10).Draw(t, "count"))
+	for i := range messages {
+		messages[i] = keyed(drawKey(t), fmt.Sprint(x.clock.Uptime(), i))
+	}
+	for i, result := range x.publish(messages...) {
+		key := string(messages[i].Key)
+		x.newest[key] = &event{text: string(messages[i].Body), follows: x.newest[key]}
+		x.lots[result.Partition].events = append(x.lots[result.Partition].events, x.newest[key])
+	}
+	x.advance(time.Microsecond)
+}
+
+func (x *groupTrial) renew(name string) {
+	if _, isMember := x.deadlines[name]; isMember {
+		x.deadlines[name] = x.clock.Uptime() + modelSession
+	}
+}
+
+type pollPlan struct {
+	max                 int
+	commit, after, lost bool
+}
+
+func (x *groupTrial) anyPoll(t *rapid.T) {
+	plan := pollPlan{max: rapid.IntRange(1, 8).Draw(t, "max"), lost: rapid.IntRange(0, 4).Draw(t, "lost") == 4}
+	plan.commit = x.clean || rapid.Bool().Draw(t, "commit")
+	plan.after = !plan.commit && rapid.Bool().Draw(t, "after")
+	x.poll(drawMember(t), plan)
+}
+
+func (x *groupTrial) poll(name string, plan pollPlan) {
+	request, mark := api.PollRequest{MemberRequest: asMember(name), Max: plan.max, Session: api.Duration(modelSession)}, x.holds[name]
+	var read map[int]int64
+	if mark != nil && plan.commit {
+		request.Commit = mark.text
+	} else if mark != nil && plan.after {
+		if request.After = mark.text; mark.seeks == x.seeks {
+			read = mark.to
+		}
+	}
+	answer, err := x.pollOnce(request)
+	if x.renew(name); request.Commit != "" && !x.committed(name, mark, err) {
+		delete(x.holds, name)
+		x.observe("")
+		return
+	}
+	x.must(err)
+	if _, isMember := x.deadlines[name]; !isMember {
+		x.deadlines[name] = x.clock.Uptime() + modelSession
+		x.countMoves()
+	}
+	x.observe(name)
+	if owned := x.ownedBy(name); !slices.Equal(answer.Partitions, owned) || len(owned) > (len(x.lots)+len(x.deadlines)-1)/len(x.deadlines) {
+		x.Fatalf("%s is told that it owns %v, and owns %v of %d", name, answer.Partitions, owned, len(x.lots))
+	}
+	if mark = x.checkAnswer(answer, plan, read); !plan.lost {
+		x.holds[name], x.held[name] = mark, append(x.held[name], mark)
+	}
+}
+
+// checkAnswer wants each owned partition to go on just where the group, or the cursor in "after", stands.
+func (x *groupTrial) checkAnswer(answer *api.PollAnswer, plan pollPlan, read map[int]int64) *bookmark {
+	next, skipped, waiting := map[int]int64{}, int64(0), 0
+	for _, p := range answer.Partitions {
+		l := x.lots[p]
+		for next[p] = max(l.committed, read[p]); next[p] < l.earliest; next[p]++ {
+			skipped++
+			l.events[next[p]].accounted = l.events[next[p]].accounted || !plan.lost
+		}
+		waiting += len(l.events[next[p]:])
+	}
+	if answer.Skipped != skipped || answer.Len() != min(waiting, plan.max) {
+		x.Fatalf("got %d messages and %d skipped, want %d and %d", answer.Len(), answer.Skipped, min(waiting, plan.max), skipped)
+	}
+	for d := range answer.All {
+		e := x.lots[d.Partition].events[d.Offset]
+		if want, owns := next[d.Partition]; !owns || d.Offset != want || string(d.Body) != e.text {
+			x.Fatalf("got %+v; want the next of %v", d, next)
+		}
+		if next[d.Partition]++; plan.lost {
+			continue
+		}
+		if e.follows != nil && !e.follows.accounted || x.clean && e.delivered {
+			x.Fatalf("%+v comes twice, or before its key's earlier message", d)
+		}
+		e.accounted, e.delivered = true, true
+	}
+	maps.DeleteFunc(next, func(p int, to int64) bool { return to == x.lots[p].committed })
+	return &bookmark{text: answer.Next, seeks: x.seeks, to: next}
+}
+
+// committed checks the outcome of committing a cursor, follows it, and reports whether it held.
+func (x *groupTrial) committed(name string, mark *bookmark, err error) bool {
+	stale := mark.seeks != x.seeks
+	for p, to := range mark.to {
+		stale = stale || x.lots[p].owner != name && to > x.lots[p].leftAt[name]
+	}
+	if x.wantKind(err, core.StaleCommit, stale); stale {
+		return false
+	}
+	for p, to := range mark.to {
+		x.lots[p].committed = max(x.lots[p].committed, to)
+	}
+	return true
+}
+
+func (x *groupTrial) anyCommit(t *rapid.T) {
+	if name := drawMember(t); len(x.held[name]) > 0 {
+		x.commit(name, x.held[name][len(x.held[name])-1-rapid.IntRange(0, len(x.held[name])-1).Draw(t, "cursors ago")])
+	}
+}
+
+func (x *groupTrial) commit(name string, mark *bookmark) {
+	_, err := inTurn(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Cursor: mark.text})
+	x.renew(name)
+	x.committed(name, mark, err)
+	x.observe("")
+}
+
+func (x *groupTrial) heartbeat(t *rapid.T) {
+	name := drawMember(t)
+	answer, err := inTurn(x.rig, x.engine.Heartbeat, new(asMember(name)))
+	_, isMember := x.deadlines[name]
+	if x.wantKind(err, core.NotFound, !isMember); isMember && !slices.Equal(answer.Partitions, x.ownedBy(name)) {
+		x.Fatalf("%s is told that it owns %v, and owns %v", name, answer.Partitions, x.ownedBy(name))
+	}
+	x.renew(name)
+	x.observe("")
+}
+
+func (x *groupTrial) leave(t *rapid.T) {
+	name := drawMember(t)
+	if x.clean && x.holds[name] != nil {
+		x.commit(name, x.holds[name])
+	}
+	_, err := inTurn(x.rig, x.engine.Leave, new(asMember(name)))
+	x.must(err)
+	delete(x.deadlines, name)
+	x.countMoves()
+	x.observe("")
+}
+
+func (x *groupTrial) wait(t *rapid.T) {
+	x.advance(time.Duration(rapid.IntRange(1, 6).Draw(t, "seconds")) * time.Second)
+}
+
+func (x *groupTrial) advance(by time.Duration) {
+	x.clock.Advance(by)
+	var due time.Duration
+	x.must(x.store.Do(func(tx *store.Tx) error { due = x.engine.Tick(tx); return nil }))
+	maps.DeleteFunc(x.deadlines, func(_ string, deadline time.Duration) bool { return deadline <= x.clock.Uptime() })
+	if len(x.deadlines) > 0 && due != slices.Min(slices.Collect(maps.Values(x.deadlines))) {
+		x.Fatalf("the next tick is due at %v, and sessions end at %v", due, x.deadlines)
+	}
+	x.countMoves()
+	x.observe("")
+}
+
+func (x *groupTrial) seek(t *rapid.T) {
+	request, p := api.SeekRequest{GroupTarget: asMember("").GroupTarget, To: api.Earliest}, rapid.IntRange(-1, len(x.lots)-1).Draw(t, "partition")
+	if p >= 0 {
+		l := x.lots[p]
+		l.committed = rapid.Int64Range(l.earliest, int64(len(l.events))).Draw(t, "to")
+		request.To, request.Partition = api.AtOffset(l.committed), &p
+	}
+	_, err := x.engine.Seek(&request)
+	x.must(err)
+	x.seeks++
+	for _, l := range x.lots {
+		if p < 0 {
+			l.committed = l.earliest
+		}
+		for _, e := range l.events[:l.committed] {
+			e.accounted = true
+		}
+	}
+	x.observe("")
+}
+
+func (x *groupTrial) cut(t *rapid.T) {
+	p := rapid.IntRange(0, len(x.lots)-1).Draw(t, "partition")
+	l := x.lots[p]
+	l.earliest = rapid.Int64Range(l.earliest, int64(len(l.events))).Draw(t, "before")
+	_, err := x.truncate(api.AtOffset(l.earliest), &p)
+	x.must(err)
+	x.observe("")
+}
+
+// upset grows the log or restarts the server.
+func (x *groupTrial) upset(t *rapid.T) {
+	switch rapid.IntRange(0, 3).Draw(t, "upset") {
+	case 1:
+		x.grow(rapid.IntRange(1, 2).Draw(t, "by"))
+	case 2:
+		x.restart()
+		for name := range x.deadlines {
+			x.renew(name)
+		}
+	}
+	x.countMoves()
+	x.observe("")
+}

@@ -1,0 +1,78 @@
+package logmode
+
+import (
+	"slices"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// remove takes messages from the start of their partitions.
+func (x *logTrial) remove(goes func(*stored) bool) (gone []*stored) {
+	gone, x.messages = x.matching(goes), slices.DeleteFunc(x.messages, goes)
+	for _, m := range gone {
+		x.ranges[m.partition].Earliest = m.offset + 1
+	}
+	return gone
+}
+
+func (x *logTrial) retain(*rapid.T) {
+	x.must(x.engine.Retain())
+	if age := x.settings.MaxAge; age != nil {
+		x.remove(func(m *stored) bool { return x.clock.Wall().Sub(m.time) >= time.Duration(*age) })
+	}
+	if x.settings.MaxBytes == nil {
+		return
+	}
+	// Messages of one time may go in any order, so the model checks the log's choice and then follows it.
+	stats, most := x.describe().Stats, int64(*x.settings.MaxBytes)
+	gone := x.remove(func(m *stored) bool { return m.offset < stats.Partitions[m.partition].Earliest })
+	if stats.Bytes > most {
+		x.Fatalf("%d bytes are left, and max_bytes is %d", stats.Bytes, most)
+	}
+	if len(gone) == 0 {
+		return
+	}
+	last := gone[len(gone)-1]
+	if len(x.messages) > 0 && x.messages[0].time.Before(last.time) {
+		x.Fatalf("%v went before the older %v", last.place, x.messages[0].place)
+	}
+	if !slices.ContainsFunc(gone, func(m *stored) bool { return m.time.Equal(last.time) && stats.Bytes+int64(m.size) > most }) {
+		x.Fatalf("%v went, although it fits beside %d bytes", last.place, stats.Bytes)
+	}
+}
+
+func (x *logTrial) cut(t *rapid.T) {
+	// Cutting one partition could take a moved key's newest message and leave an older one.
+	moved := slices.ContainsFunc(x.messages, func(m *stored) bool { return m.Key != nil && m.partition != partitionOf(m.Key, len(x.ranges)) })
+	if moved || rapid.Bool().Draw(t, "by time") {
+		x.cutByTime(x.drawTime(t))
+		return
+	}
+	r := &x.ranges[x.drawPartition(t)]
+	before := rapid.Int64Range(max(0, r.Earliest-1), r.Latest+1).Draw(t, "before")
+	answer, err := x.truncate(api.AtOffset(before), &r.Partition)
+	if x.wantKind(err, core.OffsetOutOfRange, before > r.Latest); err == nil {
+		x.wantDone(answer, x.remove(func(m *stored) bool { return m.partition == r.Partition && m.offset < before }))
+		r.Earliest = max(r.Earliest, before)
+	}
+}
+
+func (x *logTrial) cutByTime(before time.Time) {
+	answer, err := x.truncate(api.AtTime(before), nil)
+	x.must(err)
+	x.wantDone(answer, x.remove(func(m *stored) bool { return m.time.Before(before) }))
+	// The cut may lie anywhere in a gap that compaction left.
+	for p, r := range answer.Partitions {
+		x.ranges[p].Earliest = max(x.ranges[p].Earliest, r.Earliest)
+	}
+}
+
+func (x *logTrial) wantDone(answer *api.Truncated, gone []*stored) {
+	if answer.Done != int64(len(gone)) {
+		x.Fatalf("truncate counted %d messages, want %d", answer.Done, len(gone))
+	}
+}

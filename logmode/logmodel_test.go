@@ -1,0 +1,304 @@
+package logmode
+
+import (
+	"bytes"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// stored is a message that the model holds.
+type stored struct {
+	core.Message
+	place
+	// number counts up through the whole log, and is in the body.
+	number, size int
+	time         time.Time
+	// agesFrom is when compaction first knew of a tombstone.
+	agesFrom time.Time
+}
+
+// logTrial runs a log beside a plain list of its messages.
+type logTrial struct {
+	*rig
+	settings api.LogSettings
+	messages []*stored
+	ranges   []api.PartitionStats
+	numbers  int
+	// building is set while the key index may be incomplete, and compressed once sizes may be smaller than the model's.
+	building, compressed bool
+}
+
+func TestALogMatchesItsModel(t *testing.T) {
+	t.Parallel()
+	newDir := t.TempDir
+	rapid.Check(t, func(t *rapid.T) {
+		x := &logTrial{rig: startRig(t, newDir())}
+		defer x.stop()
+		x.configure(fmt.Sprintf(`{"partitions":%d,"compact":%v,"tombstone_age":"5s"}`, rapid.IntRange(1, 3).Draw(t, "partitions"), rapid.Bool().Draw(t, "compact")))
+		x.adoptSettings()
+		t.Repeat(map[string]func(*rapid.T){
+			"publish": x.append, "publish more": x.append, "publish again": x.append, "expect": x.expect,
+			"settings": x.change, "retain": x.retain, "truncate": x.cut, "compact": x.compact, "lookup": x.find, "read": x.search,
+			"wait": func(t *rapid.T) {
+				x.clock.Advance(time.Duration(rapid.IntRange(1, 8).Draw(t, "seconds")) * time.Second)
+			},
+			"upkeep": func(t *rapid.T) {
+				if rapid.IntRange(0, 2).Draw(t, "restart") == 0 {
+					x.restart()
+				} else {
+					x.must(x.store.Reclaim())
+				}
+			},
+			"": x.check,
+		})
+		x.empty(t)
+	})
+}
+
+func (x *logTrial) adoptSettings() {
+	x.settings = x.describe().LogSettings
+	for p := len(x.ranges); p < *x.settings.Partitions; p++ {
+		x.ranges = append(x.ranges, api.PartitionStats{Partition: p})
+	}
+	x.compressed = x.compressed || *x.settings.Compression == api.Zstd
+}
+
+func (x *logTrial) change(t *rapid.T) {
+	settings := rapid.SampledFrom([]string{
+		`{"compact":true}`, `{"compact":false}`, `{"index_keys":true}`, `{"compact":false,"index_keys":false}`,
+		`{"max_bytes":3000}`, `{"max_bytes":12000}`, `{"max_age":"20s"}`, `{"max_age":"1m"}`, `{"max_age":null,"max_bytes":null}`,
+		`{"compression":"zstd"}`, `{"compression":"none"}`, `{"tombstone_age":"0s"}`, `{"tombstone_age":"15s"}`,
+		fmt.Sprintf(`{"partitions":%d}`, len(x.ranges)+1),
+	}).Draw(t, "settings")
+	before := x.settings
+	_, err := inTurn(x.rig, x.engine.Put, x.edit(settings))
+	x.wantKind(err, core.Conflict, strings.Contains(settings, "partitions") && *before.IndexKeys && len(x.messages) > 0)
+	x.adoptSettings()
+	x.building = x.building || *x.settings.IndexKeys && !*before.IndexKeys || *x.settings.Compact && !*before.Compact
+	for _, m := range x.messages {
+		if !*x.settings.Compact {
+			m.agesFrom = time.Time{}
+		}
+	}
+}
+
+func drawKey(t *rapid.T) string {
+	return rapid.SampledFrom([]string{"", "a", "b", "c", "d/e", "f", "g", "h", "i", "j", "k", "l"}).Draw(t, "key")
+}
+
+func (x *logTrial) drawMessage(t *rapid.T) core.Message {
+	x.numbers++
+	padding := strings.Repeat("pad", rapid.SampledFrom([]int{0, 10, 40, 300}).Draw(t, "padding"))
+	message := core.Message{Kind: core.JSON, Body: fmt.Appendf(nil, `{"n":%d,"pad":%q}`, x.numbers, padding), Key: []byte(drawKey(t))}
+	switch rapid.IntRange(0, 7).Draw(t, "shape") {
+	case 5:
+		message.Kind, message.Body = core.Tombstone, nil
+	case 6:
+		message.Key = nil
+	case 7:
+		message.Key, message.Partition = nil, new(x.drawPartition(t))
+	}
+	return message
+}
+
+func (x *logTrial) drawPartition(t *rapid.T) int {
+	return rapid.IntRange(0, len(x.ranges)-1).Draw(t, "partition")
+}
+
+func (x *logTrial) append(t *rapid.T) {
+	messages := make([]core.Message, rapid.IntRange(1, 12).Draw(t, "count"))
+	for i := range messages {
+		messages[i] = x.drawMessage(t)
+	}
+	x.record(messages, x.publish(messages...))
+}
+
+// record takes the last numbers that were drawn, and moves the clock so that no two publishes share a time.
+func (x *logTrial) record(messages []core.Message, results []api.Result) {
+	for i, message := range messages {
+		p := results[i].Partition
+		if message.Key != nil && p != partitionOf(message.Key, len(x.ranges)) || message.Partition != nil && p != *message.Partition || results[i].Offset != x.ranges[p].Latest {
+			x.Fatalf("message %d went to %+v; the log stood at %+v", i, results[i], x.ranges)
+		}
+		m := &stored{Message: message, place: place{p, results[i].Offset}, number: x.numbers - len(messages) + i + 1, size: len(message.AppendRecord(nil)), time: x.clock.Wall()}
+		if *x.settings.Compact {
+			m.agesFrom = m.time
+		}
+		x.messages = append(x.messages, m)
+		x.ranges[p].Latest++
+	}
+	x.clock.Advance(time.Millisecond)
+}
+
+// expect sends a key twice, so that the second message's expectation depends on the first.
+func (x *logTrial) expect(t *rapid.T) {
+	key, byKey := drawKey(t), rapid.Bool().Draw(t, "by key")
+	next, newest := x.ranges[partitionOf([]byte(key), len(x.ranges))].Latest, int64(-1)
+	if m := x.newest(key); m != nil {
+		newest = m.offset
+	}
+	misses := rapid.SampledFrom([][2]int64{{0, 0}, {1, 0}, {0, 1}, {0, -1}}).Draw(t, "misses")
+	messages := []core.Message{keyed(key, "first"), keyed(key, "second")}
+	if x.numbers += 2; byKey {
+		messages[0].ExpectKeyOffset, messages[1].ExpectKeyOffset = new(newest+misses[0]), new(next+misses[1])
+	} else {
+		messages[0].ExpectOffset, messages[1].ExpectOffset = new(next+misses[0]), new(next+1+misses[1])
+	}
+	results, err := x.tryPublish(messages...)
+	switch {
+	case byKey && !*x.settings.IndexKeys:
+		x.wantKind(err, core.Invalid, true)
+	case byKey && x.building && err != nil && core.AsError(err).Kind == core.Busy:
+	default:
+		x.wantKind(err, core.Conflict, misses != [2]int64{})
+	}
+	if err == nil {
+		x.record(messages, results)
+	}
+}
+
+func (x *logTrial) newest(key string) *stored {
+	for _, m := range slices.Backward(x.messages) {
+		if m.Key != nil && string(m.Key) == key {
+			return m
+		}
+	}
+	return nil
+}
+
+func (x *logTrial) finishIndex() {
+	x.building = false
+	for _, m := range x.messages {
+		if *x.settings.Compact && m.agesFrom.IsZero() {
+			m.agesFrom = x.clock.Wall()
+		}
+	}
+}
+
+func (x *logTrial) compact(*rapid.T) {
+	x.must(x.engine.Compact())
+	if x.finishIndex(); *x.settings.Compact {
+		x.messages = x.matching(func(m *stored) bool {
+			aged := m.Kind == core.Tombstone && x.clock.Wall().Sub(m.agesFrom) >= time.Duration(*x.settings.TombstoneAge)
+			return m.Key == nil || x.newest(string(m.Key)) == m && !aged
+		})
+	}
+}
+
+func (x *logTrial) find(t *rapid.T) {
+	key := drawKey(t)
+	found, err := x.lookup(key)
+	if !*x.settings.IndexKeys {
+		x.wantKind(err, core.Invalid, true)
+		return
+	}
+	x.finishIndex()
+	if x.wantKind(err, core.NotFound, x.newest(key) == nil); err == nil {
+		x.same(deliveries(found.Messages), []*stored{x.newest(key)})
+	}
+}
+
+func (x *logTrial) matching(matches func(*stored) bool) []*stored {
+	return slices.DeleteFunc(slices.Clone(x.messages), func(m *stored) bool { return !matches(m) })
+}
+
+// same wants each partition in order, and the partitions interleaved by time.
+func (x *logTrial) same(got []api.Delivery, want []*stored) {
+	x.Helper()
+	if len(got) != len(want) || !slices.IsSortedFunc(got, func(a, b api.Delivery) int { return a.Time.Compare(b.Time) }) {
+		x.Fatalf("got %d messages; want %d, in the order of time", len(got), len(want))
+	}
+	want = slices.Clone(want)
+	slices.SortStableFunc(got, func(a, b api.Delivery) int { return a.Partition - b.Partition })
+	slices.SortStableFunc(want, func(a, b *stored) int { return a.partition - b.partition })
+	for i, m := range want {
+		d := got[i]
+		if (place{d.Partition, d.Offset}) != m.place || !d.Time.Equal(m.time) || d.Kind != m.Kind || !bytes.Equal(d.Body, m.Body) ||
+			!bytes.Equal(d.Key, m.Key) || (d.Key == nil) != (m.Key == nil) {
+			x.Fatalf("got %+v, want %+v", d, m)
+		}
+	}
+}
+
+func (x *logTrial) drawTime(t *rapid.T) time.Time {
+	at := x.clock.Wall()
+	if len(x.messages) > 0 {
+		at = x.messages[rapid.IntRange(0, len(x.messages)-1).Draw(t, "time of")].time
+	}
+	return at.Add(time.Duration(rapid.IntRange(-1, 1).Draw(t, "nanoseconds")))
+}
+
+func (x *logTrial) search(t *rapid.T) {
+	request, want, outside := api.ReadRequest{Max: rapid.IntRange(1, 9).Draw(t, "max")}, x.messages, false
+	switch rapid.IntRange(0, 2).Draw(t, "from") {
+	case 0:
+		at := x.drawTime(t)
+		request.From, want = api.AtTime(at), x.matching(func(m *stored) bool { return !m.time.Before(at) })
+	case 1:
+		r := x.ranges[x.drawPartition(t)]
+		offset := rapid.Int64Range(r.Earliest-1, r.Latest+1).Draw(t, "offset")
+		request.From, request.Partition, outside = api.AtOffset(offset), &r.Partition, offset < r.Earliest || offset > r.Latest
+		want = x.matching(func(m *stored) bool { return m.partition == r.Partition && m.offset >= offset })
+	}
+	if rapid.Bool().Draw(t, "by key") {
+		request.Key = new(drawKey(t))
+	}
+	if rapid.Bool().Draw(t, "filtered") {
+		request.Filter = "value.n % 3 == 0"
+	}
+	got, err := x.read(request)
+	if x.wantKind(err, core.OffsetOutOfRange, outside); !outside {
+		x.same(got, slices.DeleteFunc(slices.Clone(want), func(m *stored) bool {
+			return request.Key != nil && (m.Key == nil || string(m.Key) != *request.Key) || request.Filter != "" && (m.Kind != core.JSON || m.number%3 != 0)
+		}))
+	}
+}
+
+func (x *logTrial) check(*rapid.T) {
+	stats, size := x.describe().Stats, int64(0)
+	for _, m := range x.messages {
+		size += int64(m.size)
+	}
+	exact := stats.Bytes == size || x.compressed && stats.Bytes < size && stats.Bytes >= 0
+	if !exact || stats.Messages != int64(len(x.messages)) || !slices.Equal(stats.Partitions, x.ranges) {
+		x.Fatalf("the stats are %+v; want %d messages of %d bytes in %+v", stats, len(x.messages), size, x.ranges)
+	}
+	got, err := x.read(api.ReadRequest{})
+	x.must(err)
+	x.same(got, x.messages)
+}
+
+// empty truncates everything, and wants back every key and byte that the messages took.
+func (x *logTrial) empty(t *rapid.T) {
+	_, err := x.truncate(api.Latest, nil)
+	x.must(err)
+	x.messages = nil
+	for p := range x.ranges {
+		x.ranges[p].Earliest = x.ranges[p].Latest
+	}
+	x.clock.Advance(time.Minute)
+	x.compact(t)
+	x.must(x.store.Reclaim())
+	for _, table := range []store.Table{tableRefs, tableKeys, tableSuperseded, tableTombstones} {
+		if count := x.keysIn(table); count > 0 {
+			x.Fatalf("table %#x still has %d keys", table, count)
+		}
+	}
+	sizes, err := x.disk.Sizes(filepath.Join(x.dir, "shard-0", "journal"))
+	if x.must(err); len(sizes) != 1 {
+		x.Fatalf("want only the current segment, got %v", sizes)
+	}
+	x.restart()
+	x.append(t)
+	x.check(t)
+}
