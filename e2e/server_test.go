@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"bufio"
+	"bytes"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/tandem-mq/tandem/client"
+)
+
+// patience bounds every wait. It is far longer than any should take.
+const patience = time.Minute
+
+// server is "tandem serve" on a temporary folder and free loopback ports. It is killed when its test ends.
+type server struct {
+	t     *testing.T
+	flags []string
+	// dir is the process's working folder, and data its data folder.
+	dir, data string
+
+	// The rest changes with every start.
+	cmd              *exec.Cmd
+	stdout           *os.File
+	stderr           *bytes.Buffer
+	readyLine        string
+	httpURL, natsURL string
+	client           *client.Client
+}
+
+func startServer(t *testing.T, flags ...string) *server {
+	t.Helper()
+	dependOnSources(t)
+	s := &server{t: t, flags: flags, dir: t.TempDir()}
+	s.data = filepath.Join(s.dir, "tandem-data")
+	t.Cleanup(func() {
+		if s.cmd != nil && s.cmd.Process != nil && s.cmd.ProcessState == nil {
+			s.end(syscall.SIGKILL)
+			if t.Failed() {
+				t.Logf("the server's log:\n%s", s.stderr)
+			}
+		}
+	})
+	s.start()
+	return s
+}
+
+// launch starts a process on the server's folder and does not wait for it.
+func (s *server) launch() {
+	s.t.Helper()
+	reading, writing, err := os.Pipe()
+	check(s.t, err)
+	defer writing.Close()
+	s.cmd = command(s.t, s.dir, "tandem", append([]string{"serve"}, s.flags...)...)
+	s.stdout, s.stderr = reading, &bytes.Buffer{}
+	s.cmd.Stdout, s.cmd.Stderr = writing, s.stderr
+	check(s.t, s.cmd.Start())
+}
+
+// start returns once the process serves. Call it again after kill or terminate to restart.
+func (s *server) start() {
+	s.t.Helper()
+	s.launch()
+	check(s.t, s.stdout.SetReadDeadline(time.Now().Add(patience)))
+	line, err := bufio.NewReader(s.stdout).ReadString('\n')
+	found := regexp.MustCompile(`^tandem ready http=(http://127\.0\.0\.1:\d+) nats=(nats://127\.0\.0\.1:\d+)\n$`).FindStringSubmatch(line)
+	if found == nil {
+		s.t.Fatalf("the server printed %q (%v) in place of its ready line", line, err)
+	}
+	s.readyLine, s.httpURL, s.natsURL = line, found[1], found[2]
+	s.client, err = client.New(s.httpURL)
+	check(s.t, err)
+}
+
+// kill sends SIGKILL, and fails the test if the process had ended by itself.
+func (s *server) kill() {
+	s.t.Helper()
+	if state := s.end(syscall.SIGKILL); state.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
+		s.t.Fatalf("the server ended before it was killed (%v):\n%s", state, s.stderr)
+	}
+}
+
+// terminate sends SIGTERM, and fails the test unless the process exits with status 0.
+func (s *server) terminate() {
+	s.t.Helper()
+	if state := s.end(syscall.SIGTERM); !state.Success() {
+		s.t.Fatalf("after SIGTERM: %v\n%s", state, s.stderr)
+	}
+}
+
+func (s *server) end(signal os.Signal) *os.ProcessState {
+	process := s.cmd.Process
+	overdue := time.AfterFunc(patience, func() { _ = process.Kill() })
+	defer overdue.Stop()
+	// The state tells how it went.
+	_ = process.Signal(signal)
+	_ = s.cmd.Wait()
+	_ = s.stdout.Close()
+	if s.client != nil {
+		s.client.Close()
+	}
+	return s.cmd.ProcessState
+}
