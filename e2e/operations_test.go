@@ -2,9 +2,10 @@ package e2e
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 	"testing"
 
@@ -21,16 +22,24 @@ func TestManualListsEveryOperation(t *testing.T) {
 	defer func() { check(t, storage.Close()) }()
 	engines, err := bridge.Open(storage, core.DefaultLimits())
 	check(t, err)
+	defer engines.Close()
 
+	const path = "docs/api.md"
 	const head = "| Operation | Route | Purpose | Fields |\n|---|---|---|---|\n"
 	var rows []string
 	for _, op := range gateway.New(engines).Operations() {
 		rows = append(rows, rowOf(op))
 	}
-	_, rest, _ := strings.Cut(readPage(t, "docs/api.md"), head)
-	table, _, _ := strings.Cut(rest, "\n\n")
-	if listed := strings.Split(strings.TrimSpace(table), "\n"); !slices.Equal(listed, rows) {
-		t.Errorf("docs/api.md differs from the gateway's table. Its rows should be:\n%s", strings.Join(rows, "\n"))
+	// The table ends the page.
+	before, table, found := strings.Cut(readPage(t, path), head)
+	want := strings.Join(rows, "\n") + "\n"
+	switch {
+	case !found:
+		t.Fatalf("%s has no table that starts with\n%s", path, head)
+	case os.Getenv("E2E_UPDATE") != "":
+		check(t, os.WriteFile(filepath.Join(repository, path), []byte(before+head+want), 0o644))
+	case table != want:
+		t.Errorf("%s differs from the gateway's table; rewrite it with: E2E_UPDATE=1 go test ./e2e -run %s", path, t.Name())
 	}
 }
 

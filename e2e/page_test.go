@@ -27,10 +27,15 @@ func blocksOf(page string) (blocks []block) {
 
 // addressed puts the server's addresses in place of the default ones.
 func (s *server) addressed(page string) string {
-	return strings.NewReplacer(
+	s.t.Helper()
+	page = strings.NewReplacer(
 		"127.0.0.1:4280", strings.TrimPrefix(s.httpURL, "http://"),
 		"127.0.0.1:4222", strings.TrimPrefix(s.natsURL, "nats://"),
 	).Replace(page)
+	if other := regexp.MustCompile(`\S*:(4280|4222)\b`).FindString(page); other != "" {
+		s.t.Fatalf("%s could reach a server that is not this test's; write the host as 127.0.0.1", other)
+	}
+	return page
 }
 
 // shown is the pattern of output as a page shows it, where "…" stands for some text within a line.
