@@ -19,8 +19,7 @@ const patience = time.Minute
 
 // server is "tandem serve" on a temporary folder and free loopback ports. It is killed when its test ends.
 type server struct {
-	t     *testing.T
-	flags []string
+	t *testing.T
 	// dir is the process's working folder, and data its data folder.
 	dir, data string
 
@@ -33,10 +32,10 @@ type server struct {
 	client           *client.Client
 }
 
-func startServer(t *testing.T, flags ...string) *server {
+func startServer(t *testing.T) *server {
 	t.Helper()
 	dependOnSources(t)
-	s := &server{t: t, flags: flags, dir: t.TempDir()}
+	s := &server{t: t, dir: t.TempDir()}
 	s.data = filepath.Join(s.dir, "tandem-data")
 	t.Cleanup(func() {
 		if s.cmd != nil && s.cmd.Process != nil && s.cmd.ProcessState == nil {
@@ -56,7 +55,7 @@ func (s *server) launch() {
 	reading, writing, err := os.Pipe()
 	check(s.t, err)
 	defer writing.Close()
-	s.cmd = command(s.t, s.dir, "tandem", append([]string{"serve"}, s.flags...)...)
+	s.cmd = command(s.t, s.dir, "tandem", "serve")
 	s.stdout, s.stderr = reading, &bytes.Buffer{}
 	s.cmd.Stdout, s.cmd.Stderr = writing, s.stderr
 	check(s.t, s.cmd.Start())
