@@ -67,6 +67,18 @@ func (c *consumer) seen(tx *store.Tx) {
 	q.attended = max(q.attended, tx.Uptime(), c.lingers)
 }
 
+// attend keeps the temporary queues that a pattern covers, whether or not they have had a message for its consumer.
+func (e *Engine) attend(tx *store.Tx, o *order) {
+	if o.queue != nil {
+		return
+	}
+	for _, q := range e.All {
+		if q.Settings.IdleTimeout != nil && o.selector.covers(q) {
+			(&consumer{consumerKey: o.consumer, queue: q}).seen(tx)
+		}
+	}
+}
+
 func (c *consumer) isBusy() bool { return c.subscription != nil || c.waiting > 0 || c.leased > 0 }
 
 func (c *consumer) isPresent(tx *store.Tx) bool { return c.isBusy() || tx.Uptime() < c.lingers }

@@ -103,6 +103,9 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 	}
 	if isNew || len(edit.Given) > 0 {
 		q.advance(tx)
+		if current.IdleTimeout == nil || settings.IdleTimeout == nil || *current.IdleTimeout != *settings.IdleTimeout {
+			q.attended = max(q.attended, tx.Uptime())
+		}
 		q.Settings = settings
 		q.markDirty(tx) // waiters and timers follow the new settings
 		e.queues.Save(tx, q.Definition, q)

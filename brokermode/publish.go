@@ -73,6 +73,9 @@ func (a *arrivals) open(t terms, batch store.BatchID, expected int) *parcel {
 			found, expected = a.byKind[t.kind()], 1
 		}
 	}
+	if found != nil && found.terms != t {
+		expected = 1
+	}
 	if found == nil || found.terms != t || found.batch != batch || len(found.members) == core.ParcelMessages {
 		found = &arrival{terms: t, parcel: parcel{
 			batch: batch, priority: t.priority, ttl: t.ttl, group: t.group,

@@ -119,6 +119,14 @@ func (e *Engine) Redrive(ctx context.Context, request *api.RedriveRequest) (*api
 		return !answer.Full
 	}, func(tx *store.Tx, p *parcel) {
 		p.attempts, p.reason, p.detail, taking = 0, "", "", tally{}
+		// A key's blocked parcels must not interleave, and a later redrive may fill the gaps in this one.
+		for p.group != "" && p.last()-p.first() >= int64(len(p.members)) {
+			run := 1
+			for p.members[run].seq == p.first()+int64(run) {
+				run++
+			}
+			q.admit(tx, p.splitOff(run, func(i int) bool { return i < run }), tx.Now())
+		}
 		q.admit(tx, p, tx.Now())
 	})
 	if err == nil && answer.Done == 0 {
@@ -135,10 +143,15 @@ func (b *browser) change(ctx context.Context, answer *api.Done, admits func(memb
 			return core.Errorf(core.OutcomeUnknown, "it was interrupted after %d messages; repeat it to do the rest", answer.Done).With("done", answer.Done)
 		}
 		var finds []find
+		parcels := 0
 		snapshot := q.engine.store.Snapshot()
 		err := b.slice(snapshot, func(p *parcel, members []member) int {
-			if len(finds) == core.TimerParcels {
+			if parcels >= core.TimerParcels {
 				return 0
+			}
+			// A redrive splits a key's parcel at each gap.
+			if parcels++; p.group != "" && members[len(members)-1].seq-members[0].seq >= int64(len(members)) {
+				parcels += len(members) / 8
 			}
 			finds = append(finds, find{key: p.stored.key, members: members})
 			return len(members)

@@ -62,6 +62,7 @@ func (e *Engine) Receive(request *api.ReceiveRequest) *Receiving {
 		if o.queue != nil {
 			o.queue.consumer(tx, o.consumer)
 		}
+		e.attend(tx, &o)
 		if o.filter != nil {
 			r.watcher = e.watch(tx, &o)
 		} else if r.picks = e.fill(tx, &o); len(r.picks) == 0 && request.Wait > 0 {

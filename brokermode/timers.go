@@ -76,9 +76,15 @@ func (q *Queue) schedule(tx *store.Tx) {
 		}
 	}
 	soonerFor := func(s *schedule, after api.Duration) {
-		if !s.isEmpty() {
-			sooner(tx.Uptime() + min(time.Duration(s.time-tx.Now())+time.Duration(after), wallRecheck))
+		if s.isEmpty() {
+			return
 		}
+		wait := time.Duration(s.time-tx.Now()) + time.Duration(after)
+		if 0 < wait && wait < wallRecheck {
+			// The turn's time stands still while a clock that was set back catches up.
+			wait += max(0, core.Time(tx.Now()).Sub(q.engine.store.Clock().Wall()))
+		}
+		sooner(tx.Uptime() + min(wait, wallRecheck))
 	}
 	if p, ok := q.leases.Min(); ok {
 		sooner(p.until)

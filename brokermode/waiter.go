@@ -6,6 +6,7 @@ import "github.com/tandem-mq/tandem/core/store"
 // that a new message wakes one consumer and not all.
 type waiter struct {
 	order
+	engine     *Engine
 	turn       uint64
 	list       *waiterList
 	prev, next *waiter
@@ -24,7 +25,7 @@ type waiterList struct{ first, last *waiter }
 
 func (e *Engine) enlist(tx *store.Tx, o *order) *waiter {
 	e.turns++
-	w := &waiter{order: *o, turn: e.turns, list: &e.patternWaiters, answered: make(chan struct{})}
+	w := &waiter{order: *o, engine: e, turn: e.turns, list: &e.patternWaiters, answered: make(chan struct{})}
 	if o.queue != nil {
 		w.list, w.present = &o.queue.waiters, o.queue.consumer(tx, o.consumer)
 		w.present.waiting++
@@ -60,6 +61,7 @@ func (w *waiter) withdraw(tx *store.Tx) bool {
 	if w.present != nil {
 		w.present.stopWaiting(tx)
 	}
+	w.engine.attend(tx, &w.order)
 	if s := w.consumer.subscription; s != nil {
 		s.waiter = nil
 	}

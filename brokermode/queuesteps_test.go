@@ -1,0 +1,310 @@
+package brokermode_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// spread turns one draw into many even choices.
+func (m *queueMachine) spread() *rand.Rand {
+	m.draws++
+	return rand.New(rand.NewPCG(rapid.Uint64().Draw(m.t, "seed"), m.draws))
+}
+
+func anyOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func oneText(value any) string { return fmt.Sprint(value) }
+
+func (m *queueMachine) configure(q *modelQueue) {
+	r := m.spread()
+	pause := anyOf(r, `"0s"`, `"2s"`)
+	m.applySettings(q, fmt.Sprintf(`{"lease":%q,"max_attempts":%d,"backoff":{"min":%s,"max":%[3]s},"ttl":%s,"on_expiry":%q,"dead_ttl":%s,`+
+		`"ordered":%t,"exclusive":%t,"max_messages":%s,"max_bytes":%s,"overflow":%q,"paused":%t}`,
+		anyOf(r, "3s", "30s"), anyOf(r, 0, 2, 3), pause, anyOf(r, "null", "null", `"6s"`), anyOf(r, "dead", "dead", "drop"), anyOf(r, "null", "null", `"9s"`),
+		r.IntN(2) == 0, q.name == "solo" && r.IntN(2) == 0, anyOf(r, "null", "null", "null", "8", "60"), anyOf(r, "null", "null", "null", "3000"),
+		anyOf(r, "reject", "drop_oldest"), r.IntN(10) == 0))
+}
+
+func (m *queueMachine) applySettings(q *modelQueue, settings string) {
+	m.t.Logf("put %s %s", q.name, settings)
+	described, err := m.tryPut(q.name, settings)
+	if len(q.messages) > 0 && strings.Contains(settings, `"ordered":`+oneText(!*q.Ordered)) {
+		if !errors.Is(err, core.Conflict) {
+			m.Fatalf("a queue with messages changed its order: %v", err)
+		}
+		m.applySettings(q, strings.Replace(settings, `"ordered":`+oneText(!*q.Ordered), `"ordered":`+oneText(*q.Ordered), 1))
+		return
+	}
+	m.must(err)
+	q.QueueSettings = described.QueueSettings
+}
+
+// publishSome now and then sends more messages, or more kinds of them, than a lane holds in memory.
+func (m *queueMachine) publishSome(q *modelQueue) {
+	r := m.spread()
+	count, varied, keys := 1+r.IntN(12), r.IntN(2) == 0, anyOf(r, 1, 3)
+	if burst := r.IntN(25); burst == 0 && len(q.messages) < core.WindowMessages {
+		count, varied = core.WindowMessages+200, false
+	} else if burst <= 2 {
+		count, varied, keys = 2*core.WindowParcels, true, anyOf(r, 2, 100)
+	}
+	m.t.Logf("publish %d to %s", count, q.name)
+	var sent []core.Message
+	var added []*modelMessage
+	var message core.Message
+	for i := range count {
+		if varied || i == 0 {
+			message = core.Message{Kind: core.JSON, Priority: anyOf(r, 0, 0, 0, 5), Delay: anyOf(r, 0, 0, 0, 0, 2*time.Second), TTL: anyOf(r, 0, 0, 4*time.Second)}
+		}
+		if count == 2*core.WindowParcels {
+			message.TTL = 5*time.Second + time.Duration(i)*time.Second/8
+		}
+		a := &modelMessage{seq: q.published + int64(i) + 1, colour: 1 + r.IntN(3), state: api.Dead, due: q.now() + message.Delay, ttl: message.TTL}
+		a.body = fmt.Sprintf(`{"colour":%d,"of":"%s %d %*s"}`, a.colour, q.name, a.seq, r.IntN(80), "")
+		if message.Body, message.Key = []byte(a.body), nil; count > 12 || r.IntN(8) > 0 {
+			message.Key = []byte(strings.Repeat("k", r.IntN(keys)))
+		}
+		if !*q.Ordered {
+			a.priority = message.Priority
+		} else if message.Key != nil {
+			a.key = "=" + string(message.Key)
+		}
+		if q.TTL != nil {
+			a.ttl = min(cmp.Or(a.ttl, time.Hour), time.Duration(*q.TTL))
+		}
+		a.size = int64(len(message.AppendRecord(nil)))
+		sent, added = append(sent, message), append(added, a)
+	}
+	err := m.publish(q.name, sent...)
+	if *q.Overflow == api.Reject && !q.hasRoomFor(added...) {
+		if !errors.Is(err, core.QueueFull) {
+			m.Fatalf("a full queue answered %v", err)
+		}
+		return
+	}
+	m.must(err)
+	q.admit(added)
+	q.messages, q.published = append(q.messages, added...), q.published+int64(count)
+	m.dropOldest(q)
+}
+
+func filterFor(colour int) string {
+	if colour == 0 {
+		return ""
+	}
+	return fmt.Sprintf("value.colour == %d", colour)
+}
+
+func drawMost(r *rand.Rand) int   { return anyOf(r, 1, 2, 5, 5, 20, 100, 1100) }
+func drawColour(r *rand.Rand) int { return anyOf(r, 0, 0, 0, 1, 2) }
+
+func (m *queueMachine) receiveSome(q *modelQueue) {
+	r := m.spread()
+	m.receiveAs(q, anyOf(r, "a", "a", "b"), drawMost(r), drawColour(r), anyOf(r, 0, 0, time.Second))
+}
+
+func (m *queueMachine) receiveAs(q *modelQueue, consumer string, most, colour int, lease time.Duration) {
+	m.t.Logf("%s receives %d of colour %d from %s", consumer, most, colour, q.name)
+	q.see(consumer)
+	got := m.receive(q.name, api.ReceiveRequest{Max: most, Filter: filterFor(colour), Consumer: consumer, Lease: api.Duration(lease)})
+	m.wantDelivered(q, got, consumer, most, colour, lease)
+}
+
+func (m *queueMachine) wantDelivered(q *modelQueue, got []api.Delivery, consumer string, most, colour int, lease time.Duration) {
+	want := q.deliverable(consumer, colour)
+	if want = want[:min(most, len(want))]; len(got) != len(want) {
+		m.Fatalf("%s delivered %d messages, want %d", q.name, len(got), len(want))
+	}
+	for i, w := range want {
+		if d := got[i]; d.Seq != w.seq || string(d.Body) != w.body || d.Attempt != w.attempts+1 || d.Receipt == w.receipt {
+			m.Fatalf("delivery %d is seq %d at attempt %d, %s; want %+v", i, d.Seq, d.Attempt, d.Body, *w)
+		}
+		m.spend(w)
+		w.state, w.receipt, w.holder, w.lease = api.Leased, got[i].Receipt, consumer, cmp.Or(lease, time.Duration(*q.Lease))
+		w.attempts, w.until = w.attempts+1, q.now()+w.lease
+	}
+}
+
+func (m *queueMachine) spend(message *modelMessage) {
+	if message.receipt != (api.Receipt{}) {
+		m.spent = append(m.spent[max(0, len(m.spent)-3):], message.receipt)
+	}
+	message.receipt = api.Receipt{}
+}
+
+func (m *queueMachine) receiveByPattern(*modelQueue) {
+	r := m.spread()
+	most, colour, available := drawMost(r), drawColour(r), 0
+	m.t.Logf("receive %d of colour %d by pattern", most, colour)
+	got := m.receive(modelPattern, api.ReceiveRequest{Max: most, Filter: filterFor(colour), Consumer: "a"})
+	for _, q := range m.queues[:2] {
+		available += len(q.deliverable("a", colour))
+		own := slices.DeleteFunc(slices.Clone(got), func(d api.Delivery) bool { return d.Queue != q.name })
+		m.wantDelivered(q, own, "a", len(own), colour, 0)
+	}
+	if len(got) != min(most, available) {
+		m.Fatalf("the pattern delivered %d of %d messages, with room for %d", len(got), available, most)
+	}
+}
+
+func (m *queueMachine) waitForAPublish(q *modelQueue) {
+	r := m.spread()
+	most, colour := drawMost(r), drawColour(r)
+	if len(q.deliverable("a", colour)) > 0 || *q.Overflow == api.DropOldest || *q.Exclusive {
+		return
+	}
+	q.see("a")
+	waiting := m.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: q.name}, Max: most, Filter: filterFor(colour), Consumer: "a", Wait: api.Duration(time.Minute)})
+	m.publishSome(q)
+	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+	defer cancel()
+	if len(q.deliverable("a", colour)) == 0 {
+		cancel()
+		_, _ = waiting.Finish(ctx) // the comparison shows whether it took any
+		return
+	}
+	answer, err := waiting.Finish(ctx)
+	m.must(err)
+	m.wantDelivered(q, deliveriesOf(&answer.Messages), "a", most, colour, 0)
+}
+
+func (m *queueMachine) useSubscription(q *modelQueue) {
+	r, s := m.spread(), m.subscription
+	if s != nil && r.IntN(4) == 0 {
+		m.closeSubscription()
+		return
+	}
+	if s == nil {
+		s = &modelSubscription{queue: q, prefetch: drawMost(r), colour: drawColour(r)}
+		var err error
+		s.Subscription, err = m.engine.NewSubscription(&api.ReceiveRequest{Target: api.Target{Name: q.name}, Max: s.prefetch, Filter: filterFor(s.colour)})
+		m.must(err)
+		m.must(m.store.Do(s.Start))
+		m.subscription = s
+		q.see(subscriber)
+	}
+	q = s.queue
+	if room := s.prefetch - len(q.heldBy(subscriber)); room > 0 && len(q.deliverable(subscriber, s.colour)) > 0 {
+		m.t.Logf("the subscription takes %d of colour %d from %s", room, s.colour, q.name)
+		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
+		defer cancel()
+		answer, err := s.Next(ctx)
+		m.must(err)
+		q.see(subscriber)
+		m.wantDelivered(q, deliveriesOf(&answer.Messages), subscriber, room, s.colour, 0)
+	}
+}
+
+func (m *queueMachine) closeSubscription() {
+	s := m.subscription
+	if m.subscription = nil; s == nil {
+		return
+	}
+	m.must(m.store.Do(func(tx *store.Tx) error { s.Close(tx); return nil }))
+	for _, message := range s.queue.heldBy(subscriber) {
+		s.queue.lapse(message)
+	}
+	if s.queue.active == subscriber {
+		s.queue.active = ""
+	}
+}
+
+// someOf keeps all, about half, or very few.
+func someOf(r *rand.Rand, messages []*modelMessage) []*modelMessage {
+	share := anyOf(r, 1, 0.98, 0.5, 0.5, 0.2)
+	return slices.DeleteFunc(messages, func(*modelMessage) bool { return r.Float64() >= share })
+}
+
+func (m *queueMachine) settleSome(q *modelQueue) {
+	r := m.spread()
+	held := someOf(r, q.where(func(m *modelMessage) bool { return m.receipt != api.Receipt{} }))
+	if len(held) < 50 && r.IntN(3) == 0 {
+		r.Shuffle(len(held), func(i, j int) { held[i], held[j] = held[j], held[i] })
+	}
+	m.settle(q, anyOf(r, "ack", "ack", "nack", "delay", "dead", "release", "extend"), held)
+}
+
+func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
+	m.t.Logf("%s %d in %s", how, len(held), q.name)
+	request := api.NackRequest{AckRequest: api.AckRequest{Target: api.Target{Name: q.name}, Receipts: append([]api.Receipt{}, m.spent...)}, Dead: how == "dead", Release: how == "release"}
+	stale, delay := len(m.spent), time.Duration(*q.Backoff.Min)
+	if how == "delay" {
+		delay, request.Delay = 5*time.Second, new(api.Duration(5*time.Second))
+	}
+	for _, message := range held {
+		request.Receipts = append(request.Receipts, message.receipt)
+		if message.state != api.Leased {
+			message.holder = ""
+		} else if _, isKnown := q.lingers[message.holder]; isKnown {
+			q.lingers[message.holder] = q.now() + time.Duration(*q.Lease)
+		}
+		if how == "extend" {
+			message.state, message.until = api.Leased, q.now()+message.lease
+			continue
+		}
+		switch m.spend(message); {
+		case how == "dead":
+			q.kill(message, "rejected")
+		case how == "release":
+			message.state, message.attempts = api.Ready, message.attempts-1
+		case q.isOutOfAttempts(message):
+			q.kill(message, "max_attempts")
+		default:
+			message.due = q.now() + delay
+			q.offer(message)
+		}
+	}
+	var settled *api.Settled
+	err := m.store.Do(func(tx *store.Tx) (err error) {
+		switch how {
+		case "ack":
+			q.remove(&q.acked, held...)
+			settled, err = m.engine.Ack(tx, &request.AckRequest)
+		case "extend":
+			settled, err = m.engine.Extend(tx, &api.ExtendRequest{AckRequest: request.AckRequest})
+		default:
+			settled, err = m.engine.Nack(tx, &request)
+		}
+		return err
+	})
+	if len(held) == 0 && stale > 0 && errors.Is(err, core.StaleReceipt) {
+		return
+	}
+	if m.must(err); settled.Done != len(held) || len(settled.Stale) != stale {
+		m.Fatalf("%s: %+v, want %d done and %d stale", how, settled, len(held), stale)
+	}
+}
+
+func (m *queueMachine) passTime(*modelQueue) {
+	d := anyOf(m.spread(), 1, time.Second, 2*time.Second, 3*time.Second, 7*time.Second, 31*time.Second)
+	m.t.Logf("%v pass", d)
+	m.pass(d)
+}
+
+func (m *queueMachine) keepHouse(*modelQueue) {
+	switch m.spread().IntN(8) {
+	case 0, 1:
+		m.t.Log("restart")
+		m.restart()
+		m.subscription = nil
+		for _, q := range m.queues {
+			q.restart()
+		}
+	case 2:
+		m.tidy()
+	default:
+		m.must(m.engine.Repack())
+	}
+}
