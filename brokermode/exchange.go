@@ -29,6 +29,7 @@ type Exchange struct {
 	store.Definition[api.ExchangeSettings]
 	bindings btree.Map[string, *Binding]
 	packer   store.Packer
+	deleted  bool
 	// version changes with all that a route depends on, so that a publish can tell when to route again.
 	version atomic.Uint64
 
@@ -148,6 +149,7 @@ func (r *Router) Delete(tx *store.Tx, x *Exchange) {
 	for _, b := range x.bindings.Values() {
 		r.Unbind(tx, b)
 	}
+	x.deleted = true
 	x.change(func() {
 		x.taps.each(func(t *Tap) { t.end(core.Errorf(core.NotFound, "exchange %q has been deleted", x.Name)) })
 	})

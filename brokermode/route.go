@@ -2,11 +2,20 @@ package brokermode
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/expr"
+)
+
+// What one publish may spend on routing, in the units of [expr.Input.Work].
+const (
+	routingWork  = 64 * core.ScanWork
+	trieStepWork = 64
+	// lookupSteps bounds one lookup, for which a change of the exchange has to wait.
+	lookupSteps = 1 << 20
 )
 
 // Leg is what one destination gets of a publish.
@@ -28,20 +37,9 @@ type Route struct {
 	Refusals map[int]error
 
 	versions map[*Exchange]uint64
-	// notes are what each message adds to the stats, and what subscriptions see, if it is stored.
-	notes []note
-}
-
-// note has one of exchange, binding and tap.
-type note struct {
-	message  int
-	exchange *Exchange
-	unrouted bool
-	binding  *Binding
-	matched  bool
-	fault    string
-	tap      *Tap
-	record   int
+	// notes and passages are what each message adds to the stats, and what subscriptions see, if it is stored.
+	notes    []note
+	passages []passage
 }
 
 // routing is the work of making a route.
@@ -53,8 +51,11 @@ type routing struct {
 	legs         map[Target]*Leg
 	found        map[lookup]matches
 	// reached holds, for each destination, one more than the last message that reached it.
-	reached    map[Target]int
-	deliveries int
+	reached map[Target]int
+	// derived has what bindings have made of the current message, so that those with the same expressions share a record.
+	derived map[derivation]int
+	// met counts the bindings that messages have met, and notedBytes the names and reasons that the turn would write.
+	met, work, notedBytes int
 	// inputs has one for each exchange on the way, as a transform gives the next its own record.
 	inputs []*expr.Input
 
@@ -66,6 +67,11 @@ type routing struct {
 type lookup struct {
 	exchange *Exchange
 	route    string
+}
+
+type derivation struct {
+	record         int
+	key, transform string
 }
 
 type matches struct {
@@ -88,6 +94,7 @@ func (r *Router) Route(name string, batch core.Batch) (*Route, error) {
 	w.Batch.Data, w.Batch.Ends = slices.Clip(batch.Data), slices.Clip(batch.Ends)
 	for w.message = range batch.Len() {
 		w.delivered, w.rejecter = false, nil
+		clear(w.derived)
 		if err := w.pass(x, w.message, 0); err != nil {
 			return nil, err
 		}
@@ -112,21 +119,25 @@ func (w *routing) refuse(err error) {
 	w.Refusals[w.message] = cmp.Or(w.Refusals[w.message], err)
 }
 
-func (w *routing) lookUp(x *Exchange, route []byte) matches {
+func (w *routing) lookUp(x *Exchange, route []byte) (matches, error) {
 	m, known := w.found[lookup{x, string(route)}]
 	if known {
-		return m
+		return m, nil
 	}
 	key := lookup{x, string(route)}
 	x.mu.RLock()
 	if _, seen := w.versions[x]; !seen {
 		w.versions[x] = x.version.Load()
 	}
-	m = matches{bindings: x.patterns.match(key.route), rejects: x.rejects}
+	bindings, steps := x.patterns.match(key.route, lookupSteps)
+	m = matches{bindings: bindings, rejects: x.rejects}
 	if !x.taps.isEmpty() {
-		m.taps = x.taps.match(key.route)
+		m.taps, _ = x.taps.match(key.route, math.MaxInt)
 	}
 	x.mu.RUnlock()
+	if w.work += steps * trieStepWork; steps > lookupSteps {
+		return m, core.Errorf(core.TooLarge, "the route %s takes too many steps through the patterns of exchange %q; shorten it, or use # in fewer of them", core.Quote(route), x.Name)
+	}
 	rank := func(b *Binding) int {
 		if *b.Settings.Fallback {
 			return 1
@@ -135,7 +146,7 @@ func (w *routing) lookUp(x *Exchange, route []byte) matches {
 	}
 	slices.SortFunc(m.bindings, func(a, b *Binding) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.name, b.name)) })
 	w.found[key] = m
-	return m
+	return m, nil
 }
 
 // pass takes one record through one exchange.
@@ -145,47 +156,47 @@ func (w *routing) pass(x *Exchange, record, depth int) error {
 	}
 	in, content := w.inputs[depth], w.Batch.Record(record)
 	in.Reset(content)
-	m := w.lookUp(x, content.Fields.Get(core.FieldRoute))
+	m, err := w.lookUp(x, content.Fields.Get(core.FieldRoute))
+	if w.met += len(m.bindings); err != nil {
+		return err
+	}
 	taken, takenFirst := false, false
 	for _, b := range m.bindings {
 		if takenFirst && *b.Settings.Fallback {
 			break
 		}
-		if err := w.spend(in); err != nil {
+		if err := w.checkBounds(); err != nil {
 			return err
 		}
-		if b.filter != nil {
-			matches, err := b.filter.Match(in)
-			if err != nil {
-				w.notes = append(w.notes, note{message: w.message, binding: b, fault: "filter: " + err.Error()})
-			}
-			if !matches {
-				continue
-			}
+		if b.filter != nil && !w.passesFilter(b, in) {
+			continue
 		}
 		taken, takenFirst = true, !*b.Settings.Fallback
 		if err := w.follow(b, record, depth); err != nil {
 			return err
 		}
 	}
-	for _, t := range m.taps {
-		if err := w.spend(in); err != nil {
-			return err
-		}
-		if t.takes(in) {
-			w.notes = append(w.notes, note{message: w.message, tap: t, record: record})
-		}
-	}
-	if w.notes = append(w.notes, note{message: w.message, exchange: x, unrouted: !taken}); m.rejects && (!taken || depth == 0) {
+	w.passages = append(w.passages, passage{message: w.message, record: record, exchange: x, unrouted: !taken, taps: m.taps})
+	if m.rejects && (!taken || depth == 0) {
 		w.rejecter = cmp.Or(w.rejecter, x)
 	}
-	return nil
+	return w.checkBounds()
 }
 
-// spend bounds one publish's work, whatever its bindings ask for.
-func (w *routing) spend(in *expr.Input) error {
-	const mostWork = 64 * core.ScanWork
-	if w.deliveries++; w.deliveries > core.Deliveries || in.Work() > mostWork || len(w.Batch.Data)-w.requestBytes > core.DerivedBytes {
+func (w *routing) passesFilter(b *Binding, in *expr.Input) bool {
+	defer w.charge(in, in.Work())
+	passes, err := b.filter.Match(in)
+	if err != nil {
+		w.notes = append(w.notes, note{message: w.message, binding: b, fault: "filter: " + err.Error()})
+	}
+	return passes
+}
+
+func (w *routing) charge(in *expr.Input, before int) { w.work += in.Work() - before }
+
+// checkBounds ends a publish that costs too much, whatever its bindings ask for.
+func (w *routing) checkBounds() error {
+	if w.met > core.Deliveries || w.work > routingWork || len(w.Batch.Data)-w.requestBytes+w.notedBytes > core.DerivedBytes {
 		return core.Errorf(core.TooLarge, "routing this request takes too much: its messages meet too many bindings, or their expressions do too much; send fewer messages at a time")
 	}
 	return nil
@@ -226,12 +237,24 @@ func (w *routing) follow(b *Binding, record, depth int) error {
 		}
 		leg.Failures[len(leg.Records)] = core.Shorten("binding "+b.Name+": "+n.fault, core.MaxReasonBytes)
 	}
+	w.notedBytes += len(b.to.Name) + min(len(n.fault), core.MaxReasonBytes)
 	leg.Messages, leg.Records, w.delivered = append(leg.Messages, w.message), append(leg.Records, record), true
 	return nil
 }
 
 // derive adds the record as a binding changes it. Both expressions see the message as it came.
 func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
+	defer w.charge(in, in.Work())
+	how := derivation{record: record}
+	if b.key != nil {
+		how.key = *b.Settings.Key
+	}
+	if b.transform != nil {
+		how.transform = *b.Settings.Transform
+	}
+	if made, known := w.derived[how]; known {
+		return made, nil
+	}
 	changed, isNew := w.Batch.Record(record), false
 	if b.key != nil && changed.Fields.Get(core.FieldKey) == nil {
 		key, err := b.key.Apply(in)
@@ -254,6 +277,10 @@ func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
 	if !isNew {
 		return record, nil
 	}
+	if w.derived == nil {
+		w.derived = map[derivation]int{}
+	}
+	w.derived[how] = w.Batch.Len()
 	w.Batch.Append(changed)
 	return w.Batch.Len() - 1, nil
 }
@@ -261,33 +288,10 @@ func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
 // IsCurrent reports, in the writer's turn, whether the route was made from the exchanges as they are.
 func (r *Route) IsCurrent() bool {
 	for x, version := range r.versions {
-		if x.version.Load() != version {
+		// One that was found just as it was deleted shows its last version.
+		if x.deleted || x.version.Load() != version {
 			return false
 		}
 	}
 	return true
-}
-
-// Announce adds the messages for which stored is true to the stats, and passes
-// them to the subscriptions that they matched. Call it once they are on disk.
-func (r *Route) Announce(time int64, stored func(message int) bool) {
-	for _, n := range r.notes {
-		switch {
-		case !stored(n.message):
-		case n.tap != nil:
-			n.tap.push(r.Batch.Slice(n.record, n.record+1), time)
-		case n.exchange != nil:
-			if n.exchange.published.Add(1); n.unrouted {
-				n.exchange.unrouted.Add(1)
-			}
-		default:
-			if n.matched {
-				n.binding.stats.matched.Add(1)
-			}
-			if n.fault != "" {
-				n.binding.stats.errors.Add(1)
-				n.binding.stats.lastError.Store(new(n.fault))
-			}
-		}
-	}
 }

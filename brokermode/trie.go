@@ -14,7 +14,8 @@ type trie[T comparable] struct {
 	one, any *trie[T]
 	// loops is set behind a #, which takes any number of words.
 	loops bool
-	items []T
+	// items is a set, since very many may share a pattern and leave in one turn.
+	items map[T]struct{}
 }
 
 func (t *trie[T]) child(word string) *trie[T] {
@@ -49,13 +50,16 @@ func (t *trie[T]) add(words []string, item T) {
 		}
 		t = t.child(word)
 	}
-	t.items = append(t.items, item)
+	if t.items == nil {
+		t.items = map[T]struct{}{}
+	}
+	t.items[item] = struct{}{}
 }
 
 // remove also prunes the nodes that lead nowhere any more.
 func (t *trie[T]) remove(words []string, item T) {
 	if len(words) == 0 {
-		t.items = slices.DeleteFunc(t.items, func(other T) bool { return other == item })
+		delete(t.items, item)
 	} else if child := t.child(words[0]); child != nil {
 		if child.remove(words[1:], item); child.isEmpty() {
 			t.setChild(words[0], nil)
@@ -68,12 +72,16 @@ func (t *trie[T]) isEmpty() bool {
 }
 
 // match follows all paths at once, word by word, so each node is visited at most once a word however many # there are.
-func (t *trie[T]) match(route string) (items []T) {
+// steps counts the visits and the items. Once that is past limit it gives up, and items is incomplete.
+func (t *trie[T]) match(route string, limit int) (items []T, steps int) {
 	var now, next frontier[T]
 	now.add(t)
 	for word := range strings.SplitSeq(route, ".") {
 		if route == "" || len(now.nodes) == 0 {
 			break
+		}
+		if steps += len(now.nodes); steps > limit {
+			return nil, steps
 		}
 		next = frontier[T]{nodes: next.nodes[:0]}
 		for _, node := range now.nodes {
@@ -86,9 +94,11 @@ func (t *trie[T]) match(route string) (items []T) {
 		now, next = next, now
 	}
 	for _, node := range now.nodes {
-		items = append(items, node.items...)
+		for item := range node.items {
+			items = append(items, item)
+		}
 	}
-	return items
+	return items, steps + len(items)
 }
 
 // frontier is a set of nodes. Only a node behind a # can be reached twice.
@@ -119,7 +129,7 @@ func (t *trie[T]) each(visit func(T)) {
 	if t == nil {
 		return
 	}
-	for _, item := range t.items {
+	for item := range t.items {
 		visit(item)
 	}
 	for _, child := range t.words {

@@ -52,6 +52,7 @@ func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish
 		}
 		for i := 0; i < p.Count && p.route.Refusals != nil; i++ {
 			if refusal := p.route.Refusals[i]; refusal != nil && c.screen.isFresh(i) {
+				p.route.CountRefusal(i)
 				return nil, core.InMessage(refusal, i)
 			}
 		}
