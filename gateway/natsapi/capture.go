@@ -2,6 +2,7 @@ package natsapi
 
 import (
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 
@@ -10,6 +11,7 @@ import (
 
 	"github.com/tandem-mq/tandem/brokermode"
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
 )
 
@@ -21,10 +23,34 @@ type captures struct {
 	closed   bool
 
 	mu    sync.RWMutex
-	bySub map[*nats.Subscription]gateway.Capture
+	bySub map[*nats.Subscription]*capture
+}
+
+// capture is one exchange's share of the subscriptions.
+type capture struct {
+	gateway.Capture
+	// listened has the subjects that are subscribed to, oldest first.
+	listened []string
 }
 
 type capturedSubject struct{ exchange, subject string }
+
+// listenTo keeps each old subject that a wanted one still covers, and keeps it
+// in front, so that adding or widening subjects loses no message on its way.
+func listenTo(old, wanted []string) (subjects []string) {
+	for _, subject := range old {
+		isCovered := slices.ContainsFunc(wanted, func(wider string) bool { return server.SubjectMatchesFilter(subject, wider) })
+		if isCovered && len(subjects) < core.CapturedSubjects {
+			subjects = append(subjects, subject)
+		}
+	}
+	for _, subject := range wanted {
+		if !slices.Contains(subjects, subject) {
+			subjects = append(subjects, subject)
+		}
+	}
+	return subjects
+}
 
 // recapture makes the subscriptions match the exchanges, and returns once the NATS server knows.
 func (d *Door) recapture() error {
@@ -35,21 +61,26 @@ func (d *Door) recapture() error {
 	if err != nil || c.closed || len(wanted)+len(c.subs) == 0 {
 		return err
 	}
-	subs, bySub := map[capturedSubject]*nats.Subscription{}, map[*nats.Subscription]gateway.Capture{}
+	listened := map[string][]string{}
+	for _, old := range c.bySub {
+		listened[old.Exchange] = old.listened
+	}
+	subs, bySub := map[capturedSubject]*nats.Subscription{}, map[*nats.Subscription]*capture{}
 	// Held from before the first new subscription, whose messages must find it in bySub.
 	c.mu.Lock()
-	for _, capture := range wanted {
-		for _, subject := range capture.Subjects {
-			key := capturedSubject{capture.Exchange, subject}
-			sub, fault := subs[key], error(nil)
-			if sub == nil {
-				sub = c.subs[key]
-			}
+	for _, settings := range wanted {
+		next := &capture{Capture: settings, listened: listened[settings.Exchange]}
+		if !slices.Equal(next.listened, settings.Subjects) {
+			next.listened = listenTo(next.listened, settings.Subjects)
+		}
+		for _, subject := range next.listened {
+			key := capturedSubject{next.Exchange, subject}
+			sub, fault := c.subs[key], error(nil)
 			if sub == nil {
 				sub, fault = d.conn.ChanSubscribe(subject, d.arrivals)
 			}
 			if err = errors.Join(err, fault); fault == nil {
-				subs[key], bySub[sub] = sub, capture
+				subs[key], bySub[sub] = sub, next
 			}
 		}
 	}
@@ -84,15 +115,20 @@ func (c *captures) asPublish(message *nats.Msg) bool {
 		return false
 	}
 	// Subjects that overlap each bring the message; only the first takes it.
-	if len(capture.Subjects) > 1 {
-		first := slices.IndexFunc(capture.Subjects, func(subject string) bool { return server.SubjectMatchesFilter(message.Subject, subject) })
-		if first < 0 || capture.Subjects[first] != message.Sub.Subject {
+	if len(capture.listened) > 1 {
+		first := slices.IndexFunc(capture.listened, func(subject string) bool { return server.SubjectMatchesFilter(message.Subject, subject) })
+		if first < 0 || capture.listened[first] != message.Sub.Subject {
 			return false
 		}
 	}
 	if message.Header == nil {
 		message.Header = nats.Header{}
 	}
+	// A route of the publisher's own, however it is spelled, would be refused as a second one.
+	maps.DeleteFunc(message.Header, func(header string, _ []string) bool {
+		field, _ := api.FieldOfHeader(header)
+		return field == core.FieldRoute.String()
+	})
 	message.Header.Set(headerOfField(core.FieldRoute), message.Subject)
 	if replyTo := headerOfField(core.FieldReplyTo); !capture.Ack {
 		if message.Reply != "" && message.Header.Get(replyTo) == "" {
