@@ -224,9 +224,11 @@ func (b *Bridge) ListFeeds(_ *store.Tx, request *api.ListRequest) (*api.List[api
 
 func (f *feed) describe() api.Feed {
 	stats := api.FeedStats{State: api.FeedRunning, Lag: f.log.Lag(f.progress.Progress), Passed: f.progress.Passed, Moved: f.progress.Moved}
-	switch {
+	switch overtaken := f.log.CheckIntact(f.progress.Progress); {
 	case f.progress.Failure != "":
 		stats.State, stats.Error = api.FeedFailed, new(f.progress.Failure)
+	case overtaken != nil: // a paused feed has no mover to notice
+		stats.State, stats.Error = api.FeedFailed, new(overtaken.Error())
 	case f.progress.Until != nil && stats.Lag == 0:
 		stats.State = api.FeedDone
 	case f.waiting != "":
