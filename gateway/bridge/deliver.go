@@ -42,6 +42,7 @@ func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish
 	if err != nil {
 		return nil, err
 	}
+	target.window = max(target.window, p.leastWindow)
 	c := &checkedPublish{publication: p, bridge: b, screen: screenIDs(tx, target, p, d.ids)}
 	if c.screen.repeat != nil {
 		return c, nil

@@ -23,6 +23,8 @@ type heldTerms struct {
 	// Skipped lists the publishes whose target was missing, and Offsets has what each commit moves, by op.
 	Skipped []int                 `json:"skipped"`
 	Offsets map[int]map[int]int64 `json:"offsets"`
+	// Screened lists the publishes whose ids were looked up.
+	Screened []int `json:"screened"`
 }
 
 // heldTransaction is a prepared transaction. Its steps are read back when it ends.
@@ -70,6 +72,8 @@ func (b *Bridge) hold(tx *store.Tx, id string, steps []*step, plan store.Packed)
 		} else if s.commit != nil {
 			terms.Offsets[i] = s.commit.Offsets()
 			offsets += len(terms.Offsets[i])
+		} else if s.publish != nil && s.publish.screen.messages != nil {
+			terms.Screened = append(terms.Screened, i)
 		}
 	}
 	if offsets > core.PreparedOffsets {
@@ -83,6 +87,7 @@ func (b *Bridge) hold(tx *store.Tx, id string, steps []*step, plan store.Packed)
 	b.prepared.Save(tx, h.Definition, h)
 	tx.Insert(store.Key(h.ID, 0, tablePlan), store.AppendBatchID(nil, terms.Plan))
 	tx.Retain(terms.Plan)
+	b.keepRepeats(tx, h, steps)
 	for _, s := range steps {
 		if s.settlement != nil {
 			s.settlement.Pin(tx)
@@ -101,7 +106,8 @@ func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
 		}
 	}
 	for i, s := range steps {
-		if s.Op.Op == api.OpCommit {
+		// A commit that moves nothing pins nothing, so its group may be gone.
+		if len(h.Settings.Offsets[i]) > 0 {
 			l, err := b.Logs.Find(s.Op.Log)
 			if err == nil {
 				s.commit, err = l.PreparedCommit(s.Op.Group, h.Settings.Offsets[i])
@@ -182,9 +188,31 @@ func (b *Bridge) Resolve(target *api.TransactionTarget, state string) (answer *a
 		snapshot.Close()
 		// A plan that is gone means that another call has ended the transaction, which the next turn finds.
 		if err == nil {
-			read = found
+			if read = found; state == api.Committed {
+				b.readyForCommit(steps)
+			}
 		} else if !errors.Is(err, store.ErrGone) {
 			return nil, err
+		}
+	}
+}
+
+// readyForCommit does outside the turn what the plan does not keep: it compresses
+// for the logs that want it, and finds an exchange's subscriptions and stats.
+func (b *Bridge) readyForCommit(steps []*step) {
+	for _, s := range steps {
+		p := s.Publication
+		if p == nil || s.skipped || p.Count == 0 {
+			continue
+		}
+		for _, leg := range p.allLegs() {
+			if leg.Mode == api.LogMode {
+				b.pack(p, leg.Name, leg.Records)
+			}
+		}
+		if p.To.Mode == api.ExchangeMode {
+			sent := core.Batch{Data: p.Batch.Slice(0, p.Count), Ends: p.Batch.Ends[:p.Count], Uses: p.Batch.Uses}
+			p.route, _ = b.Router.Route(p.To.Name, sent) // without a route the messages are stored all the same
 		}
 	}
 }
@@ -214,6 +242,9 @@ func (b *Bridge) bar(tx *store.Tx, id string) *api.Transaction {
 // end cannot fail: the pins have kept everything as it was checked.
 func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state string) (*api.Transaction, func()) {
 	tx.Must(b.pin(h, steps, -1))
+	if state == api.Committed {
+		b.restoreRepeats(tx, h, steps)
+	}
 	b.prepared.Remove(tx, h.Definition)
 	for _, s := range steps {
 		if s.settlement != nil {

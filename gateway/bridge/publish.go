@@ -24,7 +24,9 @@ type publication struct {
 	Legs []*brokermode.Leg
 
 	batchID string
-	// route is nil if the exchange was missing, and in a prepared transaction that has been read back.
+	// leastWindow has the ids screened even if the target has no dedup_window any more.
+	leastWindow api.Duration
+	// route is nil if the exchange was missing. In a prepared transaction that has been read back it only says whom to tell.
 	route  *brokermode.Route
 	packed map[string]*logmode.Packed
 }

@@ -24,21 +24,14 @@ func (b *Bridge) Transact(request *api.TransactionRequest) (done Transacted, err
 		return done, err
 	}
 	err = untilCurrent(func() (err error) {
-		steps := make([]*step, len(request.Ops))
-		for i, op := range request.Ops {
-			if steps[i], err = b.newStep(op); err != nil {
-				return api.InOp(err, i)
-			}
-		}
-		var plan store.Packed
-		if request.Prepare {
-			if plan, err = b.packPlan(steps); err != nil {
-				return err
-			}
-		}
+		// A repeat gets its first answer even if its ops could not be routed today.
+		steps, plan, refusal := b.newSteps(request)
 		done.Ticket, err = b.Store.Update(func(tx *store.Tx) (err error) {
 			if done.Answer, err = b.repeatOf(tx, request); done.Answer != nil || err != nil {
 				return err
+			}
+			if refusal != nil {
+				return refusal
 			}
 			if err := b.checkSteps(tx, steps); err != nil {
 				return err
@@ -53,6 +46,20 @@ func (b *Bridge) Transact(request *api.TransactionRequest) (done Transacted, err
 		return err
 	})
 	return done, err
+}
+
+// newSteps does all that needs no turn. plan is only made for a prepare.
+func (b *Bridge) newSteps(request *api.TransactionRequest) (steps []*step, plan store.Packed, err error) {
+	steps = make([]*step, len(request.Ops))
+	for i, op := range request.Ops {
+		if steps[i], err = b.newStep(op); err != nil {
+			return nil, plan, api.InOp(err, i)
+		}
+	}
+	if request.Prepare {
+		plan, err = b.packPlan(steps)
+	}
+	return steps, plan, err
 }
 
 func (b *Bridge) checkTransaction(request *api.TransactionRequest) error {
