@@ -115,3 +115,11 @@ func (l *Log) Pull(p Progress, turn int) (h *Haul, err error) {
 		return err
 	})
 }
+
+// BeginLoad must come before a feed appends. Several feeds may bring the same
+// batch's records to one entry, and a ref has room for those only once.
+func (l *Log) BeginLoad(tx *store.Tx) {
+	for _, p := range l.partitions {
+		p.closeRef(tx)
+	}
+}

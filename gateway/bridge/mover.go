@@ -216,6 +216,10 @@ func (m *mover) store(tx *store.Tx, l *load, from int) (int, error) {
 		cargo := store.Cargo{Batch: &l.batch, Picked: leg.Records[:count], Slots: l.slots, Origins: l.origins}
 		apply, err := m.bridge.checkLeg(tx, leg, cargo, nil, &drafts{})
 		if err == nil {
+			if m.to.Mode == api.LogMode {
+				to, _ := m.bridge.Logs.Find(m.to.Name) // the check has found it
+				to.BeginLoad(tx)
+			}
 			apply(tx)
 			return count, nil
 		}
