@@ -72,16 +72,24 @@ func (x *keyIndex) add(tx *store.Tx, record core.Record, entry indexEntry) {
 		if old, ok := x.get(tx, indexKey); ok {
 			x.list(tx, &x.superseded, old.place)
 		}
-		if record.Kind == core.Tombstone {
-			x.list(tx, &x.tombstones, entry.place)
-		}
+	}
+	x.set(tx, indexKey, record, entry)
+}
+
+// set makes a message its key's newest.
+func (x *keyIndex) set(tx *store.Tx, indexKey string, record core.Record, entry indexEntry) {
+	if record.Kind == core.Tombstone {
+		x.list(tx, &x.tombstones, entry.place)
 	}
 	tx.Put(indexKey, entry.encode())
 }
 
+// list does nothing unless the log is compacted.
 func (x *keyIndex) list(tx *store.Tx, w *worklist, p place) {
-	w.pending = append(w.pending, p)
-	x.touch(tx)
+	if *x.log.Settings.Compact {
+		w.pending = append(w.pending, p)
+		x.touch(tx)
+	}
 }
 
 // follow brings the index in line with changed settings.

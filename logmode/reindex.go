@@ -8,6 +8,9 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
+// backfillKeys bounds one turn of a backfill. Each key is a read in Badger, for which other writers wait.
+const backfillKeys = 512
+
 // backfillSome indexes a bounded number of the messages that were there before
 // the index was, and reports whether none is left.
 func (l *Log) backfillSome() (complete bool, err error) {
@@ -23,7 +26,7 @@ func (l *Log) backfillSome() (complete bool, err error) {
 		}
 		t = s.tracks[at]
 		t.next = max(t.extent.unindexedFrom, t.extent.earliest)
-		tracks, g := []track{t}, gathering{snapshot: s.snapshot, budget: api.Budget{Messages: core.SweepKeys, Bytes: core.ScanWork}}
+		tracks, g := []track{t}, gathering{snapshot: s.snapshot, budget: api.Budget{Messages: backfillKeys, Bytes: core.ScanWork}}
 		_, err := g.gather(tracks, 0)
 		t.next, runs = tracks[0].next, g.runs
 		return err
@@ -53,19 +56,16 @@ func (x *keyIndex) backfill(tx *store.Tx, record core.Record, entry indexEntry) 
 	if key == nil {
 		return
 	}
-	compact := *x.log.Settings.Compact
-	switch known, ok := x.get(tx, x.keyOf(key)); {
-	case ok && known.place == entry.place:
-		if compact && record.Kind == core.Tombstone {
-			x.list(tx, &x.tombstones, entry.place)
-		}
-	case ok && !entry.isAfter(known):
-		if compact {
-			x.list(tx, &x.superseded, entry.place)
-		}
+	indexKey := x.keyOf(key)
+	switch known, ok := x.get(tx, indexKey); {
+	case !ok || known.place == entry.place:
+	case entry.isAfter(known):
+		x.list(tx, &x.superseded, known.place)
 	default:
-		x.add(tx, record, entry)
+		x.list(tx, &x.superseded, entry.place)
+		return
 	}
+	x.set(tx, indexKey, record, entry)
 }
 
 // needsCleaning waits until a good part of the index may be stale, since cleaning reads all of it.
