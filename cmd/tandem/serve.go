@@ -62,6 +62,7 @@ func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {
 
 func serve(cmd *cobra.Command, config server.Config) error {
 	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	paceCollector()
 	running, err := server.Start(config)
 	if err != nil {
 		return err

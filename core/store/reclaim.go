@@ -107,8 +107,9 @@ func (s *Store) moveLive(segment uint64) error {
 				return err
 			}
 			if l.refs > 0 && l.segment == segment {
+				// A copy, so that the dead bytes around it are not held too.
 				moves = append(moves, &stagedBatch{
-					id: BatchID(batch.ID), from: segment, bytes: len(batch.Data), pieces: []piece{{data: batch.Data, end: len(batch.Data)}},
+					id: BatchID(batch.ID), from: segment, bytes: len(batch.Data), pieces: []piece{{data: slices.Clone(batch.Data), end: len(batch.Data)}},
 				})
 				bytes += len(batch.Data)
 			}

@@ -53,7 +53,7 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 		WithSyncWrites(true).
 		WithValueThreshold(core.ValueBytes + 1).
 		WithValueLogFileSize(4 << 20).
-		WithMemTableSize(16 << 20).
+		WithMemTableSize(8 << 20).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
 		WithNumLevelZeroTables(2).
@@ -63,6 +63,8 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 		WithDetectConflicts(false).
 		WithMetricsEnabled(false).
 		WithChecksumVerificationMode(options.OnTableRead)
+	// Badger builds some ten tables at once, each in twice its size of memory, so deep levels must not have larger ones.
+	opts.TableSizeMultiplier = 1
 	// A kill can leave empty files, and each fails one Open, which gives it a size.
 	retries := countEmptyFiles(dir)
 	db, err := badger.Open(opts)

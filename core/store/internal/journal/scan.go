@@ -2,6 +2,9 @@ package journal
 
 import "bytes"
 
+// scanBytes is how much of a segment is read at a time.
+const scanBytes = 1 << 20
+
 // Walk passes each entry in the first size bytes of a finished segment to visit.
 func (f *Folder) Walk(segment uint64, size int64, visit func(*Entry) error) error {
 	_, err := f.scan(Position{Segment: segment, Offset: SegmentHeaderBytes}, size, visit)
@@ -40,13 +43,18 @@ func (f *Folder) scan(at Position, size int64, visit func(*Entry) error) (scanRe
 	case size < at.Offset:
 		return scanResult{}, f.damage(at.Segment, size, "the file ends before byte %d, which it is known to have reached", at.Offset)
 	}
-	var last []byte
-	rest := make([]byte, size-at.Offset)
-	if err := f.readAt(at.Segment, rest, at.Offset); err != nil {
-		return scanResult{}, err
-	}
+	var last, rest []byte
 	for {
 		entry, ok := decodeEntry(rest, at, header.salt)
+		if unread := size - at.Offset - int64(len(rest)); !ok && unread > 0 {
+			// New memory, since visit may keep what it got. Doubling gets past a large entry, or to the end behind a bad one.
+			longer := make([]byte, int64(len(rest))+min(unread, int64(max(scanBytes, len(rest)))))
+			if err := f.readAt(at.Segment, longer[copy(longer, rest):], size-unread); err != nil {
+				return scanResult{}, err
+			}
+			rest = longer
+			continue
+		}
 		if !ok {
 			break
 		}
