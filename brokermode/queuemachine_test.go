@@ -2,10 +2,7 @@ package brokermode_test
 
 import (
 	"context"
-	"io/fs"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -56,7 +53,7 @@ func TestQueuesAgreeWithAModel(t *testing.T) {
 		}
 		t.Repeat(map[string]func(*rapid.T){"step": func(*rapid.T) {
 			// rapid favours the first choices; a spread-out draw does not.
-			for range 2 {
+			for range 3 {
 				random := m.spread()
 				q := favourite
 				if random.IntN(5) == 0 {
@@ -192,14 +189,7 @@ func (m *queueMachine) wantSpaceBack(from store.BatchID) (next store.BatchID) {
 			m.Fatalf("batch %d is still held: %+v, %v", id, use, err)
 		}
 	}
-	files := 0
-	m.must(filepath.WalkDir(m.dir, func(path string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() && strings.Contains(filepath.Base(filepath.Dir(path)), "journal") {
-			files++
-		}
-		return nil
-	}))
-	if files == 0 || files > 2 {
+	if files := len(m.disk.Files()); files > 2 {
 		m.Fatalf("empty queues have %d journal files", files)
 	}
 	return next

@@ -12,6 +12,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/clocktest"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/core/store/storetest"
 )
 
 const queueRigSegmentBytes = 256 << 10
@@ -25,6 +26,7 @@ type reporter interface {
 type queueRig struct {
 	reporter
 	dir    string
+	disk   *storetest.Disk
 	clock  *clocktest.Clock
 	limits core.Limits
 	store  *store.Store
@@ -32,7 +34,7 @@ type queueRig struct {
 }
 
 func newQueueRig(t *testing.T) *queueRig {
-	r := &queueRig{reporter: t, dir: t.TempDir(), clock: clocktest.New(), limits: core.DefaultLimits()}
+	r := &queueRig{reporter: t, dir: t.TempDir(), disk: storetest.NewDisk(), clock: clocktest.New(), limits: core.DefaultLimits()}
 	r.open()
 	t.Cleanup(func() { r.reporter = t; r.must(r.store.Close()) })
 	return r
@@ -47,7 +49,7 @@ func (r *queueRig) must(err error) {
 func (r *queueRig) open() {
 	var err error
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	r.store, err = store.Open(store.Options{Dir: r.dir, Clock: r.clock, Logger: logger, SegmentBytes: queueRigSegmentBytes})
+	r.store, err = store.Open(store.Options{Dir: r.dir, FS: r.disk, Clock: r.clock, Logger: logger, SegmentBytes: queueRigSegmentBytes})
 	r.must(err)
 	r.must(r.store.Do(func(tx *store.Tx) (err error) {
 		r.engine, err = brokermode.Open(tx, r.store, &r.limits)
