@@ -53,6 +53,30 @@ type (
 	Received = api.ReceiveAnswer
 	// Settled says how many receipts held, and which were stale.
 	Settled = api.Settled
+	// State is where a queue's message stands.
+	State = api.State
+	// Peeked is one page of a peek.
+	Peeked = api.PeekAnswer
+	// Done counts the messages of a purge or a redrive.
+	Done = api.Done
+
+	// ExchangeSettings configure an exchange; nil is the default.
+	ExchangeSettings = api.ExchangeSettings
+	// ExchangeInfo is an exchange's settings and counts.
+	ExchangeInfo = api.Exchange
+	// BindingSettings say which of an exchange's messages go where.
+	BindingSettings = api.BindingSettings
+	// BindingInfo is a binding's settings and counts.
+	BindingInfo = api.Binding
+	// Destination names one queue, log, exchange or NATS subject.
+	Destination = api.Destination
+
+	// TransactionInfo is a transaction's state, and once it is committed, each op's result.
+	TransactionInfo = api.Transaction
+	// FeedSettings say which of a log's messages go where.
+	FeedSettings = api.FeedSettings
+	// FeedInfo is a feed's settings and progress.
+	FeedInfo = api.Feed
 
 	// Error is a failure with a kind, a description and details.
 	Error = core.Error
@@ -74,6 +98,29 @@ const (
 	Latest   = api.Latest
 )
 
+// The states of a queue's message, and the choice of them all.
+const (
+	Ready     = api.Ready
+	Leased    = api.Leased
+	Delayed   = api.Delayed
+	Dead      = api.Dead
+	AllStates = api.AllStates
+)
+
+// The states of a transaction.
+const (
+	Prepared   = api.Prepared
+	Committed  = api.Committed
+	RolledBack = api.RolledBack
+)
+
+// The states of a feed.
+const (
+	FeedRunning = api.FeedRunning
+	FeedDone    = api.FeedDone
+	FeedFailed  = api.FeedFailed
+)
+
 // The kinds of error. All but OutcomeUnknown, Damaged and Internal mean that nothing happened.
 const (
 	Invalid          = core.Invalid
@@ -85,6 +132,8 @@ const (
 	StaleCommit      = core.StaleCommit
 	TooLarge         = core.TooLarge
 	OffsetOutOfRange = core.OffsetOutOfRange
+	Unroutable       = core.Unroutable
+	TransformFailed  = core.TransformFailed
 	QueueFull        = core.QueueFull
 	Busy             = core.Busy
 	Internal         = core.Internal

@@ -73,6 +73,8 @@ type endpoint struct {
 	// parent is set for a collection that belongs to a name, as groups do to a log.
 	parent           *endpoint
 	collection, name string
+	// check replaces the rule for names, for a pattern or an id.
+	check func(string) error
 }
 
 func (e endpoint) child(collection, name string) endpoint {
@@ -81,10 +83,14 @@ func (e endpoint) child(collection, name string) endpoint {
 
 // do makes a call whose path follows the endpoint's.
 func (e endpoint) do(ctx context.Context, call call) (status int, err error) {
-	if err := core.CheckName(e.name); err != nil {
+	check := e.check
+	if check == nil {
+		check = core.CheckName
+	}
+	if err := check(e.name); err != nil {
 		return 0, err
 	}
-	call.path = "/" + e.name + call.path
+	call.path = "/" + url.PathEscape(e.name) + call.path
 	return e.doOnCollection(ctx, call)
 }
 

@@ -1,20 +1,27 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"sync"
 	"time"
 )
 
 // ConsumeOptions tune [Queue.Consume]. Zero values are the defaults.
 type ConsumeOptions struct {
-	// Max (10) is how many messages are leased at a time.
+	// Workers (1) is how many handlers run at once.
+	Workers int
+	// Max is how many messages each worker leases at a time: 10 for a lone
+	// worker, and 1 for several, so that none waits behind a slow one.
 	Max int
-	// Lease is how soon messages come back if this process dies; the queue's by default.
+	// Lease is how soon messages come back if this process dies; by default the queue's, or 30 s for a pattern.
 	Lease time.Duration
-	// Consumer names the caller.
+	// Filter leaves the messages that do not match where they are.
+	Filter string
+	// Consumer names the caller; by default the host's name and a random part.
 	Consumer string
 	// Limit ends the loop after that many deliveries.
 	Limit int64
@@ -27,8 +34,8 @@ type ConsumeOptions struct {
 	OnError func(error)
 }
 
-// Consume calls handle for one message at a time; run it in several goroutines
-// for more. A message is acked if handle returns nil, and nacked if it returns
+// Consume calls handle for each message, in as many goroutines as there are
+// Workers. A message is acked if handle returns nil, and nacked if it returns
 // an error or panics. Leases are renewed for as long as it takes. The Delivery
 // is reused between calls: copy it to keep it.
 //
@@ -36,15 +43,9 @@ type ConsumeOptions struct {
 // rest without spending an attempt. It returns nil if ctx or an option ended it
 // and all that succeeded.
 func (q *Queue) Consume(ctx context.Context, options ConsumeOptions, handle func(context.Context, *Delivery) error) error {
-	return q.consume(ctx, options, func(held *holding, messages *Messages) {
-		for delivery := range messages.All {
-			if ctx.Err() != nil {
-				return
-			}
-			if held.skipLost() {
-				continue
-			}
-			held.finish(ctx, 1, shielded(ctx, handle, delivery))
+	return q.consume(ctx, options, func(ctx context.Context, held *holding, messages *Messages) {
+		for delivery := range held.each(ctx, messages) {
+			held.finish(ctx, 1, shielded(ctx, handle, delivery), needsAck)
 		}
 	})
 }
@@ -52,8 +53,8 @@ func (q *Queue) Consume(ctx context.Context, options ConsumeOptions, handle func
 // ConsumeBatches is [Queue.Consume] with one call of handle for all the
 // messages of a receive, which are acked or nacked together.
 func (q *Queue) ConsumeBatches(ctx context.Context, options ConsumeOptions, handle func(context.Context, *Messages) error) error {
-	return q.consume(ctx, options, func(held *holding, messages *Messages) {
-		held.finish(ctx, messages.Len(), shielded(ctx, handle, messages))
+	return q.consume(ctx, options, func(ctx context.Context, held *holding, messages *Messages) {
+		held.finish(ctx, messages.Len(), shielded(ctx, handle, messages), needsAck)
 	})
 }
 
@@ -67,32 +68,59 @@ func shielded[T any](ctx context.Context, handle func(context.Context, T) error,
 	return handle(ctx, input)
 }
 
-func (q *Queue) consume(ctx context.Context, options ConsumeOptions, work func(*holding, *Messages)) error {
-	held := &holding{queue: q, lease: options.Lease, consumer: options.Consumer, reporter: &reporter{onError: options.OnError}}
-	policy := retry{within: options.RetryFor, onError: held.report}
-	room := newAllowance(options.Limit, positiveOr(options.Max, defaultConsumeMax))
+// consume runs the workers. Each has its own receives and leases, and the failure of one ends them all.
+func (q *Queue) consume(ctx context.Context, options ConsumeOptions, work func(context.Context, *holding, *Messages)) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	workers, perCall := positiveOr(options.Workers, 1), defaultConsumeMax
+	if workers > 1 {
+		perCall = 1
+	}
+	room := newAllowance(options.Limit, positiveOr(options.Max, perCall), workers)
+	options.Consumer = cmp.Or(options.Consumer, uniqueName())
+	shared, failures := &reporter{onError: options.OnError}, make([]error, workers)
+	var running sync.WaitGroup
+	for i := range workers {
+		running.Go(func() {
+			held := &holding{reporter: shared, queue: q, options: options}
+			err := held.run(ctx, room, work)
+			if err != nil {
+				stop()
+			}
+			failures[i] = errors.Join(err, held.letGo(ctx))
+		})
+	}
+	running.Wait()
+	return errors.Join(failures...)
+}
+
+func (h *holding) run(ctx context.Context, room *allowance, work func(context.Context, *holding, *Messages)) error {
+	policy := retry{within: h.options.RetryFor, onError: h.report}
 	var poll longPoll
 	var idle bool
-	var err error
-	for room.next() > 0 && ctx.Err() == nil {
+	for most := room.reserve(); most > 0 && ctx.Err() == nil; {
 		var messages *Messages
-		err = policy.run(ctx, func() error {
+		err := policy.run(ctx, func() error {
 			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
-				messages, err = held.receive(ctx, room.next(), wait)
+				messages, err = h.receive(ctx, most, wait)
 				return err
 			})
 		})
-		if err != nil || ctx.Err() != nil || options.Drain && messages.Len() == 0 {
+		if ctx.Err() != nil {
 			break
 		}
-		// Only an empty queue is waited on; see receive.
-		if idle = messages.Len() == 0; !idle {
-			room.spend(messages.Len())
-			held.keepAliveWhile(ctx, held.lease, func() { work(held, messages) }, held.renew)
+		if err != nil {
+			return err
 		}
+		// Only an empty queue is waited on; see fetchContext.
+		if idle = messages.Len() == 0; !idle {
+			h.keepAliveWhile(ctx, h.options.Lease, func() { work(ctx, h, messages) }, h.renew)
+		} else if h.options.Drain {
+			room.refund(most)
+			break
+		}
+		room.refund(most - messages.Len())
+		most = room.reserve()
 	}
-	if ctx.Err() != nil {
-		err = nil
-	}
-	return errors.Join(err, held.letGo(ctx))
+	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"slices"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -54,6 +55,8 @@ func (c *Client) foreignAnswer(kind ErrorKind, status int, body []byte) error {
 }
 
 // transient reports whether the same call may succeed later.
-func transient(err error) bool {
-	return errors.Is(err, Busy) || errors.Is(err, Unavailable) || errors.Is(err, OutcomeUnknown)
+func transient(err error) bool { return isAny(err, Busy, Unavailable, OutcomeUnknown) }
+
+func isAny(err error, kinds ...ErrorKind) bool {
+	return slices.ContainsFunc(kinds, func(kind ErrorKind) bool { return errors.Is(err, kind) })
 }

@@ -12,9 +12,13 @@ import (
 )
 
 // exampleServer stands in for "tandem serve".
-func exampleServer() (c *client.Client, stop func()) {
+func exampleServer(options ...func(*server.Config)) (c *client.Client, stop func()) {
 	folder := must(os.MkdirTemp("", "tandem-example-"))
-	running := must(server.Start(server.Config{Data: folder, HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"}))
+	config := server.Config{Data: folder, HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"}
+	for _, option := range options {
+		option(&config)
+	}
+	running := must(server.Start(config))
 	c = must(client.New(running.HTTPURL()))
 	return c, func() {
 		c.Close()

@@ -84,7 +84,7 @@ func (p *Producer) drain() {
 		oldest := p.flights[0]
 		oldest.left = true
 		p.mu.Unlock()
-		p.deliver(oldest, &oldest.batch)
+		_ = p.deliver(oldest, &oldest.batch, nil) // each message has its own outcome
 		p.mu.Lock()
 		p.buffered -= oldest.batch.Size()
 		if oldest.batch.Size() <= p.options.BatchBytes {
@@ -97,19 +97,26 @@ func (p *Producer) drain() {
 	}
 }
 
-// deliver halves a batch that is refused for its content, until only the messages at fault fail.
-func (p *Producer) deliver(f *flight, batch *Batch) {
-	results, err := p.publish(batch)
-	if batch.Len() > 1 && (errors.Is(err, Invalid) || errors.Is(err, TooLarge) || errors.Is(err, Conflict)) {
+// deliver halves a batch that is refused for its content, until only the
+// messages at fault fail. A full queue gets as many as fit, and its refusal is returned.
+func (p *Producer) deliver(f *flight, batch *Batch, full error) error {
+	var results *Results
+	err := full
+	if full == nil {
+		results, err = p.publish(batch)
+	}
+	if full == nil && batch.Len() > 1 && isAny(err, Invalid, TooLarge, Conflict, Unroutable, TransformFailed, QueueFull) {
 		first, second := batch.halves()
-		p.deliver(f, first)
-		p.deliver(f, second)
-		return
+		return p.deliver(f, second, p.deliver(f, first, nil))
 	}
 	settled := part{count: batch.Len(), results: results, err: withoutIndex(err)}
 	f.parts = append(f.parts, settled)
 	// Were the next message tried, another writer's could meet its expectation in this one's place.
 	p.count(settled, err != nil && (p.options.StopOnError || batch.isConditional()))
+	if errors.Is(err, QueueFull) {
+		return err
+	}
+	return nil
 }
 
 func (p *Producer) publish(batch *Batch) (*Results, error) {
@@ -129,13 +136,14 @@ func (p *Producer) count(settled part, stop bool) {
 	switch {
 	case settled.err == nil:
 		p.stats.Stored += int64(settled.count)
+		p.stats.Unrouted += unrouted(settled.results)
 		for _, run := range settled.results.Runs {
 			if run.Duplicate {
 				p.stats.Duplicates += int64(run.Count)
 			}
 		}
 		return
-	case errors.Is(settled.err, OutcomeUnknown), errors.Is(settled.err, Internal), errors.Is(settled.err, Damaged):
+	case isAny(settled.err, OutcomeUnknown, Internal, Damaged):
 		p.stats.Unknown += int64(settled.count)
 	default:
 		p.stats.Failed += int64(settled.count)

@@ -36,8 +36,8 @@ func (l *Log) Follow(ctx context.Context, options FollowOptions, handle func(con
 	var idle bool
 	var poll longPoll
 	read := ReadOptions{From: options.From, Partition: options.Partition, Filter: options.Filter, Key: options.Key}
-	room := newAllowance(options.Limit, positiveOr(options.Max, defaultFollowMax))
-	for read.Max = room.next(); read.Max > 0; read.Max = room.next() {
+	room := newAllowance(options.Limit, positiveOr(options.Max, defaultFollowMax), 1)
+	for read.Max = room.reserve(); read.Max > 0; read.Max = room.reserve() {
 		var page *Page
 		err := policy.run(ctx, func() error {
 			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
@@ -57,7 +57,7 @@ func (l *Log) Follow(ctx context.Context, options FollowOptions, handle func(con
 		if err != nil {
 			return read.From, err
 		}
-		room.spend(page.Len())
+		room.refund(read.Max - page.Len())
 		if read.From, idle = page.Next, !page.More; idle && options.Drain {
 			break
 		}

@@ -203,3 +203,26 @@ func TestMembersComeAndGoThroughARestartAndRepeatNothing(t *testing.T) {
 	}
 	f.wantGroup(0, 0)
 }
+
+func TestAPollThatArrivesAfterTheLeaveStrandsNoPartition(t *testing.T) {
+	f := start(t)
+	ctx, cancel := context.WithCancel(f.ctx)
+	defer cancel()
+	var polls atomic.Int64
+	left, polled := make(chan struct{}, 1), make(chan struct{})
+	proxied := f.through(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
+		if path.Base(r.URL.Path) == "leave" {
+			defer signal(left)
+		} else if polls.Add(1) == 2 {
+			defer close(polled)
+			cancel()
+			<-left
+			r = r.WithContext(f.ctx)
+		}
+		forward.ServeHTTP(w, r)
+	})
+	check(proxied.Log("orders").Group("g").Consume(ctx, client.GroupOptions{}, nil))
+	f.publish(f.log.Target, "ends a poll that still waits")
+	await(f, polled)
+	f.wantGroup(1, 0)
+}

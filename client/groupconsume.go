@@ -15,8 +15,9 @@ type GroupOptions struct {
 	Session time.Duration
 	// From is where a new group starts; [Earliest] by default.
 	From Position
-	// Max (100) bounds a poll, and so what a crash repeats.
-	Max int
+	// Max (100) and MaxBytes bound a poll, and so what a crash repeats.
+	Max      int
+	MaxBytes int64
 	// Limit ends the loop after that many messages.
 	Limit int64
 	// Drain ends the loop at the end of this member's partitions.
@@ -68,15 +69,15 @@ func (g *Group) ConsumeBatches(ctx context.Context, options GroupOptions, handle
 func (g *Group) consume(ctx context.Context, options GroupOptions, work func(*seat, *Polled) error) error {
 	seat := g.newSeat(options)
 	policy := retry{within: options.RetryFor, onError: seat.report}
-	room := newAllowance(options.Limit, positiveOr(options.Max, defaultGroupMax))
+	room := newAllowance(options.Limit, positiveOr(options.Max, defaultGroupMax), 1)
 	var poll longPoll
 	var idle bool
 	var err error
-	for err == nil && room.next() > 0 && ctx.Err() == nil {
+	for most := room.reserve(); err == nil && most > 0 && ctx.Err() == nil; most = room.reserve() {
 		var polled *Polled
 		err = policy.run(ctx, func() error {
 			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
-				polled, err = seat.poll(ctx, room.next(), wait)
+				polled, err = seat.poll(ctx, most, wait)
 				return err
 			})
 		})
@@ -92,10 +93,10 @@ func (g *Group) consume(ctx context.Context, options GroupOptions, work func(*se
 		}
 		if idle = polled.Len() == 0; !idle {
 			seat.heartbeatWhile(ctx, func() { err = work(seat, polled) })
-			room.spend(seat.handled)
 		} else if options.Drain {
 			break
 		}
+		room.refund(most - seat.handled)
 	}
 	if ctx.Err() != nil {
 		err = nil

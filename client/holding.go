@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"sync"
@@ -12,13 +13,12 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// holding is the leases of one consume loop. The loop's goroutine owns it, and
+// holding is the leases of one worker of a consume loop. Its goroutine owns it, and
 // shares it with a renewing one only within keepAliveWhile.
 type holding struct {
 	*reporter
-	queue    *Queue
-	lease    time.Duration
-	consumer string
+	queue   *Queue
+	options ConsumeOptions
 
 	mu sync.Mutex
 	// open are the messages not yet handled, in order; done, those handled and not yet acked.
@@ -33,14 +33,17 @@ type holding struct {
 func (h *holding) receive(ctx context.Context, most int, wait time.Duration) (*Messages, error) {
 	ctx, cancel := fetchContext(ctx, wait)
 	defer cancel()
-	if h.lease == 0 {
+	o := &h.options
+	if o.Lease == 0 && core.HasWildcard(h.queue.Name()) {
+		o.Lease = defaultPatternLease
+	} else if o.Lease == 0 {
 		info, err := h.queue.Get(ctx)
 		if err != nil {
 			return nil, err
 		}
-		h.lease = time.Duration(*info.WithDefaults().Lease)
+		o.Lease = time.Duration(*info.WithDefaults().Lease)
 	}
-	received, err := h.queue.Receive(ctx, ReceiveOptions{Max: most, Wait: wait, Lease: h.lease, Consumer: h.consumer, Ack: h.done})
+	received, err := h.queue.Receive(ctx, ReceiveOptions{Max: most, Wait: wait, Lease: o.Lease, Filter: o.Filter, Consumer: o.Consumer, Ack: h.done})
 	if err != nil {
 		h.ackInDoubt = len(h.done) > 0
 		return nil, err
@@ -61,6 +64,17 @@ func (h *holding) acked(count int, stale []Receipt) {
 	h.ackInDoubt = false
 }
 
+// each yields the messages that are still this worker's, until ctx ends. The caller finishes each.
+func (h *holding) each(ctx context.Context, messages *Messages) iter.Seq[*Delivery] {
+	return func(yield func(*Delivery) bool) {
+		for delivery := range messages.All {
+			if ctx.Err() != nil || !h.skipLost() && !yield(delivery) {
+				return
+			}
+		}
+	}
+}
+
 // skipLost passes over the next message if another consumer may have it by now.
 func (h *holding) skipLost() bool {
 	h.mu.Lock()
@@ -72,15 +86,20 @@ func (h *holding) skipLost() bool {
 	return lost
 }
 
+// ackNeed says whether a handler's success still has to be told to the server.
+type ackNeed bool
+
+const needsAck, alreadyAcked ackNeed = true, false
+
 // finish records how the next count messages fared.
-func (h *holding) finish(ctx context.Context, count int, failure error) {
+func (h *holding) finish(ctx context.Context, count int, failure error, need ackNeed) {
 	if failure != nil && ctx.Err() != nil {
 		// The handler was cut short, so its messages stay open and are released.
 		return
 	}
 	h.mu.Lock()
 	receipts := h.open[:count]
-	if h.open = h.open[count:]; failure == nil {
+	if h.open = h.open[count:]; failure == nil && need == needsAck {
 		h.done = append(h.done, receipts...)
 	}
 	h.mu.Unlock()
@@ -96,7 +115,7 @@ func (h *holding) renew(ctx context.Context) error {
 	h.mu.Lock()
 	open := slices.Clone(h.open)
 	h.mu.Unlock()
-	settled, err := h.queue.Extend(ctx, h.lease, open...)
+	settled, err := h.queue.Extend(ctx, h.options.Lease, open...)
 	stale, err := staleOf(open, settled, err)
 	if err != nil {
 		return fmt.Errorf("renewing leases: %w", err)

@@ -49,15 +49,17 @@ func (r *reporter) keepAliveWhile(ctx context.Context, term time.Duration, work 
 // fetchContext bounds a receive or a poll. One that does not wait outlasts ctx,
 // because to drop it would strand the messages or partitions in its answer.
 func fetchContext(ctx context.Context, wait time.Duration) (context.Context, context.CancelFunc) {
-	if wait > 0 {
-		return context.WithTimeout(ctx, wait+attemptTimeout)
+	stop := func() {}
+	if wait == 0 {
+		ctx, stop = outlasting(ctx)
 	}
-	return outlasting(ctx, attemptTimeout)
+	ctx, cancel := context.WithTimeout(ctx, wait+attemptTimeout)
+	return ctx, func() { cancel(); stop() }
 }
 
-// outlasting returns a context that ends at its timeout, or a short while after ctx does.
-func outlasting(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	longer, cancel := context.WithTimeout(context.WithoutCancel(ctx), timeout)
+// outlasting returns a context that ends a short while after ctx does.
+func outlasting(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stop := context.AfterFunc(ctx, func() { time.AfterFunc(settleTimeout, cancel) })
 	return longer, func() { stop(); cancel() }
 }

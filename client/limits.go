@@ -11,6 +11,8 @@ const (
 	writeBufferBytes = 128 << 10
 	// maxAnswerBytes is more than a server sends with its limits at their highest.
 	maxAnswerBytes = 512 << 20
+	// maxJSONDepth is the most that a server can be set to take.
+	maxJSONDepth = 1000
 )
 
 // Bounds of retries and loops.
@@ -28,6 +30,16 @@ const (
 	// renewalsPerLease lets one renewal fail without losing the lease or session.
 	renewalsPerLease = 3
 	shortestRenewal  = 10 * time.Millisecond
+	// longestFeedPause is how late a feed's progress can be seen.
+	longestFeedPause = 250 * time.Millisecond
+)
+
+// Bounds of a requester's temporary queue.
+const (
+	replyIdleTimeout = 5 * time.Minute
+	// replyLease is how late an answer is if the receive that carried it was lost.
+	replyLease        = 3 * time.Second
+	repliesPerReceive = 100
 )
 
 // Defaults of the options.
@@ -39,4 +51,8 @@ const (
 	defaultConsumeMax    = 10
 	defaultGroupMax      = 100
 	defaultFollowMax     = 1000
+	// defaultPatternLease stands in for the leases of the queues that a pattern covers.
+	defaultPatternLease = 30 * time.Second
+	// defaultProcessBytes leaves a poll's results room to grow within one request.
+	defaultProcessBytes = 1 << 20
 )

@@ -21,7 +21,7 @@ type Log struct {
 func (c *Client) Log(name string) *Log {
 	at := endpoint{client: c, collection: "logs", name: name}
 	identity := func(info *LogInfo) *api.Identity { return &info.Identity }
-	return &Log{Resource[LogSettings, LogInfo]{at, identity}, Target{at}}
+	return &Log{Resource[LogSettings, LogInfo]{at, identity}, Target{at, Destination{Log: name}}}
 }
 
 // Logs yields every log in the order of names. An error ends the sequence.

@@ -23,13 +23,18 @@ func TestLookupTakesAnyKey(t *testing.T) {
 	f.wantKind(err, client.NotFound)
 }
 
+// buryNeedle publishes "needle" behind more than one filtered call scans.
+func (f *fixture) buryNeedle(target client.Target) {
+	hay := numbers(0, 10_000)
+	for range 20 {
+		f.publish(target, hay...)
+	}
+	f.publish(target, "needle")
+}
+
 func TestScanReadsOnPastEmptyPages(t *testing.T) {
 	f := start(t)
-	hay := numbers(0, 10_000)
-	for range 30 {
-		f.publish(f.log.Target, hay...)
-	}
-	f.publish(f.log.Target, "needle")
+	f.buryNeedle(f.log.Target)
 	options := client.ReadOptions{Filter: `text == "needle"`}
 	if page := must(f.log.Read(f.ctx, options)); page.Len() > 0 || !page.More {
 		t.Fatal("one read scanned the whole log, so this test needs a longer one")

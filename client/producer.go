@@ -30,10 +30,12 @@ type ProducerOptions struct {
 
 // ProducerStats count the messages whose outcome is settled.
 type ProducerStats struct {
-	// Stored includes Duplicates.
+	// Stored includes Duplicates and Unrouted.
 	Stored int64
 	// Duplicates were stored already: under their own ID, or by an attempt whose answer was lost.
 	Duplicates int64
+	// Unrouted were accepted by an exchange, but taken by none of its bindings.
+	Unrouted int64
 	// Unknown messages may or may not be stored; Failed ones are not.
 	Unknown, Failed int64
 }
@@ -72,7 +74,7 @@ func (t Target) NewProducer(options ProducerOptions) *Producer {
 	return &Producer{target: t, options: options, lifetime: lifetime, abort: abort}
 }
 
-func positiveOr[N int | time.Duration](given, fallback N) N {
+func positiveOr[N int | int64 | time.Duration](given, fallback N) N {
 	if given > 0 {
 		return given
 	}

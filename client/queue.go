@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 )
 
@@ -14,16 +15,29 @@ type Queue struct {
 	Target
 }
 
-// Queue returns a handle on the named queue. It makes no request.
+// Queue returns a handle on the named queue. It makes no request. To receive,
+// consume and settle, name may be a pattern such as "jobs.*", which covers later queues too.
 func (c *Client) Queue(name string) *Queue {
 	at := endpoint{client: c, collection: "queues", name: name}
 	identity := func(info *QueueInfo) *api.Identity { return &info.Identity }
-	return &Queue{Resource[QueueSettings, QueueInfo]{at, identity}, Target{at}}
+	return &Queue{Resource[QueueSettings, QueueInfo]{at, identity}, Target{at, Destination{Queue: name}}}
 }
 
 // Queues yields every queue in the order of names. An error ends the sequence.
 func (c *Client) Queues(ctx context.Context) iter.Seq2[*QueueInfo, error] {
 	return list[QueueInfo](ctx, c.Queue("").at)
+}
+
+// selector is the endpoint of the calls that take a pattern.
+func (q *Queue) selector() endpoint {
+	at := q.at
+	if core.HasWildcard(at.name) {
+		at.check = func(text string) error {
+			_, err := core.ParsePattern(text)
+			return err
+		}
+	}
+	return at
 }
 
 // ReceiveOptions say what to receive. Zero values are the server's defaults.
@@ -35,7 +49,9 @@ type ReceiveOptions struct {
 	Wait time.Duration
 	// Lease replaces the queue's.
 	Lease time.Duration
-	// Consumer names the caller.
+	// Filter leaves the messages that do not match where they are.
+	Filter string
+	// Consumer names the caller. An exclusive queue needs it.
 	Consumer string
 	// Ack holds receipts to ack first, which saves a call.
 	Ack []Receipt
@@ -43,9 +59,9 @@ type ReceiveOptions struct {
 
 // Receive leases messages. Each comes back unless it is acked before its lease ends.
 func (q *Queue) Receive(ctx context.Context, options ReceiveOptions) (*Received, error) {
-	return post[Received](ctx, q.at, "/receive", api.ReceiveRequest{
+	return post[Received](ctx, q.selector(), "/receive", api.ReceiveRequest{
 		Max: options.Max, MaxBytes: api.Size(options.MaxBytes), Wait: Duration(options.Wait),
-		Lease: Duration(options.Lease), Consumer: options.Consumer, Ack: options.Ack,
+		Lease: Duration(options.Lease), Filter: options.Filter, Consumer: options.Consumer, Ack: options.Ack,
 	})
 }
 
@@ -83,5 +99,5 @@ func (q *Queue) settle(ctx context.Context, path string, receipts []Receipt, req
 	if len(receipts) == 0 {
 		return &Settled{}, nil
 	}
-	return post[Settled](ctx, q.at, path, request)
+	return post[Settled](ctx, q.selector(), path, request)
 }

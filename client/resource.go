@@ -11,7 +11,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Resource manages something that has a name and settings. [Log] and [Queue] embed it.
+// Resource manages something that has a name and settings. [Log], [Queue], [Exchange] and [Feed] embed it.
 type Resource[Settings, Info any] struct {
 	at       endpoint
 	identity func(*Info) *api.Identity
@@ -49,7 +49,7 @@ func (r Resource[Settings, Info]) Get(ctx context.Context) (*Info, error) {
 	return ask[Info](ctx, r.at, call{method: http.MethodGet})
 }
 
-// Delete deletes the resource and its messages.
+// Delete deletes the resource and all that it holds. It is a [Conflict] while a binding or a feed names it.
 func (r Resource[Settings, Info]) Delete(ctx context.Context) error {
 	_, err := ask[api.Deleted](ctx, r.at, call{method: http.MethodDelete})
 	return err

@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 )
@@ -12,6 +13,8 @@ type retry struct {
 	within time.Duration
 	// onError hears of each failure that is retried. It may be nil.
 	onError func(error)
+	// waitsForRoom, if it is set and says so, retries on a full queue too, however long that lasts.
+	waitsForRoom func() bool
 }
 
 // run returns the last attempt's error. It makes at least one, and none after ctx has ended.
@@ -19,14 +22,15 @@ func (r retry) run(ctx context.Context, attempt func() error) error {
 	var failingSince time.Time
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		err := attempt()
-		if err == nil || !transient(err) || ctx.Err() != nil {
+		full := r.waitsForRoom != nil && errors.Is(err, QueueFull) && r.waitsForRoom()
+		if !full && !transient(err) || ctx.Err() != nil {
 			return err
 		}
-		if failingSince.IsZero() {
+		if failingSince.IsZero() || full {
 			failingSince = time.Now()
 		}
 		jittered := pause/2 + rand.N(pause/2)
-		if r.within > 0 && time.Since(failingSince)+jittered > r.within {
+		if r.within > 0 && !full && time.Since(failingSince)+jittered > r.within {
 			return err
 		}
 		r.report(err)

@@ -22,6 +22,8 @@ type seat struct {
 	// inHand is the last poll until it is committed or given up, and handled counts those of its messages that are done.
 	inHand  *Polled
 	handled int
+	// committed is set if a transaction has committed the poll in hand.
+	committed bool
 	// lost is set once the session has run out, so that the messages in hand are another's.
 	lost atomic.Bool
 }
@@ -42,11 +44,20 @@ func (s *seat) finished() bool { return s.inHand != nil && s.handled == s.inHand
 
 // poll commits what is in hand, if all of it is handled, and reads on.
 func (s *seat) poll(ctx context.Context, most int, wait time.Duration) (*Polled, error) {
+	if wait > 0 {
+		var stop func()
+		ctx, stop = s.endedByLeaving(ctx)
+		defer stop()
+	}
 	ctx, cancel := fetchContext(ctx, wait)
 	defer cancel()
-	options := PollOptions{Max: most, Wait: wait, Session: s.options.Session, From: s.options.From}
+	options := PollOptions{Max: most, MaxBytes: s.options.MaxBytes, Wait: wait, Session: s.options.Session, From: s.options.From}
 	if s.finished() {
-		options.Commit = s.inHand.Next
+		if s.committed {
+			options.After = s.inHand.Next // it also carries which partition is next in turn
+		} else {
+			options.Commit = s.inHand.Next
+		}
 		polled, err := s.member.Poll(ctx, options)
 		if !errors.Is(err, StaleCommit) {
 			if err == nil {
@@ -56,12 +67,35 @@ func (s *seat) poll(ctx context.Context, most int, wait time.Duration) (*Polled,
 		}
 		s.reportUncommitted(err)
 	}
-	s.inHand, options.Commit = nil, ""
+	s.inHand, options.Commit, options.After = nil, "", ""
 	return s.member.Poll(ctx, options)
 }
 
+// endedByLeaving returns the context of a waiting poll. Dropped, the poll could
+// reach the server after the leave and join again. So once ctx ends, the member
+// keeps leaving until the poll has returned, which a leave makes it do.
+func (s *seat) endedByLeaving(ctx context.Context) (context.Context, func()) {
+	polling, cancel := outlasting(ctx)
+	ended := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(ended)
+		for polling.Err() == nil {
+			_ = s.member.Leave(polling) // the loop's last leave reports any failure
+			select {
+			case <-time.After(shortestPoll):
+			case <-polling.Done():
+			}
+		}
+	})
+	return polling, func() {
+		if cancel(); !stop() {
+			<-ended
+		}
+	}
+}
+
 func (s *seat) reportUncommitted(err error) {
-	if s.handled > 0 {
+	if s.handled > 0 && !s.committed {
 		s.report(fmt.Errorf("%d handled messages were not committed: %w", s.handled, err))
 	}
 }
@@ -78,7 +112,7 @@ func (s *seat) take(polled *Polled) error {
 			return err
 		}
 	}
-	s.inHand, s.handled = polled, 0
+	s.inHand, s.handled, s.committed = polled, 0, false
 	s.lost.Store(false)
 	return nil
 }
@@ -114,7 +148,7 @@ func (s *seat) leave(ctx context.Context) error {
 
 func (s *seat) commit(ctx context.Context) (err error) {
 	switch {
-	case s.inHand == nil, s.handled == 0 && (s.inHand.Skipped == 0 || !s.finished()):
+	case s.inHand == nil, s.committed, s.handled == 0 && (s.inHand.Skipped == 0 || !s.finished()):
 		return nil
 	case s.finished():
 		_, err = s.member.Commit(ctx, s.inHand.Next)

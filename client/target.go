@@ -13,8 +13,28 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Target is something to publish to. [Log] and [Queue] embed it.
-type Target struct{ endpoint endpoint }
+// Target is something to publish to. [Log], [Queue] and [Exchange] embed it.
+type Target struct {
+	endpoint    endpoint
+	destination Destination
+}
+
+// Addressee is a [Log], a [Queue] or an [Exchange].
+type Addressee interface {
+	Destination() Destination
+	target() Target
+}
+
+func (t Target) target() Target { return t }
+
+// Destination names the target in a binding or a feed.
+func (t Target) Destination() Destination { return t.destination }
+
+// DeleteCascade deletes the target together with the bindings and feeds that name it.
+func (t Target) DeleteCascade(ctx context.Context) error {
+	_, err := ask[api.Deleted](ctx, t.endpoint, call{method: http.MethodDelete, query: url.Values{"cascade": {"true"}}})
+	return err
+}
 
 // Name is the target's name.
 func (t Target) Name() string { return t.endpoint.name }
@@ -48,6 +68,16 @@ func (t Target) PublishBatch(ctx context.Context, batch *Batch) (*Results, error
 	results, err := ask[Results](ctx, t.endpoint, request)
 	batch.lent = batch.lent || err != nil
 	return results, err
+}
+
+// unrouted counts the messages that an exchange sent nowhere.
+func unrouted(results *Results) (count int64) {
+	for _, run := range results.Runs {
+		if results.Mode == api.ExchangeMode && len(run.Routed) == 0 {
+			count += int64(run.Count)
+		}
+	}
+	return count
 }
 
 // withoutIndex drops the place in the batch from an error about a batch of one.
