@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/core"
 )
 
 func newConsumeCommand() *cobra.Command {
@@ -20,29 +21,50 @@ func newConsumeCommand() *cobra.Command {
 		Short: "Print a queue's messages and ack them, which removes them",
 		Long: `Print each message's body on a line, until no message is ready.
 With --json each line is the whole message: seq, attempt, time, headers and body.
+QUEUE may be a pattern, which covers every queue that matches.
 
 A message is acked only after it is written, and in a file, synced. If the
 output fails, the messages in hand go back to the queue.`,
 		Example: `  tandem consume jobs > jobs.txt
-  tandem consume jobs --follow --max 1`,
+  tandem consume jobs --follow --max 1
+  tandem consume 'jobs.*' --filter 'value.size < 100'`,
 		Args: takes(1, 1),
 	}
 	flags := cmd.Flags()
 	addLimit(flags, &options.Limit)
 	flags.Var((*countFlag)(&options.Max), "batch", "how many messages to take at a time")
 	flags.Var((*durationFlag)(&options.Lease), "lease", "how soon messages come back if this command is killed (default: the queue's)")
-	flags.StringVar(&options.Consumer, "consumer", "", "this consumer's `name`")
+	addText(flags, &options.Filter, "filter", "take only the messages that match this `expression`")
+	flags.StringVar(&options.Consumer, "consumer", "", "this consumer's `name` (default: the host's and a random part)")
 	follow := flags.BoolP("follow", "f", false, "wait for new messages until interrupted, through restarts of the server")
 	retryFor := addRetryFor(cmd)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		queue := s.client.Queue(args[0])
-		if err := checkExists(ctx, "queue", queue); err != nil {
-			return err
+		isPattern := core.HasWildcard(args[0])
+		if !isPattern {
+			if err := checkExists(ctx, "queue", queue); err != nil {
+				return err
+			}
 		}
 		options.Drain, options.RetryFor = !*follow, retryFor(*follow)
 		options.OnError = s.note
-		return loopEnd(ctx, *follow, consume(ctx, queue, options, s.out))
+		err := consume(ctx, queue, options, s.out)
+		if err == nil && options.Drain && !isPattern {
+			explainLeftovers(ctx, s, queue, options)
+		}
+		return loopEnd(ctx, *follow, err)
 	})
+}
+
+// explainLeftovers keeps a queue that withholds its messages from passing for an empty one.
+func explainLeftovers(ctx context.Context, s session, queue *client.Queue, options client.ConsumeOptions) {
+	switch info, err := lookAt(ctx, queue); {
+	case err != nil || info.Stats.Ready == 0:
+	case *info.Paused:
+		say(s.cmd.ErrOrStderr(), "the queue is paused; \"tandem queue update %s --paused=false\" lets it deliver", info.Name)
+	case *info.Exclusive && options.Limit == 0 && options.Filter == "":
+		say(s.cmd.ErrOrStderr(), "the queue is exclusive, and another consumer has it; wait with --follow, or use its name in --consumer")
+	}
 }
 
 func consume(ctx context.Context, queue *client.Queue, options client.ConsumeOptions, out *output) error {

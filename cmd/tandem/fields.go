@@ -18,11 +18,11 @@ type field struct {
 // fieldsOf flattens a struct, so that flags and displays follow the API's types by themselves.
 func fieldsOf(object reflect.Value, prefix string) (fields []field) {
 	for _, f := range reflect.VisibleFields(object.Type()) {
-		name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		if name == "" || name == "-" {
+		name, option, _ := strings.Cut(f.Tag.Get("json"), ",")
+		value := object.FieldByIndex(f.Index)
+		if name == "" || name == "-" || option == "omitempty" && value.IsZero() {
 			continue
 		}
-		value := object.FieldByIndex(f.Index)
 		if _, isText := value.Interface().(encoding.TextMarshaler); value.Kind() == reflect.Struct && !isText {
 			fields = append(fields, fieldsOf(value, prefix+name+".")...)
 		} else {

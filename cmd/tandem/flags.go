@@ -132,6 +132,14 @@ func addText(flags *pflag.FlagSet, into *string, name, usage string) {
 	})
 }
 
+// addSetting adds a flag for a text that stays nil unless the flag is given.
+func addSetting(flags *pflag.FlagSet, into **string, name, usage string) {
+	flags.Func(name, usage, func(text string) error {
+		*into = &text
+		return nil
+	})
+}
+
 // addKey adds --key, where an empty key is a key.
 func addKey(flags *pflag.FlagSet, key *[]byte, usage string) {
 	flags.Func("key", usage, func(text string) error {

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"fmt"
+	"reflect"
 
 	"github.com/tandem-mq/tandem/client"
 )
@@ -14,6 +14,8 @@ func logKind() kind[client.LogSettings, client.LogInfo] {
 		open: func(c *client.Client, name string) client.Resource[client.LogSettings, client.LogInfo] {
 			return c.Log(name).Resource
 		},
+		holds:    "messages",
+		target:   func(c *client.Client, name string) client.Target { return c.Log(name).Target },
 		all:      (*client.Client).Logs,
 		isNew:    (*client.LogInfo).IsNew,
 		defaults: client.LogSettings{}.WithDefaults(),
@@ -42,6 +44,8 @@ func queueKind() kind[client.QueueSettings, client.QueueInfo] {
 		open: func(c *client.Client, name string) client.Resource[client.QueueSettings, client.QueueInfo] {
 			return c.Queue(name).Resource
 		},
+		holds:    "messages",
+		target:   func(c *client.Client, name string) client.Target { return c.Queue(name).Target },
 		all:      (*client.Client).Queues,
 		isNew:    (*client.QueueInfo).IsNew,
 		defaults: client.QueueSettings{}.WithDefaults(),
@@ -70,10 +74,36 @@ func queueKind() kind[client.QueueSettings, client.QueueInfo] {
 	}
 }
 
+func exchangeKind() kind[client.ExchangeSettings, client.ExchangeInfo] {
+	return kind[client.ExchangeSettings, client.ExchangeInfo]{
+		noun:    "exchange",
+		summary: "Manage exchanges, which route each message to the destinations bound to them",
+		example: "events", exampleSetting: "--unrouted reject",
+		open: func(c *client.Client, name string) client.Resource[client.ExchangeSettings, client.ExchangeInfo] {
+			return c.Exchange(name).Resource
+		},
+		holds: "bindings", parts: bindingsTable,
+		target:   func(c *client.Client, name string) client.Target { return c.Exchange(name).Target },
+		all:      (*client.Client).Exchanges,
+		isNew:    (*client.ExchangeInfo).IsNew,
+		defaults: client.ExchangeSettings{}.WithDefaults(),
+		help: map[string]string{
+			"subjects":     "plain NATS subjects to capture; repeat it or use commas",
+			"ack":          "answer a captured NATS request once it is stored",
+			"unrouted":     "what becomes of a message that no binding takes: count or reject",
+			"dedup_window": "how long a message's id is remembered",
+		},
+		columns: []string{"NAME", "BINDINGS", "PUBLISHED", "UNROUTED"},
+		row: func(exchange *client.ExchangeInfo) []string {
+			return cells(exchange.Name, exchange.Stats.Bindings, exchange.Stats.Published, exchange.Stats.Unrouted)
+		},
+	}
+}
+
 func cells(values ...any) []string {
 	row := make([]string, len(values))
 	for i, value := range values {
-		row[i] = fmt.Sprint(value)
+		row[i] = field{value: reflect.ValueOf(value)}.String()
 	}
 	return row
 }

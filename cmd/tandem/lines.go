@@ -43,6 +43,11 @@ func (p *publication) publishLines(ctx context.Context) error {
 		text += fmt.Sprintf(", of which %d had been stored already", stats.Duplicates)
 	}
 	summary := map[string]int64{"published": stats.Stored, "duplicates": stats.Duplicates, "unknown": stats.Unknown}
+	if p.to.Exchange != "" {
+		if summary["unrouted"] = stats.Unrouted; stats.Unrouted > 0 {
+			text += fmt.Sprintf("; %d matched no binding and went nowhere", stats.Unrouted)
+		}
+	}
 	if err == nil || p.out.json {
 		if err := p.out.report(summary, text+"\n"); err != nil {
 			return err

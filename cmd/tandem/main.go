@@ -39,7 +39,10 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newServeCommand(), logKind().command(newTruncateCommand(), newLookupCommand()), newGroupCommand(), queueKind().command(),
+	root.AddCommand(newServeCommand(), logKind().command(newTruncateCommand(), newLookupCommand()), newGroupCommand(),
+		queueKind().command(newPeekCommand(), newPurgeCommand(), newRedriveCommand()),
+		exchangeKind().command(newBindingsCommand()), newBindCommand(), newUnbindCommand(),
+		newTransactionCommand(), newFeedCommand(), newReplayCommand(),
 		newPublishCommand(), newReadCommand(), newConsumeCommand(), newBenchCommand())
 	return root
 }

@@ -112,12 +112,17 @@ func appendPrintable(dst, text []byte) []byte {
 	return dst
 }
 
-// table aligns rows in columns.
+// table aligns rows in columns, and escapes what would break them.
 func table(rows [][]string) string {
 	var text bytes.Buffer
+	oneLine := strings.NewReplacer("\n", `\n`, "\t", `\t`)
 	columns := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		_, _ = fmt.Fprintln(columns, strings.Join(row, "\t"))
+		escaped := make([]string, len(row))
+		for i, cell := range row {
+			escaped[i] = oneLine.Replace(string(appendPrintable(nil, []byte(cell))))
+		}
+		_, _ = fmt.Fprintln(columns, strings.Join(escaped, "\t"))
 	}
 	_ = columns.Flush()
 	return text.String()

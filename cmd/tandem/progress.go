@@ -20,12 +20,16 @@ func withProgress(input *os.File, stderr io.Writer) (io.Reader, func()) {
 	if info, err := input.Stat(); err == nil && info.Mode().IsRegular() && info.Size() > 0 {
 		size = info.Size()
 	}
-	bar := progressbar.NewOptions64(size,
-		progressbar.OptionSetWriter(stderr), progressbar.OptionSetDescription("publishing"),
-		progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
-		progressbar.OptionThrottle(redrawEvery), progressbar.OptionSetSpinnerChangeInterval(0),
-		progressbar.OptionSetRenderBlankState(true))
+	bar := newBar(stderr, size, "publishing", progressbar.OptionShowBytes(true))
 	return progressReader{input, bar}, func() { _ = bar.Clear() }
+}
+
+func newBar(stderr io.Writer, total int64, doing string, more ...progressbar.Option) *progressbar.ProgressBar {
+	return progressbar.NewOptions64(total, append(more,
+		progressbar.OptionSetWriter(stderr), progressbar.OptionSetDescription(doing),
+		progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
+		progressbar.OptionThrottle(redrawEvery), progressbar.OptionSetSpinnerChangeInterval(0),
+		progressbar.OptionSetRenderBlankState(true))...)
 }
 
 // progressReader drops the bar's errors: a file that grows past its first size is still published.

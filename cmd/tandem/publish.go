@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,15 +22,16 @@ const confirmGrace = 5 * time.Second
 type publication struct {
 	session
 	template
-	log, queue, file string
-	skip             int
-	producer         *client.Producer
+	to       client.Destination
+	file     string
+	skip     int
+	producer *client.Producer
 }
 
 func newPublishCommand() *cobra.Command {
 	p := &publication{}
 	cmd := &cobra.Command{
-		Use:   "publish (--log NAME | --queue NAME) [MESSAGE]",
+		Use:   "publish (--log NAME | --queue NAME | --exchange NAME) [MESSAGE]",
 		Short: "Publish a message, or each line of a file or standard input",
 		Long: `Publish MESSAGE, or else each line of --file or standard input, in order.
 
@@ -37,14 +40,16 @@ kept. The command succeeds once everything is on disk. If it fails, it says how
 many lines were stored, and --skip goes on from there.`,
 		Example: `  tandem publish --log orders --key alice '{"total":12}'
   tandem publish --queue jobs --file jobs.txt
+  tandem publish --exchange events --route order.paid '{"id":7}'
   tandem publish --log prices --key sku-7 --tombstone
   tail -f app.log | tandem publish --log lines`,
 		Args: takes(0, 1),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&p.log, "log", "", "the `name` of the log to publish to")
-	flags.StringVar(&p.queue, "queue", "", "the `name` of the queue to publish to")
+	flags.StringVar(&p.to.Log, "log", "", "the `name` of the log to publish to")
+	flags.StringVar(&p.to.Queue, "queue", "", "the `name` of the queue to publish to")
+	flags.StringVar(&p.to.Exchange, "exchange", "", "the `name` of the exchange to publish to")
 	flags.StringVarP(&p.file, "file", "f", "", "the `path` to read lines from; - is standard input")
 	flags.Var((*countFlag)(&p.skip), "skip", "pass over this many lines first")
 	p.addFlags(flags)
@@ -80,15 +85,10 @@ many lines were stored, and --skip goes on from there.`,
 }
 
 func (p *publication) target(ctx context.Context) (client.Target, error) {
-	switch {
-	case p.log != "" && p.queue == "":
-		log := p.client.Log(p.log)
-		return log.Target, checkExists(ctx, "log", log)
-	case p.queue != "" && p.log == "":
-		queue := p.client.Queue(p.queue)
-		return queue.Target, checkExists(ctx, "queue", queue)
+	if len(slices.DeleteFunc([]string{p.to.Log, p.to.Queue, p.to.Exchange}, func(name string) bool { return name == "" })) != 1 {
+		return client.Target{}, usageError(p.cmd, errors.New("say where to publish, with one of --log NAME, --queue NAME and --exchange NAME"))
 	}
-	return client.Target{}, usageError(p.cmd, errors.New("say where to publish, with either --log NAME or --queue NAME"))
+	return findTarget(ctx, p.client, p.to)
 }
 
 // close waits for every outcome, though only briefly once ctx has ended.
@@ -108,14 +108,34 @@ func (p *publication) publishOne(ctx context.Context, body []byte) error {
 	if err != nil {
 		return err
 	}
-	mode, run := api.QueueMode, api.ResultRun{First: result.Seq, Count: 1, Duplicate: result.Duplicate}
-	text := fmt.Sprintf("stored in queue %s as seq %d\n", p.queue, result.Seq)
-	if p.log != "" {
-		mode, run.Partition, run.First = api.LogMode, result.Partition, result.Offset
-		text = fmt.Sprintf("stored in log %s at partition %d, offset %d\n", p.log, result.Partition, result.Offset)
+	mode, name, err := p.to.One(api.LogMode, api.QueueMode, api.ExchangeMode)
+	if err != nil {
+		return err
 	}
-	if result.Duplicate {
-		text = "already " + text
+	run := api.ResultRun{Partition: result.Partition, First: result.Offset + result.Seq, Count: 1, Duplicate: result.Duplicate, Routed: result.Routed}
+	places := result.Routed
+	if mode != api.ExchangeMode {
+		places = []api.Routed{{Mode: mode, Name: name, Partition: run.Partition, Position: run.First}}
 	}
-	return p.out.report(&api.OneResult{Results: api.Results{Mode: mode, Runs: []api.ResultRun{run}}}, text)
+	var text strings.Builder
+	for _, place := range places {
+		if result.Duplicate {
+			text.WriteString("already ")
+		}
+		text.WriteString(describePlace(place))
+	}
+	if len(places) == 0 {
+		fmt.Fprintf(&text, "dropped: no binding of exchange %s takes it\n", name)
+	}
+	return p.out.report(&api.OneResult{Results: api.Results{Mode: mode, Runs: []api.ResultRun{run}}}, text.String())
+}
+
+func describePlace(place api.Routed) string {
+	switch place.Mode {
+	case api.LogMode:
+		return fmt.Sprintf("stored in log %s at partition %d, offset %d\n", place.Name, place.Partition, place.Position)
+	case api.QueueMode:
+		return fmt.Sprintf("stored in queue %s as seq %d\n", place.Name, place.Position)
+	}
+	return fmt.Sprintf("sent to subject %s\n", place.Name)
 }

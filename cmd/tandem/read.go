@@ -90,12 +90,6 @@ func readInGroup(ctx context.Context, s session, group *client.Group, options cl
 	return err
 }
 
-func lookAt(ctx context.Context, group *client.Group) (*client.GroupInfo, error) {
-	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
-	defer cancel()
-	return group.Get(ctx)
-}
-
 // loopEnd makes an interrupt a failure, unless it is the only way to end the loop.
 func loopEnd(ctx context.Context, follow bool, err error) error {
 	if err == nil && ctx.Err() != nil && !follow {

@@ -69,15 +69,21 @@ func advise(ctx context.Context, err error) error {
 	return fmt.Errorf("no server answers at %s (%w); start one with \"tandem serve\", or name another with --server", lost.Server, cause)
 }
 
-// checkExists fails at once on a missing server or name, where a loop would wait and retry.
-func checkExists[Info any](ctx context.Context, kind string, target interface {
+// named is a handle on something that can describe itself.
+type named[Info any] interface {
 	Name() string
 	Get(context.Context) (*Info, error)
-},
-) error {
+}
+
+func lookAt[Info any](ctx context.Context, target named[Info]) (*Info, error) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()
-	_, err := target.Get(ctx)
+	return target.Get(ctx)
+}
+
+// checkExists fails at once on a missing server or name, where a loop would wait and retry.
+func checkExists[Info any](ctx context.Context, kind string, target named[Info]) error {
+	_, err := lookAt(ctx, target)
 	return adviseCreate(err, kind, target.Name())
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"reflect"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -15,15 +16,21 @@ import (
 
 // kind describes one kind of resource, from which its commands are made.
 type kind[Settings, Info any] struct {
-	noun, summary           string
+	noun, summary string
+	// holds is what a delete takes with it.
+	holds                   string
 	example, exampleSetting string
 
 	open  func(*client.Client, string) client.Resource[Settings, Info]
 	all   func(*client.Client, context.Context) iter.Seq2[*Info, error]
 	isNew func(*Info) bool
+	// target is nil for a kind that no binding or feed can name.
+	target func(*client.Client, string) client.Target
+	// parts returns more for show to print. It may be nil.
+	parts func(context.Context, *client.Client, string) (string, error)
 
 	defaults Settings
-	// help has a line for each setting, by its path in JSON.
+	// help has a line for each setting, by its path in JSON. Without it there is no create or update.
 	help    map[string]string
 	columns []string
 	row     func(*Info) []string
@@ -31,13 +38,14 @@ type kind[Settings, Info any] struct {
 
 func (k kind[Settings, Info]) command(more ...*cobra.Command) *cobra.Command {
 	group := family(k.noun, k.summary, fmt.Sprintf("  tandem %[1]s create %[2]s\n  tandem %[1]s list", k.noun, k.example))
-	named := " " + k.example
 	group.AddCommand(
-		k.createCommand(), k.updateCommand(),
 		k.verb("list", 0, "List every %s", "", k.list),
-		k.verb("show", 1, "Show a %s's settings and counts", named, k.show),
-		k.verb("delete", 1, "Delete a %s and its messages", named, k.delete),
+		k.verb("show", 1, "Show the %s's settings and counts", " "+k.example, k.show),
+		k.deleteCommand(),
 	)
+	if k.help != nil {
+		group.AddCommand(k.createCommand(), k.updateCommand())
+	}
 	group.AddCommand(more...)
 	return group
 }
@@ -56,7 +64,7 @@ func (k kind[Settings, Info]) verb(verb string, names int, summary, example stri
 
 func (k kind[Settings, Info]) createCommand() *cobra.Command {
 	var settings Settings
-	cmd := k.verb("create", 1, "Create a %s", " "+k.example+" "+k.exampleSetting, func(ctx context.Context, s session, args []string) error {
+	cmd := k.verb("create", 1, "Create the named %s", " "+k.example+" "+k.exampleSetting, func(ctx context.Context, s session, args []string) error {
 		resource := k.open(s.client, args[0])
 		// A put on an existing name would reset the settings that are not given.
 		info, err := resource.Patch(ctx, settings)
@@ -83,7 +91,7 @@ func (k kind[Settings, Info]) createCommand() *cobra.Command {
 func (k kind[Settings, Info]) updateCommand() *cobra.Command {
 	var settings Settings
 	var reset []string
-	cmd := k.verb("update", 1, "Change some of a %s's settings", " "+k.example+" "+k.exampleSetting, func(ctx context.Context, s session, args []string) error {
+	cmd := k.verb("update", 1, "Change some of the %s's settings", " "+k.example+" "+k.exampleSetting, func(ctx context.Context, s session, args []string) error {
 		paths, err := settingPaths(settings, reset)
 		if err != nil {
 			return err
@@ -104,14 +112,22 @@ func (k kind[Settings, Info]) list(ctx context.Context, s session, _ []string) e
 }
 
 func printList[Info any](out *output, all iter.Seq2[*Info, error], columns []string, row func(*Info) []string) error {
+	items, text, err := tabulate(all, columns, row)
+	if err != nil {
+		return err
+	}
+	return out.report(items, text)
+}
+
+func tabulate[Info any](all iter.Seq2[*Info, error], columns []string, row func(*Info) []string) ([]*Info, string, error) {
 	items, rows := []*Info{}, [][]string{columns}
 	for info, err := range all {
 		if err != nil {
-			return err
+			return nil, "", err
 		}
 		items, rows = append(items, info), append(rows, row(info))
 	}
-	return out.report(items, table(rows))
+	return items, table(rows), nil
 }
 
 func (k kind[Settings, Info]) show(ctx context.Context, s session, args []string) error {
@@ -119,15 +135,36 @@ func (k kind[Settings, Info]) show(ctx context.Context, s session, args []string
 	if err != nil {
 		return adviseCreate(err, k.noun, args[0])
 	}
-	return s.out.report(info, describe(info))
+	var parts string
+	if k.parts != nil && !s.out.json {
+		if parts, err = k.parts(ctx, s.client, args[0]); err != nil {
+			return err
+		}
+	}
+	return s.out.report(info, describe(info)+parts)
 }
 
-func (k kind[Settings, Info]) delete(ctx context.Context, s session, args []string) error {
-	err := k.open(s.client, args[0]).Delete(ctx)
-	if errors.Is(err, client.NotFound) {
-		return fmt.Errorf("there is no %[1]s %[2]q; see \"tandem %[1]s list\"", k.noun, args[0])
-	} else if err != nil {
-		return err
+func (k kind[Settings, Info]) deleteCommand() *cobra.Command {
+	var cascade bool
+	cmd := k.verb("delete", 1, "Delete the %s and its "+k.holds, " "+k.example, func(ctx context.Context, s session, args []string) error {
+		remove := k.open(s.client, args[0]).Delete
+		if cascade {
+			remove = k.target(s.client, args[0]).DeleteCascade
+		}
+		err := remove(ctx)
+		switch {
+		case errors.Is(err, client.NotFound):
+			return fmt.Errorf("there is no %[1]s %[2]q; see \"tandem %[1]s list\"", k.noun, args[0])
+		case errors.Is(err, client.Conflict):
+			// The server words the cure for HTTP.
+			return errors.New(strings.Replace(err.Error(), "cascade=true", "--cascade", 1))
+		case err != nil:
+			return err
+		}
+		return s.out.report(api.Deleted{Deleted: args[0]}, fmt.Sprintf("deleted %s %s\n", k.noun, args[0]))
+	})
+	if k.target != nil {
+		cmd.Flags().BoolVar(&cascade, "cascade", false, "also delete the bindings and feeds that name it")
 	}
-	return s.out.report(api.Deleted{Deleted: args[0]}, fmt.Sprintf("deleted %s %s\n", k.noun, args[0]))
+	return cmd
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/tandem-mq/tandem/client"
 )
 
 // patience bounds a wait that only a failing script sits out.
@@ -31,6 +34,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tandem": mai
 //	compose FILE PART...    write Go string literals without their quotes; N*PART repeats one
 //	goapi FILE              write the Go distribution's api/*.txt
 //	same FILE FILE          compare large or binary files
+//	prepare ID LOG TEXT     prepare a transaction that publishes the text
 func TestScripts(t *testing.T) {
 	goroot, err := exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output()
 	if err != nil {
@@ -51,7 +55,7 @@ func TestScripts(t *testing.T) {
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"start": startScripted, "serve": serveScripted, "await": awaitMatch, "signal": signalScripted, "finish": finishScripted,
-			"compose": compose, "goapi": goAPI, "same": same,
+			"compose": compose, "goapi": goAPI, "same": same, "prepare": prepare,
 		},
 	})
 }
@@ -153,4 +157,14 @@ func same(ts *testscript.TestScript, _ bool, args []string) {
 	if got, want := ts.ReadFile(args[0]), ts.ReadFile(args[1]); got != want {
 		ts.Fatalf("%s (%d bytes) differs from %s (%d bytes)", args[0], len(got), args[1], len(want))
 	}
+}
+
+func prepare(ts *testscript.TestScript, _ bool, args []string) {
+	c, err := client.New(ts.Getenv("TANDEM_SERVER"))
+	ts.Check(err)
+	defer c.Close()
+	tx := c.Transaction(args[0])
+	tx.Publish(c.Log(args[1]), &client.Message{Kind: client.Text, Body: []byte(args[2])})
+	_, err = tx.Prepare(context.Background())
+	ts.Check(err)
 }

@@ -18,7 +18,7 @@ func addSettingFlags[Settings any](flags *pflag.FlagSet, settings *Settings, hel
 	for i, setting := range fieldsOf(reflect.ValueOf(settings).Elem(), "") {
 		value := settingFlag{setting.value}
 		flag := flags.VarPF(value, flagName(setting.path), "", help[setting.path])
-		if !usual[i].value.IsNil() {
+		if usual[i].value.Kind() == reflect.Pointer && !usual[i].value.IsNil() {
 			flag.Usage += " (default " + usual[i].String() + ")"
 		}
 		if value.Type() == "bool" {
@@ -46,7 +46,7 @@ func settingPaths(settings any, names []string) ([]string, error) {
 	return paths, nil
 }
 
-// settingFlag sets a pointer to a number, a boolean, a string or a type that reads text.
+// settingFlag adds to a list of strings, or sets a pointer to a number, a boolean, a string or a type that reads text.
 type settingFlag struct{ pointer reflect.Value }
 
 func (f settingFlag) String() string { return "" }
@@ -54,6 +54,10 @@ func (f settingFlag) String() string { return "" }
 func (f settingFlag) Type() string { return strings.ToLower(f.pointer.Type().Elem().Name()) }
 
 func (f settingFlag) Set(text string) error {
+	if list, ok := f.pointer.Addr().Interface().(*[]string); ok {
+		*list = append(*list, strings.Split(text, ",")...)
+		return nil
+	}
 	f.pointer.Set(reflect.New(f.pointer.Type().Elem()))
 	if custom, ok := f.pointer.Interface().(encoding.TextUnmarshaler); ok {
 		return custom.UnmarshalText([]byte(text))

@@ -27,8 +27,12 @@ func (t *template) addFlags(flags *pflag.FlagSet) {
 	addText(flags, &m.ID, "id", "makes the publish safe to repeat; line N gets `ID`:N")
 	flags.Func("type", "the bodies' `type`: json, text or bytes (default: the first of these that fits)", t.setKind)
 	flags.StringVar(&m.ContentType, "content-type", "", "a media `type` to keep with the message")
+	flags.StringVar(&m.Route, "route", "", "the `route` that an exchange's patterns match")
+	flags.StringVar(&m.ReplyTo, "reply-to", "", "the `queue` for an answer")
+	flags.StringVar(&m.CorrelationID, "correlation-id", "", "an `id` that ties an answer to its request")
 	addPartition(flags, &m.Partition, "logs: the partition's `number`, whatever the key")
 	flags.Var((*countFlag)(&m.Priority), "priority", "queues: 0 to 9, higher first")
+	flags.Var((*durationFlag)(&m.TTL), "ttl", "queues: how long it may wait once it is due")
 	flags.Func("delay", "queues: hold it back for a `duration`, or until an RFC 3339 time", func(text string) (err error) {
 		if strings.Contains(text, ":") {
 			m.DeliverAt, err = core.ParseTime(text)
