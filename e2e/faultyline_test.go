@@ -1,0 +1,66 @@
+package e2e
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/tandem-mq/tandem/client"
+)
+
+// faultyLine carries calls to wherever the server now listens. Until it is
+// calm, it drops some answers, and kills some callers as their answer arrives.
+type faultyLine struct {
+	t               *testing.T
+	pool            http.Transport
+	host            atomic.Value
+	calm            atomic.Bool
+	dropped, deaths atomic.Int64
+}
+
+func newFaultyLine(t *testing.T) *faultyLine {
+	const callers = 8
+	line := &faultyLine{t: t, pool: http.Transport{MaxIdleConnsPerHost: callers}}
+	t.Cleanup(line.pool.CloseIdleConnections)
+	return line
+}
+
+// connect takes an empty URL while there is no server, whose port may be another's by then.
+func (l *faultyLine) connect(url string) { l.host.Store(strings.TrimPrefix(url, "http://")) }
+
+// client is for one goroutine.
+func (l *faultyLine) client(random *rand.Rand, kill func()) *client.Client {
+	tandem, err := client.New("tandem.invalid", client.WithTransport(faultyCaller{l, random, kill}))
+	if err != nil {
+		l.t.Error(err)
+	}
+	return tandem
+}
+
+type faultyCaller struct {
+	line   *faultyLine
+	random *rand.Rand
+	kill   func()
+}
+
+func (c faultyCaller) RoundTrip(request *http.Request) (*http.Response, error) {
+	const faultsInAHundred, killsInAHundred = 10, 4
+	request = request.Clone(request.Context())
+	if request.URL.Host = c.line.host.Load().(string); request.URL.Host == "" {
+		return nil, errors.New("the server is down")
+	}
+	request.Host = request.URL.Host
+	response, err := c.line.pool.RoundTrip(request)
+	luck := c.random.IntN(100)
+	if err != nil || luck >= faultsInAHundred || c.line.calm.Load() {
+		return response, err
+	}
+	if luck < killsInAHundred {
+		c.kill()
+	}
+	c.line.dropped.Add(1)
+	return nil, errors.Join(errors.New("the answer was dropped"), response.Body.Close())
+}
