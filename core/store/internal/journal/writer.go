@@ -10,7 +10,8 @@ const (
 	// go into space that was written with zeros before. Large ones would pay
 	// more for the zeros than they save.
 	prewriteBytes   = 1 << 20
-	smallEntryBytes = 96 << 10
+	smallEntryBytes = 32 << 10
+	pageBytes       = 4 << 10
 )
 
 // Writer appends entries. One goroutine uses it, and never again after an error.
@@ -21,7 +22,6 @@ type Writer struct {
 	end    Position
 	// written is the file's size, zeros included.
 	written int64
-	zeros   []byte
 	// segmentBytes is where the zeros stop, since no entry starts past it.
 	segmentBytes int64
 }
@@ -57,13 +57,17 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 	return nil
 }
 
-// prewrite may fail, as on a nearly full disk: the zeros only buy speed.
+// prewrite may fail, as on a nearly full disk: the zeros only buy speed. It goes
+// a page at a time, because Linux caches one large write as one large folio, and
+// each small entry would then dirty all of that.
 func (w *Writer) prewrite() {
-	if w.zeros == nil {
-		w.zeros = make([]byte, min(prewriteBytes, w.segmentBytes))
+	var zeros [pageBytes]byte
+	for end := min(w.written+prewriteBytes, w.segmentBytes); w.written < end; {
+		n, err := w.file.WriteAt(zeros[:min(pageBytes-w.written%pageBytes, end-w.written)], w.written)
+		if w.written += int64(n); err != nil {
+			return
+		}
 	}
-	n, _ := w.file.WriteAt(w.zeros[:min(prewriteBytes, w.segmentBytes-w.written)], w.written)
-	w.written += int64(n)
 }
 
 // create makes a segment durable, with its name, before any entry goes into it.
