@@ -74,8 +74,7 @@ func startPostgres(t *testing.T) *postgres {
 	}
 	initdb, err := filepath.EvalSymlinks(found[len(found)-1])
 	check(t, err)
-	// Another user could not enter t.TempDir.
-	dir, err := os.MkdirTemp("", "tandem-postgres-")
+	dir, err := os.MkdirTemp("", "tandem-postgres-") //nolint:usetesting // the user postgres could not enter t.TempDir
 	check(t, err)
 	p := &postgres{t: t, bin: filepath.Dir(initdb), dir: dir}
 	t.Cleanup(func() {
