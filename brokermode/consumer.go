@@ -21,6 +21,8 @@ type consumer struct {
 	leased  int
 	// lingers is until when a caller without a connection counts as present.
 	lingers time.Duration
+	// gone marks a subscription from before a restart. It counts only while its leases last.
+	gone bool
 }
 
 // consumer finds or adds a consumer, and notes that it was seen.
@@ -50,7 +52,7 @@ func (q *Queue) consumer(tx *store.Tx, key consumerKey) *consumer {
 // restoreActive keeps an exclusive queue for its consumer across a restart. A
 // subscription does not come back, but its leases hold the others off until they end.
 func (q *Queue) restoreActive(tx *store.Tx, name string) {
-	q.active = &consumer{consumerKey: consumerKey{name: name}, queue: q}
+	q.active = &consumer{consumerKey: consumerKey{name: name}, queue: q, gone: name == ""}
 	if name != "" {
 		q.consumers[q.active.consumerKey] = q.active
 		q.active.seen(tx)
@@ -61,7 +63,7 @@ func (k consumerKey) isAnonymous() bool { return k == consumerKey{} }
 
 func (c *consumer) seen(tx *store.Tx) {
 	q := c.queue
-	if c.subscription == nil {
+	if c.subscription == nil && !c.gone {
 		c.lingers = tx.Uptime() + time.Duration(*q.Settings.Lease)
 	}
 	q.attended = max(q.attended, tx.Uptime(), c.lingers)

@@ -144,3 +144,17 @@ func TestAFewSurvivorsDoNotKeepTheirBatches(t *testing.T) {
 	}
 	r.wantSeqs(r.peek("q", api.PeekRequest{}), 1)
 }
+
+func TestASubscriberFromBeforeAKillHoldsAnExclusiveQueueOnlyByItsLeases(t *testing.T) {
+	r := newQueueRig(t)
+	r.put("q", `{"exclusive":true}`)
+	r.must(r.publish("q", core.Message{}, core.Message{}))
+	subscription, err := r.engine.NewSubscription(&api.ReceiveRequest{Target: api.Target{Name: "q"}})
+	r.must(err)
+	r.must(r.store.Do(subscription.Start))
+	held, err := subscription.Next(t.Context())
+	r.must(err)
+	r.restart()
+	r.wantSeqs(r.receive("q", api.ReceiveRequest{Consumer: "next"}))
+	r.wantSeqs(r.receive("q", api.ReceiveRequest{Consumer: "next", Ack: held.Receipts()}), 2)
+}

@@ -45,13 +45,15 @@ type survivors struct {
 	parcels []*parcel
 	records []byte
 	count   int
+	// uses saves a read for each further parcel of a batch.
+	uses map[store.BatchID]store.BatchUse
 }
 
 func (b *browser) repack() error {
 	q, seen := b.queue, int64(0)
 	var damage error
 	for len(b.sections) > 0 {
-		var moving survivors
+		moving := survivors{uses: map[store.BatchID]store.BatchUse{}}
 		snapshot := q.engine.store.Snapshot()
 		err := b.slice(snapshot, func(p *parcel, members []member) int {
 			if len(moving.records) >= core.BatchBytes || moving.count+len(p.members) > core.BatchRecords || len(moving.parcels) == core.TimerParcels {
@@ -82,9 +84,16 @@ func (b *browser) repack() error {
 }
 
 func (s *survivors) consider(snapshot *store.Snapshot, p *parcel) error {
-	use, err := snapshot.Use(p.batch)
-	if err != nil || use.Bytes < smallestWorthwhile || sparseShare*p.bytes*int64(use.References) >= int64(use.Bytes) {
-		return err
+	use, known := s.uses[p.batch]
+	if !known {
+		var err error
+		if use, err = snapshot.Use(p.batch); err != nil {
+			return err
+		}
+		s.uses[p.batch] = use
+	}
+	if use.Bytes < smallestWorthwhile || sparseShare*p.bytes*int64(use.References) >= int64(use.Bytes) {
+		return nil
 	}
 	batch, err := snapshot.Batch(p.batch)
 	if err != nil {

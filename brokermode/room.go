@@ -98,6 +98,10 @@ func (q *Queue) trim(tx *store.Tx, parcels int) {
 	for ; parcels > 0 && q.canTrim(); parcels-- {
 		q.closeArrivals(tx)
 		p, limit := q.oldestWaiting(tx)
+		if p.hasExpired(tx) {
+			q.expire(tx, p) // the timers are behind, and on_expiry decides its end
+			continue
+		}
 		count := 0
 		for over := q.excess(q.alive()); over.isPositive() && count < len(p.members) && (count == 0 || p.members[count].seq < limit); count++ {
 			over = over.plus(tally{1, int64(p.members[count].size)}, -1)

@@ -31,12 +31,15 @@ func (q *Queue) advance(tx *store.Tx) {
 		}
 		q.lapse(tx, p, detailExpired)
 	}
-	q.takeDue(tx, &q.delayed, tx.Now(), func(key string) { q.attach(tx, q.detachAll(tx, q.fetch(tx, key)), ready) })
-	q.takeDue(tx, &q.expiry, tx.Now(), func(key string) { q.expireByIndex(tx, key) })
+	q.detachDue(tx, &q.delayed, tx.Now(), func(p *parcel) { q.attach(tx, p, ready) })
+	q.takeDue(tx, &q.expiry, tx.Now(), func(key string, _ []byte) { q.expireByIndex(tx, key) })
 	if keep := q.Settings.DeadTTL; keep != nil {
-		q.takeDue(tx, &q.dead, tx.Now()-int64(*keep), func(key string) { q.discard(tx, q.detachAll(tx, q.fetch(tx, key)), dropped) })
+		q.detachDue(tx, &q.dead, tx.Now()-int64(*keep), func(p *parcel) { q.discard(tx, p, dropped) })
 	}
-	q.trim(tx, core.TimerParcels)
+	// What has yet to expire may make the room.
+	if !q.expiry.isDue(tx.Now()) {
+		q.trim(tx, core.TimerParcels)
+	}
 	if q.active != nil && (!q.active.isPresent(tx) || !*q.Settings.Exclusive) {
 		q.active = nil
 		q.markDirty(tx)

@@ -3,10 +3,7 @@ package logmode
 import (
 	"context"
 	"errors"
-	"flag"
-	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/tandem-mq/tandem/core"
@@ -15,16 +12,6 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/core/store/storetest"
 )
-
-// TestMain makes the model tests quick and repeatable. Flags and RAPID_ variables override this.
-func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"seed": "1", "checks": "20", "steps": "150", "nofailfile": "true"} {
-		if os.Getenv("RAPID_"+strings.ToUpper(name)) == "" {
-			_ = flag.Set("rapid."+name, value)
-		}
-	}
-	m.Run()
-}
 
 const (
 	logName      = "l"

@@ -26,8 +26,9 @@ type process struct {
 	binary, data string
 	pid          int
 	// peak is the most anonymous memory that was seen, across restarts.
-	peak atomic.Int64
-	stop func()
+	peak   atomic.Int64
+	stop   func()
+	killed bool
 }
 
 func startProcess(b *testing.B) *process {
@@ -53,7 +54,7 @@ func (p *process) start() {
 	p.stop = sync.OnceFunc(func() {
 		stopWatching()
 		_ = cmd.Process.Signal(syscall.SIGTERM) // Wait tells if it has died
-		if err := cmd.Wait(); err != nil {
+		if err := cmd.Wait(); err != nil && !p.killed {
 			p.b.Errorf("the server ended badly: %v", err)
 		}
 	})
@@ -64,6 +65,14 @@ func (p *process) start() {
 	must(p.b, err)
 	p.Client, err = client.New(address)
 	must(p.b, err)
+}
+
+// kill ends the server without warning.
+func (p *process) kill() {
+	must(p.b, syscall.Kill(p.pid, syscall.SIGKILL))
+	p.killed = true
+	p.stop()
+	p.killed = false
 }
 
 // restart changes the port, so handles from before it are useless.

@@ -1,7 +1,6 @@
 package scale
 
 import (
-	"syscall"
 	"testing"
 	"time"
 
@@ -134,13 +133,4 @@ func BenchmarkQueueStragglers(b *testing.B) {
 	}
 	note("the data folder grew by", "%.0f MB; measured %v after the last ack", float64(full)/megabyte, time.Since(began).Round(time.Second))
 	goal(b, "space kept by one unacked message in 10,000", share(), goalShare, "%")
-}
-
-// kill ends the server without warning, and lets stop complain of that to nobody.
-func (p *process) kill() {
-	b := p.b
-	must(b, syscall.Kill(p.pid, syscall.SIGKILL))
-	p.b = &testing.B{}
-	p.stop()
-	p.b = b
 }

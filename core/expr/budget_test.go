@@ -72,6 +72,9 @@ func TestRunawayExpressionsEnd(t *testing.T) {
 }
 
 func TestTheLargestBody(t *testing.T) {
+	if testing.Short() {
+		t.Skip("long, and on one goroutine")
+	}
 	in := input(itemsRecord(defaults().MessageBytes))
 	for _, source := range []string{
 		`value`, `count(value.items, .price > 1 && .sku != "")`, `sum(value.items, .price * .id)`, `map(value.items, ({id: .id}))`,

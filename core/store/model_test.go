@@ -1,10 +1,8 @@
 package store
 
 import (
-	"flag"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,16 +11,6 @@ import (
 
 	"pgregory.net/rapid"
 )
-
-// TestMain makes the model test quick and repeatable. Flags and RAPID_ variables override this.
-func TestMain(m *testing.M) {
-	for name, value := range map[string]string{"seed": "1", "checks": "15", "steps": "100", "nofailfile": "true"} {
-		if os.Getenv("RAPID_"+strings.ToUpper(name)) == "" {
-			_ = flag.Set("rapid."+name, value)
-		}
-	}
-	m.Run()
-}
 
 const (
 	modelKeys = 40

@@ -51,9 +51,20 @@ func (b *Bridge) Transact(request *api.TransactionRequest) (done Transacted, err
 // newSteps does all that needs no turn. plan is only made for a prepare.
 func (b *Bridge) newSteps(request *api.TransactionRequest) (steps []*step, plan store.Packed, err error) {
 	steps = make([]*step, len(request.Ops))
+	derived, deliveries := 0, 0
 	for i, op := range request.Ops {
 		if steps[i], err = b.newStep(op); err != nil {
 			return nil, plan, api.InOp(err, i)
+		}
+		// Routing bounds each op; the transaction holds them all at once, so it gets the same bounds.
+		if p := steps[i].Publication; p != nil {
+			derived += len(p.Batch.Data) - len(op.Messages.Data)
+			for _, leg := range p.Legs {
+				deliveries += len(leg.Records)
+			}
+		}
+		if derived > core.DerivedBytes || deliveries > core.Deliveries {
+			return nil, plan, api.InOp(core.Errorf(core.TooLarge, "the exchanges make too many or too large messages of this transaction; split it"), i)
 		}
 	}
 	if request.Prepare {
