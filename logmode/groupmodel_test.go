@@ -78,7 +78,12 @@ func TestAGroupMatchesItsModel(t *testing.T) {
 			actions["wait"], actions["seek"] = x.wait, x.seek
 		}
 		t.Repeat(actions)
-		for x.poll("a", pollPlan{max: 100, commit: true}); x.observe("").Lag > 0; {
+		const enoughRounds = 1000
+		for round := 0; x.observe("").Lag > 0; round++ {
+			if round == enoughRounds {
+				t.Fatal("the group never catches up")
+			}
+			x.poll("a", pollPlan{max: 100, commit: true})
 			x.settle()
 		}
 	})
