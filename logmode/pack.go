@@ -27,8 +27,8 @@ func (l *Log) publishLayout() {
 type Packed struct {
 	layout
 	partitions []uint16
-	// records has an entry for each record of the publish's batch.
-	records []packedRecord
+	// records is by place in the publish's batch, of which an exchange may give this log very few.
+	records map[int]packedRecord
 }
 
 type pack struct {
@@ -38,7 +38,6 @@ type pack struct {
 }
 
 type packedRecord struct {
-	// pack is nil for a record that is stored as it is.
 	pack *pack
 	// size is the record's share of the pack.
 	record, size int
@@ -53,7 +52,7 @@ func (e *Engine) Pack(name string, cargo store.Cargo) *Packed {
 	if !ok {
 		return nil
 	}
-	p := &Packed{layout: *found.(*layout), records: make([]packedRecord, cargo.Batch.Len())}
+	p := &Packed{layout: *found.(*layout), records: make(map[int]packedRecord, cargo.Len())}
 	var err error
 	if p.partitions, err = p.log.assign(cargo, p.partitionCount); err != nil {
 		return nil // Check reports it
@@ -99,10 +98,13 @@ func (p *Packed) packSome(s *store.Store, batch *core.Batch, members []int) int 
 
 // place returns where record i lies and its share of the stored bytes, or the zero Slot if it was not packed.
 func (p *Packed) place(tx *store.Tx, i int) (store.Slot, int) {
-	if p == nil || p.records[i].pack == nil {
+	if p == nil {
 		return store.Slot{}, 0
 	}
-	r := p.records[i]
+	r, packed := p.records[i]
+	if !packed {
+		return store.Slot{}, 0
+	}
 	if r.pack.id == 0 {
 		r.pack.id = tx.Add(r.pack.Packed)
 	}
