@@ -93,6 +93,21 @@ func (m *Message) AppendFields(fields Fields) Fields {
 	return fields
 }
 
+// DecodeNext is [NextRecord] and [Record.Decode] in one. It spares a record without
+// fields two copies of a Record, which are most of what it costs to read.
+func (m *Message) DecodeNext(data []byte) (rest []byte, ok bool) {
+	head, n := binary.Uvarint(data)
+	if size := head >> headBits; n > 0 && head&hasFields == 0 && size <= uint64(len(data)-n) {
+		end := n + int(size)
+		*m = Message{}
+		m.Kind, m.Body = BodyKind(head&kindMask), data[n:end:end]
+		return data[end:], true
+	}
+	record, rest, ok := NextRecord(data)
+	record.Decode(m)
+	return rest, ok
+}
+
 // Decode fills m with what a consumer sees of the record. What only steered
 // the publish (partition, delay, ttl, expectations) is left out, so that the
 // message can be published again as it is. Body and Key share the record's memory.

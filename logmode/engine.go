@@ -44,6 +44,10 @@ type Engine struct {
 	compacting   sync.Mutex
 	upkeepWanted store.Signal
 
+	// expected is the one reader whose next page is to be read ahead.
+	expected        atomic.Pointer[Reader]
+	readAheadWanted store.Signal
+
 	// attended holds the groups that have members, and armed is when the driver will call Tick next.
 	attended map[*group]struct{}
 	armed    time.Duration
@@ -75,7 +79,7 @@ type Log struct {
 func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
 		store: s, limits: limits, logs: store.NewCatalog[api.LogSettings, *Log]("log"),
-		upkeepWanted: store.NewSignal(), attended: map[*group]struct{}{}, earlier: store.NewSignal(),
+		upkeepWanted: store.NewSignal(), readAheadWanted: store.NewSignal(), attended: map[*group]struct{}{}, earlier: store.NewSignal(),
 	}
 	return e, e.logs.Load(tx, func(definition store.Definition[api.LogSettings]) (*Log, error) {
 		definition.Settings = definition.Settings.WithDefaults()

@@ -49,6 +49,7 @@ func (r *Reader) Read(ctx context.Context, wait time.Duration) (*api.ReadAnswer,
 	for {
 		answer, changed, err := r.readOnce(r.budget)
 		if err != nil || len(answer.Runs) > 0 || answer.More {
+			r.expectMore(answer)
 			return answer, err
 		}
 		if again, err := patience.Await(ctx, changed); !again {

@@ -14,9 +14,10 @@ const BinaryType = "application/vnd.tandem.batch"
 // Each body of the binary form opens with four bytes that name what follows and its version.
 const (
 	// BatchMagic is followed by records.
-	BatchMagic    = "TDB1"
-	resultsMagic  = "TDR1"
-	messagesMagic = "TDM1"
+	BatchMagic       = "TDB1"
+	resultsMagic     = "TDR1"
+	messagesMagic    = "TDM1"
+	transactionMagic = "TDT1"
 )
 
 var errMalformed = errors.New("the answer is not in Tandem's binary form; check that the address is a Tandem server's")
@@ -33,16 +34,22 @@ func ParseBinaryBatch(body []byte, limits *core.Limits) (core.Batch, error) {
 // HasBinaryForm reports whether [AppendBinary] takes the answer.
 func HasBinaryForm(answer any) bool {
 	switch answer.(type) {
-	case *Results, Carrier:
+	case *Results, *Transaction, Carrier:
 		return true
 	}
 	return false
 }
 
-// AppendBinary appends the binary form of *Results or of a [Carrier].
+// AppendBinary appends the binary form of *Results, *Transaction or a [Carrier].
 func AppendBinary(dst []byte, answer any) ([]byte, error) {
 	if results, ok := answer.(*Results); ok {
 		return results.AppendRuns(append(dst, resultsMagic...)), nil
+	}
+	if t, ok := answer.(*Transaction); ok {
+		bare := *t
+		bare.Results = []OpResult{}
+		rest, err := marshal(&bare)
+		return AppendOpResults(core.AppendSized(append(dst, transactionMagic...), rest), t.Results), err
 	}
 	rest, err := marshal(answer)
 	if err != nil {
@@ -68,6 +75,17 @@ func DecodeBinary(data []byte, answer any) error {
 	if results, ok := answer.(*Results); ok {
 		runs, found := bytes.CutPrefix(data, []byte(resultsMagic))
 		if !found || !results.DecodeRuns(runs) {
+			return errMalformed
+		}
+		return nil
+	}
+	if t, ok := answer.(*Transaction); ok {
+		data, found := bytes.CutPrefix(data, []byte(transactionMagic))
+		d := core.Decode(data)
+		if !found || json.Unmarshal(d.Sized(), t) != nil {
+			return errMalformed
+		}
+		if t.Results, ok = DecodeOpResults(d.Rest()); !ok {
 			return errMalformed
 		}
 		return nil
@@ -145,4 +163,30 @@ func (r *Results) DecodeRuns(data []byte) bool {
 		r.Runs = append(r.Runs, run)
 	}
 	return d.OK()
+}
+
+// AppendOpResults appends a transaction's results in the form that the wire and the table of outcomes share.
+func AppendOpResults(dst []byte, results []OpResult) []byte {
+	for _, result := range results {
+		head := uint64(result.Done) << 1
+		if result.Skipped {
+			head |= 1
+		}
+		dst = core.AppendSized(core.AppendUvarints(dst, head), result.Published.AppendRuns(nil))
+	}
+	return dst
+}
+
+// DecodeOpResults reads what AppendOpResults wrote and reports whether it was whole.
+func DecodeOpResults(data []byte) ([]OpResult, bool) {
+	d, results := core.Decode(data), []OpResult{}
+	for d.More() {
+		head := d.Int()
+		result := OpResult{Done: int(head >> 1), Skipped: head&1 != 0}
+		if !result.Published.DecodeRuns(d.Sized()) {
+			return nil, false
+		}
+		results = append(results, result)
+	}
+	return results, d.OK()
 }

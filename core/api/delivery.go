@@ -100,8 +100,12 @@ func (m *Messages) All(yield func(*Delivery) bool) {
 		if len(run.Notes) > 0 {
 			_ = json.Unmarshal(run.Notes, &d.Standing) // notes that cannot be read leave it empty
 		}
-		for position, record := range run.All {
-			record.Decode(&d.Message)
+		rest := run.Records
+		for position := run.First; position < run.First+int64(run.Count); position++ {
+			var ok bool
+			if rest, ok = d.DecodeNext(rest); !ok {
+				break
+			}
 			if run.Mode == LogMode {
 				d.Log, d.Offset = run.Source, position
 			} else {

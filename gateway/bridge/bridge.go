@@ -67,6 +67,7 @@ func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
 	b.drive(b.Logs.Tick, b.Logs.Earlier())
 	s.Every(retentionInterval, nil, b.Logs.Retain)
 	s.Every(compactionInterval, b.Logs.CompactWanted(), b.Logs.Compact)
+	s.Every(time.Hour, b.Logs.ReadAheadWanted(), b.Logs.ReadAhead)
 	s.Every(repackInterval, nil, b.Queues.Repack)
 	s.Every(dedupSweepInterval, nil, b.ForgetOldIDs)
 	return b, nil

@@ -24,15 +24,7 @@ func (b *Bridge) openOutcomes(tx *store.Tx) error {
 }
 
 func (b *Bridge) rememberOutcome(tx *store.Tx, t *api.Transaction) {
-	value := core.AppendSized(nil, t.State)
-	for _, result := range t.Results {
-		head := uint64(result.Done) << 1
-		if result.Skipped {
-			head |= 1
-		}
-		value = core.AppendSized(core.AppendUvarints(value, head), result.Published.AppendRuns(nil))
-	}
-	b.remember(tx, b.outcomes, b.outcomes.prefix()+t.ID, value)
+	b.remember(tx, b.outcomes, b.outcomes.prefix()+t.ID, api.AppendOpResults(core.AppendSized(nil, t.State), t.Results))
 }
 
 // describeTransaction returns nil for an id that is not known.
@@ -48,16 +40,12 @@ func (b *Bridge) describeTransaction(tx *store.Tx, id string) *api.Transaction {
 		return nil
 	}
 	d := core.Decode(value)
-	t := &api.Transaction{ID: id, State: string(d.Sized()), Time: core.Time(at), Results: []api.OpResult{}}
-	for d.More() {
-		head := d.Int()
-		result := api.OpResult{Done: int(head >> 1), Skipped: head&1 != 0}
-		if !result.Published.DecodeRuns(d.Sized()) {
-			tx.Must(errDamagedID)
-		}
-		t.Results = append(t.Results, result)
+	state := string(d.Sized())
+	results, whole := api.DecodeOpResults(d.Rest())
+	if !whole {
+		tx.Must(errDamagedID)
 	}
-	return t
+	return &api.Transaction{ID: id, State: state, Time: core.Time(at), Results: results}
 }
 
 func idOf(target *api.TransactionTarget) (string, error) {
