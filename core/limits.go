@@ -86,7 +86,7 @@ const (
 	SegmentBytes    = 32 << 20  // a journal segment takes no more entries past this
 	StagedBytes     = 16 << 20  // writers wait while the next entry is this large
 	CheckpointBytes = 4 << 20   // an overlay this large starts a checkpoint
-	OverlayBytes    = 16 << 20  // writers wait while the overlay is this large
+	OverlayBytes    = 8 << 20   // writers wait while the overlay is this large
 	ValueBytes      = 1<<20 - 1 // below Badger's threshold, so its value log stays empty
 	CacheBytes      = 16 << 20  // verified batches kept in memory
 	OpenSegments    = 64        // segment files held open for reading

@@ -54,6 +54,7 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 		WithValueThreshold(core.ValueBytes + 1).
 		WithValueLogFileSize(4 << 20).
 		WithMemTableSize(8 << 20).
+		WithBaseTableSize(1 << 20).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
 		WithNumLevelZeroTables(2).

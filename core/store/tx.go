@@ -165,7 +165,8 @@ func (tx *Tx) Delete(key string) {
 
 // setKey changes the overlay and keeps its size.
 func (s *Store) setKey(key string, value []byte, isNew bool) {
-	const itemOverhead = 64
+	// An item takes 48 bytes, and the tree's nodes are about half full.
+	const itemOverhead = 112
 	top := s.staged.top
 	old, had := top.Get(key)
 	if had {
