@@ -121,14 +121,15 @@ const (
 
 // Fixed bounds of the doors.
 const (
-	SocketRequests      = 1024     // unanswered requests on one WebSocket before it stops reading
-	SocketCalls         = 256      // reads and receives under way on one WebSocket
-	SocketSubscriptions = 1024     // subscriptions on one WebSocket
-	DeliveryBytes       = 1 << 20  // where a subscription's frame stops taking messages
-	IntakeBytes         = 96 << 20 // NATS requests waiting for their turn
-	IntakeArrivals      = 1 << 18  // NATS messages that have been read and not yet weighed
-	IntakeReplies       = 1 << 16  // NATS requests waiting for their sync
-	IntakeCalls         = 4096     // NATS reads and receives under way
-	TapBytes            = 16 << 20 // what an exchange's subscription may fall behind by
-	PooledBufferBytes   = 4 << 20  // larger buffers are not kept for reuse
+	SocketRequests      = 1024      // unanswered requests on one WebSocket before it stops reading
+	SocketCalls         = 256       // reads and receives under way on one WebSocket
+	SocketSubscriptions = 1024      // subscriptions on one WebSocket
+	DeliveryBytes       = 1 << 20   // where a subscription's frame stops taking messages
+	IntakeBytes         = 96 << 20  // NATS requests waiting for their turn
+	IntakeArrivals      = 1 << 18   // NATS messages that have been read and not yet weighed
+	NATSPendingBytes    = 256 << 20 // what the NATS server holds for one connection, the door's too, before it cuts it off
+	IntakeReplies       = 1 << 16   // NATS requests waiting for their sync
+	IntakeCalls         = 4096      // NATS reads and receives under way
+	TapBytes            = 16 << 20  // what an exchange's subscription may fall behind by
+	PooledBufferBytes   = 4 << 20   // larger buffers are not kept for reuse
 )

@@ -6,10 +6,13 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"sync/atomic"
 
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
+
+	"github.com/tandem-mq/tandem/core"
 )
 
 // Options configure the server.
@@ -35,7 +38,7 @@ func Start(opts Options) (*Server, error) {
 	}
 	config := &server.Options{
 		Host: host, Port: int(port), NoSigs: true, DontListen: true,
-		MaxPayload: int32(opts.MaxPayload), MaxPending: max(server.MAX_PENDING_SIZE, 2*int64(opts.MaxPayload)),
+		MaxPayload: int32(opts.MaxPayload), MaxPending: max(core.NATSPendingBytes, 2*int64(opts.MaxPayload)),
 	}
 	if port == 0 {
 		config.Port = server.RANDOM_PORT
@@ -103,6 +106,12 @@ func (l *serverLog) Warnf(format string, args ...any) {
 	}
 }
 
-func (*serverLog) Noticef(string, ...any) {}
-func (*serverLog) Debugf(string, ...any)  {}
-func (*serverLog) Tracef(string, ...any)  {}
+// Noticef passes on the one notice that means lost messages.
+func (l *serverLog) Noticef(format string, args ...any) {
+	if text := fmt.Sprintf(format, args...); strings.Contains(text, "Slow Consumer") {
+		l.logger.Warn("nats", "says", text)
+	}
+}
+
+func (*serverLog) Debugf(string, ...any) {}
+func (*serverLog) Tracef(string, ...any) {}

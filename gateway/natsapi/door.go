@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -51,7 +52,10 @@ func Open(ctx context.Context, g *gateway.Gateway, server *transport.Server, log
 	d.arrivals = make(chan *nats.Msg, core.IntakeArrivals)
 	var err error
 	// Without NoEcho, a reply subject under "tandem." would turn an answer into a request.
-	d.conn, err = server.Connect(nats.Name("tandem"), nats.NoEcho(), nats.MaxReconnects(-1),
+	d.conn, err = server.Connect(nats.Name("tandem"), nats.NoEcho(), nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond), nats.ReconnectJitter(0, 0),
+		nats.ReconnectHandler(func(*nats.Conn) {
+			logger.Error("the NATS door fell so far behind that it was cut off; publishes and requests in flight were lost uncounted")
+		}),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			logger.Error("the NATS door has a fault", "error", err)
 		}))
