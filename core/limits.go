@@ -90,6 +90,7 @@ const (
 	ValueBytes      = 1<<20 - 1 // below Badger's threshold, so its value log stays empty
 	CacheBytes      = 16 << 20  // verified batches kept in memory
 	OpenSegments    = 64        // segment files held open for reading
+	MinFreeBytes    = 512 << 20 // the most free disk space that is kept, unless --min-free says more
 	SweepKeys       = 2048      // keys that background work changes in one turn
 )
 

@@ -54,7 +54,10 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame) {
 			}
 			frame.EndBatch()
 		}
-		err = writer.Append(e.at, frame, e.changes)
+		began := s.opts.Clock.Uptime()
+		if err = writer.Append(e.at, frame, e.changes); err == nil && s.opts.OnSync != nil {
+			s.opts.OnSync(s.opts.Clock.Uptime()-began, int(writer.End().Offset-e.at.Offset))
+		}
 	}
 	for _, b := range e.batches {
 		b.pieces = nil // an idle Packer must not keep requests in memory

@@ -32,6 +32,10 @@ type Options struct {
 	// SegmentBytes and CheckpointBytes replace the bounds in core, so that small tests cross them.
 	SegmentBytes    int64
 	CheckpointBytes int
+	// MinFreeBytes is the free space below which new messages are refused. 0 is a tenth of the disk, up to core.MinFreeBytes.
+	MinFreeBytes int64
+	// OnSync is called after each journal write and sync, before its writers are answered, so it must be quick.
+	OnSync func(took time.Duration, bytes int)
 }
 
 // Store is one shard's storage. It is safe for concurrent use.
@@ -41,6 +45,7 @@ type Store struct {
 	segments *journal.Folder
 	cache    *batchCache
 	codec    codec
+	gauge    gauge
 
 	mu sync.Mutex
 	// room wakes writers that wait for the staging entry or the overlay to drain.
@@ -119,6 +124,10 @@ func open(opts Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.closeFiles())
 	}
+	if err := s.watchSpace(); err != nil {
+		return nil, errors.Join(err, writer.Close(), s.closeFiles())
+	}
+	s.Every(spaceInterval, nil, s.watchSpace)
 	s.committer.Go(func() { s.commitLoop(writer) })
 	s.Every(checkpointInterval, s.checkpointWanted, s.Checkpoint)
 	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparsePatience) })
