@@ -42,6 +42,7 @@ func layers() map[string][]string {
 		"bench":           {"*"},
 		"cmd/tandem":      {"*"},
 		"cmd/peerbench":   {"client"},
+		"demo":            {"client", "core/api"},
 		"examples":        {"client"},
 	}
 }

@@ -16,9 +16,13 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
+func variableOf(flag *pflag.Flag) string {
+	return "TANDEM_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+}
+
 // fromEnvironment gives a flag that is not on the command line the value of its TANDEM_ variable.
 func fromEnvironment(flag *pflag.Flag) error {
-	variable := "TANDEM_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
+	variable := variableOf(flag)
 	if text := os.Getenv(variable); text != "" && !flag.Changed {
 		if err := flag.Value.Set(text); err != nil {
 			return fmt.Errorf("%s: %w", variable, err)

@@ -39,7 +39,7 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newServeCommand(), logKind().command(newTruncateCommand(), newLookupCommand()), newGroupCommand(),
+	root.AddCommand(newServeCommand(), newDemoCommand(), logKind().command(newTruncateCommand(), newLookupCommand()), newGroupCommand(),
 		queueKind().command(newPeekCommand(), newPurgeCommand(), newRedriveCommand()),
 		exchangeKind().command(newBindingsCommand()), newBindCommand(), newUnbindCommand(),
 		newTransactionCommand(), newFeedCommand(), newReplayCommand(),

@@ -30,7 +30,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tandem": mai
 //	serve ARGS...           start "tandem serve" as server, await its ready line, and set $TANDEM_SERVER, $HTTP and $NATS
 //	await PATTERN FILE      wait until the file matches
 //	[!] finish NAME         wait for its end, and expect exit status 0
-//	[!] signal NAME SIGNAL  send TERM, INT or KILL, then finish
+//	[!] signal NAME SIGNAL  send TERM, INT, HUP or KILL, then finish
 //	compose FILE PART...    write Go string literals without their quotes; N*PART repeats one
 //	goapi FILE              write the Go distribution's api/*.txt
 //	same FILE FILE          compare large or binary files
@@ -76,7 +76,7 @@ func create(ts *testscript.TestScript, name string) *os.File {
 func startScripted(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := exec.Command("tandem", args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), create(ts, args[0]+".out"), create(ts, args[0]+".err")
-	for _, name := range []string{"TANDEM_SERVER", "TANDEM_HTTP", "TANDEM_NATS", "TANDEM_DATA", "TANDEM_MAX_MESSAGE", "GORACE", "GOCOVERDIR"} {
+	for _, name := range []string{"TANDEM_SERVER", "TANDEM_HTTP", "TANDEM_NATS", "TANDEM_DATA", "TANDEM_MAX_MESSAGE", "TMPDIR", "GORACE", "GOCOVERDIR"} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 	}
 	ts.Check(cmd.Start())
@@ -111,7 +111,7 @@ func waitFor(ts *testscript.TestScript, pattern, file string) []string {
 }
 
 func signalScripted(ts *testscript.TestScript, fails bool, args []string) {
-	signals := map[string]os.Signal{"TERM": syscall.SIGTERM, "INT": os.Interrupt, "KILL": os.Kill}
+	signals := map[string]os.Signal{"TERM": syscall.SIGTERM, "INT": os.Interrupt, "HUP": syscall.SIGHUP, "KILL": os.Kill}
 	ts.Check(processes(ts)[args[0]].Process.Signal(signals[args[1]]))
 	finishScripted(ts, fails, args)
 }

@@ -39,11 +39,15 @@ TANDEM_MAX_WAIT.`,
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&config.Data, "data", "./tandem-data", "the `folder` that holds all state")
-	flags.StringVar(&config.HTTP, "http", "127.0.0.1:4280", "the `address` for REST and WebSocket; port 0 picks a free one")
-	flags.StringVar(&config.NATS, "nats", "127.0.0.1:4222", "the `address` for NATS clients; port 0 picks a free one")
+	addAddressFlags(flags, &config)
 	flags.StringSliceVar(&config.AllowOrigins, "allow-origin", nil, "an `origin` whose web pages may call the server; repeat it or use commas")
 	addLimitFlags(flags, &config.Limits)
 	return cmd
+}
+
+func addAddressFlags(flags *pflag.FlagSet, config *server.Config) {
+	flags.StringVar(&config.HTTP, "http", "127.0.0.1:4280", "the `address` for REST and WebSocket; port 0 picks a free one")
+	flags.StringVar(&config.NATS, "nats", "127.0.0.1:4222", "the `address` for NATS clients; port 0 picks a free one")
 }
 
 func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {
@@ -62,28 +66,44 @@ func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {
 
 func serve(cmd *cobra.Command, config server.Config) error {
 	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
-	paceCollector()
-	running, err := server.Start(config)
+	running, err := startServer(config)
 	if err != nil {
 		return err
-	}
-	for _, address := range []string{config.HTTP, config.NATS} {
-		if !isLoopback(address) {
-			config.Logger.Warn("listening beyond loopback with no access control: whoever reaches this address can read and delete everything", "address", address)
-		}
 	}
 	if _, err := fmt.Fprintf(cmd.OutOrStdout(), "tandem ready http=%s nats=%s\n", running.HTTPURL(), running.NATSURL()); err != nil {
 		config.Logger.Warn("the ready line could not be written", "error", err)
 	}
 	select {
 	case <-cmd.Context().Done():
-		return running.Close()
+	case <-running.Failed():
+	}
+	return closeServer(running)
+}
+
+func startServer(config server.Config) (*server.Server, error) {
+	paceCollector()
+	running, err := server.Start(config)
+	if err != nil {
+		return nil, err
+	}
+	for _, address := range []string{config.HTTP, config.NATS} {
+		if !isLoopback(address) {
+			config.Logger.Warn("listening beyond loopback with no access control: whoever reaches this address can read and delete everything", "address", address)
+		}
+	}
+	return running, nil
+}
+
+func closeServer(running *server.Server) error {
+	select {
 	case <-running.Failed():
 		const cure = "check the disk, then start the server again"
 		if err := running.Close(); err != nil {
 			return fmt.Errorf("storage failed (%w); %s", err, cure)
 		}
 		return errors.New("storage failed; " + cure)
+	default:
+		return running.Close()
 	}
 }
 

@@ -1,0 +1,108 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/signal"
+	"sync"
+	"syscall"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/demo"
+	"github.com/tandem-mq/tandem/server"
+)
+
+func newDemoCommand() *cobra.Command {
+	var config server.Config
+	cmd := &cobra.Command{
+		Use:   "demo",
+		Short: "Run a throwaway server with a small shop's traffic, to look around in",
+		Long: `Run a server with an order pipeline and its traffic, and print the dashboard's address.
+
+Its data lives in a temporary folder, which is removed when it ends. If a default
+port is taken, it picks a free one.`,
+		Example: `  tandem demo
+  tandem demo --http 127.0.0.1:8080`,
+		Args: takes(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			for _, name := range []string{"http", "nats"} {
+				if err := settleAddress(cmd.Flag(name)); err != nil {
+					return err
+				}
+			}
+			return runDemo(cmd, config)
+		},
+	}
+	addAddressFlags(cmd.Flags(), &config)
+	return cmd
+}
+
+// settleAddress moves a default address that is taken to a free port. One that was asked for stays.
+func settleAddress(flag *pflag.Flag) error {
+	if flag.Changed || os.Getenv(variableOf(flag)) != "" {
+		return fromEnvironment(flag)
+	}
+	if probe, err := net.Listen("tcp", flag.DefValue); err == nil {
+		return probe.Close()
+	}
+	host, _, _ := net.SplitHostPort(flag.DefValue)
+	return flag.Value.Set(net.JoinHostPort(host, "0"))
+}
+
+func runDemo(cmd *cobra.Command, config server.Config) (err error) {
+	// Closing the terminal is a usual way to end a demo, and must not leave the folder behind.
+	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
+	defer stop()
+	if config.Data, err = os.MkdirTemp("", "tandem-demo-"); err != nil {
+		return fmt.Errorf("cannot make a temporary folder: %w; set TMPDIR to one that you may write to", err)
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(config.Data)) }()
+	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	running, err := startServer(config)
+	if err != nil {
+		return err
+	}
+	err = keepShop(ctx, cmd, running, config)
+	return cmp.Or(closeServer(running), err)
+}
+
+// keepShop runs the pipeline until ctx ends or storage fails. Its workers have stopped when it returns.
+func keepShop(ctx context.Context, cmd *cobra.Command, running *server.Server, config server.Config) error {
+	tandem, err := client.New(running.HTTPURL())
+	if err != nil {
+		return err
+	}
+	defer tandem.Close()
+	shop, err := demo.Open(context.WithoutCancel(ctx), tandem, config.Logger)
+	if err != nil {
+		return err
+	}
+	var staff sync.WaitGroup
+	defer staff.Wait()
+	ctx, closeShop := context.WithCancel(ctx)
+	defer closeShop()
+	staff.Go(func() { shop.Run(ctx) })
+
+	_, _ = fmt.Fprintf(cmd.OutOrStdout(), `A small shop is taking orders on a throwaway Tandem.
+
+  Dashboard      %[1]s/
+  Log or queue?  %[1]s/#/compare
+  Command line   tandem queue list --server %[1]s
+  NATS           %[2]s
+
+Ctrl-C stops it and removes %[3]s.
+`, running.HTTPURL(), running.NATSURL(), config.Data)
+	select {
+	case <-ctx.Done():
+	case <-running.Failed():
+	}
+	return nil
+}
