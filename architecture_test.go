@@ -21,7 +21,7 @@ const module = "github.com/tandem-mq/tandem/"
 func layers() map[string][]string {
 	engine := []string{"core", "core/api", "core/expr", "core/store"}
 	bridge := append([]string{"logmode", "brokermode"}, engine...)
-	gateway := append([]string{"gateway", "gateway/bridge", "core/transport", "core/replica"}, bridge...)
+	gateway := append([]string{"gateway", "gateway/bridge", "gateway/monitor", "core/transport", "core/replica"}, bridge...)
 	return map[string][]string{
 		"core":            nil,
 		"core/api":        {"core"},
@@ -32,6 +32,7 @@ func layers() map[string][]string {
 		"logmode":         engine,
 		"brokermode":      engine,
 		"gateway/bridge":  bridge,
+		"gateway/monitor": append([]string{"gateway/bridge"}, bridge...),
 		"gateway":         gateway,
 		"gateway/rest":    gateway,
 		"gateway/ws":      gateway,

@@ -13,6 +13,9 @@ import (
 // routeOf is the contract's table, kept apart from the server's own. A word in
 // braces is the name, or a field that REST moves from the JSON into the path.
 func routeOf(op string) (method, path string) {
+	if path, ok := map[string]string{"activity.history": "/v1/activity/history", "node.get": "/v1/node", "tokens.self": "/v1/token"}[op]; ok {
+		return http.MethodGet, path
+	}
 	kind, verb, _ := strings.Cut(op, ".")
 	list, item := "/v1/"+kind, "/{name}"
 	switch kind {

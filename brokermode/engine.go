@@ -80,6 +80,9 @@ func (e *Engine) Find(name string) (*Queue, error) { return e.queues.Find(name) 
 // All yields every queue, by name.
 func (e *Engine) All(yield func(string, *Queue) bool) { e.queues.Ascend("", yield) }
 
+// Ascend visits the queues from a name on.
+func (e *Engine) Ascend(from string, visit func(string, *Queue) bool) { e.queues.Ascend(from, visit) }
+
 // Put creates a queue or changes its settings.
 func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 	q, err := e.queues.Find(edit.Name)

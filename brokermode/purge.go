@@ -16,6 +16,9 @@ func (e *Engine) Purge(ctx context.Context, request *api.PurgeRequest) (*api.Don
 	if request.State == "" {
 		return nil, core.Errorf(core.Invalid, `"state" is missing; name what to remove: ready, leased, delayed, dead or all`)
 	}
+	if request.DryRun {
+		return e.countSelection(ctx, &request.RedriveRequest, request.State)
+	}
 	answer := &api.Done{}
 	var pinnedSections []section
 	b, err := e.browse(request.Name, request.State, request.Filter, request.Seqs, func(tx *store.Tx, b *browser) error {
@@ -45,6 +48,35 @@ func (e *Engine) Purge(ctx context.Context, request *api.PurgeRequest) (*api.Don
 	}
 	q := b.queue
 	return answer, b.change(ctx, answer, func(member) bool { return true }, func(tx *store.Tx, p *parcel) { q.discard(tx, p, purged) })
+}
+
+// countSelection is the dry run of a purge or a redrive.
+func (e *Engine) countSelection(ctx context.Context, request *api.RedriveRequest, want api.State) (*api.Done, error) {
+	answer := &api.Done{}
+	b, err := e.browse(request.Name, want, request.Filter, request.Seqs, func(_ *store.Tx, b *browser) error {
+		before := b.queue.nextSeq
+		b.wanted = func(p *parcel) bool { return p.isIn(want) && p.first() < before }
+		if request.Filter == "" && request.Seqs == nil {
+			answer.Done, b.sections = b.queue.inState(want).messages, nil
+		}
+		return nil
+	})
+	for err == nil && b.hasMore(answer) {
+		if ctx.Err() != nil {
+			return nil, store.Interrupted(ctx)
+		}
+		snapshot := e.store.Snapshot()
+		err = b.slice(snapshot, func(_ *parcel, members []member) int {
+			answer.Done += int64(len(members))
+			return len(members)
+		})
+		snapshot.Close()
+	}
+	return answer, err
+}
+
+func (b *browser) hasMore(answer *api.Done) bool {
+	return len(b.sections) > 0 && !answer.Full && (b.sifter.seqs == nil || answer.Done < int64(len(b.sifter.seqs)))
 }
 
 // checkUnpinned refuses a selection that includes a message which a prepared transaction holds.
@@ -98,6 +130,9 @@ func (q *Queue) purgeWhole(tx *store.Tx, want api.State) int64 {
 
 // Redrive makes dead messages ready again at their first attempt, as far as the queue has room.
 func (e *Engine) Redrive(ctx context.Context, request *api.RedriveRequest) (*api.Done, error) {
+	if request.DryRun {
+		return e.countSelection(ctx, request, api.Dead)
+	}
 	b, err := e.browse(request.Name, api.Dead, request.Filter, request.Seqs, func(tx *store.Tx, b *browser) error {
 		// One that dies again while this runs stays dead.
 		began := tx.Now()
@@ -138,7 +173,7 @@ func (e *Engine) Redrive(ctx context.Context, request *api.RedriveRequest) (*api
 // change detaches all that the browser finds and admits lets pass, and hands it to act, a bounded entry at a time.
 func (b *browser) change(ctx context.Context, answer *api.Done, admits func(member) bool, act func(*store.Tx, *parcel)) error {
 	q := b.queue
-	for len(b.sections) > 0 && !answer.Full && (b.sifter.seqs == nil || answer.Done < int64(len(b.sifter.seqs))) {
+	for b.hasMore(answer) {
 		if ctx.Err() != nil {
 			return core.Errorf(core.OutcomeUnknown, "it was interrupted after %d messages; repeat it to do the rest", answer.Done).With("done", answer.Done)
 		}

@@ -40,6 +40,8 @@ type Route struct {
 	// notes and passages are what each message adds to the stats, and what subscriptions see, if it is stored.
 	notes    []note
 	passages []passage
+	// verdicts is nil unless the route is a trial.
+	verdicts []verdictAt
 }
 
 // routing is the work of making a route.
@@ -83,12 +85,17 @@ type matches struct {
 
 // Route finds each message's destinations. It returns nil if there is no such exchange.
 func (r *Router) Route(name string, batch core.Batch) (*Route, error) {
+	return r.route(name, batch, nil)
+}
+
+func (r *Router) route(name string, batch core.Batch, verdicts []verdictAt) (*Route, error) {
 	x := r.peek(name)
 	if x == nil {
 		return nil, nil
 	}
 	w := &routing{
-		Route: &Route{Batch: batch, versions: map[*Exchange]uint64{x: x.version.Load()}}, router: r, requestBytes: len(batch.Data),
+		Route:  &Route{Batch: batch, versions: map[*Exchange]uint64{x: x.version.Load()}, verdicts: verdicts},
+		router: r, requestBytes: len(batch.Data),
 		legs: map[Target]*Leg{}, found: map[lookup]matches{}, reached: map[Target]int{},
 	}
 	w.Batch.Data, w.Batch.Ends = slices.Clip(batch.Data), slices.Clip(batch.Ends)
@@ -163,7 +170,8 @@ func (w *routing) pass(x *Exchange, record, depth int) error {
 	taken, takenFirst := false, false
 	for _, b := range m.bindings {
 		if takenFirst && *b.Settings.Fallback {
-			break
+			w.witness(b, api.FallbackUnused, "", 0)
+			continue
 		}
 		if err := w.checkBounds(); err != nil {
 			return err
@@ -188,6 +196,9 @@ func (w *routing) passesFilter(b *Binding, in *expr.Input) bool {
 	passes, err := b.filter.Match(in)
 	if err != nil {
 		w.notes = append(w.notes, note{message: w.message, binding: b, fault: "filter: " + err.Error()})
+		w.witness(b, api.FilterFailed, err.Error(), 0)
+	} else if !passes {
+		w.witness(b, api.FilterMissed, "", 0)
 	}
 	return passes
 }
@@ -207,17 +218,21 @@ func (w *routing) follow(b *Binding, record, depth int) error {
 	n := note{message: w.message, binding: b, matched: true}
 	defer func() { w.notes = append(w.notes, n) }()
 	if w.reached[b.to] == w.message+1 {
+		w.witness(b, api.AlreadyReached, "", 0)
 		return nil
 	}
 	w.reached[b.to] = w.message + 1
+	outcome, changed := api.Taken, 0
 	if b.transform != nil || b.key != nil {
-		derived, err := w.derive(b, record, w.inputs[depth])
-		if err == nil {
-			record = derived
-		} else if n.fault = err.Error(); b.to.Mode != api.QueueMode {
-			w.refuse(core.Errorf(core.TransformFailed, "binding %q of exchange %q: %s; mend the message or the binding", b.name, b.exchange.Name, n.fault))
-			return nil
+		if derived, err := w.derive(b, record, w.inputs[depth]); err != nil {
+			outcome, n.fault = api.TransformFailed, err.Error()
+		} else if derived != record {
+			record, changed = derived, derived
 		}
+	}
+	if w.witness(b, outcome, n.fault, changed); n.fault != "" && b.to.Mode != api.QueueMode {
+		w.refuse(core.Errorf(core.TransformFailed, "binding %q of exchange %q: %s; mend the message or the binding", b.name, b.exchange.Name, n.fault))
+		return nil
 	}
 	if b.to.Mode == api.ExchangeMode {
 		// If it has just been deleted, so has the binding, and the versions will show that.

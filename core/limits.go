@@ -34,22 +34,31 @@ func DefaultLimits() Limits {
 	}
 }
 
+// WidestLimits returns the highest that each limit can be set to.
+func WidestLimits() Limits {
+	return Limits{
+		MessageBytes: 1 << 27, RequestBytes: 1 << 28, AnswerBytes: 1 << 27, Messages: 50_000, KeyBytes: 16 << 10, Headers: 1024,
+		HeaderBytes: 512 << 10, JSONDepth: 1000, ExpressionBytes: 64 << 10, Partitions: 1 << 15, Wait: MaxDuration,
+	}
+}
+
 // Check refuses limits that the storage format or the doors cannot honour.
 func (l Limits) Check() error {
+	widest := WidestLimits()
 	for _, limit := range []struct {
 		flag        string
 		value, most int
 	}{
-		{"max-message", l.MessageBytes, 1 << 27},
-		{"max-request", l.RequestBytes, 1 << 28},
-		{"max-answer", l.AnswerBytes, 1 << 27},
-		{"max-messages", l.Messages, 50_000},
-		{"max-key", l.KeyBytes, 16 << 10},
-		{"max-headers", l.Headers, 1024},
-		{"max-header-bytes", l.HeaderBytes, 512 << 10},
-		{"max-json-depth", l.JSONDepth, 1000},
-		{"max-expression", l.ExpressionBytes, 64 << 10},
-		{"max-partitions", l.Partitions, 1 << 15},
+		{"max-message", l.MessageBytes, widest.MessageBytes},
+		{"max-request", l.RequestBytes, widest.RequestBytes},
+		{"max-answer", l.AnswerBytes, widest.AnswerBytes},
+		{"max-messages", l.Messages, widest.Messages},
+		{"max-key", l.KeyBytes, widest.KeyBytes},
+		{"max-headers", l.Headers, widest.Headers},
+		{"max-header-bytes", l.HeaderBytes, widest.HeaderBytes},
+		{"max-json-depth", l.JSONDepth, widest.JSONDepth},
+		{"max-expression", l.ExpressionBytes, widest.ExpressionBytes},
+		{"max-partitions", l.Partitions, widest.Partitions},
 	} {
 		if limit.value < 1 || limit.value > limit.most {
 			return Errorf(Invalid, "--%s is %d; it must be from 1 to %d", limit.flag, limit.value, limit.most)
@@ -73,6 +82,8 @@ const (
 	MaxReasonBytes = 4 << 10
 	MaxQuotedBytes = 80
 	MaxListItems   = 1000
+	TrialBytes     = 1 << 20 // changed messages that one try shows
+	HistoryPoints  = 1 << 17 // past values kept for all logs together, and as many for all queues
 	// MaxDuration keeps every deadline within a 64-bit count of nanoseconds.
 	MaxDuration = 100 * 365 * 24 * time.Hour
 	// AnswerOverhead is charged to an answer for each message beside its own bytes.

@@ -9,25 +9,16 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway"
-	"github.com/tandem-mq/tandem/gateway/bridge"
+	"github.com/tandem-mq/tandem/server/servertest"
 )
 
 func TestManualListsEveryOperation(t *testing.T) {
-	storage, err := store.Open(store.Options{Dir: t.TempDir()})
-	check(t, err)
-	defer func() { check(t, storage.Close()) }()
-	engines, err := bridge.Open(storage, core.DefaultLimits())
-	check(t, err)
-	defer engines.Close()
-
 	const path = "docs/api.md"
 	const head = "| Operation | Route | Purpose | Fields |\n|---|---|---|---|\n"
 	var rows []string
-	for _, op := range gateway.New(engines).Operations() {
+	for _, op := range servertest.Start(t).Operations() {
 		rows = append(rows, rowOf(op))
 	}
 	// The table ends the page.

@@ -62,6 +62,11 @@ func aside[R, A any](run func(context.Context, *R) (*A, error)) handler {
 	})
 }
 
+// ignoringContext suits work that is bounded and never waits for messages.
+func ignoringContext[R, A any](run func(*R) (*A, error)) func(context.Context, *R) (*A, error) {
+	return func(_ context.Context, request *R) (*A, error) { return run(request) }
+}
+
 // inLine is for an operation of several turns that later requests of its connection must not overtake.
 func inLine[R, A any](run func(*R) (*A, error)) handler {
 	return handle[R, A](func(request *R) (call Call) {
@@ -83,8 +88,8 @@ func patching(put handler) handler {
 func (g *Gateway) declarePublishing(kind string, mode api.Mode) {
 	g.declare(kind+".publish", "POST /v1/"+kind+"/{name}/messages", Publish, "Store one message",
 		handle[api.PublishRequest, api.OneResult](func(request *api.PublishRequest) Call {
-			if request.Message.Len() == 0 {
-				return Failed(core.Errorf(core.Invalid, `"message" is missing; send one such as "message":{"value":1}`))
+			if err := request.Message.CheckGiven(); err != nil {
+				return Failed(err)
 			}
 			done, err := g.bridge.Publish(mode, &api.BatchRequest{Target: request.Target, Messages: request.Message.Batch})
 			return Call{ticket: done.Ticket, answer: &api.OneResult{Results: done.Results}, err: err, then: done.Announce}

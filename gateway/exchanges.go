@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"time"
+
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
@@ -9,6 +11,7 @@ import (
 func (g *Gateway) declareExchanges() {
 	router := g.bridge.Router
 	g.declarePublishing("exchanges", api.ExchangeMode)
+	g.declare("exchanges.try", "POST /v1/exchanges/{name}/try", View, "Show where a message would go, and why, without publishing it", aside(ignoringContext(g.bridge.Try)))
 	put := g.recapturing(inTurn(g, router.Put))
 	g.declare("exchanges.put", "PUT /v1/exchanges/{name}", Manage, "Create an exchange or replace its settings", put)
 	g.declare("exchanges.patch", "PATCH /v1/exchanges/{name}", Manage, "Change some of an exchange's settings", patching(put))
@@ -70,4 +73,5 @@ func (g *Gateway) Captures() (captures []Capture, err error) {
 // that bindings send to subjects. Call it before any door serves.
 func (g *Gateway) ConnectNATS(recapture func(), send func(subject string, record core.Record)) {
 	g.recapture, g.bridge.Send = recapture, send
+	g.bridge.Store.Every(time.Hour, g.bridge.CapturesChanged, func() error { recapture(); return nil })
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/bridge"
+	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
 // Permission is the kind of access that an operation needs.
@@ -92,22 +93,25 @@ func (c *Call) Finish(ctx context.Context) (any, error) {
 
 // Gateway is the operations on one bridge.
 type Gateway struct {
-	bridge *bridge.Bridge
-	table  []*Operation
-	byName map[string]*Operation
+	bridge  *bridge.Bridge
+	monitor *monitor.Monitor
+	node    func() *api.Node
+	table   []*Operation
+	byName  map[string]*Operation
 	// recapture is called when the captured subjects may have changed.
 	recapture func()
 }
 
-// New declares the operations.
-func New(b *bridge.Bridge) *Gateway {
-	g := &Gateway{bridge: b, byName: map[string]*Operation{}, recapture: func() {}}
+// New declares the operations. node describes the server.
+func New(b *bridge.Bridge, m *monitor.Monitor, node func() *api.Node) *Gateway {
+	g := &Gateway{bridge: b, monitor: m, node: node, byName: map[string]*Operation{}, recapture: func() {}}
 	g.declareLogs()
 	g.declareQueues()
 	g.declareGroups()
 	g.declareExchanges()
 	g.declareTransactions()
 	g.declareFeeds()
+	g.declareWatching()
 	return g
 }
 

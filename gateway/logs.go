@@ -13,10 +13,7 @@ func (g *Gateway) declareLogs() {
 	g.declarePublishing("logs", api.LogMode)
 	g.declare("logs.read", "GET /v1/logs/{name}/messages", Consume, "Read from an offset, a time or a cursor", slow(g.readLog))
 	g.declare("logs.lookup", "GET /v1/logs/{name}/keys/{key:.*}", Consume, "Get a key's newest message", aside(logs.Lookup))
-	g.declare("logs.truncate", "POST /v1/logs/{name}/truncate", Manage, "Delete the messages before a position",
-		aside(func(_ context.Context, request *api.TruncateRequest) (*api.Truncated, error) {
-			return logs.Truncate(request)
-		}))
+	g.declare("logs.truncate", "POST /v1/logs/{name}/truncate", Manage, "Delete the messages before a position", aside(ignoringContext(logs.Truncate)))
 
 	put := inTurn(g, logs.Put)
 	g.declare("logs.put", "PUT /v1/logs/{name}", Manage, "Create a log or replace its settings", put)

@@ -21,10 +21,7 @@ func (g *Gateway) declareQueues() {
 	} {
 		op.TakesPattern = true
 	}
-	g.declare("queues.peek", "GET /v1/queues/{name}/messages", Consume, "Look at messages without leasing them",
-		aside(func(_ context.Context, request *api.PeekRequest) (*api.PeekAnswer, error) {
-			return queues.Peek(request)
-		}))
+	g.declare("queues.peek", "GET /v1/queues/{name}/messages", Consume, "Look at messages without leasing them", aside(ignoringContext(queues.Peek)))
 	g.declare("queues.purge", "POST /v1/queues/{name}/purge", Manage, "Remove messages by state, filter or seq", aside(queues.Purge))
 	g.declare("queues.redrive", "POST /v1/queues/{name}/redrive", Manage, "Make dead messages ready again", aside(queues.Redrive))
 

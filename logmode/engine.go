@@ -65,9 +65,11 @@ type Log struct {
 	edition uint64
 	deleted bool
 	// dealt counts keyless messages, which go round the partitions. It is also used outside the turn.
-	dealt  atomic.Uint64
-	index  keyIndex
-	groups btree.Map[string, *group]
+	dealt atomic.Uint64
+	// reads counts the reads and polls that have begun, reading those under way, and served their messages.
+	reads, reading, served atomic.Int64
+	index                  keyIndex
+	groups                 btree.Map[string, *group]
 	// reshaping is held by whoever changes stored refs, from taking a snapshot
 	// until the change is on disk. Appends only add refs, so they do not take it.
 	reshaping sync.Mutex
@@ -106,6 +108,9 @@ func (e *Engine) Find(name string) (*Log, error) { return e.logs.Find(name) }
 
 // All yields every log, by name.
 func (e *Engine) All(yield func(string, *Log) bool) { e.logs.Ascend("", yield) }
+
+// Ascend visits the logs from a name on.
+func (e *Engine) Ascend(from string, visit func(string, *Log) bool) { e.logs.Ascend(from, visit) }
 
 // Put creates a log or changes its settings.
 func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {

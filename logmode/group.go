@@ -133,8 +133,7 @@ func (g *group) describe() api.Group {
 	}
 	slices.Sort(described.Members)
 	for i, s := range g.slots {
-		e := g.log.partitions[i].staged
-		progress := api.GroupPartition{Partition: i, Committed: s.committed, Latest: e.latest, Lag: e.latest - max(s.committed, e.earliest)}
+		progress := api.GroupPartition{Partition: i, Committed: s.committed, Latest: g.log.partitions[i].staged.latest, Lag: g.lagOf(s)}
 		if s.owner != nil {
 			progress.Member = &s.owner.name
 		}

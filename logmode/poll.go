@@ -142,6 +142,8 @@ func (p *Poller) Read(ctx context.Context, wait time.Duration) (*api.PollAnswer,
 	s := p.group.log.engine.store
 	patience := s.Patience(wait)
 	defer patience.Stop()
+	p.group.log.beginRead()
+	defer p.group.log.endRead()
 	for {
 		before := p.owned
 		answer, look, err := p.readOnce()
@@ -206,7 +208,9 @@ func (p *Poller) readOnce() (*api.PollAnswer, *pollLook, error) {
 	if p.at = &look.next; len(g.runs) > 0 || look.skipped > 0 {
 		p.told = p.at
 	}
-	return &api.PollAnswer{Messages: api.Messages{Runs: g.runs}, Partitions: p.owned, Next: look.next.encode(), Skipped: look.skipped}, look, nil
+	messages := api.Messages{Runs: g.runs}
+	p.group.log.served.Add(int64(messages.Len()))
+	return &api.PollAnswer{Messages: messages, Partitions: p.owned, Next: look.next.encode(), Skipped: look.skipped}, look, nil
 }
 
 // look hands over what is due, and finds where each remaining partition is to be read.

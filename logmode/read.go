@@ -46,9 +46,12 @@ func (r *Reader) Locate() (api.Position, error) {
 func (r *Reader) Read(ctx context.Context, wait time.Duration) (*api.ReadAnswer, error) {
 	patience := r.log.engine.store.Patience(wait)
 	defer patience.Stop()
+	r.log.beginRead()
+	defer r.log.endRead()
 	for {
 		answer, changed, err := r.readOnce(r.budget)
 		if err != nil || len(answer.Runs) > 0 || answer.More {
+			r.log.served.Add(int64(answer.Len()))
 			r.expectMore(answer)
 			return answer, err
 		}

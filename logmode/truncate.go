@@ -28,7 +28,11 @@ func (e *Engine) Truncate(request *api.TruncateRequest) (*api.Truncated, error) 
 	if err != nil {
 		return nil, err
 	}
-	return l.cutAt(before.partitionOf(request.Partition), func(s *sight) error {
+	carryOut := l.cutAt
+	if request.DryRun {
+		carryOut = l.countCut
+	}
+	return carryOut(before.partitionOf(request.Partition), func(s *sight) error {
 		if err := s.seek(before); err != nil {
 			return err
 		}
@@ -42,12 +46,9 @@ func (e *Engine) Truncate(request *api.TruncateRequest) (*api.Truncated, error) 
 	})
 }
 
-// cutAt has choose set each track's next, and deletes all that lies before those in one entry.
-func (l *Log) cutAt(only *int, choose func(*sight) error) (*api.Truncated, error) {
-	l.reshaping.Lock()
-	defer l.reshaping.Unlock()
-	var cuts []cut
-	err := l.inspect(only, nil, func(s *sight) error {
+// planCuts has choose set each track's next, and plans the deletion of all that lies before those.
+func (l *Log) planCuts(only *int, choose func(*sight) error) (cuts []cut, err error) {
+	err = l.inspect(only, nil, func(s *sight) error {
 		if err := choose(s); err != nil {
 			return err
 		}
@@ -62,6 +63,29 @@ func (l *Log) cutAt(only *int, choose func(*sight) error) (*api.Truncated, error
 		}
 		return nil
 	})
+	return cuts, err
+}
+
+// countCut answers as cutAt would, and deletes nothing.
+func (l *Log) countCut(only *int, choose func(*sight) error) (*api.Truncated, error) {
+	cuts, err := l.planCuts(only, choose)
+	if err != nil {
+		return nil, err
+	}
+	answer := &api.Truncated{}
+	return answer, l.change(func(*store.Tx) {
+		answer.Partitions = l.Describe().Stats.Partitions
+		for _, c := range cuts {
+			answer.Done, answer.Partitions[c.index].Earliest = answer.Done+c.messages, c.to
+		}
+	})
+}
+
+// cutAt carries out the planned cuts in one entry.
+func (l *Log) cutAt(only *int, choose func(*sight) error) (*api.Truncated, error) {
+	l.reshaping.Lock()
+	defer l.reshaping.Unlock()
+	cuts, err := l.planCuts(only, choose)
 	if err != nil {
 		return nil, err
 	}

@@ -19,6 +19,7 @@ import (
 	"github.com/tandem-mq/tandem/core/transport"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/bridge"
+	"github.com/tandem-mq/tandem/gateway/monitor"
 	"github.com/tandem-mq/tandem/gateway/natsapi"
 	"github.com/tandem-mq/tandem/gateway/rest"
 	"github.com/tandem-mq/tandem/gateway/ws"
@@ -52,6 +53,9 @@ type Config struct {
 type Server struct {
 	httpAddress, natsAddress net.Addr
 	bridge                   *bridge.Bridge
+	gateway                  *gateway.Gateway
+	started                  time.Time
+	syncs                    monitor.Syncs
 	// stops holds what Close does, in the opposite order.
 	stops []func() error
 	close func() error
@@ -94,7 +98,7 @@ func (s *Server) start(config Config) error {
 	s.httpAddress = listener.Addr()
 	s.onClose(func() error { _ = listener.Close(); return nil })
 
-	storage, err := store.Open(store.Options{Dir: config.Data, Clock: config.Clock, Logger: config.Logger, FS: config.FS})
+	storage, err := store.Open(store.Options{Dir: config.Data, Clock: config.Clock, Logger: config.Logger, FS: config.FS, OnSync: s.syncs.Observe})
 	if err != nil {
 		return err
 	}
@@ -103,7 +107,13 @@ func (s *Server) start(config Config) error {
 		return fmt.Errorf("cannot load the data folder %s: %w", config.Data, err)
 	}
 	s.onClose(func() error { s.bridge.Close(); return nil })
-	operations := gateway.New(s.bridge)
+	watching, err := monitor.Start(s.bridge)
+	if err != nil {
+		return err
+	}
+	s.started = storage.Clock().Wall().UTC()
+	operations := gateway.New(s.bridge, watching, s.describe)
+	s.gateway = operations
 
 	nats, err := transport.Start(transport.Options{Address: config.NATS, MaxPayload: natsapi.MaxPayload(config.Limits), Logger: config.Logger})
 	if err != nil {
@@ -173,6 +183,9 @@ func (s *Server) HTTPURL() string { return "http://" + s.httpAddress.String() }
 
 // NATSURL is where NATS clients connect.
 func (s *Server) NATSURL() string { return "nats://" + s.natsAddress.String() }
+
+// Operations is the table of all that the server can be asked to do.
+func (s *Server) Operations() []*gateway.Operation { return s.gateway.Operations() }
 
 // Failed is closed when storage has failed. The server then refuses all work; Close says why.
 func (s *Server) Failed() <-chan struct{} { return s.bridge.Store.Failed() }

@@ -28,6 +28,7 @@ func logKind() kind[client.LogSettings, client.LogInfo] {
 			"tombstone_age": "how long a compacted log keeps a tombstone",
 			"compression":   "none or zstd",
 			"dedup_window":  "how long a message's id is remembered",
+			"idle_timeout":  "delete the log after this long without a publish, a reader or a group member",
 		},
 		columns: []string{"NAME", "PARTITIONS", "MESSAGES", "BYTES"},
 		row: func(log *client.LogInfo) []string {
@@ -91,6 +92,7 @@ func exchangeKind() kind[client.ExchangeSettings, client.ExchangeInfo] {
 			"subjects":     "plain NATS subjects to capture; repeat it or use commas",
 			"ack":          "answer a captured NATS request once it is stored",
 			"unrouted":     "what becomes of a message that no binding takes: count or reject",
+			"idle_timeout": "delete the exchange after this long without a publish or a subscriber",
 			"dedup_window": "how long a message's id is remembered",
 		},
 		columns: []string{"NAME", "BINDINGS", "PUBLISHED", "UNROUTED"},

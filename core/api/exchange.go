@@ -16,6 +16,8 @@ type ExchangeSettings struct {
 	// Unrouted is Count or Reject.
 	Unrouted    *string   `json:"unrouted"`
 	DedupWindow *Duration `json:"dedup_window"`
+	// IdleTimeout deletes the exchange after that long without a publish or a subscriber.
+	IdleTimeout *Duration `json:"idle_timeout" min:"1"`
 }
 
 // WithDefaults fills in what is not given.
@@ -57,6 +59,12 @@ type Destination struct {
 	Exchange string `json:"exchange,omitempty"`
 	// Subject is a NATS subject. It gets a message after the commit, at most once.
 	Subject string `json:"subject,omitempty"`
+}
+
+// DestinationOf is the opposite of [Destination.One].
+func DestinationOf(mode Mode, name string) (d Destination) {
+	*[...]*string{&d.Log, &d.Queue, &d.Exchange, &d.Subject}[mode-LogMode] = name
+	return d
 }
 
 // One returns what the destination names, and refuses it unless that is one thing of an allowed kind.

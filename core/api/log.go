@@ -23,6 +23,8 @@ type LogSettings struct {
 	TombstoneAge *Duration `json:"tombstone_age"`
 	Compression  *string   `json:"compression"`
 	DedupWindow  *Duration `json:"dedup_window"`
+	// IdleTimeout deletes the log after that long without a publish, a reader or a group member.
+	IdleTimeout *Duration `json:"idle_timeout" min:"1"`
 }
 
 // WithDefaults fills in what is not given.
@@ -119,6 +121,8 @@ type TruncateRequest struct {
 	Before Position `json:"before"`
 	// Partition is nil for all of them.
 	Partition *int `json:"partition,omitempty"`
+	// DryRun only counts.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // Truncated says how many messages went, and what is left.

@@ -26,6 +26,14 @@ func (m Mode) String() string {
 // OneMessage is a batch of exactly one message, which is an object in JSON.
 type OneMessage struct{ core.Batch }
 
+// CheckGiven refuses a request that has no message.
+func (m *OneMessage) CheckGiven() error {
+	if m.Len() == 0 {
+		return core.Errorf(core.Invalid, `"message" is missing; send one such as "message":{"value":1}`)
+	}
+	return nil
+}
+
 // PublishRequest stores one message.
 type PublishRequest struct {
 	Target

@@ -214,6 +214,8 @@ type RedriveRequest struct {
 	Filter string `json:"filter,omitempty"`
 	// Seqs that is empty, and not nil, selects nothing.
 	Seqs []int64 `json:"seqs,omitzero"`
+	// DryRun only counts the selection.
+	DryRun bool `json:"dry_run,omitempty"`
 }
 
 // PurgeRequest removes the messages in a state: all of them, or those that match.

@@ -33,8 +33,21 @@ type Deleted struct {
 	Deleted string `json:"deleted"`
 }
 
+// Scoped is the part of a request that the server fills in to hide what the caller may not view.
+type Scoped struct {
+	// Within is nil if the caller may view everything.
+	Within func(name string) bool `json:"-"`
+}
+
+// Restrict sets Within on any request that embeds a Scoped.
+func (s *Scoped) Restrict(within func(name string) bool) { s.Within = within }
+
+// Shows reports whether the answer may include a name.
+func (s *Scoped) Shows(name string) bool { return s.Within == nil || s.Within(name) }
+
 // ListRequest asks for one page of a list, in the order of names.
 type ListRequest struct {
+	Scoped
 	Max   int    `json:"max,omitempty" min:"1"`
 	After string `json:"after,omitempty"`
 }
@@ -51,14 +64,22 @@ type List[T any] struct {
 	Next  *string `json:"next"`
 }
 
+// PageSize is how many items a page has when that many, or 0 for the default, are asked for.
+func PageSize(asked int) int {
+	const defaultItems = 100
+	return min(cmp.Or(asked, defaultItems), core.MaxListItems)
+}
+
 // Page describes one page of a map that is ordered by name.
 func Page[R, T any](request *ListRequest, byName interface {
 	Ascend(from string, visit func(name string, resource R) bool)
 }, describe func(R) T) *List[T] {
-	const defaultItems = 100
-	most, last := min(cmp.Or(request.Max, defaultItems), core.MaxListItems), ""
+	most, last := PageSize(request.Max), ""
 	page := &List[T]{Items: []T{}}
 	byName.Ascend(request.After+"\x00", func(name string, resource R) bool {
+		if !request.Shows(name) {
+			return true
+		}
 		if len(page.Items) == most {
 			page.Next = &last
 			return false

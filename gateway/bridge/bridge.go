@@ -20,6 +20,7 @@ import (
 const (
 	retentionInterval  = time.Second
 	compactionInterval = 5 * time.Second
+	idleInterval       = time.Second
 	repackInterval     = 5 * time.Second
 	dedupSweepInterval = 10 * time.Second
 )
@@ -33,6 +34,8 @@ type Bridge struct {
 	Limits *core.Limits
 	// Send, if set before the first publish, passes a stored message on to a NATS subject.
 	Send func(subject string, record core.Record)
+	// CapturesChanged fires when the background has deleted an exchange.
+	CapturesChanged store.Signal
 
 	// The rest, up to running, is guarded by the writer's turn.
 
@@ -44,6 +47,7 @@ type Bridge struct {
 	// pins counts the prepared transactions that need each log and exchange. Queues keep their own count.
 	pins  map[brokermode.Target]int
 	feeds *store.Catalog[api.FeedSettings, *feed]
+	lulls map[store.ResourceID]lull
 
 	// running is the context of the feeds. starting keeps one from starting while Close waits.
 	running  context.Context
@@ -55,7 +59,7 @@ type Bridge struct {
 // Open loads the engines and starts their background work.
 func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
 	b := &Bridge{
-		Store: s, Limits: &limits, oldestID: map[store.ResourceID]int64{}, pins: map[brokermode.Target]int{},
+		Store: s, Limits: &limits, CapturesChanged: store.NewSignal(), oldestID: map[store.ResourceID]int64{}, pins: map[brokermode.Target]int{},
 		prepared: store.NewCatalog[heldTerms, *heldTransaction]("transaction"), feeds: store.NewCatalog[api.FeedSettings, *feed]("feed"),
 	}
 	b.running, b.stop = context.WithCancel(context.Background())
@@ -69,6 +73,7 @@ func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
 	s.Every(compactionInterval, b.Logs.CompactWanted(), b.Logs.Compact)
 	s.Every(time.Hour, b.Logs.ReadAheadWanted(), b.Logs.ReadAhead)
 	s.Every(repackInterval, nil, b.Queues.Repack)
+	s.Every(idleInterval, nil, b.DeleteIdle)
 	s.Every(dedupSweepInterval, nil, b.ForgetOldIDs)
 	return b, nil
 }
@@ -106,7 +111,7 @@ func (b *Bridge) drive(tick func(*store.Tx) time.Duration, earlier store.Signal)
 
 // Tidy does now all that the background would get to.
 func (b *Bridge) Tidy() error {
-	return errors.Join(b.Logs.Retain(), b.Logs.Compact(), b.Queues.Repack(), b.ForgetOldIDs(), b.Store.Reclaim())
+	return errors.Join(b.DeleteIdle(), b.Logs.Retain(), b.Logs.Compact(), b.Queues.Repack(), b.ForgetOldIDs(), b.Store.Reclaim())
 }
 
 // Close stops the feeds. The other background work stops with the store.

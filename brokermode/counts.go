@@ -1,0 +1,20 @@
+package brokermode
+
+import "github.com/tandem-mq/tandem/core/api"
+
+// Counts is the part of [Queue.Describe] that costs next to nothing and changes nothing.
+func (q *Queue) Counts() (api.Counts, api.Flow) {
+	alive, arriving := q.alive(), q.arrivals.tally.messages
+	return api.Counts{
+		Backlog: alive.messages, Messages: alive.messages + q.tallies[dead].messages, Bytes: alive.bytes,
+		Ready: q.inState(api.Ready).messages + arriving, Leased: q.inState(api.Leased).messages,
+		Delayed: q.tallies[delayed].messages, Dead: q.tallies[dead].messages,
+	}, api.Flow{In: q.nextSeq - 1, Out: q.ended[acked]}
+}
+
+// Use returns a number that grows with each publish, and whether the exchange has a subscriber.
+func (x *Exchange) Use() (uses int64, attended bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.published.Load(), !x.taps.isEmpty()
+}

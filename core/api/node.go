@@ -1,0 +1,42 @@
+package api
+
+import "time"
+
+// Nothing is the request of an operation that takes no fields.
+type Nothing struct{}
+
+// The states of a node.
+const (
+	NodeOK       = "ok"
+	NodeDiskFull = "disk_full"
+)
+
+// Node describes the server that answers.
+type Node struct {
+	Version string    `json:"version"`
+	Started time.Time `json:"started"`
+	State   string    `json:"state"`
+	// Memory is the bytes that the process holds for itself, without the page cache.
+	Memory int64 `json:"memory"`
+	// SyncMS is how long the journal's recent writes took, sync included, on average.
+	SyncMS      float64     `json:"sync_ms"`
+	Disk        Disk        `json:"disk"`
+	Connections Connections `json:"connections"`
+}
+
+// Disk is the file system under the data folder, in bytes.
+type Disk struct {
+	Total int64 `json:"total"`
+	Free  int64 `json:"free"`
+	// Used is what the data folder takes.
+	Used int64 `json:"used"`
+	// MinFree is the free space below which publishes are refused.
+	MinFree int64 `json:"min_free"`
+}
+
+// Connections counts the clients at each door.
+type Connections struct {
+	HTTP      int64 `json:"http"`
+	WebSocket int64 `json:"websocket"`
+	NATS      int64 `json:"nats"`
+}

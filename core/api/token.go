@@ -1,0 +1,47 @@
+package api
+
+import "github.com/tandem-mq/tandem/core"
+
+// Allow lists, for each action, the patterns of the names that a token may take it on. Any action includes viewing.
+type Allow struct {
+	View    []string `json:"view"`
+	Publish []string `json:"publish"`
+	Consume []string `json:"consume"`
+	Manage  []string `json:"manage"`
+}
+
+// AllowAll allows every action on every name.
+func AllowAll() Allow {
+	all := []string{core.AnyWords}
+	return Allow{View: all, Publish: all, Consume: all, Manage: all}
+}
+
+// TokenSettings configure a named token.
+type TokenSettings struct {
+	Allow Allow `json:"allow"`
+}
+
+// TokenEdit creates a token, or changes what it allows and keeps its secret.
+type TokenEdit struct {
+	Edit
+	Secret Ignored `json:"secret,omitzero"`
+	TokenSettings
+}
+
+// Token describes a named token.
+type Token struct {
+	Identity
+	TokenSettings
+	// Secret is set only in the answer that creates the token. The server keeps just its hash.
+	Secret string `json:"secret,omitempty"`
+}
+
+// Self tells a caller who it is.
+type Self struct {
+	Name string `json:"name"`
+	// Admin may do everything, and alone may manage tokens and take backups.
+	Admin bool `json:"admin"`
+	// Open reports that the server has no token, so that every caller is the admin.
+	Open  bool  `json:"open"`
+	Allow Allow `json:"allow"`
+}

@@ -1,0 +1,48 @@
+package bridge
+
+import (
+	"cmp"
+
+	"github.com/tandem-mq/tandem/brokermode"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// Try routes and checks a message as a publish would, and stops before the first change.
+func (b *Bridge) Try(request *api.TryRequest) (trial *api.Trial, err error) {
+	message := request.Message.Batch
+	if err := cmp.Or(request.Message.CheckGiven(), checkFields(api.ExchangeMode, message.Uses)); err != nil {
+		return nil, err
+	}
+	err = untilCurrent(func() error {
+		route, err := b.Router.Try(request.Name, message)
+		if err != nil {
+			return err
+		}
+		return b.Store.Do(func(tx *store.Tx) error {
+			if _, err := b.Router.Find(request.Name); err != nil {
+				return err
+			}
+			if route == nil || !route.IsCurrent() {
+				return errReroute
+			}
+			trial = route.Explain(tx)
+			if refusal := b.refusalOf(tx, route); refusal != nil {
+				trial.Refusal = core.AsError(refusal)
+			}
+			return nil
+		})
+	})
+	return trial, err
+}
+
+func (b *Bridge) refusalOf(tx *store.Tx, route *brokermode.Route) error {
+	refusal := route.Refusals[0]
+	for _, leg := range route.Legs {
+		if refusal == nil {
+			_, refusal = b.checkLeg(tx, leg, store.Cargo{Batch: &route.Batch, Picked: leg.Records}, nil, &drafts{})
+		}
+	}
+	return refusal
+}

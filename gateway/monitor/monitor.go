@@ -1,0 +1,166 @@
+// Package monitor watches the logs and queues: it samples them, keeps a bounded
+// recent past in memory, and turns that into rates, histories and metrics.
+package monitor
+
+import (
+	"sync"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/bridge"
+)
+
+// Step is the time between two samples.
+const Step = 2 * time.Second
+
+const (
+	historySteps = int32(15 * time.Minute / Step)
+	// A current rate is the average of rateSteps samples, and a trend has trendSteps.
+	rateSteps  = 3
+	trendSteps = 30
+)
+
+// Monitor is the recent past of one bridge.
+type Monitor struct {
+	bridge *bridge.Bridge
+
+	// sampling admits one Sample at a time.
+	sampling sync.Mutex
+	// mu guards the rest.
+	mu sync.Mutex
+	// began and sampled are the uptimes of the first and the last sample. step and end are the last one's.
+	began, sampled time.Duration
+	step           int32
+	end            time.Time
+	kinds          map[string]*kindHistory
+}
+
+// kindHistory is the past of all logs, or of all queues.
+type kindHistory struct {
+	byID   map[store.ResourceID]*series
+	sum    series
+	points int
+}
+
+// Start takes the first sample, and has the store take the others until it closes.
+func Start(b *bridge.Bridge) (*Monitor, error) {
+	m := &Monitor{bridge: b, began: b.Store.Clock().Uptime(), step: -1, kinds: map[string]*kindHistory{}}
+	for _, kind := range []string{api.KindLogs, api.KindQueues} {
+		m.kinds[kind] = &kindHistory{byID: map[store.ResourceID]*series{}}
+	}
+	err := m.Sample()
+	b.Store.Schedule(m.began+Step, nil, func() (time.Duration, error) {
+		next := m.began + (b.Store.Clock().Uptime()-m.began)/Step*Step + Step
+		return next, m.Sample()
+	})
+	return m, err
+}
+
+// Sample does nothing if this step has had its sample.
+func (m *Monitor) Sample() error {
+	m.sampling.Lock()
+	defer m.sampling.Unlock()
+	clock := m.bridge.Store.Clock()
+	now := clock.Uptime()
+	step := int32((now - m.began) / Step)
+	if step == m.step {
+		return nil
+	}
+	logs, err := m.survey(api.KindLogs)
+	if err != nil {
+		return err
+	}
+	queues, err := m.survey(api.KindQueues)
+	if err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// The first sample only finds where the counts stand.
+	perSecond := 0.0
+	if m.step >= 0 {
+		perSecond = 1 / max(now-m.sampled, Step/2).Seconds()
+	}
+	m.kinds[api.KindLogs].record(logs, m.step+1, step, perSecond)
+	m.kinds[api.KindQueues].record(queues, m.step+1, step, perSecond)
+	m.sampled, m.step, m.end = now, step, clock.Wall().UTC()
+	return nil
+}
+
+// record gives the steps from first to last the same values, since a late sample cannot tell them apart.
+func (k *kindHistory) record(readings []reading, first, last int32, perSecond float64) {
+	var sum values
+	crowded, oldest := k.points > core.HistoryPoints, last-historySteps
+	k.points = 0
+	for _, r := range readings {
+		s := k.byID[r.id]
+		if s == nil {
+			s = &series{}
+			k.byID[r.id] = s
+		}
+		v := valuesOf(r.Counts, float64(r.flow.In-s.flow.In)*perSecond, float64(r.flow.Out-s.flow.Out)*perSecond)
+		if s.record(first, v, oldest); crowded {
+			s.thin(core.HistoryPoints / len(readings))
+		}
+		sum.add(v, 1)
+		s.flow, s.seen, k.points = r.flow, last, k.points+len(s.points)
+	}
+	k.sum.record(first, sum, oldest)
+	for id, s := range k.byID {
+		if s.seen != last {
+			delete(k.byID, id)
+		}
+	}
+}
+
+// History answers for one name, or for all that the caller may view together.
+func (m *Monitor) History(request *api.HistoryRequest) (*api.History, error) {
+	ids, err := m.choose(request)
+	if err != nil {
+		return nil, err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	k, rows := m.kinds[request.Kind], make([]values, min(m.step+1, historySteps))
+	if request.Name == "" && request.Within == nil {
+		k.sum.addTo(rows, m.step)
+	}
+	for _, id := range ids {
+		k.byID[id].addTo(rows, m.step)
+	}
+	return &api.History{
+		End: m.end, StepMS: Step.Milliseconds(), In: columnOf(rows, columnIn), Out: columnOf(rows, columnOut),
+		Backlog: columnOf(rows, columnBacklog), Bytes: columnOf(rows, columnBytes), Ready: columnOf(rows, columnReady),
+		Leased: columnOf(rows, columnLeased), Delayed: columnOf(rows, columnDelayed), Dead: columnOf(rows, columnDead),
+	}, nil
+}
+
+// choose returns the resources whose series make up a history. The sum of all has a series of its own.
+func (m *Monitor) choose(request *api.HistoryRequest) (ids []store.ResourceID, err error) {
+	if err := checkKind(request.Kind); err != nil {
+		return nil, err
+	}
+	switch {
+	case request.Name != "":
+		id, err := m.find(request.Kind, request.Name)
+		return []store.ResourceID{id}, err
+	case request.Within != nil:
+		readings, err := m.survey(request.Kind)
+		for _, r := range readings {
+			if request.Within(r.name) {
+				ids = append(ids, r.id)
+			}
+		}
+		return ids, err
+	}
+	return nil, nil
+}
+
+func checkKind(kind string) error {
+	if kind == "" {
+		return core.Errorf(core.Invalid, `"kind" is missing; give %q or %q`, api.KindLogs, api.KindQueues)
+	}
+	return core.OneOf("kind", kind, api.KindLogs, api.KindQueues)
+}

@@ -1,0 +1,97 @@
+package monitor
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tandem-mq/tandem/brokermode"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/logmode"
+)
+
+// What one turn of the writer is held for: resources counted, or queues described in full.
+const (
+	countsInOneTurn  = 512
+	detailsInOneTurn = 32
+)
+
+// reading is one log or queue as a survey found it.
+type reading struct {
+	name string
+	id   store.ResourceID
+	api.Counts
+	flow api.Flow
+	// members is a log's. A queue's consumers cost more, and are left to describe.
+	members   int
+	temporary bool
+}
+
+// survey counts every resource of a kind, by name, in short turns.
+func (m *Monitor) survey(kind string) (readings []reading, err error) {
+	for more := true; more && err == nil; {
+		from, work := "", int64(0)
+		if more = false; len(readings) > 0 {
+			from = readings[len(readings)-1].name + "\x00"
+		}
+		take := func(r reading) bool {
+			readings, work = append(readings, r), work+1+r.Partitions*(1+r.Groups)/16
+			more = work >= countsInOneTurn
+			return !more
+		}
+		_, err = m.bridge.Store.Inspect(func(*store.Tx) error {
+			if kind == api.KindLogs {
+				m.bridge.Logs.Ascend(from, func(name string, l *logmode.Log) bool {
+					counts, flow := l.Counts()
+					return take(reading{name, l.ID, counts, flow, l.Members(), l.Settings.IdleTimeout != nil})
+				})
+			} else {
+				m.bridge.Queues.Ascend(from, func(name string, q *brokermode.Queue) bool {
+					counts, flow := q.Counts()
+					return take(reading{name, q.ID, counts, flow, 0, q.Settings.IdleTimeout != nil})
+				})
+			}
+			return nil
+		})
+	}
+	return readings, err
+}
+
+// describe passes on the full description of each of the named queues that still exists.
+func (m *Monitor) describe(names []string, use func(api.Queue)) error {
+	for some := range slices.Chunk(names, detailsInOneTurn) {
+		if _, err := m.bridge.Store.Update(func(tx *store.Tx) error {
+			for _, name := range some {
+				if q, err := m.bridge.Queues.Find(name); err == nil {
+					use(q.Describe(tx))
+				}
+			}
+			return nil
+		}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (m *Monitor) find(kind, name string) (id store.ResourceID, err error) {
+	if err := core.CheckName(name); err != nil {
+		return 0, err
+	}
+	ticket, err := m.bridge.Store.Inspect(func(*store.Tx) error {
+		if kind == api.KindLogs {
+			l, err := m.bridge.Logs.Find(name)
+			if err == nil {
+				id = l.ID
+			}
+			return err
+		}
+		q, err := m.bridge.Queues.Find(name)
+		if err == nil {
+			id = q.ID
+		}
+		return err
+	})
+	return id, cmp.Or(ticket.Wait(), err)
+}
