@@ -75,7 +75,7 @@ func productSources(t *testing.T) (sources []source) {
 		if name = filepath.ToSlash(name); err != nil {
 			return err
 		}
-		if entry.IsDir() && name != "." && (entry.Name() == "testdata" || entry.Name()[0] == '.' || isTestSupport(name)) {
+		if entry.IsDir() && name != "." && (entry.Name() == "testdata" || entry.Name() == "node_modules" || entry.Name()[0] == '.' || isTestSupport(name)) {
 			return filepath.SkipDir
 		}
 		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {

@@ -23,6 +23,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway/natsapi"
 	"github.com/tandem-mq/tandem/gateway/rest"
 	"github.com/tandem-mq/tandem/gateway/ws"
+	"github.com/tandem-mq/tandem/web"
 )
 
 const (
@@ -140,7 +141,7 @@ func (s *Server) start(config Config) error {
 
 func serveHTTP(serving context.Context, listener net.Listener, operations *gateway.Gateway, storage *store.Store, config Config) (stop func() error) {
 	sockets := ws.New(operations)
-	routes := rest.Handler(operations, rest.Options{AllowOrigins: config.AllowOrigins, Socket: sockets, Ready: func() error {
+	routes := rest.Handler(operations, rest.Options{AllowOrigins: config.AllowOrigins, Socket: sockets, Dashboard: web.Handler(), Ready: func() error {
 		_, err := storage.Inspect(func(*store.Tx) error { return context.Cause(serving) })
 		return err
 	}})

@@ -20,6 +20,8 @@ type Options struct {
 	AllowOrigins []string
 	// Socket serves /v1/ws.
 	Socket http.Handler
+	// Dashboard serves / and /ui/.
+	Dashboard http.Handler
 	// Ready says why the server takes no requests, if it does not.
 	Ready func() error
 }
@@ -54,6 +56,8 @@ func Handler(g *gateway.Gateway, opts Options) http.Handler {
 	route(http.MethodGet, "/v1/ws", opts.Socket.ServeHTTP)
 	route(http.MethodGet, "/healthz", d.health(func() error { return nil }))
 	route(http.MethodGet, "/readyz", d.health(opts.Ready))
+	router.Handle("/", opts.Dashboard)
+	router.PathPrefix("/ui/").Handler(opts.Dashboard)
 	router.NotFoundHandler = http.HandlerFunc(d.noRoute)
 	return d.checkOrigin(router)
 }

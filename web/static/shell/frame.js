@@ -1,0 +1,51 @@
+// What surrounds every page.
+import { connect, watchConnection } from '../api/connection.js'
+import { h, setText } from '../kit/dom.js'
+import { clock } from '../kit/format.js'
+import { icon } from '../kit/icons.js'
+import { themeSwitch } from './theme.js'
+
+/** @type {{ label: string, href: string, glyph: import('../kit/icons.js').IconName, covers: RegExp }[]} */
+const sections = [
+  { label: 'Overview', href: '#/', glyph: 'overview', covers: /^(#\/?(\?.*)?)?$|^#\/(logs|queues)\b/ },
+  { label: 'Compare', href: '#/compare', glyph: 'compare', covers: /^#\/compare\b/ },
+]
+
+function navigation() {
+  const links = sections.map(({ label, href, glyph }) => h('a', { href }, icon(glyph), label))
+  const mark = () => links.forEach((link, i) => (link.ariaCurrent = sections[i].covers.test(location.hash) ? 'page' : null))
+  addEventListener('hashchange', mark)
+  mark()
+  return h('nav', { 'aria-label': 'Sections' }, links)
+}
+
+function connectionLight() {
+  const light = h('span', { class: 'connection' })
+  const words = { connecting: 'Connecting', live: 'Live', lost: 'Offline', 'signed-out': 'Signed out' }
+  watchConnection(state => {
+    document.body.dataset.connection = state
+    setText(light, words[state])
+  })
+  return light
+}
+
+/** @param {HTMLElement} main */
+export function topBar(main) {
+  return h('header', { class: 'top' },
+    h('button', { class: 'skip button', type: 'button', onclick: () => main.focus() }, 'Skip to content'),
+    h('a', { class: 'brand', href: '#/' }, h('img', { src: 'ui/icon.svg', alt: '', width: 22, height: 22 }), 'Tandem'),
+    navigation(),
+    h('div', { class: 'tools' }, connectionLight(), themeSwitch()))
+}
+
+export function lostBanner() {
+  const banner = h('div', { class: 'lost', role: 'alert' })
+  watchConnection(state => {
+    banner.replaceChildren()
+    if (state !== 'lost') return
+    banner.append(
+      h('span', {}, h('strong', {}, 'Connection lost'), ` at ${clock(Date.now())}. What you see is from before. Trying again…`),
+      h('button', { class: 'button small', type: 'button', onclick: connect }, 'Try now'))
+  })
+  return banner
+}
