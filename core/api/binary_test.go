@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"encoding/json"
+	"errors"
 	"reflect"
 	"slices"
 	"testing"
@@ -81,7 +82,7 @@ func TestResultsSurviveMergingAndBothForms(t *testing.T) {
 	})
 }
 
-// A client must be able to walk whatever it accepts as an answer.
+// A client must be able to walk whatever it accepts as an answer, and that must survive being written again.
 func FuzzDecodeBinary(f *testing.F) {
 	for seed := range 3 {
 		data, _ := api.AppendBinary(nil, &api.ReadAnswer{Messages: api.Messages{Runs: []api.Run{rapid.Custom(drawRun).Example(seed)}}})
@@ -94,6 +95,11 @@ func FuzzDecodeBinary(f *testing.F) {
 		}
 		if walked := len(slices.Collect(answer.All)); walked != answer.Len() {
 			t.Fatalf("walked %d of %d messages", walked, answer.Len())
+		}
+		var again api.ReadAnswer
+		written, err := api.AppendBinary(nil, &answer)
+		if err = errors.Join(err, api.DecodeBinary(written, &again)); err != nil || !reflect.DeepEqual(again, answer) {
+			t.Fatalf("%+v became %+v, %v", answer, again, err)
 		}
 	})
 }

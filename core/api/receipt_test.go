@@ -2,6 +2,7 @@ package api_test
 
 import (
 	"errors"
+	"net/url"
 	"regexp"
 	"testing"
 
@@ -54,6 +55,21 @@ func FuzzReceipt(f *testing.F) {
 		}
 		if err := second.UnmarshalText([]byte(first.String())); err != nil || first != second || first.Seq < 0 {
 			t.Fatalf("%q is %#v, then %#v, %v", text, first, second, err)
+		}
+	})
+}
+
+// FuzzReceipt seldom guesses the check, so this one starts from the numbers.
+func FuzzReceiptRoundTrip(f *testing.F) {
+	f.Add(uint64(1), int64(2), uint32(3))
+	f.Add(uint64(1<<64-1), int64(1<<63-1), uint32(1<<32-1))
+	f.Add(uint64(0), int64(-1), uint32(0))
+	f.Fuzz(func(t *testing.T, queue uint64, seq int64, delivery uint32) {
+		want := api.Receipt{Queue: queue, Seq: seq, Delivery: delivery}
+		var got api.Receipt
+		text := want.String()
+		if err := got.UnmarshalText([]byte(text)); (err == nil) != (seq >= 0) || err == nil && got != want || url.QueryEscape(text) != text {
+			t.Fatalf("%#v is %q, then %#v, %v", want, text, got, err)
 		}
 	})
 }
