@@ -51,7 +51,9 @@ func decodeGroupCursor(text api.Position) (*groupCursor, bool) {
 	c := &groupCursor{log: store.ResourceID(d.Uint()), group: store.ResourceID(d.Uint()), seeks: d.Uint(), turn: int(d.Int())}
 	for d.More() {
 		s := span{partition: int(d.Int()), from: d.Int()}
-		s.to = s.from + d.Int()
+		if s.to = s.from + d.Int(); s.to < s.from {
+			d.Fail()
+		}
 		c.spans = append(c.spans, s)
 	}
 	return c, d.OK()
