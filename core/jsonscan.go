@@ -186,12 +186,30 @@ func (s *Scanner) Expected(what string) error {
 	if s.terse {
 		return Invalid
 	}
-	before := s.data[:s.pos]
-	line := bytes.Count(before, []byte{'\n'}) + 1
-	column := utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]) + 1
+	line, column := s.Place()
 	found := "the end"
 	if rest := s.data[s.pos:]; len(rest) > 0 {
 		found = Quote(rest[:min(len(rest), 12)])
 	}
 	return Errorf(Invalid, "bad JSON at line %d, column %d: expected %s, found %s", line, column, what, found)
+}
+
+// Place is the scanner's line and column, both from 1.
+func (s *Scanner) Place() (line, column int) { return PlaceAfter(s.data[:s.pos]) }
+
+// PlaceAfter is the line and column that follow a text. A line ends with LF, CRLF or CR.
+func PlaceAfter(text []byte) (line, column int) {
+	line = 1 + bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
+	return line, 1 + utf8.RuneCount(text[bytes.LastIndexAny(text, "\r\n")+1:])
+}
+
+// Pass passes over a text, if it is what follows the next white space.
+func (s *Scanner) Pass(text string) bool {
+	s.Peek()
+	return s.literal(text)
+}
+
+// OnLastLine reports whether nothing but white space follows the scanner's line.
+func (s *Scanner) OnLastLine() bool {
+	return !bytes.ContainsAny(bytes.TrimSpace(s.data[s.pos:]), "\r\n")
 }

@@ -60,7 +60,7 @@ func (s *Scanner) skipString() (escaped bool, err error) {
 		default:
 			r, size := utf8.DecodeRune(rest)
 			if r == utf8.RuneError && size == 1 {
-				return false, s.Expected("UTF-8")
+				return false, s.Expected("UTF-8 (save or convert the text as that)")
 			}
 			s.pos += size
 		}

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"bytes"
 	"encoding"
 	"maps"
 	"net/url"
@@ -64,8 +63,7 @@ type binder struct {
 }
 
 func newBinder(body []byte, request any, limits *core.Limits) *binder {
-	const byteOrderMark = "\xef\xbb\xbf"
-	b := &binder{scanner: core.Scan(bytes.TrimPrefix(body, []byte(byteOrderMark)), limits.JSONDepth), limits: limits}
+	b := &binder{scanner: core.Scan(body, limits.JSONDepth), limits: limits}
 	b.edit, _ = request.(interface{ noteGiven(string) })
 	return b
 }
@@ -73,7 +71,11 @@ func newBinder(body []byte, request any, limits *core.Limits) *binder {
 // Bind fills the struct that request points to from a JSON body, which may be
 // empty. Top-level fields named in envelope are passed over.
 func Bind(body []byte, request any, limits *core.Limits, envelope ...string) error {
-	b := newBinder(body, request, limits)
+	text := core.ToUTF8(body)
+	if len(text) > max(len(body), limits.RequestBytes) {
+		return limits.ErrRequestTooLarge()
+	}
+	b := newBinder(text, request, limits)
 	b.envelope = envelope
 	var err error
 	if batch, ok := request.(*BatchRequest); ok && len(envelope) == 0 && !b.atBatchObject() {

@@ -3,6 +3,7 @@ package api
 import (
 	"encoding/base64"
 	"errors"
+	"fmt"
 
 	"github.com/tandem-mq/tandem/core"
 )
@@ -32,11 +33,17 @@ func (b *binder) bareMessages(batch *core.Batch) error {
 	if b.scanner.Peek() == '[' {
 		return b.messageArray(batch)
 	}
+	if b.scanner.Peek() != '{' {
+		return core.Errorf(core.Invalid, `%v; a batch is JSON with nothing above it, such as {"value":1} on each line; for CSV or plain lines use "tandem publish --file"`,
+			b.scanner.Expected("{ or ["))
+	}
 	next := b.messageReader(batch)
 	for b.scanner.Left() > 0 {
 		if err := next(); err != nil {
 			return err
 		}
+		// Files that were joined have a mark each.
+		b.scanner.Pass(core.ByteOrderMark)
 	}
 	return nil
 }
@@ -51,11 +58,24 @@ func (b *binder) messageReader(batch *core.Batch) func() error {
 	}
 	var scratch core.Fields
 	return func() error {
+		start := b.scanner
 		if err := b.message(batch, &scratch); err != nil {
-			return core.InMessage(err, batch.Len())
+			return withLine(core.InMessage(err, batch.Len()), start)
 		}
 		return nil
 	}
+}
+
+// withLine says on which line a refused message starts, unless the body has only one.
+func withLine(err *core.Error, start core.Scanner) *core.Error {
+	start.Peek()
+	line, _ := start.Place()
+	if line == 1 && start.OnLastLine() {
+		return err
+	}
+	err = err.With("line", line)
+	err.Description += fmt.Sprintf(" (in the message that starts on line %d)", line)
+	return err
 }
 
 // message turns one JSON object into a record. fields is scratch space.

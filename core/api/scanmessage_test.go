@@ -1,11 +1,13 @@
 package api_test
 
 import (
+	"encoding/binary"
 	"encoding/json"
 	"reflect"
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf16"
 
 	"pgregory.net/rapid"
 
@@ -108,4 +110,41 @@ func FuzzJSONBatch(f *testing.F) {
 			t.Fatalf("%q reads back as %s, %v", body, readBack(parsed), err)
 		}
 	})
+}
+
+func TestABatchIsTheSameHoweverItWasSaved(t *testing.T) {
+	const first, second = `{"key":"é😀","value":1}`, `{"text":"b"}`
+	var want api.BatchRequest
+	if err := api.Bind([]byte(first+second), &want, limits()); err != nil {
+		t.Fatal(err)
+	}
+	for _, text := range []string{first + "\r\n\r\n" + second + "\r\n", first + "\r\ufeff" + second, "\n[\n  " + first + ",\n  " + second + "\n]"} {
+		for _, mark := range []string{"", "\ufeff"} {
+			saved := [][]byte{[]byte(mark + text)}
+			for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
+				in16, _ := binary.Append(nil, order, utf16.Encode([]rune(mark+text)))
+				in32, _ := binary.Append(nil, order, []rune(mark+text))
+				saved = append(saved, in16, in32)
+			}
+			for _, body := range saved {
+				var got api.BatchRequest
+				if err := api.Bind(body, &got, limits()); err != nil || !reflect.DeepEqual(got.Messages.Data, want.Messages.Data) {
+					t.Errorf("%q: got %q, %v", body, got.Messages.Data, err)
+				}
+			}
+		}
+	}
+}
+
+func TestABadBatchNamesItsLineAndCause(t *testing.T) {
+	for body, words := range map[string]string{
+		"{\"value\":1}\r\r{\"valu\":1}":        "starts on line 3",
+		"{\"value\":1}\r\n{\"text\":\"\xe9\"}": "line 2, column 10: expected UTF-8",
+		"\xff\xfe[\x00\n\x00\x00\xd8]\x00":     "line 2, column 1",
+		"id;name\n1;Al\n":                      `for CSV or plain lines use "tandem publish --file"`,
+	} {
+		if err := api.Bind([]byte(body), new(api.BatchRequest), limits()); err == nil || !strings.Contains(err.Error(), words) {
+			t.Errorf("%q: got %v, want %q", body, err, words)
+		}
+	}
 }
