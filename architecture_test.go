@@ -40,6 +40,8 @@ func layers() map[string][]string {
 		"web":             nil,
 		"client":          {"core", "core/api"},
 		"server":          append([]string{"gateway/rest", "gateway/ws", "gateway/natsapi", "web"}, gateway...),
+		"datafile":        {"core"},
+		"topology":        {"client", "core", "core/api", "core/expr"},
 		"bench":           {"*"},
 		"cmd/tandem":      {"*"},
 		"cmd/peerbench":   {"client"},

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tandem-mq/tandem/core"
 )
@@ -101,7 +102,7 @@ func (p *Producer) drain() {
 // messages at fault fail. A full queue gets as many as fit, and its refusal is returned.
 func (p *Producer) deliver(f *flight, batch *Batch, full error) error {
 	var results *Results
-	err := full
+	sent, err := time.Now(), full
 	if full == nil {
 		results, err = p.publish(batch)
 	}
@@ -112,7 +113,7 @@ func (p *Producer) deliver(f *flight, batch *Batch, full error) error {
 	settled := part{count: batch.Len(), results: results, err: withoutIndex(err)}
 	f.parts = append(f.parts, settled)
 	// Were the next message tried, another writer's could meet its expectation in this one's place.
-	p.count(settled, err != nil && (p.options.StopOnError || batch.isConditional()))
+	p.count(settled, Doubt{batch.ID, batch.Len(), sent}, err != nil && (p.options.StopOnError || batch.isConditional()))
 	if errors.Is(err, QueueFull) {
 		return err
 	}
@@ -130,7 +131,7 @@ func (p *Producer) publish(batch *Batch) (*Results, error) {
 	return p.target.publishOnce(p.lifetime, batch, retry{within: p.options.RetryFor, onError: p.options.OnRetry})
 }
 
-func (p *Producer) count(settled part, stop bool) {
+func (p *Producer) count(settled part, attempt Doubt, stop bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	switch {
@@ -144,7 +145,9 @@ func (p *Producer) count(settled part, stop bool) {
 		}
 		return
 	case isAny(settled.err, OutcomeUnknown, Internal, Damaged):
-		p.stats.Unknown += int64(settled.count)
+		if p.stats.Unknown += int64(settled.count); p.doubt == nil {
+			p.doubt = new(attempt)
+		}
 	default:
 		p.stats.Failed += int64(settled.count)
 	}

@@ -40,6 +40,14 @@ type ProducerStats struct {
 	Unknown, Failed int64
 }
 
+// Doubt is a batch that was stored whole or not at all. Publishing the same messages
+// as one [Batch] with this ID, within the target's dedup window from Sent, stores them once.
+type Doubt struct {
+	ID       string
+	Messages int
+	Sent     time.Time
+}
+
 // Producer publishes in the background, in the order of the calls to Send,
 // and stores no message twice. One batch is on its way at a time, and what is
 // sent meanwhile forms the next, so a lone message leaves at once. It is safe
@@ -62,6 +70,7 @@ type Producer struct {
 	unreported error
 	// stopped is the failure that ended the producer.
 	stopped error
+	doubt   *Doubt
 }
 
 // NewProducer returns a producer for the target. Close it to learn that all was stored.
@@ -157,4 +166,12 @@ func (p *Producer) Stats() ProducerStats {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.stats
+}
+
+// InDoubt returns the first batch whose outcome is unknown, or nil. With
+// StopOnError it is the only one, and follows the messages that are stored.
+func (p *Producer) InDoubt() *Doubt {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.doubt
 }

@@ -127,3 +127,10 @@ func table(rows [][]string) string {
 	_ = columns.Flush()
 	return text.String()
 }
+
+func counted(count int64, noun string) string {
+	if count != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", count, noun)
+}

@@ -22,9 +22,8 @@ const confirmGrace = 5 * time.Second
 type publication struct {
 	session
 	template
+	input
 	to       client.Destination
-	file     string
-	skip     int
 	producer *client.Producer
 }
 
@@ -32,17 +31,18 @@ func newPublishCommand() *cobra.Command {
 	p := &publication{}
 	cmd := &cobra.Command{
 		Use:   "publish (--log NAME | --queue NAME | --exchange NAME) [MESSAGE]",
-		Short: "Publish a message, or each line of a file or standard input",
-		Long: `Publish MESSAGE, or else each line of --file or standard input, in order.
+		Short: "Publish a message, or the messages in a file or standard input",
+		Long: `Publish MESSAGE, or else the messages in --file or standard input, in order.
 
-A line is all its bytes up to the newline: blank lines and carriage returns are
-kept. The command succeeds once everything is on disk. If it fails, it says how
-many lines were stored, and --skip goes on from there.`,
+The input may be JSON Lines, a JSON array, CSV (each row becomes an object of
+strings) or plain lines; --dry-run shows how it is read. The command succeeds
+once everything is on disk. If it fails, it says how many messages were stored,
+and how to go on without duplicates.`,
 		Example: `  tandem publish --log orders --key alice '{"total":12}'
-  tandem publish --queue jobs --file jobs.txt
+  tandem publish --log orders --file orders.csv --key customer
   tandem publish --exchange events --route order.paid '{"id":7}'
   tandem publish --log prices --key sku-7 --tombstone
-  tail -f app.log | tandem publish --log lines`,
+  tail -f app.log | tandem publish --log lines --format lines`,
 		Args: takes(0, 1),
 	}
 	flags := cmd.Flags()
@@ -50,27 +50,33 @@ many lines were stored, and --skip goes on from there.`,
 	flags.StringVar(&p.to.Log, "log", "", "the `name` of the log to publish to")
 	flags.StringVar(&p.to.Queue, "queue", "", "the `name` of the queue to publish to")
 	flags.StringVar(&p.to.Exchange, "exchange", "", "the `name` of the exchange to publish to")
-	flags.StringVarP(&p.file, "file", "f", "", "the `path` to read lines from; - is standard input")
-	flags.Var((*countFlag)(&p.skip), "skip", "pass over this many lines first")
+	p.addInputFlags(cmd)
 	p.addFlags(flags)
 	tombstone := flags.Bool("tombstone", false, "publish no body, which deletes --key from a compacted log")
 	retryFor := addRetryFor(cmd)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		p.session = s
-		if len(args) > 0 && (flags.Changed("file") || flags.Changed("skip")) {
-			return usageError(cmd, errors.New("a MESSAGE does not go with --file or --skip; give one or the other"))
-		}
-		if flags.Changed("file") && p.file == "" {
-			return usageError(cmd, errors.New("--file is empty; give a path, or - for standard input"))
+		if len(args) > 0 {
+			if err := refuseFlags(cmd, "does not go with a MESSAGE; give one or the other", inputFlags()...); err != nil {
+				return err
+			}
 		}
 		if *tombstone {
 			if len(args) > 0 {
 				return usageError(cmd, errors.New("a tombstone has no body; leave out MESSAGE or --tombstone"))
 			}
-			if err := cmp.Or(needFlag(cmd, "key"), refuseFlags(cmd, "does not go with --tombstone, which has no body", "file", "skip", "type")); err != nil {
+			if err := cmp.Or(needFlag(cmd, "key"), refuseFlags(cmd, "does not go with --tombstone, which has no body", append(inputFlags(), "type")...)); err != nil {
 				return err
 			}
 			p.kind, args = new(client.Tombstone), []string{""}
+		}
+		if len(args) == 0 {
+			if err := p.settleOptions(); err != nil {
+				return err
+			}
+		}
+		if p.dryRun {
+			return p.preview(ctx)
 		}
 		target, err := p.target(ctx)
 		if err != nil {
@@ -80,7 +86,7 @@ many lines were stored, and --skip goes on from there.`,
 		if len(args) > 0 {
 			return p.publishOne(ctx, []byte(args[0]))
 		}
-		return p.publishLines(ctx)
+		return p.publishInput(ctx, target)
 	})
 }
 

@@ -22,9 +22,9 @@ type template struct {
 
 func (t *template) addFlags(flags *pflag.FlagSet) {
 	m := &t.shared
-	addKey(flags, &m.Key, "the `key`, which picks a log's partition")
+	addKey(flags, &m.Key, "the `key`, which picks a log's partition; for JSON or CSV input, the field or column that holds it")
 	flags.Func("header", "a header as `name=value`; repeat it for more", t.addHeader)
-	addText(flags, &m.ID, "id", "makes the publish safe to repeat; line N gets `ID`:N")
+	addText(flags, &m.ID, "id", "makes the publish safe to repeat; message N of a file gets `ID`:N")
 	flags.Func("type", "the bodies' `type`: json, text or bytes (default: the first of these that fits)", t.setKind)
 	flags.StringVar(&m.ContentType, "content-type", "", "a media `type` to keep with the message")
 	flags.StringVar(&m.Route, "route", "", "the `route` that an exchange's patterns match")
@@ -75,16 +75,16 @@ func (t *template) setKind(text string) error {
 	return nil
 }
 
-// message returns the message with that body. line is 0 for one that is not from a file.
-func (t *template) message(body []byte, line int64) client.Message {
+// message returns the message with that body. number counts from 1, and is 0 for one that is not from a file.
+func (t *template) message(body []byte, number int64) client.Message {
 	message := t.shared
 	if message.Body = body; t.kind != nil {
 		message.Kind = *t.kind
 	} else {
 		message.Kind = api.SniffKind(body, core.DefaultLimits().JSONDepth)
 	}
-	if message.ID != "" && line > 0 {
-		message.ID += ":" + strconv.FormatInt(line, 10)
+	if message.ID != "" && number > 0 {
+		message.ID += ":" + strconv.FormatInt(number, 10)
 	}
 	return message
 }
