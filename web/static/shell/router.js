@@ -24,7 +24,6 @@ import { emptyState, errorState, loadingState } from '../kit/states.js'
 /** @type {Record<string, { title: string, load: () => Promise<Page> }>} */
 const routes = {
   '': { title: 'Overview', load: () => import('../overview/page.js') },
-  // @ts-ignore
   compare: { title: 'Compare', load: () => import('../compare/page.js') },
 }
 

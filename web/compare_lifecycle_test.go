@@ -1,0 +1,87 @@
+package web_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/page"
+	"github.com/chromedp/chromedp"
+
+	"github.com/tandem-mq/tandem/core/clocktest"
+	"github.com/tandem-mq/tandem/server"
+	"github.com/tandem-mq/tandem/web/webtest"
+)
+
+// stoppedClock keeps the idle timeout from doing the page's work.
+func stoppedClock(config *server.Config) { config.Clock = clocktest.New() }
+
+func TestCompareCleansUpWhenLeftOrClosedAndTabsKeepApart(t *testing.T) {
+	first := openCompare(t, stoppedClock)
+	second := first.anotherTab("?scenario=add")
+	first.awaitStored(first.name, second.name)
+	second.Until("the scenario in the address", func() bool { return second.queue().Consumers == 3 })
+	if log := first.log(); log.MaxBytes == nil || first.queue().Consumers != 2 {
+		t.Errorf("the first tab has the log %+v and the queue %+v", log, first.queue())
+	}
+
+	first.Go("#/")
+	first.awaitStored(second.name)
+	// Only the tab closes. Page.Close would end its whole profile, as if the browser were killed.
+	_, err := chromedp.Call(second.Context(), page.Close, cdp.Empty{})
+	first.check(err)
+	first.awaitStored()
+}
+
+func TestTheServerCleansUpAfterABrowserThatCouldNot(t *testing.T) {
+	clock := clocktest.New()
+	c := openCompare(t, func(config *server.Config) { config.Clock = clock })
+	// Like a browser that is killed, it sends nothing more, and its sockets just close.
+	webtest.Eval[any](c.Page, `fetch = () => new Promise(() => {}); WebSocket.prototype.send = () => {}; null`)
+	c.Close()
+	c.Page = webtest.Open(t, "about:blank")
+	c.awaitStored(c.name)
+	c.Until("the idle timeouts", func() bool {
+		clock.Advance(20 * time.Second)
+		return len(c.stored()) == 0
+	})
+}
+
+func TestCompareGivesUpItsRunInAHiddenTab(t *testing.T) {
+	c := openCompare(t)
+	setHidden := func(hidden bool) {
+		webtest.Eval[bool](c.Page, fmt.Sprintf(`Object.defineProperty(document, 'hidden', {value: %t, configurable: true})
+			document.dispatchEvent(new Event('visibilitychange'))`, hidden))
+	}
+	// Only the wait of minutes is held back, for the test to end it.
+	webtest.Eval[any](c.Page, `const wait = setTimeout; setTimeout = (act, ms) => ms > 60000 ? (window.minutesPass = act, 0) : wait(act, ms); null`)
+	setHidden(true)
+	c.awaitDrained()
+	webtest.Eval[any](c.Page, "minutesPass(), null")
+	c.awaitStored()
+	setHidden(false)
+	c.awaitNewRun()
+	c.awaitStored(c.name)
+}
+
+func TestCompareStartsAfreshAfterALostConnectionOrADeletion(t *testing.T) {
+	c := openCompare(t, stoppedClock)
+	c.AllowNetworkErrors()
+	c.check(c.server.Close())
+	c.See("[data-state=stopped]", "")
+	c.Screenshots("compare-lost")
+	c.server.Restart()
+	c.tandem.Close()
+	c.awaitNewRun()
+	c.awaitStored(c.name)
+
+	c.check(c.tandem.Queue(c.name).DeleteCascade(c.ctx))
+	c.See("[role=alert]", "A part of this run was deleted")
+	c.awaitStored()
+	c.Click("button", "Start again")
+	c.awaitNewRun()
+	c.Click("button", "Start over")
+	c.awaitNewRun()
+	c.awaitStored(c.name)
+}

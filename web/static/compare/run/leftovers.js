@@ -1,0 +1,37 @@
+// Deletes what runs have made. This outlives the page's view, so that a lost connection only puts a clean-up off.
+import { call, watchConnection } from '../../api/connection.js'
+import { isKind } from '../../api/error.js'
+import { request } from '../../api/http.js'
+import { settings } from './plan.js'
+
+const kinds = Object.keys(settings)
+
+/** The runs that may have something on the server. @type {Set<import('./run.js').Run>} */
+const runs = new Set()
+
+/** @param {import('./run.js').Run} run */
+export function track(run) {
+  runs.add(run)
+}
+
+/** Deletes the exchange, the log and the queue of each run that has ended. */
+export async function sweep() {
+  for (const run of runs) {
+    if (!run.ended) continue
+    await run.settled()
+    const outcomes = await Promise.allSettled(kinds.map(kind => call(`${kind}.delete`, { name: run.name, cascade: true })))
+    // No retry cures another refusal. What is left then goes by its idle timeout.
+    if (!outcomes.some(outcome => outcome.status === 'rejected' && isKind(outcome.reason, 'offline', 'unavailable'))) runs.delete(run)
+  }
+}
+
+watchConnection(state => state === 'live' && sweep())
+
+// A closing tab may not get to send a frame, but a keepalive request outlives it.
+addEventListener('pagehide', () => {
+  for (const run of runs) {
+    runs.delete(run)
+    run.end()
+    for (const kind of kinds) request('DELETE', `v1/${kind}/${run.name}?cascade=true`, { keepalive: true }).catch(() => {})
+  }
+})

@@ -1,0 +1,63 @@
+// What is measured on each side, and what it means.
+import { h, setText } from '../../kit/dom.js'
+import { bytes, count, duration, rate } from '../../kit/format.js'
+import { windows } from '../run/meter.js'
+import { mainGroup } from '../run/plan.js'
+
+/** @typedef {Record<'throughput' | 'p50' | 'p99' | 'backlog' | 'redeliveries' | 'bytes', number | null | undefined>} Reading */
+
+/** @type {{ key: keyof Reading, label: string, format: (n: number) => string, meaning: string }[]} */
+const figures = [
+  {
+    key: 'throughput', label: 'Throughput', format: n => `${rate(n)}/s`,
+    meaning: `Orders committed or acked a second, over the last ${duration(windows.throughput)}. This page sets the pace, slow enough to watch; “tandem bench” finds the server’s limit.`,
+  },
+  {
+    key: 'p50', label: 'p50 latency', format: duration,
+    meaning: `From an order’s publish until the consumer that finished it got it. Half of those finished in the last ${duration(windows.latency)} waited no longer. It includes the sync to disk, and waiting in line.`,
+  },
+  {
+    key: 'p99', label: 'p99 latency', format: duration,
+    meaning: 'The same for 99 in 100, which among fewer than 100 is the slowest. An order that is still waiting shows in the backlog, not here.',
+  },
+  {
+    key: 'backlog', label: 'Backlog', format: count,
+    meaning: 'In the log, what lies ahead of the cursors of A and B’s group. In the queue, what is ready, leased or waiting for a retry.',
+  },
+  {
+    key: 'redeliveries', label: 'Redeliveries', format: count,
+    meaning: 'Deliveries of a message that the group or the queue had handed out before: after a failure, a replay, or a consumer that went with one in its hands.',
+  },
+  {
+    key: 'bytes', label: 'Bytes kept', format: bytes,
+    meaning: 'The size that the server reports. A log keeps what was read; a queue counts only its backlog.',
+  },
+]
+
+/** @typedef {import('../run/run.js').Run} Run */
+
+/** @param {Run} run @returns {Reading} */
+export const readLog = run => ({ ...run.progress.meter.read(), backlog: run.group(mainGroup)?.lag, bytes: run.survey?.log.bytes })
+
+/** @param {Run} run @returns {Reading} */
+export function readQueue(run) {
+  const queue = run.survey?.queue
+  return { ...run.queueMeter.read(), backlog: queue && queue.ready + queue.leased + queue.delayed, bytes: queue?.bytes }
+}
+
+export function figureStrip() {
+  const values = figures.map(({ key }) => h('dd', { 'data-figure': key }, '–'))
+  const element = h('dl', { class: 'stats figures' }, figures.map(({ label, meaning }, i) => h('div', { title: meaning }, h('dt', {}, label), values[i])))
+  /** @param {Reading} reading */
+  const show = reading => figures.forEach(({ key, format }, i) => {
+    const value = reading[key]
+    setText(values[i], value == null ? '–' : format(value))
+  })
+  return { element, show }
+}
+
+export function meanings() {
+  return h('section', { class: 'meanings' },
+    h('h2', {}, 'What the figures mean'),
+    h('dl', {}, figures.map(({ label, meaning }) => h('div', {}, h('dt', {}, label), h('dd', {}, meaning)))))
+}

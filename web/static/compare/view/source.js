@@ -1,0 +1,27 @@
+// Where the stream comes from: the exchange, and its two bindings.
+import { h, setText } from '../../kit/dom.js'
+import { count } from '../../kit/format.js'
+import { icon } from '../../kit/icons.js'
+import { animate } from './tile.js'
+
+/** @param {import('../run/keeper.js').Keeper} keeper */
+export function source(keeper) {
+  const [name, published] = [h('code'), h('b', { class: 'number' }, '0')]
+  const wires = ['log', 'queue'].map(mode => h('span', { class: `wire ${mode}`, 'aria-hidden': 'true' }, h('i')))
+  const element = h('div', { class: 'source' },
+    wires[0],
+    h('p', { class: 'hub exchange' }, icon('exchange'), h('span', {}, published, ' published to the exchange ', name), h('span', { class: 'unseen' }, ', which passes each to both sides')),
+    wires[1])
+  let shown = 0
+
+  function draw() {
+    const total = keeper.run?.stream.published ?? 0
+    setText(name, keeper.run?.name ?? '')
+    setText(published, count(total))
+    if (total > shown) {
+      for (const wire of wires) animate(wire.children[0], [{ offsetDistance: '0%', opacity: 1 }, { offsetDistance: '100%', opacity: 1 }], 320, 'ease-in')
+    }
+    shown = total
+  }
+  return { element, draw }
+}
