@@ -57,7 +57,7 @@ func patternWords(text *string) ([]string, error) {
 
 func compileRules(settings api.BindingSettings, limits *core.Limits) (r rules, err error) {
 	if r.to.Mode, r.to.Name, err = settings.To.One(api.QueueMode, api.LogMode, api.ExchangeMode, api.SubjectMode); err == nil && r.to.Mode == api.SubjectMode {
-		err = checkSubject(r.to.Name, false)
+		err = api.CheckSubject(r.to.Name, false)
 	}
 	if err != nil {
 		return r, core.AsError(err).In("to")

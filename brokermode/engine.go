@@ -11,7 +11,6 @@
 package brokermode
 
 import (
-	"cmp"
 	"time"
 
 	"github.com/tidwall/btree"
@@ -95,7 +94,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 		current = q.Settings
 	}
 	settings := api.Apply(&edit.Edit, edit.QueueSettings, current).WithDefaults()
-	if err := checkSettings(settings); err != nil {
+	if err := settings.Check(); err != nil {
 		return nil, err
 	}
 	if !isNew && *settings.Ordered != *current.Ordered && !q.isEmpty(tx) {
@@ -116,13 +115,6 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 	described := q.Describe(tx)
 	described.New = isNew
 	return &described, nil
-}
-
-func checkSettings(settings api.QueueSettings) error {
-	if backoff := settings.Backoff; *backoff.Min > *backoff.Max {
-		return core.Errorf(core.Invalid, "backoff: min (%s) is longer than max (%s); raise max or lower min", *backoff.Min, *backoff.Max)
-	}
-	return cmp.Or(core.OneOf("on_expiry", *settings.OnExpiry, api.ExpireToDead, api.Drop), core.OneOf("overflow", *settings.Overflow, api.Reject, api.DropOldest))
 }
 
 // List describes one page of queues.

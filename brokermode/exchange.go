@@ -1,8 +1,6 @@
 package brokermode
 
 import (
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -93,7 +91,7 @@ func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error
 		x = &Exchange{}
 	}
 	settings := api.Apply(&edit.Edit, edit.ExchangeSettings, x.Settings).WithDefaults()
-	if err := checkExchangeSettings(settings); err != nil {
+	if err := settings.Check(); err != nil {
 		return nil, err
 	}
 	if isNew {
@@ -106,42 +104,6 @@ func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error
 	described := x.Describe()
 	described.New = isNew
 	return &described, nil
-}
-
-func checkExchangeSettings(settings api.ExchangeSettings) error {
-	if len(settings.Subjects) > core.CapturedSubjects {
-		return core.Errorf(core.Invalid, "subjects: an exchange captures at most %d; use wildcards", core.CapturedSubjects)
-	}
-	for _, subject := range settings.Subjects {
-		if err := checkSubject(subject, true); err != nil {
-			return core.AsError(err).In("subjects")
-		}
-	}
-	return core.OneOf("unrouted", *settings.Unrouted, api.Count, api.Reject)
-}
-
-// IsReservedSubject reports whether a NATS subject belongs to Tandem, to NATS itself or to somebody's answers.
-func IsReservedSubject(subject string) bool {
-	first, _, _ := strings.Cut(subject, ".")
-	return first == "tandem" || first == "_INBOX" || strings.HasPrefix(first, "$")
-}
-
-func checkSubject(subject string, wildcards bool) error {
-	words := strings.Split(subject, ".")
-	valid := len(subject) <= core.MaxNameBytes && !slices.Contains(words[:len(words)-1], ">")
-	for _, word := range words {
-		isPlain := word != "" && !core.HasWildcard(word) && !strings.ContainsFunc(word, func(r rune) bool { return r <= ' ' || r == 0x7f })
-		valid = valid && (isPlain || wildcards && (word == "*" || word == ">"))
-	}
-	switch {
-	case !valid && wildcards:
-		return core.Errorf(core.Invalid, "%s is not a NATS subject: that is words joined by single dots, where a whole word may be * or, at the end, >", core.Quote(subject))
-	case !valid:
-		return core.Errorf(core.Invalid, "%s is not a NATS subject to send to: that is words joined by single dots, without wildcards", core.Quote(subject))
-	case IsReservedSubject(subject):
-		return core.Errorf(core.Invalid, "the subject %s is reserved, as is all under tandem, _INBOX and $; choose another", core.Quote(subject))
-	}
-	return nil
 }
 
 // Delete removes an exchange with its own bindings, and ends its subscriptions.

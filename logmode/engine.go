@@ -157,7 +157,7 @@ func (l *Log) checkSettings(settings api.LogSettings) error {
 	if count > len(l.partitions) && *settings.IndexKeys && l.Describe().Stats.Messages > 0 {
 		return core.Errorf(core.Conflict, "log %q has messages and a key index, and growing would move its keys; feed it into a new log that has more partitions", l.Name)
 	}
-	return core.OneOf("compression", *settings.Compression, api.NoCompression, api.Zstd)
+	return settings.Check()
 }
 
 func (l *Log) adoptSettings(tx *store.Tx) {

@@ -9,7 +9,6 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 
-	"github.com/tandem-mq/tandem/brokermode"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
@@ -111,7 +110,7 @@ func (c *captures) asPublish(message *nats.Msg) bool {
 	c.mu.RLock()
 	capture, ok := c.bySub[message.Sub]
 	c.mu.RUnlock()
-	if !ok || brokermode.IsReservedSubject(message.Subject) {
+	if !ok || api.IsReservedSubject(message.Subject) {
 		return false
 	}
 	// Subjects that overlap each bring the message; only the first takes it.
