@@ -25,7 +25,7 @@ func TestReadme(t *testing.T) {
 }
 
 func TestShellExamples(t *testing.T) {
-	for _, path := range []string{"docs/concepts.md", "docs/api.md", "docs/binary-form.md", "docs/exchanges.md", "docs/feeds.md", "docs/files.md"} {
+	for _, path := range []string{"docs/concepts.md", "docs/api.md", "docs/binary-form.md", "docs/exchanges.md", "docs/feeds.md", "docs/files.md", "docs/topology.md"} {
 		t.Run(path, func(t *testing.T) {
 			s := startServer(t)
 			s.runShellBlocks(blocksOf(s.addressed(readPage(t, path))))

@@ -43,6 +43,7 @@ func newRootCommand() *cobra.Command {
 		queueKind().command(newPeekCommand(), newPurgeCommand(), newRedriveCommand()),
 		exchangeKind().command(newBindingsCommand()), newBindCommand(), newUnbindCommand(),
 		newTransactionCommand(), newFeedCommand(), newReplayCommand(),
+		newApplyCommand(), newExportCommand(),
 		newPublishCommand(), newReadCommand(), newConsumeCommand(), newBenchCommand())
 	return root
 }
