@@ -25,7 +25,7 @@ func (r *Reader) detect() (Format, error) {
 	for len(bytes.TrimSpace(r.text.head())) == 0 && r.text.moreHead() {
 	}
 	// The first line may be longer than the head.
-	first, _, _ := bytes.Cut(bytes.TrimSpace(r.text.rest[:min(len(r.text.rest), headBytes)]), []byte{'\n'})
+	first := firstLine(r.text.rest[:min(len(r.text.rest), headBytes)])
 	switch {
 	case opensJSON(first):
 		return JSON, nil
@@ -35,6 +35,16 @@ func (r *Reader) detect() (Format, error) {
 		return Lines, nil
 	}
 	return r.tableOrLines()
+}
+
+// firstLine passes over blank lines and comments.
+func firstLine(text []byte) []byte {
+	for line := range bytes.Lines(text) {
+		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' && !bytes.HasPrefix(line, []byte("//")) && !bytes.HasPrefix(line, []byte("```")) {
+			return line
+		}
+	}
+	return nil
 }
 
 // opensJSON tells an object or an array from a line such as "[INFO] started".

@@ -87,9 +87,6 @@ func TestEveryWayToSaveAFileGivesTheSameMessages(t *testing.T) {
 	} {
 		for form, saved := range savedForms(file.text) {
 			for _, name := range []string{file.name, ""} {
-				if name == "" && strings.Contains(file.text, "// May") {
-					continue
-				}
 				if got := read(iotest.HalfReader(strings.NewReader(saved)), options{Name: name, Key: new("id")}); !slices.Equal(got, orders) {
 					t.Errorf("%q named %q, %s:\n%q", file.text, name, form, got)
 				}

@@ -42,10 +42,12 @@ func readText(input io.Reader) ([]byte, error) {
 	return fence.ReplaceAll(text, nil), nil
 }
 
+var commentLine = regexp.MustCompile(`(?m)^[ \t]*//.*`)
+
 // parseDocuments reads JSON by itself, because YAML lacks some of its escapes.
 func parseDocuments(text []byte) (roots []*yaml.Node, err error) {
-	if core.IsJSON(text, maxDepth) {
-		root, err := (&jsonTree{Scanner: core.Scan(text, maxDepth), rest: text, line: 1}).node()
+	if bare := commentLine.ReplaceAll(text, nil); core.IsJSON(bare, maxDepth) {
+		root, err := (&jsonTree{Scanner: core.Scan(bare, maxDepth), rest: bare, line: 1}).node()
 		return []*yaml.Node{root}, err
 	}
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
@@ -62,11 +64,16 @@ func parseDocuments(text []byte) (roots []*yaml.Node, err error) {
 // symbolFirst matches a value that YAML takes for an alias, a tag or a block.
 var symbolFirst = regexp.MustCompile(`(:|^ *-|[\[,]) *[*!>&@%]\S|: +[*>] *$`)
 
+var noBreakSpace = regexp.MustCompile(`(?m)(^[ -]*|:)\x{a0}`)
+
 func explainSyntax(text []byte, err error) error {
-	if rest := bytes.TrimSpace(text); bytes.HasPrefix(rest, []byte("//")) || bytes.HasPrefix(rest, []byte("{")) && bytes.Contains(rest, []byte(`":`)) {
-		if asJSON := core.CheckJSON(text, maxDepth); asJSON != nil {
-			return asJSON
-		}
+	if bare := commentLine.ReplaceAll(text, nil); bytes.HasPrefix(bytes.TrimSpace(bare), []byte("{")) && bytes.Contains(bare, []byte(`":`)) {
+		return core.CheckJSON(bare, maxDepth)
+	}
+	// YAML notices one only on a later line.
+	if at := noBreakSpace.FindIndex(text); at != nil {
+		line, _ := core.PlaceAfter(text[:at[0]])
+		return Problems{{line, "the line has a no-break space, as text from a web page may; replace it with a plain one"}}
 	}
 	failure, ok := errors.AsType[*yaml.LoadError](err)
 	lines := bytes.Split(text, []byte("\n"))
@@ -75,8 +82,6 @@ func explainSyntax(text []byte, err error) error {
 	}
 	line, cure := lines[failure.Mark.Line-1], "check the indentation, and put quotes around an expression"
 	switch {
-	case bytes.Contains(line, []byte("\u00a0")):
-		cure = "replace the line's no-break spaces with plain ones"
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
 		cure = "indent with spaces, not tabs"
 	case symbolFirst.Match(line):

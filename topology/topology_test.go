@@ -131,7 +131,7 @@ func TestAFileIsTheSameHoweverItWasSaved(t *testing.T) {
 	}
 	want := export(shop)
 	escaped := strings.NewReplacer("😀", `\ud83d\ude00`, "  ", "\t", "&&", `\u0026&`).Replace(strings.ReplaceAll(want, "  &&", `\u0020\u0020&&`))
-	for _, text := range []string{shop, "```yaml\n---\n" + shop + "```\n", strings.Replace(shop, "\nlogs:", "\n\n---\nlogs:", 1), want, escaped} {
+	for _, text := range []string{shop, "```yaml\n---\n" + shop + "```\n", strings.Replace(shop, "\nlogs:", "\n\n---\nlogs:", 1), want, "// made in May\n" + escaped} {
 		for _, end := range []string{"\n", "\r\n", "\r"} {
 			text := strings.ReplaceAll(strings.TrimSpace(text), "\n", end)
 			little := must(binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text))))
@@ -167,6 +167,8 @@ func TestABadFileChangesNothingAndNamesItsLines(t *testing.T) {
 		{"queues:\n  a:\n  a:", `line 3: "a" is given twice, here and on line 2`},
 		{"queues: [a]\n---\nqueues: [a]", "line 3: queue a is declared twice"},
 		{"queues:\n  a/b:", `line 2: queue: "a/b" is not a valid name`},
+		{"queues:\n  a:\n    ttl:\u00a01h\n    lease: 1m", "line 3: the line has a no-break space"},
+		{"My topology\n\nqueues:\n  a:", "if line 1 is a title"},
 		{"queues:\n\ta:", "indent with spaces"},
 		{"queues:\n  caf\xe9:", "line 2: the text at column 6 is not UTF-8"},
 		{"queues: &a {<<: *a}", "aliases repeat too much"},

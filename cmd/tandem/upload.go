@@ -194,8 +194,10 @@ func (u *upload) adviseOnStop(err error, stored int64, done int) error {
 
 func (u *upload) adviseOnDoubt(err error, stored int64, doubt *resumption) error {
 	text := fmt.Sprintf("%s stored, and the next %d", counted(stored, "message"), doubt.Messages)
-	if first, last := u.lineOf(stored), u.lineOf(stored+int64(doubt.Messages)-1); last > 0 {
+	if first, last := u.lineOf(stored), u.lineOf(stored+int64(doubt.Messages)-1); last > first {
 		text += fmt.Sprintf(" (lines %d to %d)", first, last)
+	} else if first > 0 {
+		text += fmt.Sprintf(" (from line %d)", first)
 	}
 	text += " in doubt: " + err.Error() + "\n"
 	if deadline := doubt.deadline(u.window); time.Now().Before(deadline) {
