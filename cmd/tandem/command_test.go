@@ -24,7 +24,9 @@ func TestEveryCommandAndFlagHasHelp(t *testing.T) {
 			}
 		})
 		for _, sub := range cmd.Commands() {
-			visit(sub)
+			if sub.Name() != "help" {
+				visit(sub)
+			}
 		}
 	}
 	visit(newRootCommand())

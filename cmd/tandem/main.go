@@ -45,6 +45,19 @@ func newRootCommand() *cobra.Command {
 		newTransactionCommand(), newFeedCommand(), newReplayCommand(),
 		newApplyCommand(), newExportCommand(),
 		newPublishCommand(), newReadCommand(), newConsumeCommand(), newBenchCommand())
+	root.AddCommand(newVersionCommand(), newCompletionCommand())
+	addCompletions(root)
+	root.Version = core.Version()
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	// Left to itself, cobra answers a mistyped topic with success.
+	help.Args = func(_ *cobra.Command, args []string) error {
+		topic, rest, err := root.Find(args)
+		if err == nil && len(rest) > 0 && topic.HasSubCommands() {
+			return unknownSubcommand(topic, rest[0])
+		}
+		return err
+	}
 	return root
 }
 
@@ -57,14 +70,25 @@ func family(noun, summary, example string, subcommands ...*cobra.Command) *cobra
 			if len(args) == 0 {
 				return cmd.Help()
 			}
-			var known []string
-			for _, sub := range cmd.Commands() {
-				known = append(known, sub.Name())
-			}
-			return core.Unknown("command", args[0], known)
+			return unknownSubcommand(cmd, args[0])
 		},
 	}
 	cmd.AddCommand(subcommands...)
+	return cmd
+}
+
+func unknownSubcommand(cmd *cobra.Command, name string) error {
+	var known []string
+	for _, sub := range cmd.Commands() {
+		known = append(known, sub.Name())
+	}
+	return core.Unknown("command", name, known)
+}
+
+// local gives --json to a command that needs no server.
+func local(cmd *cobra.Command, run func(out *output, args []string) error) *cobra.Command {
+	asJSON := cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(newOutput(cmd.OutOrStdout(), *asJSON), args) }
 	return cmd
 }
 
