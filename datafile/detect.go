@@ -22,8 +22,7 @@ func (r *Reader) detect() (Format, error) {
 	case ".json", ".jsonl", ".ndjson":
 		return JSON, nil
 	}
-	for len(bytes.TrimSpace(r.text.head())) == 0 && r.text.moreHead() {
-	}
+	r.text.readUntil(func() bool { return len(bytes.TrimSpace(r.text.head())) > 0 })
 	// The first line may be longer than the head.
 	first := firstLine(r.text.rest[:min(len(r.text.rest), headBytes)])
 	switch {

@@ -18,8 +18,7 @@ import (
 func openText(input io.Reader, options Options) (*text, error) {
 	raw := newText(input)
 	// The longest mark has four bytes, but a shorter line on a pipe must not wait for them.
-	for len(raw.rest) < headBytes && (!options.Live || !bytes.ContainsAny(raw.rest, "\r\n")) && raw.more() {
-	}
+	raw.readUntil(func() bool { return options.Live && bytes.ContainsAny(raw.rest, "\r\n") })
 	if raw.err != nil && !raw.ended() && len(raw.rest) == 0 {
 		return nil, raw.err
 	}
@@ -41,8 +40,7 @@ func openText(input io.Reader, options Options) (*text, error) {
 	case form.Unit > 1:
 		decoded.encoding = fmt.Sprintf("UTF-%d", 8*form.Unit)
 	}
-	for !options.Live && decoded.moreHead() {
-	}
+	decoded.readUntil(func() bool { return options.Live })
 	return decoded, nil
 }
 

@@ -72,7 +72,7 @@ func (v *values) passSpace() bool {
 			v.take(len(core.ByteOrderMark))
 		case c == '#' || v.startsWith("//") || v.startsWith("```"):
 			line := v.text.line
-			v.note("line %d is not JSON, and is passed over as a comment: %s", line, core.Quote(v.take(v.text.lineEnd(0))))
+			v.note("line %d is not JSON, and is passed over as a comment: %s", line, core.Quote(v.take(v.text.lineEnd())))
 		default:
 			return true
 		}
@@ -194,7 +194,7 @@ func (v *values) badValue(body []byte, scanner *core.Scanner, err error) error {
 		fault = undecoded
 	}
 	if fault.Passable = v.arrayLine == 0 && v.column == 0 && bytes.IndexByte(body, '\n') < 0; fault.Passable {
-		v.take(v.text.lineEnd(0))
+		v.take(v.text.lineEnd())
 	}
 	return fault
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -100,8 +101,10 @@ const headerCure = "name the header's line with --header-line"
 
 // findHeader returns the index of the likeliest header, and an error if that is only a guess.
 func (s sample) findHeader() (int, error) {
-	first, fullest, titles := s.rows[0], 0, true
-	if s.delimiter == 0 && len(s.rows) > 2 && s.rows[1].afterBlank && !s.rows[2].afterBlank && s.rows[1].isHeading() {
+	// Many bare lines above a row of names are as likely the cells of a single column.
+	const mostBareTitles = 2
+	first, fullest, titles := s.rows[0], 1, true
+	if s.mayHideHeader() {
 		return 0, faultf(first.line, "%s may be a title or the header; %s", first, headerCure)
 	}
 	for at, candidate := range s.rows {
@@ -110,7 +113,7 @@ func (s sample) findHeader() (int, error) {
 			narrower := !slices.ContainsFunc(s.rows[:at], func(above row) bool { return len(above.cells) >= s.width })
 			signs := countFunc([]bool{candidate.afterBlank, typed, narrower}, func(sign bool) bool { return sign })
 			switch {
-			case !candidate.hasNumber() && (signs >= 2 || titles && (typed || !candidate.prose)):
+			case !candidate.hasNumber() && (signs >= 2 || titles && (typed || !candidate.prose && (at <= mostBareTitles || !narrower))):
 				return at, nil
 			case titles || !candidate.hasNumber() && typed:
 				return at, faultf(first.line, "the header may be this line, %s, or line %d, %s; %s", first, candidate.line, candidate, headerCure)
@@ -127,6 +130,18 @@ func (s sample) findHeader() (int, error) {
 		return 0, faultf(first.line, "%s looks like data, not like a header; name the columns with --columns a,b,c, or pass --header-line %d if it is the header", first, first.line)
 	}
 	return 0, nil
+}
+
+var joinedNames = regexp.MustCompile(`\pL[,;\t]\pL`)
+
+// mayHideHeader reports whether the first cell of what seems a single column stands apart, or stands above several names.
+func (s sample) mayHideHeader() bool {
+	if len(s.rows) < 2 || slices.ContainsFunc(s.rows, func(r row) bool { return r.filled() > 1 }) {
+		return false
+	}
+	second := s.rows[1]
+	return s.delimiter == 0 && joinedNames.MatchString(second.cells[0]) ||
+		len(s.rows) > 2 && second.afterBlank && !s.rows[2].afterBlank && second.isHeading()
 }
 
 // hasUnits reports whether the row below the header has words only where the rows below it have numbers.

@@ -42,6 +42,9 @@ func (r *Reader) openTable() (func() (Record, error), error) {
 	for !s.isSettled() && r.text.moreHead() {
 		s, rival = r.sample()
 	}
+	if len(s.rows) == 0 && s.delimiter == 0 && len(r.text.rest) > headBytes {
+		return nil, faultf(r.text.line, "the first row is too long to tell what divides its cells; name it with --delimiter")
+	}
 	if rival != 0 {
 		return nil, faultf(s.rows[0].line, "the cells may be divided by %q or by %q; name one with --delimiter", s.delimiter, rival)
 	}
@@ -62,7 +65,7 @@ func (s sample) isSettled() bool { return s.fitting >= 2 || len(s.rows) >= sampl
 // passPreamble takes the lines above the header that is named, and a line that declares the delimiter.
 func (r *Reader) passPreamble() error {
 	for {
-		end := r.text.lineEnd(0)
+		end := r.text.lineEnd()
 		line := r.text.rest[:end]
 		declared := declaredDelimiter(line)
 		if r.options.Delimiter == 0 {

@@ -43,9 +43,12 @@ func (t *text) more() bool {
 
 // has reports whether rest is, or could be made, longer than n bytes.
 func (t *text) has(n int) bool {
-	for len(t.rest) <= n && t.more() {
+	for len(t.rest) <= n {
+		if !t.more() {
+			return false
+		}
 	}
-	return len(t.rest) > n
+	return true
 }
 
 func (t *text) ended() bool { return errors.Is(t.err, io.EOF) }
@@ -56,9 +59,9 @@ func (t *text) take(n int) []byte {
 	return taken
 }
 
-// lineEnd is the index of the first LF at or after from, or the length of rest if no more comes.
-func (t *text) lineEnd(from int) int {
-	for ; t.has(from); from = len(t.rest) {
+// lineEnd is the index of the first LF, or the length of rest if no more comes.
+func (t *text) lineEnd() int {
+	for from := 0; t.has(from); from = len(t.rest) {
 		if i := bytes.IndexByte(t.rest[from:], '\n'); i >= 0 {
 			return from + i
 		}
@@ -68,7 +71,7 @@ func (t *text) lineEnd(from int) int {
 
 // readLine returns a line without its LF. What a failed read cut short is not a line.
 func (t *text) readLine() ([]byte, error) {
-	end := t.lineEnd(0)
+	end := t.lineEnd()
 	switch {
 	case end < len(t.rest):
 		return t.take(end + 1)[:end], nil
@@ -90,7 +93,16 @@ func (t *text) head() []byte {
 // moreHead waits for another line of the head, and reports whether there can be one.
 func (t *text) moreHead() bool {
 	before := len(t.head())
-	for len(t.rest) <= headBytes && t.more() && len(t.head()) == before {
+	grown := func() bool { return len(t.head()) > before }
+	t.readUntil(grown)
+	return grown()
+}
+
+// readUntil reads until there is enough, the head is full or the input ends.
+func (t *text) readUntil(enough func() bool) {
+	for len(t.rest) <= headBytes && !enough() {
+		if !t.more() {
+			return
+		}
 	}
-	return len(t.head()) > before
 }

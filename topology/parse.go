@@ -217,7 +217,7 @@ func (p *parser) textsOf(n *yaml.Node, isList bool) (texts []string, err error) 
 		// YAML would drop the ! of a filter such as "! value.paid", and so turn it round.
 		if item = resolved(item); item.Kind != yaml.ScalarNode || strings.HasPrefix(item.Tag, "!") && !strings.HasPrefix(item.Tag, "!!") ||
 			item.Style&yaml.TaggedStyle != 0 && item.Tag != "!!str" {
-			return nil, errors.New("it takes a single value; put quotes around one that starts with {, [ or !")
+			return nil, errors.New("it takes a single value; if that starts with {, [ or !, put quotes around it")
 		}
 		if !isNull(item) {
 			texts = append(texts, item.Value)

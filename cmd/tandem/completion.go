@@ -107,7 +107,7 @@ func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string
 func liveNames(cmd *cobra.Command, noun string, args []string, typed string) (names []string) {
 	probe := remote(&cobra.Command{}, func(ctx context.Context, s session, _ []string) error {
 		for name := range namesOf(ctx, s.client, noun, args) {
-			if strings.HasPrefix(name, typed) && string(appendPrintable(nil, []byte(name))) == name && !strings.ContainsAny(name, "\t\n") {
+			if strings.HasPrefix(name, typed) && string(printable([]byte(name))) == name && !strings.ContainsAny(name, "\t\n") {
 				if names = append(names, name); len(names) == maxCompletions {
 					break
 				}

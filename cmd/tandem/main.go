@@ -108,5 +108,5 @@ func takes(least, most int) cobra.PositionalArgs {
 
 // say writes a line about the command's own doings, which may quote a server or a user.
 func say(stderr io.Writer, format string, args ...any) {
-	_, _ = stderr.Write(appendPrintable(nil, fmt.Appendf(nil, "tandem: "+format+"\n", args...)))
+	_, _ = stderr.Write(printable(fmt.Appendf(nil, "tandem: "+format+"\n", args...)))
 }

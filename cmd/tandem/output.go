@@ -36,7 +36,7 @@ func isTerminal(stream any) bool {
 
 func (o *output) write(data []byte) error {
 	if o.terminal {
-		data = appendPrintable(nil, data)
+		data = printable(data)
 	}
 	_, err := o.writer.Write(data)
 	return err
@@ -95,8 +95,8 @@ func (o *output) sync() error {
 	return nil
 }
 
-// appendPrintable escapes control characters, in a way that leaves JSON valid, and bytes that are not UTF-8.
-func appendPrintable(dst, text []byte) []byte {
+// printable escapes control characters, in a way that leaves JSON valid, and bytes that are not UTF-8.
+func printable(text []byte) (dst []byte) {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
 		switch {
@@ -120,7 +120,7 @@ func table(rows [][]string) string {
 	for _, row := range rows {
 		escaped := make([]string, len(row))
 		for i, cell := range row {
-			escaped[i] = oneLine.Replace(string(appendPrintable(nil, []byte(cell))))
+			escaped[i] = oneLine.Replace(string(printable([]byte(cell))))
 		}
 		_, _ = fmt.Fprintln(columns, strings.Join(escaped, "\t"))
 	}

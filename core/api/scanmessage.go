@@ -43,7 +43,9 @@ func (b *binder) bareMessages(batch *core.Batch) error {
 			return err
 		}
 		// Files that were joined have a mark each.
-		b.scanner.Pass(core.ByteOrderMark)
+		if b.scanner.Peek() == core.ByteOrderMark[0] {
+			b.scanner.Pass(core.ByteOrderMark)
+		}
 	}
 	return nil
 }
