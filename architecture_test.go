@@ -21,7 +21,7 @@ const module = "github.com/tandem-mq/tandem/"
 func layers() map[string][]string {
 	engine := []string{"core", "core/api", "core/expr", "core/store"}
 	bridge := append([]string{"logmode", "brokermode"}, engine...)
-	gateway := append([]string{"gateway", "gateway/bridge", "gateway/monitor", "core/transport", "core/replica"}, bridge...)
+	gateway := append([]string{"gateway", "gateway/bridge", "gateway/monitor", "gateway/access", "gateway/load", "gateway/openapi", "core/transport", "core/replica"}, bridge...)
 	return map[string][]string{
 		"core":            nil,
 		"core/api":        {"core"},
@@ -32,6 +32,9 @@ func layers() map[string][]string {
 		"logmode":         engine,
 		"brokermode":      engine,
 		"gateway/bridge":  bridge,
+		"gateway/access":  engine,
+		"gateway/load":    {"core", "core/api"},
+		"gateway/openapi": {"gateway", "core", "core/api"},
 		"gateway/monitor": append([]string{"gateway/bridge"}, bridge...),
 		"gateway":         gateway,
 		"gateway/rest":    gateway,

@@ -48,11 +48,16 @@ func oneDoor(t *testing.T, name doorName, options ...option) *caller {
 	return start(t, options...).dial(name)
 }
 
-// dial opens a connection of its own.
+// dial opens a connection of its own, as the admin.
 func (w *world) dial(name doorName) *caller {
 	w.Helper()
-	open := map[doorName]func() door{overREST: w.restDoor, overSocket: w.socketDoor, overNATS: w.natsDoor}[name]
-	return &caller{world: w, over: name, begin: open()}
+	return w.dialWith(name, w.server.Config.Token)
+}
+
+func (w *world) dialWith(name doorName, secret string) *caller {
+	w.Helper()
+	open := map[doorName]func(string) door{overREST: w.restDoor, overSocket: w.socketDoor, overNATS: w.natsDoor}[name]
+	return &caller{world: w, over: name, begin: open(secret)}
 }
 
 // restart also connects this caller again.

@@ -9,9 +9,9 @@ import (
 )
 
 // nats connects a stock client.
-func (w *world) nats() *nats.Conn {
+func (w *world) nats(options ...nats.Option) *nats.Conn {
 	w.Helper()
-	conn, err := nats.Connect(w.server.NATSURL(), nats.NoReconnect(), nats.Timeout(patience))
+	conn, err := nats.Connect(w.server.NATSURL(), append(options, nats.NoReconnect(), nats.Timeout(patience))...)
 	w.must(err)
 	w.hangUps = append(w.hangUps, conn.Close)
 	return conn
@@ -60,8 +60,8 @@ func (w *world) request(conn *nats.Conn, subject, body string, header nats.Heade
 	return w.beginNATS(conn, &nats.Msg{Subject: subject, Data: []byte(body), Header: header})()
 }
 
-func (w *world) natsDoor() door {
-	conn, fitsSubject := w.nats(), regexp.MustCompile(`^[\w/%-]+(\.[\w/%-]+)*$`)
+func (w *world) natsDoor(secret string) door {
+	conn, fitsSubject := w.nats(nats.Token(secret)), regexp.MustCompile(`^[\w/%-]+(\.[\w/%-]+)*$`)
 	return func(op, name, body string) func() reply {
 		w.Helper()
 		request := nats.NewMsg("tandem." + op)

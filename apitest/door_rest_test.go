@@ -41,7 +41,7 @@ func routeOf(op string) (method, path string) {
 	return http.MethodPost, list + item + "/" + verb
 }
 
-func (w *world) restDoor() door {
+func (w *world) restDoor(secret string) door {
 	client := w.httpClient()
 	return func(op, name, body string) func() reply {
 		method, path := routeOf(op)
@@ -71,8 +71,19 @@ func (w *world) restDoor() door {
 		if len(query) > 0 {
 			path += "?" + query.Encode()
 		}
-		return w.beginHTTP(client, w.newRequest(w.Context(), method, path, body))
+		await := w.beginHTTP(client, w.newRequest(w.Context(), method, path, body, bearer(secret)...))
+		return func() reply {
+			w.Helper()
+			return w.fitsOpenAPI(op, body, await())
+		}
 	}
+}
+
+func bearer(secret string) []string {
+	if secret == "" {
+		return nil
+	}
+	return []string{"Authorization: Bearer " + secret}
 }
 
 // httpClient neither follows redirects nor unpacks answers, so that a test sees both.

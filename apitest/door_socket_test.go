@@ -89,8 +89,11 @@ func (s *socket) ask(frame string) reply {
 	return s.next()
 }
 
-func (w *world) socketDoor() door {
+func (w *world) socketDoor(secret string) door {
 	s, answers, sent := w.socket(), map[string]reply{}, 0
+	if secret != "" {
+		s.ask(with(`{"ref":0,"op":"auth"}`, "token", quoted(secret)))
+	}
 	return func(op, name, body string) func() reply {
 		w.Helper()
 		if strings.HasSuffix(op, ".publish") {

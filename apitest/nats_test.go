@@ -134,7 +134,7 @@ func TestAPlainPublishThatFailsIsLogged(t *testing.T) {
 
 func TestOverloadRefusesRequestsAndCountsWhatItDrops(t *testing.T) {
 	const size = 4 << 20
-	const count = (core.IntakeBytes+2*core.StagedBytes)/size + 4
+	count := (core.DefaultLimits().InFlightBytes+2*core.StagedBytes)/size + 4
 	d := new(disk)
 	c := oneDoor(t, overREST, d.install)
 	c.do("logs.put", "a", "")

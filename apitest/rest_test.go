@@ -124,7 +124,7 @@ func (w *world) answerOn(conn net.Conn) reply {
 	return reply{t: w.T, json: string(body), status: response.StatusCode}
 }
 
-const rawPublish = "POST /v1/logs/a/messages HTTP/1.1\r\nHost: tandem\r\n"
+const rawPublish = "POST /v1/logs/a/messages HTTP/1.1\r\nHost: localhost\r\n"
 
 func TestABodyThatBreaksOffIsNotStored(t *testing.T) {
 	c := oneDoor(t, overREST)

@@ -78,6 +78,17 @@ type (
 	// FeedInfo is a feed's settings and progress.
 	FeedInfo = api.Feed
 
+	// TokenSettings say what a named token allows.
+	TokenSettings = api.TokenSettings
+	// Allow lists the patterns of names for each action.
+	Allow = api.Allow
+	// TokenInfo describes a named token.
+	TokenInfo = api.Token
+	// Self is who a client is to the server.
+	Self = api.Self
+	// Node is the server's version, health, disk and connections.
+	Node = api.Node
+
 	// Error is a failure with a kind, a description and details.
 	Error = core.Error
 	// ErrorKind is the class of an Error, and a target for errors.Is.

@@ -40,9 +40,9 @@ func (c *Client) do(ctx context.Context, call call) (status int, err error) {
 		request.Header.Set("Accept", api.BinaryType)
 		decode = api.DecodeBinary
 	}
-	response, err := c.transport.RoundTrip(request)
+	response, err := c.send(request)
 	if err != nil {
-		return 0, &ConnectionError{Server: c.server, Err: err}
+		return 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
 	body, err := readAnswer(response)

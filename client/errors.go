@@ -1,6 +1,7 @@
 package client
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,6 +30,17 @@ func (e *ConnectionError) Unwrap() []error {
 		return []error{Unavailable, e.Err}
 	}
 	return []error{OutcomeUnknown, e.Err}
+}
+
+// unreachable tells apart the faults of TLS, which no retry would cure.
+func (c *Client) unreachable(err error) error {
+	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return core.Errorf(Invalid, "the certificate of %s is not trusted (%v); name its authority with --tls-ca or WithTLS", c.server, err)
+	}
+	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
+		return core.Errorf(Invalid, "%s does not speak TLS; write its address with http://", c.server)
+	}
+	return &ConnectionError{Server: c.server, Err: err}
 }
 
 // refusal reads an error answer, which may also be a proxy's.

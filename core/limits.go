@@ -1,6 +1,9 @@
 package core
 
-import "time"
+import (
+	"math"
+	"time"
+)
 
 // Limits are the bounds that an operator can change, each with a flag.
 type Limits struct {
@@ -15,6 +18,12 @@ type Limits struct {
 	ExpressionBytes int           // the text of a filter, transform or key expression
 	Partitions      int           // partitions of one log
 	Wait            time.Duration // the longest long poll
+
+	Connections   int           // to each of the HTTP and NATS ports
+	Subscriptions int           // over all WebSockets
+	WaitingCalls  int           // long polls at all doors
+	InFlightBytes int           // requests that have arrived and are not yet answered; answers get half as much again
+	ClientTimeout time.Duration // how long a client may take over a request, leave an answer unread or stay silent
 }
 
 // DefaultLimits returns the limits of a server started without flags.
@@ -31,6 +40,11 @@ func DefaultLimits() Limits {
 		ExpressionBytes: 4 << 10,
 		Partitions:      1024,
 		Wait:            time.Minute,
+		Connections:     10_000,
+		Subscriptions:   20_000,
+		WaitingCalls:    8192,
+		InFlightBytes:   96 << 20,
+		ClientTimeout:   2 * time.Minute,
 	}
 }
 
@@ -39,6 +53,7 @@ func WidestLimits() Limits {
 	return Limits{
 		MessageBytes: 1 << 27, RequestBytes: 1 << 28, AnswerBytes: 1 << 27, Messages: 50_000, KeyBytes: 16 << 10, Headers: 1024,
 		HeaderBytes: 512 << 10, JSONDepth: 1000, ExpressionBytes: 64 << 10, Partitions: 1 << 15, Wait: MaxDuration,
+		Connections: 1 << 20, Subscriptions: 1 << 24, WaitingCalls: 1 << 20, InFlightBytes: math.MaxInt, ClientTimeout: MaxDuration,
 	}
 }
 
@@ -59,6 +74,10 @@ func (l Limits) Check() error {
 		{"max-json-depth", l.JSONDepth, widest.JSONDepth},
 		{"max-expression", l.ExpressionBytes, widest.ExpressionBytes},
 		{"max-partitions", l.Partitions, widest.Partitions},
+		{"max-connections", l.Connections, widest.Connections},
+		{"max-subscriptions", l.Subscriptions, widest.Subscriptions},
+		{"max-waiting", l.WaitingCalls, widest.WaitingCalls},
+		{"max-in-flight", l.InFlightBytes, widest.InFlightBytes},
 	} {
 		if limit.value < 1 || limit.value > limit.most {
 			return Errorf(Invalid, "--%s is %d; it must be from 1 to %d", limit.flag, limit.value, limit.most)
@@ -67,8 +86,14 @@ func (l Limits) Check() error {
 	if l.Wait < 0 {
 		return Errorf(Invalid, "--max-wait must not be negative")
 	}
+	if l.ClientTimeout <= 0 {
+		return Errorf(Invalid, "--client-timeout must be longer than 0")
+	}
 	return nil
 }
+
+// StallTimeout is how long a client may pause within a request, or before it has said who it is.
+func (l Limits) StallTimeout() time.Duration { return min(l.ClientTimeout, 10*time.Second) }
 
 // ErrRequestTooLarge is what every door says of a request past RequestBytes.
 func (l Limits) ErrRequestTooLarge() error {
@@ -81,6 +106,9 @@ const (
 	MaxPriority    = 9
 	MaxReasonBytes = 4 << 10
 	MaxQuotedBytes = 80
+	Tokens         = 1000
+	TokenPatterns  = 256 // patterns of one token
+	SecretBytes    = 1 << 10
 	MaxListItems   = 1000
 	TrialBytes     = 1 << 20 // changed messages that one try shows
 	HistoryPoints  = 1 << 17 // past values kept for all logs together, and as many for all queues
@@ -134,10 +162,13 @@ const (
 // Fixed bounds of the doors.
 const (
 	SocketRequests      = 1024      // unanswered requests on one WebSocket before it stops reading
+	SocketBytes         = 16 << 20  // or this many bytes of them
 	SocketCalls         = 256       // reads and receives under way on one WebSocket
 	SocketSubscriptions = 1024      // subscriptions on one WebSocket
 	DeliveryBytes       = 1 << 20   // where a subscription's frame stops taking messages
-	IntakeBytes         = 96 << 20  // NATS requests waiting for their turn
+	NATSSubscriptions   = 100_000   // subscriptions on one NATS connection
+	GreetingBytes       = 4 << 10   // a WebSocket frame before the socket has shown a token
+	SpareConnections    = 256       // connections past the limit that are kept just long enough to be told so
 	IntakeArrivals      = 1 << 18   // NATS messages that have been read and not yet weighed
 	NATSPendingBytes    = 256 << 20 // what the NATS server holds for one connection, the door's too, before it cuts it off
 	IntakeReplies       = 1 << 16   // NATS requests waiting for their sync

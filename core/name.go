@@ -33,6 +33,14 @@ func isWord(word string) bool {
 	return word != ""
 }
 
+// CheckSecret refuses a token that could not travel through every door. The error does not repeat it.
+func CheckSecret(secret string) error {
+	if len(secret) > SecretBytes || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return Errorf(Invalid, "a token is up to %d printable ASCII characters without spaces; check it, or make one with: openssl rand -hex 24", SecretBytes)
+	}
+	return nil
+}
+
 // Unknown refuses a field, parameter or operation that is not among the known
 // ones, and suggests the nearest.
 func Unknown(what, name string, known []string) *Error {

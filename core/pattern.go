@@ -1,6 +1,9 @@
 package core
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Pattern matches dotted names and routes: * is one word, # is zero or more,
 // and a final > is one or more. The empty pattern matches only the empty route.
@@ -85,4 +88,26 @@ func (p Pattern) Match(route string) bool {
 		}
 	}
 	return next == len(p.words) || next == len(p.words)-1 && p.words[next] == AnyWords
+}
+
+// Covers reports that p matches every name that other does. It goes word by
+// word, so it says no where only a count of words would show it, as for "# *" over "* #".
+func (p Pattern) Covers(other Pattern) bool {
+	// covered[j] says that p's words so far cover the first j of other's.
+	covered := make([]bool, len(other.words)+1)
+	covered[0] = true
+	for _, word := range p.words {
+		if word == AnyWords {
+			for j := range other.words {
+				covered[j+1] = covered[j+1] || covered[j]
+			}
+			continue
+		}
+		for j, theirs := range slices.Backward(other.words) {
+			covered[j+1] = covered[j] && theirs != AnyWords && (word == OneWord || word == theirs)
+		}
+		covered[0] = false
+	}
+	// No name is empty, so ">" is as wide as "#".
+	return covered[len(other.words)] || p.text == ">"
 }

@@ -73,3 +73,39 @@ func TestAMisleadingPatternIsRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestAPatternCoversAnotherOnlyIfItMatchesAllItsNames(t *testing.T) {
+	grow := func(words []string, length int) (all []string) {
+		for level := words; length > 0; length-- {
+			all = append(all, level...)
+			var next []string
+			for _, start := range level {
+				for _, word := range words {
+					next = append(next, start+"."+word)
+				}
+			}
+			level = next
+		}
+		return all
+	}
+	var patterns []core.Pattern
+	for _, text := range grow([]string{"a", "b", "*", "#", ">"}, 3) {
+		if pattern, err := core.ParsePattern(text); err == nil {
+			patterns = append(patterns, pattern)
+		}
+	}
+	names := grow([]string{"a", "b", "c"}, 4)
+	for _, wide := range patterns {
+		for _, narrow := range patterns {
+			covers := wide.Covers(narrow)
+			if !covers && (wide.String() == narrow.String() || wide.String() == "#") {
+				t.Errorf("%s does not cover %s", wide, narrow)
+			}
+			for i := 0; covers && i < len(names); i++ {
+				if narrow.Match(names[i]) && !wide.Match(names[i]) {
+					t.Fatalf("%s covers %s, but not its name %s", wide, narrow, names[i])
+				}
+			}
+		}
+	}
+}

@@ -8,34 +8,47 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 // handler is how an operation runs, with the types that it takes and gives.
 type handler struct {
 	request, answer reflect.Type
 	slow            bool
-	start           func(request any) Call
+	start           func(caller *access.Caller, request any) Call
 }
 
-func (g *Gateway) declare(name, route string, permission Permission, summary string, h handler) *Operation {
+func (g *Gateway) declare(name, route string, action access.Action, summary string, h handler) *Operation {
 	method, path, _ := strings.Cut(route, " ")
 	op := &Operation{
-		Name: name, Method: method, Path: path, Permission: permission, Summary: summary,
-		Request: h.request, Answer: h.answer, Slow: h.slow, start: h.start,
+		Name: name, Method: method, Path: path, Action: action, Summary: summary,
+		Request: h.request, Answer: h.answer, Slow: h.slow, gateway: g, start: h.start,
 	}
+	op.permit = usualRule(op)
 	g.table, g.byName[name] = append(g.table, op), op
 	return op
 }
 
 func handle[R, A any](start func(*R) Call) handler {
-	return handler{request: reflect.TypeFor[R](), answer: reflect.TypeFor[A](), start: func(request any) Call { return start(request.(*R)) }}
+	return handleFor[R, A](func(_ *access.Caller, request *R) Call { return start(request) })
+}
+
+// handleFor is handle for an operation that must know its caller.
+func handleFor[R, A any](start func(*access.Caller, *R) Call) handler {
+	return handler{request: reflect.TypeFor[R](), answer: reflect.TypeFor[A](), start: func(caller *access.Caller, request any) Call {
+		return start(caller, request.(*R))
+	}}
 }
 
 // inTurn runs the whole operation in one turn of the writer.
 func inTurn[R, A any](g *Gateway, decide func(*store.Tx, *R) (*A, error)) handler {
-	return handle[R, A](func(request *R) (call Call) {
+	return inTurnFor(g, func(tx *store.Tx, _ *access.Caller, request *R) (*A, error) { return decide(tx, request) })
+}
+
+func inTurnFor[R, A any](g *Gateway, decide func(*store.Tx, *access.Caller, *R) (*A, error)) handler {
+	return handleFor[R, A](func(caller *access.Caller, request *R) (call Call) {
 		call.ticket, call.err = g.bridge.Store.Update(func(tx *store.Tx) (err error) {
-			call.answer, err = decide(tx, request)
+			call.answer, err = decide(tx, caller, request)
 			return err
 		})
 		return call
@@ -78,15 +91,15 @@ func inLine[R, A any](run func(*R) (*A, error)) handler {
 // patching makes a put keep the settings that it is not given.
 func patching(put handler) handler {
 	patch := put
-	patch.start = func(request any) Call {
+	patch.start = func(caller *access.Caller, request any) Call {
 		request.(interface{ AsPatch() }).AsPatch()
-		return put.start(request)
+		return put.start(caller, request)
 	}
 	return patch
 }
 
 func (g *Gateway) declarePublishing(kind string, mode api.Mode) {
-	g.declare(kind+".publish", "POST /v1/"+kind+"/{name}/messages", Publish, "Store one message",
+	g.declare(kind+".publish", "POST /v1/"+kind+"/{name}/messages", access.Publish, "Store one message",
 		handle[api.PublishRequest, api.OneResult](func(request *api.PublishRequest) Call {
 			if err := request.Message.CheckGiven(); err != nil {
 				return Failed(err)
@@ -94,7 +107,7 @@ func (g *Gateway) declarePublishing(kind string, mode api.Mode) {
 			done, err := g.bridge.Publish(mode, &api.BatchRequest{Target: request.Target, Messages: request.Message.Batch})
 			return Call{ticket: done.Ticket, answer: &api.OneResult{Results: done.Results}, err: err, then: done.Announce}
 		}))
-	g.declare(kind+".batch", "POST /v1/"+kind+"/{name}/batch", Publish, "Store many messages, all or none",
+	g.declare(kind+".batch", "POST /v1/"+kind+"/{name}/batch", access.Publish, "Store many messages, all or none",
 		handle[api.BatchRequest, api.Results](func(request *api.BatchRequest) Call {
 			if request.Messages.Data == nil {
 				return Failed(core.Errorf(core.Invalid, `"messages" is missing; send a list such as "messages":[{"value":1}]`))

@@ -6,16 +6,18 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 func (g *Gateway) declareExchanges() {
 	router := g.bridge.Router
 	g.declarePublishing("exchanges", api.ExchangeMode)
-	g.declare("exchanges.try", "POST /v1/exchanges/{name}/try", View, "Show where a message would go, and why, without publishing it", aside(ignoringContext(g.bridge.Try)))
+	g.declare("exchanges.try", "POST /v1/exchanges/{name}/try", access.View, "Show where a message would go, and why, without publishing it", aside(ignoringContext(g.bridge.Try)))
 	put := g.recapturing(inTurn(g, router.Put))
-	g.declare("exchanges.put", "PUT /v1/exchanges/{name}", Manage, "Create an exchange or replace its settings", put)
-	g.declare("exchanges.patch", "PATCH /v1/exchanges/{name}", Manage, "Change some of an exchange's settings", patching(put))
-	g.declare("exchanges.get", "GET /v1/exchanges/{name}", View, "Show an exchange's settings and counts",
+	alsoIf(mayCapture,
+		g.declare("exchanges.put", "PUT /v1/exchanges/{name}", access.Manage, "Create an exchange or replace its settings", put),
+		g.declare("exchanges.patch", "PATCH /v1/exchanges/{name}", access.Manage, "Change some of an exchange's settings", patching(put)))
+	g.declare("exchanges.get", "GET /v1/exchanges/{name}", access.View, "Show an exchange's settings and counts",
 		inTurn(g, func(_ *store.Tx, request *api.Target) (*api.Exchange, error) {
 			x, err := router.Find(request.Name)
 			if err != nil {
@@ -23,26 +25,31 @@ func (g *Gateway) declareExchanges() {
 			}
 			return new(x.Describe()), nil
 		}))
-	g.declare("exchanges.delete", "DELETE /v1/exchanges/{name}", Manage, "Delete an exchange and its bindings", g.recapturing(inTurn(g, g.bridge.DeleteExchange)))
-	g.declare("exchanges.list", "GET /v1/exchanges", View, "List the exchanges",
+	g.declare("exchanges.delete", "DELETE /v1/exchanges/{name}", access.Manage, "Delete an exchange and its bindings", g.recapturing(inTurn(g, g.bridge.DeleteExchange)))
+	g.declare("exchanges.list", "GET /v1/exchanges", access.View, "List the exchanges",
 		inTurn(g, func(_ *store.Tx, request *api.ListRequest) (*api.List[api.Exchange], error) {
 			return router.List(request), nil
 		}))
 
 	const binding = " /v1/exchanges/{name}/bindings/{binding}"
-	bind := inTurn(g, g.bridge.Bind)
-	g.declare("bindings.put", "PUT"+binding, Manage, "Create a binding or replace its settings", bind)
-	g.declare("bindings.patch", "PATCH"+binding, Manage, "Change some of a binding's settings", patching(bind))
-	g.declare("bindings.get", "GET"+binding, View, "Show a binding's settings and counts", inTurn(g, router.GetBinding))
-	g.declare("bindings.delete", "DELETE"+binding, Manage, "Delete a binding", inTurn(g, router.DeleteBinding))
-	g.declare("bindings.list", "GET /v1/exchanges/{name}/bindings", View, "List an exchange's bindings", inTurn(g, router.ListBindings))
+	bind := inTurnFor(g, func(tx *store.Tx, caller *access.Caller, edit *api.BindingEdit) (*api.Binding, error) {
+		if err := g.mayBind(tx, caller, edit); err != nil {
+			return nil, err
+		}
+		return g.bridge.Bind(tx, edit)
+	})
+	g.declare("bindings.put", "PUT"+binding, access.Manage, "Create a binding or replace its settings", bind)
+	g.declare("bindings.patch", "PATCH"+binding, access.Manage, "Change some of a binding's settings", patching(bind))
+	g.declare("bindings.get", "GET"+binding, access.View, "Show a binding's settings and counts", inTurn(g, router.GetBinding))
+	g.declare("bindings.delete", "DELETE"+binding, access.Manage, "Delete a binding", inTurn(g, router.DeleteBinding))
+	g.declare("bindings.list", "GET /v1/exchanges/{name}/bindings", access.View, "List an exchange's bindings", inTurn(g, router.ListBindings))
 }
 
 // recapturing answers only once NATS delivers the subjects that the exchanges now name.
 func (g *Gateway) recapturing(h handler) handler {
 	start := h.start
-	h.start = func(request any) Call {
-		call := start(request)
+	h.start = func(caller *access.Caller, request any) Call {
+		call := start(caller, request)
 		call.then = g.recapture
 		return call
 	}

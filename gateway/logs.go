@@ -6,19 +6,20 @@ import (
 
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 func (g *Gateway) declareLogs() {
 	logs := g.bridge.Logs
 	g.declarePublishing("logs", api.LogMode)
-	g.declare("logs.read", "GET /v1/logs/{name}/messages", Consume, "Read from an offset, a time or a cursor", slow(g.readLog))
-	g.declare("logs.lookup", "GET /v1/logs/{name}/keys/{key:.*}", Consume, "Get a key's newest message", aside(logs.Lookup))
-	g.declare("logs.truncate", "POST /v1/logs/{name}/truncate", Manage, "Delete the messages before a position", aside(ignoringContext(logs.Truncate)))
+	g.declare("logs.read", "GET /v1/logs/{name}/messages", access.Consume, "Read from an offset, a time or a cursor", slow(g.readLog))
+	g.declare("logs.lookup", "GET /v1/logs/{name}/keys/{key:.*}", access.Consume, "Get a key's newest message", aside(logs.Lookup))
+	g.declare("logs.truncate", "POST /v1/logs/{name}/truncate", access.Manage, "Delete the messages before a position", aside(ignoringContext(logs.Truncate)))
 
 	put := inTurn(g, logs.Put)
-	g.declare("logs.put", "PUT /v1/logs/{name}", Manage, "Create a log or replace its settings", put)
-	g.declare("logs.patch", "PATCH /v1/logs/{name}", Manage, "Change some of a log's settings", patching(put))
-	g.declare("logs.get", "GET /v1/logs/{name}", View, "Show a log's settings and counts",
+	g.declare("logs.put", "PUT /v1/logs/{name}", access.Manage, "Create a log or replace its settings", put)
+	g.declare("logs.patch", "PATCH /v1/logs/{name}", access.Manage, "Change some of a log's settings", patching(put))
+	g.declare("logs.get", "GET /v1/logs/{name}", access.View, "Show a log's settings and counts",
 		inTurn(g, func(_ *store.Tx, request *api.Target) (*api.Log, error) {
 			l, err := logs.Find(request.Name)
 			if err != nil {
@@ -26,8 +27,8 @@ func (g *Gateway) declareLogs() {
 			}
 			return new(l.Describe()), nil
 		}))
-	g.declare("logs.delete", "DELETE /v1/logs/{name}", Manage, "Delete a log and its messages", inTurn(g, g.bridge.DeleteLog))
-	g.declare("logs.list", "GET /v1/logs", View, "List the logs",
+	g.declare("logs.delete", "DELETE /v1/logs/{name}", access.Manage, "Delete a log and its messages", inTurn(g, g.bridge.DeleteLog))
+	g.declare("logs.list", "GET /v1/logs", access.View, "List the logs",
 		inTurn(g, func(_ *store.Tx, request *api.ListRequest) (*api.List[api.Log], error) {
 			return logs.List(request), nil
 		}))

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 // Respond takes the outcome of one call.
@@ -34,7 +35,7 @@ func NewPipeline(ctx context.Context, depth, slowCalls int) *Pipeline {
 }
 
 // Run starts a request.
-func (p *Pipeline) Run(op *Operation, request any, respond Respond) {
+func (p *Pipeline) Run(caller *access.Caller, op *Operation, request any, respond Respond) {
 	if op.Slow {
 		select {
 		case p.slowCalls <- struct{}{}:
@@ -43,7 +44,7 @@ func (p *Pipeline) Run(op *Operation, request any, respond Respond) {
 			return
 		}
 	}
-	p.started <- startedCall{Call: op.Start(request), slow: op.Slow, respond: respond}
+	p.started <- startedCall{Call: op.Start(caller, request), slow: op.Slow, respond: respond}
 }
 
 // Add puts a call that is not slow in line for its answer.

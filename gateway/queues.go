@@ -5,30 +5,31 @@ import (
 
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 func (g *Gateway) declareQueues() {
 	queues := g.bridge.Queues
 	g.declarePublishing("queues", api.QueueMode)
 	for _, op := range []*Operation{
-		g.declare("queues.receive", "POST /v1/queues/{name}/receive", Consume, "Lease messages",
+		g.declare("queues.receive", "POST /v1/queues/{name}/receive", access.Consume, "Lease messages",
 			slow(func(request *api.ReceiveRequest) (func(context.Context) (*api.ReceiveAnswer, error), error) {
 				return queues.Receive(request).Finish, nil
 			})),
-		g.declare("queues.ack", "POST /v1/queues/{name}/ack", Consume, "Remove messages for good", inTurn(g, queues.Ack)),
-		g.declare("queues.nack", "POST /v1/queues/{name}/nack", Consume, "Give messages back, or give up on them", inTurn(g, queues.Nack)),
-		g.declare("queues.extend", "POST /v1/queues/{name}/extend", Consume, "Start leases afresh", inTurn(g, queues.Extend)),
+		g.declare("queues.ack", "POST /v1/queues/{name}/ack", access.Consume, "Remove messages for good", inTurn(g, queues.Ack)),
+		g.declare("queues.nack", "POST /v1/queues/{name}/nack", access.Consume, "Give messages back, or give up on them", inTurn(g, queues.Nack)),
+		g.declare("queues.extend", "POST /v1/queues/{name}/extend", access.Consume, "Start leases afresh", inTurn(g, queues.Extend)),
 	} {
 		op.TakesPattern = true
 	}
-	g.declare("queues.peek", "GET /v1/queues/{name}/messages", Consume, "Look at messages without leasing them", aside(ignoringContext(queues.Peek)))
-	g.declare("queues.purge", "POST /v1/queues/{name}/purge", Manage, "Remove messages by state, filter or seq", aside(queues.Purge))
-	g.declare("queues.redrive", "POST /v1/queues/{name}/redrive", Manage, "Make dead messages ready again", aside(queues.Redrive))
+	g.declare("queues.peek", "GET /v1/queues/{name}/messages", access.Consume, "Look at messages without leasing them", aside(ignoringContext(queues.Peek)))
+	g.declare("queues.purge", "POST /v1/queues/{name}/purge", access.Manage, "Remove messages by state, filter or seq", aside(queues.Purge))
+	g.declare("queues.redrive", "POST /v1/queues/{name}/redrive", access.Manage, "Make dead messages ready again", aside(queues.Redrive))
 
 	put := inTurn(g, queues.Put)
-	g.declare("queues.put", "PUT /v1/queues/{name}", Manage, "Create a queue or replace its settings", put)
-	g.declare("queues.patch", "PATCH /v1/queues/{name}", Manage, "Change some of a queue's settings", patching(put))
-	g.declare("queues.get", "GET /v1/queues/{name}", View, "Show a queue's settings and counts",
+	g.declare("queues.put", "PUT /v1/queues/{name}", access.Manage, "Create a queue or replace its settings", put)
+	g.declare("queues.patch", "PATCH /v1/queues/{name}", access.Manage, "Change some of a queue's settings", patching(put))
+	g.declare("queues.get", "GET /v1/queues/{name}", access.View, "Show a queue's settings and counts",
 		inTurn(g, func(tx *store.Tx, request *api.Target) (*api.Queue, error) {
 			q, err := queues.Find(request.Name)
 			if err != nil {
@@ -36,8 +37,8 @@ func (g *Gateway) declareQueues() {
 			}
 			return new(q.Describe(tx)), nil
 		}))
-	g.declare("queues.delete", "DELETE /v1/queues/{name}", Manage, "Delete a queue and its messages", inTurn(g, g.bridge.DeleteQueue))
-	g.declare("queues.list", "GET /v1/queues", View, "List the queues",
+	g.declare("queues.delete", "DELETE /v1/queues/{name}", access.Manage, "Delete a queue and its messages", inTurn(g, g.bridge.DeleteQueue))
+	g.declare("queues.list", "GET /v1/queues", access.View, "List the queues",
 		inTurn(g, func(tx *store.Tx, request *api.ListRequest) (*api.List[api.Queue], error) {
 			return queues.List(tx, request), nil
 		}))

@@ -9,6 +9,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 // Subscription is a stream of deliveries, for a door that has a connection to push them down.
@@ -22,7 +23,10 @@ type Subscription struct {
 }
 
 // Subscribe starts a subscription. The call's answer is a *Subscription.
-func (g *Gateway) Subscribe(request *api.SubscribeRequest) Call {
+func (g *Gateway) Subscribe(caller *access.Caller, request *api.SubscribeRequest) Call {
+	if err := cmp.Or(context.Cause(caller.Life()), mayUse(caller, access.Consume, request.Log, request.Queue, request.Exchange)); err != nil {
+		return Failed(err)
+	}
 	switch {
 	case request.Log != "" && request.Group != "":
 		return g.subscribeToGroup(request)

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
 // describe is the answer to node.get.
@@ -15,10 +16,35 @@ func (s *Server) describe() *api.Node {
 		SyncMS: float64(s.syncs.Average().Microseconds()) / 1000,
 		Disk:   api.Disk{Total: space.Total, Free: space.Free, Used: space.Used, MinFree: space.MinFree},
 	}
+	sockets := s.gateway.Load.Sockets.Load()
+	node.Connections = api.Connections{HTTP: max(0, s.gateway.Load.Connections.Used()-sockets), WebSocket: sockets, NATS: int64(s.natsDoor.Clients())}
 	if space.Full {
 		node.State = api.NodeDiskFull
 	}
 	return node
+}
+
+// reportNode adds the metrics that belong to no log or queue.
+func (s *Server) reportNode(scrape *monitor.Scrape) {
+	node, load, full := s.describe(), s.gateway.Load, 0.0
+	if node.State == api.NodeDiskFull {
+		full = 1
+	}
+	scrape.Gauge("build_info", "Always 1; the label has the version.", 1, "version", node.Version)
+	scrape.Gauge("disk_full", "1 while publishes are refused for want of disk space.", full)
+	scrape.Gauge("disk_free_bytes", "Free space under the data folder.", float64(node.Disk.Free))
+	scrape.Gauge("disk_min_free_bytes", "The free space below which publishes are refused.", float64(node.Disk.MinFree))
+	scrape.Gauge("disk_used_bytes", "The size of the data folder.", float64(node.Disk.Used))
+	for door, count := range map[monitor.Door]int64{monitor.REST: node.Connections.HTTP, monitor.WebSocket: node.Connections.WebSocket, monitor.NATS: node.Connections.NATS} {
+		scrape.Gauge("connections", "Open connections.", float64(count), "door", string(door))
+	}
+	scrape.Gauge("subscriptions", "Open WebSocket subscriptions.", float64(load.Subscriptions.Used()))
+	scrape.Gauge("waiting_calls", "Long polls under way.", float64(load.Waiting.Used()))
+	scrape.Gauge("request_bytes", "The size of the requests that have arrived and are not yet answered.", float64(load.Requests.Used()))
+	scrape.Gauge("answer_bytes", "The size of the large answers that are being written or wait to be.", float64(load.Answers.Bytes()))
+	for _, op := range s.Operations() {
+		scrape.Counter("requests_total", "Well-formed requests, at all doors.", op.Calls(), "operation", op.Name)
+	}
 }
 
 func ownMemory() int64 {

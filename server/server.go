@@ -3,13 +3,10 @@
 package server
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"net"
-	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -18,45 +15,22 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/core/transport"
 	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/gateway/bridge"
+	"github.com/tandem-mq/tandem/gateway/load"
 	"github.com/tandem-mq/tandem/gateway/monitor"
 	"github.com/tandem-mq/tandem/gateway/natsapi"
-	"github.com/tandem-mq/tandem/gateway/rest"
-	"github.com/tandem-mq/tandem/gateway/ws"
-	"github.com/tandem-mq/tandem/web"
 )
-
-const (
-	headerTimeout = 10 * time.Second
-	idleTimeout   = 2 * time.Minute
-	// shutdownTimeout is how long clients get to finish sending a request or reading an answer.
-	shutdownTimeout = 5 * time.Second
-)
-
-// Config says where a server lives. Data, HTTP and NATS are required.
-type Config struct {
-	// Data is the data folder.
-	Data string
-	// HTTP and NATS are addresses to listen on; port 0 picks a free port.
-	HTTP, NATS   string
-	AllowOrigins []string
-	// Limits are the defaults if zero.
-	Limits core.Limits
-	// Clock is the machine's if nil.
-	Clock core.Clock
-	// Logger is silent if nil.
-	Logger *slog.Logger
-	// FS is the real disk if nil.
-	FS store.FS
-}
 
 // Server is a running Tandem.
 type Server struct {
+	config                   Config
 	httpAddress, natsAddress net.Addr
 	bridge                   *bridge.Bridge
 	gateway                  *gateway.Gateway
 	started                  time.Time
-	syncs                    monitor.Syncs
+	syncs                    *monitor.Syncs
+	natsDoor                 *natsapi.Door
 	// stops holds what Close does, in the opposite order.
 	stops []func() error
 	close func() error
@@ -64,16 +38,11 @@ type Server struct {
 
 // Start returns once the server answers at both addresses.
 func Start(config Config) (*Server, error) {
-	config.Limits = cmp.Or(config.Limits, core.DefaultLimits())
-	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
-	// An empty address would mean every interface, and an empty folder the current one.
-	if config.Data == "" || config.HTTP == "" || config.NATS == "" {
-		return nil, errors.New("--data, --http and --nats must not be empty; give each a value, or leave it out for its default")
-	}
-	if err := config.Limits.Check(); err != nil {
+	config = config.withDefaults()
+	if err := config.check(); err != nil {
 		return nil, err
 	}
-	s := &Server{}
+	s := &Server{config: config, syncs: monitor.NewSyncs()}
 	s.close = sync.OnceValue(func() (err error) {
 		for _, stop := range slices.Backward(s.stops) {
 			err = errors.Join(err, stop())
@@ -91,6 +60,10 @@ func Start(config Config) (*Server, error) {
 // calls that wait, lets both doors answer what they have accepted, then stops
 // NATS, and last has the store finish what is staged and checkpoint.
 func (s *Server) start(config Config) error {
+	secure, err := config.tlsConfig()
+	if err != nil {
+		return err
+	}
 	// The port comes first, so that a second server fails before it has made a folder.
 	listener, err := net.Listen("tcp", config.HTTP)
 	if err != nil {
@@ -108,15 +81,15 @@ func (s *Server) start(config Config) error {
 		return fmt.Errorf("cannot load the data folder %s: %w", config.Data, err)
 	}
 	s.onClose(func() error { s.bridge.Close(); return nil })
-	watching, err := monitor.Start(s.bridge)
-	if err != nil {
-		return err
+	if err := s.openGateway(); err != nil {
+		return fmt.Errorf("cannot load the data folder %s: %w", config.Data, err)
 	}
-	s.started = storage.Clock().Wall().UTC()
-	operations := gateway.New(s.bridge, watching, s.describe)
-	s.gateway = operations
 
-	nats, err := transport.Start(transport.Options{Address: config.NATS, MaxPayload: natsapi.MaxPayload(config.Limits), Logger: config.Logger})
+	// The admin's line into NATS is a connection too.
+	nats, err := transport.Start(transport.Options{
+		Address: config.NATS, MaxPayload: natsapi.MaxPayload(config.Limits), MaxConnections: config.Limits.Connections + 1,
+		Guarded: config.Token != "", TLS: secure, Logger: config.Logger,
+	})
 	if err != nil {
 		return err
 	}
@@ -127,63 +100,42 @@ func (s *Server) start(config Config) error {
 		interrupt(core.Errorf(core.Unavailable, "the server is shutting down; try again once it is back"))
 		return nil
 	})
-	natsDoor, err := natsapi.Open(serving, operations, nats, config.Logger)
-	if err != nil {
+	if s.natsDoor, err = natsapi.Open(serving, s.gateway, nats, config.Logger); err != nil {
 		return fmt.Errorf("cannot open the NATS door: %w", err)
 	}
-	s.onClose(natsDoor.Close)
+	s.onClose(s.natsDoor.Close)
 	if s.natsAddress, err = nats.Listen(); err != nil {
 		return fmt.Errorf("cannot listen for NATS: %w; stop what uses that address, or choose another with --nats", err)
 	}
-	s.onClose(serveHTTP(serving, listener, operations, storage, config))
+	s.onClose(s.serveHTTP(serving, listener.(*net.TCPListener), secure))
+	config.warn()
 	return nil
 }
 
-func serveHTTP(serving context.Context, listener net.Listener, operations *gateway.Gateway, storage *store.Store, config Config) (stop func() error) {
-	sockets := ws.New(operations)
-	routes := rest.Handler(operations, rest.Options{AllowOrigins: config.AllowOrigins, Socket: sockets, Dashboard: web.Handler(), Ready: func() error {
-		_, err := storage.Inspect(func(*store.Tx) error { return context.Cause(serving) })
+func (s *Server) openGateway() (err error) {
+	parts := gateway.Parts{Load: load.New(s.bridge.Limits), Node: s.describe}
+	if parts.Tokens, err = access.Open(s.bridge.Store, s.config.Token); err != nil {
 		return err
-	}})
-	// A handler that outlasts the HTTP server's patience must still end before the store closes.
-	var handlers sync.RWMutex
-	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !handlers.TryRLock() {
-				panic(http.ErrAbortHandler)
-			}
-			defer handlers.RUnlock()
-			routes.ServeHTTP(w, r)
-		}),
-		BaseContext:       func(net.Listener) context.Context { return serving },
-		ReadHeaderTimeout: headerTimeout,
-		IdleTimeout:       idleTimeout,
-		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
 	}
-	closeUnusedOnShutdown(server)
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			config.Logger.Error("the HTTP door has stopped", "error", err)
-		}
-	}()
-	return func() error {
-		patience, cancel := context.WithTimeout(context.Background(), shutdownTimeout)
-		defer cancel()
-		if server.Shutdown(patience) != nil {
-			_ = server.Close() // cuts off the clients that stalled
-		}
-		handlers.Lock()
-		return nil
-	}
+	parts.Monitor, err = monitor.Start(s.bridge)
+	s.gateway, s.started = gateway.New(s.bridge, parts), s.bridge.Store.Clock().Wall().UTC()
+	return err
 }
 
 func (s *Server) onClose(stop func() error) { s.stops = append(s.stops, stop) }
 
 // HTTPURL is where REST and WebSocket clients connect.
-func (s *Server) HTTPURL() string { return "http://" + s.httpAddress.String() }
+func (s *Server) HTTPURL() string { return s.url("http", "https", s.httpAddress) }
 
 // NATSURL is where NATS clients connect.
-func (s *Server) NATSURL() string { return "nats://" + s.natsAddress.String() }
+func (s *Server) NATSURL() string { return s.url("nats", "tls", s.natsAddress) }
+
+func (s *Server) url(scheme, secureScheme string, address net.Addr) string {
+	if s.config.TLSCert != "" {
+		scheme = secureScheme
+	}
+	return scheme + "://" + address.String()
+}
 
 // Operations is the table of all that the server can be asked to do.
 func (s *Server) Operations() []*gateway.Operation { return s.gateway.Operations() }

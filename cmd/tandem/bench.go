@@ -19,6 +19,7 @@ import (
 
 // benchmark is one run of the bench command.
 type benchmark struct {
+	connect                 func(address string) (*client.Client, error)
 	options                 bench.Options
 	server, folder, profile string
 	floor, json             bool
@@ -55,6 +56,7 @@ The server is a temporary one in this process unless --server is given.`,
 	flags := cmd.Flags()
 	// TANDEM_SERVER is not read: load should reach a real server only on purpose.
 	flags.StringVar(&b.server, "server", "", "the `URL` of a running server to load")
+	b.connect = addCredentials(cmd)
 	flags.Float64Var(&b.options.Scale, "scale", 1, "multiply the number of messages; at 1 a workload writes up to 400 MB")
 	flags.BoolVar(&b.floor, "floor", false, "also run a bare HTTP server that only checksums and syncs, and print the ratio to it")
 	flags.StringVar(&b.folder, "dir", "", "the `folder` for temporary data, on the disk to measure (default: the system's)")
@@ -94,7 +96,7 @@ func (b *benchmark) runTandem(ctx context.Context, folder string) (results []ben
 		defer func() { err = errors.Join(err, temporary.Close()) }()
 		address = temporary.HTTPURL()
 	}
-	c, err := client.New(address)
+	c, err := b.connect(address)
 	if err != nil {
 		return nil, err
 	}

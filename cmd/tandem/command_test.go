@@ -61,14 +61,3 @@ func TestATerminalGetsNoControlCharacters(t *testing.T) {
 		t.Errorf("got %q, %v", screen.String(), err)
 	}
 }
-
-func TestWhichAddressesAreLoopback(t *testing.T) {
-	for address, want := range map[string]bool{
-		"127.0.0.1:0": true, "localhost:0": true, "[::1]:0": true,
-		":0": false, "0.0.0.0:0": false, "[::]:0": false, "broker.example:0": false,
-	} {
-		if isLoopback(address) != want {
-			t.Errorf("%s: want %v", address, want)
-		}
-	}
-}

@@ -29,12 +29,13 @@ type session struct {
 // remote gives a command --server and --json, and runs it in a session.
 func remote(cmd *cobra.Command, run func(ctx context.Context, s session, args []string) error) *cobra.Command {
 	address := cmd.Flags().String("server", client.DefaultServer, "the server's `URL`; also TANDEM_SERVER")
+	connect := addCredentials(cmd)
 	asJSON := cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := fromEnvironment(cmd.Flag("server")); err != nil {
 			return err
 		}
-		c, err := client.New(*address)
+		c, err := connect(*address)
 		if err != nil {
 			return err
 		}

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net"
-	"net/netip"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -16,7 +14,7 @@ import (
 )
 
 func newServeCommand() *cobra.Command {
-	config := server.Config{Limits: core.DefaultLimits()}
+	config := server.Config{Limits: core.DefaultLimits(), MetricsNames: server.DefaultMetricsNames}
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the server",
@@ -26,22 +24,37 @@ Once it serves, it prints one line with its addresses to standard output. Logs g
 to standard error. Every flag is also an environment variable: --max-wait is
 TANDEM_MAX_WAIT.`,
 		Example: `  tandem serve
-  tandem serve --data /var/lib/tandem --max-message 1MiB`,
+  tandem serve --data /var/lib/tandem --max-message 1MiB
+  tandem serve --http :4280 --nats :4222 --token-file admin.token --tls-cert cert.pem --tls-key key.pem`,
 		Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) (err error) {
-			cmd.Flags().VisitAll(func(flag *pflag.Flag) { err = cmp.Or(err, fromEnvironment(flag)) })
-			if err = cmp.Or(err, config.Limits.Check()); err != nil {
-				return err
-			}
-			return serve(cmd, config)
-		},
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&config.Data, "data", "./tandem-data", "the `folder` that holds all state")
 	addAddressFlags(flags, &config)
+	token := addToken(cmd, "the admin's `secret`, which turns access control on")
+	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate chain; both ports then take only TLS")
+	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with the certificate's key")
+	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback even without a token")
 	flags.StringSliceVar(&config.AllowOrigins, "allow-origin", nil, "an `origin` whose web pages may call the server; repeat it or use commas")
+	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil, "a host `name` that a server without a token answers to; repeat it or use commas")
+	logger := addLogging(cmd)
+	flags.Var((*countFlag)(&config.MetricsNames), "metrics-names", "how many logs, groups, queues, exchanges and feeds get metrics of their own")
 	addLimitFlags(flags, &config.Limits)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		flags.VisitAll(func(flag *pflag.Flag) {
+			if !strings.HasPrefix(flag.Name, "token") {
+				err = cmp.Or(err, fromEnvironment(flag))
+			}
+		})
+		var faults [2]error
+		config.Token, faults[0] = token()
+		config.Logger, faults[1] = logger()
+		if err = cmp.Or(err, cmp.Or(faults[:]...), config.Limits.Check()); err != nil {
+			return err
+		}
+		return serve(cmd, config)
+	}
 	return cmd
 }
 
@@ -62,10 +75,14 @@ func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {
 	flags.Var((*sizeFlag)(&limits.ExpressionBytes), "max-expression", "the longest filter, transform or key expression")
 	flags.Var((*countFlag)(&limits.Partitions), "max-partitions", "the most partitions of one log")
 	flags.Var((*durationFlag)(&limits.Wait), "max-wait", "the longest long poll")
+	flags.Var((*countFlag)(&limits.Connections), "max-connections", "the most connections to each of the two ports")
+	flags.Var((*countFlag)(&limits.Subscriptions), "max-subscriptions", "the most WebSocket subscriptions")
+	flags.Var((*countFlag)(&limits.WaitingCalls), "max-waiting", "the most long polls at a time")
+	flags.Var((*sizeFlag)(&limits.InFlightBytes), "max-in-flight", "the size of all requests that have arrived and are not yet answered")
+	flags.Var((*durationFlag)(&limits.ClientTimeout), "client-timeout", "how long a client may take over a request, leave an answer unread, or stay silent")
 }
 
 func serve(cmd *cobra.Command, config server.Config) error {
-	config.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
 	running, err := startServer(config)
 	if err != nil {
 		return err
@@ -82,16 +99,7 @@ func serve(cmd *cobra.Command, config server.Config) error {
 
 func startServer(config server.Config) (*server.Server, error) {
 	paceCollector()
-	running, err := server.Start(config)
-	if err != nil {
-		return nil, err
-	}
-	for _, address := range []string{config.HTTP, config.NATS} {
-		if !isLoopback(address) {
-			config.Logger.Warn("listening beyond loopback with no access control: whoever reaches this address can read and delete everything", "address", address)
-		}
-	}
-	return running, nil
+	return server.Start(config)
 }
 
 func closeServer(running *server.Server) error {
@@ -105,10 +113,4 @@ func closeServer(running *server.Server) error {
 	default:
 		return running.Close()
 	}
-}
-
-func isLoopback(address string) bool {
-	host, _, _ := net.SplitHostPort(address)
-	ip, _ := netip.ParseAddr(host)
-	return host == "localhost" || ip.IsLoopback()
 }

@@ -62,6 +62,15 @@ func (m *Messages) Len() int {
 	return total
 }
 
+// Bytes is what the messages count toward an answer's size.
+func (m *Messages) Bytes() int {
+	total := 0
+	for i := range m.Runs {
+		total += len(m.Runs[i].Records) + m.Runs[i].Count*core.AnswerOverhead
+	}
+	return total
+}
+
 // Receipts returns the receipt of each leased message.
 func (m *Messages) Receipts() []Receipt {
 	receipts := make([]Receipt, 0, m.Len())
@@ -153,6 +162,10 @@ func NewBudget(most int, mostBytes Size, wait Duration, limits *core.Limits) (Bu
 }
 
 // Sized is a request for messages, whose answer a door may have to keep smaller than the server's limit.
-type Sized interface{ LimitBytes(most int) }
+type Sized interface {
+	LimitBytes(most int)
+	// MayWait reports that it is a long poll.
+	MayWait() bool
+}
 
 func (s *Size) limit(most int) { *s = min(cmp.Or(*s, Size(most)), Size(most)) }

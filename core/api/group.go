@@ -37,6 +37,9 @@ type PollRequest struct {
 // LimitBytes implements [Sized].
 func (r *PollRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
 
+// MayWait implements [Sized].
+func (r *PollRequest) MayWait() bool { return r.Wait > 0 }
+
 // PollAnswer holds messages of the partitions that the member owns now.
 type PollAnswer struct {
 	Messages   `json:"-"`

@@ -90,6 +90,9 @@ const DefaultReadMax = 100
 // LimitBytes implements [Sized].
 func (r *ReadRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
 
+// MayWait implements [Sized].
+func (r *ReadRequest) MayWait() bool { return r.Wait > 0 }
+
 // ReadAnswer is one page of a log.
 type ReadAnswer struct {
 	Messages `json:"-"`
@@ -124,6 +127,9 @@ type TruncateRequest struct {
 	// DryRun only counts.
 	DryRun bool `json:"dry_run,omitempty"`
 }
+
+// IsDryRun reports that the request changes nothing.
+func (r *TruncateRequest) IsDryRun() bool { return r.DryRun }
 
 // Truncated says how many messages went, and what is left.
 type Truncated struct {

@@ -118,6 +118,9 @@ type ReceiveRequest struct {
 // LimitBytes implements [Sized].
 func (r *ReceiveRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
 
+// MayWait implements [Sized].
+func (r *ReceiveRequest) MayWait() bool { return r.Wait > 0 }
+
 // ReceiveAnswer holds the leased messages, and those of the request's Ack that were stale.
 type ReceiveAnswer struct {
 	Messages `json:"-"`
@@ -184,6 +187,9 @@ type PeekRequest struct {
 // LimitBytes implements [Sized].
 func (r *PeekRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
 
+// MayWait implements [Sized].
+func (*PeekRequest) MayWait() bool { return false }
+
 // PeekAnswer is one page. With a filter it may be empty and still have a Next.
 type PeekAnswer struct {
 	Messages `json:"-"`
@@ -217,6 +223,9 @@ type RedriveRequest struct {
 	// DryRun only counts the selection.
 	DryRun bool `json:"dry_run,omitempty"`
 }
+
+// IsDryRun reports that the request changes nothing.
+func (r *RedriveRequest) IsDryRun() bool { return r.DryRun }
 
 // PurgeRequest removes the messages in a state: all of them, or those that match.
 type PurgeRequest struct {

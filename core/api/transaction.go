@@ -12,8 +12,25 @@ type TransactionRequest struct {
 	// ID makes the transaction safe to repeat for 24 hours.
 	ID string `json:"id,omitempty"`
 	// Prepare checks and holds the ops until a commit or a rollback. It needs an ID.
-	Prepare bool `json:"prepare,omitempty"`
-	Ops     []Op `json:"ops"`
+	Prepare bool     `json:"prepare,omitempty"`
+	Ops     []Op     `json:"ops"`
+	By      Claimant `json:"-"`
+}
+
+// Claimant is who asks about transactions; the server fills it in. The zero value is the admin.
+type Claimant struct {
+	Token string
+	// OwnOnly keeps it from the transactions of other tokens.
+	OwnOnly bool
+}
+
+// Sees reports whether the claimant may know of, repeat or end a transaction of that token.
+func (c Claimant) Sees(token string) bool { return !c.OwnOnly || c.Token == token }
+
+// TransactionListRequest asks for one page of the prepared transactions.
+type TransactionListRequest struct {
+	ListRequest
+	By Claimant `json:"-"`
 }
 
 // The kinds of op.
@@ -82,7 +99,8 @@ func (r *TransactionRequest) AppendJSON(dst []byte) ([]byte, error) {
 // TransactionTarget names a transaction, by Name as every door can, or by ID.
 type TransactionTarget struct {
 	Target
-	ID string `json:"id,omitempty"`
+	ID string   `json:"id,omitempty"`
+	By Claimant `json:"-"`
 }
 
 // The states of a transaction.
@@ -96,6 +114,8 @@ const (
 type Transaction struct {
 	ID    string `json:"id,omitempty"`
 	State string `json:"state"`
+	// Token names the token that made it, unless that was the admin's.
+	Token string `json:"token,omitempty"`
 	// Time is when it reached that state.
 	Time time.Time `json:"time"`
 	// Age and Ops are set while it is prepared. Ops says in a few words what each will do.

@@ -37,6 +37,10 @@ func (p *Patience) Await(ctx context.Context, signal <-chan struct{}) (bool, err
 	if p.wait != Forever && p.cancel == nil {
 		p.expired, p.cancel = p.store.opts.Clock.Alarm(p.deadline)
 	}
+	if p.wait != Forever {
+		p.store.polling.Add(1)
+		defer p.store.polling.Add(-1)
+	}
 	select {
 	case <-signal:
 		return true, nil
@@ -51,6 +55,9 @@ func (p *Patience) Await(ctx context.Context, signal <-chan struct{}) (bool, err
 	_, err := p.store.Inspect(func(*Tx) error { return nil })
 	return false, err
 }
+
+// Polling counts the long polls that are asleep now.
+func (s *Store) Polling() int64 { return s.polling.Load() }
 
 // Stop frees the timer.
 func (p *Patience) Stop() {

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -78,6 +79,8 @@ type Store struct {
 	// reclaimMu admits one sweep or move at a time, and guards sweepFrom.
 	reclaimMu sync.Mutex
 	sweepFrom string
+
+	polling atomic.Int64
 
 	commitWanted, checkpointWanted, sweepWanted Signal
 

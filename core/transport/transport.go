@@ -2,31 +2,42 @@
 package transport
 
 import (
+	"crypto/sha256"
+	"crypto/tls"
 	"fmt"
 	"log/slog"
 	"net"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
 
 	"github.com/tandem-mq/tandem/core"
 )
 
+// connectTimeout is how long a client has for its TLS handshake, and again to show its token.
+const connectTimeout = 10 * time.Second
+
 // Options configure the server.
 type Options struct {
 	// Address is host:port; port 0 picks a free one.
-	Address    string
-	MaxPayload int
-	Logger     *slog.Logger
+	Address                    string
+	MaxPayload, MaxConnections int
+	// Guarded has each client show a token; see [Server.Admit].
+	Guarded bool
+	// TLS, if set, is required of outside clients.
+	TLS    *tls.Config
+	Logger *slog.Logger
 }
 
 // Server is a running NATS server. Outside clients reach it only after Listen.
 type Server struct {
 	nats *server.Server
 	log  *serverLog
+	gate gate
+	main *Account
 }
 
 // Start runs the server for connections from within the process.
@@ -39,6 +50,12 @@ func Start(opts Options) (*Server, error) {
 	config := &server.Options{
 		Host: host, Port: int(port), NoSigs: true, DontListen: true,
 		MaxPayload: int32(opts.MaxPayload), MaxPending: max(core.NATSPendingBytes, 2*int64(opts.MaxPayload)),
+		MaxConn: opts.MaxConnections, MaxSubs: core.NATSSubscriptions,
+		TLSConfig: opts.TLS, TLSTimeout: connectTimeout.Seconds(), AuthTimeout: connectTimeout.Seconds(),
+	}
+	s := &Server{log: &serverLog{logger: opts.Logger}, gate: gate{byKey: map[[sha256.Size]byte]*Account{}}}
+	if opts.Guarded {
+		config.CustomClientAuthentication = &s.gate
 	}
 	if port == 0 {
 		config.Port = server.RANDOM_PORT
@@ -47,7 +64,7 @@ func Start(opts Options) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start NATS: %w", err)
 	}
-	s := &Server{nats: inner, log: &serverLog{logger: opts.Logger}}
+	s.nats, s.main = inner, s.wrap(inner.GlobalAccount())
 	inner.SetLoggerV2(s.log, false, false, false)
 	inner.Start()
 	if reason := s.log.fatal.Load(); reason != nil {
@@ -56,11 +73,6 @@ func Start(opts Options) (*Server, error) {
 	}
 	s.log.started.Store(true)
 	return s, nil
-}
-
-// Connect opens a connection from within the process.
-func (s *Server) Connect(options ...nats.Option) (*nats.Conn, error) {
-	return nats.Connect("", append(options, nats.InProcessServer(s.nats))...)
 }
 
 // Listen opens the client port. It is a step of its own because a publish that
@@ -73,10 +85,8 @@ func (s *Server) Listen() (net.Addr, error) {
 	return nil, fmt.Errorf("%s", *s.log.fatal.Load())
 }
 
-// HasSubscriber reports whether a message on that subject would reach anybody.
-func (s *Server) HasSubscriber(subject string) bool {
-	return s.nats.GlobalAccount().SubscriptionInterest(subject)
-}
+// Clients counts the connections, those from within the process too.
+func (s *Server) Clients() int { return s.nats.NumClients() }
 
 // Close sends clients what is pending for them and stops the server.
 func (s *Server) Close() {
@@ -97,7 +107,17 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 }
 
 func (l *serverLog) Errorf(format string, args ...any) {
-	l.logger.Error("nats", "says", fmt.Sprintf(format, args...))
+	l.logger.Error("nats", "says", withoutSecrets(fmt.Sprintf(format, args...)))
+}
+
+// withoutSecrets cuts a line where it starts to quote a client, which may have put a token anywhere.
+func withoutSecrets(line string) string {
+	for _, opening := range []string{server.ErrAuthentication.Error(), "parser ERROR", "Parse Error"} {
+		if before, _, found := strings.Cut(line, opening); found {
+			line = before + opening
+		}
+	}
+	return line
 }
 
 func (l *serverLog) Warnf(format string, args ...any) {

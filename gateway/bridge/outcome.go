@@ -24,7 +24,7 @@ func (b *Bridge) openOutcomes(tx *store.Tx) error {
 }
 
 func (b *Bridge) rememberOutcome(tx *store.Tx, t *api.Transaction) {
-	b.remember(tx, b.outcomes, b.outcomes.prefix()+t.ID, api.AppendOpResults(core.AppendSized(nil, t.State), t.Results))
+	b.remember(tx, b.outcomes, b.outcomes.prefix()+t.ID, api.AppendOpResults(core.AppendSized(core.AppendSized(nil, t.State), t.Token), t.Results))
 }
 
 // describeTransaction returns nil for an id that is not known.
@@ -40,12 +40,12 @@ func (b *Bridge) describeTransaction(tx *store.Tx, id string) *api.Transaction {
 		return nil
 	}
 	d := core.Decode(value)
-	state := string(d.Sized())
+	state, token := string(d.Sized()), string(d.Sized())
 	results, whole := api.DecodeOpResults(d.Rest())
 	if !whole {
 		tx.Must(errDamagedID)
 	}
-	return &api.Transaction{ID: id, State: state, Time: core.Time(at), Results: results}
+	return &api.Transaction{ID: id, State: state, Token: token, Time: core.Time(at), Results: results}
 }
 
 func idOf(target *api.TransactionTarget) (string, error) {
@@ -59,10 +59,20 @@ func (b *Bridge) GetTransaction(tx *store.Tx, target *api.TransactionTarget) (*a
 	if err != nil {
 		return nil, err
 	}
-	if known := b.describeTransaction(tx, id); known != nil {
-		return known, nil
+	known, err := b.transactionFor(tx, id, target.By)
+	if known == nil && err == nil {
+		err = errNoTransaction(id)
 	}
-	return nil, errNoTransaction(id)
+	return known, err
+}
+
+// transactionFor is describeTransaction for somebody who may not be its owner.
+func (b *Bridge) transactionFor(tx *store.Tx, id string, by api.Claimant) (*api.Transaction, error) {
+	known := b.describeTransaction(tx, id)
+	if known != nil && !by.Sees(known.Token) {
+		return nil, core.Errorf(core.Forbidden, "transaction %s belongs to another token; use that token or the admin's, or choose ids that no other client does", core.Quote(id))
+	}
+	return known, nil
 }
 
 func errNoTransaction(id string) error {
@@ -70,6 +80,10 @@ func errNoTransaction(id string) error {
 }
 
 // ListTransactions describes one page of the prepared transactions.
-func (b *Bridge) ListTransactions(tx *store.Tx, request *api.ListRequest) (*api.List[api.Transaction], error) {
-	return api.Page(request, b.prepared, func(held *heldTransaction) api.Transaction { return held.describe(tx) }), nil
+func (b *Bridge) ListTransactions(tx *store.Tx, request *api.TransactionListRequest) (*api.List[api.Transaction], error) {
+	request.Restrict(func(id string) bool {
+		held, _ := b.prepared.Get(id)
+		return request.By.Sees(held.Settings.Token)
+	})
+	return api.Page(&request.ListRequest, b.prepared, func(held *heldTransaction) api.Transaction { return held.describe(tx) }), nil
 }

@@ -20,6 +20,8 @@ const tablePlan store.Table = 0x02 | store.HoldsBatch
 type heldTerms struct {
 	Plan    store.BatchID `json:"plan"`
 	Summary []string      `json:"summary"`
+	// Token is the owner's name.
+	Token string `json:"token,omitempty"`
 	// Skipped lists the publishes whose target was missing, and Offsets has what each commit moves, by op.
 	Skipped []int                 `json:"skipped"`
 	Offsets map[int]map[int]int64 `json:"offsets"`
@@ -32,7 +34,7 @@ type heldTransaction struct{ store.Definition[heldTerms] }
 
 func (h *heldTransaction) describe(tx *store.Tx) api.Transaction {
 	return api.Transaction{
-		ID: h.Name, State: api.Prepared, Time: core.Time(h.Created), Age: new(api.Duration(tx.Now() - h.Created)),
+		ID: h.Name, State: api.Prepared, Token: h.Settings.Token, Time: core.Time(h.Created), Age: new(api.Duration(tx.Now() - h.Created)),
 		Ops: h.Settings.Summary, Results: []api.OpResult{},
 	}
 }
@@ -64,8 +66,8 @@ func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step
 }
 
 // hold stores checked steps and pins all that they need.
-func (b *Bridge) hold(tx *store.Tx, id string, steps []*step, plan store.Packed) (*api.Transaction, error) {
-	terms, offsets := heldTerms{Offsets: map[int]map[int]int64{}}, 0
+func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*step, plan store.Packed) (*api.Transaction, error) {
+	terms, offsets := heldTerms{Token: request.By.Token, Offsets: map[int]map[int]int64{}}, 0
 	for i, s := range steps {
 		if terms.Summary = append(terms.Summary, s.summary()); s.skipped {
 			terms.Skipped = append(terms.Skipped, i)
@@ -83,7 +85,7 @@ func (b *Bridge) hold(tx *store.Tx, id string, steps []*step, plan store.Packed)
 		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
 	}
 	terms.Plan = tx.Add(plan)
-	h := &heldTransaction{b.prepared.Define(tx, id, terms)}
+	h := &heldTransaction{b.prepared.Define(tx, request.ID, terms)}
 	b.prepared.Save(tx, h.Definition, h)
 	tx.Insert(store.Key(h.ID, 0, tablePlan), store.AppendBatchID(nil, terms.Plan))
 	tx.Retain(terms.Plan)
@@ -168,9 +170,13 @@ func (b *Bridge) Resolve(target *api.TransactionTarget, state string) (answer *a
 	var steps []*step
 	for announce := func() {}; ; {
 		var found *heldTransaction
-		err = b.Store.Do(func(tx *store.Tx) (err error) {
+		err = b.Store.Do(func(tx *store.Tx) error {
+			known, err := b.transactionFor(tx, id, target.By)
+			if err != nil {
+				return err
+			}
 			if found, _ = b.prepared.Get(id); found == nil {
-				answer, err = b.resolveEnded(tx, id, state)
+				answer, err = b.resolveEnded(tx, known, id, target.By.Token, state)
 			} else if found == read {
 				answer, announce = b.end(tx, found, steps, state)
 			}
@@ -218,13 +224,13 @@ func (b *Bridge) readyForCommit(steps []*step) {
 }
 
 // resolveEnded answers for an id that is not prepared.
-func (b *Bridge) resolveEnded(tx *store.Tx, id, state string) (*api.Transaction, error) {
-	switch known := b.describeTransaction(tx, id); {
+func (b *Bridge) resolveEnded(tx *store.Tx, known *api.Transaction, id, token, state string) (*api.Transaction, error) {
+	switch {
 	case known == nil && state == api.Committed:
 		return nil, errNoTransaction(id)
 	case known == nil:
 		// The prepare may still be on its way, and must not take hold after this.
-		return b.bar(tx, id), nil
+		return b.bar(tx, id, token), nil
 	case known.State != state:
 		return nil, core.Errorf(core.Conflict, "transaction %s has ended already, as %s, and that cannot be undone", core.Quote(id), known.State).With("state", known.State)
 	default:
@@ -233,8 +239,8 @@ func (b *Bridge) resolveEnded(tx *store.Tx, id, state string) (*api.Transaction,
 	}
 }
 
-func (b *Bridge) bar(tx *store.Tx, id string) *api.Transaction {
-	barred := &api.Transaction{ID: id, State: api.RolledBack, Time: core.Time(tx.Now()), Results: []api.OpResult{}}
+func (b *Bridge) bar(tx *store.Tx, id, token string) *api.Transaction {
+	barred := &api.Transaction{ID: id, State: api.RolledBack, Token: token, Time: core.Time(tx.Now()), Results: []api.OpResult{}}
 	b.rememberOutcome(tx, barred)
 	return barred
 }
@@ -252,7 +258,7 @@ func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state stri
 		}
 	}
 	if state == api.RolledBack {
-		return b.bar(tx, h.Name), func() {}
+		return b.bar(tx, h.Name, h.Settings.Token), func() {}
 	}
 	d := &drafts{ids: map[string]bool{}, held: true}
 	for i, s := range steps {
@@ -263,5 +269,5 @@ func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state stri
 			}
 		}
 	}
-	return b.commitSteps(tx, h.Name, steps)
+	return b.commitSteps(tx, h.Name, h.Settings.Token, steps)
 }

@@ -37,9 +37,9 @@ func (b *Bridge) Transact(request *api.TransactionRequest) (done Transacted, err
 				return err
 			}
 			if request.Prepare {
-				done.Answer, err = b.hold(tx, request.ID, steps, plan)
+				done.Answer, err = b.hold(tx, request, steps, plan)
 			} else {
-				done.Answer, done.Announce = b.commitSteps(tx, request.ID, steps)
+				done.Answer, done.Announce = b.commitSteps(tx, request.ID, request.By.Token, steps)
 			}
 			return err
 		})
@@ -104,10 +104,10 @@ func checkTransactionID(id string) error {
 
 // repeatOf returns the answer to a request whose id is known, or nil.
 func (b *Bridge) repeatOf(tx *store.Tx, request *api.TransactionRequest) (*api.Transaction, error) {
-	known := b.describeTransaction(tx, request.ID)
+	known, err := b.transactionFor(tx, request.ID, request.By)
 	switch {
 	case known == nil:
-		return nil, nil
+		return nil, err
 	case known.State == api.RolledBack:
 		return nil, core.Errorf(core.Conflict, "transaction %s has been rolled back, so its id is barred; use a new id", core.Quote(request.ID)).With("state", known.State)
 	case known.State == api.Prepared && !request.Prepare:
@@ -129,8 +129,8 @@ func (b *Bridge) checkSteps(tx *store.Tx, steps []*step) error {
 	return nil
 }
 
-func (b *Bridge) commitSteps(tx *store.Tx, id string, steps []*step) (*api.Transaction, func()) {
-	answer := &api.Transaction{ID: id, State: api.Committed, Time: core.Time(tx.Now())}
+func (b *Bridge) commitSteps(tx *store.Tx, id, token string, steps []*step) (*api.Transaction, func()) {
+	answer := &api.Transaction{ID: id, State: api.Committed, Token: token, Time: core.Time(tx.Now())}
 	var announce func()
 	if answer.Results, announce = applySteps(tx, steps); id != "" {
 		b.rememberOutcome(tx, answer)

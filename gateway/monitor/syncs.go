@@ -3,17 +3,34 @@ package monitor
 import (
 	"sync/atomic"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 )
 
 // Syncs watches the journal's writes. It exists before the store does.
 type Syncs struct {
 	// average follows the last few dozen writes, in nanoseconds.
 	average atomic.Int64
+	seconds prometheus.Histogram
+	bytes   prometheus.Counter
+}
+
+// NewSyncs has seen none.
+func NewSyncs() *Syncs {
+	return &Syncs{
+		seconds: prometheus.NewHistogram(prometheus.HistogramOpts{
+			Namespace: namespace, Name: "sync_seconds", Help: "How long a write to the journal took, with its sync.",
+			Buckets: prometheus.ExponentialBuckets(0.0001, 2, 17),
+		}),
+		bytes: prometheus.NewCounter(prometheus.CounterOpts{Namespace: namespace, Name: "journal_bytes_total", Help: "Bytes written to the journal."}),
+	}
 }
 
 // Observe is the store's OnSync, which one goroutine calls.
-func (s *Syncs) Observe(took time.Duration, _ int) {
+func (s *Syncs) Observe(took time.Duration, bytes int) {
 	const inertia = 16
+	s.seconds.Observe(took.Seconds())
+	s.bytes.Add(float64(bytes))
 	if average := s.average.Load(); average != 0 {
 		took = time.Duration(average) + (took-time.Duration(average))/inertia
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 // captures is the door's subscriptions to the plain subjects that exchanges take.
@@ -25,14 +26,18 @@ type captures struct {
 	bySub map[*nats.Subscription]*capture
 }
 
-// capture is one exchange's share of the subscriptions.
+// capture is one exchange's share of one line's subscriptions.
 type capture struct {
 	gateway.Capture
+	line *line
 	// listened has the subjects that are subscribed to, oldest first.
 	listened []string
 }
 
-type capturedSubject struct{ exchange, subject string }
+type capturedSubject struct {
+	line              *line
+	exchange, subject string
+}
 
 // listenTo keeps each old subject that a wanted one still covers, and keeps it
 // in front, so that adding or widening subjects loses no message on its way.
@@ -60,38 +65,49 @@ func (d *Door) recapture() error {
 	if err != nil || c.closed || len(wanted)+len(c.subs) == 0 {
 		return err
 	}
-	listened := map[string][]string{}
+	lines, before := d.lines.all(), c.subs
+	err = c.subscribe(lines, wanted, d.arrivals)
+	for key, sub := range before {
+		if c.subs[key] == nil {
+			_ = sub.Unsubscribe() // it fails only if its line has gone
+		}
+	}
+	for _, l := range lines {
+		err = errors.Join(err, l.conn.Flush())
+	}
+	return err
+}
+
+// subscribe has every line listen, also where its token may not publish, so that such a publish is refused and not just missed.
+func (c *captures) subscribe(lines []*line, wanted []gateway.Capture, arrivals chan *nats.Msg) (err error) {
+	listened := map[capturedSubject][]string{}
 	for _, old := range c.bySub {
-		listened[old.Exchange] = old.listened
+		listened[capturedSubject{line: old.line, exchange: old.Exchange}] = old.listened
 	}
 	subs, bySub := map[capturedSubject]*nats.Subscription{}, map[*nats.Subscription]*capture{}
 	// Held from before the first new subscription, whose messages must find it in bySub.
 	c.mu.Lock()
-	for _, settings := range wanted {
-		next := &capture{Capture: settings, listened: listened[settings.Exchange]}
-		if !slices.Equal(next.listened, settings.Subjects) {
-			next.listened = listenTo(next.listened, settings.Subjects)
-		}
-		for _, subject := range next.listened {
-			key := capturedSubject{next.Exchange, subject}
-			sub, fault := c.subs[key], error(nil)
-			if sub == nil {
-				sub, fault = d.conn.ChanSubscribe(subject, d.arrivals)
+	defer c.mu.Unlock()
+	for _, l := range lines {
+		for _, settings := range wanted {
+			key := capturedSubject{line: l, exchange: settings.Exchange}
+			next := &capture{Capture: settings, line: l, listened: listened[key]}
+			if !slices.Equal(next.listened, settings.Subjects) {
+				next.listened = listenTo(next.listened, settings.Subjects)
 			}
-			if err = errors.Join(err, fault); fault == nil {
-				subs[key], bySub[sub] = sub, next
+			for _, key.subject = range next.listened {
+				sub, fault := c.subs[key], error(nil)
+				if sub == nil {
+					sub, fault = l.conn.ChanSubscribe(key.subject, arrivals)
+				}
+				if err = errors.Join(err, fault); fault == nil {
+					subs[key], bySub[sub] = sub, next
+				}
 			}
 		}
 	}
-	c.bySub = bySub
-	c.mu.Unlock()
-	for key, sub := range c.subs {
-		if subs[key] == nil {
-			err = errors.Join(err, sub.Unsubscribe())
-		}
-	}
-	c.subs = subs
-	return errors.Join(err, d.conn.Flush())
+	c.subs, c.bySub = subs, bySub
+	return err
 }
 
 // close ends recapturing and returns the subscriptions.
@@ -105,19 +121,19 @@ func (c *captures) close() (subs []*nats.Subscription) {
 	return subs
 }
 
-// asPublish turns a captured message into a publish to its exchange, and reports whether it is one to take.
-func (c *captures) asPublish(message *nats.Msg) bool {
+// asPublish turns a captured message into a publish to its exchange, and returns its line if it is one to take.
+func (c *captures) asPublish(message *nats.Msg) *line {
 	c.mu.RLock()
 	capture, ok := c.bySub[message.Sub]
 	c.mu.RUnlock()
 	if !ok || api.IsReservedSubject(message.Subject) {
-		return false
+		return nil
 	}
 	// Subjects that overlap each bring the message; only the first takes it.
 	if len(capture.listened) > 1 {
 		first := slices.IndexFunc(capture.listened, func(subject string) bool { return server.SubjectMatchesFilter(message.Subject, subject) })
 		if first < 0 || capture.listened[first] != message.Sub.Subject {
-			return false
+			return nil
 		}
 	}
 	if message.Header == nil {
@@ -136,10 +152,14 @@ func (c *captures) asPublish(message *nats.Msg) bool {
 		message.Reply = ""
 	}
 	message.Subject = subjectPrefix + "exchanges.publish." + capture.Exchange
-	return true
+	return capture.line
 }
 
-// sendToSubject passes on what a binding routed. The connection has NoEcho, so no exchange captures it again.
+// sendToSubject passes what a binding routed to the tokens that may read it. Lines have NoEcho, so no exchange captures it again.
 func (d *Door) sendToSubject(subject string, record core.Record) {
-	d.send(&nats.Msg{Subject: subject, Header: headersOf(record), Data: record.Body})
+	for _, l := range d.lines.all() {
+		if l.caller.May(access.Consume, subject) {
+			l.send(&nats.Msg{Subject: subject, Header: headersOf(record), Data: record.Body})
+		}
+	}
 }

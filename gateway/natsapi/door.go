@@ -7,12 +7,10 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/tandem-mq/tandem/core"
-	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/transport"
 	"github.com/tandem-mq/tandem/gateway"
 )
@@ -31,12 +29,13 @@ func MaxPayload(limits core.Limits) int {
 
 // Door serves the subjects under "tandem.".
 type Door struct {
-	gateway  *gateway.Gateway
-	limits   *core.Limits
-	server   *transport.Server
-	conn     *nats.Conn
-	sub      *nats.Subscription
-	captures captures
+	gateway    *gateway.Gateway
+	limits     *core.Limits
+	maxPayload int
+	server     *transport.Server
+	logger     *slog.Logger
+	lines      lines
+	captures   captures
 	// arrivals is shared by all subscriptions, which keeps each connection's messages in order. Nil ends it.
 	arrivals chan *nats.Msg
 	intake   *intake
@@ -48,41 +47,31 @@ type Door struct {
 
 // Open subscribes. Calls that wait end when ctx does.
 func Open(ctx context.Context, g *gateway.Gateway, server *transport.Server, logger *slog.Logger) (*Door, error) {
-	d := &Door{gateway: g, limits: g.Limits(), server: server, intake: newIntake(), losses: newLosses(logger)}
-	d.arrivals = make(chan *nats.Msg, core.IntakeArrivals)
-	var err error
-	// Without NoEcho, a reply subject under "tandem." would turn an answer into a request.
-	d.conn, err = server.Connect(nats.Name("tandem"), nats.NoEcho(), nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond), nats.ReconnectJitter(0, 0),
-		nats.ReconnectHandler(func(*nats.Conn) {
-			logger.Error("the NATS door fell so far behind that it was cut off; publishes and requests in flight were lost uncounted")
-		}),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			logger.Error("the NATS door has a fault", "error", err)
-		}))
-	if err != nil {
-		return nil, err
+	d := &Door{
+		gateway: g, limits: g.Limits(), maxPayload: MaxPayload(*g.Limits()), server: server, logger: logger,
+		arrivals: make(chan *nats.Msg, core.IntakeArrivals), intake: newIntake(), losses: &losses{logger: logger, count: g.Monitor.CountDrop},
+		pipeline: gateway.NewPipeline(ctx, core.IntakeReplies, core.IntakeCalls),
 	}
-	if d.sub, err = d.conn.ChanSubscribe(subjectPrefix+">", d.arrivals); err == nil {
-		err = errors.Join(d.recapture(), d.conn.Flush())
+	d.worker.Go(d.accept)
+	d.worker.Go(func() {
+		for r := range d.intake.drain {
+			d.handle(r)
+		}
+	})
+	if _, err := d.lineOf(g.Tokens.Admin()); err != nil {
+		return nil, errors.Join(err, d.Close())
 	}
-	if err != nil {
-		d.conn.Close()
-		return nil, err
-	}
-	d.pipeline = gateway.NewPipeline(ctx, core.IntakeReplies, core.IntakeCalls)
+	server.Admit(d.admit)
 	g.ConnectNATS(func() {
 		if err := d.recapture(); err != nil {
 			logger.Error("the captured subjects could not be updated", "error", err)
 		}
 	}, d.sendToSubject)
-	d.worker.Go(d.accept)
-	d.worker.Go(func() {
-		for message := range d.intake.drain {
-			d.handle(message)
-		}
-	})
 	return d, nil
 }
+
+// Clients counts the connections other than the door's own.
+func (d *Door) Clients() int { return max(0, d.server.Clients()-len(d.lines.all())) }
 
 // accept only enqueues: NATS drops the messages of a subscriber that falls behind.
 func (d *Door) accept() {
@@ -91,53 +80,44 @@ func (d *Door) accept() {
 		if message == nil {
 			return
 		}
-		if (message.Sub == d.sub || d.captures.asPublish(message)) && !d.intake.add(message) {
-			d.reply(message.Reply, nil, core.Errorf(core.Busy, "requests arrive over NATS faster than they can be stored; slow down and send this one again"))
+		r := arrival{Msg: message, claim: d.gateway.Load.Requests.Claim()}
+		if own, ok := d.lines.bySub.Load(message.Sub); ok {
+			r.line = own.(*line)
+		} else if r.line = d.captures.asPublish(message); r.line == nil {
+			continue
 		}
-	}
-}
-
-// reply answers a request. A failure that has nobody to hear of it is counted.
-func (d *Door) reply(inbox string, answer any, err error) {
-	if inbox == "" {
-		if err != nil {
-			d.losses.add(err)
+		if err := r.claim.Grow(message.Size() + messageOverhead); err != nil {
+			r.line.reply(message.Reply, nil, err)
+		} else {
+			d.intake.add(r)
 		}
-		return
-	}
-	buffer := d.buffers.Get()
-	defer d.buffers.Put(buffer)
-	if err == nil {
-		*buffer, err = api.AppendJSON(*buffer, answer)
-	}
-	if err == nil && int64(len(*buffer)) > d.conn.MaxPayload() {
-		err = core.Errorf(core.TooLarge, "the answer does not fit in a NATS message; ask for less with \"max\", or use HTTP")
-	}
-	if err != nil {
-		*buffer = api.AppendError((*buffer)[:0], err)
-	}
-	d.send(&nats.Msg{Subject: inbox, Data: *buffer})
-}
-
-func (d *Door) send(message *nats.Msg) {
-	if err := d.conn.PublishMsg(message); err != nil {
-		d.losses.add(err)
 	}
 }
 
 // Close takes no more requests and answers those that it has.
 func (d *Door) Close() error {
+	lines, subs := d.lines.close(), d.captures.close()
 	var err error
-	for _, sub := range append(d.captures.close(), d.sub) {
+	flush := func() {
+		for _, l := range lines {
+			err = errors.Join(err, l.conn.Flush())
+		}
+	}
+	for _, l := range lines {
+		subs = append(subs, l.sub)
+	}
+	for _, sub := range subs {
 		err = errors.Join(err, sub.Drain())
 	}
 	// Behind this round trip, all that the NATS server had taken for the door is in arrivals.
-	err = errors.Join(err, d.conn.Flush())
+	flush()
 	d.arrivals <- nil
 	d.worker.Wait()
 	d.pipeline.Close()
-	err = errors.Join(err, d.conn.Flush())
-	d.conn.Close()
+	flush()
+	for _, l := range lines {
+		l.conn.Close()
+	}
 	d.losses.report()
 	return err
 }

@@ -77,6 +77,15 @@ func setHeader(raw *api.RawMessage, header string, values []string, name string)
 	return raw.Set(api.HeaderParameter+header, strings.Join(values, ", "))
 }
 
+func headerInAnyCase(headers nats.Header, name string) string {
+	for header := range headers {
+		if strings.EqualFold(header, name) {
+			return headers.Get(header)
+		}
+	}
+	return ""
+}
+
 // setBatchID takes the one field that a header can give a batch.
 func setBatchID(batch *api.BatchRequest, headers nats.Header) error {
 	for header := range headers {

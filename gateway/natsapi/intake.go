@@ -5,18 +5,24 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/gateway/load"
 )
 
 // messageOverhead is about what a nats.Msg costs beside its bytes.
-const messageOverhead = 192
+const messageOverhead = 256
 
-// intake holds requests between the subscription and the worker, bounded in bytes.
+// arrival is a request, the line that it came by, and its part of the server's bytes in flight.
+type arrival struct {
+	*nats.Msg
+	line  *line
+	claim load.Claim
+}
+
+// intake holds requests between the subscriptions and the worker. Their claims bound it.
 type intake struct {
 	mu      sync.Mutex
 	arrived sync.Cond
-	waiting []*nats.Msg
-	bytes   int
+	waiting []arrival
 	closed  bool
 }
 
@@ -26,41 +32,29 @@ func newIntake() *intake {
 	return in
 }
 
-func cost(message *nats.Msg) int { return message.Size() + messageOverhead }
-
-// add reports whether there was room. An empty intake has room for anything.
-func (in *intake) add(message *nats.Msg) bool {
+func (in *intake) add(r arrival) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if in.bytes > 0 && in.bytes+cost(message) > core.IntakeBytes {
-		return false
-	}
-	in.waiting, in.bytes = append(in.waiting, message), in.bytes+cost(message)
+	in.waiting = append(in.waiting, r)
 	in.arrived.Signal()
-	return true
 }
 
-// drain yields the messages in order until the intake is closed and empty.
-func (in *intake) drain(yield func(*nats.Msg) bool) {
-	const slice = 256
-	for done := 0; ; {
+// drain yields the requests in order until the intake is closed and empty.
+func (in *intake) drain(yield func(arrival) bool) {
+	for {
 		in.mu.Lock()
-		in.bytes -= done
 		for len(in.waiting) == 0 && !in.closed {
 			in.arrived.Wait()
 		}
-		taken := in.waiting[:min(slice, len(in.waiting))]
-		if in.waiting = in.waiting[len(taken):]; len(in.waiting) == 0 {
-			in.waiting = nil // lets go of a burst's memory
-		}
+		taken := in.waiting
+		in.waiting = nil
 		in.mu.Unlock()
 		if len(taken) == 0 {
 			return
 		}
-		done = 0
-		for i, message := range taken {
-			done, taken[i] = done+cost(message), nil
-			if !yield(message) {
+		for i, r := range taken {
+			taken[i] = arrival{}
+			if !yield(r) {
 				return
 			}
 		}

@@ -12,6 +12,7 @@ const lossReportInterval = time.Second
 // losses counts and logs the messages that failed with nobody to tell.
 type losses struct {
 	logger *slog.Logger
+	count  func()
 
 	mu              sync.Mutex
 	total, reported int64
@@ -20,9 +21,8 @@ type losses struct {
 	quiet bool
 }
 
-func newLosses(logger *slog.Logger) *losses { return &losses{logger: logger} }
-
 func (l *losses) add(cause error) {
+	l.count()
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total++

@@ -12,6 +12,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
 const (
@@ -43,16 +44,16 @@ func askedFor(request any) int {
 }
 
 // deliver sends each message on its own, and an end mark if there are fewer than were asked for.
-func (d *Door) deliver(inbox string, asked int, answer any, err error) {
-	if inbox == "" {
-		d.losses.add(err)
+func (l *line) deliver(inbox string, asked int, answer any, err error) {
+	if l.door.gateway.Monitor.CountFailure(monitor.NATS, err); inbox == "" {
+		l.door.losses.add(err)
 		return
 	}
 	end := &nats.Msg{Subject: inbox, Header: nats.Header{endHeader: {"true"}}}
 	if err != nil {
 		end.Data = api.AppendError(nil, err)
 		end.Header.Set(errorHeader, string(core.AsError(err).Kind))
-		d.send(end)
+		l.send(end)
 		return
 	}
 	var next api.Position
@@ -63,7 +64,7 @@ func (d *Door) deliver(inbox string, asked int, answer any, err error) {
 		if next != "" {
 			message.Header.Set(nextHeader, string(next))
 		}
-		d.send(message)
+		l.send(message)
 	}
 	messages := answer.(api.Carrier).Carried()
 	count, sent := messages.Len(), 0
@@ -73,7 +74,7 @@ func (d *Door) deliver(inbox string, asked int, answer any, err error) {
 			if sent++; sent == count {
 				sendLast(message)
 			} else {
-				d.send(message)
+				l.send(message)
 			}
 		}
 	}

@@ -19,10 +19,12 @@ func splitSubject(subject string) (operation, name string) {
 	return rest[:min(len(rest), len(kind)+1+len(verb))], name
 }
 
-func (d *Door) handle(message *nats.Msg) {
-	inbox := message.Reply
+// handle gives up the request's claim once it is staged, where the store's own bounds take over.
+func (d *Door) handle(r arrival) {
+	defer r.claim.Release()
+	message, l, inbox := r.Msg, r.line, r.Reply
 	operation, name := splitSubject(message.Subject)
-	respond := func(answer any, err error) { d.reply(inbox, answer, err) }
+	respond := func(answer any, err error) { l.reply(inbox, answer, err) }
 	var request any
 	var err error
 	if receipt, isAck := strings.CutPrefix(operation, ackWord+"."); isAck {
@@ -34,7 +36,7 @@ func (d *Door) handle(message *nats.Msg) {
 		if err == nil {
 			most = askedFor(request)
 		}
-		respond = func(answer any, err error) { d.deliver(inbox, most, answer, err) }
+		respond = func(answer any, err error) { l.deliver(inbox, most, answer, err) }
 	} else {
 		request, err = d.decode(message, operation, name)
 	}
@@ -44,25 +46,25 @@ func (d *Door) handle(message *nats.Msg) {
 	}
 	op, _ := d.gateway.Lookup(operation) // decode has found it
 	if op.IsRawPublish() && inbox != "" {
-		respond = func(answer any, err error) { d.reply(inbox, asPublishAck(name, answer), err) }
+		respond = func(answer any, err error) { l.reply(inbox, asPublishAck(name, answer), err) }
 	}
 	if receive, ok := request.(*api.ReceiveRequest); ok && receive.Wait > 0 {
-		respond = d.releaseIfGone(inbox, receive.Target, respond)
+		respond = l.releaseIfGone(inbox, receive.Target, respond)
 	}
-	d.pipeline.Run(op, request, respond)
+	d.pipeline.Run(l.caller, op, request, respond)
 }
 
 // releaseIfGone covers a caller that left while its receive waited, which NATS does not announce.
 // The messages would otherwise be out of reach for a lease, and lose an attempt.
-func (d *Door) releaseIfGone(inbox string, queue api.Target, respond gateway.Respond) gateway.Respond {
+func (l *line) releaseIfGone(inbox string, queue api.Target, respond gateway.Respond) gateway.Respond {
 	return func(answer any, err error) {
 		received, _ := answer.(*api.ReceiveAnswer)
-		if received == nil || received.Len() == 0 || d.server.HasSubscriber(inbox) {
+		if received == nil || received.Len() == 0 || l.account.HasSubscriber(inbox) {
 			respond(answer, err)
 			return
 		}
-		nack, _ := d.gateway.Lookup("queues.nack")
-		call := nack.Start(&api.NackRequest{AckRequest: api.AckRequest{Target: queue, Receipts: received.Receipts()}, Release: true})
+		nack, _ := l.door.gateway.Lookup("queues.nack")
+		call := nack.Start(l.door.gateway.Tokens.Admin(), &api.NackRequest{AckRequest: api.AckRequest{Target: queue, Receipts: received.Receipts()}, Release: true})
 		_, _ = call.Finish(context.Background()) // if it fails, the leases run out
 	}
 }
@@ -94,11 +96,14 @@ func (d *Door) decode(message *nats.Msg, operation, name string) (any, error) {
 			return nil, err
 		}
 	}
+	if !op.IsRawPublish() && len(message.Header) > 0 {
+		api.CarryTrace(request, func(name string) string { return headerInAnyCase(message.Header, name) }, d.limits)
+	}
 	if sized, ok := request.(api.Sized); ok {
 		if message.Reply == "" {
 			return nil, core.Errorf(core.Invalid, "%s needs a reply subject for its messages; send it as a request", op.Name)
 		}
-		sized.LimitBytes(int(d.conn.MaxPayload()) / (worstEscape + 1))
+		sized.LimitBytes(d.maxPayload / (worstEscape + 1))
 	}
 	return request, nil
 }

@@ -4,14 +4,19 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/gateway/load"
+	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
 const jsonType = "application/json"
 
 func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
+	sending := d.gateway.Load.Answers.Begin(answer, func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
+	defer sending.End()
 	buffer := d.buffers.Get()
 	defer d.buffers.Put(buffer)
 	contentType := jsonType
@@ -40,23 +45,31 @@ func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
 		w.Header().Set("Content-Encoding", name)
 		w.Header().Add("Vary", "Accept-Encoding")
 	}
-	send(w, status, contentType, body)
+	d.send(w, status, contentType, body, sending)
 }
 
 func (d *door) fail(w http.ResponseWriter, err error) {
+	d.gateway.Monitor.CountFailure(monitor.REST, err)
 	kind := core.AsError(err).Kind
-	if kind == core.Busy || kind == core.Unavailable || kind == core.QueueFull {
+	switch kind {
+	case core.Busy, core.Unavailable, core.QueueFull:
 		w.Header().Set("Retry-After", "1")
+	case core.DiskFull:
+		w.Header().Set("Retry-After", "5")
+	case core.Unauthorized:
+		w.Header().Set("WWW-Authenticate", `Bearer realm="tandem"`)
+		w.Header().Set("Connection", "close")
 	}
-	send(w, kind.Code(), jsonType, append(api.AppendError(nil, err), '\n'))
+	d.send(w, kind.Code(), jsonType, append(api.AppendError(nil, err), '\n'), nil)
 }
 
-func send(w http.ResponseWriter, status int, contentType string, body []byte) {
+func (d *door) send(w http.ResponseWriter, status int, contentType string, body []byte, sending *load.Sending) {
+	d.startWriting(w)
 	header := w.Header()
 	header["Content-Type"] = []string{contentType}
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}
 	header["X-Content-Type-Options"] = []string{"nosniff"}
 	w.WriteHeader(status)
 	// A client that has gone cannot be told; what it leased comes back by itself.
-	_, _ = w.Write(body)
+	_ = sending.Write(w, body)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/gateway/load"
 )
 
 const (
@@ -35,27 +36,30 @@ func newCoding(limit int) *coding {
 }
 
 // decode stops one byte past the limit, whatever the body would grow to.
-func (c *coding) decode(body []byte, name string) (plain []byte, err error) {
+func (c *coding) decode(body []byte, name string, claim *load.Claim) (plain []byte, err error) {
 	switch name = strings.ToLower(strings.TrimSpace(name)); name {
 	case "", "identity":
 		return body, nil
 	case "gzip", "x-gzip":
 		var reader *gzip.Reader
 		if reader, err = gzip.NewReader(bytes.NewReader(body)); err == nil {
-			plain, err = readAtMost(reader, c.limit)
+			plain, err = claim.ReadAtMost(reader, c.limit)
 		}
 	case "zstd":
 		var reader *zstd.Decoder
 		window := zstd.WithDecoderMaxWindow(uint64(max(largestZstdWindow, c.limit)))
 		if reader, err = zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), window); err == nil {
 			defer reader.Close()
-			plain, err = readAtMost(reader, c.limit)
+			plain, err = claim.ReadAtMost(reader, c.limit)
 		}
 		if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
 			return nil, core.Errorf(core.TooLarge, "the zstd body needs a window of more than a request's limit of %d bytes; split it, or raise --max-request", c.limit)
 		}
 	default:
 		return nil, core.Errorf(core.Invalid, "the Content-Encoding %s is unknown; use gzip, zstd or none", core.Quote(name))
+	}
+	if errors.Is(err, core.Busy) {
+		return nil, err
 	}
 	if err != nil {
 		return nil, core.Errorf(core.Invalid, "the body is not whole %s data (%v); compress it, or leave Content-Encoding out", name, err)

@@ -1,8 +1,6 @@
 package rest
 
 import (
-	"bytes"
-	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -15,21 +13,14 @@ import (
 	"github.com/tandem-mq/tandem/gateway"
 )
 
-// A body past the request limit is read to its end, unless it is this many times larger.
-const oversizeFactor = 4
-
 // decode makes an operation's request from the query, then the body, then the path.
-func (d *door) decode(r *http.Request, op *gateway.Operation) (any, error) {
+func (d *door) decode(r *http.Request, op *gateway.Operation, body []byte) (any, error) {
 	var query url.Values
 	var err error
 	if r.URL.RawQuery != "" {
 		if query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
 			return nil, core.Errorf(core.Invalid, "the query is not URL-encoded (%v); escape its values, as curl's --url-query does", err)
 		}
-	}
-	body, err := d.readBody(r)
-	if err != nil {
-		return nil, err
 	}
 	request := op.NewRequest()
 	switch into := request.(type) {
@@ -50,6 +41,7 @@ func (d *door) decode(r *http.Request, op *gateway.Operation) (any, error) {
 		value, _ := url.PathUnescape(escaped)
 		api.SetText(request, name, value)
 	}
+	api.CarryTrace(request, r.Header.Get, d.limits)
 	return request, nil
 }
 
@@ -86,51 +78,4 @@ func (d *door) rawMessage(r *http.Request, query url.Values, body []byte) (api.O
 		}
 	}
 	return raw.Finish(body, r.Header.Get("Content-Type"), d.limits)
-}
-
-func (d *door) readBody(r *http.Request) ([]byte, error) {
-	if r.ContentLength == 0 {
-		return nil, nil
-	}
-	if r.ContentLength > int64(d.limits.RequestBytes) {
-		// A client that waits for "100 Continue" has sent nothing yet.
-		if r.Header.Get("Expect") == "" {
-			d.discardBody(r)
-		}
-		return nil, d.limits.ErrRequestTooLarge()
-	}
-	var body []byte
-	var err error
-	if r.ContentLength > 0 {
-		body = make([]byte, r.ContentLength)
-		_, err = io.ReadFull(r.Body, body)
-	} else {
-		body, err = readAtMost(r.Body, d.limits.RequestBytes)
-	}
-	if err != nil {
-		return nil, core.Errorf(core.Invalid, "the request's body broke off (%v); send it again", err)
-	}
-	if len(body) <= d.limits.RequestBytes {
-		body, err = d.coding.decode(body, r.Header.Get("Content-Encoding"))
-	} else {
-		d.discardBody(r)
-	}
-	if len(body) > d.limits.RequestBytes {
-		return nil, d.limits.ErrRequestTooLarge()
-	}
-	return body, err
-}
-
-// discardBody lets a client that writes before it reads get as far as the error.
-func (d *door) discardBody(r *http.Request) {
-	if most := oversizeFactor * int64(d.limits.RequestBytes); r.ContentLength <= most {
-		_, _ = io.CopyN(io.Discard, r.Body, most) // the request is refused either way
-	}
-}
-
-// readAtMost returns one byte more than the limit if there is more.
-func readAtMost(r io.Reader, limit int) ([]byte, error) {
-	var body bytes.Buffer
-	_, err := body.ReadFrom(io.LimitReader(r, int64(limit)+1))
-	return body.Bytes(), err
 }

@@ -2,28 +2,38 @@
 package rest
 
 import (
+	"context"
 	"maps"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/gorilla/mux"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/gateway/openapi"
 )
 
 // Options are what the door needs beside the gateway.
 type Options struct {
 	// AllowOrigins names the other origins whose pages may call, or is "*".
 	AllowOrigins []string
-	// Socket serves /v1/ws.
-	Socket http.Handler
+	// AllowHosts are the names beside localhost that a server without a token answers to, or is "*".
+	AllowHosts []string
+	// AllowShortHosts adds all names without a dot, which only a local network can resolve.
+	AllowShortHosts bool
+	// Socket serves /v1/ws, or says why not. caller is nil if the request has no token.
+	Socket func(w http.ResponseWriter, r *http.Request, caller *access.Caller) error
 	// Dashboard serves / and /ui/.
 	Dashboard http.Handler
-	// Ready says why the server takes no requests, if it does not.
-	Ready func() error
+	Metrics   http.Handler
+	// Ready says why the server takes no requests, if it does not, and Refusal why one connection gets none taken.
+	Ready   func() error
+	Refusal func(context.Context) error
 }
 
 type door struct {
@@ -43,54 +53,110 @@ func Handler(g *gateway.Gateway, opts Options) http.Handler {
 	// Paths are taken as they come: cleaning would redirect ".." and split "a%2Fb".
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
 	paths := map[string]methods{}
-	route := func(method, path string, handler http.HandlerFunc) {
+	open := func(method, path string, handler http.HandlerFunc) {
 		if paths[path] == nil {
 			paths[path] = methods{}
 			router.Handle(path, d.byMethod(paths[path]))
 		}
 		paths[path][method] = handler
 	}
+	route := func(method, path string, handler guarded) { open(method, path, d.withToken(handler)) }
 	for _, op := range g.Operations() {
-		route(op.Method, op.Path, func(w http.ResponseWriter, r *http.Request) { d.serve(w, r, op) })
+		route(op.Method, op.Path, func(w http.ResponseWriter, r *http.Request, caller *access.Caller) { d.serve(w, r, caller, op) })
 	}
-	route(http.MethodGet, "/v1/ws", opts.Socket.ServeHTTP)
-	route(http.MethodGet, "/healthz", d.health(func() error { return nil }))
-	route(http.MethodGet, "/readyz", d.health(opts.Ready))
-	router.Handle("/", opts.Dashboard)
-	router.PathPrefix("/ui/").Handler(opts.Dashboard)
-	router.NotFoundHandler = http.HandlerFunc(d.noRoute)
-	return d.checkOrigin(router)
+	route(http.MethodGet, "/v1/openapi.json", d.openAPI())
+	route(http.MethodGet, "/metrics", d.only(access.View, d.withinTimeout(opts.Metrics)))
+	open(http.MethodGet, "/v1/ws", d.socket)
+	open(http.MethodGet, "/healthz", d.health(func() error { return nil }))
+	open(http.MethodGet, "/readyz", d.health(opts.Ready))
+	router.Handle("/", d.withinTimeout(opts.Dashboard))
+	router.PathPrefix("/ui/").Handler(d.withinTimeout(opts.Dashboard))
+	router.NotFoundHandler = d.withToken(d.noRoute)
+	return d.checkConnection(d.checkHost(d.checkOrigin(router)))
+}
+
+// checkConnection lets a probe through, since a restart would not cure a crowd.
+func (d *door) checkConnection(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		refusal := d.opts.Refusal(r.Context())
+		if refusal != nil {
+			w.Header().Set("Connection", "close")
+		}
+		if refusal != nil && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
+			d.fail(w, refusal)
+			return
+		}
+		next.ServeHTTP(w, r)
+	}
+}
+
+// withinTimeout bounds how long a client may take over a foreign handler's answer.
+func (d *door) withinTimeout(next http.Handler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		d.startWriting(w)
+		next.ServeHTTP(w, r)
+	}
+}
+
+func (d *door) startWriting(w http.ResponseWriter) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d.limits.ClientTimeout)) // the write fails too if the connection has
 }
 
 func (d *door) byMethod(handlers methods) http.HandlerFunc {
+	refuse := d.withToken(func(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
+		allowed := strings.Join(slices.Sorted(maps.Keys(handlers)), ", ")
+		w.Header().Set("Allow", allowed)
+		d.fail(w, core.Errorf(core.MethodNotAllowed, "%s does not take %s; use %s", core.Quote(r.URL.Path), core.Quote(r.Method), allowed))
+	})
 	return func(w http.ResponseWriter, r *http.Request) {
 		handler := handlers[r.Method]
 		if r.Method == http.MethodHead {
 			handler = handlers[http.MethodGet]
 		}
-		if handler != nil {
-			handler(w, r)
-			return
+		if handler == nil {
+			handler = refuse
 		}
-		allowed := strings.Join(slices.Sorted(maps.Keys(handlers)), ", ")
-		w.Header().Set("Allow", allowed)
-		d.fail(w, core.Errorf(core.MethodNotAllowed, "%s does not take %s; use %s", core.Quote(r.URL.Path), core.Quote(r.Method), allowed))
+		handler(w, r)
 	}
 }
 
-func (d *door) serve(w http.ResponseWriter, r *http.Request, op *gateway.Operation) {
-	request, err := d.decode(r, op)
-	if err != nil {
-		d.fail(w, err)
-		return
-	}
-	call := op.Start(request)
-	answer, err := call.Finish(r.Context())
+func (d *door) serve(w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) {
+	answer, err := d.call(w, r, caller, op)
 	if err != nil {
 		d.fail(w, err)
 		return
 	}
 	d.answer(w, r, answer)
+}
+
+func (d *door) call(w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) (any, error) {
+	claim := d.gateway.Load.Requests.Claim()
+	defer claim.Release()
+	body, err := d.readBody(w, r, &claim)
+	if err != nil {
+		return nil, err
+	}
+	request, err := d.decode(r, op, body)
+	if err != nil {
+		return nil, err
+	}
+	call := op.Start(caller, request)
+	if op.Slow {
+		claim.Release() // waiting calls have a bound of their own
+	}
+	return call.Finish(r.Context())
+}
+
+// openAPI makes the document when it is first asked for.
+func (d *door) openAPI() guarded {
+	document := sync.OnceValues(func() ([]byte, error) { return openapi.Document(d.gateway.Operations()) })
+	return func(w http.ResponseWriter, _ *http.Request, _ *access.Caller) {
+		if body, err := document(); err != nil {
+			d.fail(w, err)
+		} else {
+			d.send(w, http.StatusOK, jsonType, body, nil)
+		}
+	}
 }
 
 func (d *door) health(check func() error) http.HandlerFunc {
@@ -104,7 +170,7 @@ func (d *door) health(check func() error) http.HandlerFunc {
 }
 
 // noRoute takes a PUT that matches nothing for a name with a slash in it, and otherwise suggests routes.
-func (d *door) noRoute(w http.ResponseWriter, r *http.Request) {
+func (d *door) noRoute(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
 	var near, lists []string
 	for _, op := range d.gateway.Operations() {
 		collection, rest, named := strings.Cut(op.Path, "{name}")
@@ -126,34 +192,4 @@ func (d *door) noRoute(w http.ResponseWriter, r *http.Request) {
 		near = lists
 	}
 	d.fail(w, core.Errorf(core.NotFound, "there is no route %s; try %s", core.Quote(r.URL.EscapedPath()), strings.Join(near, ", ")))
-}
-
-// checkOrigin matters even on loopback: any page in the user's browser can POST there.
-func (d *door) checkOrigin(next http.Handler) http.HandlerFunc {
-	return func(w http.ResponseWriter, r *http.Request) {
-		origin := r.Header.Get("Origin")
-		if origin == "" {
-			next.ServeHTTP(w, r)
-			return
-		}
-		if parsed, err := url.Parse(origin); err == nil && strings.EqualFold(parsed.Host, r.Host) {
-			next.ServeHTTP(w, r)
-			return
-		}
-		if !slices.ContainsFunc(d.opts.AllowOrigins, func(allowed string) bool {
-			return allowed == "*" || strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin)
-		}) {
-			d.fail(w, core.Errorf(core.Forbidden, "pages from %s may not call this server; name that origin with --allow-origin", core.Quote(origin)))
-			return
-		}
-		w.Header().Set("Access-Control-Allow-Origin", origin)
-		w.Header().Add("Vary", "Origin")
-		if r.Method != http.MethodOptions {
-			next.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
-		w.Header().Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
-		w.WriteHeader(http.StatusNoContent)
-	}
 }

@@ -2,15 +2,14 @@
 package ws
 
 import (
-	"context"
 	"net/http"
 	"strings"
 
 	"github.com/coder/websocket"
 
 	"github.com/tandem-mq/tandem/core"
-	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 // Door accepts sockets. A socket ends when its request's context does.
@@ -22,23 +21,16 @@ type Door struct {
 // New returns the door to a gateway.
 func New(g *gateway.Gateway) *Door { return &Door{gateway: g} }
 
-func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+// Serve takes over a request for /v1/ws. caller is nil if the socket has yet to show a token.
+func (d *Door) Serve(w http.ResponseWriter, r *http.Request, caller *access.Caller) error {
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-		w.Header().Set("Content-Type", "application/json")
-		w.WriteHeader(http.StatusBadRequest)
-		_, _ = w.Write(api.AppendError(nil, core.Errorf(core.Invalid, "this route is a WebSocket; connect to it with a WebSocket client")))
-		return
+		return core.Errorf(core.Invalid, "this route is a WebSocket; connect to it with a WebSocket client")
 	}
 	// The REST door in front has checked the origin.
-	conn, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
-	if err != nil {
-		return // Accept has answered
+	if conn, refused := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}); refused == nil {
+		d.gateway.Load.Sockets.Add(1)
+		defer d.gateway.Load.Sockets.Add(-1)
+		d.newSocket(r.Context(), conn).run(caller)
 	}
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	s := &socket{
-		door: d, conn: conn, ctx: ctx, subscriptions: map[api.Ref]*subscription{},
-		pipeline: gateway.NewPipeline(ctx, core.SocketRequests, core.SocketCalls),
-	}
-	s.run(cancel)
+	return nil // Accept has answered either way
 }

@@ -2,10 +2,13 @@ package ws
 
 import (
 	"errors"
+	"io"
+	"time"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/gateway/load"
 )
 
 // noRef stands in the answer to a frame whose ref could not be read.
@@ -50,44 +53,126 @@ func readEnvelope(frame []byte, limits *core.Limits) (ref api.Ref, op string, er
 	return ref, op, err
 }
 
-func (s *socket) handle(frame []byte) {
-	ref, op, err := readEnvelope(frame, s.door.gateway.Limits())
-	respond := func(answer any, err error) { s.reply(ref, answer, err) }
-	if err == nil {
-		err = s.start(frame, ref, op, respond)
+// frame is one request, and the memory that is claimed for it until it is answered.
+type frame struct {
+	socket *socket
+	data   []byte
+	claim  load.Claim
+	weight int64
+	// refusal is set if only the start of it was kept.
+	refusal error
+}
+
+// read fails only if the connection has.
+func (f *frame) read(reader io.Reader) (err error) {
+	s, limit := f.socket, f.socket.limits.RequestBytes
+	if s.caller.Load() == nil {
+		limit = core.GreetingBytes
 	}
-	if err != nil {
+	paced := &pacedReader{Reader: reader, socket: s}
+	defer paced.stop()
+	f.data, err = f.claim.ReadAtMost(paced, limit)
+	switch f.weight = int64(min(len(f.data), s.limits.RequestBytes)); {
+	case errors.Is(err, core.Busy):
+		f.refusal = err
+	case err != nil || len(f.data) <= limit:
+		return err
+	default:
+		f.refusal = s.limits.ErrRequestTooLarge()
+	}
+	_, err = io.Copy(io.Discard, paced)
+	return err
+}
+
+func (f *frame) release() {
+	f.claim.Release()
+	f.socket.unanswered.Release(f.weight)
+}
+
+// pacedReader cuts off a client that stalls in the middle of a large frame.
+type pacedReader struct {
+	io.Reader
+	socket *socket
+	read   int
+	timer  *time.Timer
+}
+
+func (r *pacedReader) Read(into []byte) (int, error) {
+	if stall := r.socket.limits.StallTimeout(); r.timer != nil {
+		r.timer.Reset(stall)
+	} else if r.read > load.SmallRequest {
+		r.timer = time.AfterFunc(stall, r.socket.cutOff)
+	}
+	n, err := r.Reader.Read(into[:min(len(into), load.ReadPiece)])
+	r.read += n
+	return n, err
+}
+
+func (r *pacedReader) stop() {
+	if r.timer != nil {
+		r.timer.Stop()
+	}
+}
+
+func (s *socket) handle(f *frame) {
+	ref, op, err := readEnvelope(f.data, s.limits)
+	// The answer is made from what was stored, so the request's memory is free before it is written.
+	respond := func(answer any, err error) { f.release(); s.reply(ref, answer, err) }
+	if s.caller.Load() == nil && op != "auth" {
+		_, err = s.door.gateway.Tokens.Authenticate("")
+	} else if f.refusal != nil {
+		err = f.refusal
+	}
+	if err == nil {
+		err = s.start(f, ref, op, respond)
+	}
+	if f.data = nil; err != nil {
 		s.pipeline.Add(gateway.Failed(err), respond)
 	}
 }
 
-func (s *socket) start(frame []byte, ref api.Ref, name string, respond gateway.Respond) error {
+func (s *socket) start(f *frame, ref api.Ref, name string, respond gateway.Respond) error {
 	switch name {
 	case "subscribe":
-		return s.subscribe(frame, ref)
+		return s.subscribe(f.data, ref, respond)
 	case "unsubscribe":
-		return s.unsubscribe(frame, respond)
+		return s.unsubscribe(f.data, respond)
 	case "auth":
-		// A server without a token lets everybody in, so a page can always start with this.
-		var request struct {
-			Token string `json:"token"`
-		}
-		err := s.bind(frame, &request)
-		s.pipeline.Add(gateway.Call{}, func(any, error) { respond(struct{}{}, err) })
-		return nil
+		return s.authenticate(f.data, respond)
 	}
 	op, err := s.door.gateway.Lookup(name, "subscribe", "unsubscribe")
 	if err != nil {
 		return err
 	}
 	request := op.NewRequest()
-	if err := s.bind(frame, request); err != nil {
+	if err := s.bind(f.data, request); err != nil {
 		return err
 	}
-	s.pipeline.Run(op, request, respond)
+	s.pipeline.Run(s.caller.Load(), op, request, respond)
+	return nil
+}
+
+// authenticate takes any token on a server that has none, so a page can always start with it.
+func (s *socket) authenticate(data []byte, respond gateway.Respond) error {
+	var request struct {
+		Token string `json:"token"`
+	}
+	if err := s.bind(data, &request); err != nil {
+		return err
+	}
+	caller, err := s.door.gateway.Tokens.Authenticate(request.Token)
+	switch present := s.caller.Load(); {
+	case err != nil:
+		return err
+	case present == nil:
+		s.adopt(caller)
+	case present != caller:
+		return core.Errorf(core.Conflict, "this socket has shown another token already; open a new socket for this one")
+	}
+	s.pipeline.Add(gateway.Call{}, func(any, error) { respond(struct{}{}, nil) })
 	return nil
 }
 
 func (s *socket) bind(frame []byte, request any) error {
-	return api.Bind(frame, request, s.door.gateway.Limits(), "ref", "op")
+	return api.Bind(frame, request, s.limits, "ref", "op")
 }

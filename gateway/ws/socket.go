@@ -2,37 +2,50 @@ package ws
 
 import (
 	"context"
-	"io"
+	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/gateway/load"
+	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
-// These two are about the network, so they run on the machine's clock.
 const (
-	// writeTimeout is how long a client may leave one frame unread.
-	writeTimeout = 2 * time.Minute
 	// farewellTimeout is how long an ending socket may take over its last answers.
 	farewellTimeout = 3 * time.Second
 	// A frame past the request limit gets an error; one this many times larger closes the socket.
 	oversizeFactor = 4
+	// closeReasonBytes is what a close frame has room for.
+	closeReasonBytes = 123
 )
 
-// socket is one connection. Nothing is queued for a client: whoever has a frame
-// for it blocks until the client reads, so a slow one holds back only itself.
+// socket is one connection. Nothing is queued for a client: whoever has a frame for it blocks
+// until the client reads. Its timeouts are about the network, so they run on the machine's clock.
 type socket struct {
-	door *Door
-	conn *websocket.Conn
-	ctx  context.Context
+	door   *Door
+	limits *core.Limits
+	conn   *websocket.Conn
+	ctx    context.Context
+	cancel context.CancelCauseFunc
+	// heard is set by each frame, and cleared by the watch for silence.
+	heard atomic.Bool
+	// caller is nil until the socket has shown a token.
+	caller atomic.Pointer[access.Caller]
 
 	// intake guards the pipeline's input against its closing.
 	intake   sync.Mutex
 	closed   bool
 	pipeline *gateway.Pipeline
+	// unanswered keeps a client that sends without reading from filling the whole server's intake.
+	unanswered *semaphore.Weighted
 
 	writing sync.Mutex
 
@@ -41,63 +54,140 @@ type socket struct {
 	pumps         sync.WaitGroup
 }
 
-func (s *socket) run(cancel context.CancelFunc) {
+func (d *Door) newSocket(ctx context.Context, conn *websocket.Conn) *socket {
+	s := &socket{door: d, limits: d.gateway.Limits(), conn: conn, subscriptions: map[api.Ref]*subscription{}}
+	s.ctx, s.cancel = context.WithCancelCause(ctx)
+	s.pipeline = gateway.NewPipeline(s.ctx, core.SocketRequests, core.SocketCalls)
+	s.unanswered = semaphore.NewWeighted(int64(max(core.SocketBytes, s.limits.RequestBytes)))
+	return s
+}
+
+func (s *socket) run(caller *access.Caller) {
+	if caller != nil {
+		s.adopt(caller)
+	}
 	go func() {
-		defer cancel()
+		defer s.cancel(nil)
 		s.readLoop()
 	}()
-	<-s.ctx.Done()
-	cutOff := time.AfterFunc(farewellTimeout, func() { _ = s.conn.CloseNow() })
+	s.watch()
+	cutOff := time.AfterFunc(farewellTimeout, s.cutOff)
 	defer cutOff.Stop()
 	s.intake.Lock()
 	s.closed = true
 	s.intake.Unlock()
 	s.pipeline.Close()
 	s.pumps.Wait()
-	_ = s.conn.Close(websocket.StatusGoingAway, "the server is shutting down") // unless the client went first
+	status, cause := websocket.StatusGoingAway, context.Cause(s.ctx)
+	if errors.Is(cause, core.Unauthorized) {
+		status = websocket.StatusPolicyViolation
+	}
+	_ = s.conn.Close(status, core.Shorten(cause.Error(), closeReasonBytes)) // unless the client went first
+}
+
+// cutOff ends the read loop, and so everything else.
+func (s *socket) cutOff() { _ = s.conn.CloseNow() }
+
+// adopt ties the socket's life to that of its caller's token.
+func (s *socket) adopt(caller *access.Caller) {
+	s.caller.Store(caller)
+	stop := context.AfterFunc(caller.Life(), func() { s.cancel(context.Cause(caller.Life())) })
+	context.AfterFunc(s.ctx, func() { stop() })
+}
+
+// watch returns when the socket is to end. It ends one that shows no token, or is silent and answers no ping.
+func (s *socket) watch() {
+	timer := time.NewTimer(s.limits.StallTimeout())
+	defer timer.Stop()
+	for s.heard.Store(true); ; timer.Reset(s.limits.ClientTimeout) {
+		select {
+		case <-s.ctx.Done():
+			return
+		case <-timer.C:
+		}
+		if s.caller.Load() == nil {
+			s.cancel(core.Errorf(core.Unauthorized, `no token was shown in time; begin with {"ref":0,"op":"auth","token":"..."}`))
+		} else if !s.heard.Swap(false) {
+			s.ping()
+		}
+	}
+}
+
+func (s *socket) ping() {
+	answered := make(chan error, 1)
+	// Ending a write through the socket's context would close it before the last answers.
+	go func() {
+		patience, cancel := context.WithTimeout(context.Background(), s.limits.ClientTimeout)
+		defer cancel()
+		answered <- s.conn.Ping(patience)
+	}()
+	select {
+	case <-s.ctx.Done():
+	case err := <-answered:
+		if err != nil && !s.heard.Load() {
+			s.cancel(core.Errorf(core.Unavailable, "a ping went unanswered; keep reading from the socket"))
+		}
+	}
 }
 
 func (s *socket) readLoop() {
-	limit := s.door.gateway.Limits().RequestBytes
-	s.conn.SetReadLimit(oversizeFactor * int64(limit))
+	s.conn.SetReadLimit(oversizeFactor * int64(max(s.limits.RequestBytes, core.GreetingBytes)))
 	for {
 		// Ending a read through its context would close the socket before the last answers.
 		_, reader, err := s.conn.Reader(context.Background())
 		if err != nil {
 			return
 		}
-		frame, err := io.ReadAll(io.LimitReader(reader, int64(limit)+1))
-		if err == nil && len(frame) > limit {
-			_, err = io.Copy(io.Discard, reader)
-		}
-		if err != nil {
+		s.heard.Store(true)
+		f := &frame{socket: s, claim: s.door.gateway.Load.Requests.Claim()}
+		if f.read(reader) != nil || s.unanswered.Acquire(s.ctx, f.weight) != nil {
+			f.claim.Release()
 			return
 		}
 		s.intake.Lock()
-		if !s.closed {
-			s.handle(frame)
+		if s.closed {
+			f.release()
+		} else {
+			s.handle(f)
 		}
 		s.intake.Unlock()
 	}
 }
 
-// send encodes only once it may write, so waiting frames cost no memory.
-func (s *socket) send(encode func(dst []byte) []byte) {
+// send encodes only once it may write, so waiting frames cost no memory. answer is what encode will write.
+func (s *socket) send(answer any, encode func(dst []byte) []byte) {
 	s.writing.Lock()
 	defer s.writing.Unlock()
+	// Closing waits for the write that it interrupts.
+	sending := s.door.gateway.Load.Answers.Begin(answer, func() { go s.cutOff() })
+	defer sending.End()
 	buffer := s.door.buffers.Get()
 	defer s.door.buffers.Put(buffer)
 	*buffer = encode(*buffer)
-	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
-	defer cancel()
-	if err := s.conn.Write(ctx, websocket.MessageText, *buffer); err != nil {
-		_ = s.conn.CloseNow() // which ends the read loop, and so everything else
+	if err := s.write(sending, *buffer); err != nil {
+		s.cutOff()
 	}
+}
+
+func (s *socket) write(sending *load.Sending, data []byte) error {
+	ctx, cancel := context.WithTimeout(context.Background(), s.limits.ClientTimeout)
+	defer cancel()
+	if len(data) <= core.DeliveryBytes || sending == nil {
+		return s.conn.Write(ctx, websocket.MessageText, data)
+	}
+	w, err := s.conn.Writer(ctx, websocket.MessageText)
+	if err != nil {
+		return err
+	}
+	return errors.Join(sending.Write(w, data), w.Close())
 }
 
 // reply answers the request that has that ref.
 func (s *socket) reply(ref api.Ref, answer any, err error) {
-	s.send(func(dst []byte) []byte {
+	if s.door.gateway.Monitor.CountFailure(monitor.WebSocket, err); err != nil {
+		answer = nil
+	}
+	s.send(answer, func(dst []byte) []byte {
 		if err == nil {
 			var out []byte
 			if out, err = api.AppendJSON(append(append(append(dst, `{"ref":`...), ref...), `,"result":`...), answer); err == nil {

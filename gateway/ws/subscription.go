@@ -19,7 +19,7 @@ type subscription struct {
 	ended  chan struct{}
 }
 
-func (s *socket) subscribe(frame []byte, ref api.Ref) error {
+func (s *socket) subscribe(frame []byte, ref api.Ref, respond gateway.Respond) error {
 	var request api.SubscribeRequest
 	if err := s.bind(frame, &request); err != nil {
 		return err
@@ -28,16 +28,16 @@ func (s *socket) subscribe(frame []byte, ref api.Ref) error {
 	if err != nil {
 		return err
 	}
-	s.pipeline.Add(s.door.gateway.Subscribe(&request), func(answer any, err error) {
+	s.pipeline.Add(s.door.gateway.Subscribe(s.caller.Load(), &request), func(answer any, err error) {
 		if err != nil {
 			s.forget(sub)
-			close(sub.ended)
-			s.reply(ref, nil, err)
+			s.end(sub)
+			respond(nil, err)
 			return
 		}
 		source := answer.(*gateway.Subscription)
 		source.Sub = ref
-		s.reply(ref, source.Subscribed, nil)
+		respond(source.Subscribed, nil)
 		s.pumps.Go(func() { s.pump(sub, source) })
 	})
 	return nil
@@ -53,6 +53,9 @@ func (s *socket) register(ref api.Ref) (*subscription, error) {
 		return nil, core.Errorf(core.Conflict, "a subscription with ref %s is open already; use another ref, or unsubscribe first", core.Quote(ref))
 	case len(s.subscriptions) >= core.SocketSubscriptions:
 		return nil, core.Errorf(core.Busy, "a socket takes at most %d subscriptions; end some, use a pattern, or open another socket", core.SocketSubscriptions)
+	}
+	if err := s.door.gateway.Load.Subscriptions.Take(); err != nil {
+		return nil, err
 	}
 	sub := &subscription{ref: ref, ended: make(chan struct{})}
 	sub.ctx, sub.cancel = context.WithCancelCause(s.ctx)
@@ -70,24 +73,30 @@ func (s *socket) forget(sub *subscription) {
 	}
 }
 
+func (s *socket) end(sub *subscription) {
+	s.door.gateway.Load.Subscriptions.Give()
+	close(sub.ended)
+}
+
 func (s *socket) pump(sub *subscription, source *gateway.Subscription) {
-	defer close(sub.ended)
+	defer s.end(sub)
 	err := s.deliver(sub, source)
 	source.Close()
 	asked := errors.Is(context.Cause(sub.ctx), errUnsubscribed)
 	if s.forget(sub); !asked {
-		s.send(func(dst []byte) []byte { return appendFailure(dst, "sub", sub.ref, err) })
+		s.send(nil, func(dst []byte) []byte { return appendFailure(dst, "sub", sub.ref, err) })
 	}
 }
 
 func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error {
 	for sub.ctx.Err() == nil {
+		s.door.gateway.Load.Answers.AwaitCalm(sub.ctx)
 		push, err := source.Next(sub.ctx)
 		if err != nil {
 			return err
 		}
 		if push.Sub = sub.ref; len(push.Runs) > 0 || push.Skipped > 0 {
-			s.send(func(dst []byte) []byte {
+			s.send(push, func(dst []byte) []byte {
 				dst, _ = api.AppendJSON(dst, push) // a ref is JSON that has been checked
 				return dst
 			})

@@ -24,7 +24,8 @@ func Start(t testing.TB, options ...func(*server.Config)) *Server {
 		option(&s.Config)
 	}
 	s.start()
-	s.Config.HTTP, s.Config.NATS = strings.TrimPrefix(s.HTTPURL(), "http://"), strings.TrimPrefix(s.NATSURL(), "nats://")
+	_, s.Config.HTTP, _ = strings.Cut(s.HTTPURL(), "://")
+	_, s.Config.NATS, _ = strings.Cut(s.NATSURL(), "://")
 	t.Cleanup(s.stop)
 	return s
 }

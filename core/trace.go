@@ -1,0 +1,48 @@
+package core
+
+import (
+	"regexp"
+	"strings"
+)
+
+// The headers of W3C Trace Context.
+const (
+	TraceParent = "traceparent"
+	TraceState  = "tracestate"
+)
+
+// traceBytes is as much of each as the standard asks a carrier to keep.
+const traceBytes = 512
+
+var traceParentForm = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[ -~]*)?$`)
+
+// WithTrace gives a request's trace context to each message that has none of its own. Tracing
+// must not fail a publish, so a malformed context is dropped, and a message with no room for it goes without.
+func (b *Batch) WithTrace(parent, state string, limits *Limits) {
+	if b.Len() == 0 || len(parent) > traceBytes || !traceParentForm.MatchString(parent) {
+		return
+	}
+	context := AppendHeader(nil, TraceParent, parent)
+	if state != "" && len(state) <= traceBytes {
+		context = AppendHeader(context, TraceState, state)
+	}
+	traced := Batch{Data: make([]byte, 0, len(b.Data)+b.Len()*(len(context)+2)), Ends: make([]uint32, 0, b.Len()), Uses: b.Uses}
+	var fields Fields
+	for i := range b.Len() {
+		record := b.Record(i)
+		fields = append(append(fields[:0], record.Fields...), context...)
+		if record.Fields.hasTrace() || traced.Add(Record{Kind: record.Kind, Fields: fields, Body: record.Body}, limits) != nil {
+			traced.Append(record)
+		}
+	}
+	*b = traced
+}
+
+func (f Fields) hasTrace() bool {
+	for field, header := range f.All {
+		if name, _, _ := SplitHeader(header); field == FieldHeader && strings.EqualFold(string(name), TraceParent) {
+			return true
+		}
+	}
+	return false
+}

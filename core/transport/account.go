@@ -1,0 +1,119 @@
+package transport
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// accountRest is how long a closed account lies unused, since a client that
+// was cut off may still be working through what it had sent.
+const accountRest = time.Minute
+
+// Account is a space of subjects. Nothing that is sent within one can be heard or forged from another.
+type Account struct {
+	server *Server
+	inner  *server.Account
+	// key lets this process's own connection in.
+	key string
+
+	mu     sync.Mutex
+	closed time.Time
+}
+
+// gate decides which account a client joins.
+type gate struct {
+	mu    sync.Mutex
+	byKey map[[sha256.Size]byte]*Account
+	admit func(secret string) *Account
+	// The NATS server cannot forget an account, so closed ones are used again, oldest first.
+	made    int
+	retired []*Account
+}
+
+// Admit names who finds the account for an outside client's token, or nil to refuse it. Call it before Listen.
+func (s *Server) Admit(admit func(secret string) *Account) {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	s.gate.admit = admit
+}
+
+// Check implements server.Authentication. A client that can only give a user and a password gives the token as the password.
+func (g *gate) Check(client server.ClientAuthentication) bool {
+	secret := cmp.Or(client.GetOpts().Token, client.GetOpts().Password)
+	g.mu.Lock()
+	account, admit := g.byKey[sha256.Sum256([]byte(secret))], g.admit
+	g.mu.Unlock()
+	if account == nil && admit != nil {
+		account = admit(secret)
+	}
+	if account == nil {
+		return false
+	}
+	account.mu.Lock()
+	defer account.mu.Unlock()
+	if account.closed.IsZero() {
+		// The name replaces the client's own in logs, which may be a secret in the wrong field.
+		client.RegisterUser(&server.User{Username: account.inner.Name, Account: account.inner})
+	}
+	return account.closed.IsZero()
+}
+
+// Main is the account of every client of a server that asks for no token.
+func (s *Server) Main() *Account { return s.main }
+
+// NewAccount returns an account that has no clients.
+func (s *Server) NewAccount() *Account {
+	g := &s.gate
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	var inner *server.Account
+	if len(g.retired) > 0 && time.Since(g.retired[0].closed) > accountRest && g.retired[0].inner.NumLocalConnections() == 0 {
+		inner, g.retired = g.retired[0].inner, g.retired[1:]
+	} else {
+		g.made++
+		inner, _ = s.nats.LookupOrRegisterAccount(fmt.Sprintf("token-%d", g.made))
+	}
+	return s.wrap(inner)
+}
+
+func (s *Server) wrap(inner *server.Account) *Account {
+	account := &Account{server: s, inner: inner, key: rand.Text()}
+	s.gate.byKey[sha256.Sum256([]byte(account.key))] = account
+	return account
+}
+
+// Connect opens a connection from within the process.
+func (a *Account) Connect(options ...nats.Option) (*nats.Conn, error) {
+	return nats.Connect("", append(options, nats.InProcessServer(a.server.nats), nats.Token(a.key), nats.Timeout(connectTimeout))...)
+}
+
+// HasSubscriber reports whether a message on that subject would reach anybody.
+func (a *Account) HasSubscriber(subject string) bool { return a.inner.SubscriptionInterest(subject) }
+
+// Close cuts off the account's clients and admits no more.
+func (a *Account) Close() error {
+	a.mu.Lock()
+	a.closed = time.Now()
+	a.mu.Unlock()
+	s := a.server
+	listed, err := s.nats.Connz(&server.ConnzOptions{Account: a.inner.Name, Username: true, Limit: math.MaxInt32})
+	if err != nil {
+		return err
+	}
+	for _, client := range listed.Conns {
+		_ = s.nats.DisconnectClientByID(client.Cid) // it fails if the client has gone by itself
+	}
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	delete(s.gate.byKey, sha256.Sum256([]byte(a.key)))
+	s.gate.retired = append(s.gate.retired, a)
+	return nil
+}

@@ -1,0 +1,117 @@
+// Package access owns tokens: who a secret stands for, and what that caller may do.
+package access
+
+import (
+	"context"
+	"slices"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// Action is the kind of access that an operation needs.
+type Action string
+
+// The first four are given to tokens, for patterns of names. Administer cannot be given.
+const (
+	View       Action = "view"
+	Publish    Action = "publish"
+	Consume    Action = "consume"
+	Manage     Action = "manage"
+	Administer Action = "admin"
+)
+
+// AdminName is what the server's own token is called.
+const AdminName = "admin"
+
+// Caller is whoever presented one secret. It never changes: a token that does ends its caller and gets another.
+type Caller struct {
+	self api.Self
+	// grants lists every pattern under View too.
+	grants map[Action][]core.Pattern
+	life   context.Context
+	end    context.CancelCauseFunc
+}
+
+func newAdmin(open bool) *Caller {
+	return &Caller{self: api.Self{Name: AdminName, Admin: true, Open: open, Allow: api.AllowAll()}, life: context.Background()}
+}
+
+func newCaller(name string, allow api.Allow) (*Caller, error) {
+	c := &Caller{grants: map[Action][]core.Pattern{}}
+	for _, list := range []struct {
+		action Action
+		texts  *[]string
+	}{{View, &allow.View}, {Publish, &allow.Publish}, {Consume, &allow.Consume}, {Manage, &allow.Manage}} {
+		*list.texts = append([]string{}, *list.texts...)
+		for _, text := range *list.texts {
+			pattern, err := core.ParsePattern(text)
+			if text == "" {
+				err = core.Errorf(core.Invalid, `the empty pattern matches no name; write "#" for all of them`)
+			}
+			if err != nil {
+				return nil, core.AsError(err).In("allow.%s", list.action)
+			}
+			if c.grants[View] = append(c.grants[View], pattern); list.action != View {
+				c.grants[list.action] = append(c.grants[list.action], pattern)
+			}
+		}
+	}
+	if count := len(c.grants[View]); count == 0 || count > core.TokenPatterns {
+		return nil, core.Errorf(core.Invalid, `allow: a token needs from 1 to %d patterns, as in "allow":{"publish":["orders.#"],"consume":["jobs"]}`, core.TokenPatterns)
+	}
+	c.self = api.Self{Name: name, Allow: allow}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c, nil
+}
+
+// Self describes the caller.
+func (c *Caller) Self() api.Self { return c.self }
+
+// IsAdmin reports whether the caller may do everything.
+func (c *Caller) IsAdmin() bool { return c.self.Admin }
+
+// Life ends when the caller's token is revoked or changed, with the error to tell it as the cause.
+func (c *Caller) Life() context.Context { return c.life }
+
+// Bind returns a context that also ends with the caller's life.
+func (c *Caller) Bind(ctx context.Context) (bound context.Context, release func()) {
+	if c.IsAdmin() {
+		return ctx, func() {}
+	}
+	bound, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(c.life, func() { cancel(context.Cause(c.life)) })
+	return bound, func() { stop(); cancel(nil) }
+}
+
+// May reports whether the action is allowed on a name, or on all that a pattern can ever match.
+func (c *Caller) May(action Action, name string) bool {
+	if c.IsAdmin() {
+		return true
+	}
+	if !core.HasWildcard(name) {
+		return slices.ContainsFunc(c.grants[action], func(grant core.Pattern) bool { return grant.Match(name) })
+	}
+	asked, err := core.ParsePattern(name)
+	return err == nil && slices.ContainsFunc(c.grants[action], func(grant core.Pattern) bool { return grant.Covers(asked) })
+}
+
+// MayAny reports whether the action is allowed on anything at all.
+func (c *Caller) MayAny(action Action) bool { return c.IsAdmin() || len(c.grants[action]) > 0 }
+
+// Check is May with the reason for a refusal.
+func (c *Caller) Check(action Action, name string) error {
+	switch {
+	case c.May(action, name):
+		return nil
+	case action == Administer:
+		return core.Errorf(core.Forbidden, "token %q may not do this; use the admin's token, the one given to --token", c.self.Name)
+	case !core.HasWildcard(name):
+		return core.Errorf(core.Forbidden, "token %q lacks the action %q for %s; ask the admin to allow it", c.self.Name, action, core.Quote(name))
+	}
+	if _, err := core.ParsePattern(name); err != nil {
+		return err
+	}
+	return core.Errorf(core.Forbidden, "token %q lacks the action %q for some names that %s matches; narrow the pattern to one of the token's own, or ask the admin to allow it",
+		c.self.Name, action, core.Quote(name))
+}

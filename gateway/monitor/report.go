@@ -1,0 +1,173 @@
+package monitor
+
+import (
+	"cmp"
+	"errors"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// roster gives series to the first names of a kind, which keeps the choice steady from scrape to scrape.
+// Temporary resources get none: each would leave a new label value behind.
+type roster struct {
+	kind          string
+	room, omitted int
+}
+
+func (r *roster) admits(temporary bool) bool {
+	if temporary || r.room == 0 {
+		r.omitted++
+		return false
+	}
+	r.room--
+	return true
+}
+
+func (r *roster) report(s *Scrape) {
+	s.Gauge("metrics_omitted", "Things that have no series of their own: temporary ones, and those past --metrics-names.", float64(r.omitted), "kind", r.kind)
+}
+
+func (m *Monitor) report(s *Scrape, names int) error {
+	return errors.Join(m.reportLogs(s, names), m.reportQueues(s, names), m.reportRouting(s, names), m.reportPrepared(s))
+}
+
+func (m *Monitor) reportLogs(s *Scrape, names int) error {
+	readings, err := m.survey(api.KindLogs)
+	logs, groups, sum := roster{kind: "logs", room: names}, roster{kind: "groups", room: names}, api.Counts{}
+	for _, r := range readings {
+		if addCounts(&sum, r.Counts); !logs.admits(r.temporary) {
+			groups.omitted += int(r.Groups)
+			continue
+		}
+		s.Counter("log_published_total", "Messages appended to the log.", r.flow.In, "log", r.name)
+		s.Counter("log_read_total", "Messages read from the log since the server started.", r.flow.Out, "log", r.name)
+		s.Gauge("log_messages", "Messages that the log holds.", float64(r.Messages), "log", r.name)
+		s.Gauge("log_bytes", "Their size.", float64(r.Bytes), "log", r.name)
+		if r.Groups > 0 {
+			err = cmp.Or(err, m.reportGroups(s, r.name, &groups))
+		}
+	}
+	s.Gauge("logs", "Logs that exist.", float64(len(readings)))
+	s.Gauge("logs_bytes", "The size of all logs together.", float64(sum.Bytes))
+	s.Gauge("logs_lag", "The lag of all groups together.", float64(sum.Backlog))
+	logs.report(s)
+	groups.report(s)
+	return err
+}
+
+func (m *Monitor) reportGroups(s *Scrape, log string, groups *roster) error {
+	lags := map[string]int64{}
+	_, err := m.bridge.Store.Inspect(func(*store.Tx) error {
+		if l, missing := m.bridge.Logs.Find(log); missing == nil {
+			for group, lag := range l.Lags {
+				if groups.admits(false) {
+					lags[group] = lag
+				}
+			}
+		}
+		return nil
+	})
+	for group, lag := range lags {
+		s.Gauge("group_lag", "Offsets that the group has yet to commit.", float64(lag), "log", log, "group", group)
+	}
+	return err
+}
+
+func (m *Monitor) reportQueues(s *Scrape, names int) error {
+	readings, err := m.survey(api.KindQueues)
+	queues, sum := roster{kind: "queues", room: names}, api.Counts{}
+	var named []string
+	for _, r := range readings {
+		if addCounts(&sum, r.Counts); queues.admits(r.temporary) {
+			named = append(named, r.name)
+		}
+	}
+	var described []api.Queue
+	err = cmp.Or(err, m.describe(named, func(q api.Queue) { described = append(described, q) }))
+	now := m.bridge.Store.Clock().Wall()
+	for _, q := range described {
+		stats, oldest := q.Stats, time.Duration(0)
+		if stats.Oldest != nil {
+			oldest = max(0, now.Sub(*stats.Oldest))
+		}
+		for state, count := range byState(stats.Ready, stats.Leased, stats.Delayed, stats.Dead) {
+			s.Gauge("queue_messages", "Messages in the queue, by state.", float64(count), "queue", q.Name, "state", string(state))
+		}
+		s.Counter("queue_published_total", "Messages published to the queue.", stats.Published, "queue", q.Name)
+		s.Counter("queue_acked_total", "Messages acked in the queue.", stats.Acked, "queue", q.Name)
+		s.Counter("queue_dropped_total", "Messages that on_expiry, dead_ttl or overflow removed.", stats.Dropped, "queue", q.Name)
+		s.Gauge("queue_bytes", "The size of the queue's messages that are not dead.", float64(stats.Bytes), "queue", q.Name)
+		s.Gauge("queue_consumers", "The queue's consumers.", float64(stats.Consumers), "queue", q.Name)
+		s.Gauge("queue_oldest_seconds", "The age of the longest-waiting ready message, or 0.", oldest.Seconds(), "queue", q.Name)
+	}
+	for state, count := range byState(sum.Ready, sum.Leased, sum.Delayed, sum.Dead) {
+		s.Gauge("queues_messages", "Messages in all queues together, by state.", float64(count), "state", string(state))
+	}
+	s.Gauge("queues", "Queues that exist.", float64(len(readings)))
+	queues.report(s)
+	return err
+}
+
+func byState(ready, leased, delayed, dead int64) map[api.State]int64 {
+	return map[api.State]int64{api.Ready: ready, api.Leased: leased, api.Delayed: delayed, api.Dead: dead}
+}
+
+// everyPage passes on a list's items, outside the turns that fetch its pages.
+func everyPage[T any](m *Monitor, page func(*store.Tx, api.ListRequest) (*api.List[T], error), use func(T)) error {
+	for request := (api.ListRequest{Max: core.MaxListItems / 4}); ; {
+		var list *api.List[T]
+		if _, err := m.bridge.Store.Inspect(func(tx *store.Tx) (err error) {
+			list, err = page(tx, request)
+			return err
+		}); err != nil {
+			return err
+		}
+		for _, item := range list.Items {
+			use(item)
+		}
+		if list.Next == nil {
+			return nil
+		}
+		request.After = *list.Next
+	}
+}
+
+func (m *Monitor) reportRouting(s *Scrape, names int) error {
+	exchanges, feeds, failed := roster{kind: "exchanges", room: names}, roster{kind: "feeds", room: names}, 0
+	err := everyPage(m, func(_ *store.Tx, page api.ListRequest) (*api.List[api.Exchange], error) {
+		return m.bridge.Router.List(&page), nil
+	}, func(x api.Exchange) {
+		if exchanges.admits(x.IdleTimeout != nil) {
+			s.Counter("exchange_published_total", "Messages that came to the exchange since the server started.", x.Stats.Published, "exchange", x.Name)
+			s.Counter("exchange_unrouted_total", "Those of them that no binding took.", x.Stats.Unrouted, "exchange", x.Name)
+		}
+	})
+	err = errors.Join(err, everyPage(m, func(tx *store.Tx, page api.ListRequest) (*api.List[api.Feed], error) {
+		return m.bridge.ListFeeds(tx, &page)
+	}, func(f api.Feed) {
+		if f.Stats.State == api.FeedFailed {
+			failed++
+		}
+		if feeds.admits(f.Until != nil) {
+			s.Gauge("feed_lag", "Offsets that the feed has yet to look at.", float64(f.Stats.Lag), "feed", f.Name)
+			s.Counter("feed_moved_total", "Messages that the feed has stored.", f.Stats.Moved, "feed", f.Name)
+		}
+	}))
+	s.Gauge("feeds_failed", "Feeds that have stopped on a failure.", float64(failed))
+	exchanges.report(s)
+	feeds.report(s)
+	return err
+}
+
+func (m *Monitor) reportPrepared(s *Scrape) error {
+	count, oldest := 0, api.Duration(0)
+	err := everyPage(m, func(tx *store.Tx, page api.ListRequest) (*api.List[api.Transaction], error) {
+		return m.bridge.ListTransactions(tx, &api.TransactionListRequest{ListRequest: page})
+	}, func(t api.Transaction) { count, oldest = count+1, max(oldest, *t.Age) })
+	s.Gauge("prepared_transactions", "Transactions that wait for a commit or a rollback.", float64(count))
+	s.Gauge("prepared_oldest_seconds", "The age of the oldest of them, or 0.", time.Duration(oldest).Seconds())
+	return err
+}

@@ -1,0 +1,140 @@
+package openapi
+
+import (
+	"reflect"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// direction matters since a request may leave out any field and spell a value in more ways.
+type direction bool
+
+const (
+	requesting direction = false
+	answering  direction = true
+)
+
+// schemas turns Go types into JSON Schema. Those of answers get names.
+type schemas struct{ named object }
+
+func typed(name string) object { return object{"type": name} }
+
+func ref(name string) object { return object{"$ref": "#/components/schemas/" + name} }
+
+func arrayOf(items object) object { return object{"type": "array", "items": items} }
+
+func orNull(schema object) object { return object{"anyOf": []object{schema, typed("null")}} }
+
+func text(description string) object { return object{"type": "string", "description": description} }
+
+// record allows further fields, since later versions add some.
+func record(properties object, required ...string) object {
+	schema := object{"type": "object", "properties": properties}
+	if len(required) > 0 {
+		schema["required"] = required
+	}
+	return schema
+}
+
+func closed(properties object) object {
+	return object{"type": "object", "properties": properties, "additionalProperties": false}
+}
+
+// byHand returns the schema of a type that writes or reads its own JSON, or nil.
+func byHand(t reflect.Type, way direction) object {
+	switch t {
+	case reflect.TypeFor[time.Time]():
+		return object{"type": "string", "format": "date-time"}
+	case reflect.TypeFor[api.Duration]():
+		return text("A duration with units, such as 30s or 7d.")
+	case reflect.TypeFor[api.Receipt]():
+		return text("The receipt of one delivery.")
+	case reflect.TypeFor[api.State]():
+		return object{"type": "string", "enum": []api.State{api.Ready, api.Leased, api.Delayed, api.Dead, api.AllStates}}
+	case reflect.TypeFor[api.Ignored]():
+		return object{"description": "Ignored, so that what a GET returned can be sent back."}
+	case reflect.TypeFor[api.OneMessage]():
+		return ref("Message")
+	case reflect.TypeFor[core.Batch]():
+		return arrayOf(ref("Message"))
+	case reflect.TypeFor[api.Found]():
+		return ref("Delivery")
+	case reflect.TypeFor[api.OneResult]():
+		return ref("Result")
+	case reflect.TypeFor[api.Results]():
+		return ref("Results")
+	case reflect.TypeFor[api.OpResult]():
+		return ref("OpResult")
+	case reflect.TypeFor[core.Error]():
+		return ref("Error")
+	}
+	switch {
+	case way == requesting && t == reflect.TypeFor[api.Size]():
+		return object{"type": []string{"integer", "string"}, "description": "Bytes, or a size with a unit, such as 512MB."}
+	case way == requesting && t == reflect.TypeFor[api.Position]():
+		return object{"type": []string{"string", "integer"}, "description": "earliest, latest, an offset, an RFC 3339 time or a cursor."}
+	}
+	return nil
+}
+
+func (s *schemas) of(t reflect.Type, way direction) object {
+	if schema := byHand(t, way); schema != nil {
+		return schema
+	}
+	switch t.Kind() {
+	case reflect.Pointer:
+		return orNull(s.of(t.Elem(), way))
+	case reflect.Slice:
+		return arrayOf(s.of(t.Elem(), way))
+	case reflect.Map:
+		return object{"type": "object", "additionalProperties": s.of(t.Elem(), way)}
+	case reflect.String:
+		return typed("string")
+	case reflect.Bool:
+		return typed("boolean")
+	case reflect.Int, reflect.Int64:
+		return object{"type": "integer", "format": "int64"}
+	case reflect.Float32, reflect.Float64:
+		return typed("number")
+	}
+	if way == requesting {
+		return s.fields(t, way)
+	}
+	name := nameOf(t)
+	s.named[name] = s.fields(t, way)
+	return ref(name)
+}
+
+// nameOf makes LogList of List[api.Log].
+func nameOf(t reflect.Type) string {
+	outer, argument, _ := strings.Cut(strings.TrimSuffix(t.Name(), "]"), "[")
+	return argument[strings.LastIndex(argument, ".")+1:] + outer
+}
+
+func (s *schemas) fields(t reflect.Type, way direction) object {
+	properties, required := object{}, []string(nil)
+	if reflect.PointerTo(t).Implements(reflect.TypeFor[api.Carrier]()) {
+		properties["messages"], required = arrayOf(ref("Delivery")), []string{"messages"}
+	}
+	for _, field := range reflect.VisibleFields(t) {
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" || name == "-" {
+			continue
+		}
+		schema := s.of(field.Type, way)
+		if least, err := strconv.Atoi(field.Tag.Get("min")); err == nil && schema["type"] == "integer" {
+			schema["minimum"] = least
+		}
+		if properties[name] = schema; !strings.HasPrefix(options, "omit") {
+			required = append(required, name)
+		}
+	}
+	if way == requesting {
+		return closed(properties)
+	}
+	return record(properties, required...)
+}

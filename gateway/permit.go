@@ -1,0 +1,135 @@
+package gateway
+
+import (
+	"cmp"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/access"
+)
+
+// rule refuses a named token's request, or narrows it to what the token may see. The admin meets none.
+type rule func(caller *access.Caller, request any) error
+
+// usualRule asks for the action on the request's name, or else hides names in its
+// answer. An operation that fits neither is the admin's alone until it is given a rule.
+func usualRule(op *Operation) rule {
+	return func(caller *access.Caller, request any) error {
+		if targeted, ok := request.(api.Targeted); ok && !op.TakesID {
+			return caller.Check(op.Action, targeted.Subject().Name)
+		}
+		scoped, ok := request.(interface{ Restrict(func(string) bool) })
+		if !ok || op.Action != access.View {
+			return caller.Check(access.Administer, "")
+		}
+		if !caller.May(access.View, core.AnyWords) {
+			scoped.Restrict(func(name string) bool { return caller.May(access.View, name) })
+		}
+		return nil
+	}
+}
+
+// onlyIf replaces the operations' usual rule.
+func onlyIf[R any](permit func(*access.Caller, *R) error, ops ...*Operation) {
+	for _, op := range ops {
+		op.permit = func(caller *access.Caller, request any) error { return permit(caller, request.(*R)) }
+	}
+}
+
+// alsoIf adds to the operations' usual rule.
+func alsoIf[R any](permit func(*access.Caller, *R) error, ops ...*Operation) {
+	for _, op := range ops {
+		usual := op.permit
+		op.permit = func(caller *access.Caller, request any) error {
+			if err := usual(caller, request); err != nil {
+				return err
+			}
+			return permit(caller, request.(*R))
+		}
+	}
+}
+
+func anyToken(*access.Caller, *api.Nothing) error { return nil }
+
+// mayUse checks each name that is given, so that a malformed request cannot slip one past.
+func mayUse(caller *access.Caller, action access.Action, names ...string) error {
+	for _, name := range names {
+		if name != "" {
+			if err := caller.Check(action, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// mayMove is the right to have the server itself carry messages, which is that of doing it by hand.
+func mayMove(caller *access.Caller, from string, to api.Destination) error {
+	return cmp.Or(mayUse(caller, access.Consume, from), mayUse(caller, access.Publish, to.Log, to.Queue, to.Exchange, to.Subject))
+}
+
+// mayCapture keeps an exchange from listening in on subjects that its manager may not read.
+func mayCapture(caller *access.Caller, edit *api.ExchangeEdit) error {
+	if err := mayUse(caller, access.Consume, edit.Subjects...); err != nil {
+		return core.AsError(err).In("subjects")
+	}
+	return nil
+}
+
+// mayBind runs in the binding's turn, since an edit that names no destination keeps the present one.
+func (g *Gateway) mayBind(tx *store.Tx, caller *access.Caller, edit *api.BindingEdit) error {
+	to := edit.To
+	if present, err := g.bridge.Router.GetBinding(tx, &api.BindingTarget{Target: edit.Target, Binding: edit.Binding}); err == nil {
+		to = cmp.Or(to, present.To)
+	}
+	return mayMove(caller, edit.Name, to)
+}
+
+// mayFeed writes the ends that it checked into the edit, so that it cannot land on another feed made under that name meanwhile.
+func (g *Gateway) mayFeed(caller *access.Caller, edit *api.FeedEdit) error {
+	_, err := g.bridge.Store.Inspect(func(tx *store.Tx) error {
+		if present, err := g.bridge.GetFeed(tx, &edit.Target); err == nil {
+			edit.Log, edit.To = cmp.Or(edit.Log, present.Log), cmp.Or(edit.To, present.To)
+		}
+		return nil
+	})
+	if len(edit.Given) > 0 {
+		edit.Given = append(edit.Given, "log", "to")
+	}
+	if err == nil && (edit.Log == "" || edit.To == api.Destination{}) {
+		err = core.Errorf(core.Invalid, `there is no feed %q yet, so "log" and "to" are needed; give both`, edit.Name)
+	}
+	return cmp.Or(mayMove(caller, edit.Log, edit.To), err)
+}
+
+func mayTransact(caller *access.Caller, request *api.TransactionRequest) error {
+	request.By = api.Claimant{Token: caller.Self().Name, OwnOnly: true}
+	for i, op := range request.Ops {
+		action := access.Consume
+		if op.Op == api.OpPublish {
+			action = access.Publish
+		}
+		if err := mayUse(caller, action, op.Log, op.Queue, op.Exchange); err != nil {
+			return api.InOp(err, i)
+		}
+	}
+	return nil
+}
+
+// claimantOf lets a token at its own transactions, and at all of them if it has the action for every name.
+func claimantOf(caller *access.Caller, action access.Action) api.Claimant {
+	return api.Claimant{Token: caller.Self().Name, OwnOnly: !caller.May(action, core.AnyWords)}
+}
+
+func mayResolve(caller *access.Caller, target *api.TransactionTarget) error {
+	target.By = claimantOf(caller, access.Manage)
+	if target.By.OwnOnly && !caller.MayAny(access.Publish) && !caller.MayAny(access.Consume) {
+		return core.Errorf(core.Forbidden, `token %q may neither publish nor consume, so it has no transactions; use the token that prepared this one, or one that may manage "#"`, caller.Self().Name)
+	}
+	return nil
+}
+
+func maySeeHistory(caller *access.Caller, request *api.HistoryRequest) error {
+	return mayUse(caller, access.View, request.Name)
+}

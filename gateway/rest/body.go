@@ -1,0 +1,95 @@
+package rest
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/gateway/load"
+)
+
+const (
+	// A body that is refused is read to its end, unless it is this many times larger than the limit.
+	oversizeFactor = 4
+	// requestOverhead is about what a request costs beside its body.
+	requestOverhead = 8 << 10
+)
+
+// readBody claims a body's memory before it reads it, and unpacks it.
+func (d *door) readBody(w http.ResponseWriter, r *http.Request, claim *load.Claim) (body []byte, err error) {
+	limit := d.limits.RequestBytes
+	if r.ContentLength > int64(limit) {
+		err = d.limits.ErrRequestTooLarge()
+	} else {
+		err = claim.Grow(requestOverhead + int(max(r.ContentLength, 0)))
+	}
+	if r.ContentLength == 0 {
+		return nil, err
+	}
+	source := d.paced(w, r)
+	switch {
+	case err != nil && r.Header.Get("Expect") != "":
+		// A client that waits for "100 Continue" has sent nothing yet.
+		return nil, err
+	case err != nil:
+	case r.ContentLength > 0:
+		body = make([]byte, r.ContentLength)
+		_, err = io.ReadFull(source, body)
+	default:
+		if body, err = claim.ReadAtMost(source, limit); len(body) > limit {
+			err = d.limits.ErrRequestTooLarge()
+		}
+	}
+	if err != nil {
+		claim.Release()
+		return nil, d.giveUpOn(source, r.ContentLength, err)
+	}
+	if body, err = d.coding.decode(body, r.Header.Get("Content-Encoding"), claim); len(body) > limit {
+		return nil, d.limits.ErrRequestTooLarge()
+	}
+	return body, err
+}
+
+// giveUpOn lets a client that writes before it reads get as far as a refusal.
+func (d *door) giveUpOn(body io.Reader, length int64, cause error) error {
+	if errors.Is(cause, os.ErrDeadlineExceeded) {
+		return core.Errorf(core.Invalid, "the request's body came too slowly; send it again, in smaller requests if the link is slow, or raise --client-timeout")
+	}
+	if _, refused := errors.AsType[*core.Error](cause); !refused {
+		return core.Errorf(core.Invalid, "the request's body broke off (%v); send it again", cause)
+	}
+	if most := oversizeFactor * int64(d.limits.RequestBytes); length <= most {
+		_, _ = io.CopyN(io.Discard, body, most) // the request is refused either way
+	}
+	return cause
+}
+
+// paced keeps a client that stalls from holding a large claim for as long as the server's ReadTimeout.
+func (d *door) paced(w http.ResponseWriter, r *http.Request) io.Reader {
+	if 0 <= r.ContentLength && r.ContentLength <= load.SmallRequest {
+		return r.Body
+	}
+	return &pacedBody{body: r.Body, conn: http.NewResponseController(w), stall: d.limits.StallTimeout(), end: time.Now().Add(d.limits.ClientTimeout)}
+}
+
+type pacedBody struct {
+	body  io.Reader
+	conn  *http.ResponseController
+	stall time.Duration
+	end   time.Time
+	ended bool
+}
+
+// Read sets no deadline once the body has ended: net/http then reads on to notice a hang-up, through any long poll.
+func (p *pacedBody) Read(into []byte) (n int, err error) {
+	if p.ended {
+		return 0, io.EOF
+	}
+	_ = p.conn.SetReadDeadline(time.Now().Add(min(p.stall, time.Until(p.end)))) // the read fails too if the connection has
+	n, err = p.body.Read(into)
+	p.ended = errors.Is(err, io.EOF)
+	return n, err
+}

@@ -1,0 +1,60 @@
+package server
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+)
+
+// certificate follows its files, so that a renewal needs no restart.
+type certificate struct {
+	files  [2]string
+	logger *slog.Logger
+
+	mu       sync.Mutex
+	modified [2]time.Time
+	current  *tls.Certificate
+}
+
+// tlsConfig returns nil for a server without TLS.
+func (c Config) tlsConfig() (*tls.Config, error) {
+	if c.TLSCert == "" {
+		return nil, nil
+	}
+	cert := &certificate{files: [2]string{c.TLSCert, c.TLSKey}, logger: c.Logger}
+	if err := cert.refresh(); err != nil {
+		return nil, fmt.Errorf("cannot load the TLS certificate: %w; --tls-cert and --tls-key take the PEM files of a certificate chain and of its key", err)
+	}
+	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: cert.get}, nil
+}
+
+func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err := c.refresh(); err != nil {
+		c.logger.Warn("the TLS files have changed but cannot be loaded; the certificate from before stays in use", "error", err)
+	}
+	return c.current, nil
+}
+
+// refresh tries once for each change of either file.
+func (c *certificate) refresh() error {
+	var modified [2]time.Time
+	for i, file := range c.files {
+		if info, err := os.Stat(file); err == nil {
+			modified[i] = info.ModTime()
+		}
+	}
+	if modified == c.modified && c.current != nil {
+		return nil
+	}
+	c.modified = modified
+	pair, err := tls.LoadX509KeyPair(c.files[0], c.files[1])
+	if err == nil {
+		c.current = &pair
+	}
+	return err
+}

@@ -1,0 +1,93 @@
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/netip"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store"
+)
+
+// DefaultMetricsNames is Config.MetricsNames unless it is set.
+const DefaultMetricsNames = 1000
+
+// Config says where a server lives. Data, HTTP and NATS are required.
+type Config struct {
+	// Data is the data folder.
+	Data string
+	// HTTP and NATS are addresses to listen on; port 0 picks a free port.
+	HTTP, NATS string
+	// Token is the admin's secret. Without one, whoever connects is the admin.
+	Token string
+	// Insecure allows an address beyond loopback without a Token.
+	Insecure bool
+	// TLSCert and TLSKey are PEM files. With them both ports take only TLS.
+	TLSCert, TLSKey string
+	// AllowOrigins are those whose pages may call, and AllowHosts the further names that a server without a Token answers to.
+	AllowOrigins, AllowHosts []string
+	// MetricsNames is how many logs, queues and so on get metrics of their own.
+	MetricsNames int
+	// Limits are the defaults if zero.
+	Limits core.Limits
+	// Clock is the machine's if nil.
+	Clock core.Clock
+	// Logger is silent if nil.
+	Logger *slog.Logger
+	// FS is the real disk if nil.
+	FS store.FS
+}
+
+func (c Config) withDefaults() Config {
+	c.Limits = cmp.Or(c.Limits, core.DefaultLimits())
+	c.MetricsNames = cmp.Or(c.MetricsNames, DefaultMetricsNames)
+	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
+	return c
+}
+
+func (c Config) check() error {
+	// An empty address would mean every interface, and an empty folder the current one.
+	if c.Data == "" || c.HTTP == "" || c.NATS == "" {
+		return errors.New("--data, --http and --nats must not be empty; give each a value, or leave it out for its default")
+	}
+	if (c.TLSCert == "") != (c.TLSKey == "") {
+		return errors.New("--tls-cert and --tls-key go together; give both or neither")
+	}
+	if c.MetricsNames < 0 {
+		return errors.New("--metrics-names must not be negative")
+	}
+	if err := cmp.Or(c.Limits.Check(), core.CheckSecret(c.Token)); err != nil {
+		return err
+	}
+	if exposed := c.exposed(); exposed != "" && c.Token == "" && !c.Insecure {
+		return fmt.Errorf("%s is not a loopback address, and whoever reaches it could read and delete everything; give --token, or --insecure if the network is to be trusted", exposed)
+	}
+	return nil
+}
+
+// exposed returns an address that other machines may reach, or "". One that is malformed is left for listening to refuse.
+func (c Config) exposed() string {
+	for _, address := range []string{c.HTTP, c.NATS} {
+		host, _, err := net.SplitHostPort(address)
+		if ip, _ := netip.ParseAddr(host); err == nil && host != "localhost" && !ip.IsLoopback() {
+			return address
+		}
+	}
+	return ""
+}
+
+func (c Config) warn() {
+	const shortestSafeToken = 16
+	switch exposed := c.exposed(); {
+	case exposed == "":
+	case c.Token == "":
+		c.Logger.Warn("listening beyond loopback with no access control: whoever reaches this address can read and delete everything", "address", exposed)
+	case len(c.Token) < shortestSafeToken:
+		c.Logger.Warn("the admin's token is short enough to guess; make one with: openssl rand -hex 24")
+	case c.TLSCert == "":
+		c.Logger.Warn("listening beyond loopback without TLS: tokens and messages cross the network in the clear", "address", exposed)
+	}
+}
