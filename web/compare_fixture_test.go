@@ -8,6 +8,9 @@ import (
 	"strconv"
 	"testing"
 
+	"github.com/chromedp/cdproto/emulation"
+	"github.com/chromedp/chromedp"
+
 	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/server"
@@ -41,6 +44,10 @@ func openCompare(t *testing.T, options ...func(*server.Config)) *comparison {
 func (c *comparison) anotherTab(query string) *comparison {
 	tab := *c
 	tab.Page = webtest.Open(c.t, c.server.HTTPURL()+"/#/compare"+query)
+	// A browser without a GPU spends most of its time on the animations. Prefer turns them on again.
+	_, err := chromedp.Call(tab.Context(), emulation.SetEmulatedMedia,
+		emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-reduced-motion", Value: "reduce"}}})
+	c.check(err)
 	tab.awaitNewRun()
 	return &tab
 }

@@ -14,6 +14,8 @@ import (
 
 func TestCompareDrawsAndMeasuresWhatTheServerHas(t *testing.T) {
 	c := openCompare(t)
+	c.Prefer("dark")
+	c.Wait("document.getAnimations().length > 0")
 	c.rest()
 	log, queue := c.log().Stats, c.queue()
 	if log.Messages != queue.Published || queue.Acked != queue.Published {
@@ -22,7 +24,7 @@ func TestCompareDrawsAndMeasuresWhatTheServerHas(t *testing.T) {
 	c.shows(".hub b", log.Messages)
 	c.showsTiles(".tapes .tile.read", log.Messages)
 	c.showsTiles(".side.queue .tile", 0)
-	c.shows(".acked .aside", queue.Acked)
+	c.shows(".acked .total", queue.Acked)
 	c.shows(".log [data-figure=bytes]", fmt.Sprintf("%d B", log.Bytes))
 	c.shows(".queue [data-figure=bytes]", "0 B")
 	c.See(".tapes", fmt.Sprintf("Partition 3 keeps %d message", log.Partitions[3].Latest))
@@ -64,6 +66,9 @@ func TestCompareAddsConsumersBeyondThePartitions(t *testing.T) {
 	c.awaitOwners(5, 4)
 	c.Until("five leases at once", func() bool { return c.queue().Leased == 5 })
 	c.See(".log .seat", "no partition")
+	if moving := webtest.Eval[int](c.Page, "document.getAnimations().length"); moving > 0 {
+		t.Errorf("%d things move for a visitor who prefers none to", moving)
+	}
 	c.FitsPhone()
 	c.Screenshots("compare-crowd")
 
@@ -98,12 +103,21 @@ func TestCompareCrashesAConsumer(t *testing.T) {
 func TestCompareSlowsAConsumer(t *testing.T) {
 	c := openCompare(t)
 	c.awaitOwners(2, 2)
+	c.press("Pause")
 	c.press("Slow one down")
-	c.Until("a backlog in B's partitions alone", func() bool { return c.lagOf("B") >= 3 && c.lagOf("A") == 0 && c.queue().Ready == 0 })
+	for _, partition := range c.group("workers").Partitions {
+		for range 2 {
+			_, err := c.tandem.Exchange(c.name).Publish(c.ctx, &client.Message{
+				Kind: client.JSON, Body: []byte(`{"number":0,"total":0,"sent":1e9}`), Partition: &partition.Partition,
+			})
+			c.check(err)
+		}
+	}
+	c.Until("a backlog in B's partitions alone", func() bool { return c.lagOf("A") == 0 && c.queue().Ready == 0 && c.lagOf("B") > 0 })
 	c.Screenshots("compare-slow")
 	c.press("Speed B up")
 	c.Gone(".seat", "slow")
-	c.rest()
+	c.awaitDrained()
 }
 
 func TestCompareSendsPoison(t *testing.T) {
@@ -113,7 +127,7 @@ func TestCompareSendsPoison(t *testing.T) {
 	if dead := c.peek(client.Dead, "")[0]; dead.Attempt != 3 || dead.Standing.Dead.Detail != "the body is not an order" {
 		t.Errorf("it died at attempt %d: %+v", dead.Attempt, dead.Standing.Dead)
 	}
-	c.See(".dead .tile", "!")
+	c.shows(".dead .tile", "!")
 	c.See(".log .seat", "stuck")
 	c.Until("a cursor that stands before the poison, with orders behind it", func() bool {
 		stuck := c.group("workers").Partitions[1]

@@ -48,7 +48,7 @@ export const scenarios = [
   },
   {
     id: 'crowd', label: 'Add too many', glyph: 'M5 2.5v6M2 5.5h6M11 7.5v6M8 10.5h6', back: 'Remove C, D and E',
-    cause: `C, D and E join, which makes five consumers for ${partitions} partitions, and a large burst comes in.`,
+    cause: `C, D and E join, which makes 5 consumers for ${partitions} partitions, and a large burst comes in.`,
     log: 'One consumer sits idle however long the backlog is, because a partition has only one reader in a group.',
     queue: 'All five get work, because any consumer can lease any ready order.',
     enter: hiring(['C', 'D', 'E'], 32),
@@ -81,7 +81,7 @@ export const scenarios = [
   {
     id: 'poison', label: 'Send poison', glyph: 'M8 2 1.5 13.5h13zM8 6.5v3M8 11.5h.01', back: 'Skip it and purge it',
     cause: 'One message is cut short, so every consumer that gets it fails.',
-    log: 'A cursor cannot leave a gap, so the reader gets the bad message again and again, and all behind it waits until it is skipped or ages out.',
+    log: 'A cursor cannot leave a gap, so the reader gets the bad message again and again, and its partitions wait until that one is skipped or ages out.',
     queue: `The queue retries it alone, after a pause, and sets it aside as dead after ${attempts} attempts, while the other orders flow past.`,
     async enter(run) {
       run.insists = true

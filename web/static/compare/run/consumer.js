@@ -1,11 +1,12 @@
 import { Socket } from '../../api/socket.js'
-import { effort } from './plan.js'
+import { effort, skimEffort } from './plan.js'
 
 /**
  * A message in a consumer's hands.
  * @typedef {object} Job
  * @property {{ partition: number, offset: number, seq: number, attempt: number }} message A log's has the first two, a queue's the last two.
  * @property {import('./stream.js').Order | null} order Null if the body is unreadable.
+ * @property {boolean} skim It needs no work.
  * @property {number} effort How long it will take, in ms.
  */
 
@@ -52,7 +53,8 @@ export class Consumer {
    */
   async work(message, order, skim = false) {
     const crashes = this.doomed && !skim
-    const job = (this.job = { message, order, effort: skim ? effort.skim : this.slow ? effort.slow : effort.usual })
+    const working = this.slow ? effort.slow : effort.usual
+    const job = (this.job = { message, order, skim, effort: skim ? skimEffort(this.run.survey?.log.messages ?? 0) : working })
     this.run.changed()
     await new Promise(resolve => {
       this.#wake = () => resolve(null)

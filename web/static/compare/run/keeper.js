@@ -54,7 +54,7 @@ export class Keeper {
 
   restart() {
     this.run?.end()
-    this.problem = null
+    this.run = this.problem = null
     this.chosen = calm
     this.#ensure()
   }

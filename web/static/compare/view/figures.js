@@ -14,11 +14,11 @@ const figures = [
   },
   {
     key: 'p50', label: 'p50 latency', format: duration,
-    meaning: `From an order’s publish until the consumer that finished it got it. Half of those finished in the last ${duration(windows.latency)} waited no longer. It includes the sync to disk, and waiting in line.`,
+    meaning: `The median wait from publish to delivery, among the orders finished in the last ${duration(windows.latency)}. It covers the sync to disk and the time in line, but not the work.`,
   },
   {
     key: 'p99', label: 'p99 latency', format: duration,
-    meaning: 'The same for 99 in 100, which among fewer than 100 is the slowest. An order that is still waiting shows in the backlog, not here.',
+    meaning: 'The wait that 99 in 100 stay within; among fewer than 100, the longest. An order that is still waiting shows in the backlog, not here.',
   },
   {
     key: 'backlog', label: 'Backlog', format: count,

@@ -15,7 +15,7 @@ const choices = [
   },
   {
     kind: 'exchange', title: 'Both, for most systems',
-    needs: ['An exchange passes one publish to both, as on this page', 'A feed turns a log’s history into jobs', 'A transaction acks a job and logs its result as one'],
+    needs: ['An exchange fills both, as on this page', 'A feed turns a log’s history into jobs', 'A transaction acks a job and logs its result as one'],
     examples: 'Keep every order, and charge each one.', command: 'tandem bind shop --to-queue payments',
   },
 ]

@@ -5,6 +5,9 @@ import { animate, stopAnimations } from './tile.js'
 /** @typedef {import('../run/consumer.js').Consumer} Consumer */
 /** @typedef {{ consumer: Consumer, status: string, mood?: 'idle' | 'trouble' | 'apart' }} Seat */
 
+/** Names a part of a drawing. @param {string} title @param {string} gloss @param {import('../../kit/dom.js').Child} [end] */
+export const caption = (title, gloss, end) => h('p', { class: 'caption' }, h('b', {}, title), h('span', {}, gloss), end)
+
 /** One side's consumers, each with a hand for the message that it holds. */
 export function seats() {
   const element = h('ul', { class: 'seats', 'aria-label': 'Consumers' })

@@ -22,7 +22,7 @@ const modes = {
   },
   queue: {
     title: 'Queue', motto: 'keeps what is left to do', drawing: queueDrawing, read: readQueue,
-    legend: () => [key('unread', 'waiting'), key('leased', 'leased')],
+    legend: () => [key('unread', 'an order')],
     loss: (/** @type {Run} */ run) => run.survey?.queue.dropped && `The queue’s limits dropped ${plural(run.survey.queue.dropped)}.`,
   },
 }

@@ -4,6 +4,12 @@ import { count } from '../../kit/format.js'
 import { icon } from '../../kit/icons.js'
 import { animate } from './tile.js'
 
+/** Sends a wire's dot from the exchange, round the bend, down to its side. @param {HTMLElement} wire */
+function sendAlong({ children: [dot], clientWidth, clientHeight }) {
+  const stops = [[0, clientWidth, 0], [0.7, 10, 0], [0.8, 0, 10], [1, 0, clientHeight]]
+  animate(dot, stops.map(([offset, x, y]) => ({ offset, opacity: 1, transform: `translate(${x}px, ${y}px)` })), 300, 'linear')
+}
+
 /** @param {import('../run/keeper.js').Keeper} keeper */
 export function source(keeper) {
   const [name, published] = [h('code'), h('b', { class: 'number' }, '0')]
@@ -18,9 +24,7 @@ export function source(keeper) {
     const total = keeper.run?.stream.published ?? 0
     setText(name, keeper.run?.name ?? '')
     setText(published, count(total))
-    if (total > shown) {
-      for (const wire of wires) animate(wire.children[0], [{ offsetDistance: '0%', opacity: 1 }, { offsetDistance: '100%', opacity: 1 }], 320, 'ease-in')
-    }
+    if (total > shown) wires.forEach(sendAlong)
     shown = total
   }
   return { element, draw }

@@ -3,12 +3,14 @@ import { h, keyedList, setText } from '../../kit/dom.js'
 import { count, plural } from '../../kit/format.js'
 import { mainGroup, partitions } from '../run/plan.js'
 import { tapeLength } from '../run/run.js'
-import { seats } from './seats.js'
-import { glide, pitch, tile, vanish } from './tile.js'
+import { caption, seats } from './seats.js'
+import { animate, glide, pitch, tile, vanish } from './tile.js'
 
 /** @typedef {import('../run/run.js').Run} Run */
 /** @typedef {{ group: string, committed: number, member: string | null, crashed: boolean }} Cursor */
 /** @typedef {{ earliest: number, latest: number, cursors: Cursor[], rearmost: number }} Extent */
+
+/** @typedef {{ from: number, span: number, zoom: number }} Frame The offsets in view, which are the same on every tape. */
 
 /** @param {Run} run @param {number} partition @returns {Extent} */
 function extentOf(run, partition) {
@@ -20,10 +22,31 @@ function extentOf(run, partition) {
   return { earliest, latest, cursors, rearmost: Math.min(latest, ...cursors.map(cursor => cursor.committed)) }
 }
 
+/**
+ * Zooms out until every cursor is in view, and in again once there is room to spare. The tapes move a page at a time,
+ * so that in between it is the cursors that are seen to move.
+ * @param {Frame} frame
+ * @param {Extent[]} extents
+ * @param {number} room How many tiles of full size fit.
+ * @returns {Frame}
+ */
+function reframe(frame, extents, room) {
+  const earliest = Math.min(...extents.map(extent => extent.earliest))
+  const rearmost = Math.min(...extents.map(extent => extent.rearmost))
+  const latest = Math.max(...extents.map(extent => extent.latest))
+  const needed = latest - rearmost + 2
+  let { zoom } = frame
+  while (needed > room * zoom && room * zoom < tapeLength) zoom *= 2
+  while (zoom > 1 && needed < room * zoom * 0.35) zoom /= 2
+  const span = room * zoom
+  if (span === frame.span && latest < frame.from + span && rearmost >= frame.from) return frame
+  return { zoom, span, from: Math.max(earliest, Math.min(rearmost - 1, latest - Math.ceil(span * 0.55)), latest + 1 - span) }
+}
+
 /** @param {number} partition */
 function tape(partition) {
-  const [cells, pins, range] = [h('div', { class: 'cells' }), h('div', { class: 'pins' }), h('span', { class: 'aside number' })]
-  const track = h('div', { class: 'track' }, cells, pins)
+  const [cells, pins, range] = [h('div', { class: 'cells' }), h('div', { class: 'pins' }), h('span', { class: 'total number' })]
+  const track = h('div', { class: 'track' }, h('div', { class: 'window' }, cells), pins)
   /** @type {Map<number, HTMLElement>} */
   const tiles = new Map()
   const showCursors = keyedList(pins, (/** @type {Cursor} */ cursor) => cursor.group, ({ group }) => {
@@ -38,16 +61,9 @@ function tape(partition) {
       },
     }
   })
-  let [from, shownSpan] = [0, 0]
 
-  /** @param {Run} run @param {Extent} extent @param {number} span How many offsets are in view. */
-  function draw(run, { earliest, latest, cursors, rearmost }, span) {
-    // The tape moves a page at a time, so that in between it is the cursor that is seen to move.
-    if (span !== shownSpan || latest >= from + span || (rearmost < from && latest - rearmost < span)) {
-      from = Math.max(earliest, Math.min(rearmost - 1, latest - Math.ceil(span * 0.55)), latest + 1 - span)
-    }
-    shownSpan = span
-    track.style.setProperty('--from', String(from))
+  /** @param {Run} run @param {Extent} extent @param {Frame} frame */
+  function draw(run, { earliest, latest, cursors }, { from, span }) {
     track.classList.toggle('continued', from > earliest)
     const first = Math.max(earliest, from - Math.ceil(span / 2))
     for (const [offset, cell] of tiles) {
@@ -62,13 +78,14 @@ function tape(partition) {
       if (!tiles.has(offset)) {
         cell.style.setProperty('--at', String(offset))
         tiles.set(offset, cells.appendChild(cell))
+        if (offset >= latest - 1) animate(cell, [{ opacity: 0 }, { opacity: 1 }], 200)
       }
       cell.classList.toggle('read', offset < read)
     }
     showCursors(cursors)
     setText(range, count(latest - earliest))
   }
-  return { element: h('div', { class: 'tape' }, h('span', { class: 'label' }, `P${partition}`), track, range), track, tiles, draw }
+  return { element: h('div', { class: 'tape' }, h('span', {}, `P${partition}`), track, range), track, cells, tiles, draw }
 }
 
 /** @param {Run} run @param {import('../run/member.js').Member} member @returns {import('./seats.js').Seat} */
@@ -89,23 +106,25 @@ function describe({ earliest, latest, cursors }, partition) {
 
 export function logDrawing() {
   const tapes = Array.from({ length: partitions }, (_, partition) => tape(partition))
-  const picture = h('div', { class: 'picture tapes', role: 'img' }, tapes.map(({ element }) => element))
+  const picture = h('div', { class: 'tapes', role: 'img' }, tapes.map(({ element }) => element))
   const crew = seats()
   /** What each consumer holds: a copy, since the message stays where it is. @type {Map<object, HTMLElement>} */
   const copies = new Map()
-  let zoom = 1
+  let frame = { from: 0, span: 0, zoom: 1 }
 
   /** @param {Run} run */
   function draw(run) {
     const extents = tapes.map((_, partition) => extentOf(run, partition))
-    // It zooms out until every cursor is in view, and in again once there is room to spare.
-    const room = Math.max(4, Math.floor(tapes[0].track.clientWidth / pitch))
-    const needed = 2 + Math.max(...extents.map(({ latest, rearmost }) => latest - rearmost))
-    while (needed > room * zoom && room * zoom < tapeLength) zoom *= 2
-    while (zoom > 1 && needed < room * zoom * 0.35) zoom /= 2
-    picture.style.setProperty('--zoom', String(zoom))
-    picture.classList.toggle('zoomed', zoom > 1)
-    tapes.forEach((each, partition) => each.draw(run, extents[partition], room * zoom))
+    const before = frame
+    frame = reframe(frame, extents, Math.max(4, Math.floor(tapes[0].track.clientWidth / pitch)))
+    picture.style.setProperty('--zoom', String(frame.zoom))
+    picture.style.setProperty('--from', String(frame.from))
+    picture.classList.toggle('zoomed', frame.zoom > 1)
+    tapes.forEach((each, partition) => each.draw(run, extents[partition], frame))
+    if (frame.from !== before.from || frame.zoom !== before.zoom) {
+      const transform = `translateX(${((frame.from - before.from) * pitch) / before.zoom}px) scaleX(${frame.zoom / before.zoom})`
+      for (const { cells } of tapes) animate(cells, [{ transform }, { transform: 'none' }], 300, 'ease')
+    }
     picture.ariaLabel = extents.map(describe).join(' ')
 
     const members = [...run.consumers.values()].map(({ member }) => member)
@@ -116,8 +135,12 @@ export function logDrawing() {
       const [copy, original] = [tile(job.order), tapes[job.message.partition]?.tiles.get(job.message.offset)]
       copies.set(job, copy)
       crew.hands.get(name)?.append(copy)
-      if (original && job.effort > 100) glide(copy, original.getBoundingClientRect())
+      if (original && !job.skim) glide(copy, original.getBoundingClientRect(), copy.getBoundingClientRect())
     }
   }
-  return { elements: [picture, crew.element], draw }
+  const elements = [
+    h('div', {}, caption('Partitions', 'new orders go on the end', h('span', { class: 'push' }, 'kept')), picture),
+    h('div', {}, caption('Consumers', 'each reads copies from its own partitions'), crew.element),
+  ]
+  return { elements, draw }
 }

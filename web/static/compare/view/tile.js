@@ -10,7 +10,8 @@ const stillness = matchMedia('(prefers-reduced-motion: reduce)')
 /** @param {import('../run/stream.js').Order | null} order */
 export function tile(order) {
   if (!order) return h('span', { class: 'tile poison danger' }, '!')
-  return h('span', { class: order.total < largeTotal ? 'tile small' : 'tile' }, Math.abs(Math.trunc(order.number)) % 100)
+  const number = Math.abs(Math.trunc(order.number)) % 1000
+  return h('span', { class: `tile${order.total < largeTotal ? ' small' : ''}${number > 99 ? ' long' : ''}` }, number)
 }
 
 /**
@@ -32,10 +33,9 @@ export function stopAnimations(element) {
  * Moves a tile that is in its place already, as if it came from elsewhere.
  * @param {Element} element
  * @param {DOMRect} from
+ * @param {DOMRect} to
  */
-export function glide(element, from) {
-  stopAnimations(element)
-  const to = element.getBoundingClientRect()
+export function glide(element, from, to) {
   animate(element, [{ transform: `translate(${from.x - to.x}px, ${from.y - to.y}px)` }, { transform: 'none' }], 260)
 }
 

@@ -1,26 +1,33 @@
 // The queue: a tray for each state. A message has one tile, which moves between the trays and the consumers' hands.
 import { h, setText } from '../../kit/dom.js'
 import { count } from '../../kit/format.js'
-import { seats } from './seats.js'
-import { glide, pitch, tile, vanish } from './tile.js'
+import { caption, seats } from './seats.js'
+import { glide, pitch, stopAnimations, tile, vanish } from './tile.js'
 
 /** @typedef {{ order: import('../run/stream.js').Order | null, parent: HTMLElement, index: number }} Place */
 
 /** How long, in ms, a tile's last place is remembered: a delivery and a survey do not arrive together. */
 const memory = 600
+const frontOfLine = 20
 
-/** @param {'ready' | 'delayed' | 'dead'} state @param {string} label @param {number} rows */
-function tray(state, label, rows) {
-  const [slots, total] = [h('div', { class: 'slots' }), h('span', { class: 'aside number' })]
-  return { state, rows, slots, total, element: h('div', { class: `tray ${state}` }, h('span', { class: 'label' }, label), slots, total) }
+/** @param {string} state @param {string} title @param {string} gloss */
+function tray(state, title, gloss) {
+  const [slots, total] = [h('div', { class: 'slots', 'aria-hidden': 'true' }), h('span', { class: 'push number total' })]
+  return { slots, total, element: h('div', { class: `tray ${state}` }, caption(title, gloss, total), slots) }
 }
 
 export function queueDrawing() {
-  const trays = [tray('ready', 'Ready', 2), tray('delayed', 'Retry', 1), tray('dead', 'Dead', 1)]
-  const [acked, inlet] = [h('span', { class: 'aside number' }), h('span', { class: 'inlet' })]
-  const picture = h('div', { class: 'picture trays', role: 'img' }, inlet, trays.map(({ element }) => element),
-    h('div', { class: 'tray acked' }, h('span', { class: 'label' }, 'Acked'), h('span', { class: 'nothing' }, 'deleted, so nothing to show'), acked))
-  const crew = seats()
+  const ready = tray('ready', 'Ready', 'one line for all, oldest first')
+  const [acked, delayed, dead] = [tray('acked', 'Acked', ''), tray('delayed', 'To retry', ''), tray('dead', 'Dead', '')]
+  const [inlet, leased, crew] = [h('span', { class: 'inlet' }), h('span', { class: 'push number total' }), seats()]
+  ready.element.append(inlet)
+  acked.slots.append('deleted')
+  // From top to bottom, this is a message's life.
+  const elements = [
+    ready.element,
+    h('div', {}, caption('Leased', 'a consumer holds each until it acks', leased), crew.element),
+    h('div', { class: 'outcomes' }, acked.element, delayed.element, dead.element),
+  ]
   /** @type {Map<number, Place & { element: HTMLElement }>} */
   const tiles = new Map()
   /** @type {Map<number, DOMRect>} */
@@ -28,6 +35,7 @@ export function queueDrawing() {
 
   /** @param {Map<number, Place>} places By seq. */
   function arrange(places) {
+    const entrance = inlet.getBoundingClientRect()
     const before = new Map([...tiles].map(([seq, { element }]) => [seq, element.getBoundingClientRect()]))
     for (const [seq, rect] of before) {
       const element = tiles.get(seq)?.element
@@ -41,13 +49,19 @@ export function queueDrawing() {
     const moved = [...places].filter(([seq, { parent, index }]) => tiles.get(seq)?.parent !== parent || tiles.get(seq)?.index !== index)
     const journeys = moved.map(([seq, place]) => {
       const element = tiles.get(seq)?.element ?? tile(place.order)
+      const shuffles = element.parentElement === place.parent
+      stopAnimations(element)
       element.style.order = String(place.index)
-      if (element.parentElement !== place.parent) place.parent.append(element)
+      if (!shuffles) place.parent.append(element)
       tiles.set(seq, { ...place, element })
-      return { element, seq }
+      return { element, shuffles, index: place.index, from: before.get(seq) ?? lastSeen.get(seq) ?? entrance }
     })
-    const entrance = inlet.getBoundingClientRect()
-    for (const { element, seq } of journeys) glide(element, before.get(seq) ?? lastSeen.get(seq) ?? entrance)
+    // Measuring them all before any starts costs one layout.
+    const targets = journeys.map(({ element }) => element.getBoundingClientRect())
+    journeys.forEach(({ element, shuffles, index, from }, i) => {
+      // Of a long line only the front is seen to move: the rest would cross rows, and take time from the consumers.
+      if (index < frontOfLine && !(shuffles && from.y - targets[i].y > pitch / 2)) glide(element, from, targets[i])
+    })
   }
 
   /** @param {import('../run/run.js').Run} run */
@@ -62,15 +76,16 @@ export function queueDrawing() {
     }
     if (!run.survey) return
     const { queue, waiting } = run.survey
-    for (const { state, rows, slots, total } of trays) {
-      // A delivery is newer than the survey.
-      const shown = waiting[state].filter(({ seq }) => !places.has(seq)).slice(0, rows * Math.floor((slots.clientWidth - 4) / pitch))
+    for (const [state, { slots, total }] of /** @type {const} */ ([['ready', ready], ['delayed', delayed], ['dead', dead]])) {
+      const room = Math.floor((slots.clientHeight - 3) / pitch) * Math.floor((slots.clientWidth - 3) / pitch)
+      // A delivery is newer than the peek, and the peek is newer than the count.
+      const shown = waiting[state].filter(({ seq }) => !places.has(seq)).slice(0, room)
       shown.forEach(({ seq, order }, index) => places.set(seq, { order, parent: slots, index }))
-      setText(total, count(queue[state]))
+      setText(total, count(Math.max(queue[state], shown.length)))
     }
-    setText(acked, count(queue.acked))
-    picture.ariaLabel = `The queue has ${queue.ready} ready, ${queue.leased} leased, ${queue.delayed} waiting for a retry and ${queue.dead} dead. ${queue.acked} were acked and deleted.`
+    setText(acked.total, count(queue.acked))
+    setText(leased, count(queue.leased))
     arrange(places)
   }
-  return { elements: [picture, crew.element], draw }
+  return { elements, draw }
 }
