@@ -35,6 +35,8 @@ function stateOf({ run, problem, playing, chosen }) {
 /** @param {import('../shell/router.js').View} view */
 export function mount({ root, query, signal, setQuery }) {
   let frame = 0
+  /** @type {unknown} */
+  let shownProblem = null
   const keeper = new Keeper(scenarios.find(({ id }) => id === query.get('scenario')) ?? calm, signal, () => (frame ||= requestAnimationFrame(draw)))
   const [stream, picker, fork, sides] = [streamButtons(keeper), scenarioPicker(keeper), source(keeper), [side('log'), side('queue')]]
   const live = h('div', { class: 'live' }, picker.element, fork.element, h('div', { class: 'sides' }, sides.map(({ element }) => element)))
@@ -42,7 +44,7 @@ export function mount({ root, query, signal, setQuery }) {
   root.classList.add('compare')
   root.append(
     h('header', { class: 'page-head' },
-      h('div', {}, h('h1', {}, 'Log or queue?'), h('p', {}, 'One stream of orders goes into a real log and a real queue on this server. Nothing here is simulated.')),
+      h('div', {}, h('h1', { tabindex: -1 }, 'Log or queue?'), h('p', {}, 'One stream of orders goes into a real log and a real queue on this server. Nothing here is simulated.')),
       stream.element),
     trouble, live, explained, guide())
   draw()
@@ -50,12 +52,15 @@ export function mount({ root, query, signal, setQuery }) {
   function draw() {
     frame = 0
     if (signal.aborted) return
-    const [state, { run, chosen }] = [stateOf(keeper), keeper]
-    if (root.dataset.state !== state) {
-      root.dataset.state = state
-      live.hidden = explained.hidden = stream.element.hidden = state === 'failed'
-      trouble.hidden = state !== 'failed'
-      fill(trouble, state === 'failed' && problemState(keeper))
+    const { run, chosen, problem } = keeper
+    root.dataset.state = stateOf(keeper)
+    if (problem !== shownProblem) {
+      shownProblem = problem
+      const hadFocus = root.contains(document.activeElement)
+      live.hidden = explained.hidden = stream.element.hidden = Boolean(problem)
+      trouble.hidden = !problem
+      fill(trouble, problem ? problemState(keeper) : null)
+      if (hadFocus) root.querySelector('h1')?.focus()
     }
     if ((query.get('scenario') ?? '') !== chosen.id) setQuery({ scenario: chosen.id })
     for (const part of [stream, picker, fork]) part.draw()

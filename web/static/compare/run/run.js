@@ -130,6 +130,8 @@ export class Run {
     await this.#socket?.subscribe({ log: this.name }, ({ messages }) => {
       for (const message of messages) {
         const tape = this.tapes[message.partition]
+        // Somebody may have grown the log.
+        if (!tape) continue
         tape.set(message.offset, orderIn(message))
         if (tape.size > tapeLength) tape.delete(tape.keys().next().value ?? 0)
       }
