@@ -69,6 +69,9 @@ func (b *browser) repack() error {
 		if err != nil {
 			return err
 		}
+		if err := q.engine.store.AdmitRewrite(); err != nil {
+			return errors.Join(err, q.engine.store.Do(func(*store.Tx) error { q.repackLater(); return nil }))
+		}
 		pack := q.engine.store.Pack(moving.records, moving.count, false)
 		err = q.engine.store.Do(func(tx *store.Tx) error {
 			if q.looseParcels = seen; !q.deleted && moving.count > 0 {
@@ -113,7 +116,7 @@ func (q *Queue) swapBatch(tx *store.Tx, copies []*parcel, batch store.BatchID) {
 	for _, copied := range copies {
 		p := q.fetch(tx, copied.stored.key)
 		if p == nil || p.batch != copied.batch || !copied.hasAllOf(p) || p.state == leased && tx.Uptime() < p.until-p.lease+settledLease {
-			q.looseBytes = max(q.looseBytes, leastLooseBytes, looseBytesPerParcel*q.looseParcels) // look again next time
+			q.repackLater()
 			continue
 		}
 		for i, m := range p.members {
@@ -123,6 +126,10 @@ func (q *Queue) swapBatch(tx *store.Tx, copies []*parcel, batch store.BatchID) {
 		p.batch = batch
 		q.touch(tx, p)
 	}
+}
+
+func (q *Queue) repackLater() {
+	q.looseBytes = max(q.looseBytes, leastLooseBytes, looseBytesPerParcel*q.looseParcels)
 }
 
 func (p *parcel) hasAllOf(other *parcel) bool {

@@ -130,6 +130,7 @@ const (
 	CacheBytes      = 16 << 20  // verified batches kept in memory
 	OpenSegments    = 64        // segment files held open for reading
 	MinFreeBytes    = 512 << 20 // the most free disk space that is kept, unless --min-free says more
+	Backups         = 2         // backups under way at a time
 	SweepKeys       = 2048      // keys that background work changes in one turn
 )
 

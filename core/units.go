@@ -68,6 +68,15 @@ func ParseSize(text string) (int64, error) {
 	return int64(math.Round(size)), nil
 }
 
+// RoundSize writes a number of bytes for people: 512 B, 1.5 GiB.
+func RoundSize(bytes int64) string {
+	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	for ; size >= 1024 && len(units) > 1; units = units[1:] {
+		size /= 1024
+	}
+	return strings.TrimSuffix(strconv.FormatFloat(size, 'f', 1, 64), ".0") + " " + units[0]
+}
+
 // ParseTime reads an RFC 3339 time.
 func ParseTime(text string) (time.Time, error) {
 	// An unescaped + in a URL's query arrives as a space.

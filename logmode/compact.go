@@ -87,6 +87,9 @@ func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, edition u
 
 // removeSome removes the first of some sorted places in one bounded entry, and returns the rest.
 func (l *Log) removeSome(places []place, areTombstones bool, edition uint64) (left []place, current bool, err error) {
+	if err := l.engine.store.AdmitRewrite(); err != nil {
+		return nil, false, err
+	}
 	l.reshaping.Lock()
 	defer l.reshaping.Unlock()
 	r := rewrite{places: places, unindex: areTombstones}

@@ -105,11 +105,11 @@ func (p *process) measured(name string, figure int64) int64 {
 	return figure
 }
 
-// folderBytes counts each file at its full length, even if it is sparse.
+// folderBytes counts each file at its full length, even if it is sparse. The ballast holds no data.
 func (p *process) folderBytes() (total int64) {
 	// A file may be unlinked during the walk.
 	_ = filepath.WalkDir(p.data, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
+		if err == nil && entry.Name() != "BALLAST" {
 			if info, err := entry.Info(); err == nil {
 				total += info.Size()
 			}

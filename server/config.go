@@ -39,6 +39,8 @@ type Config struct {
 	Logger *slog.Logger
 	// FS is the real disk if nil.
 	FS store.FS
+	// MinFreeBytes is the free disk space below which new messages are refused. 0 is the store's default.
+	MinFreeBytes int
 }
 
 func (c Config) withDefaults() Config {

@@ -72,7 +72,7 @@ func (s *Server) start(config Config) error {
 	s.httpAddress = listener.Addr()
 	s.onClose(func() error { _ = listener.Close(); return nil })
 
-	storage, err := store.Open(store.Options{Dir: config.Data, Clock: config.Clock, Logger: config.Logger, FS: config.FS, OnSync: s.syncs.Observe})
+	storage, err := store.Open(store.Options{Dir: config.Data, Clock: config.Clock, Logger: config.Logger, FS: config.FS, MinFreeBytes: int64(config.MinFreeBytes), OnSync: s.syncs.Observe})
 	if err != nil {
 		return err
 	}

@@ -40,6 +40,7 @@ TANDEM_MAX_WAIT.`,
 	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil, "a host `name` that a server without a token answers to; repeat it or use commas")
 	logger := addLogging(cmd)
 	flags.Var((*countFlag)(&config.MetricsNames), "metrics-names", "how many logs, groups, queues, exchanges and feeds get metrics of their own")
+	flags.Var((*sizeFlag)(&config.MinFreeBytes), "min-free", "refuse new messages when the disk has less free (default: a tenth of it, at most 512MiB)")
 	addLimitFlags(flags, &config.Limits)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		flags.VisitAll(func(flag *pflag.Flag) {

@@ -45,8 +45,22 @@ func (s *Store) Checkpoint() error {
 	return s.checkpoint()
 }
 
+// checkpointIfWorthIt spends no ballast on a checkpoint that frees nothing and can wait.
+func (s *Store) checkpointIfWorthIt() error {
+	s.mu.Lock()
+	canWait := s.overlayBytes < s.opts.CheckpointBytes && s.journalBytes < 2*s.opts.SegmentBytes && !s.hasDeadSegment()
+	s.mu.Unlock()
+	if canWait && !s.gauge.pinned.Load() && s.Space().Free < s.gauge.stateRoom() {
+		return nil
+	}
+	return s.Checkpoint()
+}
+
 // checkpoint is for a caller that holds checkpointMu.
 func (s *Store) checkpoint() error {
+	if err := s.makeRoomForOverlay(); err != nil {
+		return errors.Join(err, s.unlinkUnpinned())
+	}
 	c, err := s.awaitFreeze()
 	if c != nil {
 		err = s.state.save(c.changes, c.reached)
@@ -56,6 +70,28 @@ func (s *Store) checkpoint() error {
 		return err
 	}
 	return s.unlinkUnpinned()
+}
+
+// makeRoomForOverlay comes before each write to Badger, whose memory maps turn a full disk into SIGBUS.
+func (s *Store) makeRoomForOverlay() error {
+	s.mu.Lock()
+	bytes := int64(s.overlayBytes + len(s.staging.changes))
+	s.mu.Unlock()
+	if bytes == 0 {
+		return nil
+	}
+	err := s.gauge.makeRoom(s.gauge.stateRoom() + bytes)
+	if err == nil && s.Space().Full {
+		// Another program may be taking all that comes free.
+		if err = s.state.allocateLog(bytes); err != nil {
+			err = s.gauge.errExhausted()
+		}
+	}
+	if err == nil {
+		s.gauge.stateBytes.Add(bytes)
+		s.state.logged += bytes
+	}
+	return err
 }
 
 // awaitFreeze has the committer freeze the overlay behind its next entry. It returns nil if nothing is to do.
@@ -120,7 +156,9 @@ func (s *Store) unlinkUnpinned() error {
 			if err := s.segments.Remove(segment); !errors.Is(err, fs.ErrNotExist) {
 				failures = append(failures, err)
 			}
+			s.gauge.changed.Send()
 		}
 	}
+	s.gauge.pinned.Store(slices.ContainsFunc(s.retired, func(g *generation) bool { return len(g.dead) > 0 }))
 	return errors.Join(failures...)
 }

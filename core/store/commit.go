@@ -82,7 +82,7 @@ func (s *Store) seal(writer *journal.Writer) *sealed {
 		s.abandon(e)
 		return nil
 	}
-	s.syncing = e.ticket
+	s.syncing, s.syncingBytes = e.ticket, e.bytes()
 	if e.deliver != nil {
 		e.checkpoint = s.freeze()
 	}
@@ -159,7 +159,7 @@ func (s *Store) place(tx *Tx, e *sealed) {
 func (s *Store) finish(e *sealed, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.syncing = Ticket{}
+	s.syncing, s.syncingBytes = Ticket{}, 0
 	if err != nil {
 		s.fail(err)
 		s.abandon(e)
@@ -167,6 +167,7 @@ func (s *Store) finish(e *sealed, err error) {
 	}
 	if end := e.reached.position; end != s.synced.position {
 		s.journalBytes += end.Offset - e.at.Offset
+		s.gauge.journalBytes.Add(end.Offset - e.at.Offset)
 		s.usageOf(end.Segment).size = end.Offset
 	}
 	s.synced = e.reached

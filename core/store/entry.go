@@ -56,11 +56,15 @@ type entry struct {
 	onDurable  []func()
 	// awaited is set once a writer has taken the ticket, which must then complete.
 	awaited bool
+	// spare is the disk's room as read for this entry's first messages, or 0.
+	spare int64
 }
 
 func newEntry() *entry {
 	return &entry{ticket: Ticket{&outcome{done: make(chan struct{})}}}
 }
+
+func (e *entry) bytes() int { return e.batchBytes + len(e.changes) }
 
 func (e *entry) isEmpty() bool {
 	return !e.awaited && len(e.changes)+len(e.batches)+len(e.moves)+len(e.refs)+len(e.flushers)+len(e.onDurable) == 0

@@ -15,11 +15,12 @@ import (
 const FormatVersion = 1
 
 const (
-	formatFile = "FORMAT"
-	formatText = "tandem data format %d\n"
-	shardDir   = "shard-0"
-	journalDir = "journal"
-	stateDir   = "state"
+	formatFile  = "FORMAT"
+	ballastFile = "BALLAST"
+	formatText  = "tandem data format %d\n"
+	shardDir    = "shard-0"
+	journalDir  = "journal"
+	stateDir    = "state"
 )
 
 // prepareFolder checks the format version before it touches anything, then makes what is missing.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -39,8 +40,15 @@ func (s *Store) reclaim(patience time.Duration) error {
 	if err := s.sweep(); err != nil {
 		return err
 	}
+	if s.Space().Full {
+		patience = 0
+	}
 	for _, segment := range s.findSparse(patience) {
-		if err := s.moveLive(segment); err != nil {
+		err := s.moveLive(segment)
+		if err == nil && s.Space().Full {
+			err = s.Checkpoint() // this segment's space pays for the next move
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -70,7 +78,10 @@ func (s *Store) findSparse(patience time.Duration) []uint64 {
 			s.commitWanted.Send()
 		}
 	}
-	slices.Sort(sparse)
+	// The cheapest go first, since a low disk may have room for no other.
+	slices.SortFunc(sparse, func(a, b uint64) int {
+		return cmp.Or(cmp.Compare(s.usage[a].bytes, s.usage[b].bytes), cmp.Compare(a, b))
+	})
 	return sparse
 }
 
@@ -82,7 +93,7 @@ func (s *Store) moveLive(segment uint64) error {
 	s.mu.Lock()
 	usage := s.usage[segment]
 	var size int64
-	if usage != nil && usage.batches > 0 {
+	if usage != nil && usage.batches > 0 && s.canCopy(usage.bytes+batchOverhead*usage.batches) {
 		size = usage.size
 	}
 	s.mu.Unlock()

@@ -16,7 +16,9 @@ func (s *Store) recover() (*journal.Writer, error) {
 	if err == nil {
 		err = s.adopt(tail.End)
 	}
-	if err != nil {
+	if errors.Is(err, core.DiskFull) {
+		return nil, err
+	} else if err != nil {
 		return nil, fmt.Errorf("%w; nothing was cut off: put the file right or restore a backup", err)
 	}
 	writer, err := tail.Resume(s.opts.SegmentBytes)
@@ -38,6 +40,9 @@ func (s *Store) recover() (*journal.Writer, error) {
 func (s *Store) replay(e *journal.Entry) error {
 	// Saved before the entry and not after it: only one that another follows is known to be durable.
 	if s.overlayBytes >= core.OverlayBytes {
+		if err := s.makeRoomForOverlay(); err != nil {
+			return err
+		}
 		if err := s.state.save(s.staged.top, s.synced); err != nil {
 			return err
 		}

@@ -1,22 +1,14 @@
 package store
 
 import (
-	"cmp"
-	"io/fs"
-	"path/filepath"
-	"sync"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
 )
 
-const (
-	spaceInterval = time.Second
-	// filesPerInterval spreads the cost of sizing a folder of very many files.
-	filesPerInterval = 1000
-)
+const spaceInterval = time.Second
 
-// Space is the disk as of about a second ago, in bytes.
+// Space is the disk as of at most a second ago, in bytes.
 type Space struct {
 	// Total and Free are those of the file system, and Used is what the data folder takes of it.
 	Total, Free, Used int64
@@ -25,13 +17,8 @@ type Space struct {
 	Full    bool
 }
 
-// gauge keeps the last reading of the disk. Its lock is taken last, and never held across IO.
-type gauge struct {
-	mu   sync.Mutex
-	last Space
-	// skip counts the intervals until the folder is sized again.
-	skip int
-}
+// resumeAt keeps a disk that hovers at the limit from switching with every entry.
+func (s Space) resumeAt() int64 { return s.MinFree + s.MinFree/4 }
 
 // Space costs no system call.
 func (s *Store) Space() Space {
@@ -40,34 +27,109 @@ func (s *Store) Space() Space {
 	return s.gauge.last
 }
 
-func (s *Store) watchSpace() error {
-	total, free, err := diskSpace(s.opts.Dir)
-	if err != nil {
-		return err
+// AwaitSpace returns a channel that is closed when it is worth asking [Tx.Admit] again.
+func (s *Store) AwaitSpace() <-chan struct{} {
+	g := s.gauge
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.judged == nil {
+		g.judged = make(chan struct{})
 	}
-	used := s.Space().Used
-	if s.gauge.skip--; s.gauge.skip < 0 {
-		var files int
-		used, files = folderSize(s.opts.Dir)
-		s.gauge.skip = files / filesPerInterval
+	return g.judged
+}
+
+// Admit is the check before new messages of about that size are staged. It reads the
+// disk once an entry and counts all that is on its way there, so no rate outruns it.
+func (tx *Tx) Admit(bytes int) error {
+	s := tx.store
+	spare := s.staging.spare
+	if spare == 0 {
+		spare = s.gauge.spare() - int64(s.syncingBytes)
 	}
-	minFree := cmp.Or(s.opts.MinFreeBytes, min(total/10, core.MinFreeBytes))
-	s.gauge.mu.Lock()
-	defer s.gauge.mu.Unlock()
-	s.gauge.last = Space{Total: total, Free: free, Used: used, MinFree: minFree, Full: free < minFree}
+	left := spare - int64(s.staging.bytes())
+	space := s.setFull(left)
+	if space.Full {
+		s.staging.spare = 0
+		return core.Errorf(core.DiskFull, "the server's disk is nearly full, so it takes no new messages until %s are free (see --min-free); "+
+			"consume, purge, truncate or delete what is not needed, or enlarge the disk", core.RoundSize(space.resumeAt()))
+	}
+	if left-int64(bytes) < space.MinFree/2 {
+		return core.Errorf(core.DiskFull, "the server's disk has no room for %s more; send less at a time, or free space on it", core.RoundSize(int64(bytes)))
+	}
+	if !s.staging.isEmpty() {
+		s.staging.spare = spare // an empty entry may wait for hours
+	}
 	return nil
 }
 
-// folderSize passes over the files that go while it looks.
-func folderSize(dir string) (bytes int64, files int) {
-	_ = filepath.WalkDir(dir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				bytes += allocated(info)
-				files++
-			}
+// AdmitRewrite is the check before live messages are written anew to free others. It leaves room for acks and deletes.
+func (s *Store) AdmitRewrite() error {
+	if space := s.Space(); space.Full && s.gauge.spare() < space.MinFree/4 {
+		return core.Errorf(core.DiskFull, "the server's disk has no room to compact messages; free space on it")
+	}
+	return nil
+}
+
+// setFull judges the room that is left, in the writer's turn.
+func (s *Store) setFull(left int64) Space {
+	g := s.gauge
+	g.mu.Lock()
+	was := g.last.Full
+	g.last.Full = s.exhausted || left < g.last.MinFree || was && left < g.last.resumeAt()
+	space := g.last
+	g.mu.Unlock()
+	if space.Full && !was {
+		s.opts.Logger.Warn("the disk is nearly full; new messages are refused, and reads, acks and deletes go on",
+			"folder", s.opts.Dir, "free", space.Free, "min_free", space.MinFree, "resumes_at", space.resumeAt())
+		s.sweepWanted.Send()
+	} else if was && !space.Full {
+		s.opts.Logger.Info("the disk has room again; new messages are taken", "folder", s.opts.Dir, "free", space.Free)
+		g.changed.Send()
+	}
+	return space
+}
+
+// canCopy reports whether that many bytes leave room for the checkpoint that follows them. The caller holds mu.
+func (s *Store) canCopy(bytes int64) bool {
+	g := s.gauge
+	return g.free()+g.ballast.size.Load()-bytes >= g.stateRoom()+int64(s.overlayBytes+s.syncingBytes+s.staging.bytes())+2*spareStep
+}
+
+// checkExhausted refuses every change while the last of the ballast is needed to stop and start. The caller holds mu.
+func (s *Store) checkExhausted() error {
+	if s.exhausted {
+		if s.setExhausted(); s.exhausted {
+			return s.gauge.errExhausted()
 		}
-		return nil
-	})
-	return bytes, files
+	}
+	return nil
+}
+
+func (s *Store) setExhausted() {
+	was := s.exhausted
+	if s.exhausted = !s.canCopy(0); s.exhausted && !was {
+		s.opts.Logger.Error("the disk is full and the ballast is spent; every change is refused until space is freed", "folder", s.opts.Dir)
+		s.room.Broadcast()
+	}
+}
+
+func (s *Store) judgeSpace() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.setExhausted()
+	full := s.setFull(s.gauge.spare() - int64(s.syncingBytes+s.staging.bytes())).Full
+	g := s.gauge
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if !full && g.judged != nil {
+		close(g.judged)
+		g.judged = nil
+	}
+}
+
+func (s *Store) watchSpace() error {
+	s.gauge.sizeFolder()
+	err := s.gauge.refillBallast()
+	s.judgeSpace()
+	return err
 }

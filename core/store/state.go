@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"strings"
 
 	"github.com/dgraph-io/badger/v4"
@@ -12,6 +13,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
+
+const memTableBytes = 8 << 20
 
 // progress is all that replay needs to go on from a place in the journal.
 type progress struct {
@@ -45,6 +48,8 @@ type state struct {
 	// horizon is the index of the first entry of which Badger holds no part. The journal must reach it.
 	horizon uint64
 	markers []uint64
+	// logged is at least what has gone into Badger's write-ahead logs since it was opened.
+	logged int64
 }
 
 func openState(dir string, logger *slog.Logger) (*state, error) {
@@ -53,7 +58,7 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 		WithSyncWrites(true).
 		WithValueThreshold(core.ValueBytes + 1).
 		WithValueLogFileSize(4 << 20).
-		WithMemTableSize(8 << 20).
+		WithMemTableSize(memTableBytes).
 		WithBaseTableSize(1 << 20).
 		WithNumMemtables(2).
 		WithNumCompactors(2).
@@ -162,6 +167,23 @@ func (s *state) save(changes *overlay, reached progress) error {
 	s.saved = reached
 	// Badger does not sync the names of its new files.
 	return journal.Disk{}.SyncDir(s.dir)
+}
+
+// allocateLog gives the next bytes of Badger's write-ahead log their blocks, where the system can. Its only error is a full disk.
+func (s *state) allocateLog(bytes int64) error {
+	const slack = 64 << 10
+	sizes, _ := journal.Disk{}.Sizes(s.dir)
+	for name, size := range sizes {
+		if !strings.HasSuffix(name, ".mem") {
+			continue
+		}
+		// A log ends with the transaction that fills its memtable.
+		err := journal.Allocate(filepath.Join(s.dir, name), min(s.logged+bytes+slack, memTableBytes*5/4, size))
+		if journal.IsFull(err) {
+			return err
+		}
+	}
+	return nil
 }
 
 func applyChange(txn *badger.Txn, key string, value []byte) error {

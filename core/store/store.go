@@ -46,7 +46,7 @@ type Store struct {
 	segments *journal.Folder
 	cache    *batchCache
 	codec    codec
-	gauge    gauge
+	gauge    *gauge
 
 	mu sync.Mutex
 	// room wakes writers that wait for the staging entry or the overlay to drain.
@@ -56,6 +56,7 @@ type Store struct {
 	staging *entry
 	// syncing is the ticket of the entry that the committer is writing.
 	syncing      Ticket
+	syncingBytes int
 	overlayBytes int
 	stamp        int64
 	lastBatch    BatchID
@@ -65,6 +66,8 @@ type Store struct {
 	journalBytes int64
 	wantSegment  bool
 	wantFreeze   chan<- *checkpoint
+	// exhausted is set while the disk has no room left for any change, the ballast's included.
+	exhausted bool
 	// refusal is the error that all writers get once the store has failed or is closing.
 	refusal error
 	failure error
@@ -107,8 +110,8 @@ func open(opts Options) (*Store, error) {
 	if err := prepareFolder(opts.Dir); err != nil {
 		return nil, err
 	}
-	codec, err := newCodec()
-	if err != nil {
+	gauge := newGauge(opts)
+	if err := gauge.makeRoom(gauge.stateRoom()); err != nil {
 		return nil, err
 	}
 	// Badger's lock is the folder's: the journal is not touched without it.
@@ -116,26 +119,35 @@ func open(opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
+	opts.FS = ballastedFS{opts.FS, gauge}
+	s, err := newStore(opts, state, gauge)
+	if err != nil {
+		return nil, errors.Join(err, state.db.Close())
+	}
+	writer, err := s.recover()
+	if err != nil {
+		return nil, errors.Join(err, s.closeFiles())
+	}
+	s.judgeSpace()
+	s.committer.Go(func() { s.commitLoop(writer) })
+	s.Every(spaceInterval, gauge.changed, s.watchSpace)
+	s.Every(checkpointInterval, s.checkpointWanted, s.checkpointIfWorthIt)
+	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparsePatience) })
+	s.sweepWanted.Send()
+	return s, nil
+}
+
+// newStore starts nothing.
+func newStore(opts Options, state *state, gauge *gauge) (*Store, error) {
+	codec, err := newCodec()
 	s := &Store{
-		opts: opts, state: state, codec: codec, cache: newBatchCache(), staging: newEntry(),
+		opts: opts, state: state, codec: codec, gauge: gauge, cache: newBatchCache(), staging: newEntry(),
 		segments:     journal.NewFolder(opts.FS, filepath.Join(opts.Dir, shardDir, journalDir)),
 		commitWanted: NewSignal(), checkpointWanted: NewSignal(), sweepWanted: NewSignal(),
 		failed: make(chan struct{}), closing: make(chan struct{}), stopCommitter: make(chan struct{}),
 	}
 	s.room.L, s.tx.store, s.closeOnce = &s.mu, s, sync.OnceValue(s.shutDown)
-	writer, err := s.recover()
-	if err != nil {
-		return nil, errors.Join(err, s.closeFiles())
-	}
-	if err := s.watchSpace(); err != nil {
-		return nil, errors.Join(err, writer.Close(), s.closeFiles())
-	}
-	s.Every(spaceInterval, nil, s.watchSpace)
-	s.committer.Go(func() { s.commitLoop(writer) })
-	s.Every(checkpointInterval, s.checkpointWanted, s.Checkpoint)
-	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparsePatience) })
-	s.sweepWanted.Send()
-	return s, nil
+	return s, err
 }
 
 // Clock is the clock that the store stamps with.
@@ -146,37 +158,6 @@ func (s *Store) Logger() *slog.Logger { return s.opts.Logger }
 
 // Failed is closed when the store has stopped writing for good. Close says why.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
-
-// Every runs background work at an interval and when wanted, until the store closes.
-func (s *Store) Every(interval time.Duration, wanted Signal, work func() error) {
-	s.Schedule(s.opts.Clock.Uptime()+interval, wanted, func() (time.Duration, error) {
-		// Counted from the start, so that no time passes unseen between the work and the alarm.
-		next := s.opts.Clock.Uptime() + interval
-		return next, work()
-	})
-}
-
-// Schedule is Every for work that itself says at which uptime it is next due.
-func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Duration, error)) {
-	s.upkeep.Go(func() {
-		for {
-			due, cancel := s.opts.Clock.Alarm(next)
-			select {
-			case <-due:
-			case <-wanted:
-			case <-s.closing:
-			case <-s.failed:
-			}
-			if cancel(); s.isStopping() {
-				return
-			}
-			var err error
-			if next, err = work(); err != nil && !s.isStopping() {
-				s.opts.Logger.Error("background work failed", "error", err)
-			}
-		}
-	})
-}
 
 func (s *Store) isStopping() bool { return s.refused() != nil }
 
@@ -218,6 +199,9 @@ func (s *Store) shutDown() error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
 	err := s.checkpoint()
+	if errors.Is(err, core.DiskFull) {
+		err = nil // the journal has it all
+	}
 	s.closed = true
 	close(s.stopCommitter)
 	s.committer.Wait()
@@ -229,19 +213,8 @@ func (s *Store) closeFiles() error {
 		g.txn.Discard()
 	}
 	s.segments.Close()
-	return s.state.db.Close()
-}
-
-// Signal wakes one goroutine. Signals that it has not yet seen merge into one.
-type Signal chan struct{}
-
-// NewSignal returns a signal that has not been sent.
-func NewSignal() Signal { return make(Signal, 1) }
-
-// Send never blocks.
-func (s Signal) Send() {
-	select {
-	case s <- struct{}{}:
-	default:
+	if err := s.gauge.makeRoom(s.gauge.stateRoom()); err != nil {
+		return fmt.Errorf("the state stays open until the process ends, and nothing is lost: %w", err)
 	}
+	return s.state.db.Close()
 }

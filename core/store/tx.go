@@ -29,7 +29,13 @@ type Flusher interface{ Flush(*Tx) }
 func (s *Store) Update(decide func(*Tx) error) (Ticket, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.refusal == nil && s.isFull() {
+	for s.refusal == nil {
+		if err := s.checkExhausted(); err != nil {
+			return Ticket{}, err
+		}
+		if !s.isFull() {
+			break
+		}
 		s.room.Wait()
 	}
 	return s.turn(decide)
@@ -49,7 +55,7 @@ func (s *Store) Do(decide func(*Tx) error) error {
 }
 
 func (s *Store) isFull() bool {
-	return s.staging.batchBytes+len(s.staging.changes) >= core.StagedBytes || s.overlayBytes >= core.OverlayBytes
+	return s.staging.bytes() >= core.StagedBytes || s.overlayBytes >= core.OverlayBytes
 }
 
 func (s *Store) turn(decide func(*Tx) error) (Ticket, error) {

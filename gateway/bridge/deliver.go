@@ -18,6 +18,8 @@ type drafts struct {
 	ids    map[string]bool
 	// held is set when a prepared transaction commits: it has its routes and its room already.
 	held bool
+	// bytes is what the ops so far will add to the disk.
+	bytes int
 }
 
 func newDrafts() *drafts {
@@ -60,6 +62,12 @@ func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish
 	}
 	if c.legs = p.allLegs(); c.screen.messages != nil {
 		c.legs = p.legsOf(c.screen.isFresh)
+	}
+	if !d.held && p.Count > 0 && slices.ContainsFunc(c.legs, func(leg *brokermode.Leg) bool { return leg.Mode != api.SubjectMode }) {
+		d.bytes += len(p.Batch.Data)
+		if err := tx.Admit(d.bytes); err != nil {
+			return nil, err
+		}
 	}
 	if len(c.legs) > 1 {
 		c.slots = make([]store.Slot, p.Batch.Len())

@@ -58,12 +58,23 @@ func (m *mover) run() {
 
 // turn does nothing once the mover has been replaced, which happens in a turn too.
 func (m *mover) turn(act func(*store.Tx) error) error {
-	return m.bridge.Store.Do(func(tx *store.Tx) error {
-		if err := m.ctx.Err(); err != nil {
+	for {
+		err := m.bridge.Store.Do(func(tx *store.Tx) error {
+			if err := m.ctx.Err(); err != nil {
+				return err
+			}
+			return act(tx)
+		})
+		// A disk with no room for any change refuses the turn itself.
+		if !errors.Is(err, core.DiskFull) {
 			return err
 		}
-		return act(tx)
-	})
+		select {
+		case <-m.bridge.Store.AwaitSpace():
+		case <-m.ctx.Done():
+			return m.ctx.Err()
+		}
+	}
 }
 
 func (m *mover) moveAll() error {
@@ -163,6 +174,9 @@ func (m *mover) move(haul *logmode.Haul) error {
 				q, _ := m.bridge.Queues.Find(m.to.Name)
 				m.feed.waiting, room, changed = err.Error(), q.AwaitRoom(), m.feed.log.AwaitChange()
 				return nil
+			} else if errors.Is(err, core.DiskFull) {
+				m.feed.waiting, room, changed = err.Error(), m.bridge.Store.AwaitSpace(), m.feed.log.AwaitChange()
+				return nil
 			} else if err != nil {
 				return err
 			}
@@ -197,7 +211,7 @@ func (m *mover) move(haul *logmode.Haul) error {
 // store stages as many of a load's messages, from one on, as there is room for.
 func (m *mover) store(tx *store.Tx, l *load, from int) (int, error) {
 	leg := &brokermode.Leg{Target: m.to, Failures: map[int]string{}}
-	holds := map[store.BatchID]bool{0: false}
+	holds, added := map[store.BatchID]bool{0: false}, 0
 	for i := from; i < l.batch.Len(); i++ {
 		// Compaction may have let go of the batch since it was read; the record is then stored anew.
 		batch := l.slots[i].Batch
@@ -205,7 +219,7 @@ func (m *mover) store(tx *store.Tx, l *load, from int) (int, error) {
 			holds[batch] = tx.Holds(batch)
 		}
 		if !holds[batch] {
-			l.slots[i] = store.Slot{}
+			l.slots[i], added = store.Slot{}, added+l.batch.Size(i)
 		}
 		if failure := l.failures[i]; failure != "" {
 			leg.Failures[i-from] = failure
@@ -215,6 +229,9 @@ func (m *mover) store(tx *store.Tx, l *load, from int) (int, error) {
 	for count := len(leg.Records); count > 0; count /= 2 {
 		cargo := store.Cargo{Batch: &l.batch, Picked: leg.Records[:count], Slots: l.slots, Origins: l.origins}
 		apply, err := m.bridge.checkLeg(tx, leg, cargo, nil, &drafts{})
+		if err == nil {
+			err = tx.Admit(added)
+		}
 		if err == nil {
 			if m.to.Mode == api.LogMode {
 				to, _ := m.bridge.Logs.Find(m.to.Name) // the check has found it

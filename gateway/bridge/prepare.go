@@ -84,6 +84,9 @@ func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*st
 	if b.prepared.Len() >= core.PreparedTransactions {
 		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
 	}
+	if err := tx.Admit(plan.Bytes()); err != nil {
+		return nil, err
+	}
 	terms.Plan = tx.Add(plan)
 	h := &heldTransaction{b.prepared.Define(tx, request.ID, terms)}
 	b.prepared.Save(tx, h.Definition, h)

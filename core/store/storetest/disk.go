@@ -21,12 +21,14 @@ type Disk struct {
 	// boots counts the power cuts; a file that was opened before one is useless after it.
 	boots int
 	syncs int
+	// capacity is what Space reports, and foreign how much of it other programs have taken.
+	capacity, foreign int64
 	faults
 }
 
 // NewDisk returns an empty disk that works.
 func NewDisk() *Disk {
-	return &Disk{names: map[string]*content{}, syncedNames: map[string]*content{}}
+	return &Disk{names: map[string]*content{}, syncedNames: map[string]*content{}, capacity: 1 << 40}
 }
 
 // Open implements store.FS.
@@ -100,6 +102,24 @@ func (d *Disk) SyncDir(dir string) error {
 		}
 	}
 	return nil
+}
+
+// Space implements store.FS. Only the reading is limited: writes go on past it.
+func (d *Disk) Space(string) (total, free int64, err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	free = d.capacity - d.foreign
+	for _, c := range d.names {
+		free -= int64(len(c.data))
+	}
+	return d.capacity, max(free, 0), nil
+}
+
+// SetSpace sets the disk's size, and how much of it other programs have taken.
+func (d *Disk) SetSpace(capacity, foreign int64) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.capacity, d.foreign = capacity, foreign
 }
 
 func isIn(dir, path string) bool { return filepath.Dir(path) == filepath.Clean(dir) }

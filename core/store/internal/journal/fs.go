@@ -17,6 +17,8 @@ type FS interface {
 	// Sizes returns the size of each file in a folder, by name.
 	Sizes(dir string) (map[string]int64, error)
 	SyncDir(dir string) error
+	// Space returns the size of the file system that holds a folder, and how much of it is free.
+	Space(dir string) (total, free int64, err error)
 }
 
 // File is an open segment.
@@ -78,3 +80,21 @@ func (Disk) SyncDir(dir string) error {
 	}
 	return errors.Join(folder.Sync(), folder.Close())
 }
+
+// ReadOnlyDisk is the real file system, for a folder that must not change.
+type ReadOnlyDisk struct{ Disk }
+
+// Open implements FS.
+func (ReadOnlyDisk) Open(path string, _ bool) (File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	return diskFile{file}, nil
+}
+
+// Remove implements FS.
+func (ReadOnlyDisk) Remove(string) error { return errors.ErrUnsupported }
+
+// ErrLocked says that a server has the folder open.
+var ErrLocked = errors.New("a server is using it")

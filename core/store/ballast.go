@@ -1,0 +1,106 @@
+package store
+
+import (
+	"crypto/rand"
+	"errors"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+
+	"github.com/tandem-mq/tandem/core/store/internal/journal"
+)
+
+// ballast is a file that only takes space, to be given up when another program has taken all the rest.
+type ballast struct {
+	path string
+	// mu admits one change of the file at a time.
+	mu   sync.Mutex
+	size atomic.Int64
+}
+
+// look returns the size, which an operator or another start may have changed.
+func (b *ballast) look() int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.stat()
+}
+
+func (b *ballast) stat() (size int64) {
+	if info, err := os.Stat(b.path); err == nil {
+		size = min(info.Size(), journal.Allocated(info)) // a copy may be sparse
+	}
+	b.size.Store(size)
+	return size
+}
+
+// giveUp frees at least that many bytes if that leaves keep, and otherwise none.
+func (b *ballast) giveUp(bytes, keep int64) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	defer b.stat()
+	left := b.stat() - bytes
+	return left >= keep && os.Truncate(b.path, left/spareStep*spareStep) == nil
+}
+
+func (b *ballast) growTo(size int64) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	from := b.size.Load()
+	if size <= from {
+		return nil
+	}
+	defer b.stat()
+	file, err := os.OpenFile(b.path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err == nil {
+		if err = journal.Allocate(b.path, size); errors.Is(err, errors.ErrUnsupported) {
+			// Random, or a file system that compresses would keep no space for it.
+			_, err = io.CopyN(io.NewOffsetWriter(file, from), rand.Reader, size-from)
+		}
+		err = errors.Join(err, file.Close())
+	}
+	if journal.IsFull(err) {
+		return nil // the next reading finds that
+	}
+	return err
+}
+
+// ballastedFS repeats, out of the ballast, a write that finds the disk full. Unlike a sync, a write may be repeated.
+type ballastedFS struct {
+	FS
+	gauge *gauge
+}
+
+type ballastedFile struct {
+	File
+	gauge *gauge
+}
+
+func (b ballastedFS) Open(path string, create bool) (file File, err error) {
+	err = b.gauge.withBallast(0, func() (err error) {
+		file, err = b.FS.Open(path, create)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return ballastedFile{file, b.gauge}, nil
+}
+
+func (b ballastedFile) WriteAt(data []byte, offset int64) (n int, err error) {
+	err = b.gauge.withBallast(len(data), func() (err error) {
+		n, err = b.File.WriteAt(data, offset)
+		return err
+	})
+	return n, err
+}
+
+// withBallast keeps enough of it for Badger to be closed and opened.
+func (g *gauge) withBallast(bytes int, write func() error) error {
+	err := write()
+	for journal.IsFull(err) && g.ballast.giveUp(int64(bytes)+1, g.stateRoom()) {
+		g.changed.Send()
+		err = write()
+	}
+	return err
+}

@@ -1,0 +1,47 @@
+//go:build unix
+
+package journal
+
+import (
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"syscall"
+)
+
+// Space implements FS. It leaves out of free what only root may use.
+func (Disk) Space(dir string) (total, free int64, err error) {
+	var stat syscall.Statfs_t
+	if err := syscall.Statfs(dir, &stat); err != nil {
+		return 0, 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
+	}
+	block := int64(stat.Bsize) //nolint:unconvert // its type differs between systems
+	return int64(stat.Blocks) * block, int64(stat.Bavail) * block, nil
+}
+
+// Allocated is the space that a file takes, which is less than its size if it is sparse.
+func Allocated(info fs.FileInfo) int64 {
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok {
+		return stat.Blocks * 512
+	}
+	return info.Size()
+}
+
+// IsFull reports whether a write failed for lack of space.
+func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
+
+// LockBadger keeps Badger from opening a folder, without writing to it. It returns ErrLocked if Badger has.
+func LockBadger(dir string) (io.Closer, error) {
+	folder, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err = syscall.Flock(int(folder.Fd()), syscall.LOCK_SH|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+		err = ErrLocked
+	}
+	if err != nil {
+		return nil, errors.Join(err, folder.Close())
+	}
+	return folder, nil
+}

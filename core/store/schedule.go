@@ -1,0 +1,55 @@
+package store
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Every runs background work at an interval and when wanted, until the store closes.
+func (s *Store) Every(interval time.Duration, wanted Signal, work func() error) {
+	s.Schedule(s.opts.Clock.Uptime()+interval, wanted, func() (time.Duration, error) {
+		// Counted from the start, so that no time passes unseen between the work and the alarm.
+		next := s.opts.Clock.Uptime() + interval
+		return next, work()
+	})
+}
+
+// Schedule is Every for work that itself says at which uptime it is next due.
+func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Duration, error)) {
+	s.upkeep.Go(func() {
+		for {
+			due, cancel := s.opts.Clock.Alarm(next)
+			select {
+			case <-due:
+			case <-wanted:
+			case <-s.closing:
+			case <-s.failed:
+			}
+			if cancel(); s.isStopping() {
+				return
+			}
+			var err error
+			if next, err = work(); errors.Is(err, core.DiskFull) {
+				next = max(next, s.opts.Clock.Uptime()+spaceInterval) // the log has said so once
+			} else if err != nil && !s.isStopping() {
+				s.opts.Logger.Error("background work failed", "error", err)
+			}
+		}
+	})
+}
+
+// Signal wakes one goroutine. Signals that it has not yet seen merge into one.
+type Signal chan struct{}
+
+// NewSignal returns a signal that has not been sent.
+func NewSignal() Signal { return make(Signal, 1) }
+
+// Send never blocks.
+func (s Signal) Send() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
