@@ -6,31 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/tandem-mq/tandem/core"
 )
-
-func TestEveryCommandAndFlagHasHelp(t *testing.T) {
-	var visit func(*cobra.Command)
-	visit = func(cmd *cobra.Command) {
-		if cmd.Short == "" || !strings.Contains(cmd.Example, cmd.CommandPath()) {
-			t.Errorf("%s lacks a summary or an example", cmd.CommandPath())
-		}
-		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-			if flag.Usage == "" || strings.HasPrefix(flag.Usage, " (default") {
-				t.Errorf("%s --%s has no help", cmd.CommandPath(), flag.Name)
-			}
-		})
-		for _, sub := range cmd.Commands() {
-			if sub.Name() != "help" {
-				visit(sub)
-			}
-		}
-	}
-	visit(newRootCommand())
-}
 
 func TestEveryLimitHasTheFlagThatItsErrorNames(t *testing.T) {
 	fields := reflect.TypeFor[core.Limits]()

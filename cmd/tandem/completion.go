@@ -138,6 +138,8 @@ func namesOf(ctx context.Context, c *client.Client, noun string, args []string) 
 		return eachName(c.Exchanges(ctx), func(exchange *client.ExchangeInfo) string { return exchange.Name })
 	case noun == "feed":
 		return eachName(c.Feeds(ctx), func(feed *client.FeedInfo) string { return feed.Name })
+	case noun == "token":
+		return eachName(c.Tokens(ctx), func(token *client.TokenInfo) string { return token.Name })
 	case noun == "transaction":
 		return eachName(c.Transactions(ctx), func(tx *client.TransactionInfo) string { return tx.ID })
 	case noun == "group" && len(args) > 0:

@@ -41,8 +41,8 @@ func readSecret(path string) (string, error) {
 		return "", fmt.Errorf("--token-file: %w", err)
 	}
 	defer func() { _ = file.Close() }()
-	text, err := io.ReadAll(io.LimitReader(file, 2*core.SecretBytes))
-	secret := strings.TrimSpace(strings.TrimPrefix(string(text), "\ufeff"))
+	text, err := io.ReadAll(io.LimitReader(file, 4*core.SecretBytes))
+	secret := strings.TrimSpace(string(core.ToUTF8(text)))
 	if err = cmp.Or(err, core.CheckSecret(secret)); err != nil {
 		return "", fmt.Errorf("--token-file %s: %w", path, err)
 	}

@@ -42,6 +42,7 @@ port is taken, it picks a free one.`,
 		},
 	}
 	addAddressFlags(cmd.Flags(), &config)
+	cmd.Flags().Bool("json", false, "print the addresses as JSON")
 	return cmd
 }
 
@@ -91,7 +92,7 @@ func keepShop(ctx context.Context, cmd *cobra.Command, running *server.Server, c
 	defer closeShop()
 	staff.Go(func() { shop.Run(ctx) })
 
-	_, _ = fmt.Fprintf(cmd.OutOrStdout(), `A small shop is taking orders on a throwaway Tandem.
+	welcome := fmt.Sprintf(`A small shop is taking orders on a throwaway Tandem.
 
   Dashboard      %[1]s/
   Log or queue?  %[1]s/#/compare
@@ -100,6 +101,7 @@ func keepShop(ctx context.Context, cmd *cobra.Command, running *server.Server, c
 
 Ctrl-C stops it and removes %[3]s.
 `, running.HTTPURL(), running.NATSURL(), config.Data)
+	_ = outputOf(cmd).report(map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL(), "data": config.Data}, welcome)
 	select {
 	case <-ctx.Done():
 	case <-running.Failed():

@@ -128,12 +128,20 @@ func (p *positionFlag) Set(text string) error {
 
 // addText adds a flag that refuses an empty text, so that a script's unset variable cannot mean "all" or "none".
 func addText(flags *pflag.FlagSet, into *string, name, usage string) {
-	flags.Func(name, usage, func(text string) error {
-		if *into = text; text == "" {
-			return errors.New("it is empty; give a value, or leave the flag out")
-		}
-		return nil
-	})
+	flags.Var((*textFlag)(into), name, usage)
+}
+
+type textFlag string
+
+func (t *textFlag) Type() string { return "string" }
+
+func (t *textFlag) String() string { return string(*t) }
+
+func (t *textFlag) Set(text string) error {
+	if *t = textFlag(text); text == "" {
+		return errors.New("it is empty; give a value, or leave the flag out")
+	}
+	return nil
 }
 
 // addSetting adds a flag for a text that stays nil unless the flag is given.

@@ -85,10 +85,16 @@ func unknownSubcommand(cmd *cobra.Command, name string) error {
 	return core.Unknown("command", name, known)
 }
 
+// outputOf is for a command that has added --json by itself.
+func outputOf(cmd *cobra.Command) *output {
+	asJSON, _ := cmd.Flags().GetBool("json")
+	return newOutput(cmd.OutOrStdout(), asJSON)
+}
+
 // local gives --json to a command that needs no server.
 func local(cmd *cobra.Command, run func(out *output, args []string) error) *cobra.Command {
-	asJSON := cmd.Flags().Bool("json", false, "print JSON")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(newOutput(cmd.OutOrStdout(), *asJSON), args) }
+	cmd.Flags().Bool("json", false, "print JSON")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(outputOf(cmd), args) }
 	return cmd
 }
 

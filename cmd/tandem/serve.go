@@ -38,6 +38,7 @@ TANDEM_MAX_WAIT.`,
 	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback even without a token")
 	flags.StringSliceVar(&config.AllowOrigins, "allow-origin", nil, "an `origin` whose web pages may call the server; repeat it or use commas")
 	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil, "a host `name` that a server without a token answers to; repeat it or use commas")
+	flags.Bool("json", false, "print the ready line as JSON")
 	logger := addLogging(cmd)
 	flags.Var((*countFlag)(&config.MetricsNames), "metrics-names", "how many logs, groups, queues, exchanges and feeds get metrics of their own")
 	flags.Var((*sizeFlag)(&config.MinFreeBytes), "min-free", "refuse new messages when the disk has less free (default: a tenth of it, at most 512MiB)")
@@ -88,7 +89,8 @@ func serve(cmd *cobra.Command, config server.Config) error {
 	if err != nil {
 		return err
 	}
-	if _, err := fmt.Fprintf(cmd.OutOrStdout(), "tandem ready http=%s nats=%s\n", running.HTTPURL(), running.NATSURL()); err != nil {
+	ready := fmt.Sprintf("tandem ready http=%s nats=%s\n", running.HTTPURL(), running.NATSURL())
+	if err := outputOf(cmd).report(map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL()}, ready); err != nil {
 		config.Logger.Warn("the ready line could not be written", "error", err)
 	}
 	select {
