@@ -31,14 +31,18 @@ type comparison struct {
 
 // openCompare starts a server of its own. These tests mostly wait for the page's slow consumers, so they run side by side.
 func openCompare(t *testing.T, options ...func(*server.Config)) *comparison {
+	return serverForCompare(t, options...).anotherTab("")
+}
+
+func serverForCompare(t *testing.T, options ...func(*server.Config)) *comparison {
 	webtest.Need(t)
 	t.Parallel()
 	c := &comparison{t: t, ctx: t.Context(), server: servertest.Start(t, options...)}
 	var err error
-	c.tandem, err = client.New(c.server.HTTPURL())
+	c.tandem, err = client.New(c.server.HTTPURL(), client.WithToken(c.server.Config.Token))
 	c.check(err)
 	t.Cleanup(c.tandem.Close)
-	return c.anotherTab("")
+	return c
 }
 
 func (c *comparison) anotherTab(query string) *comparison {

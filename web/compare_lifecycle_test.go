@@ -9,6 +9,8 @@ import (
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 
+	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/clocktest"
 	"github.com/tandem-mq/tandem/server"
 	"github.com/tandem-mq/tandem/web/webtest"
@@ -84,4 +86,30 @@ func TestCompareStartsAfreshAfterALostConnectionOrADeletion(t *testing.T) {
 	c.Click("button", "Start over")
 	c.awaitNewRun()
 	c.awaitStored(c.name)
+}
+
+func TestCompareSaysWhatATokenLacksAndRunsWithJustThat(t *testing.T) {
+	c := serverForCompare(t, stoppedClock, func(config *server.Config) { config.Token = "the-admins-long-secret" })
+	c.Page = webtest.Open(t, c.server.HTTPURL()+"/#/compare")
+	signIn := func(name string, allow api.Allow) {
+		token, err := c.tandem.Token(name).Put(c.ctx, client.TokenSettings{Allow: allow})
+		c.check(err)
+		webtest.Eval[any](c.Page, fmt.Sprintf("import('/ui/api/token.js').then(token => token.setToken(%q) ?? null)", token.Secret))
+		c.Do(chromedp.Reload())
+	}
+	own := []string{"compare.*"}
+	// The builder gets part of the way, and must take away what it made.
+	for name, allow := range map[string]api.Allow{"viewer": {View: []string{"#"}}, "builder": {Manage: own, Consume: own}} {
+		signIn(name, allow)
+		c.See("[role=alert]", "needs manage, publish and consume on compare.*")
+		c.See(".guide", "Which one do you need?")
+		c.awaitStored()
+	}
+	c.Screenshots("compare-forbidden")
+
+	signIn("visitor", api.Allow{Manage: own, Publish: own, Consume: own})
+	c.awaitNewRun()
+	c.Until("an ack", func() bool { return c.queue().Acked > 0 })
+	c.Do(chromedp.Navigate("about:blank"))
+	c.awaitStored()
 }

@@ -32,17 +32,18 @@ port is taken, it picks a free one.`,
 		Example: `  tandem demo
   tandem demo --http 127.0.0.1:8080`,
 		Args: takes(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			for _, name := range []string{"http", "nats"} {
-				if err := settleAddress(cmd.Flag(name)); err != nil {
-					return err
-				}
-			}
-			return runDemo(cmd, config)
-		},
 	}
+	cmd.Flags().SortFlags = false
 	addAddressFlags(cmd.Flags(), &config)
 	cmd.Flags().Bool("json", false, "print the addresses as JSON")
+	token := addToken(cmd, "the admin's `secret`, which turns access control on")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		config.Token, err = token()
+		if err = cmp.Or(err, settleAddress(cmd.Flag("http")), settleAddress(cmd.Flag("nats"))); err != nil {
+			return err
+		}
+		return runDemo(cmd, config)
+	}
 	return cmd
 }
 
@@ -77,7 +78,7 @@ func runDemo(cmd *cobra.Command, config server.Config) (err error) {
 
 // keepShop runs the pipeline until ctx ends or storage fails. Its workers have stopped when it returns.
 func keepShop(ctx context.Context, cmd *cobra.Command, running *server.Server, config server.Config) error {
-	tandem, err := client.New(running.HTTPURL())
+	tandem, err := client.New(running.HTTPURL(), client.WithToken(config.Token))
 	if err != nil {
 		return err
 	}

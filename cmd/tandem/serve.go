@@ -35,9 +35,7 @@ TANDEM_MAX_WAIT.`,
 	token := addToken(cmd, "the admin's `secret`, which turns access control on")
 	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate chain; both ports then take only TLS")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with the certificate's key")
-	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback even without a token")
 	flags.StringSliceVar(&config.AllowOrigins, "allow-origin", nil, "an `origin` whose web pages may call the server; repeat it or use commas")
-	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil, "a host `name` that a server without a token answers to; repeat it or use commas")
 	flags.Bool("json", false, "print the ready line as JSON")
 	logger := addLogging(cmd)
 	flags.Var((*countFlag)(&config.MetricsNames), "metrics-names", "how many logs, groups, queues, exchanges and feeds get metrics of their own")
@@ -63,6 +61,8 @@ TANDEM_MAX_WAIT.`,
 func addAddressFlags(flags *pflag.FlagSet, config *server.Config) {
 	flags.StringVar(&config.HTTP, "http", "127.0.0.1:4280", "the `address` for REST and WebSocket; port 0 picks a free one")
 	flags.StringVar(&config.NATS, "nats", "127.0.0.1:4222", "the `address` for NATS clients; port 0 picks a free one")
+	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback even without a token")
+	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil, "a host `name` that a server without a token answers to; repeat it or use commas")
 }
 
 func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {

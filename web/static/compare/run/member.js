@@ -60,8 +60,7 @@ export class Member extends Consumer {
       this.stuck = false
       if (answer.messages.length > 0) await this.#handle(socket, answer)
     }
-    // A member whose session has run out has left already.
-    await socket.call('groups.leave', this.#seat).catch(error => isKind(error, 'not_found') || Promise.reject(error))
+    await socket.call('groups.leave', this.#seat)
   }
 
   /**
