@@ -5,7 +5,7 @@ import { icon } from '../../kit/icons.js'
 const choices = [
   {
     kind: 'log', title: 'A log, for what happened',
-    needs: ['Several services each need every message', 'You will read them again, or add a reader later', 'Each key’s messages must be read in order'],
+    needs: ['Several services each need every message', 'You will read them again, or add a reader later', 'Every reader must see a key’s messages in one order'],
     examples: 'Order history, audit trails, analytics, event sourcing.', command: 'tandem log create orders --partitions 4',
   },
   {
