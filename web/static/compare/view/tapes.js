@@ -34,13 +34,13 @@ function reframe(frame, extents, room) {
   const earliest = Math.min(...extents.map(extent => extent.earliest))
   const rearmost = Math.min(...extents.map(extent => extent.rearmost))
   const latest = Math.max(...extents.map(extent => extent.latest))
-  const needed = latest - rearmost + 2
+  const needed = latest - rearmost + 3
   let { zoom } = frame
   while (needed > room * zoom && room * zoom < tapeLength) zoom *= 2
   while (zoom > 1 && needed < room * zoom * 0.35) zoom /= 2
   const span = room * zoom
   if (span === frame.span && latest < frame.from + span && rearmost >= frame.from) return frame
-  return { zoom, span, from: Math.max(earliest, Math.min(rearmost - 1, latest - Math.ceil(span * 0.55)), latest + 1 - span) }
+  return { zoom, span, from: Math.max(earliest, Math.min(rearmost - 3, latest - Math.ceil(span * 0.55)), latest + 1 - span) }
 }
 
 /** @param {number} partition */
