@@ -25,6 +25,7 @@ var (
 func (p *Page) Resize(screen Screen) {
 	p.t.Helper()
 	p.Do(chromedp.EmulateViewport(screen.Width, screen.Height))
+	p.Wait(fmt.Sprintf("innerWidth === %d", screen.Width))
 }
 
 // Prefer sets the system's theme: "light" or "dark".
@@ -39,7 +40,7 @@ func (p *Page) Prefer(theme string) {
 func (p *Page) FitsPhone() {
 	p.t.Helper()
 	p.Resize(Phone)
-	p.Wait(fmt.Sprintf("innerWidth === %d && document.documentElement.scrollWidth <= innerWidth", Phone.Width))
+	p.Wait("document.documentElement.scrollWidth <= innerWidth")
 	p.Resize(Desktop)
 }
 

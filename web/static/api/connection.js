@@ -1,10 +1,13 @@
 // The socket that all pages share. It comes back by itself when it is lost.
+import { setIdentity } from './access.js'
 import { isKind, offline } from './error.js'
 import { Socket } from './socket.js'
+import { setToken, token } from './token.js'
 
 /** @typedef {'connecting' | 'live' | 'lost' | 'signed-out'} State */
 
 const retry = { first: 250, longest: 4000 }
+const pulse = { every: 4000, patience: 12_000 }
 
 /** @type {State} */
 let state = 'connecting'
@@ -37,22 +40,54 @@ function become(next) {
   changes.dispatchEvent(new Event('change'))
 }
 
+/** A broken network closes nothing, so only silence gives it away. @param {Socket} watched */
+async function keepPulse(watched) {
+  while (socket === watched) {
+    await new Promise(resolve => setTimeout(resolve, pulse.every))
+    const asked = performance.now()
+    const verdict = setTimeout(() => watched.heard < asked && watched.close(), pulse.patience)
+    await watched.call('tokens.self').catch(() => {}) // any answer will do
+    clearTimeout(verdict)
+  }
+}
+
+/** @param {string} secret */
+async function open(secret) {
+  const opened = await Socket.open(secret)
+  try {
+    setIdentity(await opened.call('tokens.self'))
+  } catch (error) {
+    opened.close()
+    throw error
+  }
+  setToken(secret)
+  socket = opened
+  opened.closed.then(() => {
+    if (socket !== opened) return
+    socket = null
+    become('lost')
+  })
+  keepPulse(opened)
+  become('live')
+}
+
 /** Connects now, unless that is done or under way. */
 export async function connect() {
   if (socket || connecting) return
   connecting = true
-  try {
-    socket = await Socket.open()
-    socket.closed.then(() => {
-      socket = null
-      become('lost')
-    })
-    become('live')
-  } catch (error) {
-    become(isKind(error, 'unauthorized') ? 'signed-out' : 'lost')
-  } finally {
-    connecting = false
-  }
+  await open(token()).catch(error => (isKind(error, 'unauthorized') ? signOut() : become('lost')))
+  connecting = false
+}
+
+/** Rejects if the server does not take the token. @param {string} secret */
+export const signIn = secret => open(secret)
+
+export function signOut() {
+  const closing = socket
+  socket = null
+  setToken('')
+  become('signed-out')
+  closing?.close()
 }
 
 /**
@@ -63,4 +98,22 @@ export async function connect() {
  */
 export function call(op, fields) {
   return socket ? socket.call(op, fields) : Promise.reject(offline(false))
+}
+
+/**
+ * Reads a list page by page, up to a number of items.
+ * @param {string} op
+ * @param {object} fields
+ * @param {number} most
+ * @returns {Promise<{ items: any[], more: boolean }>}
+ */
+export async function listUpTo(op, fields, most) {
+  const items = []
+  let after
+  do {
+    const page = await call(op, { ...fields, after, max: Math.max(1, most - items.length) })
+    items.push(...page.items)
+    after = page.next
+  } while (after && items.length < most)
+  return { items, more: Boolean(after) }
 }

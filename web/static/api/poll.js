@@ -3,6 +3,7 @@ import { isKind } from './error.js'
 
 /** How often the server samples its activity. */
 export const refreshEvery = 2000
+const longestPause = 10_000
 
 /**
  * Runs a task now and then again after each pause, never twice at once, while the tab is in view and the
@@ -20,6 +21,7 @@ export function poll(signal, task, report, pause = refreshEvery) {
     again = running
     if (running || signal.aborted || document.hidden || connectionState() !== 'live') return
     running = true
+    const began = performance.now()
     try {
       await task()
       if (!signal.aborted) report(null)
@@ -27,7 +29,8 @@ export function poll(signal, task, report, pause = refreshEvery) {
       if (!signal.aborted && !isKind(error, 'offline')) report(error)
     }
     running = false
-    timer = setTimeout(run, again ? 0 : pause)
+    // A task that is costly, or a server that is busy, is asked less often.
+    timer = setTimeout(run, again ? 0 : Math.max(pause, Math.min((performance.now() - began) * 5, longestPause)))
   }
   document.addEventListener('visibilitychange', run, { signal })
   watchConnection(run, signal)

@@ -113,12 +113,9 @@ export function chart({ title, series, format = compact, base = 1000 }) {
   }
 }
 
-/** A line without scales, for a table's row. @param {string} tone */
-export function sparkline(tone) {
+/** A line without scales, for a table's row. @param {number[]} values @param {string} tone */
+export function sparkline(values, tone) {
   const { element, draw } = drawing({ tone, area: true })
-  return {
-    element: svg('svg', { ...box, class: 'sparkline' }, element),
-    /** @param {number[]} values */
-    update: values => draw(values, Math.max(2, values.length), Math.max(1, ...values) * 1.1),
-  }
+  draw(values, Math.max(2, values.length), Math.max(1, ...values) * 1.1)
+  return svg('svg', { ...box, class: 'sparkline' }, element)
 }

@@ -8,6 +8,21 @@
  * @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown) | Record<string, string>>} Attributes
  */
 
+/** Listeners are looked up at each event, so that render can swap them. @type {WeakMap<EventTarget, Attributes>} */
+const described = new WeakMap()
+
+/** @this {EventTarget} @param {Event} event */
+function dispatch(event) {
+  const listener = described.get(this)?.[`on${event.type}`]
+  if (typeof listener === 'function') listener.call(this, event)
+}
+
+/** @param {Element} element @param {Attributes} attributes */
+function listen(element, attributes) {
+  described.set(element, attributes)
+  for (const name in attributes) if (typeof attributes[name] === 'function') element.addEventListener(name.slice(2), dispatch)
+}
+
 /**
  * @template {HTMLElement | SVGElement} E
  * @param {E} element
@@ -16,11 +31,11 @@
  */
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (value === false || value == null) continue
-    if (typeof value === 'function') element.addEventListener(name.slice(2), value)
-    else if (typeof value === 'object') Object.entries(value).forEach(([property, text]) => element.style.setProperty(property, text))
+    if (value === false || value == null || typeof value === 'function') continue
+    if (typeof value === 'object') Object.entries(value).forEach(([property, text]) => element.style.setProperty(property, text))
     else element.setAttribute(name, value === true ? '' : String(value))
   }
+  listen(element, attributes)
   fill(element, ...children)
   return element
 }
@@ -52,6 +67,41 @@ export function h(tag, attributes = {}, ...children) {
  */
 export function svg(tag, attributes = {}, ...children) {
   return build(document.createElementNS('http://www.w3.org/2000/svg', tag), attributes, children)
+}
+
+/**
+ * Like fill, for what is drawn again and again: it changes only what differs, so focus, selection and scrolling stay.
+ * The children must be newly built, and hold no state of their own such as a field's text.
+ * @param {Element} element
+ * @param {Child[]} children
+ */
+export function render(element, ...children) {
+  matchChildren(element, h('div', {}, ...children))
+}
+
+/** @param {Element} element @param {Element} model */
+function matchChildren(element, model) {
+  const wanted = [...model.childNodes]
+  while (element.childNodes.length > wanted.length) element.lastChild?.remove()
+  wanted.forEach((node, i) => {
+    const present = element.childNodes[i]
+    if (!present) element.append(node)
+    else if (present.nodeName !== node.nodeName) present.replaceWith(node)
+    else if (present instanceof Text) setText(present, node.textContent ?? '')
+    else match(/** @type {HTMLElement} */ (present), /** @type {HTMLElement} */ (node))
+  })
+}
+
+/** @param {HTMLElement} element @param {HTMLElement} model */
+function match(element, model) {
+  for (const name of element.getAttributeNames()) if (!model.hasAttribute(name)) element.removeAttribute(name)
+  for (const { name, value } of model.attributes) {
+    if (element.getAttribute(name) === value) continue
+    if (name === 'style') element.style.cssText = model.style.cssText
+    else element.setAttribute(name, value)
+  }
+  listen(element, described.get(model) ?? {})
+  matchChildren(element, model)
 }
 
 /**

@@ -1,5 +1,5 @@
 // What stands in for content that is missing, on its way, or could not be had.
-import { h } from './dom.js'
+import { h, render } from './dom.js'
 import { explain } from './format.js'
 import { icon } from './icons.js'
 
@@ -19,4 +19,10 @@ export function loadingState(text = 'Loading…') {
 /** @param {unknown} error */
 export function errorState(error) {
   return h('div', { class: 'notice danger', role: 'alert' }, icon('warning'), h('span', {}, explain(error)))
+}
+
+/** A place for the failures of a poll. It takes no room while there is none. */
+export function problemSlot() {
+  const element = h('div', { class: 'problem' })
+  return { element, report: (/** @type {unknown} */ error) => render(element, error != null && errorState(error)) }
 }

@@ -3,12 +3,17 @@ import { connect, watchConnection } from '../api/connection.js'
 import { h, setText } from '../kit/dom.js'
 import { clock } from '../kit/format.js'
 import { icon } from '../kit/icons.js'
+import { jumpButton } from './jump.js'
+import { account } from './signin.js'
 import { themeSwitch } from './theme.js'
 
 /** @type {{ label: string, href: string, glyph: import('../kit/icons.js').IconName, covers: RegExp }[]} */
 const sections = [
   { label: 'Overview', href: '#/', glyph: 'overview', covers: /^(#\/?(\?.*)?)?$|^#\/(logs|queues)\b/ },
   { label: 'Compare', href: '#/compare', glyph: 'compare', covers: /^#\/compare\b/ },
+  { label: 'Routing', href: '#/routing', glyph: 'exchange', covers: /^#\/(routing|exchanges)\b/ },
+  { label: 'Feeds', href: '#/feeds', glyph: 'feed', covers: /^#\/feeds\b/ },
+  { label: 'Transactions', href: '#/transactions', glyph: 'transaction', covers: /^#\/transactions\b/ },
 ]
 
 function navigation() {
@@ -35,7 +40,7 @@ export function topBar(main) {
     h('button', { class: 'skip button', type: 'button', onclick: () => main.focus() }, 'Skip to content'),
     h('a', { class: 'brand', href: '#/' }, h('img', { src: 'ui/icon.svg', alt: '', width: 22, height: 22 }), 'Tandem'),
     navigation(),
-    h('div', { class: 'tools' }, connectionLight(), themeSwitch()))
+    h('div', { class: 'tools' }, jumpButton(sections), connectionLight(), account(), themeSwitch()))
 }
 
 export function lostBanner() {

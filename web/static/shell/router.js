@@ -1,13 +1,15 @@
 // Shows the page that the URL's hash names: #/queues/jobs?state=dead.
+import { identity } from '../api/access.js'
 import { connectionState, watchConnection } from '../api/connection.js'
 import { h } from '../kit/dom.js'
 import { emptyState, errorState, loadingState } from '../kit/states.js'
+import { signInForm } from './signin.js'
 
 /**
  * A page is a module, loaded when it is first visited. It is mounted once the connection is live, and stays
- * while the connection is lost. A link, Back or a new sign-in mounts it afresh.
+ * while the connection is lost. A link, Back or a change of what the token allows mounts it afresh.
  * @typedef {object} Page
- * @property {string[]} [styles] Style sheets to load first, relative to /ui/. They stay loaded.
+ * @property {string[]} [styles] Style sheets to load first, relative to /ui/. They apply to this page only.
  * @property {(view: View) => void | Promise<void>} mount Fills view.root. What it throws is shown in its place.
  */
 
@@ -21,10 +23,17 @@ import { emptyState, errorState, loadingState } from '../kit/states.js'
  *   Writes to the URL without mounting again. Null or '' removes a parameter; push makes a step for Back.
  */
 
-/** @type {Record<string, { title: string, load: () => Promise<Page> }>} */
+/** @type {Record<string, { title: string, named?: boolean, load: () => Promise<Page> }>} */
 const routes = {
   '': { title: 'Overview', load: () => import('../overview/page.js') },
   compare: { title: 'Compare', load: () => import('../compare/page.js') },
+  logs: { title: 'Log', named: true, load: () => import('../log/page.js') },
+  queues: { title: 'Queue', named: true, load: () => import('../queue/page.js') },
+  exchanges: { title: 'Exchange', named: true, load: () => import('../routing/exchange.js') },
+  routing: { title: 'Routing', load: () => import('../routing/page.js') },
+  feeds: { title: 'Feeds', load: () => import('../feeds/page.js') },
+  transactions: { title: 'Transactions', load: () => import('../transactions/page.js') },
+  tokens: { title: 'Tokens', load: () => import('../tokens/page.js') },
 }
 
 /** @type {Map<string, Promise<unknown>>} */
@@ -37,7 +46,7 @@ function loadSheet(path) {
       sheets.delete(path)
       reject(new Error(`Could not load ${path}. Reload the page.`))
     }
-    document.head.append(h('link', { rel: 'stylesheet', href: `ui/${path}`, onload: resolve, onerror }))
+    document.head.append(h('link', { rel: 'stylesheet', href: `ui/${path}`, media: 'not all', 'data-sheet': path, onload: resolve, onerror }))
   })
   sheets.set(path, loaded)
   return loaded
@@ -49,7 +58,7 @@ function loadSheet(path) {
  */
 async function show(root, signal) {
   const [, path, section, name, search] = /^#?\/?(([^/?]*)\/?([^?]*))\??(.*)$/.exec(location.hash) ?? []
-  if (!Object.hasOwn(routes, section)) {
+  if (!Object.hasOwn(routes, section) || (routes[section].named && !name)) {
     root.append(emptyState('There is no such page', 'Check the address.', h('a', { class: 'button', href: '#/' }, 'Go to the overview')))
     return
   }
@@ -69,6 +78,9 @@ async function show(root, signal) {
   const page = await routes[section].load()
   await Promise.all((page.styles ?? []).map(loadSheet))
   if (signal.aborted) return
+  for (const link of document.querySelectorAll('[data-sheet]')) {
+    link.setAttribute('media', page.styles?.includes(link.getAttribute('data-sheet') ?? '') ? 'all' : 'not all')
+  }
   root.replaceChildren()
   await page.mount({ root, name, query, signal, setQuery })
 }
@@ -77,6 +89,7 @@ async function show(root, signal) {
 export function startRouter(main) {
   let visit = new AbortController()
   let mounted = false
+  let allowed = ''
   const route = () => {
     visit.abort()
     visit = new AbortController()
@@ -84,7 +97,8 @@ export function startRouter(main) {
     main.replaceChildren(root)
     mounted = connectionState() === 'live'
     if (!mounted) {
-      root.append(loadingState('Waiting for the server…'))
+      root.append(connectionState() === 'signed-out' ? signInForm() : loadingState('Waiting for the server…'))
+      root.querySelector('input')?.focus()
       return
     }
     const { signal } = visit
@@ -101,6 +115,8 @@ export function startRouter(main) {
     main.focus({ preventScroll: true })
   })
   watchConnection(state => {
-    if (!mounted || state === 'signed-out') route()
+    const before = allowed
+    allowed = JSON.stringify(identity())
+    if (!mounted || state === 'signed-out' || allowed !== before) route()
   })
 }

@@ -1,0 +1,80 @@
+package web_test
+
+import (
+	"bytes"
+	"encoding/base64"
+	"fmt"
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+func TestEveryDigitOfALargeNumberIsShownPublishedAndCopied(t *testing.T) {
+	const body = `{"id":9007199254740993,  "price":1.10,"note":"it's $HOME"}`
+	c := startConsole(t)
+	c.api("PUT logs/orders")
+	c.open("#/logs/orders")
+	c.Click("button", "Publish")
+	c.fillIn("dialog", "body", `{"id":`)
+	c.Click("dialog .primary", "")
+	c.See("dialog .verdict", "The body is not JSON")
+	c.Click("dialog summary", "")
+	c.fillIn("dialog", "body", body, "key", "alice", "headers", "region: eu")
+	command := c.copied("dialog button", "Copy as curl")
+	c.submit("Published at offset 0")
+	if output, err := exec.CommandContext(t.Context(), "sh", "-c", command).CombinedOutput(); err != nil {
+		t.Fatalf("%s: %v\n%s", command, err, output)
+	}
+	one := `["alice",{"region":"eu"},` + body + `]`
+	c.has("logs/orders/messages", "messages.#.[key,headers,value]", "["+one+","+one+"]")
+
+	c.lists(".message-preview", body+" "+body)
+	c.Click("button.message-cells", "")
+	c.lists(".body pre", "{\n  \"id\": 9007199254740993,\n  \"price\": 1.10,\n  \"note\": \"it's $HOME\"\n}")
+	c.Click("button", "As stored")
+	c.lists(".body pre", body)
+}
+
+func TestMarkupInAMessageStaysText(t *testing.T) {
+	markup := func(place string) string { return "<img src=x onerror=alert(1)><b id=injected>" + place + "</b>" }
+	c := startConsole(t)
+	c.api("PUT queues/jobs", fmt.Sprintf(`POST queues/jobs/batch [{"text":%q,"key":%q,"headers":{"trace":%q}},{"value":{%[1]q:%[1]q}}]`,
+		markup("body"), markup("key"), markup("header")))
+	c.kill("jobs", 2, markup("reason"))
+	c.open("#/queues/jobs?open=1")
+	for _, place := range []string{"body", "key", "header", "reason"} {
+		c.See(".message-details", markup(place))
+	}
+	c.Wait(`!document.querySelector('main img, #injected')`)
+	c.Click(`button[aria-expanded="false"]`, "")
+	c.See(".json-string", markup("body"))
+	c.Wait(`!document.querySelector('main img, #injected')`)
+}
+
+func TestBinaryAndHugeBodiesLeaveThePagesWhole(t *testing.T) {
+	const size = 4 << 20
+	every := make([]byte, 256)
+	for i := range every {
+		every[i] = byte(i)
+	}
+	binary := base64.StdEncoding.EncodeToString(bytes.Repeat(every, size/len(every)))
+	c := startConsole(t)
+	c.api("PUT logs/big", "PUT queues/big", "PUT exchanges/big", `PUT exchanges/big/bindings/l {"to":{"log":"big"}}`, `PUT exchanges/big/bindings/q {"to":{"queue":"big"}}`)
+	for _, body := range []string{`"base64":"` + binary + `"`, `"text":"` + strings.Repeat("x", size) + `"`, `"value":[` + strings.Repeat(`"a",`, size/4-1) + `10]`, `"tombstone":true`} {
+		c.api(`POST exchanges/big/batch [{` + body + `}]`)
+	}
+	c.open("#/logs/big")
+	c.lists(".message-id", "0:3 0:2 0:1 0:0")
+	for id, want := range map[string]string{"0:0": "Binary, 4 MiB. Only the start", "0:1": "Text, 4 MiB", "0:2": "JSON, 4 MiB", "0:3": "A tombstone"} {
+		c.Click(".message-id", id)
+		c.See(".message-details", want)
+		c.Wait("document.body.textContent.length < 200000")
+		c.FitsPhone()
+	}
+	c.Go("#/queues/big?open=1")
+	c.See("pre", "00f0  f0 f1 f2 f3 f4 f5 f6 f7 f8 f9 fa fb fc fd fe ff")
+	c.Screenshots("binary")
+	if got := c.copied("button", "Copy base64"); got != binary {
+		t.Errorf("copied %d characters, want the body's %d", len(got), len(binary))
+	}
+}

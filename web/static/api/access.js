@@ -1,0 +1,37 @@
+// What the token allows. The server decides; this only lets a page say so beforehand.
+
+/** @typedef {'view' | 'publish' | 'consume' | 'manage'} Action */
+/** @typedef {{ name: string, admin: boolean, open: boolean, allow: Partial<Record<Action, string[] | null>> }} Identity */
+
+/** @type {Identity} */
+let current = { name: '', admin: false, open: false, allow: {} }
+
+export const identity = () => current
+
+/** @param {Identity} next */
+export function setIdentity(next) {
+  current = next
+}
+
+/** @param {string} pattern @param {string} name */
+export function matches(pattern, name) {
+  const words = name ? name.split('.') : []
+  // fits[n] says whether the pattern so far matches the first n words.
+  let fits = [true, ...words.map(() => false)]
+  for (const part of pattern ? pattern.replace(/(^|\.)>$/, '$1*.#').split('.') : []) {
+    const [before, first] = [fits, fits.indexOf(true)]
+    fits = before.map((_, n) => (part === '#' ? first >= 0 && n >= first : n > 0 && before[n - 1] && (part === '*' || part === words[n - 1])))
+  }
+  return fits[words.length]
+}
+
+/**
+ * Why the token may not take an action on a name, or without a name on anything. It is '' if it may.
+ * @param {Exclude<Action, 'view'>} action
+ * @param {string} [name]
+ */
+export function denial(action, name) {
+  const patterns = current.allow[action] ?? []
+  if (current.admin || patterns.some(pattern => name === undefined || matches(pattern, name))) return ''
+  return `The token “${current.name}” lacks the ${action} permission${name === undefined ? '' : ` on ${name}`}.`
+}

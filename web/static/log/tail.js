@@ -1,0 +1,103 @@
+// Follows a log at a pace that a page can draw. What does not fit is passed over on the server, and never fetched.
+/** @import { Log, LogMessage } from '../api/shapes.js' */
+import { call } from '../api/connection.js'
+import { isKind } from '../api/error.js'
+import { bodyText } from '../messages/body.js'
+import { pageBytes } from '../messages/search.js'
+
+/** @typedef {{ name: string, partition?: number, key?: string, filter?: string }} Selection */
+
+export const tailRows = 100
+/** How far a new tail with a filter looks back. */
+export const lookBack = 5000
+const heldBytes = 24 << 20
+const readsAtOnce = 8
+
+export const idOf = (/** @type {LogMessage} */ message) => `${message.partition}:${message.offset}`
+
+const weigh = (/** @type {LogMessage[]} */ messages) => messages.reduce((sum, message) => sum + bodyText(message).length, 0)
+
+/** The server leaves out a fraction's last zeros, so its times do not sort as text. @param {string} time */
+const sortable = time => time.replace(/(?:\.(\d+))?Z$/, (_, fraction = '') => `.${fraction.padEnd(9, '0')}`)
+
+/** The newest that a page may hold, newest first. @param {LogMessage[]} messages */
+function newestOf(messages) {
+  const timed = [...new Map(messages.map(message => [idOf(message), message])).values()].map(message => ({ message, time: sortable(message.time) }))
+  timed.sort((a, b) => (a.time === b.time ? b.message.offset - a.message.offset : a.time < b.time ? 1 : -1))
+  let room = heldBytes
+  return timed.slice(0, tailRows).map(each => each.message).filter((message, i) => (room -= weigh([message])) >= 0 || i === 0)
+}
+
+/** Reads the end of each partition, since a log cannot be read backwards. @param {Selection} selection @param {number} depth */
+async function readEnds(selection, depth) {
+  /** @type {Log} */
+  const { stats } = await call('logs.get', { name: selection.name })
+  const waiting = stats.partitions.filter(each => each.latest > each.earliest && (selection.partition ?? each.partition) === each.partition)
+  const affordable = Math.max(1, heldBytes / 2 / (stats.bytes / stats.messages || 1))
+  const share = Math.ceil(Math.min(depth, affordable) / waiting.length)
+  /** @type {LogMessage[]} */
+  let found = []
+  let fetched = 0
+  const work = async () => {
+    for (let each; (each = waiting.pop());) {
+      for (let from = Math.max(each.earliest, each.latest - share); from < each.latest && fetched < 2 * heldBytes;) {
+        const { messages, more } = await call('logs.read', { ...selection, partition: each.partition, from: String(from), max: each.latest - from, max_bytes: pageBytes })
+          // Retention has taken that end meanwhile.
+          .catch(error => (isKind(error, 'offset_out_of_range') ? { messages: [] } : Promise.reject(error)))
+        found = newestOf([...found, ...messages])
+        fetched += weigh(messages)
+        from = more && messages.length > 0 ? messages.at(-1).offset + 1 : each.latest
+      }
+    }
+  }
+  await Promise.all(Array.from({ length: readsAtOnce }, work))
+  return found
+}
+
+export class Tail {
+  /** Newest first. @type {LogMessage[]} */
+  messages = []
+  #selection
+  #cursor = ''
+  /** The messages after which some were passed over. @type {WeakSet<LogMessage>} */
+  #beforeGap = new WeakSet()
+  #skippedLast = false
+
+  /** @param {Selection} selection */
+  constructor(selection) {
+    this.#selection = selection
+  }
+
+  /** Whether messages are missing between those on show, or after them. */
+  get sampled() {
+    return this.#skippedLast || this.messages.some(message => this.#beforeGap.has(message))
+  }
+
+  /** @param {number} partitions How many the log has. */
+  async advance(partitions) {
+    const { filter, key, partition } = this.#selection
+    const searching = filter !== undefined || key !== undefined
+    if (!this.#cursor) {
+      const cursor = await this.#end()
+      // Twice the rows, since partitions fill unevenly.
+      this.messages = await readEnds(this.#selection, searching ? lookBack : 2 * tailRows)
+      this.#cursor = cursor
+      return
+    }
+    const page = await call('logs.read', { ...this.#selection, from: this.#cursor, max: tailRows, max_bytes: pageBytes })
+      .catch(error => (isKind(error, 'offset_out_of_range') ? { messages: [], more: true } : Promise.reject(error)))
+    const kept = newestOf([...this.messages, ...page.messages])
+    const next = page.more ? await this.#end() : page.next
+    const cheap = !searching && (partition !== undefined || partitions <= 2 * readsAtOnce)
+    const newest = page.more && cheap ? await readEnds(this.#selection, tailRows) : []
+    this.messages = newestOf([...newest, ...kept])
+    this.#cursor = next
+    this.#skippedLast = page.more
+    if (page.more && kept.length > 0) this.#beforeGap.add(kept[0])
+  }
+
+  /** @returns {Promise<string>} */
+  async #end() {
+    return (await call('logs.read', { ...this.#selection, from: 'latest', max: 1 })).next
+  }
+}
