@@ -125,7 +125,7 @@ func TestEveryCommandsFirstExamplePrintsJSONAndFailsOnAWrongServer(t *testing.T)
 		if cmd.Flag("server") == nil || cmd.Name() == "bench" {
 			continue
 		}
-		example := append(examplesOf(cmd)[0], "--json")
+		example := slices.Concat(examplesOf(cmd)[0], []string{"--json"})
 		if _, err := runCommand(t.Context(), append(example, "--server", broken.URL)...); err == nil {
 			t.Errorf("%s succeeds with a server that is not Tandem", example)
 		}
