@@ -17,7 +17,7 @@ import (
 // console is a server, and the dashboard on it once open has been called.
 type console struct {
 	*webtest.Page
-	t      *testing.T
+	t      testing.TB
 	server *servertest.Server
 	token  string
 }

@@ -31,7 +31,7 @@ function describeUsers(users) {
   const feeds = users.filter(user => user.feed).length
   const amounts = Object.entries({ binding: users.length - feeds, feed: feeds }).filter(([, n]) => n > 0)
   return [
-    `It is in use. These are deleted with it: ${amounts.map(([noun, n]) => (n >= usersListed ? 'at least ' : '') + plural(n, noun)).join(' and ')}.`,
+    `It is in use, so this also deletes ${amounts.map(([noun, n]) => (n >= usersListed ? 'at least ' : '') + plural(n, noun)).join(' and ')}:`,
     h('ul', {},
       users.slice(0, usersNamed).map(user => h('li', {}, user.feed ? `feed ${user.feed}` : `binding ${user.binding} of ${user.exchange}`)),
       users.length > usersNamed && h('li', {}, 'and more')),

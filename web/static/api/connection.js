@@ -16,6 +16,7 @@ let socket = null
 let connecting = false
 let pause = retry.first
 let timer = 0
+let signOuts = 0
 const changes = new EventTarget()
 
 export const connectionState = () => state
@@ -53,6 +54,7 @@ async function keepPulse(watched) {
 
 /** @param {string} secret */
 async function open(secret) {
+  const signOutsBefore = signOuts
   const opened = await Socket.open(secret)
   try {
     setIdentity(await opened.call('tokens.self'))
@@ -60,6 +62,7 @@ async function open(secret) {
     opened.close()
     throw error
   }
+  if (signOuts !== signOutsBefore) return opened.close()
   setToken(secret)
   socket = opened
   opened.closed.then(() => {
@@ -84,6 +87,7 @@ export const signIn = secret => open(secret)
 
 export function signOut() {
   const closing = socket
+  signOuts++
   socket = null
   setToken('')
   become('signed-out')

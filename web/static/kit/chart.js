@@ -2,7 +2,7 @@
 import { h, setText, svg } from './dom.js'
 import { clock, compact } from './format.js'
 
-/** @typedef {{ label: string, tone: string, dashed?: boolean, area?: boolean }} Series */
+/** @typedef {{ label: string, tone: string, dashed?: boolean, area?: boolean, shy?: boolean }} Series A shy one is not drawn while it is all zero. */
 /**
  * @typedef {object} Samples
  * @property {number} end When the last sample was taken, in milliseconds.
@@ -103,7 +103,7 @@ export function chart({ title, series, format = compact, base = 1000 }) {
       const slots = Math.max(2, next.slots ?? Math.max(...next.values.map(values => values.length)))
       samples = { ...next, slots }
       const top = ceiling(Math.max(0, ...next.values.flatMap(values => values.slice(-slots).map(Number))), base)
-      drawings.forEach((each, i) => each.draw(next.values[i] ?? [], slots, top))
+      drawings.forEach((each, i) => each.draw(series[i].shy && !next.values[i]?.some(Boolean) ? [] : next.values[i] ?? [], slots, top))
       setText(high, format(top))
       setText(middle, format(top / 2))
       setText(start, clock(next.end - (slots - 1) * next.step))

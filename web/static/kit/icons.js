@@ -3,7 +3,7 @@ import { svg } from './dom.js'
 // Strokes on a grid of 16.
 const paths = {
   log: 'M1.5 5h13v6h-13zM5 5v6M8 5v6M11 5v6',
-  queue: 'M1.5 5v7.5h13V5M5.7 7.5a1 1 0 1 0 .01 0M10.3 7.5a1 1 0 1 0 .01 0',
+  queue: 'M2.7 6.3a1.7 1.7 0 1 0 .01 0M8 6.3a1.7 1.7 0 1 0 .01 0M13.3 6.3a1.7 1.7 0 1 0 .01 0',
   exchange: 'M1.5 8H6l3-4.5h5.5M6 8l3 4.5h5.5M6 8h8.5',
   feed: 'M1.5 4.5h4v7h-4zM5.5 8h9M11.5 5l3 3-3 3',
   subject: 'M8 8h.01M5.2 5.2a4 4 0 0 0 0 5.6M10.8 5.2a4 4 0 0 1 0 5.6M3 3a7 7 0 0 0 0 10M13 3a7 7 0 0 1 0 10',

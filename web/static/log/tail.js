@@ -12,6 +12,9 @@ export const tailRows = 100
 export const lookBack = 5000
 const heldBytes = 24 << 20
 const readsAtOnce = 8
+const leastShare = 5
+
+const isSearch = (/** @type {Selection} */ { filter, key }) => filter !== undefined || key !== undefined
 
 export const idOf = (/** @type {LogMessage} */ message) => `${message.partition}:${message.offset}`
 
@@ -34,16 +37,21 @@ async function readEnds(selection, depth) {
   const { stats } = await call('logs.get', { name: selection.name })
   const waiting = stats.partitions.filter(each => each.latest > each.earliest && (selection.partition ?? each.partition) === each.partition)
   const affordable = Math.max(1, heldBytes / 2 / (stats.bytes / stats.messages || 1))
-  const share = Math.ceil(Math.min(depth, affordable) / waiting.length)
+  const share = Math.ceil(Math.min(Math.max(depth, leastShare * waiting.length), affordable) / waiting.length)
   /** @type {LogMessage[]} */
   let found = []
   let fetched = 0
+  // Before this time some partition has messages that were not read, so a list that went further back would have holes.
+  let horizon = ''
   const work = async () => {
     for (let each; (each = waiting.pop());) {
-      for (let from = Math.max(each.earliest, each.latest - share); from < each.latest && fetched < 2 * heldBytes;) {
+      const start = Math.max(each.earliest, each.latest - share)
+      for (let from = start; from < each.latest && fetched < 2 * heldBytes;) {
         const { messages, more } = await call('logs.read', { ...selection, partition: each.partition, from: String(from), max: each.latest - from, max_bytes: pageBytes })
           // Retention has taken that end meanwhile.
           .catch(error => (isKind(error, 'offset_out_of_range') ? { messages: [] } : Promise.reject(error)))
+        const first = from === start && start > each.earliest && messages.length > 0 ? sortable(messages[0].time) : ''
+        if (first > horizon) horizon = first
         found = newestOf([...found, ...messages])
         fetched += weigh(messages)
         from = more && messages.length > 0 ? messages.at(-1).offset + 1 : each.latest
@@ -51,7 +59,7 @@ async function readEnds(selection, depth) {
     }
   }
   await Promise.all(Array.from({ length: readsAtOnce }, work))
-  return found
+  return isSearch(selection) ? found : found.filter(message => sortable(message.time) >= horizon)
 }
 
 export class Tail {
@@ -59,8 +67,8 @@ export class Tail {
   messages = []
   #selection
   #cursor = ''
-  /** The messages after which some were passed over. @type {WeakSet<LogMessage>} */
-  #beforeGap = new WeakSet()
+  /** The messages that were the newest when some were passed over. @type {WeakSet<LogMessage>} */
+  #atGap = new WeakSet()
   #skippedLast = false
 
   /** @param {Selection} selection */
@@ -68,15 +76,14 @@ export class Tail {
     this.#selection = selection
   }
 
-  /** Whether messages are missing between those on show, or after them. */
+  /** Whether messages were passed over while those on show came in. */
   get sampled() {
-    return this.#skippedLast || this.messages.some(message => this.#beforeGap.has(message))
+    return this.#skippedLast || this.messages.some(message => this.#atGap.has(message))
   }
 
   /** @param {number} partitions How many the log has. */
   async advance(partitions) {
-    const { filter, key, partition } = this.#selection
-    const searching = filter !== undefined || key !== undefined
+    const searching = isSearch(this.#selection)
     if (!this.#cursor) {
       const cursor = await this.#end()
       // Twice the rows, since partitions fill unevenly.
@@ -88,12 +95,12 @@ export class Tail {
       .catch(error => (isKind(error, 'offset_out_of_range') ? { messages: [], more: true } : Promise.reject(error)))
     const kept = newestOf([...this.messages, ...page.messages])
     const next = page.more ? await this.#end() : page.next
-    const cheap = !searching && (partition !== undefined || partitions <= 2 * readsAtOnce)
+    const cheap = !searching && (this.#selection.partition !== undefined || partitions <= 2 * readsAtOnce)
     const newest = page.more && cheap ? await readEnds(this.#selection, tailRows) : []
     this.messages = newestOf([...newest, ...kept])
     this.#cursor = next
     this.#skippedLast = page.more
-    if (page.more && kept.length > 0) this.#beforeGap.add(kept[0])
+    if (page.more && this.messages.length > 0) this.#atGap.add(this.messages[0])
   }
 
   /** @returns {Promise<string>} */

@@ -79,6 +79,7 @@ export function modePanel(view, mode, reload) {
     reload()
   }
   const [total, figures, chart] = [h('span', { class: 'muted number' }), h('dl', { class: 'stats' }), rateChart(mode)]
+  const sums = h('div', { class: 'card-body stack' }, figures, chart.element)
   const rows = table({ label: title, columns, key: row => row.name, onSort })
   const pager = countingPager(view, { parameter: skipBy, size, reload })
 
@@ -88,7 +89,7 @@ export function modePanel(view, mode, reload) {
         h('h2', {}, icon(mode), title, total),
         searchField(view, { label: `Search ${kind}`, parameter: searchFor, resets: skipBy, reload }),
         createButton(mode)),
-      h('div', { class: 'card-body stack' }, figures, chart.element),
+      sums,
       rows.element,
       pager.element),
     /** Returns how many there are. */
@@ -97,6 +98,7 @@ export function modePanel(view, mode, reload) {
       /** @type {[ActivityPage, import('../api/shapes.js').History]} */
       const [page, history] = await Promise.all([call('activity.list', { kind, search, ...asked, skip: pager.skip(), max: size }), call('activity.history', { kind })])
       setText(total, count(page.total))
+      sums.hidden = page.total === 0
       render(figures, modes[mode].figures(page.sums))
       chart.update(history)
       rows.update(page.items, page.total === 0 ? emptyState(`No ${kind} yet`, purpose) : emptyState('No match', `No ${mode} has “${search}” in its name.`), asked)

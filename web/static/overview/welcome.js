@@ -16,7 +16,7 @@ function choice(mode, name, title, text) {
   return h('section', { class: `card mode ${mode}` },
     h('div', { class: 'card-body stack' },
       h('div', {}, h('h2', {}, icon(mode), title), h('p', {}, text)),
-      h('pre', { tabindex: 0 }, commands),
+      h('pre', {}, commands),
       h('div', { class: 'row' }, createButton(mode), button('Copy the commands', () => copy(commands, 'the commands'), { glyph: 'terminal', look: 'quiet' }))))
 }
 

@@ -51,9 +51,9 @@ export function mount(view) {
     title: 'Messages held',
     series: [
       { measure: 'ready', label: 'Ready', tone: 'queue', area: true },
-      { measure: 'leased', label: 'Leased', tone: 'neutral' },
-      { measure: 'delayed', label: 'Delayed', tone: 'neutral', dashed: true },
-      { measure: 'dead', label: 'Dead', tone: 'danger' },
+      { measure: 'leased', label: 'Leased', tone: 'neutral', shy: true },
+      { measure: 'delayed', label: 'Delayed', tone: 'neutral', dashed: true, shy: true },
+      { measure: 'dead', label: 'Dead', tone: 'danger', shy: true },
     ],
   })
   resourcePage(view, { kind: 'queue', summary, actions: pauseButton, figures, charts: [rateChart('queue'), held], tabs: { Messages: messagesTab } })

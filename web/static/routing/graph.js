@@ -15,21 +15,6 @@ import { bindingId, describeStores, downstream, loadTopology, placeId } from './
 import { trialPanel } from './trial.js'
 
 const linksShown = 30
-const pixels = { place: 190, link: 260, gap: 44, row: 58, box: 48 }
-
-const left = (/** @type {number} */ column) => Math.ceil(column / 2) * pixels.place + Math.floor(column / 2) * pixels.link + column * pixels.gap
-const right = (/** @type {number} */ column) => left(column + 1) - pixels.gap
-
-/** A line that keeps to its row, and bends only in the last gap. @param {Box} from @param {Box} to */
-function wire(from, to) {
-  const [y1, y2] = [from, to].map(box => box.row * pixels.row + pixels.box / 2)
-  const end = left(to.column)
-  // Lines that part use the first half of a gap, and lines that join the second.
-  const x = end - pixels.gap * (from.link ? 0.4 : 0.65)
-  const turn = Math.sign(y2 - y1) * 8
-  const bend = turn ? `H${x - 8}Q${x} ${y1} ${x} ${y1 + turn}V${y2 - turn}Q${x} ${y2} ${x + 8} ${y2}` : ''
-  return `M${right(from.column)} ${y1}${bend}H${end}${from.link ? 'm-5-4 4 4-4 4' : ''}`
-}
 
 /** The ids of all that a tried message passes. @param {Trial} trial */
 function pathOf({ bindings, destinations }) {
@@ -60,10 +45,10 @@ export function routeGraph(view, root) {
   const showBoxes = keyedList(layer, (/** @type {Box} */ box) => box.id, () => {
     const element = h('div')
     /** @param {Box} box */
-    const update = ({ id, column, row, link, apart }) => {
+    const update = ({ id, column, x, y, width, link, apart }) => {
       const standing = !path || untried.has(id) ? '' : path.has(id) ? 'on-path' : 'off-path'
       element.className = `graph-box ${standing} ${apart ? 'apart' : ''}`
-      const place = { '--column': column, '--x': `${left(column)}px`, '--y': `${row * pixels.row}px`, '--width': `${right(column) - left(column)}px` }
+      const place = { '--column': column, '--x': `${x}px`, '--y': `${y}px`, '--width': `${width}px` }
       Object.entries(place).forEach(([property, value]) => element.style.setProperty(property, String(value)))
       render(element, link ? linkBox(link, refresh) : placeBox(id, id.startsWith('exchange ') ? topology.exchanges.get(id.split(' ')[1]) : stores.get(id)))
     }
@@ -77,13 +62,13 @@ export function routeGraph(view, root) {
     const links = (found.length > linksShown ? found.toSorted((a, b) => onPath(b) - onPath(a)) : found).slice(pager.skip(), pager.skip() + linksShown)
     const onward = downstream(links.filter(link => link.feed), path ?? [])
     untried = new Set(onward.flatMap(link => [link.id, link.to ?? '']).filter(id => !path?.has(id)))
-    const { boxes, rows, columns } = layOut(links)
+    const { boxes, wire, width, height } = layOut(links)
     const lines = links.toSorted((a, b) => onPath(a) - onPath(b)).flatMap(link => {
       const [from, middle, to] = [link.from, link.id, link.to ?? ''].map(id => boxes.get(id))
       return from && middle && to ? svg('path', { class: onPath(link) ? 'on-path' : null, d: wire(from, middle) + wire(middle, to) }) : []
     })
-    canvas.style.setProperty('--width', `${right(columns - 1)}px`)
-    canvas.style.setProperty('--height', `${(rows - 1) * pixels.row + pixels.box}px`)
+    canvas.style.setProperty('--width', `${width}px`)
+    canvas.style.setProperty('--height', `${height}px`)
     scroller.hidden = links.length === 0
     render(wires, lines)
     showBoxes([...boxes.values()])

@@ -75,7 +75,7 @@ async function show(root, signal) {
   }
   document.title = [name, routes[section].title, 'Tandem'].filter(Boolean).join(' · ')
   root.append(loadingState())
-  const page = await routes[section].load()
+  const page = await routes[section].load().catch(cause => Promise.reject(new Error('Could not load this page’s scripts. Reload the page.', { cause })))
   await Promise.all((page.styles ?? []).map(loadSheet))
   if (signal.aborted) return
   for (const link of document.querySelectorAll('[data-sheet]')) {

@@ -41,7 +41,7 @@ export function mount(view) {
   }
   /** @type {Column<Token>[]} */
   const columns = [
-    { label: 'Name', look: 'prose', cell: token => h('b', {}, token.name) },
+    { label: 'Name', look: 'prose name', cell: token => h('b', {}, token.name) },
     { label: 'May', look: 'prose', cell: grants },
     {
       label: 'Actions', look: 'actions',
