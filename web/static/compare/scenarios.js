@@ -56,7 +56,7 @@ export const scenarios = [
   {
     id: 'crash', label: 'Crash one', glyph: 'M9 1.5 3.5 9H8l-1 5.5L12.5 7H8z', back: 'Restart B',
     cause: 'B drops its socket halfway through an order, with no commit, no ack and no goodbye.',
-    log: `B’s partitions stand still until its ${duration(session)} session runs out; then A goes on from B’s last commit, and so reads the unfinished order again.`,
+    log: `B polls, so its partitions stand still until its ${duration(session)} session runs out; then A goes on from B’s last commit, and reads the unfinished order again.`,
     queue: 'B’s lease ends with its socket, so that one order is ready again at once for A, and no other order has to wait for B.',
     async enter(run) {
       for (const twin of run.twins('B')) twin.doomed = true
