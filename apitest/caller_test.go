@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"strings"
 	"testing"
 
@@ -32,9 +33,14 @@ type caller struct {
 }
 
 // eachDoor runs a scenario through each door, in parallel with other tests.
+// With -short, as under the race detector, the scenario's name picks one door.
 func eachDoor(t *testing.T, scenario func(c *caller), options ...option) {
 	t.Parallel()
-	for _, name := range doorNames() {
+	names := doorNames()
+	if testing.Short() {
+		names = names[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(names)):][:1]
+	}
+	for _, name := range names {
 		t.Run(string(name), func(t *testing.T) {
 			t.Parallel()
 			scenario(start(t, options...).dial(name))
