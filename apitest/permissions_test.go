@@ -144,8 +144,8 @@ func TestEveryOperationChecksItsCallerAtEveryDoor(t *testing.T) {
 			if !known {
 				admin.Fatalf("%s is missing from needs()", op.Name)
 			}
-			if strings.Contains(n.body, "RECEIPT") {
-				n.body = strings.Replace(n.body, "RECEIPT", admin.do("queues.receive", "own.queue", "").at("messages.0.receipt").Raw, 1)
+			if before, after, found := strings.Cut(n.body, "RECEIPT"); found {
+				n.body = before + admin.do("queues.receive", "own.queue", "").at("messages.0.receipt").Raw + after
 			}
 			try := func(c *caller) reply { c.Helper(); return c.try(op.Name, n.name, n.body) }
 			admin.Log(op.Name)

@@ -22,7 +22,7 @@ type Limits struct {
 	Connections   int           // to each of the HTTP and NATS ports
 	Subscriptions int           // over all WebSockets
 	WaitingCalls  int           // long polls at all doors
-	InFlightBytes int           // requests that have arrived and are not yet answered; answers get half as much again
+	InFlightBytes int           // requests that have arrived and are not yet answered; answers get a third as much again
 	ClientTimeout time.Duration // how long a client may take over a request, leave an answer unread or stay silent
 }
 

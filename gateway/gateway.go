@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"sync/atomic"
+	"time"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -53,6 +54,21 @@ func (g *Gateway) Limits() *core.Limits { return g.bridge.Limits }
 
 // Operations returns the table.
 func (g *Gateway) Operations() []*Operation { return g.table }
+
+// Begin decodes and starts a request of that many bytes, which arrived at since, as the server's load allows.
+func (g *Gateway) Begin(caller *access.Caller, op *Operation, bytes int, since time.Time, decode func() (any, error)) Call {
+	if bytes > load.SmallRequest {
+		if err := g.Load.Requests.AwaitTurn(since); err != nil {
+			return Failed(err)
+		}
+		defer g.Load.Requests.EndTurn()
+	}
+	request, err := decode()
+	if err != nil {
+		return Failed(err)
+	}
+	return op.Start(caller, request)
+}
 
 // Lookup finds an operation. also names the door's own, for the error's suggestion.
 func (g *Gateway) Lookup(name string, also ...string) (*Operation, error) {

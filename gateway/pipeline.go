@@ -5,7 +5,6 @@ import (
 	"sync"
 
 	"github.com/tandem-mq/tandem/core"
-	"github.com/tandem-mq/tandem/gateway/access"
 )
 
 // Respond takes the outcome of one call.
@@ -34,8 +33,8 @@ func NewPipeline(ctx context.Context, depth, slowCalls int) *Pipeline {
 	return p
 }
 
-// Run starts a request.
-func (p *Pipeline) Run(caller *access.Caller, op *Operation, request any, respond Respond) {
+// Run has start begin a call of op, unless too many slow ones are under way.
+func (p *Pipeline) Run(op *Operation, respond Respond, start func() Call) {
 	if op.Slow {
 		select {
 		case p.slowCalls <- struct{}{}:
@@ -44,7 +43,7 @@ func (p *Pipeline) Run(caller *access.Caller, op *Operation, request any, respon
 			return
 		}
 	}
-	p.started <- startedCall{Call: op.Start(caller, request), slow: op.Slow, respond: respond}
+	p.started <- startedCall{Call: start(), slow: op.Slow, respond: respond}
 }
 
 // Add puts a call that is not slow in line for its answer.

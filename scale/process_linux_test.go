@@ -2,8 +2,11 @@ package scale
 
 import (
 	"bufio"
+	"context"
 	"fmt"
+	"io"
 	"io/fs"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -14,6 +17,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/coder/websocket"
+
 	"github.com/tandem-mq/tandem/client"
 )
 
@@ -22,9 +27,9 @@ const memoryInterval = 10 * time.Millisecond
 // process is a server that runs the real binary, and stops with its benchmark.
 type process struct {
 	*client.Client
-	b            *testing.B
-	binary, data string
-	pid          int
+	b                     *testing.B
+	binary, data, natsURL string
+	pid                   int
 	// peak is the most anonymous memory that was seen, across restarts.
 	peak   atomic.Int64
 	stop   func()
@@ -61,7 +66,7 @@ func (p *process) start() {
 	p.b.Cleanup(p.stop)
 
 	var address string
-	_, err = fmt.Fscanf(bufio.NewReader(stdout), "tandem ready http=%s", &address)
+	_, err = fmt.Fscanf(bufio.NewReader(stdout), "tandem ready http=%s nats=%s", &address, &p.natsURL)
 	must(p.b, err)
 	p.Client, err = client.New(address)
 	must(p.b, err)
@@ -91,6 +96,37 @@ func (p *process) procNumber(file, label string) (number int64) {
 
 // peakMemory is the server's own memory in bytes: its heap and stacks, but no page cache.
 func (p *process) peakMemory() int64 { return p.measured("RssAnon", p.peak.Load()) }
+
+func (p *process) openFiles() int64 {
+	files, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", p.pid))
+	must(p.b, err)
+	return int64(len(files))
+}
+
+// get returns the body of a route that the client has no call for.
+func (p *process) get(path string) string {
+	response, err := http.Get(p.Server() + path)
+	must(p.b, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	must(p.b, err)
+	return string(body)
+}
+
+func (p *process) metric(name string) (value float64) {
+	_, rest, _ := strings.Cut(p.get("/metrics"), "\n"+name+" ")
+	_, err := fmt.Sscan(rest, &value)
+	must(p.b, err)
+	return value
+}
+
+func (p *process) socket(ctx context.Context) (*websocket.Conn, error) {
+	conn, _, err := websocket.Dial(ctx, p.Server()+"/v1/ws", nil) //nolint:bodyclose // the library closes it
+	if err == nil {
+		conn.SetReadLimit(-1)
+	}
+	return conn, err
+}
 
 // written is how many bytes the process has sent towards the disk, in whole pages.
 func (p *process) written() int64 {

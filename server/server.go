@@ -70,7 +70,7 @@ func (s *Server) start(config Config) error {
 		return fmt.Errorf("cannot listen for HTTP: %w; stop what uses that address, or choose another with --http", err)
 	}
 	s.httpAddress = listener.Addr()
-	s.onClose(func() error { _ = listener.Close(); return nil })
+	s.onCloseDo(func() { _ = listener.Close() })
 
 	storage, err := store.Open(store.Options{Dir: config.Data, Clock: config.Clock, Logger: config.Logger, FS: config.FS, MinFreeBytes: int64(config.MinFreeBytes), OnSync: s.syncs.Observe})
 	if err != nil {
@@ -80,7 +80,7 @@ func (s *Server) start(config Config) error {
 	if s.bridge, err = bridge.Open(storage, config.Limits); err != nil {
 		return fmt.Errorf("cannot load the data folder %s: %w", config.Data, err)
 	}
-	s.onClose(func() error { s.bridge.Close(); return nil })
+	s.onCloseDo(s.bridge.Close)
 	if err := s.openGateway(); err != nil {
 		return fmt.Errorf("cannot load the data folder %s: %w", config.Data, err)
 	}
@@ -93,12 +93,11 @@ func (s *Server) start(config Config) error {
 	if err != nil {
 		return err
 	}
-	s.onClose(func() error { nats.Close(); return nil })
+	s.onCloseDo(nats.Close)
 
 	serving, interrupt := context.WithCancelCause(context.Background())
-	defer s.onClose(func() error {
+	defer s.onCloseDo(func() {
 		interrupt(core.Errorf(core.Unavailable, "the server is shutting down; try again once it is back"))
-		return nil
 	})
 	if s.natsDoor, err = natsapi.Open(serving, s.gateway, nats, config.Logger); err != nil {
 		return fmt.Errorf("cannot open the NATS door: %w", err)
@@ -123,6 +122,8 @@ func (s *Server) openGateway() (err error) {
 }
 
 func (s *Server) onClose(stop func() error) { s.stops = append(s.stops, stop) }
+
+func (s *Server) onCloseDo(stop func()) { s.onClose(func() error { stop(); return nil }) }
 
 // HTTPURL is where REST and WebSocket clients connect.
 func (s *Server) HTTPURL() string { return s.url("http", "https", s.httpAddress) }

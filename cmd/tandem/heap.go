@@ -11,9 +11,10 @@ import (
 const garbageBytes = 48 << 20
 
 // gcPercent lets a small heap double between collections and a large one grow by
-// half. A large heap is mostly Badger's buffers, which hold no pointers to trace.
+// half, or under overload by as little as a fifth. A large heap is mostly buffers, which hold no pointers to trace.
 func gcPercent(live uint64) int {
-	return int(min(100, max(50, 100*garbageBytes/max(live, 1))))
+	garbage := min(max(garbageBytes, live/2), 2*garbageBytes)
+	return int(min(100, max(20, 100*garbage/max(live, 1))))
 }
 
 // paceCollector sets the pace now and after each collection, unless GOGC has chosen one.

@@ -129,6 +129,14 @@ func (o *Outflow) cutOffStalled() {
 	}
 }
 
+// Grow makes room for the answer's JSON at once, where appending would leave several times its size in garbage.
+func (s *Sending) Grow(buffer []byte) []byte {
+	if s == nil {
+		return buffer
+	}
+	return slices.Grow(buffer, int(s.bytes)*4/3) // base64 is the usual worst case
+}
+
 // Write writes the encoded answer, in pieces that show the client to be reading.
 func (s *Sending) Write(w io.Writer, data []byte) error {
 	if s == nil {

@@ -3,6 +3,7 @@
 package load
 
 import (
+	"runtime"
 	"sync/atomic"
 
 	"github.com/tandem-mq/tandem/core"
@@ -19,7 +20,8 @@ type Load struct {
 
 // New takes the bounds from the limits.
 func New(limits *core.Limits) *Load {
-	l := &Load{Answers: newOutflow(max(1, int64(limits.InFlightBytes)/2), limits.AnswerBytes)}
+	l := &Load{Answers: newOutflow(max(1, int64(limits.InFlightBytes)/3), limits.AnswerBytes)}
+	l.Requests.working = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
 	l.Connections.set(limits.Connections, "the server has %d connections, which is the limit; reuse connections, try again shortly, or raise --max-connections")
 	l.Subscriptions.set(limits.Subscriptions, "the server has %d subscriptions, which is the limit; end some, use a pattern, or raise --max-subscriptions")
 	l.Waiting.set(limits.WaitingCalls, "%d calls are waiting for messages, which is the limit; try again shortly, subscribe over a WebSocket, or raise --max-waiting")

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -80,7 +81,7 @@ func (d *Door) accept() {
 		if message == nil {
 			return
 		}
-		r := arrival{Msg: message, claim: d.gateway.Load.Requests.Claim()}
+		r := arrival{Msg: message, claim: d.gateway.Load.Requests.Claim(), at: time.Now()}
 		if own, ok := d.lines.bySub.Load(message.Sub); ok {
 			r.line = own.(*line)
 		} else if r.line = d.captures.asPublish(message); r.line == nil {

@@ -2,6 +2,7 @@ package natsapi
 
 import (
 	"sync"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -16,6 +17,7 @@ type arrival struct {
 	*nats.Msg
 	line  *line
 	claim load.Claim
+	at    time.Time
 }
 
 // intake holds requests between the subscriptions and the worker. Their claims bound it.

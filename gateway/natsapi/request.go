@@ -51,7 +51,14 @@ func (d *Door) handle(r arrival) {
 	if receive, ok := request.(*api.ReceiveRequest); ok && receive.Wait > 0 {
 		respond = l.releaseIfGone(inbox, receive.Target, respond)
 	}
-	d.pipeline.Run(l.caller, op, request, respond)
+	// A plain publish has nobody to give up on it, and would be lost by a refusal.
+	bytes := len(message.Data)
+	if inbox == "" {
+		bytes = 0
+	}
+	d.pipeline.Run(op, respond, func() gateway.Call {
+		return d.gateway.Begin(l.caller, op, bytes, r.at, func() (any, error) { return request, nil })
+	})
 }
 
 // releaseIfGone covers a caller that left while its receive waited, which NATS does not announce.

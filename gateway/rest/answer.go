@@ -25,7 +25,7 @@ func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
 		contentType = api.BinaryType
 		*buffer, err = api.AppendBinary(*buffer, answer)
 	} else {
-		*buffer, err = api.AppendJSON(*buffer, answer)
+		*buffer, err = api.AppendJSON(sending.Grow(*buffer), answer)
 		*buffer = append(*buffer, '\n')
 	}
 	if err != nil {

@@ -136,11 +136,7 @@ func (d *door) call(w http.ResponseWriter, r *http.Request, caller *access.Calle
 	if err != nil {
 		return nil, err
 	}
-	request, err := d.decode(r, op, body)
-	if err != nil {
-		return nil, err
-	}
-	call := op.Start(caller, request)
+	call := d.gateway.Begin(caller, op, len(body), time.Now(), func() (any, error) { return d.decode(r, op, body) })
 	if op.Slow {
 		claim.Release() // waiting calls have a bound of their own
 	}

@@ -144,11 +144,12 @@ func (s *socket) start(f *frame, ref api.Ref, name string, respond gateway.Respo
 	if err != nil {
 		return err
 	}
-	request := op.NewRequest()
-	if err := s.bind(f.data, request); err != nil {
-		return err
-	}
-	s.pipeline.Run(s.caller.Load(), op, request, respond)
+	s.pipeline.Run(op, respond, func() gateway.Call {
+		return s.door.gateway.Begin(s.caller.Load(), op, len(f.data), time.Now(), func() (any, error) {
+			request := op.NewRequest()
+			return request, s.bind(f.data, request)
+		})
+	})
 	return nil
 }
 

@@ -163,7 +163,7 @@ func (s *socket) send(answer any, encode func(dst []byte) []byte) {
 	defer sending.End()
 	buffer := s.door.buffers.Get()
 	defer s.door.buffers.Put(buffer)
-	*buffer = encode(*buffer)
+	*buffer = encode(sending.Grow(*buffer))
 	if err := s.write(sending, *buffer); err != nil {
 		s.cutOff()
 	}
