@@ -191,7 +191,7 @@ func TestOnlyHealthAndTheDashboardsFilesNeedNoToken(t *testing.T) {
 		admin.curl(route, "").hasStatus(200)
 	}
 	some, all := admin.grant("some", allowOn("a", "manage")), admin.grant("all", allowOn("#", "view"))
-	for _, route := range []string{"GET /metrics", "GET /v1/openapi.json", "GET /v1/ws", "GET /v1/nothing", "PUT /healthz", "GET /v1/logs?token=" + adminSecret} {
+	for _, route := range []string{"GET /metrics", "GET /v1/backup", "GET /v1/openapi.json", "GET /v1/ws", "GET /v1/nothing", "PUT /healthz", "GET /v1/logs?token=" + adminSecret} {
 		for _, header := range [][]string{nil, bearer("wrong"), {"Authorization: Basic " + adminSecret}} {
 			if got := admin.curl(route, "", header...).fails("unauthorized"); got.header.Get("WWW-Authenticate") == "" || strings.Contains(got.json, adminSecret) {
 				t.Errorf("%s: %v %s", route, got.header, got.json)
@@ -199,6 +199,7 @@ func TestOnlyHealthAndTheDashboardsFilesNeedNoToken(t *testing.T) {
 		}
 	}
 	admin.curl("GET /v1/openapi.json", "", bearer(some)...).ok()
+	admin.curl("GET /v1/backup", "", bearer(all)...).fails("forbidden", "admin")
 	admin.curl("GET /metrics", "", bearer(some)...).fails("forbidden", "view")
 	admin.curl("GET /metrics", "", "Authorization: bearer  "+all).hasStatus(200)
 }

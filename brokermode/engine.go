@@ -47,6 +47,9 @@ type Engine struct {
 	patternWatchers map[*watcher]struct{}
 	// pinnedReceipts counts the messages that prepared transactions hold.
 	pinnedReceipts int
+	// firstDelivery is where new messages start to count. It differs after each restore, since seqs
+	// are then given out again, and a receipt from before must not settle another message.
+	firstDelivery uint32
 	// turns numbers waiters and deliveries, so that both are served in turn.
 	turns uint64
 
@@ -65,6 +68,9 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
 		store: s, limits: limits, queues: store.NewCatalog[api.QueueSettings, *Queue]("queue"),
 		byID: map[store.ResourceID]*Queue{}, patternWatchers: map[*watcher]struct{}{}, timers: newTimers(), earlier: store.NewSignal(),
+	}
+	if era := tx.Era(); era != 0 {
+		e.firstDelivery = 1<<30 + uint32(era%(1<<31))
 	}
 	return e, e.queues.Load(tx, func(definition store.Definition[api.QueueSettings]) (*Queue, error) {
 		definition.Settings = definition.Settings.WithDefaults()

@@ -203,14 +203,8 @@ func (q *Queue) encodeSummary() []byte {
 	return out
 }
 
-func (q *Queue) schedules() []*schedule { return []*schedule{&q.delayed, &q.dead, &q.expiry} }
-
-func (q *Queue) load(tx *store.Tx) error {
-	defer q.schedule(tx)
-	value := tx.Get(q.key(tableSummary))
-	if value == nil {
-		return nil
-	}
+// decodeSummary returns the name of an exclusive queue's consumer, if it has one.
+func (q *Queue) decodeSummary(value []byte) (active *string, ok bool) {
 	d := core.Decode(value)
 	q.nextSeq = d.Int()
 	for s := range q.tallies {
@@ -229,9 +223,24 @@ func (q *Queue) load(tx *store.Tx) error {
 		q.epochs[i] = d.Uint()
 	}
 	if d.More() {
-		q.restoreActive(tx, string(d.Sized()))
+		active = new(string(d.Sized()))
 	}
-	if !d.OK() {
+	return active, d.OK()
+}
+
+func (q *Queue) schedules() []*schedule { return []*schedule{&q.delayed, &q.dead, &q.expiry} }
+
+func (q *Queue) load(tx *store.Tx) error {
+	defer q.schedule(tx)
+	value := tx.Get(q.key(tableSummary))
+	if value == nil {
+		return nil
+	}
+	active, ok := q.decodeSummary(value)
+	if active != nil {
+		q.restoreActive(tx, *active)
+	}
+	if !ok {
 		return errors.New("its summary is damaged")
 	}
 	q.looseBytes = math.MaxInt32 // unknown, so worth one look

@@ -91,7 +91,7 @@ func (q *Queue) closeArrivals(tx *store.Tx) {
 	q.arrivals = arrivals{packer: q.arrivals.packer}
 	for _, a := range list {
 		p := &a.parcel
-		if a.terms.failure == "" {
+		if p.deliveries = q.engine.firstDelivery; a.terms.failure == "" {
 			q.admit(tx, p, max(p.time+a.terms.delay, a.terms.deliverAt))
 		} else {
 			p.state = dead

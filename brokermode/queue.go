@@ -77,16 +77,20 @@ type Queue struct {
 }
 
 func (e *Engine) newQueue(tx *store.Tx, definition store.Definition[api.QueueSettings]) *Queue {
-	q := &Queue{
-		engine: e, Definition: definition, nextSeq: 1, attended: tx.Uptime(), watchers: map[*watcher]struct{}{},
+	q := blankQueue(definition)
+	q.engine, q.attended, e.byID[q.ID] = e, tx.Uptime(), q
+	return q
+}
+
+func blankQueue(definition store.Definition[api.QueueSettings]) *Queue {
+	return &Queue{
+		Definition: definition, nextSeq: 1, watchers: map[*watcher]struct{}{},
 		delayed: schedule{table: tableDelayed}, dead: schedule{table: tableDead}, expiry: schedule{table: tableExpiry},
 		held: map[int64]*parcel{}, consumers: map[consumerKey]*consumer{},
 		leases: btree.NewBTreeGOptions(func(a, b *parcel) bool {
 			return cmp.Or(cmp.Compare(a.until, b.until), cmp.Compare(a.first(), b.first())) < 0
 		}, btree.Options{NoLocks: true}),
 	}
-	e.byID[q.ID] = q
-	return q
 }
 
 // enter files a parcel under its state. leave is its opposite; between the two

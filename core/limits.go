@@ -120,18 +120,19 @@ const (
 
 // Fixed bounds of the store.
 const (
-	BatchBytes      = 256 << 10 // a stored batch takes no more records past this
-	BatchRecords    = 4096      // nor past this, which keeps its references small
-	SegmentBytes    = 32 << 20  // a journal segment takes no more entries past this
-	StagedBytes     = 16 << 20  // writers wait while the next entry is this large
-	CheckpointBytes = 4 << 20   // an overlay this large starts a checkpoint
-	OverlayBytes    = 8 << 20   // writers wait while the overlay is this large
-	ValueBytes      = 1<<20 - 1 // below Badger's threshold, so its value log stays empty
-	CacheBytes      = 16 << 20  // verified batches kept in memory
-	OpenSegments    = 64        // segment files held open for reading
-	MinFreeBytes    = 512 << 20 // the most free disk space that is kept, unless --min-free says more
-	Backups         = 2         // backups under way at a time
-	SweepKeys       = 2048      // keys that background work changes in one turn
+	BatchBytes       = 256 << 10 // a stored batch takes no more records past this
+	BatchRecords     = 4096      // nor past this, which keeps its references small
+	SegmentBytes     = 32 << 20  // a journal segment takes no more entries past this
+	StagedBytes      = 16 << 20  // writers wait while the next entry is this large
+	CheckpointBytes  = 4 << 20   // an overlay this large starts a checkpoint
+	OverlayBytes     = 8 << 20   // writers wait while the overlay is this large
+	ValueBytes       = 1<<20 - 1 // below Badger's threshold, so its value log stays empty
+	CacheBytes       = 16 << 20  // verified batches kept in memory
+	OpenSegments     = 64        // segment files held open for reading
+	MinFreeBytes     = 512 << 20 // the most free disk space that is kept, unless --min-free says more
+	Backups          = 2         // backups under way at a time
+	StoredBatchBytes = 1 << 30   // no batch that a backup holds is larger, packed or not
+	SweepKeys        = 2048      // keys that background work changes in one turn
 )
 
 // Fixed bounds of the engines.

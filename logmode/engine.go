@@ -31,6 +31,7 @@ const (
 	tableTombstones store.Table = 0x15 // a worklist
 	tableGroups     store.Table = 0x16 // by name
 	tableGroupState store.Table = 0x17 // by group id, then slots and members
+	tableForks      store.Table = 0x18 // by the mark that a restore ended
 )
 
 // Engine is all the logs of one store.
@@ -59,6 +60,9 @@ type Log struct {
 	engine *Engine
 	store.Definition[api.LogSettings]
 	partitions []*partition
+	// forkedAs and formerEnds are set by restores, and never change while a server runs.
+	forkedAs   store.ResourceID
+	formerEnds map[store.ResourceID][]int64
 	// defined completes when the log's settings are on disk.
 	defined store.Ticket
 	// edition counts changes of the settings, so that background work can tell that its plan is out of date.
@@ -93,7 +97,7 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 				return nil, err
 			}
 		}
-		return l, errors.Join(l.index.load(tx), l.loadGroups(tx))
+		return l, errors.Join(l.index.load(tx), l.loadGroups(tx), l.loadForks(tx))
 	})
 }
 

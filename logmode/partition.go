@@ -17,6 +17,16 @@ type extent struct {
 
 func (e extent) isIndexed() bool { return max(e.unindexedFrom, e.earliest) >= e.unindexedTo }
 
+func (e extent) encode() []byte {
+	return core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest), uint64(e.messages), uint64(e.bytes),
+		uint64(e.unindexedFrom), uint64(e.unindexedTo))
+}
+
+func decodeExtent(value []byte) (extent, bool) {
+	d := core.Decode(value)
+	return extent{earliest: d.Int(), latest: d.Int(), messages: d.Int(), bytes: d.Int(), unindexedFrom: d.Int(), unindexedTo: d.Int()}, d.OK()
+}
+
 type partition struct {
 	log   *Log
 	index int
@@ -39,9 +49,8 @@ func (p *partition) load(tx *store.Tx) error {
 	if value == nil {
 		return nil
 	}
-	d := core.Decode(value)
-	p.staged = extent{earliest: d.Int(), latest: d.Int(), messages: d.Int(), bytes: d.Int(), unindexedFrom: d.Int(), unindexedTo: d.Int()}
-	if p.durable = p.staged; !d.OK() {
+	e, ok := decodeExtent(value)
+	if p.staged, p.durable = e, e; !ok {
 		return fmt.Errorf("the record of partition %d is damaged", p.index)
 	}
 	return nil
@@ -85,8 +94,7 @@ func (p *partition) Flush(tx *store.Tx) {
 	}
 	p.closeRef(tx)
 	e := p.staged
-	tx.Put(p.key(tableExtent), core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest), uint64(e.messages), uint64(e.bytes),
-		uint64(e.unindexedFrom), uint64(e.unindexedTo)))
+	tx.Put(p.key(tableExtent), e.encode())
 	tx.OnDurable(func() {
 		p.durable = e
 		p.log.wakeReaders()

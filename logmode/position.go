@@ -88,10 +88,12 @@ func (s *sight) admits(to position) error {
 	case to.offset != nil && len(s.tracks) > 1:
 		return core.Errorf(core.Invalid, `log %q has %d partitions, each with its own offsets; add "partition" (0 to %d), or use a time or a cursor`,
 			s.log.Name, s.partitions, s.partitions-1)
-	case c != nil && (c.log != s.log.ID || len(c.offsets) > s.partitions):
+	case c != nil && (c.log != s.log.mark() && s.log.formerEnds[c.log] == nil || len(c.offsets) > s.partitions):
 		return core.Errorf(core.Invalid, `the cursor is from another log, or from an earlier log named %q; start again from "earliest" or "latest"`, s.log.Name)
 	case c != nil && c.only != nil && *c.only != *s.only:
 		return core.Errorf(core.Invalid, `the cursor is from partition %d, not %d; leave "partition" out`, *c.only, *s.only)
+	case c != nil:
+		return s.checkNotForked(c)
 	}
 	return nil
 }

@@ -67,7 +67,7 @@ func (r *Reader) readOnce(budget api.Budget) (answer *api.ReadAnswer, changed <-
 		if err := s.seekWithin(r.at); err != nil {
 			return err
 		}
-		next := &cursor{log: r.log.ID, only: r.only, offsets: make([]int64, len(s.tracks))}
+		next := &cursor{log: r.log.mark(), only: r.only, offsets: make([]int64, len(s.tracks))}
 		if r.at.cursor != nil {
 			next.turn = r.at.cursor.turn
 		}

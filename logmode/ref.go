@@ -132,7 +132,7 @@ func decodeRef(value []byte) (ref, error) {
 		r.runs = append(r.runs, before)
 	}
 	if !d.OK() || len(r.runs) == 0 {
-		return ref{}, core.Errorf(core.Damaged, "an index entry of the log is damaged; restore a backup")
+		return ref{}, core.Errorf(core.Damaged, "an index entry of the log is damaged; stop the server and run \"tandem check\", or restore a backup")
 	}
 	return r, nil
 }

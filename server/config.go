@@ -41,6 +41,8 @@ type Config struct {
 	FS store.FS
 	// MinFreeBytes is the free disk space below which new messages are refused. 0 is the store's default.
 	MinFreeBytes int
+	// SegmentBytes replaces the size of a journal segment, so that small tests have many.
+	SegmentBytes int64
 }
 
 func (c Config) withDefaults() Config {

@@ -30,6 +30,7 @@ func (s *Server) routes(serving context.Context) http.Handler {
 		AllowOrigins: config.AllowOrigins, AllowHosts: append([]string{ownName}, config.AllowHosts...), AllowShortHosts: config.Insecure,
 		Socket: ws.New(s.gateway).Serve, Dashboard: web.Handler(), Refusal: refusalOf,
 		Metrics: s.gateway.Monitor.Metrics(s.syncs, config.MetricsNames, s.reportNode),
+		Backup:  s.backup,
 		Ready: func() error {
 			_, err := s.bridge.Store.Inspect(func(*store.Tx) error { return context.Cause(serving) })
 			return err

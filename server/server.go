@@ -72,7 +72,10 @@ func (s *Server) start(config Config) error {
 	s.httpAddress = listener.Addr()
 	s.onCloseDo(func() { _ = listener.Close() })
 
-	storage, err := store.Open(store.Options{Dir: config.Data, Clock: config.Clock, Logger: config.Logger, FS: config.FS, MinFreeBytes: int64(config.MinFreeBytes), OnSync: s.syncs.Observe})
+	storage, err := store.Open(store.Options{
+		Dir: config.Data, Clock: config.Clock, Logger: config.Logger, FS: config.FS, OnSync: s.syncs.Observe,
+		MinFreeBytes: int64(config.MinFreeBytes), SegmentBytes: config.SegmentBytes,
+	})
 	if err != nil {
 		return err
 	}

@@ -11,6 +11,9 @@ import (
 // BinaryType is the Content-Type and Accept value of the binary form.
 const BinaryType = "application/vnd.tandem.batch"
 
+// BackupType is the content type of a backup.
+const BackupType = "application/vnd.tandem.backup"
+
 // Each body of the binary form opens with four bytes that name what follows and its version.
 const (
 	// BatchMagic is followed by records.

@@ -13,6 +13,12 @@ type BatchID uint64
 // AppendBatchID starts the value of a key in a table that [HoldsBatch].
 func AppendBatchID(dst []byte, id BatchID) []byte { return binary.AppendUvarint(dst, uint64(id)) }
 
+// HeldBatch reads what AppendBatchID wrote.
+func HeldBatch(value []byte) BatchID {
+	d := core.Decode(value)
+	return BatchID(d.Uint())
+}
+
 // Slot is the place of one record.
 type Slot struct {
 	Batch  BatchID
@@ -108,6 +114,10 @@ func (v *view) locate(id BatchID) (location, error) {
 	if value == nil || err != nil {
 		return location{}, err
 	}
+	return decodeLocation(id, value)
+}
+
+func decodeLocation(id BatchID, value []byte) (location, error) {
 	d := core.Decode(value)
 	l := location{segment: d.Uint(), offset: d.Int(), bytes: int(d.Int()), records: int(d.Int()), encoding: encoding(d.Uint()), refs: int(d.Int())}
 	if !d.OK() {

@@ -28,9 +28,21 @@ type Catalog[S, R any] struct {
 // NewCatalog returns the empty name space of a noun such as "log", which is part of its keys.
 func NewCatalog[S, R any](noun string) *Catalog[S, R] { return &Catalog[S, R]{noun: noun} }
 
-func (c *Catalog[S, R]) key(name string) string {
-	return Key(shardResource, 0, tableCatalog) + c.noun + "/" + name
+func catalogKey(noun, name string) string {
+	return Key(shardResource, 0, tableCatalog) + noun + "/" + name
 }
+
+func (c *Catalog[S, R]) key(name string) string { return catalogKey(c.noun, name) }
+
+// LoadError names the resource that could not be revived.
+type LoadError struct {
+	Noun, Name string
+	Err        error
+}
+
+func (e *LoadError) Error() string { return fmt.Sprintf("%s %q: %v", e.Noun, e.Name, e.Err) }
+
+func (e *LoadError) Unwrap() error { return e.Err }
 
 // Load revives each stored definition.
 func (c *Catalog[S, R]) Load(tx *Tx, revive func(Definition[S]) (R, error)) error {
@@ -44,12 +56,12 @@ func (c *Catalog[S, R]) Load(tx *Tx, revive func(Definition[S]) (R, error)) erro
 		return err == nil
 	})
 	if err != nil {
-		return fmt.Errorf("the settings of %s %q are damaged: %w", c.noun, definitions[len(definitions)-1].Name, err)
+		return &LoadError{c.noun, definitions[len(definitions)-1].Name, fmt.Errorf("its settings are damaged: %w", err)}
 	}
 	for _, definition := range definitions {
 		resource, err := revive(definition)
 		if err != nil {
-			return fmt.Errorf("%s %q: %w", c.noun, definition.Name, err)
+			return &LoadError{c.noun, definition.Name, err}
 		}
 		c.byName.Set(definition.Name, resource)
 	}

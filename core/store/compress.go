@@ -1,6 +1,7 @@
 package store
 
 import (
+	"errors"
 	"fmt"
 
 	"github.com/klauspost/compress/zstd"
@@ -28,7 +29,7 @@ func newCodec() (codec, error) {
 	if err != nil {
 		return codec{}, err
 	}
-	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0))
+	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(core.StoredBatchBytes))
 	return codec{encoder: encoder, decoder: decoder}, err
 }
 
@@ -40,6 +41,19 @@ func (c codec) decode(stored []byte, how encoding) ([]byte, error) {
 		return c.decoder.DecodeAll(stored, nil)
 	}
 	return nil, fmt.Errorf("a batch has the unknown encoding %d", how)
+}
+
+// open finds the records of a batch as it is stored.
+func (c codec) open(stored []byte, l location) (*core.Batch, error) {
+	data, err := c.decode(stored, l.encoding)
+	if err != nil {
+		return nil, err
+	}
+	batch, ok := core.IndexBatch(data, l.records)
+	if !ok {
+		return nil, errors.New("a batch does not hold the number of messages that was recorded for it")
+	}
+	return &batch, nil
 }
 
 // Packed is a whole batch, made ready outside the writer's turn.

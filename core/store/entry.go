@@ -79,7 +79,7 @@ const (
 
 // logChange stops the store rather than journal what Badger would refuse, then and at every later start.
 func (e *entry) logChange(key string, value []byte) {
-	if len(key) < prefixBytes || len(key) > maxKeyBytes || len(value) > core.ValueBytes {
+	if !isWithinBounds(key, value) {
 		panic(fmt.Sprintf("key %.64q has %d bytes and its value %d, which is out of bounds", key, len(key), len(value)))
 	}
 	if value == nil {

@@ -23,8 +23,16 @@ const (
 	stateDir    = "state"
 )
 
+// runCheck ends each error that tells of damage.
+const runCheck = `run "tandem check" on the folder to see what can be salvaged, or restore a backup`
+
+var errNewerFormat = errors.New("run a newer Tandem (nothing was changed)")
+
 // prepareFolder checks the format version before it touches anything, then makes what is missing.
 func prepareFolder(root string) error {
+	if _, err := os.Stat(filepath.Join(root, unfinishedDir)); err == nil {
+		return errors.New("a restore or a salvage into it has not finished; wait for that, or if it has ended, empty the folder and run it again")
+	}
 	text, err := os.ReadFile(filepath.Join(root, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		err = writeFormat(root)
@@ -44,7 +52,7 @@ func checkFormat(root, text string) error {
 		return fmt.Errorf("%s does not name a format version; restore it, or point --data at a Tandem data folder", filepath.Join(root, formatFile))
 	}
 	if version > FormatVersion {
-		return fmt.Errorf("it has format version %d and this build reads up to %d; run a newer Tandem (nothing was changed)", version, FormatVersion)
+		return fmt.Errorf("it has format version %d and this build reads up to %d; %w", version, FormatVersion, errNewerFormat)
 	}
 	return nil
 }

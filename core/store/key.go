@@ -3,6 +3,8 @@ package store
 import (
 	"encoding/binary"
 	"strings"
+
+	"github.com/tandem-mq/tandem/core"
 )
 
 // ResourceID identifies a log, a queue or the like for its whole life, and never another.
@@ -35,6 +37,7 @@ const (
 	tableLastID Table = iota + 1
 	tableSweep
 	tableCatalog
+	tableEra
 )
 
 const (
@@ -60,6 +63,15 @@ func KeyNumber(key string, i int) uint64 {
 	return binary.BigEndian.Uint64([]byte(key[prefixBytes+8*i:][:8]))
 }
 
+// ResourcePrefix starts all keys of a resource.
+func ResourcePrefix(id ResourceID) string { return Key(id, 0, 0)[:8] }
+
+// KeyPartition returns the partition that [Key] put in a key.
+func KeyPartition(key string) int { return int(key[8])<<8 | int(key[9]) }
+
+// KeyTable returns the table that [Key] put in a key.
+func KeyTable(key string) Table { return Table(key[prefixBytes-1]) }
+
 // KeyText returns all that follows a key's prefix.
 func KeyText(key string) string { return key[prefixBytes:] }
 
@@ -83,4 +95,11 @@ func commonPrefix(a, b string) string {
 	return a
 }
 
-func holdsBatch(key string) bool { return Table(key[prefixBytes-1])&HoldsBatch != 0 }
+func resourceOf(key string) ResourceID { return ResourceID(binary.BigEndian.Uint64([]byte(key[:8]))) }
+
+func holdsBatch(key string) bool { return KeyTable(key)&HoldsBatch != 0 }
+
+// isWithinBounds reports whether Badger takes the key and the value.
+func isWithinBounds(key string, value []byte) bool {
+	return len(key) >= prefixBytes && len(key) <= maxKeyBytes && len(value) <= core.ValueBytes
+}

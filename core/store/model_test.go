@@ -120,7 +120,7 @@ func (m *model) step(t *rapid.T) func(*Tx) {
 	case kind == "share" && canShare:
 		n, other = m.floor+n, m.floor+other
 		m.bodies[n] = shared
-		return func(tx *Tx) { hold(tx, n, batchOf(tx.Get(bodyKey(other)))) }
+		return func(tx *Tx) { hold(tx, n, HeldBatch(tx.Get(bodyKey(other)))) }
 	default:
 		m.bodies[m.floor+n] = strings.Repeat(fmt.Sprint(m.plain[versionKey], ":", n, " "), 10*other)
 		return publish(m.floor+n, m.bodies[m.floor+n])
@@ -228,7 +228,7 @@ func (x *trial) reclaimAll(*rapid.T) {
 	each := func(prefix string, visit func(number uint64, value []byte)) {
 		x.must(s.Scan(prefix, "", func(key string, value []byte) bool { visit(KeyNumber(key, 0), value); return true }))
 	}
-	each(Key(testResource, 0, bodyTable), func(_ uint64, value []byte) { refs[batchOf(value)]++ })
+	each(Key(testResource, 0, bodyTable), func(_ uint64, value []byte) { refs[HeldBatch(value)]++ })
 	each(Key(localResource, 0, tableBatch), func(id uint64, _ []byte) {
 		l, err := s.view.locate(BatchID(id))
 		if err != nil || l.refs != refs[BatchID(id)] {

@@ -19,7 +19,7 @@ func (s *Store) recover() (*journal.Writer, error) {
 	if errors.Is(err, core.DiskFull) {
 		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("%w; nothing was cut off: put the file right or restore a backup", err)
+		return nil, fmt.Errorf("%w; nothing was cut off: put the file right, or "+runCheck, err)
 	}
 	writer, err := tail.Resume(s.opts.SegmentBytes)
 	if err != nil {

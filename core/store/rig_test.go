@@ -145,11 +145,6 @@ func hold(tx *Tx, n int, id BatchID) {
 	tx.Retain(id)
 }
 
-func batchOf(value []byte) BatchID {
-	d := core.Decode(value)
-	return BatchID(d.Uint())
-}
-
 // publish stores a body, in a batch of its own, under bodyKey(n).
 func publish(n int, body string) func(*Tx) {
 	return func(tx *Tx) { hold(tx, n, new(Packer).Add(tx, record(body), 0).Batch) }
@@ -157,7 +152,7 @@ func publish(n int, body string) func(*Tx) {
 
 func release(n int) func(*Tx) {
 	return func(tx *Tx) {
-		tx.Release(batchOf(tx.Get(bodyKey(n))))
+		tx.Release(HeldBatch(tx.Get(bodyKey(n))))
 		tx.Delete(bodyKey(n))
 	}
 }
@@ -173,7 +168,7 @@ func contents(s *Snapshot, table Table) (map[int]string, error) {
 	err := s.Scan(Key(testResource, 0, table), "", func(key string, value []byte) bool {
 		if holdsBatch(key) {
 			var batch *core.Batch
-			if batch, fault = s.Batch(batchOf(value)); fault != nil {
+			if batch, fault = s.Batch(HeldBatch(value)); fault != nil {
 				return false
 			}
 			value = batch.Record(0).Body

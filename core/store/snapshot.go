@@ -52,24 +52,21 @@ func (s *Snapshot) Batch(id BatchID) (*core.Batch, error) {
 		batch, err = s.store.readBatch(id, l)
 	}
 	if err != nil {
-		s.store.opts.Logger.Error("stored messages cannot be read", "error", err)
-		return nil, core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk and restore the file from a backup", err)
+		return nil, s.store.errUnreadable(err)
 	}
 	s.store.cache.put(id, s.view.index, batch)
 	return batch, nil
 }
 
+func (s *Store) errUnreadable(cause error) error {
+	s.opts.Logger.Error("stored messages cannot be read", "error", cause)
+	return core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk, stop the server, and "+runCheck, cause)
+}
+
 func (s *Store) readBatch(id BatchID, l location) (*core.Batch, error) {
 	data, err := s.segments.ReadBatch(uint64(id), l.segment, l.offset, l.bytes)
-	if err == nil {
-		data, err = s.codec.decode(data, l.encoding)
-	}
 	if err != nil {
 		return nil, err
 	}
-	batch, ok := core.IndexBatch(data, l.records)
-	if !ok {
-		return nil, errors.New("a batch does not hold the number of messages that was recorded for it")
-	}
-	return &batch, nil
+	return s.codec.open(data, l)
 }

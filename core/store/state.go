@@ -52,7 +52,7 @@ type state struct {
 	logged int64
 }
 
-func openState(dir string, logger *slog.Logger) (*state, error) {
+func stateOptions(dir string, logger *slog.Logger) badger.Options {
 	opts := badger.DefaultOptions(dir).
 		WithLogger(badgerLog{logger}).
 		WithSyncWrites(true).
@@ -71,18 +71,25 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 		WithChecksumVerificationMode(options.OnTableRead)
 	// Badger builds some ten tables at once, each in twice its size of memory, so deep levels must not have larger ones.
 	opts.TableSizeMultiplier = 1
+	return opts
+}
+
+func openState(dir string, logger *slog.Logger) (*state, error) {
+	opts := stateOptions(dir, logger)
 	// A kill can leave empty files, and each fails one Open, which gives it a size.
 	retries := countEmptyFiles(dir)
-	db, err := badger.Open(opts)
-	for ; err != nil && retries > 0 && !isLocked(err); retries-- {
+	var db *badger.DB
+	err := checkTables(dir)
+	for again := err == nil; again; retries-- {
 		db, err = badger.Open(opts)
+		again = err != nil && retries > 0 && !isLocked(err)
 	}
 	if err != nil && isLocked(err) {
 		return nil, errors.New("another Tandem is using it; stop that one, or choose another folder with --data")
 	}
 	if err != nil {
 		reason, _, _ := strings.Cut(err.Error(), "\n")
-		return nil, fmt.Errorf("open %s: %s; mend the cause, or restore a backup if a file is damaged", dir, reason)
+		return nil, fmt.Errorf("open %s: %s; mend the cause; if a file is damaged, "+runCheck, dir, reason)
 	}
 	s := &state{db: db, dir: dir, saved: progress{position: journal.Start()}}
 	if err := s.readMarkers(); err != nil {
@@ -104,7 +111,9 @@ func countEmptyFiles(dir string) int {
 }
 
 // isLocked goes by the text, as Badger has no error value for this.
-func isLocked(err error) bool { return strings.Contains(err.Error(), "Another process is using") }
+func isLocked(err error) bool {
+	return errors.Is(err, journal.ErrLocked) || strings.Contains(err.Error(), "Another process is using")
+}
 
 func (s *state) readMarkers() error {
 	all := view{top: newOverlay(), frozen: newOverlay(), base: s.newGeneration()}

@@ -47,6 +47,7 @@ type Store struct {
 	cache    *batchCache
 	codec    codec
 	gauge    *gauge
+	backups  atomic.Int32
 
 	mu sync.Mutex
 	// room wakes writers that wait for the staging entry or the overlay to drain.

@@ -68,8 +68,7 @@ func (s *Store) planSweep() (*sweepStep, error) {
 				return false
 			}
 			if step.keys[key] = 0; holdsBatch(key) {
-				held := core.Decode(value)
-				step.keys[key] = BatchID(held.Uint())
+				step.keys[key] = HeldBatch(value)
 			}
 			return true
 		})

@@ -24,6 +24,10 @@ type segmentUsage struct {
 	stuck bool
 }
 
+func (u *segmentUsage) encode() []byte {
+	return core.AppendUvarints(nil, uint64(u.batches), uint64(u.bytes))
+}
+
 func (u *segmentUsage) decode(value []byte) bool {
 	d := core.Decode(value)
 	u.batches, u.bytes = d.Int(), d.Int()
@@ -63,7 +67,7 @@ func (t *segmentTally) save(tx *Tx) {
 	for _, segment := range t.touched {
 		key := Key(localResource, 0, tableSegment, segment)
 		if usage := t.store.usage[segment]; usage.batches > 0 {
-			tx.Put(key, core.AppendUvarints(nil, uint64(usage.batches), uint64(usage.bytes)))
+			tx.Put(key, usage.encode())
 		} else {
 			tx.Delete(key)
 		}

@@ -58,11 +58,7 @@ type Bridge struct {
 
 // Open loads the engines and starts their background work.
 func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
-	b := &Bridge{
-		Store: s, Limits: &limits, CapturesChanged: store.NewSignal(), oldestID: map[store.ResourceID]int64{}, pins: map[brokermode.Target]int{},
-		prepared: store.NewCatalog[heldTerms, *heldTransaction]("transaction"), feeds: store.NewCatalog[api.FeedSettings, *feed]("feed"),
-	}
-	b.running, b.stop = context.WithCancel(context.Background())
+	b := newBridge(s, limits)
 	if err := s.Do(b.load); err != nil {
 		b.Close()
 		return nil, err
@@ -76,6 +72,15 @@ func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
 	s.Every(idleInterval, nil, b.DeleteIdle)
 	s.Every(dedupSweepInterval, nil, b.ForgetOldIDs)
 	return b, nil
+}
+
+func newBridge(s *store.Store, limits core.Limits) *Bridge {
+	b := &Bridge{
+		Store: s, Limits: &limits, CapturesChanged: store.NewSignal(), oldestID: map[store.ResourceID]int64{}, pins: map[brokermode.Target]int{},
+		prepared: store.NewCatalog[heldTerms, *heldTransaction]("transaction"), feeds: store.NewCatalog[api.FeedSettings, *feed]("feed"),
+	}
+	b.running, b.stop = context.WithCancel(context.Background())
+	return b
 }
 
 func (b *Bridge) load(tx *store.Tx) (err error) {

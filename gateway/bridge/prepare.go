@@ -51,13 +51,16 @@ func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 	return b.Store.Pack(core.AppendRecord(nil, core.Record{Body: plan}), 1, false), err
 }
 
-func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step, error) {
-	batch, err := snapshot.Batch(h.Settings.Plan)
-	if err != nil {
-		return nil, err
+func decodePlan(snapshot *store.Snapshot, plan store.BatchID) (steps []*step, err error) {
+	batch, err := snapshot.Batch(plan)
+	if err == nil {
+		err = json.Unmarshal(batch.Record(0).Body, &steps)
 	}
-	var steps []*step
-	err = json.Unmarshal(batch.Record(0).Body, &steps)
+	return steps, err
+}
+
+func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step, error) {
+	steps, err := decodePlan(snapshot, h.Settings.Plan)
 	for i := 0; err == nil && i < len(steps); i++ {
 		steps[i].skipped = slices.Contains(h.Settings.Skipped, i)
 		err = steps[i].findSettlement(b)

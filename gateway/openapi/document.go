@@ -127,7 +127,7 @@ func addPlainRoutes(paths map[string]object) {
 		{"/readyz", "ready", "Answer while the server can take work", status, true},
 		{"/metrics", "metrics", "Show metrics for Prometheus", content("text/plain", typed("string")), false},
 		{"/v1/openapi.json", "openapi", "Show this document", content(jsonType, typed("object")), false},
-		{"/v1/backup", "backup", "Stream a consistent backup", object{"application/octet-stream": object{}}, false},
+		{"/v1/backup", "backup", "Stream a consistent backup", object{api.BackupType: object{}}, false},
 	} {
 		described := object{
 			"operationId": route.id, "summary": route.summary, "tags": []string{"node"},

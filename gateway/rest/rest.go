@@ -3,6 +3,7 @@ package rest
 
 import (
 	"context"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -31,6 +32,8 @@ type Options struct {
 	// Dashboard serves / and /ui/.
 	Dashboard http.Handler
 	Metrics   http.Handler
+	// Backup writes the snapshot that /v1/backup serves.
+	Backup func(context.Context, io.Writer) error
 	// Ready says why the server takes no requests, if it does not, and Refusal why one connection gets none taken.
 	Ready   func() error
 	Refusal func(context.Context) error
@@ -66,6 +69,7 @@ func Handler(g *gateway.Gateway, opts Options) http.Handler {
 	}
 	route(http.MethodGet, "/v1/openapi.json", d.openAPI())
 	route(http.MethodGet, "/metrics", d.only(access.View, d.withinTimeout(opts.Metrics)))
+	route(http.MethodGet, "/v1/backup", d.only(access.Administer, d.backup))
 	open(http.MethodGet, "/v1/ws", d.socket)
 	open(http.MethodGet, "/healthz", d.health(func() error { return nil }))
 	open(http.MethodGet, "/readyz", d.health(opts.Ready))

@@ -126,6 +126,9 @@ func FuzzReplay(f *testing.F) {
 		data = data[:min(int(size), len(data))]
 		r := sound.with(1, data)
 		r.t = t
+		r.expectCombed(texts, func(i int) bool {
+			return ends[i] <= len(data) && slices.Equal(data[starts[i]:ends[i]], whole[starts[i]:ends[i]])
+		})
 		got, _, err := r.recover(journal.Start())
 		if _, damaged := errors.AsType[*journal.DamageError](err); damaged {
 			return

@@ -1,0 +1,143 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/bridge"
+)
+
+func newCheckCommand() *cobra.Command {
+	var data, salvage string
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "check PATH",
+		Short: "Verify a stopped data folder or a backup, and salvage a damaged folder",
+		Long: `Verify a stopped server's data folder without changing it, or a backup (- is
+standard input). It fails if there is damage, and lists what that has cost.
+
+With --salvage it builds a working folder of all that can still be read, and
+succeeds if it could. It needs room in $TMPDIR for a copy of shard-0/state.`,
+		Example: `  tandem check /var/lib/tandem
+  tandem check monday.backup
+  tandem check /var/lib/tandem --salvage /var/lib/tandem-new --json > lost.json`,
+		Args: takes(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 && data == "" || len(args) == 1 && data != "" {
+				return usageError(cmd, errors.New("name one data folder or backup file"))
+			}
+			path, out := append(args, data)[0], newOutput(cmd.OutOrStdout(), asJSON)
+			if info, err := os.Stat(path); err == nil && info.IsDir() {
+				return advise(cmd.Context(), checkFolder(cmd, out, path, salvage))
+			} else if err != nil && path != "-" {
+				return fmt.Errorf("%w; name a data folder or a backup file", err)
+			}
+			if err := refuseFlags(cmd, `takes a data folder; a sound backup is for "tandem restore"`, "salvage"); err != nil {
+				return err
+			}
+			return advise(cmd.Context(), checkBackup(cmd, out, path))
+		},
+	}
+	addText(cmd.Flags(), &data, "data", "the data `folder`, in place of the argument")
+	addText(cmd.Flags(), &salvage, "salvage", "build a working data folder in this new or empty `folder`")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func checkBackup(cmd *cobra.Command, out *output, path string) error {
+	info, err := openBackup(cmd, path, "checking", (*store.BackupReader).Verify)
+	if errors.Is(err, core.Damaged) && out.json {
+		return cmp.Or(out.report(map[string]any{"sound": false, "faults": []string{err.Error()}}, ""), err)
+	} else if err != nil {
+		return err
+	}
+	return out.report(struct {
+		Sound bool `json:"sound"`
+		store.BackupInfo
+	}{true, info}, "sound: "+describeBackup(info)+"\n")
+}
+
+func inspect(cmd *cobra.Command, dir string) (*bridge.Inspection, error) {
+	meter := &meter{stderr: cmd.ErrOrStderr(), doing: "checking"}
+	defer meter.clear()
+	return bridge.Inspect(cmd.Context(), dir, meter.show)
+}
+
+func checkFolder(cmd *cobra.Command, out *output, dir, salvage string) (err error) {
+	if salvage != "" {
+		if err := store.CheckEmpty(salvage); err != nil {
+			return err
+		}
+	}
+	found, err := inspect(cmd, dir)
+	if err != nil {
+		return err
+	}
+	defer func() { err = cmp.Or(err, found.Close()) }()
+	text := describeFindings(found.Findings)
+	if salvage != "" {
+		meter := &meter{stderr: cmd.ErrOrStderr(), doing: "salvaging", total: found.BatchBytes}
+		err = found.Salvage(cmd.Context(), salvage, meter)
+		if meter.clear(); err == nil {
+			text += fmt.Sprintf("salvaged; serve it with \"tandem serve --data %s\"\n", salvage)
+		} else {
+			salvage, err = "", fmt.Errorf("the salvage failed: %w", err)
+		}
+	} else if !found.Sound {
+		err = fmt.Errorf("%s is damaged; restore a backup, or keep what can be read with --salvage NEWFOLDER", dir)
+	}
+	return cmp.Or(out.report(struct {
+		bridge.Findings
+		Salvaged string `json:"salvaged,omitempty"`
+	}{found.Findings, salvage}, text), err)
+}
+
+func describeFindings(f bridge.Findings) string {
+	var text strings.Builder
+	list := func(label string, lines ...string) {
+		for _, line := range lines {
+			text.WriteString(label + ": " + line + "\n")
+		}
+	}
+	list("damage", f.Faults...)
+	for _, loss := range f.Losses {
+		where, left := fmt.Sprintf("queue %s, seqs ", loss.Queue), "acked or purged"
+		if loss.Log != "" {
+			where, left = fmt.Sprintf("log %s, partition %d, offsets ", loss.Log, *loss.Partition), "compacted away"
+		}
+		if loss.Lost != nil {
+			list("lost", where+describeSpans(loss.Lost))
+		}
+		if loss.Doubtful != nil {
+			list("lost, unless "+left, where+describeSpans(loss.Doubtful))
+		}
+	}
+	list("changed", f.Changes...)
+	list("unknown", f.Unknown...)
+	list("note", f.Notes...)
+	verdict := "sound"
+	if !f.Sound {
+		if verdict = "readable"; len(f.Losses)+len(f.Changes)+len(f.Unknown) == 0 {
+			list("lost", "nothing")
+		}
+	}
+	list(verdict, fmt.Sprintf("logs %d, queues %d, segments %d, batches %d (%s)", f.Logs, f.Queues, f.Segments, f.Batches, core.RoundSize(f.BatchBytes)))
+	return text.String()
+}
+
+func describeSpans(spans store.Spans) string {
+	parts := make([]string, len(spans))
+	for i, span := range spans {
+		if parts[i] = fmt.Sprint(span.First); span.Last > span.First {
+			parts[i] += fmt.Sprint("-", span.Last)
+		}
+	}
+	return fmt.Sprintf("%s (%d in all)", strings.Join(parts, ", "), spans.Count())
+}

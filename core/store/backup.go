@@ -1,0 +1,154 @@
+package store
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"io"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/backup"
+)
+
+const (
+	// sliceBytes is about how many bytes of keys are read at a time, and go into one frame.
+	sliceBytes  = 256 << 10
+	streamBytes = 256 << 10
+)
+
+// BackupInfo describes a backup.
+type BackupInfo struct {
+	// Time is the moment whose state it holds.
+	Time time.Time `json:"time"`
+	// Bytes is its length, and BatchBytes how much of that is stored messages.
+	Bytes      int64 `json:"bytes"`
+	BatchBytes int64 `json:"batch_bytes"`
+	Keys       int64 `json:"keys"`
+	Batches    int64 `json:"batches"`
+}
+
+// Backup writes the store as of one synced entry: all keys but this node's own, then every live batch.
+// Writers do not wait for it. It keeps segments from being unlinked, so out must not block for long.
+func (s *Store) Backup(ctx context.Context, out io.Writer) (BackupInfo, error) {
+	defer s.backups.Add(-1)
+	if s.backups.Add(1) > core.Backups {
+		return BackupInfo{}, core.Errorf(core.Busy, "%d backups are under way, which is the limit; try again when one has ended", core.Backups)
+	}
+	var snapshot *Snapshot
+	var reached progress
+	if _, err := s.Inspect(func(tx *Tx) error {
+		snapshot, reached = tx.Snapshot(), s.synced
+		reached.stamp = tx.Now()
+		return nil
+	}); err != nil {
+		return BackupInfo{}, err
+	}
+	defer snapshot.Close()
+	return snapshot.writeBackup(out, reached, func() error {
+		if ctx.Err() != nil {
+			return Interrupted(ctx)
+		}
+		if s.gauge.pinned.Load() && s.Space().Full && s.isPinnedBy(snapshot) {
+			return core.Errorf(core.DiskFull, "the backup was ended because it kept space from coming back on a nearly full disk; free space, or back up the stopped server")
+		}
+		return nil
+	})
+}
+
+// isPinnedBy reports whether a checkpoint has passed the snapshot.
+func (s *Store) isPinnedBy(snapshot *Snapshot) bool {
+	s.durableMu.Lock()
+	defer s.durableMu.Unlock()
+	return snapshot.view.base != s.durable.base
+}
+
+// writeBackup asks goOn before each frame.
+func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() error) (BackupInfo, error) {
+	info := BackupInfo{Time: core.Time(reached.stamp)}
+	err := s.Scan(Key(localResource, 0, tableSegment), "", func(_ string, value []byte) bool {
+		var usage segmentUsage
+		usage.decode(value)
+		info.BatchBytes += usage.bytes
+		return true
+	})
+	buffered := bufio.NewWriterSize(out, streamBytes)
+	w, fault := backup.NewWriter(buffered, FormatVersion)
+	write := func(kind backup.Kind, parts ...[]byte) error {
+		if err := goOn(); err != nil {
+			return err
+		}
+		return w.Write(kind, parts...)
+	}
+	if err = cmp.Or(err, fault); err == nil {
+		err = write(backup.Summary, core.AppendUvarints(nil, uint64(reached.stamp), uint64(reached.lastBatch), s.view.index, uint64(info.BatchBytes)))
+	}
+	if err == nil {
+		var frame []byte
+		err = s.view.slices("", Key(shardResource, 0, 0), func(pairs []pair) error {
+			frame, info.Keys = frame[:0], info.Keys+int64(len(pairs))
+			for _, p := range pairs {
+				frame = core.AppendSized(core.AppendSized(frame, p.key), p.value)
+			}
+			return write(backup.Keys, frame)
+		})
+	}
+	if err == nil {
+		err = s.view.each(Key(localResource, 0, tableBatch), "", func(key string, value []byte) error {
+			id := BatchID(KeyNumber(key, 0))
+			l, err := decodeLocation(id, value)
+			var data []byte
+			if err == nil {
+				data, err = s.store.segments.ReadBatch(uint64(id), l.segment, l.offset, l.bytes)
+			}
+			if err != nil {
+				return s.store.errUnreadable(err)
+			}
+			info.Batches++
+			return write(backup.Batch, core.AppendUvarints(nil, uint64(id), uint64(l.records), uint64(l.encoding), uint64(l.refs)), data)
+		})
+	}
+	if err == nil {
+		err = write(backup.End, core.AppendUvarints(nil, uint64(info.Keys), uint64(info.Batches)))
+	}
+	if info.Bytes = w.Bytes; err != nil {
+		return info, err
+	}
+	return info, buffered.Flush()
+}
+
+type pair struct {
+	key   string
+	value []byte
+}
+
+// slices is scan for a visitor that may take long: no iterator of Badger's, which would pin its files, is open meanwhile.
+func (v *view) slices(prefix, from string, visit func([]pair) error) error {
+	for {
+		var pairs []pair
+		bytes := 0
+		err := v.scan(prefix, from, func(key string, value []byte) bool {
+			pairs, bytes = append(pairs, pair{key, value}), bytes+len(key)+len(value)
+			return bytes < sliceBytes
+		})
+		if err == nil && len(pairs) > 0 {
+			err = visit(pairs)
+		}
+		if err != nil || bytes < sliceBytes {
+			return err
+		}
+		from = After(pairs[len(pairs)-1].key)
+	}
+}
+
+// each is slices, a key at a time.
+func (v *view) each(prefix, from string, visit func(key string, value []byte) error) error {
+	return v.slices(prefix, from, func(pairs []pair) error {
+		for _, p := range pairs {
+			if err := visit(p.key, p.value); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}

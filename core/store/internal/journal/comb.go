@@ -1,0 +1,120 @@
+package journal
+
+import "bytes"
+
+// Combed is all that can still be read of a segment.
+type Combed struct {
+	// FirstIndex is 0 if the segment's header is damaged.
+	FirstIndex uint64
+	// Entries have sound changes, and list only their sound batches.
+	Entries []CombedEntry
+	// Strays are the sound batches of entries whose changes are lost.
+	Strays []Batch
+	// Damage has the places that could not be read, in order.
+	Damage []error
+	// TornAt is where a last entry starts that is not whole, or 0. It is in Damage, and may be in Entries.
+	TornAt int64
+}
+
+// CombedEntry is an entry of which some batches may be damaged.
+type CombedEntry struct {
+	At, End Position
+	Changes []byte
+	Batches []Batch
+}
+
+// Comb reads a whole segment, and goes on behind damage. What the disk cannot read counts as damage too.
+func (f *Folder) Comb(segment uint64, size int64) Combed {
+	var c Combed
+	note := func(offset int64, format string, args ...any) {
+		c.Damage = append(c.Damage, f.damage(segment, offset, format, args...))
+	}
+	data := make([]byte, max(size, SegmentHeaderBytes))
+	if f.readAt(segment, data[:size], 0) != nil {
+		for at := int64(0); at < size; at += pageBytes {
+			if err := f.readAt(segment, data[at:min(at+pageBytes, size)], at); err != nil && c.Damage == nil {
+				note(at, "it cannot be read: %v", err)
+			}
+		}
+	}
+	salt := le.Uint64(data[24:])
+	isEntry := func(at int64) bool { return validHeader(data[at:], at, salt) }
+	if header, ok := decodeSegmentHeader(data); ok && header.number == segment {
+		c.FirstIndex = header.firstIndex
+	} else {
+		note(0, "its header is not that of this segment")
+		isEntry = entryTestWithoutSalt(data, isEntry)
+	}
+	for at := int64(SegmentHeaderBytes); at < int64(len(data)); {
+		next, whole := at+1, false
+		if isEntry(at) {
+			next, whole = c.add(data, Position{Segment: segment, Offset: at, Index: le.Uint64(data[at+4:])})
+		} else if len(bytes.TrimRight(data[at:], "\x00")) == 0 {
+			break
+		}
+		if c.TornAt = 0; !whole {
+			note(at, "an entry fails its checksum")
+			hasChanges := next > at+1
+			if c.TornAt, next = at, nextEntry(data, next, isEntry); !hasChanges {
+				strays, _ := soundBatches(data, at+EntryHeaderBytes, next)
+				c.Strays = append(c.Strays, strays...)
+			}
+		}
+		at = next
+	}
+	return c
+}
+
+// entryTestWithoutSalt learns from the first entry what the salt does to a checksum: CRC is linear, so that is the same for each.
+func entryTestWithoutSalt(data []byte, withStoredSalt func(int64) bool) func(int64) bool {
+	saltsPart := func(at int64) (uint32, bool) {
+		if header := data[at:]; len(header) >= EntryHeaderBytes && string(header[:4]) == entryMagic {
+			return le.Uint32(header[24:]) ^ headerChecksum(header, at, 0), true
+		}
+		return 0, false
+	}
+	first, known := saltsPart(SegmentHeaderBytes)
+	return func(at int64) bool {
+		part, ok := saltsPart(at)
+		return withStoredSalt(at) || known && ok && part == first
+	}
+}
+
+func nextEntry(data []byte, from int64, isEntry func(int64) bool) int64 {
+	for ; from < int64(len(data)); from++ {
+		skip := bytes.Index(data[from:], []byte(entryMagic))
+		if skip < 0 {
+			break
+		}
+		if from += int64(skip); isEntry(from) {
+			return from
+		}
+	}
+	return int64(len(data))
+}
+
+// add takes the entry whose header is sound if its changes are, and returns where to look next.
+func (c *Combed) add(data []byte, at Position) (next int64, whole bool) {
+	header := data[at.Offset:]
+	changesAt := at.Offset + EntryHeaderBytes + int64(le.Uint32(header[12:]))
+	end := changesAt + int64(le.Uint32(header[16:]))
+	if end > int64(len(data)) || checksum(data[changesAt:end]) != le.Uint32(header[20:]) {
+		return at.Offset + 1, false
+	}
+	e := CombedEntry{At: at, End: Position{Segment: at.Segment, Offset: end, Index: at.Index + 1}, Changes: data[changesAt:end]}
+	e.Batches, whole = soundBatches(data, at.Offset+EntryHeaderBytes, changesAt)
+	c.Entries = append(c.Entries, e)
+	return end, whole
+}
+
+// soundBatches passes over a damaged batch by its length, which may be what is damaged.
+func soundBatches(data []byte, offset, end int64) (batches []Batch, all bool) {
+	for all = true; offset < end; {
+		size, sound := verifyBatch(data[offset:end])
+		if all = all && sound; sound {
+			batches = append(batches, Batch{ID: le.Uint64(data[offset+8:]), Offset: offset, Data: data[offset+BatchHeaderBytes : offset+size]})
+		}
+		offset += max(size, BatchHeaderBytes)
+	}
+	return batches, all
+}

@@ -1,0 +1,162 @@
+// Package wreck reads the table files of a Badger that may not open, as far as their checksums hold.
+package wreck
+
+import (
+	"encoding/binary"
+	"errors"
+	"io"
+	"os"
+	"slices"
+
+	"github.com/dgraph-io/badger/v4/pb"
+	"github.com/dgraph-io/badger/v4/y"
+	"google.golang.org/protobuf/proto"
+)
+
+// Version is one version of a key. A nil Value is its deletion.
+type Version struct {
+	Key, Value []byte
+	Number     uint64
+}
+
+// Span is the keys from From up to and including To. An empty To has no end.
+type Span struct{ From, To string }
+
+// Covers reports whether a key lies in the span.
+func (s Span) Covers(key string) bool { return key >= s.From && (s.To == "" || key <= s.To) }
+
+// CheckIndex verifies a table's index, and returns where it starts. Badger ends the process on some damage there.
+func CheckIndex(path string) (start int64, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return 0, err
+	}
+	defer func() { _ = file.Close() }() // nothing was written
+	end, err := file.Seek(0, io.SeekEnd)
+	// A table ends in its index and the index's checksum, each followed by its length.
+	takeSized := func() []byte {
+		var length [4]byte
+		if err == nil {
+			_, err = file.ReadAt(length[:], end-4)
+		}
+		size := int64(binary.BigEndian.Uint32(length[:]))
+		if end -= 4 + size; err != nil || end < 0 || size == 0 {
+			err = errors.New("its end is not that of a table")
+			return nil
+		}
+		data := make([]byte, size)
+		_, err = file.ReadAt(data, end)
+		return data
+	}
+	encoded, index := takeSized(), takeSized()
+	if err == nil && !matches(index, encoded) {
+		err = errors.New("its index fails its checksum")
+	}
+	return end, err
+}
+
+func matches(data, encodedSum []byte) bool {
+	var sum pb.Checksum
+	return proto.Unmarshal(encodedSum, &sum) == nil && sum.GetAlgo() == pb.Checksum_CRC32C && y.VerifyChecksum(data, &sum) == nil
+}
+
+// Read passes on each version in a table's sound blocks, and returns the keys that the others may have held.
+// It needs no index, and does not use Badger's reader, which trusts lengths before it has checked them. Its error is visit's.
+func Read(path string, visit func(Version) error) (lost []Span, err error) {
+	data, _ := os.ReadFile(path) // what cannot be read is lost
+	reached, lastKey := 0, ""
+	for start, end := range blocks(data) {
+		versions := decodeBlock(data[start:end])
+		if versions == nil {
+			continue
+		}
+		if start != reached {
+			lost = append(lost, Span{From: lastKey, To: string(versions[0].Key)})
+		}
+		for _, version := range versions {
+			if err := visit(version); err != nil {
+				return nil, err
+			}
+		}
+		reached, lastKey = end, string(versions[len(versions)-1].Key)
+	}
+	if indexAt, err := CheckIndex(path); err != nil || indexAt != int64(reached) {
+		lost = append(lost, Span{From: lastKey})
+	}
+	return lost, nil
+}
+
+// blocks yields where each sound block starts and ends. A block ends in its checksum (a tag and
+// a varint) and that one's length. The next starts there, whether this one is sound or not.
+func blocks(data []byte) func(func(start, end int) bool) {
+	const sumTag, longestSum, guesses = 0x10, 6, 16
+	return func(yield func(int, int) bool) {
+		starts := []int{0}
+		for end := longestSum + 4; end <= len(data); end++ {
+			size := int(binary.BigEndian.Uint32(data[end-4:]))
+			if size < 2 || size > longestSum || data[end-4-size] != sumTag {
+				continue
+			}
+			sumAt := end - 4 - size
+			if !endsInOffsets(data[:sumAt]) {
+				continue
+			}
+			found := slices.IndexFunc(starts, func(start int) bool { return start < sumAt && matches(data[start:sumAt], data[sumAt:end-4]) })
+			if found >= 0 && !yield(starts[found], end) {
+				return
+			}
+			// A value may look like an end, so the last sure start is kept beside the latest guesses.
+			if found >= 0 {
+				starts = starts[:0]
+			} else if len(starts) > guesses {
+				starts = slices.Delete(starts, 1, 2)
+			}
+			starts = append(starts, end)
+		}
+	}
+}
+
+// endsInOffsets looks for a count, behind as many offsets of which the first is 0.
+func endsInOffsets(data []byte) bool {
+	if len(data) < 4 {
+		return false
+	}
+	count := int64(binary.BigEndian.Uint32(data[len(data)-4:]))
+	first := int64(len(data)) - 4 - 4*count
+	return count > 0 && first > 0 && binary.NativeEndian.Uint32(data[first:]) == 0
+}
+
+// decodeBlock reads entries, their offsets and their count. An entry is how much of the block's
+// first key it shares, the length of the rest of its key, that rest, and a value.
+func decodeBlock(block []byte) (versions []Version) {
+	const deleted = 1 // Badger's bitDelete
+	// Only bytes that pass a checksum by chance are out of range.
+	defer func() {
+		if recover() != nil {
+			versions = nil
+		}
+	}()
+	countAt := len(block) - 4 - int(binary.BigEndian.Uint32(block[len(block)-4:])) - 4
+	count := int(binary.BigEndian.Uint32(block[countAt:]))
+	offsetsAt := countAt - 4*count
+	var first []byte
+	for i := range count {
+		end := offsetsAt
+		if i+1 < count {
+			end = int(binary.NativeEndian.Uint32(block[offsetsAt+4*i+4:]))
+		}
+		entry := block[binary.NativeEndian.Uint32(block[offsetsAt+4*i:]):end]
+		shared, valueAt := binary.NativeEndian.Uint16(entry), 4+int(binary.NativeEndian.Uint16(entry[2:]))
+		key := slices.Concat(first[:shared], entry[4:valueAt])
+		if i == 0 {
+			first = key
+		}
+		var value y.ValueStruct
+		version := Version{Key: y.ParseKey(key), Number: y.ParseTs(key)}
+		if value.Decode(entry[valueAt:]); value.Meta&deleted == 0 {
+			version.Value = append([]byte{}, value.Value...)
+		}
+		versions = append(versions, version)
+	}
+	return versions
+}

@@ -1,0 +1,81 @@
+package store
+
+import (
+	"cmp"
+	"slices"
+	"sort"
+)
+
+// Span is offsets or seqs from First up to and including Last.
+type Span struct {
+	First int64 `json:"first"`
+	Last  int64 `json:"last"`
+}
+
+// Spans is a set of offsets or seqs. Add in any order, then call Tidy before the rest.
+type Spans []Span
+
+// Add does nothing if last is less than first.
+func (s *Spans) Add(first, last int64) {
+	if n := len(*s); n > 0 && first <= last && (*s)[n-1].Last+1 == first {
+		(*s)[n-1].Last = last
+	} else if first <= last {
+		*s = append(*s, Span{first, last})
+	}
+}
+
+// Tidy returns the set in order, with neighbours joined.
+func (s Spans) Tidy() (tidy Spans) {
+	slices.SortFunc(s, func(a, b Span) int { return cmp.Compare(a.First, b.First) })
+	for _, span := range s {
+		if n := len(tidy); n > 0 && span.First <= tidy[n-1].Last+1 {
+			tidy[n-1].Last = max(tidy[n-1].Last, span.Last)
+		} else {
+			tidy = append(tidy, span)
+		}
+	}
+	return tidy
+}
+
+func (s Spans) from(number int64) Spans {
+	return s[sort.Search(len(s), func(i int) bool { return s[i].Last >= number }):]
+}
+
+// Touches reports whether any number from first to last is in the set.
+func (s Spans) Touches(first, last int64) bool {
+	rest := s.from(first)
+	return len(rest) > 0 && rest[0].First <= last
+}
+
+// Without returns the numbers that are not in other.
+func (s Spans) Without(other Spans) (rest Spans) {
+	for _, span := range s {
+		for _, hole := range other.from(span.First) {
+			if hole.First > span.Last {
+				break
+			}
+			rest.Add(span.First, hole.First-1)
+			span.First = hole.Last + 1
+		}
+		rest.Add(span.First, span.Last)
+	}
+	return rest
+}
+
+// Count is the size of the set.
+func (s Spans) Count() (count int64) {
+	for _, span := range s {
+		count += span.Last - span.First + 1
+	}
+	return count
+}
+
+// Loss is the messages that a survey could not find of one partition of a log, or of a queue.
+type Loss struct {
+	Log       string `json:"log,omitempty"`
+	Partition *int   `json:"partition,omitempty"`
+	Queue     string `json:"queue,omitempty"`
+	// Lost were there. Doubtful are missing too, but may have been acked, purged or compacted away.
+	Lost     Spans `json:"lost,omitempty"`
+	Doubtful Spans `json:"doubtful,omitempty"`
+}

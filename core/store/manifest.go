@@ -1,0 +1,58 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/dgraph-io/badger/v4"
+	"github.com/dgraph-io/badger/v4/table"
+
+	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/wreck"
+)
+
+// listedTables returns the tables that the MANIFEST names. Without it Badger would delete them all, so that is an error if there are any.
+func listedTables(dir string) (paths []string, err error) {
+	files, _ := journal.Disk{}.Sizes(dir)
+	has := map[string]bool{}
+	for name := range files {
+		has[filepath.Ext(name)] = true
+	}
+	if !has[".sst"] {
+		return nil, nil
+	}
+	path := filepath.Join(dir, badger.ManifestFilename)
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // nothing was written
+	manifest, _, err := badger.ReplayManifestFile(file, 0, badger.DefaultOptions(dir).WithLogger(nil))
+	// A first table that is not listed yet still has its write-ahead log.
+	if err != nil || len(manifest.Tables) == 0 && !has[".mem"] {
+		return nil, fmt.Errorf("%s is damaged", path)
+	}
+	for _, id := range slices.Sorted(maps.Keys(manifest.Tables)) {
+		paths = append(paths, table.NewFilename(id, dir))
+	}
+	return paths, nil
+}
+
+// checkTables finds the damage that Badger would answer by deleting files, or with a panic.
+func checkTables(dir string) error {
+	lock, err := journal.LockBadger(dir)
+	if err != nil {
+		return err
+	}
+	paths, err := listedTables(dir)
+	for i := 0; err == nil && i < len(paths); i++ {
+		if _, err = wreck.CheckIndex(paths[i]); err != nil {
+			err = fmt.Errorf("%s: %w", paths[i], err)
+		}
+	}
+	return errors.Join(err, lock.Close())
+}

@@ -1,0 +1,144 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/journal"
+)
+
+// unfinishedDir holds a data folder while it is being restored. It lies within its place, which may be a mount point.
+const unfinishedDir = "UNFINISHED"
+
+// Restore reads the rest of the backup into a new or empty folder. finish, unless nil, gets the
+// restored store before the folder counts as one. After an error nothing is left behind.
+func (r *BackupReader) Restore(ctx context.Context, dir string, finish func(*Store) error) error {
+	made, err := claimFolder(dir)
+	if err != nil {
+		return err
+	}
+	unfinished := filepath.Join(dir, unfinishedDir)
+	// The ballast is all the room that must be left.
+	s, err := Open(Options{Dir: unfinished, MinFreeBytes: 1})
+	if err == nil {
+		if err = s.load(ctx, r); err == nil && finish != nil {
+			err = finish(s)
+		}
+		err = cmp.Or(err, s.Close())
+	}
+	if errors.Is(err, core.DiskFull) {
+		err = core.Errorf(core.DiskFull, "the disk of %s has no room for %s of messages, their keys and a reserve; free space, or choose another disk", dir, core.RoundSize(r.Info.BatchBytes))
+	}
+	for _, name := range []string{shardDir, formatFile} {
+		if err == nil {
+			made = append(made, filepath.Join(dir, name))
+			err = os.Rename(filepath.Join(unfinished, name), filepath.Join(dir, name))
+		}
+	}
+	if err == nil {
+		err = cmp.Or(Disk{}.SyncDir(dir), os.RemoveAll(unfinished), Disk{}.SyncDir(dir))
+	}
+	for i := 0; err != nil && i < len(made); i++ {
+		err = errors.Join(err, os.RemoveAll(made[i]))
+	}
+	return err
+}
+
+// CheckEmpty refuses a folder that has anything in it. One that does not exist will do.
+func CheckEmpty(dir string) error {
+	entries, err := os.ReadDir(dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) || dir == "" {
+		return core.Errorf(core.Invalid, "%v; name a new or empty folder", err)
+	}
+	for _, entry := range entries {
+		if entry.Name() != "lost+found" {
+			return core.Errorf(core.Conflict, "%s is not empty (it has %s), and nothing is ever written over; name a new or empty folder", dir, core.Quote(entry.Name()))
+		}
+	}
+	return nil
+}
+
+// claimFolder returns the topmost folder that it has made. Making unfinishedDir keeps a second restore out.
+func claimFolder(dir string) (made []string, err error) {
+	if err := CheckEmpty(dir); err != nil {
+		return nil, err
+	}
+	top := filepath.Join(dir, unfinishedDir)
+	for parent := filepath.Dir(top); parent != top; parent = filepath.Dir(top) {
+		if _, err := os.Lstat(parent); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		top = parent
+	}
+	if err = makeDir(dir); err == nil {
+		err = os.Mkdir(filepath.Join(dir, unfinishedDir), 0o700)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("cannot make the folder: %w", err)
+	}
+	return []string{top}, journal.Disk{}.SyncDir(dir)
+}
+
+// load writes a backup through the journal of an empty store, with the batches' own ids.
+func (s *Store) load(ctx context.Context, r *BackupReader) error {
+	// Sweep markers come before the keys and batches that they would release.
+	s.reclaimMu.Lock()
+	defer s.reclaimMu.Unlock()
+	stage := func(bytes int, change func(*Tx)) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		_, err := s.Update(func(tx *Tx) error {
+			err := tx.Admit(bytes)
+			if err == nil {
+				change(tx)
+			}
+			return err
+		})
+		return err
+	}
+	err := stage(0, func(*Tx) { s.stamp, s.lastBatch = r.reached.stamp, r.reached.lastBatch })
+	if err == nil {
+		err = r.read(func(pairs []pair) error {
+			return stage(sliceBytes, func(tx *Tx) {
+				for _, p := range pairs {
+					tx.Insert(p.key, append([]byte{}, p.value...)) // a copy, since the overlay counts capacity
+				}
+			})
+		}, func(id BatchID, l location, data []byte) error {
+			return stage(len(data), func(tx *Tx) {
+				s.staging.batches = append(s.staging.batches, &stagedBatch{id: id, pieces: []piece{{data: data, end: len(data)}}, bytes: len(data), records: l.records, encoding: l.encoding})
+				s.staging.batchBytes += len(data)
+				tx.countReference(id, l.refs)
+			})
+		})
+	}
+	if err == nil {
+		return s.Do(func(*Tx) error { return nil })
+	}
+	// The sweeper must not meet half a backup.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.failure != nil {
+		err = s.failure
+	}
+	s.fail(err)
+	return err
+}
+
+// Era is 0 for a store that was never restored, and otherwise tells this restore from every other.
+func (tx *Tx) Era() ResourceID {
+	d := core.Decode(tx.Get(Key(shardResource, 0, tableEra)))
+	return ResourceID(d.Uint())
+}
+
+// BeginEra notes that what happened after the state was saved may now happen differently.
+func (tx *Tx) BeginEra() {
+	tx.Put(Key(shardResource, 0, tableEra), core.AppendUvarints(nil, uint64(tx.NewID())))
+}

@@ -1,0 +1,119 @@
+package store
+
+import (
+	"bufio"
+	"hash/maphash"
+	"io"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/backup"
+)
+
+// BackupReader reads a backup in bounded memory, and verifies all of it.
+type BackupReader struct {
+	// Info has Time and BatchBytes from the start, and the rest once all has been read.
+	Info BackupInfo
+
+	frames  *backup.Reader
+	codec   codec
+	reached progress
+
+	lastKey    string
+	lastBatch  BatchID
+	batchBytes int64
+	// balance adds a hash of the batch id for each key that holds one, and takes it away for each
+	// reference that a batch counts. It ends at 0 if they agree, and needs no memory for each batch.
+	balance uint64
+	seed    maphash.Seed
+}
+
+// ReadBackup reads a backup's start.
+func ReadBackup(in io.Reader) (*BackupReader, error) {
+	frames, err := backup.NewReader(bufio.NewReaderSize(in, streamBytes), FormatVersion)
+	if err != nil {
+		return nil, err
+	}
+	kind, payload, err := frames.Next()
+	if err != nil {
+		return nil, err
+	}
+	r := &BackupReader{frames: frames, seed: maphash.MakeSeed()}
+	d := core.Decode(payload)
+	r.reached = progress{stamp: d.Int(), lastBatch: BatchID(d.Uint())}
+	r.reached.position.Index = d.Uint()
+	if r.Info.Time, r.Info.BatchBytes = core.Time(r.reached.stamp), d.Int(); kind != backup.Summary || !d.OK() {
+		return nil, frames.Damage("it does not start with a summary")
+	}
+	r.codec, err = newCodec()
+	return r, err
+}
+
+// Verify reads the rest, and keeps none of it.
+func (r *BackupReader) Verify() error {
+	return r.read(func([]pair) error { return nil }, func(BatchID, location, []byte) error { return nil })
+}
+
+// read passes on only what it has verified. That the whole is sound is known when it returns.
+func (r *BackupReader) read(keys func([]pair) error, batch func(BatchID, location, []byte) error) error {
+	for {
+		kind, payload, err := r.frames.Next()
+		switch {
+		case err != nil:
+		case kind == backup.Keys && r.Info.Batches == 0:
+			err = r.readKeys(payload, keys)
+		case kind == backup.Batch:
+			err = r.readBatch(payload, batch)
+		case kind == backup.End:
+			return r.readEnd(payload)
+		default:
+			err = r.frames.Damage("a frame of kind %q does not belong there", byte(kind))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *BackupReader) readKeys(payload []byte, take func([]pair) error) error {
+	var pairs []pair
+	for d := core.Decode(payload); !d.OK(); {
+		p := pair{string(d.Sized()), d.Sized()}
+		if !d.More() && !d.OK() || !isWithinBounds(p.key, p.value) || p.key <= max(r.lastKey, Key(shardResource, 0, 0)) {
+			return r.frames.Damage("a key is out of bounds or out of order")
+		}
+		if holdsBatch(p.key) {
+			r.balance += maphash.Comparable(r.seed, HeldBatch(p.value))
+		}
+		pairs, r.lastKey = append(pairs, p), p.key
+	}
+	r.Info.Keys += int64(len(pairs))
+	return take(pairs)
+}
+
+func (r *BackupReader) readBatch(payload []byte, take func(BatchID, location, []byte) error) error {
+	d := core.Decode(payload)
+	id, records, how, refs, data := BatchID(d.Uint()), d.Int(), d.Uint(), d.Int(), d.Rest()
+	if !d.OK() || id <= r.lastBatch || id > r.reached.lastBatch || records < 1 || records > core.BatchRecords || how > uint64(zstandard) || refs < 1 {
+		return r.frames.Damage("batch %d is out of bounds or out of order", id)
+	}
+	l := location{bytes: len(data), records: int(records), encoding: encoding(how), refs: int(refs)}
+	if _, err := r.codec.open(data, l); err != nil {
+		return r.frames.Damage("%v", err)
+	}
+	r.balance -= uint64(refs) * maphash.Comparable(r.seed, id)
+	r.lastBatch, r.batchBytes = id, r.batchBytes+int64(len(data))
+	r.Info.Batches++
+	return take(id, l, data)
+}
+
+func (r *BackupReader) readEnd(payload []byte) error {
+	d := core.Decode(payload)
+	if d.Int() != r.Info.Keys || d.Int() != r.Info.Batches || !d.OK() || r.batchBytes != r.Info.BatchBytes {
+		return r.frames.Damage("it does not hold as much as it says")
+	}
+	if r.balance != 0 {
+		return r.frames.Damage("its keys and its batches do not belong together")
+	}
+	r.Info.Bytes = r.frames.Bytes
+	return r.frames.ExpectEnd()
+}
