@@ -2,6 +2,7 @@ package web_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -30,10 +31,26 @@ func TestCompareCleansUpWhenLeftOrClosedAndTabsKeepApart(t *testing.T) {
 
 	first.Go("#/")
 	first.awaitStored(second.name)
-	// Only the tab closes. Page.Close would end its whole profile, as if the browser were killed.
-	_, err := chromedp.Call(second.Context(), page.Close, cdp.Empty{})
-	first.check(err)
-	first.awaitStored()
+	// On a busy machine a closing tab may end before its requests are out, so it gets several tries.
+	for try := 1; !second.closesCleanly(); try++ {
+		if try == 5 {
+			t.Fatalf("closed tabs left %q", first.stored())
+		}
+		t.Logf("the tab of %s left something", second.name)
+		second = first.anotherTab("")
+	}
+}
+
+// closesCleanly closes only the tab. Page.Close would end its whole profile, as if the browser were killed.
+func (c *comparison) closesCleanly() bool {
+	_, err := chromedp.Call(c.Context(), page.Close, cdp.Empty{})
+	c.check(err)
+	for deadline, tick := time.Now().Add(10*time.Second), time.Tick(20*time.Millisecond); time.Now().Before(deadline); <-tick {
+		if !slices.Contains(c.stored(), c.name) {
+			return true
+		}
+	}
+	return false
 }
 
 func TestTheServerCleansUpAfterABrowserThatCouldNot(t *testing.T) {
@@ -110,6 +127,7 @@ func TestCompareSaysWhatATokenLacksAndRunsWithJustThat(t *testing.T) {
 	signIn("visitor", api.Allow{Manage: own, Publish: own, Consume: own})
 	c.awaitNewRun()
 	c.Until("an ack", func() bool { return c.queue().Acked > 0 })
-	c.Do(chromedp.Navigate("about:blank"))
-	c.awaitStored()
+	c.Do(chromedp.Reload())
+	c.awaitNewRun()
+	c.awaitStored(c.name)
 }

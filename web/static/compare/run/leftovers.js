@@ -27,11 +27,12 @@ export async function sweep() {
 
 watchConnection(state => state === 'live' && sweep())
 
-// A closing tab may not get to send a frame, but a keepalive request outlives it.
+// A closing tab may not get to send a frame, but a keepalive request outlives it. The browser gives it only a moment, so those go first.
 addEventListener('pagehide', () => {
-  for (const run of runs) {
-    runs.delete(run)
-    run.end()
-    for (const kind of kinds) request('DELETE', `v1/${kind}/${run.name}?cascade=true`, { keepalive: true }).catch(() => {})
+  const closing = [...runs]
+  runs.clear()
+  for (const { name } of closing) {
+    for (const kind of kinds) request('DELETE', `v1/${kind}/${name}?cascade=true`, { keepalive: true }).catch(() => {})
   }
+  for (const run of closing) run.end()
 })
