@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/server"
 )
 
@@ -99,6 +100,36 @@ func TestARealDiskIsFilledFreedAndRestarted(t *testing.T) {
 	c.restart()
 	c.do("logs.read", "a", `{"max":10000}`).values(counting(0, confirmed))
 	c.do("queues.receive", "q", `{"max":1000}`).values(counting(31, 170))
+}
+
+// greedy is a disk on which another program takes all space as soon as it comes free.
+type greedy struct {
+	store.Disk
+	takeAll func()
+}
+
+func (g greedy) Space(dir string) (total, free int64, err error) {
+	g.takeAll()
+	return g.Disk.Space(dir)
+}
+
+func TestAStartIsRefusedWhileAnotherProgramTakesAllSpace(t *testing.T) {
+	disk := smallDisk(t, 32*mebibyte)
+	data := filepath.Join(disk, "data")
+	c := oneDoor(t, overREST, func(config *server.Config) { config.Data = data })
+	c.queue("", 3)
+	c.eventually("the ballast is there", func() bool {
+		c.clock.Advance(time.Second)
+		info, err := os.Stat(filepath.Join(data, "BALLAST"))
+		return err == nil && info.Size() > 0
+	})
+	c.must(c.server.Close())
+	contested := greedy{takeAll: func() { c.takeAll(filepath.Join(disk, "foreign")) }}
+	if _, err := store.Open(store.Options{Dir: data, FS: contested}); err == nil || !strings.Contains(err.Error(), "another program takes all space") {
+		t.Fatalf("a start gives %v", err)
+	}
+	c.restart()
+	c.contents("queues", "q").values(`[1,2,3]`)
 }
 
 func TestASpentBallastStopsChangesButNotReads(t *testing.T) {

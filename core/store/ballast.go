@@ -11,6 +11,9 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
+// ballastStep is the unit in which the ballast is given up.
+const ballastStep = 32 << 10
+
 // ballast is a file that only takes space, to be given up when another program has taken all the rest.
 type ballast struct {
 	path string
@@ -40,7 +43,7 @@ func (b *ballast) giveUp(bytes, keep int64) bool {
 	defer b.mu.Unlock()
 	defer b.stat()
 	left := b.stat() - bytes
-	return left >= keep && os.Truncate(b.path, left/spareStep*spareStep) == nil
+	return left >= keep && os.Truncate(b.path, left/ballastStep*ballastStep) == nil
 }
 
 func (b *ballast) growTo(size int64) error {
@@ -92,6 +95,7 @@ func (b ballastedFile) WriteAt(data []byte, offset int64) (n int, err error) {
 		n, err = b.File.WriteAt(data, offset)
 		return err
 	})
+	b.gauge.written.Add(int64(n))
 	return n, err
 }
 

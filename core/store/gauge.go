@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
@@ -15,7 +16,7 @@ import (
 const (
 	// mostTableRoom covers a flush of both memtables and two compactions at once.
 	mostTableRoom = 48 << 20
-	// spareStep is the unit in which the ballast is given up. It is also what the journal writes ahead.
+	// spareStep is the unit in which the ballast grows. It is also what the journal writes ahead.
 	spareStep = 1 << 20
 	// filesPerInterval spreads the cost of sizing a folder of very many files.
 	filesPerInterval = 1000
@@ -34,6 +35,9 @@ type gauge struct {
 	skip                     int
 	// pinned is set while a snapshot keeps a dead segment from being unlinked.
 	pinned atomic.Bool
+	// contested is set while checkpoints wait for another program to stop filling the disk, and written counts what the journal takes.
+	contested atomic.Bool
+	written   atomic.Int64
 
 	// mu is taken last, and never held across IO.
 	mu   sync.Mutex
@@ -104,15 +108,37 @@ func (g *gauge) spare() int64 { return g.free() - max(0, g.wantedBallast()-g.bal
 
 // makeRoom gives up as much ballast as it takes to have that many bytes free.
 func (g *gauge) makeRoom(bytes int64) error {
-	lacking := bytes - g.free()
-	if lacking <= 0 {
+	free := g.free()
+	if g.contested.Store(false); free >= bytes {
 		return nil
 	}
 	defer g.changed.Send()
-	if !g.ballast.giveUp(lacking, 0) {
+	if free+g.ballast.look() < bytes {
+		return g.errExhausted()
+	}
+	if g.isContested(free) {
+		g.contested.Store(true)
+		return errContested()
+	}
+	if lacking := bytes - g.free(); lacking > 0 && !g.ballast.giveUp(lacking, 0) {
 		return g.errExhausted()
 	}
 	return nil
+}
+
+// isContested leaves a little space free and looks whether it stays so. If it does not, Badger would lose the race for more.
+func (g *gauge) isContested(free int64) bool {
+	const bait, patience = 2 * ballastStep, 100 * time.Millisecond
+	if free < bait && g.ballast.giveUp(bait, 0) {
+		free += bait
+	}
+	before := g.written.Load()
+	time.Sleep(patience) // other programs run on the real clock
+	return g.free()+g.written.Load()-before < free/2
+}
+
+func errContested() error {
+	return core.Errorf(core.DiskFull, "the server's disk is full, and another program takes all space that comes free; stop that program")
 }
 
 func (g *gauge) errExhausted() error {

@@ -116,7 +116,9 @@ func (s *Store) setExhausted() {
 func (s *Store) judgeSpace() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.setExhausted()
+	if s.setExhausted(); s.gauge.contested.Load() {
+		s.room.Broadcast()
+	}
 	full := s.setFull(s.gauge.spare() - int64(s.syncingBytes+s.staging.bytes())).Full
 	g := s.gauge
 	g.mu.Lock()

@@ -36,6 +36,9 @@ func (s *Store) Update(decide func(*Tx) error) (Ticket, error) {
 		if !s.isFull() {
 			break
 		}
+		if s.overlayBytes >= core.OverlayBytes && s.gauge.contested.Load() {
+			return Ticket{}, errContested()
+		}
 		s.room.Wait()
 	}
 	return s.turn(decide)
