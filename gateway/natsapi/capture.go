@@ -158,7 +158,8 @@ func (c *captures) asPublish(message *nats.Msg) *line {
 // sendToSubject passes what a binding routed to the tokens that may read it. Lines have NoEcho, so no exchange captures it again.
 func (d *Door) sendToSubject(subject string, record core.Record) {
 	for _, l := range d.lines.all() {
-		if l.caller.May(access.Consume, subject) {
+		// A line ends a moment after its token does.
+		if l.caller.Life().Err() == nil && l.caller.May(access.Consume, subject) {
 			l.send(&nats.Msg{Subject: subject, Header: headersOf(record), Data: record.Body})
 		}
 	}

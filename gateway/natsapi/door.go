@@ -20,6 +20,8 @@ const (
 	subjectPrefix = "tandem."
 	// worstEscape is how much a byte can grow in JSON: to \u0000.
 	worstEscape = 6
+	// longestReply leaves room for an ack subject in NATS's protocol line of 4096 bytes. A longer line would end the door's connection for good.
+	longestReply = 3 << 10
 )
 
 // MaxPayload is the size of NATS message that holds any request, and any one message as JSON.
@@ -87,7 +89,9 @@ func (d *Door) accept() {
 		} else if r.line = d.captures.asPublish(message); r.line == nil {
 			continue
 		}
-		if err := r.claim.Grow(message.Size() + messageOverhead); err != nil {
+		if len(message.Reply) > longestReply {
+			r.line.reply("", nil, core.Errorf(core.TooLarge, "a reply subject has at most %d bytes; use a shorter inbox", longestReply))
+		} else if err := r.claim.Grow(message.Size() + messageOverhead); err != nil {
 			r.line.reply(message.Reply, nil, err)
 		} else {
 			d.intake.add(r)
