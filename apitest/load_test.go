@@ -70,7 +70,7 @@ func TestWaitingCallsHaveALimit(t *testing.T) {
 // metric returns the value of one series, or "" if there is none.
 func (w *world) metric(series string) string {
 	w.Helper()
-	_, rest, _ := strings.Cut(w.curl("GET /metrics", "").hasStatus(200).json, "\n"+series+" ")
+	_, rest, _ := strings.Cut(w.curl("GET /metrics", "", bearer(w.server.Config.Token)...).hasStatus(200).json, "\n"+series+" ")
 	value, _, _ := strings.Cut(rest, "\n")
 	return value
 }
@@ -119,6 +119,8 @@ func TestAClientThatStopsReadingMakesRoomForOthers(t *testing.T) {
 	}
 }
 
+const upgrade = "GET /v1/ws HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+
 // isCutOff reads until the server ends the connection.
 func (w *world) isCutOff(conn net.Conn) string {
 	w.Helper()
@@ -133,7 +135,6 @@ func (w *world) isCutOff(conn net.Conn) string {
 func TestSlowAndIdleConnectionsTimeOut(t *testing.T) {
 	c := oneDoor(t, overNATS, withLimits(func(l *core.Limits) { l.ClientTimeout = 2 * time.Second }))
 	c.do("logs.put", "a", "")
-	const upgrade = "GET /v1/ws HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 	conns := map[net.Conn]string{}
 	for sent, wanted := range map[string]string{
 		"": "", "GET /v1/lo": "", "GET /v1/logs HTTP/1.1\r\nHost: localhost\r\n\r\n": "200 OK", upgrade: "ping went unanswered",

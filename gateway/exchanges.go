@@ -12,7 +12,8 @@ import (
 func (g *Gateway) declareExchanges() {
 	router := g.bridge.Router
 	g.declarePublishing("exchanges", api.ExchangeMode)
-	g.declare("exchanges.try", "POST /v1/exchanges/{name}/try", access.View, "Show where a message would go, and why, without publishing it", aside(ignoringContext(g.bridge.Try)))
+	g.declare("exchanges.try", "POST /v1/exchanges/{name}/try", access.View, "Show where a message would go, and why, without publishing it",
+		concealing(aside(ignoringContext(g.bridge.Try)), concealInTrial))
 	put := g.recapturing(inTurn(g, router.Put))
 	alsoIf(mayCapture,
 		g.declare("exchanges.put", "PUT /v1/exchanges/{name}", access.Manage, "Create an exchange or replace its settings", put),
@@ -40,9 +41,10 @@ func (g *Gateway) declareExchanges() {
 	})
 	g.declare("bindings.put", "PUT"+binding, access.Manage, "Create a binding or replace its settings", bind)
 	g.declare("bindings.patch", "PATCH"+binding, access.Manage, "Change some of a binding's settings", patching(bind))
-	g.declare("bindings.get", "GET"+binding, access.View, "Show a binding's settings and counts", inTurn(g, router.GetBinding))
+	g.declare("bindings.get", "GET"+binding, access.View, "Show a binding's settings and counts", concealing(inTurn(g, router.GetBinding), concealInBinding))
 	g.declare("bindings.delete", "DELETE"+binding, access.Manage, "Delete a binding", inTurn(g, router.DeleteBinding))
-	g.declare("bindings.list", "GET /v1/exchanges/{name}/bindings", access.View, "List an exchange's bindings", inTurn(g, router.ListBindings))
+	g.declare("bindings.list", "GET /v1/exchanges/{name}/bindings", access.View, "List an exchange's bindings",
+		concealing(inTurn(g, router.ListBindings), inEach(concealInBinding)))
 }
 
 // recapturing answers only once NATS delivers the subjects that the exchanges now name.

@@ -96,6 +96,7 @@ func (o *Operation) startRead(caller *access.Caller, request api.Sized) Call {
 	request.LimitBytes(allowed)
 	g.reading.Add(1)
 	call := o.start(caller, request)
+	call.waits = waits
 	call.ended = func(error) {
 		if g.reading.Add(-1); waits {
 			g.Load.Waiting.Give()
@@ -132,9 +133,15 @@ type Call struct {
 	// finish, if set, makes the answer. It is interrupted if the caller's token goes.
 	finish func(context.Context) (any, error)
 	caller *access.Caller
+	// conceal, if set, edits a successful call's answer.
+	conceal func(answer any)
 	// ended, if set, runs last, whatever the outcome.
 	ended func(error)
+	waits bool
 }
+
+// Waits reports a call that may wait for messages. Those have a bound of their own, and need not count as bytes in flight.
+func (c *Call) Waits() bool { return c.waits }
 
 // Failed is a call that ended before it reached the writer.
 func Failed(err error) Call { return Call{err: err} }
@@ -144,6 +151,13 @@ func (c *Call) Finish(ctx context.Context) (answer any, err error) {
 	if c.ended != nil {
 		defer func() { c.ended(err) }()
 	}
+	if answer, err = c.await(ctx); err == nil && c.conceal != nil {
+		c.conceal(answer)
+	}
+	return answer, err
+}
+
+func (c *Call) await(ctx context.Context) (any, error) {
 	if c.finish != nil {
 		ctx, release := c.caller.Bind(ctx)
 		defer release()

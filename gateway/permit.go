@@ -77,6 +77,17 @@ func mayCapture(caller *access.Caller, edit *api.ExchangeEdit) error {
 	return nil
 }
 
+// maySelect takes a filter for a read, since the counts of its matches would spell a message out.
+func maySelect(caller *access.Caller, request *api.RedriveRequest) error {
+	if request.Filter == "" {
+		return nil
+	}
+	if err := caller.Check(access.Consume, request.Name); err != nil {
+		return core.AsError(err).In("filter")
+	}
+	return nil
+}
+
 // mayBind runs in the binding's turn, since an edit that names no destination keeps the present one.
 func (g *Gateway) mayBind(tx *store.Tx, caller *access.Caller, edit *api.BindingEdit) error {
 	to := edit.To

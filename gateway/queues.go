@@ -23,8 +23,11 @@ func (g *Gateway) declareQueues() {
 		op.TakesPattern = true
 	}
 	g.declare("queues.peek", "GET /v1/queues/{name}/messages", access.Consume, "Look at messages without leasing them", aside(ignoringContext(queues.Peek)))
-	g.declare("queues.purge", "POST /v1/queues/{name}/purge", access.Manage, "Remove messages by state, filter or seq", aside(queues.Purge))
-	g.declare("queues.redrive", "POST /v1/queues/{name}/redrive", access.Manage, "Make dead messages ready again", aside(queues.Redrive))
+	alsoIf(func(caller *access.Caller, request *api.PurgeRequest) error {
+		return maySelect(caller, &request.RedriveRequest)
+	},
+		g.declare("queues.purge", "POST /v1/queues/{name}/purge", access.Manage, "Remove messages by state, filter or seq", aside(queues.Purge)))
+	alsoIf(maySelect, g.declare("queues.redrive", "POST /v1/queues/{name}/redrive", access.Manage, "Make dead messages ready again", aside(queues.Redrive)))
 
 	put := inTurn(g, queues.Put)
 	g.declare("queues.put", "PUT /v1/queues/{name}", access.Manage, "Create a queue or replace its settings", put)

@@ -37,7 +37,7 @@ func (g *Gateway) declareFeeds() {
 	alsoIf(g.mayFeed,
 		g.declare("feeds.put", "PUT /v1/feeds/{name}", access.Manage, "Create a feed or replace its settings", put),
 		g.declare("feeds.patch", "PATCH /v1/feeds/{name}", access.Manage, "Change some of a feed's settings", patching(put)))
-	g.declare("feeds.get", "GET /v1/feeds/{name}", access.View, "Show a feed's settings and progress", inTurn(g, b.GetFeed))
+	g.declare("feeds.get", "GET /v1/feeds/{name}", access.View, "Show a feed's settings and progress", concealing(inTurn(g, b.GetFeed), concealInFeed))
 	g.declare("feeds.delete", "DELETE /v1/feeds/{name}", access.Manage, "Stop a feed and forget its progress", inTurn(g, b.DeleteFeed))
-	g.declare("feeds.list", "GET /v1/feeds", access.View, "List the feeds", inTurn(g, b.ListFeeds))
+	g.declare("feeds.list", "GET /v1/feeds", access.View, "List the feeds", concealing(inTurn(g, b.ListFeeds), inEach(concealInFeed)))
 }

@@ -30,8 +30,8 @@ type Outflow struct {
 	limit       int64
 	answerBytes int
 	room        *semaphore.Weighted
-	// held has the room, and queued waits for it.
-	held, queued atomic.Int64
+	// held has the room, queued waits for it, and unsent waits for its own connection.
+	held, queued, unsent atomic.Int64
 
 	mu      sync.Mutex
 	sending map[*Sending]struct{}
@@ -42,7 +42,18 @@ func newOutflow(limit int64, answerBytes int) *Outflow {
 }
 
 // Bytes is the size of the answers that are being written or wait to be.
-func (o *Outflow) Bytes() int64 { return o.held.Load() + o.queued.Load() }
+func (o *Outflow) Bytes() int64 { return o.held.Load() + o.queued.Load() + o.unsent.Load() }
+
+// CountUnsent adds or takes away answers that wait behind another on their connection.
+func (o *Outflow) CountUnsent(bytes int64) { o.unsent.Add(bytes) }
+
+// SizeOf is the size of the messages in an answer.
+func SizeOf(answer any) int64 {
+	if carrier, ok := answer.(api.Carrier); ok {
+		return int64(carrier.Carried().Bytes())
+	}
+	return 0
+}
 
 // Allowance is how large the answer to a new read may be while that many gather
 // messages. It falls with the square of their number, so that its sum has a bound.
@@ -77,11 +88,7 @@ type Sending struct {
 
 // Begin waits for room to encode an answer. cutOff must make its writes fail. End must follow.
 func (o *Outflow) Begin(answer any, cutOff func()) *Sending {
-	carrier, ok := answer.(api.Carrier)
-	if !ok {
-		return nil
-	}
-	bytes := int64(carrier.Carried().Bytes())
+	bytes := SizeOf(answer)
 	if bytes <= smallAnswer {
 		return nil
 	}

@@ -141,8 +141,8 @@ func (d *door) call(w http.ResponseWriter, r *http.Request, caller *access.Calle
 		return nil, err
 	}
 	call := d.gateway.Begin(caller, op, len(body), time.Now(), func() (any, error) { return d.decode(r, op, body) })
-	if op.Slow {
-		claim.Release() // waiting calls have a bound of their own
+	if call.Waits() {
+		claim.Release()
 	}
 	return call.Finish(r.Context())
 }

@@ -30,7 +30,7 @@ func (d *Door) Serve(w http.ResponseWriter, r *http.Request, caller *access.Call
 	if conn, refused := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true}); refused == nil {
 		d.gateway.Load.Sockets.Add(1)
 		defer d.gateway.Load.Sockets.Add(-1)
-		d.newSocket(r.Context(), conn).run(caller)
+		d.newSocket(r.Context(), conn).run(caller, http.NewResponseController(w))
 	}
 	return nil // Accept has answered either way
 }

@@ -127,6 +127,8 @@ func (s *socket) handle(f *frame) {
 		err = s.start(f, ref, op, respond)
 	}
 	if f.data = nil; err != nil {
+		// The refusal may wait for a client that does not read, and that may have no token.
+		f.claim.Release()
 		s.pipeline.Add(gateway.Failed(err), respond)
 	}
 }
@@ -144,11 +146,18 @@ func (s *socket) start(f *frame, ref api.Ref, name string, respond gateway.Respo
 	if err != nil {
 		return err
 	}
+	if unsent := s.unsent.Load(); op.Slow && unsent > core.SocketBytes {
+		return core.Errorf(core.Busy, "%d bytes of answers and deliveries are unread on this socket; read them, then ask again", unsent)
+	}
 	s.pipeline.Run(op, respond, func() gateway.Call {
-		return s.door.gateway.Begin(s.caller.Load(), op, len(f.data), time.Now(), func() (any, error) {
+		call := s.door.gateway.Begin(s.caller.Load(), op, len(f.data), time.Now(), func() (any, error) {
 			request := op.NewRequest()
 			return request, s.bind(f.data, request)
 		})
+		if call.Waits() {
+			f.claim.Release()
+		}
+		return call
 	})
 	return nil
 }

@@ -3,6 +3,7 @@ package ws
 import (
 	"context"
 	"errors"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -48,6 +49,8 @@ type socket struct {
 	unanswered *semaphore.Weighted
 
 	writing sync.Mutex
+	// unsent is the size of the answers that wait to be written.
+	unsent atomic.Int64
 
 	mu            sync.Mutex
 	subscriptions map[api.Ref]*subscription
@@ -62,7 +65,7 @@ func (d *Door) newSocket(ctx context.Context, conn *websocket.Conn) *socket {
 	return s
 }
 
-func (s *socket) run(caller *access.Caller) {
+func (s *socket) run(caller *access.Caller, wire *http.ResponseController) {
 	if caller != nil {
 		s.adopt(caller)
 	}
@@ -82,6 +85,8 @@ func (s *socket) run(caller *access.Caller) {
 	if errors.Is(cause, core.Unauthorized) {
 		status = websocket.StatusPolicyViolation
 	}
+	// Once Close has begun, cutOff does nothing, and the library waits without a timeout for the rest of a frame.
+	_ = wire.SetReadDeadline(time.Now().Add(farewellTimeout))
 	_ = s.conn.Close(status, core.Shorten(cause.Error(), closeReasonBytes)) // unless the client went first
 }
 
@@ -113,18 +118,23 @@ func (s *socket) watch() {
 	}
 }
 
+// ping leaves a client that is slow over a frame to that write's timeout: the library gives a ping only 5 seconds to be sent.
 func (s *socket) ping() {
-	answered := make(chan error, 1)
+	if !s.writing.TryLock() {
+		return
+	}
+	s.writing.Unlock()
+	expired := make(chan bool, 1)
 	// Ending a write through the socket's context would close it before the last answers.
 	go func() {
 		patience, cancel := context.WithTimeout(context.Background(), s.limits.ClientTimeout)
 		defer cancel()
-		answered <- s.conn.Ping(patience)
+		expired <- s.conn.Ping(patience) != nil && patience.Err() != nil
 	}()
 	select {
 	case <-s.ctx.Done():
-	case err := <-answered:
-		if err != nil && !s.heard.Load() {
+	case unanswered := <-expired:
+		if unanswered && !s.heard.Load() {
 			s.cancel(core.Errorf(core.Unavailable, "a ping went unanswered; keep reading from the socket"))
 		}
 	}
@@ -154,9 +164,22 @@ func (s *socket) readLoop() {
 	}
 }
 
-// send encodes only once it may write, so waiting frames cost no memory. answer is what encode will write.
-func (s *socket) send(answer any, encode func(dst []byte) []byte) {
+// lockWriting accounts for the messages that an answer keeps in memory while it waits behind another.
+func (s *socket) lockWriting(answer any) {
+	if s.writing.TryLock() {
+		return
+	}
+	answers, bytes := s.door.gateway.Load.Answers, load.SizeOf(answer)
+	s.unsent.Add(bytes)
+	answers.CountUnsent(bytes)
 	s.writing.Lock()
+	answers.CountUnsent(-bytes)
+	s.unsent.Add(-bytes)
+}
+
+// send encodes only once it may write. answer is what encode will write.
+func (s *socket) send(answer any, encode func(dst []byte) []byte) {
+	s.lockWriting(answer)
 	defer s.writing.Unlock()
 	// Closing waits for the write that it interrupts.
 	sending := s.door.gateway.Load.Answers.Begin(answer, func() { go s.cutOff() })
