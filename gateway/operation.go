@@ -3,6 +3,7 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"reflect"
@@ -107,7 +108,8 @@ func (o *Operation) startRead(caller *access.Caller, request api.Sized) Call {
 
 // record logs who changed what. Settings change too often, with temporary queues, to show by default.
 func (o *Operation) record(caller *access.Caller, request any, err error) {
-	if trial, ok := request.(interface{ IsDryRun() bool }); err != nil || ok && trial.IsDryRun() {
+	// An interrupted purge has done part of its work.
+	if trial, ok := request.(interface{ IsDryRun() bool }); err != nil && !errors.Is(err, core.OutcomeUnknown) || ok && trial.IsDryRun() {
 		return
 	}
 	level := slog.LevelInfo
@@ -119,6 +121,9 @@ func (o *Operation) record(caller *access.Caller, request any, err error) {
 		if field := reflect.ValueOf(request).Elem().FieldByName(part); field.IsValid() {
 			attributes = append(attributes, strings.ToLower(part), field.String())
 		}
+	}
+	if err != nil {
+		attributes = append(attributes, "error", err)
 	}
 	o.gateway.bridge.Store.Logger().Log(context.Background(), level, "changed", attributes...)
 }

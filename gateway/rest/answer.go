@@ -17,6 +17,9 @@ const jsonType = "application/json"
 func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
 	sending := d.gateway.Load.Answers.Begin(answer, func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 	defer sending.End()
+	if sending != nil {
+		d.startWriting(w) // now, since later it could undo a cut-off
+	}
 	buffer := d.buffers.Get()
 	defer d.buffers.Put(buffer)
 	contentType := jsonType
@@ -64,7 +67,9 @@ func (d *door) fail(w http.ResponseWriter, err error) {
 }
 
 func (d *door) send(w http.ResponseWriter, status int, contentType string, body []byte, sending *load.Sending) {
-	d.startWriting(w)
+	if sending == nil {
+		d.startWriting(w)
+	}
 	header := w.Header()
 	header["Content-Type"] = []string{contentType}
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}
