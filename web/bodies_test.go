@@ -4,9 +4,14 @@ import (
 	"bytes"
 	"encoding/base64"
 	"fmt"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/chromedp/cdproto/browser"
+	"github.com/chromedp/chromedp"
 )
 
 func TestEveryDigitOfALargeNumberIsShownPublishedAndCopied(t *testing.T) {
@@ -57,7 +62,8 @@ func TestBinaryAndHugeBodiesLeaveThePagesWhole(t *testing.T) {
 	for i := range every {
 		every[i] = byte(i)
 	}
-	binary := base64.StdEncoding.EncodeToString(bytes.Repeat(every, size/len(every)))
+	blob := bytes.Repeat(every, size/len(every))
+	binary := base64.StdEncoding.EncodeToString(blob)
 	c := startConsole(t)
 	c.api("PUT logs/big", "PUT queues/big", "PUT exchanges/big", `PUT exchanges/big/bindings/l {"to":{"log":"big"}}`, `PUT exchanges/big/bindings/q {"to":{"queue":"big"}}`)
 	for _, body := range []string{`"base64":"` + binary + `"`, `"text":"` + strings.Repeat("x", size) + `"`, `"value":[` + strings.Repeat(`"a",`, size/4-1) + `10]`, `"tombstone":true`} {
@@ -74,7 +80,16 @@ func TestBinaryAndHugeBodiesLeaveThePagesWhole(t *testing.T) {
 	c.Go("#/queues/big?open=1")
 	c.See("pre", "00f0  f0 f1 f2 f3 f4 f5 f6 f7 f8 f9 fa fb fc fd fe ff")
 	c.Screenshots("binary")
-	if got := c.copied("button", "Copy base64"); got != binary {
-		t.Errorf("copied %d characters, want the body's %d", len(got), len(binary))
+
+	folder := t.TempDir()
+	if _, err := chromedp.CallBrowser(c.Context(), browser.SetDownloadBehavior, browser.SetDownloadBehaviorParams{
+		Behavior: "allow", DownloadPath: folder, BrowserContextID: chromedp.FromContext(c.Context()).BrowserContextID,
+	}); err != nil {
+		t.Fatal(err)
 	}
+	c.Click("button", "Download")
+	c.Until("the whole body in a file", func() bool {
+		saved, _ := os.ReadFile(filepath.Join(folder, "big-1.bin"))
+		return bytes.Equal(saved, blob)
+	})
 }

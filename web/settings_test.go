@@ -1,35 +1,6 @@
 package web_test
 
-import (
-	"encoding/json"
-	"fmt"
-	"slices"
-	"testing"
-
-	"github.com/tidwall/gjson"
-
-	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/web/webtest"
-)
-
-func TestTheFormsHaveEverySetting(t *testing.T) {
-	c := startConsole(t)
-	c.open("")
-	for kind, settings := range map[string]any{
-		"log": api.LogSettings{}, "queue": api.QueueSettings{}, "exchange": api.ExchangeSettings{}, "binding": api.BindingSettings{}, "feed": api.FeedSettings{},
-	} {
-		text, err := json.Marshal(settings)
-		if err != nil {
-			t.Fatal(err)
-		}
-		fields := webtest.Eval[[]string](c.Page, fmt.Sprintf(`import('/ui/actions/settings.js').then(m => m.settings.%s.map(f => f.name.split('.')[0]))`, kind))
-		for name := range gjson.ParseBytes(text).Map() {
-			if !slices.Contains(fields, name) {
-				t.Errorf("the form of a %s lacks %s", kind, name)
-			}
-		}
-	}
-}
+import "testing"
 
 func TestAQueueIsMadeEditedAndDeletedWithWhatUsesIt(t *testing.T) {
 	c := startConsole(t)

@@ -101,8 +101,9 @@ func (p *Page) Go(hash string) {
 // Until waits for a condition, in the page or on the server. If it never holds, the test fails with the page's text.
 func (p *Page) Until(what string, holds func() bool) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
+	// Asking less often as the wait grows leaves a busy machine to the browser.
+	for began := time.Now(); !holds(); time.Sleep(10*time.Millisecond + min(time.Since(began)/8, 100*time.Millisecond)) {
+		if time.Since(began) > patience {
 			p.t.Fatalf("waited in vain for %s; the page says:\n%.4000s", what, Eval[string](p, "document.body.innerText"))
 		}
 	}

@@ -10,7 +10,7 @@ const nearlyFull = ({ disk }) => disk.total > 0 && disk.free < Math.max(2 * disk
 /** @param {NodeStatus} node */
 export function diskWarning(node) {
   const cure = 'Free some space, or purge, truncate or delete messages.'
-  if (node.state === 'disk_full') return errorState(`The disk is full, so publishes are refused. Consumers can go on. ${cure}`)
+  if (node.state === 'disk_full') return errorState(`Publishes are refused: the disk has ${bytes(node.disk.free)} free, and --min-free is ${bytes(node.disk.min_free)}. Consumers can go on. ${cure}`)
   return nearlyFull(node) && errorState(`The disk has only ${bytes(node.disk.free)} free. ${cure}`)
 }
 

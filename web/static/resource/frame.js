@@ -52,7 +52,7 @@ function tabStrip(view, layout, context) {
     render(strip, choiceButtons(labels.map(each => [each, each]), label, choose))
     shown = tabs[label]({ ...context, view: { ...view, signal: AbortSignal.any([view.signal, visit.signal]) } })
     shown.update?.(context.current())
-    fill(panel, shown.element)
+    fill(panel, h('h2', { class: 'unseen' }, label), shown.element)
   }
   const choose = (/** @type {string} */ label) => {
     view.setQuery({ tab: label === labels[0] ? null : label.toLowerCase(), after: null, open: null }, { push: true })
