@@ -136,6 +136,21 @@ func TestARestoredServerRefusesWhatItsLostFutureGaveOut(t *testing.T) {
 	r.do("logs.batch", "a", `{"id":"once","messages":[{"value":1},{"value":2}]}`).shows("results.0.duplicate", "true")
 }
 
+func TestARestoredGroupGoesOnFromWhatTheBackupHasCommitted(t *testing.T) {
+	const member = `{"group":"g","member":"m"}`
+	c := oneDoor(t, overREST)
+	c.do("logs.put", "a", "")
+	c.fill("logs", "a", 1, 2)
+	c.do("groups.commit", "a", with(member, "cursor", c.do("groups.poll", "a", with(member, "max", "1")).at("next").Raw))
+	backup := c.backup()
+	c.fill("logs", "a", 3, 2)
+	ahead := c.do("groups.poll", "a", member).values(`[2,3,4]`).at("next").Raw
+
+	r := c.restored(backup)
+	r.try("groups.commit", "a", with(member, "cursor", ahead)).fails("stale_commit")
+	r.do("groups.poll", "a", with(member, "after", ahead)).values(`[2]`)
+}
+
 // bulky gives the server more than the sockets' buffers hold.
 func (c *caller) bulky() {
 	c.do("logs.put", "a", "")

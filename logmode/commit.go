@@ -60,7 +60,7 @@ func decodeGroupCursor(text api.Position) (*groupCursor, bool) {
 }
 
 // parseGroupCursor returns nil for an empty text.
-func (l *Log) parseGroupCursor(field string, text api.Position) (*groupCursor, error) {
+func (l *Log) parseGroupCursor(field, group string, text api.Position) (*groupCursor, error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -70,6 +70,10 @@ func (l *Log) parseGroupCursor(field string, text api.Position) (*groupCursor, e
 	}
 	if c.log != l.ID {
 		return nil, core.Errorf(core.Invalid, "%s: the cursor is from another log, or from an earlier log named %q; poll again without it", field, l.Name)
+	}
+	// A void cursor's offsets are never used, and after a restore they may lie beyond the log's end.
+	if g, exists := l.groups.Get(group); !exists || g.id != c.group || g.seeks != c.seeks {
+		return c, nil
 	}
 	for _, s := range c.spans {
 		if err := l.checkOffset(s.partition, s.to); err != nil {
@@ -125,7 +129,7 @@ func (e *Engine) CheckCommit(tx *store.Tx, draft *Draft, request *api.CommitRequ
 		return nil, err
 	}
 	if request.Offsets == nil {
-		cursor, err := g.log.parseGroupCursor("cursor", request.Cursor)
+		cursor, err := g.log.parseGroupCursor("cursor", g.name, request.Cursor)
 		if err != nil {
 			return nil, err
 		}

@@ -67,11 +67,11 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 	if l.deleted {
 		return l.errDeleted()
 	}
-	commit, err := l.parseGroupCursor("commit", request.Commit)
+	commit, err := l.parseGroupCursor("commit", request.Group, request.Commit)
 	if err != nil {
 		return err
 	}
-	if p.at, err = l.parseGroupCursor("after", request.After); err != nil {
+	if p.at, err = l.parseGroupCursor("after", request.Group, request.After); err != nil {
 		return err
 	}
 	g, exists := l.groups.Get(request.Group)

@@ -147,7 +147,8 @@ func (r *Reader) ExpectEnd() error {
 	_, err := io.ReadFull(r.in, make([]byte, 1))
 	if err == nil {
 		return r.Damage("more bytes follow its end")
-	} else if err == io.EOF { //nolint:errorlint // as in read
+	}
+	if err == io.EOF { //nolint:errorlint // as in read
 		return nil
 	}
 	return err
