@@ -13,8 +13,9 @@ type Respond func(answer any, err error)
 // Pipeline runs one connection's requests: they start in the order sent, without
 // waiting for each other's sync, and only slow ones cost a goroutine. One goroutine feeds it.
 type Pipeline struct {
-	ctx     context.Context
-	started chan startedCall
+	ctx context.Context
+	// started holds pointers, since each idle socket pays for its whole depth.
+	started chan *startedCall
 	// slowCalls has a token for each slow call under way.
 	slowCalls chan struct{}
 	running   sync.WaitGroup
@@ -28,7 +29,7 @@ type startedCall struct {
 
 // NewPipeline holds up to depth unanswered calls before it blocks, and refuses more than slowCalls slow ones.
 func NewPipeline(ctx context.Context, depth, slowCalls int) *Pipeline {
-	p := &Pipeline{ctx: ctx, started: make(chan startedCall, depth), slowCalls: make(chan struct{}, slowCalls)}
+	p := &Pipeline{ctx: ctx, started: make(chan *startedCall, depth), slowCalls: make(chan struct{}, slowCalls)}
 	p.running.Go(p.finishInOrder)
 	return p
 }
@@ -43,12 +44,12 @@ func (p *Pipeline) Run(op *Operation, respond Respond, start func() Call) {
 			return
 		}
 	}
-	p.started <- startedCall{Call: start(), slow: op.Slow, respond: respond}
+	p.started <- &startedCall{Call: start(), slow: op.Slow, respond: respond}
 }
 
 // Add puts a call that is not slow in line for its answer.
 func (p *Pipeline) Add(call Call, respond Respond) {
-	p.started <- startedCall{Call: call, respond: respond}
+	p.started <- &startedCall{Call: call, respond: respond}
 }
 
 // finishInOrder lets a slow call go only when those before it are on disk, so a read sees them.
@@ -62,7 +63,7 @@ func (p *Pipeline) finishInOrder() {
 	}
 }
 
-func (p *Pipeline) finishAside(call startedCall) {
+func (p *Pipeline) finishAside(call *startedCall) {
 	p.running.Go(func() {
 		call.respond(call.Finish(p.ctx))
 		<-p.slowCalls
