@@ -55,13 +55,13 @@ func (g *Gateway) Limits() *core.Limits { return g.bridge.Limits }
 // Operations returns the table.
 func (g *Gateway) Operations() []*Operation { return g.table }
 
-// Begin decodes and starts a request of that many bytes, which arrived at since, as the server's load allows.
-func (g *Gateway) Begin(caller *access.Caller, op *Operation, bytes int, since time.Time, decode func() (any, error)) Call {
+// Begin decodes and starts a request of that many bytes, which has waited that long already, as the server's load allows.
+func (g *Gateway) Begin(caller *access.Caller, op *Operation, bytes int, waited time.Duration, decode func() (any, error)) Call {
 	if bytes > load.SmallRequest {
-		if err := g.Load.Requests.AwaitTurn(since); err != nil {
+		if err := g.Load.Turns.Await(waited); err != nil {
 			return Failed(err)
 		}
-		defer g.Load.Requests.EndTurn()
+		defer g.Load.Turns.End()
 	}
 	request, err := decode()
 	if err != nil {

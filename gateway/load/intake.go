@@ -3,9 +3,6 @@ package load
 import (
 	"io"
 	"slices"
-	"time"
-
-	"github.com/tandem-mq/tandem/core"
 )
 
 // SmallRequest is the size up to which a request may use the share of the
@@ -15,15 +12,8 @@ const SmallRequest = 16 << 10
 // ReadPiece is the most that a client must send of a large request within the stall timeout.
 const ReadPiece = 64 << 10
 
-// longestTurnWait is about when clients give up, after which the work would be wasted. It runs on the machine's clock, as theirs do.
-const longestTurnWait = 5 * time.Second
-
 // Intake is the bytes of all requests between their arrival and their answer.
-type Intake struct {
-	Quota
-	// working has a token for each large request that is being parsed, routed and staged.
-	working chan struct{}
-}
+type Intake struct{ Quota }
 
 // Claim is one request's part of the intake. One goroutine at a time uses it.
 type Claim struct {
@@ -53,30 +43,6 @@ func (c *Claim) Grow(bytes int) error {
 func (c *Claim) Release() {
 	c.intake.used.Add(-c.bytes)
 	c.bytes = 0
-}
-
-// AwaitTurn comes before the costly part of a large request that arrived at since. Taking turns bounds
-// the memory of that work, and leaves time to refuse the others. EndTurn must follow a success.
-func (in *Intake) AwaitTurn(since time.Time) error {
-	left := longestTurnWait - time.Since(since)
-	if left <= 0 {
-		return errBehind()
-	}
-	patience := time.NewTimer(left)
-	defer patience.Stop()
-	select {
-	case in.working <- struct{}{}:
-		return nil
-	case <-patience.C:
-		return errBehind()
-	}
-}
-
-// EndTurn lets the next one in.
-func (in *Intake) EndTurn() { <-in.working }
-
-func errBehind() error {
-	return core.Errorf(core.Busy, "requests arrive faster than they can be stored, and this one waited %s for its turn; slow down and send it again", longestTurnWait)
 }
 
 // ReadAtMost reads a body of unknown length, and claims its memory before using

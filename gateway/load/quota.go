@@ -15,13 +15,13 @@ type Load struct {
 	Connections, Subscriptions, Waiting Quota
 	Sockets                             atomic.Int64
 	Requests                            Intake
+	Turns                               *Turns
 	Answers                             *Outflow
 }
 
 // New takes the bounds from the limits.
 func New(limits *core.Limits) *Load {
-	l := &Load{Answers: newOutflow(max(1, int64(limits.InFlightBytes)/3), limits.AnswerBytes)}
-	l.Requests.working = make(chan struct{}, 2*runtime.GOMAXPROCS(0))
+	l := &Load{Turns: newTurns(2*runtime.GOMAXPROCS(0), core.SystemClock()), Answers: newOutflow(max(1, int64(limits.InFlightBytes)/3), limits.AnswerBytes)}
 	l.Connections.set(limits.Connections, "the server has %d connections, which is the limit; reuse connections, try again shortly, or raise --max-connections")
 	l.Subscriptions.set(limits.Subscriptions, "the server has %d subscriptions, which is the limit; end some, use a pattern, or raise --max-subscriptions")
 	l.Waiting.set(limits.WaitingCalls, "%d calls are waiting for messages, which is the limit; try again shortly, subscribe over a WebSocket, or raise --max-waiting")

@@ -3,6 +3,7 @@ package natsapi
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -57,7 +58,7 @@ func (d *Door) handle(r arrival) {
 		bytes = 0
 	}
 	d.pipeline.Run(op, respond, func() gateway.Call {
-		return d.gateway.Begin(l.caller, op, bytes, r.at, func() (any, error) { return request, nil })
+		return d.gateway.Begin(l.caller, op, bytes, time.Since(r.at), func() (any, error) { return request, nil })
 	})
 }
 

@@ -140,7 +140,7 @@ func (d *door) call(w http.ResponseWriter, r *http.Request, caller *access.Calle
 	if err != nil {
 		return nil, err
 	}
-	call := d.gateway.Begin(caller, op, len(body), time.Now(), func() (any, error) { return d.decode(r, op, body) })
+	call := d.gateway.Begin(caller, op, len(body), 0, func() (any, error) { return d.decode(r, op, body) })
 	if call.Waits() {
 		claim.Release()
 	}

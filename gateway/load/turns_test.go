@@ -1,0 +1,51 @@
+package load
+
+import (
+	"errors"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/clocktest"
+)
+
+func TestALongLineRefusesNewcomersUntilItIsEmpty(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := clocktest.New()
+		turns, outcomes := newTurns(1, clock), make(chan error, 1)
+		join := func() {
+			go func() { outcomes <- turns.Await(0) }()
+			synctest.Wait()
+		}
+		expect := func(what string, want error) {
+			t.Helper()
+			if synctest.Wait(); len(outcomes) == 0 {
+				t.Fatalf("%s still waits", what)
+			}
+			if got := <-outcomes; !errors.Is(got, want) {
+				t.Fatalf("%s: got %v, want %v", what, got, want)
+			}
+		}
+		if err := turns.Await(longestWait); !errors.Is(err, core.Busy) {
+			t.Errorf("one that is stale on arrival: %v", err)
+		}
+		join()
+		expect("the first", nil)
+		join()
+		join()
+		clock.Advance(crowdedWait + time.Second)
+		turns.End()
+		expect("the second", nil)
+		join()
+		expect("a newcomer to a long line", core.Busy)
+		clock.Advance(longestWait - crowdedWait - time.Second)
+		expect("the third, at its deadline", core.Busy)
+		join()
+		join()
+		for range 2 {
+			turns.End()
+			expect("a newcomer once it has been empty", nil)
+		}
+	})
+}
