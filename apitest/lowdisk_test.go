@@ -112,3 +112,40 @@ func TestPublishersCannotOutrunTheDiskGuard(t *testing.T) {
 		t.Errorf("%d messages left %d bytes free", stored, free)
 	}
 }
+
+// exhaust leaves room for Badger to close and open, and none for a change. The clock must not have moved before, or there would be a ballast.
+func (w *world) exhaust() {
+	w.Helper()
+	w.leaveFree(3 * mebibyte / 2)
+	w.eventually("every change is refused", func() bool { w.clock.Advance(time.Second); return w.log.contains("ballast is spent") })
+}
+
+func TestConsumersThatLeaveDuringAFullDiskLetGoAfterIt(t *testing.T) {
+	c := oneDoor(t, overREST, onTestDisk)
+	c.queue(`{"exclusive":true,"lease":"1h"}`, 2)
+	c.do("logs.put", "l", "")
+	c.fill("logs", "l", 0, 1)
+	member, consumer := c.subscribeAs("a"), c.subscribe(`{"queue":"q","prefetch":1}`)
+	member.take(1)
+	consumer.take(1)
+	c.exhaust()
+	for _, s := range []*socket{member, consumer} {
+		s.send(`{"ref":2,"op":"unsubscribe","sub":1}`)
+		c.eventually("the subscription has ended", func() bool { return s.next().at("ref").Int() == 2 })
+	}
+	c.leaveFree(2 * minFree)
+	c.awaitOwners(`[null]`)
+	c.do("queues.receive", "q", `{"consumer":"next","max":2}`).values(`[1,2]`)
+}
+
+func TestAFullDiskStopsNeitherMetricsNorAStart(t *testing.T) {
+	c := oneDoor(t, overREST, onTestDisk)
+	c.queue("", 1)
+	c.do("logs.put", "a", "")
+	c.fill("logs", "a", 0, 2)
+	c.exhaust()
+	c.curl("GET /metrics", "").hasStatus(200)
+	c.restart()
+	c.contents("logs", "a").values(`[0,1]`)
+	c.try("logs.put", "b", "").fails("disk_full")
+}

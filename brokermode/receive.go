@@ -122,8 +122,5 @@ func (e *Engine) giveBack(s selector, picks []pick) error {
 	for _, p := range picks {
 		unseen.Runs = append(unseen.Runs, p.Run)
 	}
-	return e.store.Do(func(tx *store.Tx) error {
-		e.settle(tx, s, unseen.Receipts(), release)
-		return nil
-	})
+	return e.store.Eventually(func(tx *store.Tx) { e.settle(tx, s, unseen.Receipts(), release) }).Wait()
 }

@@ -101,7 +101,7 @@ func (g *Gateway) subscribeToQueue(request *api.SubscribeRequest) Call {
 		},
 		Close: func() {
 			// If the store has stopped, the leases simply run out after the restart.
-			_ = g.bridge.Store.Do(func(tx *store.Tx) error { inner.Close(tx); return nil })
+			_ = g.bridge.Store.Eventually(inner.Close).Wait()
 		},
 	}}
 }

@@ -124,16 +124,15 @@ func (p *Poller) Joined() store.Ticket { return p.joined }
 func (p *Poller) Close() {
 	g, m := p.group, p.member
 	// If the store has stopped, the member simply times out after the restart.
-	_, _ = g.log.engine.store.Update(func(tx *store.Tx) error {
+	g.log.engine.store.Eventually(func(tx *store.Tx) {
 		if m.polling--; g.deleted || g.log.deleted || g.members[m.name] != m {
-			return nil
+			return
 		}
 		if p.subscribed && m.polls == p.serial {
 			g.dismiss(tx, m)
 		} else {
 			g.renew(tx, m)
 		}
-		return nil
 	})
 }
 

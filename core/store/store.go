@@ -69,6 +69,8 @@ type Store struct {
 	wantFreeze   chan<- *checkpoint
 	// exhausted is set while the disk has no room left for any change, the ballast's included.
 	exhausted bool
+	// owed has the turns that Eventually has put off: one at most for each poll and subscription, and none begins meanwhile.
+	owed []func(*Tx) error
 	// refusal is the error that all writers get once the store has failed or is closing.
 	refusal error
 	failure error

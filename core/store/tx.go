@@ -29,19 +29,51 @@ type Flusher interface{ Flush(*Tx) }
 func (s *Store) Update(decide func(*Tx) error) (Ticket, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.refusal == nil {
-		if err := s.checkExhausted(); err != nil {
-			return Ticket{}, err
-		}
-		if !s.isFull() {
-			break
-		}
-		if s.overlayBytes >= core.OverlayBytes && s.gauge.contested.Load() {
-			return Ticket{}, errContested()
-		}
-		s.room.Wait()
+	if err := s.awaitRoom(); err != nil {
+		return Ticket{}, err
 	}
 	return s.turn(decide)
+}
+
+// Eventually is Update for letting go of what a departed caller held, which nobody would try again.
+// If the disk has no room for any change, letGo runs before the next change that it has room for.
+func (s *Store) Eventually(letGo func(*Tx)) Ticket {
+	decide := func(tx *Tx) error { letGo(tx); return nil }
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.awaitRoom() != nil {
+		s.owed = append(s.owed, decide)
+		return Ticket{}
+	}
+	ticket, _ := s.turn(decide) // a store that has stopped holds nothing for anybody
+	return ticket
+}
+
+// awaitRoom also gives the turns that are owed. Its only error is disk_full. The caller holds mu.
+func (s *Store) awaitRoom() error {
+	for s.refusal == nil {
+		if err := s.checkExhausted(); err != nil {
+			return err
+		}
+		switch {
+		case s.overlayBytes >= core.OverlayBytes && s.gauge.contested.Load():
+			return errContested()
+		case s.isFull():
+			s.room.Wait()
+		case len(s.owed) == 0:
+			return nil
+		default:
+			_, _ = s.turn(s.owed[0]) // the loop sees a failure
+			s.owed[0], s.owed = nil, s.owed[1:]
+		}
+	}
+	return nil
+}
+
+// Load is Do for the turns of a start, which change next to nothing. A disk without room does not refuse them, so that reads go on.
+func (s *Store) Load(load func(*Tx) error) error {
+	ticket, err := s.Inspect(load)
+	return cmp.Or(ticket.Wait(), err)
 }
 
 // Inspect is Update for a caller that changes no key and no batch, and so need not wait for room.

@@ -40,7 +40,7 @@ type Tokens struct {
 func Open(s *store.Store, adminSecret string) (*Tokens, error) {
 	t := &Tokens{admin: newAdmin(adminSecret == ""), catalog: store.NewCatalog[storedToken, *token]("token")}
 	t.callers = map[digest]*Caller{sha256.Sum256([]byte(adminSecret)): t.admin}
-	return t, s.Do(func(tx *store.Tx) error {
+	return t, s.Load(func(tx *store.Tx) error {
 		return t.catalog.Load(tx, func(definition store.Definition[storedToken]) (*token, error) {
 			caller, err := newCaller(definition.Name, definition.Settings.Allow)
 			if err == nil && len(definition.Settings.Hash) != sha256.Size {

@@ -59,7 +59,7 @@ type Bridge struct {
 // Open loads the engines and starts their background work.
 func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
 	b := newBridge(s, limits)
-	if err := s.Do(b.load); err != nil {
+	if err := s.Load(b.load); err != nil {
 		b.Close()
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
 	"github.com/tandem-mq/tandem/brokermode"
@@ -68,7 +69,9 @@ func (m *Monitor) describe(names []string, use func(api.Queue)) error {
 				}
 			}
 			return nil
-		}); err != nil {
+		}); errors.Is(err, core.DiskFull) {
+			return nil // describing runs a queue's timers, and the other numbers matter most now
+		} else if err != nil {
 			return err
 		}
 	}
