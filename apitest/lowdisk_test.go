@@ -1,10 +1,12 @@
 package apitest
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/storetest"
 	"github.com/tandem-mq/tandem/server"
 )
@@ -148,4 +150,21 @@ func TestAFullDiskStopsNeitherMetricsNorAStart(t *testing.T) {
 	c.restart()
 	c.contents("logs", "a").values(`[0,1]`)
 	c.try("logs.put", "b", "").fails("disk_full")
+}
+
+func TestAPurgeThatAFullDiskStopsHalfwaySaysHowFarItGot(t *testing.T) {
+	const count = core.TimerParcels + 10
+	c := oneDoor(t, overREST, onTestDisk)
+	c.queue("", 0)
+	// Each has its own delay, and so its own parcel.
+	c.do("queues.batch", "q", batchOf(count, func(i int) string { return fmt.Sprintf(`{"value":1,"delay":"%dh"}`, i+1) }))
+	hold := c.server.Config.FS.(*storetest.Disk).HoldSync()
+	defer hold.Release()
+	purged := c.begin("queues.purge", "q", `{"state":"delayed","filter":"true"}`)
+	<-hold.Reached()
+	c.exhaust()
+	hold.Release()
+	done := purged().fails("outcome_unknown", "disk").at("error.done").Int()
+	c.leaveFree(2 * minFree)
+	c.do("queues.get", "q", "").shows("stats.delayed", fmt.Sprint(count-done))
 }

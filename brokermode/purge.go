@@ -2,6 +2,7 @@ package brokermode
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
@@ -207,7 +208,9 @@ func (b *browser) change(ctx context.Context, answer *api.Done, admits func(memb
 				return nil
 			})
 		}
-		if err != nil {
+		if errors.Is(err, core.DiskFull) && answer.Done > 0 {
+			return core.Errorf(core.OutcomeUnknown, "it stopped after %d messages, since %v; then repeat it to do the rest", answer.Done, err).With("done", answer.Done)
+		} else if err != nil {
 			return err
 		}
 	}
