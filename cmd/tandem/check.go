@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -72,7 +73,7 @@ func inspect(cmd *cobra.Command, dir string) (*bridge.Inspection, error) {
 
 func checkFolder(cmd *cobra.Command, out *output, dir, salvage string) (err error) {
 	if salvage != "" {
-		if err := store.CheckEmpty(salvage); err != nil {
+		if err := cmp.Or(store.CheckEmpty(salvage), checkOutside(dir, salvage)); err != nil {
 			return err
 		}
 	}
@@ -97,6 +98,21 @@ func checkFolder(cmd *cobra.Command, out *output, dir, salvage string) (err erro
 		bridge.Findings
 		Salvaged string `json:"salvaged,omitempty"`
 	}{found.Findings, salvage}, text), err)
+}
+
+// checkOutside keeps a salvage from writing into the folder that it reads.
+func checkOutside(dir, salvage string) error {
+	source, err := os.Stat(dir)
+	if err != nil {
+		return err
+	}
+	path, err := filepath.Abs(salvage)
+	for ; err == nil && path != filepath.Dir(path); path = filepath.Dir(path) {
+		if info, err := os.Stat(path); err == nil && os.SameFile(info, source) {
+			return fmt.Errorf("%s lies in %s, which must stay as it is; name a folder outside it", salvage, dir)
+		}
+	}
+	return err
 }
 
 func describeFindings(f bridge.Findings) string {

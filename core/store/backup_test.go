@@ -208,3 +208,23 @@ func FuzzBackupReader(f *testing.F) {
 		}
 	})
 }
+
+func TestNoPartOfAnUnfinishedRestorePassesForADataFolder(t *testing.T) {
+	r := newRig(t, smallSegments)
+	r.do(publish(1, "one"))
+	reader, err := ReadBackup(bytes.NewReader(r.backup()))
+	r.must(err)
+	dir := t.TempDir()
+	r.must(reader.Restore(context.Background(), dir, func(*Store) error {
+		for _, folder := range []string{dir, filepath.Join(dir, unfinishedDir)} {
+			_, opening := Open(Options{Dir: folder})
+			_, checking := Examine(context.Background(), folder, nil)
+			for _, err := range []error{opening, checking} {
+				if err == nil || !strings.Contains(err.Error(), "has not finished") {
+					t.Errorf("%s gives %v", folder, err)
+				}
+			}
+		}
+		return nil
+	}))
+}

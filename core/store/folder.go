@@ -30,8 +30,8 @@ var errNewerFormat = errors.New("run a newer Tandem (nothing was changed)")
 
 // prepareFolder checks the format version before it touches anything, then makes what is missing.
 func prepareFolder(root string) error {
-	if _, err := os.Stat(filepath.Join(root, unfinishedDir)); err == nil {
-		return errors.New("a restore or a salvage into it has not finished; wait for that, or if it has ended, empty the folder and run it again")
+	if err := checkFinished(root); err != nil {
+		return err
 	}
 	text, err := os.ReadFile(filepath.Join(root, formatFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -44,6 +44,13 @@ func prepareFolder(root string) error {
 	}
 	shard := filepath.Join(root, shardDir)
 	return errors.Join(makeDir(filepath.Join(shard, journalDir)), makeDir(filepath.Join(shard, stateDir)))
+}
+
+func checkFinished(root string) error {
+	if _, err := os.Stat(filepath.Join(root, unfinishedDir)); err == nil {
+		return errors.New("a restore or a salvage into it has not finished; wait for that, or if it has ended, empty the folder and run it again")
+	}
+	return nil
 }
 
 func checkFormat(root, text string) error {

@@ -27,7 +27,11 @@ func (r *BackupReader) Restore(ctx context.Context, dir string, finish func(*Sto
 	// The ballast is all the room that must be left.
 	s, err := Open(Options{Dir: unfinished, MinFreeBytes: 1})
 	if err == nil {
-		if err = s.load(ctx, r); err == nil && finish != nil {
+		// The inner folder is marked too, or a server would start on it after a kill.
+		if err = errors.Join(os.Mkdir(filepath.Join(unfinished, unfinishedDir), 0o700), Disk{}.SyncDir(unfinished)); err == nil {
+			err = s.load(ctx, r)
+		}
+		if err == nil && finish != nil {
 			err = finish(s)
 		}
 		err = cmp.Or(err, s.Close())

@@ -58,6 +58,9 @@ func Examine(ctx context.Context, dir string, progress func(done, total int64)) 
 }
 
 func (v *Survey) enter() (err error) {
+	if err := checkFinished(v.dir); err != nil {
+		return err
+	}
 	if _, err := os.Stat(filepath.Join(v.dir, shardDir)); errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("it has no %s, so it is not one; name the folder that was given to --data", shardDir)
 	}
