@@ -149,3 +149,24 @@ func TestASpentBallastStopsChangesButNotReads(t *testing.T) {
 	c.restart()
 	c.contents("logs", "a").values(counting(0, 6))
 }
+
+func TestASmallDiskThatKeysHaveFilledTakesMessagesAgain(t *testing.T) {
+	disk := smallDisk(t, 64*mebibyte)
+	c := oneDoor(t, overREST, func(config *server.Config) { config.Data = filepath.Join(disk, "data") })
+	c.queue("", 0)
+	c.do("logs.put", "a", "")
+	c.fill("logs", "a", 0, 5)
+	for round, full := 0, false; !full; round++ {
+		full = c.try("queues.batch", "q", batchOf(5000, func(i int) string { return fmt.Sprintf(`{"id":"%060d-%d","value":1}`, round, i) })).failed()
+	}
+	c.eventually("the queue is deleted", func() bool { c.clock.Advance(time.Second); return !c.try("queues.delete", "q", "").failed() })
+	c.eventually("its keys are swept", func() bool { c.clock.Advance(time.Second); return c.server.Tidy() == nil })
+	// What is left then is ample for an empty folder.
+	if err := os.WriteFile(filepath.Join(disk, "foreign"), make([]byte, 26*mebibyte), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		c.must(err)
+	}
+	c.eventually("publishing resumes", func() bool { c.clock.Advance(time.Second); return !c.try("logs.publish", "a", `{"value":5}`).failed() })
+	c.contents("logs", "a").values(counting(0, 6))
+	c.restart()
+	c.contents("logs", "a").values(counting(0, 6))
+}

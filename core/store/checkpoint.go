@@ -49,7 +49,11 @@ func (s *Store) Checkpoint() error {
 func (s *Store) checkpointIfWorthIt() error {
 	s.mu.Lock()
 	canWait := s.overlayBytes < s.opts.CheckpointBytes && s.journalBytes < 2*s.opts.SegmentBytes && !s.hasDeadSegment()
+	isQuiet := s.staged.top.Len() < quietKeys
 	s.mu.Unlock()
+	if isQuiet && s.wantsShrink() {
+		return s.shrinkState()
+	}
 	if canWait && !s.gauge.pinned.Load() && s.Space().Free < s.gauge.stateRoom() {
 		return nil
 	}

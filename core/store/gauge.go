@@ -148,6 +148,13 @@ func (g *gauge) errExhausted() error {
 
 // refillBallast leaves Badger its room.
 func (g *gauge) refillBallast() error {
-	size := g.ballast.look()
-	return g.ballast.growTo(min(g.wantedBallast(), (size+g.free()-g.stateRoom()-2*spareStep)/spareStep*spareStep))
+	size, wanted := g.ballast.look(), g.wantedBallast()
+	// What the data no longer calls for goes only if it ends the refusals, since another program might take it in vain.
+	g.mu.Lock()
+	last := g.last
+	g.mu.Unlock()
+	if last.Full && size > wanted && g.free()+size-wanted >= last.resumeAt() && g.ballast.giveUp(size-wanted, 0) {
+		return nil
+	}
+	return g.ballast.growTo(min(wanted, (size+g.free()-g.stateRoom()-2*spareStep)/spareStep*spareStep))
 }

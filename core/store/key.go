@@ -30,6 +30,7 @@ const (
 	tableCheckpoint Table = iota + 1
 	tableBatch
 	tableSegment
+	tableShrink
 )
 
 // Tables of shardResource.

@@ -48,7 +48,7 @@ type state struct {
 	// horizon is the index of the first entry of which Badger holds no part. The journal must reach it.
 	horizon uint64
 	markers []uint64
-	// logged is at least what has gone into Badger's write-ahead logs since it was opened.
+	// logged is at least what has gone into Badger's write-ahead logs since it was opened or shrunk.
 	logged int64
 }
 

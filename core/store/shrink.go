@@ -1,0 +1,54 @@
+package store
+
+import (
+	"errors"
+
+	"github.com/dgraph-io/badger/v4"
+
+	"github.com/tandem-mq/tandem/core/store/internal/journal"
+)
+
+// A small disk has a trap. The ballast grows with Badger's files, deleting makes those larger, and
+// Badger tidies them only while it is written to. So the disk could stay low with nothing on it.
+
+const (
+	// On a disk over smallDiskBytes even the largest ballast leaves room.
+	smallDiskBytes = 256 << 20
+	// An overlay of fewer keys than quietKeys shows that a burst of deletes is over.
+	quietKeys = 256
+)
+
+func (s *Store) wantsShrink() bool {
+	if space := s.Space(); !space.Full || space.Total > smallDiskBytes {
+		return false
+	}
+	s.checkpointMu.Lock()
+	defer s.checkpointMu.Unlock()
+	return s.state.logged >= spareStep
+}
+
+// shrinkState is a checkpoint after which Badger empties its write-ahead logs and compacts its top level.
+func (s *Store) shrinkState() error {
+	s.checkpointMu.Lock()
+	defer s.checkpointMu.Unlock()
+	if err := s.checkpoint(); err != nil {
+		return err
+	}
+	if err := s.gauge.makeRoom(s.gauge.stateRoom()); err != nil {
+		return err
+	}
+	defer s.gauge.changed.Send()
+	// Badger offers this only as a part of DropPrefix, for a prefix that has a key.
+	key := []byte(Key(localResource, 0, tableShrink))
+	err := s.state.db.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) })
+	// It keeps what its oldest reader may need, so the readers move past the last checkpoint.
+	if s.thaw(&checkpoint{}, err); err != nil {
+		return err
+	}
+	unlinking := s.unlinkUnpinned()
+	s.state.logged = 0
+	if err = errors.Join(s.state.db.DropPrefix(key), journal.Disk{}.SyncDir(s.state.dir)); err != nil {
+		s.thaw(nil, err)
+	}
+	return errors.Join(err, unlinking)
+}
