@@ -48,7 +48,8 @@ func TestRefusedFramesHoldNoBytesInFlight(t *testing.T) {
 	flood, stop := context.WithCancel(t.Context())
 	defer stop()
 	go func() {
-		for stranger.Write(flood, websocket.MessageText, frame) == nil {
+		for err := error(nil); err == nil; {
+			err = stranger.Write(flood, websocket.MessageText, frame)
 		}
 	}()
 	refused := 0
