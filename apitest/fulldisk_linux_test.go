@@ -161,10 +161,19 @@ func TestASmallDiskThatKeysHaveFilledTakesMessagesAgain(t *testing.T) {
 	}
 	c.eventually("the queue is deleted", func() bool { c.clock.Advance(time.Second); return !c.try("queues.delete", "q", "").failed() })
 	c.eventually("its keys are swept", func() bool { c.clock.Advance(time.Second); return c.server.Tidy() == nil })
-	// What is left then is ample for an empty folder.
-	if err := os.WriteFile(filepath.Join(disk, "foreign"), make([]byte, 26*mebibyte), 0o600); !errors.Is(err, syscall.ENOSPC) {
-		c.must(err)
-	}
+	// The other program makes the disk low but spares its last bytes: losing those to it while writing a table is a crash that Badger has no guard for.
+	c.eventually("no memtable waits to be written", func() bool {
+		logs, _ := filepath.Glob(filepath.Join(disk, "data", "shard-0", "state", "*.mem"))
+		return len(logs) == 1
+	})
+	total, free, err := store.Disk{}.Space(disk)
+	c.must(err)
+	ballast, err := os.Stat(filepath.Join(disk, "data", "BALLAST"))
+	c.must(err)
+	// Nor does it take what Badger needs to tidy, past which only freeing space from outside helps.
+	reserve := 2*(total-free-ballast.Size()) + 4*mebibyte
+	taken := max(0, min(26*mebibyte, free-4*mebibyte, free+ballast.Size()-reserve))
+	c.must(os.WriteFile(filepath.Join(disk, "foreign"), make([]byte, taken), 0o600))
 	c.eventually("publishing resumes", func() bool { c.clock.Advance(time.Second); return !c.try("logs.publish", "a", `{"value":5}`).failed() })
 	c.contents("logs", "a").values(counting(0, 6))
 	c.restart()
