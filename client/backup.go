@@ -23,12 +23,9 @@ func (c *Client) Backup(ctx context.Context, out io.Writer) (int64, error) {
 	if response.StatusCode == http.StatusOK && response.Header.Get("Content-Type") == api.BackupType {
 		return io.Copy(out, answerReader{response.Body, c.server})
 	}
-	body, err := readAnswer(response)
-	switch {
-	case err != nil:
-		return 0, &ConnectionError{Server: c.server, Err: err}
-	case response.StatusCode >= http.StatusMultipleChoices:
-		return 0, c.refusal(response.StatusCode, body)
+	body, err := c.readSuccess(response)
+	if err != nil {
+		return 0, err
 	}
 	return 0, c.foreignAnswer(Internal, response.StatusCode, body)
 }

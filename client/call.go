@@ -45,16 +45,26 @@ func (c *Client) do(ctx context.Context, call call) (status int, err error) {
 		return 0, err
 	}
 	defer func() { _ = response.Body.Close() }()
-	body, err := readAnswer(response)
-	switch {
-	case err != nil:
-		return 0, &ConnectionError{Server: c.server, Err: err}
-	case response.StatusCode >= http.StatusMultipleChoices:
-		return 0, c.refusal(response.StatusCode, body)
-	case decode(body, call.answer) != nil:
+	body, err := c.readSuccess(response)
+	if err != nil {
+		return 0, err
+	}
+	if decode(body, call.answer) != nil {
 		return 0, c.foreignAnswer(Internal, response.StatusCode, body)
 	}
 	return response.StatusCode, nil
+}
+
+// readSuccess returns the body of a success, and any other answer as its error.
+func (c *Client) readSuccess(response *http.Response) ([]byte, error) {
+	body, err := readAnswer(response)
+	switch {
+	case err != nil:
+		return nil, &ConnectionError{Server: c.server, Err: err}
+	case response.StatusCode >= http.StatusMultipleChoices:
+		return nil, c.refusal(response.StatusCode, body)
+	}
+	return body, nil
 }
 
 // readAnswer returns a buffer of its own, since the messages in it live as long as the caller likes.

@@ -11,8 +11,6 @@ const (
 	writeBufferBytes = 128 << 10
 	// maxAnswerBytes is more than a server sends with its limits at their highest.
 	maxAnswerBytes = 512 << 20
-	// maxJSONDepth is the most that a server can be set to take.
-	maxJSONDepth = 1000
 )
 
 // Bounds of retries and loops.

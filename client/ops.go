@@ -70,7 +70,7 @@ func (o *Ops) encode(id string, prepare bool) ([]byte, error) {
 	// Sizes are the server's to judge.
 	limits := core.DefaultLimits()
 	limits.MessageBytes, limits.Messages, limits.KeyBytes = math.MaxInt32, math.MaxInt32, math.MaxInt32
-	limits.Headers, limits.HeaderBytes, limits.Partitions, limits.JSONDepth = math.MaxInt32, math.MaxInt32, math.MaxInt32, maxJSONDepth
+	limits.Headers, limits.HeaderBytes, limits.Partitions, limits.JSONDepth = math.MaxInt32, math.MaxInt32, math.MaxInt32, core.WidestLimits().JSONDepth
 	for i, op := range o.list {
 		if _, err := core.ParseBatch(op.Messages.Data, &limits); err != nil {
 			return nil, api.InOp(err, i)
