@@ -34,8 +34,8 @@ type rules struct {
 
 // Target is a log, a queue, an exchange or a subject.
 type Target struct {
-	Mode api.Mode
-	Name string
+	Mode api.Mode `json:"Mode"`
+	Name string   `json:"Name"`
 }
 
 type bindingStats struct {

@@ -22,9 +22,10 @@ const (
 type Leg struct {
 	Target
 	// Messages holds each message's place in the request, and Records its record in the route's batch.
-	Messages, Records []int
+	Messages []int `json:"Messages"`
+	Records  []int `json:"Records"`
 	// Failures maps a place in those lists to why that message's transform failed. Only a queue has any.
-	Failures map[int]string
+	Failures map[int]string `json:"Failures"`
 }
 
 // Route is where one publish to an exchange goes. It is made outside the writer's turn.

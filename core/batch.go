@@ -8,12 +8,12 @@ import (
 
 // Batch is a run of records with their boundaries found.
 type Batch struct {
-	Data []byte
+	Data []byte `json:"Data" wire:"Data"`
 	// Ends holds where each record ends in Data.
-	Ends []uint32
+	Ends []uint32 `json:"Ends" wire:"Ends"`
 	// Uses holds the fields that any record has, so that plain batches skip all
 	// per-message work. Only Add and ParseBatch fill it.
-	Uses FieldSet
+	Uses FieldSet `json:"Uses" wire:"Uses"`
 }
 
 // Len is the number of records.

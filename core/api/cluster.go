@@ -15,23 +15,23 @@ const (
 // Cluster is the nodes as one of them sees them. A server on its own is a cluster of one.
 type Cluster struct {
 	// Node is the one that answers.
-	Node string `json:"node"`
+	Node string `json:"node" wire:"Node"`
 	// Leader is empty while there is none within reach.
-	Leader string `json:"leader"`
+	Leader string `json:"leader" wire:"Leader"`
 	// Size is how many nodes there should be.
-	Size int `json:"size"`
+	Size int `json:"size" wire:"Size"`
 	// Epoch grows with each change of leader.
-	Epoch int64         `json:"epoch"`
-	Nodes []ClusterNode `json:"nodes"`
+	Epoch int64         `json:"epoch" wire:"Epoch"`
+	Nodes []ClusterNode `json:"nodes" wire:"Nodes"`
 }
 
 // ClusterNode is one node of a [Cluster].
 type ClusterNode struct {
-	Name string `json:"name"`
-	Role string `json:"role"`
+	Name string `json:"name" wire:"Name"`
+	Role string `json:"role" wire:"Role"`
 	// Lag counts the messages of the replicated journal that its store has yet to apply.
-	Lag int64 `json:"lag"`
+	Lag int64 `json:"lag" wire:"Lag"`
 	// Version is empty for a node that has not been heard.
-	Version  string `json:"version"`
-	DiskFull bool   `json:"disk_full"`
+	Version  string `json:"version" wire:"Version"`
+	DiskFull bool   `json:"disk_full" wire:"DiskFull"`
 }

@@ -11,21 +11,21 @@ import (
 
 // Run is stored records on their way out, with what they share. Their offsets or seqs count up from First.
 type Run struct {
-	Mode Mode
+	Mode Mode `wire:"Mode"`
 	// Source is the name of the log or queue.
-	Source    string
-	Partition int
-	First     int64
-	Count     int
+	Source    string `wire:"Source"`
+	Partition int    `wire:"Partition"`
+	First     int64  `wire:"First"`
+	Count     int    `wire:"Count"`
 	// Time is in Unix nanoseconds.
-	Time    int64
-	Attempt int
+	Time    int64 `wire:"Time"`
+	Attempt int   `wire:"Attempt"`
 	// Queue and Delivery make the receipts. Delivery is 0 for messages that are not leased.
-	Queue    uint64
-	Delivery uint32
+	Queue    uint64 `wire:"Queue"`
+	Delivery uint32 `wire:"Delivery"`
 	// Notes is a JSON object of further fields that each message has, or empty.
-	Notes   []byte
-	Records []byte
+	Notes   []byte `wire:"Notes"`
+	Records []byte `wire:"Records"`
 }
 
 // AppendRun doubles the list when it is full. Runs are large, and append's smaller steps would copy thousands of them five times.
@@ -54,7 +54,9 @@ func (r *Run) All(yield func(int64, core.Record) bool) {
 }
 
 // Messages is the "messages" of an answer, kept as runs so that nothing is decoded until it must be.
-type Messages struct{ Runs []Run }
+type Messages struct {
+	Runs []Run `wire:"Runs"`
+}
 
 // Carrier is an answer that embeds [Messages].
 type Carrier interface{ Carried() *Messages }

@@ -10,14 +10,14 @@ import (
 // ExchangeSettings configure an exchange. In a request nil means the default.
 type ExchangeSettings struct {
 	// Subjects are plain NATS subjects, wildcards allowed, whose messages the exchange takes.
-	Subjects []string `json:"subjects"`
+	Subjects []string `json:"subjects" wire:"Subjects"`
 	// Ack answers a captured request once it is stored. Leave it off if something else answers those subjects.
-	Ack *bool `json:"ack"`
+	Ack *bool `json:"ack" wire:"Ack"`
 	// Unrouted is Count or Reject.
-	Unrouted    *string   `json:"unrouted"`
-	DedupWindow *Duration `json:"dedup_window"`
+	Unrouted    *string   `json:"unrouted" wire:"Unrouted"`
+	DedupWindow *Duration `json:"dedup_window" wire:"DedupWindow"`
 	// IdleTimeout deletes the exchange after that long without a publish or a subscriber.
-	IdleTimeout *Duration `json:"idle_timeout" min:"1"`
+	IdleTimeout *Duration `json:"idle_timeout" min:"1" wire:"IdleTimeout"`
 }
 
 // WithDefaults fills in what is not given.
@@ -33,32 +33,32 @@ func (s ExchangeSettings) WithDefaults() ExchangeSettings {
 
 // ExchangeEdit creates an exchange or changes its settings.
 type ExchangeEdit struct {
-	Edit
-	ExchangeSettings
+	Edit             `wire:"Edit"`
+	ExchangeSettings `wire:"ExchangeSettings"`
 }
 
 // Exchange describes an exchange.
 type Exchange struct {
-	Identity
-	ExchangeSettings
-	Stats ExchangeStats `json:"stats"`
+	Identity         `wire:"Identity"`
+	ExchangeSettings `wire:"ExchangeSettings"`
+	Stats            ExchangeStats `json:"stats" wire:"Stats"`
 }
 
 // ExchangeStats count messages since the server started.
 type ExchangeStats struct {
-	Bindings  int   `json:"bindings"`
-	Published int64 `json:"published"`
+	Bindings  int   `json:"bindings" wire:"Bindings"`
+	Published int64 `json:"published" wire:"Published"`
 	// Unrouted counts those that no binding took.
-	Unrouted int64 `json:"unrouted"`
+	Unrouted int64 `json:"unrouted" wire:"Unrouted"`
 }
 
 // Destination names exactly one place to send messages to.
 type Destination struct {
-	Queue    string `json:"queue,omitempty"`
-	Log      string `json:"log,omitempty"`
-	Exchange string `json:"exchange,omitempty"`
+	Queue    string `json:"queue,omitempty" wire:"Queue"`
+	Log      string `json:"log,omitempty" wire:"Log"`
+	Exchange string `json:"exchange,omitempty" wire:"Exchange"`
 	// Subject is a NATS subject. It gets a message after the commit, at most once.
-	Subject string `json:"subject,omitempty"`
+	Subject string `json:"subject,omitempty" wire:"Subject"`
 }
 
 // DestinationOf is the opposite of [Destination.One].
@@ -90,16 +90,16 @@ func (d Destination) One(allowed ...Mode) (mode Mode, name string, err error) {
 
 // BindingSettings say which of an exchange's messages go where. In a request nil means the default; in an answer, unset.
 type BindingSettings struct {
-	To Destination `json:"to"`
+	To Destination `json:"to" wire:"To"`
 	// Pattern is nil for every route. The empty one matches only the empty route.
-	Pattern *string `json:"pattern"`
-	Filter  *string `json:"filter"`
+	Pattern *string `json:"pattern" wire:"Pattern"`
+	Filter  *string `json:"filter" wire:"Filter"`
 	// Transform makes the new body.
-	Transform *string `json:"transform"`
+	Transform *string `json:"transform" wire:"Transform"`
 	// Key makes the key of a message that has none.
-	Key *string `json:"key"`
+	Key *string `json:"key" wire:"Key"`
 	// Fallback takes only what no other binding did.
-	Fallback *bool `json:"fallback"`
+	Fallback *bool `json:"fallback" wire:"Fallback"`
 }
 
 // WithDefaults fills in what is not given.
@@ -119,30 +119,30 @@ func emptyIsUnset(settings ...**string) {
 
 // BindingTarget names a binding. Its Name is the exchange's.
 type BindingTarget struct {
-	Target
-	Binding string `json:"binding,omitempty"`
+	Target  `wire:"Target"`
+	Binding string `json:"binding,omitempty" wire:"Binding"`
 }
 
 // BindingEdit creates a binding or changes it. Its Name is the exchange's.
 type BindingEdit struct {
-	Edit
-	Binding  string  `json:"binding,omitempty"`
-	Exchange Ignored `json:"exchange,omitzero"`
-	BindingSettings
+	Edit            `wire:"Edit"`
+	Binding         string  `json:"binding,omitempty" wire:"Binding"`
+	Exchange        Ignored `json:"exchange,omitzero" wire:"Exchange"`
+	BindingSettings `wire:"BindingSettings"`
 }
 
 // Binding describes a binding. Its Name is its own.
 type Binding struct {
-	Identity
-	Exchange string `json:"exchange"`
-	BindingSettings
-	Stats BindingStats `json:"stats"`
+	Identity        `wire:"Identity"`
+	Exchange        string `json:"exchange" wire:"Exchange"`
+	BindingSettings `wire:"BindingSettings"`
+	Stats           BindingStats `json:"stats" wire:"Stats"`
 }
 
 // BindingStats count messages since the server started.
 type BindingStats struct {
-	Matched int64 `json:"matched"`
+	Matched int64 `json:"matched" wire:"Matched"`
 	// Errors counts the messages on which one of the binding's expressions failed.
-	Errors    int64   `json:"errors"`
-	LastError *string `json:"last_error"`
+	Errors    int64   `json:"errors" wire:"Errors"`
+	LastError *string `json:"last_error" wire:"LastError"`
 }

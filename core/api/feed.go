@@ -2,15 +2,15 @@ package api
 
 // FeedSettings say which of a log's messages go where. In a request nil means the default; in an answer, unset.
 type FeedSettings struct {
-	Log string `json:"log"`
+	Log string `json:"log" wire:"Log"`
 	// To names a queue or another log.
-	To Destination `json:"to"`
+	To Destination `json:"to" wire:"To"`
 	// From and Until are resolved once, when the feed is made. Until is exclusive, and nil for never.
-	From      *Position `json:"from"`
-	Until     *Position `json:"until"`
-	Filter    *string   `json:"filter"`
-	Transform *string   `json:"transform"`
-	Paused    *bool     `json:"paused"`
+	From      *Position `json:"from" wire:"From"`
+	Until     *Position `json:"until" wire:"Until"`
+	Filter    *string   `json:"filter" wire:"Filter"`
+	Transform *string   `json:"transform" wire:"Transform"`
+	Paused    *bool     `json:"paused" wire:"Paused"`
 }
 
 // WithDefaults fills in what is not given.
@@ -23,15 +23,15 @@ func (s FeedSettings) WithDefaults() FeedSettings {
 
 // FeedEdit creates a feed, or changes its filter, transform or pause. That also restarts a failed one.
 type FeedEdit struct {
-	Edit
-	FeedSettings
+	Edit         `wire:"Edit"`
+	FeedSettings `wire:"FeedSettings"`
 }
 
 // Feed describes a feed.
 type Feed struct {
-	Identity
-	FeedSettings
-	Stats FeedStats `json:"stats"`
+	Identity     `wire:"Identity"`
+	FeedSettings `wire:"FeedSettings"`
+	Stats        FeedStats `json:"stats" wire:"Stats"`
 }
 
 // The states of a feed. One that is paused or waits for room is running.
@@ -43,14 +43,14 @@ const (
 
 // FeedStats show a feed's progress.
 type FeedStats struct {
-	State string `json:"state"`
+	State string `json:"state" wire:"State"`
 	// Error says why the feed failed.
-	Error *string `json:"error"`
+	Error *string `json:"error" wire:"Error"`
 	// Waiting says why a running feed cannot go on for now.
-	Waiting *string `json:"waiting"`
+	Waiting *string `json:"waiting" wire:"Waiting"`
 	// Lag counts the offsets still to look at, and Passed those behind it.
-	Lag    int64 `json:"lag"`
-	Passed int64 `json:"passed"`
+	Lag    int64 `json:"lag" wire:"Lag"`
+	Passed int64 `json:"passed" wire:"Passed"`
 	// Moved counts the messages that it has stored.
-	Moved int64 `json:"moved"`
+	Moved int64 `json:"moved" wire:"Moved"`
 }

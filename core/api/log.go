@@ -11,20 +11,20 @@ const (
 // LogSettings configure a log. In a request nil means the default; in an answer, unset.
 type LogSettings struct {
 	// Partitions may grow but never shrink.
-	Partitions *int `json:"partitions" min:"1"`
+	Partitions *int `json:"partitions" min:"1" wire:"Partitions"`
 	// MaxAge and MaxBytes delete the oldest messages. Without them nothing is deleted unless asked.
-	MaxAge   *Duration `json:"max_age" min:"1"`
-	MaxBytes *Size     `json:"max_bytes" min:"1"`
+	MaxAge   *Duration `json:"max_age" min:"1" wire:"MaxAge"`
+	MaxBytes *Size     `json:"max_bytes" min:"1" wire:"MaxBytes"`
 	// Compact keeps only each key's newest message.
-	Compact *bool `json:"compact"`
+	Compact *bool `json:"compact" wire:"Compact"`
 	// IndexKeys allows lookups and ExpectKeyOffset. A compacted log always has it.
-	IndexKeys *bool `json:"index_keys"`
+	IndexKeys *bool `json:"index_keys" wire:"IndexKeys"`
 	// TombstoneAge is how long a compacted log keeps a tombstone.
-	TombstoneAge *Duration `json:"tombstone_age"`
-	Compression  *string   `json:"compression"`
-	DedupWindow  *Duration `json:"dedup_window"`
+	TombstoneAge *Duration `json:"tombstone_age" wire:"TombstoneAge"`
+	Compression  *string   `json:"compression" wire:"Compression"`
+	DedupWindow  *Duration `json:"dedup_window" wire:"DedupWindow"`
 	// IdleTimeout deletes the log after that long without a publish, a reader or a group member.
-	IdleTimeout *Duration `json:"idle_timeout" min:"1"`
+	IdleTimeout *Duration `json:"idle_timeout" min:"1" wire:"IdleTimeout"`
 }
 
 // WithDefaults fills in what is not given.
@@ -42,46 +42,46 @@ func (s LogSettings) WithDefaults() LogSettings {
 
 // LogEdit creates a log or changes its settings.
 type LogEdit struct {
-	Edit
-	LogSettings
+	Edit        `wire:"Edit"`
+	LogSettings `wire:"LogSettings"`
 }
 
 // Log describes a log.
 type Log struct {
-	Identity
-	LogSettings
-	Stats LogStats `json:"stats"`
+	Identity    `wire:"Identity"`
+	LogSettings `wire:"LogSettings"`
+	Stats       LogStats `json:"stats" wire:"Stats"`
 }
 
 // LogStats count what a log holds now.
 type LogStats struct {
-	Messages   int64            `json:"messages"`
-	Bytes      int64            `json:"bytes"`
-	Partitions []PartitionStats `json:"partitions"`
+	Messages   int64            `json:"messages" wire:"Messages"`
+	Bytes      int64            `json:"bytes" wire:"Bytes"`
+	Partitions []PartitionStats `json:"partitions" wire:"Partitions"`
 }
 
 // PartitionStats give a partition's range of offsets. Latest is the next one to be used.
 type PartitionStats struct {
-	Partition int   `json:"partition"`
-	Earliest  int64 `json:"earliest"`
-	Latest    int64 `json:"latest"`
+	Partition int   `json:"partition" wire:"Partition"`
+	Earliest  int64 `json:"earliest" wire:"Earliest"`
+	Latest    int64 `json:"latest" wire:"Latest"`
 }
 
 // ReadRequest reads a log without changing anything.
 type ReadRequest struct {
-	Target
+	Target `wire:"Target"`
 	// From is Earliest unless given.
-	From Position `json:"from,omitempty"`
+	From Position `json:"from,omitempty" wire:"From"`
 	// Partition is nil for all of them.
-	Partition *int `json:"partition,omitempty"`
+	Partition *int `json:"partition,omitempty" wire:"Partition"`
 	// Max is 100 unless given.
-	Max int `json:"max,omitempty" min:"1"`
+	Max int `json:"max,omitempty" min:"1" wire:"Max"`
 	// MaxBytes ends the answer earlier than the server's limit would.
-	MaxBytes Size     `json:"max_bytes,omitempty"`
-	Wait     Duration `json:"wait,omitempty"`
+	MaxBytes Size     `json:"max_bytes,omitempty" wire:"MaxBytes"`
+	Wait     Duration `json:"wait,omitempty" wire:"Wait"`
 	// Filter and Key keep only the messages that match.
-	Filter string  `json:"filter,omitempty"`
-	Key    *string `json:"key,omitempty"`
+	Filter string  `json:"filter,omitempty" wire:"Filter"`
+	Key    *string `json:"key,omitempty" wire:"Key"`
 }
 
 // DefaultReadMax is a read's Max unless it is given.
@@ -95,22 +95,22 @@ func (r *ReadRequest) MayWait() bool { return r.Wait > 0 }
 
 // ReadAnswer is one page of a log.
 type ReadAnswer struct {
-	Messages `json:"-"`
+	Messages `json:"-" wire:"Messages"`
 	// Next is where to read on.
-	Next Position `json:"next"`
+	Next Position `json:"next" wire:"Next"`
 	// More reports that a read from Next has something to look at without waiting.
-	More bool `json:"more"`
+	More bool `json:"more" wire:"More"`
 }
 
 // LookupRequest asks for a key's newest message.
 type LookupRequest struct {
-	Target
-	Key *string `json:"key"`
+	Target `wire:"Target"`
+	Key    *string `json:"key" wire:"Key"`
 }
 
 // Found is the one message of a lookup. In JSON it is that message itself.
 type Found struct {
-	Messages `json:"-"`
+	Messages `json:"-" wire:"Messages"`
 }
 
 func (f *Found) appendJSON(dst []byte) []byte {
@@ -120,12 +120,12 @@ func (f *Found) appendJSON(dst []byte) []byte {
 
 // TruncateRequest deletes the messages before a position.
 type TruncateRequest struct {
-	Target
-	Before Position `json:"before"`
+	Target `wire:"Target"`
+	Before Position `json:"before" wire:"Before"`
 	// Partition is nil for all of them.
-	Partition *int `json:"partition,omitempty"`
+	Partition *int `json:"partition,omitempty" wire:"Partition"`
 	// DryRun only counts.
-	DryRun bool `json:"dry_run,omitempty"`
+	DryRun bool `json:"dry_run,omitempty" wire:"DryRun"`
 }
 
 // IsDryRun reports that the request changes nothing.
@@ -133,6 +133,6 @@ func (r *TruncateRequest) IsDryRun() bool { return r.DryRun }
 
 // Truncated says how many messages went, and what is left.
 type Truncated struct {
-	Done       int64            `json:"done"`
-	Partitions []PartitionStats `json:"partitions"`
+	Done       int64            `json:"done" wire:"Done"`
+	Partitions []PartitionStats `json:"partitions" wire:"Partitions"`
 }

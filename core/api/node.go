@@ -15,30 +15,30 @@ const (
 
 // Node describes the server that answers.
 type Node struct {
-	Version string    `json:"version"`
-	Started time.Time `json:"started"`
-	State   string    `json:"state"`
+	Version string    `json:"version" wire:"Version"`
+	Started time.Time `json:"started" wire:"Started"`
+	State   string    `json:"state" wire:"State"`
 	// Memory is the bytes that the process holds for itself, without the page cache.
-	Memory int64 `json:"memory"`
+	Memory int64 `json:"memory" wire:"Memory"`
 	// SyncMS is how long the journal's recent writes took, sync included, on average.
-	SyncMS      float64     `json:"sync_ms"`
-	Disk        Disk        `json:"disk"`
-	Connections Connections `json:"connections"`
+	SyncMS      float64     `json:"sync_ms" wire:"SyncMS"`
+	Disk        Disk        `json:"disk" wire:"Disk"`
+	Connections Connections `json:"connections" wire:"Connections"`
 }
 
 // Disk is the file system under the data folder, in bytes.
 type Disk struct {
-	Total int64 `json:"total"`
-	Free  int64 `json:"free"`
+	Total int64 `json:"total" wire:"Total"`
+	Free  int64 `json:"free" wire:"Free"`
 	// Used is what the data folder takes.
-	Used int64 `json:"used"`
+	Used int64 `json:"used" wire:"Used"`
 	// MinFree is the free space below which publishes are refused.
-	MinFree int64 `json:"min_free"`
+	MinFree int64 `json:"min_free" wire:"MinFree"`
 }
 
 // Connections counts the clients at each door.
 type Connections struct {
-	HTTP      int64 `json:"http"`
-	WebSocket int64 `json:"websocket"`
-	NATS      int64 `json:"nats"`
+	HTTP      int64 `json:"http" wire:"HTTP"`
+	WebSocket int64 `json:"websocket" wire:"WebSocket"`
+	NATS      int64 `json:"nats" wire:"NATS"`
 }

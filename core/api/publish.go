@@ -24,7 +24,9 @@ func (m Mode) String() string {
 }
 
 // OneMessage is a batch of exactly one message, which is an object in JSON.
-type OneMessage struct{ core.Batch }
+type OneMessage struct {
+	core.Batch `wire:"Batch"`
+}
 
 // CheckGiven refuses a request that has no message.
 func (m *OneMessage) CheckGiven() error {
@@ -36,16 +38,16 @@ func (m *OneMessage) CheckGiven() error {
 
 // PublishRequest stores one message.
 type PublishRequest struct {
-	Target
-	Message OneMessage `json:"message"`
+	Target  `wire:"Target"`
+	Message OneMessage `json:"message" wire:"Message"`
 	// Captured is set by the server on a plain NATS message. A leader that takes one does not pass it on, since the next may have taken it too.
-	Captured bool `json:"-"`
+	Captured bool `json:"-" wire:"Captured"`
 }
 
 // BatchRequest stores many messages, all or none.
 type BatchRequest struct {
-	Target
+	Target `wire:"Target"`
 	// ID makes the whole batch safe to repeat, at the cost of one remembered id.
-	ID       string     `json:"id,omitempty"`
-	Messages core.Batch `json:"messages"`
+	ID       string     `json:"id,omitempty" wire:"ID"`
+	Messages core.Batch `json:"messages" wire:"Messages"`
 }

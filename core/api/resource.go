@@ -12,7 +12,7 @@ import (
 
 // Target names what an operation acts on. REST and NATS take it from the path or subject.
 type Target struct {
-	Name string `json:"name,omitempty"`
+	Name string `json:"name,omitempty" wire:"Name"`
 }
 
 // Subject gives the doors access to the name of any request that embeds a Target.
@@ -23,14 +23,14 @@ type Targeted interface{ Subject() *Target }
 
 // DeleteRequest deletes a log, a queue or an exchange.
 type DeleteRequest struct {
-	Target
+	Target `wire:"Target"`
 	// Cascade also deletes the bindings and feeds that name it.
-	Cascade bool `json:"cascade,omitempty"`
+	Cascade bool `json:"cascade,omitempty" wire:"Cascade"`
 }
 
 // Deleted answers a DeleteRequest.
 type Deleted struct {
-	Deleted string `json:"deleted"`
+	Deleted string `json:"deleted" wire:"Deleted"`
 }
 
 // Scoped is the part of a request that the server fills in to hide what the caller may not view.
@@ -47,21 +47,21 @@ func (s *Scoped) Shows(name string) bool { return s.Within == nil || s.Within(na
 
 // ListRequest asks for one page of a list, in the order of names.
 type ListRequest struct {
-	Scoped
-	Max   int    `json:"max,omitempty" min:"1"`
-	After string `json:"after,omitempty"`
+	Scoped `wire:"Scoped"`
+	Max    int    `json:"max,omitempty" min:"1" wire:"Max"`
+	After  string `json:"after,omitempty" wire:"After"`
 }
 
 // PartsRequest asks for one page of a log's groups or an exchange's bindings.
 type PartsRequest struct {
-	Target
-	ListRequest
+	Target      `wire:"Target"`
+	ListRequest `wire:"ListRequest"`
 }
 
 // List is one page. Next is nil on the last one; otherwise pass it as After.
 type List[T any] struct {
-	Items []T     `json:"items"`
-	Next  *string `json:"next"`
+	Items []T     `json:"items" wire:"Items"`
+	Next  *string `json:"next" wire:"Next"`
 }
 
 // PageSize is how many items a page has when that many, or 0 for the default, are asked for.
@@ -99,10 +99,10 @@ type User struct {
 
 // Identity is the part of a resource's description that no request changes.
 type Identity struct {
-	Name    string    `json:"name"`
-	Created time.Time `json:"created"`
+	Name    string    `json:"name" wire:"Name"`
+	Created time.Time `json:"created" wire:"Created"`
 	// New is set on the answer to the put that created the resource.
-	New bool `json:"-"`
+	New bool `json:"-" wire:"New"`
 }
 
 // IsNew lets REST answer 201.
@@ -113,13 +113,13 @@ type Ignored struct{}
 
 // Edit is the part that all put and patch requests share.
 type Edit struct {
-	Target
-	Created Ignored `json:"created,omitzero"`
-	Stats   Ignored `json:"stats,omitzero"`
+	Target  `wire:"Target"`
+	Created Ignored `json:"created,omitzero" wire:"Created"`
+	Stats   Ignored `json:"stats,omitzero" wire:"Stats"`
 	// Patch keeps the settings that are not given; a put resets them.
-	Patch bool `json:"-"`
+	Patch bool `json:"-" wire:"Patch"`
 	// Given names the settings that the request has, null ones too. A nested one is "backoff.min".
-	Given []string `json:"-"`
+	Given []string `json:"-" wire:"Given"`
 }
 
 // AsPatch sets Patch on any request that embeds an Edit.

@@ -20,11 +20,11 @@ type Result struct {
 
 // Routed is one place that an exchange sent a message to.
 type Routed struct {
-	Mode      Mode
-	Name      string
-	Partition int
+	Mode      Mode   `wire:"Mode"`
+	Name      string `wire:"Name"`
+	Partition int    `wire:"Partition"`
 	// Position is the offset or seq; a subject has none.
-	Position int64
+	Position int64 `wire:"Position"`
 }
 
 // step is the place of the message that many later.
@@ -37,23 +37,25 @@ func (r Routed) step(messages int) Routed {
 
 // ResultRun is the result of Count messages that follow each other in the request and in their targets.
 type ResultRun struct {
-	Partition int
+	Partition int `wire:"Partition"`
 	// First is the first offset or seq.
-	First     int64
-	Count     int
-	Duplicate bool
+	First     int64 `wire:"First"`
+	Count     int   `wire:"Count"`
+	Duplicate bool  `wire:"Duplicate"`
 	// Routed has the places of the first message, and stands for Partition and First, if it went to an exchange.
-	Routed []Routed
+	Routed []Routed `wire:"Routed"`
 }
 
 // Results answer a batch, in the order of its messages.
 type Results struct {
-	Mode Mode
-	Runs []ResultRun
+	Mode Mode        `wire:"Mode"`
+	Runs []ResultRun `wire:"Runs"`
 }
 
 // OneResult answers a single publish.
-type OneResult struct{ Results }
+type OneResult struct {
+	Results `wire:"Results"`
+}
 
 // Add appends the results of further messages.
 func (r *Results) Add(run ResultRun) {

@@ -2,40 +2,40 @@ package api
 
 // SubscribeRequest starts a subscription on a WebSocket. It names a log, a queue or an exchange.
 type SubscribeRequest struct {
-	Log       string   `json:"log,omitempty"`
-	From      Position `json:"from,omitempty"`
-	Partition *int     `json:"partition,omitempty"`
-	Key       *string  `json:"key,omitempty"`
+	Log       string   `json:"log,omitempty" wire:"Log"`
+	From      Position `json:"from,omitempty" wire:"From"`
+	Partition *int     `json:"partition,omitempty" wire:"Partition"`
+	Key       *string  `json:"key,omitempty" wire:"Key"`
 	// Group shares the log with the group's other members. Member is made up unless given.
-	Group  string `json:"group,omitempty"`
-	Member string `json:"member,omitempty"`
+	Group  string `json:"group,omitempty" wire:"Group"`
+	Member string `json:"member,omitempty" wire:"Member"`
 	// Session is how long a handover waits for this member to commit.
-	Session Duration `json:"session,omitempty" min:"1"`
+	Session Duration `json:"session,omitempty" min:"1" wire:"Session"`
 	// After is the last Next of the member's subscription at an earlier leader; the server fills it in.
-	After Position `json:"-"`
+	After Position `json:"-" wire:"After"`
 
 	// Queue may be a pattern.
-	Queue string `json:"queue,omitempty"`
+	Queue string `json:"queue,omitempty" wire:"Queue"`
 	// Prefetch is the most unacked messages at a time; 1 unless given.
-	Prefetch int      `json:"prefetch,omitempty" min:"1"`
-	Lease    Duration `json:"lease,omitempty" min:"1"`
-	Consumer string   `json:"consumer,omitempty"`
+	Prefetch int      `json:"prefetch,omitempty" min:"1" wire:"Prefetch"`
+	Lease    Duration `json:"lease,omitempty" min:"1" wire:"Lease"`
+	Consumer string   `json:"consumer,omitempty" wire:"Consumer"`
 
 	// Exchange is watched while the socket lasts, for routes that match Pattern, or all if it is nil.
-	Exchange string  `json:"exchange,omitempty"`
-	Pattern  *string `json:"pattern,omitempty"`
+	Exchange string  `json:"exchange,omitempty" wire:"Exchange"`
+	Pattern  *string `json:"pattern,omitempty" wire:"Pattern"`
 
-	Filter string `json:"filter,omitempty"`
+	Filter string `json:"filter,omitempty" wire:"Filter"`
 }
 
 // Subscribed answers a subscribe or an unsubscribe.
 type Subscribed struct {
 	// Sub is the ref of the subscribe request.
-	Sub Ref `json:"sub"`
+	Sub Ref `json:"sub" wire:"Sub"`
 	// Next is where a log's subscription starts.
-	Next Position `json:"next,omitempty"`
+	Next Position `json:"next,omitempty" wire:"Next"`
 	// Member is a group subscription's name in its group.
-	Member string `json:"member,omitempty"`
+	Member string `json:"member,omitempty" wire:"Member"`
 }
 
 // UnsubscribeRequest ends a subscription.
@@ -51,12 +51,12 @@ func (r Ref) MarshalJSON() ([]byte, error) { return []byte(r), nil }
 
 // Push is one delivery of a subscription.
 type Push struct {
-	Messages `json:"-"`
-	Sub      Ref `json:"sub"`
+	Messages `json:"-" wire:"Messages"`
+	Sub      Ref `json:"sub" wire:"Sub"`
 	// Next is where a log's subscription would go on after these messages.
-	Next Position `json:"next,omitempty"`
+	Next Position `json:"next,omitempty" wire:"Next"`
 	// The rest is set for a group, as in a PollAnswer.
-	Member     string `json:"member,omitempty"`
-	Partitions []int  `json:"partitions,omitempty"`
-	Skipped    int64  `json:"skipped,omitempty"`
+	Member     string `json:"member,omitempty" wire:"Member"`
+	Partitions []int  `json:"partitions,omitempty" wire:"Partitions"`
+	Skipped    int64  `json:"skipped,omitempty" wire:"Skipped"`
 }

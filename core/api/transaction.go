@@ -10,18 +10,18 @@ import (
 // TransactionRequest does all of its ops or none.
 type TransactionRequest struct {
 	// ID makes the transaction safe to repeat for 24 hours.
-	ID string `json:"id,omitempty"`
+	ID string `json:"id,omitempty" wire:"ID"`
 	// Prepare checks and holds the ops until a commit or a rollback. It needs an ID.
-	Prepare bool     `json:"prepare,omitempty"`
-	Ops     []Op     `json:"ops"`
-	By      Claimant `json:"-"`
+	Prepare bool     `json:"prepare,omitempty" wire:"Prepare"`
+	Ops     []Op     `json:"ops" wire:"Ops"`
+	By      Claimant `json:"-" wire:"By"`
 }
 
 // Claimant is who asks about transactions; the server fills it in. The zero value is the admin.
 type Claimant struct {
-	Token string
+	Token string `wire:"Token"`
 	// OwnOnly keeps it from the transactions of other tokens.
-	OwnOnly bool
+	OwnOnly bool `wire:"OwnOnly"`
 }
 
 // Sees reports whether the claimant may know of, repeat or end a transaction of that token.
@@ -29,8 +29,8 @@ func (c Claimant) Sees(token string) bool { return !c.OwnOnly || c.Token == toke
 
 // TransactionListRequest asks for one page of the prepared transactions.
 type TransactionListRequest struct {
-	ListRequest
-	By Claimant `json:"-"`
+	ListRequest `wire:"ListRequest"`
+	By          Claimant `json:"-" wire:"By"`
 }
 
 // The kinds of op.
@@ -46,25 +46,25 @@ const SkipMissing = "skip"
 
 // Op is one part of a transaction. It takes the fields of the operation that it stands for.
 type Op struct {
-	Op       string `json:"op"`
-	Log      string `json:"log,omitempty"`
-	Queue    string `json:"queue,omitempty"`
-	Exchange string `json:"exchange,omitempty"`
+	Op       string `json:"op" wire:"Op"`
+	Log      string `json:"log,omitempty" wire:"Log"`
+	Queue    string `json:"queue,omitempty" wire:"Queue"`
+	Exchange string `json:"exchange,omitempty" wire:"Exchange"`
 
-	Receipts []Receipt `json:"receipts,omitzero"`
-	Delay    *Duration `json:"delay,omitempty"`
-	Reason   string    `json:"reason,omitempty"`
-	Dead     bool      `json:"dead,omitempty"`
-	Release  bool      `json:"release,omitempty"`
+	Receipts []Receipt `json:"receipts,omitzero" wire:"Receipts"`
+	Delay    *Duration `json:"delay,omitempty" wire:"Delay"`
+	Reason   string    `json:"reason,omitempty" wire:"Reason"`
+	Dead     bool      `json:"dead,omitempty" wire:"Dead"`
+	Release  bool      `json:"release,omitempty" wire:"Release"`
 
-	Group   string        `json:"group,omitempty"`
-	Member  string        `json:"member,omitempty"`
-	Cursor  Position      `json:"cursor,omitempty"`
-	Offsets map[int]int64 `json:"offsets,omitzero"`
+	Group   string        `json:"group,omitempty" wire:"Group"`
+	Member  string        `json:"member,omitempty" wire:"Member"`
+	Cursor  Position      `json:"cursor,omitempty" wire:"Cursor"`
+	Offsets map[int]int64 `json:"offsets,omitzero" wire:"Offsets"`
 
 	// Messages is a list in JSON; [TransactionRequest.AppendJSON] writes it.
-	Messages  core.Batch `json:"messages,omitzero"`
-	IfMissing string     `json:"if_missing,omitempty"`
+	Messages  core.Batch `json:"messages,omitzero" wire:"Messages"`
+	IfMissing string     `json:"if_missing,omitempty" wire:"IfMissing"`
 }
 
 // InOp says which op of a transaction an error is about.
@@ -98,9 +98,9 @@ func (r *TransactionRequest) AppendJSON(dst []byte) ([]byte, error) {
 
 // TransactionTarget names a transaction, by Name as every door can, or by ID.
 type TransactionTarget struct {
-	Target
-	ID string   `json:"id,omitempty"`
-	By Claimant `json:"-"`
+	Target `wire:"Target"`
+	ID     string   `json:"id,omitempty" wire:"ID"`
+	By     Claimant `json:"-" wire:"By"`
 }
 
 // The states of a transaction.
@@ -112,29 +112,29 @@ const (
 
 // Transaction describes a transaction, and answers every call about one.
 type Transaction struct {
-	ID    string `json:"id,omitempty"`
-	State string `json:"state"`
+	ID    string `json:"id,omitempty" wire:"ID"`
+	State string `json:"state" wire:"State"`
 	// Token names the token that made it, unless that was the admin's.
-	Token string `json:"token,omitempty"`
+	Token string `json:"token,omitempty" wire:"Token"`
 	// Time is when it reached that state.
-	Time time.Time `json:"time"`
+	Time time.Time `json:"time" wire:"Time"`
 	// Age and Ops are set while it is prepared. Ops says in a few words what each will do.
-	Age *Duration `json:"age,omitempty"`
-	Ops []string  `json:"ops,omitempty"`
+	Age *Duration `json:"age,omitempty" wire:"Age"`
+	Ops []string  `json:"ops,omitempty" wire:"Ops"`
 	// Results has an entry for each op once it is committed.
-	Results []OpResult `json:"results"`
+	Results []OpResult `json:"results" wire:"Results"`
 	// Duplicate reports that an earlier request with the same id did it.
-	Duplicate bool `json:"duplicate,omitempty"`
+	Duplicate bool `json:"duplicate,omitempty" wire:"Duplicate"`
 }
 
 // OpResult is what one op did.
 type OpResult struct {
 	// Done counts the messages of an ack or a nack, or the partitions that a commit moved.
-	Done int
+	Done int `wire:"Done"`
 	// Published has a Mode only for a publish.
-	Published Results
+	Published Results `wire:"Published"`
 	// Skipped reports that a publish's target was missing.
-	Skipped bool
+	Skipped bool `wire:"Skipped"`
 }
 
 // MarshalJSON writes {"done":N}, or the answer of a batch.

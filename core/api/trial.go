@@ -4,8 +4,8 @@ import "github.com/tandem-mq/tandem/core"
 
 // TryRequest asks where an exchange would send a message. Nothing is stored or counted.
 type TryRequest struct {
-	Target
-	Message OneMessage `json:"message"`
+	Target  `wire:"Target"`
+	Message OneMessage `json:"message" wire:"Message"`
 }
 
 // What a binding can make of a message.
@@ -22,24 +22,24 @@ const (
 // Trial answers a TryRequest.
 type Trial struct {
 	// Destinations are the logs, queues and subjects that the bindings lead the message to.
-	Destinations []Destination `json:"destinations"`
+	Destinations []Destination `json:"destinations" wire:"Destinations"`
 	// Refusal is the error that a publish would get now, in which case it would reach none of them.
-	Refusal *core.Error `json:"refusal"`
+	Refusal *core.Error `json:"refusal" wire:"Refusal"`
 	// Bindings has those of every exchange on the way: first the ones whose pattern matches, in the order met.
-	Bindings []Verdict `json:"bindings"`
+	Bindings []Verdict `json:"bindings" wire:"Bindings"`
 	// More reports that Bindings was cut short.
-	More bool `json:"more"`
+	More bool `json:"more" wire:"More"`
 }
 
 // Verdict is what one binding made of the message.
 type Verdict struct {
-	Exchange string      `json:"exchange"`
-	Binding  string      `json:"binding"`
-	To       Destination `json:"to"`
-	Outcome  string      `json:"outcome"`
-	Why      string      `json:"why"`
+	Exchange string      `json:"exchange" wire:"Exchange"`
+	Binding  string      `json:"binding" wire:"Binding"`
+	To       Destination `json:"to" wire:"To"`
+	Outcome  string      `json:"outcome" wire:"Outcome"`
+	Why      string      `json:"why" wire:"Why"`
 	// Message is set if the binding's transform or key changed it.
-	Message *OneMessage `json:"message,omitempty"`
+	Message *OneMessage `json:"message,omitempty" wire:"Message"`
 }
 
 // MarshalJSON writes the message as a publisher would.

@@ -38,21 +38,24 @@ const (
 
 // Status is what a node says of itself.
 type Status struct {
-	Name, Version string
-	Role          Role
-	Applied       store.Applied
+	Name    string        `json:"Name"`
+	Version string        `json:"Version"`
+	Role    Role          `json:"Role"`
+	Applied store.Applied `json:"Applied"`
 	// Awaited is where the snapshot that it is taking stands at least.
-	Awaited uint64
+	Awaited uint64 `json:"Awaited"`
 	// Unread is where its copy of the stream ends, while it cannot read that yet.
-	Unread uint64
+	Unread uint64 `json:"Unread"`
 	// Claimed is set from its claim to the end of its term.
-	Claimed bool
+	Claimed bool `json:"Claimed"`
 	// HasStream is set if it has a copy of the stream, and HasData if its store holds anything.
-	HasStream, HasData bool
-	DiskFull, Damaged  bool
-	StreamBytes        uint64
+	HasStream   bool   `json:"HasStream"`
+	HasData     bool   `json:"HasData"`
+	DiskFull    bool   `json:"DiskFull"`
+	Damaged     bool   `json:"Damaged"`
+	StreamBytes uint64 `json:"StreamBytes"`
 	// Settings is a digest of what must be the same on all nodes.
-	Settings string
+	Settings string `json:"Settings"`
 }
 
 // peers is the last that each node has said, this one included.

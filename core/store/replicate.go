@@ -9,11 +9,12 @@ import (
 // Applied is how far a store has got in its cluster's journal. It is zero for a store that belongs to none.
 type Applied struct {
 	// Cluster tells one journal from another.
-	Cluster uint64
+	Cluster uint64 `json:"Cluster"`
 	// Seq is the last message of the last entry, and Epoch that of the claim under which it was written.
-	Seq, Epoch uint64
+	Seq   uint64 `json:"Seq"`
+	Epoch uint64 `json:"Epoch"`
 	// Sum is a checksum of all messages so far.
-	Sum uint32
+	Sum uint32 `json:"Sum"`
 }
 
 func (a Applied) appendTo(dst []byte) []byte {

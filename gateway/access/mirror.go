@@ -8,10 +8,10 @@ import (
 
 // Listing is one named token, as a leader tells its nodes of it.
 type Listing struct {
-	Name  string
-	Hash  []byte
-	Slot  int
-	Allow api.Allow
+	Name  string    `wire:"Name"`
+	Hash  []byte    `wire:"Hash"`
+	Slot  int       `wire:"Slot"`
+	Allow api.Allow `wire:"Allow"`
 }
 
 // NewMirror returns the tokens that a cluster's node checks at its doors. It stores nothing, and is told

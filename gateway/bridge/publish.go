@@ -16,12 +16,12 @@ var errReroute = errors.New("the route is out of date")
 
 // publication is a publish made ready outside the writer's turn. A prepared transaction stores its exported fields.
 type publication struct {
-	To brokermode.Target
+	To brokermode.Target `json:"To"`
 	// Batch holds the Count messages of the request, then the records that bindings derived from them.
-	Batch core.Batch
-	Count int
+	Batch core.Batch `json:"Batch"`
+	Count int        `json:"Count"`
 	// Legs is set for an exchange.
-	Legs []*brokermode.Leg
+	Legs []*brokermode.Leg `json:"Legs"`
 
 	batchID string
 	// leastWindow has the ids screened even if the target has no dedup_window any more.

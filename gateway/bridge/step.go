@@ -14,8 +14,8 @@ import (
 // step is one op of a transaction, made ready outside the writer's turn. A prepared transaction stores its exported fields.
 type step struct {
 	// Op has no messages; they are in Publication.
-	Op          api.Op
-	Publication *publication
+	Op          api.Op       `json:"Op"`
+	Publication *publication `json:"Publication"`
 
 	settlement *brokermode.Settlement
 	// The rest is set by check.

@@ -57,14 +57,17 @@ func (c *Counters) CountFailure(door Door, err error) {
 func (c *Counters) CountDrop() { c.dropped.Inc() }
 
 // Scrape takes the metrics of one request for them. Labels come as names and values in turn.
-type Scrape struct{ Samples []Sample }
+type Scrape struct {
+	Samples []Sample `wire:"Samples"`
+}
 
 // Sample is one value of a scrape.
 type Sample struct {
-	Name, Help string
-	IsCounter  bool
-	Value      float64
-	Labels     []string
+	Name      string   `wire:"Name"`
+	Help      string   `wire:"Help"`
+	IsCounter bool     `wire:"IsCounter"`
+	Value     float64  `wire:"Value"`
+	Labels    []string `wire:"Labels"`
 }
 
 // Gauge reports a value that goes up and down.

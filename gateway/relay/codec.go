@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"cmp"
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
@@ -14,13 +15,17 @@ import (
 )
 
 // codec carries requests and answers between nodes as they are in memory, with messages' bytes untouched.
-// A struct's fields go by their names, and those that are zero stay out, so two releases understand each other.
+// A struct's fields go by the names in their `wire` tags, and those that are zero stay out, so two releases understand each other.
+// A tag that has been released never changes, and its field never moves into or out of an embedded struct.
 type codec struct{ fields sync.Map }
 
 type field struct {
 	index int
 	tag   uint32
 }
+
+// wireName is the Go name for a field without a tag. A test refuses such a field in any type that nodes exchange.
+func wireName(f reflect.StructField) string { return cmp.Or(f.Tag.Get("wire"), f.Name) }
 
 func (c *codec) fieldsOf(t reflect.Type) []field {
 	if known, ok := c.fields.Load(t); ok {
@@ -30,7 +35,7 @@ func (c *codec) fieldsOf(t reflect.Type) []field {
 	for i := range t.NumField() {
 		// A function is the leader's own to fill in.
 		if f := t.Field(i); f.Type.Kind() != reflect.Func {
-			fields = append(fields, field{i, crc32.ChecksumIEEE([]byte(f.Name))})
+			fields = append(fields, field{i, crc32.ChecksumIEEE([]byte(wireName(f)))})
 		}
 	}
 	c.fields.Store(t, fields)

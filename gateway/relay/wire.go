@@ -13,27 +13,28 @@ import (
 )
 
 // A frame is its length, its kind, an id, and what the kind calls for. A kind that is not known is skipped.
+// The numbers are read by nodes of other releases, so they never change.
 type kind uint64
 
 const (
 	// From a node to its leader. The first three have an operation's name, a token's digest and a request.
-	kindCall kind = iota + 1
-	kindSubscribe
-	kindAttend
+	kindCall      kind = 1
+	kindSubscribe kind = 2
+	kindAttend    kind = 3
 	// kindNext and kindClose have the id of the subscribe.
-	kindNext
-	kindClose
-	kindCancel
+	kindNext   kind = 4
+	kindClose  kind = 5
+	kindCancel kind = 6
 	// kindNoted answers a roster or a ping.
-	kindNoted
+	kindNoted kind = 7
 
 	// From the leader.
-	kindAnswer
-	kindError
-	kindRoster
-	kindPing
+	kindAnswer kind = 8
+	kindError  kind = 9
+	kindRoster kind = 10
+	kindPing   kind = 11
 	// kindBye says that nothing has come, or will come, of the calls that have no answer.
-	kindBye
+	kindBye kind = 12
 )
 
 const (
