@@ -16,8 +16,12 @@ func (Disk) Space(dir string) (total, free int64, err error) {
 	if err := syscall.Statfs(dir, &stat); err != nil {
 		return 0, 0, &os.PathError{Op: "statfs", Path: dir, Err: err}
 	}
-	block := int64(stat.Bsize) //nolint:unconvert // its type differs between systems
-	return int64(stat.Blocks) * block, int64(stat.Bavail) * block, nil
+	total, free = spaceOf(&stat)
+	return total, free, nil
+}
+
+func spaceOf(stat *syscall.Statfs_t) (total, free int64) {
+	return int64(stat.Blocks) * blockBytes(stat), int64(stat.Bavail) * blockBytes(stat)
 }
 
 // Allocated is the space that a file takes, which is less than its size if it is sparse.
