@@ -2,7 +2,6 @@ package brokermode
 
 import (
 	"encoding/binary"
-	"errors"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -153,7 +152,7 @@ func (q *Queue) decodeParcel(key string, value []byte) (*parcel, error) {
 		p.bytes += int64(m.size)
 	}
 	if !d.OK() || len(p.members) == 0 || p.state >= stateCount || p.priority > core.MaxPriority {
-		return nil, errors.New("an index entry of a queue is damaged")
+		return nil, store.Damagef("an index entry of a queue is damaged")
 	}
 	p.stored = footprint{key: key, expiryKey: q.expiryKeyOf(p), batch: p.batch}
 	return p, nil

@@ -2,7 +2,6 @@ package brokermode
 
 import (
 	"encoding/binary"
-	"errors"
 	"math"
 	"strings"
 
@@ -241,7 +240,7 @@ func (q *Queue) load(tx *store.Tx) error {
 		q.restoreActive(tx, *active)
 	}
 	if !ok {
-		return errors.New("its summary is damaged")
+		return store.Damagef("its summary is damaged")
 	}
 	q.looseBytes = math.MaxInt32 // unknown, so worth one look
 	q.loadHeld(tx)

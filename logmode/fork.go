@@ -1,7 +1,6 @@
 package logmode
 
 import (
-	"errors"
 	"math/rand/v2"
 
 	"github.com/tandem-mq/tandem/core"
@@ -40,7 +39,7 @@ func (l *Log) loadForks(tx *store.Tx) (err error) {
 			ends = append(ends, d.Int())
 		}
 		if l.formerEnds[store.ResourceID(store.KeyNumber(key, 0))] = ends; !d.OK() {
-			err = errors.New("the record of an earlier restore is damaged")
+			err = store.Damagef("the record of an earlier restore is damaged")
 		}
 		return err == nil
 	})

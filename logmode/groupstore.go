@@ -1,7 +1,6 @@
 package logmode
 
 import (
-	"errors"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -70,7 +69,7 @@ func (l *Log) loadGroups(tx *store.Tx) error {
 		return whole
 	})
 	if !whole {
-		return errors.New("the record of one of its groups is damaged")
+		return store.Damagef("the record of one of its groups is damaged")
 	}
 	for _, g := range l.groups.Values() {
 		for _, m := range g.members {

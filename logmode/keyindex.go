@@ -1,7 +1,6 @@
 package logmode
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/tandem-mq/tandem/core"
@@ -155,7 +154,7 @@ func (x *keyIndex) load(tx *store.Tx) error {
 	x.epoch, x.cutSinceCleaning = d.Uint(), d.Int()
 	x.superseded.head, x.superseded.tail, x.tombstones.head, x.tombstones.tail = d.Uint(), d.Uint(), d.Uint(), d.Uint()
 	if !d.OK() {
-		return errors.New("the record of its key index is damaged")
+		return store.Damagef("the record of its key index is damaged")
 	}
 	return nil
 }

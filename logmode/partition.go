@@ -1,7 +1,6 @@
 package logmode
 
 import (
-	"fmt"
 	"sync/atomic"
 
 	"github.com/tandem-mq/tandem/core"
@@ -53,7 +52,7 @@ func (p *partition) load(tx *store.Tx) error {
 	}
 	e, ok := decodeExtent(value)
 	if p.staged, p.durable = e, e; !ok {
-		return fmt.Errorf("the record of partition %d is damaged", p.index)
+		return store.Damagef("the record of partition %d is damaged", p.index)
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package logmode
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/tandem-mq/tandem/core"
@@ -55,7 +54,7 @@ func (w worklist) read(snapshot *store.Snapshot, l *Log, before uint64, writtenB
 		return whole && len(found.places) < core.CompactedPlaces
 	})
 	if err == nil && !whole {
-		err = errors.New("a list of messages to compact is damaged")
+		err = store.Damagef("a list of messages to compact is damaged")
 	}
 	return found, err
 }

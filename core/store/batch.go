@@ -2,7 +2,6 @@ package store
 
 import (
 	"encoding/binary"
-	"fmt"
 
 	"github.com/tandem-mq/tandem/core"
 )
@@ -169,7 +168,7 @@ func decodeLocation(id BatchID, value []byte) (location, error) {
 	d := core.Decode(value)
 	l := location{segment: d.Uint(), offset: d.Int(), bytes: int(d.Int()), records: int(d.Int()), encoding: encoding(d.Uint()), refs: int(d.Int())}
 	if !d.OK() {
-		return location{}, fmt.Errorf("the location of batch %d is damaged", id)
+		return location{}, Damagef("the location of batch %d is damaged", id)
 	}
 	return l, nil
 }

@@ -56,7 +56,7 @@ func (c *Catalog[S, R]) Load(tx *Tx, revive func(Definition[S]) (R, error)) erro
 		return err == nil
 	})
 	if err != nil {
-		return &LoadError{c.noun, definitions[len(definitions)-1].Name, fmt.Errorf("its settings are damaged: %w", err)}
+		return &LoadError{c.noun, definitions[len(definitions)-1].Name, Damagef("its settings are damaged: %w", err)}
 	}
 	for _, definition := range definitions {
 		resource, err := revive(definition)

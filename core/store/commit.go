@@ -2,7 +2,6 @@ package store
 
 import (
 	"errors"
-	"fmt"
 	"runtime"
 
 	"github.com/tandem-mq/tandem/core"
@@ -158,7 +157,7 @@ func (s *Store) place(tx *Tx, e *sealed) {
 		l, err := s.staged.locate(id)
 		tx.Must(err)
 		if l.refs == 0 || l.refs+delta < 0 {
-			panic(fmt.Sprintf("batch %d has %d references and cannot change by %d", id, l.refs, delta))
+			tx.Must(s.errMiscounted(id, l.refs, delta))
 		}
 		if l.refs += delta; l.refs > 0 {
 			tx.Put(batchKey(id), l.encode())

@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/klauspost/compress/zstd"
@@ -47,11 +46,11 @@ func (c codec) decode(stored []byte, how encoding) ([]byte, error) {
 func (c codec) open(stored []byte, l location) (*core.Batch, error) {
 	data, err := c.decode(stored, l.encoding)
 	if err != nil {
-		return nil, err
+		return nil, damageError{err}
 	}
 	batch, ok := core.IndexBatch(data, l.records)
 	if !ok {
-		return nil, errors.New("a batch does not hold the number of messages that was recorded for it")
+		return nil, Damagef("a batch does not hold the number of messages that was recorded for it")
 	}
 	return &batch, nil
 }

@@ -51,7 +51,10 @@ func prepareFolder(root string, member bool) error {
 		return err
 	}
 	shard := filepath.Join(root, shardDir)
-	return errors.Join(makeDir(filepath.Join(shard, journalDir)), makeDir(filepath.Join(shard, stateDir)))
+	if err := makeDir(filepath.Join(shard, journalDir)); err != nil {
+		return err
+	}
+	return makeDir(filepath.Join(shard, stateDir))
 }
 
 func checkFinished(root string) error {
@@ -91,8 +94,10 @@ func writeFile(dir, name, text string) error {
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteString(text)
-	if err = errors.Join(err, file.Sync(), file.Close()); err == nil {
+	if _, err = file.WriteString(text); err == nil {
+		err = file.Sync()
+	}
+	if err = errors.Join(err, file.Close()); err == nil {
 		err = os.Rename(file.Name(), filepath.Join(dir, name))
 	}
 	if err != nil {

@@ -28,13 +28,16 @@ func listedTables(dir string) (paths []string, err error) {
 	path := filepath.Join(dir, badger.ManifestFilename)
 	file, err := os.Open(path)
 	if err != nil {
-		return nil, err
+		return nil, markLostBytes(err)
 	}
 	defer func() { _ = file.Close() }() // nothing was written
 	manifest, _, err := badger.ReplayManifestFile(file, 0, badger.DefaultOptions(dir).WithLogger(nil))
+	if err != nil && !IsDamage(markTableFault(err)) {
+		return nil, err
+	}
 	// A first table that is not listed yet still has its write-ahead log.
 	if err != nil || len(manifest.Tables) == 0 && !has[".mem"] {
-		return nil, fmt.Errorf("%s is damaged", path)
+		return nil, Damagef("%s is damaged", path)
 	}
 	for _, id := range slices.Sorted(maps.Keys(manifest.Tables)) {
 		paths = append(paths, table.NewFilename(id, dir))
@@ -51,7 +54,7 @@ func checkTables(dir string) error {
 	paths, err := listedTables(dir)
 	for i := 0; err == nil && i < len(paths); i++ {
 		if _, err = wreck.CheckIndex(paths[i]); err != nil {
-			err = fmt.Errorf("%s: %w", paths[i], err)
+			err = fmt.Errorf("%s: %w", paths[i], markTableFault(err))
 		}
 	}
 	return errors.Join(err, lock.Close())

@@ -9,9 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"syscall"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
@@ -50,7 +48,10 @@ func EnterHome(root, node string) (*Home, error) {
 		}
 	}
 	if err == nil {
-		if err = cmp.Or(h.checkName(node), os.RemoveAll(h.path(incomingDir))); err != nil {
+		if err = h.checkName(node); err == nil {
+			err = h.clearIncoming()
+		}
+		if err != nil {
 			err = errors.Join(err, h.Close())
 		}
 	}
@@ -77,6 +78,10 @@ func (h *Home) Dir() string { return filepath.Join(h.root, clusterDir) }
 
 func (h *Home) path(name string) string { return filepath.Join(h.Dir(), name) }
 
+func (h *Home) shard() string { return filepath.Join(h.root, shardDir) }
+
+func (h *Home) clearIncoming() error { return os.RemoveAll(h.path(incomingDir)) }
+
 // Close lets go of the folder.
 func (h *Home) Close() error { return h.lock.Close() }
 
@@ -89,7 +94,10 @@ func (h *Home) Receive(ctx context.Context, in io.Reader) (Applied, error) {
 	d := core.Decode(head)
 	applied := decodeApplied(&d)
 	snapshot, err := ReadBackup(in)
-	if err = cmp.Or(err, os.RemoveAll(h.path(incomingDir))); err != nil {
+	if err != nil {
+		return Applied{}, err
+	}
+	if err := h.clearIncoming(); err != nil {
 		return Applied{}, err
 	}
 	return applied, snapshot.restore(ctx, h.path(incomingDir), true, func(s *Store) error { return s.Join(applied) })
@@ -98,37 +106,52 @@ func (h *Home) Receive(ctx context.Context, in io.Reader) (Applied, error) {
 // Replace puts the received shard in the place of the one in use, which must be closed.
 // With keep, that one is set aside. A crash midway leaves no shard, which is as good as a wiped node.
 func (h *Home) Replace(keep bool) error {
-	shard, old := filepath.Join(h.root, shardDir), filepath.Join(h.path(incomingDir), asideDir)
+	old := filepath.Join(h.path(incomingDir), asideDir)
 	if keep {
 		old = h.Aside()
 	}
-	err := cmp.Or(writeFormat(h.root, MemberFormat), os.RemoveAll(old))
-	for _, move := range [][2]string{{shard, old}, {filepath.Join(h.path(incomingDir), shardDir), shard}} {
-		if err == nil {
-			err = os.Rename(move[0], move[1])
-		}
-	}
-	if err != nil {
+	if err := writeFormat(h.root, MemberFormat); err != nil {
 		return err
 	}
-	return cmp.Or(Disk{}.SyncDir(h.root), Disk{}.SyncDir(h.Dir()), os.RemoveAll(h.path(incomingDir)))
+	if err := h.move(h.shard(), old); err != nil {
+		return err
+	}
+	if err := h.move(filepath.Join(h.path(incomingDir), shardDir), h.shard()); err != nil {
+		return err
+	}
+	return h.clearIncoming()
 }
 
 // Discard makes room for a snapshot by deleting the shard in use, which must be closed.
 func (h *Home) Discard() error {
 	// Renamed first, so that a crash leaves all of it or nothing.
-	return cmp.Or(os.RemoveAll(h.path(incomingDir)), os.Rename(filepath.Join(h.root, shardDir), h.path(incomingDir)), os.RemoveAll(h.path(incomingDir)))
+	if err := h.move(h.shard(), h.path(incomingDir)); err != nil {
+		return err
+	}
+	return h.clearIncoming()
 }
 
 // SetAside leaves the node without a shard. The one in use must be closed.
-func (h *Home) SetAside() error {
-	return cmp.Or(os.RemoveAll(h.Aside()), os.Rename(filepath.Join(h.root, shardDir), h.Aside()), Disk{}.SyncDir(h.root))
-}
+func (h *Home) SetAside() error { return h.move(h.shard(), h.Aside()) }
 
 // TakeBack undoes SetAside, and drops the empty shard that was begun meanwhile.
-func (h *Home) TakeBack() error {
-	shard := filepath.Join(h.root, shardDir)
-	return cmp.Or(os.RemoveAll(shard), os.Rename(h.Aside(), shard), Disk{}.SyncDir(h.root))
+func (h *Home) TakeBack() error { return h.move(h.Aside(), h.shard()) }
+
+// move durably puts a shard in the place of whatever lies at to. Without a shard to move, it deletes nothing.
+func (h *Home) move(from, to string) error {
+	if _, err := os.Stat(from); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(to); err != nil {
+		return err
+	}
+	if err := os.Rename(from, to); err != nil {
+		return err
+	}
+	if err := (Disk{}).SyncDir(h.root); err != nil {
+		return err
+	}
+	return Disk{}.SyncDir(h.Dir())
 }
 
 // Aside is where Replace and SetAside keep a shard.
@@ -167,21 +190,10 @@ func (s *Store) IsBlank() (blank bool, err error) {
 	return blank, err
 }
 
-// IsDamage reports that a store's fault may lie in its files. What the machine lacks or forbids, a peer's copy would not mend.
-func IsDamage(err error) bool {
-	if err == nil || errors.Is(err, core.DiskFull) {
-		return false
-	}
-	// By the text, which is all that Badger and a failed turn keep of a cause.
-	return !slices.ContainsFunc([]error{
-		syscall.ENOSPC, syscall.EDQUOT, syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.EACCES, syscall.EPERM, syscall.EROFS,
-	}, func(cause error) bool { return strings.Contains(err.Error(), cause.Error()) })
-}
-
 // replaceable marks the faults that lie in the files of a shard that has joined a cluster.
 func replaceable(root string, err error) error {
 	text, _ := os.ReadFile(filepath.Join(root, formatFile))
-	if version, _ := checkFormat(root, string(text)); version != MemberFormat || !IsDamage(err) || errors.Is(err, core.Conflict) {
+	if version, _ := checkFormat(root, string(text)); version != MemberFormat || !IsDamage(err) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrReplaceable, err)

@@ -24,7 +24,13 @@ const (
 func (s *Store) Reclaim() error {
 	// The first round may only end the current segment; the second then empties it.
 	for range 2 {
-		if err := errors.Join(s.Checkpoint(), s.reclaim(0), s.Checkpoint()); err != nil {
+		if err := s.Checkpoint(); err != nil {
+			return err
+		}
+		if err := s.reclaim(0); err != nil {
+			return err
+		}
+		if err := s.Checkpoint(); err != nil {
 			return err
 		}
 	}

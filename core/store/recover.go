@@ -19,7 +19,7 @@ func (s *Store) recover() (*journal.Writer, error) {
 	if errors.Is(err, core.DiskFull) {
 		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("%w; nothing was cut off: put the file right, or "+runCheck, err)
+		return nil, fmt.Errorf("%w; nothing was cut off: put the file right, or "+runCheck, markLostBytes(err))
 	}
 	writer, err := tail.Resume(s.opts.SegmentBytes)
 	if err != nil {
@@ -74,9 +74,9 @@ func (s *Store) adopt(end journal.Position) error {
 	err = s.staged.scan(Key(localResource, 0, tableSegment), "", func(key string, value []byte) bool {
 		segment := KeyNumber(key, 0)
 		if usage := s.usage[segment]; usage == nil {
-			fault = fmt.Errorf("%s is missing, and it holds messages", s.segments.Path(segment))
+			fault = Damagef("%s is missing, and it holds messages", s.segments.Path(segment))
 		} else if !usage.decode(value) {
-			fault = fmt.Errorf("the state's record of %s is damaged", s.segments.Path(segment))
+			fault = Damagef("the state's record of %s is damaged", s.segments.Path(segment))
 		}
 		return fault == nil
 	})

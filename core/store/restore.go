@@ -33,7 +33,7 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 	s, err := Open(Options{Dir: unfinished, MinFreeBytes: 1, Member: member})
 	if err == nil {
 		// The inner folder is marked too, or a server would start on it after a kill.
-		if err = errors.Join(os.Mkdir(filepath.Join(unfinished, unfinishedDir), 0o700), Disk{}.SyncDir(unfinished)); err == nil {
+		if err = makeDir(filepath.Join(unfinished, unfinishedDir)); err == nil {
 			err = s.load(ctx, r)
 		}
 		if err == nil && finish != nil {
@@ -51,7 +51,13 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 		}
 	}
 	if err == nil {
-		err = cmp.Or(Disk{}.SyncDir(dir), os.RemoveAll(unfinished), Disk{}.SyncDir(dir))
+		err = Disk{}.SyncDir(dir)
+	}
+	if err == nil {
+		err = os.RemoveAll(unfinished)
+	}
+	if err == nil {
+		err = Disk{}.SyncDir(dir)
 	}
 	for i := 0; err != nil && i < len(made); i++ {
 		err = errors.Join(err, os.RemoveAll(made[i]))

@@ -47,7 +47,10 @@ func (s *Store) shrinkState() error {
 	}
 	unlinking := s.unlinkUnpinned()
 	s.state.logged = 0
-	if err = errors.Join(s.state.db.DropPrefix(key), journal.Disk{}.SyncDir(s.state.dir)); err != nil {
+	if err = s.state.db.DropPrefix(key); err == nil {
+		err = journal.Disk{}.SyncDir(s.state.dir)
+	}
+	if err != nil {
 		s.thaw(nil, err)
 	}
 	return errors.Join(err, unlinking)

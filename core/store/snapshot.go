@@ -65,8 +65,11 @@ func (s *Store) noteDamage() {
 }
 
 func (s *Store) errUnreadable(cause error) error {
-	s.noteDamage()
 	s.opts.Logger.Error("stored messages cannot be read", "error", cause)
+	if !IsDamage(markLostBytes(cause)) {
+		return core.Errorf(core.Internal, "stored messages cannot be read at present: %v; mend the cause on the server, and try again", cause)
+	}
+	s.noteDamage()
 	return core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk, stop the server, and "+runCheck, cause)
 }
 

@@ -96,7 +96,11 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 	}
 	if err != nil {
 		reason, _, _ := strings.Cut(err.Error(), "\n")
-		return nil, fmt.Errorf("open %s: %s; mend the cause; if a file is damaged, "+runCheck, dir, reason)
+		refusal := fmt.Errorf("open %s: %s; mend the cause; if a file is damaged, "+runCheck, dir, reason)
+		if IsDamage(err) || isBadgerDamage(dir, err) {
+			return nil, damageError{refusal}
+		}
+		return nil, refusal
 	}
 	s := &state{db: db, dir: dir, saved: progress{position: journal.Start()}}
 	if err := s.readMarkers(); err != nil {
@@ -140,7 +144,7 @@ func (s *state) readMarkers() error {
 		return true
 	})
 	if err == nil && !whole {
-		return fmt.Errorf("the journal position in %s is damaged", s.dir)
+		return Damagef("the journal position in %s is damaged", s.dir)
 	}
 	return err
 }
@@ -161,7 +165,9 @@ func (s *state) save(changes *overlay, reached progress) error {
 			markerKey := Key(localResource, 0, tableCheckpoint, marker)
 			err := applyChange(txn, markerKey, encodeMarker(s.saved, s.horizon))
 			for _, old := range s.markers {
-				err = errors.Join(err, applyChange(txn, Key(localResource, 0, tableCheckpoint, old), nil))
+				if err == nil {
+					err = applyChange(txn, Key(localResource, 0, tableCheckpoint, old), nil)
+				}
 			}
 			if err != nil {
 				return err

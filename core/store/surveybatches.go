@@ -1,7 +1,6 @@
 package store
 
 import (
-	"cmp"
 	"maps"
 	"slices"
 
@@ -90,7 +89,10 @@ func (v *Survey) verifyBatches() error {
 	if miscounted > 0 {
 		v.Fault("reference counts differ from the keys that hold them, for %d of the batches", miscounted)
 	}
-	return cmp.Or(v.compareUsage(usage), v.findCopies())
+	if err := v.compareUsage(usage); err != nil {
+		return err
+	}
+	return v.findCopies()
 }
 
 func (v *Survey) compareUsage(found map[uint64]segmentUsage) error {
@@ -171,7 +173,10 @@ func (v *Survey) recount() error {
 			*counts.of(id)++
 		}
 	})
-	err = cmp.Or(err, v.Each(Key(localResource, 0, tableBatch), func(key string, value []byte) error {
+	if err != nil {
+		return err
+	}
+	err = v.Each(Key(localResource, 0, tableBatch), func(key string, value []byte) error {
 		id := BatchID(KeyNumber(key, 0))
 		l, _ := decodeLocation(id, value) // a batch whose location is damaged is lost, and has no holder
 		s.synced.lastBatch = max(s.synced.lastBatch, id)
@@ -184,9 +189,15 @@ func (v *Survey) recount() error {
 		}
 		usage[l.segment] = segmentUsage{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
 		return nil
-	}), v.Clear(Key(localResource, 0, tableSegment)))
+	})
+	if err != nil {
+		return err
+	}
+	if err := v.Clear(Key(localResource, 0, tableSegment)); err != nil {
+		return err
+	}
 	for segment, u := range usage {
 		v.Set(Key(localResource, 0, tableSegment, segment), u.encode())
 	}
-	return err
+	return nil
 }

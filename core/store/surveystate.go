@@ -91,8 +91,8 @@ func (v *Survey) copyFiles(folder string, names []string) (dir string, err error
 	dir = filepath.Join(v.scratch, folder)
 	err = os.MkdirAll(dir, 0o700)
 	for _, name := range names {
-		if err == nil && name != "LOCK" {
-			err = cmp.Or(v.ctx.Err(), copyFile(filepath.Join(v.stateDir(), name), filepath.Join(dir, name)))
+		if err = cmp.Or(err, v.ctx.Err()); err == nil && name != "LOCK" {
+			err = copyFile(filepath.Join(v.stateDir(), name), filepath.Join(dir, name))
 		}
 	}
 	return dir, err
@@ -156,8 +156,11 @@ func (v *Survey) rebuildState(tables, logs []string, lost []wreck.Span) error {
 			err = write(wreck.Version{Key: []byte(key), Value: c.value, Number: 1})
 			return err == nil
 		})
+		if err != nil {
+			return err
+		}
 		// Of equal versions the later write wins only if it is in a later transaction.
-		err, batch = cmp.Or(err, batch.Flush()), db.NewManagedWriteBatch()
+		err, batch = batch.Flush(), db.NewManagedWriteBatch()
 		return err
 	})
 	for i := 0; err == nil && i < len(tables); i++ {
@@ -165,7 +168,12 @@ func (v *Survey) rebuildState(tables, logs []string, lost []wreck.Span) error {
 			_, err = wreck.Read(tables[i], write)
 		}
 	}
-	if err = cmp.Or(err, batch.Flush(), db.Close()); err == nil {
+	if err == nil {
+		err = batch.Flush()
+	} else {
+		batch.Cancel()
+	}
+	if err = cmp.Or(err, db.Close()); err == nil {
 		err = v.openCopy(folder, nil)
 	}
 	// Changes are absolute, so a run of them that reaches the end is right for every key in it.

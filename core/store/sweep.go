@@ -55,7 +55,7 @@ func (s *Store) planSweep() (*sweepStep, error) {
 		d := core.Decode(value)
 		from, to := string(d.Sized()), string(d.Sized())
 		if !d.OK() {
-			inner = errors.New("a sweep marker is damaged")
+			inner = Damagef("a sweep marker is damaged")
 			return false
 		}
 		step.markers = append(step.markers, marker)

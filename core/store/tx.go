@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"fmt"
 	"runtime/debug"
 	"time"
 
@@ -118,7 +117,7 @@ func (s *Store) guarded(decide func(*Tx) error) error {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.opts.Logger.Error("the writer panicked", "stack", string(debug.Stack()))
-			s.fail(fmt.Errorf("%v", cause))
+			s.fail(panicError(cause))
 		}
 	}()
 	s.tx.stamped, s.tx.timed = false, false

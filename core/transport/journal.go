@@ -75,7 +75,10 @@ func (s *Server) StopJetStream() error { return s.nats.ShutdownJetStream() }
 
 // ResetJetStream deletes this node's copy of every stream, and has it fetch them again.
 func (s *Server) ResetJetStream() error {
-	if err := errors.Join(s.StopJetStream(), s.cluster.wipe()); err != nil {
+	if err := s.StopJetStream(); err != nil {
+		return err
+	}
+	if err := s.cluster.wipe(); err != nil {
 		return err
 	}
 	return s.RestartJetStream()

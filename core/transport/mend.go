@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
+
+	"github.com/tandem-mq/tandem/core/store"
 )
 
 var errDamaged = errors.New("JetStream's files are damaged")
@@ -49,8 +51,8 @@ func (c *Cluster) wipe() error {
 	if err := os.Rename(c.folder(), doomed); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if dir, err := os.Open(c.Dir); err == nil {
-		_ = errors.Join(dir.Sync(), dir.Close()) // not every system syncs a folder
+	if err := (store.Disk{}).SyncDir(c.Dir); err != nil {
+		return err
 	}
 	return os.RemoveAll(doomed)
 }

@@ -88,32 +88,42 @@ func (n *Inspection) change(format string, args ...any) {
 
 func (n *Inspection) nameNameless() error {
 	nameless, err := n.survey.FindNameless()
+	if err != nil {
+		return err
+	}
 	for _, found := range nameless {
 		noun := "log"
-		adopted, fault := logmode.Adopt(n.survey, found)
-		if !adopted {
+		adopted, err := logmode.Adopt(n.survey, found)
+		if err == nil && !adopted {
 			noun = "queue"
-			adopted, fault = brokermode.Adopt(n.survey, found)
+			adopted, err = brokermode.Adopt(n.survey, found)
+		}
+		if err != nil {
+			return err
 		}
 		if adopted {
 			n.change("a %s has lost its name and settings; it is kept as %q", noun, found.Name())
-		} else {
-			fault = n.survey.Clear(store.ResourcePrefix(found.ID))
-			n.change("resource %d has lost its name and settings, and held no messages or was a prepared transaction; it is dropped", found.ID)
+			continue
 		}
-		err = cmp.Or(err, fault)
+		if err := n.survey.Clear(store.ResourcePrefix(found.ID)); err != nil {
+			return err
+		}
+		n.change("resource %d has lost its name and settings, and held no messages or was a prepared transaction; it is dropped", found.ID)
 	}
-	return err
+	return nil
 }
 
 func (n *Inspection) mendLogs() error {
 	losses, err := logmode.Mend(n.survey)
+	if err != nil {
+		return err
+	}
 	n.Losses = append(n.Losses, losses...)
-	name, count, fault := logmode.Place(n.survey)
+	name, count, err := logmode.Place(n.survey)
 	if count > 0 {
 		n.change("%d messages were found without their log or queue, and may include some that are listed as lost; they are kept in the new log %q", count, name)
 	}
-	return cmp.Or(err, fault)
+	return err
 }
 
 // dropDangling drops the bindings and feeds that lead nowhere. Loading would not notice them.
@@ -132,17 +142,23 @@ func (n *Inspection) dropDangling() error {
 		exists[api.Destination{Exchange: d.Name}] = true
 	}
 	n.Logs, n.Queues = len(logs), len(queues)
-	err := cmp.Or(err1, err2, err3)
+	if err := cmp.Or(err1, err2, err3); err != nil {
+		return err
+	}
 	for _, noun := range []string{"binding", "feed"} {
-		links, fault := store.Definitions[struct{ To api.Destination }](n.survey, noun)
+		links, err := store.Definitions[struct{ To api.Destination }](n.survey, noun)
+		if err != nil {
+			return err
+		}
 		for _, link := range links {
 			if to := link.Settings.To; to.Subject == "" && !exists[to] {
-				fault = cmp.Or(fault, n.drop(noun, link.Name, "its destination is lost"))
+				if err := n.drop(noun, link.Name, "its destination is lost"); err != nil {
+					return err
+				}
 			}
 		}
-		err = cmp.Or(err, fault)
 	}
-	return err
+	return nil
 }
 
 func (n *Inspection) drop(noun, name, why string) error {
@@ -196,7 +212,7 @@ func (n *Inspection) pinnedReceipts() (brokermode.Pins, error) {
 }
 
 // forgetLostIDs lets a lost message be published again under its id.
-func (n *Inspection) forgetLostIDs() (err error) {
+func (n *Inspection) forgetLostIDs() error {
 	if len(n.Losses) == 0 {
 		return nil
 	}
@@ -209,18 +225,23 @@ func (n *Inspection) forgetLostIDs() (err error) {
 		lost[place] = slices.Concat(loss.Lost, loss.Doubtful).Tidy()
 	}
 	for _, noun := range []string{"log", "queue", "exchange"} {
-		targets, fault := store.Definitions[json.RawMessage](n.survey, noun)
+		targets, err := store.Definitions[json.RawMessage](n.survey, noun)
+		if err != nil {
+			return err
+		}
 		for _, target := range targets {
-			fault = cmp.Or(fault, n.survey.Each(dedupTarget{id: target.ID}.prefix(), func(key string, value []byte) error {
+			err := n.survey.Each(dedupTarget{id: target.ID}.prefix(), func(key string, value []byte) error {
 				if tellsOfLoss(value, target.Name, lost) {
 					n.survey.Set(key, nil)
 				}
 				return nil
-			}))
+			})
+			if err != nil {
+				return err
+			}
 		}
-		err = cmp.Or(err, fault)
 	}
-	return err
+	return nil
 }
 
 // tellsOfLoss is also true of a result that takes several keys, which is too large to be worth putting together.

@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"errors"
 	"math"
 	"slices"
 	"strconv"
@@ -98,7 +97,7 @@ func (t dedupTarget) recall(tx *store.Tx, key string) (at int64, result []byte) 
 	return at, result
 }
 
-var errDamagedID = errors.New("a remembered id is damaged")
+var errDamagedID = store.Damagef("a remembered id is damaged")
 
 func storedAt(value []byte) int64 {
 	d := core.Decode(value)

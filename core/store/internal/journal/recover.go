@@ -6,6 +6,9 @@ import (
 	"fmt"
 )
 
+// ErrMissing is in the error of a replay that lacks a segment.
+var ErrMissing = errors.New("missing or empty")
+
 // Tail is how a replayed journal ends.
 type Tail struct {
 	// End is where the next entry goes.
@@ -45,7 +48,7 @@ func (f *Folder) Replay(from Position, apply func(*Entry) error) (*Tail, error) 
 	for at := from; ; at = tail.End.inNextSegment() {
 		size, ok := sizes[at.Segment]
 		if !ok || at.Segment > last {
-			return nil, fmt.Errorf("%s is missing or empty, and the state cannot be rebuilt without it", f.Path(at.Segment))
+			return nil, fmt.Errorf("%s is %w, and the state cannot be rebuilt without it", f.Path(at.Segment), ErrMissing)
 		}
 		scanned, err := f.scan(at, size, apply)
 		if err != nil {
@@ -87,7 +90,10 @@ func (t *Tail) checkFinished(nextSize int64) error {
 func (t *Tail) Resume(segmentBytes int64) (*Writer, error) {
 	f := t.folder
 	if t.unused != 0 {
-		if err := errors.Join(f.Remove(t.unused), f.fs.SyncDir(f.dir)); err != nil {
+		if err := f.Remove(t.unused); err != nil {
+			return nil, err
+		}
+		if err := f.fs.SyncDir(f.dir); err != nil {
 			return nil, err
 		}
 	}
@@ -96,13 +102,23 @@ func (t *Tail) Resume(segmentBytes int64) (*Writer, error) {
 	if t.isNew {
 		err = w.create(t.End)
 	} else if w.file, err = f.fs.Open(f.Path(t.End.Segment), false); err == nil {
-		// After a failed sync, Linux serves the entry from memory but will never write it unless it is written again.
-		_, err = w.file.WriteAt(t.last, t.End.Offset-int64(len(t.last)))
-		// No remnant may follow a shorter new entry.
-		err = errors.Join(err, w.file.Truncate(t.End.Offset), w.file.Sync())
+		err = t.rewriteEnd(w.file)
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
+}
+
+// rewriteEnd makes the last entry durable, and the last thing in its file.
+func (t *Tail) rewriteEnd(file File) error {
+	// After a failed sync, Linux serves the entry from memory but will never write it unless it is written again.
+	if _, err := file.WriteAt(t.last, t.End.Offset-int64(len(t.last))); err != nil {
+		return err
+	}
+	// No remnant may follow a shorter new entry.
+	if err := file.Truncate(t.End.Offset); err != nil {
+		return err
+	}
+	return file.Sync()
 }

@@ -1,7 +1,6 @@
 package journal
 
 import (
-	"errors"
 	"math/rand/v2"
 )
 
@@ -41,7 +40,10 @@ func (w *Writer) NextSegment() Position { return w.end.inNextSegment() }
 // Append writes an entry at End or NextSegment, and syncs it.
 func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 	if at.Segment != w.end.Segment {
-		if err := errors.Join(w.file.Close(), w.create(at)); err != nil {
+		if err := w.file.Close(); err != nil {
+			return err
+		}
+		if err := w.create(at); err != nil {
 			return err
 		}
 	}
