@@ -20,6 +20,8 @@ type Router struct {
 	byName sync.Map
 	// users holds the bindings that lead to each destination.
 	users map[api.Destination]map[*Binding]struct{}
+	// changedCaptures names the exchanges whose subjects may have changed since TakeChangedCaptures.
+	changedCaptures map[string]struct{}
 }
 
 // Exchange is one exchange.
@@ -59,6 +61,7 @@ func OpenRouter(tx *store.Tx, limits *core.Limits) (*Router, error) {
 }
 
 func (r *Router) configure(x *Exchange, settings api.ExchangeSettings) {
+	r.noteCapture(x.Name, x.Settings.Subjects, settings.Subjects)
 	x.Settings = settings
 	x.change(func() { x.rejects = *settings.Unrouted == api.Reject })
 	r.byName.Store(x.Name, x)
@@ -111,6 +114,7 @@ func (r *Router) Delete(tx *store.Tx, x *Exchange) {
 	for _, b := range x.bindings.Values() {
 		r.Unbind(tx, b)
 	}
+	r.noteCapture(x.Name, x.Settings.Subjects, nil)
 	x.deleted = true
 	x.change(func() {
 		x.taps.each(func(t *Tap) { t.end(core.Errorf(core.NotFound, "exchange %q has been deleted", x.Name)) })

@@ -1,8 +1,10 @@
 package gateway
 
 import (
+	"errors"
 	"time"
 
+	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/access"
@@ -78,6 +80,51 @@ func (g *Gateway) Captures() (captures []Capture, err error) {
 		return nil
 	})
 	return captures, err
+}
+
+// CaptureCursor is how far its one reader has followed the changes of captures. The zero value is at the start.
+type CaptureCursor struct{ source *Gateway }
+
+// CaptureChanges lists the exchanges whose captures may have changed since the last call; one that has stopped capturing has no
+// subjects. If whole is set, as at first and after a change of leader, the list has every capture and replaces what was known.
+func (g *Gateway) CaptureChanges(cursor *CaptureCursor) (changes []Capture, whole bool, err error) {
+	source := g
+	if g.forwarder != nil {
+		forwarder, ok := g.forwarder.(interface{ Leading() *Gateway })
+		if !ok {
+			changes, err = g.forwarder.Captures()
+			return changes, true, err
+		}
+		source = forwarder.Leading()
+	}
+	switch {
+	case source == nil:
+	case source != cursor.source:
+		changes, err = source.Captures()
+	default:
+		if changes, err = source.takeChangedCaptures(); err == nil {
+			return changes, false, nil
+		}
+	}
+	cursor.source = source
+	if err != nil {
+		cursor.source = nil
+	}
+	// A leader whose store has stopped captures nothing.
+	if g.forwarder != nil && errors.Is(err, core.Unavailable) {
+		return nil, true, nil
+	}
+	return changes, true, err
+}
+
+func (g *Gateway) takeChangedCaptures() (changes []Capture, err error) {
+	_, err = g.bridge.Store.Inspect(func(*store.Tx) error {
+		for name, settings := range g.bridge.Router.TakeChangedCaptures() {
+			changes = append(changes, Capture{Exchange: name, Subjects: settings.Subjects, Ack: settings.Ack != nil && *settings.Ack})
+		}
+		return nil
+	})
+	return changes, err
 }
 
 // ConnectNATS is how the NATS door hears of changed captures. Call it before any door serves.

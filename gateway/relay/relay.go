@@ -183,6 +183,14 @@ func (r *Relay) Captures() ([]gateway.Capture, error) {
 	return nil, nil
 }
 
+// Leading returns the gateway that has the engines, or nil unless this node leads.
+func (r *Relay) Leading() *gateway.Gateway {
+	if t := r.term.Load(); t != nil {
+		return t.gateway
+	}
+	return nil
+}
+
 // Attend implements gateway.Forwarder. Each new link tells its leader of all callers anyway.
 func (r *Relay) Attend(caller *access.Caller) {
 	if o, to := newOrder(kindAttend, nil, caller, &api.Nothing{}), r.hold.route.Load(); to != nil && (*to).take(o) {
