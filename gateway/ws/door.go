@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/coder/websocket"
 
@@ -18,11 +19,13 @@ type Door struct {
 	gateway *gateway.Gateway
 	buffers gateway.Buffers
 	frames  sync.Pool
+	// keepAlive is how long a socket may send nothing before it pings.
+	keepAlive time.Duration
 }
 
 // New returns the door to a gateway.
 func New(g *gateway.Gateway) *Door {
-	return &Door{gateway: g, frames: sync.Pool{New: func() any { return new([spareBytes]byte) }}}
+	return &Door{gateway: g, keepAlive: keepAliveInterval, frames: sync.Pool{New: func() any { return new([spareBytes]byte) }}}
 }
 
 // Serve takes over a request for /v1/ws. caller is nil if the socket has yet to show a token.

@@ -57,6 +57,9 @@ type socket struct {
 	// writing guards overdue, which ends a write that takes too long.
 	writing sync.Mutex
 	overdue *time.Timer
+	// idle fires once nothing has been written for idleAfter.
+	idle      *time.Timer
+	idleAfter time.Duration
 	// unsent is the size of the answers that wait to be written.
 	unsent atomic.Int64
 
@@ -77,6 +80,8 @@ func (s *socket) run(caller *access.Caller, wire *http.ResponseController) {
 	if caller != nil {
 		s.adopt(caller)
 	}
+	s.startKeepAlive(s.door.keepAlive)
+	defer s.idle.Stop()
 	go func() {
 		defer s.cancel(nil)
 		s.readLoop()
@@ -206,7 +211,9 @@ func (s *socket) send(answer any, encode func(dst []byte) []byte) {
 	*buffer = encode(sending.Grow(*buffer))
 	if err := s.write(sending, *buffer); err != nil {
 		s.cutOff()
+		return
 	}
+	s.idle.Reset(s.idleAfter)
 }
 
 func (s *socket) write(sending *load.Sending, data []byte) error {
