@@ -1,6 +1,8 @@
 package client
 
 import (
+	"bytes"
+
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 )
@@ -24,8 +26,18 @@ func (b *Batch) Add(message *Message) {
 	if len(b.data) == 0 {
 		b.data = append(b.data, api.BatchMagic...)
 	}
-	b.data = message.AppendRecord(b.data)
+	b.data = appendRecord(b.data, message)
 	b.ends = append(b.ends, len(b.data))
+}
+
+// appendRecord drops the byte-order mark that JSON has when it was read from some editors' files.
+func appendRecord(dst []byte, message *Message) []byte {
+	if message.Kind != JSON || !bytes.HasPrefix(message.Body, []byte(core.ByteOrderMark)) {
+		return message.AppendRecord(dst)
+	}
+	unmarked := *message
+	unmarked.Body = message.Body[len(core.ByteOrderMark):]
+	return unmarked.AppendRecord(dst)
 }
 
 // Len is the number of messages.

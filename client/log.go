@@ -1,6 +1,7 @@
 package client
 
 import (
+	"bytes"
 	"context"
 	"iter"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 )
 
@@ -75,11 +77,22 @@ func (l *Log) Scan(ctx context.Context, options ReadOptions) iter.Seq2[*Delivery
 
 // Lookup returns a key's newest message, which may be a [Tombstone]. The log needs IndexKeys.
 func (l *Log) Lookup(ctx context.Context, key []byte) (*Delivery, error) {
-	found, err := ask[api.Found](ctx, l.at, call{method: http.MethodGet, path: "/keys/" + url.PathEscape(string(key))})
+	var found *api.Found
+	get := func(path string, query url.Values) (err error) {
+		found, err = ask[api.Found](ctx, l.at, call{method: http.MethodGet, path: path, query: query})
+		return err
+	}
+	err := byPathOrQuery(string(key),
+		func() error { return get("/keys/"+url.PathEscape(string(key)), nil) },
+		func() error { return get("/keys", url.Values{"key": {string(key)}}) })
 	if err != nil {
 		return nil, err
 	}
 	for delivery := range found.All {
+		if !bytes.Equal(delivery.Key, key) {
+			return nil, core.Errorf(Invalid, "a proxy changed the key %s to %s; upgrade the server, or have the proxy pass paths on as they are",
+				core.Quote(key), core.Quote(delivery.Key))
+		}
 		return delivery, nil
 	}
 	return nil, foreignAnswer(l.at.client.Server(), Internal, http.StatusOK, nil)

@@ -57,7 +57,7 @@ func (o *Ops) publish(to Destination, ifMissing string, messages []*Message) {
 		last++
 	}
 	for _, message := range messages {
-		o.list[last].Messages.Data = message.AppendRecord(o.list[last].Messages.Data)
+		o.list[last].Messages.Data = appendRecord(o.list[last].Messages.Data, message)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"iter"
 	"net/http"
+	"net/url"
 	"time"
 	"unicode/utf8"
 
@@ -47,7 +48,28 @@ func (t *Transaction) ID() string { return t.at.name }
 
 // Get returns the state of a transaction that is prepared, or ended within 24 hours.
 func (t *Transaction) Get(ctx context.Context) (*TransactionInfo, error) {
-	return ask[TransactionInfo](ctx, t.at, call{method: http.MethodGet})
+	info := new(TransactionInfo)
+	if _, err := t.doByID(ctx, call{method: http.MethodGet, answer: info}); err != nil {
+		return nil, err
+	}
+	return info, nil
+}
+
+// doByID makes a call about the transaction.
+func (t *Transaction) doByID(ctx context.Context, request call) (status int, err error) {
+	if err := checkTransactionID(t.ID()); err != nil {
+		return 0, err
+	}
+	inQuery := request
+	inQuery.path, inQuery.query = "/v1/transaction"+request.path, url.Values{"id": {t.ID()}}
+	err = byPathOrQuery(t.ID(), func() (err error) {
+		status, err = t.at.do(ctx, request)
+		return err
+	}, func() (err error) {
+		status, err = t.at.client.do(ctx, inQuery)
+		return err
+	})
+	return status, err
 }
 
 // Run applies the ops and returns once they are on disk. After any error but [OutcomeUnknown] it has changed nothing.
@@ -62,12 +84,12 @@ func (t *Transaction) Prepare(ctx context.Context) (*TransactionInfo, error) {
 
 // Commit applies a prepared transaction.
 func (t *Transaction) Commit(ctx context.Context) (*TransactionInfo, error) {
-	return t.send(ctx, t.policy(), t.at.do, call{path: "/commit"})
+	return t.send(ctx, t.policy(), t.doByID, call{path: "/commit"})
 }
 
 // Rollback drops a prepared transaction. An id that the server does not know is barred.
 func (t *Transaction) Rollback(ctx context.Context) (*TransactionInfo, error) {
-	return t.send(ctx, t.policy(), t.at.do, call{path: "/rollback"})
+	return t.send(ctx, t.policy(), t.doByID, call{path: "/rollback"})
 }
 
 func (t *Transaction) policy() retry { return retry{within: positiveOr(t.RetryFor, defaultRetryFor)} }

@@ -113,30 +113,54 @@ func FieldOfHeader(header string) (name string, ok bool) {
 }
 
 // Finish makes the message. contentType decides the kind of body and is kept,
-// unless it is absent or curl's default.
+// unless it is absent or curl's default. Text and JSON are stored in UTF-8, and JSON without a byte-order mark.
 func (m *RawMessage) Finish(body []byte, contentType string, limits *core.Limits) (OneMessage, error) {
+	given := m.fields.Get(core.FieldContentType)
 	media := MediaType(contentType)
-	if media == "application/x-www-form-urlencoded" {
-		media = ""
-	}
-	if given := m.fields.Get(core.FieldContentType); given == nil && media != "" {
-		m.fields = core.AppendField(m.fields, core.FieldContentType, contentType)
-	} else if media == "" {
-		media = MediaType(string(given))
+	if media == "" || media == "application/x-www-form-urlencoded" {
+		media, contentType = MediaType(string(given)), ""
 	}
 	kind, declared := declaredKind(media)
-	if m.tombstone {
-		kind, declared = core.Tombstone, true
+	var err error
+	switch {
+	case m.tombstone:
+		kind = core.Tombstone
+		err = core.CheckBody(kind, body, limits)
+	case !declared:
+		kind, body = sniffTyped(body, contentType, limits.JSONDepth)
+	case kind != core.Bytes:
+		body, contentType, err = declaredText(kind, body, contentType, limits)
 	}
-	if !declared {
-		kind = SniffKind(body, limits.JSONDepth)
-	} else if err := core.CheckBody(kind, body, limits); err != nil {
+	if err != nil {
 		return OneMessage{}, err
+	}
+	if given == nil && contentType != "" {
+		m.fields = core.AppendField(m.fields, core.FieldContentType, contentType)
 	}
 	const headBytes = 10
 	message := OneMessage{core.Batch{Data: make([]byte, 0, headBytes+len(m.fields)+len(body))}}
-	err := message.Add(core.Record{Kind: kind, Fields: m.fields, Body: body}, limits)
+	err = message.Add(core.Record{Kind: kind, Fields: m.fields, Body: body}, limits)
 	return message, err
+}
+
+// declaredText prepares and checks a body whose type says that it is text or JSON.
+func declaredText(kind core.BodyKind, body []byte, contentType string, limits *core.Limits) ([]byte, string, error) {
+	body, contentType, err := DecodeCharset(body, contentType)
+	if err != nil {
+		return nil, "", err
+	}
+	if kind == core.JSON {
+		body = core.ToUTF8(body)
+	}
+	return body, contentType, core.CheckBody(kind, body, limits)
+}
+
+// sniffTyped keeps a body in another charset as bytes: a format such as XML names its charset inside too.
+func sniffTyped(body []byte, contentType string, maxDepth int) (core.BodyKind, []byte) {
+	if _, typeAfter, _ := DecodeCharset(body, contentType); typeAfter != contentType {
+		return core.Bytes, body
+	}
+	return SniffBody(body, maxDepth)
 }
 
 // MediaType is a Content-Type in lower case and without its parameters.

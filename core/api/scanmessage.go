@@ -90,6 +90,10 @@ func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 		case "value":
 			bodies++
 			record.Kind = core.JSON
+			// A client may have set a file's bytes here as they are.
+			if b.scanner.Peek() == core.ByteOrderMark[0] {
+				b.scanner.Pass(core.ByteOrderMark)
+			}
 			record.Body, err = b.scanner.Value()
 		case "text", "base64", "tombstone":
 			var found bool

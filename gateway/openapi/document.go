@@ -32,6 +32,9 @@ func Document(operations []*gateway.Operation) ([]byte, error) {
 			paths[path] = object{}
 		}
 		paths[path][strings.ToLower(op.Method)] = s.operation(op)
+		if op.QueryPath() != "" {
+			paths[op.QueryPath()] = object{strings.ToLower(op.Method): s.byQuery(op)}
+		}
 	}
 	addPlainRoutes(paths)
 	return json.Marshal(object{
@@ -79,6 +82,21 @@ func (s *schemas) operation(op *gateway.Operation) object {
 	if body != nil {
 		described["requestBody"] = object{"content": body}
 	}
+	return described
+}
+
+// byQuery describes the route on which an operation takes its key or id in the query.
+func (s *schemas) byQuery(op *gateway.Operation) object {
+	parameter := func(name, in string) object {
+		return object{"name": name, "in": in, "required": true, "schema": typed("string")}
+	}
+	described := s.operation(op)
+	described["operationId"] = op.Name + ".by_query"
+	described["parameters"] = []object{parameter("name", "path"), parameter("key", "query")}
+	if op.TakesID {
+		described["parameters"] = []object{parameter("id", "query")}
+	}
+	delete(described, "requestBody")
 	return described
 }
 

@@ -3,7 +3,6 @@ package rest
 import (
 	"net/http"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -24,7 +23,7 @@ func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
 	defer d.buffers.Put(buffer)
 	contentType := jsonType
 	var err error
-	if api.HasBinaryForm(answer) && strings.Contains(r.Header.Get("Accept"), api.BinaryType) {
+	if chooseBinary(w, r, answer) {
 		contentType = api.BinaryType
 		*buffer, err = api.AppendBinary(*buffer, answer)
 	} else {
@@ -40,13 +39,12 @@ func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
 		status = http.StatusCreated
 	}
 	body := *buffer
-	if name := chooseCoding(r.Header.Get("Accept-Encoding"), len(body)); name != "" {
+	if name := chooseCoding(w, r, len(body)); name != "" {
 		packed := d.buffers.Get()
 		defer d.buffers.Put(packed)
 		*packed = d.coding.encode(*packed, body, name)
 		body = *packed
 		w.Header().Set("Content-Encoding", name)
-		w.Header().Add("Vary", "Accept-Encoding")
 	}
 	d.send(w, status, contentType, body, sending)
 }

@@ -47,7 +47,7 @@ func (d *door) readBody(w http.ResponseWriter, r *http.Request, claim *load.Clai
 		claim.Release()
 		return nil, d.giveUpOn(source, r.ContentLength, err)
 	}
-	if body, err = d.coding.decode(body, r.Header.Get("Content-Encoding"), claim); len(body) > limit {
+	if body, err = d.coding.decode(body, r.Header["Content-Encoding"], claim); len(body) > limit {
 		return nil, d.limits.ErrRequestTooLarge()
 	}
 	return body, err

@@ -3,7 +3,7 @@ package rest
 import (
 	"bytes"
 	"errors"
-	"strconv"
+	"slices"
 	"strings"
 	"sync"
 
@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// Smaller answers fit a packet or two anyway.
-	smallestCompressed = 1 << 10
+	// Each coding of a request takes up to the request limit in memory.
+	mostCodings = 2
 	// The zstd tool's window reaches this at level 19; RFC 9659 bounds HTTP's there too.
 	largestZstdWindow = 8 << 20
 )
@@ -35,11 +35,30 @@ func newCoding(limit int) *coding {
 	})}
 }
 
-// decode stops one byte past the limit, whatever the body would grow to.
-func (c *coding) decode(body []byte, name string, claim *load.Claim) (plain []byte, err error) {
-	switch name = strings.ToLower(strings.TrimSpace(name)); name {
-	case "", "identity":
-		return body, nil
+// decode undoes the codings that the lines of Content-Encoding list, the last one first.
+// It stops one byte past the limit, whatever the body would grow to.
+func (c *coding) decode(body []byte, lines []string, claim *load.Claim) (plain []byte, err error) {
+	var names []string
+	for name := range strings.SplitSeq(strings.ToLower(strings.Join(lines, ",")), ",") {
+		if name = strings.TrimSpace(name); name == "" || name == "identity" {
+			continue
+		}
+		if len(names) == mostCodings {
+			return nil, core.Errorf(core.Invalid, "Content-Encoding lists more than %d codings; compress the body once", mostCodings)
+		}
+		names = append(names, name)
+	}
+	for _, name := range slices.Backward(names) {
+		body, err = c.decodeOne(body, name, claim)
+		if err != nil || len(body) > c.limit {
+			break
+		}
+	}
+	return body, err
+}
+
+func (c *coding) decodeOne(body []byte, name string, claim *load.Claim) (plain []byte, err error) {
+	switch name {
 	case "gzip", "x-gzip":
 		var reader *gzip.Reader
 		if reader, err = gzip.NewReader(bytes.NewReader(body)); err == nil {
@@ -65,23 +84,6 @@ func (c *coding) decode(body []byte, name string, claim *load.Claim) (plain []by
 		return nil, core.Errorf(core.Invalid, "the body is not whole %s data (%v); compress it, or leave Content-Encoding out", name, err)
 	}
 	return plain, nil
-}
-
-// chooseCoding prefers zstd, and returns "" for none.
-func chooseCoding(accepted string, size int) (chosen string) {
-	if size < smallestCompressed {
-		return ""
-	}
-	for offer := range strings.SplitSeq(strings.ToLower(accepted), ",") {
-		name, weight, _ := strings.Cut(offer, ";")
-		if q, err := strconv.ParseFloat(strings.TrimPrefix(strings.TrimSpace(weight), "q="), 64); err == nil && q == 0 {
-			continue
-		}
-		if name = strings.TrimSpace(name); name == "zstd" || name == "gzip" && chosen == "" {
-			chosen = name
-		}
-	}
-	return chosen
 }
 
 func (c *coding) encode(dst, body []byte, name string) []byte {

@@ -88,32 +88,52 @@ func (d *door) isOwnHost(host string) bool {
 		slices.ContainsFunc(d.opts.AllowHosts, func(allowed string) bool { return allowed == "*" || strings.EqualFold(allowed, host) })
 }
 
+func isSameOrigin(origin string, r *http.Request) bool {
+	parsed, err := url.Parse(origin)
+	return err == nil && strings.EqualFold(parsed.Host, r.Host)
+}
+
+func (d *door) allowsOrigin(origin string) bool {
+	return slices.ContainsFunc(d.opts.AllowOrigins, func(allowed string) bool {
+		return allowed == "*" || strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin)
+	})
+}
+
+// shareAnswers lets the pages of allowed origins read every answer, refusals too, with the headers that say what to do next.
+func (d *door) shareAnswers(next http.Handler) http.Handler {
+	if len(d.opts.AllowOrigins) == 0 {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Also without an Origin, or a cache would hand that answer to a page.
+		w.Header().Add("Vary", "Origin")
+		if origin := r.Header.Get("Origin"); origin != "" && d.allowsOrigin(origin) {
+			w.Header().Set("Access-Control-Allow-Origin", origin)
+			w.Header().Set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate, Allow, Content-Encoding")
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
 // checkOrigin matters even on loopback: any page in the user's browser can POST there.
+// The dashboard's files are public and exempt. Behind a proxy that replaces Host, the page
+// looks foreign, and needs its scripts to say so.
 func (d *door) checkOrigin(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		origin := r.Header.Get("Origin")
-		if origin == "" {
+		switch {
+		case origin == "" || isSameOrigin(origin, r) || strings.HasPrefix(r.URL.EscapedPath(), dashboardFiles):
 			next.ServeHTTP(w, r)
-			return
-		}
-		if parsed, err := url.Parse(origin); err == nil && strings.EqualFold(parsed.Host, r.Host) {
+		case !d.allowsOrigin(origin):
+			d.fail(w, core.Errorf(core.Forbidden,
+				"pages from %s may not call this server; name that origin with --allow-origin or, if it is a proxy's, have it pass Host on",
+				core.Quote(origin)))
+		case r.Method == http.MethodOptions:
+			w.Header().Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
+			w.Header().Set("Access-Control-Allow-Headers", strings.Join(r.Header["Access-Control-Request-Headers"], ", "))
+			w.WriteHeader(http.StatusNoContent)
+		default:
 			next.ServeHTTP(w, r)
-			return
 		}
-		if !slices.ContainsFunc(d.opts.AllowOrigins, func(allowed string) bool {
-			return allowed == "*" || strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin)
-		}) {
-			d.fail(w, core.Errorf(core.Forbidden, "pages from %s may not call this server; name that origin with --allow-origin", core.Quote(origin)))
-			return
-		}
-		w.Header().Set("Access-Control-Allow-Origin", origin)
-		w.Header().Add("Vary", "Origin")
-		if r.Method != http.MethodOptions {
-			next.ServeHTTP(w, r)
-			return
-		}
-		w.Header().Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
-		w.Header().Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
-		w.WriteHeader(http.StatusNoContent)
 	}
 }

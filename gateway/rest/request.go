@@ -30,7 +30,7 @@ func (d *door) decode(r *http.Request, op *gateway.Operation, body []byte) (any,
 		err = d.bindBatch(r, query, body, into)
 	default:
 		if err = api.BindQuery(query, request, d.limits); err == nil {
-			err = api.Bind(body, request, d.limits)
+			err = d.bindJSON(r, body, request)
 		}
 	}
 	if err != nil {
@@ -45,6 +45,17 @@ func (d *door) decode(r *http.Request, op *gateway.Operation, body []byte) (any,
 	return request, nil
 }
 
+func (d *door) bindJSON(r *http.Request, body []byte, request any) error {
+	text, _, err := api.DecodeCharset(body, r.Header.Get("Content-Type"))
+	if err != nil {
+		return err
+	}
+	if len(text) > d.limits.RequestBytes {
+		return d.limits.ErrRequestTooLarge()
+	}
+	return api.Bind(text, request, d.limits)
+}
+
 func (d *door) bindBatch(r *http.Request, query url.Values, body []byte, into *api.BatchRequest) error {
 	for header := range r.Header {
 		if field, ok := api.FieldOfHeader(header); ok && field != core.FieldID.String() {
@@ -57,7 +68,7 @@ func (d *door) bindBatch(r *http.Request, query url.Values, body []byte, into *a
 		return err
 	}
 	if api.MediaType(r.Header.Get("Content-Type")) != api.BinaryType {
-		return api.Bind(body, into, d.limits)
+		return d.bindJSON(r, body, into)
 	}
 	into.Messages, err = api.ParseBinaryBatch(body, d.limits)
 	return err

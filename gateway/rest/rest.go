@@ -39,6 +39,8 @@ type Options struct {
 	Refusal func(context.Context) error
 }
 
+const dashboardFiles = "/ui/"
+
 type door struct {
 	gateway *gateway.Gateway
 	limits  *core.Limits
@@ -65,7 +67,11 @@ func Handler(g *gateway.Gateway, opts Options) http.Handler {
 	}
 	route := func(method, path string, handler guarded) { open(method, path, d.withToken(handler)) }
 	for _, op := range g.Operations() {
-		route(op.Method, op.Path, func(w http.ResponseWriter, r *http.Request, caller *access.Caller) { d.serve(w, r, caller, op) })
+		serve := func(w http.ResponseWriter, r *http.Request, caller *access.Caller) { d.serve(w, r, caller, op) }
+		route(op.Method, op.Path, serve)
+		if path := op.QueryPath(); path != "" {
+			route(op.Method, path, serve)
+		}
 	}
 	route(http.MethodGet, "/v1/openapi.json", d.openAPI())
 	route(http.MethodGet, "/metrics", d.only(access.View, d.withinTimeout(opts.Metrics)))
@@ -74,9 +80,9 @@ func Handler(g *gateway.Gateway, opts Options) http.Handler {
 	open(http.MethodGet, "/healthz", d.health(func() error { return nil }))
 	open(http.MethodGet, "/readyz", d.health(opts.Ready))
 	router.Handle("/", d.withinTimeout(opts.Dashboard))
-	router.PathPrefix("/ui/").Handler(d.withinTimeout(opts.Dashboard))
+	router.PathPrefix(dashboardFiles).Handler(d.withinTimeout(opts.Dashboard))
 	router.NotFoundHandler = d.withToken(d.noRoute)
-	return d.checkConnection(d.checkHost(d.checkOrigin(router)))
+	return d.shareAnswers(d.checkConnection(d.checkHost(d.checkOrigin(router))))
 }
 
 // checkConnection lets a probe through, since a restart would not cure a crowd.
@@ -191,5 +197,6 @@ func (d *door) noRoute(w http.ResponseWriter, r *http.Request, _ *access.Caller)
 	if near == nil {
 		near = lists
 	}
+	// The Go client knows a missing route by these first words.
 	d.fail(w, core.Errorf(core.NotFound, "there is no route %s; try %s", core.Quote(r.URL.EscapedPath()), strings.Join(near, ", ")))
 }

@@ -22,6 +22,7 @@ func readEnvelope(frame []byte, limits *core.Limits) (ref api.Ref, op string, er
 	const wrapping = 5
 	ref = noRef
 	scanner := core.Scan(frame, limits.JSONDepth+wrapping)
+	scanner.Pass(core.ByteOrderMark)
 	err = scanner.Object(func(name []byte) (err error) {
 		var text []byte
 		switch string(name) {

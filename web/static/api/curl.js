@@ -18,7 +18,10 @@ export function curl({ op, fields }) {
   const [method, ending] = verbs[verb] ?? ['POST', verb === 'publish' ? '/batch' : `/${verb}`]
   const body = verb === 'publish' ? { messages: [rest.message] } : rest
   const path = { groups: ['logs', name, noun, group], bindings: ['exchanges', name, noun, binding] }[noun] ?? [noun, name]
-  const url = new URL(`v1/${path.map(part => encodeURIComponent(part ?? '')).join('/')}${ending}`, document.baseURI)
+  // A transaction's id may be any text, which a browser or a proxy would rewrite in a path.
+  const byId = noun === 'transactions' && !/^[\w-]+$/.test(name ?? '')
+  const url = new URL(`v1/${byId ? 'transaction' : path.map(part => encodeURIComponent(part ?? '')).join('/')}${ending}`, document.baseURI)
+  if (byId) url.searchParams.set('id', name ?? '')
   const inQuery = method === 'GET' || method === 'DELETE'
   for (const [field, value] of Object.entries(body)) if (inQuery && value !== undefined) url.searchParams.set(field, value)
   return [

@@ -1,6 +1,7 @@
 // What surrounds every page.
 import { watchCluster } from '../api/cluster.js'
 import { connect, watchConnection } from '../api/connection.js'
+import { findObstacle } from '../api/obstacle.js'
 import { h, render, setText } from '../kit/dom.js'
 import { clock } from '../kit/format.js'
 import { icon } from '../kit/icons.js'
@@ -46,12 +47,15 @@ export function topBar(main) {
 
 export function lostBanner() {
   const banner = h('div', { class: 'lost', role: 'alert' })
-  watchConnection(state => {
+  let everOpened = false
+  watchConnection(async state => {
     banner.replaceChildren()
+    everOpened ||= state === 'live' || state === 'signed-out'
     if (state !== 'lost') return
-    banner.append(
-      h('span', {}, h('strong', {}, 'Connection lost'), ` at ${clock(Date.now())}. What you see is from before. Trying again…`),
-      h('button', { class: 'button small', type: 'button', onclick: connect }, 'Try now'))
+    const words = h('span', {}, h('strong', {}, 'Connection lost'), ` at ${clock(Date.now())}. What you see is from before. Trying again…`)
+    banner.append(words, h('button', { class: 'button small', type: 'button', onclick: connect }, 'Try now'))
+    const obstacle = everOpened ? '' : await findObstacle()
+    if (obstacle) words.replaceChildren(h('strong', {}, 'Cannot connect.'), ` ${obstacle}`)
   })
   return banner
 }
