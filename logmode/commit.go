@@ -124,7 +124,7 @@ func (e *Engine) CheckCommit(tx *store.Tx, draft *Draft, request *api.CommitRequ
 	if (request.Cursor == "") == (request.Offsets == nil) {
 		return nil, core.Errorf(core.Invalid, `a commit takes exactly one of "cursor" (the "next" of a poll) and "offsets" (such as {"0":12})`)
 	}
-	g, _, err := e.findMember(tx, &request.MemberRequest)
+	g, m, err := e.findMember(tx, &request.MemberRequest)
 	if err != nil {
 		return nil, err
 	}
@@ -141,6 +141,10 @@ func (e *Engine) CheckCommit(tx *store.Tx, draft *Draft, request *api.CommitRequ
 			return nil, err
 		}
 		spans = append(spans, span{partition: partition, from: unknownStart, to: request.Offsets[partition]})
+	}
+	// Offsets do not say when they were read, as a cursor does.
+	if m != nil && len(spans) > 0 && g.missedSeek(m) {
+		return nil, errStaleCommit("member %s has not polled since the last seek of group %q", core.Quote(m.name), g.name)
 	}
 	return g.checkSpans(draft, request.Member, spans)
 }

@@ -32,6 +32,7 @@ const (
 	tableGroups     store.Table = 0x16 // by name
 	tableGroupState store.Table = 0x17 // by group id, then slots and members
 	tableForks      store.Table = 0x18 // by the mark that a restore ended
+	tableSeeksSeen  store.Table = 0x19 // by group id, then member
 )
 
 // Engine is all the logs of one store.

@@ -51,7 +51,23 @@ type member struct {
 	polling int
 	// polls numbers them, so that an abandoned one hands nothing over behind a newer one's back.
 	polls uint64
+	// seeksSeen is the group's count of seeks when the member last polled.
+	seeksSeen uint64
 }
+
+// firstSeek is the seek that places a new group. No member can have read anything before it.
+const firstSeek = 1
+
+// notePoll records that a member reads from where the last seek has put the group.
+func (g *group) notePoll(tx *store.Tx, m *member) {
+	if m.seeksSeen != g.seeks {
+		m.seeksSeen = g.seeks
+		g.saveSeeksSeen(tx, m)
+	}
+}
+
+// missedSeek reports that all that the member has read is from before the last seek.
+func (g *group) missedSeek(m *member) bool { return m.seeksSeen != g.seeks }
 
 func (l *Log) newGroup(name string, id store.ResourceID) *group {
 	g := &group{log: l, name: name, id: id, members: map[string]*member{}}

@@ -52,6 +52,8 @@ type groupTrial struct {
 	holds map[string]*bookmark
 	held  map[string][]*bookmark
 	seeks int
+	// polledAt is the count of seeks at each member's last poll.
+	polledAt map[string]int
 	// moves is how many partitions must still leave a member to make the shares even.
 	moves int
 	// clean consumers commit before they poll or leave and never fall silent, so nothing may come twice.
@@ -65,6 +67,7 @@ func TestAGroupMatchesItsModel(t *testing.T) {
 		x := &groupTrial{
 			rig: startRig(t, newDir()), clean: rapid.IntRange(0, 2).Draw(t, "clean") == 0,
 			deadlines: map[string]time.Duration{}, holds: map[string]*bookmark{}, held: map[string][]*bookmark{},
+			polledAt: map[string]int{},
 		}
 		defer x.stop()
 		x.grow(rapid.IntRange(1, 7).Draw(t, "partitions"))
@@ -75,7 +78,7 @@ func TestAGroupMatchesItsModel(t *testing.T) {
 			"settle": func(*rapid.T) { x.settle() },
 		}
 		if !x.clean {
-			actions["wait"], actions["seek"] = x.wait, x.seek
+			actions["wait"], actions["seek"], actions["commit by offsets"] = x.wait, x.seek, x.commitOffsets
 		}
 		t.Repeat(actions)
 		const enoughRounds = 1000
@@ -162,6 +165,7 @@ func (x *groupTrial) poll(name string, plan pollPlan) {
 		return
 	}
 	x.must(err)
+	x.polledAt[name] = x.seeks
 	if _, isMember := x.deadlines[name]; !isMember {
 		x.deadlines[name] = x.clock.Uptime() + modelSession
 		x.countMoves()
@@ -231,6 +235,26 @@ func (x *groupTrial) commit(name string, mark *bookmark) {
 	_, err := inTurn(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Cursor: mark.text})
 	x.renew(name)
 	x.committed(name, mark, err)
+	x.observe("")
+}
+
+// commitOffsets commits how far a consumer has read in the partitions that it owns, which after a seek may be out of date.
+func (x *groupTrial) commitOffsets(t *rapid.T) {
+	name := drawMember(t)
+	if x.holds[name] == nil {
+		return
+	}
+	offsets := maps.Clone(x.holds[name].to)
+	maps.DeleteFunc(offsets, func(p int, _ int64) bool { return x.lots[p].owner != name })
+	_, err := inTurn(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Offsets: offsets})
+	x.renew(name)
+	stale := len(offsets) > 0 && x.polledAt[name] != x.seeks
+	x.wantKind(err, core.StaleCommit, stale)
+	for p, to := range offsets {
+		if !stale {
+			x.lots[p].committed = max(x.lots[p].committed, to)
+		}
+	}
 	x.observe("")
 }
 

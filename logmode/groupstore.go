@@ -32,8 +32,19 @@ func (g *group) saveMember(tx *store.Tx, m *member) {
 	g.put(tx, g.stateKey(partMembers)+m.name, core.AppendUvarints(nil, uint64(m.session)))
 }
 
+// The seeks that members have seen lie in a table of their own, because builds that do not know them refuse a longer record of
+// a member. Such a build leaves them behind when it seeks, which only asks each member for one more poll.
+func (g *group) seeksSeenPrefix() string { return g.log.key(tableSeeksSeen, uint64(g.id)) }
+
+func (g *group) saveSeeksSeen(tx *store.Tx, m *member) {
+	g.put(tx, g.seeksSeenPrefix()+m.name, core.AppendUvarints(nil, m.seeksSeen))
+}
+
 func (g *group) forgetMember(tx *store.Tx, m *member) {
 	tx.Delete(g.stateKey(partMembers) + m.name)
+	if m.seeksSeen != firstSeek {
+		tx.Delete(g.seeksSeenPrefix() + m.name)
+	}
 	g.changed = tx.Ticket()
 }
 
@@ -52,6 +63,9 @@ func (g *group) saveSlot(tx *store.Tx, s *slot) {
 func (g *group) remove(tx *store.Tx) {
 	tx.Delete(g.key())
 	tx.Drop(g.stateKey(), store.PrefixEnd(g.stateKey()))
+	if g.seeks != firstSeek {
+		tx.Drop(g.seeksSeenPrefix(), store.PrefixEnd(g.seeksSeenPrefix()))
+	}
 	g.deleted = true
 	g.log.groups.Delete(g.name)
 	delete(g.log.engine.attended, g)
@@ -86,7 +100,7 @@ func (g *group) load(tx *store.Tx) bool {
 		d := core.Decode(value)
 		if store.KeyNumber(key, 1) == partMembers {
 			name := key[len(g.stateKey(partMembers)):]
-			g.members[name] = &member{name: name, session: time.Duration(d.Int())}
+			g.members[name] = &member{name: name, session: time.Duration(d.Int()), seeksSeen: firstSeek}
 		} else {
 			s := g.slots[store.KeyNumber(key, 2)]
 			s.committed, s.owner = d.Int(), g.members[string(d.Sized())]
@@ -97,5 +111,20 @@ func (g *group) load(tx *store.Tx) bool {
 		whole = d.OK()
 		return whole
 	})
+	if whole && g.seeks != firstSeek && len(g.members) > 0 {
+		g.loadSeeksSeen(tx)
+	}
 	return whole
+}
+
+// loadSeeksSeen takes a record that it cannot read for a missed seek, which the member's next poll mends.
+func (g *group) loadSeeksSeen(tx *store.Tx) {
+	prefix := g.seeksSeenPrefix()
+	tx.Scan(prefix, "", func(key string, value []byte) bool {
+		if m := g.members[key[len(prefix):]]; m != nil {
+			d := core.Decode(value)
+			m.seeksSeen = d.Uint()
+		}
+		return true
+	})
 }

@@ -15,14 +15,16 @@ func (g *group) join(tx *store.Tx, name string, session time.Duration) *member {
 	m := g.members[name]
 	isNew := m == nil
 	if isNew {
-		m = &member{name: name, session: time.Duration(api.DefaultSession)}
+		m = &member{name: name, session: time.Duration(api.DefaultSession), seeksSeen: firstSeek}
 		g.members[name] = m
 	}
 	if session = cmp.Or(session, m.session); isNew || session != m.session {
 		m.session = session
 		g.saveMember(tx, m)
 	}
-	if g.renew(tx, m); isNew {
+	g.notePoll(tx, m)
+	g.renew(tx, m)
+	if isNew {
 		g.rebalance(tx)
 	}
 	return m
@@ -125,7 +127,8 @@ func (g *group) rebalance(tx *store.Tx) {
 }
 
 func (g *group) handOver(tx *store.Tx, s *slot, to *member) {
-	if from := s.owner; from != nil {
+	// An owner that has missed a seek has no commit to repeat.
+	if from := s.owner; from != nil && !g.missedSeek(from) {
 		s.past = slices.DeleteFunc(s.past, func(h handover) bool { return h.member == from.name })
 		s.past = append(s.past[max(0, len(s.past)+1-core.Handovers):], handover{from.name, s.committed})
 	}

@@ -227,6 +227,9 @@ func (p *Poller) look(tx *store.Tx, look *pollLook) error {
 	case look.ended && p.subscribed:
 		return core.Errorf(core.Conflict, "member %s has left group %q, or another consumer uses its name; subscribe again under a name of its own", core.Quote(m.name), g.name)
 	}
+	if !look.ended {
+		g.notePoll(tx, m)
+	}
 	look.next = groupCursor{log: g.log.ID, group: g.id, seeks: g.seeks}
 	if p.at != nil {
 		look.next.turn = p.at.turn
