@@ -143,13 +143,17 @@ func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) e
 	if err != nil {
 		return nil, core.AsError(err).In("to")
 	}
+	storable, err := r.bindings.Check(b.Settings)
+	if err != nil {
+		return nil, err
+	}
 	if old != nil {
 		r.unlink(old)
 	} else {
 		b.Definition = r.bindings.Define(tx, x.Name+"/"+b.name, b.Settings)
 	}
 	r.link(b)
-	r.bindings.Save(tx, b.Definition, b)
+	r.bindings.Put(tx, b.Definition, storable, b)
 	described := b.Describe()
 	described.New = old == nil
 	return &described, nil

@@ -103,6 +103,10 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 	if err := settings.Check(); err != nil {
 		return nil, err
 	}
+	storable, err := e.queues.Check(settings)
+	if err != nil {
+		return nil, err
+	}
 	if !isNew && *settings.Ordered != *current.Ordered && !q.isEmpty(tx) {
 		return nil, core.Errorf(core.Conflict, "ordered: queue %q has messages, dead ones included; drain or purge it before you change this", q.Name)
 	}
@@ -116,7 +120,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 		}
 		q.Settings = settings
 		q.markDirty(tx) // waiters and timers follow the new settings
-		e.queues.Save(tx, q.Definition, q)
+		e.queues.Put(tx, q.Definition, storable, q)
 	}
 	described := q.Describe(tx)
 	described.New = isNew

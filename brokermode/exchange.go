@@ -97,12 +97,16 @@ func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error
 	if err := settings.Check(); err != nil {
 		return nil, err
 	}
+	storable, err := r.exchanges.Check(settings)
+	if err != nil {
+		return nil, err
+	}
 	if isNew {
 		x.Definition = r.exchanges.Define(tx, edit.Name, settings)
 	}
 	if isNew || len(edit.Given) > 0 {
 		r.configure(x, settings)
-		r.exchanges.Save(tx, x.Definition, x)
+		r.exchanges.Put(tx, x.Definition, storable, x)
 	}
 	described := x.Describe()
 	described.New = isNew

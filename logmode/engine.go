@@ -136,6 +136,10 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 	if err := l.checkSettings(settings); err != nil {
 		return nil, err
 	}
+	storable, err := e.logs.Check(settings)
+	if err != nil {
+		return nil, err
+	}
 	before := l.Settings.WithDefaults()
 	if isNew {
 		l.Definition = e.logs.Define(tx, edit.Name, settings)
@@ -144,7 +148,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 		l.Settings, l.defined, l.edition = settings, tx.Ticket(), l.edition+1
 		l.adoptSettings(tx)
 		l.index.follow(tx, before)
-		e.logs.Save(tx, l.Definition, l)
+		e.logs.Put(tx, l.Definition, storable, l)
 		tx.OnDurable(e.upkeepWanted.Send)
 	}
 	described := l.Describe()

@@ -74,6 +74,8 @@ func (c *Catalog[S, R]) Define(tx *Tx, name string, settings S) Definition[S] {
 }
 
 // Save stores a new or changed definition.
+//
+// Deprecated: Save stops the store if the settings are too large. Use [Catalog.Check] and [Catalog.Put].
 func (c *Catalog[S, R]) Save(tx *Tx, definition Definition[S], resource R) {
 	value, err := json.Marshal(definition)
 	tx.Must(err)

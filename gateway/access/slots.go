@@ -33,7 +33,9 @@ func (t *Tokens) UseSlots(s *store.Store) error {
 			each.Settings.Slot = t.slots.next()
 			each.caller.slot = each.Settings.Slot
 			t.slots.exchange(tx, each.Settings.Slot, 0)
-			t.catalog.Save(tx, each.Definition, each)
+			storable, err := t.catalog.Check(each.Settings)
+			tx.Must(err) // core.TokenPatterns keeps a token to a third of what fits
+			t.catalog.Put(tx, each.Definition, storable, each)
 		}
 		return nil
 	})
@@ -81,5 +83,7 @@ func (s *slots) exchange(tx *store.Tx, taken, given int) {
 		s.freed = s.catalog.Define(tx, "freed", s.freed.Settings)
 	}
 	s.freed.Settings = append(s.freed.Settings, given)
-	s.catalog.Save(tx, s.freed, struct{}{})
+	storable, err := s.catalog.Check(s.freed.Settings)
+	tx.Must(err) // at most core.TokenSlots small numbers
+	s.catalog.Put(tx, s.freed, storable, struct{}{})
 }

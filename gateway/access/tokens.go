@@ -126,12 +126,17 @@ func (t *Tokens) Put(tx *store.Tx, edit *api.TokenEdit) (*api.Token, error) {
 	if made.caller, err = newCaller(edit.Name, settings); err != nil {
 		return nil, err
 	}
+	settings.Allow = made.caller.self.Allow
+	storable, err := t.catalog.Check(settings)
+	if err != nil {
+		return nil, err
+	}
 	t.slots.exchange(tx, settings.Slot, made.Settings.Slot)
-	if settings.Allow = made.caller.self.Allow; old == nil {
+	if old == nil {
 		made.Definition = t.catalog.Define(tx, edit.Name, settings)
 	}
 	made.Settings = settings
-	t.catalog.Save(tx, made.Definition, made)
+	t.catalog.Put(tx, made.Definition, storable, made)
 	tx.OnDurable(func() { t.replace(made.caller.digest, made.caller) })
 	described := made.describe()
 	described.New, described.Secret = old == nil, secret

@@ -11,7 +11,7 @@ import (
 )
 
 // drafts carries the effects of a transaction's earlier ops to the checks of
-// its later ones. All fields are nil for a publish on its own.
+// its later ones. It is empty for a publish on its own.
 type drafts struct {
 	logs   *logmode.Draft
 	queues *brokermode.Draft
@@ -20,6 +20,8 @@ type drafts struct {
 	held bool
 	// bytes is what the ops so far will add to the disk.
 	bytes int
+	// relisted counts the places that the answer lists for duplicates.
+	relisted placeCount
 }
 
 func newDrafts() *drafts {
@@ -45,7 +47,7 @@ func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish
 		return nil, err
 	}
 	target.window = max(target.window, p.leastWindow)
-	c := &checkedPublish{publication: p, bridge: b, screen: screenIDs(tx, target, p, d.ids)}
+	c := &checkedPublish{publication: p, bridge: b, screen: screenIDs(tx, target, p, d)}
 	if c.screen.repeat != nil {
 		return c, nil
 	}

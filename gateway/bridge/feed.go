@@ -53,6 +53,7 @@ func compileFeed(settings api.FeedSettings, limits *core.Limits) (r feedRules, e
 	return r, cmp.Or(faults[:]...)
 }
 
+// saveProgress fits in one value: the most partitions that a log can have would each need offsets of 15 digits to fill it.
 func (f *feed) saveProgress(tx *store.Tx) {
 	value, err := json.Marshal(f.progress)
 	tx.Must(err)
@@ -137,8 +138,12 @@ func (b *Bridge) addFeed(tx *store.Tx, name string, f *feed) error {
 	if b.feeds.Len() >= core.Feeds {
 		return core.Errorf(core.Conflict, "there are %d feeds, which is the limit; delete those that are done", core.Feeds)
 	}
+	storable, err := b.feeds.Check(f.Settings)
+	if err != nil {
+		return err
+	}
 	f.Definition = b.feeds.Define(tx, name, f.Settings)
-	b.feeds.Save(tx, f.Definition, f)
+	b.feeds.Put(tx, f.Definition, storable, f)
 	f.saveProgress(tx)
 	b.restart(f, rules)
 	return nil
@@ -163,8 +168,12 @@ func (b *Bridge) changeFeed(tx *store.Tx, f *feed, edit *api.FeedEdit) error {
 	if settings.Log != before.Log || settings.To != before.To || *settings.From != *before.From || !sameUntil {
 		return core.Errorf(core.Conflict, `"log", "to", "from" and "until" of feed %q were fixed when it was made; delete it and make it again, or make another`, f.Name)
 	}
+	storable, err := b.feeds.Check(settings)
+	if err != nil {
+		return err
+	}
 	f.Settings, f.progress.Failure = settings, ""
-	b.feeds.Save(tx, f.Definition, f)
+	b.feeds.Put(tx, f.Definition, storable, f)
 	f.saveProgress(tx)
 	b.restart(f, rules)
 	return nil

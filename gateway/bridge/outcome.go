@@ -13,14 +13,21 @@ func (b *Bridge) openOutcomes(tx *store.Tx) error {
 	const name = "outcomes"
 	singletons := store.NewCatalog[struct{}, store.ResourceID]("shard")
 	err := singletons.Load(tx, func(definition store.Definition[struct{}]) (store.ResourceID, error) { return definition.ID, nil })
+	if err != nil {
+		return err
+	}
 	id, exists := singletons.Get(name)
-	if err == nil && !exists {
+	if !exists {
+		storable, err := singletons.Check(struct{}{})
+		if err != nil {
+			return err
+		}
 		definition := singletons.Define(tx, name, struct{}{})
 		id = definition.ID
-		singletons.Save(tx, definition, id)
+		singletons.Put(tx, definition, storable, id)
 	}
 	b.outcomes = dedupTarget{id: id, window: outcomeWindow}
-	return err
+	return nil
 }
 
 func (b *Bridge) rememberOutcome(tx *store.Tx, t *api.Transaction) {

@@ -1,9 +1,10 @@
 package bridge
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
-	"fmt"
+	"math"
 	"slices"
 
 	"github.com/tandem-mq/tandem/brokermode"
@@ -27,6 +28,9 @@ type heldTerms struct {
 	Offsets map[int]map[int]int64 `json:"offsets"`
 	// Screened lists the publishes whose ids were looked up.
 	Screened []int `json:"screened"`
+	// SparesIDs is set if a message that goes nowhere left its id free for a later message of the transaction.
+	// Where it is not set, that later message was never checked, so it must stay a duplicate at the commit.
+	SparesIDs bool `json:"spares_ids,omitempty"`
 }
 
 // heldTransaction is a prepared transaction. Its steps are read back when it ends.
@@ -47,8 +51,32 @@ func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 			p.Legs = p.legsOf(func(message int) bool { return p.route.Refusals[message] == nil })
 		}
 	}
-	plan, err := json.Marshal(steps)
-	return b.Store.Pack(core.AppendRecord(nil, core.Record{Body: plan}), 1, false), err
+	var plan bytes.Buffer
+	encoder := json.NewEncoder(&plan)
+	encoder.SetEscapeHTML(false)
+	for i, s := range steps {
+		opening := byte(',')
+		if i == 0 {
+			opening = '['
+		}
+		plan.WriteByte(opening)
+		if err := encoder.Encode(s.planned()); err != nil {
+			return store.Packed{}, err
+		}
+		// JSON makes bodies a third larger, and the reasons of failed transforms up to six times.
+		if most := 2 * (b.Limits.RequestBytes + core.DerivedBytes); plan.Len() > most {
+			return store.Packed{}, core.Errorf(core.TooLarge, "a prepared transaction takes at most %d bytes to store; split it", most)
+		}
+	}
+	plan.WriteByte(']')
+	return b.Store.Pack(core.AppendRecord(nil, core.Record{Body: plan.Bytes()}), 1, false), nil
+}
+
+// planned leaves out what the end of a prepared transaction does not need. What a commit moves is in the heldTerms.
+func (s *step) planned() *step {
+	op := s.Op
+	op.Reason, op.Cursor, op.Offsets = core.Shorten(op.Reason, core.MaxReasonBytes), "", nil
+	return &step{Op: op, Publication: s.Publication}
 }
 
 func decodePlan(snapshot *store.Snapshot, plan store.BatchID) (steps []*step, err error) {
@@ -63,6 +91,9 @@ func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step
 	steps, err := decodePlan(snapshot, h.Settings.Plan)
 	for i := 0; err == nil && i < len(steps); i++ {
 		steps[i].skipped = slices.Contains(h.Settings.Skipped, i)
+		if p := steps[i].Publication; p != nil {
+			p.spendsAllIDs = !h.Settings.SparesIDs
+		}
 		err = steps[i].findSettlement(b)
 	}
 	return steps, err
@@ -70,7 +101,7 @@ func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step
 
 // hold stores checked steps and pins all that they need.
 func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*step, plan store.Packed) (*api.Transaction, error) {
-	terms, offsets := heldTerms{Token: request.By.Token, Offsets: map[int]map[int]int64{}}, 0
+	terms, offsets := heldTerms{Token: request.By.Token, Offsets: map[int]map[int]int64{}, SparesIDs: true}, 0
 	for i, s := range steps {
 		if terms.Summary = append(terms.Summary, s.summary()); s.skipped {
 			terms.Skipped = append(terms.Skipped, i)
@@ -87,15 +118,26 @@ func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*st
 	if b.prepared.Len() >= core.PreparedTransactions {
 		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
 	}
+	// The plan has no id until it is staged, so the check takes the longest.
+	terms.Plan = math.MaxUint64
+	if _, err := b.prepared.Check(terms); err != nil {
+		return nil, err
+	}
+	repeats, err := findRepeats(tx, steps)
+	if err != nil {
+		return nil, err
+	}
 	if err := tx.Admit(plan.Bytes()); err != nil {
 		return nil, err
 	}
 	terms.Plan = tx.Add(plan)
+	storable, err := b.prepared.Check(terms)
+	tx.Must(err)
 	h := &heldTransaction{b.prepared.Define(tx, request.ID, terms)}
-	b.prepared.Save(tx, h.Definition, h)
+	b.prepared.Put(tx, h.Definition, storable, h)
 	tx.Insert(store.Key(h.ID, 0, tablePlan), store.AppendBatchID(nil, terms.Plan))
 	tx.Retain(terms.Plan)
-	b.keepRepeats(tx, h, steps)
+	b.keepRepeats(tx, h, repeats)
 	for _, s := range steps {
 		if s.settlement != nil {
 			s.settlement.Pin(tx)
@@ -184,7 +226,7 @@ func (b *Bridge) Resolve(target *api.TransactionTarget, state string) (answer *a
 			if found, _ = b.prepared.Get(id); found == nil {
 				answer, err = b.resolveEnded(tx, known, id, target.By.Token, state)
 			} else if found == read {
-				answer, announce = b.end(tx, found, steps, state)
+				answer, announce, err = b.end(tx, found, steps, state)
 			}
 			return err
 		})
@@ -251,12 +293,15 @@ func (b *Bridge) bar(tx *store.Tx, id, token string) *api.Transaction {
 	return barred
 }
 
-// end cannot fail: the pins have kept everything as it was checked.
-func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state string) (*api.Transaction, func()) {
-	tx.Must(b.pin(h, steps, -1))
+// end commits or rolls back. The pins have kept everything as it was checked; should a check fail all the same,
+// the transaction stays prepared and can still be rolled back.
+func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state string) (*api.Transaction, func(), error) {
 	if state == api.Committed {
-		b.restoreRepeats(tx, h, steps)
+		if err := b.checkHeld(tx, h, steps); err != nil {
+			return nil, nil, err
+		}
 	}
+	tx.Must(b.pin(h, steps, -1))
 	b.prepared.Remove(tx, h.Definition)
 	for _, s := range steps {
 		if s.settlement != nil {
@@ -264,16 +309,23 @@ func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state stri
 		}
 	}
 	if state == api.RolledBack {
-		return b.bar(tx, h.Name, h.Settings.Token), func() {}
+		return b.bar(tx, h.Name, h.Settings.Token), func() {}, nil
 	}
+	answer, announce := b.commitSteps(tx, h.Name, h.Settings.Token, steps)
+	return answer, announce, nil
+}
+
+// checkHeld readies a prepared transaction's publishes to be applied in this turn.
+func (b *Bridge) checkHeld(tx *store.Tx, h *heldTransaction, steps []*step) (err error) {
+	b.restoreRepeats(tx, h, steps)
 	d := &drafts{ids: map[string]bool{}, held: true}
 	for i, s := range steps {
-		if s.Publication != nil && !s.skipped {
-			var err error
-			if s.publish, err = b.check(tx, s.Publication, d); err != nil {
-				tx.Must(fmt.Errorf("op %d of prepared transaction %q: %w", i, h.Name, err))
-			}
+		if s.Publication == nil || s.skipped {
+			continue
+		}
+		if s.publish, err = b.check(tx, s.Publication, d); err != nil {
+			return api.InOp(err, i)
 		}
 	}
-	return b.commitSteps(tx, h.Name, h.Settings.Token, steps)
+	return nil
 }

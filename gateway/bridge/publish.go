@@ -26,6 +26,8 @@ type publication struct {
 	batchID string
 	// leastWindow has the ids screened even if the target has no dedup_window any more.
 	leastWindow api.Duration
+	// spendsAllIDs has a message use up its id even if it goes nowhere. See heldTerms.SparesIDs.
+	spendsAllIDs bool
 	// route is nil if the exchange was missing. In a prepared transaction that has been read back it only says whom to tell.
 	route  *brokermode.Route
 	packed map[string]*logmode.Packed

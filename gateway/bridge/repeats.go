@@ -16,19 +16,33 @@ func (h *heldTransaction) repeats() dedupTarget {
 	return dedupTarget{id: h.ID, window: api.Duration(core.MaxDuration)}
 }
 
-// keepRepeats copies the first results of the checked steps' duplicates.
-func (b *Bridge) keepRepeats(tx *store.Tx, h *heldTransaction, steps []*step) {
-	kept := h.repeats()
-	for _, op := range h.Settings.Screened {
-		screen := &steps[op].publish.screen
-		for _, m := range screen.messages {
-			if !m.repeats {
+// findRepeats returns the first result of each duplicate among the checked steps, by its key.
+func findRepeats(tx *store.Tx, steps []*step) (map[string][]byte, error) {
+	repeats, size := map[string][]byte{}, 0
+	for _, s := range steps {
+		if s.publish == nil {
+			continue
+		}
+		for _, m := range s.publish.screen.messages {
+			if !m.repeats || repeats[m.key] != nil {
 				continue
 			}
-			if _, first := screen.target.recall(tx, m.key); first != nil {
-				b.remember(tx, kept, kept.prefix()+m.key, first)
+			if _, first := s.publish.screen.target.recall(tx, m.key); first != nil {
+				repeats[m.key], size = first, size+len(first)
+			}
+			if size > core.DerivedBytes {
+				return nil, core.Errorf(core.TooLarge, "the duplicates in this transaction went to too many places to keep; split it")
 			}
 		}
+	}
+	return repeats, nil
+}
+
+// keepRepeats stores the transaction's copy of what findRepeats returned.
+func (b *Bridge) keepRepeats(tx *store.Tx, h *heldTransaction, repeats map[string][]byte) {
+	kept := h.repeats()
+	for key, first := range repeats {
+		b.remember(tx, kept, kept.prefix()+key, first)
 	}
 	delete(b.oldestID, kept.id) // they go with the transaction, not with time
 }
@@ -45,8 +59,8 @@ func (b *Bridge) restoreRepeats(tx *store.Tx, h *heldTransaction, steps []*step)
 		target, err := b.dedupTargetOf(s.Publication.To)
 		tx.Must(err)
 		target.window = max(target.window, s.Publication.leastWindow)
-		for _, m := range screenIDs(tx, target, s.Publication, nil).messages {
-			if m.key == "" || m.repeats {
+		for _, m := range screenIDs(tx, target, s.Publication, &drafts{}).messages {
+			if m.key == "" || m.repeats || target.knows(tx, m.key) {
 				continue
 			}
 			if _, first := kept.recall(tx, kept.prefix()+m.key); first != nil {

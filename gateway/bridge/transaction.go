@@ -61,6 +61,11 @@ func (b *Bridge) newSteps(request *api.TransactionRequest) (steps []*step, plan 
 			derived += len(p.Batch.Data) - len(op.Messages.Data)
 			for _, leg := range p.Legs {
 				deliveries += len(leg.Records)
+				// The answer and the remembered outcome name the destination for each delivery.
+				derived += len(leg.Name) * len(leg.Records)
+				for _, failure := range leg.Failures {
+					derived += len(failure)
+				}
 			}
 		}
 		if derived > core.DerivedBytes || deliveries > core.Deliveries {
