@@ -114,7 +114,8 @@ func (q *Queue) admit(tx *store.Tx, p *parcel, due int64) {
 
 // offer makes a detached parcel ready, now or when it is due.
 func (q *Queue) offer(tx *store.Tx, p *parcel) {
-	if p.at > tx.Now() {
+	// One that was published without a delay is due even if the clock has been set back since.
+	if p.at > tx.Now() && p.at != p.time {
 		q.attach(tx, p, delayed)
 	} else {
 		q.attach(tx, p, ready)

@@ -135,9 +135,9 @@ func (e *Engine) Redrive(ctx context.Context, request *api.RedriveRequest) (*api
 		return e.countSelection(ctx, request, api.Dead)
 	}
 	b, err := e.browse(request.Name, api.Dead, request.Filter, request.Seqs, func(tx *store.Tx, b *browser) error {
-		// One that dies again while this runs stays dead.
+		// One that dies again while this runs stays dead. A death in the future is from before the clock was set back.
 		began := tx.Now()
-		b.wanted = func(p *parcel) bool { return p.state == dead && p.at <= began }
+		b.wanted = func(p *parcel) bool { return p.state == dead && (p.at <= began || p.at > e.store.LastTime()) }
 		return nil
 	})
 	if err != nil {

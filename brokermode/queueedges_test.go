@@ -78,7 +78,7 @@ func TestAFilteredReceiveEndsWhileOthersKeepPublishing(t *testing.T) {
 	}))
 }
 
-func TestTimersRestWhileTheClockIsSetBack(t *testing.T) {
+func TestTimersGoOnWhileTheClockIsSetBack(t *testing.T) {
 	r := newQueueRig(t)
 	r.put("q", `{}`)
 	r.must(r.publish("q", core.Message{Delay: time.Microsecond}))
@@ -87,7 +87,6 @@ func TestTimersRestWhileTheClockIsSetBack(t *testing.T) {
 	if rest := r.tick(); rest < time.Second {
 		t.Fatalf("the timers wake every %v for an hour", rest)
 	}
-	r.pass(time.Hour)
 	r.wantSeqs(r.receive("q", api.ReceiveRequest{}), 1)
 }
 

@@ -83,10 +83,6 @@ func (q *Queue) schedule(tx *store.Tx) {
 			return
 		}
 		wait := time.Duration(s.time-tx.Now()) + time.Duration(after)
-		if 0 < wait && wait < wallRecheck {
-			// The turn's time stands still while a clock that was set back catches up.
-			wait += max(0, core.Time(tx.Now()).Sub(q.engine.store.Clock().Wall()))
-		}
 		sooner(tx.Uptime() + min(wait, wallRecheck))
 	}
 	if p, ok := q.leases.Min(); ok {

@@ -88,6 +88,7 @@ func (a *Append) Apply(tx *store.Tx) api.Results {
 		results.Runs = make([]api.ResultRun, 0, a.cargo.Len())
 	}
 	indexed := *a.log.Settings.IndexKeys && batch.Uses.Has(core.FieldKey)
+	time := a.log.appendTime(tx)
 	for n := range a.cargo.Len() {
 		i := a.cargo.Index(n)
 		p := a.partition(i)
@@ -95,9 +96,9 @@ func (a *Append) Apply(tx *store.Tx) api.Results {
 		if slot.Batch == 0 {
 			slot, size = a.cargo.Place(tx, &p.packer, i), batch.Size(i)
 		}
-		offset := p.add(tx, slot, size)
+		offset := p.add(tx, slot, size, time)
 		if indexed {
-			a.log.index.add(tx, batch.Record(i), indexEntry{place{p.index, offset}, tx.Now()})
+			a.log.index.add(tx, batch.Record(i), indexEntry{place{p.index, offset}, time})
 		}
 		results.Add(api.ResultRun{Partition: p.index, First: offset, Count: 1})
 	}

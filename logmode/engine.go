@@ -72,6 +72,8 @@ type Log struct {
 	deleted bool
 	dealer  dealer
 	crumbs  store.Packer
+	// newest is the time of the last append, or 0 if there was none since the start.
+	newest int64
 	// reads counts the reads and polls that have begun, reading those under way, and served their messages.
 	reads, reading, served atomic.Int64
 	index                  keyIndex

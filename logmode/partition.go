@@ -58,14 +58,14 @@ func (p *partition) load(tx *store.Tx) error {
 }
 
 // add gives the record in slot the next offset.
-func (p *partition) add(tx *store.Tx, slot store.Slot, size int) int64 {
+func (p *partition) add(tx *store.Tx, slot store.Slot, size int, time int64) int64 {
 	if slot.Batch != p.open.batch {
 		p.closeRef(tx)
 		p.open.batch = slot.Batch
 		p.touch(tx)
 	}
 	offset := p.staged.latest
-	p.open.add(offset, slot.Record, tx.Now())
+	p.open.add(offset, slot.Record, time)
 	p.open.bytes += int64(size)
 	p.staged.latest++
 	p.staged.messages++

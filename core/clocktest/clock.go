@@ -11,6 +11,7 @@ type Clock struct {
 	mu     sync.Mutex
 	wall   time.Time
 	uptime time.Duration
+	slept  time.Duration
 	alarms map[chan time.Time]time.Duration
 }
 
@@ -58,6 +59,20 @@ func (c *Clock) Advance(d time.Duration) {
 			delete(c.alarms, fired)
 		}
 	}
+}
+
+// Suspend lets time pass as it does for a machine that sleeps: Uptime stands still.
+func (c *Clock) Suspend(d time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.wall, c.slept = c.wall.Add(d), c.slept+d
+}
+
+// Slept is the sum of all suspensions.
+func (c *Clock) Slept() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.slept
 }
 
 // Jump moves the time of day alone, as an operator or NTP would.

@@ -44,7 +44,7 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 	var reached progress
 	if _, err := s.Inspect(func(tx *Tx) error {
 		snapshot, reached = tx.Snapshot(), s.synced
-		reached.stamp = tx.Now()
+		reached.stamp = tx.HighestTime()
 		return nil
 	}); err != nil {
 		return BackupInfo{}, err

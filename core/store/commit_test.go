@@ -244,7 +244,7 @@ func TestStampsAndIDsNeverGoBack(t *testing.T) {
 		var next [3]int64
 		r.do(func(tx *Tx) {
 			publish(1, "body")(tx)
-			next = [3]int64{tx.Now(), int64(tx.NewID()), int64(HeldBatch(tx.Get(bodyKey(1))))}
+			next = [3]int64{tx.HighestTime(), int64(tx.NewID()), int64(HeldBatch(tx.Get(bodyKey(1))))}
 		})
 		r.do(release(1))
 		if next[0] < last[0] || next[1] <= last[1] || next[2] <= last[2] {

@@ -68,6 +68,7 @@ func (s *Store) Lead(r Replicator) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.replicator = r
+	s.time.resume(s.stamp)
 	s.sweepWanted.Send()
 }
 

@@ -65,6 +65,7 @@ type Store struct {
 	syncing      Ticket
 	syncingBytes int
 	overlayBytes int
+	time         timekeeper
 	stamp        int64
 	lastBatch    BatchID
 	applied      Applied
@@ -142,8 +143,10 @@ func open(opts Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.closeFiles())
 	}
+	s.time.resume(s.stamp)
 	s.judgeSpace()
 	s.committer.Go(func() { s.commitLoop(writer) })
+	s.Every(clockInterval, nil, s.watchClock)
 	s.Every(spaceInterval, gauge.changed, s.watchSpace)
 	s.Every(checkpointInterval, s.checkpointWanted, s.checkpointIfWorthIt)
 	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparsePatience) })
@@ -161,6 +164,7 @@ func newStore(opts Options, state *state, gauge *gauge) (*Store, error) {
 		failed: make(chan struct{}), closing: make(chan struct{}), stopCommitter: make(chan struct{}),
 	}
 	s.room.L, s.tx.store, s.closeOnce = &s.mu, s, sync.OnceValue(s.shutDown)
+	s.time.start(opts)
 	return s, err
 }
 

@@ -16,6 +16,7 @@ type Tx struct {
 	store *Store
 	// The clocks are read once a turn, on first use.
 	stamped, timed bool
+	now            int64
 	uptime         time.Duration
 }
 
@@ -129,15 +130,6 @@ func (tx *Tx) Must(err error) {
 	if err != nil {
 		panic(err)
 	}
-}
-
-// Now is the time in Unix nanoseconds. It never goes back, and after a restart not behind the last entry.
-func (tx *Tx) Now() int64 {
-	s := tx.store
-	if !tx.stamped {
-		s.stamp, tx.stamped = max(s.stamp, s.opts.Clock.Wall().UnixNano()), true
-	}
-	return s.stamp
 }
 
 // Uptime is the monotonic clock, for leases and sessions.

@@ -1,0 +1,171 @@
+package store
+
+import (
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// The store's time is the monotonic clock plus an offset, which is taken from the time of day.
+//
+// When the time of day steps away from that, the offset stays as it was, so a clock that is wrong for a
+// moment expires nothing and stamps nothing. A step that lasts is a correction, and is adopted. A step
+// back of at most longestSlew is then made up by running slow. Only a larger one sets the store's time back.
+//
+// Store.stamp is apart from this: it is the highest time that was ever given out, here or by an earlier
+// leader, and is stored with each entry. Whatever must stay in order compares with it; see [Tx.HighestTime].
+
+const (
+	// clockTolerance is how far the two clocks may part between readings without that being a step.
+	clockTolerance = time.Second
+	// stepPatience is how long a step must last.
+	stepPatience = time.Minute
+	longestSlew  = time.Minute
+	// While it slews, the store's time loses one part in slewShare.
+	slewShare     = 10
+	clockInterval = time.Second
+)
+
+// sleeper is a clock that knows for how long in all the machine was suspended, which Uptime leaves out.
+type sleeper interface{ Slept() time.Duration }
+
+// timekeeper gives the store's time. It is used in the writer's turn.
+type timekeeper struct {
+	clock  core.Clock
+	logger *slog.Logger
+	// offset is the time of day at an uptime of zero, as far as it is believed.
+	offset time.Duration
+	// step is the offset that the clock has shown since the uptime stepSince, if isStepping.
+	step, stepSince time.Duration
+	isStepping      bool
+	slept           time.Duration
+	// started is the uptime of the start, and inherited the stamp that the folder had then.
+	started   time.Duration
+	inherited int64
+	// last is the time that was last given out, at the uptime lastRead.
+	last     atomic.Int64
+	lastRead time.Duration
+}
+
+// start believes the clock, since nothing tells how long the server was down.
+func (k *timekeeper) start(opts Options) {
+	k.clock, k.logger = opts.Clock, opts.Logger
+	k.offset, k.started = k.readSteadily()
+	k.lastRead = k.started
+	k.sleptSince()
+}
+
+// resume goes on from the highest time of an earlier run, or of another node, unless that is far in the future.
+func (k *timekeeper) resume(stamp int64) {
+	k.inherited = stamp
+	ahead := time.Duration(stamp - k.now())
+	if ahead > longestSlew {
+		k.logger.Warn("the data has times that are ahead of the clock, so a clock is or was wrong; timers follow this machine's clock",
+			"ahead", ahead.Round(time.Second))
+	} else if ahead > 0 {
+		k.last.Store(stamp)
+	}
+}
+
+func (k *timekeeper) read() (offset, uptime time.Duration) {
+	wall := k.clock.Wall()
+	uptime = k.clock.Uptime()
+	return time.Duration(wall.UnixNano()) - uptime, uptime
+}
+
+// readSteadily does not take a pause between its readings of the two clocks for a step.
+func (k *timekeeper) readSteadily() (offset, uptime time.Duration) {
+	for {
+		before := k.clock.Uptime()
+		offset, uptime = k.read()
+		if uptime-before < clockTolerance/10 {
+			return offset, uptime
+		}
+	}
+}
+
+func (k *timekeeper) sleptSince() time.Duration {
+	before := k.slept
+	if clock, ok := k.clock.(sleeper); ok {
+		k.slept = clock.Slept()
+	}
+	return k.slept - before
+}
+
+func agree(a, b time.Duration) bool { return (a - b).Abs() <= clockTolerance }
+
+func (k *timekeeper) now() int64 {
+	offset, uptime := k.read()
+	if k.isStepping || !agree(offset, k.offset) {
+		offset, uptime = k.readSteadily()
+		k.judgeStep(offset, uptime)
+	} else {
+		k.offset = offset
+	}
+	now, passed := int64(k.offset+uptime), uptime-k.lastRead
+	slewed := k.last.Load() + int64(passed-passed/slewShare)
+	if k.last.Load() != 0 && slewed > now && slewed-now <= int64(longestSlew) {
+		now = slewed
+	}
+	k.last.Store(now)
+	k.lastRead = uptime
+	return now
+}
+
+// judgeStep decides whether to believe the offset that the clock shows.
+func (k *timekeeper) judgeStep(offset, uptime time.Duration) {
+	by := (offset - k.offset).Round(time.Second)
+	switch {
+	case agree(offset, k.offset):
+		if k.isStepping {
+			k.logger.Warn("the clock has jumped back to where it was; the jump was ignored",
+				"by", (offset - k.step).Round(time.Second), "lasted", (uptime - k.stepSince).Round(time.Second))
+		}
+	case k.isStepping && agree(offset, k.step):
+		if uptime-k.stepSince < stepPatience {
+			return
+		}
+		k.logger.Warn("the clock's jump has lasted, so timers and new messages follow it", "by", by)
+	case agree(offset-k.offset, k.sleptSince()):
+		k.logger.Info("the clock has jumped because the machine was suspended; timers and new messages follow it", "by", by)
+	case k.wasAheadAtStart(offset, uptime):
+		k.logger.Warn("the clock has jumped back just after the start; timers and new messages follow it", "by", by)
+	default:
+		k.step, k.stepSince, k.isStepping = offset, uptime, true
+		k.logger.Warn("the clock has jumped; timers and new messages ignore that unless it lasts", "by", by, "patience", stepPatience)
+		return
+	}
+	k.offset, k.isStepping = offset, false
+}
+
+// wasAheadAtStart reports a step back from a first reading that has not lasted either, to a time that fits the folder.
+func (k *timekeeper) wasAheadAtStart(offset, uptime time.Duration) bool {
+	return offset < k.offset && uptime-k.started < stepPatience && k.inherited != 0 && int64(offset+uptime) >= k.inherited
+}
+
+// watchClock sees a step when it happens, also on a follower and on an idle server.
+func (s *Store) watchClock() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.time.now()
+	return nil
+}
+
+// Now is the time in Unix nanoseconds. It ignores a jump of the clock until that has lasted a minute.
+// It goes back only when the clock has been corrected by more than a minute.
+func (tx *Tx) Now() int64 {
+	s := tx.store
+	if !tx.stamped {
+		tx.now, tx.stamped = s.time.now(), true
+		s.stamp = max(s.stamp, tx.now)
+	}
+	return tx.now
+}
+
+// HighestTime is a time that no stamp in the store is after. It is [Tx.Now] unless that has gone back.
+func (tx *Tx) HighestTime() int64 { return max(tx.Now(), tx.store.stamp) }
+
+// LastTime is the time as it was last read, at most a second ago. It needs no turn.
+func (s *Store) LastTime() int64 { return s.time.last.Load() }
