@@ -133,6 +133,7 @@ const (
 	MinFreeBytes     = 512 << 20 // the most free disk space that is kept, unless --min-free says more
 	Backups          = 2         // backups under way at a time
 	StoredBatchBytes = 1 << 30   // no batch that a backup holds is larger, packed or not
+	TurnKeys         = 8192      // keys that one turn spends on work that a later turn could do
 	SweepKeys        = 2048      // keys that background work changes in one turn
 )
 
@@ -156,6 +157,8 @@ const (
 	Bindings             = 100_000   // bindings of one exchange
 	CapturedSubjects     = 256       // subjects that one exchange captures
 	Deliveries           = 1_000_000 // messages times destinations in one publish
+	IndexEntries         = 250_000   // keys that one publish or transaction adds to all its logs and queues
+	CascadedBindings     = 250_000   // bindings that one request deletes with their destination
 	DerivedBytes         = 64 << 20  // records that one publish's transforms and keys make
 	TransactionOps       = 1000
 	PreparedTransactions = 10_000

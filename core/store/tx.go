@@ -18,6 +18,8 @@ type Tx struct {
 	stamped, timed bool
 	now            int64
 	uptime         time.Duration
+	// spent is what [Tx.Spend] has charged this turn.
+	spent int
 }
 
 // Flusher puts off its key changes until its entry is sealed, so that many turns cost one write.
@@ -122,6 +124,7 @@ func (s *Store) guarded(decide func(*Tx) error) error {
 		}
 	}()
 	s.tx.stamped, s.tx.timed = false, false
+	s.tx.spent = 0
 	return decide(&s.tx)
 }
 
