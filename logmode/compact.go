@@ -10,21 +10,23 @@ import (
 
 // Compact builds and cleans key indexes, and removes superseded messages and old tombstones.
 func (e *Engine) Compact() error {
-	e.compacting.Lock()
-	defer e.compacting.Unlock()
-	return e.forEach((*Log).needsCompacting, (*Log).compact)
+	return e.compaction.run(e.store, (*Log).compactionDue, (*Log).compact)
 }
 
 // CompactWanted fires when settings have changed, and Compact should not wait for its interval.
 func (e *Engine) CompactWanted() store.Signal { return e.upkeepWanted }
 
-func (l *Log) needsCompacting(tx *store.Tx) bool {
+func (l *Log) compactionDue() int64 {
 	x := &l.index
-	if !*l.Settings.IndexKeys {
-		return false
+	switch {
+	case !*l.Settings.IndexKeys:
+		return never
+	case !x.isComplete() || x.needsCleaning() || *l.Settings.Compact && x.superseded.head < x.superseded.tail:
+		return atOnce
+	case *l.Settings.Compact && x.tombstones.head < x.tombstones.tail:
+		return x.tombstones.headTime + int64(*l.Settings.TombstoneAge)
 	}
-	tombstonesDue := x.tombstones.head < x.tombstones.tail && x.tombstones.headTime <= tx.Now()-int64(*l.Settings.TombstoneAge)
-	return !x.isComplete() || x.needsCleaning() || *l.Settings.Compact && (x.superseded.head < x.superseded.tail || tombstonesDue)
+	return never
 }
 
 // compact does what was due when it started, so it ends however fast the log is written.

@@ -41,10 +41,9 @@ type Engine struct {
 	limits *core.Limits
 	logs   *store.Catalog[api.LogSettings, *Log]
 	// compressed maps the name of each log with compression to its *layout, for use outside the turn.
-	compressed sync.Map
-	// compacting admits one Compact at a time.
-	compacting   sync.Mutex
-	upkeepWanted store.Signal
+	compressed            sync.Map
+	retention, compaction *agenda
+	upkeepWanted          store.Signal
 
 	// expected is the one reader whose next page is to be read ahead.
 	expected        atomic.Pointer[Reader]
@@ -81,6 +80,8 @@ type Log struct {
 	// reshaping is held by whoever changes stored refs, from taking a snapshot
 	// until the change is on disk. Appends only add refs, so they do not take it.
 	reshaping sync.Mutex
+	// mayBeTooLarge is set if the log has changed since retention last looked at its size.
+	mayBeTooLarge atomic.Bool
 	// changed is closed when readers have something new to see. It is nil while none waits.
 	changed chan struct{}
 }
@@ -88,6 +89,7 @@ type Log struct {
 // Open loads the logs.
 func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
+		retention: newAgenda(), compaction: newAgenda(),
 		store: s, limits: limits, logs: store.NewCatalog[api.LogSettings, *Log]("log"),
 		upkeepWanted: store.NewSignal(), readAheadWanted: store.NewSignal(), attended: map[*group]struct{}{}, earlier: store.NewSignal(),
 	}
@@ -96,6 +98,7 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 		l := e.newLog()
 		l.Definition = definition
 		l.adoptSettings(tx)
+		l.noteSettings()
 		for _, p := range l.partitions {
 			if err := p.load(tx); err != nil {
 				return nil, err
@@ -149,6 +152,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 	if isNew || len(edit.Given) > 0 {
 		l.Settings, l.defined, l.edition = settings, tx.Ticket(), l.edition+1
 		l.adoptSettings(tx)
+		l.noteSettings()
 		l.index.follow(tx, before)
 		e.logs.Put(tx, l.Definition, storable, l)
 		tx.OnDurable(e.upkeepWanted.Send)
@@ -191,6 +195,7 @@ func (l *Log) Delete(tx *store.Tx) {
 		p.closeRef(tx)
 	}
 	l.deleted = true
+	l.noteSettings()
 	l.publishLayout()
 	for _, g := range l.groups.Values() {
 		delete(l.engine.attended, g)

@@ -30,11 +30,20 @@ func (x *logTrial) retain(*rapid.T) {
 	// Messages of one time may go in any order, so the model checks the log's choice and then follows it.
 	stats, most := x.describe().Stats, int64(*x.settings.MaxBytes)
 	gone := x.remove(func(m *stored) bool { return m.offset < stats.Partitions[m.partition].Earliest })
-	if stats.Bytes > most {
+	// The last message of a partition stays unless another is newer.
+	mayGo := func(m *stored) bool {
+		return slices.ContainsFunc(x.messages, func(other *stored) bool {
+			return other.time.After(m.time) || other.partition == m.partition && other.offset > m.offset
+		})
+	}
+	if stats.Bytes > most && slices.ContainsFunc(x.messages, mayGo) {
 		x.Fatalf("%d bytes are left, and max_bytes is %d", stats.Bytes, most)
 	}
 	if len(gone) == 0 {
 		return
+	}
+	if i := slices.IndexFunc(gone, func(m *stored) bool { return !mayGo(m) }); i >= 0 {
+		x.Fatalf("%v went, although no message is newer", gone[i].place)
 	}
 	last := gone[len(gone)-1]
 	if len(x.messages) > 0 && x.messages[0].time.Before(last.time) {

@@ -64,6 +64,9 @@ func (p *partition) add(tx *store.Tx, slot store.Slot, size int, time int64) int
 		p.open.batch = slot.Batch
 		p.touch(tx)
 	}
+	if p.staged.messages == 0 {
+		p.oldest.Store(time)
+	}
 	offset := p.staged.latest
 	p.open.add(offset, slot.Record, time)
 	p.open.bytes += int64(size)
@@ -112,6 +115,7 @@ func (p *partition) Flush(tx *store.Tx) {
 	tx.Put(p.key(tableExtent), e.encode())
 	tx.OnDurable(func() {
 		p.durable = e
+		p.log.noteMessages()
 		p.log.wakeReaders()
 	})
 }
