@@ -19,6 +19,8 @@ type consumer struct {
 	queue   *Queue
 	waiting int
 	leased  int
+	// leases is used only if it has a name.
+	leases leaseSet
 	// lingers is until when a caller without a connection counts as present.
 	lingers time.Duration
 	// gone marks a subscription from before a restart. It counts only while its leases last.
@@ -69,18 +71,6 @@ func (c *consumer) seen(tx *store.Tx) {
 	q.attended = max(q.attended, tx.Uptime(), c.lingers)
 }
 
-// attend keeps the temporary queues that a pattern covers, whether or not they have had a message for its consumer.
-func (e *Engine) attend(tx *store.Tx, o *order) {
-	if o.queue != nil {
-		return
-	}
-	for _, q := range e.All {
-		if q.Settings.IdleTimeout != nil && o.selector.covers(q) {
-			(&consumer{consumerKey: o.consumer, queue: q}).seen(tx)
-		}
-	}
-}
-
 func (c *consumer) isBusy() bool { return c.subscription != nil || c.waiting > 0 || c.leased > 0 }
 
 func (c *consumer) isPresent(tx *store.Tx) bool { return c.isBusy() || tx.Uptime() < c.lingers }
@@ -93,10 +83,18 @@ func (c *consumer) stopWaiting(tx *store.Tx) {
 	}
 }
 
-func (c *consumer) hold(messages int) {
-	c.leased += messages
+// hold counts a leased parcel as the consumer's, or with a sign of -1 stops doing so.
+func (c *consumer) hold(p *parcel, sign int) {
+	c.leased += sign * len(p.members)
 	if c.subscription != nil {
-		c.subscription.leased += messages
+		c.subscription.leased += sign * len(p.members)
+	}
+	switch held := c.leaseSet(); {
+	case held == nil:
+	case sign > 0:
+		held.add(p)
+	default:
+		held.remove(p)
 	}
 }
 
@@ -120,14 +118,16 @@ func (q *Queue) countConsumers(tx *store.Tx) int {
 			count++
 		}
 	}
-	for w := q.engine.patternWaiters.first; w != nil; w = w.next {
-		if q.consumers[w.consumer] == nil && w.selector.covers(q) {
-			count++
+	for _, a := range q.audiences() {
+		for w := a.waiters.first; w != nil; w = w.next {
+			if q.consumers[w.consumer] == nil {
+				count++
+			}
 		}
-	}
-	for w := range q.engine.patternWatchers {
-		if q.consumers[w.order.consumer] == nil && w.order.selector.covers(q) {
-			count++
+		for w := range a.watchers {
+			if q.consumers[w.order.consumer] == nil {
+				count++
+			}
 		}
 	}
 	return count

@@ -12,6 +12,13 @@ func (q *Queue) Counts() (api.Counts, api.Flow) {
 	}, api.Flow{In: q.nextSeq - 1, Out: q.ended[acked]}
 }
 
+// TakeChanged returns the queues that have been made, changed or deleted since the last call. It needs no turn.
+// The first call only starts the count.
+func (e *Engine) TakeChanged() []*Queue { return e.changes.Take() }
+
+// IsDeleted is for a queue that was found in an earlier turn.
+func (q *Queue) IsDeleted() bool { return q.deleted }
+
 // Use returns a number that grows with each publish, and whether the exchange has a subscriber.
 func (x *Exchange) Use() (uses int64, attended bool) {
 	x.mu.RLock()

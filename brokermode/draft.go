@@ -60,6 +60,7 @@ func (s *Settlement) Check(tx *store.Tx, draft *Draft) error {
 	for _, r := range s.request.Receipts {
 		q, p := s.engine.holding(tx, s.selector, r)
 		if _, used := draft.used[r]; used || p == nil {
+			s.engine.renewForStale(tx, s.selector, r)
 			stale = append(stale, r)
 			continue
 		}

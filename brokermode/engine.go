@@ -13,8 +13,6 @@ package brokermode
 import (
 	"time"
 
-	"github.com/tidwall/btree"
-
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
@@ -41,10 +39,16 @@ type Engine struct {
 	queues *store.Catalog[api.QueueSettings, *Queue]
 	byID   map[store.ResourceID]*Queue
 
-	// patternWaiters wait on every queue that matches, those made later too.
-	patternWaiters waiterList
-	// patternWatchers are the filtered receives on a pattern.
-	patternWatchers map[*watcher]struct{}
+	// stocked has the queues that may have something to deliver, and temporary those with an idle_timeout.
+	stocked, temporary nameIndex
+	// audiences has the calls that wait on each pattern, and audiencePatterns finds them by a queue's name.
+	audiences        map[string]*audience
+	audiencePatterns trie[*audience]
+	visits           map[visitor]visit
+	// unsaved has the queues with parcels whose keys are behind, and unsavedParcels about how many those are.
+	unsaved        []*Queue
+	unsavedParcels int
+	changes        store.Changes[*Queue]
 	// pinnedReceipts counts the messages that prepared transactions hold.
 	pinnedReceipts int
 	// firstDelivery is where new messages start to count. It differs after each restore, since seqs
@@ -53,21 +57,28 @@ type Engine struct {
 	// turns numbers waiters and deliveries, so that both are served in turn.
 	turns uint64
 
-	// timers orders the queues that have something to do by when.
-	timers *btree.BTreeG[*Queue]
+	// timers and alarms order the queues that have something to do by when: at an uptime, and at a time of day.
+	timers store.Deadlines[*Queue, time.Duration]
+	alarms store.Deadlines[*Queue, int64]
+	// closing has the closed subscriptions whose leases were too many to end in one turn.
+	closing []*Subscription
 	// armed is when the driver will call Tick next.
 	armed   time.Duration
 	earlier store.Signal
 
 	// DeleteIdle is called for a queue whose idle_timeout has passed, since bindings may have to go with it.
+	// If it leaves the queue, it is called again in a later turn.
 	DeleteIdle func(*store.Tx, *Queue)
+	// Configured, if set, is called when a queue has been made or its settings changed.
+	Configured func(*store.Tx, *Queue)
 }
 
 // Open loads the queues. Each lease starts afresh.
 func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
 		store: s, limits: limits, queues: store.NewCatalog[api.QueueSettings, *Queue]("queue"),
-		byID: map[store.ResourceID]*Queue{}, patternWatchers: map[*watcher]struct{}{}, timers: newTimers(), earlier: store.NewSignal(),
+		byID: map[store.ResourceID]*Queue{}, earlier: store.NewSignal(),
+		stocked: newNameIndex(), temporary: newNameIndex(), audiences: map[string]*audience{}, visits: map[visitor]visit{},
 	}
 	if era := tx.Era(); era != 0 {
 		e.firstDelivery = 1<<30 + uint32(era%(1<<31))
@@ -115,16 +126,31 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 	}
 	if isNew || len(edit.Given) > 0 {
 		q.advance(tx)
-		if current.IdleTimeout == nil || settings.IdleTimeout == nil || *current.IdleTimeout != *settings.IdleTimeout {
-			q.attended = max(q.attended, tx.Uptime())
-		}
-		q.Settings = settings
-		q.markDirty(tx) // waiters and timers follow the new settings
+		q.configure(tx, settings)
 		e.queues.Put(tx, q.Definition, storable, q)
 	}
 	described := q.Describe(tx)
 	described.New = isNew
 	return &described, nil
+}
+
+func (q *Queue) configure(tx *store.Tx, settings api.QueueSettings) {
+	before := q.Settings
+	q.Settings = settings
+	if before.IdleTimeout == nil || settings.IdleTimeout == nil || *before.IdleTimeout != *settings.IdleTimeout {
+		q.followIdleTimeout(tx)
+	}
+	if *before.Paused && q.readyCount() > 0 {
+		// Patterns have passed the queue over.
+		q.stock()
+		for priority := range q.fresh {
+			q.fresh[priority].add(1, q.nextSeq-1)
+		}
+	}
+	q.markDirty(tx) // waiters and timers follow the new settings
+	if q.engine.Configured != nil {
+		q.engine.Configured(tx, q)
+	}
 }
 
 // List describes one page of queues.

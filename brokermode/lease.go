@@ -3,7 +3,6 @@ package brokermode
 import (
 	"cmp"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -23,6 +22,8 @@ type order struct {
 	lease time.Duration
 	// filter is nil if any message will do.
 	filter *expr.Filter
+	// firstLeased starts the answer that is being filled.
+	firstLeased *parcel
 }
 
 // room is the order's budget, less what its subscription holds already.
@@ -42,49 +43,15 @@ type pick struct {
 }
 
 // fill leases what the order can get now.
-func (e *Engine) fill(tx *store.Tx, o *order) []pick {
+func (e *Engine) fill(tx *store.Tx, o *order) (picks []pick) {
+	defer e.saveIfBehind(tx)
 	budget := o.room()
-	if o.queue != nil {
-		o.queue.advance(tx)
-		return o.queue.lease(tx, o, &budget, budget.Messages, nil)
+	if o.queue == nil {
+		return e.fillByPattern(tx, o, &budget)
 	}
-	var sources []*Queue
-	for _, q := range e.All {
-		if q.hasWork(tx) && o.selector.covers(q) {
-			sources = append(sources, q)
-		}
-	}
-	slices.SortFunc(sources, func(a, b *Queue) int { return cmp.Compare(a.lastServed, b.lastServed) })
-	var picks []pick
-	// Those that have waited longest get an even share first; a second round hands out what some did not use.
-	for round, share := range []int{max(1, budget.Messages/max(1, min(len(sources), core.DrawnQueues))), budget.Messages} {
-		for i, q := range sources {
-			if budget.Spent() {
-				return picks
-			}
-			before := len(picks)
-			q.advance(tx)
-			picks = q.lease(tx, o, &budget, share, picks)
-			// One that got only what the others left goes first next time.
-			if gotLeftovers := round == 0 && i > 0 && budget.Spent() && messagesIn(picks[before:]) < share; !gotLeftovers {
-				e.turns++
-				q.lastServed = e.turns
-			}
-		}
-	}
+	o.queue.advance(tx)
+	picks, _ = o.queue.lease(tx, o, &budget, budget.Messages, nil)
 	return picks
-}
-
-func messagesIn(picks []pick) (count int) {
-	for i := range picks {
-		count += picks[i].Count
-	}
-	return count
-}
-
-// hasWork reports whether the queue has, or after advance may have, a ready message.
-func (q *Queue) hasWork(tx *store.Tx) bool {
-	return q.readyCount() > 0 || len(q.arrivals.list) > 0 || q.wake != nil && *q.wake <= tx.Uptime()
 }
 
 // leasable is how many more messages the queue may lease to the order's consumer.
@@ -92,11 +59,18 @@ func (q *Queue) leasable(tx *store.Tx, o *order) int {
 	if *q.Settings.Paused || *q.Settings.Exclusive && (o.consumer.isAnonymous() || q.consumer(tx, o.consumer) != q.active) {
 		return 0
 	}
+	if s := o.consumer.subscription; s != nil && s.blockedBy != nil && s.blockedBy != q {
+		return 0
+	}
+	if q.leaseSetOf(o).holdsSolo() {
+		return 0
+	}
 	return core.LeasedMessages - int(q.tallies[leased].messages)
 }
 
 // lease takes up to most messages, highest priority and then lowest seq first.
-func (q *Queue) lease(tx *store.Tx, o *order, budget *api.Budget, most int, picks []pick) []pick {
+// heldBack reports that it has ended the answer before a message that must go alone.
+func (q *Queue) lease(tx *store.Tx, o *order, budget *api.Budget, most int, picks []pick) (_ []pick, heldBack bool) {
 	most = min(most, q.leasable(tx, o))
 	for priority, expiries := core.MaxPriority, 0; priority >= 0 && most > 0 && q.readyCount() > 0 && expiries < core.TimerParcels; {
 		head, limit := q.head(tx, priority)
@@ -105,9 +79,20 @@ func (q *Queue) lease(tx *store.Tx, o *order, budget *api.Budget, most int, pick
 			continue
 		}
 		if head.hasExpired(tx) {
+			if !tx.HasTime() {
+				break
+			}
+			tx.Spend(1)
 			q.expire(tx, head) // the timers are behind; they go on where this gives up
 			expiries++
 			continue
+		}
+		isSolo := q.needsSolo(head)
+		if isSolo && !q.admitsSolo(o, picks) {
+			return picks, q.holdBack(o, budget, picks)
+		}
+		if isSolo {
+			most = 1
 		}
 		count := 0
 		for _, m := range head.members {
@@ -121,8 +106,11 @@ func (q *Queue) lease(tx *store.Tx, o *order, budget *api.Budget, most int, pick
 		}
 		most -= count
 		picks = q.grant(tx, o, q.detach(tx, head, count, func(i int) bool { return i < count }), picks)
+		if isSolo {
+			budget.Messages = 0
+		}
 	}
-	return picks
+	return picks, false
 }
 
 // grant starts the next delivery of a detached parcel.
@@ -131,6 +119,8 @@ func (q *Queue) grant(tx *store.Tx, o *order, p *parcel, picks []pick) []pick {
 	p.deliveries++
 	p.lease = cmp.Or(o.lease, time.Duration(*q.Settings.Lease))
 	p.until, p.holder = tx.Uptime()+p.lease, q.consumer(tx, o.consumer)
+	p.sent = o.consumer.subscription.nextSending(p)
+	noteCompany(o, p, picks)
 	q.attach(tx, p, leased)
 	return appendPicks(picks, p, p.members, api.Run{Source: q.Name, Attempt: p.attempts, Queue: uint64(q.ID), Delivery: p.deliveries})
 }
@@ -168,10 +158,13 @@ func readPicks(snapshot *store.Snapshot, picks []pick) (api.Messages, error) {
 	return api.Messages{Runs: runs}, damage
 }
 
-// lapse ends a lease that was neither acked nor nacked. The attempt is spent.
+// lapse ends the lease of a detached parcel that was neither acked nor nacked. The attempt is spent.
 func (q *Queue) lapse(tx *store.Tx, p *parcel, detail string) {
 	q.attended = max(q.attended, tx.Uptime())
-	if p = q.detachAll(tx, p); q.isOutOfAttempts(p) {
+	if !p.alone {
+		p.reason = lostInCompany
+	}
+	if q.isOutOfAttempts(p) {
 		q.kill(tx, p, reasonAttempts, detail)
 	} else {
 		q.attach(tx, p, lapsed)

@@ -70,7 +70,7 @@ type parcel struct {
 	ttl, expires int64
 	// group stands for their key in an ordered queue, and is empty otherwise.
 	group string
-	// reason and detail say why they died.
+	// reason and detail say why they died. Before that, reason is empty or lostInCompany.
 	reason, detail string
 	// members are in the order of their seqs.
 	members []member
@@ -81,6 +81,11 @@ type parcel struct {
 	dirty  bool
 	until  time.Duration
 	holder *consumer
+	// place is its index in its holder's leaseSet.
+	place int
+	sent  sending
+	// alone is set while it is the only message of its answer and of its worker. A restart makes that unknown.
+	alone bool
 }
 
 func (p *parcel) first() int64 { return p.members[0].seq }

@@ -70,8 +70,41 @@ func (q *Queue) touch(tx *store.Tx, p *parcel) {
 	if !p.dirty {
 		p.dirty = true
 		q.changed = append(q.changed, p)
+		q.noteUnsaved(1)
 	}
 	q.markDirty(tx)
+}
+
+func (q *Queue) noteUnsaved(parcels int) {
+	e := q.engine
+	e.unsavedParcels += parcels
+	if !q.isUnsaved {
+		q.isUnsaved = true
+		e.unsaved = append(e.unsaved, q)
+	}
+}
+
+// saveIfBehind brings all keys up to date once many are behind. Otherwise the seal would do the work of any number
+// of requests in one turn, and the store could not count them against its bounds. No parcel may be detached.
+func (e *Engine) saveIfBehind(tx *store.Tx) {
+	const mostUnsaved = 2048
+	if e.unsavedParcels < mostUnsaved {
+		return
+	}
+	for _, q := range e.unsaved {
+		if !q.deleted {
+			q.save(tx)
+		}
+	}
+	e.forgetUnsaved()
+}
+
+func (e *Engine) forgetUnsaved() {
+	for _, q := range e.unsaved {
+		q.isUnsaved = false
+	}
+	clear(e.unsaved)
+	e.unsaved, e.unsavedParcels = e.unsaved[:0], 0
 }
 
 func (q *Queue) markDirty(tx *store.Tx) {
@@ -86,13 +119,17 @@ func (q *Queue) markDirty(tx *store.Tx) {
 func (q *Queue) Flush(tx *store.Tx) {
 	if !q.deleted {
 		q.closeArrivals(tx)
-		q.dispatch(tx)
+		q.wakeBlocked(tx)
+		audiences := q.audiences()
+		q.dispatch(tx, audiences)
 		q.save(tx)
 		tx.Put(q.key(tableSummary), q.encodeSummary())
 		q.schedule(tx)
-		q.tellWatchers()
+		q.tellWatchers(audiences)
 		q.announceRoom()
+		q.engine.changes.Note(q, &q.changeMark)
 	}
+	q.engine.forgetUnsaved() // the seal flushes them all
 	q.dirty = false
 }
 
@@ -244,6 +281,9 @@ func (q *Queue) load(tx *store.Tx) error {
 	}
 	q.looseBytes = math.MaxInt32 // unknown, so worth one look
 	q.loadHeld(tx)
+	if q.readyCount() > 0 {
+		q.stock()
+	}
 	return nil
 }
 
@@ -257,6 +297,7 @@ func (q *Queue) loadHeld(tx *store.Tx) {
 		if p.until = tx.Uptime() + p.lease; p.state == leased {
 			p.holder = q.active
 		}
+		p.sent.forgotten = true
 		q.index(p)
 		q.enter(p)
 		missing -= int64(len(p.members))

@@ -140,7 +140,7 @@ func (e *Enqueue) Apply(tx *store.Tx) api.Results {
 	results.Add(api.ResultRun{First: q.nextSeq, Count: count})
 	// Behind a backlog, they would be out of the cache before their turn.
 	q.arrivals.packer.Hot = q.tallies[ready].bytes < core.CacheBytes/2
-	t := q.termsOf(nil, 0)
+	t, opened := q.termsOf(nil, 0), len(q.arrivals.list)
 	varies := batch.Uses.Has(core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL) || *q.Settings.Ordered
 	for n := range count {
 		i := e.Cargo.Index(n)
@@ -158,6 +158,9 @@ func (e *Enqueue) Apply(tx *store.Tx) api.Results {
 		q.nextSeq++
 	}
 	q.markDirty(tx)
+	q.stock()
+	q.noteUnsaved(len(q.arrivals.list) - opened)
 	q.trim(tx, count+core.TimerParcels)
+	q.engine.saveIfBehind(tx)
 	return results
 }

@@ -31,7 +31,7 @@ func (e *Engine) Purge(ctx context.Context, request *api.PurgeRequest) (*api.Don
 			}
 		}
 		// In an ordered queue the removal of a key's leader must bring on the next.
-		if !isSelection && (!*q.Settings.Ordered || request.State == api.AllStates || request.State == api.Dead) {
+		if !isSelection && q.canPurgeWhole(request.State) && (!*q.Settings.Ordered || request.State == api.AllStates || request.State == api.Dead) {
 			answer.Done, b.sections = q.purgeWhole(tx, request.State), nil
 		}
 		b.wanted = func(p *parcel) bool { return p.isIn(request.State) && p.first() < before && p.state != pinned }
@@ -94,6 +94,21 @@ func (b *browser) checkUnpinned(sections []section) error {
 		}
 	}
 	return nil
+}
+
+// canPurgeWhole is false if too many of the parcels are held, since each of those costs a key change of its own.
+func (q *Queue) canPurgeWhole(want api.State) bool {
+	const mostHeld = 8 * core.TurnKeys
+	held := 0
+	if want == api.Leased || want == api.AllStates {
+		held += q.leases.Len()
+	}
+	if want == api.Ready || want == api.AllStates {
+		for i := range q.lanes {
+			held += q.lanes[i].lapsed.Len()
+		}
+	}
+	return held <= mostHeld
 }
 
 // purgeWhole returns how many messages it removed.

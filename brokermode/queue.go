@@ -72,13 +72,23 @@ type Queue struct {
 	waiters waiterList
 	// lastServed is the engine's turn at which a pattern last took from this queue.
 	lastServed uint64
-	// wake is when the queue next has something to do, if it is in the engine's timers.
-	wake *time.Duration
+	// stocked is set while the queue is in the engine's index of that name.
+	stocked bool
+	// temporarySince is the engine's turn at which idle_timeout was last set.
+	temporarySince uint64
+	// blocking has the subscriptions by pattern that get nothing until they can take a solo attempt from here.
+	blocking map[*Subscription]struct{}
+	// owesDispatch is set while waiters are left over from a turn that ran out of time.
+	owesDispatch bool
+	// isUnsaved is set while the queue is in the engine's unsaved.
+	isUnsaved  bool
+	changeMark store.ChangeMark
 }
 
 func (e *Engine) newQueue(tx *store.Tx, definition store.Definition[api.QueueSettings]) *Queue {
 	q := blankQueue(definition)
-	q.engine, q.attended, e.byID[q.ID] = e, tx.Uptime(), q
+	q.engine, e.byID[q.ID] = e, q
+	q.followIdleTimeout(tx)
 	return q
 }
 
@@ -102,6 +112,7 @@ func (q *Queue) enter(p *parcel) {
 	switch p.state {
 	case ready, lapsed:
 		q.lanes[p.priority].insert(p)
+		q.stock()
 	case leased:
 		q.leases.Set(p)
 	case delayed:
@@ -124,7 +135,7 @@ func (q *Queue) leave(p *parcel) {
 func (q *Queue) count(p *parcel, sign int64) {
 	q.tallies[p.state] = q.tallies[p.state].plus(p.tally(), sign)
 	if p.holder != nil {
-		p.holder.hold(int(sign) * len(p.members))
+		p.holder.hold(p, int(sign))
 	}
 }
 
@@ -157,6 +168,9 @@ func (q *Queue) detachAll(tx *store.Tx, p *parcel) *parcel {
 func (q *Queue) attach(tx *store.Tx, p *parcel, to state) {
 	if p.state = to; to != leased {
 		p.holder = nil
+	}
+	if !p.isHeld() {
+		p.sent = sending{}
 	}
 	if to == ready || to == lapsed {
 		q.fresh[p.priority].add(p.first(), p.last())
@@ -220,8 +234,18 @@ func (q *Queue) isEmpty(tx *store.Tx) bool {
 func (q *Queue) Delete(tx *store.Tx) {
 	q.save(tx)
 	q.deleted = true
+	tx.Spend(q.leases.Len())
+	q.leases.Scan(func(p *parcel) bool {
+		if p.holder != nil {
+			p.holder.hold(p, -1)
+		}
+		return true
+	})
+	for s := range q.blocking {
+		s.blockOn(nil)
+		s.markDirty(tx)
+	}
 	for _, c := range q.consumers {
-		c.hold(-c.leased)
 		c.letGo(tx)
 		if c.subscription != nil {
 			delete(c.subscription.consumers, q)
@@ -234,7 +258,11 @@ func (q *Queue) Delete(tx *store.Tx) {
 		w.signal.Send()
 	}
 	q.announceRoom()
-	q.engine.setTimer(q, nil)
+	q.unstock()
+	q.engine.temporary.remove(q, 0)
+	q.engine.timers.Remove(q)
+	q.engine.alarms.Remove(q)
+	q.engine.changes.Note(q, &q.changeMark)
 	delete(q.engine.byID, q.ID)
 	q.engine.queues.Remove(tx, q.Definition)
 }

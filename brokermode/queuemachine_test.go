@@ -28,6 +28,7 @@ type modelSubscription struct {
 	*brokermode.Subscription
 	queue            *modelQueue
 	prefetch, colour int
+	sent             int
 }
 
 // The pattern covers the first two queues. Only the third may be exclusive.

@@ -21,6 +21,13 @@ type modelMessage struct {
 	receipt api.Receipt
 	holder  string
 	reason  string
+	// alone is set while its delivery has had no company, and lostInCompany once one that had was lost.
+	alone, lostInCompany bool
+	// sentTo is the subscription of its last delivery, if any, and sentAs its number among that one's.
+	sentTo *modelSubscription
+	sentAs int
+	// repeated is set if that subscription may have had it before, and forgotten after a restart.
+	repeated, forgotten bool
 
 	due, ttl, expires, lease, until, died time.Duration
 }
@@ -70,7 +77,8 @@ func (q *modelQueue) offer(m *modelMessage) {
 func (q *modelQueue) admit(messages []*modelMessage) {
 	led := q.ledKeys()
 	for _, m := range messages {
-		if m.attempts, m.expires = 0, m.due+m.ttl; led[m.key] {
+		m.attempts, m.expires, m.lostInCompany = 0, m.due+m.ttl, false
+		if led[m.key] {
 			m.state, m.blocked = api.Ready, true
 		} else {
 			q.offer(m)
@@ -92,7 +100,8 @@ func (q *modelQueue) isOutOfAttempts(m *modelMessage) bool {
 }
 
 func (q *modelQueue) lapse(m *modelMessage) {
-	if m.state = api.Ready; q.isOutOfAttempts(m) {
+	m.state, m.lostInCompany = api.Ready, m.lostInCompany || !m.alone
+	if q.isOutOfAttempts(m) {
 		q.kill(m, "max_attempts")
 	}
 }
@@ -154,6 +163,33 @@ func (q *modelQueue) deliverable(consumer string, colour int) []*modelMessage {
 	return ready
 }
 
+func (q *modelQueue) needsSolo(m *modelMessage) bool {
+	return m.lostInCompany && *q.MaxAttempts > 0 && m.attempts+1 >= *q.MaxAttempts
+}
+
+// answer is what a consumer gets if it asks for most.
+func (q *modelQueue) answer(consumer string, colour, most int) []*modelMessage {
+	held, ready := q.heldBy(consumer), q.deliverable(consumer, colour)
+	if len(held) == 1 && held[0].lostInCompany && q.isOutOfAttempts(held[0]) {
+		return nil
+	}
+	if solo := slices.IndexFunc(ready, q.needsSolo); solo == 0 && len(held) == 0 {
+		ready = ready[:1]
+	} else if solo >= 0 {
+		ready = ready[:solo]
+	}
+	return ready[:max(0, min(most, len(ready)))]
+}
+
+// renew starts afresh the leases that a subscription got after its delivery with that number.
+func (q *modelQueue) renew(s *modelSubscription, after int) {
+	for _, m := range q.heldBy(subscriber) {
+		if s != nil && m.sentTo == s && m.sentAs > after {
+			m.until = q.now() + m.lease
+		}
+	}
+}
+
 func (m *modelMessage) has(colour int) bool { return colour == 0 || m.colour == colour }
 
 func (q *modelQueue) heldBy(consumer string) []*modelMessage {
@@ -179,6 +215,7 @@ func (q *modelQueue) restart() {
 	}
 	for _, m := range q.messages {
 		m.until, m.holder = q.now()+m.lease, q.active
+		m.alone, m.sentTo, m.repeated, m.forgotten = false, nil, false, true
 	}
 }
 

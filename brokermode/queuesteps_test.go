@@ -123,17 +123,30 @@ func (m *queueMachine) receiveAs(q *modelQueue, consumer string, most, colour in
 }
 
 func (m *queueMachine) wantDelivered(q *modelQueue, got []api.Delivery, consumer string, most, colour int, lease time.Duration) {
-	want := q.deliverable(consumer, colour)
-	if want = want[:min(most, len(want))]; len(got) != len(want) {
+	want := q.answer(consumer, colour, most)
+	if len(got) != len(want) {
 		m.Fatalf("%s delivered %d messages, want %d", q.name, len(got), len(want))
 	}
 	for i, w := range want {
 		if d := got[i]; d.Seq != w.seq || string(d.Body) != w.body || d.Attempt != w.attempts+1 || d.Receipt == w.receipt {
 			m.Fatalf("delivery %d is seq %d at attempt %d, %s; want %+v", i, d.Seq, d.Attempt, d.Body, *w)
 		}
+		var to *modelSubscription
+		if consumer == subscriber {
+			to = m.subscription
+			to.sent++
+			w.sentAs = to.sent
+		}
+		w.repeated = to != nil && w.receipt != api.Receipt{} && (w.sentTo == to || w.forgotten)
+		w.sentTo, w.forgotten, w.alone = to, false, true
 		m.spend(w)
 		w.state, w.receipt, w.holder, w.lease = api.Leased, got[i].Receipt, consumer, cmp.Or(lease, time.Duration(*q.Lease))
 		w.attempts, w.until = w.attempts+1, q.now()+w.lease
+	}
+	if held := q.heldBy(consumer); len(want) > 0 && len(held) > 1 {
+		for _, each := range held {
+			each.alone = false
+		}
 	}
 }
 
@@ -149,12 +162,22 @@ func (m *queueMachine) receiveByPattern(*modelQueue) {
 	most, colour, available := drawMost(r), drawColour(r), 0
 	m.t.Logf("receive %d of colour %d by pattern", most, colour)
 	got := m.receive(modelPattern, api.ReceiveRequest{Max: most, Filter: filterFor(colour), Consumer: "a"})
+	// A solo attempt may end the answer early.
+	meetsSolo := false
 	for _, q := range m.queues[:2] {
-		available += len(q.deliverable("a", colour))
+		answer := q.answer("a", colour, most)
+		available += len(answer)
+		meetsSolo = meetsSolo || slices.ContainsFunc(q.deliverable("a", colour), q.needsSolo)
 		own := slices.DeleteFunc(slices.Clone(got), func(d api.Delivery) bool { return d.Queue != q.name })
+		if len(own) > 0 && len(answer) > 0 && q.needsSolo(answer[0]) && len(got) > 1 {
+			m.Fatalf("a solo attempt came with %d others", len(got)-1)
+		}
 		m.wantDelivered(q, own, "a", len(own), colour, 0)
+		if len(own) > 0 && len(own) < len(got) {
+			answer[0].alone = false
+		}
 	}
-	if len(got) != min(most, available) {
+	if !meetsSolo && len(got) != min(most, available) || colour == 0 && available > 0 && len(got) == 0 {
 		m.Fatalf("the pattern delivered %d of %d messages, with room for %d", len(got), available, most)
 	}
 }
@@ -170,7 +193,7 @@ func (m *queueMachine) waitForAPublish(q *modelQueue) {
 	m.publishSome(q)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	if len(q.deliverable("a", colour)) == 0 {
+	if len(q.answer("a", colour, most)) == 0 {
 		cancel()
 		_, _ = waiting.Finish(ctx) // the comparison shows whether it took any
 		return
@@ -196,7 +219,7 @@ func (m *queueMachine) useSubscription(q *modelQueue) {
 		q.see(subscriber)
 	}
 	q = s.queue
-	if room := s.prefetch - len(q.heldBy(subscriber)); room > 0 && len(q.deliverable(subscriber, s.colour)) > 0 {
+	if room := s.prefetch - len(q.heldBy(subscriber)); len(q.answer(subscriber, s.colour, room)) > 0 {
 		m.t.Logf("the subscription takes %d of colour %d from %s", room, s.colour, q.name)
 		ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 		defer cancel()
@@ -243,6 +266,11 @@ func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 	if how == "delay" {
 		delay, request.Delay = 5*time.Second, new(api.Duration(5*time.Second))
 	}
+	for _, message := range q.where(func(each *modelMessage) bool { return each.repeated && each.receipt != api.Receipt{} }) {
+		if slices.ContainsFunc(m.spent, func(r api.Receipt) bool { return r.Queue == message.receipt.Queue && r.Seq == message.seq }) {
+			q.renew(message.sentTo, 0)
+		}
+	}
 	for _, message := range held {
 		request.Receipts = append(request.Receipts, message.receipt)
 		if message.state != api.Leased {
@@ -254,6 +282,7 @@ func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 			message.state, message.until = api.Leased, q.now()+message.lease
 			continue
 		}
+		q.renew(message.sentTo, message.sentAs)
 		switch m.spend(message); {
 		case how == "dead":
 			q.kill(message, "rejected")

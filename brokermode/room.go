@@ -94,8 +94,10 @@ func (q *Queue) canTrim() bool {
 }
 
 // trim drops the oldest waiting messages, out of at most that many parcels, until the queue is within its limits.
+// What the turn has no time for is left to the timers.
 func (q *Queue) trim(tx *store.Tx, parcels int) {
-	for ; parcels > 0 && q.canTrim(); parcels-- {
+	for ; parcels > 0 && q.canTrim() && tx.HasTime(); parcels-- {
+		tx.Spend(1)
 		q.closeArrivals(tx)
 		p, limit := q.oldestWaiting(tx)
 		if p.hasExpired(tx) {

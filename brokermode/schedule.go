@@ -28,7 +28,7 @@ func (q *Queue) floorKey(s *schedule) string { return q.key(s.table, uint64(s.ti
 
 // takeDue passes a bounded number of the keys filed up to a time to handle, and moves the floor past them.
 func (q *Queue) takeDue(tx *store.Tx, s *schedule, upTo int64, handle func(key string, value []byte)) {
-	if !s.isDue(upTo) {
+	if !s.isDue(upTo) || !tx.HasTime() {
 		return
 	}
 	q.save(tx)
@@ -45,6 +45,7 @@ func (q *Queue) takeDue(tx *store.Tx, s *schedule, upTo int64, handle func(key s
 		due, values = append(due, key), append(values, value)
 		return true
 	})
+	tx.Spend(1 + len(due))
 	for i, key := range due {
 		handle(key, values[i])
 	}

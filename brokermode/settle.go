@@ -127,6 +127,7 @@ func (e *Engine) settleIf(tx *store.Tx, s selector, receipts []api.Receipt, areP
 	for len(receipts) > 0 {
 		q, p := e.holding(tx, s, receipts[0])
 		if p == nil || arePinned != (p.state == pinned) {
+			e.renewForStale(tx, s, receipts[0])
 			settled.Stale, receipts = append(settled.Stale, receipts[0]), receipts[1:]
 			continue
 		}
@@ -137,9 +138,16 @@ func (e *Engine) settleIf(tx *store.Tx, s selector, receipts []api.Receipt, areP
 		if p.holder != nil {
 			p.holder.seen(tx)
 		}
-		v(tx, q, q.detachPicked(tx, p, count))
+		part := q.detachPicked(tx, p, count)
+		subscription, after := part.sent.to, position{part.sent.grant, part.first()}
+		v(tx, q, part)
+		// An extend settles nothing, and leaves its messages leased.
+		if isExtended := part.state == leased && len(part.members) > 0; subscription != nil && !isExtended {
+			subscription.renew(tx, after)
+		}
 		settled.Done, receipts = settled.Done+count, receipts[count:]
 	}
+	e.saveIfBehind(tx)
 	return settled
 }
 
@@ -151,7 +159,7 @@ func (e *Engine) holding(tx *store.Tx, s selector, r api.Receipt) (*Queue, *parc
 	}
 	p := q.held[r.Seq]
 	if p != nil && p.state == leased && p.until <= tx.Uptime() {
-		q.lapse(tx, p, detailExpired)
+		q.reviewLease(tx, p)
 		p = q.held[r.Seq]
 	}
 	if p == nil || p.deliveries != r.Delivery {

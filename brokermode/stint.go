@@ -39,8 +39,8 @@ func (w *watcher) choose(tx *store.Tx) *stint {
 		return nil
 	}
 	q, unseen := s.queue, &w.unseen[s.queue][s.priority]
-	w.engine.turns++
-	q.lastServed, *unseen = w.engine.turns, (*unseen)[1:]
+	q.serveLast()
+	*unseen = (*unseen)[1:]
 	l := &q.lanes[s.priority]
 	s.shelf, s.floor = q.key(tableReady, uint64(s.priority)), l.floor()
 	l.lapsed.Ascend(s.low, func(first int64, p *parcel) bool {
@@ -156,9 +156,24 @@ func (w *watcher) claim(tx *store.Tx, s *stint, finds []find, budget *api.Budget
 		was := f.key
 		f.key = cmp.Or(moved[was], was)
 		most := q.leasable(tx, &w.order)
-		q.claim(tx, f, func(p *parcel) bool { return p.state == ready || p.state == lapsed }, func(m member) bool {
+		isSolo := false
+		q.claim(tx, f, func(p *parcel) bool {
+			isSolo = q.needsSolo(p) && !p.hasExpired(tx)
+			return p.state == ready || p.state == lapsed
+		}, func(m member) bool {
+			if isSolo && !budget.Spent() && !q.admitsSolo(&w.order, picks) {
+				// The answer ends here, and the next one starts with this queue.
+				budget.Messages = 0
+				q.serveFirst()
+			}
 			most--
-			return most >= 0 && budget.Take(int(m.size))
+			if most < 0 || !budget.Take(int(m.size)) {
+				return false
+			}
+			if isSolo {
+				budget.Messages = 0
+			}
+			return true
 		}, func(p *parcel, count int) {
 			rest := p
 			if p = q.detachPicked(tx, p, count); p != rest {
@@ -172,5 +187,6 @@ func (w *watcher) claim(tx *store.Tx, s *stint, finds []find, budget *api.Budget
 			}
 		})
 	}
+	q.engine.saveIfBehind(tx)
 	return picks
 }

@@ -21,6 +21,14 @@ type Subscription struct {
 	waiter    *waiter
 	watcher   *watcher
 	dirty     bool
+	closed    bool
+
+	leases leaseSet
+	// grants counts the parcels that it has been leased.
+	grants   uint64
+	renewals []renewal
+	// blockedBy is the queue that waits for the subscription to be empty, if there is one.
+	blockedBy *Queue
 }
 
 // NewSubscription checks a request, whose Max is the prefetch. It needs no turn.
@@ -91,21 +99,34 @@ func (s *Subscription) Close(tx *store.Tx) {
 	if s.watcher != nil {
 		_ = s.watcher.stop(tx) // it cannot fail
 	}
+	s.closed, s.renewals = true, nil
+	s.blockOn(nil)
+	if !s.endLeases(tx) {
+		s.engine.closing = append(s.engine.closing, s)
+		s.engine.armBy(tx.Uptime())
+	}
+}
+
+// endLeases does as much of Close as the turn has time for, and reports whether that was all.
+func (s *Subscription) endLeases(tx *store.Tx) bool {
+	defer s.engine.saveIfBehind(tx)
+	for !s.leases.isEmpty() {
+		if !tx.HasTime() {
+			return false
+		}
+		p := s.leases.parcels[len(s.leases.parcels)-1]
+		q := p.holder.queue
+		tx.Spend(1)
+		q.lapse(tx, q.detachAll(tx, p), "the subscription closed")
+	}
 	for q, c := range s.consumers {
-		if c.seen(tx); q.active == c {
+		c.seen(tx)
+		if q.active == c {
 			q.active = nil
 			q.markDirty(tx)
-		}
-		var held []*parcel
-		for left, each := c.leased, q.leases.Iter(); left > 0 && each.Next(); {
-			if p := each.Item(); p.holder == c {
-				held, left = append(held, p), left-len(p.members)
-			}
-		}
-		for _, p := range held {
-			q.lapse(tx, p, "the subscription closed")
 		}
 		delete(q.consumers, c.consumerKey)
 	}
 	clear(s.consumers)
+	return true
 }

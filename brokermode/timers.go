@@ -1,10 +1,9 @@
 package brokermode
 
 import (
-	"cmp"
+	"math"
+	"slices"
 	"time"
-
-	"github.com/tidwall/btree"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -14,22 +13,17 @@ import (
 // wallRecheck bounds the sleep until a time of day, since that clock may jump.
 const wallRecheck = 10 * time.Second
 
-func newTimers() *btree.BTreeG[*Queue] {
-	return btree.NewBTreeGOptions(func(a, b *Queue) bool {
-		return cmp.Or(cmp.Compare(*a.wake, *b.wake), cmp.Compare(a.ID, b.ID)) < 0
-	}, btree.Options{NoLocks: true})
-}
-
 // advance does what the passing of time asks for, a bounded amount of it.
 // Every operation starts with it, so none depends on when Tick last ran.
 func (q *Queue) advance(tx *store.Tx) {
 	q.closeArrivals(tx)
 	for range core.TimerParcels {
 		p, ok := q.leases.Min()
-		if !ok || p.until > tx.Uptime() {
+		if !ok || p.until > tx.Uptime() || !tx.HasTime() {
 			break
 		}
-		q.lapse(tx, p, detailExpired)
+		tx.Spend(1)
+		q.reviewLease(tx, p)
 	}
 	q.detachDue(tx, &q.delayed, tx.Now(), func(p *parcel) { q.attach(tx, p, ready) })
 	q.takeDue(tx, &q.expiry, tx.Now(), func(key string, _ []byte) { q.expireByIndex(tx, key) })
@@ -72,61 +66,76 @@ func (q *Queue) expire(tx *store.Tx, p *parcel) {
 
 // schedule tells the engine when the queue next needs advance.
 func (q *Queue) schedule(tx *store.Tx) {
-	var wake *time.Duration
-	sooner := func(at time.Duration) {
-		if wake == nil || at < *wake {
-			wake = &at
-		}
+	e := q.engine
+	if at := q.nextUptime(tx); at == never {
+		e.timers.Remove(q)
+	} else {
+		e.timers.Set(q, at)
+		e.armBy(at)
 	}
-	soonerFor := func(s *schedule, after api.Duration) {
-		if s.isEmpty() {
-			return
-		}
-		wait := time.Duration(s.time-tx.Now()) + time.Duration(after)
-		sooner(tx.Uptime() + min(wait, wallRecheck))
+	if at := q.nextTimeOfDay(); at == never {
+		e.alarms.Remove(q)
+	} else {
+		e.alarms.Set(q, at)
+		e.armBy(e.uptimeFor(tx, at))
 	}
+}
+
+const never = math.MaxInt64
+
+func (q *Queue) nextUptime(tx *store.Tx) time.Duration {
+	next := time.Duration(never)
 	if p, ok := q.leases.Min(); ok {
-		sooner(p.until)
+		next = p.until
 	}
-	soonerFor(&q.delayed, 0)
-	soonerFor(&q.expiry, 0)
-	if keep := q.Settings.DeadTTL; keep != nil {
-		soonerFor(&q.dead, *keep)
-	}
-	if q.canTrim() {
-		sooner(tx.Uptime())
+	if q.canTrim() || q.owesDispatch {
+		next = min(next, tx.Uptime())
 	}
 	if c := q.active; c != nil && !c.isBusy() {
-		sooner(c.lingers)
+		next = min(next, c.lingers)
 	}
 	if timeout := q.Settings.IdleTimeout; timeout != nil {
-		sooner(q.attended + time.Duration(*timeout))
+		next = min(next, q.attended+time.Duration(*timeout))
 	}
-	q.engine.setTimer(q, wake)
+	return next
 }
 
-// isIdle reports that a temporary queue's time is up.
-func (q *Queue) isIdle(tx *store.Tx) bool {
-	timeout := q.Settings.IdleTimeout
-	if timeout == nil || tx.Uptime() < q.attended+time.Duration(*timeout) {
-		return false
+func (q *Queue) nextTimeOfDay() int64 {
+	next := int64(never)
+	if !q.delayed.isEmpty() {
+		next = q.delayed.time
 	}
-	q.attended = tx.Uptime()
-	return q.countConsumers(tx) == 0 && q.inState(api.Leased).messages == 0 && q.pins == 0
+	if !q.expiry.isEmpty() {
+		next = min(next, q.expiry.time)
+	}
+	if keep := q.Settings.DeadTTL; keep != nil && !q.dead.isEmpty() {
+		next = min(next, q.dead.time+int64(*keep))
+	}
+	return next
 }
 
-func (e *Engine) setTimer(q *Queue, wake *time.Duration) {
-	if q.wake != nil {
-		e.timers.Delete(q)
+// uptimeFor returns when to look whether a time of day has come.
+func (e *Engine) uptimeFor(tx *store.Tx, at int64) time.Duration {
+	wait := time.Duration(at - tx.Now())
+	if 0 < wait && wait < wallRecheck {
+		// The turn's time stands still while a clock that was set back catches up.
+		wait += max(0, core.Time(tx.Now()).Sub(e.store.Clock().Wall()))
 	}
-	if q.wake = wake; wake == nil {
-		return
-	}
-	e.timers.Set(q)
-	if *wake < e.armed {
-		e.armed = *wake
+	return tx.Uptime() + min(wait, wallRecheck)
+}
+
+// armBy has the driver call Tick by an uptime.
+func (e *Engine) armBy(at time.Duration) {
+	if at < e.armed {
+		e.armed = at
 		e.earlier.Send()
 	}
+}
+
+// dueQueues returns some of the queues whose time has come. One may be there twice.
+func (e *Engine) dueQueues(tx *store.Tx) []*Queue {
+	const most = 64
+	return append(e.timers.Due(tx.Uptime(), most), e.alarms.Due(tx.Now(), most)...)
 }
 
 // Tick advances some of the queues whose time has come, and returns the uptime
@@ -134,23 +143,45 @@ func (e *Engine) setTimer(q *Queue, wake *time.Duration) {
 func (e *Engine) Tick(tx *store.Tx) time.Duration {
 	const queuesInOneTurn = 16
 	e.armed = 0
-	for range queuesInOneTurn {
-		q, ok := e.timers.Min()
-		if !ok || *q.wake > tx.Uptime() {
-			break
+	// The two kinds of timer take turns, so that neither starves the other.
+	for i := 0; i < queuesInOneTurn/2 && tx.HasTime(); i++ {
+		if q, ok := e.alarms.TakeDue(tx.Now()); ok {
+			q.tick(tx)
 		}
-		if q.advance(tx); q.isIdle(tx) {
-			e.DeleteIdle(tx, q)
-		}
-		if !q.deleted {
-			q.schedule(tx)
+		if q, ok := e.timers.TakeDue(tx.Uptime()); ok {
+			q.tick(tx)
 		}
 	}
-	e.armed = tx.Uptime() + time.Hour
-	if q, ok := e.timers.Min(); ok {
-		e.armed = min(e.armed, *q.wake)
+	for len(e.closing) > 0 && e.closing[0].endLeases(tx) {
+		e.closing = slices.Delete(e.closing, 0, 1)
 	}
-	return e.armed
+	e.saveIfBehind(tx)
+	next := tx.Uptime() + time.Hour
+	if _, at, ok := e.timers.First(); ok {
+		next = min(next, at)
+	}
+	if _, at, ok := e.alarms.First(); ok {
+		next = min(next, e.uptimeFor(tx, at))
+	}
+	if len(e.closing) > 0 {
+		next = tx.Uptime()
+	}
+	e.armed = next
+	return next
+}
+
+func (q *Queue) tick(tx *store.Tx) {
+	q.advance(tx)
+	if q.owesDispatch {
+		q.owesDispatch = false
+		q.markDirty(tx)
+	}
+	if q.isIdle(tx) {
+		q.engine.DeleteIdle(tx, q)
+	}
+	if !q.deleted {
+		q.schedule(tx)
+	}
 }
 
 // Earlier fires when Tick is needed before the time that it last returned.

@@ -1,6 +1,11 @@
 package brokermode
 
-import "github.com/tandem-mq/tandem/core/store"
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tandem-mq/tandem/core/store"
+)
 
 // waiter is an order that could not be filled yet. The writer fills it, so
 // that a new message wakes one consumer and not all.
@@ -25,10 +30,12 @@ type waiterList struct{ first, last *waiter }
 
 func (e *Engine) enlist(tx *store.Tx, o *order) *waiter {
 	e.turns++
-	w := &waiter{order: *o, engine: e, turn: e.turns, list: &e.patternWaiters, answered: make(chan struct{})}
+	w := &waiter{order: *o, engine: e, turn: e.turns, answered: make(chan struct{})}
 	if o.queue != nil {
 		w.list, w.present = &o.queue.waiters, o.queue.consumer(tx, o.consumer)
 		w.present.waiting++
+	} else {
+		w.list = &e.audienceOf(o.selector.pattern).waiters
 	}
 	if w.prev = w.list.last; w.prev == nil {
 		w.list.first = w
@@ -60,6 +67,8 @@ func (w *waiter) withdraw(tx *store.Tx) bool {
 	w.list, w.prev, w.next = nil, nil, nil
 	if w.present != nil {
 		w.present.stopWaiting(tx)
+	} else {
+		w.engine.dropIfEmpty(w.selector.pattern)
 	}
 	w.engine.attend(tx, &w.order)
 	if s := w.consumer.subscription; s != nil {
@@ -76,17 +85,35 @@ func (w *waiter) answer(tx *store.Tx, picks []pick, err error) {
 }
 
 // dispatch serves those who wait on the queue by name or by pattern, longest waiting first.
-func (q *Queue) dispatch(tx *store.Tx) {
-	named, matching := q.waiters.first, q.engine.patternWaiters.first
-	for q.readyCount() > 0 && !*q.Settings.Paused && (named != nil || matching != nil) {
-		var w *waiter
-		if matching == nil || named != nil && named.turn < matching.turn {
-			w, named = named, named.next
-		} else if w, matching = matching, matching.next; !w.selector.covers(q) {
-			continue
+// Those for whom the turn has no time are left to the timers.
+func (q *Queue) dispatch(tx *store.Tx, audiences []*audience) {
+	q.owesDispatch = false
+	// heads has the next waiter of each list, the one to serve first at the end.
+	heads := make([]*waiter, 0, 4)
+	addHead := func(w *waiter) {
+		if w != nil {
+			at, _ := slices.BinarySearchFunc(heads, w, func(a, b *waiter) int { return cmp.Compare(b.turn, a.turn) })
+			heads = slices.Insert(heads, at, w)
+		}
+	}
+	addHead(q.waiters.first)
+	for _, a := range audiences {
+		addHead(a.waiters.first)
+	}
+	for q.readyCount() > 0 && !*q.Settings.Paused && len(heads) > 0 {
+		if !tx.HasTime() {
+			q.owesDispatch = true
+			return
+		}
+		w := heads[len(heads)-1]
+		heads = heads[:len(heads)-1]
+		addHead(w.next)
+		if s := w.consumer.subscription; s != nil && s.dirty {
+			continue // its own flush follows, in which all its queues take turns
 		}
 		budget := w.room()
-		if picks := q.lease(tx, &w.order, &budget, budget.Messages, nil); len(picks) > 0 {
+		if picks, _ := q.lease(tx, &w.order, &budget, budget.Messages, nil); len(picks) > 0 {
+			tx.Spend(len(picks))
 			w.answer(tx, picks, nil)
 		}
 	}

@@ -52,11 +52,10 @@ func (e *Engine) watch(tx *store.Tx, o *order) *watcher {
 		w.startOn(tx, q)
 		return w
 	}
-	e.patternWatchers[w] = struct{}{}
-	for _, q := range e.All {
-		if o.selector.covers(q) {
-			w.startOn(tx, q)
-		}
+	e.audienceOf(o.selector.pattern).watchers[w] = struct{}{}
+	search := e.searchStocked(tx, o.selector.pattern)
+	for q := nextStocked(&search); q != nil; q = nextStocked(&search) {
+		w.startOn(tx, q)
 	}
 	return w
 }
@@ -74,14 +73,16 @@ func (w *watcher) stop(tx *store.Tx) error {
 	if q := w.order.queue; q != nil {
 		delete(q.watchers, w)
 		w.present.stopWaiting(tx)
+	} else {
+		delete(w.engine.audienceOf(w.order.selector.pattern).watchers, w)
+		w.engine.dropIfEmpty(w.order.selector.pattern)
 	}
-	delete(w.engine.patternWatchers, w)
 	w.engine.attend(tx, &w.order)
 	return nil
 }
 
 // tellWatchers passes on what became deliverable in this entry. Any change may also have opened the queue to one.
-func (q *Queue) tellWatchers() {
+func (q *Queue) tellWatchers(audiences []*audience) {
 	tell := func(w *watcher) {
 		if w.news.addAll(q, &q.fresh); w.news[q] != nil || w.unseen[q] != nil {
 			w.signal.Send()
@@ -90,8 +91,8 @@ func (q *Queue) tellWatchers() {
 	for w := range q.watchers {
 		tell(w)
 	}
-	for w := range q.engine.patternWatchers {
-		if w.order.selector.covers(q) {
+	for _, a := range audiences {
+		for w := range a.watchers {
 			tell(w)
 		}
 	}
