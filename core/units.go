@@ -3,6 +3,7 @@ package core
 import (
 	"fmt"
 	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -10,7 +11,7 @@ import (
 
 const day = 24 * time.Hour
 
-// ParseDuration reads Go's durations, with an optional leading count of days.
+// ParseDuration reads Go's durations, with optional leading counts of weeks and days.
 func ParseDuration(text string) (time.Duration, error) {
 	if number, err := strconv.ParseFloat(text, 64); err == nil && number != 0 {
 		return 0, Errorf(Invalid, "the duration %s has no unit; write it as a string such as \"250ms\", \"30s\", \"1h30m\" or \"7d\"", Quote(text))
@@ -22,19 +23,26 @@ func ParseDuration(text string) (time.Duration, error) {
 	return total, nil
 }
 
-func parseDaysAndRest(text string) (time.Duration, bool) {
-	var days time.Duration
-	if count, rest, found := strings.Cut(text, "d"); found {
+func parseDaysAndRest(text string) (total time.Duration, ok bool) {
+	for _, unit := range [...]struct {
+		letter string
+		hours  time.Duration
+	}{{"w", 7 * 24}, {"d", 24}} {
+		count, rest, found := strings.Cut(text, unit.letter)
+		if !found {
+			continue
+		}
 		hours, err := time.ParseDuration(count + "h")
-		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > MaxDuration/24 {
+		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > (MaxDuration-total)/unit.hours {
 			return 0, false
 		}
-		if days, text = hours*24, rest; text == "" {
-			return days, true
+		total, text = total+hours*unit.hours, rest
+		if text == "" {
+			return total, true
 		}
 	}
 	rest, err := time.ParseDuration(text)
-	return days + rest, err == nil && rest >= 0 && rest <= MaxDuration-days
+	return total + rest, err == nil && rest >= 0 && rest <= MaxDuration-total
 }
 
 // FormatDuration writes the short form that ParseDuration reads: 5m, not 5m0s.
@@ -52,12 +60,19 @@ func FormatDuration(d time.Duration) string {
 	return text
 }
 
-// ParseSize reads a number of bytes with an optional unit: 512MB, 1GiB.
+// groupedBytes matches a count of bytes that much of the world reads as thousands.
+var groupedBytes = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3} *[bB]?$`)
+
+// ParseSize reads a number of bytes with an optional unit: 512MB, 1GiB, or 1Gi as Kubernetes writes it.
 func ParseSize(text string) (int64, error) {
+	if groupedBytes.MatchString(text) {
+		return 0, Errorf(Invalid, "the size %s is ambiguous, since the point may mark thousands or a fraction; write it without one", Quote(text))
+	}
 	number := strings.TrimRight(text, "BKMGTbkmgtiI")
 	unit, known := map[string]float64{
 		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
 		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+		"ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30, "ti": 1 << 40,
 	}[strings.ToLower(text[len(number):])]
 	count, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	size := count * unit

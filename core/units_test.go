@@ -32,8 +32,8 @@ func checkParser[T comparable](t *testing.T, parse func(string) (T, error), good
 func TestParseDuration(t *testing.T) {
 	checkParser(t, core.ParseDuration, map[string]time.Duration{
 		"250ms": 250 * time.Millisecond, "1h30m": 90 * time.Minute, "7d": 7 * day, "1.5d": 36 * time.Hour, "1d12h": 36 * time.Hour,
-		"0s": 0, "0": 0, "36500d": core.MaxDuration,
-	}, "", "30", "1.5", "1e3", "-1s", "-1d", "1d-1h", "d", "1d1d", "1h2d", "1d5", "5 s", "1w", "36500d1ns", "36501d", "876001h", "9999999999d", "NaN")
+		"1w": 7 * day, "1.5w1d2h": 11*day + 14*time.Hour, "0s": 0, "0": 0, "36500d": core.MaxDuration,
+	}, "", "30", "1.5", "1e3", "-1s", "-1d", "1d-1h", "d", "1d1d", "1h2d", "1d5", "5 s", "1d1w", "1w1w", "5214w3d", "36500d1ns", "36501d", "876001h", "9999999999d", "NaN")
 }
 
 func TestFormatDurationIsShort(t *testing.T) {
@@ -57,7 +57,8 @@ func TestADurationSurvivesItsText(t *testing.T) {
 func TestParseSize(t *testing.T) {
 	checkParser(t, core.ParseSize, map[string]int64{
 		"0": 0, "1234": 1234, "5B": 5, "512MB": 512e6, "1GiB": 1 << 30, "1.5 kib": 1536, "1.1MB": 1_100_000, "0.1KiB": 102, "2TB": 2e12, "1e3": 1000,
-	}, "", "MB", "-1", "1M", "1iB", "1XB", "1 MB ", "NaN", "Inf", "1e30", "9000000TB")
+		"512Mi": 512 << 20, "1.125Gi": 1152 << 20, "500.0": 500, "1000.000": 1000,
+	}, "", "MB", "-1", "500.000", "1.000 B", "1M", "1iB", "1XB", "1 MB ", "NaN", "Inf", "1e30", "9000000TB")
 }
 
 // Rounding "0.4" to 0 would turn a tight bound into none.

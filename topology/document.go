@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 
 	"go.yaml.in/yaml/v4"
 
@@ -24,6 +25,8 @@ const (
 // fence is what a README or a chat puts around a file.
 var fence = regexp.MustCompile("(?m)^```[a-z]*$")
 
+var version12 = regexp.MustCompile(`(?m)^%YAML[ \t]+1\.2\b`)
+
 // readText returns a file as UTF-8 whose lines end with LF.
 func readText(input io.Reader) ([]byte, error) {
 	text, err := io.ReadAll(io.LimitReader(input, maxFileBytes+1))
@@ -39,6 +42,8 @@ func readText(input io.Reader) ([]byte, error) {
 	}
 	// Files that were joined have a mark each.
 	text = bytes.ReplaceAll(text, []byte("\n"+core.ByteOrderMark), []byte("\n"))
+	// The library reads YAML 1.2, but refuses a file that says so.
+	text = version12.ReplaceAll(text, []byte("%YAML 1.1"))
 	return fence.ReplaceAll(text, nil), nil
 }
 
@@ -64,6 +69,9 @@ func parseDocuments(text []byte) (roots []*yaml.Node, err error) {
 // symbolFirst matches a value that YAML takes for an alias, a tag or a block.
 var symbolFirst = regexp.MustCompile(`(:|^ *-|[\[,]) *[*!>&@%]\S|: +[*>] *$`)
 
+// hashInBrackets matches a line with a # where a value starts, between brackets that open and close on that line.
+var hashInBrackets = regexp.MustCompile(`^[^#'"]*[{\[]([^#'"]*[:,])? +#.*[}\]]`)
+
 var noBreakSpace = regexp.MustCompile(`(?m)(^[ -]*|:)\x{a0}`)
 
 func explainSyntax(text []byte, err error) error {
@@ -77,6 +85,10 @@ func explainSyntax(text []byte, err error) error {
 	}
 	failure, ok := errors.AsType[*yaml.LoadError](err)
 	lines := bytes.Split(text, []byte("\n"))
+	// A comment that swallows a closing bracket is noticed only on a later line too.
+	if at := slices.IndexFunc(lines, hashInBrackets.Match); at >= 0 && ok && at < failure.Mark.Line {
+		return Problems{{at + 1, fmt.Sprintf("bad YAML in %s: %s", core.Quote(bytes.TrimSpace(lines[at])), commentCure)}}
+	}
 	if !ok || failure.Mark.Line < 1 || failure.Mark.Line > len(lines) {
 		return fmt.Errorf("the file is not YAML: %w", err)
 	}

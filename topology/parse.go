@@ -23,6 +23,9 @@ type parser struct {
 	Problems
 	// sections and visited count the sections and the members met.
 	sections, visited int
+	// text is the file, and source its lines once one has been asked for.
+	text   []byte
+	source [][]byte
 }
 
 type member struct {
@@ -41,13 +44,14 @@ func Parse(input io.Reader) (*Topology, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{Topology: &Topology{byID: map[ID]*resource{}}}
+	p := &parser{Topology: &Topology{byID: map[ID]*resource{}}, text: text}
 	for _, root := range roots {
 		p.document(root)
 	}
 	if p.visited > maxMembers {
 		return nil, errors.New("the file's aliases repeat too much; write it out")
 	}
+	p.explainComments()
 	if err := p.orNil(); err != nil {
 		return nil, err
 	}
@@ -195,7 +199,7 @@ func (p *parser) fill(r *resource, into reflect.Value, prefix string, members []
 		case into.Field(i).Kind() == reflect.Struct:
 			p.fill(r, into.Field(i), prefix+m.name+".", p.members(m.value, r.String()+": "+m.name))
 		default:
-			texts, err := p.textsOf(m.value, into.Field(i).Kind() == reflect.Slice)
+			texts, err := p.textsOf(m, into.Field(i).Type())
 			if err != nil {
 				p.add(m.line, "%s: %s%s: %v", r.ID, prefix, m.name, err)
 			} else if err := api.BindQuery(url.Values{m.name: texts}, into.Addr().Interface(), new(core.DefaultLimits())); err != nil {
@@ -203,27 +207,6 @@ func (p *parser) fill(r *resource, into reflect.Value, prefix string, members []
 			}
 		}
 	}
-}
-
-func (p *parser) textsOf(n *yaml.Node, isList bool) (texts []string, err error) {
-	items := []*yaml.Node{n}
-	if isList && n.Kind == yaml.SequenceNode {
-		items = n.Content
-	}
-	if p.visited += len(items); p.visited > maxMembers {
-		return nil, nil
-	}
-	for _, item := range items {
-		// YAML would drop the ! of a filter such as "! value.paid", and so turn it round.
-		if item = resolved(item); item.Kind != yaml.ScalarNode || strings.HasPrefix(item.Tag, "!") && !strings.HasPrefix(item.Tag, "!!") ||
-			item.Style&yaml.TaggedStyle != 0 && item.Tag != "!!str" {
-			return nil, errors.New("it takes a single value; if that starts with {, [ or !, put quotes around it")
-		}
-		if !isNull(item) {
-			texts = append(texts, item.Value)
-		}
-	}
-	return texts, nil
 }
 
 func jsonName(field reflect.StructField) string {

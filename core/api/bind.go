@@ -268,6 +268,9 @@ func (b *binder) scalar(target reflect.Value, least int64) error {
 		text, err = b.scanner.String()
 	case c == '{' || c == '[':
 		err = b.scanner.Expected("a single value")
+	case target.Type() == reflect.TypeFor[Size]() || target.Type() == reflect.TypeFor[*Size]():
+		text, err = b.scanner.Value()
+		text = withoutZeroFraction(text)
 	default:
 		text, err = b.scanner.Value()
 	}

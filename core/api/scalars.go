@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"encoding/json"
 	"strconv"
 	"time"
@@ -37,10 +38,13 @@ func (s *Size) UnmarshalText(text []byte) error {
 func (s *Size) UnmarshalJSON(data []byte) error {
 	var text string
 	if json.Unmarshal(data, &text) != nil {
-		text = string(data)
+		text = string(withoutZeroFraction(data))
 	}
 	return s.UnmarshalText([]byte(text))
 }
+
+// withoutZeroFraction keeps the JSON number 500.000, whose point can mean only one thing, from being refused as ambiguous.
+func withoutZeroFraction(number []byte) []byte { return bytes.TrimSuffix(number, []byte(".000")) }
 
 // Position is a place in a log: [Earliest], [Latest], an offset, a time, or the
 // cursor that an earlier answer gave as next.
