@@ -13,7 +13,7 @@ func (r *Reader) extension() string { return strings.ToLower(filepath.Ext(r.opti
 
 // detect finds the format from the options, then the file's name, then its first lines.
 func (r *Reader) detect() (Format, error) {
-	if o := r.options; o.Delimiter != 0 || o.HeaderLine > 0 || o.Columns != nil || o.AllRows {
+	if o := r.options; o.Delimiter != 0 || o.Quotes != "" || o.HeaderLine > 0 || o.Columns != nil || o.AllRows {
 		return CSV, nil
 	}
 	switch r.extension() {

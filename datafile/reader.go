@@ -44,6 +44,17 @@ const (
 	Raw Format = "raw"
 )
 
+// Quotes says what a quote at the start of a table's cell means.
+type Quotes string
+
+// The zero Quotes is CSVQuotes between commas or semicolons. With other delimiters it stops where both could be meant.
+const (
+	// CSVQuotes enclose a cell, as in RFC 4180.
+	CSVQuotes Quotes = "csv"
+	// NoQuotes makes every quote text.
+	NoQuotes Quotes = "none"
+)
+
 // Options say what is known about a file. Errors name them as the flags of "tandem publish".
 type Options struct {
 	// Name is looked at for its extension only.
@@ -56,8 +67,9 @@ type Options struct {
 	// Live is set for a pipe, of which no more is awaited than is needed.
 	Live bool
 
-	// Delimiter, HeaderLine and Columns replace the guesses about a table.
+	// Delimiter, Quotes, HeaderLine and Columns replace the guesses about a table.
 	Delimiter  byte
+	Quotes     Quotes
 	HeaderLine int
 	Columns    []string
 	// AllRows takes short rows, and those that look like units or totals.

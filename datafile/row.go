@@ -18,13 +18,48 @@ type row struct {
 	afterBlank bool
 	// prose is set if a space follows a delimiter, as in a sentence.
 	prose bool
+	// joined is set if quotes that may be text hold a delimiter.
+	joined bool
 }
 
-// readRow returns the next row that has anything in it. A delimiter of 0 makes each row one cell.
+// dialect is how a table's lines are cut into cells.
+type dialect struct {
+	// delimiter is 0 if each row is one cell.
+	delimiter byte
+	// quotes is empty if that is not known: some programs put quotes around cells between tabs, and most do not.
+	quotes Quotes
+}
+
+const quotesCure = "if quotes are text in this file, pass --quotes none"
+
+// cut returns a line's first cell as it is written.
+func (d dialect) cut(line string) (cell, rest string, more bool) {
+	if d.delimiter == 0 {
+		return line, "", false
+	}
+	return strings.Cut(line, string(rune(d.delimiter)))
+}
+
+// textAfterQuotes matches a cell such as: "Big" sale.
+var textAfterQuotes = regexp.MustCompile(`^"([^"]|"")*"([^" \t]|[ \t]+[^ \t])`)
+
+// opensQuote reports whether a line's first cell is in quotes.
+func (d dialect) opensQuote(line string) bool {
+	if d.quotes == NoQuotes || !strings.HasPrefix(line, `"`) {
+		return false
+	}
+	if d.quotes == CSVQuotes {
+		return true
+	}
+	cell, _, _ := d.cut(line)
+	return !textAfterQuotes.MatchString(cell)
+}
+
+// readRow returns the next row that has anything in it.
 // It is not encoding/csv, which either refuses 5" within a cell or lets an unclosed quote eat the rows below.
-func readRow(t *text, delimiter byte) (row, error) {
+func readRow(t *text, d dialect) (row, error) {
 	for r := (row{}); ; r.afterBlank = true {
-		r.line, r.cells, r.prose = t.line, make([]string, 0, 8), false
+		r = row{line: t.line, cells: make([]string, 0, 8), afterBlank: r.afterBlank}
 		line, err := t.readLine()
 		if err != nil {
 			return row{}, err
@@ -32,35 +67,43 @@ func readRow(t *text, delimiter byte) (row, error) {
 		if line = bytes.TrimPrefix(line, []byte(core.ByteOrderMark)); isBlank(line) {
 			continue
 		}
-		if err := r.split(t, string(line), delimiter); err != nil || r.filled() > 0 {
+		if err := r.split(t, string(line), d); err != nil || r.filled() > 0 {
 			return r, err
 		}
 	}
 }
 
 // split takes further lines from t while a quote is open.
-func (r *row) split(t *text, line string, delimiter byte) (err error) {
+func (r *row) split(t *text, line string, d dialect) (err error) {
 	padding := " \t"
-	if delimiter == '\t' {
+	if d.delimiter == '\t' {
 		padding = " "
 	}
 	for len(r.cells) < maxColumns {
 		var cell string
-		quoted := false
-		if line, quoted = strings.CutPrefix(strings.TrimLeft(line, padding), `"`); quoted {
-			if cell, line, err = r.readQuoted(t, line); err != nil {
+		line = strings.TrimLeft(line, padding)
+		quoted := d.opensQuote(line)
+		if quoted {
+			if cell, line, err = r.readQuoted(t, line[1:]); err != nil {
 				return err
 			}
 		}
-		bare, rest, more := line, "", false
-		if delimiter != 0 {
-			bare, rest, more = strings.Cut(line, string(rune(delimiter)))
-		}
+		bare, rest, more := d.cut(line)
 		if bare = strings.TrimRight(bare, padding); quoted && bare != "" {
-			fault := faultf(r.line, `cell %d has %s after its closing quote; write a quote within quotes as ""`, len(r.cells)+1, core.Quote(bare))
+			fault := faultf(r.line, `cell %d has %s after its closing quote; write a quote within quotes as "" or, %s`,
+				len(r.cells)+1, core.Quote(bare), quotesCure)
 			// If the quote opened on an earlier line, it may have taken whole rows with it.
 			fault.Passable = t.line <= r.line+1
 			return fault
+		}
+		if quoted && d.quotes == "" {
+			_, _, holdsDelimiter := d.cut(cell)
+			r.joined = r.joined || holdsDelimiter
+			// Rows that a stray quote has merged leave their delimiters and line ends in one cell.
+			if (holdsDelimiter || d.delimiter == 0) && strings.Contains(cell, "\n") {
+				return faultf(r.line, "the quote that opens cell %d may be text, or may join the next lines to this row; "+
+					"pass --quotes none or --quotes csv", len(r.cells)+1)
+			}
 		}
 		if r.cells = append(r.cells, cell+bare); !more {
 			return nil
@@ -91,10 +134,19 @@ func (r *row) readQuoted(t *text, line string) (cell, rest string, err error) {
 			return whole.String(), after, nil
 		}
 	}
-	return "", "", faultf(r.line, `the quote that opens cell %d is never closed; close it, or write it as "" within quotes`, len(r.cells)+1)
+	return "", "", faultf(r.line, `the quote that opens cell %d is never closed; close it or, %s`, len(r.cells)+1, quotesCure)
 }
 
 func (r row) filled() int { return countFunc(r.cells, func(cell string) bool { return cell != "" }) }
+
+// extent is the number of cells up to the last one that is filled.
+func (r row) extent() int {
+	n := len(r.cells)
+	for n > 0 && r.cells[n-1] == "" {
+		n--
+	}
+	return n
+}
 
 // cell is empty past the row's end.
 func (r row) cell(column int) string {
@@ -118,6 +170,11 @@ func (r row) isHeading() bool {
 		return len([]rune(cell)) > longestName || numeric.MatchString(cell) || strings.ContainsAny(cell, `{}=@"\`) || strings.Contains(cell, "://") ||
 			cell != "" && (unicode.IsDigit(rune(cell[0])) || strings.ContainsAny(cell[len(cell)-1:], "!?"))
 	})
+}
+
+// isRemark reports a row such as "# exported in May" or "Region:,all".
+func (r row) isRemark() bool {
+	return strings.HasPrefix(r.cells[0], "# ") || strings.HasSuffix(r.cells[0], ":") && !strings.HasSuffix(r.cell(1), ":")
 }
 
 // isTitle reports whether a row of a table of several columns is a line of text.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -16,13 +15,14 @@ import (
 // table reads rows as objects of strings.
 type table struct {
 	*Reader
-	delimiter byte
-	header    row
-	columns   []column
+	cells   dialect
+	header  row
+	columns []column
 	// key is the index of the key's column, or -1.
 	key int
 	// unitsLine is the line of a row that looks like units, or 0.
 	unitsLine int
+	totals    totals
 	body      []byte
 }
 
@@ -48,7 +48,7 @@ func (r *Reader) openTable() (func() (Record, error), error) {
 	if rival != 0 {
 		return nil, faultf(s.rows[0].line, "the cells may be divided by %q or by %q; name one with --delimiter", s.delimiter, rival)
 	}
-	t := &table{Reader: r, delimiter: s.delimiter, key: -1, header: row{line: r.text.line, cells: r.options.Columns}}
+	t := &table{Reader: r, cells: s.dialect, key: -1, header: row{line: r.text.line, cells: r.options.Columns}}
 	if r.options.Columns == nil || r.options.HeaderLine > 0 {
 		if err := t.readHeader(s); errors.Is(err, io.EOF) {
 			return func() (Record, error) { return Record{}, io.EOF }, nil
@@ -97,7 +97,7 @@ func (t *table) readHeader(s sample) (err error) {
 		}
 	}
 	for {
-		if t.header, err = readRow(t.text, t.delimiter); err != nil || at == 0 || t.header.line >= s.rows[at].line {
+		if t.header, err = readRow(t.text, t.cells); err != nil || at == 0 || t.header.line >= s.rows[at].line {
 			break
 		}
 		t.note("line %d is above the header, and is passed over: %s", t.header.line, t.header)
@@ -107,10 +107,25 @@ func (t *table) readHeader(s sample) (err error) {
 	} else if err != nil {
 		return err
 	}
-	if s.hasUnits(at) {
-		t.unitsLine = s.rows[at+1].line
+	if at+1 < len(s.rows) {
+		t.judgeFirstRow(s, at+1)
 	}
 	return t.checkText(t.header.line, []byte(strings.Join(t.header.cells, " ")))
+}
+
+// judgeFirstRow looks for signs that the row below the header is not what it is taken for.
+func (t *table) judgeFirstRow(s sample, at int) {
+	first, words := s.rows[at], s.wordsAboveNumbers(at)
+	switch {
+	case s.delimiter == 0:
+		if strings.Contains(first.cells[0], "|") && t.options.HeaderLine == 0 {
+			t.note("read as one column; --delimiter '|' would divide its cells at the bars")
+		}
+	case words == first.filled():
+		t.unitsLine = first.line
+	case words > 0 && t.options.HeaderLine == 0:
+		t.note("line %d has words above columns of numbers, and is taken as data; if it is the header, pass --header-line %[1]d", first.line)
+	}
 }
 
 func (t *table) nameColumns() error {
@@ -137,6 +152,7 @@ func (t *table) nameColumns() error {
 		}
 		t.columns = append(t.columns, column{append(core.AppendJSONString(nil, []byte(unique)), ':'), name == ""})
 	}
+	t.totals = make(totals, row{cells: names}.extent())
 	if t.options.Key == nil {
 		return nil
 	}
@@ -158,8 +174,8 @@ func (t *table) findKey(names []string, key string) error {
 }
 
 func (t *table) next() (Record, error) {
-	r, err := readRow(t.text, t.delimiter)
-	for ; err == nil; r, err = readRow(t.text, t.delimiter) {
+	r, err := readRow(t.text, t.cells)
+	for ; err == nil; r, err = readRow(t.text, t.cells) {
 		if len(r.cells) > 1 && t.options.Columns == nil && slices.Equal(r.cells, t.header.cells) {
 			t.note("line %d repeats the header, and is passed over", r.line)
 		} else if len(r.cells) > 1 || r.cells[0] != "```" {
@@ -172,6 +188,7 @@ func (t *table) next() (Record, error) {
 	if err != nil {
 		return Record{}, err
 	}
+	t.totals.add(r)
 	t.body = append(t.body[:0], '{')
 	for i, column := range t.columns {
 		if cell := r.cell(i); cell != "" || !column.unnamed {
@@ -186,8 +203,6 @@ func (t *table) next() (Record, error) {
 	return record, nil
 }
 
-var totalsLabel = regexp.MustCompile(`(?i)^((grand|sub) ?)?(totals?|sum|summe|gesamt):?$`)
-
 func (t *table) check(r row) error {
 	if slices.ContainsFunc(r.cells, func(cell string) bool { return !utf8.ValidString(cell) }) {
 		return t.checkText(r.line, []byte(strings.Join(r.cells, " ")))
@@ -197,22 +212,17 @@ func (t *table) check(r row) error {
 	switch {
 	case len(r.cells) > width && row{cells: r.cells[width:]}.filled() > 0:
 		return faultf(r.line, "the row has %d cells and the header on line %d has %d; put quotes around a cell that holds %q, or %s",
-			len(r.cells), t.header.line, width, t.delimiter, headerCure).passable()
+			len(r.cells), t.header.line, width, t.cells.delimiter, headerCure).passable()
+	case len(r.cells) < width && r.joined:
+		return faultf(r.line, "quotes leave the row with only %d of its %d cells; %s, or else --quotes csv", len(r.cells), width, quotesCure).passable()
 	case t.options.AllRows:
 	case len(r.cells) < width && slices.ContainsFunc(t.columns[len(r.cells):], func(c column) bool { return !c.unnamed }):
 		return faultf(r.line, "the row %s has only %d of the %d cells of the header on line %d; mend it, or pass --all-rows to take the missing ones as empty",
 			r, len(r.cells), width, t.header.line).passable()
 	case r.line == t.unitsLine:
 		return faultf(r.line, "%s looks like a row of units%s", r, cure).passable()
-	case t.isTotals(r):
+	case t.totals.areIn(r):
 		return faultf(r.line, "%s looks like a row of totals%s", r, cure).passable()
 	}
 	return nil
-}
-
-func (t *table) isTotals(r row) bool {
-	if label := r.cells[0]; label == "" || label[0] < 'A' || !totalsLabel.MatchString(label) || !r.hasNumber() {
-		return false
-	}
-	return r.filled() < len(t.columns) || !t.text.has(len("\n\n\n")) && len(bytes.TrimSpace(t.text.rest)) == 0
 }

@@ -1,0 +1,132 @@
+package datafile
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
+
+const headerCure = "name the header's line with --header-line"
+
+// missing matches the usual ways to write that a cell has no value.
+var missing = regexp.MustCompile(`(?i)^(#?n[/.]?a\.?|nan|null|nil|none|unknown|missing|\\N|[-–—?.]+)$`)
+
+// numberColumns lists the columns that have only numbers below a row, and a name or nothing in it.
+func (s sample) numberColumns(at int) (columns []int) {
+	for column, cell := range s.rows[at].cells {
+		numbers, others := 0, 0
+		for _, row := range s.rows[at+1:] {
+			if below := row.cell(column); numeric.MatchString(below) {
+				numbers++
+			} else if below != "" && !missing.MatchString(below) {
+				others++
+			}
+		}
+		// A few words do not change what a column is.
+		if numbers > 2*others && !numeric.MatchString(cell) && !missing.MatchString(cell) {
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}
+
+// wordsAboveNumbers counts the words that a row without numbers has in columns of numbers.
+func (s sample) wordsAboveNumbers(at int) int {
+	if at >= len(s.rows) || s.rows[at].hasNumber() {
+		return 0
+	}
+	return countFunc(s.numberColumns(at), func(column int) bool { return s.rows[at].cell(column) != "" })
+}
+
+func errTwoHeaders(first, second row) error {
+	return faultf(first.line, "the header may be this line, %s, or line %d, %s; %s", first, second.line, second, headerCure)
+}
+
+// findHeader returns the index of the likeliest header, and an error if that is only a guess.
+func (s sample) findHeader() (int, error) {
+	at, err := s.passTitles()
+	if err != nil {
+		return at, err
+	}
+	header := s.rows[at]
+	if header.hasNumber() {
+		return at, faultf(header.line,
+			"%s looks like data, not like a header; name the columns with --columns a,b,c, or pass --header-line %d if it is the header",
+			header, header.line)
+	}
+	if rival := s.rivalHeader(at); rival > 0 {
+		return at, errTwoHeaders(header, s.rows[rival])
+	}
+	return at, nil
+}
+
+// passTitles returns the index of the first row that is not narrower or emptier than the table.
+func (s sample) passTitles() (int, error) {
+	// Many bare lines above a row of names are as likely the cells of a single column.
+	const mostBareTitles = 2
+	first, fullest, titles := s.rows[0], 1, true
+	if s.mayHideHeader() {
+		return 0, faultf(first.line, "%s may be a title or the header; %s", first, headerCure)
+	}
+	for at, candidate := range s.rows {
+		if at > 0 && s.delimiter != 0 && len(candidate.cells) == s.width && candidate.filled() > fullest {
+			typed := len(s.numberColumns(at)) > 0
+			narrower := !slices.ContainsFunc(s.rows[:at], func(above row) bool { return len(above.cells) >= s.width })
+			signs := countFunc([]bool{candidate.afterBlank, typed, narrower}, func(sign bool) bool { return sign })
+			// A spreadsheet puts no quotes around a cell for a delimiter other than its own.
+			mayBeOneColumn := titles && narrower && !candidate.afterBlank && s.foreign && (!typed || s.delimiter == '|')
+			likely := signs >= 2 || titles && (typed || !candidate.prose && (at <= mostBareTitles || !narrower))
+			switch {
+			case !candidate.hasNumber() && likely && !mayBeOneColumn:
+				return at, nil
+			case titles || !candidate.hasNumber() && typed:
+				return at, errTwoHeaders(first, candidate)
+			}
+		}
+		if !candidate.isTitle(s.width) {
+			fullest, titles = max(fullest, candidate.filled()), false
+		}
+		if !titles && len(candidate.cells) == s.width && candidate.filled() == s.width {
+			break
+		}
+	}
+	return 0, nil
+}
+
+// rivalHeader returns the index of a later row that could be the header if the row at is a title with
+// a delimiter in it, or 0. Text alone cannot tell names from values, so it goes by how the rows are written.
+func (s sample) rivalHeader(at int) int {
+	const mostTitles = 10
+	if s.delimiter == 0 {
+		return 0
+	}
+	header := s.rows[at]
+	tableIsProse := 2*countFunc(s.rows[at+1:], func(r row) bool { return r.prose }) > len(s.rows)-at-1
+	readsAsText := func(r row) bool { return r.prose && !tableIsProse || r.isRemark() }
+	onlyTextAbove := readsAsText(header)
+	for i := at + 1; i < min(len(s.rows), at+1+mostTitles); i++ {
+		r := s.rows[i]
+		startsBlock := r.afterBlank && i+1 < len(s.rows) && !s.rows[i+1].afterBlank
+		switch {
+		case r.hasNumber() || len(r.cells) != s.width || r.filled() < 2 || readsAsText(r):
+		case onlyTextAbove, startsBlock && s.wordsAboveNumbers(i) > 0:
+			return i
+		case i == at+1 && (startsBlock && at == 0 || r.isHeading() && r.extent() > header.extent()):
+			return i
+		}
+		onlyTextAbove = onlyTextAbove && readsAsText(r)
+	}
+	return 0
+}
+
+var joinedNames = regexp.MustCompile(`\pL[,;\t]\pL`)
+
+// mayHideHeader reports whether the first cell of what seems a single column is a remark, stands apart, or stands above several names.
+func (s sample) mayHideHeader() bool {
+	if len(s.rows) < 2 || slices.ContainsFunc(s.rows, func(r row) bool { return r.filled() > 1 }) {
+		return false
+	}
+	second := s.rows[1]
+	return strings.HasPrefix(s.rows[0].cells[0], "# ") || s.delimiter == 0 && joinedNames.MatchString(second.cells[0]) ||
+		len(s.rows) > 2 && second.afterBlank && !s.rows[2].afterBlank && second.isHeading()
+}
