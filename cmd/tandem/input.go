@@ -25,18 +25,22 @@ type input struct {
 	skip     int
 	resume   *resumption
 	dryRun   bool
+	whole    bool
 }
 
-func tableFlags() []string { return []string{"delimiter", "header-line", "columns", "all-rows"} }
+func tableFlags() []string {
+	return []string{"delimiter", "quotes", "header-line", "columns", "all-rows"}
+}
 
 func inputFlags() []string {
-	return append(tableFlags(), "file", "format", "encoding", "fixed-key", "skip", "resume", "dry-run")
+	return append(tableFlags(), "file", "format", "whole", "encoding", "fixed-key", "skip", "resume", "dry-run")
 }
 
 func (in *input) addInputFlags(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &in.reading
 	flags.StringVarP(&o.Name, "file", "f", "", "the `path` to read messages from; - is standard input")
 	flags.Func("format", "the input's `format`: json, jsonl, array, csv, lines, or raw for lines byte for byte (default: by name and content)", in.setFormat)
+	flags.BoolVar(&in.whole, "whole", false, "copy messages that --json printed, with their keys, headers and ids, in place of making each a body")
 	addText(flags, &o.Encoding, "encoding", "the input's `encoding`, such as windows-1252 (default: UTF-8 or UTF-16)")
 	flags.Func("delimiter", "CSV: the `character` between cells: one of , ; | : ~ ^ or tab (default: the one that fits)", func(text string) error {
 		if text == "tab" || text == `\t` {
@@ -47,6 +51,10 @@ func (in *input) addInputFlags(cmd *cobra.Command) {
 		}
 		o.Delimiter = text[0]
 		return nil
+	})
+	flags.Func("quotes", "CSV: the `style` of quotes: csv if they enclose cells, none if they are text", func(text string) error {
+		o.Quotes = datafile.Quotes(text)
+		return core.OneOf("quotes", text, string(datafile.CSVQuotes), string(datafile.NoQuotes))
 	})
 	flags.Var((*countFlag)(&o.HeaderLine), "header-line", "CSV: the line that names the columns; those above it are passed over")
 	flags.StringSliceVar(&o.Columns, "columns", nil, "CSV: the columns' `names`, for a file that has no header")
@@ -81,6 +89,10 @@ func (p *publication) settleOptions() error {
 	o, faults := &p.reading, []error{}
 	if p.cmd.Flags().Changed("file") && o.Name == "" {
 		return usageError(p.cmd, errors.New("--file is empty; give a path, or - for standard input"))
+	}
+	if p.whole {
+		o.Format = cmp.Or(o.Format, datafile.JSON)
+		faults = append(faults, refuseFlags(p.cmd, "does not go with --whole, which takes that from each message", wholeFlags()...))
 	}
 	if o.Format == "" && p.kind != nil && *p.kind == client.Bytes {
 		o.Format = datafile.Raw
@@ -154,6 +166,14 @@ func (p *publication) eachMessage(ctx context.Context, from io.Reader, opened fu
 		if record.Key != nil {
 			message.Key = record.Key
 		}
+		if p.whole {
+			if message, err = p.wholeMessage(record.Body, &message); err != nil {
+				return &datafile.Fault{Line: record.Line, Cause: "--whole: " + err.Error(), Passable: true}
+			}
+		} else if number == int64(p.skip)+1 && isDelivery(record.Body) {
+			say(p.cmd.ErrOrStderr(), "line %d is a message as --json prints it, and all of it becomes a body; to copy messages as they were, pass --whole",
+				record.Line)
+		}
 		// The interrupt may also have ended the writer of a pipe, in the middle of this line.
 		if ctx.Err() != nil {
 			break
@@ -186,6 +206,8 @@ func (p *publication) preview(ctx context.Context) error {
 				shown["value"] = json.RawMessage(m.Body)
 			case client.Text:
 				shown["text"] = string(m.Body)
+			case client.Tombstone:
+				shown["tombstone"] = true
 			default:
 				shown["base64"] = m.Body
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 )
 
@@ -42,6 +43,7 @@ and how to go on without duplicates.`,
   tandem publish --log orders --file orders.csv --key customer
   tandem publish --exchange events --route order.paid '{"id":7}'
   tandem publish --log prices --key sku-7 --tombstone
+  tandem read orders --json | tandem publish --log copy --whole
   tail -f app.log | tandem publish --log lines --format lines`,
 		Args: takes(0, 1),
 	}
@@ -106,6 +108,9 @@ func (p *publication) close(ctx context.Context) error {
 }
 
 func (p *publication) publishOne(ctx context.Context, body []byte) error {
+	if p.kind == nil {
+		_, body = api.SniffBody(body, core.DefaultLimits().JSONDepth)
+	}
 	pending, err := p.producer.Send(ctx, new(p.message(body, 0)))
 	if err = errors.Join(err, p.close(ctx)); err != nil {
 		return err
