@@ -5,6 +5,7 @@
 //
 //   - A leader has one stream message in flight, and names the sequence that it must follow. Its term
 //     begins with a claim, whose sequence is its epoch, and ends with the first message that is not confirmed.
+//   - No term begins until every node has held the stream's first message.
 //   - Only what the stream has committed enters a store, and only whole entries do.
 //   - Each message carries a checksum of all before it. A node that meets a gap or a
 //     wrong sum applies nothing further, and takes a peer's snapshot.

@@ -17,9 +17,9 @@ const (
 	trimInterval = 10 * time.Second
 )
 
-// claim leads for a term, if this node leads the stream and has applied all of it. It reports whether it has.
+// claim leads for a term, if this node leads the stream and has applied all of it. It reports whether it has claimed.
 func (n *Node) claim(at store.Applied) bool {
-	if !n.opts.Server.LeadsStream(streamName) || n.retiring.Err() != nil {
+	if !n.opts.Server.LeadsStream(streamName) || n.retiring.Err() != nil || n.failedTerms.isWaiting(time.Now()) || n.isForming(at) {
 		n.claiming = time.Time{}
 		return false
 	}
@@ -43,10 +43,14 @@ func (n *Node) claim(at store.Applied) bool {
 		return false
 	}
 	n.claiming = time.Time{}
+	if w.at.Seq == firstClaim(n.copy) {
+		return true
+	}
 	n.peers.update(func(s *Status) { s.Claimed = true })
 	defer n.peers.update(func(s *Status) { s.Claimed = false })
 	if err := n.lead(w, giveUp); err != nil {
-		n.logger.Error("this node's storage failed while it led", "error", err)
+		pause := n.failedTerms.fail(time.Now())
+		n.logger.Error("this node's storage failed while it led", "error", err, "pause", pause)
 		n.blame(err)
 		n.opts.Server.StepDown(streamName)
 	}

@@ -66,6 +66,10 @@ type Node struct {
 	setbacks setbacks
 	// claiming is since when this node has led the stream without leading the cluster.
 	claiming time.Time
+	// formingTold is when the log last said that a new stream waits for a node.
+	formingTold time.Time
+	// failedTerms paces the claims of a node whose terms end in a fault.
+	failedTerms backoff
 }
 
 // Open opens the store, but does nothing with it before Start.
@@ -179,21 +183,4 @@ func (n *Node) Close() error {
 	_ = n.stream.conn.FlushTimeout(requestTimeout) // else the others notice the silence
 	n.stream.conn.Close()
 	return errors.Join(n.failure, n.shard.close())
-}
-
-// Remove forgets a dead node, so that one of another name can take its place.
-func (n *Node) Remove(name string) error {
-	view := n.View()
-	switch named := view.where(func(s Status) bool { return s.Name == name }); {
-	case len(named) == 0:
-		return core.Errorf(core.NotFound, `there is no node %s; see "tandem cluster" for the names`, core.Quote(name))
-	case isUp(named[0]):
-		return core.Errorf(core.Conflict, "node %s is up; stop it for good first", name)
-	case view.Leader().Name == "":
-		return core.Errorf(core.Unavailable, "the cluster has no leader; bring a majority of its nodes up first")
-	}
-	if err := n.opts.Server.RemoveNode(name); err != nil {
-		return core.Errorf(core.Unavailable, "node %s could not be removed (%v); try again shortly", name, err)
-	}
-	return nil
 }

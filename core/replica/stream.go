@@ -23,9 +23,10 @@ const (
 	requestTimeout = 2 * time.Second
 	fetchMessages  = 4096
 
-	// The stream's metadata has the cluster's id, and says whether its first store was empty.
+	// The stream's metadata has the cluster's id, says whether its first store was empty, and names its first message.
 	metaCluster = "tandem.cluster"
 	metaBlank   = "tandem.blank"
+	metaFirst   = "tandem.first"
 )
 
 // stream is the replicated stream, as its clients see it.
@@ -64,7 +65,9 @@ func (s stream) manage(ctx context.Context, subject string, request any) (err er
 func (s stream) create(ctx context.Context, nodes int, from store.Applied, blank bool) error {
 	return s.manage(ctx, server.JSApiStreamCreateT, server.StreamConfig{
 		Name: streamName, Subjects: []string{streamSubject}, Storage: server.FileStorage, Replicas: nodes, AllowDirect: true, FirstSeq: from.Seq + 1,
-		Metadata: map[string]string{metaCluster: strconv.FormatUint(from.Cluster, 10), metaBlank: strconv.FormatBool(blank)},
+		Metadata: map[string]string{
+			metaCluster: strconv.FormatUint(from.Cluster, 10), metaBlank: strconv.FormatBool(blank), metaFirst: strconv.FormatUint(from.Seq+1, 10),
+		},
 	})
 }
 

@@ -11,6 +11,8 @@ const (
 	shortestPause = 50 * time.Millisecond
 	longestPause  = 5 * time.Second
 	repeatAfter   = time.Minute
+	// shortestTermPause follows the first term that ends in a fault.
+	shortestTermPause = 250 * time.Millisecond
 )
 
 // progress tells a node that is stuck from one that is waiting or slow.
@@ -99,3 +101,20 @@ func (s *setbacks) note(logger *slog.Logger, err error) time.Duration {
 	}
 	return s.pause
 }
+
+// backoff keeps the leadership from going round at full speed when every node fails as the leader. A node hands
+// over at once after a failed term. If the stream comes back to it, it claims only after a pause that doubles each time.
+type backoff struct {
+	failed time.Time
+	pause  time.Duration
+}
+
+func (b *backoff) fail(now time.Time) time.Duration {
+	if now.Sub(b.failed) > repeatAfter {
+		b.pause = 0
+	}
+	b.failed, b.pause = now, min(max(2*b.pause, shortestTermPause), longestPause)
+	return b.pause
+}
+
+func (b *backoff) isWaiting(now time.Time) bool { return now.Sub(b.failed) < b.pause }

@@ -23,6 +23,15 @@ func (v View) where(holds func(Status) bool) []Status {
 
 func isUp(s Status) bool { return s.Role != Down }
 
+func isDown(s Status) bool { return s.Role == Down }
+
+func namesOf(nodes []Status) (names []string) {
+	for _, s := range nodes {
+		names = append(names, s.Name)
+	}
+	return names
+}
+
 // Leader has no name if none is heard.
 func (v View) Leader() (leader Status) {
 	for _, s := range v.Nodes {
@@ -59,6 +68,10 @@ func (v View) members(cluster uint64) []Status {
 func (v View) hearsMajority() bool { return len(v.where(isUp)) > v.Size/2 }
 
 func (v View) hearsAll() bool { return len(v.where(isUp)) >= v.Size }
+
+// hearsHolders is hearsAll for a node that has a copy of the stream, and so lists the stream's nodes even
+// while they are down. A node of another name that has not yet taken the place of one cannot speak for it.
+func (v View) hearsHolders() bool { return v.hearsAll() && !slices.ContainsFunc(v.Nodes, isDown) }
 
 // donor is the node to take a snapshot from, if any: the leader, or else the furthest one.
 func (v View) donor(cluster uint64) Status {
@@ -105,10 +118,7 @@ func (v View) founder() (Status, error) {
 	if id := holders[0].Applied.Cluster; len(holders) == 1 || id != 0 && len(v.members(id)) == len(holders) {
 		return furthest(holders), nil
 	}
-	var names []string
-	for _, s := range holders {
-		names = append(names, s.Name)
-	}
+	names := namesOf(holders)
 	return Status{}, fmt.Errorf("nodes %s each have data of their own, and a cluster starts from one folder; give all but one of them an empty --data", strings.Join(names, " and "))
 }
 
@@ -116,7 +126,7 @@ func (v View) founder() (Status, error) {
 func (v View) mayBeginAnew() bool {
 	self := v.Self
 	hasMore := func(s Status) bool { return isUp(s) && (s.Role == Leader || s.Claimed || s.Unread > self.Applied.Seq) }
-	return self.Applied.Cluster != 0 && v.hearsAll() && !slices.ContainsFunc(v.Nodes, hasMore) && furthest(v.members(self.Applied.Cluster)).Name == self.Name
+	return self.Applied.Cluster != 0 && v.hearsHolders() && !slices.ContainsFunc(v.Nodes, hasMore) && furthest(v.members(self.Applied.Cluster)).Name == self.Name
 }
 
 // trimPoint is the last message that a stream of that size, which begins at first, need not keep.

@@ -27,6 +27,8 @@ type Stream struct {
 	First, Last, Bytes uint64
 	// Nodes are those that should hold a copy.
 	Nodes []string
+	// Current is how many other nodes have synced all that is committed. Only the stream's leader knows.
+	Current int
 }
 
 // Inner is the account that only the cluster's nodes are in.
@@ -50,6 +52,9 @@ func (s *Server) Stream(name string) *Stream {
 						peer.Name = namelessPrefix + peer.Peer
 					}
 					stream.Nodes = append(stream.Nodes, peer.Name)
+					if peer.Current {
+						stream.Current++
+					}
 				}
 			}
 			return stream

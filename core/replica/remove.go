@@ -1,0 +1,46 @@
+package replica
+
+import (
+	"errors"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+// Remove forgets a dead node, so that one of another name can take its place.
+func (n *Node) Remove(name string) error {
+	reached := furthest(n.View().Nodes).Applied.Seq
+	// Followers are always a moment behind.
+	deadline := time.Now().Add(requestTimeout)
+	err := n.View().checkRemoval(name, reached)
+	for errors.Is(err, core.Unavailable) && time.Now().Before(deadline) && n.sleep(followInterval, nil) {
+		err = n.View().checkRemoval(name, reached)
+	}
+	if err != nil {
+		return err
+	}
+	if err := n.opts.Server.RemoveNode(name); err != nil {
+		return core.Errorf(core.Unavailable, "node %s could not be removed (%v); try again shortly", name, err)
+	}
+	return nil
+}
+
+// checkRemoval lets a node go only if a leader and a majority have all that was written up to reached. JetStream
+// lets the nodes that remain elect each other, and would so promote one that lacks what the removed ones confirmed.
+func (v View) checkRemoval(name string, reached uint64) error {
+	level := v.where(func(s Status) bool {
+		return (s.Role == Leader || s.Role == Follower) && s.HasStream && s.Applied.Seq >= reached
+	})
+	switch named := v.where(func(s Status) bool { return s.Name == name }); {
+	case len(named) == 0:
+		return core.Errorf(core.NotFound, `there is no node %s; see "tandem cluster" for the names`, core.Quote(name))
+	case isUp(named[0]):
+		return core.Errorf(core.Conflict, "node %s is up; stop it for good first", name)
+	case v.Leader().Name == "":
+		return core.Errorf(core.Unavailable, "the cluster has no leader; bring a majority of its nodes up first")
+	case len(level) <= v.Size/2:
+		return core.Errorf(core.Unavailable, "too few nodes have caught up to do without node %s; "+
+			`wait until "tandem cluster" shows a majority with no lag`, name)
+	}
+	return nil
+}
