@@ -22,7 +22,8 @@ type Limits struct {
 	Connections   int           // to each of the HTTP and NATS ports
 	Subscriptions int           // over all WebSockets
 	WaitingCalls  int           // long polls at all doors
-	InFlightBytes int           // requests that have arrived and are not yet answered; answers get a third as much again
+	InFlightBytes int           // requests that have arrived and are not yet answered
+	MemoryBytes   int           // all work in progress together; 0 makes it follow the three limits above
 	ClientTimeout time.Duration // how long a client may take over a request, leave an answer unread or stay silent
 }
 
@@ -57,6 +58,8 @@ func WidestLimits() Limits {
 	}
 }
 
+const leastMemoryBytes = 16 << 20
+
 // Check refuses limits that the storage format or the doors cannot honour.
 func (l Limits) Check() error {
 	widest := WidestLimits()
@@ -82,6 +85,9 @@ func (l Limits) Check() error {
 		if limit.value < 1 || limit.value > limit.most {
 			return Errorf(Invalid, "--%s is %d; it must be from 1 to %d", limit.flag, limit.value, limit.most)
 		}
+	}
+	if l.MemoryBytes != 0 && l.MemoryBytes < leastMemoryBytes {
+		return Errorf(Invalid, "--max-memory is %d; it must be at least 16MiB", l.MemoryBytes)
 	}
 	if l.Wait < 0 {
 		return Errorf(Invalid, "--max-wait must not be negative")
@@ -111,6 +117,7 @@ const (
 	TokenSlots     = Tokens + 256 // NATS accounts that a cluster gives its tokens in turn
 	SecretBytes    = 1 << 10
 	MaxListItems   = 1000
+	PageBytes      = 2 << 20 // where a page of a list stops taking items
 	TrialBytes     = 1 << 20 // changed messages that one try shows
 	HistoryPoints  = 1 << 17 // past values kept for all logs together, and as many for all queues
 	// MaxDuration keeps every deadline within a 64-bit count of nanoseconds.
@@ -171,6 +178,7 @@ const (
 const (
 	SocketRequests      = 1024      // unanswered requests on one WebSocket before it stops reading
 	SocketBytes         = 16 << 20  // or this many bytes of them
+	UnreadBytes         = 4 << 20   // no more messages are loaded for a WebSocket that has this much unread
 	SocketCalls         = 256       // reads and receives under way on one WebSocket
 	SocketSubscriptions = 1024      // subscriptions on one WebSocket
 	DeliveryBytes       = 1 << 20   // where a subscription's frame stops taking messages

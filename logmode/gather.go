@@ -6,6 +6,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
+	"github.com/tandem-mq/tandem/internal/runlist"
 )
 
 // gathering fills one answer from a sight, moving its tracks on.
@@ -16,15 +18,27 @@ type gathering struct {
 	sieve *sieve
 	// onlyWarms is set if the read is for the caches' sake, and needs no runs.
 	onlyWarms bool
-	runs      []api.Run
+	// memory covers what the runs keep alive. The first batch is taken before it is known whether there is room,
+	// since most reads keep little of it. covered is set once there was room for a later one, and full once there was not.
+	memory        *memory.Reservation
+	covered, full bool
+	list          runlist.List
+	runs          []api.Run
 	// slots has where each run starts.
 	slots []store.Slot
 }
 
 // gather interleaves the partitions by time. It looks at a bounded number of
 // them, from turn on, and returns where the next read should start to look.
+// If there is no memory even for its first messages, its error is a memory.Shortage.
 func (g *gathering) gather(tracks []track, turn int) (nextTurn int, err error) {
 	lanes, nextTurn := lanesOf(tracks, turn)
+	// A reservation that is not empty is the one that an earlier try of this read has waited for.
+	g.covered = g.memory.Bytes() > 0
+	if g.sieve != nil {
+		g.sieve.input.Within(g.memory.Beside(memory.Expressions))
+		defer g.sieve.input.Close()
+	}
 	for err == nil && len(lanes) > 0 && !g.isDone() {
 		l := lanes[0]
 		if l.isEmpty() {
@@ -41,13 +55,28 @@ func (g *gathering) gather(tracks []track, turn int) (nextTurn int, err error) {
 	for _, l := range lanes {
 		l.remember()
 	}
+	g.runs = g.list.Finish()
+	if !g.covered && !g.memory.Cover(g.list.Bytes()) {
+		return 0, memory.Shortage(g.list.Bytes())
+	}
+	g.memory.Set(g.list.Bytes())
 	if len(g.runs) > 0 {
 		err = nil // the next read starts at the fault and reports it
 	}
 	return nextTurn, err
 }
 
-func (g *gathering) isDone() bool { return g.budget.Spent() || g.sieve != nil && g.sieve.isTired() }
+func (g *gathering) isDone() bool {
+	return g.full || g.budget.Spent() || g.sieve != nil && g.sieve.isTired()
+}
+
+// makeRoomFor ends the answer if the memory budget has no room for one more batch.
+func (g *gathering) makeRoomFor(batch *core.Batch) {
+	if g.list.Len() > 0 && !g.list.Pins(batch) {
+		g.full = !g.memory.Cover(g.list.Bytes() + cap(batch.Data))
+		g.covered = g.covered || !g.full
+	}
+}
 
 // wanted guesses how many messages must still be looked at.
 func (g *gathering) wanted() int {
@@ -69,6 +98,7 @@ func (g *gathering) take(l *lane) error {
 		return core.AsError(err).In("offsets %d to %d of partition %d", s.offset, s.end()-1, l.index).
 			With("partition", l.index).With("resume_at", s.end())
 	}
+	g.makeRoomFor(batch)
 	passed := 0
 	for passed < s.count && !g.isDone() {
 		start := passed
@@ -81,7 +111,7 @@ func (g *gathering) take(l *lane) error {
 		}
 		if passed > start && !g.onlyWarms {
 			g.slots = append(g.slots, store.Slot{Batch: s.batch, Record: s.record + start})
-			g.runs = api.AppendRun(g.runs, api.Run{
+			g.list.Add(batch, api.Run{
 				Mode: api.LogMode, Source: l.log.Name, Partition: l.index, First: s.offset + int64(start), Count: passed - start,
 				Time: s.time, Records: batch.Slice(s.record+start, s.record+passed),
 			})

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Reader is a place in a log that moves on with each read. One goroutine uses it.
@@ -39,7 +40,7 @@ func (e *Engine) NewReader(request *api.ReadRequest) (r *Reader, err error) {
 
 // Locate fixes the reader's place, such as "latest", and checks it, without reading.
 func (r *Reader) Locate() (api.Position, error) {
-	answer, _, err := r.readOnce(api.Budget{})
+	answer, _, err := r.readOnce(api.Budget{}, nil)
 	return answer.Next, err
 }
 
@@ -51,11 +52,20 @@ func (r *Reader) Read(ctx context.Context, wait time.Duration) (*api.ReadAnswer,
 	r.log.beginRead()
 	defer r.log.endRead()
 	for {
-		answer, changed, err := r.readOnce(r.budget)
-		if err != nil || len(answer.Runs) > 0 || answer.More {
+		var answer *api.ReadAnswer
+		var changed <-chan struct{}
+		messages := memory.HoldOf(ctx).Messages()
+		err := messages.Scan(ctx, r.log.engine.limits, func() (err error) {
+			answer, changed, err = r.readOnce(r.budget, messages)
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if len(answer.Runs) > 0 || answer.More {
 			r.log.served.Add(int64(answer.Len()))
 			r.expectMore(answer)
-			return answer, err
+			return answer, nil
 		}
 		if again, err := patience.Await(ctx, changed); !again {
 			return answer, err
@@ -63,7 +73,7 @@ func (r *Reader) Read(ctx context.Context, wait time.Duration) (*api.ReadAnswer,
 	}
 }
 
-func (r *Reader) readOnce(budget api.Budget) (answer *api.ReadAnswer, changed <-chan struct{}, err error) {
+func (r *Reader) readOnce(budget api.Budget, messages *memory.Reservation) (answer *api.ReadAnswer, changed <-chan struct{}, err error) {
 	answer = &api.ReadAnswer{}
 	err = r.log.inspect(r.only, func(*store.Tx) { changed = r.log.awaitChange() }, func(s *sight) (err error) {
 		if err := s.seekWithin(r.at); err != nil {
@@ -73,7 +83,7 @@ func (r *Reader) readOnce(budget api.Budget) (answer *api.ReadAnswer, changed <-
 		if r.at.cursor != nil {
 			next.turn = r.at.cursor.turn
 		}
-		g := gathering{snapshot: s.snapshot, budget: budget, sieve: r.sieve.fresh(), onlyWarms: r.onlyWarms}
+		g := gathering{snapshot: s.snapshot, budget: budget, sieve: r.sieve.fresh(), onlyWarms: r.onlyWarms, memory: messages}
 		if next.turn, err = g.gather(s.tracks, next.turn); err != nil {
 			return err
 		}

@@ -23,7 +23,7 @@ func (r *Reader) expectMore(answer *api.ReadAnswer) {
 // ReadAhead reads the page that was last expected. A fault is left for the real read to report.
 func (e *Engine) ReadAhead() error {
 	if r := e.expected.Swap(nil); r != nil {
-		_, _, _ = r.readOnce(r.budget)
+		_, _, _ = r.readOnce(r.budget, nil)
 	}
 	return nil
 }

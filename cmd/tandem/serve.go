@@ -106,6 +106,8 @@ func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {
 	flags.Var((*countFlag)(&limits.Subscriptions), "max-subscriptions", "the most WebSocket subscriptions")
 	flags.Var((*countFlag)(&limits.WaitingCalls), "max-waiting", "the most long polls at a time")
 	flags.Var((*sizeFlag)(&limits.InFlightBytes), "max-in-flight", "the size of all requests that have arrived and are not yet answered")
+	flags.Var((*sizeFlag)(&limits.MemoryBytes), "max-memory",
+		"the memory for all work in progress (default: 224MiB, or more if the three limits above are raised)")
 	flags.Var((*durationFlag)(&limits.ClientTimeout), "client-timeout", "how long a client may take over a request, leave an answer unread, or stay silent")
 }
 

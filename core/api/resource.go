@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Target names what an operation acts on. REST and NATS take it from the path or subject.
@@ -70,21 +71,22 @@ func PageSize(asked int) int {
 	return min(cmp.Or(asked, defaultItems), core.MaxListItems)
 }
 
-// Page describes one page of a map that is ordered by name.
+// Page describes one page of a map that is ordered by name. A page of large items ends early, at core.PageBytes.
 func Page[R, T any](request *ListRequest, byName interface {
 	Ascend(from string, visit func(name string, resource R) bool)
 }, describe func(R) T) *List[T] {
-	most, last := PageSize(request.Max), ""
+	most, bytes, last := PageSize(request.Max), 0, ""
 	page := &List[T]{Items: []T{}}
 	byName.Ascend(request.After+"\x00", func(name string, resource R) bool {
 		if !request.Shows(name) {
 			return true
 		}
-		if len(page.Items) == most {
+		if len(page.Items) == most || bytes >= core.PageBytes {
 			page.Next = &last
 			return false
 		}
 		page.Items, last = append(page.Items, describe(resource)), name
+		bytes += memory.SizeOf(&page.Items[len(page.Items)-1])
 		return true
 	})
 	return page

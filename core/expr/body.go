@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // body is a JSON body, decoded no further than expressions have asked. Of a
@@ -21,7 +22,18 @@ type body struct {
 	decoded bool
 	err     error
 	work    int
+
+	// memory is taken for large values. reserved is set if that was done for this message, whose size is size.
+	memory   *memory.Reservation
+	reserved bool
+	size     int
 }
+
+// Decoded JSON takes up to decodedGrowth times its text. Up to smallText of it is too little to count.
+const (
+	decodedGrowth = 48
+	smallText     = 64 << 10
+)
 
 // member is one of the top-level names, with its value's text.
 type member struct {
@@ -30,8 +42,11 @@ type member struct {
 }
 
 func (b *body) reset(record core.Record) {
+	if b.reserved {
+		b.memory.Release()
+	}
 	clear(b.members)
-	*b = body{members: b.members[:0], work: b.work}
+	*b = body{members: b.members[:0], work: b.work, memory: b.memory, size: len(record.Body) + len(record.Fields)}
 	if record.Kind == core.JSON {
 		b.data = record.Body
 	}
@@ -40,12 +55,27 @@ func (b *body) reset(record core.Record) {
 func (b *body) value() any {
 	if !b.decoded && b.data != nil {
 		b.decoded = true
-		b.whole, b.err = decode(b.data, b.count)
+		b.whole, b.err = b.decode(b.data)
 	}
 	if b.err != nil {
 		fail("cannot read the body: %v", b.err)
 	}
 	return b.whole
+}
+
+func (b *body) decode(text []byte) (any, error) {
+	if len(text) > smallText {
+		b.reserve()
+	}
+	return decode(text, b.count)
+}
+
+// reserve waits for all that the message's values may take. Inputs that share a reservation do not wait for each other.
+func (b *body) reserve() {
+	if b.memory != nil && b.memory.Bytes() == 0 {
+		b.memory.AwaitAtMostAll(decodedGrowth*b.size + baseBudget)
+		b.reserved = true
+	}
 }
 
 func (b *body) count(cost int) { b.work += cost }
@@ -71,7 +101,7 @@ func (b *body) field(name []byte) (value any, ok bool) {
 		if m := &b.members[i]; bytes.Equal(m.name, name) {
 			var err error
 			if m.value == nil {
-				m.value, err = decode(m.text, b.count)
+				m.value, err = b.decode(m.text)
 			}
 			return m.value, err == nil
 		}

@@ -33,6 +33,16 @@ const (
 	zoneCost    = 1 << 15 // loading a time zone
 )
 
+// What the parts of a compiled expression take in memory.
+const (
+	programBytes     = 1 << 10
+	nodeBytes        = 192
+	patternBytes     = 1 << 10
+	patternStepBytes = 160
+	// A regular expression may keep a copy of a class's ranges, with where each leads, for each repeat of it.
+	classRuneBytes = 8
+)
+
 // begin gives a run its budget, which depends on nothing but the message's size.
 func (in *Input) begin(p *program) {
 	in.running = p
@@ -58,6 +68,7 @@ func (in *Input) spend(cost int) {
 		in.exhaust()
 	}
 	in.left -= cost
+	in.reserveIfLarge()
 }
 
 // spendEach pays for count things at once, even if the product would overflow.
@@ -66,6 +77,14 @@ func (in *Input) spendEach(count, cost int) {
 		in.exhaust()
 	}
 	in.left -= max(count, 0) * cost
+	in.reserveIfLarge()
+}
+
+// reserveIfLarge notices a run that has outgrown what any message allows, and so may build large values.
+func (in *Input) reserveIfLarge() {
+	if in.budget-in.left > baseBudget {
+		in.body.reserve()
+	}
 }
 
 func (in *Input) exhaust() {

@@ -6,6 +6,7 @@ import (
 	"github.com/expr-lang/expr/vm"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Input is the message that expressions run on. It keeps what they decode, so
@@ -30,6 +31,15 @@ type Input struct {
 func (in *Input) Reset(record core.Record) {
 	in.record, in.text, in.hasText, in.headers = record, nil, false, nil
 	in.body.reset(record)
+}
+
+// Within has expressions wait for that reservation before they make large values. Close must follow.
+func (in *Input) Within(r *memory.Reservation) { in.body.memory = r }
+
+// Close lets go of the message and of all that was made from it. The Input may be used again.
+func (in *Input) Close() {
+	in.Reset(core.Record{})
+	in.machine = vm.VM{}
 }
 
 // Work is what has been spent since the Input was made, in rough units of one byte scanned.

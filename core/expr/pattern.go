@@ -33,6 +33,7 @@ func (r *rewriter) matches(node ast.Node) operation {
 	if err != nil {
 		reject(node, err.Error())
 	}
+	r.patternBytes += patternBytes + steps*patternStepBytes + classRunes(parsed)*classRuneBytes
 	return func(in *Input, args []any) any {
 		if args[0] == nil {
 			return false
@@ -75,4 +76,18 @@ func patternSteps(pattern *syntax.Regexp) int {
 		return steps*max(pattern.Min, pattern.Max, 1) + max(pattern.Max-pattern.Min, 1)
 	}
 	return steps + 1
+}
+
+// classRunes counts the ends of the ranges in a pattern's classes, with its repeats written out.
+func classRunes(pattern *syntax.Regexp) (runes int) {
+	for _, part := range pattern.Sub {
+		runes += classRunes(part)
+	}
+	switch pattern.Op {
+	case syntax.OpCharClass:
+		return len(pattern.Rune)
+	case syntax.OpRepeat:
+		return runes * max(pattern.Min, pattern.Max, 1)
+	}
+	return runes
 }

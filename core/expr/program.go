@@ -36,7 +36,11 @@ type program struct {
 	limits core.Limits
 	code   *vm.Program
 	weight int // the cost of one run, apart from its loops and the sizes of its operands
+	bytes  int
 }
+
+// Bytes is about the memory that the compiled expression takes.
+func (p *program) Bytes() int { return p.bytes }
 
 // compile also returns the kind of the result, which is Interface where only a message can tell.
 func compile(source string, limits *core.Limits) (program, reflect.Kind, error) {
@@ -84,6 +88,7 @@ func (p *program) build() (result reflect.Kind, err error) {
 		return 0, err
 	}
 	p.weight = r.weight
+	p.bytes = programBytes + len(p.source) + r.nodes*nodeBytes + r.patternBytes
 	// Without a source the machine does not quote it in each failure.
 	p.code, err = compiler.Compile(&parser.Tree{Node: root}, conf.CreateNew())
 	return resultKind(tree.Node), err

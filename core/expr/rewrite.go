@@ -18,6 +18,8 @@ type rewriter struct {
 	nodes    int
 	classes  int // see classWeight
 	weight   int // of the innermost predicate so far, or else of the whole expression
+	// patternBytes is the memory of the compiled regular expressions.
+	patternBytes int
 }
 
 // reject ends the compilation.

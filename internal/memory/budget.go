@@ -1,0 +1,155 @@
+package memory
+
+import (
+	"sync"
+	"time"
+
+	"github.com/tandem-mq/tandem/internal/fair"
+)
+
+// Pool is one use of the budget.
+type Pool int
+
+// The pools, in the order in which work may wait for them.
+const (
+	// Waiting is what subscriptions and long polls keep between deliveries, and compiled filters.
+	Waiting Pool = iota
+	// Requests have arrived and are not yet answered.
+	Requests
+	// Results are the answers that have no messages, such as lists.
+	Results
+	// Routing is the copies that exchanges make, the plans of prepared transactions, and their results.
+	Routing
+	// Feeds is the messages that feeds are moving.
+	Feeds
+	// Backlogs is what subscriptions to exchanges have yet to take.
+	Backlogs
+	// Messages are loaded for answers and deliveries that have yet to be written.
+	Messages
+	// Scans is the stored batch that each read has in hand.
+	Scans
+	// Expressions is the large values that filters and transforms decode and build.
+	Expressions
+	// Output is answers in their encoded form.
+	Output
+
+	// Pools is how many there are.
+	Pools
+)
+
+// DefaultBytes is the size of the budget that the figures in layout are for.
+const DefaultBytes = 224 << 20
+
+// SmallBytes is the size up to which a reservation may use the last eighth of its pool.
+const SmallBytes = 32 << 10
+
+// layout gives each pool's floor and ceiling in MiB. They grow and shrink with the budget.
+var layout = [Pools]struct {
+	name           string
+	floor, ceiling int64
+	// unread is set if a client that does not read can keep the pool full.
+	unread bool
+}{
+	Waiting:     {"waiting", 8, DefaultBytes >> 20, false},
+	Requests:    {"requests", 16, 96, false},
+	Results:     {"results", 8, 32, true},
+	Routing:     {"routing", 8, 96, true},
+	Feeds:       {"feeds", 4, 56, false},
+	Backlogs:    {"backlogs", 4, 48, false},
+	Messages:    {"messages", 8, 64, true},
+	Scans:       {"scans", 12, 48, false},
+	Expressions: {"expressions", 0, 64, false},
+	Output:      {"output", 8, 48, true},
+}
+
+func (p Pool) String() string { return layout[p].name }
+
+// Budget is safe for concurrent use.
+type Budget struct {
+	limit int64
+
+	mu    sync.Mutex
+	pools [Pools]pool
+	// shared is what is left of the part that is no pool's floor. Forced reservations can take it below 0.
+	shared int64
+	// waiters counts those of all pools.
+	waiters int
+	clients map[*Client]struct{}
+	// patrol is set while somebody waits, and looks for clients that have stopped reading.
+	patrol *time.Timer
+}
+
+type pool struct {
+	floor, ceiling, used int64
+	byToken              map[any]int64
+	// Small waiters have a queue of their own, so that they never stand behind one that needs much.
+	small, large fair.Queue[*waiter]
+}
+
+// New returns a budget of that many bytes, in which requests may take up to requestBytes.
+func New(bytes, requestBytes int64) *Budget {
+	b := &Budget{limit: bytes, shared: bytes, clients: map[*Client]struct{}{}}
+	mebibyte := bytes / (DefaultBytes >> 20)
+	for i := range b.pools {
+		p := &b.pools[i]
+		p.floor, p.ceiling = layout[i].floor*mebibyte, layout[i].ceiling*mebibyte
+		p.byToken = map[any]int64{}
+		b.shared -= p.floor
+	}
+	b.pools[Requests].ceiling = requestBytes
+	return b
+}
+
+// Limit is the size of the budget.
+func (b *Budget) Limit() int64 { return b.limit }
+
+// Used is how much of a pool is reserved.
+func (b *Budget) Used(p Pool) int64 {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.pools[p].used
+}
+
+// Reservation returns an empty reservation. The token is any comparable value that says whose it is.
+func (b *Budget) Reservation(p Pool, token any) *Reservation {
+	if b == nil {
+		return nil
+	}
+	return &Reservation{budget: b, pool: p, token: token}
+}
+
+// fits reports whether the reservation may grow to that size now. The caller holds mu.
+func (b *Budget) fits(r *Reservation, bytes int64) bool {
+	p, more := &b.pools[r.pool], bytes-r.bytes
+	if p.used == r.bytes {
+		return true
+	}
+	room := min(p.ceiling, max(p.floor, p.used+b.shared))
+	eighth := room / 8
+	if bytes > SmallBytes {
+		room -= eighth
+	}
+	if r.token != nil && p.byToken[r.token] > eighth {
+		room -= eighth
+	}
+	return p.used+more <= room
+}
+
+// resize books a reservation's new size. The caller holds mu.
+func (b *Budget) resize(r *Reservation, bytes int64) {
+	p, change := &b.pools[r.pool], bytes-r.bytes
+	b.shared += max(0, p.used-p.floor)
+	p.used += change
+	b.shared -= max(0, p.used-p.floor)
+	r.bytes = bytes
+	if r.token != nil {
+		p.byToken[r.token] += change
+		if p.byToken[r.token] == 0 {
+			delete(p.byToken, r.token)
+		}
+	}
+	r.client.add(change)
+	if change < 0 {
+		b.serveWaiters()
+	}
+}

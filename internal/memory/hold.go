@@ -1,0 +1,86 @@
+package memory
+
+import "context"
+
+// Hold is the memory of one answer or delivery, from before it is built until it has been written.
+// The protocol that writes it makes the hold, passes it down in a context, and releases it.
+// One goroutine at a time uses it, and may use it again after each Release.
+type Hold struct {
+	messages Reservation
+	adopted  []*Reservation
+}
+
+type (
+	holdKey   struct{}
+	clientKey struct{}
+)
+
+// WithClient returns a context whose holds count toward that client.
+func WithClient(ctx context.Context, c *Client) context.Context {
+	return context.WithValue(ctx, clientKey{}, c)
+}
+
+// NewHold returns an empty hold for the context's client, or nil if it has none, and a context that carries the hold.
+func NewHold(ctx context.Context) (context.Context, *Hold) {
+	c, _ := ctx.Value(clientKey{}).(*Client)
+	if c == nil {
+		return ctx, nil
+	}
+	h := &Hold{messages: Reservation{budget: c.budget, pool: Messages, client: c}}
+	return WithHold(ctx, h), h
+}
+
+// NewHold returns an empty hold for a connection that has one call at a time, and a context that carries it.
+func (b *Budget) NewHold(ctx context.Context) (context.Context, *Hold) {
+	h := &Hold{messages: Reservation{budget: b, pool: Messages}}
+	return WithHold(ctx, h), h
+}
+
+// WithHold returns a context that carries the hold.
+func WithHold(ctx context.Context, h *Hold) context.Context {
+	return context.WithValue(ctx, holdKey{}, h)
+}
+
+// HoldOf returns the context's hold, or nil.
+func HoldOf(ctx context.Context) *Hold {
+	h, _ := ctx.Value(holdKey{}).(*Hold)
+	return h
+}
+
+// SetToken says whose the messages will be. The hold must be empty.
+func (h *Hold) SetToken(token any) {
+	if h != nil && h.messages.bytes == 0 {
+		h.messages.token = token
+	}
+}
+
+// Messages is the reservation for the messages that are loaded for the answer.
+func (h *Hold) Messages() *Reservation {
+	if h == nil {
+		return nil
+	}
+	return &h.messages
+}
+
+// Adopt keeps a reservation until the hold is released. Without a hold, it releases it now.
+func (h *Hold) Adopt(r *Reservation) {
+	switch {
+	case h == nil:
+		r.Release()
+	case r.Bytes() > 0:
+		h.adopted = append(h.adopted, r)
+	}
+}
+
+// Release gives back all that the answer held.
+func (h *Hold) Release() {
+	if h == nil {
+		return
+	}
+	h.messages.Release()
+	for _, r := range h.adopted {
+		r.Release()
+	}
+	clear(h.adopted)
+	h.adopted = h.adopted[:0]
+}

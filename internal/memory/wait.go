@@ -1,0 +1,136 @@
+package memory
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/fair"
+)
+
+// longestWait is how long a request waits for memory, after which its client has probably given up.
+const longestWait = 10 * time.Second
+
+// ErrBusy refuses work for which the budget has no room.
+var ErrBusy = core.Errorf(core.Busy,
+	"the server's memory for work in progress is taken; try again shortly, ask for less at a time, or raise --max-memory")
+
+// waiter is a reservation that waits to have a size.
+type waiter struct {
+	reservation *Reservation
+	bytes       int64
+	// granted is closed once it has.
+	granted chan struct{}
+}
+
+func (p *pool) queueFor(bytes int64) *fair.Queue[*waiter] {
+	if bytes <= SmallBytes {
+		return &p.small
+	}
+	return &p.large
+}
+
+// admits is fits for a reservation that must not overtake those who wait. The caller holds mu.
+func (b *Budget) admits(r *Reservation, bytes int64) bool {
+	return b.pools[r.pool].queueFor(bytes).IsEmpty() && !r.client.isFull(r.bytes) && b.fits(r, bytes)
+}
+
+// Await gives back what the reservation holds, and waits until it has that size or ctx ends.
+func (r *Reservation) Await(ctx context.Context, bytes int) error {
+	if r.Cover(bytes) {
+		return nil
+	}
+	r.Release()
+	if err := r.client.awaitTurn(ctx); err != nil {
+		return err
+	}
+	defer r.client.endTurn()
+
+	b := r.budget
+	w := &waiter{reservation: r, bytes: int64(bytes), granted: make(chan struct{})}
+	queue := b.pools[r.pool].queueFor(w.bytes)
+	b.mu.Lock()
+	place := queue.Push(r.token, w)
+	b.waiters++
+	b.serveWaiters()
+	b.startPatrol()
+	b.mu.Unlock()
+
+	select {
+	case <-w.granted:
+		return nil
+	case <-ctx.Done():
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if r.bytes > 0 {
+		return nil // it was granted meanwhile
+	}
+	queue.Remove(place)
+	b.waiters--
+	b.serveWaiters()
+	return interrupted(ctx)
+}
+
+// AwaitBriefly is Await for a request that has changed nothing yet, and so can be refused as busy.
+func (r *Reservation) AwaitBriefly(bytes int) error {
+	if r.Cover(bytes) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeoutCause(context.Background(), longestWait, ErrBusy)
+	defer cancel()
+	return r.Await(ctx, bytes)
+}
+
+// AwaitShare waits for a worst case that is rarely reached. It takes at most a quarter of the pool,
+// so that limits far above the defaults do not make all work go one at a time.
+func (r *Reservation) AwaitShare(ctx context.Context, bytes int) error {
+	if r == nil {
+		return nil
+	}
+	return r.Await(ctx, min(bytes, int(r.budget.pools[r.pool].ceiling/4)))
+}
+
+// AwaitAtMostAll is Await for a worst case that may be larger than the pool. It then waits for the whole pool.
+func (r *Reservation) AwaitAtMostAll(bytes int) {
+	if r != nil {
+		_ = r.Await(context.Background(), min(bytes, int(r.budget.pools[r.pool].ceiling))) // it fails only with its context
+	}
+}
+
+// serveWaiters grants all that fits now. The caller holds mu.
+func (b *Budget) serveWaiters() {
+	// The later pools go first, since the work that waits there holds memory already.
+	for i := Pools - 1; i >= 0 && b.waiters > 0; i-- {
+		b.serve(&b.pools[i].large)
+		b.serve(&b.pools[i].small)
+	}
+}
+
+func (b *Budget) serve(queue *fair.Queue[*waiter]) {
+	for !queue.IsEmpty() {
+		w := queue.Peek()
+		if !b.fitsInTurn(w) {
+			return
+		}
+		queue.Pop()
+		b.waiters--
+		b.resize(w.reservation, w.bytes)
+		close(w.granted)
+	}
+}
+
+// fitsInTurn is fits for the waiter whose turn it is. Taking turns is what keeps tokens even here, so what its token holds
+// does not count. It need not wait for the pool to be quite empty either, which small reservations might never let it be.
+func (b *Budget) fitsInTurn(w *waiter) bool {
+	p := &b.pools[w.reservation.pool]
+	return p.used <= p.floor/8 || b.fits(&Reservation{pool: w.reservation.pool}, w.bytes)
+}
+
+func interrupted(ctx context.Context) error {
+	if known, ok := errors.AsType[*core.Error](context.Cause(ctx)); ok {
+		return known
+	}
+	return core.Errorf(core.Unavailable, "the call was cancelled while it waited for memory; call again")
+}
