@@ -88,6 +88,7 @@ func (e *Engine) browse(name string, want api.State, filter string, seqs []int64
 // slice passes the next matches to visit, which says how many of them it took.
 // It ends when visit takes fewer than all, or after a bounded amount of work.
 func (b *browser) slice(snapshot *store.Snapshot, visit func(p *parcel, members []member) int) error {
+	defer b.sifter.beginScan(b.queue.engine.limits)()
 	b.sifter.startSlice()
 	for len(b.sections) > 0 {
 		s, stopped := &b.sections[0], false

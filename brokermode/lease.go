@@ -2,7 +2,6 @@ package brokermode
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -40,6 +39,8 @@ type pick struct {
 	api.Run
 	batch  store.BatchID
 	record int
+	// bytes is the size of its records.
+	bytes int
 }
 
 // fill leases what the order can get now.
@@ -134,28 +135,9 @@ func appendPicks(picks []pick, p *parcel, members []member, run api.Run) []pick 
 			picks = append(picks, pick{Run: run, batch: p.batch, record: int(m.record)})
 		}
 		picks[len(picks)-1].Count++
+		picks[len(picks)-1].bytes += int(m.size)
 	}
 	return picks
-}
-
-// readPicks reads the records. Messages that were removed meanwhile are left
-// out. So are damaged ones, whose error it returns only if it has nothing else.
-func readPicks(snapshot *store.Snapshot, picks []pick) (api.Messages, error) {
-	runs := make([]api.Run, 0, len(picks))
-	var damage error
-	for _, p := range picks {
-		batch, err := snapshot.Batch(p.batch)
-		if err == nil {
-			p.Records = batch.Slice(p.record, p.record+p.Count)
-			runs = append(runs, p.Run)
-		} else if !errors.Is(err, store.ErrGone) {
-			damage = core.AsError(err).In("seqs %d to %d of queue %q", p.First, p.First+int64(p.Count)-1, p.Source)
-		}
-	}
-	if len(runs) > 0 {
-		damage = nil
-	}
-	return api.Messages{Runs: runs}, damage
 }
 
 // lapse ends the lease of a detached parcel that was neither acked nor nacked. The attempt is spent.

@@ -2,6 +2,7 @@ package brokermode
 
 import (
 	"cmp"
+	"context"
 	"encoding/base64"
 	"encoding/json"
 	"slices"
@@ -9,11 +10,29 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
+
+// shortNotes is how much of a message's state, times and reason does not count toward a peek's size.
+const shortNotes = 256
 
 // Peek shows messages without changing them: leased ones, then the ready in the
 // order of delivery, the delayed by when they are due, and the dead by when they died.
 func (e *Engine) Peek(request *api.PeekRequest) (*api.PeekAnswer, error) {
+	return e.PeekContext(context.Background(), request)
+}
+
+// PeekContext is Peek for a caller that may have to wait for memory.
+func (e *Engine) PeekContext(ctx context.Context, request *api.PeekRequest) (answer *api.PeekAnswer, err error) {
+	reserved := memory.HoldOf(ctx).Messages()
+	err = reserved.Retry(ctx, func() (err error) {
+		answer, err = e.peek(request, reserved)
+		return err
+	})
+	return answer, err
+}
+
+func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*api.PeekAnswer, error) {
 	budget, err := api.NewBudget(cmp.Or(request.Max, api.DefaultReadMax), request.MaxBytes, 0, e.limits)
 	if err != nil {
 		return nil, err
@@ -27,19 +46,25 @@ func (e *Engine) Peek(request *api.PeekRequest) (*api.PeekAnswer, error) {
 	snapshot := e.store.Snapshot()
 	defer snapshot.Close()
 	var picks []pick
+	b.sifter.owner = reserved
 	err = b.slice(snapshot, func(p *parcel, members []member) int {
-		fits := 0
-		for fits < len(members) && budget.Take(int(members[fits].size)) {
+		fits, shown := 0, p.shown(b.queue)
+		// Each message repeats the notes, and a dead one's may be far longer than its body.
+		longNotes := max(0, len(shown.Notes)-shortNotes)
+		for fits < len(members) && budget.Take(int(members[fits].size)+longNotes) {
 			fits++
 		}
-		picks = appendPicks(picks, p, members[:fits], p.shown(b.queue))
+		picks = appendPicks(picks, p, members[:fits], shown)
 		return fits
 	})
 	if err != nil {
 		return nil, err
 	}
+	if bytes := bytesToRead(picks); !reserved.Cover(bytes) {
+		return nil, memory.Shortage(bytes)
+	}
 	answer := &api.PeekAnswer{Next: b.cursor()}
-	answer.Messages, err = readPicks(snapshot, picks)
+	answer.Messages, err = e.readPicks(snapshot, picks, reserved)
 	return answer, err
 }
 

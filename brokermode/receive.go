@@ -9,11 +9,13 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Receiving is a receive that has had its turn. Finish must be called.
 type Receiving struct {
 	engine   *Engine
+	selector selector
 	patience store.Patience
 	ticket   store.Ticket
 	err      error
@@ -54,6 +56,7 @@ func (e *Engine) Receive(request *api.ReceiveRequest) *Receiving {
 	if r.err = err; err != nil {
 		return r
 	}
+	r.selector = o.selector
 	r.ticket, r.err = e.store.Update(func(tx *store.Tx) error {
 		if err := e.place(&o); err != nil {
 			return err
@@ -88,9 +91,14 @@ func (r *Receiving) Finish(ctx context.Context) (*api.ReceiveAnswer, error) {
 	if err := cmp.Or(r.ticket.Wait(), r.err); err != nil {
 		return nil, err
 	}
+	reserved := memory.HoldOf(ctx).Messages()
+	if err := reserved.Await(ctx, bytesToRead(r.picks)); err != nil {
+		// Nobody will see these, so they must not cost an attempt.
+		return nil, cmp.Or(r.engine.giveBack(r.selector, r.picks), err)
+	}
 	snapshot := r.engine.store.Snapshot()
 	defer snapshot.Close()
-	messages, err := readPicks(snapshot, r.picks)
+	messages, err := r.engine.readPicks(snapshot, r.picks, reserved)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // sifter tests messages against a filter and a set of seqs, outside the
@@ -18,6 +19,18 @@ type sifter struct {
 	input expr.Input
 	// scanned counts bytes; slice is what had been spent when this slice began.
 	scanned, slice int
+	// owner is any reservation of the caller. It says whose the memory of a scan is.
+	owner *memory.Reservation
+}
+
+// beginScan waits for the memory that sifting takes, and returns what gives it back.
+func (s *sifter) beginScan(limits *core.Limits) (end func()) {
+	scan := s.owner.BeginScan(limits)
+	s.input.Within(s.owner.Beside(memory.Expressions))
+	return func() {
+		s.input.Close()
+		scan.Release()
+	}
 }
 
 func (s *sifter) spent() int    { return s.scanned + s.input.Work() }

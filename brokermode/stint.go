@@ -58,6 +58,7 @@ func (w *watcher) choose(tx *store.Tx) *stint {
 
 // scan finds up to most matches, and narrows the stint to the parcels that it has not finished.
 func (w *watcher) scan(s *stint, most int) (_ []find, err error) {
+	defer w.sifter.beginScan(w.engine.limits)()
 	best := shortlist{most: most}
 	snapshot := w.engine.store.Snapshot()
 	defer snapshot.Close()

@@ -59,7 +59,7 @@ func (s *Subscription) Start(tx *store.Tx) error {
 // Next waits until the subscription has room and there are messages.
 func (s *Subscription) Next(ctx context.Context) (*api.ReceiveAnswer, error) {
 	e := s.engine
-	r := &Receiving{engine: e, patience: e.store.Patience(store.Forever), watcher: s.watcher}
+	r := &Receiving{engine: e, selector: s.order.selector, patience: e.store.Patience(store.Forever), watcher: s.watcher}
 	if s.watcher != nil {
 		return r.Finish(ctx)
 	}

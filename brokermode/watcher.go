@@ -7,6 +7,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // watcher is an order with a filter. It scans outside the writer's turn and
@@ -115,6 +116,7 @@ func (w *watcher) next(ctx context.Context, patience *store.Patience) ([]pick, e
 	var s *stint
 	var finds []find
 	var budget api.Budget
+	w.sifter.owner = memory.HoldOf(ctx).Messages()
 	for w.sifter.startSlice(); ; {
 		err := w.engine.store.Do(func(tx *store.Tx) error {
 			if q := w.order.queue; q != nil && q.deleted {

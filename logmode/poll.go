@@ -9,6 +9,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Poller is a member's poll or subscription. It keeps the member alive until it is closed.
@@ -148,7 +149,13 @@ func (p *Poller) Read(ctx context.Context, wait time.Duration) (*api.PollAnswer,
 	defer p.group.log.endRead()
 	for {
 		before := p.owned
-		answer, look, err := p.readOnce()
+		var answer *api.PollAnswer
+		var look *pollLook
+		messages := memory.HoldOf(ctx).Messages()
+		err := messages.Retry(ctx, func() (err error) {
+			answer, look, err = p.readOnce(messages)
+			return err
+		})
 		if err != nil || len(answer.Runs) > 0 || answer.Skipped > 0 || look.ended || !slices.Equal(before, p.owned) {
 			return answer, err
 		}
@@ -181,7 +188,9 @@ type pollLook struct {
 	ended, more bool
 }
 
-func (p *Poller) readOnce() (*api.PollAnswer, *pollLook, error) {
+func (p *Poller) readOnce(reserved *memory.Reservation) (*api.PollAnswer, *pollLook, error) {
+	scan := reserved.BeginScan(p.group.log.engine.limits)
+	defer scan.Release()
 	look := &pollLook{committed: map[int]int64{}}
 	var changed store.Ticket
 	ticket, err := p.group.log.engine.store.Update(func(tx *store.Tx) error {
@@ -193,10 +202,13 @@ func (p *Poller) readOnce() (*api.PollAnswer, *pollLook, error) {
 		return nil, nil, cmp.Or(ticket.Wait(), err)
 	}
 	defer look.snapshot.Close()
-	g := gathering{snapshot: look.snapshot, budget: p.budget}
+	g := gathering{snapshot: look.snapshot, budget: p.budget, memory: reserved}
 	if len(look.tracks) > 0 {
 		look.next.turn, err = g.gather(look.tracks, look.next.turn)
+	} else {
+		reserved.Release()
 	}
+	scan.Release()
 	// Reading overlaps the sync of the poll's commit, but nothing is told before it.
 	if err = cmp.Or(changed.Wait(), err); err != nil {
 		return nil, nil, err

@@ -78,6 +78,9 @@ func library(name string) operation {
 			result = f.Fast(args[0])
 		case f.Safe != nil:
 			// These refuse to build a result past the size that they are given.
+			if in.left > 2*baseBudget {
+				in.body.reserve()
+			}
 			result, _, err = f.Safe(uint(in.left/byteCost), args...)
 			if err != nil && err.Error() == "memory budget exceeded" {
 				in.exhaust()
