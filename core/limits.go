@@ -117,7 +117,7 @@ const (
 	TokenSlots     = Tokens + 256 // NATS accounts that a cluster gives its tokens in turn
 	SecretBytes    = 1 << 10
 	MaxListItems   = 1000
-	PageBytes      = 2 << 20 // where a page of a list stops taking items
+	PageBytes      = 4 << 20 // where a page of a list stops taking items
 	TrialBytes     = 1 << 20 // changed messages that one try shows
 	HistoryPoints  = 1 << 17 // past values kept for all logs together, and as many for all queues
 	// MaxDuration keeps every deadline within a 64-bit count of nanoseconds.

@@ -29,6 +29,7 @@ func (g *Gateway) newOperation(name, route string, action access.Action, summary
 	op := &Operation{
 		Name: name, Method: method, Path: path, Action: action, Summary: summary,
 		Request: h.request, Answer: h.answer, Slow: h.slow, gateway: g, start: h.start,
+		resultBytes: resultBytes(h.request, h.answer),
 	}
 	op.permit = usualRule(op)
 	return op

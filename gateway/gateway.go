@@ -68,7 +68,7 @@ func (g *Gateway) Operations() []*Operation { return g.table }
 // Begin decodes and starts a request of that many bytes, which has waited that long already, as the server's load allows.
 func (g *Gateway) Begin(caller *access.Caller, op *Operation, bytes int, waited time.Duration, decode func() (any, error)) Call {
 	if bytes > load.SmallRequest {
-		if err := g.Load.Turns.Await(waited); err != nil {
+		if err := g.Load.Turns.AwaitFor(g.Token(caller), waited); err != nil {
 			return Failed(err)
 		}
 		defer g.Load.Turns.End()

@@ -14,6 +14,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Operation is one row of the table.
@@ -39,6 +40,8 @@ type Operation struct {
 	permit  rule
 	start   func(caller *access.Caller, request any) Call
 	calls   atomic.Int64
+	// resultBytes is reserved before the answer is built.
+	resultBytes int
 }
 
 // NewRequest returns a pointer to an empty request.
@@ -59,13 +62,18 @@ func (o *Operation) Start(caller *access.Caller, request any) Call {
 	if err := o.check(caller, request); err != nil {
 		return Failed(err)
 	}
+	waiting, err := o.gateway.reserveWaiting(caller, request)
+	if err != nil {
+		return Failed(err)
+	}
 	var call Call
 	if read, ok := request.(api.Sized); ok {
 		call = o.startRead(caller, read, o.start)
 	} else {
-		call = o.start(caller, request)
+		call = o.startWithin(caller, request)
 	}
-	if call.caller = caller; o.Method != http.MethodGet && (o.Action == access.Manage || o.Action == access.Administer) {
+	call.caller, call.token, call.waiting = caller, o.gateway.Token(caller), waiting
+	if o.Method != http.MethodGet && (o.Action == access.Manage || o.Action == access.Administer) {
 		call.ended = func(err error) { o.record(caller, request, err) }
 	}
 	return call
@@ -150,6 +158,9 @@ type Call struct {
 	// ended, if set, runs last, whatever the outcome.
 	ended func(error)
 	waits bool
+	// token is whose the answer's memory is. waiting is held until the call ends, and memory until its answer is written.
+	token           any
+	waiting, memory *memory.Reservation
 }
 
 // Waits reports a call that may wait for messages. Those have a bound of their own, and need not count as bytes in flight.
@@ -163,6 +174,12 @@ func Deferred(finish func(context.Context) (any, error)) Call { return Call{fini
 
 // Finish returns the answer, once all that it was decided from is on disk.
 func (c *Call) Finish(ctx context.Context) (answer any, err error) {
+	hold := memory.HoldOf(ctx)
+	if c.token != nil {
+		hold.SetToken(c.token)
+	}
+	defer hold.Adopt(c.memory)
+	defer c.waiting.Release()
 	if c.ended != nil {
 		defer func() { c.ended(err) }()
 	}

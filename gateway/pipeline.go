@@ -5,9 +5,10 @@ import (
 	"sync"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// Respond takes the outcome of one call.
+// Respond takes the outcome of one call. The answer counts toward the memory budget until it returns.
 type Respond func(answer any, err error)
 
 // Pipeline runs one connection's requests: they start in the order sent, without
@@ -54,18 +55,22 @@ func (p *Pipeline) Add(call Call, respond Respond) {
 
 // finishInOrder lets a slow call go only when those before it are on disk, so a read sees them.
 func (p *Pipeline) finishInOrder() {
+	ctx, hold := memory.NewHold(p.ctx)
 	for call := range p.started {
 		if call.slow {
 			p.finishAside(call)
 		} else {
-			call.respond(call.Finish(p.ctx))
+			call.respond(call.Finish(ctx))
+			hold.Release()
 		}
 	}
 }
 
 func (p *Pipeline) finishAside(call *startedCall) {
 	p.running.Go(func() {
-		call.respond(call.Finish(p.ctx))
+		ctx, hold := memory.NewHold(p.ctx)
+		call.respond(call.Finish(ctx))
+		hold.Release()
 		<-p.slowCalls
 	})
 }

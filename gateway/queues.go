@@ -22,7 +22,7 @@ func (g *Gateway) declareQueues() {
 	} {
 		op.TakesPattern = true
 	}
-	g.declare("queues.peek", "GET /v1/queues/{name}/messages", access.Consume, "Look at messages without leasing them", aside(ignoringContext(queues.Peek)))
+	g.declare("queues.peek", "GET /v1/queues/{name}/messages", access.Consume, "Look at messages without leasing them", aside(queues.PeekContext))
 	alsoIf(func(caller *access.Caller, request *api.PurgeRequest) error {
 		return maySelect(caller, &request.RedriveRequest)
 	},

@@ -10,6 +10,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Subscription is a stream of deliveries, for a door that has a connection to push them down.
@@ -20,6 +21,15 @@ type Subscription struct {
 	Next func(ctx context.Context) (*api.Push, error)
 	// Close follows the last Next.
 	Close func()
+	// free, if set, gives back the subscription's memory.
+	free func()
+}
+
+// Abandon stands in for Close where the subscription's leases and membership must stay, for the next leader.
+func (s *Subscription) Abandon() {
+	if s.free != nil {
+		s.free()
+	}
 }
 
 // Subscribe starts a subscription. The call's answer is a *Subscription.
@@ -27,9 +37,43 @@ func (g *Gateway) Subscribe(caller *access.Caller, request *api.SubscribeRequest
 	if err := cmp.Or(context.Cause(caller.Life()), mayUse(caller, access.Consume, request.Log, request.Queue, request.Exchange)); err != nil {
 		return Failed(err)
 	}
-	switch {
-	case g.forwarder != nil:
+	if g.forwarder != nil {
 		return g.forwarder.Subscribe(caller, request)
+	}
+	reserved, err := g.reserveWaiting(caller, request)
+	if err != nil {
+		return Failed(err)
+	}
+	call := g.subscribe(request)
+	call.waiting = reserved
+	call.then = func() {
+		// From here on, the subscription gives the memory back when it closes.
+		call.answer.(*Subscription).keep(reserved.Move(), g.Token(caller))
+	}
+	return call
+}
+
+// keep has the subscription hold a reservation until it closes, and load its deliveries in a token's name.
+func (s *Subscription) keep(reserved *memory.Reservation, token any) {
+	next, end, free := s.Next, s.Close, s.free
+	s.Next = func(ctx context.Context) (*api.Push, error) {
+		memory.HoldOf(ctx).SetToken(token)
+		return next(ctx)
+	}
+	s.Close = func() {
+		end()
+		reserved.Release()
+	}
+	s.free = func() {
+		if free != nil {
+			free()
+		}
+		reserved.Release()
+	}
+}
+
+func (g *Gateway) subscribe(request *api.SubscribeRequest) Call {
+	switch {
 	case request.Log != "" && request.Group != "":
 		return g.subscribeToGroup(request)
 	case request.Log != "":
@@ -120,7 +164,7 @@ func (g *Gateway) subscribeToExchange(request *api.SubscribeRequest) Call {
 		}
 		return err
 	})
-	return Call{ticket: ticket, err: err, answer: &Subscription{Close: tap.Close, Next: func(ctx context.Context) (*api.Push, error) {
+	return Call{ticket: ticket, err: err, answer: &Subscription{Close: tap.Close, free: tap.Close, Next: func(ctx context.Context) (*api.Push, error) {
 		messages, err := tap.Next(ctx)
 		return &api.Push{Messages: messages}, err
 	}}}

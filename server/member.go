@@ -47,6 +47,7 @@ func (s *Server) openMember(secure *tls.Config) (*transport.Server, error) {
 		return nil, err
 	}
 	m := &member{server: s, relay: relay.New(config.Token, config.Limits, config.Logger)}
+	m.relay.CountIn(s.memory)
 	if m.tunnels, err = nats.OpenTunnels(); err != nil {
 		return nil, err
 	}

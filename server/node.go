@@ -6,6 +6,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway/monitor"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // describe is the answer to node.get.
@@ -44,10 +45,22 @@ func (s *Server) report(scrape *monitor.Scrape) error {
 	scrape.Gauge("waiting_calls", "Long polls under way.", float64(load.Waiting.Used()))
 	scrape.Gauge("request_bytes", "The size of the requests that have arrived and are not yet answered.", float64(load.Requests.Used()))
 	scrape.Gauge("answer_bytes", "The size of the large answers that are being written or wait to be.", float64(load.Answers.Bytes()))
+	s.reportMemory(scrape)
 	for _, op := range s.Operations() {
 		scrape.Counter("requests_total", "Well-formed requests, at all doors.", op.Calls(), "operation", op.Name)
 	}
 	return s.backing.report(scrape)
+}
+
+func (s *Server) reportMemory(scrape *monitor.Scrape) {
+	var reserved int64
+	for pool := range memory.Pools {
+		used := s.memory.Used(pool)
+		reserved += used
+		scrape.Gauge("memory_pool_bytes", "The reserved memory, by what it is for.", float64(used), "pool", pool.String())
+	}
+	scrape.Gauge("memory_reserved_bytes", "The memory that is reserved for work in progress.", float64(reserved))
+	scrape.Gauge("memory_budget_bytes", "The memory that may be reserved.", float64(s.memory.Limit()))
 }
 
 func ownMemory() int64 {

@@ -21,6 +21,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway/load"
 	"github.com/tandem-mq/tandem/gateway/monitor"
 	"github.com/tandem-mq/tandem/gateway/natsapi"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Server is a running Tandem.
@@ -33,6 +34,7 @@ type Server struct {
 	started  time.Time
 	syncs    *monitor.Syncs
 	natsDoor *natsapi.Door
+	memory   *memory.Budget
 	// stops holds what Close does, in the opposite order.
 	stops []func() error
 	close func() error
@@ -60,6 +62,7 @@ func Start(config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, syncs: monitor.NewSyncs(), started: config.Clock.Wall().UTC()}
+	s.memory = load.NewBudget(&config.Limits)
 	s.close = sync.OnceValue(func() (err error) {
 		for _, stop := range slices.Backward(s.stops) {
 			err = errors.Join(err, stop())
@@ -139,7 +142,7 @@ func (s *Server) startNATS(secure *tls.Config, cluster *transport.Cluster, own i
 
 // parts are a gateway's, but for those that come from a store.
 func (s *Server) parts(members gateway.Members) gateway.Parts {
-	return gateway.Parts{Load: load.New(&s.config.Limits), Counters: monitor.NewCounters(), Node: s.describe, Members: members, Logger: s.config.Logger}
+	return gateway.Parts{Load: load.NewWithin(&s.config.Limits, s.memory), Counters: monitor.NewCounters(), Node: s.describe, Members: members, Logger: s.config.Logger}
 }
 
 func (s *Server) onClose(stop func() error) { s.stops = append(s.stops, stop) }

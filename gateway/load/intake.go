@@ -3,46 +3,49 @@ package load
 import (
 	"io"
 	"slices"
+
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// SmallRequest is the size up to which a request may use the share of the
-// intake that larger ones may not, so that acks get through a flood of publishes.
+// SmallRequest is the size up to which a request is started without waiting for one of the [Turns].
 const SmallRequest = 16 << 10
 
 // ReadPiece is the most that a client must send of a large request within the stall timeout.
 const ReadPiece = 64 << 10
 
 // Intake is the bytes of all requests between their arrival and their answer.
-type Intake struct{ Quota }
+type Intake struct {
+	Quota
+	budget *memory.Budget
+}
 
 // Claim is one request's part of the intake. One goroutine at a time uses it.
 type Claim struct {
 	intake *Intake
-	bytes  int64
+	memory memory.Reservation
 }
 
-// Claim starts an empty claim.
-func (in *Intake) Claim() Claim { return Claim{intake: in} }
+// Claim is ClaimFor on a server without tokens.
+func (in *Intake) Claim() Claim { return in.ClaimFor(nil) }
+
+// ClaimFor starts an empty claim for a token.
+func (in *Intake) ClaimFor(token any) Claim {
+	return Claim{intake: in, memory: *in.budget.Reservation(memory.Requests, token)}
+}
 
 // Grow adds to the claim, or refuses at once. A request that is alone always fits.
 func (c *Claim) Grow(bytes int) error {
-	in, wanted := c.intake, c.bytes+int64(bytes)
-	limit := in.limit
-	if wanted > SmallRequest {
-		limit -= limit / 8
+	if !c.memory.Cover(c.memory.Bytes() + bytes) {
+		return c.intake.refusal
 	}
-	if used := in.used.Add(int64(bytes)); used > limit && used != wanted {
-		in.used.Add(-int64(bytes))
-		return in.refusal
-	}
-	c.bytes = wanted
+	c.intake.used.Add(int64(bytes))
 	return nil
 }
 
 // Release gives it all back.
 func (c *Claim) Release() {
-	c.intake.used.Add(-c.bytes)
-	c.bytes = 0
+	c.intake.used.Add(-int64(c.memory.Bytes()))
+	c.memory.Release()
 }
 
 // ReadAtMost reads a body of unknown length, into spare if that has room, and claims its memory before

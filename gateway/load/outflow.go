@@ -4,22 +4,15 @@ import (
 	"context"
 	"io"
 	"slices"
-	"sync"
 	"sync/atomic"
-	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/tandem-mq/tandem/core"
-	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 const (
-	// smallAnswer is about what a socket's buffer takes without blocking, so it needs no turn.
-	smallAnswer = 32 << 10
-	// A client that has taken no piece for stalledAfter loses its connection, if another needs its room.
-	piece        = core.BatchBytes
-	stalledAfter = 3 * time.Second
+	// piece is how much of an answer a client must take at a time to show that it is reading.
+	piece = core.BatchBytes
 	// fullReaders can be given whole answers at the same time.
 	fullReaders = 4
 )
@@ -27,18 +20,12 @@ const (
 // Outflow is the bytes of the answers that are being encoded and written. An
 // answer is never refused, since its work is done: it waits, and reads get smaller.
 type Outflow struct {
+	budget *memory.Budget
+	// Reads get smaller as the answers near limit.
 	limit       int64
 	answerBytes int
-	room        *semaphore.Weighted
-	// held has the room, queued waits for it, and unsent waits for its own connection.
+	// held has its memory, queued waits for it, and unsent waits for its own connection.
 	held, queued, unsent atomic.Int64
-
-	mu      sync.Mutex
-	sending map[*Sending]struct{}
-}
-
-func newOutflow(limit int64, answerBytes int) *Outflow {
-	return &Outflow{limit: limit, answerBytes: answerBytes, room: semaphore.NewWeighted(limit), sending: map[*Sending]struct{}{}}
 }
 
 // Bytes is the size of the answers that are being written or wait to be.
@@ -46,14 +33,6 @@ func (o *Outflow) Bytes() int64 { return o.held.Load() + o.queued.Load() + o.uns
 
 // CountUnsent adds or takes away answers that wait behind another on their connection.
 func (o *Outflow) CountUnsent(bytes int64) { o.unsent.Add(bytes) }
-
-// SizeOf is the size of the messages in an answer.
-func SizeOf(answer any) int64 {
-	if carrier, ok := answer.(api.Carrier); ok {
-		return int64(carrier.Carried().Bytes())
-	}
-	return 0
-}
 
 // Allowance is how large the answer to a new read may be while that many gather
 // messages. It falls with the square of their number, so that its sum has a bound.
@@ -73,75 +52,56 @@ func (o *Outflow) Allowance(readers int64) (int, error) {
 
 // AwaitCalm returns once the answers that wait now have had their turn. A subscription calls it before it reads on.
 func (o *Outflow) AwaitCalm(ctx context.Context) {
-	if o.queued.Load() > 0 && o.room.Acquire(ctx, 1) == nil {
-		o.room.Release(1)
+	if o.queued.Load() > 0 {
+		place := o.budget.Reservation(memory.Output, nil)
+		_ = place.Await(ctx, memory.SmallBytes+1) // the caller's next step notices that ctx has ended
+		place.Release()
 	}
 }
 
 // Sending is one large answer on its way. A nil one stands for a small answer.
 type Sending struct {
 	outflow *Outflow
-	bytes   int64
-	cutOff  func()
-	moved   atomic.Pointer[time.Time]
+	memory  *memory.Reservation
+	// encodedBytes is the part of the memory that the encoded answer needs.
+	encodedBytes int
+	// client is told of each piece, and is the sending's own if Begin made it.
+	client     *memory.Client
+	ownsClient bool
 }
 
-// Begin waits for room to encode an answer. cutOff must make its writes fail. End must follow.
+// Begin waits for room to encode an answer as JSON. cutOff must make its writes fail. End must follow.
 func (o *Outflow) Begin(answer any, cutOff func()) *Sending {
-	bytes := SizeOf(answer)
-	if bytes <= smallAnswer {
-		return nil
+	s := o.Reserve(nil, JSONSize(answer), 0)
+	if s != nil {
+		s.client, s.ownsClient = o.budget.Watch(cutOff), true
 	}
-	s := &Sending{outflow: o, bytes: min(bytes, o.limit), cutOff: cutOff}
-	if !o.room.TryAcquire(s.bytes) {
-		o.wait(s.bytes)
-	}
-	o.held.Add(s.bytes)
-	s.moved.Store(new(time.Now()))
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	o.sending[s] = struct{}{}
 	return s
 }
 
-// wait is about the network, so it runs on the machine's clock.
-func (o *Outflow) wait(bytes int64) {
-	o.queued.Add(bytes)
-	defer o.queued.Add(-bytes)
-	acquired := make(chan struct{})
-	go func() {
-		_ = o.room.Acquire(context.Background(), bytes) // it fails only with its context
-		close(acquired)
-	}()
-	check := time.NewTicker(stalledAfter / 6)
-	defer check.Stop()
-	for {
-		select {
-		case <-acquired:
-			return
-		case <-check.C:
-			o.cutOffStalled()
-		}
+// Reserve waits for room to encode an answer of that size, and for spare bytes beside it. The client may be nil. End must follow.
+func (o *Outflow) Reserve(client *memory.Client, encodedBytes, spare int) *Sending {
+	// So little is about what a socket's buffer takes without blocking.
+	if encodedBytes <= memory.SmallBytes {
+		return nil
 	}
+	s := &Sending{outflow: o, memory: o.budget.Reservation(memory.Output, nil), encodedBytes: encodedBytes, client: client}
+	bytes := encodedBytes + spare
+	if !s.memory.Cover(bytes) {
+		o.queued.Add(int64(encodedBytes))
+		_ = s.memory.Await(context.Background(), bytes) // it fails only with its context
+		o.queued.Add(-int64(encodedBytes))
+	}
+	o.held.Add(int64(encodedBytes))
+	return s
 }
 
-func (o *Outflow) cutOffStalled() {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	for s := range o.sending {
-		if time.Since(*s.moved.Load()) > stalledAfter {
-			delete(o.sending, s)
-			s.cutOff()
-		}
-	}
-}
-
-// Grow makes room for the answer's JSON at once, where appending would leave several times its size in garbage.
+// Grow makes room for the encoded answer at once, where appending would leave several times its size in garbage.
 func (s *Sending) Grow(buffer []byte) []byte {
 	if s == nil {
 		return buffer
 	}
-	return slices.Grow(buffer, int(s.bytes)*4/3) // base64 is the usual worst case
+	return slices.Grow(buffer, s.encodedBytes)
 }
 
 // Write writes the encoded answer, in pieces that show the client to be reading.
@@ -151,7 +111,7 @@ func (s *Sending) Write(w io.Writer, data []byte) error {
 		return err
 	}
 	for part := range slices.Chunk(data, piece) {
-		s.moved.Store(new(time.Now()))
+		s.client.BeginWrite()
 		if _, err := w.Write(part); err != nil {
 			return err
 		}
@@ -159,15 +119,14 @@ func (s *Sending) Write(w io.Writer, data []byte) error {
 	return nil
 }
 
-// End gives the room back. cutOff is not called after it.
+// End gives the room back. The cutOff of Begin is not called after it.
 func (s *Sending) End() {
 	if s == nil {
 		return
 	}
-	o := s.outflow
-	o.mu.Lock()
-	delete(o.sending, s)
-	o.mu.Unlock()
-	o.held.Add(-s.bytes)
-	o.room.Release(s.bytes)
+	if s.ownsClient {
+		s.client.Close()
+	}
+	s.outflow.held.Add(-int64(s.encodedBytes))
+	s.memory.Release()
 }

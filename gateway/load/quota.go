@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Load is all the bounds of one server.
@@ -17,15 +18,23 @@ type Load struct {
 	Requests                            Intake
 	Turns                               *Turns
 	Answers                             *Outflow
+	// Memory is the budget that Requests and Answers are part of.
+	Memory *memory.Budget
 }
 
 // New takes the bounds from the limits.
-func New(limits *core.Limits) *Load {
-	l := &Load{Turns: newTurns(2*runtime.GOMAXPROCS(0), core.SystemClock()), Answers: newOutflow(max(1, int64(limits.InFlightBytes)/3), limits.AnswerBytes)}
+func New(limits *core.Limits) *Load { return NewWithin(limits, NewBudget(limits)) }
+
+// NewWithin is New for one of several gateways that share a budget.
+func NewWithin(limits *core.Limits, budget *memory.Budget) *Load {
+	l := &Load{Memory: budget, Turns: newTurns(2*runtime.GOMAXPROCS(0), core.SystemClock())}
+	l.Answers = &Outflow{budget: budget, limit: max(1, int64(limits.InFlightBytes)/3), answerBytes: limits.AnswerBytes}
+	l.Requests.budget = budget
 	l.Connections.set(limits.Connections, "the server has %d connections, which is the limit; reuse connections, try again shortly, or raise --max-connections")
 	l.Subscriptions.set(limits.Subscriptions, "the server has %d subscriptions, which is the limit; end some, use a pattern, or raise --max-subscriptions")
 	l.Waiting.set(limits.WaitingCalls, "%d calls are waiting for messages, which is the limit; try again shortly, subscribe over a WebSocket, or raise --max-waiting")
-	l.Requests.set(limits.InFlightBytes, "requests arrive faster than they can be stored, and fill their %d bytes; slow down and send this one again, or raise --max-in-flight")
+	l.Requests.set(limits.InFlightBytes, "requests arrive faster than they can be stored, and fill their %d bytes or the server's memory; "+
+		"slow down and send this one again, or raise --max-in-flight or --max-memory")
 	return l
 }
 

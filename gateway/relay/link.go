@@ -1,12 +1,14 @@
 package relay
 
 import (
+	"time"
 	"context"
 	"maps"
 	"reflect"
 	"slices"
 	"sync"
 
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
@@ -15,6 +17,9 @@ import (
 
 // mostTries bounds how often an order is sent again after the loss of a leader, in case it is the cause.
 const mostTries = 3
+
+// answerWait is longer than a client that has stopped reading is given.
+const answerWait = 5 * time.Second
 
 // link is a node's end of its connection to the leader.
 type link struct {
@@ -76,7 +81,7 @@ func (l *link) cancel(o *order) {
 	}
 }
 
-// readLoop never waits but for the leader. It calls greeted at the first roster, and reports whether the leader said goodbye.
+// readLoop waits only for the leader, and briefly for memory. It calls greeted at the first roster, and reports whether the leader said goodbye.
 func (l *link) readLoop(greeted func()) (bye bool) {
 	for greeted = sync.OnceFunc(greeted); ; {
 		f, err := l.wire.read()
@@ -109,6 +114,7 @@ func (l *link) settle(f frame) {
 	if o == nil {
 		return
 	}
+	o.memory = l.reserve(len(f.body))
 	if f.kind == kindError {
 		o.settle(nil, decodeError(f.body))
 		return
@@ -129,6 +135,19 @@ func (l *link) settle(f frame) {
 	} else {
 		o.settle(answer, nil)
 	}
+}
+
+// reserve counts an answer that has come from the leader. While there is no room it holds up the link, and so the leader,
+// until clients have taken their answers or been cut off. The answer cannot be refused, so it is then counted in any case.
+func (l *link) reserve(bytes int) *memory.Reservation {
+	reserved := l.relay.memory.Reservation(memory.Messages, nil)
+	if !reserved.Cover(bytes) {
+		ctx, cancel := context.WithTimeout(l.relay.ctx, answerWait)
+		defer cancel()
+		_ = reserved.Await(ctx, bytes)
+		reserved.Set(bytes)
+	}
+	return reserved
 }
 
 // subscription asks for each delivery, so that a slow client holds nothing but its own subscription up.

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
@@ -48,6 +49,8 @@ type order struct {
 	local  *gateway.Call
 	answer any
 	err    error
+	// memory covers an outcome that came over a link.
+	memory *memory.Reservation
 }
 
 func newOrder(k kind, op *gateway.Operation, caller *access.Caller, request any) *order {

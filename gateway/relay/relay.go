@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/replica"
@@ -39,6 +40,7 @@ type Relay struct {
 	tokens  *access.Tokens
 	codec   codec
 	buffers gateway.Buffers
+	memory *memory.Budget
 	hold    hold
 	door    Door
 	// term is set while this node leads, and elected fires when it is.
@@ -60,6 +62,9 @@ func New(adminSecret string, limits core.Limits, logger *slog.Logger) *Relay {
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	return r
 }
+
+// CountIn has the answers that come from the leader count toward a budget. It must come before Run.
+func (r *Relay) CountIn(budget *memory.Budget) { r.memory = budget }
 
 // Tokens are what the node's doors check secrets against. They follow the leader's.
 func (r *Relay) Tokens() *access.Tokens { return r.tokens }
@@ -167,6 +172,7 @@ func (r *Relay) await(ctx context.Context, o *order) (any, error) {
 	if <-o.done; o.local != nil {
 		return o.local.Finish(ctx)
 	}
+	memory.HoldOf(ctx).Adopt(o.memory)
 	if o.withdrawn.Load() && errors.Is(o.err, core.Unavailable) {
 		return nil, store.Interrupted(ctx)
 	}

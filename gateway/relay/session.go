@@ -5,12 +5,16 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/transport"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
 )
+
+// linkUnreadBytes of messages are loaded for a node before it has taken them.
+const linkUnreadBytes = 4 * core.TunnelBytes
 
 // session is the leader's end of a node's link. That node's own limits bound what it asks for.
 type session struct {
@@ -40,7 +44,8 @@ func (r *Relay) serve(tunnel *transport.Tunnel) error {
 	if t == nil {
 		return errTermOver
 	}
-	ctx, cancel := context.WithCancelCause(t.ctx)
+	ctx, _ := t.gateway.Load.Memory.Connect(t.ctx, linkUnreadBytes, nil)
+	ctx, cancel := context.WithCancelCause(ctx)
 	s := &session{term: t, wire: newWire(tunnel), ctx: ctx, cancels: map[uint64]context.CancelFunc{}, subscriptions: map[uint64]*gateway.Subscription{}}
 	widest := core.WidestLimits()
 	s.pipeline = gateway.NewPipeline(ctx, core.IntakeReplies, widest.WaitingCalls+widest.Connections)
@@ -153,9 +158,9 @@ func (s *session) start(f frame) (err error) {
 	}
 	ctx := s.beginWaiting(f.id)
 	s.pipeline.Run(o.op, respond, func() gateway.Call {
-		return gateway.Deferred(func(context.Context) (any, error) {
+		return gateway.Deferred(func(finishing context.Context) (any, error) {
 			defer s.endWaiting(f.id)
-			return call.Finish(ctx)
+			return call.Finish(memory.WithHold(ctx, memory.HoldOf(finishing)))
 		})
 	})
 	return nil
@@ -188,6 +193,8 @@ func (s *session) useSubscription(f frame) {
 			sub.Close()
 			s.answer(f.id, &api.Nothing{}, nil)
 		default:
+			ctx, hold := memory.NewHold(ctx)
+			defer hold.Release()
 			push, err := sub.Next(ctx)
 			s.answer(f.id, push, err)
 		}

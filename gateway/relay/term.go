@@ -130,7 +130,7 @@ func (t *Term) start(op *gateway.Operation, digest []byte, request any) (gateway
 			answer, err = call.Finish(ctx)
 		}
 		if sub, ok := answer.(*gateway.Subscription); ok {
-			answer = t.guard(sub)
+			return t.confirmSubscription(mark, sub)
 		}
 		// A read waits for others' writes, and their fate is not its own.
 		if (op == nil || op.Method == http.MethodGet) && errors.Is(err, core.OutcomeUnknown) {
@@ -156,6 +156,14 @@ func (t *Term) confirm(mark store.Mark, answer any, err error) (any, error) {
 	}
 	if t.store.Confirm(mark) != nil {
 		return nil, errTermOver
+	}
+	return answer, err
+}
+
+func (t *Term) confirmSubscription(mark store.Mark, sub *gateway.Subscription) (any, error) {
+	answer, err := t.confirm(mark, t.guard(sub), nil)
+	if err != nil {
+		sub.Abandon()
 	}
 	return answer, err
 }
@@ -187,10 +195,12 @@ func (t *Term) guard(sub *gateway.Subscription) *gateway.Subscription {
 			return push, err
 		},
 		Close: func() {
-			if t.starting.TryRLock() {
-				defer t.starting.RUnlock()
-				sub.Close()
+			if !t.starting.TryRLock() {
+				sub.Abandon()
+				return
 			}
+			defer t.starting.RUnlock()
+			sub.Close()
 		},
 	}
 }

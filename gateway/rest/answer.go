@@ -9,23 +9,32 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway/load"
 	"github.com/tandem-mq/tandem/gateway/monitor"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 const jsonType = "application/json"
 
 func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
-	sending := d.gateway.Load.Answers.Begin(answer, func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
-	defer sending.End()
-	if sending != nil {
-		d.startWriting(w) // now, since later it could undo a cut-off
+	isBinary := chooseBinary(w, r, answer)
+	size := load.JSONSize
+	if isBinary {
+		size = load.BinarySize
 	}
+	encodedBytes, packedBytes := size(answer), 0
+	if r.Header["Accept-Encoding"] != nil {
+		packedBytes = encodedBytes
+	}
+	client := d.watch(w)
+	defer client.Close()
+	sending := d.gateway.Load.Answers.Reserve(client, encodedBytes, packedBytes)
+	defer sending.End()
 	buffer := d.buffers.Get()
 	defer d.buffers.Put(buffer)
 	contentType := jsonType
 	var err error
-	if chooseBinary(w, r, answer) {
+	if isBinary {
 		contentType = api.BinaryType
-		*buffer, err = api.AppendBinary(*buffer, answer)
+		*buffer, err = api.AppendBinary(sending.Grow(*buffer), answer)
 	} else {
 		*buffer, err = api.AppendJSON(sending.Grow(*buffer), answer)
 		*buffer = append(*buffer, '\n')
@@ -46,7 +55,13 @@ func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
 		body = *packed
 		w.Header().Set("Content-Encoding", name)
 	}
+	client.BeginWrite()
 	d.send(w, status, contentType, body, sending)
+}
+
+// watch has a client that stops reading cut off, if others need the memory that its answer holds.
+func (d *door) watch(w http.ResponseWriter) *memory.Client {
+	return d.gateway.Load.Memory.Watch(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 }
 
 func (d *door) fail(w http.ResponseWriter, err error) {
@@ -61,13 +76,14 @@ func (d *door) fail(w http.ResponseWriter, err error) {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="tandem"`)
 		w.Header().Set("Connection", "close")
 	}
+	client := d.watch(w)
+	defer client.Close()
+	client.BeginWrite()
 	d.send(w, kind.Code(), jsonType, append(api.AppendError(nil, err), '\n'), nil)
 }
 
 func (d *door) send(w http.ResponseWriter, status int, contentType string, body []byte, sending *load.Sending) {
-	if sending == nil {
-		d.startWriting(w)
-	}
+	d.startWriting(w)
 	header := w.Header()
 	header["Content-Type"] = []string{contentType}
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}

@@ -131,7 +131,9 @@ func (d *door) byMethod(handlers methods) http.HandlerFunc {
 }
 
 func (d *door) serve(w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) {
-	answer, err := d.call(w, r, caller, op)
+	ctx, hold := d.gateway.Load.Memory.NewHold(r.Context())
+	defer hold.Release()
+	answer, err := d.call(ctx, w, r, caller, op)
 	if err != nil {
 		d.fail(w, err)
 		return
@@ -139,8 +141,8 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request, caller *access.Call
 	d.answer(w, r, answer)
 }
 
-func (d *door) call(w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) (any, error) {
-	claim := d.gateway.Load.Requests.Claim()
+func (d *door) call(ctx context.Context, w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) (any, error) {
+	claim := d.gateway.Load.Requests.ClaimFor(d.gateway.Token(caller))
 	defer claim.Release()
 	body, err := d.readBody(w, r, &claim)
 	if err != nil {
@@ -150,7 +152,7 @@ func (d *door) call(w http.ResponseWriter, r *http.Request, caller *access.Calle
 	if call.Waits() {
 		claim.Release()
 	}
-	return call.Finish(r.Context())
+	return call.Finish(ctx)
 }
 
 // openAPI makes the document when it is first asked for.

@@ -18,6 +18,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/gateway/load"
 	"github.com/tandem-mq/tandem/gateway/monitor"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 const (
@@ -39,6 +40,8 @@ type socket struct {
 	conn   *websocket.Conn
 	ctx    context.Context
 	cancel context.CancelCauseFunc
+	// client is the socket as the memory budget knows it.
+	client *memory.Client
 	// heard is set by each frame, and cleared by the watch for silence.
 	heard atomic.Bool
 	// caller is nil until the socket has shown a token.
@@ -70,6 +73,8 @@ type socket struct {
 
 func (d *Door) newSocket(ctx context.Context, conn *websocket.Conn) *socket {
 	s := &socket{door: d, limits: d.gateway.Limits(), conn: conn, subscriptions: map[api.Ref]*subscription{}}
+	// Closing waits for the write that it interrupts.
+	ctx, s.client = d.gateway.Load.Memory.Connect(ctx, core.UnreadBytes, func() { go s.cutOff() })
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.pipeline = gateway.NewPipeline(s.ctx, core.SocketRequests, core.SocketCalls)
 	s.unanswered = semaphore.NewWeighted(int64(max(core.SocketBytes, s.limits.RequestBytes)))
@@ -77,6 +82,7 @@ func (d *Door) newSocket(ctx context.Context, conn *websocket.Conn) *socket {
 }
 
 func (s *socket) run(caller *access.Caller, wire *http.ResponseController) {
+	defer s.client.Close()
 	if caller != nil {
 		s.adopt(caller)
 	}
@@ -171,7 +177,7 @@ func (s *socket) readLoop() {
 func (s *socket) take(reader io.Reader) bool {
 	spare := s.door.frames.Get().(*[spareBytes]byte)
 	defer s.door.frames.Put(spare)
-	f := &frame{socket: s, claim: s.door.gateway.Load.Requests.Claim()}
+	f := &frame{socket: s, claim: s.door.gateway.Load.Requests.ClaimFor(s.door.gateway.Token(s.caller.Load()))}
 	if f.read(spare[:], reader) != nil || s.unanswered.Acquire(s.ctx, f.weight) != nil {
 		f.claim.Release()
 		return false
@@ -203,8 +209,7 @@ func (s *socket) lockWriting(answer any) {
 func (s *socket) send(answer any, encode func(dst []byte) []byte) {
 	s.lockWriting(answer)
 	defer s.writing.Unlock()
-	// Closing waits for the write that it interrupts.
-	sending := s.door.gateway.Load.Answers.Begin(answer, func() { go s.cutOff() })
+	sending := s.door.gateway.Load.Answers.Reserve(s.client, load.JSONSize(answer), 0)
 	defer sending.End()
 	buffer := s.door.buffers.Get()
 	defer s.door.buffers.Put(buffer)
@@ -224,6 +229,8 @@ func (s *socket) write(sending *load.Sending, data []byte) error {
 		s.overdue.Reset(s.limits.ClientTimeout)
 	}
 	defer s.overdue.Stop()
+	s.client.BeginWrite()
+	defer s.client.EndWrite()
 	ctx := context.Background()
 	if len(data) <= core.DeliveryBytes || sending == nil {
 		return s.conn.Write(ctx, websocket.MessageText, data)

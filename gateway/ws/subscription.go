@@ -8,6 +8,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 var errUnsubscribed = errors.New("unsubscribed")
@@ -89,9 +90,11 @@ func (s *socket) pump(sub *subscription, source *gateway.Subscription) {
 }
 
 func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error {
-	for sub.ctx.Err() == nil {
-		s.door.gateway.Load.Answers.AwaitCalm(sub.ctx)
-		push, err := source.Next(sub.ctx)
+	ctx, hold := memory.NewHold(sub.ctx)
+	defer hold.Release()
+	for ; ctx.Err() == nil; hold.Release() {
+		s.door.gateway.Load.Answers.AwaitCalm(ctx)
+		push, err := source.Next(ctx)
 		if err != nil {
 			return err
 		}

@@ -31,19 +31,31 @@ type Client struct {
 
 var start = time.Now()
 
-// Connect returns a client that may have limit bytes of messages unread. cutOff, if given, must make
-// its writes fail, and must not block. Close must follow.
-func (b *Budget) Connect(limit int, cutOff func()) *Client {
+// Watch returns a client that is cut off if it stops reading while others wait.
+// cutOff must make its writes fail, and must not block. Close must follow.
+func (b *Budget) Watch(cutOff func()) *Client {
 	if b == nil {
 		return nil
 	}
-	c := &Client{budget: b, cutOff: cutOff, limit: int64(limit), drained: make(chan struct{}, 1), turn: make(chan struct{}, 1)}
-	if cutOff != nil {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.clients[c] = struct{}{}
-	}
+	c := &Client{budget: b, cutOff: cutOff}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.clients[c] = struct{}{}
 	return c
+}
+
+// Connect returns a client with many calls at a time, which may have limit bytes of messages unread,
+// and a context for those calls. cutOff is as for [Budget.Watch], or nil for a client that stands for many.
+func (b *Budget) Connect(ctx context.Context, limit int, cutOff func()) (context.Context, *Client) {
+	if b == nil {
+		return ctx, nil
+	}
+	c := &Client{budget: b}
+	if cutOff != nil {
+		c = b.Watch(cutOff)
+	}
+	c.limit, c.drained, c.turn = int64(limit), make(chan struct{}, 1), make(chan struct{}, 1)
+	return context.WithValue(ctx, clientKey{}, c), c
 }
 
 // Close ends the watch on the client. cutOff is not called after it.

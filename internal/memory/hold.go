@@ -15,11 +15,6 @@ type (
 	clientKey struct{}
 )
 
-// WithClient returns a context whose holds count toward that client.
-func WithClient(ctx context.Context, c *Client) context.Context {
-	return context.WithValue(ctx, clientKey{}, c)
-}
-
 // NewHold returns an empty hold for the context's client, or nil if it has none, and a context that carries the hold.
 func NewHold(ctx context.Context) (context.Context, *Hold) {
 	c, _ := ctx.Value(clientKey{}).(*Client)

@@ -60,6 +60,16 @@ func (r *Reservation) Set(bytes int) {
 // Release gives it all back. The reservation may be used again.
 func (r *Reservation) Release() { r.Set(0) }
 
+// Move returns a new reservation that has this one's bytes, and leaves this one empty.
+func (r *Reservation) Move() *Reservation {
+	if r == nil {
+		return nil
+	}
+	moved := *r
+	r.bytes = 0
+	return &moved
+}
+
 // Shortage is the error of an attempt whose reservation could not cover the bytes that it needs.
 type Shortage int
 

@@ -1,6 +1,7 @@
 package memory
 
 import (
+	"encoding/binary"
 	"reflect"
 	"time"
 )
@@ -14,7 +15,7 @@ func SizeOf(value any) int { return sizeOf(reflect.ValueOf(value)) }
 func sizeOf(v reflect.Value) (bytes int) {
 	switch v.Kind() {
 	case reflect.String:
-		return EscapedSize(v.String())
+		return len(v.String()) + escapesIn(v.String())
 	case reflect.Pointer, reflect.Interface:
 		return sizeOf(v.Elem())
 	case reflect.Struct:
@@ -39,13 +40,26 @@ func sizeOf(v reflect.Value) (bytes int) {
 	return bytes
 }
 
-// EscapedSize is at least the length of UTF-8 text as a JSON string.
-func EscapedSize[T string | []byte](text T) int {
-	size := len(text) + len(`""`)
-	for i := range len(text) {
-		size += int(escapeGrowth[text[i]])
+// EscapedSize is about the length of UTF-8 text in a JSON string.
+func EscapedSize(text []byte) int {
+	const word, ones, highs = 8, 0x0101010101010101, 0x8080808080808080
+	size := len(text)
+	for ; len(text) >= word; text = text[word:] {
+		// Most words need no escape. A subtraction sets the high bit of a byte that was too small.
+		w := binary.LittleEndian.Uint64(text)
+		if ((w-ones*' ')|((w^ones*'"')-ones)|((w^ones*'\\')-ones))&^w&highs != 0 {
+			size += escapesIn(text[:word])
+		}
 	}
-	return size
+	return size + escapesIn(text)
+}
+
+// escapesIn is how much longer JSON makes the text.
+func escapesIn[T string | []byte](text T) (growth int) {
+	for i := range len(text) {
+		growth += int(escapeGrowth[text[i]])
+	}
+	return growth
 }
 
 // escapeGrowth is how much longer JSON makes each byte.

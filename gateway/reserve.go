@@ -1,0 +1,153 @@
+package gateway
+
+import (
+	"context"
+	"reflect"
+	"strings"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/expr"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/gateway/load"
+	"github.com/tandem-mq/tandem/internal/memory"
+)
+
+// What is reserved before an answer without messages is built. The reservation then shrinks to the answer.
+const (
+	// itemBytes covers one resource at its largest, such as a group with all its members.
+	itemBytes = 3 << 19
+	pageBytes = core.PageBytes + itemBytes
+)
+
+// partitionBytes is what a reader keeps of each partition while it waits.
+const partitionBytes = 32
+
+// resultBytes is what to reserve for an answer of that type. It is 0 where the handler reserves as it goes,
+// and where the answer is no larger than the request, whose claim covers it.
+func resultBytes(request, answer reflect.Type) int {
+	switch answer {
+	case reflect.TypeFor[api.Results](), reflect.TypeFor[api.OneResult](), reflect.TypeFor[api.Settled]():
+		return 0
+	case reflect.TypeFor[api.Membership](), reflect.TypeFor[api.Done](), reflect.TypeFor[api.Node](), reflect.TypeFor[api.Cluster]():
+		return memory.SmallBytes
+	}
+	_, hasMessages := reflect.New(answer).Interface().(api.Carrier)
+	_, isPage := reflect.New(request).Interface().(interface{ Restrict(func(string) bool) })
+	switch {
+	case hasMessages:
+		return 0
+	case isPage || strings.HasPrefix(answer.Name(), "List[") || answer == reflect.TypeFor[api.Trial]():
+		return pageBytes
+	}
+	return itemBytes
+}
+
+// Token is what tells a caller apart when tokens take turns. It is nil on a server that has only one.
+func (g *Gateway) Token(caller *access.Caller) any {
+	if g.Tokens.IsOpen() {
+		return nil
+	}
+	return caller
+}
+
+// startWithin starts an operation once there is memory for its answer. A slow one waits for that only when it is finished.
+func (o *Operation) startWithin(caller *access.Caller, request any) Call {
+	if o.resultBytes == 0 {
+		return o.start(caller, request)
+	}
+	reserved := o.gateway.Load.Memory.Reservation(memory.Results, o.gateway.Token(caller))
+	if !o.Slow {
+		if err := reserved.AwaitBriefly(o.resultBytes); err != nil {
+			return Failed(err)
+		}
+		call := o.start(caller, request)
+		reserved.Set(sizeOfOutcome(call.answer, call.err))
+		call.memory = reserved
+		return call
+	}
+	call := o.start(caller, request)
+	if finish := call.finish; finish != nil {
+		call.memory = reserved
+		call.finish = func(ctx context.Context) (any, error) {
+			if err := reserved.Await(ctx, o.resultBytes); err != nil {
+				return nil, err
+			}
+			answer, err := finish(ctx)
+			reserved.Set(sizeOfOutcome(answer, err))
+			return answer, err
+		}
+	}
+	return call
+}
+
+func sizeOfOutcome(answer any, err error) int {
+	if err != nil {
+		return memory.SizeOf(core.AsError(err))
+	}
+	return memory.SizeOf(answer)
+}
+
+// reserveWaiting covers what a call keeps for as long as it may wait or scan, or refuses it. It returns nil if that is nothing.
+func (g *Gateway) reserveWaiting(caller *access.Caller, request any) (*memory.Reservation, error) {
+	var log, filter string
+	waits := false
+	switch r := request.(type) {
+	case *api.SubscribeRequest:
+		log, filter, waits = r.Log, r.Filter, true
+	case *api.ReadRequest:
+		log, filter, waits = r.Name, r.Filter, r.MayWait()
+	case *api.PollRequest:
+		log, waits = r.Name, r.MayWait()
+	case *api.ReceiveRequest:
+		filter, waits = r.Filter, r.MayWait()
+	case *api.PeekRequest:
+		filter = r.Filter
+	case *api.PurgeRequest:
+		filter = r.Filter
+	case *api.RedriveRequest:
+		filter = r.Filter
+	}
+	if !waits && filter == "" {
+		return nil, nil
+	}
+	reserved := g.Load.Memory.Reservation(memory.Waiting, g.Token(caller))
+	bytes := g.filterBytes(filter, reserved)
+	if waits {
+		bytes += load.WaiterBytes + memory.SizeOf(request) + partitionBytes*g.partitionsOf(log)
+	}
+	if !reserved.Cover(bytes) {
+		return nil, core.Errorf(core.Busy, "subscriptions, long polls and their filters fill the server's memory; "+
+			"end some, use simpler filters, or raise --max-memory")
+	}
+	return reserved, nil
+}
+
+// filterBytes compiles a filter to see how large it is, which its text does not tell. A fault is left for the operation to report.
+func (g *Gateway) filterBytes(source string, owner *memory.Reservation) int {
+	if source == "" {
+		return 0
+	}
+	defer owner.BeginScan(g.Limits()).Release()
+	filter, err := expr.CompileFilter(source, g.Limits())
+	if err != nil {
+		return 0
+	}
+	return filter.Bytes()
+}
+
+// partitionsOf is 0 for a log that does not exist.
+func (g *Gateway) partitionsOf(log string) (count int) {
+	if log == "" {
+		return 0
+	}
+	_, _ = g.bridge.Store.Inspect(func(*store.Tx) error { // the operation reports what is wrong
+		l, err := g.bridge.Logs.Find(log)
+		if err == nil {
+			count = *l.Settings.Partitions
+		}
+		return err
+	})
+	return count
+}
