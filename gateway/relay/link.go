@@ -1,18 +1,18 @@
 package relay
 
 import (
-	"time"
 	"context"
 	"maps"
 	"reflect"
 	"slices"
 	"sync"
+	"time"
 
-	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // mostTries bounds how often an order is sent again after the loss of a leader, in case it is the cause.
@@ -114,7 +114,9 @@ func (l *link) settle(f frame) {
 	if o == nil {
 		return
 	}
-	o.memory = l.reserve(len(f.body))
+	if o.kind == kindCall || o.kind == kindNext {
+		o.memory = l.reserve(len(f.body))
+	}
 	if f.kind == kindError {
 		o.settle(nil, decodeError(f.body))
 		return

@@ -10,7 +10,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/replica"
@@ -18,6 +17,7 @@ import (
 	"github.com/tandem-mq/tandem/core/transport"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 const (
@@ -40,7 +40,7 @@ type Relay struct {
 	tokens  *access.Tokens
 	codec   codec
 	buffers gateway.Buffers
-	memory *memory.Budget
+	memory  *memory.Budget
 	hold    hold
 	door    Door
 	// term is set while this node leads, and elected fires when it is.

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/transport"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // linkUnreadBytes of messages are loaded for a node before it has taken them.
