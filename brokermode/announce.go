@@ -32,9 +32,14 @@ func (r *Route) Announce(time int64, stored func(message int) bool) {
 		}
 	}
 	var in *expr.Input
+	var stamped *Exchange
 	for _, p := range r.passages {
 		if !stored(p.message) {
 			continue
+		}
+		if p.exchange != stamped {
+			stamped = p.exchange
+			stamped.used.Stamp()
 		}
 		if p.exchange.published.Add(1); p.unrouted {
 			p.exchange.unrouted.Add(1)

@@ -2,7 +2,6 @@ package brokermode
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -160,8 +159,12 @@ func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) e
 }
 
 func (r *Router) checkCycle(x *Exchange, to string) error {
-	if _, err := r.Find(to); err != nil {
+	next, err := r.Find(to)
+	if err != nil {
 		return err
+	}
+	if next != x && next.bindings.Len() == 0 {
+		return nil // which saves going through all that leads to x
 	}
 	path := core.Cycle(x.Name, to, func(exchange string) (sources []string) {
 		for b := range r.users[api.Destination{Exchange: exchange}] {
@@ -178,7 +181,8 @@ func (r *Router) checkCycle(x *Exchange, to string) error {
 // Unbind removes a binding.
 func (r *Router) Unbind(tx *store.Tx, b *Binding) {
 	r.unlink(b)
-	r.bindings.Remove(tx, b.Definition)
+	r.bindings.RemoveKeyless(tx, b.Definition)
+	tx.Spend(1)
 }
 
 // GetBinding describes a binding.
@@ -201,8 +205,21 @@ func (r *Router) DeleteBinding(tx *store.Tx, target *api.BindingTarget) (*api.De
 }
 
 // Users returns the bindings that lead to a destination, by name.
-func (r *Router) Users(of api.Destination) []*Binding {
-	return slices.SortedFunc(maps.Keys(r.users[of]), func(a, b *Binding) int { return cmp.Compare(a.Name, b.Name) })
+func (r *Router) Users(of api.Destination) []*Binding { return r.SomeUsers(of, r.CountUsers(of)) }
+
+// CountUsers is the length of [Router.Users].
+func (r *Router) CountUsers(of api.Destination) int { return len(r.users[of]) }
+
+// SomeUsers is [Router.Users] for up to most of them, whichever they are.
+func (r *Router) SomeUsers(of api.Destination, most int) (some []*Binding) {
+	for b := range r.users[of] {
+		if len(some) == most {
+			break
+		}
+		some = append(some, b)
+	}
+	slices.SortFunc(some, func(a, b *Binding) int { return cmp.Compare(a.Name, b.Name) })
+	return some
 }
 
 // ListBindings describes one page of an exchange's bindings.

@@ -1,6 +1,9 @@
 package brokermode
 
-import "github.com/tandem-mq/tandem/core/api"
+import (
+"github.com/tandem-mq/tandem/core/api"
+"github.com/tandem-mq/tandem/core/store"
+)
 
 // Counts is the part of [Queue.Describe] that costs next to nothing and changes nothing.
 func (q *Queue) Counts() (api.Counts, api.Flow) {
@@ -25,3 +28,6 @@ func (x *Exchange) Use() (uses int64, attended bool) {
 	defer x.mu.RUnlock()
 	return x.published.Load(), !x.taps.isEmpty()
 }
+
+// LastUse is when the exchange last had a publish or a subscriber.
+func (x *Exchange) LastUse() *store.LastUse { return &x.used }

@@ -49,6 +49,8 @@ type Engine struct {
 	unsaved        []*Queue
 	unsavedParcels int
 	changes        store.Changes[*Queue]
+	// restored is the cohort of all leases from before the start, since nothing says who had which.
+	restored cohort
 	// pinnedReceipts counts the messages that prepared transactions hold.
 	pinnedReceipts int
 	// firstDelivery is where new messages start to count. It differs after each restore, since seqs

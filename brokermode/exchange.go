@@ -22,6 +22,9 @@ type Router struct {
 	users map[api.Destination]map[*Binding]struct{}
 	// changedCaptures names the exchanges whose subjects may have changed since TakeChangedCaptures.
 	changedCaptures map[string]struct{}
+
+	// Configured, if set, is called when an exchange has been made or its settings changed.
+	Configured func(*store.Tx, *Exchange)
 }
 
 // Exchange is one exchange.
@@ -40,6 +43,8 @@ type Exchange struct {
 	rejects  bool
 
 	published, unrouted atomic.Int64
+	// used is stamped by each publish, and at the end of each subscription.
+	used store.LastUse
 }
 
 // OpenRouter loads the exchanges and their bindings.
@@ -107,6 +112,9 @@ func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error
 	if isNew || len(edit.Given) > 0 {
 		r.configure(x, settings)
 		r.exchanges.Put(tx, x.Definition, storable, x)
+		if r.Configured != nil {
+			r.Configured(tx, x)
+		}
 	}
 	described := x.Describe()
 	described.New = isNew

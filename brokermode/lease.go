@@ -21,8 +21,8 @@ type order struct {
 	lease time.Duration
 	// filter is nil if any message will do.
 	filter *expr.Filter
-	// firstLeased starts the answer that is being filled.
-	firstLeased *parcel
+	// cohort is that of the answer that is being filled.
+	cohort *cohort
 }
 
 // room is the order's budget, less what its subscription holds already.
@@ -121,7 +121,7 @@ func (q *Queue) grant(tx *store.Tx, o *order, p *parcel, picks []pick) []pick {
 	p.lease = cmp.Or(o.lease, time.Duration(*q.Settings.Lease))
 	p.until, p.holder = tx.Uptime()+p.lease, q.consumer(tx, o.consumer)
 	p.sent = o.consumer.subscription.nextSending(p)
-	noteCompany(o, p, picks)
+	p.joinCohorts(o, picks)
 	q.attach(tx, p, leased)
 	return appendPicks(picks, p, p.members, api.Run{Source: q.Name, Attempt: p.attempts, Queue: uint64(q.ID), Delivery: p.deliveries})
 }
@@ -143,9 +143,7 @@ func appendPicks(picks []pick, p *parcel, members []member, run api.Run) []pick 
 // lapse ends the lease of a detached parcel that was neither acked nor nacked. The attempt is spent.
 func (q *Queue) lapse(tx *store.Tx, p *parcel, detail string) {
 	q.attended = max(q.attended, tx.Uptime())
-	if !p.alone {
-		p.reason = lostInCompany
-	}
+	p.noteLoss()
 	if q.isOutOfAttempts(p) {
 		q.kill(tx, p, reasonAttempts, detail)
 	} else {

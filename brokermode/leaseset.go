@@ -4,7 +4,10 @@ import "slices"
 
 // leaseSet is the leases that one worker holds, and would lose together if it crashed. A worker
 // is a subscription, over all its queues, or the receives that give one consumer name at one queue.
-type leaseSet struct{ parcels []*parcel }
+type leaseSet struct {
+	parcels []*parcel
+	cohort  *cohort
+}
 
 func (l *leaseSet) add(p *parcel) {
 	p.place = len(l.parcels)

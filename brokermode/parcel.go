@@ -82,10 +82,9 @@ type parcel struct {
 	until  time.Duration
 	holder *consumer
 	// place is its index in its holder's leaseSet.
-	place int
-	sent  sending
-	// alone is set while it is the only message of its answer and of its worker. A restart makes that unknown.
-	alone bool
+	place   int
+	sent    sending
+	cohorts cohorts
 }
 
 func (p *parcel) first() int64 { return p.members[0].seq }

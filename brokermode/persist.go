@@ -298,6 +298,9 @@ func (q *Queue) loadHeld(tx *store.Tx) {
 			p.holder = q.active
 		}
 		p.sent.forgotten = true
+		if p.state == leased {
+			p.cohorts = cohorts{&q.engine.restored}
+		}
 		q.index(p)
 		q.enter(p)
 		missing -= int64(len(p.members))

@@ -1,50 +1,12 @@
 package brokermode
 
 import (
-	"cmp"
 	"math"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 )
-
-// terms are what messages must share to share a parcel.
-type terms struct {
-	priority              int
-	delay, deliverAt, ttl int64
-	group                 string
-	// failure is why the messages arrive dead.
-	failure string
-}
-
-// termsOf reads only the fields in uses, so a feed can leave out those that steered the first publish.
-func (q *Queue) termsOf(fields core.Fields, uses core.FieldSet) (t terms) {
-	number := func(field core.Field) (value int64) {
-		if uses.Has(field) {
-			value, _ = fields.Number(field)
-		}
-		return value
-	}
-	t.delay, t.deliverAt, t.ttl = number(core.FieldDelay), number(core.FieldDeliverAt), number(core.FieldTTL)
-	if most := q.Settings.TTL; most != nil {
-		t.ttl = min(cmp.Or(t.ttl, math.MaxInt64), int64(*most))
-	}
-	if !*q.Settings.Ordered {
-		t.priority = int(number(core.FieldPriority))
-	} else if key := fields.Get(core.FieldKey); key != nil {
-		t.group = groupOf(key)
-	}
-	return t
-}
-
-// kind is what an open parcel is found by. A key has one at a time, so that its parcels never interleave.
-func (t terms) kind() terms {
-	if t.group != "" {
-		return terms{group: t.group}
-	}
-	return t
-}
 
 type arrival struct {
 	parcel
@@ -128,6 +90,8 @@ type Enqueue struct {
 	Cargo store.Cargo
 	// Failures maps the place in the cargo of each message that arrives dead to why its transform failed.
 	Failures map[int]string
+	// Terms may be shared by all queues that take records of the same batch. It may be nil.
+	Terms *TermsCache
 }
 
 // Apply stages the messages and returns their seqs. It does not ask for room; [Enqueue.Check] does.
@@ -140,12 +104,11 @@ func (e *Enqueue) Apply(tx *store.Tx) api.Results {
 	results.Add(api.ResultRun{First: q.nextSeq, Count: count})
 	// Behind a backlog, they would be out of the cache before their turn.
 	q.arrivals.packer.Hot = q.tallies[ready].bytes < core.CacheBytes/2
-	t, opened := q.termsOf(nil, 0), len(q.arrivals.list)
-	varies := batch.Uses.Has(core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL) || *q.Settings.Ordered
+	t, opened, varies := q.adapt(terms{}), len(q.arrivals.list), e.hasTerms()
 	for n := range count {
 		i := e.Cargo.Index(n)
 		if varies {
-			t = q.termsOf(batch.Record(i).Fields, batch.Uses)
+			t = e.termsOf(i)
 		}
 		slot, size := e.Cargo.Place(tx, &q.arrivals.packer, i), batch.Size(i)
 		if t.failure = e.Failures[n]; t.failure == "" {

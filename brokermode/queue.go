@@ -134,6 +134,9 @@ func (q *Queue) leave(p *parcel) {
 
 func (q *Queue) count(p *parcel, sign int64) {
 	q.tallies[p.state] = q.tallies[p.state].plus(p.tally(), sign)
+	if p.state == leased {
+		p.cohorts.countLeased(int(sign) * len(p.members))
+	}
 	if p.holder != nil {
 		p.holder.hold(p, int(sign))
 	}
@@ -167,7 +170,7 @@ func (q *Queue) detachAll(tx *store.Tx, p *parcel) *parcel {
 // attach puts a new or detached parcel into a state.
 func (q *Queue) attach(tx *store.Tx, p *parcel, to state) {
 	if p.state = to; to != leased {
-		p.holder = nil
+		p.holder, p.cohorts = nil, cohorts{}
 	}
 	if !p.isHeld() {
 		p.sent = sending{}

@@ -22,6 +22,8 @@ type queueMachine struct {
 	// spent holds some receipts that no longer hold.
 	spent        []api.Receipt
 	subscription *modelSubscription
+	// answer has the deliveries of this step.
+	answer *[]*modelDelivery
 }
 
 type modelSubscription struct {
@@ -43,6 +45,7 @@ func TestQueuesAgreeWithAModel(t *testing.T) {
 		defer m.deleteQueues()
 		for _, name := range []string{"pool.a", "pool.b", "solo"} {
 			m.queues = append(m.queues, &modelQueue{name: name, now: rig.clock.Uptime, lingers: map[string]time.Duration{}})
+			m.queues[len(m.queues)-1].workers = map[string]*[]*modelDelivery{}
 			m.configure(m.queues[len(m.queues)-1])
 		}
 		// Most steps go to one queue, so that its history gets deep.
@@ -60,6 +63,7 @@ func TestQueuesAgreeWithAModel(t *testing.T) {
 				if random.IntN(5) == 0 {
 					q = m.queues[random.IntN(len(m.queues))]
 				}
+				m.answer = new([]*modelDelivery)
 				steps[random.IntN(len(steps))](q)
 				m.compare(q)
 			}

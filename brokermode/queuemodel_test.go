@@ -21,8 +21,9 @@ type modelMessage struct {
 	receipt api.Receipt
 	holder  string
 	reason  string
-	// alone is set while its delivery has had no company, and lostInCompany once one that had was lost.
-	alone, lostInCompany bool
+	// delivery is nil unless it is leased and has not been lost meanwhile.
+	delivery      *modelDelivery
+	lostInCompany bool
 	// sentTo is the subscription of its last delivery, if any, and sentAs its number among that one's.
 	sentTo *modelSubscription
 	sentAs int
@@ -30,6 +31,25 @@ type modelMessage struct {
 	repeated, forgotten bool
 
 	due, ttl, expires, lease, until, died time.Duration
+}
+
+// modelDelivery is one lease of one message.
+type modelDelivery struct {
+	message *modelMessage
+	lost    bool
+	// These list the deliveries of its answer, and those that its worker has had since it last held none.
+	answer, worker *[]*modelDelivery
+}
+
+func (m *modelMessage) deliver(answer, worker *[]*modelDelivery) {
+	m.delivery = &modelDelivery{message: m, answer: answer, worker: worker}
+	*answer, *worker = append(*answer, m.delivery), append(*worker, m.delivery)
+}
+
+func (d *modelDelivery) hasCompany() bool {
+	return slices.ContainsFunc(slices.Concat(*d.answer, *d.worker), func(other *modelDelivery) bool {
+		return other != d && (other.lost || other.message.state == api.Leased && other.message.delivery == other)
+	})
 }
 
 // modelQueue is the rules of a queue, a message at a time and with no thought of cost.
@@ -43,6 +63,7 @@ type modelQueue struct {
 
 	active  string
 	lingers map[string]time.Duration
+	workers map[string]*[]*modelDelivery
 }
 
 // subscriber is the consumer name of a subscription, which is present until it closes.
@@ -100,7 +121,10 @@ func (q *modelQueue) isOutOfAttempts(m *modelMessage) bool {
 }
 
 func (q *modelQueue) lapse(m *modelMessage) {
-	m.state, m.lostInCompany = api.Ready, m.lostInCompany || !m.alone
+	if d := m.delivery; d != nil {
+		d.lost, m.lostInCompany = true, m.lostInCompany || d.hasCompany()
+	}
+	m.state, m.delivery = api.Ready, nil
 	if q.isOutOfAttempts(m) {
 		q.kill(m, "max_attempts")
 	}
@@ -207,15 +231,19 @@ func (q *modelQueue) see(consumer string) {
 }
 
 // restart starts each lease afresh. Only an exclusive queue's consumer is remembered.
-func (q *modelQueue) restart() {
+func (q *modelQueue) restart(restored *[]*modelDelivery) {
 	if clear(q.lingers); q.active == subscriber {
 		q.active = "a subscriber from before the restart"
 	} else if q.active != "" {
 		q.see(q.active)
 	}
+	q.workers = map[string]*[]*modelDelivery{q.active: {}}
 	for _, m := range q.messages {
 		m.until, m.holder = q.now()+m.lease, q.active
-		m.alone, m.sentTo, m.repeated, m.forgotten = false, nil, false, true
+		m.sentTo, m.repeated, m.forgotten = nil, false, true
+		if m.state == api.Leased {
+			m.deliver(restored, restored)
+		}
 	}
 }
 

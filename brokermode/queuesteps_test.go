@@ -127,6 +127,9 @@ func (m *queueMachine) wantDelivered(q *modelQueue, got []api.Delivery, consumer
 	if len(got) != len(want) {
 		m.Fatalf("%s delivered %d messages, want %d", q.name, len(got), len(want))
 	}
+	if len(q.heldBy(consumer)) == 0 {
+		q.workers[consumer] = new([]*modelDelivery)
+	}
 	for i, w := range want {
 		if d := got[i]; d.Seq != w.seq || string(d.Body) != w.body || d.Attempt != w.attempts+1 || d.Receipt == w.receipt {
 			m.Fatalf("delivery %d is seq %d at attempt %d, %s; want %+v", i, d.Seq, d.Attempt, d.Body, *w)
@@ -138,15 +141,11 @@ func (m *queueMachine) wantDelivered(q *modelQueue, got []api.Delivery, consumer
 			w.sentAs = to.sent
 		}
 		w.repeated = to != nil && w.receipt != api.Receipt{} && (w.sentTo == to || w.forgotten)
-		w.sentTo, w.forgotten, w.alone = to, false, true
+		w.sentTo, w.forgotten = to, false
+		w.deliver(m.answer, q.workers[consumer])
 		m.spend(w)
 		w.state, w.receipt, w.holder, w.lease = api.Leased, got[i].Receipt, consumer, cmp.Or(lease, time.Duration(*q.Lease))
 		w.attempts, w.until = w.attempts+1, q.now()+w.lease
-	}
-	if held := q.heldBy(consumer); len(want) > 0 && len(held) > 1 {
-		for _, each := range held {
-			each.alone = false
-		}
 	}
 }
 
@@ -173,9 +172,6 @@ func (m *queueMachine) receiveByPattern(*modelQueue) {
 			m.Fatalf("a solo attempt came with %d others", len(got)-1)
 		}
 		m.wantDelivered(q, own, "a", len(own), colour, 0)
-		if len(own) > 0 && len(own) < len(got) {
-			answer[0].alone = false
-		}
 	}
 	if !meetsSolo && len(got) != min(most, available) || colour == 0 && available > 0 && len(got) == 0 {
 		m.Fatalf("the pattern delivered %d of %d messages, with room for %d", len(got), available, most)
@@ -328,8 +324,9 @@ func (m *queueMachine) keepHouse(*modelQueue) {
 		m.t.Log("restart")
 		m.restart()
 		m.subscription = nil
+		restored := new([]*modelDelivery)
 		for _, q := range m.queues {
-			q.restart()
+			q.restart(restored)
 		}
 	case 2:
 		m.tidy()

@@ -187,11 +187,12 @@ func soloBehindABusyWorker(r *queueRig, filter string) (*worker, []api.Delivery)
 	r.put("jobs.a", `{"max_attempts":2,"lease":"3s"}`)
 	r.put("jobs.b", `{"lease":"1h"}`)
 	r.must(r.publish("jobs.a", blanks(2)...))
-	r.ack(r.receive("jobs.a", api.ReceiveRequest{Max: 2})[1])
+	lost := r.receive("jobs.a", api.ReceiveRequest{Max: 2})
 	r.must(r.publish("jobs.b", blanks(1)...))
 	w := r.subscribe("jobs.*", api.ReceiveRequest{Max: 10, Filter: filter})
 	held := w.take(1)
 	r.pass(3 * time.Second)
+	r.ack(lost[1])
 	r.must(r.publish("jobs.b", blanks(1)...))
 	return w, held
 }

@@ -53,17 +53,45 @@ func (q *Queue) holdBack(o *order, budget *api.Budget, picks []pick) bool {
 	return true
 }
 
-// noteCompany records whether a parcel that is about to be leased is alone, and that those before it are not.
-func noteCompany(o *order, p *parcel, picks []pick) {
-	held := p.holder.leaseSet()
-	p.alone = len(p.members) == 1 && len(picks) == 0 && held.isEmpty()
+// cohort counts the messages that went out together and were not settled: those of one answer,
+// or those that a worker has got since it last held none.
+type cohort struct{ leased, lost int }
+
+// cohorts are those of a lease: its answer's and its worker's. Either may be nil.
+type cohorts [2]*cohort
+
+// joinCohorts is for a parcel that is about to be leased.
+func (p *parcel) joinCohorts(o *order, picks []pick) {
 	if len(picks) == 0 {
-		o.firstLeased = p
-	} else {
-		o.firstLeased.alone = false
+		o.cohort = &cohort{}
 	}
-	if !held.isEmpty() {
-		held.parcels[0].alone = false // of several, none is alone anyway
+	p.cohorts = cohorts{o.cohort}
+	if held := p.holder.leaseSet(); held != nil {
+		if held.isEmpty() || held.cohort == nil {
+			held.cohort = &cohort{}
+		}
+		p.cohorts[1] = held.cohort
+	}
+}
+
+func (all cohorts) countLeased(messages int) {
+	for _, c := range all {
+		if c != nil {
+			c.leased += messages
+		}
+	}
+}
+
+// noteLoss marks a detached parcel whose lease has ended, unless it was the only message left unsettled.
+func (p *parcel) noteLoss() {
+	for _, c := range p.cohorts {
+		if c == nil {
+			continue
+		}
+		c.lost += len(p.members)
+		if c.lost+c.leased > 1 {
+			p.reason = lostInCompany
+		}
 	}
 }
 

@@ -47,6 +47,7 @@ func (t *Tap) Close() {
 	t.exchange.mu.Lock()
 	defer t.exchange.mu.Unlock()
 	t.exchange.taps.remove(t.words, t)
+	t.exchange.used.Stamp()
 }
 
 func (t *Tap) takes(in *expr.Input) bool {

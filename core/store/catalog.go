@@ -90,6 +90,12 @@ func (c *Catalog[S, R]) Remove(tx *Tx, definition Definition[S]) {
 	c.byName.Delete(definition.Name)
 }
 
+// RemoveKeyless is Remove for a resource that has no keys, and so leaves the sweeper nothing to do.
+func (c *Catalog[S, R]) RemoveKeyless(tx *Tx, definition Definition[S]) {
+	tx.Delete(c.key(definition.Name))
+	c.byName.Delete(definition.Name)
+}
+
 // Len is the number of resources.
 func (c *Catalog[S, R]) Len() int { return c.byName.Len() }
 

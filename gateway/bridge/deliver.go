@@ -22,6 +22,9 @@ type drafts struct {
 	bytes int
 	// relisted counts the places that the answer lists for duplicates.
 	relisted placeCount
+	// cost is that of the publishes so far, and terms belongs to the one that is being checked.
+	cost cost
+	terms *brokermode.TermsCache
 }
 
 func newDrafts() *drafts {
@@ -71,8 +74,12 @@ func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish
 			return nil, err
 		}
 	}
+	d.terms = nil
 	if len(c.legs) > 1 {
-		c.slots = make([]store.Slot, p.Batch.Len())
+		c.slots, d.terms = make([]store.Slot, p.Batch.Len()), &brokermode.TermsCache{}
+	}
+	if err := c.checkCost(d); err != nil {
+		return nil, err
 	}
 	for _, leg := range c.legs {
 		apply, err := b.checkLeg(tx, leg, store.Cargo{Batch: &p.Batch, Picked: leg.Records, Slots: c.slots}, p.packed[leg.Name], d)
@@ -131,7 +138,7 @@ func (b *Bridge) checkLeg(tx *store.Tx, leg *brokermode.Leg, cargo store.Cargo, 
 		return checked.Apply, err
 	case api.QueueMode:
 		q, err := b.Queues.Find(leg.Name)
-		enqueue := &brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures}
+		enqueue := &brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures, Terms: d.terms}
 		if err == nil && !d.held {
 			err = enqueue.Check(tx, d.queues)
 		}
