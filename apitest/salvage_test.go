@@ -98,6 +98,13 @@ func (c *caller) drain() (served map[spot]string, ends map[spot]int64) {
 	for _, queue := range c.do("queues.list", "", "").at("items").Array() {
 		name := queue.Get("name").String()
 		ends[spot{name: name}] = queue.Get("stats.published").Int() + 1
+		counted := int64(0)
+		for _, count := range queue.Get("stats.[ready,leased,delayed,dead,acked,purged,dropped]").Array() {
+			counted += count.Int()
+		}
+		if counted < queue.Get("stats.published").Int() {
+			c.Errorf("the counts of queue %s leave out some of what was published: %s", name, queue.Get("stats").Raw)
+		}
 		c.eventually("queue "+name+" is empty", func() bool {
 			received := c.contents("queues", name)
 			for _, m := range received.at("messages").Array() {

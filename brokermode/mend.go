@@ -163,6 +163,9 @@ func (c *census) refile(v *store.Survey, pins Pins) (err error) {
 	for _, name := range slices.Sorted(maps.Keys(r.groups)) {
 		r.closeGroup(name)
 	}
+	// What was lost counts as dropped, so that the states and the counts still add up to all that was published.
+	unaccounted := r.nextSeq - 1 - r.inState(api.AllStates).messages - r.ended[acked] - r.ended[purged] - r.ended[dropped]
+	r.ended[dropped] += max(0, unaccounted)
 	v.Set(r.key(tableSummary), r.encodeSummary())
 	return err
 }
