@@ -3,21 +3,42 @@ package seedtest
 
 import (
 	"flag"
+	"fmt"
+	"math/rand/v2"
 	"os"
 	"strconv"
 	"strings"
 	"testing"
 )
 
-// Main runs the tests from a fixed seed, with that many checks of that many
-// steps each. The -rapid flags and RAPID_ variables override this.
+// Fixed is the seed that every run starts with.
+const Fixed = 1
+
+// Fresh returns a new seed if the variable CI is set, and otherwise false.
+func Fresh() (seed uint64, wanted bool) {
+	return Fixed + 1 + rand.Uint64N(1<<53), os.Getenv("CI") != ""
+}
+
+// Main runs the tests from the fixed seed, with that many checks of that many steps each. If CI is set,
+// it runs them again from a fresh seed, which it prints. The -rapid flags and RAPID_ variables override this.
 func Main(m *testing.M, checks, steps int) {
-	for name, value := range map[string]string{"seed": "1", "checks": strconv.Itoa(checks), "steps": strconv.Itoa(steps), "nofailfile": "true"} {
+	for name, value := range map[string]any{"seed": Fixed, "checks": checks, "steps": steps, "nofailfile": true} {
 		if os.Getenv("RAPID_"+strings.ToUpper(name)) == "" {
-			if err := flag.Set("rapid."+name, value); err != nil {
-				panic(err)
-			}
+			set(name, fmt.Sprint(value))
 		}
 	}
+	failed := m.Run() != 0
+	seed, wanted := Fresh()
+	if failed || !wanted || flag.Lookup("rapid.seed").Value.String() != strconv.Itoa(Fixed) {
+		return
+	}
+	fmt.Printf("again from a fresh seed; to repeat this run, set RAPID_SEED=%d\n", seed)
+	set("seed", strconv.FormatUint(seed, 10))
 	m.Run()
+}
+
+func set(name, value string) {
+	if err := flag.Set("rapid."+name, value); err != nil {
+		panic(err)
+	}
 }

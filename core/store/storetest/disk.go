@@ -24,6 +24,8 @@ type Disk struct {
 	// capacity is what Space reports, and foreign how much of it other programs have taken.
 	capacity, foreign int64
 	faults
+	struck Strikes
+	onCut  func()
 }
 
 // NewDisk returns an empty disk that works.
@@ -93,6 +95,7 @@ func (d *Disk) SyncDir(dir string) error {
 		return ErrPowerCut
 	}
 	if d.failSync.isDue() {
+		d.struck.FailedSyncs++
 		return ErrInjected
 	}
 	maps.DeleteFunc(d.syncedNames, func(path string, _ *content) bool { return isIn(dir, path) })
@@ -104,10 +107,13 @@ func (d *Disk) SyncDir(dir string) error {
 	return nil
 }
 
-// Space implements store.FS. Only the reading is limited: writes go on past it.
+// Space implements store.FS. Only the reading is limited: writes go on past it, unless FillAt stops them.
 func (d *Disk) Space(string) (total, free int64, err error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
+	if d.full {
+		return d.capacity, 0, nil
+	}
 	free = d.capacity - d.foreign
 	for _, c := range d.names {
 		free -= int64(len(c.data))

@@ -28,11 +28,38 @@ func (c *countdown) isDue() bool {
 
 // faults are those that are still to come. A power cut ends them.
 type faults struct {
-	failRead, failWrite, failSync, cut countdown
-	shortWrite                         int
-	cutSeed                            uint64
-	hold                               *Hold
+	failRead, failWrite, failSync, cut, fill countdown
+	full                                     bool
+	shortWrite                               int
+	cutSeed                                  uint64
+	hold                                     *Hold
 }
+
+// Strikes counts the faults that have happened, as opposed to those that were only set.
+type Strikes struct {
+	// TornWrites are the power cuts that kept some of a file's unsynced sectors and dropped others. PowerCuts are the rest.
+	PowerCuts, TornWrites     int
+	FailedWrites, FailedSyncs int
+	// FullWrites are the writes that found no space.
+	FullWrites int
+}
+
+// Struck returns the counts since the disk was made.
+func (d *Disk) Struck() (struck Strikes) {
+	d.locked(func() { struck = d.struck })
+	return struck
+}
+
+// Disarm takes back the faults that are still to come, and undoes FillAt.
+func (d *Disk) Disarm() { d.locked(func() { d.faults = faults{} }) }
+
+// OnPowerCut has f called at the moment of each power cut, while all calls to the disk wait.
+// That is the time to copy Badger's files, which a later Close would bring up to date.
+func (d *Disk) OnPowerCut(f func()) { d.locked(func() { d.onCut = f }) }
+
+// FillAt has another program take all free space before the nth write from now.
+// From then on a write stores what fits into the file as it is, and fails with ENOSPC if there is more.
+func (d *Disk) FillAt(nth int) { d.locked(func() { d.fill = countdown(nth) }) }
 
 func (d *Disk) locked(change func()) {
 	d.mu.Lock()
@@ -79,6 +106,10 @@ func (d *Disk) countChange() {
 }
 
 func (d *Disk) cutPower(keep func() bool) {
+	if d.onCut != nil {
+		d.onCut()
+	}
+	torn := false
 	paths := slices.AppendSeq(slices.Collect(maps.Keys(d.names)), maps.Keys(d.syncedNames))
 	slices.Sort(paths)
 	survivors := map[string]*content{}
@@ -94,11 +125,16 @@ func (d *Disk) cutPower(keep func() bool) {
 		if keep() {
 			size = len(c.data)
 		}
-		c.flush(size, keep)
+		torn = c.flush(size, keep) || torn
 		c.data, survivors[path] = bytes.Clone(c.synced), c
 	}
 	d.names, d.syncedNames, d.faults, d.off = survivors, maps.Clone(survivors), faults{}, true
 	d.boots++
+	if torn {
+		d.struck.TornWrites++
+	} else {
+		d.struck.PowerCuts++
+	}
 }
 
 // Hold stops one sync before it has done anything.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"io/fs"
+	"syscall"
 )
 
 // SectorBytes is the unit that a power cut keeps or drops whole.
@@ -30,15 +31,20 @@ func (c *content) markDirty(from, to int) {
 }
 
 // flush gives the medium a size and the dirty sectors that keep picks, and forgets the rest.
-func (c *content) flush(size int, keep func() bool) {
+// It reports whether that kept only a part of them.
+func (c *content) flush(size int, keep func() bool) (torn bool) {
+	kept := 0
 	c.synced = resized(c.synced, size)
 	for start := 0; start < size; start += SectorBytes {
 		if c.dirty[start/SectorBytes] && keep() {
 			sector := c.synced[start:min(start+SectorBytes, size)]
 			clear(sector[copy(sector, c.data[min(start, len(c.data)):]):])
+			kept++
 		}
 	}
+	torn = 0 < kept && kept < len(c.dirty)
 	clear(c.dirty)
+	return torn
 }
 
 type file struct {
@@ -81,6 +87,12 @@ func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
 	err = f.use(true, func() (fault error) {
 		if f.disk.failWrite.isDue() {
 			data, fault = data[:min(len(data), f.disk.shortWrite)], ErrInjected
+			f.disk.struck.FailedWrites++
+		}
+		f.disk.full = f.disk.fill.isDue() || f.disk.full
+		if fits := max(0, len(f.data)-int(offset)); f.disk.full && len(data) > fits {
+			data, fault = data[:fits], syscall.ENOSPC
+			f.disk.struck.FullWrites++
 		}
 		if end := int(offset) + len(data); len(data) > 0 {
 			f.data = resized(f.data, max(end, len(f.data)))
@@ -107,6 +119,7 @@ func (f *file) Sync() error {
 	return f.use(true, func() error {
 		if f.disk.failSync.isDue() {
 			clear(f.dirty)
+			f.disk.struck.FailedSyncs++
 			return ErrInjected
 		}
 		f.flush(len(f.data), func() bool { return true })
