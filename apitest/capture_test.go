@@ -83,7 +83,7 @@ func TestCaptureAnswersOnlyWithAck(t *testing.T) {
 	for _, duplicate := range []string{"", "true"} {
 		c.request(conn, "ask", "2", nats.Header{nats.MsgIdHdr: {"m"}}).has(`{"stream":"x","routed":[{"log":"l","offset":1}]}`).shows("duplicate", duplicate)
 	}
-	c.request(conn, "ask", "{", nats.Header{"Content-Type": {"application/json"}}).fails("invalid", "JSON")
+	c.request(conn, "ask", "3", nats.Header{"Tandem-Priority": {"high"}}).fails("invalid", "priority")
 	c.captured(conn).values(`[1,2]`).lacks("messages.1.reply_to")
 }
 

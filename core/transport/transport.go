@@ -41,6 +41,10 @@ type Server struct {
 	log  *serverLog
 	gate gate
 	main *Account
+
+	listener      listener
+	buffers       buffers
+	subscriptions subscriptions
 	// The rest is set in a cluster.
 	cluster       *Cluster
 	inner, system *Account
@@ -65,19 +69,34 @@ func Start(opts Options) (s *Server, err error) {
 }
 
 func start(opts Options) (*Server, error) {
-	host, port, err := splitAddress("NATS", opts.Address)
+	_, _, err := splitAddress("NATS", opts.Address)
 	if err != nil {
 		return nil, err
 	}
+	// Clients come through Tandem's own listener. In a cluster the NATS server must open a port for them all the
+	// same, or it opens none for routes. That one is on loopback, and lets nobody in.
 	config := &server.Options{
-		Host: host, Port: port, NoSigs: true, DontListen: true,
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, NoSigs: true, DontListen: true,
 		MaxPayload: int32(opts.MaxPayload), MaxPending: max(core.NATSPendingBytes, 2*int64(opts.MaxPayload)),
 		MaxConn: opts.MaxConnections, MaxSubs: core.NATSSubscriptions,
-		TLSConfig: opts.TLS, TLSTimeout: connectTimeout.Seconds(), AuthTimeout: connectTimeout.Seconds(),
+		AuthTimeout: connectTimeout.Seconds(),
 	}
 	s := &Server{log: &serverLog{logger: opts.Logger}, cluster: opts.Cluster, gate: gate{byKey: map[[sha256.Size]byte]*Account{}, open: make(chan struct{})}}
-	if opts.Guarded || s.cluster != nil {
-		config.CustomClientAuthentication = &s.gate
+	s.listener = listener{
+		address: opts.Address, tls: opts.TLS, maxPayload: opts.MaxPayload, asksToken: opts.Guarded || s.cluster != nil,
+		clients: map[uint64]*Client{}, links: map[*server.Account]*Link{},
+	}
+	s.buffers.init(&s.listener)
+	s.subscriptions.server, s.subscriptions.limit = s, subscriptionBytes
+	if s.listener.asksToken {
+		config.CustomClientAuthentication = admission{s}
+	}
+	if opts.TLS != nil {
+		config.AuthTimeout += connectTimeout.Seconds()
+	}
+	// The outboxes leave the NATS server little to hold. A cluster's own connections need more, for snapshots.
+	if s.cluster == nil {
+		config.MaxPending = s.buffers.limit
 	}
 	if s.cluster != nil {
 		if err := cmp.Or(s.cluster.configure(config), s.cluster.checkRaftLogs()); err != nil {
@@ -129,14 +148,8 @@ func (s *Server) awaitStart() error {
 // Listen lets outside clients in. It is a step of its own because a publish that
 // arrived before Tandem had subscribed would be lost without a word.
 func (s *Server) Listen() (net.Addr, error) {
-	// In a cluster the port is open already, since routes wait for it; the gate has held clients back.
-	if close(s.gate.open); s.cluster == nil {
-		s.nats.AcceptLoop(make(chan struct{}))
-	}
-	if address := s.nats.Addr(); address != nil {
-		return address, nil
-	}
-	return nil, fmt.Errorf("%s", *s.log.fatal.Load())
+	close(s.gate.open)
+	return s.listen()
 }
 
 // Clients counts the connections, those from within the process too, but for the cluster's own.
@@ -149,6 +162,10 @@ func (s *Server) Clients() int {
 
 // Close sends clients what is pending for them and stops the server.
 func (s *Server) Close() {
+	if s.listener.port != nil {
+		_ = s.listener.port.Close() // it only stops the accepting
+	}
 	s.nats.Shutdown()
 	s.nats.WaitForShutdown()
+	s.listener.awaitClients()
 }

@@ -2,45 +2,65 @@ package natsapi
 
 import (
 	"errors"
-	"maps"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats-server/v2/server/gsl"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/transport"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
 )
 
-// captures is the door's subscriptions to the plain subjects that exchanges take.
+const (
+	// captureSubscriptions bounds those of all lines together. A line that needs one more subscribes to everything instead.
+	captureSubscriptions = 1 << 16
+	everything           = ">"
+)
+
+// captures knows which exchanges take a plain subject, and has the lines subscribe to those subjects.
 type captures struct {
-	// changing admits one recapture at a time, and guards subs.
+	index *gsl.GenericSublist[*capture]
+	// exchanges is the size of byName.
+	exchanges atomic.Int64
+
+	// changing admits one change at a time, and guards the rest.
 	changing sync.Mutex
-	subs     map[capturedSubject]*nats.Subscription
-	closed   bool
-
-	mu    sync.RWMutex
-	bySub map[*nats.Subscription]*capture
+	cursor   gateway.CaptureCursor
+	byName   map[string]*capture
+	// listeners counts the exchanges that listen to each subject.
+	listeners map[string]int
+	// lines all listen, also where their token may not publish, so that such a publish is refused and not just missed.
+	lines         map[*line]*listening
+	subscriptions int
+	closed        bool
 }
 
-// capture is one exchange's share of one line's subscriptions.
+// capture is one exchange that captures.
 type capture struct {
-	gateway.Capture
-	line *line
-	// listened has the subjects that are subscribed to, oldest first.
-	listened []string
+	exchange string
+	acks     atomic.Bool
+	// subjects are in the index, and listened are subscribed to.
+	subjects, listened []string
 }
 
-type capturedSubject struct {
-	line              *line
-	exchange, subject string
+// listening is one line's subscriptions.
+type listening struct {
+	count           int
+	hearsEverything bool
 }
 
-// listenTo keeps each old subject that a wanted one still covers, and keeps it
-// in front, so that adding or widening subjects loses no message on its way.
+func (c *captures) init() {
+	c.index, c.byName = gsl.NewSublist[*capture](), map[string]*capture{}
+	c.listeners, c.lines = map[string]int{}, map[*line]*listening{}
+}
+
+// listenTo keeps each old subject that a wanted one still covers, so that widening loses no message that the NATS server has matched.
 func listenTo(old, wanted []string) (subjects []string) {
 	for _, subject := range old {
 		isCovered := slices.ContainsFunc(wanted, func(wider string) bool { return server.SubjectMatchesFilter(subject, wider) })
@@ -58,121 +78,213 @@ func listenTo(old, wanted []string) (subjects []string) {
 
 // Recapture makes the subscriptions match the exchanges, and returns once the NATS server knows.
 func (d *Door) Recapture() {
-	if err := d.recapture(); err != nil {
+	if err := d.captures.update(d.gateway); err != nil {
 		d.logger.Error("the captured subjects could not be updated", "error", err)
 	}
 }
 
-func (d *Door) recapture() error {
-	c := &d.captures
+func (c *captures) update(g *gateway.Gateway) error {
 	c.changing.Lock()
 	defer c.changing.Unlock()
-	wanted, err := d.gateway.Captures()
-	if err != nil || c.closed || len(wanted)+len(c.subs) == 0 {
+	if c.closed {
+		return nil
+	}
+	changes, whole, err := g.CaptureChanges(&c.cursor)
+	if err != nil {
 		return err
 	}
-	lines, before := d.lines.all(), c.subs
-	err = c.subscribe(lines, wanted, d.arrivals)
-	for key, sub := range before {
-		if c.subs[key] == nil {
-			_ = sub.Unsubscribe() // it fails only if its line has gone
-		}
+	if whole {
+		changes = c.withRemovals(changes)
 	}
-	for _, l := range lines {
-		err = errors.Join(err, l.conn.Flush())
+	if len(changes) == 0 {
+		return nil
+	}
+	for _, change := range changes {
+		err = errors.Join(err, c.apply(change))
+	}
+	for l, state := range c.lines {
+		if state.hearsEverything && len(c.listeners) == 0 {
+			l.link.Unsubscribe(everything)
+			c.subscriptions -= state.count
+			*state = listening{}
+		}
+		err = errors.Join(err, l.link.Sync())
 	}
 	return err
 }
 
-// subscribe has every line listen, also where its token may not publish, so that such a publish is refused and not just missed.
-func (c *captures) subscribe(lines []*line, wanted []gateway.Capture, arrivals chan *nats.Msg) (err error) {
-	listened := map[capturedSubject][]string{}
-	for _, old := range c.bySub {
-		listened[capturedSubject{line: old.line, exchange: old.Exchange}] = old.listened
+// withRemovals turns a list of all captures into one of changes.
+func (c *captures) withRemovals(all []gateway.Capture) []gateway.Capture {
+	stays := map[string]bool{}
+	for _, each := range all {
+		stays[each.Exchange] = true
 	}
-	subs, bySub := map[capturedSubject]*nats.Subscription{}, map[*nats.Subscription]*capture{}
-	// Held from before the first new subscription, whose messages must find it in bySub.
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for _, l := range lines {
-		for _, settings := range wanted {
-			key := capturedSubject{line: l, exchange: settings.Exchange}
-			next := &capture{Capture: settings, line: l, listened: listened[key]}
-			if !slices.Equal(next.listened, settings.Subjects) {
-				next.listened = listenTo(next.listened, settings.Subjects)
-			}
-			for _, key.subject = range next.listened {
-				sub, fault := c.subs[key], error(nil)
-				if sub == nil {
-					sub, fault = l.conn.ChanSubscribe(key.subject, arrivals)
-				}
-				if err = errors.Join(err, fault); fault == nil {
-					subs[key], bySub[sub] = sub, next
-				}
-			}
+	for name := range c.byName {
+		if !stays[name] {
+			all = append(all, gateway.Capture{Exchange: name})
 		}
 	}
-	c.subs, c.bySub = subs, bySub
+	return all
+}
+
+// apply adds before it removes, so that a subject that stays captured is so at every moment.
+func (c *captures) apply(change gateway.Capture) (err error) {
+	x := c.byName[change.Exchange]
+	if x == nil {
+		x = &capture{exchange: change.Exchange}
+		c.byName[x.exchange] = x
+	}
+	x.acks.Store(change.Ack)
+	subjects := slices.Compact(slices.Sorted(slices.Values(change.Subjects)))
+	if !slices.Equal(subjects, x.subjects) {
+		c.exchanges.Store(int64(len(c.byName)))
+		for _, subject := range without(subjects, x.subjects) {
+			err = errors.Join(err, c.index.Insert(subject, x))
+		}
+		listened := listenTo(x.listened, subjects)
+		for _, subject := range without(listened, x.listened) {
+			c.listen(subject)
+		}
+		for _, subject := range without(x.listened, listened) {
+			c.stopListening(subject)
+		}
+		for _, subject := range without(x.subjects, subjects) {
+			err = errors.Join(err, c.index.Remove(subject, x))
+		}
+		x.subjects, x.listened = subjects, listened
+	}
+	if len(subjects) == 0 {
+		delete(c.byName, x.exchange)
+		c.exchanges.Store(int64(len(c.byName)))
+	}
 	return err
 }
 
-func (c *captures) isEmpty() bool {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return len(c.bySub) == 0
+func without(subjects, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(subjects), func(subject string) bool { return slices.Contains(others, subject) })
 }
 
-// close ends recapturing and returns the subscriptions.
-func (c *captures) close() (subs []*nats.Subscription) {
+func (c *captures) listen(subject string) {
+	c.listeners[subject]++
+	if c.listeners[subject] == 1 {
+		for l, state := range c.lines {
+			c.subscribe(l, state, subject)
+		}
+	}
+}
+
+func (c *captures) subscribe(l *line, state *listening, subject string) {
+	switch {
+	case state.hearsEverything:
+	case c.subscriptions >= captureSubscriptions:
+		state.hearsEverything = true
+		l.link.Subscribe(everything)
+	default:
+		l.link.Subscribe(subject)
+		state.count++
+		c.subscriptions++
+	}
+}
+
+func (c *captures) stopListening(subject string) {
+	c.listeners[subject]--
+	if c.listeners[subject] > 0 {
+		return
+	}
+	delete(c.listeners, subject)
+	for l, state := range c.lines {
+		isNeeded := subject == everything && state.hearsEverything
+		if !isNeeded && l.link.Unsubscribe(subject) {
+			state.count--
+			c.subscriptions--
+		}
+	}
+}
+
+// addLine returns once the line hears all that is captured.
+func (c *captures) addLine(l *line) error {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	state := &listening{}
+	c.lines[l] = state
+	for subject := range c.listeners {
+		if state.hearsEverything {
+			break
+		}
+		c.subscribe(l, state, subject)
+	}
+	return l.link.Sync()
+}
+
+func (c *captures) removeLine(l *line) {
+	c.changing.Lock()
+	defer c.changing.Unlock()
+	c.subscriptions -= c.lines[l].count
+	delete(c.lines, l)
+}
+
+// close ends recapturing.
+func (c *captures) close() {
 	c.changing.Lock()
 	defer c.changing.Unlock()
 	c.closed = true
-	for _, sub := range c.subs {
-		subs = append(subs, sub)
-	}
-	return subs
 }
 
-// asPublish turns a captured message into a publish to its exchange, and returns its line if it is one to take.
-func (c *captures) asPublish(message *nats.Msg) *line {
-	c.mu.RLock()
-	capture, ok := c.bySub[message.Sub]
-	c.mu.RUnlock()
-	if !ok || api.IsReservedSubject(message.Subject) {
+func (c *captures) isEmpty() bool { return c.exchanges.Load() == 0 }
+
+func (c *captures) mayTake(subject []byte) bool {
+	return !c.isEmpty() && c.takes(string(subject))
+}
+
+func (c *captures) takes(subject string) bool {
+	return !api.IsReservedSubject(subject) && c.index.HasInterest(subject)
+}
+
+// capture gives a plain message to each exchange that takes it, once even if its subjects overlap.
+func (l *line) capture(message transport.Message) {
+	if api.IsReservedSubject(message.Subject) {
+		return
+	}
+	var takers []*capture
+	l.door.captures.index.Match(message.Subject, func(x *capture) { takers = append(takers, x) })
+	slices.SortFunc(takers, func(a, b *capture) int { return strings.Compare(a.exchange, b.exchange) })
+	for _, x := range slices.Compact(takers) {
+		l.captured.take(arrival{Message: message, exchange: x.exchange, acks: x.acks.Load()})
+	}
+}
+
+// markCaptured puts a mark behind all the captured messages that the NATS server has taken from the token's clients.
+func (l *line) markCaptured() *mark {
+	_ = l.link.Sync() // if the link is broken, they are lost and there is nothing to wait for
+	return l.captured.addMark()
+}
+
+// AwaitCaptured returns once the plain messages that the NATS server has taken from a caller have had their turn.
+// A request that the same client then made through another node takes a different way here, and must not overtake them.
+// stored, unless nil, is closed when they are on disk.
+func (d *Door) AwaitCaptured(caller *access.Caller) (stored <-chan struct{}) {
+	l := d.lines.of(caller)
+	if l == nil || d.captures.isEmpty() {
 		return nil
 	}
-	// Subjects that overlap each bring the message; only the first takes it.
-	if len(capture.listened) > 1 {
-		first := slices.IndexFunc(capture.listened, func(subject string) bool { return server.SubjectMatchesFilter(message.Subject, subject) })
-		if first < 0 || capture.listened[first] != message.Sub.Subject {
-			return nil
-		}
-	}
-	if message.Header == nil {
-		message.Header = nats.Header{}
-	}
-	// A route of the publisher's own, however it is spelled, would be refused as a second one.
-	maps.DeleteFunc(message.Header, func(header string, _ []string) bool {
-		field, _ := api.FieldOfHeader(header)
-		return field == core.FieldRoute.String()
-	})
-	message.Header.Set(headerOfField(core.FieldRoute), message.Subject)
-	if replyTo := headerOfField(core.FieldReplyTo); !capture.Ack {
-		if message.Reply != "" && message.Header.Get(replyTo) == "" {
-			message.Header.Set(replyTo, message.Reply)
-		}
-		message.Reply = ""
-	}
-	message.Subject = subjectPrefix + "exchanges.publish." + capture.Exchange
-	return capture.line
+	m := l.markCaptured()
+	<-m.started
+	return m.stored
 }
 
-// SendToSubject passes what a binding routed to the tokens that may read it. Lines have NoEcho, so no exchange captures it again.
+// SendToSubject passes what a binding routed to the tokens that may read it, and waits while subscribers are far behind.
+// A line does not hear itself, so no exchange captures the message again.
 func (d *Door) SendToSubject(subject string, record core.Record) {
+	var message *transport.Message
 	for _, l := range d.lines.all() {
 		// A line ends a moment after its token does.
-		if l.caller.Life().Err() == nil && l.caller.May(access.Consume, subject) {
-			l.send(&nats.Msg{Subject: subject, Header: headersOf(record), Data: record.Body})
+		if l.caller.Life().Err() != nil || !l.account.HasSubscriber(subject) || !l.caller.May(access.Consume, subject) {
+			continue
 		}
+		if message == nil {
+			message = &transport.Message{Subject: subject, Header: encodeHeaders(headersOf(record)), Data: record.Body}
+		}
+		d.server.AwaitSubscribers(d.ctx, message.Size())
+		l.send(message)
 	}
 }

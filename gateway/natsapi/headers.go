@@ -40,20 +40,52 @@ func isAboutDelivery(header string, all nats.Header) bool {
 	return header == partitionHeader && all.Get(offsetHeader) != ""
 }
 
-func rawMessage(message *nats.Msg, name string, limits *core.Limits) (api.OneMessage, error) {
-	var raw api.RawMessage
-	if len(message.Header) == 0 {
-		return raw.Finish(message.Data, "", limits)
+// steersJetStream reports a header with which JetStream would store or deliver a message otherwise, or not at all.
+func steersJetStream(header string) bool {
+	const prefix = "nats-"
+	if len(header) < len(prefix) || !strings.EqualFold(header[:len(prefix)], prefix) {
+		return false
 	}
-	for _, header := range slices.Sorted(maps.Keys(message.Header)) {
-		if isAboutDelivery(header, message.Header) {
+	word, _, _ := strings.Cut(strings.ToLower(header[len(prefix):]), "-")
+	switch word {
+	case "expected", "ttl", "rollup", "batch", "schedule", "incr", "counter", "required":
+		return true
+	}
+	return strings.EqualFold(header, "Nats-Trace-Only")
+}
+
+// checkSteering refuses such a header, unless it only expects the target that the request has.
+func checkSteering(header string, values []string, target string) error {
+	isOther := func(name string) bool { return name != target }
+	switch lower := strings.ToLower(header); {
+	case strings.EqualFold(header, nats.ExpectedStreamHdr) && target != "" && !slices.ContainsFunc(values, isOther):
+		return nil
+	case strings.HasPrefix(lower, "nats-expected-"):
+		return core.Errorf(core.Invalid, "Tandem does not check this JetStream expectation; leave it out")
+	case lower == "nats-ttl":
+		return core.Errorf(core.Invalid, `Tandem does not act on this JetStream header; leave it out, or give a queue's message a "ttl"`)
+	case strings.HasPrefix(lower, "nats-schedule"):
+		return core.Errorf(core.Invalid, `Tandem does not act on this JetStream header; leave it out, or give a queue's message a "delay"`)
+	case strings.HasPrefix(lower, "nats-batch"):
+		return core.Errorf(core.Invalid, "Tandem has no JetStream batches; send the messages in one batch request or transaction")
+	}
+	return core.Errorf(core.Invalid, "Tandem does not act on this JetStream header; leave it out")
+}
+
+func rawMessage(body []byte, headers nats.Header, name string, limits *core.Limits) (api.OneMessage, error) {
+	var raw api.RawMessage
+	if len(headers) == 0 {
+		return raw.Finish(body, "", limits)
+	}
+	for _, header := range slices.Sorted(maps.Keys(headers)) {
+		if isAboutDelivery(header, headers) {
 			continue
 		}
-		if err := setHeader(&raw, header, message.Header[header], name); err != nil {
+		if err := setHeader(&raw, header, headers[header], name); err != nil {
 			return api.OneMessage{}, core.AsError(err).In("header %s", core.Quote(header))
 		}
 	}
-	return raw.Finish(message.Data, message.Header.Get("Content-Type"), limits)
+	return raw.Finish(body, headers.Get("Content-Type"), limits)
 }
 
 func setHeader(raw *api.RawMessage, header string, values []string, name string) error {
@@ -65,12 +97,10 @@ func setHeader(raw *api.RawMessage, header string, values []string, name string)
 			return core.Errorf(core.Invalid, "it is not URL-encoded (%v); write it like a query: header.note=a%%0Ab", err)
 		}
 		return raw.SetQuery(query)
-	case header == nats.MsgIdHdr:
+	case strings.EqualFold(header, nats.MsgIdHdr):
 		return raw.Set(core.FieldID.String(), values[0])
-	case header == nats.ExpectedStreamHdr && values[0] == name:
-		return nil
-	case strings.HasPrefix(header, "Nats-Expected-"):
-		return core.Errorf(core.Invalid, "Tandem does not check this JetStream expectation; leave it out")
+	case steersJetStream(header):
+		return checkSteering(header, values, name)
 	case isField:
 		return raw.SetQuery(url.Values{field: values})
 	}
@@ -86,16 +116,26 @@ func headerInAnyCase(headers nats.Header, name string) string {
 	return ""
 }
 
-// setBatchID takes the one field that a header can give a batch.
-func setBatchID(batch *api.BatchRequest, headers nats.Header) error {
-	for header := range headers {
-		if field, isField := api.FieldOfHeader(header); field == core.FieldID.String() {
-			batch.ID = cmp.Or(batch.ID, headers.Get(header))
-		} else if isField {
-			return core.Errorf(core.Invalid, "a batch takes no header %s; give each message that field", core.Quote(header))
+// setRequestID takes the one field that a header can give a batch or a transaction, and refuses the headers that would be ignored.
+func setRequestID(id *string, headers nats.Header, what, target string) error {
+	for _, header := range slices.Sorted(maps.Keys(headers)) {
+		field, isField := api.FieldOfHeader(header)
+		var err error
+		switch given := headers.Get(header); {
+		case field == core.FieldID.String() || strings.EqualFold(header, nats.MsgIdHdr):
+			*id = cmp.Or(*id, given)
+			if given != "" && given != *id {
+				err = core.Errorf(core.Invalid, "%s has the id %s already; give it one id", what, core.Quote(*id))
+			}
+		case isField:
+			return core.Errorf(core.Invalid, "%s takes no header %s; give each message that field", what, core.Quote(header))
+		case steersJetStream(header):
+			err = checkSteering(header, headers[header], target)
+		}
+		if err != nil {
+			return core.AsError(err).In("header %s", core.Quote(header))
 		}
 	}
-	batch.ID = cmp.Or(batch.ID, headers.Get(nats.MsgIdHdr))
 	return nil
 }
 
@@ -140,6 +180,6 @@ func survivesAsValue(value []byte) bool {
 // survivesAsName also keeps out the names that Tandem, the NATS server or its clients would act on.
 func survivesAsName(name string) bool {
 	_, isField := api.FieldOfHeader(name)
-	return !isField && !strings.HasPrefix(name, "Nats-") && name != "Status" &&
+	return !isField && !strings.HasPrefix(strings.ToLower(name), "nats-") && name != "Status" &&
 		!strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r >= 0x7f || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) })
 }

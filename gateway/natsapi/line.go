@@ -3,22 +3,15 @@ package natsapi
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/nats-io/nats.go"
-
-	"github.com/tandem-mq/tandem/core"
-	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/transport"
 	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/gateway/monitor"
 )
-
-// farewellTimeout is how long the clients of a token that has gone wait for their last answers.
-const farewellTimeout = time.Second
 
 // line is the door's connection into one token's account. Only that token's
 // clients can send on it, so the line that a message came by says whose it is.
@@ -26,8 +19,13 @@ type line struct {
 	door    *Door
 	caller  *access.Caller
 	account *transport.Account
-	conn    *nats.Conn
-	sub     *nats.Subscription
+	link    *transport.Link
+	// captured has what exchanges take from the token's clients, on all nodes.
+	captured *lane
+	// turns admits a few of its lanes at a time, in the order of their asking, so that more connections win a token no more turns.
+	turns chan struct{}
+	// bytes wait in the token's lanes.
+	bytes atomic.Int64
 	// unwatch keeps the line from ending with its token, and reports whether it was in time.
 	unwatch func() bool
 }
@@ -38,14 +36,21 @@ type lines struct {
 	changing sync.Mutex
 	closed   bool
 	open     atomic.Pointer[[]*line]
-	// bySub maps each line's own subscription to it.
-	bySub  sync.Map
-	ending sync.WaitGroup
+	ending   sync.WaitGroup
 }
 
 func (ls *lines) all() []*line {
 	if open := ls.open.Load(); open != nil {
 		return *open
+	}
+	return nil
+}
+
+func (ls *lines) of(caller *access.Caller) *line {
+	for _, l := range ls.all() {
+		if l.caller == caller {
+			return l
+		}
 	}
 	return nil
 }
@@ -85,42 +90,30 @@ func (d *Door) lineOf(caller *access.Caller) (*line, error) {
 	ls := &d.lines
 	ls.changing.Lock()
 	defer ls.changing.Unlock()
-	if at := slices.IndexFunc(ls.all(), func(l *line) bool { return l.caller == caller }); at >= 0 {
-		return ls.all()[at], nil
+	if l := ls.of(caller); l != nil {
+		return l, nil
 	}
 	if ls.closed {
 		return nil, errors.New("the server is shutting down")
 	}
-	l := &line{door: d, caller: caller, account: d.server.Main()}
+	l := &line{door: d, caller: caller, account: d.server.Main(), turns: make(chan struct{}, max(2, runtime.GOMAXPROCS(0)))}
+	l.captured = newLane(l, nil)
 	if !caller.IsAdmin() {
 		l.account = d.server.NewAccount(caller.Slot())
 	}
 	if err := l.connect(); err != nil {
 		return nil, errors.Join(err, l.account.Close())
 	}
-	ls.bySub.Store(l.sub, l)
+	err := d.captures.addLine(l)
 	ls.open.Store(new(append(slices.Clip(ls.all()), l)))
 	ls.ending.Add(1)
 	l.unwatch = context.AfterFunc(caller.Life(), l.end)
-	return l, errors.Join(d.recapture(), l.conn.Flush())
+	return l, err
 }
 
 func (l *line) connect() (err error) {
-	logger := l.door.logger.With("token", l.caller.Self().Name)
-	// Without NoEcho, a reply subject under "tandem." would turn an answer into a request.
-	l.conn, err = l.account.Connect(nats.Name("tandem"), nats.NoEcho(), nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond), nats.ReconnectJitter(0, 0),
-		nats.ReconnectHandler(func(*nats.Conn) {
-			logger.Error("the NATS door fell so far behind that it was cut off; publishes and requests in flight were lost uncounted")
-		}),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			logger.Error("the NATS door has a fault", "error", err)
-		}))
-	if err != nil {
-		return err
-	}
-	if l.sub, err = l.conn.ChanSubscribe(subjectPrefix+">", l.door.arrivals); err != nil {
-		l.conn.Close()
-	}
+	accept := func(client *transport.Client) transport.Receiver { return &connection{line: l, client: client} }
+	l.link, err = l.account.OpenLink(transport.LinkOptions{Prefix: subjectPrefix, Accept: accept, Deliver: l.capture})
 	return err
 }
 
@@ -131,11 +124,9 @@ func (l *line) end() {
 	ls.changing.Lock()
 	ls.open.Store(new(slices.DeleteFunc(slices.Clone(ls.all()), func(other *line) bool { return other == l })))
 	ls.changing.Unlock()
-	err := d.recapture()
-	_ = l.conn.FlushTimeout(farewellTimeout) // the connections end in any case
-	l.conn.Close()
-	ls.bySub.Delete(l.sub)
-	if err = errors.Join(err, l.account.Close()); err != nil {
+	d.captures.removeLine(l)
+	l.link.Close()
+	if err := l.account.Close(); err != nil {
 		d.logger.Error("a token's NATS connections could not be ended", "token", l.caller.Self().Name, "error", err)
 	}
 }
@@ -152,33 +143,4 @@ func (ls *lines) close() []*line {
 	ls.changing.Unlock()
 	ls.ending.Wait()
 	return ls.all()
-}
-
-// reply answers a request. A failure that has nobody to hear of it is counted.
-func (l *line) reply(inbox string, answer any, err error) {
-	d := l.door
-	if d.gateway.Counters.CountFailure(monitor.NATS, err); inbox == "" {
-		if err != nil {
-			d.losses.add(err)
-		}
-		return
-	}
-	buffer := d.buffers.Get()
-	defer d.buffers.Put(buffer)
-	if err == nil {
-		*buffer, err = api.AppendJSON(*buffer, answer)
-	}
-	if err == nil && len(*buffer) > d.maxPayload {
-		err = core.Errorf(core.TooLarge, "the answer does not fit in a NATS message; ask for less with \"max\", or use HTTP")
-	}
-	if err != nil {
-		*buffer = api.AppendError((*buffer)[:0], err)
-	}
-	l.send(&nats.Msg{Subject: inbox, Data: *buffer})
-}
-
-func (l *line) send(message *nats.Msg) {
-	if err := l.conn.PublishMsg(message); err != nil && l.caller.Life().Err() == nil {
-		l.door.losses.add(err)
-	}
 }

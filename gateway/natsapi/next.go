@@ -12,7 +12,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/gateway/monitor"
+	"github.com/tandem-mq/tandem/core/transport"
 )
 
 const (
@@ -44,47 +44,59 @@ func askedFor(request any) int {
 }
 
 // deliver sends each message on its own, and an end mark if there are fewer than were asked for.
-func (l *line) deliver(inbox string, asked int, answer any, err error) {
-	if l.door.gateway.Counters.CountFailure(monitor.NATS, err); inbox == "" {
-		l.door.losses.add(err)
-		return
-	}
-	end := &nats.Msg{Subject: inbox, Header: nats.Header{endHeader: {"true"}}}
+func (c *call) deliver(answer any, err error) {
+	end := &nats.Msg{Header: nats.Header{endHeader: {"true"}}}
 	if err != nil {
 		end.Data = api.AppendError(nil, err)
 		end.Header.Set(errorHeader, string(core.AsError(err).Kind))
-		l.send(end)
+		c.sendPlain(end)
 		return
 	}
 	var next api.Position
 	if read, ok := answer.(*api.ReadAnswer); ok {
 		next = read.Next
 	}
-	sendLast := func(message *nats.Msg) {
+	markLast := func(message *nats.Msg) {
 		if next != "" {
 			message.Header.Set(nextHeader, string(next))
 		}
-		l.send(message)
 	}
 	messages := answer.(api.Carrier).Carried()
 	count, sent := messages.Len(), 0
 	for i := range messages.Runs {
 		for position, record := range messages.Runs[i].All {
-			message := plainMessage(inbox, &messages.Runs[i], position, record)
-			if sent++; sent == count {
-				sendLast(message)
-			} else {
-				l.send(message)
+			message := plainMessage(&messages.Runs[i], position, record)
+			if sent == count-1 {
+				markLast(message)
 			}
+			if !c.sendPlain(message) {
+				c.release(answer.(*api.ReceiveAnswer).Receipts()[sent:])
+				return
+			}
+			sent++
 		}
 	}
-	if count < asked {
-		sendLast(end)
+	if count < c.asked {
+		markLast(end)
+		c.sendPlain(end)
 	}
 }
 
-func plainMessage(inbox string, run *api.Run, position int64, record core.Record) *nats.Msg {
-	message := &nats.Msg{Subject: inbox, Header: headersOf(record), Data: record.Body}
+// sendPlain reports false if the message is leased, and nobody is there to take it.
+func (c *call) sendPlain(plain *nats.Msg) bool {
+	l, d := c.lane.line, c.lane.line.door
+	message := &transport.Message{Subject: c.inbox, Reply: plain.Reply, Header: encodeHeaders(plain.Header), Data: plain.Data}
+	sending := d.server.BeginAnswer(d.ctx, c.lane.client, message.Size())
+	defer sending.End()
+	if isLeased := plain.Reply != ""; isLeased {
+		return c.offer(message)
+	}
+	l.send(message)
+	return true
+}
+
+func plainMessage(run *api.Run, position int64, record core.Record) *nats.Msg {
+	message := &nats.Msg{Header: headersOf(record), Data: record.Body}
 	message.Header.Set(timeHeader, core.Time(run.Time).Format(time.RFC3339Nano))
 	if run.Mode == api.LogMode {
 		message.Header.Set(logHeader, run.Source)
@@ -102,7 +114,12 @@ func plainMessage(inbox string, run *api.Run, position int64, record core.Record
 }
 
 // parseAck turns what a stock client's Ack, Nak, Term or InProgress sends into a request.
-func parseAck(receiptText, queue string, body []byte) (operation string, request any, err error) {
+func parseAck(receiptText, queue string, message *transport.Message) (operation string, request any, err error) {
+	// Such as the "no responders" that a server or a bridge sends back for a message that it could not deliver.
+	if isStatus(message.Header) {
+		return "", nil, core.Errorf(core.Invalid, "a status message is not an ack; send +ACK without a status")
+	}
+	body := message.Data
 	var receipt api.Receipt
 	if err := receipt.UnmarshalText([]byte(receiptText)); err != nil {
 		return "", nil, err

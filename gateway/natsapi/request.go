@@ -1,7 +1,6 @@
 package natsapi
 
 import (
-	"context"
 	"strings"
 	"time"
 
@@ -20,106 +19,138 @@ func splitSubject(subject string) (operation, name string) {
 	return rest[:min(len(rest), len(kind)+1+len(verb))], name
 }
 
-// handle gives up the request's claim once it is staged, where the store's own bounds take over.
-func (d *Door) handle(r arrival) {
-	defer r.claim.Release()
-	message, l, inbox := r.Msg, r.line, r.Reply
-	operation, name := splitSubject(message.Subject)
-	respond := func(answer any, err error) { l.reply(inbox, answer, err) }
-	var request any
-	var err error
-	if receipt, isAck := strings.CutPrefix(operation, ackWord+"."); isAck {
-		operation, request, err = parseAck(receipt, name, message.Data)
-	} else if plain, isNext := plainOperation(operation); isNext {
-		var most int
-		operation = plain
-		request, err = d.decode(message, operation, name)
-		if err == nil {
-			most = askedFor(request)
-		}
-		respond = func(answer any, err error) { l.deliver(inbox, most, answer, err) }
-	} else {
-		request, err = d.decode(message, operation, name)
+// call is a message from when its turn comes until it is answered.
+type call struct {
+	lane        *lane
+	inbox, name string
+	// op is nil if the subject names none.
+	op *gateway.Operation
+	// isNext is set if messages go out one by one, and asked is then how many were asked for.
+	isNext bool
+	asked  int
+	// queue is the name or pattern that a receive takes from.
+	queue api.Target
+	// isSlow is set if it counts among the reads and receives under way.
+	isSlow bool
+}
+
+func (ln *lane) handle(r *arrival) {
+	l, d := ln.line, ln.line.door
+	c := &call{lane: ln, inbox: r.inbox()}
+	ln.unanswered.Add(1)
+	decode, err := c.prepare(r)
+	if err == nil && c.op.Slow {
+		err = c.countSlow()
 	}
 	if err != nil {
-		d.pipeline.Add(gateway.Failed(err), respond)
+		ln.pipeline.Add(gateway.Failed(err), c.respond)
 		return
 	}
-	op, _ := d.gateway.Lookup(operation) // decode has found it
-	if r.captured {
-		request.(*api.PublishRequest).Captured = true
-	}
-	if op.IsRawPublish() && inbox != "" {
-		respond = func(answer any, err error) { l.reply(inbox, asPublishAck(name, answer), err) }
-	}
-	if receive, ok := request.(*api.ReceiveRequest); ok && receive.Wait > 0 {
-		respond = l.releaseIfGone(inbox, receive.Target, respond)
-	}
 	// A plain publish has nobody to give up on it, and would be lost by a refusal.
-	bytes := len(message.Data)
-	if inbox == "" {
+	bytes := len(r.Data)
+	if c.inbox == "" {
 		bytes = 0
 	}
-	d.pipeline.Run(op, respond, func() gateway.Call {
-		return d.gateway.Begin(l.caller, op, bytes, time.Since(r.at), func() (any, error) { return request, nil })
+	ln.pipeline.Run(c.op, c.respond, func() gateway.Call {
+		l.turns <- struct{}{}
+		defer func() { <-l.turns }()
+		return d.gateway.Begin(l.caller, c.op, bytes, time.Since(r.at), decode)
 	})
 }
 
-// releaseIfGone covers a caller that left while its receive waited, which NATS does not announce.
-// The messages would otherwise be out of reach for a lease, and lose an attempt.
-func (l *line) releaseIfGone(inbox string, queue api.Target, respond gateway.Respond) gateway.Respond {
-	return func(answer any, err error) {
-		received, _ := answer.(*api.ReceiveAnswer)
-		if received == nil || received.Len() == 0 || l.account.HasSubscriber(inbox) {
-			respond(answer, err)
-			return
-		}
-		nack, _ := l.door.gateway.Lookup("queues.nack")
-		call := nack.Start(l.door.gateway.Tokens.Admin(), &api.NackRequest{AckRequest: api.AckRequest{Target: queue, Receipts: received.Receipts()}, Release: true})
-		_, _ = call.Finish(context.Background()) // if it fails, the leases run out
+// prepare finds the operation. Reading a large request is left to decode, which runs when the server has room for that.
+func (c *call) prepare(r *arrival) (decode func() (any, error), err error) {
+	d := c.lane.line.door
+	if r.exchange != "" {
+		c.name = r.exchange
+		c.op, err = d.gateway.Lookup("exchanges.publish")
+		return func() (any, error) {
+			message, err := capturedMessage(r, d.limits)
+			return &api.PublishRequest{Target: api.Target{Name: r.exchange}, Message: message, Captured: true}, err
+		}, err
 	}
+	var operation string
+	operation, c.name = splitSubject(r.Subject)
+	if receipt, isAck := strings.CutPrefix(operation, ackWord+"."); isAck {
+		operation, request, err := parseAck(receipt, c.name, &r.Message)
+		if err != nil {
+			return nil, err
+		}
+		c.op, err = d.gateway.Lookup(operation)
+		return func() (any, error) { return request, nil }, err
+	}
+	if plain, isNext := plainOperation(operation); isNext {
+		operation, c.isNext = plain, true
+	}
+	c.op, err = d.gateway.Lookup(operation, nextOfLog, nextOfQueue)
+	return func() (any, error) { return c.decode(r) }, err
 }
 
-func (d *Door) decode(message *nats.Msg, operation, name string) (any, error) {
-	op, err := d.gateway.Lookup(operation, nextOfLog, nextOfQueue)
+// countSlow lets every connection have one call under way, so that no other can shut it out.
+func (c *call) countSlow() error {
+	all := &c.lane.line.door.slowCalls
+	if all.Add(1) > core.IntakeCalls && c.lane.slowCalls.Load() > 0 {
+		all.Add(-1)
+		return core.Errorf(core.Busy, "%d reads and receives are under way already; wait for some to end", core.IntakeCalls)
+	}
+	c.isSlow = true
+	c.lane.slowCalls.Add(1)
+	return nil
+}
+
+func (c *call) decode(r *arrival) (any, error) {
+	d, op := c.lane.line.door, c.op
+	if len(r.Data) > d.limits.RequestBytes {
+		return nil, d.limits.ErrRequestTooLarge()
+	}
+	headers, err := decodeHeaders(r.Header, d.limits)
 	if err != nil {
 		return nil, err
-	}
-	if len(message.Data) > d.limits.RequestBytes {
-		return nil, d.limits.ErrRequestTooLarge()
 	}
 	request := op.NewRequest()
 	if publish, ok := request.(*api.PublishRequest); ok {
-		publish.Message, err = rawMessage(message, name, d.limits)
+		publish.Message, err = rawMessage(r.Data, headers, c.name, d.limits)
 	} else {
-		err = api.Bind(message.Data, request, d.limits)
+		err = api.Bind(r.Data, request, d.limits)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if targeted, ok := request.(api.Targeted); ok && name != "" {
-		targeted.Subject().Name = name
-	} else if name != "" {
+	if targeted, ok := request.(api.Targeted); ok && c.name != "" {
+		targeted.Subject().Name = c.name
+	} else if c.name != "" {
 		return nil, core.Errorf(core.Invalid, "%s takes no name; end the subject at %s%s", op.Name, subjectPrefix, op.Name)
 	}
-	if batch, ok := request.(*api.BatchRequest); ok {
-		if err := setBatchID(batch, message.Header); err != nil {
+	if !op.IsRawPublish() && len(headers) > 0 {
+		if err := applyHeaders(request, headers, d.limits); err != nil {
 			return nil, err
 		}
 	}
-	if !op.IsRawPublish() && len(message.Header) > 0 {
-		api.CarryTrace(request, func(name string) string { return headerInAnyCase(message.Header, name) }, d.limits)
-	}
 	if sized, ok := request.(api.Sized); ok {
-		if message.Reply == "" {
+		if r.Reply == "" {
 			return nil, core.Errorf(core.Invalid, "%s needs a reply subject for its messages; send it as a request", op.Name)
 		}
 		sized.LimitBytes(d.maxPayload / (worstEscape + 1))
 	}
+	if receive, ok := request.(*api.ReceiveRequest); ok {
+		c.queue = receive.Target
+	}
+	if c.isNext {
+		c.asked = askedFor(request)
+	}
 	return request, nil
 }
 
-func asPublishAck(name string, answer any) *api.PublishAck {
-	result, _ := answer.(*api.OneResult)
-	return &api.PublishAck{OneResult: result, Stream: name}
+// applyHeaders is for a request in JSON.
+func applyHeaders(request any, headers nats.Header, limits *core.Limits) (err error) {
+	switch request := request.(type) {
+	case *api.BatchRequest:
+		err = setRequestID(&request.ID, headers, "a batch", request.Name)
+	case *api.TransactionRequest:
+		err = setRequestID(&request.ID, headers, "a transaction", "")
+	}
+	if err == nil {
+		api.CarryTrace(request, func(name string) string { return headerInAnyCase(headers, name) }, limits)
+	}
+	return err
 }

@@ -1,0 +1,134 @@
+package apitest
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/tandem-mq/tandem/core"
+)
+
+func TestANATSConnectionDoesNotWaitBehindAnothersBacklog(t *testing.T) {
+	const size = 16_000
+	const count = 3 * core.StagedBytes / size
+	d := new(disk)
+	c := oneDoor(t, overREST, d.install)
+	c.do("logs.put", "a", "")
+	flood, other, resume := c.nats(), c.nats(), d.stall(c.world)
+	body := []byte(strings.Repeat("x", size))
+	for range count {
+		c.must(flood.PublishRequest("tandem.logs.publish.a", "unheard", body))
+	}
+	c.must(flood.FlushTimeout(patience))
+	answer := c.beginNATS(other, &nats.Msg{Subject: "tandem.logs.publish.a", Data: []byte("1")})
+	c.must(other.FlushTimeout(patience))
+	resume()
+	if offset := answer().ok().at("offset").Int(); offset >= count {
+		t.Errorf("the publish was stored at %d, behind all of the other connection's", offset)
+	}
+	c.request(flood, "tandem.logs.get.a", "", nil).shows("stats.messages", fmt.Sprint(count+1))
+}
+
+func TestANATSConnectionThatFloodsLeavesRoomForOthers(t *testing.T) {
+	const size, room = 10_000, 2 << 20
+	d := new(disk)
+	c := oneDoor(t, overREST, d.install, withLimits(func(l *core.Limits) { l.InFlightBytes = room }))
+	c.do("logs.put", "a", "")
+	flood, resume := c.nats(), d.stall(c.world)
+	publish := &nats.Msg{Subject: "tandem.logs.publish.a", Reply: "unheard", Data: []byte(strings.Repeat("x", size))}
+	for range (2*core.StagedBytes + 2*room) / size {
+		c.must(flood.PublishMsg(publish))
+	}
+	c.must(flood.FlushTimeout(patience))
+	other := c.nats()
+	answer := c.beginNATS(other, publish)
+	c.must(other.FlushTimeout(patience))
+	resume()
+	answer().ok()
+	if c.count(`tandem_errors_total{door="nats",kind="busy"}`) == 0 {
+		t.Error("the flood was never refused")
+	}
+}
+
+func TestEachNATSConnectionKeepsItsOrderAcrossKindsOfMessage(t *testing.T) {
+	if *throughFollower {
+		t.Skip("through a follower, a captured message can overtake a request")
+	}
+	const connections, count = 3, 1500
+	c := oneDoor(t, overREST)
+	c.captureIntoLog(`{"subjects":["in"]}`)
+	var conns []*nats.Conn
+	for range connections {
+		conns = append(conns, c.nats())
+	}
+	for i := range count {
+		for n, conn := range conns {
+			// Runs of each kind grow longer, past the window of captured messages.
+			kind := i / (1 + i/100*i/50) % 3
+			subject, inbox := []string{"in", "tandem.logs.publish.l", "tandem.exchanges.publish.x"}[kind], []string{"", "", "unheard"}[kind]
+			c.must(conn.PublishMsg(&nats.Msg{Subject: subject, Reply: inbox, Data: fmt.Appendf(nil, `{"from":%d,"n":%d}`, n, i)}))
+		}
+	}
+	for n, conn := range conns {
+		c.captured(conn).shows(fmt.Sprintf("messages.#(value.from==%d)#.value.n", n), counting(0, count))
+	}
+}
+
+func TestMoreSubjectsThanNATSLetsAConnectionSubscribeToAreCaptured(t *testing.T) {
+	const exchanges = core.NATSSubscriptions/core.CapturedSubjects + 2
+	c := oneDoor(t, overSocket)
+	var answers []func() reply
+	for x := range exchanges {
+		subjects := listOf(core.CapturedSubjects, func(i int) string { return fmt.Sprintf(`"s%d.%d"`, x, i) })
+		answers = append(answers, c.begin("exchanges.put", fmt.Sprint("x", x), `{"ack":true,"subjects":`+subjects+`}`))
+	}
+	for _, answer := range answers {
+		answer().ok()
+	}
+	conn := c.nats()
+	for _, x := range []int{0, exchanges / 2, exchanges - 1} {
+		c.request(conn, fmt.Sprintf("s%d.255", x), "1", nil).shows("stream", fmt.Sprintf(`"x%d"`, x))
+		c.do("exchanges.get", fmt.Sprint("x", x), "").shows("stats.published", "1")
+	}
+}
+
+func TestExchangesShareACapturedSubjectUntilTheLastLetsGo(t *testing.T) {
+	c := oneDoor(t, overREST)
+	conn := c.nats()
+	c.makeAll("logs", "l")
+	for _, name := range []string{"a", "b"} {
+		c.do("exchanges.put", name, `{"subjects":["in"]}`)
+		c.bind(name, "l", `{"to":{"log":"l"}}`)
+	}
+	c.must(conn.Publish("in", []byte("1")))
+	c.captured(conn).values("[1,1]")
+	c.do("exchanges.delete", "a", "")
+	c.must(conn.Publish("in", []byte("2")))
+	c.captured(conn).values("[1,1,2]")
+	c.do("exchanges.patch", "b", `{"subjects":[]}`)
+	if _, err := conn.Request("in", nil, patience); !errors.Is(err, nats.ErrNoResponders) {
+		t.Errorf("a request to a subject that nothing captures gave %v", err)
+	}
+}
+
+func TestANATSClientThatReadsGetsMoreThanTheBuffersHold(t *testing.T) {
+	const count, size = 40, 3 << 20
+	c := oneDoor(t, overREST)
+	c.do("logs.put", "a", "")
+	c.do("logs.publish", "a", textOf(size))
+	conn := c.nats()
+	answers, err := conn.SubscribeSync(nats.NewInbox())
+	c.must(err)
+	c.must(answers.SetPendingLimits(-1, -1))
+	for i := range count {
+		c.must(conn.PublishRequest([]string{"tandem.logs.read.a", "tandem.logs.next.a"}[i%2], answers.Subject, []byte(`{"max":1}`)))
+	}
+	for range count {
+		if got := c.nextMsg(answers).Data; len(got) < size {
+			t.Fatalf("got %s", got)
+		}
+	}
+}

@@ -1,0 +1,271 @@
+package transport
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/sync/semaphore"
+)
+
+const (
+	// Unless Options ask for larger messages, these two are what is held for clients to read, and of messages that are still arriving.
+	pendingBytes  = 64 << 20
+	incomingBytes = 32 << 20
+	// smallMessage is the size up to which a message needs no room of its own, on its way in or as an answer.
+	smallMessage = 16 << 10
+	// clientBacklog is how far a client may be behind before its next answer waits.
+	clientBacklog = 2 << 20
+	// While others wait for room, a client is cut off if one write to it has taken stalledAfter, or one message from it slowAfter.
+	stalledAfter = 3 * time.Second
+	slowAfter    = 5 * time.Second
+	// publisherPause is the most that a fast publisher is held up for each read.
+	publisherPause = 10 * time.Millisecond
+)
+
+// buffers bounds the bytes that are held for all clients together. Nothing runs unless something waits for room or passes the limit.
+//
+// Past a quarter of the limit, what bindings send waits. Past half of it large answers wait, so that a slow subscriber to a binding
+// does not hold them up. Past three quarters fast publishers are slowed down. Past the limit the slowest client is cut off.
+type buffers struct {
+	listener *listener
+	limit    int64
+	// pending is in the outboxes, and reserved is on its way there.
+	pending, reserved atomic.Int64
+	// Senders take their turn at waiting for room, so only the first of each kind polls.
+	answers, broadcasts *semaphore.Weighted
+	cutting             sync.Mutex
+	// traffic is the bytes into and out of the NATS server since it was last asked about busy, which has been sent much.
+	traffic  atomic.Int64
+	busy     atomic.Pointer[Client]
+	sampling sync.Mutex
+
+	incomingLimit int64
+	incomingRoom  *semaphore.Weighted
+	incoming      atomic.Int64
+	// arriving maps each *Client that holds incoming room to when it got it.
+	arriving     sync.Map
+	incomingTurn *semaphore.Weighted
+}
+
+func (b *buffers) init(l *listener) {
+	b.listener = l
+	b.limit = max(pendingBytes, int64(l.maxPayload)*5/2)
+	b.incomingLimit = max(incomingBytes, int64(l.maxPayload))
+	b.incomingRoom = semaphore.NewWeighted(b.incomingLimit)
+	b.answers, b.broadcasts, b.incomingTurn = semaphore.NewWeighted(1), semaphore.NewWeighted(1), semaphore.NewWeighted(1)
+}
+
+// BufferedBytes is the size of what clients have yet to read, and of the large messages that they are sending.
+func (s *Server) BufferedBytes() int64 { return s.buffers.pending.Load() + s.buffers.incoming.Load() }
+
+// enforce cuts off the slowest clients until the total is within the limit.
+func (b *buffers) enforce() {
+	if b.pending.Load() <= b.limit {
+		return
+	}
+	b.cutting.Lock()
+	defer b.cutting.Unlock()
+	for b.pending.Load() > b.limit && b.cutOffSlowest() { //nolint:revive // the condition acts
+	}
+}
+
+// cutOffSlowest goes by both bytes and time, so that a client that has just been sent a large message is not taken for slow.
+func (b *buffers) cutOffSlowest() bool {
+	var slowest *Client
+	var worst float64
+	for _, c := range b.listener.all() {
+		if pending := c.outbox.pending.Load(); pending > 0 {
+			behind, _ := c.outbox.lag()
+			if weight := float64(pending) * float64(behind); weight >= worst {
+				slowest, worst = c, weight
+			}
+		}
+	}
+	if slowest != nil {
+		slowest.cutOff("it is the slowest consumer, and the buffers for all clients are full")
+	}
+	return slowest != nil
+}
+
+func (b *buffers) cutOffStalled() {
+	for _, c := range b.listener.all() {
+		if _, stalled := c.outbox.lag(); stalled > stalledAfter {
+			c.cutOff("it is a slow consumer, and others wait for its room")
+		}
+	}
+}
+
+// poll returns when a condition holds or the context ends. It is about the network, so it runs on the machine's clock.
+func poll(ctx context.Context, holds func() bool) {
+	const firstPause, longestPause = 100 * time.Microsecond, 10 * time.Millisecond
+	for pause := firstPause; !holds() && ctx.Err() == nil; pause = min(2*pause, longestPause) {
+		time.Sleep(pause)
+	}
+}
+
+// reserve waits until less than the mark is taken, and then takes that many bytes. Once the context has ended it does not wait.
+func (b *buffers) reserve(ctx context.Context, turn *semaphore.Weighted, mark, size int64) {
+	if turn.Acquire(ctx, 1) == nil {
+		defer turn.Release(1)
+	}
+	defer b.reserved.Add(size)
+	// A sender that reserves nothing does not wait for the room that others have reserved.
+	hasRoom := func() bool {
+		return b.pending.Load() < mark && (size == 0 || b.pending.Load()+b.reserved.Load() < mark)
+	}
+	if hasRoom() {
+		return
+	}
+	began, checked := time.Now(), time.Now()
+	poll(ctx, func() bool {
+		if time.Since(checked) > stalledAfter/6 {
+			checked = time.Now()
+			b.cutOffStalled()
+			if time.Since(began) > writeTimeout && b.pending.Load() >= mark {
+				b.cutOffSlowest()
+			}
+		}
+		return hasRoom()
+	})
+}
+
+// awaitOutboxes keeps fast senders from filling the NATS server faster than the outboxes empty it, where the total would not show it.
+// Asking about every client would cost too much, so after each stretch of traffic it asks about one that has just been sent a lot.
+func (b *buffers) awaitOutboxes() {
+	const stretch, backlog, longestPause = 1 << 20, 256 << 10, 100 * time.Millisecond
+	if b.traffic.Load() < stretch {
+		return
+	}
+	b.sampling.Lock()
+	defer b.sampling.Unlock()
+	if b.traffic.Load() < stretch {
+		return
+	}
+	if c := b.busy.Load(); c != nil {
+		pause, cancel := context.WithTimeout(context.Background(), longestPause)
+		defer cancel()
+		poll(pause, func() bool { return c.heldByServer() < backlog })
+	}
+	b.traffic.Store(0)
+}
+
+func (b *buffers) yieldToReaders() {
+	b.awaitOutboxes()
+	hasRoom := func() bool { return b.pending.Load() < b.limit/4*3 }
+	if !hasRoom() {
+		pause, cancel := context.WithTimeout(context.Background(), publisherPause)
+		defer cancel()
+		poll(pause, hasRoom)
+	}
+}
+
+// reserveIncoming waits for room to read a message whole, since the NATS server allocates all of it at its first line.
+func (b *buffers) reserveIncoming(c *Client, size int) (release func()) {
+	room := int64(size)
+	if !b.incomingRoom.TryAcquire(room) {
+		_ = b.incomingTurn.Acquire(context.Background(), 1) // it fails only with its context
+		watch := time.NewTicker(slowAfter / 10)
+		granted := make(chan struct{})
+		go b.cutOffSlowSenders(watch.C, granted)
+		_ = b.incomingRoom.Acquire(context.Background(), room)
+		close(granted)
+		watch.Stop()
+		b.incomingTurn.Release(1)
+	}
+	b.incoming.Add(room)
+	b.arriving.Store(c, time.Now())
+	return func() {
+		b.arriving.Delete(c)
+		b.incoming.Add(-room)
+		b.incomingRoom.Release(room)
+	}
+}
+
+func (b *buffers) cutOffSlowSenders(ticks <-chan time.Time, until <-chan struct{}) {
+	for {
+		select {
+		case <-until:
+			return
+		case <-ticks:
+		}
+		for c, since := range b.arriving.Range {
+			if time.Since(since.(time.Time)) > slowAfter {
+				c.(*Client).cutOff("it sends a large message too slowly, and others wait for its room")
+			}
+		}
+	}
+}
+
+// Sending is room for one message on its way to clients. End must follow.
+type Sending struct {
+	buffers *buffers
+	client  *Client
+	bytes   int64
+}
+
+// BeginAnswer waits until the client that asked, if it is known, has read most of its earlier answers, and until there is room
+// for one of about that size. A small answer never waits for other clients, and none waits once the context has ended.
+func (s *Server) BeginAnswer(ctx context.Context, client *Client, size int) Sending {
+	if client != nil {
+		client.answering.Lock()
+		if int64(client.unchecked)+client.outbox.pending.Load() >= clientBacklog {
+			poll(ctx, client.keepsUp)
+			client.unchecked = 0
+		}
+	}
+	sending := Sending{buffers: &s.buffers, client: client}
+	sending.Resize(ctx, size)
+	return sending
+}
+
+func (c *Client) keepsUp() bool {
+	return c.outbox.pending.Load() < clientBacklog && c.heldByServer()+c.outbox.pending.Load() < clientBacklog
+}
+
+// heldByServer is what the NATS server has yet to pass to the outbox. To tell, the server copies its map of clients.
+func (c *Client) heldByServer() int64 {
+	listed, err := c.server.nats.Connz(&server.ConnzOptions{CID: c.id})
+	if err != nil || len(listed.Conns) == 0 {
+		return 0
+	}
+	return int64(listed.Conns[0].Pending)
+}
+
+// Resize waits for room again if an answer has turned out larger.
+func (s *Sending) Resize(ctx context.Context, size int) {
+	if int64(size) <= s.bytes {
+		return
+	}
+	b := s.buffers
+	if s.bytes > smallMessage {
+		b.reserved.Add(-s.bytes)
+	}
+	s.bytes = int64(size)
+	if s.bytes > smallMessage {
+		b.reserve(ctx, b.answers, b.limit/2, s.bytes)
+	}
+}
+
+// End says that the message has been published.
+func (s *Sending) End() {
+	if s.bytes > smallMessage {
+		s.buffers.reserved.Add(-s.bytes)
+	}
+	if s.client != nil {
+		s.client.unchecked += int(s.bytes)
+		s.client.answering.Unlock()
+	}
+}
+
+// AwaitSubscribers comes before a message of that size. It returns once clients have read most of what is pending, or the context ends.
+func (s *Server) AwaitSubscribers(ctx context.Context, size int) {
+	b := &s.buffers
+	b.traffic.Add(int64(size))
+	b.awaitOutboxes()
+	if b.pending.Load() >= b.limit/4 {
+		b.reserve(ctx, b.broadcasts, b.limit/4, 0)
+	}
+}

@@ -1,0 +1,263 @@
+package transport
+
+import (
+	"bytes"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"net"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// errRefused ends a connection after a line that the NATS server has been given, and will answer with its own error.
+var errRefused = errors.New("the NATS server does not take that line")
+
+// Receiver hears of what one client publishes, in the order sent and on one goroutine. While it blocks, nothing is read from the client.
+type Receiver interface {
+	// Request takes a message under the link's prefix, unless it reports that it takes none any more.
+	Request(Message) bool
+	// Plain comes before the NATS server is given any other message. The subject is valid only during the call.
+	Plain(subject []byte, size int)
+}
+
+// Client is an outside client's connection.
+type Client struct {
+	server  *Server
+	id      uint64
+	address string
+	outbox  outbox
+	// admitted is the link of the account that the client has been let into.
+	admitted atomic.Pointer[Link]
+	// unsubscribes counts those that the NATS server has acted on, and the end of the connection.
+	unsubscribes atomic.Int64
+	known        atomic.Pointer[knownSubscription]
+
+	// These belong to the goroutine that reads from the client.
+	reader   wireReader
+	writer   wireWriter
+	link     *Link
+	receiver Receiver
+	// verbose is set if the client wants the NATS server to confirm each line.
+	verbose      bool
+	hasConnected bool
+	// overhears is set once the client has subscribed to some of the link's requests.
+	overhears bool
+
+	// answering admits one answer at a time, and guards unchecked: the bytes of answers since the client was last seen to keep up.
+	answering sync.Mutex
+	unchecked int
+}
+
+func (s *Server) serve(conn net.Conn) {
+	pipe, err := s.nats.InProcessConn()
+	if err != nil {
+		_ = conn.Close() // the server is stopping
+		return
+	}
+	c := &Client{server: s, address: conn.RemoteAddr().String(), writer: wireWriter{pipe: pipe}, verbose: true}
+	c.outbox = outbox{buffers: &s.buffers, conn: conn, tcp: conn, pipe: pipe, client: c, source: wireReader{source: pipe}}
+	if err := c.greet(); err != nil {
+		_ = errors.Join(conn.Close(), pipe.Close()) // nobody is left to tell
+		return
+	}
+	s.listener.add(c)
+	defer s.listener.remove(c)
+	var sending sync.WaitGroup
+	sending.Go(c.outbox.run)
+	c.reader.source, c.reader.beforeRead = c.outbox.conn, c.flush
+	c.read()
+	// A client that has closed only its own half still gets the answers to what it sent.
+	_ = c.writer.settle()
+	if s.nats.DisconnectClientByID(c.id) != nil {
+		_ = pipe.SetReadDeadline(time.Now().Add(writeTimeout)) // the server is closing it already
+	}
+	c.unsubscribes.Add(1)
+	c.attach(nil)
+	sending.Wait()
+}
+
+// greet passes on the server's INFO as it would be at this port, and secures the connection.
+func (c *Client) greet() error {
+	conn, secure := c.outbox.tcp, c.server.listener.tls
+	deadline := time.Now().Add(connectTimeout)
+	if err := errors.Join(conn.SetDeadline(deadline), c.outbox.pipe.SetReadDeadline(deadline)); err != nil {
+		return err
+	}
+	info, err := readInfo(&c.outbox.source)
+	if err != nil {
+		return err
+	}
+	port := c.server.listener.port.Addr().(*net.TCPAddr)
+	c.id, info.Host, info.Port = info.CID, port.IP.String(), port.Port
+	info.ClientIP, _, _ = net.SplitHostPort(c.address)
+	info.TLSRequired, info.TLSAvailable = secure != nil, false
+	text, err := json.Marshal(info)
+	if err != nil {
+		return err
+	}
+	if _, err := conn.Write(slices.Concat([]byte(infoVerb), text, lineEnd)); err != nil {
+		return err
+	}
+	if secure != nil {
+		secured := tls.Server(conn, secure)
+		if err := secured.Handshake(); err != nil { //nolint:noctx // the connection has a deadline
+			c.server.log.logger.Warn("a NATS client's TLS handshake failed", "client", c.address, "error", err)
+			return err
+		}
+		c.outbox.conn = secured
+	}
+	return errors.Join(conn.SetDeadline(time.Time{}), c.outbox.pipe.SetReadDeadline(time.Time{}))
+}
+
+// read follows the client's side of the protocol until either end closes.
+func (c *Client) read() {
+	c.attach(c.admitted.Load())
+	for {
+		line, err := c.reader.line()
+		switch {
+		case err != nil:
+			c.writer.write(line)
+		case hasVerb(line, "PUB "), hasVerb(line, "PUB\t"):
+			err = c.publish(line, false)
+		case hasVerb(line, "HPUB "), hasVerb(line, "HPUB\t"):
+			err = c.publish(line, true)
+		case hasVerb(line, "CONNECT"):
+			err = c.connect(line)
+		case hasVerb(line, "SUB"):
+			c.subscribe(line)
+		case hasVerb(line, "UNSUB"):
+			c.writer.write(line)
+			err = c.writer.settle()
+			c.unsubscribes.Add(1)
+		default:
+			c.writer.write(line)
+			isVerb := func(verb string) bool { return hasVerb(line, verb) }
+			if !slices.ContainsFunc([]string{"PING", "PONG", "+OK", "-ERR", "INFO"}, isVerb) {
+				err = errRefused
+			}
+		}
+		if err != nil {
+			return
+		}
+	}
+}
+
+func (c *Client) connect(line []byte) error {
+	options := struct{ Verbose bool }{c.verbose}
+	_ = json.Unmarshal(line[len("CONNECT"):], &options) // the server judges it
+	c.verbose = options.Verbose
+	c.writer.write(line)
+	if err := c.writer.settle(); err != nil {
+		return err
+	}
+	c.hasConnected = true
+	c.attach(c.admitted.Load())
+	return nil
+}
+
+func (c *Client) attach(link *Link) {
+	if link == c.link {
+		return
+	}
+	if c.overhears {
+		c.link.overhearers.Add(-1)
+	}
+	c.link, c.receiver, c.overhears = link, nil, false
+	if link != nil {
+		c.receiver = link.options.Accept(c)
+	}
+}
+
+func (c *Client) subscribe(line []byte) {
+	words := splitWords(nil, line[len("SUB"):])
+	if c.link != nil && !c.overhears && len(words) > 0 && server.SubjectsCollide(string(words[0]), c.link.options.Prefix+">") {
+		c.overhears = true
+		c.link.overhearers.Add(1)
+	}
+	c.writer.write(line)
+	c.server.subscriptions.add(line)
+}
+
+func (c *Client) publish(line []byte, hasHeader bool) error {
+	head, ok := parseHead(line, hasHeader, false)
+	if !ok || head.size > c.server.listener.maxPayload || !c.hasConnected && c.server.listener.asksToken {
+		c.writer.write(line)
+		return errRefused
+	}
+	isRequest := c.link != nil && bytes.HasPrefix(head.subject, c.link.prefix)
+	if c.link != nil && !isRequest {
+		c.receiver.Plain(head.subject, head.size)
+	}
+	release := func() {}
+	if head.size > smallMessage && head.size > len(c.reader.unread) {
+		if err := c.writer.flush(); err != nil {
+			return err
+		}
+		release = c.server.buffers.reserveIncoming(c, head.size)
+	}
+	if !isRequest {
+		defer release()
+		return c.pass(line, head.size+len(crlf))
+	}
+	message, err := c.reader.message(head)
+	release()
+	if err != nil {
+		return err
+	}
+	return c.request(message)
+}
+
+// pass gives the NATS server a line and the bytes that follow it.
+func (c *Client) pass(line []byte, size int) error {
+	c.writer.write(line)
+	for size > 0 {
+		piece, err := c.reader.piece(size)
+		if err != nil {
+			return err
+		}
+		c.writer.write(piece)
+		size -= len(piece)
+	}
+	return c.writer.err
+}
+
+// request hands a message to the receiver. The NATS server gets it too only if that has an effect that a client can see.
+func (c *Client) request(message Message) error {
+	isPassed := c.verbose || c.link.overhearers.Load() > 0
+	if isPassed {
+		c.writer.writeMessage(&message)
+	}
+	// The answer must find the subscriptions that were made before the request.
+	if err := c.writer.settle(); err != nil {
+		return err
+	}
+	if !c.receiver.Request(message) && !isPassed {
+		c.writer.writeMessage(&message) // the server then says that there are no responders
+	}
+	return nil
+}
+
+// flush slows a fast publisher down when subscribers are about to be cut off, as the NATS server would.
+func (c *Client) flush() error {
+	if c.reader.streaming && c.writer.unsettled {
+		c.server.buffers.traffic.Add(chunkBytes)
+		c.server.buffers.yieldToReaders()
+	}
+	return c.writer.flush()
+}
+
+// Settle returns once the NATS server has delivered all that the client published before. Only its Receiver's methods may call it.
+func (c *Client) Settle() { _ = c.writer.settle() } // the reading ends at the same error
+
+// cutOff ends the connection at once, and drops what is pending for it.
+func (c *Client) cutOff(why string) {
+	pending := c.outbox.pending.Load()
+	if c.outbox.discard() {
+		c.server.log.logger.Warn("a NATS client was cut off: "+why, "client", c.address, "pending_bytes", pending)
+	}
+}

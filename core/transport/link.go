@@ -1,0 +1,312 @@
+package transport
+
+import (
+	"bytes"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"net"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+)
+
+// redialPause keeps a link from spinning while the NATS server turns it away.
+const redialPause = 100 * time.Millisecond
+
+// LinkOptions say what becomes of the messages in a link's account.
+type LinkOptions struct {
+	// Prefix, which ends in a dot, starts the subjects that go to the Receiver of the client that sent them.
+	Prefix string
+	// Accept makes that Receiver.
+	Accept func(*Client) Receiver
+	// Deliver takes what the link has subscribed to, once however many of its subjects match. It must not block.
+	Deliver func(Message)
+}
+
+// Link is Tandem's own connection into an account. It never hears what it publishes itself.
+//
+// It speaks the protocol itself because nats.go drops a block of headers that it cannot parse, keeps a buffer as large as
+// the largest message that it ever sent, and cannot tell without a round trip when the server has delivered a message.
+type Link struct {
+	account *Account
+	options LinkOptions
+	prefix  []byte
+	// group is the queue group of all its subscriptions, which is what brings a message only once.
+	group string
+	// overhearers counts the clients that may have a subscription under the prefix.
+	overhearers atomic.Int64
+	// unflushed wakes the goroutine that flushes small messages together.
+	unflushed chan struct{}
+	closed    chan struct{}
+	running   sync.WaitGroup
+
+	// mu guards the writing, and what must be said again on a new connection.
+	mu     sync.Mutex
+	pipe   net.Conn
+	writer wireWriter
+	id     uint64
+	// subscriptions maps each subject to its id.
+	subscriptions map[string]int
+	lastID        int
+	isDeaf        bool
+
+	pinging sync.Mutex
+	// pings has a channel for each that is unanswered, oldest first.
+	pings []chan struct{}
+}
+
+// OpenLink returns once the account's clients are heard.
+func (a *Account) OpenLink(options LinkOptions) (*Link, error) {
+	l := &Link{
+		account: a, options: options, prefix: []byte(options.Prefix), group: rand.Text(),
+		unflushed: make(chan struct{}, 1), closed: make(chan struct{}), subscriptions: map[string]int{},
+	}
+	reader, err := l.dial()
+	if err != nil {
+		return nil, err
+	}
+	l.running.Go(func() { l.readOn(reader) })
+	l.running.Go(l.flushOn)
+	listener := &a.server.listener
+	listener.mu.Lock()
+	defer listener.mu.Unlock()
+	listener.links[a.inner] = l
+	return l, nil
+}
+
+func (l *Link) dial() (*wireReader, error) {
+	pipe, err := l.account.server.nats.InProcessConn()
+	if err != nil {
+		return nil, err
+	}
+	reader := &wireReader{source: pipe}
+	id, err := l.logIn(pipe, reader)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err == nil && l.isClosed() {
+		err = net.ErrClosed
+	}
+	if err != nil {
+		return nil, errors.Join(err, pipe.Close())
+	}
+	l.pipe, l.id, l.writer = pipe, id, wireWriter{pipe: pipe}
+	l.answerPings(math.MaxInt)
+	// Requests do not come by this subscription. It keeps the server from saying that they have no responders.
+	if !l.isDeaf {
+		l.printf("SUB %s> 0", l.prefix)
+	}
+	for subject, id := range l.subscriptions {
+		l.printf("SUB %s %s %d", subject, l.group, id)
+	}
+	return reader, l.writer.settle()
+}
+
+// logIn returns the server's id for the connection.
+func (l *Link) logIn(pipe net.Conn, reader *wireReader) (id uint64, err error) {
+	if err := pipe.SetDeadline(time.Now().Add(connectTimeout)); err != nil {
+		return 0, err
+	}
+	info, err := readInfo(reader)
+	if err != nil {
+		return 0, err
+	}
+	const connect = `CONNECT {"name":"tandem","verbose":false,"protocol":1,"echo":false,"headers":true,"auth_token":%q}` + crlf + "PING" + crlf
+	// A server that has no room says so without reading, so the two must not wait for each other.
+	go fmt.Fprintf(pipe, connect, l.account.key) //nolint:errcheck // the read fails too
+	line, err := reader.line()
+	if err != nil {
+		return 0, err
+	}
+	if !hasVerb(line, "PONG") {
+		return 0, fmt.Errorf("the NATS server says %s", bytes.TrimSpace(line))
+	}
+	return info.CID, pipe.SetDeadline(time.Time{})
+}
+
+func (l *Link) isClosed() bool {
+	select {
+	case <-l.closed:
+		return true
+	default:
+		return false
+	}
+}
+
+// readOn connects again whenever the server has cut the link off.
+func (l *Link) readOn(reader *wireReader) {
+	for {
+		cause := l.read(reader)
+		_ = reader.source.(io.Closer).Close() // closing a pipe cannot fail
+		l.answerPings(math.MaxInt)
+		if l.isClosed() {
+			return
+		}
+		l.account.server.log.logger.Error("the NATS server cut off Tandem's own connection; captured messages and answers in flight are lost",
+			"error", cause)
+		var err error
+		for reader, err = l.dial(); err != nil; reader, err = l.dial() {
+			select {
+			case <-l.closed:
+				return
+			case <-time.After(redialPause):
+			}
+		}
+	}
+}
+
+func (l *Link) read(reader *wireReader) error {
+	for {
+		line, err := reader.line()
+		switch {
+		case err != nil:
+			return err
+		case hasVerb(line, "MSG"), hasVerb(line, "HMSG"):
+			head, ok := parseHead(line, line[0] == 'H', true)
+			if !ok {
+				return errors.New("a message's line cannot be read")
+			}
+			message, err := reader.message(head)
+			if err != nil {
+				return err
+			}
+			if !strings.HasPrefix(message.Subject, l.options.Prefix) {
+				l.options.Deliver(message)
+			}
+		case hasVerb(line, "PONG"):
+			l.answerPings(1)
+		case hasVerb(line, "PING"):
+			l.mu.Lock()
+			l.printf("PONG")
+			l.mu.Unlock()
+		case hasVerb(line, "-ERR"):
+			l.account.server.log.logger.Error("the NATS server refuses something of Tandem's own", "says", string(bytes.TrimSpace(line)))
+		}
+	}
+}
+
+func (l *Link) answerPings(most int) {
+	l.pinging.Lock()
+	defer l.pinging.Unlock()
+	for ; most > 0 && len(l.pings) > 0; most-- {
+		close(l.pings[0])
+		l.pings = l.pings[1:]
+	}
+}
+
+func (l *Link) flushOn() {
+	for {
+		select {
+		case <-l.closed:
+			return
+		case <-l.unflushed:
+			l.mu.Lock()
+			_ = l.writer.flush() // the reader finds the connection broken too
+			l.mu.Unlock()
+		}
+	}
+}
+
+func (l *Link) flushSoon() {
+	select {
+	case l.unflushed <- struct{}{}:
+	default:
+	}
+}
+
+func (l *Link) printf(format string, args ...any) {
+	l.writer.write(fmt.Appendf(nil, format+crlf, args...))
+	l.flushSoon()
+}
+
+// Publish sends a message, which it does not keep.
+func (l *Link) Publish(message *Message) error {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.publish(message)
+}
+
+func (l *Link) publish(message *Message) error {
+	// The server would end the connection.
+	if len(message.Header)+len(message.Data) > l.account.server.listener.maxPayload {
+		return server.ErrMaxPayload
+	}
+	l.writer.writeMessage(message)
+	// The room that a large message was given must last until the server has counted it.
+	if len(message.Data) >= chunkBytes {
+		return l.writer.settle()
+	}
+	l.flushSoon()
+	return l.writer.err
+}
+
+// Subscribe has a subject delivered. It takes effect by the next Sync.
+func (l *Link) Subscribe(subject string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.subscriptions[subject] == 0 && !l.isDeaf {
+		l.lastID++
+		l.subscriptions[subject] = l.lastID
+		l.printf("SUB %s %s %d", subject, l.group, l.lastID)
+	}
+}
+
+// Unsubscribe is the opposite of Subscribe, and reports whether there was a subscription.
+func (l *Link) Unsubscribe(subject string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	id := l.subscriptions[subject]
+	if id != 0 {
+		delete(l.subscriptions, subject)
+		l.printf("UNSUB %d", id)
+	}
+	return id != 0
+}
+
+// UnsubscribeAll ends all subscriptions for good. Requests then have no responders.
+func (l *Link) UnsubscribeAll() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.isDeaf = true
+	l.printf("UNSUB 0")
+	for _, id := range l.subscriptions {
+		l.printf("UNSUB %d", id)
+	}
+	clear(l.subscriptions)
+}
+
+// Sync returns once the server has acted on all that the link has sent, and Deliver has had all that the server had for it.
+func (l *Link) Sync() error {
+	answered := make(chan struct{})
+	l.mu.Lock()
+	l.pinging.Lock()
+	l.pings = append(l.pings, answered)
+	l.pinging.Unlock()
+	l.writer.write([]byte("PING" + crlf))
+	err := l.writer.flush()
+	l.mu.Unlock()
+	if err == nil {
+		<-answered
+	}
+	return err
+}
+
+// Close ends the connection, once the server has all that was published.
+func (l *Link) Close() {
+	listener := &l.account.server.listener
+	listener.mu.Lock()
+	if listener.links[l.account.inner] == l {
+		delete(listener.links, l.account.inner)
+	}
+	listener.mu.Unlock()
+	l.mu.Lock()
+	close(l.closed)
+	_ = errors.Join(l.writer.settle(), l.pipe.Close()) // it ends in any case
+	l.mu.Unlock()
+	l.running.Wait()
+}
