@@ -82,6 +82,7 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 		byID: map[store.ResourceID]*Queue{}, earlier: store.NewSignal(),
 		stocked: newNameIndex(), temporary: newNameIndex(), audiences: map[string]*audience{}, visits: map[visitor]visit{},
 	}
+	tx.AddHolders(newParcelHolders(e))
 	if era := tx.Era(); era != 0 {
 		e.firstDelivery = 1<<30 + uint32(era%(1<<31))
 	}

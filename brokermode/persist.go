@@ -2,7 +2,6 @@ package brokermode
 
 import (
 	"encoding/binary"
-	"math"
 	"strings"
 
 	"github.com/tandem-mq/tandem/core"
@@ -279,7 +278,6 @@ func (q *Queue) load(tx *store.Tx) error {
 	if !ok {
 		return store.Damagef("its summary is damaged")
 	}
-	q.looseBytes = math.MaxInt32 // unknown, so worth one look
 	q.loadHeld(tx)
 	if q.readyCount() > 0 {
 		q.stock()

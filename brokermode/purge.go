@@ -127,7 +127,6 @@ func (q *Queue) purgeWhole(tx *store.Tx, want api.State) int64 {
 	q.save(tx)
 	for s, table := range map[state]store.Table{ready: tableReady, blocked: tableBlocked, delayed: tableDelayed, dead: tableDead} {
 		if q.tallies[s].messages > 0 && (want == api.AllStates || s.public() == want) {
-			q.looseBytes += q.tallies[s].bytes
 			q.tallies[s] = tally{}
 			q.dropTable(tx, table)
 		}

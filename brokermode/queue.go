@@ -58,8 +58,6 @@ type Queue struct {
 	reserved tally
 	// roomMade is closed at the next change. It is nil while nobody waits for room.
 	roomMade chan struct{}
-	// looseBytes have left since the last look for sparse batches, which saw looseParcels parcels.
-	looseBytes, looseParcels int64
 
 	consumers map[consumerKey]*consumer
 	// active is the consumer that an exclusive queue serves.
@@ -194,7 +192,7 @@ func (q *Queue) index(p *parcel) {
 // discard ends a detached parcel's messages for good.
 func (q *Queue) discard(tx *store.Tx, p *parcel, how end) {
 	q.ended[how] += int64(len(p.members))
-	q.looseBytes += p.bytes
+	tx.NoteDeadRecords(p.batch)
 	p.members = nil
 	if q.touch(tx, p); p.leadsGroup() {
 		q.unblock(tx, p.group)

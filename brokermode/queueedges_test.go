@@ -83,6 +83,9 @@ func TestTimersGoOnWhileTheClockIsSetBack(t *testing.T) {
 	r.put("q", `{}`)
 	r.must(r.publish("q", core.Message{Delay: time.Microsecond}))
 	r.clock.Jump(-time.Hour)
+	if rest := r.tick(); rest != time.Microsecond {
+		t.Fatalf("the timers rest for %v before a delay of 1µs ends", rest)
+	}
 	r.clock.Advance(time.Microsecond)
 	if rest := r.tick(); rest < time.Second {
 		t.Fatalf("the timers wake every %v for an hour", rest)

@@ -96,9 +96,7 @@ func (r *Receiving) Finish(ctx context.Context) (*api.ReceiveAnswer, error) {
 		// Nobody will see these, so they must not cost an attempt.
 		return nil, cmp.Or(r.engine.giveBack(r.selector, r.picks), err)
 	}
-	snapshot := r.engine.store.Snapshot()
-	defer snapshot.Close()
-	messages, err := r.engine.readPicks(snapshot, r.picks, reserved)
+	messages, err := r.engine.readLeased(r.picks, reserved)
 	if err != nil {
 		return nil, err
 	}

@@ -1,142 +1,128 @@
 package brokermode
 
 import (
-	"errors"
-	"time"
+	"encoding/binary"
+	"slices"
 
-	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
-)
-
-const (
-	// A look at a queue costs a read for each parcel, so it waits until this much has left for each, and in all.
-	looseBytesPerParcel = 256
-	leastLooseBytes     = 64 << 10
-	// A parcel moves if it uses less than this share of its part of a batch, and the batch is worth it.
-	sparseShare        = 4
-	smallestWorthwhile = 4 << 10
-	// A lease this young may still be on its way out, reading the batch that it was granted in.
-	settledLease = 2 * time.Second
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Repack moves the few messages that keep a large batch alive into a new one, so that the others' space comes back.
-func (e *Engine) Repack() error {
-	var due []*browser
-	err := e.store.Do(func(tx *store.Tx) error {
-		for _, q := range e.All {
-			if q.looseBytes >= max(leastLooseBytes, looseBytesPerParcel*q.looseParcels) {
-				q.closeArrivals(tx)
-				q.looseBytes = 0
-				due = append(due, &browser{queue: q, sections: q.sections(api.AllStates), wanted: func(*parcel) bool { return true }})
+// It is [store.Store.Repack], which covers logs too, since they share batches with queues.
+func (e *Engine) Repack() error { return e.store.Repack() }
+
+// parcelHolders lets the store repack the batches that queues hold. It implements store.Holders.
+type parcelHolders struct {
+	engine *Engine
+	// decoder stands in for the parcel's queue, which cannot be looked up outside the turn.
+	decoder *Queue
+}
+
+func newParcelHolders(e *Engine) parcelHolders { return parcelHolders{engine: e, decoder: &Queue{}} }
+
+// shortestParcelKey has an epoch and a seq. A log has a table with the number of tableReady, whose keys are shorter.
+var shortestParcelKey = len(store.Key(0, 0, tableHeld, 0, 0))
+
+func (parcelHolders) Owns(key string) bool {
+	table := store.KeyTable(key)
+	return tableReady <= table && table <= tableBlocked && len(key) >= shortestParcelKey
+}
+
+func (h parcelHolders) Records(key string, value []byte, visit func(first, count int)) error {
+	p, err := h.decoder.decodeParcel(key, value)
+	if err != nil {
+		return err
+	}
+	for _, m := range p.members {
+		visit(int(m.record), 1)
+	}
+	return nil
+}
+
+// Lock has nothing to do: what a queue plans outside the turn names messages by their seqs.
+func (parcelHolders) Lock([]string) (unlock func(), err error) { return func() {}, nil }
+
+func (h parcelHolders) Repoint(tx *store.Tx, key string, move *store.Move) {
+	q := h.engine.byID[store.KeyResource(key)]
+	if q == nil {
+		return
+	}
+	p := q.fetch(tx, key)
+	if p == nil {
+		// It may have been leased since.
+		p = q.held[int64(binary.BigEndian.Uint64([]byte(key[len(key)-seqBytes:])))]
+	}
+	isMissing := func(m member) bool {
+		_, kept := move.Record(int(m.record), 1)
+		return !kept
+	}
+	if p == nil || p.batch != move.From || slices.ContainsFunc(p.members, isMissing) {
+		return
+	}
+	for i, m := range p.members {
+		record, _ := move.Record(int(m.record), 1)
+		p.members[i].record = uint16(record)
+	}
+	p.batch = move.To
+	q.touch(tx, p)
+	if p.state == lapsed {
+		// A filtered receive may be scanning a copy of it, whose batch is about to go.
+		q.fresh[p.priority].add(p.first(), p.last())
+	}
+}
+
+// readLeased is readPicks for messages that were leased in an earlier turn, and may have been repacked since.
+func (e *Engine) readLeased(picks []pick, reserved *memory.Reservation) (api.Messages, error) {
+	for {
+		snapshot := e.store.Snapshot()
+		messages, err := e.readPicks(snapshot, picks, reserved)
+		snapshot.Close()
+		if messages.Len() == messagesIn(picks) {
+			return messages, err
+		}
+		moved, fault := e.followMoves(picks)
+		if fault != nil {
+			return api.Messages{}, fault
+		}
+		if moved == nil {
+			return messages, err
+		}
+		picks = moved
+		// The read has given back the part of the reservation that it did not use.
+		reserved.Set(bytesToRead(picks))
+	}
+}
+
+// followMoves finds leased messages again whose batch may have been repacked since they were picked.
+// It returns nil if none has moved. Messages that have been settled meanwhile are left out.
+func (e *Engine) followMoves(picks []pick) (current []pick, err error) {
+	moved := false
+	ticket, err := e.store.Inspect(func(*store.Tx) error {
+		for _, old := range picks {
+			q := e.byID[store.ResourceID(old.Queue)]
+			run := old.Run
+			run.Count = 0
+			for seq, end := old.First, old.First+int64(old.Count); q != nil && seq < end; {
+				p := q.held[seq]
+				if p == nil || p.deliveries != old.Delivery {
+					seq++
+					continue
+				}
+				first, _ := p.find(seq)
+				last := first
+				for ; last < len(p.members) && p.members[last].seq == seq && seq < end; last++ {
+					seq++
+				}
+				current = appendPicks(current, p, p.members[first:last], run)
+				moved = moved || p.batch != old.batch
 			}
 		}
 		return nil
 	})
-	for _, b := range due {
-		err = errors.Join(err, b.repack())
+	if err != nil || !moved {
+		return nil, err
 	}
-	return err
-}
-
-// survivors is one new batch in the making.
-type survivors struct {
-	// parcels are copies from a snapshot, each member with its record in the new batch.
-	parcels []*parcel
-	records []byte
-	count   int
-	// uses saves a read for each further parcel of a batch.
-	uses map[store.BatchID]store.BatchUse
-}
-
-func (b *browser) repack() error {
-	q, seen := b.queue, int64(0)
-	var damage error
-	for len(b.sections) > 0 {
-		moving := survivors{uses: map[store.BatchID]store.BatchUse{}}
-		snapshot := q.engine.store.Snapshot()
-		err := b.slice(snapshot, func(p *parcel, members []member) int {
-			if len(moving.records) >= core.BatchBytes || moving.count+len(p.members) > core.BatchRecords || len(moving.parcels) == core.TimerParcels {
-				return 0
-			}
-			if err := moving.consider(snapshot, p); err != nil {
-				damage = err
-			}
-			seen++
-			return len(members)
-		})
-		snapshot.Close()
-		if err != nil {
-			return err
-		}
-		if err := q.engine.store.AdmitRewrite(); err != nil {
-			return errors.Join(err, q.engine.store.Do(func(*store.Tx) error { q.repackLater(); return nil }))
-		}
-		pack := q.engine.store.Pack(moving.records, moving.count, false)
-		err = q.engine.store.Do(func(tx *store.Tx) error {
-			if q.looseParcels = seen; !q.deleted && moving.count > 0 {
-				q.swapBatch(tx, moving.parcels, tx.Add(pack))
-			}
-			return nil
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return damage
-}
-
-func (s *survivors) consider(snapshot *store.Snapshot, p *parcel) error {
-	use, known := s.uses[p.batch]
-	if !known {
-		var err error
-		if use, err = snapshot.Use(p.batch); err != nil {
-			return err
-		}
-		s.uses[p.batch] = use
-	}
-	if use.Bytes < smallestWorthwhile || sparseShare*p.bytes*int64(use.References) >= int64(use.Bytes) {
-		return nil
-	}
-	batch, err := snapshot.Batch(p.batch)
-	if err != nil {
-		return err
-	}
-	for i, m := range p.members {
-		s.records = append(s.records, batch.Slice(int(m.record), int(m.record)+1)...)
-		p.members[i].record = uint16(s.count)
-		s.count++
-	}
-	s.parcels = append(s.parcels, p)
-	return nil
-}
-
-// swapBatch points each parcel that is still as it was copied, or has only shrunk, at the new batch.
-func (q *Queue) swapBatch(tx *store.Tx, copies []*parcel, batch store.BatchID) {
-	for _, copied := range copies {
-		p := q.fetch(tx, copied.stored.key)
-		if p == nil || p.batch != copied.batch || !copied.hasAllOf(p) || p.state == leased && tx.Uptime() < p.until-p.lease+settledLease {
-			q.repackLater()
-			continue
-		}
-		for i, m := range p.members {
-			at, _ := copied.find(m.seq)
-			p.members[i].record = copied.members[at].record
-		}
-		p.batch = batch
-		q.touch(tx, p)
-	}
-}
-
-func (q *Queue) repackLater() {
-	q.looseBytes = max(q.looseBytes, leastLooseBytes, looseBytesPerParcel*q.looseParcels)
-}
-
-func (p *parcel) hasAllOf(other *parcel) bool {
-	for _, m := range other.members {
-		if _, found := p.find(m.seq); !found {
-			return false
-		}
-	}
-	return true
+	return current, ticket.Wait()
 }

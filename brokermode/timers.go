@@ -116,12 +116,7 @@ func (q *Queue) nextTimeOfDay() int64 {
 
 // uptimeFor returns when to look whether a time of day has come.
 func (e *Engine) uptimeFor(tx *store.Tx, at int64) time.Duration {
-	wait := time.Duration(at - tx.Now())
-	if 0 < wait && wait < wallRecheck {
-		// The turn's time stands still while a clock that was set back catches up.
-		wait += max(0, core.Time(tx.Now()).Sub(e.store.Clock().Wall()))
-	}
-	return tx.Uptime() + min(wait, wallRecheck)
+	return tx.Uptime() + min(time.Duration(at-tx.Now()), wallRecheck)
 }
 
 // armBy has the driver call Tick by an uptime.

@@ -1,14 +1,11 @@
 package logmode
 
 import (
-	"cmp"
 	"errors"
 	"maps"
 	"math"
 	"slices"
 	"sync"
-
-	"github.com/tidwall/btree"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
@@ -26,36 +23,20 @@ type agenda struct {
 	// running admits one run at a time. The rest is guarded by the writer's turn.
 	running sync.Mutex
 	changed map[*Log]struct{}
-	// timers orders the logs that have work in the future, and due finds each one's timer.
-	timers *btree.BTreeG[timer]
-	due    map[*Log]int64
+	// timers has the logs that have work in the future.
+	timers store.Deadlines[*Log, int64]
 }
 
-type timer struct {
-	at  int64
-	log *Log
-}
-
-func newAgenda() *agenda {
-	return &agenda{
-		changed: map[*Log]struct{}{}, due: map[*Log]int64{},
-		timers: btree.NewBTreeGOptions(func(a, b timer) bool {
-			return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.log.ID, b.log.ID)) < 0
-		}, btree.Options{NoLocks: true}),
-	}
-}
+func newAgenda() *agenda { return &agenda{changed: map[*Log]struct{}{}} }
 
 // note has the next run look at a log.
 func (a *agenda) note(l *Log) { a.changed[l] = struct{}{} }
 
 func (a *agenda) setTimer(l *Log, at int64) {
-	if before, ok := a.due[l]; ok {
-		a.timers.Delete(timer{before, l})
-		delete(a.due, l)
-	}
-	if at != never {
-		a.timers.Set(timer{at, l})
-		a.due[l] = at
+	if at == never {
+		a.timers.Remove(l)
+	} else {
+		a.timers.Set(l, at)
 	}
 }
 
@@ -86,8 +67,8 @@ func (a *agenda) pick(s *store.Store, dueAt func(*Log) int64) (picked []*Log, er
 				var l *Log
 				if len(pending) > 0 {
 					l, pending = pending[0], pending[1:]
-				} else if first, ok := a.timers.Min(); ok && first.at <= tx.Now() {
-					l = first.log
+				} else if due, ok := a.timers.TakeDue(tx.Now()); ok {
+					l = due
 				} else {
 					more = false
 					break

@@ -40,6 +40,7 @@ type Engine struct {
 	store  *store.Store
 	limits *core.Limits
 	logs   *store.Catalog[api.LogSettings, *Log]
+	byID   map[store.ResourceID]*Log
 	// compressed maps the name of each log with compression to its *layout, for use outside the turn.
 	compressed            sync.Map
 	retention, compaction *agenda
@@ -89,14 +90,16 @@ type Log struct {
 // Open loads the logs.
 func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
-		retention: newAgenda(), compaction: newAgenda(),
+		byID: map[store.ResourceID]*Log{}, retention: newAgenda(), compaction: newAgenda(),
 		store: s, limits: limits, logs: store.NewCatalog[api.LogSettings, *Log]("log"),
 		upkeepWanted: store.NewSignal(), readAheadWanted: store.NewSignal(), attended: map[*group]struct{}{}, earlier: store.NewSignal(),
 	}
+	tx.AddHolders(refHolders{e})
 	return e, e.logs.Load(tx, func(definition store.Definition[api.LogSettings]) (*Log, error) {
 		definition.Settings = definition.Settings.WithDefaults()
 		l := e.newLog()
 		l.Definition = definition
+		e.byID[l.ID] = l
 		l.adoptSettings(tx)
 		l.noteSettings()
 		for _, p := range l.partitions {
@@ -148,6 +151,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 	before := l.Settings.WithDefaults()
 	if isNew {
 		l.Definition = e.logs.Define(tx, edit.Name, settings)
+		e.byID[l.ID] = l
 	}
 	if isNew || len(edit.Given) > 0 {
 		l.Settings, l.defined, l.edition = settings, tx.Ticket(), l.edition+1
@@ -200,6 +204,7 @@ func (l *Log) Delete(tx *store.Tx) {
 	for _, g := range l.groups.Values() {
 		delete(l.engine.attended, g)
 	}
+	delete(l.engine.byID, l.ID)
 	l.engine.logs.Remove(tx, l.Definition)
 	tx.OnDurable(l.wakeReaders)
 }

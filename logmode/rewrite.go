@@ -16,7 +16,8 @@ const (
 
 // rewrite removes single messages from one partition. Most refs only lose
 // members; where less than half of a batch is left, its survivors move into a
-// new batch together with those of their neighbours.
+// new batch together with those of their neighbours. A batch that others hold too
+// is left to the store, which copies its survivors once for all of them.
 type rewrite struct {
 	*sight
 	// places is sorted; planning consumes its start.
@@ -92,7 +93,15 @@ func (r *rewrite) edit(stored ref) error {
 	})
 	r.nextOffset(stored.last() + 1)
 	r.old = append(r.old, stored)
-	if 2*rest.plainBytes(batch) >= int64(len(batch.Data)) {
+	stays := 2*rest.plainBytes(batch) >= int64(len(batch.Data))
+	if !stays && len(rest.runs) > 0 {
+		use, err := r.snapshot.Use(stored.batch)
+		if err != nil {
+			return err
+		}
+		stays = use.References > 1
+	}
+	if stays {
 		r.closeSurvivors()
 		r.replacement = append(r.replacement, repacked{ref: rest})
 		return nil
@@ -125,6 +134,7 @@ func (r *rewrite) apply(tx *store.Tx) {
 	for _, old := range r.old {
 		tx.Delete(p.key(tableRefs, uint64(old.last())))
 		tx.Release(old.batch)
+		tx.NoteDeadRecords(old.batch)
 		p.shrink(tx, old.count(), old.bytes)
 	}
 	for _, next := range r.replacement {

@@ -136,6 +136,7 @@ func (c *cut) apply(tx *store.Tx) {
 	tx.Drop(c.key(tableRefs, uint64(c.staged.earliest)), c.key(tableRefs, uint64(c.to)))
 	if c.trimmed != nil {
 		tx.Put(c.key(tableRefs, uint64(c.trimmed.last())), c.trimmed.encode())
+		tx.NoteDeadRecords(c.trimmed.batch)
 	}
 	c.staged.earliest = c.to
 	c.shrink(tx, c.messages, c.bytes)

@@ -148,6 +148,8 @@ func (s *Store) place(tx *Tx, e *sealed) {
 			store(b, &l)
 			tx.Insert(batchKey(b.id), l.encode())
 			delete(e.refs, b.id)
+		} else {
+			s.suspects.forget(b.id)
 		}
 	}
 	for id, delta := range e.refs {
@@ -164,6 +166,9 @@ func (s *Store) place(tx *Tx, e *sealed) {
 		} else {
 			tx.Delete(batchKey(id))
 			tally.add(l, -1)
+		}
+		if l.refs == 0 || l.records == 1 {
+			s.suspects.forget(id)
 		}
 	}
 	for _, b := range e.moves {

@@ -96,6 +96,9 @@ func commonPrefix(a, b string) string {
 	return a
 }
 
+// KeyResource returns the resource that [Key] put in a key.
+func KeyResource(key string) ResourceID { return resourceOf(key) }
+
 func resourceOf(key string) ResourceID { return ResourceID(binary.BigEndian.Uint64([]byte(key[:8]))) }
 
 func holdsBatch(key string) bool { return KeyTable(key)&HoldsBatch != 0 }

@@ -86,11 +86,46 @@ func (s *Store) findSparse(patience time.Duration) []uint64 {
 			s.commitWanted.Send()
 		}
 	}
+	sparse = append(sparse, s.findWasteful(now, patience)...)
 	// The cheapest go first, since a low disk may have room for no other.
 	slices.SortFunc(sparse, func(a, b uint64) int {
 		return cmp.Or(cmp.Compare(s.usage[a].bytes, s.usage[b].bytes), cmp.Compare(a, b))
 	})
 	return sparse
+}
+
+// findWasteful returns segments that are at least half live, if such segments have long been too empty together.
+// Copying one costs more than it frees, so it takes the emptiest, and no more than it must. The caller holds mu.
+func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
+	var wasteful []uint64
+	excess := -s.opts.SegmentBytes / 2
+	for segment, usage := range s.usage {
+		if segment >= s.synced.position.Segment || usage.isSparse() || usage.stuck {
+			continue
+		}
+		excess += usage.excess()
+		if usage.excess() > 0 {
+			wasteful = append(wasteful, segment)
+		}
+	}
+	if excess <= 0 {
+		s.wastefulSince = nil
+		return nil
+	}
+	if s.wastefulSince == nil {
+		s.wastefulSince = &now
+	}
+	if now-*s.wastefulSince < patience {
+		return nil
+	}
+	slices.SortFunc(wasteful, func(a, b uint64) int {
+		return cmp.Or(cmp.Compare(s.usage[b].excess(), s.usage[a].excess()), cmp.Compare(a, b))
+	})
+	count := 0
+	for ; excess > 0; count++ {
+		excess -= s.usage[wasteful[count]].excess()
+	}
+	return wasteful[:count]
 }
 
 // moveLive copies a segment's live batches to the end of the journal.
@@ -101,7 +136,7 @@ func (s *Store) moveLive(segment uint64) error {
 	s.mu.Lock()
 	usage := s.usage[segment]
 	var size int64
-	if usage != nil && usage.batches > 0 && s.canCopy(usage.bytes+batchOverhead*usage.batches) {
+	if usage != nil && usage.batches > 0 && s.canCopy(usage.live()) {
 		size = usage.size
 	}
 	s.mu.Unlock()

@@ -71,6 +71,11 @@ type Store struct {
 	applied      Applied
 	replicator   Replicator
 	usage        map[uint64]*segmentUsage
+	holders      []Holders
+	suspects     suspects
+	zones        zones
+	// wastefulSince is when the segments together were first seen to be too empty, if they are.
+	wastefulSince *time.Duration
 	// synced is the progress as of the last synced entry, and journalBytes how far that is past the last freeze.
 	synced       progress
 	journalBytes int64
@@ -94,6 +99,8 @@ type Store struct {
 	// reclaimMu admits one sweep or move at a time, and guards sweepFrom.
 	reclaimMu sync.Mutex
 	sweepFrom string
+	// repackMu admits one Repack at a time.
+	repackMu sync.Mutex
 
 	polling atomic.Int64
 
@@ -159,6 +166,7 @@ func newStore(opts Options, state *state, gauge *gauge) (*Store, error) {
 	codec, err := newCodec()
 	s := &Store{
 		opts: opts, state: state, codec: codec, gauge: gauge, cache: newBatchCache(), staging: newEntry(),
+		suspects: everyBatch(), zones: oneZone(),
 		segments:     journal.NewFolder(opts.FS, filepath.Join(opts.Dir, shardDir, journalDir)),
 		commitWanted: NewSignal(), checkpointWanted: NewSignal(), sweepWanted: NewSignal(),
 		failed: make(chan struct{}), closing: make(chan struct{}), stopCommitter: make(chan struct{}),

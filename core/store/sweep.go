@@ -20,7 +20,16 @@ func (tx *Tx) DropResource(id ResourceID) { tx.Drop(Key(id, 0, 0), Key(id+1, 0, 
 func encodeRange(from, to string) []byte { return core.AppendSized(core.AppendSized(nil, from), to) }
 
 // sweep works off the markers, oldest first, a bounded entry at a time.
+// It ends with those that were there when it began, so that a stream of new ones does not hold up other work.
 func (s *Store) sweep() error {
+	snapshot := s.Snapshot()
+	value, err := snapshot.Get(Key(shardResource, 0, tableLastID))
+	snapshot.Close()
+	if err != nil {
+		return err
+	}
+	lastID := core.Decode(value)
+	newest := Key(shardResource, 0, tableSweep, lastID.Uint())
 	for {
 		step, err := s.planSweep()
 		if err != nil || len(step.markers) == 0 {
@@ -32,6 +41,9 @@ func (s *Store) sweep() error {
 		last := step.markers[len(step.markers)-1]
 		if s.sweepFrom = last; step.rest == nil {
 			s.sweepFrom = After(last)
+		}
+		if s.sweepFrom > newest {
+			return nil
 		}
 	}
 }
@@ -81,6 +93,7 @@ func (step *sweepStep) apply(tx *Tx) error {
 	for key, batch := range step.keys {
 		if tx.Delete(key); batch != 0 {
 			tx.Release(batch)
+			tx.NoteDeadRecords(batch)
 		}
 	}
 	for i, marker := range step.markers {

@@ -195,6 +195,9 @@ func (tx *Tx) put(key string, value []byte, isNew bool) {
 	}
 	tx.store.staging.logChange(key, value)
 	tx.store.setKey(key, value, isNew)
+	if holdsBatch(key) {
+		tx.store.zones.notePut(key, HeldBatch(value))
+	}
 }
 
 // Delete removes a key.

@@ -12,6 +12,16 @@ import (
 // bytes. Counting it keeps a segment of tiny, just moved batches from looking mostly dead.
 const batchOverhead = 64
 
+// These three keep the journal within twice what is live: 100/75 * 100/70 * 32/31 is 1.97.
+const (
+	// A batch is repacked if less than this percentage of it is live.
+	leastLiveOfBatch = 75
+	// Segments are copied forward while less than this percentage of them all is in live batches.
+	leastLiveOfSegments = 70
+	// Repacking waits while the batches that have lost messages are at most one part in this many of all.
+	unexaminedShare = 32
+)
+
 // segmentUsage says how much of a segment is live.
 type segmentUsage struct {
 	batches, bytes int64
@@ -34,7 +44,12 @@ func (u *segmentUsage) decode(value []byte) bool {
 	return d.OK()
 }
 
-func (u *segmentUsage) isSparse() bool { return 2*(u.bytes+batchOverhead*u.batches) < u.size }
+func (u *segmentUsage) live() int64 { return u.bytes + batchOverhead*u.batches }
+
+func (u *segmentUsage) isSparse() bool { return 2*u.live() < u.size }
+
+// excess is how much larger the segment is than its live batches allow. It is negative for one that is full enough.
+func (u *segmentUsage) excess() int64 { return u.size - u.live()*100/leastLiveOfSegments }
 
 func (s *Store) usageOf(segment uint64) *segmentUsage {
 	usage := s.usage[segment]

@@ -38,8 +38,8 @@ type heldTransaction struct{ store.Definition[heldTerms] }
 
 func (h *heldTransaction) describe(tx *store.Tx) api.Transaction {
 	return api.Transaction{
-		ID: h.Name, State: api.Prepared, Token: h.Settings.Token, Time: core.Time(h.Created), Age: new(api.Duration(tx.Now() - h.Created)),
-		Ops: h.Settings.Summary, Results: []api.OpResult{},
+		ID: h.Name, State: api.Prepared, Token: h.Settings.Token, Time: core.Time(h.Created),
+		Age: new(api.Duration(max(0, tx.Now()-h.Created))), Ops: h.Settings.Summary, Results: []api.OpResult{},
 	}
 }
 

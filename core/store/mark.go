@@ -1,0 +1,129 @@
+package store
+
+import (
+	"math/bits"
+	"sort"
+)
+
+const (
+	// markBytes bounds the memory for the batches that are marked together.
+	markBytes = 8 << 20
+	// markOverhead is about what a marked batch takes of that beside its set of records, and what each of its holders does.
+	markOverhead = 96
+)
+
+// recordSet has a bit for each record of a batch.
+type recordSet []uint64
+
+func (s recordSet) add(record int) { s[record/64] |= 1 << (record % 64) }
+
+// countBelow counts the records in the set that come before one.
+func (s recordSet) countBelow(record int) (count int) {
+	for _, word := range s[:min(record/64, len(s))] {
+		count += bits.OnesCount64(word)
+	}
+	if record/64 < len(s) {
+		count += bits.OnesCount64(s[record/64] & (1<<(record%64) - 1))
+	}
+	return count
+}
+
+func (s recordSet) all(yield func(record int) bool) {
+	for i, word := range s {
+		for ; word != 0; word &= word - 1 {
+			if !yield(64*i + bits.TrailingZeros64(word)) {
+				return
+			}
+		}
+	}
+}
+
+// markedBatch is a batch with its holders and the records that they use, as of one snapshot.
+type markedBatch struct {
+	id BatchID
+	location
+	holders []string
+	live    recordSet
+}
+
+// isSparseWith judges the batch if that many of its stored bytes are live. Each holder counts as live bytes
+// too, for its key takes space, and a batch that is smaller than its holders' keys is not worth changing them all.
+func (l location) isSparseWith(live int) bool {
+	return 100*(int64(live)+batchOverhead*int64(l.refs)) < leastLiveOfBatch*(int64(l.bytes)+batchOverhead)
+}
+
+// hasDeadRecords is false if a holder is unknown or damaged, since that may use any record.
+func (b *markedBatch) hasDeadRecords() bool {
+	return len(b.holders) == b.refs && b.live.countBelow(b.records) < b.records
+}
+
+func (b *markedBatch) addHolder(owner Holders, key string, value []byte) {
+	fits := true
+	err := owner.Records(key, value, func(first, count int) {
+		fits = fits && first >= 0 && count > 0 && count <= b.records-first
+		for i := 0; fits && i < count; i++ {
+			b.live.add(first + i)
+		}
+	})
+	if err == nil && fits {
+		b.holders = append(b.holders, key)
+	}
+}
+
+// markedBatches is sorted by id.
+type markedBatches []*markedBatch
+
+// firstIn returns the first batch in a range, or nil.
+func (m markedBatches) firstIn(ids idRange) *markedBatch {
+	i := sort.Search(len(m), func(i int) bool { return m[i].id >= ids.low })
+	if i == len(m) || m[i].id > ids.high {
+		return nil
+	}
+	return m[i]
+}
+
+// mark takes some of the suspects, and finds which of their records are live.
+func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
+	s := r.store
+	var known zones
+	err = s.Do(func(*Tx) error {
+		known = s.zones.beginScan()
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	snapshot := s.Snapshot()
+	defer snapshot.Close()
+	bytes := 0
+	err = left.take(&snapshot.view, func(id BatchID, l location) bool {
+		if l.records > 1 && l.isSparseWith(0) {
+			marked = append(marked, &markedBatch{id: id, location: l, live: make(recordSet, (l.records+63)/64)})
+			bytes += l.records/8 + markOverhead*(1+l.refs)
+		}
+		return bytes < markBytes
+	})
+	if err != nil || len(marked) == 0 {
+		return nil, err
+	}
+	isWanted := func(ids idRange) bool { return marked.firstIn(ids) != nil }
+	scanned, err := known.scan(&snapshot.view, isWanted, func(key string, value []byte) error {
+		id := HeldBatch(value)
+		if b, owner := marked.firstIn(idRange{id, id}), r.ownerOf(key); b != nil && owner >= 0 {
+			b.addHolder(r.holders[owner], key, value)
+		}
+		select {
+		case <-s.closing:
+			return s.refused()
+		default:
+			return nil
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.zones = s.zones.endScan(scanned)
+	return marked, nil
+}

@@ -1,0 +1,113 @@
+package store
+
+import (
+	"maps"
+	"math"
+	"slices"
+)
+
+// mostSuspects is how many are known by id.
+const mostSuspects = 1 << 16
+
+// idRange is the batch ids from low to high, both included. The zero idRange is empty.
+type idRange struct{ low, high BatchID }
+
+var allBatches = idRange{1, math.MaxInt64}
+
+func (r idRange) isEmpty() bool { return r.low == 0 || r.low > r.high }
+
+func (r idRange) has(id BatchID) bool { return r.low <= id && id <= r.high }
+
+// with returns the smallest range that covers both.
+func (r idRange) with(other idRange) idRange {
+	switch {
+	case other.isEmpty():
+		return r
+	case r.isEmpty():
+		return other
+	}
+	return idRange{min(r.low, other.low), max(r.high, other.high)}
+}
+
+// suspects are the batches that may have dead records which no round of repacking has seen. They are not stored.
+type suspects struct {
+	ids map[BatchID]struct{}
+	// overflow covers the others, of which there are at most overflowCount.
+	overflow      idRange
+	overflowCount int64
+}
+
+// everyBatch is what a start suspects, since the run before may have left any batch sparse.
+func everyBatch() suspects { return suspects{overflow: allBatches, overflowCount: math.MaxInt32} }
+
+// NoteDeadRecords says that a holder has let go of some of a batch's records, whether it keeps its reference or not.
+func (tx *Tx) NoteDeadRecords(id BatchID) { tx.store.suspects.add(id) }
+
+func (s *suspects) count() int64 { return int64(len(s.ids)) + s.overflowCount }
+
+func (s *suspects) add(id BatchID) {
+	if s.ids == nil {
+		s.ids = map[BatchID]struct{}{}
+	}
+	if len(s.ids) < mostSuspects {
+		s.ids[id] = struct{}{}
+	} else if _, known := s.ids[id]; !known {
+		s.addAll(suspects{overflow: idRange{id, id}, overflowCount: 1})
+	}
+}
+
+func (s *suspects) addAll(other suspects) {
+	s.overflow = s.overflow.with(other.overflow)
+	s.overflowCount = min(s.overflowCount+other.overflowCount, math.MaxInt32)
+	for id := range other.ids {
+		s.add(id)
+	}
+}
+
+// forget is for a batch that is gone, or has only one record.
+func (s *suspects) forget(id BatchID) { delete(s.ids, id) }
+
+// suspectList is the suspects that a round has yet to look at.
+type suspectList struct {
+	// ids is sorted, and has none of overflow.
+	ids      []BatchID
+	overflow idRange
+}
+
+func (s *suspects) list() suspectList {
+	return suspectList{slices.DeleteFunc(slices.Sorted(maps.Keys(s.ids)), s.overflow.has), s.overflow}
+}
+
+func (l *suspectList) isEmpty() bool { return len(l.ids) == 0 && l.overflow.isEmpty() }
+
+// take removes suspects, and passes on those that still exist in the order of their ids, until visit returns false.
+func (l *suspectList) take(v *view, visit func(BatchID, location) bool) error {
+	if len(l.ids) == 0 {
+		return l.takeOverflow(v, visit)
+	}
+	for more := true; more && len(l.ids) > 0; l.ids = l.ids[1:] {
+		found, err := v.locate(l.ids[0])
+		if err != nil && !IsDamage(err) {
+			return err
+		}
+		more = found.refs == 0 || visit(l.ids[0], found)
+	}
+	return nil
+}
+
+func (l *suspectList) takeOverflow(v *view, visit func(BatchID, location) bool) error {
+	ids := l.overflow
+	l.overflow = idRange{}
+	return v.scan(Key(localResource, 0, tableBatch), batchKey(ids.low), func(key string, value []byte) bool {
+		id := BatchID(KeyNumber(key, 0))
+		if id > ids.high {
+			return false
+		}
+		// A damaged location is for readers to report.
+		if found, err := decodeLocation(id, value); err != nil || visit(id, found) {
+			return true
+		}
+		l.overflow = idRange{id + 1, ids.high}
+		return false
+	})
+}
