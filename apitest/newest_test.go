@@ -37,3 +37,19 @@ func TestMaxBytesKeepsTheLastOfEachPartitionOfTheNewestBatch(t *testing.T) {
 		c.do("logs.read", "a", `{"partition":1}`).values(`[2]`)
 	})
 }
+
+func TestDropOldestNeverTakesAQueuesNewestMessage(t *testing.T) {
+	eachDoor(t, func(c *caller) {
+		c.queue(`{"max_messages":1,"overflow":"drop_oldest"}`, 1)
+		leased := c.contents("queues", "q")
+		c.fill("queues", "q", 2, 2)
+		c.peek("all").values(`[1,3]`)
+		c.do("queues.ack", "q", leased.receipts())
+
+		c.do("queues.publish", "q", `{"value":4,"delay":"1h"}`)
+		c.do("queues.publish", "q", `{"value":5,"delay":"1m"}`)
+		c.peek("all").values(`[5]`)
+		c.do("queues.patch", "q", `{"max_bytes":1}`)
+		c.peek("all").values(`[5]`)
+	})
+}

@@ -147,13 +147,16 @@ func (m *queueMachine) dropOldest(q *modelQueue) {
 		states := m.statesOf(q)
 		gone = slices.DeleteFunc(waiting, func(m *modelMessage) bool { return states[m.seq] != "" })
 	} else {
-		for count, bytes := len(alive), sizeOf(alive); len(gone) < len(waiting) && !q.allows(count, bytes); count-- {
+		for count, bytes := len(alive), sizeOf(alive); len(gone) < len(waiting)-1 && !q.allows(count, bytes); count-- {
 			gone = waiting[:len(gone)+1]
 			bytes -= gone[len(gone)-1].size
 		}
 	}
+	if slices.ContainsFunc(gone, func(m *modelMessage) bool { return m.seq == q.published }) {
+		m.Fatalf("%s dropped its newest message", q.name)
+	}
 	q.remove(&q.dropped, gone...)
-	if !q.hasRoomFor() && len(q.where((*modelMessage).isWaiting)) > 0 {
+	if !q.hasRoomFor() && len(q.where((*modelMessage).isWaiting)) > 1 {
 		m.Fatalf("%s stays over its limits", q.name)
 	}
 	if len(gone) > 0 && q.hasRoomFor(slices.MaxFunc(gone, func(a, b *modelMessage) int { return int(a.size - b.size) })) {

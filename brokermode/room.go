@@ -84,14 +84,17 @@ func (q *Queue) announceRoom() {
 	}
 }
 
-// canTrim leaves leased messages alone, so a queue may stay over its limit by those.
+// canTrim leaves leased messages alone, and one that waits, so a queue may stay over its limit by those.
+// Otherwise leases could fill the queue, and each publish would be confirmed and dropped at once.
 func (q *Queue) canTrim() bool {
 	if *q.Settings.Overflow != api.DropOldest || !q.isLimited() {
 		return false
 	}
-	alive := q.alive()
-	return q.excess(alive).isPositive() && alive.messages > q.inState(api.Leased).messages
+	return q.excess(q.alive()).isPositive() && q.waiting() > 1
 }
+
+// waiting counts the messages that are ready, delayed or blocked.
+func (q *Queue) waiting() int64 { return q.alive().messages - q.inState(api.Leased).messages }
 
 // trim drops the oldest waiting messages, out of at most that many parcels, until the queue is within its limits.
 // What the turn has no time for is left to the timers.
@@ -104,8 +107,8 @@ func (q *Queue) trim(tx *store.Tx, parcels int) {
 			q.expire(tx, p) // the timers are behind, and on_expiry decides its end
 			continue
 		}
-		count := 0
-		for over := q.excess(q.alive()); over.isPositive() && count < len(p.members) && (count == 0 || p.members[count].seq < limit); count++ {
+		count, most := 0, int(min(int64(len(p.members)), q.waiting()-1))
+		for over := q.excess(q.alive()); over.isPositive() && count < most && (count == 0 || p.members[count].seq < limit); count++ {
 			over = over.plus(tally{1, int64(p.members[count].size)}, -1)
 		}
 		q.discard(tx, q.detach(tx, p, count, func(i int) bool { return i < count }), dropped)
@@ -114,10 +117,15 @@ func (q *Queue) trim(tx *store.Tx, parcels int) {
 
 // oldestWaiting returns the parcel to drop from, and the seq up to which its members are the oldest.
 // Of the delayed messages it looks at the next one due, and at blocked ones only if there is nothing else.
+// It passes over the queue's newest message, so at least two must be waiting.
 func (q *Queue) oldestWaiting(tx *store.Tx) (oldest *parcel, limit int64) {
-	limit = q.nextSeq
+	newest := q.nextSeq - 1
+	limit = newest
 	consider := func(p *parcel) {
-		if oldest == nil || p != nil && p.first() < oldest.first() {
+		if p == nil || p.first() == newest {
+			return
+		}
+		if oldest == nil || p.first() < oldest.first() {
 			oldest, p = p, oldest
 		}
 		if p != nil {
@@ -132,10 +140,16 @@ func (q *Queue) oldestWaiting(tx *store.Tx) (oldest *parcel, limit int64) {
 	if q.tallies[delayed].messages > 0 {
 		next := q.firstFrom(tx, q.key(tableDelayed), q.floorKey(&q.delayed))
 		q.delayed.time, q.delayed.seq = next.at, next.first()
+		if next.first() == newest {
+			next = q.firstFrom(tx, q.key(tableDelayed), store.After(next.stored.key))
+		}
 		consider(next)
 	}
 	if oldest == nil {
 		oldest = q.firstFrom(tx, q.key(tableBlocked), "")
+		if oldest.first() == newest {
+			oldest = q.firstFrom(tx, q.key(tableBlocked), store.After(oldest.stored.key))
+		}
 	}
 	return oldest, limit
 }

@@ -56,6 +56,7 @@ func TestALogMatchesItsModel(t *testing.T) {
 				if rapid.IntRange(0, 2).Draw(t, "restart") == 0 {
 					x.restart()
 				} else {
+					x.must(x.store.Repack())
 					x.must(x.store.Reclaim())
 				}
 			},
