@@ -45,6 +45,8 @@ func (s *Server) report(scrape *monitor.Scrape) error {
 	scrape.Gauge("waiting_calls", "Long polls under way.", float64(load.Waiting.Used()))
 	scrape.Gauge("request_bytes", "The size of the requests that have arrived and are not yet answered.", float64(load.Requests.Used()))
 	scrape.Gauge("answer_bytes", "The size of the large answers that are being written or wait to be.", float64(load.Answers.Bytes()))
+	scrape.Gauge("nats_buffered_bytes", "What NATS clients have yet to read, and the large messages that they are sending.",
+		float64(s.natsDoor.BufferedBytes()))
 	s.reportMemory(scrape)
 	for _, op := range s.Operations() {
 		scrape.Counter("requests_total", "Well-formed requests, at all doors.", op.Calls(), "operation", op.Name)
