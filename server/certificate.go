@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/tandem-mq/tandem/internal/pemfile"
 )
 
 // certificate follows its files, so that a renewal needs no restart.
@@ -26,7 +28,7 @@ func (c Config) tlsConfig() (*tls.Config, error) {
 	}
 	cert := &certificate{files: [2]string{c.TLSCert, c.TLSKey}, logger: c.Logger}
 	if err := cert.refresh(); err != nil {
-		return nil, fmt.Errorf("cannot load the TLS certificate: %w; --tls-cert and --tls-key take the PEM files of a certificate chain and of its key", err)
+		return nil, fmt.Errorf("cannot load the TLS certificate from --tls-cert and --tls-key: %w", err)
 	}
 	return &tls.Config{MinVersion: tls.VersionTLS12, GetCertificate: cert.get}, nil
 }
@@ -52,7 +54,7 @@ func (c *certificate) refresh() error {
 		return nil
 	}
 	c.modified = modified
-	pair, err := tls.LoadX509KeyPair(c.files[0], c.files[1])
+	pair, err := pemfile.KeyPair(c.files[0], c.files[1])
 	if err == nil {
 		c.current = &pair
 	}

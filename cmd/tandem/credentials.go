@@ -13,6 +13,7 @@ import (
 
 	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/pemfile"
 )
 
 // addSecret adds a flag and its -file form. The function that it returns gives the secret, or "".
@@ -64,13 +65,9 @@ func addCredentials(cmd *cobra.Command) func(address string) (*client.Client, er
 		}
 		options := []client.Option{client.WithToken(secret)}
 		if *authority != "" {
-			pem, err := os.ReadFile(*authority)
-			if err != nil {
-				return nil, fmt.Errorf("--tls-ca: %w", err)
-			}
 			roots := x509.NewCertPool()
-			if !roots.AppendCertsFromPEM(pem) {
-				return nil, fmt.Errorf("--tls-ca: %s has no certificate; give a PEM file, with a line BEGIN CERTIFICATE", *authority)
+			if err := pemfile.AddCertificates(roots, *authority); err != nil {
+				return nil, fmt.Errorf("--tls-ca: %w", err)
 			}
 			options = append(options, client.WithTLS(&tls.Config{RootCAs: roots}))
 		}
