@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"net/netip"
+	"runtime"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
@@ -93,6 +94,7 @@ func isExposed(address string) bool {
 
 func (c Config) warn() {
 	const shortestSafeToken = 16
+	c.warnOfSystem(runtime.GOOS)
 	if c.Cluster != nil && isExposed(c.Cluster.Address) && c.TLSCert == "" {
 		c.Logger.Warn("the nodes talk without TLS: all messages, and proof of the cluster's secret, cross the network in the clear", "address", c.Cluster.Address)
 	}
@@ -104,5 +106,14 @@ func (c Config) warn() {
 		c.Logger.Warn("the admin's token is short enough to guess; make one with: openssl rand -hex 24")
 	case c.TLSCert == "":
 		c.Logger.Warn("listening beyond loopback without TLS: tokens and messages cross the network in the clear", "address", exposed)
+	}
+}
+
+// warnOfSystem tells of a system on which Badger's files are not durable. On Windows its sync of a mapped file does nothing.
+// No sync of ours can make up for that, since its compactions delete old tables in the background right after writing new ones.
+func (c Config) warnOfSystem(system string) {
+	if system == "windows" {
+		c.Logger.Warn("on Windows the stored state is not synced to disk: a power cut or a crash of the system can lose confirmed writes " +
+			"or damage the data folder; run the server on Linux for data that matters")
 	}
 }
