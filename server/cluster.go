@@ -3,12 +3,9 @@ package server
 import (
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -77,27 +74,4 @@ func (c *Cluster) digest(config Config) string {
 	mac, l := hmac.New(sha256.New, []byte(c.Secret)), config.Limits
 	_, _ = fmt.Fprintln(mac, c.size(), config.Token, l.MessageBytes, l.RequestBytes, l.AnswerBytes, l.Messages, l.KeyBytes, l.Headers, l.HeaderBytes, l.Wait)
 	return fmt.Sprintf("%.8x", mac.Sum(nil))
-}
-
-// tlsConfig is for routes, where a node is client as well as server. The secret says who is at the other end.
-func (c *Cluster) tlsConfig(config Config, secure *tls.Config) (*tls.Config, error) {
-	if secure == nil {
-		return nil, nil
-	}
-	file, roots := c.CA, x509.NewCertPool()
-	if system, err := x509.SystemCertPool(); file == "" {
-		if file = config.TLSCert; err == nil {
-			roots = system
-		}
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("--cluster-ca: %w", err)
-	}
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("--cluster-ca: %s has no certificate; give a PEM file, with a line BEGIN CERTIFICATE", file)
-	}
-	routes := secure.Clone()
-	routes.RootCAs = roots
-	return routes, nil
 }

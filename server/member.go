@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"sync/atomic"
 
@@ -30,7 +31,7 @@ type member struct {
 
 func (s *Server) openMember(secure *tls.Config) (*transport.Server, error) {
 	config, cluster := s.config, s.config.Cluster
-	routes, err := cluster.tlsConfig(config, secure)
+	routes, err := s.secureRoutes(secure)
 	if err != nil {
 		return nil, err
 	}
@@ -48,6 +49,7 @@ func (s *Server) openMember(secure *tls.Config) (*transport.Server, error) {
 	}
 	m := &member{server: s, relay: relay.New(config.Token, config.Limits, config.Logger)}
 	m.relay.CountIn(s.memory)
+	nats.RefuseOnly(m.isWrongToken)
 	if m.tunnels, err = nats.OpenTunnels(); err != nil {
 		return nil, err
 	}
@@ -64,6 +66,19 @@ func (s *Server) openMember(secure *tls.Config) (*transport.Server, error) {
 	parts.Tokens = m.relay.Tokens()
 	s.backing, s.gateway = m, gateway.NewFront(config.Limits, parts, m.relay)
 	return nats, nil
+}
+
+// secureRoutes returns nil for a node without TLS.
+func (s *Server) secureRoutes(secure *tls.Config) (*tls.Config, error) {
+	if secure == nil {
+		return nil, nil
+	}
+	trusted, err := s.config.Cluster.loadTrust(s.config)
+	if err != nil {
+		return nil, err
+	}
+	s.onCloseDo(trusted.watch(trustInterval))
+	return trusted.routeConfig(secure), nil
 }
 
 func (m *member) connect(door *natsapi.Door) {
@@ -99,6 +114,15 @@ func (m *member) ready() error {
 }
 
 func (m *member) hasLeader() bool { return m.relay.Ready() == nil }
+
+// isWrongToken is false where the node cannot know: without a leader, it may not have heard of a token yet.
+func (m *member) isWrongToken(secret string) bool {
+	if secret != "" && !m.hasLeader() {
+		return false
+	}
+	_, err := m.relay.Tokens().Authenticate(secret)
+	return errors.Is(err, core.Unauthorized)
+}
 
 func (m *member) space() (space store.Space) {
 	_ = m.node.Use(func(_ context.Context, s *store.Store) error { // all is zero for the moment that the store is closed

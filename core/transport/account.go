@@ -33,6 +33,9 @@ type gate struct {
 	mu    sync.Mutex
 	byKey map[[sha256.Size]byte]*Account
 	admit func(secret string) *Account
+	// isWrong and hangUp are set by RefuseOnly.
+	isWrong func(secret string) bool
+	hangUp  func(client uint64) error
 	// open is closed once outside clients may come in.
 	open chan struct{}
 	// The NATS server cannot forget an account, so closed ones are used again, oldest first.
@@ -47,9 +50,41 @@ func (s *Server) Admit(admit func(secret string) *Account) {
 	s.gate.admit = admit
 }
 
+// RefuseOnly keeps "Authorization Violation" for the tokens that are known to be wrong, since NATS clients give up for good when they
+// hear it twice. Any other client that cannot be let in has its connection closed, and tries again as it would with a server that is down.
+func (s *Server) RefuseOnly(isWrong func(secret string) bool) {
+	s.gate.mu.Lock()
+	defer s.gate.mu.Unlock()
+	s.gate.isWrong, s.gate.hangUp = isWrong, s.nats.DisconnectClientByID
+}
+
 // Check implements server.Authentication. A client that can only give a user and a password gives the token as the password.
 func (g *gate) Check(client server.ClientAuthentication) bool {
 	secret := cmp.Or(client.GetOpts().Token, client.GetOpts().Password)
+	if g.register(client, secret) {
+		return true
+	}
+	g.mu.Lock()
+	isWrong, hangUp := g.isWrong, g.hangUp
+	g.mu.Unlock()
+	// The NATS server says nothing more to a client that it finds closed.
+	if isWrong != nil && (!g.isOpen() || !isWrong(secret)) {
+		_ = hangUp(client.GetID()) // it fails if the client has gone by itself
+	}
+	return false
+}
+
+func (g *gate) isOpen() bool {
+	select {
+	case <-g.open:
+		return true
+	default:
+		return false
+	}
+}
+
+// register puts the client into its token's account, and reports whether it could.
+func (g *gate) register(client server.ClientAuthentication, secret string) bool {
 	g.mu.Lock()
 	account := g.byKey[sha256.Sum256([]byte(secret))]
 	g.mu.Unlock()

@@ -15,7 +15,8 @@ type Listing struct {
 }
 
 // NewMirror returns the tokens that a cluster's node checks at its doors. It stores nothing, and is told
-// of the named ones through Adopt. Before it refuses a secret it calls doubt, which may wait for that.
+// of the named ones through Adopt. A secret that it does not know may belong to a token that it has not
+// been told of, so it first calls doubt, which waits for a leader. If that fails, its error takes the place of a refusal.
 func NewMirror(adminSecret string, doubt func() error) *Tokens {
 	t := newTokens(adminSecret)
 	t.doubt = doubt

@@ -122,6 +122,7 @@ func (s *socket) handle(f *frame) {
 	respond := func(answer any, err error) { f.release(); s.reply(ref, answer, err) }
 	if s.caller.Load() == nil && op != "auth" {
 		_, err = s.door.gateway.Tokens.Authenticate("")
+		err = s.withoutCaller(err)
 	} else if f.refusal != nil {
 		err = f.refusal
 	}
@@ -173,6 +174,7 @@ func (s *socket) authenticate(data []byte, respond gateway.Respond) error {
 		return err
 	}
 	caller, err := s.door.gateway.Tokens.Authenticate(request.Token)
+	s.authFailure.Store(&err)
 	switch present := s.caller.Load(); {
 	case err != nil:
 		return err
@@ -183,6 +185,15 @@ func (s *socket) authenticate(data []byte, respond gateway.Respond) error {
 	}
 	s.pipeline.Add(gateway.Call{}, func(any, error) { respond(struct{}{}, nil) })
 	return nil
+}
+
+// withoutCaller is the error for a socket that has no caller. That is the refusal, unless
+// the socket has shown a token that a node without a leader could not check, and which may be good.
+func (s *socket) withoutCaller(refusal error) error {
+	if failure := s.authFailure.Load(); failure != nil && errors.Is(*failure, core.Unavailable) {
+		return core.Errorf(core.Unavailable, `this socket's token could not be checked, since the cluster had no leader; send "auth" again`)
+	}
+	return refusal
 }
 
 func (s *socket) bind(frame []byte, request any) error {

@@ -46,6 +46,8 @@ type socket struct {
 	heard atomic.Bool
 	// caller is nil until the socket has shown a token.
 	caller atomic.Pointer[access.Caller]
+	// authFailure is how the last "auth" has ended.
+	authFailure atomic.Pointer[error]
 
 	// intake guards the pipeline's input against its closing.
 	intake   sync.Mutex
@@ -130,7 +132,8 @@ func (s *socket) watch() {
 		case <-timer.C:
 		}
 		if s.caller.Load() == nil {
-			s.cancel(core.Errorf(core.Unauthorized, `no token was shown in time; begin with {"ref":0,"op":"auth","token":"..."}`))
+			late := core.Errorf(core.Unauthorized, `no token was shown in time; begin with {"ref":0,"op":"auth","token":"..."}`)
+			s.cancel(s.withoutCaller(late))
 		} else if !s.heard.Swap(false) {
 			s.ping()
 		}

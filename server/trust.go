@@ -1,0 +1,116 @@
+package server
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/tandem-mq/tandem/internal/pemfile"
+)
+
+// trustInterval is how often a node reads the file of the certificates that it trusts, besides each time that it dials a peer.
+const trustInterval = 5 * time.Second
+
+// trust is what a node checks its peers' certificates against. It takes up what its file comes to hold, and forgets
+// nothing while the node runs: a node that has been renewed can thus still dial those that have not.
+type trust struct {
+	file string
+	// hosts are those of the peers' addresses.
+	hosts  []string
+	logger *slog.Logger
+
+	mu    sync.Mutex
+	roots *x509.CertPool
+	// fault is the last that has been logged.
+	fault string
+}
+
+func (c *Cluster) loadTrust(config Config) (*trust, error) {
+	t := &trust{file: c.CA, logger: config.Logger, roots: x509.NewCertPool()}
+	flag := "--cluster-ca"
+	if c.CA == "" {
+		t.file, flag = config.TLSCert, "--tls-cert"
+		if system, err := x509.SystemCertPool(); err == nil {
+			t.roots = system
+		}
+	}
+	for _, peer := range c.Peers {
+		host, _, _ := net.SplitHostPort(peer) // the addresses have been checked
+		t.hosts = append(t.hosts, host)
+	}
+	if err := pemfile.AddCertificates(t.roots, t.file); err != nil {
+		return nil, fmt.Errorf("%s: %w", flag, err)
+	}
+	return t, nil
+}
+
+// refresh reads the file again. The caller holds mu.
+func (t *trust) refresh() {
+	err := pemfile.AddCertificates(t.roots, t.file)
+	if err == nil {
+		t.fault = ""
+	} else if err.Error() != t.fault {
+		t.fault = err.Error()
+		t.logger.Warn("the certificates that peers are checked against cannot be loaded; those from before stay in use", "error", err)
+	}
+}
+
+// watch reads the file now and then until stop is called. Routes last for months, and a
+// certificate that came and went between two handshakes may be the one that a peer still has.
+func (t *trust) watch(interval time.Duration) (stop func()) {
+	stopped := make(chan struct{})
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for {
+			select {
+			case <-stopped:
+				return
+			case <-time.After(interval):
+			}
+			t.mu.Lock()
+			t.refresh()
+			t.mu.Unlock()
+		}
+	})
+	return func() {
+		close(stopped)
+		watching.Wait()
+	}
+}
+
+// routeConfig is for routes, where a node is client as well as server. The secret says who is at the other end.
+func (t *trust) routeConfig(secure *tls.Config) *tls.Config {
+	routes := secure.Clone()
+	routes.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return secure, nil }
+	// The built-in check cannot change its roots, so verify takes its place.
+	routes.InsecureSkipVerify, routes.VerifyConnection = true, t.verify
+	return routes
+}
+
+// verify checks the certificate of a peer that this node has dialled.
+func (t *trust) verify(state tls.ConnectionState) (err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.refresh()
+	leaf, intermediates := state.PeerCertificates[0], x509.NewCertPool()
+	for _, cert := range state.PeerCertificates[1:] {
+		intermediates.AddCert(cert)
+	}
+	if _, err := leaf.Verify(x509.VerifyOptions{Roots: t.roots, Intermediates: intermediates}); err != nil {
+		return &tls.CertificateVerificationError{UnverifiedCertificates: state.PeerCertificates, Err: err}
+	}
+	if state.ServerName != "" {
+		return leaf.VerifyHostname(state.ServerName)
+	}
+	// A handshake does not tell which IP address was dialled. All peers have the same rights, so any one's will do.
+	for _, host := range t.hosts {
+		if err = leaf.VerifyHostname(host); err == nil {
+			break
+		}
+	}
+	return err
+}
