@@ -15,7 +15,8 @@ func byPathOrQuery(text string, byPath, byQuery func() error) error {
 		return byPath()
 	}
 	err := byQuery()
-	if refusal, ok := errors.AsType[*Error](err); ok && refusal.Kind == NotFound && strings.HasPrefix(refusal.Description, "there is no route ") {
+	refusal, ok := errors.AsType[*Error](err)
+	if ok && refusal.Kind == NotFound && strings.HasPrefix(refusal.Description, "there is no route ") {
 		return byPath()
 	}
 	return err

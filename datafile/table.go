@@ -116,12 +116,13 @@ func (t *table) readHeader(s sample) (err error) {
 // judgeFirstRow looks for signs that the row below the header is not what it is taken for.
 func (t *table) judgeFirstRow(s sample, at int) {
 	first, words := s.rows[at], s.wordsAboveNumbers(at)
+	onlyUnits := words+countFunc(first.cells, missing.MatchString) == first.filled()
 	switch {
 	case s.delimiter == 0:
 		if strings.Contains(first.cells[0], "|") && t.options.HeaderLine == 0 {
 			t.note("read as one column; --delimiter '|' would divide its cells at the bars")
 		}
-	case words == first.filled():
+	case onlyUnits && (words > 0 || first.filled() < t.header.extent()):
 		t.unitsLine = first.line
 	case words > 0 && t.options.HeaderLine == 0:
 		t.note("line %d has words above columns of numbers, and is taken as data; if it is the header, pass --header-line %[1]d", first.line)
@@ -214,7 +215,8 @@ func (t *table) check(r row) error {
 		return faultf(r.line, "the row has %d cells and the header on line %d has %d; put quotes around a cell that holds %q, or %s",
 			len(r.cells), t.header.line, width, t.cells.delimiter, headerCure).passable()
 	case len(r.cells) < width && r.joined:
-		return faultf(r.line, "quotes leave the row with only %d of its %d cells; %s, or else --quotes csv", len(r.cells), width, quotesCure).passable()
+		return faultf(r.line, "quotes leave the row with only %d of its %d cells; %s, or else --quotes csv",
+			len(r.cells), width, quotesCure).passable()
 	case t.options.AllRows:
 	case len(r.cells) < width && slices.ContainsFunc(t.columns[len(r.cells):], func(c column) bool { return !c.unnamed }):
 		return faultf(r.line, "the row %s has only %d of the %d cells of the header on line %d; mend it, or pass --all-rows to take the missing ones as empty",

@@ -34,6 +34,8 @@ func TestATableThatCouldMeanTwoThingsNamesTheFlag(t *testing.T) {
 		{"a.psv", "id|note\n1|\"Big\n2|disk 5\"\n", "--quotes"},
 		{"a.csv", "name,land,n\nAl,NO,1\nTotal,,8\n", "--all-rows"},
 		{"a.csv", "name;n\nAl;1,1\nBo;2,2\nTotal;3,3\n", "--all-rows"},
+		{"a.csv", "name,mass\n-,kg\nAl,2\n", "--all-rows"},
+		{"a.csv", "name,n\n,-\nAl,2\n", "--all-rows"},
 		{"a.csv", "time,mass\ns,kg\n1,2\n", "--all-rows"},
 	} {
 		got := read(strings.NewReader(c.text), options{Name: c.name})

@@ -101,7 +101,8 @@ func textFor(field reflect.Type, text string) (string, error) {
 		return cmp.Or(map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}[strings.ToLower(text)], text), nil
 	case reflect.TypeFor[api.Size](), reflect.TypeFor[api.Duration]():
 		if groupedDigits.MatchString(text) {
-			return "", fmt.Errorf("%s is ambiguous, since the point may mark thousands or a fraction; leave out the point, or the last zeros", core.Quote(text))
+			return "", fmt.Errorf("%s is ambiguous, since the point may mark thousands or a fraction; leave out the point, or the last zeros",
+				core.Quote(text))
 		}
 	}
 	return text, nil

@@ -40,7 +40,7 @@ func (in *input) addInputFlags(cmd *cobra.Command) {
 	flags, o := cmd.Flags(), &in.reading
 	flags.StringVarP(&o.Name, "file", "f", "", "the `path` to read messages from; - is standard input")
 	flags.Func("format", "the input's `format`: json, jsonl, array, csv, lines, or raw for lines byte for byte (default: by name and content)", in.setFormat)
-	flags.BoolVar(&in.whole, "whole", false, "copy messages that --json printed, with their keys, headers and ids, in place of making each a body")
+	flags.BoolVar(&in.whole, "whole", false, "copy messages that --json printed, with their keys, headers and ids")
 	addText(flags, &o.Encoding, "encoding", "the input's `encoding`, such as windows-1252 (default: UTF-8 or UTF-16)")
 	flags.Func("delimiter", "CSV: the `character` between cells: one of , ; | : ~ ^ or tab (default: the one that fits)", func(text string) error {
 		if text == "tab" || text == `\t` {
@@ -171,8 +171,8 @@ func (p *publication) eachMessage(ctx context.Context, from io.Reader, opened fu
 				return &datafile.Fault{Line: record.Line, Cause: "--whole: " + err.Error(), Passable: true}
 			}
 		} else if number == int64(p.skip)+1 && isDelivery(record.Body) {
-			say(p.cmd.ErrOrStderr(), "line %d is a message as --json prints it, and all of it becomes a body; to copy messages as they were, pass --whole",
-				record.Line)
+			say(p.cmd.ErrOrStderr(),
+				"line %d is a message as --json prints it, and all of it becomes a body; to copy messages as they were, pass --whole", record.Line)
 		}
 		// The interrupt may also have ended the writer of a pipe, in the middle of this line.
 		if ctx.Err() != nil {

@@ -29,7 +29,10 @@ func isDelivery(line []byte) bool {
 
 // contentOf returns a message's JSON without what the server added to it: where it lay, and how it fared there.
 func contentOf(line []byte, limits *core.Limits) ([]byte, error) {
-	kept := []string{"value", "text", "base64", "tombstone", "key", "id", "route", "headers", "content_type", "reply_to", "correlation_id", "priority"}
+	kept := []string{
+		"value", "text", "base64", "tombstone",
+		"key", "id", "route", "headers", "content_type", "reply_to", "correlation_id", "priority",
+	}
 	content, dropped := []byte("{"), ""
 	scanner := core.Scan(line, limits.JSONDepth)
 	err := scanner.Object(func(name []byte) error {

@@ -2,7 +2,8 @@
 import { isKind } from './error.js'
 import { request } from './http.js'
 
-const upgrade = 'pass WebSockets on (nginx: proxy_http_version 1.1; proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;)'
+const upgrade = 'pass WebSockets on (nginx: proxy_http_version 1.1; '
+  + 'proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade;)'
 
 /** What to set so that the socket can open, or '' if the server does not answer at all. */
 export async function findObstacle() {
@@ -10,7 +11,9 @@ export async function findObstacle() {
   const error = await request('POST', 'v1/ws').catch(refusal => refusal)
   if (isKind(error, 'forbidden')) {
     return `The server does not know that ${location.origin} is its own address. Have the proxy pass the Host header on `
-      + `(nginx: proxy_set_header Host $http_host;), or start the server with --allow-origin ${location.origin}. The proxy must also ${upgrade}.`
+      + `(nginx: proxy_set_header Host $http_host;), or start the server with --allow-origin ${location.origin}. `
+      + `The proxy must also ${upgrade}.`
   }
-  return isKind(error, 'method_not_allowed', 'unauthorized') ? `The server answers, but its WebSocket does not open. Have the proxy ${upgrade}.` : ''
+  if (!isKind(error, 'method_not_allowed', 'unauthorized')) return ''
+  return `The server answers, but its WebSocket does not open. Have the proxy ${upgrade}.`
 }

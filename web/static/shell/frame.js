@@ -52,7 +52,8 @@ export function lostBanner() {
     banner.replaceChildren()
     everOpened ||= state === 'live' || state === 'signed-out'
     if (state !== 'lost') return
-    const words = h('span', {}, h('strong', {}, 'Connection lost'), ` at ${clock(Date.now())}. What you see is from before. Trying again…`)
+    const words = h('span', {}, h('strong', {}, 'Connection lost'),
+      ` at ${clock(Date.now())}. What you see is from before. Trying again…`)
     banner.append(words, h('button', { class: 'button small', type: 'button', onclick: connect }, 'Try now'))
     const obstacle = everOpened ? '' : await findObstacle()
     if (obstacle) words.replaceChildren(h('strong', {}, 'Cannot connect.'), ` ${obstacle}`)
