@@ -104,8 +104,9 @@ func (s *scenario) makeLogs() {
 
 func (s *scenario) makeQueues() {
 	s.do(`PUT queues/jobs {"lease":"1h","max_attempts":3,"backoff":{"min":"2s","max":"1m"},"dead_ttl":"30d","max_messages":100}`)
-	s.do(`POST queues/jobs/batch [{"text":"acked"},{"text":"dead"},{"text":"retried"},{"text":"leased"},{"text":"acked in the transaction"},
-		{"text":"ready","id":"job"},{"text":"expires","ttl":"20d"},{"text":"delayed","delay":"10d"}]`)
+	s.do(`POST queues/jobs/batch [{"text":"acked"},{"text":"dead"},{"text":"retried"},{"text":"leased"},
+		{"text":"acked in the transaction"},{"text":"ready","id":"job"},
+		{"text":"expires","ttl":"20d"},{"text":"delayed","delay":"10d"}]`)
 	s.do(`POST queues/jobs/ack {"receipts":[%q]}`, s.receiveOne("jobs"))
 	s.do(`POST queues/jobs/nack {"receipts":[%q],"dead":true,"reason":"bad input"}`, s.receiveOne("jobs"))
 	s.do(`POST queues/jobs/nack {"receipts":[%q],"delay":"5d"}`, s.receiveOne("jobs"))
@@ -129,7 +130,7 @@ func (s *scenario) makeQueues() {
 }
 
 func (s *scenario) makeRouting() {
-	for _, name := range []string{"queues/big", "queues/rest", "queues/fed", "logs/archive", "logs/copy", "logs/stuck", "exchanges/inner"} {
+	for name := range strings.FieldsSeq("queues/big queues/rest queues/fed logs/archive logs/copy logs/stuck exchanges/inner") {
 		s.do(`PUT %s`, name)
 	}
 	s.do(`PUT exchanges/events {"subjects":["shop.>"],"ack":true,"unrouted":"reject","dedup_window":"1h"}`)
