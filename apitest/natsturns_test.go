@@ -132,3 +132,18 @@ func TestANATSClientThatReadsGetsMoreThanTheBuffersHold(t *testing.T) {
 		}
 	}
 }
+
+func TestANATSClientThatDoesNotReadHasFewAnswersLoaded(t *testing.T) {
+	const count, size = 60, 3 << 20
+	c := oneDoor(t, overREST)
+	c.do("logs.put", "a", "")
+	c.do("logs.publish", "a", textOf(size))
+	c.wire(c.server.NATSURL(), "CONNECT {\"verbose\":false}\r\nSUB in 1\r\n"+strings.Repeat("PUB tandem.logs.read.a in 0\r\n\r\n", count))
+	c.eventually("its answers pile up", func() bool { return c.count("tandem_nats_buffered_bytes") > 0 })
+	if answer := c.request(c.nats(), "tandem.logs.read.a", "", nil).ok(); len(answer.json) < size {
+		t.Errorf("another client got %s", answer.json)
+	}
+	if held := c.count("tandem_nats_buffered_bytes") + c.count("tandem_memory_reserved_bytes"); held > count*size/4 {
+		t.Errorf("%d bytes are held", held)
+	}
+}

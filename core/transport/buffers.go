@@ -93,7 +93,7 @@ func (b *buffers) cutOffSlowest() bool {
 func (b *buffers) cutOffStalled() {
 	for _, c := range b.listener.all() {
 		if _, stalled := c.outbox.lag(); stalled > stalledAfter {
-			c.cutOff("it is a slow consumer, and others wait for its room")
+			c.CutOffStalled()
 		}
 	}
 }

@@ -79,6 +79,7 @@ func (s *Server) serve(conn net.Conn) {
 	c.unsubscribes.Add(1)
 	c.attach(nil)
 	sending.Wait()
+	c.Watch(nil)
 }
 
 // greet passes on the server's INFO as it would be at this port, and secures the connection.
@@ -253,6 +254,23 @@ func (c *Client) flush() error {
 
 // Settle returns once the NATS server has delivered all that the client published before. Only its Receiver's methods may call it.
 func (c *Client) Settle() { _ = c.writer.settle() } // the reading ends at the same error
+
+// Watcher hears of the writes to a client, and of the connection's end.
+type Watcher interface {
+	BeginWrite()
+	EndWrite()
+	Close()
+}
+
+// Watch closes the client's watcher, if it has one, and sets the next. Only its Receiver's methods may call it.
+func (c *Client) Watch(next Watcher) {
+	if last := c.outbox.watcher.Swap(&next); last != nil && *last != nil {
+		(*last).Close()
+	}
+}
+
+// CutOffStalled ends the connection of a client that has stopped reading while others wait.
+func (c *Client) CutOffStalled() { c.cutOff("it is a slow consumer, and others wait for its room") }
 
 // cutOff ends the connection at once, and drops what is pending for it.
 func (c *Client) cutOff(why string) {

@@ -30,6 +30,7 @@ type outbox struct {
 	taken int
 	// pending is this outbox's part of the total. It changes under mu.
 	pending atomic.Int64
+	watcher atomic.Pointer[Watcher]
 
 	mu    sync.Mutex
 	queue []piece
@@ -100,12 +101,21 @@ func (o *outbox) write() {
 		for i := range pieces {
 			data[i] = pieces[i].data
 		}
-		_ = o.conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // the write fails too
 		// After any other error the client has gone. What it sent before that is still read.
-		if _, err := data.WriteTo(o.conn); errors.Is(err, os.ErrDeadlineExceeded) {
+		if errors.Is(o.send(data), os.ErrDeadlineExceeded) {
 			o.client.cutOff("it is a slow consumer, and has stopped reading")
 		}
 	}
+}
+
+func (o *outbox) send(data net.Buffers) error {
+	if watcher := o.watcher.Load(); watcher != nil && *watcher != nil {
+		(*watcher).BeginWrite()
+		defer (*watcher).EndWrite()
+	}
+	_ = o.conn.SetWriteDeadline(time.Now().Add(writeTimeout)) // the write fails too
+	_, err := data.WriteTo(o.conn)
+	return err
 }
 
 // advance drops that many pieces, which have been written, and returns the next ones. If there are none, the writer must end.

@@ -1,6 +1,7 @@
 package natsapi
 
 import (
+	"context"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -57,6 +58,8 @@ type mark struct{ started, stored chan struct{} }
 // captured. Lanes run side by side, and those of one token take turns, so none waits behind the backlog of another.
 type lane struct {
 	line *line
+	// ctx tells the memory budget whose answers it holds.
+	ctx context.Context
 	// client is nil on a token's lane.
 	client *transport.Client
 	// bytes have yet to start, unanswered have started, and slowCalls are those of them that read or wait.
@@ -75,7 +78,15 @@ type lane struct {
 }
 
 func newLane(l *line, client *transport.Client) *lane {
-	return &lane{line: l, client: client, wake: make(chan struct{}, 1)}
+	ln, budget := &lane{line: l, client: client, wake: make(chan struct{}, 1)}, l.door.gateway.Load.Memory
+	if client == nil {
+		ln.ctx, _ = budget.Connect(l.door.ctx, core.UnreadBytes, nil)
+		return ln
+	}
+	ctx, watcher := budget.Connect(l.door.ctx, core.UnreadBytes, func() { go client.CutOffStalled() })
+	ln.ctx = ctx
+	client.Watch(watcher)
+	return ln
 }
 
 // take queues a message or refuses it. It reports false if the door has closed.
@@ -89,7 +100,7 @@ func (ln *lane) take(r arrival) bool {
 		ln.line.refuse(r.inbox(), errShare)
 		return true
 	}
-	r.claim, r.at = d.gateway.Load.Requests.Claim(), time.Now()
+	r.claim, r.at = d.gateway.Load.Requests.ClaimFor(d.gateway.Token(ln.line.caller)), time.Now()
 	if err := r.claim.Grow(int(cost)); err != nil {
 		ln.line.refuse(r.inbox(), err)
 		return true
@@ -213,7 +224,7 @@ func (ln *lane) end() bool {
 }
 
 func (ln *lane) open(depth int) {
-	ln.pipeline, ln.isDeep = gateway.NewPipeline(ln.line.door.ctx, depth, 2*core.IntakeCalls), depth == deepPipeline
+	ln.pipeline, ln.isDeep = gateway.NewPipeline(ln.ctx, depth, 2*core.IntakeCalls), depth == deepPipeline
 	if earlier := ln.earlier; earlier != nil {
 		ln.pipeline.Add(gateway.Call{}, func(any, error) { <-earlier })
 	}
