@@ -40,7 +40,10 @@ func (c *call) respond(answer any, err error) {
 // reply sends an answer as JSON. Messages that it would lease to nobody are given back.
 func (c *call) reply(answer any, err error) {
 	l, d := c.lane.line, c.lane.line.door
-	size := int(load.SizeOf(answer)) * 4 / 3 // base64 is the usual worst case
+	size := 0
+	if err == nil && load.SizeOf(answer) > 0 {
+		size = load.JSONSize(answer)
+	}
 	sending := d.server.BeginAnswer(d.ctx, c.lane.client, size)
 	defer sending.End()
 	received, _ := answer.(*api.ReceiveAnswer)
