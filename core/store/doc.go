@@ -22,6 +22,9 @@
 // entry's effects, and every other node passes those to [Store.Apply]. Each
 // entry records how far the store has got, so effects are applied exactly once.
 //
+// Space comes back in three ways: sweep.go deletes dropped keys, repack.go copies the
+// live records out of sparse batches, and reclaim.go the live batches out of sparse segments.
+//
 // # Who may touch what
 //
 // Store.mu is the writer's turn. It guards the staged view, the staging entry,
