@@ -85,7 +85,7 @@ func pairFault(cert, key file, cause error) error {
 	case len(keys) == 0:
 		return key.lacks(keyType, "pkey")
 	case keys[0].Type == "ENCRYPTED "+keyType || strings.Contains(keys[0].Headers["Proc-Type"], "ENCRYPTED"):
-		return fmt.Errorf("the key in %s is encrypted; remove its passphrase with: openssl pkey -in FILE -out key.pem", key.path)
+		return fmt.Errorf("the key in %s is encrypted; remove its passphrase with: openssl pkey -in FILE -out new.pem", key.path)
 	case keys[0].Type == "OPENSSH "+keyType:
 		return fmt.Errorf("%s has an OpenSSH key; give the key that the certificate was made with, "+
 			"or convert a copy of this one with: ssh-keygen -p -N '' -m PKCS8 -f FILE", key.path)
