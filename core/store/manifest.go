@@ -53,7 +53,7 @@ func checkTables(dir string) error {
 	}
 	paths, err := listedTables(dir)
 	for i := 0; err == nil && i < len(paths); i++ {
-		if _, err = wreck.CheckIndex(paths[i]); err != nil {
+		if err = wreck.Check(paths[i]); err != nil {
 			err = fmt.Errorf("%s: %w", paths[i], markTableFault(err))
 		}
 	}

@@ -183,3 +183,22 @@ func TestAHomeDeletesNothingAfterAFailedStep(t *testing.T) {
 		})
 	}
 }
+
+func TestEveryFlippedByteOfATableIsFoundBeforeBadgerMeetsIt(t *testing.T) {
+	dir := filepath.Join(closedMember(t).Dir, shardDir, stateDir)
+	tables, _ := filepath.Glob(filepath.Join(dir, "*.sst"))
+	sound, err := os.ReadFile(tables[0])
+	if err = errors.Join(err, checkTables(dir)); err != nil {
+		t.Fatal(err)
+	}
+	for at := range sound {
+		flipped := bytes.Clone(sound)
+		flipped[at] ^= 0x01
+		if err := os.WriteFile(tables[0], flipped, 0o600); err != nil {
+			t.Fatal(err)
+		}
+		if err := checkTables(dir); !IsDamage(err) {
+			t.Errorf("with byte %d of %d flipped: %v", at, len(sound), err)
+		}
+	}
+}
