@@ -21,7 +21,7 @@ import (
 
 var (
 	faultCount = flag.Int("faults", 0, "how many faults must strike; 0 for a short campaign")
-	seedFlag   = flag.Uint64("seed", 0, "the campaign's seed; 0 for the fixed one, and for a fresh one too if CI is set")
+	seedFlag   = flag.Uint64("seed", 0, "the campaign's seed; 0 for the fixed one, and in CI for a fresh one too")
 	worldFlag  = flag.Int("world", 0, "run only the world of this number, as a failure names it")
 )
 
@@ -63,7 +63,7 @@ func run(t *testing.T, seed uint64, faults int) {
 		running.Go(func() {
 			for number := int(lastWorld.Add(1)); number <= worlds && !t.Failed(); number = int(lastWorld.Add(1)) {
 				w := newWorld(seed, number, filepath.Join(root, fmt.Sprint(number)), counts)
-				if err := catch(func() { w.live(faultsInWorld) }); err != nil {
+				if err := catch(func() { w.live(faultsInWorld, t.Failed) }); err != nil {
 					t.Errorf("violation in world %d of seed %d: %v\n%s\nto run that world again: go test ./campaign -run Campaign -seed %d -world %d -count 10",
 						number, seed, err, w.story(), seed, number)
 				}

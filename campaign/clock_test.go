@@ -49,6 +49,14 @@ func (c *clock) jump(d time.Duration) {
 	c.bounds.latest = c.bounds.latest.Add(max(0, d))
 }
 
+// wrongDuring puts the clock right again after run, which must take less than a minute of it. No timer may fire early for that.
+func (c *clock) wrongDuring(by time.Duration, run func()) {
+	c.jump(min(by, 0))
+	c.Jump(max(by, 0))
+	run()
+	c.Jump(-by)
+}
+
 func (c *clock) whileStill(look func()) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()

@@ -131,12 +131,16 @@ func fillDisk(w *world) {
 	}
 }
 
-// jumpClock may put the clock right again, and may restart the server while it is wrong.
+// jumpClock leaves the clock wrong for a moment, for a while that may include a restart, or for good.
 func jumpClock(w *world) {
 	by := oneOf(w.random, short, time.Minute, time.Hour, 25*time.Hour) * oneOf[time.Duration](w.random, 1, -1)
 	w.note("by %v", by)
-	w.clock.jump(by)
 	w.count("clock jump")
+	if w.random.IntN(2) == 0 {
+		w.clock.wrongDuring(by, func() { w.work(stepsInRound / 2) })
+		return
+	}
+	w.clock.jump(by)
 	w.work(stepsInRound / 2)
 	if w.random.IntN(4) == 0 {
 		w.restart()

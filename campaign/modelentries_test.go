@@ -72,7 +72,7 @@ type entry struct {
 	// pinned is set while a prepared transaction holds it.
 	pinned bool
 	// behindKey is set until a message with a delay and an ordered key is delivered. It counts as ready while it waits for its key.
-	behindKey bool
+	behindKey    bool
 	lapses       time.Duration
 	due, expires time.Time
 }

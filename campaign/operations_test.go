@@ -27,6 +27,7 @@ var excused = map[string]string{
 
 var operations = slices.Concat(
 	resourceOperations(), publishOperations(), logOperations(), groupOperations(), queueOperations(), transactionOperations(),
+	nativeOperations(),
 	[]operation{
 		{"time passes", 25, passTime},
 		{"background work", 10, tidy},

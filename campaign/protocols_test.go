@@ -103,11 +103,16 @@ func fetch(web *http.Client, method, address, token, body string) []byte {
 	return must(io.ReadAll(response.Body))
 }
 
-func dialWebSocket(s *server.Server, token string) connection {
+func connectWebSocket(s *server.Server, token string) *websocket.Conn {
 	options := &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}}
 	socket, _, err := websocket.Dial(context.Background(), s.HTTPURL()+"/v1/ws", options) //nolint:bodyclose // the library closes it
 	check(err)
 	socket.SetReadLimit(-1)
+	return socket
+}
+
+func dialWebSocket(s *server.Server, token string) connection {
+	socket := connectWebSocket(s, token)
 	return connection{close: func() { _ = socket.CloseNow() }, call: func(op string, request fields) gjson.Result {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
@@ -121,8 +126,12 @@ func dialWebSocket(s *server.Server, token string) connection {
 	}}
 }
 
+func connectNATS(s *server.Server, token string) *nats.Conn {
+	return must(nats.Connect(s.NATSURL(), nats.Token(token), nats.NoReconnect(), nats.Timeout(patience)))
+}
+
 func dialNATS(s *server.Server, token string) connection {
-	conn := must(nats.Connect(s.NATSURL(), nats.Token(token), nats.NoReconnect(), nats.Timeout(patience)))
+	conn := connectNATS(s, token)
 	return connection{close: conn.Close, call: func(op string, request fields) gjson.Result {
 		sent := nats.NewMsg("tandem." + op)
 		if strings.HasSuffix(op, ".publish") {

@@ -12,10 +12,13 @@ type violation struct{ error }
 
 func fail(format string, args ...any) { panic(violation{fmt.Errorf(format, args...)}) }
 
+// ownFailure marks an error that the model did not find.
+const ownFailure = "the campaign cannot go on"
+
 // check is for what the campaign itself needs to go on.
 func check(err error) {
 	if err != nil {
-		fail("%w\n%s", err, debug.Stack())
+		fail("%s: %w\n%s", ownFailure, err, debug.Stack())
 	}
 }
 
@@ -32,7 +35,7 @@ func catch(run func()) (err error) {
 		case violation:
 			err = cause.error
 		default:
-			err = fmt.Errorf("the campaign itself has failed: %v\n%s", cause, debug.Stack())
+			err = fmt.Errorf("%s: %v\n%s", ownFailure, cause, debug.Stack())
 		}
 	}()
 	run()

@@ -63,15 +63,15 @@ func newWorld(seed uint64, number int, root string, t *tally) *world {
 	return w
 }
 
-// live runs rounds until that many faults have struck.
-func (w *world) live(faultCount int) {
+// live runs rounds until that many faults have struck, or the campaign is over.
+func (w *world) live(faultCount int, isOver func() bool) {
 	defer func() { check(os.RemoveAll(w.root)) }()
 	defer w.stop()
 	w.moveTo(w.newFolder())
 	w.start()
 	// Young worlds are struck too: only there does the journal still have its first segment.
 	w.work(w.random.IntN(3 * stepsInRound))
-	for w.struck < faultCount {
+	for w.struck < faultCount && !isOver() {
 		round := weighted(w.random.IntN, rounds, func(r round) int { return r.weight })
 		w.note("%s", round.name)
 		round.run(w)

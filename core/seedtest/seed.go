@@ -14,13 +14,20 @@ import (
 // Fixed is the seed that every run starts with.
 const Fixed = 1
 
-// Fresh returns a new seed if the variable CI is set, and otherwise false.
+// Fresh returns the seed for a second run: TANDEM_TEST_SEED, or a new one if only CI is set. Without either, none is wanted.
 func Fresh() (seed uint64, wanted bool) {
+	if text := os.Getenv("TANDEM_TEST_SEED"); text != "" {
+		seed, err := strconv.ParseUint(text, 10, 64)
+		if err != nil {
+			panic(fmt.Errorf("TANDEM_TEST_SEED must be a whole number: %w", err))
+		}
+		return seed, true
+	}
 	return Fixed + 1 + rand.Uint64N(1<<53), os.Getenv("CI") != ""
 }
 
-// Main runs the tests from the fixed seed, with that many checks of that many steps each. If CI is set,
-// it runs them again from a fresh seed, which it prints. The -rapid flags and RAPID_ variables override this.
+// Main runs the tests from the fixed seed, with that many checks of that many steps each, and again
+// from the Fresh seed if one is wanted. The -rapid flags and RAPID_ variables override this.
 func Main(m *testing.M, checks, steps int) {
 	for name, value := range map[string]any{"seed": Fixed, "checks": checks, "steps": steps, "nofailfile": true} {
 		if os.Getenv("RAPID_"+strings.ToUpper(name)) == "" {
