@@ -59,7 +59,7 @@ func run(t *testing.T, seed uint64, faults int) {
 	}
 	var running sync.WaitGroup
 	// A world often waits for its server, so there are more than processors.
-	for range 2 * runtime.GOMAXPROCS(0) {
+	for range 3 * runtime.GOMAXPROCS(0) {
 		running.Go(func() {
 			for number := int(lastWorld.Add(1)); number <= worlds && !t.Failed(); number = int(lastWorld.Add(1)) {
 				w := newWorld(seed, number, filepath.Join(root, fmt.Sprint(number)), counts)

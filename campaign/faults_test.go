@@ -12,7 +12,8 @@ type round struct {
 }
 
 var rounds = []round{
-	{"a power cut", 34, cutPower},
+	{"a power cut", 28, cutPower},
+	{"a power cut while space is reclaimed", 6, cutPowerInReclaim},
 	{"a failed write", 7, failWrite},
 	{"a failed sync", 10, failSync},
 	{"a low disk", 5, lowerSpace},
@@ -79,6 +80,20 @@ func cutPower(w *world) {
 		w.withCuts("", w.disk.CutPower)
 	}
 	w.restart()
+}
+
+// cutPowerInReclaim aims at the moment after an unlink, which is too short to be hit by chance.
+func cutPowerInReclaim(w *world) {
+	wasCut := w.withCuts("", func() {
+		w.disk.CutPowerAfterRemove(w.nth(2), w.random.Uint64())
+		w.work(stepsInRound/2, storageErrors...)
+		if err := w.server.Tidy(); err != nil {
+			w.note("background work: %v", err)
+		}
+	})
+	if wasCut {
+		w.restart()
+	}
 }
 
 func failWrite(w *world) {

@@ -68,6 +68,9 @@ func (d *Disk) Remove(path string) error {
 		return &fs.PathError{Op: "remove", Path: path, Err: fs.ErrNotExist}
 	}
 	delete(d.names, path)
+	if d.cutAfterRemove.isDue() {
+		d.cutPower(coin(d.cutSeed))
+	}
 	return nil
 }
 

@@ -28,11 +28,11 @@ func (c *countdown) isDue() bool {
 
 // faults are those that are still to come. A power cut ends them.
 type faults struct {
-	failRead, failWrite, failSync, cut, fill countdown
-	full                                     bool
-	shortWrite                               int
-	cutSeed                                  uint64
-	hold                                     *Hold
+	failRead, failWrite, failSync, cut, cutAfterRemove, fill countdown
+	full                                                     bool
+	shortWrite                                               int
+	cutSeed                                                  uint64
+	hold                                                     *Hold
 }
 
 // Strikes counts the faults that have happened, as opposed to those that were only set.
@@ -89,6 +89,11 @@ func (d *Disk) CutPowerUnevenly(seed uint64) { d.locked(func() { d.cutPower(coin
 // CutPowerAt is CutPowerUnevenly just before the nth call from now that would change or sync something.
 func (d *Disk) CutPowerAt(nth int, seed uint64) {
 	d.locked(func() { d.cut, d.cutSeed = countdown(nth), seed })
+}
+
+// CutPowerAfterRemove is CutPowerUnevenly just after the nth file from now has been removed.
+func (d *Disk) CutPowerAfterRemove(nth int, seed uint64) {
+	d.locked(func() { d.cutAfterRemove, d.cutSeed = countdown(nth), seed })
 }
 
 // RestorePower ends a power cut. Close the store first.
