@@ -199,10 +199,10 @@ func listTransactions(*client) *request {
 }
 
 // auditTransaction takes "" for an id that the server does not know.
+// One that it has forgotten by a clock that was ahead may be known again once the clock is right.
 func (m *model) auditTransaction(id, state string, now moment) {
-	if t := m.transactions[id]; state == "" && t.mayBeForgotten(now) {
-		delete(m.transactions, id)
-	} else if state != t.state {
+	t := m.transactions[id]
+	if state != t.state && (state != "" || !t.mayBeForgotten(now)) {
 		fail("lost or altered: transaction %s is %q, and should be %q", id, state, t.state)
 	}
 }
