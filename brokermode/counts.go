@@ -1,8 +1,8 @@
 package brokermode
 
 import (
-"github.com/tandem-mq/tandem/core/api"
-"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
 )
 
 // Counts is the part of [Queue.Describe] that costs next to nothing and changes nothing.

@@ -6,16 +6,24 @@ import "github.com/tandem-mq/tandem/core"
 // It follows the steps of [arrivals.open], for records that go into stored batches one after another.
 // The zero Estimate is ready.
 type Estimate struct {
-	// open has each queue's newest parcel of each kind.
-	open map[*Queue]map[terms]*openParcel
+	// open has each queue's newest parcel of each kind, and queues those that have been met.
+	open   map[openKey]openParcel
+	queues map[*Queue]bool
+	// numbers stands for the terms that have been met, which most queues share, so that open stays small.
+	numbers map[terms]int32
 	// passed is the size of the earlier publishes.
 	passed int
 }
 
+type openKey struct {
+	queue *Queue
+	kind  int32
+}
+
 type openParcel struct {
-	terms terms
+	terms int32
 	// A parcel ends with its stored batch. Those are not yet made, so stretches of their size stand in for them.
-	stretch, members int
+	stretch, members int32
 }
 
 // Pass ends the publish of a batch.
@@ -24,43 +32,54 @@ func (s *Estimate) Pass(batch *core.Batch) { s.passed += len(batch.Data) }
 // Add returns the keys that one queue's part of a publish adds.
 func (s *Estimate) Add(e *Enqueue) (entries int) {
 	if s.open == nil {
-		s.open = map[*Queue]map[terms]*openParcel{}
+		s.open, s.queues, s.numbers = map[openKey]openParcel{}, map[*Queue]bool{}, map[terms]int32{}
 	}
-	byKind := s.open[e.Queue]
-	if byKind == nil {
-		byKind = map[terms]*openParcel{}
-		s.open[e.Queue] = byKind
+	if !s.queues[e.Queue] {
+		s.queues[e.Queue] = true
 		entries++ // the queue's summary
 	}
-	var last *openParcel
 	t, varies := e.Queue.adapt(terms{}), e.hasTerms()
+	// last is the parcel of the previous record, whose terms were before. It is put back under key when they change.
+	var last openParcel
+	var key openKey
+	var before terms
+	var number int32
 	for n := range e.Cargo.Len() {
 		record := e.Cargo.Index(n)
 		if varies {
 			t = e.termsOf(record)
 		}
 		t.failure = e.Failures[n]
-		if last == nil || last.terms.kind() != t.kind() {
-			last = byKind[t.kind()]
-		}
-		stretch := (s.passed + int(e.Cargo.Batch.Ends[record])) / core.BatchBytes
-		switch {
-		case last == nil:
-			last = &openParcel{terms: t, stretch: stretch}
-			byKind[t.kind()] = last
-			entries += t.keysOfParcel()
-			if t.group != "" {
-				entries++ // in the table of groups
+		if n == 0 || t != before {
+			if n > 0 {
+				s.open[key] = last
 			}
-		case last.terms != t || last.stretch != stretch || last.members == core.ParcelMessages:
-			*last = openParcel{terms: t, stretch: stretch}
+			before, number, key = t, s.numberOf(t), openKey{e.Queue, s.numberOf(t.kind())}
+			last = s.open[key]
+		}
+		next := openParcel{terms: number, stretch: int32((s.passed + int(e.Cargo.Batch.Ends[record])) / core.BatchBytes)}
+		if last.members == 0 && t.group != "" {
+			entries++ // in the table of groups
+		}
+		if last.members == 0 || last.members == core.ParcelMessages || last.terms != next.terms || last.stretch != next.stretch {
+			last = next
 			entries += t.keysOfParcel()
-		case t.group != "" && last.members == 1:
+		} else if t.group != "" && last.members == 1 {
 			entries += t.keysOfParcel() // a key's first message may be split off to lead it
 		}
 		last.members++
 	}
+	s.open[key] = last
 	return entries
+}
+
+func (s *Estimate) numberOf(t terms) int32 {
+	number, known := s.numbers[t]
+	if !known {
+		number = int32(len(s.numbers))
+		s.numbers[t] = number
+	}
+	return number
 }
 
 // keysOfParcel counts the one in the expiry table too.

@@ -82,4 +82,3 @@ func (e *Enqueue) termsOf(record int) terms {
 	}
 	return e.Queue.adapt(readTerms(e.Cargo.Batch, record, *e.Queue.Settings.Ordered))
 }
-
