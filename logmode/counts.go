@@ -21,6 +21,9 @@ func (l *Log) Lags(yield func(group string, lag int64) bool) {
 		for _, s := range g.slots {
 			lag += g.lagOf(s)
 		}
+		for index := len(g.slots); index < len(l.partitions); index++ {
+			lag += g.lagOf(&slot{index: index})
+		}
 		return yield(name, lag)
 	})
 }

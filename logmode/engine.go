@@ -52,7 +52,7 @@ type Engine struct {
 	excerpts        excerpts
 
 	// attended holds the groups that have members, and armed is when the driver will call Tick next.
-	attended map[*group]struct{}
+	attended *btree.BTreeG[*group]
 	armed    time.Duration
 	earlier  store.Signal
 }
@@ -92,7 +92,7 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
 		byID: map[store.ResourceID]*Log{}, retention: newAgenda(), compaction: newAgenda(),
 		store: s, limits: limits, logs: store.NewCatalog[api.LogSettings, *Log]("log"),
-		upkeepWanted: store.NewSignal(), readAheadWanted: store.NewSignal(), attended: map[*group]struct{}{}, earlier: store.NewSignal(),
+		upkeepWanted: store.NewSignal(), readAheadWanted: store.NewSignal(), attended: newAttended(), earlier: store.NewSignal(),
 	}
 	tx.AddHolders(refHolders{e})
 	return e, e.logs.Load(tx, func(definition store.Definition[api.LogSettings]) (*Log, error) {
@@ -100,7 +100,7 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 		l := e.newLog()
 		l.Definition = definition
 		e.byID[l.ID] = l
-		l.adoptSettings(tx)
+		l.adoptSettings()
 		l.noteSettings()
 		for _, p := range l.partitions {
 			if err := p.load(tx); err != nil {
@@ -155,7 +155,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 	}
 	if isNew || len(edit.Given) > 0 {
 		l.Settings, l.defined, l.edition = settings, tx.Ticket(), l.edition+1
-		l.adoptSettings(tx)
+		l.adoptSettings()
 		l.noteSettings()
 		l.index.follow(tx, before)
 		e.logs.Put(tx, l.Definition, storable, l)
@@ -180,16 +180,12 @@ func (l *Log) checkSettings(settings api.LogSettings) error {
 	return settings.Check()
 }
 
-func (l *Log) adoptSettings(tx *store.Tx) {
+func (l *Log) adoptSettings() {
 	l.partitions = slices.Grow(l.partitions, *l.Settings.Partitions-len(l.partitions))
 	for index := len(l.partitions); index < *l.Settings.Partitions; index++ {
 		l.partitions = append(l.partitions, &partition{log: l, index: index})
 	}
-	for _, g := range l.groups.Values() {
-		if len(g.slots) < len(l.partitions) {
-			g.rebalance(tx)
-		}
-	}
+	l.wakeReaders() // a waiting poll takes up the new partitions
 	l.publishLayout()
 }
 
@@ -202,7 +198,7 @@ func (l *Log) Delete(tx *store.Tx) {
 	l.noteSettings()
 	l.publishLayout()
 	for _, g := range l.groups.Values() {
-		delete(l.engine.attended, g)
+		l.engine.attended.Delete(g)
 	}
 	delete(l.engine.byID, l.ID)
 	l.engine.logs.Remove(tx, l.Definition)

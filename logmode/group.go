@@ -20,6 +20,10 @@ type group struct {
 	seeks   uint64
 	slots   []*slot
 	members map[string]*member
+	// balanced is set once the slots have their heirs. See catchUp.
+	balanced bool
+	// due is a time before which no session ends. Only setDue changes it.
+	due time.Duration
 	// changed completes when the group's last change is on disk.
 	changed store.Ticket
 	deleted bool
@@ -70,7 +74,7 @@ func (g *group) notePoll(tx *store.Tx, m *member) {
 func (g *group) missedSeek(m *member) bool { return m.seeksSeen != g.seeks }
 
 func (l *Log) newGroup(name string, id store.ResourceID) *group {
-	g := &group{log: l, name: name, id: id, members: map[string]*member{}}
+	g := &group{log: l, name: name, id: id, members: map[string]*member{}, due: notDue}
 	g.addSlots()
 	l.groups.Set(name, g)
 	return g
@@ -80,6 +84,14 @@ func (g *group) addSlots() {
 	for index := len(g.slots); index < len(g.log.partitions); index++ {
 		g.slots = append(g.slots, &slot{index: index})
 	}
+}
+
+// slotAt is a copy of a partition's slot, which may be one that the group has yet to add.
+func (g *group) slotAt(index int) slot {
+	if index < len(g.slots) {
+		return *g.slots[index]
+	}
+	return slot{index: index}
 }
 
 // findGroup also ends the sessions that have run out.
@@ -95,7 +107,7 @@ func (e *Engine) findGroup(tx *store.Tx, target *api.GroupTarget) (*group, error
 	if !ok {
 		return nil, core.Errorf(core.NotFound, "log %[1]q has no group %[2]q; a first poll creates it: POST /v1/logs/%[1]s/groups/%[2]s/poll", l.Name, target.Group)
 	}
-	g.expire(tx)
+	g.catchUp(tx)
 	return g, nil
 }
 
@@ -114,8 +126,13 @@ func (e *Engine) ListGroups(tx *store.Tx, request *api.PartsRequest) (*api.List[
 	if err != nil {
 		return nil, err
 	}
+	work := 0
 	return api.Page(&request.ListRequest, &l.groups, func(g *group) api.Group {
-		g.expire(tx)
+		// Past the bound a group is shown as its last use or timer left it.
+		if work < groupWork && (g.hasSessionDue(tx) || g.needsRebalance() && len(g.members) > 0) {
+			work += g.work()
+			g.catchUp(tx)
+		}
 		return g.describe()
 	}), nil
 }
@@ -144,12 +161,13 @@ func (g *group) checkUnpinned(slots ...*slot) error {
 
 func (g *group) describe() api.Group {
 	described := api.Group{
-		Name: g.name, Log: g.log.Name, Partitions: make([]api.GroupPartition, len(g.slots)),
+		Name: g.name, Log: g.log.Name, Partitions: make([]api.GroupPartition, len(g.log.partitions)),
 		Members: slices.AppendSeq([]string{}, maps.Keys(g.members)),
 	}
 	slices.Sort(described.Members)
-	for i, s := range g.slots {
-		progress := api.GroupPartition{Partition: i, Committed: s.committed, Latest: g.log.partitions[i].staged.latest, Lag: g.lagOf(s)}
+	for i := range described.Partitions {
+		s := g.slotAt(i)
+		progress := api.GroupPartition{Partition: i, Committed: s.committed, Latest: g.log.partitions[i].staged.latest, Lag: g.lagOf(&s)}
 		if s.owner != nil {
 			progress.Member = &s.owner.name
 		}
@@ -202,6 +220,18 @@ func (l *Log) locate(to position, only *int) (places []place, err error) {
 		return err
 	})
 	return places, err
+}
+
+// withEarliest has a place for each partition: the given one, or else its earliest offset.
+func (l *Log) withEarliest(given []place) []place {
+	places := make([]place, len(l.partitions))
+	for i, partition := range l.partitions {
+		places[i] = place{i, partition.durable.earliest}
+	}
+	for _, p := range given {
+		places[p.partition] = p
+	}
+	return places
 }
 
 func (g *group) seek(tx *store.Tx, places []place) {

@@ -68,7 +68,7 @@ func (g *group) remove(tx *store.Tx) {
 	}
 	g.deleted = true
 	g.log.groups.Delete(g.name)
-	delete(g.log.engine.attended, g)
+	g.log.engine.attended.Delete(g)
 	g.log.wakeReaders()
 }
 
@@ -89,7 +89,6 @@ func (l *Log) loadGroups(tx *store.Tx) error {
 		for _, m := range g.members {
 			g.renew(tx, m)
 		}
-		g.rebalance(tx)
 	}
 	return nil
 }

@@ -30,15 +30,6 @@ func (g *group) join(tx *store.Tx, name string, session time.Duration) *member {
 	return m
 }
 
-func (g *group) renew(tx *store.Tx, m *member) {
-	e := g.log.engine
-	e.attended[g] = struct{}{}
-	if m.deadline = tx.Uptime() + m.session; m.deadline < e.armed {
-		e.armed = m.deadline
-		e.earlier.Send()
-	}
-}
-
 // dismiss takes members out and frees their partitions.
 func (g *group) dismiss(tx *store.Tx, members ...*member) {
 	for _, m := range members {
@@ -50,48 +41,31 @@ func (g *group) dismiss(tx *store.Tx, members ...*member) {
 			g.handOver(tx, s, nil)
 		}
 	}
-	if g.rebalance(tx); len(g.members) == 0 {
-		delete(g.log.engine.attended, g)
+	g.rebalance(tx)
+	if len(g.members) == 0 {
+		g.setDue(notDue)
 	}
 }
 
-// expire dismisses the members whose session has run out, and returns when the next one will.
-func (g *group) expire(tx *store.Tx) time.Duration {
-	var expired []*member
-	next := tx.Uptime() + time.Hour
-	for _, m := range g.members {
-		switch {
-		case m.polling > 0:
-		case m.deadline <= tx.Uptime():
-			expired = append(expired, m)
-		default:
-			next = min(next, m.deadline)
-		}
+// catchUp comes before each use of a group. A log's growth and a start leave their rebalance to it, since they would
+// otherwise write a key for each partition of each of thousands of groups in one turn.
+func (g *group) catchUp(tx *store.Tx) {
+	if g.hasSessionDue(tx) {
+		g.expire(tx)
 	}
-	if len(expired) > 0 {
-		g.dismiss(tx, expired...)
+	if g.needsRebalance() {
+		g.rebalance(tx)
 	}
-	return next
 }
 
-// Tick ends the sessions that have run out, and returns the uptime at which to
-// call it again. Call it before that when [Engine.Earlier] fires.
-func (e *Engine) Tick(tx *store.Tx) time.Duration {
-	e.armed = tx.Uptime() + time.Hour
-	for g := range e.attended {
-		e.armed = min(e.armed, g.expire(tx))
-	}
-	return e.armed
-}
-
-// Earlier fires when Tick is needed before the time that it last returned.
-func (e *Engine) Earlier() store.Signal { return e.earlier }
+func (g *group) needsRebalance() bool { return !g.balanced || len(g.slots) < len(g.log.partitions) }
 
 // rebalance names each partition's heir: shares differ by at most one, and as
 // few partitions move as that allows. One without an owner goes to its heir at
 // once; the others wait for their owner's next poll.
 func (g *group) rebalance(tx *store.Tx) {
 	g.addSlots()
+	g.balanced = true
 	owned := map[*member]int{}
 	for _, s := range g.slots {
 		owned[s.owner]++

@@ -87,14 +87,9 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 		return nil
 	case !exists:
 		g = l.newGroup(request.Group, tx.NewID())
-		for _, partition := range l.partitions {
-			if !slices.ContainsFunc(start, func(p place) bool { return p.partition == partition.index }) {
-				start = append(start, place{partition.index, partition.durable.earliest})
-			}
-		}
-		g.seek(tx, start)
+		g.seek(tx, l.withEarliest(start))
 	}
-	g.expire(tx)
+	g.catchUp(tx)
 	m := g.members[request.Member]
 	if m == nil && len(g.members) >= core.GroupMembers {
 		return core.Errorf(core.Busy, "group %q has %d members, which is the limit; keep a member's name between polls", g.name, core.GroupMembers)
@@ -239,6 +234,7 @@ func (p *Poller) look(tx *store.Tx, look *pollLook) error {
 	case look.ended && p.subscribed:
 		return core.Errorf(core.Conflict, "member %s has left group %q, or another consumer uses its name; subscribe again under a name of its own", core.Quote(m.name), g.name)
 	}
+	g.catchUp(tx)
 	if !look.ended {
 		g.notePoll(tx, m)
 	}
