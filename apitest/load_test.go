@@ -102,7 +102,7 @@ func TestAClientThatStopsReadingMakesRoomForOthers(t *testing.T) {
 	const size = 12 << 20
 	for _, door := range []doorName{overREST, overSocket} {
 		t.Run(string(door), func(t *testing.T) {
-			c := oneDoor(t, overREST, withLimits(func(l *core.Limits) { l.InFlightBytes, l.MessageBytes, l.RequestBytes = 3*size, size, size }))
+			c := oneDoor(t, overREST, withLimits(func(l *core.Limits) { l.MemoryBytes, l.MessageBytes, l.RequestBytes = 4*size, size, size }))
 			c.do("logs.put", "a", "")
 			c.curl("POST /v1/logs/a/messages", strings.Repeat("x", size), "Content-Type: application/octet-stream").ok()
 			if door == overREST {

@@ -64,28 +64,6 @@ func TestRefusedFramesHoldNoBytesInFlight(t *testing.T) {
 	}
 }
 
-func TestAnswersThatASocketLeavesUnreadHaveABound(t *testing.T) {
-	// One answer of this size is more than socket buffers take, and two behind it are more than a socket may have.
-	const size, kept = 9 << 20, 3
-	c := oneDoor(t, overREST, withLimits(func(l *core.Limits) { l.MessageBytes, l.RequestBytes = size, size }))
-	c.do("logs.put", "a", "")
-	c.curl("POST /v1/logs/a/messages", strings.Repeat("x", size), "Content-Type: application/octet-stream").ok()
-	stalled, err := c.connect(nil)
-	c.must(err)
-	for i := range kept + 1 {
-		c.eventually("the answers so far are counted", func() bool { return c.count("tandem_answer_bytes") >= i*size })
-		c.must(stalled.Write(t.Context(), websocket.MessageText, []byte(`{"ref":1,"op":"logs.read","name":"a"}`)))
-	}
-	c.eventually("the last is refused", func() bool { return c.count(`tandem_errors_total{door="websocket",kind="busy"}`) == 1 })
-	for range kept + 1 {
-		_, frame, err := stalled.Read(t.Context())
-		if c.must(err); len(frame) < size {
-			reply{t: t, json: string(frame)}.fails("busy", "unread")
-		}
-	}
-	c.eventually("all is given back", func() bool { return c.count("tandem_answer_bytes") == 0 })
-}
-
 func TestOnlyACallThatWaitsForMessagesLeavesTheBytesInFlight(t *testing.T) {
 	d := &disk{}
 	c := oneDoor(t, overREST, d.install)

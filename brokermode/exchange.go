@@ -17,7 +17,8 @@ type Router struct {
 	exchanges *store.Catalog[api.ExchangeSettings, *Exchange]
 	bindings  *store.Catalog[api.BindingSettings, *Binding]
 	// byName maps each name to its *Exchange, for use outside the turn.
-	byName sync.Map
+	byName   sync.Map
+	backlogs backlogs
 	// users holds the bindings that lead to each destination.
 	users map[api.Destination]map[*Binding]struct{}
 	// changedCaptures names the exchanges whose subjects may have changed since TakeChangedCaptures.
@@ -43,6 +44,8 @@ type Exchange struct {
 	rejects  bool
 
 	published, unrouted atomic.Int64
+	// tapCount lets a publish see without the lock that nobody watches.
+	tapCount atomic.Int64
 	// used is stamped by each publish, and at the end of each subscription.
 	used store.LastUse
 }

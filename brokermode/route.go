@@ -2,12 +2,12 @@ package brokermode
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/expr"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // What one publish may spend on routing, in the units of [expr.Input.Work].
@@ -16,6 +16,16 @@ const (
 	trieStepWork = 64
 	// lookupSteps bounds one lookup, for which a change of the exchange has to wait.
 	lookupSteps = 1 << 20
+)
+
+// What a route takes in memory, with the results that it leads to.
+const (
+	deliveryBytes = 72
+	legBytes      = 512
+	noteBytes     = 80
+	passageBytes  = 64
+	matchBytes    = 12
+	lookupBytes   = 160
 )
 
 // Leg is what one destination gets of a publish.
@@ -43,6 +53,11 @@ type Route struct {
 	passages []passage
 	// verdicts is nil unless the route is a trial.
 	verdicts []verdictAt
+	// count is the number of the request's messages, and owner says whose they are.
+	count int
+	owner *memory.Reservation
+	// newestTap is the number of the last subscription to begin before the route was made.
+	newestTap uint64
 }
 
 // routing is the work of making a route.
@@ -59,6 +74,11 @@ type routing struct {
 	derived map[derivation]int
 	// met counts the bindings that messages have met, and notedBytes the names and reasons that the turn would write.
 	met, work, notedBytes int
+	// takenBytes is the memory of all but the batch and the lists in Route. meteredBytes of the whole are on the meter.
+	meter                    *memory.Meter
+	takenBytes, meteredBytes int
+	// decoding is what all the inputs share.
+	decoding *memory.Reservation
 	// inputs has one for each exchange on the way, as a transform gives the next its own record.
 	inputs []*expr.Input
 
@@ -80,16 +100,22 @@ type derivation struct {
 type matches struct {
 	// bindings are in the order of their names, with the fallbacks last.
 	bindings []*Binding
-	taps     []*Tap
 	rejects  bool
+	// lastNotes has, for each binding, one more than the place of its newest note.
+	lastNotes []int32
 }
 
 // Route finds each message's destinations. It returns nil if there is no such exchange.
 func (r *Router) Route(name string, batch core.Batch) (*Route, error) {
-	return r.route(name, batch, nil)
+	return r.RouteWithin(name, batch, &memory.Meter{})
 }
 
-func (r *Router) route(name string, batch core.Batch, verdicts []verdictAt) (*Route, error) {
+// RouteWithin is Route on a meter. It ends with a memory.Shortage if that runs out.
+func (r *Router) RouteWithin(name string, batch core.Batch, meter *memory.Meter) (*Route, error) {
+	return r.route(name, batch, nil, meter)
+}
+
+func (r *Router) route(name string, batch core.Batch, verdicts []verdictAt, meter *memory.Meter) (*Route, error) {
 	x := r.peek(name)
 	if x == nil {
 		return nil, nil
@@ -98,7 +124,10 @@ func (r *Router) route(name string, batch core.Batch, verdicts []verdictAt) (*Ro
 		Route:  &Route{Batch: batch, versions: map[*Exchange]uint64{x: x.version.Load()}, verdicts: verdicts},
 		router: r, requestBytes: len(batch.Data),
 		legs: map[Target]*Leg{}, found: map[lookup]matches{}, reached: map[Target]int{},
+		meter: meter, decoding: meter.Reservation().Beside(memory.Expressions),
 	}
+	defer w.decoding.Release()
+	w.owner, w.count, w.newestTap = meter.Reservation(), batch.Len(), r.backlogs.started.Load()
 	w.Batch.Data, w.Batch.Ends = slices.Clip(batch.Data), slices.Clip(batch.Ends)
 	for w.message = range batch.Len() {
 		w.delivered, w.rejecter = false, nil
@@ -138,11 +167,9 @@ func (w *routing) lookUp(x *Exchange, route []byte) (matches, error) {
 		w.versions[x] = x.version.Load()
 	}
 	bindings, steps := x.patterns.match(key.route, lookupSteps)
-	m = matches{bindings: bindings, rejects: x.rejects}
-	if !x.taps.isEmpty() {
-		m.taps, _ = x.taps.match(key.route, math.MaxInt)
-	}
+	m = matches{bindings: bindings, rejects: x.rejects, lastNotes: make([]int32, len(bindings))}
 	x.mu.RUnlock()
+	w.takenBytes += lookupBytes + len(route) + matchBytes*len(bindings)
 	if w.work += steps * trieStepWork; steps > lookupSteps {
 		return m, core.Errorf(core.TooLarge, "the route %s takes too many steps through the patterns of exchange %q; shorten it, or use # in fewer of them", core.Quote(route), x.Name)
 	}
@@ -161,6 +188,7 @@ func (w *routing) lookUp(x *Exchange, route []byte) (matches, error) {
 func (w *routing) pass(x *Exchange, record, depth int) error {
 	if depth == len(w.inputs) {
 		w.inputs = append(w.inputs, new(expr.Input))
+		w.inputs[depth].Within(w.decoding)
 	}
 	in, content := w.inputs[depth], w.Batch.Record(record)
 	in.Reset(content)
@@ -169,7 +197,7 @@ func (w *routing) pass(x *Exchange, record, depth int) error {
 		return err
 	}
 	taken, takenFirst := false, false
-	for _, b := range m.bindings {
+	for i, b := range m.bindings {
 		if takenFirst && *b.Settings.Fallback {
 			w.witness(b, api.FallbackUnused, "", 0)
 			continue
@@ -177,26 +205,26 @@ func (w *routing) pass(x *Exchange, record, depth int) error {
 		if err := w.checkBounds(); err != nil {
 			return err
 		}
-		if b.filter != nil && !w.passesFilter(b, in) {
+		if b.filter != nil && !w.passesFilter(b, in, &m.lastNotes[i]) {
 			continue
 		}
 		taken, takenFirst = true, !*b.Settings.Fallback
-		if err := w.follow(b, record, depth); err != nil {
+		if err := w.follow(b, record, depth, &m.lastNotes[i]); err != nil {
 			return err
 		}
 	}
-	w.passages = append(w.passages, passage{message: w.message, record: record, exchange: x, unrouted: !taken, taps: m.taps})
+	w.passages = append(w.passages, passage{message: w.message, record: record, exchange: x, unrouted: !taken})
 	if m.rejects && (!taken || depth == 0) {
 		w.rejecter = cmp.Or(w.rejecter, x)
 	}
 	return w.checkBounds()
 }
 
-func (w *routing) passesFilter(b *Binding, in *expr.Input) bool {
+func (w *routing) passesFilter(b *Binding, in *expr.Input, lastNote *int32) bool {
 	defer w.charge(in, in.Work())
 	passes, err := b.filter.Match(in)
 	if err != nil {
-		w.notes = append(w.notes, note{message: w.message, binding: b, fault: "filter: " + err.Error()})
+		w.note(note{binding: b, fault: "filter: " + err.Error()}, lastNote)
 		w.witness(b, api.FilterFailed, err.Error(), 0)
 	} else if !passes {
 		w.witness(b, api.FilterMissed, "", 0)
@@ -211,13 +239,44 @@ func (w *routing) checkBounds() error {
 	if w.met > core.Deliveries || w.work > routingWork || len(w.Batch.Data)-w.requestBytes+w.notedBytes > core.DerivedBytes {
 		return core.Errorf(core.TooLarge, "routing this request takes too much: its messages meet too many bindings, or their expressions do too much; send fewer messages at a time")
 	}
-	return nil
+	return w.checkMemory()
+}
+
+// checkMemory puts what the route has grown by on the meter.
+func (w *routing) checkMemory() error {
+	bytes := w.takenBytes + noteBytes*(len(w.notes)+len(w.verdicts)) + passageBytes*len(w.passages)
+	if len(w.Batch.Data) > w.requestBytes {
+		bytes += cap(w.Batch.Data)
+	}
+	err := w.meter.Add(bytes - w.meteredBytes)
+	w.meteredBytes = bytes
+	if err == nil {
+		return nil
+	}
+	// The messages that are left will probably take as much each, up to the bounds.
+	const most = core.Deliveries*deliveryBytes + core.DerivedBytes
+	expected := min(bytes*w.count/(w.message+1), most)
+	return memory.Shortage(w.meter.Used() + max(expected-bytes, bytes/2) + expected/8)
+}
+
+// note adds the current message to a binding's newest note, if that says the same of the messages just before it.
+func (w *routing) note(n note, last *int32) {
+	if *last > 0 {
+		if known := &w.notes[*last-1]; known.first+known.count == w.message && known.matched == n.matched && known.fault == n.fault {
+			known.count++
+			return
+		}
+	}
+	n.first, n.count = w.message, 1
+	w.notes = append(w.notes, n)
+	w.takenBytes += len(n.fault)
+	*last = int32(len(w.notes))
 }
 
 // follow sends a record down a binding that it matched.
-func (w *routing) follow(b *Binding, record, depth int) error {
-	n := note{message: w.message, binding: b, matched: true}
-	defer func() { w.notes = append(w.notes, n) }()
+func (w *routing) follow(b *Binding, record, depth int, lastNote *int32) error {
+	n := note{binding: b, matched: true}
+	defer func() { w.note(n, lastNote) }()
 	if w.reached[b.to] == w.message+1 {
 		w.witness(b, api.AlreadyReached, "", 0)
 		return nil
@@ -246,6 +305,7 @@ func (w *routing) follow(b *Binding, record, depth int) error {
 	if leg == nil {
 		leg = &Leg{Target: b.to}
 		w.legs[b.to], w.Legs = leg, append(w.Legs, leg)
+		w.takenBytes += legBytes
 	}
 	if n.fault != "" {
 		if leg.Failures == nil {
@@ -254,6 +314,7 @@ func (w *routing) follow(b *Binding, record, depth int) error {
 		leg.Failures[len(leg.Records)] = core.Shorten("binding "+b.Name+": "+n.fault, core.MaxReasonBytes)
 	}
 	w.notedBytes += len(b.to.Name) + min(len(n.fault), core.MaxReasonBytes)
+	w.takenBytes += deliveryBytes + min(len(n.fault), core.MaxReasonBytes)
 	leg.Messages, leg.Records, w.delivered = append(leg.Messages, w.message), append(leg.Records, record), true
 	return nil
 }

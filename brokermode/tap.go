@@ -8,6 +8,8 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
+	"github.com/tandem-mq/tandem/internal/runlist"
 )
 
 // Tap is a temporary subscription to an exchange. It only watches: it is no
@@ -18,15 +20,19 @@ type Tap struct {
 	filter   *expr.Filter
 	signal   store.Signal
 
-	mu    sync.Mutex
-	runs  []api.Run
-	bytes int
-	err   error
+	backlogs *backlogs
+	number   uint64
+
+	mu sync.Mutex
+	// backlog is what the tap has yet to deliver, and bytes what that counts toward a delivery's size.
+	backlog []*sharedRecord
+	bytes   int
+	err     error
 }
 
 // NewTap checks a request. It needs no turn.
 func (r *Router) NewTap(request *api.SubscribeRequest) (t *Tap, err error) {
-	t = &Tap{signal: store.NewSignal()}
+	t = &Tap{signal: store.NewSignal(), backlogs: &r.backlogs}
 	if t.words, err = patternWords(request.Pattern); err == nil {
 		t.filter, err = expr.Optional("filter", &request.Filter, r.limits, expr.CompileFilter)
 	}
@@ -35,7 +41,9 @@ func (r *Router) NewTap(request *api.SubscribeRequest) (t *Tap, err error) {
 
 // Start has the tap see every publish that is routed from now on.
 func (t *Tap) Start(x *Exchange) {
-	t.exchange = x
+	t.exchange, t.number = x, t.backlogs.started.Add(1)
+	t.backlogs.add(t)
+	x.tapCount.Add(1)
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	x.taps.add(t.words, t)
@@ -43,7 +51,11 @@ func (t *Tap) Start(x *Exchange) {
 
 // Close needs no turn.
 func (t *Tap) Close() {
-	t.end(core.Errorf(core.Unavailable, "the subscription has been closed"))
+	t.drop(core.Errorf(core.Unavailable, "the subscription has been closed"))
+	if !t.backlogs.remove(t) {
+		return // it was closed before
+	}
+	t.exchange.tapCount.Add(-1)
 	t.exchange.mu.Lock()
 	defer t.exchange.mu.Unlock()
 	t.exchange.taps.remove(t.words, t)
@@ -58,23 +70,44 @@ func (t *Tap) takes(in *expr.Input) bool {
 	return matches
 }
 
-// push copies the record, so that a slow reader does not keep whole requests in memory.
-func (t *Tap) push(record []byte, time int64) {
+// push reports whether the tap has taken the record.
+func (t *Tap) push(r *sharedRecord) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.err == nil && t.bytes >= core.TapBytes {
-		// Ending it is better than a gap that its reader could not see.
-		t.err = core.Errorf(core.Busy, "this subscription fell too far behind exchange %q; subscribe again, or bind a queue to miss nothing", t.exchange.Name)
+		t.err = t.errBehind()
 	}
-	if t.signal.Send(); t.err != nil {
-		return
+	t.signal.Send()
+	if t.err != nil {
+		return false
 	}
-	if n := len(t.runs); n == 0 || t.runs[n-1].Time != time || len(t.runs[n-1].Records) >= core.DeliveryBytes {
-		t.runs = append(t.runs, api.Run{Mode: api.ExchangeMode, Source: t.exchange.Name, Time: time})
+	t.backlog = append(t.backlog, r)
+	t.bytes += r.size()
+	return true
+}
+
+// errBehind ends a subscription, which is better than a gap that its reader could not see.
+func (t *Tap) errBehind() error {
+	return core.Errorf(core.Busy, "this subscription fell too far behind exchange %q; subscribe again, or bind a queue to miss nothing",
+		t.exchange.Name)
+}
+
+func (t *Tap) behind() int {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.bytes
+}
+
+// drop ends the tap at once, without what it has yet to deliver.
+func (t *Tap) drop(cause error) {
+	t.end(cause)
+	t.mu.Lock()
+	dropped := t.backlog
+	t.backlog, t.bytes = nil, 0
+	t.mu.Unlock()
+	for _, r := range dropped {
+		r.release()
 	}
-	last := &t.runs[len(t.runs)-1]
-	last.Records, last.Count = append(last.Records, record...), last.Count+1
-	t.bytes += len(record) + core.AnswerOverhead
 }
 
 func (t *Tap) end(cause error) {
@@ -87,27 +120,63 @@ func (t *Tap) end(cause error) {
 
 // Next waits for messages. It gives all that came before the tap's end, then why that was.
 func (t *Tap) Next(ctx context.Context) (api.Messages, error) {
+	reserved := memory.HoldOf(ctx).Messages()
 	for {
-		t.mu.Lock()
-		count, bytes, err := 0, 0, t.err
-		for ; count < len(t.runs) && bytes < core.DeliveryBytes; count++ {
-			bytes += len(t.runs[count].Records) + t.runs[count].Count*core.AnswerOverhead
-		}
-		taken := t.runs[:count:count]
-		if t.runs, t.bytes = t.runs[count:], t.bytes-bytes; len(t.runs) == 0 {
-			t.runs = nil
-		}
-		t.mu.Unlock()
-		if count > 0 {
-			return api.Messages{Runs: taken}, nil
-		}
-		if err != nil {
+		count, bytes, err := t.nextDelivery()
+		if count == 0 && err != nil {
 			return api.Messages{}, err
 		}
-		select {
-		case <-t.signal:
-		case <-ctx.Done():
-			return api.Messages{}, store.Interrupted(ctx)
+		if count == 0 {
+			select {
+			case <-t.signal:
+				continue
+			case <-ctx.Done():
+				return api.Messages{}, store.Interrupted(ctx)
+			}
+		}
+		if err := reserved.Await(ctx, runlist.BytesFor(count, bytes)); err != nil {
+			return api.Messages{}, err
+		}
+		if messages := t.take(count, bytes); len(messages.Runs) > 0 {
+			return messages, nil
 		}
 	}
+}
+
+// nextDelivery says how many of the backlog's first records make a delivery, and why the tap has ended, if it has.
+func (t *Tap) nextDelivery() (count, bytes int, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for ; count < len(t.backlog) && bytes+count*core.AnswerOverhead < core.DeliveryBytes; count++ {
+		bytes += len(t.backlog[count].data)
+	}
+	return count, bytes, t.err
+}
+
+// take returns the backlog's first records, or nothing if the backlog has been dropped meanwhile.
+func (t *Tap) take(count, bytes int) (messages api.Messages) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.backlog) < count {
+		return messages
+	}
+	records, start := make([]byte, 0, bytes), 0
+	for i, r := range t.backlog[:count] {
+		if i == 0 || r.time != t.backlog[i-1].time {
+			messages.Runs = api.AppendRun(messages.Runs, api.Run{Mode: api.ExchangeMode, Source: t.exchange.Name, Time: r.time})
+			start = len(records)
+		}
+		records = append(records, r.data...)
+		run := &messages.Runs[len(messages.Runs)-1]
+		run.Records = records[start:]
+		run.Count++
+		t.bytes -= r.size()
+		r.release()
+	}
+	clear(t.backlog[:count])
+	t.backlog = t.backlog[count:]
+	if len(t.backlog) == 0 {
+		t.backlog = nil
+	}
+	return messages
 }

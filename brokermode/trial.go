@@ -6,6 +6,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // verdictAt is a binding's outcome for the one message of a trial.
@@ -25,7 +26,12 @@ func (w *routing) witness(b *Binding, outcome, fault string, record int) {
 
 // Try is Route for one message, and keeps what [Route.Explain] needs.
 func (r *Router) Try(name string, message core.Batch) (*Route, error) {
-	return r.route(name, message, []verdictAt{})
+	return r.TryWithin(name, message, &memory.Meter{})
+}
+
+// TryWithin is Try on a meter. It ends with a memory.Shortage if that runs out.
+func (r *Router) TryWithin(name string, message core.Batch, meter *memory.Meter) (*Route, error) {
+	return r.route(name, message, []verdictAt{}, meter)
 }
 
 // Explain tells what each binding on the way made of the message of [Router.Try]. The route must be current.

@@ -167,6 +167,7 @@ const (
 	IndexEntries         = 250_000   // keys that one publish or transaction adds to all its logs and queues
 	CascadedBindings     = 250_000   // bindings that one request deletes with their destination
 	DerivedBytes         = 64 << 20  // records that one publish's transforms and keys make
+	PackedBytes          = 32 << 20  // copies of one publish that are made to compress them for several logs
 	TransactionOps       = 1000
 	PreparedTransactions = 10_000
 	PreparedOffsets      = 20_000 // partitions that one prepared transaction commits

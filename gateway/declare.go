@@ -9,13 +9,16 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // handler is how an operation runs, with the types that it takes and gives.
 type handler struct {
 	request, answer reflect.Type
 	slow            bool
-	start           func(caller *access.Caller, request any) Call
+	// reserves is set if it reserves the memory of its answer itself.
+	reserves bool
+	start    func(caller *access.Caller, request any) Call
 }
 
 func (g *Gateway) declare(name, route string, action access.Action, summary string, h handler) *Operation {
@@ -29,7 +32,9 @@ func (g *Gateway) newOperation(name, route string, action access.Action, summary
 	op := &Operation{
 		Name: name, Method: method, Path: path, Action: action, Summary: summary,
 		Request: h.request, Answer: h.answer, Slow: h.slow, gateway: g, start: h.start,
-		resultBytes: resultBytes(h.request, h.answer),
+	}
+	if !h.reserves {
+		op.resultBytes = resultBytes(h.request, h.answer)
 	}
 	op.permit = usualRule(op)
 	return op
@@ -106,19 +111,19 @@ func patching(put handler) handler {
 
 func (g *Gateway) declarePublishing(kind string, mode api.Mode) {
 	g.declare(kind+".publish", "POST /v1/"+kind+"/{name}/messages", access.Publish, "Store one message",
-		handle[api.PublishRequest, api.OneResult](func(request *api.PublishRequest) Call {
+		routing[api.PublishRequest, api.OneResult](g, func(request *api.PublishRequest, reserved *memory.Reservation) Call {
 			if err := request.Message.CheckGiven(); err != nil {
 				return Failed(err)
 			}
-			done, err := g.bridge.Publish(mode, &api.BatchRequest{Target: request.Target, Messages: request.Message.Batch})
+			done, err := g.bridge.PublishWithin(mode, &api.BatchRequest{Target: request.Target, Messages: request.Message.Batch}, reserved)
 			return Call{ticket: done.Ticket, answer: &api.OneResult{Results: done.Results}, err: err, then: done.Announce}
 		}))
 	g.declare(kind+".batch", "POST /v1/"+kind+"/{name}/batch", access.Publish, "Store many messages, all or none",
-		handle[api.BatchRequest, api.Results](func(request *api.BatchRequest) Call {
+		routing[api.BatchRequest, api.Results](g, func(request *api.BatchRequest, reserved *memory.Reservation) Call {
 			if request.Messages.Data == nil {
 				return Failed(core.Errorf(core.Invalid, `"messages" is missing; send a list such as "messages":[{"value":1}]`))
 			}
-			done, err := g.bridge.Publish(mode, request)
+			done, err := g.bridge.PublishWithin(mode, request, reserved)
 			return Call{ticket: done.Ticket, answer: &done.Results, err: err, then: done.Announce}
 		}))
 }

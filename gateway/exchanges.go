@@ -14,7 +14,7 @@ func (g *Gateway) declareExchanges() {
 	router := g.bridge.Router
 	g.declarePublishing("exchanges", api.ExchangeMode)
 	g.declare("exchanges.try", "POST /v1/exchanges/{name}/try", access.View, "Show where a message would go, and why, without publishing it",
-		concealing(aside(ignoringContext(g.bridge.Try)), concealInTrial))
+		concealing(aside(g.bridge.TryContext), concealInTrial))
 	put := g.recapturing(inTurn(g, router.Put))
 	alsoIf(mayCapture,
 		g.declare("exchanges.put", "PUT /v1/exchanges/{name}", access.Manage, "Create an exchange or replace its settings", put),

@@ -200,8 +200,9 @@ func (c *Call) await(ctx context.Context) (any, error) {
 	if err := cmp.Or(c.ticket.Wait(), c.err); err != nil {
 		return nil, err
 	}
-	if c.then != nil {
-		c.then()
+	if then := c.then; then != nil {
+		c.then = nil // it may keep a whole route alive
+		then()
 	}
 	return c.answer, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/gateway/bridge"
 	"github.com/tandem-mq/tandem/gateway/load"
 	"github.com/tandem-mq/tandem/internal/memory"
 )
@@ -24,12 +25,14 @@ const (
 // partitionBytes is what a reader keeps of each partition while it waits.
 const partitionBytes = 32
 
-// resultBytes is what to reserve for an answer of that type. It is 0 where the handler reserves as it goes,
-// and where the answer is no larger than the request, whose claim covers it.
+// resultBytes is what to reserve for an answer of that type. It is 0 for messages, which the engines reserve
+// as they load them, and where the answer is no larger than the request, whose claim covers it.
 func resultBytes(request, answer reflect.Type) int {
 	switch answer {
-	case reflect.TypeFor[api.Results](), reflect.TypeFor[api.OneResult](), reflect.TypeFor[api.Settled]():
+	case reflect.TypeFor[api.Settled]():
 		return 0
+	case reflect.TypeFor[api.Trial](), reflect.TypeFor[api.Transaction]():
+		return pageBytes
 	case reflect.TypeFor[api.Membership](), reflect.TypeFor[api.Done](), reflect.TypeFor[api.Node](), reflect.TypeFor[api.Cluster]():
 		return memory.SmallBytes
 	}
@@ -38,7 +41,7 @@ func resultBytes(request, answer reflect.Type) int {
 	switch {
 	case hasMessages:
 		return 0
-	case isPage || strings.HasPrefix(answer.Name(), "List[") || answer == reflect.TypeFor[api.Trial]():
+	case isPage || strings.HasPrefix(answer.Name(), "List["):
 		return pageBytes
 	}
 	return itemBytes
@@ -80,6 +83,30 @@ func (o *Operation) startWithin(caller *access.Caller, request any) Call {
 		}
 	}
 	return call
+}
+
+// routing is for an operation that may pass through exchanges. It grows a reservation as it goes,
+// and once all is on disk and announced, keeps of that only what its answer takes.
+func routing[R, A any](g *Gateway, start func(*R, *memory.Reservation) Call) handler {
+	h := handleFor[R, A](func(caller *access.Caller, request *R) Call {
+		reserved := g.Load.Memory.Reservation(memory.Routing, g.Token(caller))
+		call := start(request, reserved)
+		if call.err != nil || reserved.Bytes() == 0 {
+			reserved.Release()
+			return call
+		}
+		call.memory = reserved
+		answer, announce := call.answer, call.then
+		call.then = func() {
+			if announce != nil {
+				announce()
+			}
+			reserved.Set(min(reserved.Bytes(), bridge.ResultBytes(answer)))
+		}
+		return call
+	})
+	h.reserves = true
+	return h
 }
 
 func sizeOfOutcome(answer any, err error) int {

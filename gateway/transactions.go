@@ -3,17 +3,21 @@ package gateway
 import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 func (g *Gateway) declareTransactions() {
 	const one = " /v1/transactions/{name}"
 	b := g.bridge
 	resolve := func(state string) handler {
-		return inLine(func(target *api.TransactionTarget) (*api.Transaction, error) { return b.Resolve(target, state) })
+		return routing[api.TransactionTarget, api.Transaction](g, func(target *api.TransactionTarget, reserved *memory.Reservation) Call {
+			answer, err := b.ResolveWithin(target, state, reserved)
+			return Call{answer: answer, err: err}
+		})
 	}
 	onlyIf(mayTransact, g.declare("transactions.run", "POST /v1/transactions", access.Publish, "Ack, nack, commit and publish, all or nothing; or prepare to",
-		handle[api.TransactionRequest, api.Transaction](func(request *api.TransactionRequest) Call {
-			done, err := b.Transact(request)
+		routing[api.TransactionRequest, api.Transaction](g, func(request *api.TransactionRequest, reserved *memory.Reservation) Call {
+			done, err := b.TransactWithin(request, reserved)
 			return Call{ticket: done.Ticket, answer: done.Answer, err: err, then: done.Announce}
 		})))
 	commit := g.declare("transactions.commit", "POST"+one+"/commit", access.Publish, "Commit a prepared transaction", resolve(api.Committed))

@@ -94,7 +94,12 @@ type Haul struct {
 }
 
 // Pull reads on from a feed's progress.
-func (l *Log) Pull(p Progress, turn int) (h *Haul, err error) {
+func (l *Log) Pull(p Progress, turn int) (*Haul, error) {
+	return l.PullAtMost(p, turn, core.BatchRecords)
+}
+
+// PullAtMost is Pull for a feed that wants no more than that many messages.
+func (l *Log) PullAtMost(p Progress, turn, most int) (h *Haul, err error) {
 	h = &Haul{}
 	var overtaken error
 	look := func(*store.Tx) { h.Changed, overtaken = l.awaitChange(), l.CheckIntact(p) }
@@ -106,7 +111,7 @@ func (l *Log) Pull(p Progress, turn int) (h *Haul, err error) {
 			t := &s.tracks[i]
 			t.next, t.extent.latest = p.bounds(i, t.extent.latest)
 		}
-		g := gathering{snapshot: s.snapshot, budget: api.Budget{Messages: core.BatchRecords, Bytes: core.DeliveryBytes}}
+		g := gathering{snapshot: s.snapshot, budget: api.Budget{Messages: most, Bytes: core.DeliveryBytes}}
 		h.Turn, err = g.gather(s.tracks, turn)
 		h.Runs, h.Slots, h.Next = g.runs, g.slots, slices.Grow(h.Next, len(s.tracks))
 		for _, t := range s.tracks {

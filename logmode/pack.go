@@ -23,6 +23,12 @@ func (l *Log) publishLayout() {
 	}
 }
 
+// Compresses reports, outside the writer's turn, whether there is such a log and it asks for compression.
+func (e *Engine) Compresses(name string) bool {
+	_, found := e.compressed.Load(name)
+	return found
+}
+
 // Packed is a publish that has been dealt to partitions and compressed, outside the writer's turn.
 type Packed struct {
 	layout

@@ -18,7 +18,7 @@ type engines struct {
 
 func (s *Server) openEngines(storage *store.Store, members gateway.Members) (engines, error) {
 	parts := s.parts(members)
-	b, err := bridge.Open(storage, s.config.Limits)
+	b, err := bridge.OpenWithin(storage, s.config.Limits, s.memory)
 	if err == nil {
 		if parts.Tokens, err = access.Open(storage, s.config.Token); err == nil {
 			parts.Monitor, err = monitor.Start(b)

@@ -45,10 +45,11 @@ func (s *Server) serveHTTP(serving context.Context, port *net.TCPListener, secur
 				panic(http.ErrAbortHandler)
 			}
 			defer handlers.RUnlock()
+			connOf(r.Context()).head.pause(r)
 			routes.ServeHTTP(w, r)
 		}),
 		BaseContext:       func(net.Listener) context.Context { return serving },
-		ConnContext:       noteRefusal,
+		ConnContext:       noteConn,
 		MaxHeaderBytes:    headerSlack + 3*(limits.HeaderBytes+limits.ExpressionBytes+8*limits.KeyBytes) + 16*limits.Partitions,
 		ReadHeaderTimeout: limits.StallTimeout(),
 		ReadTimeout:       limits.ClientTimeout,
@@ -56,7 +57,8 @@ func (s *Server) serveHTTP(serving context.Context, port *net.TCPListener, secur
 		ErrorLog:          slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
 	closeUnusedOnShutdown(server)
-	listener := countConnections(port, &s.gateway.Load.Connections)
+	countHeads(server)
+	listener := countConnections(port, &s.gateway.Load.Connections, s.memory)
 	if secure != nil {
 		// No HTTP/2: a connection then carries one request at a time, which the limits count on.
 		listener = tls.NewListener(listener, secure)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/gateway/load"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // spareLife is how long a connection past the limit has to ask and be told so.
@@ -19,7 +20,8 @@ type countingListener struct {
 	*net.TCPListener
 	quota *load.Quota
 	// spare has a token for each connection past the limit.
-	spare chan struct{}
+	spare  chan struct{}
+	budget *memory.Budget
 }
 
 // countedConn keeps the methods of a TCP connection, which net/http looks for.
@@ -28,10 +30,11 @@ type countedConn struct {
 	// refusal is set if it came past the limit.
 	refusal error
 	release func()
+	head    *requestHead
 }
 
-func countConnections(listener *net.TCPListener, quota *load.Quota) net.Listener {
-	return &countingListener{TCPListener: listener, quota: quota, spare: make(chan struct{}, core.SpareConnections)}
+func countConnections(listener *net.TCPListener, quota *load.Quota, budget *memory.Budget) net.Listener {
+	return &countingListener{TCPListener: listener, quota: quota, budget: budget, spare: make(chan struct{}, core.SpareConnections)}
 }
 
 func (l *countingListener) Accept() (net.Conn, error) {
@@ -40,7 +43,7 @@ func (l *countingListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		conn := &countedConn{TCPConn: tcp, refusal: l.quota.Take()}
+		conn := &countedConn{TCPConn: tcp, refusal: l.quota.Take(), head: &requestHead{memory: l.budget.Reservation(memory.Waiting, nil), free: firstReadBytes}}
 		if conn.refusal == nil {
 			conn.release = sync.OnceFunc(l.quota.Give)
 			return conn, nil
@@ -56,26 +59,38 @@ func (l *countingListener) Accept() (net.Conn, error) {
 	}
 }
 
+func (c *countedConn) Read(into []byte) (int, error) {
+	n, err := c.TCPConn.Read(into)
+	if !c.head.grow(n) {
+		return 0, memory.ErrBusy
+	}
+	return n, err
+}
+
 func (c *countedConn) Close() error {
+	c.head.close()
 	c.release()
 	return c.TCPConn.Close()
 }
 
-type refusalKey struct{}
+type connKey struct{}
 
-// noteRefusal is the HTTP server's ConnContext.
-func noteRefusal(ctx context.Context, conn net.Conn) context.Context {
+// noteConn is the HTTP server's ConnContext.
+func noteConn(ctx context.Context, conn net.Conn) context.Context {
+	if _, secure := conn.(*tls.Conn); secure {
+		counted(conn).head.free = firstRecordBytes
+	}
+	return context.WithValue(ctx, connKey{}, counted(conn))
+}
+
+func counted(conn net.Conn) *countedConn {
 	if secure, ok := conn.(*tls.Conn); ok {
 		conn = secure.NetConn()
 	}
-	if refusal := conn.(*countedConn).refusal; refusal != nil {
-		return context.WithValue(ctx, refusalKey{}, refusal)
-	}
-	return ctx
+	return conn.(*countedConn)
 }
 
+func connOf(ctx context.Context) *countedConn { return ctx.Value(connKey{}).(*countedConn) }
+
 // refusalOf says why the requests of a connection cannot be taken, if they cannot.
-func refusalOf(ctx context.Context) error {
-	refusal, _ := ctx.Value(refusalKey{}).(error)
-	return refusal
-}
+func refusalOf(ctx context.Context) error { return connOf(ctx).refusal }

@@ -14,6 +14,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/logmode"
 )
 
@@ -33,6 +34,7 @@ type Bridge struct {
 	Queues *brokermode.Engine
 	Router *brokermode.Router
 	Limits *core.Limits
+	memory *memory.Budget
 	// send passes a stored message on to a NATS subject.
 	send atomic.Pointer[func(subject string, record core.Record)]
 	// CapturesChanged fires when the background has deleted an exchange.
@@ -58,8 +60,12 @@ type Bridge struct {
 }
 
 // Open loads the engines and starts their background work.
-func Open(s *store.Store, limits core.Limits) (*Bridge, error) {
+func Open(s *store.Store, limits core.Limits) (*Bridge, error) { return OpenWithin(s, limits, nil) }
+
+// OpenWithin is Open with a memory budget for feeds and for subscriptions to exchanges.
+func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bridge, error) {
 	b := newBridge(s, limits)
+	b.memory = budget
 	if err := s.Load(b.load); err != nil {
 		b.Close()
 		return nil, err
@@ -95,6 +101,7 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 	if b.Router, err = brokermode.OpenRouter(tx, b.Limits); err != nil {
 		return err
 	}
+	b.Router.CountIn(b.memory)
 	if err := b.loadTransactions(tx); err != nil {
 		return err
 	}

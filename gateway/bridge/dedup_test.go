@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/clocktest"
@@ -85,7 +86,7 @@ func TestDuplicatesListNoMorePlacesThanAPublishCanHave(t *testing.T) {
 func TestAPlanKeepsOnlyWhatItsCommitNeeds(t *testing.T) {
 	b := openTestBridge(t)
 	nack := fmt.Sprintf(`{"id":"t","prepare":true,"ops":[{"op":"nack","queue":"q","receipts":[],"reason":%q}]}`, strings.Repeat("<", 1<<20))
-	_, plan, err := b.newSteps(requestOf[api.TransactionRequest](b, nack))
+	_, plan, err := b.newSteps(requestOf[api.TransactionRequest](b, nack), &memory.Meter{})
 	b.must(err)
 	if plan.Bytes() > 2*core.MaxReasonBytes {
 		t.Errorf("the plan takes %d bytes", plan.Bytes())
@@ -100,7 +101,7 @@ func TestADuplicateOfAnUnroutedMessageStaysOneIfItWasPreparedAsOne(t *testing.T)
 	putAll(b, b.Bind, `{"name":"x","binding":"l","pattern":"a","to":{"log":"l"}}`)
 	request := requestOf[api.TransactionRequest](b, `{"id":"t","prepare":true,"ops":[{"op":"publish","exchange":"x","messages":[
 		{"id":"m","value":1},{"id":"m","route":"a","partition":9,"value":2}]}]}`)
-	steps, plan, err := b.newSteps(request)
+	steps, plan, err := b.newSteps(request, &memory.Meter{})
 	b.must(err)
 	steps[0].Publication.spendsAllIDs = true
 	b.must(b.Store.Do(func(tx *store.Tx) error {

@@ -23,7 +23,7 @@ type drafts struct {
 	// relisted counts the places that the answer lists for duplicates.
 	relisted placeCount
 	// cost is that of the publishes so far, and terms belongs to the one that is being checked.
-	cost cost
+	cost  cost
 	terms *brokermode.TermsCache
 }
 
@@ -51,6 +51,12 @@ func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish
 	}
 	target.window = max(target.window, p.leastWindow)
 	c := &checkedPublish{publication: p, bridge: b, screen: screenIDs(tx, target, p, d)}
+	// A prepared transaction's commit has begun to change keys by now, and cannot start again.
+	if !d.held {
+		if err := p.meter.Add(c.screen.repeatBytes(tx, p.To.Mode)); err != nil {
+			return nil, err
+		}
+	}
 	if c.screen.repeat != nil {
 		return c, nil
 	}
@@ -163,8 +169,38 @@ func (c *checkedPublish) apply(tx *store.Tx) (results api.Results, announce func
 
 func (c *checkedPublish) fanOut(tx *store.Tx) (api.Results, func()) {
 	c.stageShared(tx)
-	// Each message's places lie side by side in one list.
-	starts := make([]int, c.Count+1)
+	places := make([]placeCursor, len(c.legs))
+	for i, leg := range c.legs {
+		places[i].to = api.Routed{Mode: leg.Mode, Name: leg.Name}
+		if c.stores[i] != nil {
+			places[i].runs = c.stores[i](tx).Runs
+		}
+	}
+	starts, legs := c.legsByMessage()
+	results := api.Results{Mode: api.ExchangeMode}
+	routed := []api.Routed{}
+	for message := range c.Count {
+		routed = routed[:0]
+		for _, leg := range legs[starts[message]:starts[message+1]] {
+			routed = append(routed, places[leg].next())
+		}
+		if !c.screen.isFresh(message) {
+			continue
+		}
+		// Most messages only lengthen the run before them, and need no list of their own.
+		runs := len(results.Runs)
+		results.Add(api.ResultRun{Count: 1, Routed: routed})
+		if len(results.Runs) > runs {
+			results.Runs[runs].Routed = slices.Clone(routed)
+		}
+	}
+	now := tx.Now()
+	return results, func() { c.announce(now) }
+}
+
+// legsByMessage lists each message's legs side by side: those of message i lie from starts[i] to starts[i+1].
+func (c *checkedPublish) legsByMessage() (starts []int, legs []int32) {
+	starts = make([]int, c.Count+1)
 	for _, leg := range c.legs {
 		for _, message := range leg.Messages {
 			starts[message+1]++
@@ -173,31 +209,35 @@ func (c *checkedPublish) fanOut(tx *store.Tx) (api.Results, func()) {
 	for i := range c.Count {
 		starts[i+1] += starts[i]
 	}
-	routed, filled := make([]api.Routed, starts[c.Count]), slices.Clone(starts)
+	legs = make([]int32, starts[c.Count])
+	filled := slices.Clone(starts)
 	for i, leg := range c.legs {
-		stored := api.Results{Runs: []api.ResultRun{{Count: len(leg.Messages)}}}
-		if c.stores[i] != nil {
-			stored = c.stores[i](tx)
-		}
-		n := 0
-		for one := range stored.Each {
-			to := api.Routed{Mode: leg.Mode, Name: leg.Name}
-			if leg.Mode != api.SubjectMode {
-				to.Partition, to.Position = one.Partition, one.First
-			}
-			routed[filled[leg.Messages[n]]] = to
-			filled[leg.Messages[n]]++
-			n++
+		for _, message := range leg.Messages {
+			legs[filled[message]] = int32(i)
+			filled[message]++
 		}
 	}
-	results := api.Results{Mode: api.ExchangeMode}
-	for i := range c.Count {
-		if c.screen.isFresh(i) {
-			results.Add(api.ResultRun{Count: 1, Routed: routed[starts[i]:starts[i+1]]})
-		}
+	return starts, legs
+}
+
+// placeCursor goes through the places at which one destination has stored its messages.
+type placeCursor struct {
+	to api.Routed
+	// runs is empty for a subject. The first taken of runs[0] are passed.
+	runs  []api.ResultRun
+	taken int
+}
+
+func (c *placeCursor) next() api.Routed {
+	if len(c.runs) == 0 {
+		return c.to
 	}
-	now := tx.Now()
-	return results, func() { c.announce(now) }
+	c.to.Partition, c.to.Position = c.runs[0].Partition, c.runs[0].First+int64(c.taken)
+	c.taken++
+	if c.taken == c.runs[0].Count {
+		c.runs, c.taken = c.runs[1:], 0
+	}
+	return c.to
 }
 
 // stageShared stages once each record that several destinations take. A compressed log has its own copy.

@@ -10,6 +10,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/logmode"
 )
 
@@ -25,6 +26,10 @@ type mover struct {
 	// at is the feed's progress, for use outside the turn.
 	at    logmode.Progress
 	input expr.Input
+	// rotation is where the next pull starts among the partitions.
+	rotation int
+	// most is how many messages the next pull takes. It falls while the destination has little room.
+	most int
 }
 
 // restart replaces the feed's mover, in the writer's turn.
@@ -32,7 +37,7 @@ func (b *Bridge) restart(f *feed, rules feedRules) {
 	if f.stop != nil {
 		f.stop()
 	}
-	m := &mover{bridge: b, feed: f, feedRules: rules, at: f.progress.Progress}
+	m := &mover{bridge: b, feed: f, feedRules: rules, at: f.progress.Progress, most: core.BatchRecords}
 	m.ctx, f.stop = context.WithCancel(b.running)
 	f.waiting = ""
 	b.starting.Lock()
@@ -77,27 +82,61 @@ func (m *mover) turn(act func(*store.Tx) error) error {
 	}
 }
 
+// pause is what a feed that can do nothing now waits for. Either channel may be nil.
+type pause struct{ room, changed <-chan struct{} }
+
+// moveAll holds no messages while it waits: thousands of feeds may wait for days.
 func (m *mover) moveAll() error {
-	for turn := 0; m.ctx.Err() == nil; {
-		haul, err := m.feed.log.Pull(m.at, turn)
+	for m.ctx.Err() == nil {
+		wait, err := m.moveSome()
+		if errors.Is(err, errFeedDone) {
+			return nil
+		}
 		if err != nil {
 			return err
 		}
-		if turn = haul.Turn; len(haul.Runs) > 0 || m.passes(haul.Next) > 0 {
-			if err := m.move(haul); err != nil {
-				return err
-			}
+		if wait == nil {
 			continue
 		}
-		if m.at.Until != nil {
-			return nil
-		}
 		select {
-		case <-haul.Changed:
+		case <-wait.room:
+		case <-wait.changed:
 		case <-m.ctx.Done():
 		}
 	}
 	return nil
+}
+
+var errFeedDone = errors.New("the feed has reached its end")
+
+// moveSome moves what one pull brings, as far as the destination has room.
+func (m *mover) moveSome() (*pause, error) {
+	reserved := m.bridge.memory.Reservation(memory.Feeds, nil)
+	defer reserved.Release()
+	// The batch in hand, the pull and the load may each be as large as the largest message.
+	if err := reserved.AwaitShare(m.ctx, 3*memory.BatchBytes(m.bridge.Limits)); err != nil {
+		return nil, err
+	}
+	haul, err := m.feed.log.PullAtMost(m.at, m.rotation, m.most)
+	if err != nil {
+		return nil, err
+	}
+	m.rotation = haul.Turn
+	if len(haul.Runs) == 0 && m.passes(haul.Next) == 0 {
+		if m.at.Until != nil {
+			return nil, errFeedDone
+		}
+		return &pause{changed: haul.Changed}, nil
+	}
+	m.input.Within(reserved.Beside(memory.Expressions))
+	l, fault := m.sift(haul)
+	m.input.Close()
+	reserved.Set(l.bytes())
+	wait, err := m.move(l)
+	if wait != nil || err != nil {
+		return wait, err
+	}
+	return nil, fault
 }
 
 // passes counts the offsets between the mover's progress and next.
@@ -118,16 +157,34 @@ type load struct {
 	origins  []int
 	offsets  []int64
 	failures map[int]string
+	// next is the progress once all of it is stored.
+	next []int64
+}
+
+// loadBytes ends a load whose transforms have made it large. The rest is pulled again.
+const loadBytes = 2 * core.DeliveryBytes
+
+func (l *load) bytes() int {
+	const perRecord = 64
+	return cap(l.batch.Data) + perRecord*l.batch.Len() + core.MaxReasonBytes*len(l.failures) + 8*len(l.next)
 }
 
 // sift fills a load. After an error the load holds the messages before the faulty one.
 func (m *mover) sift(haul *logmode.Haul) (*load, error) {
 	l := &load{batch: core.Batch{Uses: feedFields}, failures: map[int]string{}}
+	l.next = m.progressOver(len(haul.Next))
+	// Other feeds may be waiting for the memory that this one holds.
+	tiredAt := m.input.Work() + core.ScanWork
 	for i := range haul.Runs {
 		run := &haul.Runs[i]
 		for offset, record := range run.All {
-			if m.input.Reset(record); m.filter != nil {
+			if l.bytes() >= loadBytes || m.input.Work() >= tiredAt {
+				return l, nil
+			}
+			m.input.Reset(record)
+			if m.filter != nil {
 				if matches, _ := m.filter.Match(&m.input); !matches && m.ctx.Err() == nil {
+					l.next[run.Partition] = offset + 1
 					continue
 				}
 			}
@@ -145,67 +202,76 @@ func (m *mover) sift(haul *logmode.Haul) (*load, error) {
 				}
 			}
 			if err := m.ctx.Err(); err != nil {
-				return &load{}, err
+				return l, err
 			}
 			l.batch.Append(record)
 			l.slots, l.origins, l.offsets = append(l.slots, slot), append(l.origins, run.Partition), append(l.offsets, offset)
-			if len(l.batch.Data) >= core.StagedBytes {
-				return l, errLoadFull
-			}
+			l.next[run.Partition] = offset + 1
 		}
 	}
+	l.next = haul.Next
 	return l, nil
 }
 
-// errLoadFull ends a load whose transforms have made it large. The rest is pulled again.
-var errLoadFull = errors.New("the load is full")
+// progressOver returns a copy of the mover's progress that has that many partitions.
+func (m *mover) progressOver(partitions int) []int64 {
+	return slices.Concat(m.at.Next, make([]int64, partitions-len(m.at.Next)))
+}
 
-// move stores a haul, as fast as its destination has room.
-func (m *mover) move(haul *logmode.Haul) error {
-	l, cutShort := m.sift(haul)
-	for done, finished := 0, false; !finished; {
-		var room, changed <-chan struct{}
-		err := m.turn(func(tx *store.Tx) error {
+// move stores a load until its destination has no more room, and then returns what to wait for.
+func (m *mover) move(l *load) (wait *pause, err error) {
+	const fewest = 16
+	done := 0
+	for finished := false; !finished && wait == nil && err == nil; {
+		err = m.turn(func(tx *store.Tx) error {
 			if err := m.feed.log.CheckIntact(m.at); err != nil {
 				return err
 			}
 			count, err := m.store(tx, l, done)
-			if m.feed.waiting = ""; errors.Is(err, core.QueueFull) {
-				q, _ := m.bridge.Queues.Find(m.to.Name)
-				m.feed.waiting, room, changed = err.Error(), q.AwaitRoom(), m.feed.log.AwaitChange()
+			m.feed.waiting = ""
+			if wait = m.pauseFor(err); wait != nil {
+				m.feed.waiting = err.Error()
 				return nil
-			} else if errors.Is(err, core.DiskFull) {
-				m.feed.waiting, room, changed = err.Error(), m.bridge.Store.AwaitSpace(), m.feed.log.AwaitChange()
-				return nil
-			} else if err != nil {
+			}
+			if err != nil {
 				return err
 			}
-			next := haul.Next
-			if finished = done+count == l.batch.Len(); !finished || cutShort != nil {
-				next = slices.Concat(m.at.Next, make([]int64, len(haul.Next)-len(m.at.Next)))
-				for i := done; i < done+count; i++ {
-					next[l.origins[i]] = l.offsets[i] + 1
-				}
-			}
+			m.advance(tx, m.progressAfter(l, done, count), count)
 			done += count
-			m.advance(tx, next, count)
+			finished = done == l.batch.Len()
 			return nil
 		})
-		if err != nil {
-			return err
-		}
-		if room != nil {
-			select {
-			case <-room:
-			case <-changed:
-			case <-m.ctx.Done():
-			}
-		}
 	}
-	if errors.Is(cutShort, errLoadFull) {
-		return nil
+	if wait == nil {
+		m.most = min(2*m.most, core.BatchRecords)
+	} else {
+		m.most = min(max(2*done, fewest), core.BatchRecords)
 	}
-	return cutShort
+	return wait, err
+}
+
+// pauseFor returns, in the writer's turn, what ends a lack of room. For any other outcome it returns nil.
+func (m *mover) pauseFor(err error) *pause {
+	switch {
+	case errors.Is(err, core.QueueFull):
+		q, _ := m.bridge.Queues.Find(m.to.Name)
+		return &pause{room: q.AwaitRoom(), changed: m.feed.log.AwaitChange()}
+	case errors.Is(err, core.DiskFull):
+		return &pause{room: m.bridge.Store.AwaitSpace(), changed: m.feed.log.AwaitChange()}
+	}
+	return nil
+}
+
+// progressAfter is the progress once count more of a load's messages, from one on, are stored.
+func (m *mover) progressAfter(l *load, from, count int) []int64 {
+	if from+count == l.batch.Len() {
+		return l.next
+	}
+	next := m.progressOver(len(l.next))
+	for i := from; i < from+count; i++ {
+		next[l.origins[i]] = l.offsets[i] + 1
+	}
+	return next
 }
 
 // store stages as many of a load's messages, from one on, as there is room for.

@@ -8,6 +8,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/logmode"
 )
 
@@ -24,6 +25,7 @@ type publication struct {
 	Legs []*brokermode.Leg `json:"Legs"`
 
 	batchID string
+	meter   *memory.Meter
 	// leastWindow has the ids screened even if the target has no dedup_window any more.
 	leastWindow api.Duration
 	// spendsAllIDs has a message use up its id even if it goes nowhere. See heldTerms.SparesIDs.
@@ -42,12 +44,17 @@ type Published struct {
 }
 
 // Publish stores a batch, all or nothing. The batch must not change until the ticket is done.
-func (b *Bridge) Publish(mode api.Mode, request *api.BatchRequest) (done Published, err error) {
+func (b *Bridge) Publish(mode api.Mode, request *api.BatchRequest) (Published, error) {
+	return b.PublishWithin(mode, request, nil)
+}
+
+// PublishWithin is Publish with a reservation that grows to cover the routed copies and the results. The caller releases it.
+func (b *Bridge) PublishWithin(mode api.Mode, request *api.BatchRequest, reserved *memory.Reservation) (done Published, err error) {
 	if len(request.ID) > b.Limits.KeyBytes || !utf8.ValidString(request.ID) {
 		return done, core.Errorf(core.Invalid, "id: a batch's id is UTF-8 of at most %d bytes; shorten or encode it", b.Limits.KeyBytes)
 	}
-	err = untilCurrent(func() error {
-		p, err := b.newPublication(brokermode.Target{Mode: mode, Name: request.Name}, request.Messages)
+	err = untilCurrent(reserved, func(meter *memory.Meter) error {
+		p, err := b.newPublication(brokermode.Target{Mode: mode, Name: request.Name}, request.Messages, meter)
 		if err != nil {
 			return err
 		}
@@ -64,36 +71,66 @@ func (b *Bridge) Publish(mode api.Mode, request *api.BatchRequest) (done Publish
 	return done, err
 }
 
-// untilCurrent repeats an attempt whose routes were out of date by its turn.
-func untilCurrent(attempt func() error) error {
+// untilCurrent repeats an attempt whose routes were out of date by its turn, or that had to wait for memory.
+func untilCurrent(reserved *memory.Reservation, attempt func(*memory.Meter) error) error {
 	const attempts = 16
 	for range attempts {
-		if err := attempt(); !errors.Is(err, errReroute) {
+		err := reserved.RetryBriefly(func() error { return attempt(reserved.Meter()) })
+		if !errors.Is(err, errReroute) {
 			return err
 		}
 	}
 	return core.Errorf(core.Busy, "the exchange's bindings change faster than this request can be routed; try again, with fewer messages if need be")
 }
 
-func (b *Bridge) newPublication(to brokermode.Target, batch core.Batch) (p *publication, err error) {
+// inOp says which op an error is about, unless it only asks for another attempt.
+func inOp(err error, op int) error {
+	if _, isShort := errors.AsType[memory.Shortage](err); isShort || errors.Is(err, errReroute) {
+		return err
+	}
+	return api.InOp(err, op)
+}
+
+func (b *Bridge) newPublication(to brokermode.Target, batch core.Batch, meter *memory.Meter) (p *publication, err error) {
 	if err := checkFields(to.Mode, batch.Uses); err != nil {
 		return nil, err
 	}
-	p = &publication{To: to, Batch: batch, Count: batch.Len()}
+	p = &publication{To: to, Batch: batch, Count: batch.Len(), meter: meter}
 	switch to.Mode {
 	case api.LogMode:
 		b.pack(p, to.Name, nil)
 	case api.ExchangeMode:
-		if p.route, err = b.Router.Route(to.Name, batch); p.route != nil {
+		if p.route, err = b.Router.RouteWithin(to.Name, batch, meter); p.route != nil {
 			p.Batch, p.Legs = p.route.Batch, p.route.Legs
-		}
-		for _, leg := range p.Legs {
-			if leg.Mode == api.LogMode {
-				b.pack(p, leg.Name, leg.Records)
-			}
+			err = b.packLegs(p)
 		}
 	}
 	return p, err
+}
+
+// packLegs compresses a copy for each log that asks for it. Past core.PackedBytes of copies,
+// the remaining logs share the plain one, which then takes less of both memory and disk.
+func (b *Bridge) packLegs(p *publication) error {
+	const recordBytes = 64
+	total := 0
+	for _, leg := range p.allLegs() {
+		if leg.Mode != api.LogMode || !b.Logs.Compresses(leg.Name) {
+			continue
+		}
+		cargo, bytes := store.Cargo{Batch: &p.Batch, Picked: leg.Records}, 0
+		for n := range cargo.Len() {
+			bytes += p.Batch.Size(cargo.Index(n)) + recordBytes
+		}
+		if total > 0 && total+bytes > core.PackedBytes {
+			continue
+		}
+		total += bytes
+		if err := p.meter.Add(bytes); err != nil {
+			return err
+		}
+		b.pack(p, leg.Name, leg.Records)
+	}
+	return nil
 }
 
 func (b *Bridge) pack(p *publication, log string, records []int) {

@@ -8,6 +8,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/logmode"
 )
 
@@ -24,7 +25,7 @@ type step struct {
 	skipped bool
 }
 
-func (b *Bridge) newStep(op api.Op) (s *step, err error) {
+func (b *Bridge) newStep(op api.Op, meter *memory.Meter) (s *step, err error) {
 	s = &step{Op: op}
 	s.Op.Messages = core.Batch{}
 	switch op.Op {
@@ -37,7 +38,7 @@ func (b *Bridge) newStep(op api.Op) (s *step, err error) {
 			err = inField("log", core.CheckName(op.Log))
 		}
 	case api.OpPublish:
-		s.Publication, err = b.publicationOf(&op)
+		s.Publication, err = b.publicationOf(&op, meter)
 	default:
 		err = core.OneOf("op", op.Op, api.OpAck, api.OpNack, api.OpCommit, api.OpPublish)
 	}
@@ -64,7 +65,7 @@ func (s *step) findSettlement(b *Bridge) (err error) {
 	return err
 }
 
-func (b *Bridge) publicationOf(op *api.Op) (*publication, error) {
+func (b *Bridge) publicationOf(op *api.Op, meter *memory.Meter) (*publication, error) {
 	if err := api.TakesOnly(op, "a publish", "op", "log", "queue", "exchange", "messages", "if_missing"); err != nil {
 		return nil, err
 	}
@@ -78,7 +79,7 @@ func (b *Bridge) publicationOf(op *api.Op) (*publication, error) {
 	if err != nil {
 		return nil, err
 	}
-	return b.newPublication(brokermode.Target{Mode: mode, Name: name}, op.Messages)
+	return b.newPublication(brokermode.Target{Mode: mode, Name: name}, op.Messages, meter)
 }
 
 // check changes nothing, and notes the op's effects in the drafts.

@@ -1,12 +1,12 @@
 package bridge
 
 import (
-	"errors"
 	"unicode/utf8"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Transacted is a transaction that has had its turn.
@@ -19,16 +19,25 @@ type Transacted struct {
 
 // Transact checks every op, each against the effects of those before it, and
 // then applies them all, or with Prepare holds them all. The request must not change until the ticket is done.
-func (b *Bridge) Transact(request *api.TransactionRequest) (done Transacted, err error) {
+func (b *Bridge) Transact(request *api.TransactionRequest) (Transacted, error) {
+	return b.TransactWithin(request, nil)
+}
+
+// TransactWithin is Transact with a reservation, as for [Bridge.PublishWithin].
+func (b *Bridge) TransactWithin(request *api.TransactionRequest, reserved *memory.Reservation) (done Transacted, err error) {
 	if err := b.checkTransaction(request); err != nil {
 		return done, err
 	}
-	err = untilCurrent(func() (err error) {
+	err = untilCurrent(reserved, func(meter *memory.Meter) (err error) {
 		// A repeat gets its first answer even if its ops could not be routed today.
-		steps, plan, refusal := b.newSteps(request)
+		steps, plan, refusal := b.newSteps(request, meter)
 		done.Ticket, err = b.Store.Update(func(tx *store.Tx) (err error) {
-			if done.Answer, err = b.repeatOf(tx, request); done.Answer != nil || err != nil {
+			done.Answer, err = b.repeatOf(tx, request)
+			if err != nil {
 				return err
+			}
+			if done.Answer != nil {
+				return coverRepeat(&done.Answer, meter)
 			}
 			if refusal != nil {
 				return refusal
@@ -49,12 +58,12 @@ func (b *Bridge) Transact(request *api.TransactionRequest) (done Transacted, err
 }
 
 // newSteps does all that needs no turn. plan is only made for a prepare.
-func (b *Bridge) newSteps(request *api.TransactionRequest) (steps []*step, plan store.Packed, err error) {
+func (b *Bridge) newSteps(request *api.TransactionRequest, meter *memory.Meter) (steps []*step, plan store.Packed, err error) {
 	steps = make([]*step, len(request.Ops))
 	derived, deliveries := 0, 0
 	for i, op := range request.Ops {
-		if steps[i], err = b.newStep(op); err != nil {
-			return nil, plan, api.InOp(err, i)
+		if steps[i], err = b.newStep(op, meter); err != nil {
+			return nil, plan, inOp(err, i)
 		}
 		// Routing bounds each op; the transaction holds them all at once, so it gets the same bounds.
 		if p := steps[i].Publication; p != nil {
@@ -72,9 +81,13 @@ func (b *Bridge) newSteps(request *api.TransactionRequest) (steps []*step, plan 
 			return nil, plan, api.InOp(core.Errorf(core.TooLarge, "the exchanges make too many or too large messages of this transaction; split it"), i)
 		}
 	}
-	if request.Prepare {
-		plan, err = b.packPlan(steps)
+	if !request.Prepare {
+		return steps, plan, nil
 	}
+	if err := meter.Add(planGrowth * planBytes(steps)); err != nil {
+		return nil, plan, err
+	}
+	plan, err = b.packPlan(steps)
 	return steps, plan, err
 }
 
@@ -125,10 +138,8 @@ func (b *Bridge) repeatOf(tx *store.Tx, request *api.TransactionRequest) (*api.T
 func (b *Bridge) checkSteps(tx *store.Tx, steps []*step) error {
 	d := newDrafts()
 	for i, s := range steps {
-		if err := s.check(tx, b, d); errors.Is(err, errReroute) {
-			return err
-		} else if err != nil {
-			return api.InOp(err, i)
+		if err := s.check(tx, b, d); err != nil {
+			return inOp(err, i)
 		}
 	}
 	return nil

@@ -2,21 +2,30 @@ package bridge
 
 import (
 	"cmp"
+	"context"
 
 	"github.com/tandem-mq/tandem/brokermode"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Try routes and checks a message as a publish would, and stops before the first change.
-func (b *Bridge) Try(request *api.TryRequest) (trial *api.Trial, err error) {
+func (b *Bridge) Try(request *api.TryRequest) (*api.Trial, error) {
+	return b.TryContext(context.Background(), request)
+}
+
+// TryContext is Try for a caller that may have to wait for memory.
+func (b *Bridge) TryContext(ctx context.Context, request *api.TryRequest) (trial *api.Trial, err error) {
+	reserved := memory.HoldOf(ctx).Messages().Beside(memory.Routing)
+	defer reserved.Release()
 	message := request.Message.Batch
 	if err := cmp.Or(request.Message.CheckGiven(), checkFields(api.ExchangeMode, message.Uses)); err != nil {
 		return nil, err
 	}
-	err = untilCurrent(func() error {
-		route, err := b.Router.Try(request.Name, message)
+	err = untilCurrent(reserved, func(meter *memory.Meter) error {
+		route, err := b.Router.TryWithin(request.Name, message, meter)
 		if err != nil {
 			return err
 		}

@@ -16,6 +16,9 @@ const (
 	answerFraming  = 256
 )
 
+// numbersBytes is about what the binary form takes for the numbers of one result.
+const numbersBytes = 12
+
 // SizeOf is the size of the messages in an answer.
 func SizeOf(answer any) int64 {
 	if carrier, ok := answer.(api.Carrier); ok {
@@ -50,15 +53,31 @@ func JSONSize(answer any) int {
 	return bytes
 }
 
-// BinarySize is JSONSize for the binary form.
+// BinarySize is JSONSize for an answer that has a binary form.
 func BinarySize(answer any) int {
-	carrier, ok := answer.(api.Carrier)
-	if !ok {
-		return answerFraming + memory.SizeOf(answer)
-	}
 	bytes := answerFraming
-	for _, run := range carrier.Carried().Runs {
-		bytes += resultFraming + len(run.Source) + len(run.Notes) + len(run.Records)
+	switch answer := answer.(type) {
+	case api.Carrier:
+		for _, run := range answer.Carried().Runs {
+			bytes += resultFraming + len(run.Source) + len(run.Notes) + len(run.Records)
+		}
+	case *api.Results:
+		bytes += resultsBinarySize(answer)
+	case *api.Transaction:
+		bytes += memory.SizeOf(answer.Ops)
+		for i := range answer.Results {
+			bytes += numbersBytes + resultsBinarySize(&answer.Results[i].Published)
+		}
+	}
+	return bytes
+}
+
+func resultsBinarySize(results *api.Results) (bytes int) {
+	for _, run := range results.Runs {
+		bytes += numbersBytes
+		for _, to := range run.Routed {
+			bytes += numbersBytes + len(to.Name)
+		}
 	}
 	return bytes
 }

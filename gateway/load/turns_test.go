@@ -49,3 +49,34 @@ func TestALongLineRefusesNewcomersUntilItIsEmpty(t *testing.T) {
 		}
 	})
 }
+
+func TestATokenWithALongLineDelaysAnotherByOneRequest(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		clock := clocktest.New()
+		turns, admitted := newTurns(1, clock), make(chan string, 10)
+		join := func(token string) {
+			go func() {
+				if turns.AwaitFor(token, 0) == nil {
+					admitted <- token
+				}
+			}()
+			synctest.Wait()
+		}
+		for range 5 {
+			join("greedy")
+		}
+		clock.Advance(crowdedWait + time.Second)
+		turns.End()
+		synctest.Wait()
+		join("modest")
+		turns.End()
+		synctest.Wait()
+		turns.End()
+		for i, want := range []string{"greedy", "greedy", "greedy", "modest"} {
+			if got := <-admitted; got != want {
+				t.Errorf("request %d is %s's", i, got)
+			}
+		}
+		clock.Advance(longestWait)
+	})
+}

@@ -60,11 +60,17 @@ func (c *coding) decode(body []byte, lines []string, claim *load.Claim) (plain [
 func (c *coding) decodeOne(body []byte, name string, claim *load.Claim) (plain []byte, err error) {
 	switch name {
 	case "gzip", "x-gzip":
+		if err := claim.Grow(gzipReaderBytes); err != nil {
+			return nil, err
+		}
 		var reader *gzip.Reader
 		if reader, err = gzip.NewReader(bytes.NewReader(body)); err == nil {
 			plain, err = claim.ReadAtMost(nil, reader, c.limit)
 		}
 	case "zstd":
+		if err := claim.Grow(zstdReaderBytes(body)); err != nil {
+			return nil, err
+		}
 		var reader *zstd.Decoder
 		window := zstd.WithDecoderMaxWindow(uint64(max(largestZstdWindow, c.limit)))
 		if reader, err = zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), window); err == nil {
@@ -84,6 +90,22 @@ func (c *coding) decodeOne(body []byte, name string, claim *load.Claim) (plain [
 		return nil, core.Errorf(core.Invalid, "the body is not whole %s data (%v); compress it, or leave Content-Encoding out", name, err)
 	}
 	return plain, nil
+}
+
+const gzipReaderBytes = 48 << 10
+
+// zstdReaderBytes is what a decoder takes for the window that a body's frame asks for, however little is in it.
+func zstdReaderBytes(body []byte) int {
+	const blockBuffers = 512 << 10
+	var header zstd.Header
+	if header.Decode(body) != nil {
+		return blockBuffers // the decoder says what is wrong
+	}
+	window := header.WindowSize
+	if header.SingleSegment {
+		window = header.FrameContentSize
+	}
+	return blockBuffers + int(min(window, largestZstdWindow))
 }
 
 func (c *coding) encode(dst, body []byte, name string) []byte {

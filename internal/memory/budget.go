@@ -12,7 +12,7 @@ type Pool int
 
 // The pools, in the order in which work may wait for them.
 const (
-	// Waiting is what subscriptions and long polls keep between deliveries, and compiled filters.
+	// Waiting is what subscriptions and long polls keep between deliveries, compiled filters, and large HTTP headers.
 	Waiting Pool = iota
 	// Requests have arrived and are not yet answered.
 	Requests
@@ -67,6 +67,7 @@ func (p Pool) String() string { return layout[p].name }
 // Budget is safe for concurrent use.
 type Budget struct {
 	limit int64
+	made  time.Time
 
 	mu    sync.Mutex
 	pools [Pools]pool
@@ -88,7 +89,7 @@ type pool struct {
 
 // New returns a budget of that many bytes, in which requests may take up to requestBytes.
 func New(bytes, requestBytes int64) *Budget {
-	b := &Budget{limit: bytes, shared: bytes, clients: map[*Client]struct{}{}}
+	b := &Budget{limit: bytes, made: time.Now(), shared: bytes, clients: map[*Client]struct{}{}}
 	mebibyte := bytes / (DefaultBytes >> 20)
 	for i := range b.pools {
 		p := &b.pools[i]

@@ -17,7 +17,7 @@ const (
 type Client struct {
 	budget *Budget
 	cutOff func()
-	// writingSince is when the write that is under way began, as time since start, or 0.
+	// writingSince is when the write that is under way began, as time since the budget was made, or 0.
 	writingSince atomic.Int64
 
 	// No more messages are loaded for the client while it has limit bytes of them unread.
@@ -28,8 +28,6 @@ type Client struct {
 	// turn is held by the one of its calls that may wait in a pool.
 	turn chan struct{}
 }
-
-var start = time.Now()
 
 // Watch returns a client that is cut off if it stops reading while others wait.
 // cutOff must make its writes fail, and must not block. Close must follow.
@@ -71,7 +69,7 @@ func (c *Client) Close() {
 // BeginWrite notes that the client is offered something, having taken all that came before.
 func (c *Client) BeginWrite() {
 	if c != nil {
-		c.writingSince.Store(max(1, int64(time.Since(start))))
+		c.writingSince.Store(max(1, int64(time.Since(c.budget.made))))
 	}
 }
 
@@ -149,7 +147,7 @@ func (b *Budget) cutOffStalled() {
 		return
 	}
 	for c := range b.clients {
-		if since := c.writingSince.Load(); since != 0 && time.Since(start)-time.Duration(since) > stalledAfter {
+		if since := c.writingSince.Load(); since != 0 && time.Since(c.budget.made)-time.Duration(since) > stalledAfter {
 			delete(b.clients, c)
 			c.cutOff()
 		}

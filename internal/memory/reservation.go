@@ -78,13 +78,20 @@ func (Shortage) Error() string { return "the reservation is too small" }
 // Retry runs attempt until it ends with anything but a [Shortage], and between tries waits for the bytes that it lacked.
 // An attempt that fails so must have changed nothing, and keep nothing in memory.
 func (r *Reservation) Retry(ctx context.Context, attempt func() error) error {
+	return retry(attempt, func(bytes int) error { return r.Await(ctx, bytes) })
+}
+
+// RetryBriefly is Retry for a request that can be refused as busy.
+func (r *Reservation) RetryBriefly(attempt func() error) error { return retry(attempt, r.AwaitBriefly) }
+
+func retry(attempt func() error, await func(bytes int) error) error {
 	for {
 		err := attempt()
 		needed, isShort := errors.AsType[Shortage](err)
 		if !isShort {
 			return err
 		}
-		if err := r.Await(ctx, int(needed)); err != nil {
+		if err := await(int(needed)); err != nil {
 			return err
 		}
 	}

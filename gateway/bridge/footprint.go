@@ -1,0 +1,93 @@
+package bridge
+
+import (
+	"unsafe"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
+)
+
+// This file estimates the memory of what publishes and transactions build.
+
+const (
+	runBytes   = int(unsafe.Sizeof(api.ResultRun{}))
+	placeBytes = int(unsafe.Sizeof(api.Routed{}))
+	// A plan is in memory planGrowth times over while it is encoded or decoded.
+	planGrowth = 4
+	// A remembered result takes up to resultGrowth times its stored size once it is decoded.
+	resultGrowth = 8
+)
+
+// ResultBytes is the memory of the answer to a publish or a transaction.
+func ResultBytes(answer any) (bytes int) {
+	switch answer := answer.(type) {
+	case *api.Results:
+		for _, run := range answer.Runs {
+			bytes += runBytes + placeBytes*len(run.Routed)
+			for i := 0; run.Duplicate && i < len(run.Routed); i++ {
+				bytes += len(run.Routed[i].Name) // a remembered name is a copy
+			}
+		}
+	case *api.OneResult:
+		return ResultBytes(&answer.Results)
+	case *api.Transaction:
+		for _, op := range answer.Ops {
+			bytes += len(op)
+		}
+		for i := range answer.Results {
+			bytes += runBytes + ResultBytes(&answer.Results[i].Published)
+		}
+	}
+	return bytes
+}
+
+// coverRepeat counts a remembered answer, which may be far larger than the request that repeats it. It drops one that does not fit.
+func coverRepeat(answer **api.Transaction, meter *memory.Meter) error {
+	err := meter.Add(ResultBytes(*answer))
+	if err != nil {
+		*answer = nil
+	}
+	return err
+}
+
+// repeatBytes is about the memory that the answer takes for a publish's duplicates.
+func (s *screening) repeatBytes(tx *store.Tx, mode api.Mode) (bytes int) {
+	if s.repeat != nil {
+		return ResultBytes(s.repeat)
+	}
+	const most = core.Deliveries*placeBytes + core.DerivedBytes
+	for i := 0; mode == api.ExchangeMode && i < len(s.messages) && bytes < most; i++ {
+		switch m := s.messages[i]; {
+		case m.first != nil:
+			bytes += placeBytes * len(m.first.Routed)
+		case m.repeats:
+			bytes += resultGrowth * storedBytes(tx, m.key)
+		}
+	}
+	return bytes
+}
+
+// storedBytes is about the stored size of a remembered result.
+func storedBytes(tx *store.Tx, key string) int {
+	value := tx.Get(key)
+	d := core.Decode(value)
+	_, parts := d.Int(), d.Int()
+	return int(parts) * len(value)
+}
+
+// planBytes is about the stored size of a prepared transaction's steps.
+func planBytes(steps []*step) (bytes int) {
+	const numberBytes, receiptBytes = 6, 64
+	for _, s := range steps {
+		bytes += receiptBytes * len(s.Op.Receipts)
+		if p := s.Publication; p != nil {
+			bytes += len(p.Batch.Data)*4/3 + numberBytes*p.Batch.Len()
+			for _, leg := range p.Legs {
+				bytes += len(leg.Name) + 2*numberBytes*len(leg.Records) + memory.SizeOf(leg.Failures)
+			}
+		}
+	}
+	return bytes
+}

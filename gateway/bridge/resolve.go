@@ -1,0 +1,168 @@
+package bridge
+
+import (
+	"errors"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
+)
+
+// Resolve ends a prepared transaction in the state api.Committed or api.RolledBack.
+func (b *Bridge) Resolve(target *api.TransactionTarget, state string) (*api.Transaction, error) {
+	return b.ResolveWithin(target, state, nil)
+}
+
+// ResolveWithin is Resolve with a reservation, as for [Bridge.PublishWithin].
+func (b *Bridge) ResolveWithin(target *api.TransactionTarget, state string, reserved *memory.Reservation) (*api.Transaction, error) {
+	id, err := idOf(target)
+	if err != nil {
+		return nil, err
+	}
+	var answer *api.Transaction
+	err = reserved.RetryBriefly(func() (err error) {
+		answer, err = b.resolve(id, target.By, state, reserved.Meter())
+		return err
+	})
+	return answer, err
+}
+
+func (b *Bridge) resolve(id string, by api.Claimant, state string, meter *memory.Meter) (answer *api.Transaction, err error) {
+	// The first turn finds the transaction, and the second, with its steps read, ends it.
+	var read *heldTransaction
+	var steps []*step
+	for announce := func() {}; ; {
+		var found *heldTransaction
+		err = b.Store.Do(func(tx *store.Tx) error {
+			known, err := b.transactionFor(tx, id, by)
+			if err != nil {
+				return err
+			}
+			found, _ = b.prepared.Get(id)
+			switch found {
+			case nil:
+				// Only a bar changes anything, and its answer is too small to count.
+				if answer, err = b.resolveEnded(tx, known, id, by.Token, state); err == nil && known != nil {
+					err = coverRepeat(&answer, meter)
+				}
+			case read:
+				answer, announce, err = b.end(tx, found, steps, state)
+			}
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		if answer != nil {
+			announce()
+			return answer, nil
+		}
+		// A plan that is gone means that another call has ended the transaction, which the next turn finds.
+		steps, err = b.loadSteps(found, state, meter)
+		if err == nil {
+			read = found
+		} else if !errors.Is(err, store.ErrGone) {
+			return nil, err
+		}
+	}
+}
+
+// loadSteps reads a plan, outside the turn.
+func (b *Bridge) loadSteps(h *heldTransaction, state string, meter *memory.Meter) ([]*step, error) {
+	snapshot := b.Store.Snapshot()
+	defer snapshot.Close()
+	plan, err := snapshot.Use(h.Settings.Plan)
+	if err != nil {
+		return nil, err
+	}
+	if err := meter.Add(planGrowth * plan.Bytes); err != nil {
+		return nil, err
+	}
+	steps, err := b.readPlan(snapshot, h)
+	if err != nil || state != api.Committed {
+		return steps, err
+	}
+	for _, s := range steps {
+		if p := s.Publication; p != nil && !s.skipped && p.Count > 0 {
+			p.meter = meter
+			if err := b.readyForCommit(p); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return steps, nil
+}
+
+// readyForCommit does what the plan does not keep: it compresses for the logs
+// that want it, and finds an exchange's stats. Its only error is a memory.Shortage.
+func (b *Bridge) readyForCommit(p *publication) (err error) {
+	if p.To.Mode == api.ExchangeMode {
+		sent := core.Batch{Data: p.Batch.Slice(0, p.Count), Ends: p.Batch.Ends[:p.Count], Uses: p.Batch.Uses}
+		p.route, err = b.Router.RouteWithin(p.To.Name, sent, p.meter)
+		// After any other error there is no route, and the messages are stored all the same.
+		if _, isShort := errors.AsType[memory.Shortage](err); isShort {
+			return err
+		}
+	}
+	return b.packLegs(p)
+}
+
+// resolveEnded answers for an id that is not prepared.
+func (b *Bridge) resolveEnded(tx *store.Tx, known *api.Transaction, id, token, state string) (*api.Transaction, error) {
+	switch {
+	case known == nil && state == api.Committed:
+		return nil, errNoTransaction(id)
+	case known == nil:
+		// The prepare may still be on its way, and must not take hold after this.
+		return b.bar(tx, id, token), nil
+	case known.State != state:
+		return nil, core.Errorf(core.Conflict, "transaction %s has ended already, as %s, and that cannot be undone", core.Quote(id), known.State).With("state", known.State)
+	default:
+		known.Duplicate = true
+		return known, nil
+	}
+}
+
+func (b *Bridge) bar(tx *store.Tx, id, token string) *api.Transaction {
+	barred := &api.Transaction{ID: id, State: api.RolledBack, Token: token, Time: core.Time(tx.Now()), Results: []api.OpResult{}}
+	b.rememberOutcome(tx, barred)
+	return barred
+}
+
+// end commits or rolls back. The pins have kept everything as it was checked; should a check fail all the same,
+// the transaction stays prepared and can still be rolled back.
+func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state string) (*api.Transaction, func(), error) {
+	if state == api.Committed {
+		if err := b.checkHeld(tx, h, steps); err != nil {
+			return nil, nil, err
+		}
+	}
+	tx.Must(b.pin(h, steps, -1))
+	b.prepared.Remove(tx, h.Definition)
+	for _, s := range steps {
+		if s.settlement != nil {
+			s.settlement.Unpin(tx)
+		}
+	}
+	if state == api.RolledBack {
+		return b.bar(tx, h.Name, h.Settings.Token), func() {}, nil
+	}
+	answer, announce := b.commitSteps(tx, h.Name, h.Settings.Token, steps)
+	return answer, announce, nil
+}
+
+// checkHeld readies a prepared transaction's publishes to be applied in this turn.
+func (b *Bridge) checkHeld(tx *store.Tx, h *heldTransaction, steps []*step) (err error) {
+	b.restoreRepeats(tx, h, steps)
+	d := &drafts{ids: map[string]bool{}, held: true}
+	for i, s := range steps {
+		if s.Publication == nil || s.skipped {
+			continue
+		}
+		if s.publish, err = b.check(tx, s.Publication, d); err != nil {
+			return api.InOp(err, i)
+		}
+	}
+	return nil
+}
