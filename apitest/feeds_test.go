@@ -188,8 +188,8 @@ func TestCompactionMayOvertakeAFeed(t *testing.T) {
 	c.feedShows(`{"state":"running","lag":0}`)
 	c.must(c.server.Tidy())
 	c.restart()
-	// The feed had read 2 before its batch was let go.
-	c.contents("queues", "q").values(`[2,6,7,8]`)
+	// A feed that waits holds no messages, so 2 was superseded before it was moved.
+	c.contents("queues", "q").values(`[6,7,8]`)
 }
 
 func TestAFeedTakesInNewPartitionsAndLeavesOutWhatSteeredThePublish(t *testing.T) {

@@ -21,7 +21,11 @@ const (
 // many connections delays another's request by one of its own at most.
 type Turns struct {
 	clock core.Clock
+	*line
+}
 
+// line lies behind a pointer because programs may compare Turns.
+type line struct {
 	mu   sync.Mutex
 	free int
 	// waiting has a channel for each request, which is closed when it may start.
@@ -30,7 +34,7 @@ type Turns struct {
 }
 
 func newTurns(count int, clock core.Clock) *Turns {
-	return &Turns{clock: clock, free: count, crowded: map[any]bool{}}
+	return &Turns{clock: clock, line: &line{free: count, crowded: map[any]bool{}}}
 }
 
 // Await is AwaitFor on a server without tokens.
