@@ -78,7 +78,8 @@ func TestAJetStreamHeaderIsHonouredOrRefused(t *testing.T) {
 	}
 	c.counts(fmt.Sprintf(`{"ready":%d}`, len(publishings())))
 	c.request(conn, "tandem.queues.batch.q", `[{"value":1}]`, nats.Header{"nats-expected-stream": {"q"}}).ok()
-	c.request(conn, "tandem.queues.batch.q", `{"id":"a","messages":[{"value":1}]}`, nats.Header{nats.MsgIdHdr: {"b"}}).fails("invalid", "one id")
+	c.request(conn, "tandem.queues.batch.q", `{"id":"a","messages":[{"value":1}]}`, nats.Header{nats.MsgIdHdr: {"b"}}).
+		fails("invalid", "one id")
 }
 
 func TestCaptureStoresABodyAsTheKindThatFits(t *testing.T) {
@@ -143,7 +144,8 @@ func TestCaptureKeepsAMessageWhateverItsHeaders(t *testing.T) {
 		{"in.\xff", "", "A: a", "route", "in.\xff"},
 		{"in.a", long + long + long[:500], "A: a", "reply_to", long + long + long[:500]},
 	} {
-		if _, leftover := capture(sample.subject, sample.inbox, sample.lines); !leftover.Has(sample.name) || leftover.Get(sample.name) != sample.want {
+		_, leftover := capture(sample.subject, sample.inbox, sample.lines)
+		if !leftover.Has(sample.name) || leftover.Get(sample.name) != sample.want {
 			t.Errorf("the leftovers have no %s of %.40q: %.200q", sample.name, sample.want, leftover)
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -146,4 +147,20 @@ func TestANATSClientThatDoesNotReadHasFewAnswersLoaded(t *testing.T) {
 	if held := c.count("tandem_nats_buffered_bytes") + c.count("tandem_memory_reserved_bytes"); held > count*size/4 {
 		t.Errorf("%d bytes are held", held)
 	}
+}
+
+func TestAnExchangeThatIsDeletedAsIdleStopsCapturing(t *testing.T) {
+	c := oneDoor(t, overREST)
+	c.do("exchanges.put", "brief", `{"subjects":["a"],"idle_timeout":"1m"}`)
+	c.do("exchanges.put", "lasting", `{"subjects":["b"],"ack":true}`)
+	c.eventually("it is deleted", func() bool {
+		c.clock.Advance(time.Minute)
+		return c.try("exchanges.get", "brief", "").failed()
+	})
+	conn := c.nats()
+	c.eventually("its subject has no responders", func() bool {
+		_, err := conn.Request("a", nil, 50*time.Millisecond)
+		return errors.Is(err, nats.ErrNoResponders)
+	})
+	c.request(conn, "b", "1", nil).shows("stream", `"lasting"`)
 }

@@ -84,7 +84,8 @@ func openPort(t *testing.T) *port {
 	t.Parallel()
 	p := &port{T: t, requests: make(chan request, 16)}
 	var err error
-	p.server, err = Start(Options{Address: "127.0.0.1:0", MaxPayload: 16 << 20, MaxConnections: 100, Logger: slog.New(slog.NewTextHandler(p, nil))})
+	logger := slog.New(slog.NewTextHandler(p, nil))
+	p.server, err = Start(Options{Address: "127.0.0.1:0", MaxPayload: 16 << 20, MaxConnections: 100, Logger: logger})
 	p.must(err)
 	t.Cleanup(p.server.Close)
 	p.server.buffers.limit, p.server.subscriptions.limit = 8<<20, 128<<10
