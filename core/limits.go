@@ -170,7 +170,8 @@ const (
 	PackedBytes          = 32 << 20  // copies of one publish that are made to compress them for several logs
 	TransactionOps       = 1000
 	PreparedTransactions = 10_000
-	PreparedOffsets      = 20_000 // partitions that one prepared transaction commits
+	TransactionOffsets   = 100_000 // partitions that one transaction commits
+	PreparedOffsets      = 20_000  // partitions that one prepared transaction commits
 	Feeds                = 10_000
 	TimerParcels         = 256 // expiries and due times handled in one turn
 )

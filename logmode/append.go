@@ -10,7 +10,7 @@ import (
 type Append struct {
 	log   *Log
 	cargo store.Cargo
-	// partitions has the partition of each record of the batch, or is nil if the log has only one.
+	// partitions has the partition of each record of the cargo, or is nil if the log has only one.
 	partitions []uint16
 	packed     *Packed
 }
@@ -20,7 +20,7 @@ type Append struct {
 func (l *Log) Check(tx *store.Tx, draft *Draft, cargo store.Cargo, packed *Packed) (a Append, err error) {
 	a = Append{log: l, cargo: cargo}
 	if packed != nil && packed.log == l && packed.partitionCount == len(l.partitions) {
-		a.partitions, a.packed = packed.partitions, packed
+		a.partitions, a.packed = packed.partitionsOf(cargo), packed
 	} else if a.partitions, err = l.assign(cargo, len(l.partitions)); err != nil {
 		return a, err
 	}
@@ -40,7 +40,7 @@ func (l *Log) assign(cargo store.Cargo, count int) ([]uint16, error) {
 		return nil, nil
 	}
 	const keyless = 1<<16 - 1
-	partitions := make([]uint16, cargo.Batch.Len())
+	partitions := make([]uint16, cargo.Len())
 	spreadOver := 0
 	for n := range cargo.Len() {
 		i := cargo.Index(n)
@@ -52,13 +52,13 @@ func (l *Log) assign(cargo store.Cargo, count int) ([]uint16, error) {
 			if index >= int64(count) {
 				return nil, core.InMessage(l.errNoPartition(index, count), i)
 			}
-			partitions[i] = uint16(index)
+			partitions[n] = uint16(index)
 		} else if key := fields.Get(core.FieldKey); key != nil {
-			partitions[i] = uint16(partitionOf(key, count))
+			partitions[n] = uint16(partitionOf(key, count))
 		} else if cargo.Origins != nil {
-			partitions[i] = uint16(cargo.Origins[i] % count)
+			partitions[n] = uint16(cargo.Origins[i] % count)
 		} else {
-			partitions[i] = keyless
+			partitions[n] = keyless
 			spreadOver++
 		}
 	}
@@ -74,11 +74,12 @@ func (l *Log) assign(cargo store.Cargo, count int) ([]uint16, error) {
 	return partitions, nil
 }
 
-func (a *Append) partition(i int) *partition {
+// partition is that of the cargo's n-th record.
+func (a *Append) partition(n int) *partition {
 	if a.partitions == nil {
 		return a.log.partitions[0]
 	}
-	return a.log.partitions[a.partitions[i]]
+	return a.log.partitions[a.partitions[n]]
 }
 
 // Apply stages the messages and returns their offsets.
@@ -91,7 +92,7 @@ func (a *Append) Apply(tx *store.Tx) api.Results {
 	time := a.log.appendTime(tx)
 	for n := range a.cargo.Len() {
 		i := a.cargo.Index(n)
-		p := a.partition(i)
+		p := a.partition(n)
 		slot, size := a.packed.place(tx, i)
 		if slot.Batch == 0 {
 			slot, size = a.cargo.Place(tx, &p.packer, i), batch.Size(i)

@@ -163,6 +163,12 @@ func (g *group) checkCursor(draft *Draft, memberName string, cursor *groupCursor
 }
 
 func (g *group) checkSpans(draft *Draft, memberName string, spans []span) (*Commit, error) {
+	if draft != nil {
+		draft.spans += len(spans)
+		if draft.spans > core.TransactionOffsets {
+			return nil, core.Errorf(core.TooLarge, "a transaction commits at most %d partitions; split it", core.TransactionOffsets)
+		}
+	}
 	c := &Commit{group: g, member: g.members[memberName]}
 	for _, each := range spans {
 		s := g.slots[each.partition]

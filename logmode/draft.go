@@ -11,6 +11,8 @@ type Draft struct {
 	appended  map[*partition]int64
 	keys      map[string]int64
 	committed map[*slot]int64
+	// spans counts the partitions that the commits name.
+	spans int
 }
 
 // append checks each message's expectations and notes its offset.
@@ -22,7 +24,7 @@ func (d *Draft) append(tx *store.Tx, a *Append) error {
 	hasFields := batch.Uses.Has(core.FieldKey, core.FieldExpectOffset, core.FieldExpectKeyOffset)
 	for n := range a.cargo.Len() {
 		i := a.cargo.Index(n)
-		p := a.partition(i)
+		p := a.partition(n)
 		offset := p.staged.latest + d.appended[p]
 		d.appended[p]++
 		if !hasFields {

@@ -32,7 +32,9 @@ func (e *Engine) Compresses(name string) bool {
 // Packed is a publish that has been dealt to partitions and compressed, outside the writer's turn.
 type Packed struct {
 	layout
+	// partitions has the partition of each record of cargo.
 	partitions []uint16
+	cargo      store.Cargo
 	// records is by place in the publish's batch, of which an exchange may give this log very few.
 	records map[int]packedRecord
 }
@@ -58,7 +60,7 @@ func (e *Engine) Pack(name string, cargo store.Cargo) *Packed {
 	if !ok {
 		return nil
 	}
-	p := &Packed{layout: *found.(*layout), records: make(map[int]packedRecord, cargo.Len())}
+	p := &Packed{layout: *found.(*layout), cargo: cargo, records: make(map[int]packedRecord, cargo.Len())}
 	var err error
 	if p.partitions, err = p.log.assign(cargo, p.partitionCount); err != nil {
 		return nil // Check reports it
@@ -67,7 +69,7 @@ func (e *Engine) Pack(name string, cargo store.Cargo) *Packed {
 	for n := range cargo.Len() {
 		i, partition := cargo.Index(n), uint16(0)
 		if p.partitions != nil {
-			partition = p.partitions[i]
+			partition = p.partitions[n]
 		}
 		byPartition[partition] = append(byPartition[partition], i)
 	}
@@ -77,6 +79,20 @@ func (e *Engine) Pack(name string, cargo store.Cargo) *Packed {
 		}
 	}
 	return p
+}
+
+// partitionsOf takes the cargo that was packed, or what is left of it without its duplicates.
+func (p *Packed) partitionsOf(cargo store.Cargo) []uint16 {
+	if p.partitions == nil || cargo.Len() == len(p.partitions) {
+		return p.partitions
+	}
+	kept := make([]uint16, 0, cargo.Len())
+	for n, partition := range p.partitions {
+		if len(kept) < cargo.Len() && p.cargo.Index(n) == cargo.Index(len(kept)) {
+			kept = append(kept, partition)
+		}
+	}
+	return kept
 }
 
 // packSome makes one batch of the first members and returns how many it took.
