@@ -50,3 +50,15 @@ func TestATransactionCommitsABoundedNumberOfPartitions(t *testing.T) {
 	}
 	b.must(transact(ops[1:]))
 }
+
+func TestKeysForManyCompactedLogsCountTheirReads(t *testing.T) {
+	const logs, keys = 10, 7000
+	b := openTestBridge(t)
+	putAll(b, b.Router.Put, `{"name":"x"}`)
+	putAll(b, b.Logs.Put, numbered(logs, `{"name":"l%d","compact":true}`)...)
+	putAll(b, b.Bind, numbered(logs, `{"name":"x","binding":"b%[1]d","to":{"log":"l%[1]d"}}`)...)
+	batch := `{"name":"x","messages":[` + strings.Join(numbered(keys, `{"key":"k%d","value":1}`), ",") + `]}`
+	if _, err := b.Publish(api.ExchangeMode, requestOf[api.BatchRequest](b, batch)); !errors.Is(err, core.TooLarge) {
+		t.Errorf("got the error %v", err)
+	}
+}

@@ -24,8 +24,8 @@ type cost struct {
 // A publish straight to a log or a queue is small enough by --max-messages. A single message is never refused,
 // since its sender could not send less.
 func (c *checkedPublish) checkCost(d *drafts) error {
-	// No message needs more than a parcel, its expiry, its group and its queue's summary.
-	const mostForOneMessage = 4
+	// No message counts for more than a keyed one in a partition of its own in a compacted log.
+	const mostForOneMessage = 6
 	if c.To.Mode != api.ExchangeMode || d.held {
 		return nil
 	}
@@ -69,7 +69,13 @@ func (c *cost) addToLog(l *logmode.Log, uses core.FieldSet, messages int) int {
 	untouched := max(0, *l.Settings.Partitions-c.logs[l.Name])
 	c.logs[l.Name] += messages
 	entries := forEachPartition * min(messages, untouched)
-	if *l.Settings.IndexKeys && uses.Has(core.FieldKey) {
+	// A compacted log also reads each key's entry, and a read from disk costs several writes to memory.
+	const forEachCompactedKey = 4
+	switch {
+	case !uses.Has(core.FieldKey):
+	case *l.Settings.Compact:
+		entries += forEachCompactedKey * messages
+	case *l.Settings.IndexKeys:
 		entries += messages
 	}
 	return entries
