@@ -1,6 +1,9 @@
 package logmode
 
-import "github.com/tandem-mq/tandem/core/api"
+import (
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+)
 
 // Counts is the log's staged contents and its traffic. Reads count since the server started.
 func (l *Log) Counts() (api.Counts, api.Flow) {
@@ -56,4 +59,21 @@ func (l *Log) beginRead() {
 	l.reading.Add(1)
 }
 
-func (l *Log) endRead() { l.reading.Add(-1) }
+func (l *Log) endRead() {
+	l.used.Stamp()
+	l.reading.Add(-1)
+	l.noteCounts()
+}
+
+// LastUse is when the log last had a publish, a reader or a member of a group.
+func (l *Log) LastUse() *store.LastUse { return &l.used }
+
+// noteCounts follows anything that may change [Log.Counts].
+func (l *Log) noteCounts() { l.engine.changes.Note(l, &l.changeMark) }
+
+// TakeChanged returns the logs that have been made, changed, read or deleted since the last call. It needs no turn.
+// The first call only starts the count.
+func (e *Engine) TakeChanged() []*Log { return e.changes.Take() }
+
+// IsDeleted is for a log that was found in an earlier turn.
+func (l *Log) IsDeleted() bool { return l.deleted }

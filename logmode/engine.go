@@ -51,6 +51,10 @@ type Engine struct {
 	readAheadWanted store.Signal
 	excerpts        excerpts
 
+	changes store.Changes[*Log]
+	// Configured, if set, is called when a log has been made or its settings changed.
+	Configured func(*store.Tx, *Log)
+
 	// attended holds the groups that have members, and armed is when the driver will call Tick next.
 	attended *btree.BTreeG[*group]
 	armed    time.Duration
@@ -76,6 +80,8 @@ type Log struct {
 	newest int64
 	// reads counts the reads and polls that have begun, reading those under way, and served their messages.
 	reads, reading, served atomic.Int64
+	used                   store.LastUse
+	changeMark             store.ChangeMark
 	index                  keyIndex
 	groups                 btree.Map[string, *group]
 	// reshaping is held by whoever changes stored refs, from taking a snapshot
@@ -160,6 +166,10 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 		l.index.follow(tx, before)
 		e.logs.Put(tx, l.Definition, storable, l)
 		tx.OnDurable(e.upkeepWanted.Send)
+		l.noteCounts()
+		if e.Configured != nil {
+			e.Configured(tx, l)
+		}
 	}
 	described := l.Describe()
 	described.New = isNew
@@ -195,6 +205,7 @@ func (l *Log) Delete(tx *store.Tx) {
 		p.closeRef(tx)
 	}
 	l.deleted = true
+	l.noteCounts()
 	l.noteSettings()
 	l.publishLayout()
 	for _, g := range l.groups.Values() {

@@ -21,6 +21,7 @@ func (g *group) stateKey(numbers ...uint64) string {
 
 func (g *group) put(tx *store.Tx, key string, value []byte) {
 	tx.Put(key, value)
+	g.log.noteCounts()
 	g.changed = tx.Ticket()
 }
 
@@ -41,6 +42,7 @@ func (g *group) saveSeeksSeen(tx *store.Tx, m *member) {
 }
 
 func (g *group) forgetMember(tx *store.Tx, m *member) {
+	g.log.used.Stamp()
 	tx.Delete(g.stateKey(partMembers) + m.name)
 	if m.seeksSeen != firstSeek {
 		tx.Delete(g.seeksSeenPrefix() + m.name)
@@ -68,6 +70,10 @@ func (g *group) remove(tx *store.Tx) {
 	}
 	g.deleted = true
 	g.log.groups.Delete(g.name)
+	g.log.noteCounts()
+	if len(g.members) > 0 {
+		g.log.used.Stamp()
+	}
 	g.log.engine.attended.Delete(g)
 	g.log.wakeReaders()
 }

@@ -62,6 +62,7 @@ func (p *partition) add(tx *store.Tx, slot store.Slot, size int, time int64) int
 	if slot.Batch != p.open.batch {
 		p.closeRef(tx)
 		p.open.batch = slot.Batch
+		p.log.used.Stamp()
 		p.touch(tx)
 	}
 	if p.staged.messages == 0 {
@@ -111,6 +112,7 @@ func (p *partition) Flush(tx *store.Tx) {
 	}
 	p.joinCrumbs(tx)
 	p.closeRef(tx)
+	p.log.noteCounts()
 	e := p.staged
 	tx.Put(p.key(tableExtent), e.encode())
 	tx.OnDurable(func() {

@@ -42,15 +42,16 @@ type Bridge struct {
 
 	// The rest, up to running, is guarded by the writer's turn.
 
-	// oldestID holds, for each target that remembers ids, a time that none of them is older than.
-	oldestID map[store.ResourceID]int64
+	sweeps idSweeps
 	// outcomes remembers how transactions ended.
 	outcomes dedupTarget
 	prepared *store.Catalog[heldTerms, *heldTransaction]
 	// pins counts the prepared transactions that need each log and exchange. Queues keep their own count.
 	pins  map[brokermode.Target]int
 	feeds *store.Catalog[api.FeedSettings, *feed]
-	lulls map[store.ResourceID]lull
+	// feedsFrom and feedsInto find feeds by their source and by their destination.
+	feedsFrom, feedsInto feedIndex
+	temporaries          temporaries
 
 	// running is the context of the feeds. starting keeps one from starting while Close waits.
 	running  context.Context
@@ -83,9 +84,11 @@ func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bri
 
 func newBridge(s *store.Store, limits core.Limits) *Bridge {
 	b := &Bridge{
-		Store: s, Limits: &limits, CapturesChanged: store.NewSignal(), oldestID: map[store.ResourceID]int64{}, pins: map[brokermode.Target]int{},
+		Store: s, Limits: &limits, CapturesChanged: store.NewSignal(), pins: map[brokermode.Target]int{},
 		prepared: store.NewCatalog[heldTerms, *heldTransaction]("transaction"), feeds: store.NewCatalog[api.FeedSettings, *feed]("feed"),
+		feedsFrom: feedIndex{}, feedsInto: feedIndex{},
 	}
+	b.sweeps.byID, b.temporaries.byID = map[store.ResourceID]*idSweep{}, map[store.ResourceID]*temporary{}
 	b.running, b.stop = context.WithCancel(context.Background())
 	return b
 }
@@ -106,9 +109,31 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 		return err
 	}
 	for target := range b.dedupTargets {
-		b.oldestID[target.id] = 0
+		b.sweeps.note(target, 0)
 	}
+	b.followSettings(tx)
 	return b.loadFeeds(tx)
+}
+
+// followSettings keeps the deadlines of idle resources and of remembered ids in step with each resource's settings.
+func (b *Bridge) followSettings(tx *store.Tx) {
+	b.Logs.Configured = func(tx *store.Tx, l *logmode.Log) {
+		b.sweeps.follow(dedupTarget{l.ID, *l.Settings.DedupWindow})
+		b.watchLog(tx, l)
+	}
+	b.Router.Configured = func(tx *store.Tx, x *brokermode.Exchange) {
+		b.sweeps.follow(dedupTarget{x.ID, *x.Settings.DedupWindow})
+		b.watchExchange(tx, x)
+	}
+	b.Queues.Configured = func(_ *store.Tx, q *brokermode.Queue) {
+		b.sweeps.follow(dedupTarget{q.ID, *q.Settings.DedupWindow})
+	}
+	for _, l := range b.Logs.All {
+		b.watchLog(tx, l)
+	}
+	for _, x := range b.Router.All {
+		b.watchExchange(tx, x)
+	}
 }
 
 // SendThrough names what passes messages on to NATS subjects. Until then nobody can be listening.

@@ -32,8 +32,23 @@ func (b *Bridge) DeleteQueue(tx *store.Tx, request *api.DeleteRequest) (*api.Del
 }
 
 func (b *Bridge) deleteIdleQueue(tx *store.Tx, q *brokermode.Queue) {
+	if b.unbindSome(tx, api.Destination{Queue: q.Name}) {
+		return
+	}
 	_, err := b.DeleteQueue(tx, &api.DeleteRequest{Target: api.Target{Name: q.Name}, Cascade: true})
 	tx.Must(err) // an idle queue has no pins
+}
+
+// unbindSome is a first step towards deleting something idle that has more bindings than one turn may delete.
+// It reports whether it was needed.
+func (b *Bridge) unbindSome(tx *store.Tx, what api.Destination) bool {
+	if b.Router.CountUsers(what) <= core.CascadedBindings {
+		return false
+	}
+	for _, binding := range b.Router.SomeUsers(what, core.TurnKeys) {
+		b.Router.Unbind(tx, binding)
+	}
+	return true
 }
 
 // DeleteExchange removes an exchange and its own bindings.
@@ -51,9 +66,14 @@ func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Desti
 	if b.pins[brokermode.Target{Mode: mode, Name: name}] > 0 {
 		return nil, core.Errorf(core.Conflict, "a prepared transaction needs %s %q; commit it or roll it back first (GET /v1/transactions lists it)", mode, name)
 	}
-	bindings, feeds := b.Router.Users(what), b.feedsUsing(what)
-	if len(bindings)+len(feeds) > 0 && !request.Cascade {
-		return nil, errInUse(mode, name, bindings, feeds)
+	count := b.Router.CountUsers(what)
+	bindings, feeds := b.Router.SomeUsers(what, core.CascadedBindings), b.feedsUsing(what)
+	if count+len(feeds) > 0 && !request.Cascade {
+		return nil, errInUse(mode, name, bindings, count, feeds)
+	}
+	if count > core.CascadedBindings {
+		return nil, core.Errorf(core.TooLarge, "%d bindings lead to %s %q, and one request deletes at most %d; "+
+			"first delete some of them, or the exchanges that have them", count, mode, name, core.CascadedBindings)
 	}
 	for _, binding := range bindings {
 		b.Router.Unbind(tx, binding)
@@ -62,11 +82,12 @@ func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Desti
 		b.removeFeed(tx, f)
 	}
 	remove(tx)
-	delete(b.oldestID, id)
+	b.sweeps.remove(id)
+	b.temporaries.remove(id)
 	return &api.Deleted{Deleted: name}, nil
 }
 
-func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, feeds []*feed) error {
+func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, bindingCount int, feeds []*feed) error {
 	const mostNamed = 3
 	var users []api.User
 	for _, f := range feeds[:min(len(feeds), core.MaxListItems)] {
@@ -84,7 +105,7 @@ func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, feeds 
 			named = append(named, fmt.Sprintf("binding %q of exchange %q", user.Binding, user.Exchange))
 		}
 	}
-	if more := len(bindings) + len(feeds) - len(named); more > 0 {
+	if more := bindingCount + len(feeds) - len(named); more > 0 {
 		named = append(named, fmt.Sprintf("%d more", more))
 	}
 	return core.Errorf(core.Conflict, "%s %q is used by %s; delete those first, or pass cascade=true to delete them with it",

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -58,6 +59,7 @@ func (f *feed) saveProgress(tx *store.Tx) {
 	value, err := json.Marshal(f.progress)
 	tx.Must(err)
 	tx.Put(store.Key(f.ID, 0, tableProgress), value)
+	f.log.LastUse().Stamp()
 }
 
 func (b *Bridge) loadFeeds(tx *store.Tx) error {
@@ -69,6 +71,7 @@ func (b *Bridge) loadFeeds(tx *store.Tx) error {
 		}
 		rules, err := compileFeed(f.Settings, expr.ForStored(b.Limits))
 		if err = cmp.Or(err, json.Unmarshal(tx.Get(store.Key(f.ID, 0, tableProgress)), &f.progress)); err == nil {
+			b.indexFeed(f)
 			b.restart(f, rules)
 		}
 		return f, err
@@ -144,6 +147,7 @@ func (b *Bridge) addFeed(tx *store.Tx, name string, f *feed) error {
 	}
 	f.Definition = b.feeds.Define(tx, name, f.Settings)
 	b.feeds.Put(tx, f.Definition, storable, f)
+	b.indexFeed(f)
 	f.saveProgress(tx)
 	b.restart(f, rules)
 	return nil
@@ -181,30 +185,65 @@ func (b *Bridge) changeFeed(tx *store.Tx, f *feed, edit *api.FeedEdit) error {
 
 // checkFeedCycle refuses a feed from one log to another that already leads back to it.
 func (b *Bridge) checkFeedCycle(from, to string) error {
-	sources := map[string][]string{}
-	for _, f := range b.allFeeds {
-		sources[f.Settings.To.Log] = append(sources[f.Settings.To.Log], f.Settings.Log)
+	if to == "" {
+		return nil
 	}
-	if path := core.Cycle(from, to, func(log string) []string { return sources[log] }); path != nil {
+	path := core.Cycle(from, to, func(log string) (sources []string) {
+		for _, f := range b.feedsInto.sorted(api.Destination{Log: log}) {
+			sources = append(sources, f.Settings.Log)
+		}
+		return sources
+	})
+	if path != nil {
 		return core.Errorf(core.Invalid, "this would close a cycle of feeds (%s); delete one of the others first", strings.Join(path, " -> "))
 	}
 	return nil
 }
 
-func (b *Bridge) allFeeds(yield func(string, *feed) bool) { b.feeds.Ascend("", yield) }
+// feedIndex finds the feeds that have a log or a queue at one of their ends.
+type feedIndex map[api.Destination]map[*feed]struct{}
 
-func (b *Bridge) feedsUsing(what api.Destination) (feeds []*feed) {
-	for _, f := range b.allFeeds {
-		if f.Settings.To == what || f.Settings.Log == what.Log {
-			feeds = append(feeds, f)
-		}
+func (x feedIndex) add(end api.Destination, f *feed) {
+	if x[end] == nil {
+		x[end] = map[*feed]struct{}{}
 	}
+	x[end][f] = struct{}{}
+}
+
+func (x feedIndex) remove(end api.Destination, f *feed) {
+	delete(x[end], f)
+	if len(x[end]) == 0 {
+		delete(x, end)
+	}
+}
+
+func (x feedIndex) sorted(end api.Destination) []*feed {
+	return slices.SortedFunc(maps.Keys(x[end]), byFeedName)
+}
+
+func byFeedName(a, b *feed) int { return cmp.Compare(a.Name, b.Name) }
+
+func (f *feed) source() api.Destination { return api.Destination{Log: f.Settings.Log} }
+
+func (b *Bridge) indexFeed(f *feed) {
+	b.feedsFrom.add(f.source(), f)
+	b.feedsInto.add(f.Settings.To, f)
+}
+
+// feedsUsing is in the order of their names. No feed has the same log at both ends.
+func (b *Bridge) feedsUsing(what api.Destination) []*feed {
+	feeds := slices.AppendSeq(slices.Collect(maps.Keys(b.feedsFrom[what])), maps.Keys(b.feedsInto[what]))
+	slices.SortFunc(feeds, byFeedName)
 	return feeds
 }
 
 func (b *Bridge) removeFeed(tx *store.Tx, f *feed) {
 	f.stop()
+	f.log.LastUse().Stamp()
+	b.feedsFrom.remove(f.source(), f)
+	b.feedsInto.remove(f.Settings.To, f)
 	b.feeds.Remove(tx, f.Definition)
+	tx.Spend(1)
 }
 
 // DeleteFeed stops a feed and forgets its progress. What it has moved stays.

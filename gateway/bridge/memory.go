@@ -1,7 +1,6 @@
 package bridge
 
 import (
-	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -79,9 +78,7 @@ func (b *Bridge) remember(tx *store.Tx, target dedupTarget, key string, result [
 		tx.Put(partKey(key, part), append(core.AppendUvarints(make([]byte, 0, 12+len(piece)), uint64(tx.Now()), uint64(parts)), piece...))
 		part++
 	}
-	if oldest, known := b.oldestID[target.id]; !known || tx.Now() < oldest {
-		b.oldestID[target.id] = tx.Now()
-	}
+	b.sweeps.note(target, tx.Now())
 }
 
 // recall returns nil once the window has passed.
@@ -102,62 +99,4 @@ var errDamagedID = store.Damagef("a remembered id is damaged")
 func storedAt(value []byte) int64 {
 	d := core.Decode(value)
 	return d.Int()
-}
-
-// ForgetOldIDs deletes the ids that are past their window. It waits until the
-// oldest is half a window overdue, so each id is looked at about three times.
-func (b *Bridge) ForgetOldIDs() error {
-	var due []dedupTarget
-	var now int64
-	err := b.Store.Do(func(tx *store.Tx) error {
-		now = tx.Now()
-		for target := range b.dedupTargets {
-			if oldest, known := b.oldestID[target.id]; known && now-oldest >= int64(target.window+target.window/2) {
-				due = append(due, target)
-				b.oldestID[target.id] = math.MaxInt64
-			}
-		}
-		return nil
-	})
-	for _, target := range due {
-		for from := target.prefix(); err == nil && from != ""; {
-			from, err = b.forgetSome(target, from, now-int64(target.window))
-		}
-	}
-	return err
-}
-
-// forgetSome looks at a bounded number of ids outside the writer's turn, and returns where to go on.
-func (b *Bridge) forgetSome(target dedupTarget, from string, cutoff int64) (next string, err error) {
-	var expired []string
-	oldestKept, seen := int64(math.MaxInt64), 0
-	snapshot := b.Store.Snapshot()
-	err = snapshot.Scan(target.prefix(), from, func(key string, value []byte) bool {
-		if seen++; seen > core.SweepKeys {
-			next = key
-		} else if at := storedAt(value); at <= cutoff {
-			expired = append(expired, key)
-		} else {
-			oldestKept = min(oldestKept, at)
-		}
-		return next == ""
-	})
-	snapshot.Close()
-	if err != nil {
-		return "", err
-	}
-	return next, b.Store.Do(func(tx *store.Tx) error {
-		oldest, exists := b.oldestID[target.id]
-		if !exists {
-			return nil // the target has been deleted
-		}
-		b.oldestID[target.id] = min(oldest, oldestKept)
-		for _, key := range expired {
-			// The id may have been published again since the snapshot.
-			if value := tx.Get(key); value != nil && storedAt(value) <= cutoff {
-				tx.Delete(key)
-			}
-		}
-		return nil
-	})
 }

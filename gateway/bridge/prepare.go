@@ -152,6 +152,7 @@ func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
 	count := func(target brokermode.Target) {
 		if b.pins[target] += sign; b.pins[target] == 0 {
 			delete(b.pins, target)
+			b.noteUse(target)
 		}
 	}
 	for i, s := range steps {

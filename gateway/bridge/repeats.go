@@ -44,7 +44,7 @@ func (b *Bridge) keepRepeats(tx *store.Tx, h *heldTransaction, repeats map[strin
 	for key, first := range repeats {
 		b.remember(tx, kept, kept.prefix()+key, first)
 	}
-	delete(b.oldestID, kept.id) // they go with the transaction, not with time
+	b.sweeps.remove(kept.id) // they go with the transaction, not with time
 }
 
 // restoreRepeats reminds the targets of the kept ids that they have forgotten.

@@ -95,7 +95,7 @@ func (m *Monitor) tabulate(request *api.ActivityRequest, readings []reading) (pa
 		samples := float64(min(max(m.step, 1), rateSteps))
 		r.In, r.Out = hundredths(r.In/samples), hundredths(r.Out/samples)
 		page.Total, page.Sums.In, page.Sums.Out = page.Total+1, hundredths(page.Sums.In+r.In), hundredths(page.Sums.Out+r.Out)
-		if addCounts(&page.Sums.Counts, r.Counts); strings.Contains(strings.ToLower(r.Name), search) {
+		if addCounts(&page.Sums.Counts, r.Counts, 1); strings.Contains(strings.ToLower(r.Name), search) {
 			rows = append(rows, r)
 		}
 	}
@@ -105,16 +105,16 @@ func (m *Monitor) tabulate(request *api.ActivityRequest, readings []reading) (pa
 
 func hundredths(rate float64) float64 { return math.Round(rate*100) / 100 }
 
-func addCounts(sum *api.Counts, c api.Counts) {
-	sum.Backlog += c.Backlog
-	sum.Messages += c.Messages
-	sum.Bytes += c.Bytes
-	sum.Ready += c.Ready
-	sum.Leased += c.Leased
-	sum.Delayed += c.Delayed
-	sum.Dead += c.Dead
-	sum.Groups += c.Groups
-	sum.Partitions += c.Partitions
+func addCounts(sum *api.Counts, c api.Counts, sign int64) {
+	sum.Backlog += sign * c.Backlog
+	sum.Messages += sign * c.Messages
+	sum.Bytes += sign * c.Bytes
+	sum.Ready += sign * c.Ready
+	sum.Leased += sign * c.Leased
+	sum.Delayed += sign * c.Delayed
+	sum.Dead += sign * c.Dead
+	sum.Groups += sign * c.Groups
+	sum.Partitions += sign * c.Partitions
 }
 
 // sortRows takes rows that are in the order of their names.

@@ -37,13 +37,6 @@ type Monitor struct {
 	kinds          map[string]*kindHistory
 }
 
-// kindHistory is the past of all logs, or of all queues.
-type kindHistory struct {
-	byID   map[store.ResourceID]*series
-	sum    series
-	points int
-}
-
 // Start takes the first sample, and has the store take the others until it closes.
 func Start(b *bridge.Bridge) (*Monitor, error) {
 	m := &Monitor{bridge: b, began: b.Store.Clock().Uptime(), step: -1, kinds: map[string]*kindHistory{}}
@@ -68,11 +61,7 @@ func (m *Monitor) Sample() error {
 	if step == m.step {
 		return nil
 	}
-	logs, err := m.survey(api.KindLogs)
-	if err != nil {
-		return err
-	}
-	queues, err := m.survey(api.KindQueues)
+	logs, queues, err := m.readChanged()
 	if err != nil {
 		return err
 	}
@@ -87,32 +76,6 @@ func (m *Monitor) Sample() error {
 	m.kinds[api.KindQueues].record(queues, m.step+1, step, perSecond)
 	m.sampled, m.step, m.end = now, step, clock.Wall().UTC()
 	return nil
-}
-
-// record gives the steps from first to last the same values, since a late sample cannot tell them apart.
-func (k *kindHistory) record(readings []reading, first, last int32, perSecond float64) {
-	var sum values
-	crowded, oldest := k.points > core.HistoryPoints, last-historySteps
-	k.points = 0
-	for _, r := range readings {
-		s := k.byID[r.id]
-		if s == nil {
-			s = &series{}
-			k.byID[r.id] = s
-		}
-		v := valuesOf(r.Counts, float64(r.flow.In-s.flow.In)*perSecond, float64(r.flow.Out-s.flow.Out)*perSecond)
-		if s.record(first, v, oldest); crowded {
-			s.thin(core.HistoryPoints / len(readings))
-		}
-		sum.add(v, 1)
-		s.flow, s.seen, k.points = r.flow, last, k.points+len(s.points)
-	}
-	k.sum.record(first, sum, oldest)
-	for id, s := range k.byID {
-		if s.seen != last {
-			delete(k.byID, id)
-		}
-	}
 }
 
 // History answers for one name, or for all that the caller may view together.

@@ -44,9 +44,9 @@ type point struct {
 // series is one resource's recent past.
 type series struct {
 	points []point
-	// flow is as of the last sample, and seen that sample's step.
-	flow api.Flow
-	seen int32
+	// flow and counts are as of the last reading.
+	flow   api.Flow
+	counts api.Counts
 }
 
 // record sets the values from a step on, and forgets what ended before oldest.

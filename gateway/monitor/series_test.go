@@ -29,7 +29,11 @@ func TestManyBusySeriesStayWithinTheBoundAndKeepTheirTotals(t *testing.T) {
 	if want := float64(readings[0].flow.In); math.Abs(total-want) > 0.01 || rows[steps-1][columnIn] != (steps-1)%7 {
 		t.Errorf("the rates add up to %v of %v messages, and end with %v", total, want, rows[steps-1][columnIn])
 	}
-	if k.record(readings[:1], steps, steps, 1); len(k.byID) != 1 {
+	for i := range readings {
+		readings[i].deleted = i > 0
+	}
+	k.record(readings, steps, steps, 1)
+	if len(k.byID) != 1 {
 		t.Errorf("%d series outlive their resources", len(k.byID)-1)
 	}
 }

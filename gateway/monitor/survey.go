@@ -25,9 +25,22 @@ type reading struct {
 	api.Counts
 	flow api.Flow
 	// members is a log's. A queue's consumers cost more, and are left to describe.
-	members   int
-	temporary bool
+	members            int
+	temporary, deleted bool
 }
+
+func readLog(l *logmode.Log) reading {
+	counts, flow := l.Counts()
+	return reading{l.Name, l.ID, counts, flow, l.Members(), l.Settings.IdleTimeout != nil, l.IsDeleted()}
+}
+
+func readQueue(q *brokermode.Queue) reading {
+	counts, flow := q.Counts()
+	return reading{q.Name, q.ID, counts, flow, 0, q.Settings.IdleTimeout != nil, q.IsDeleted()}
+}
+
+// work is what the reading took, in the unit of countsInOneTurn.
+func (r *reading) work() int64 { return 1 + r.Partitions*(1+r.Groups)/16 }
 
 // survey counts every resource of a kind, by name, in short turns.
 func (m *Monitor) survey(kind string) (readings []reading, err error) {
@@ -37,21 +50,15 @@ func (m *Monitor) survey(kind string) (readings []reading, err error) {
 			from = readings[len(readings)-1].name + "\x00"
 		}
 		take := func(r reading) bool {
-			readings, work = append(readings, r), work+1+r.Partitions*(1+r.Groups)/16
+			readings, work = append(readings, r), work+r.work()
 			more = work >= countsInOneTurn
 			return !more
 		}
 		_, err = m.bridge.Store.Inspect(func(*store.Tx) error {
 			if kind == api.KindLogs {
-				m.bridge.Logs.Ascend(from, func(name string, l *logmode.Log) bool {
-					counts, flow := l.Counts()
-					return take(reading{name, l.ID, counts, flow, l.Members(), l.Settings.IdleTimeout != nil})
-				})
+				m.bridge.Logs.Ascend(from, func(_ string, l *logmode.Log) bool { return take(readLog(l)) })
 			} else {
-				m.bridge.Queues.Ascend(from, func(name string, q *brokermode.Queue) bool {
-					counts, flow := q.Counts()
-					return take(reading{name, q.ID, counts, flow, 0, q.Settings.IdleTimeout != nil})
-				})
+				m.bridge.Queues.Ascend(from, func(_ string, q *brokermode.Queue) bool { return take(readQueue(q)) })
 			}
 			return nil
 		})
