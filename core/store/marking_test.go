@@ -73,6 +73,8 @@ func TestAFailedReadIsDamageOnlyIfTheBytesAreLost(t *testing.T) {
 	disk, noted := &unreadable{}, false
 	r := newRig(t, func(o *Options) { disk.FS, o.FS, o.OnDamage = o.FS, disk, func() { noted = true } })
 	r.do(publish(1, "one"))
+	snapshot := r.Snapshot()
+	defer snapshot.Close()
 	for fault, damaged := range map[error]bool{
 		&fs.PathError{Op: "open", Err: syscall.EMFILE}: false,
 		&fs.PathError{Op: "read", Err: syscall.ENOMEM}: false,
@@ -81,7 +83,7 @@ func TestAFailedReadIsDamageOnlyIfTheBytesAreLost(t *testing.T) {
 		&fs.PathError{Op: "read", Err: syscall.EIO}:    true,
 	} {
 		disk.fault, noted = fault, false
-		if _, err := r.read(bodyTable); err == nil || noted != damaged || errors.Is(err, core.Damaged) != damaged {
+		if _, err := snapshot.Batch(1); err == nil || noted != damaged || errors.Is(err, core.Damaged) != damaged {
 			t.Errorf("%v: noted is %v, and the read gave %v", fault, noted, err)
 		}
 	}
