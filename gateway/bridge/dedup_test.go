@@ -6,11 +6,11 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/clocktest"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // testBridge is a bridge on a real store, whose requests are given as JSON.
