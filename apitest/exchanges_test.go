@@ -203,8 +203,9 @@ func TestASubscriptionWatchesAnExchange(t *testing.T) {
 	c.socket().ask(`{"ref":1,"op":"subscribe","exchange":"x","pattern":"a.."}`).fails("invalid", "pattern")
 	all, some := c.subscribe(`{"exchange":"x"}`), c.subscribe(`{"exchange":"x","pattern":"a.#","filter":"value > 1"}`)
 	c.do("exchanges.batch", "x", `[{"value":1,"route":"a"},{"value":2,"route":"a.b","id":"m"},{"value":3},{"value":4,"route":"a","id":"m"}]`).shows("results.#.routed", `[[],[],[],[]]`)
-	all.take(3).values(`[1,2,3]`)
-	some.take(1).has(`{"messages":[{"exchange":"x","route":"a.b","value":2}]}`)
+	// No binding took the first message with that id, so the second is no duplicate.
+	all.take(4).values(`[1,2,3,4]`)
+	some.take(2).has(`{"messages":[{"exchange":"x","route":"a.b","value":2},{"value":4}]}`)
 	some.ask(`{"ref":2,"op":"unsubscribe","sub":1}`).ok()
 	c.do("exchanges.patch", "x", `{"unrouted":"reject"}`)
 	c.try("exchanges.publish", "x", `{"value":5}`).fails("unroutable")

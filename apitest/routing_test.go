@@ -85,7 +85,9 @@ func (r *plainRouter) publish(id string, m plainMessage) (result string) {
 	places, repeats := r.answers[id]
 	if !repeats {
 		places = r.pass("x0", m, map[string]bool{})
-		r.answers[id] = places
+		if len(places) > 0 {
+			r.answers[id] = places
+		}
 	}
 	return plainResult(repeats, places)
 }

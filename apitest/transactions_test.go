@@ -189,6 +189,8 @@ func TestATransactionsCommitHoldsOnlyFromWhereItWasRead(t *testing.T) {
 		c.asks("seek", `{"to":"earliest"}`).ok()
 		c.transact(short.commitOp()).failsInOp(0, "stale_commit")
 		const byOffset = `{"op":"commit","log":"l","group":"g","member":"m","offsets":{"0":3}}`
+		c.transact(byOffset).failsInOp(0, "stale_commit")
+		c.as("m", "poll", "").ok()
 		c.transact(byOffset).ok()
 		c.transact(byOffset).failsInOp(0, "stale_commit")
 

@@ -7,6 +7,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // section is a stretch of a queue's keys that a peek or a purge goes through.
@@ -63,8 +64,8 @@ type browser struct {
 }
 
 // browse finds a queue, and waits until its keys are on disk. also runs in the same turn.
-func (e *Engine) browse(name string, want api.State, filter string, seqs []int64, also func(*store.Tx, *browser) error) (*browser, error) {
-	b := &browser{wanted: func(p *parcel) bool { return p.isIn(want) }}
+func (e *Engine) browse(owner *memory.Reservation, name string, want api.State, filter string, seqs []int64, also func(*store.Tx, *browser) error) (*browser, error) {
+	b := &browser{wanted: func(p *parcel) bool { return p.isIn(want) }, sifter: sifter{owner: owner}}
 	err := checkState(want)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*
 	if err != nil {
 		return nil, err
 	}
-	b, err := e.browse(request.Name, cmp.Or(request.State, api.AllStates), request.Filter, nil, func(_ *store.Tx, b *browser) error {
+	b, err := e.browse(reserved, request.Name, cmp.Or(request.State, api.AllStates), request.Filter, nil, func(_ *store.Tx, b *browser) error {
 		return b.seek(request.After)
 	})
 	if err != nil {
@@ -46,7 +46,6 @@ func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*
 	snapshot := e.store.Snapshot()
 	defer snapshot.Close()
 	var picks []pick
-	b.sifter.owner = reserved
 	err = b.slice(snapshot, func(p *parcel, members []member) int {
 		fits, shown := 0, p.shown(b.queue)
 		// Each message repeats the notes, and a dead one's may be far longer than its body.

@@ -9,6 +9,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Purge removes messages for good. All of a state go with one marker; a
@@ -22,7 +23,7 @@ func (e *Engine) Purge(ctx context.Context, request *api.PurgeRequest) (*api.Don
 	}
 	answer := &api.Done{}
 	var pinnedSections []section
-	b, err := e.browse(request.Name, request.State, request.Filter, request.Seqs, func(tx *store.Tx, b *browser) error {
+	b, err := e.browse(memory.HoldOf(ctx).Messages(), request.Name, request.State, request.Filter, request.Seqs, func(tx *store.Tx, b *browser) error {
 		q, before := b.queue, b.queue.nextSeq
 		isSelection := request.Filter != "" || request.Seqs != nil
 		if q.tallies[pinned].messages > 0 && (request.State == api.Leased || request.State == api.AllStates) {
@@ -54,7 +55,7 @@ func (e *Engine) Purge(ctx context.Context, request *api.PurgeRequest) (*api.Don
 // countSelection is the dry run of a purge or a redrive.
 func (e *Engine) countSelection(ctx context.Context, request *api.RedriveRequest, want api.State) (*api.Done, error) {
 	answer := &api.Done{}
-	b, err := e.browse(request.Name, want, request.Filter, request.Seqs, func(_ *store.Tx, b *browser) error {
+	b, err := e.browse(memory.HoldOf(ctx).Messages(), request.Name, want, request.Filter, request.Seqs, func(_ *store.Tx, b *browser) error {
 		before := b.queue.nextSeq
 		b.wanted = func(p *parcel) bool { return p.isIn(want) && p.first() < before }
 		if request.Filter == "" && request.Seqs == nil {
@@ -82,7 +83,7 @@ func (b *browser) hasMore(answer *api.Done) bool {
 
 // checkUnpinned refuses a selection that includes a message which a prepared transaction holds.
 func (b *browser) checkUnpinned(sections []section) error {
-	probe := browser{queue: b.queue, sections: sections, sifter: sifter{filter: b.sifter.filter, seqs: b.sifter.seqs},
+	probe := browser{queue: b.queue, sections: sections, sifter: sifter{filter: b.sifter.filter, seqs: b.sifter.seqs, owner: b.sifter.owner},
 		wanted: func(p *parcel) bool { return p.state == pinned }}
 	snapshot := b.queue.engine.store.Snapshot()
 	defer snapshot.Close()
@@ -148,7 +149,7 @@ func (e *Engine) Redrive(ctx context.Context, request *api.RedriveRequest) (*api
 	if request.DryRun {
 		return e.countSelection(ctx, request, api.Dead)
 	}
-	b, err := e.browse(request.Name, api.Dead, request.Filter, request.Seqs, func(tx *store.Tx, b *browser) error {
+	b, err := e.browse(memory.HoldOf(ctx).Messages(), request.Name, api.Dead, request.Filter, request.Seqs, func(tx *store.Tx, b *browser) error {
 		// One that dies again while this runs stays dead. A death in the future is from before the clock was set back.
 		began := tx.Now()
 		b.wanted = func(p *parcel) bool { return p.state == dead && (p.at <= began || p.at > e.store.LastTime()) }

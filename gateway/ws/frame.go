@@ -149,9 +149,6 @@ func (s *socket) start(f *frame, ref api.Ref, name string, respond gateway.Respo
 	if err != nil {
 		return err
 	}
-	if unsent := s.unsent.Load(); op.Slow && unsent > core.SocketBytes {
-		return core.Errorf(core.Busy, "%d bytes of answers and deliveries are unread on this socket; read them, then ask again", unsent)
-	}
 	s.pipeline.Run(op, respond, func() gateway.Call {
 		call := s.door.gateway.Begin(s.caller.Load(), op, len(f.data), 0, func() (any, error) {
 			request := op.NewRequest()

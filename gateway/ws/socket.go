@@ -65,8 +65,6 @@ type socket struct {
 	// idle fires once nothing has been written for idleAfter.
 	idle      *time.Timer
 	idleAfter time.Duration
-	// unsent is the size of the answers that wait to be written.
-	unsent atomic.Int64
 
 	mu            sync.Mutex
 	subscriptions map[api.Ref]*subscription
@@ -201,11 +199,9 @@ func (s *socket) lockWriting(answer any) {
 		return
 	}
 	answers, bytes := s.door.gateway.Load.Answers, load.SizeOf(answer)
-	s.unsent.Add(bytes)
 	answers.CountUnsent(bytes)
 	s.writing.Lock()
 	answers.CountUnsent(-bytes)
-	s.unsent.Add(-bytes)
 }
 
 // send encodes only once it may write. answer is what encode will write.
