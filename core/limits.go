@@ -164,7 +164,7 @@ const (
 	Bindings             = 100_000   // bindings of one exchange
 	CapturedSubjects     = 256       // subjects that one exchange captures
 	Deliveries           = 1_000_000 // messages times destinations in one publish
-	IndexEntries         = 250_000   // keys that one publish or transaction adds to all its logs and queues
+	IndexEntries         = 210_000   // keys that one publish or transaction adds to all its logs and queues
 	CascadedBindings     = 250_000   // bindings that one request deletes with their destination
 	DerivedBytes         = 64 << 20  // records that one publish's transforms and keys make
 	PackedBytes          = 32 << 20  // copies of one publish that are made to compress them for several logs
