@@ -20,9 +20,9 @@ func apart(count int) []core.Message {
 	return messages
 }
 
-// counts runs no timers.
-func (r *queueRig) counts(name string) (counts api.Counts) {
-	r.must(r.inQueue(name, func(_ *store.Tx, q *brokermode.Queue) error { counts, _ = q.Counts(); return nil }))
+// counts are those of the queue "q". It runs no timers.
+func (r *queueRig) counts() (counts api.Counts) {
+	r.must(r.inQueue("q", func(_ *store.Tx, q *brokermode.Queue) error { counts, _ = q.Counts(); return nil }))
 	return counts
 }
 
@@ -35,7 +35,7 @@ func TestTheTimersFinishWhatATurnHasNoTimeFor(t *testing.T) {
 		w := r.subscribe("q", api.ReceiveRequest{Max: count})
 		w.take(count)
 		w.close()
-		if leased := r.counts("q").Leased; leased != 100 {
+		if leased := r.counts().Leased; leased != 100 {
 			t.Fatalf("one turn left %d leases", leased)
 		}
 		r.wantSeqs(r.receive("q", api.ReceiveRequest{Consumer: "next"}))
@@ -46,7 +46,7 @@ func TestTheTimersFinishWhatATurnHasNoTimeFor(t *testing.T) {
 		r := newQueueRig(t)
 		r.put("q", `{"max_messages":1,"overflow":"drop_oldest"}`)
 		r.must(r.publish("q", apart(count)...))
-		if ready := r.counts("q").Ready; ready != 100 {
+		if ready := r.counts().Ready; ready != 100 {
 			t.Fatalf("one turn left %d messages", ready)
 		}
 		r.tick()
@@ -58,9 +58,9 @@ func TestTheTimersFinishWhatATurnHasNoTimeFor(t *testing.T) {
 		r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "q"}, Max: count - 1, Wait: api.Duration(time.Minute)})
 		r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "#"}, Wait: api.Duration(time.Minute)})
 		r.must(r.publish("q", apart(count)...))
-		before := r.counts("q").Ready
+		before := r.counts().Ready
 		r.tick()
-		if after := r.counts("q").Ready; before != 1 || after != 0 {
+		if after := r.counts().Ready; before != 1 || after != 0 {
 			t.Fatalf("one turn left %d messages, and the timers %d", before, after)
 		}
 	})

@@ -2,6 +2,7 @@ package brokermode_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -53,25 +54,25 @@ func (w *worker) take(count int) (got []api.Delivery) {
 
 func (w *worker) close() {
 	w.stop()
-	for range w.answers {
+	for open := true; open; {
+		_, open = <-w.answers
 	}
 	w.must(w.store.Do(func(tx *store.Tx) error { w.subscription.Close(tx); return nil }))
 }
 
-// ack returns how many of the receipts held.
-func (r *queueRig) ack(deliveries ...api.Delivery) (done int) {
+// ack takes stale receipts too.
+func (r *queueRig) ack(deliveries ...api.Delivery) {
 	request := api.AckRequest{Target: api.Target{Name: "#"}}
 	for _, d := range deliveries {
 		request.Receipts = append(request.Receipts, d.Receipt)
 	}
-	_ = r.store.Do(func(tx *store.Tx) error {
-		settled, err := r.engine.Ack(tx, &request)
-		if err == nil {
-			done = settled.Done
-		}
+	err := r.store.Do(func(tx *store.Tx) error {
+		_, err := r.engine.Ack(tx, &request)
 		return err
 	})
-	return done
+	if !errors.Is(err, core.StaleReceipt) {
+		r.must(err)
+	}
 }
 
 func (r *queueRig) wantEnds(name string, acked, dead int64) {
