@@ -95,7 +95,7 @@ func TestExtremeOperationsLeaveTheServerUpAndWithinItsBudget(t *testing.T) {
 			f.run()
 		})
 	}
-	t.Logf("%d of %d operations succeeded; the live heap was at most %s above its level at rest",
+	t.Logf("%d of %d operations succeeded; with default limits the live heap was at most %s above its level at rest",
 		total.accepted, total.sent, core.RoundSize(total.heap))
 	if total.accepted < total.sent/2 {
 		t.Error("most requests were refused, so they proved little")

@@ -126,8 +126,12 @@ func takeApart(message gjson.Result) (body string, fields url.Values) {
 	return body, fields
 }
 
-// longestURL stays below what an HTTP server takes.
-const longestURL = 32 << 10
+const (
+	// longestURL stays below what an HTTP server takes.
+	longestURL = 32 << 10
+	// drainedBytes is how much of a refused body net/http reads, to keep the connection.
+	drainedBytes = 256 << 10
+)
 
 func (c *client) sendREST(ctx context.Context, r *request, secret string) (answer, error) {
 	path, query := strings.ReplaceAll(r.op.Path, ":.*}", "}"), url.Values{}
@@ -159,11 +163,11 @@ func (c *client) call(ctx context.Context, method, path, body, secret string) (a
 		return answer{}, err
 	}
 	request.Header.Set("Authorization", "Bearer "+secret)
-	if len(body) > keptBytes {
-		// A server that refuses a large body unread closes the connection, which could cost the answer.
-		request.Header.Set("Expect", "100-continue")
-	}
 	response, err := c.http.Do(request)
+	// A server that refuses a large body unread closes the connection, which may cost the answer.
+	if err != nil && ctx.Err() == nil && len(body) > drainedBytes {
+		return answer{kind: unsendable}, nil
+	}
 	if err != nil {
 		return answer{}, err
 	}
