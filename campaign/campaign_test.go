@@ -64,8 +64,8 @@ func run(t *testing.T, seed uint64, faults int) {
 			for number := int(lastWorld.Add(1)); number <= worlds && !t.Failed(); number = int(lastWorld.Add(1)) {
 				w := newWorld(seed, number, filepath.Join(root, fmt.Sprint(number)), counts)
 				if err := catch(func() { w.live(faultsInWorld, t.Failed) }); err != nil {
-					t.Errorf("violation in world %d of seed %d: %v\n%s\nto run that world again: go test ./campaign -run Campaign -seed %d -world %d -count 10",
-						number, seed, err, w.story(), seed, number)
+					t.Errorf("violation in world %d of seed %d: %v\n%s", number, seed, err, w.story())
+					t.Logf("to run that world again: go test ./campaign -run Campaign -seed %d -world %d -count 10", seed, number)
 				}
 			}
 		})

@@ -101,7 +101,8 @@ func (r *resource) auditState(e *entry, shown gjson.Result) {
 
 func (r *resource) narrowAttempts(e *entry, spent span) {
 	if spent.high < e.attempts.low || spent.low > e.attempts.high {
-		fail("altered: %v in %v has spent %d attempts, and should have spent from %d to %d", e.message, r, spent.high, e.attempts.low, e.attempts.high)
+		fail("altered: %v in %v has spent %d attempts, and should have spent from %d to %d",
+			e.message, r, spent.high, e.attempts.low, e.attempts.high)
 	}
 	e.attempts = span{max(spent.low, e.attempts.low), min(spent.high, e.attempts.high)}
 }

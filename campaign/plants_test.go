@@ -73,9 +73,10 @@ func plantedSources(t *testing.T) map[string]string {
 		if count := strings.Count(sources[path], p.text); count != 1 {
 			t.Errorf("%q no longer applies: %s has %d of %q; plant it in the code as it is today", p.name, p.file, count, p.text)
 		}
-		sources[path] = strings.Replace(sources[path], p.text, strings.ReplaceAll(p.with, "PLANTED", fmt.Sprintf("(planted == %q)", p.name)), 1)
+		with := strings.ReplaceAll(p.with, "PLANTED", fmt.Sprintf("(planted == %q)", p.name))
+		sources[path] = strings.Replace(sources[path], p.text, with, 1)
 		clause := regexp.MustCompile(`(?m)^package \w+`).FindString(sources[path])
-		sources[filepath.Join(filepath.Dir(path), "planted.go")] = fmt.Sprintf("%s; import \"os\"; var planted = os.Getenv(%q)", clause, plantVariable)
+		sources[filepath.Join(filepath.Dir(path), "planted.go")] = clause + `; import "os"; var planted = os.Getenv("` + plantVariable + `")`
 	}
 	return sources
 }
@@ -107,7 +108,8 @@ func TestThePlantsAreCaught(t *testing.T) {
 	}
 	binary := buildPlanted(t)
 	campaign := func(t *testing.T, plant string, faults int) (output string, err error) {
-		command := exec.CommandContext(t.Context(), binary, "-test.run=^TestCampaign$", fmt.Sprint("-faults=", faults), fmt.Sprint("-seed=", *seedFlag))
+		command := exec.CommandContext(t.Context(), binary, "-test.run=^TestCampaign$",
+			fmt.Sprint("-faults=", faults), fmt.Sprint("-seed=", *seedFlag))
 		command.Env = append(os.Environ(), plantVariable+"="+plant, "CI=")
 		printed, err := command.CombinedOutput()
 		return string(printed), err

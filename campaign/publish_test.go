@@ -108,7 +108,8 @@ func (p publication) effect(routes [][]routed) effect {
 				places = p.parsePlaces(results[i])
 				result = fmt.Sprint(places)
 				if results[i].Get("duplicate").Bool() != isKnown || first != "" && first != result || !isKnown && len(places) != len(routes[i]) {
-					fail("lost or doubled: %v to %s got %s; stored before: %v %s; it leads to %v", message, p.target(), results[i].Raw, isKnown, first, routes[i])
+					fail("lost or doubled: %v to %s got %s; stored before: %v %s; it leads to %v",
+						message, p.target(), results[i].Raw, isKnown, first, routes[i])
 				}
 			}
 			if isKnown {

@@ -57,7 +57,7 @@ func (c *client) drawHeld(q *resource) (held []delivery) {
 }
 
 func (c *client) drawNack() fields {
-	return oneOf(c.random, fields{}, fields{"delay": short}, fields{"delay": long}, fields{"release": true}, fields{"dead": true, "reason": "no"})
+	return oneOf(c.random, []fields{{}, {"delay": short}, {"delay": long}, {"release": true}, {"dead": true, "reason": "no"}}...)
 }
 
 func drawReceive(c *client, q *resource) *request {
@@ -102,6 +102,7 @@ func settling(held []delivery, v verdict) effect {
 			q, e := d.in(m)
 			isStale := slices.ContainsFunc(o.Get("stale").Array(), func(receipt gjson.Result) bool { return receipt.Str == d.receipt })
 			switch {
+			case e == nil: // a salvage has lost it from under a prepared transaction
 			case isStale && !e.mayBeStale():
 				fail("lost: the receipt of %v in %v is stale, and it should be %v", e.message, q, e.states)
 			case isStale:
@@ -129,7 +130,8 @@ func (c *client) settle(q *resource, how fields, v verdict) *request {
 	if held == nil {
 		return nil
 	}
-	return &request{fields: how.with(fields{"name": q.name, "receipts": receiptsOf(held)}), apply: settling(held, v), refusable: staleRefusal(held)}
+	sent := how.with(fields{"name": q.name, "receipts": receiptsOf(held)})
+	return &request{fields: sent, apply: settling(held, v), refusable: staleRefusal(held)}
 }
 
 func peek(_ *client, q *resource) *request {
