@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/bridge"
 )
 
@@ -203,7 +202,7 @@ func (m *model) allowFor(found bridge.Findings) (hasLosses bool) {
 			continue
 		}
 		hasLosses = true
-		lost := store.Spans(slices.Concat(loss.Lost, loss.Doubtful)).Tidy()
+		lost := slices.Concat(loss.Lost, loss.Doubtful).Tidy()
 		for i := range r.entries {
 			if e := &r.entries[i]; e.partition == partition && lost.Touches(e.position, e.position) {
 				e.states, e.damaged = e.states|gone, true

@@ -74,7 +74,7 @@ func subscribe(c *client, q *resource) *request {
 	key, sent := q.key(), fields{"op": "subscribe", "ref": "sub", "queue": q.name, "prefetch": 3}
 	converse := func() gjson.Result {
 		socket := connectWebSocket(c.world.server, adminToken)
-		defer socket.CloseNow()
+		defer func() { _ = socket.CloseNow() }()
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
 		var messages []json.RawMessage
