@@ -143,6 +143,9 @@ func (c *client) followFeeds() {
 	for _, r := range destinations {
 		v := &view{described: map[string]gjson.Result{}, messages: map[string][]gjson.Result{}}
 		c.lookInto(v, r.kind, r.name)
+		if c.world.isPowerOff() {
+			fail("%w", errInterrupted)
+		}
 		c.model.elapse(c.world.clock.now())
 		r.auditMessages(v)
 	}

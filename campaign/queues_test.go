@@ -83,13 +83,13 @@ func (c *client) receive(name string, acked []delivery) *request {
 		settling(acked, ack)(m, o)
 		for _, q := range m.all("queues") {
 			lease, _ := q.duration("lease")
-			if !o.Exists() && (q.name == name || name == c.own("*")) {
-				q.deliverUnseen(o.sent.uptime + lease)
-			}
 			for _, shown := range o.Get("messages").Array() {
 				if shown.Get("queue").Str == q.name {
 					q.deliver(shown, o.sent.uptime+lease)
 				}
+			}
+			if (!o.Exists() || c.world.isPowerOff()) && (q.name == name || name == c.own("*")) {
+				q.deliverUnseen(o.sent.uptime + lease)
 			}
 		}
 	}}

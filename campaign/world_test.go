@@ -114,6 +114,12 @@ func (w *world) explains(kind string) bool {
 	return slices.Contains(w.errors, kind)
 }
 
+// isPowerOff matters to peeks and receives, which pass over the messages that they cannot read if they have others to show.
+func (w *world) isPowerOff() bool {
+	_, err := w.disk.Sizes(w.folder)
+	return err != nil
+}
+
 func (w *world) newFolder() string {
 	w.folders++
 	return filepath.Join(w.root, fmt.Sprint("data-", w.folders))
