@@ -187,8 +187,8 @@ const (
 	NATSSubscriptions   = 100_000   // subscriptions on one NATS connection
 	GreetingBytes       = 4 << 10   // a WebSocket frame before the socket has shown a token
 	SpareConnections    = 256       // connections past the limit that are kept just long enough to be told so
-	IntakeArrivals      = 1 << 18   // NATS messages that have been read and not yet weighed
-	NATSPendingBytes    = 256 << 20 // what the NATS server holds for one connection, the door's too, before it cuts it off
+	IntakeArrivals      = 1 << 18   // not used; kept for programs that name it
+	NATSPendingBytes    = 256 << 20 // in a cluster, what the NATS server itself holds for one connection or route before it cuts it off
 	IntakeReplies       = 1 << 16   // NATS requests waiting for their sync
 	IntakeCalls         = 4096      // NATS reads and receives under way
 	TapBytes            = 16 << 20  // what an exchange's subscription may fall behind by

@@ -14,8 +14,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// errRefused ends a connection after a line that the NATS server has been given, and will answer with its own error.
-var errRefused = errors.New("the NATS server does not take that line")
+// errRefused ends a connection at a line that is not valid. If the NATS server has been given the line, it answers with its own error.
+var errRefused = errors.New("a line of the NATS protocol is not valid")
 
 // Receiver hears of what one client publishes, in the order sent and on one goroutine. While it blocks, nothing is read from the client.
 type Receiver interface {
@@ -59,8 +59,9 @@ func (s *Server) serve(conn net.Conn) {
 		_ = conn.Close() // the server is stopping
 		return
 	}
-	c := &Client{server: s, address: conn.RemoteAddr().String(), writer: wireWriter{pipe: pipe}, verbose: true}
-	c.outbox = outbox{buffers: &s.buffers, conn: conn, tcp: conn, pipe: pipe, client: c, source: wireReader{source: pipe}}
+	// The first settle tells whether the NATS server has taken the connection.
+	c := &Client{server: s, address: conn.RemoteAddr().String(), writer: wireWriter{pipe: pipe, unsettled: true}, verbose: true}
+	c.outbox = outbox{buffers: &s.buffers, conn: conn, tcp: conn, pipe: pipe, client: c, source: wireReader{source: pipe, fromServer: true}}
 	if err := c.greet(); err != nil {
 		_ = errors.Join(conn.Close(), pipe.Close()) // nobody is left to tell
 		return
@@ -82,7 +83,7 @@ func (s *Server) serve(conn net.Conn) {
 	c.Watch(nil)
 }
 
-// greet passes on the server's INFO as it would be at this port, and secures the connection.
+// greet passes on the server's INFO, and secures the connection.
 func (c *Client) greet() error {
 	conn, secure := c.outbox.tcp, c.server.listener.tls
 	deadline := time.Now().Add(connectTimeout)
@@ -93,18 +94,15 @@ func (c *Client) greet() error {
 	if err != nil {
 		return err
 	}
-	port := c.server.listener.port.Addr().(*net.TCPAddr)
-	c.id, info.Host, info.Port = info.CID, port.IP.String(), port.Port
-	info.ClientIP, _, _ = net.SplitHostPort(c.address)
-	info.TLSRequired, info.TLSAvailable = secure != nil, false
-	text, err := json.Marshal(info)
-	if err != nil {
-		return err
-	}
-	if _, err := conn.Write(slices.Concat([]byte(infoVerb), text, lineEnd)); err != nil {
+	c.id = info.CID
+	if _, err := conn.Write(c.infoLine(info)); err != nil {
 		return err
 	}
 	if secure != nil {
+		// A connection past the limit is not kept for a handshake.
+		if err := c.writer.settle(); err != nil {
+			return err
+		}
 		secured := tls.Server(conn, secure)
 		if err := secured.Handshake(); err != nil { //nolint:noctx // the connection has a deadline
 			c.server.log.logger.Warn("a NATS client's TLS handshake failed", "client", c.address, "error", err)
@@ -113,6 +111,16 @@ func (c *Client) greet() error {
 		c.outbox.conn = secured
 	}
 	return errors.Join(conn.SetDeadline(time.Time{}), c.outbox.pipe.SetReadDeadline(time.Time{}))
+}
+
+// infoLine is the server's INFO as it would be at this port.
+func (c *Client) infoLine(info *server.Info) []byte {
+	port := c.server.listener.port.Addr().(*net.TCPAddr)
+	info.Host, info.Port = port.IP.String(), port.Port
+	info.ClientIP, _, _ = net.SplitHostPort(c.address)
+	info.TLSRequired, info.TLSAvailable = c.server.listener.tls != nil, false
+	text, _ := json.Marshal(info) // it was read from JSON
+	return slices.Concat([]byte(infoVerb), text, lineEnd)
 }
 
 // read follows the client's side of the protocol until either end closes.
@@ -127,6 +135,8 @@ func (c *Client) read() {
 			err = c.publish(line, false)
 		case hasVerb(line, "HPUB "), hasVerb(line, "HPUB\t"):
 			err = c.publish(line, true)
+		case lacksArguments(line):
+			err = errRefused
 		case hasVerb(line, "CONNECT"):
 			err = c.connect(line)
 		case hasVerb(line, "SUB"):
@@ -138,7 +148,7 @@ func (c *Client) read() {
 		default:
 			c.writer.write(line)
 			isVerb := func(verb string) bool { return hasVerb(line, verb) }
-			if !slices.ContainsFunc([]string{"PING", "PONG", "+OK", "-ERR", "INFO"}, isVerb) {
+			if !slices.ContainsFunc([]string{"PING", "PONG", "+OK", "INFO"}, isVerb) {
 				err = errRefused
 			}
 		}
@@ -157,6 +167,7 @@ func (c *Client) connect(line []byte) error {
 		return err
 	}
 	c.hasConnected = true
+	c.unsubscribes.Add(1) // a repeated CONNECT ends all subscriptions
 	c.attach(c.admitted.Load())
 	return nil
 }
@@ -186,7 +197,7 @@ func (c *Client) subscribe(line []byte) {
 
 func (c *Client) publish(line []byte, hasHeader bool) error {
 	head, ok := parseHead(line, hasHeader, false)
-	if !ok || head.size > c.server.listener.maxPayload || !c.hasConnected && c.server.listener.asksToken {
+	if !ok || hasStrayReturn(line) || head.size > c.server.listener.maxPayload || !c.hasConnected && c.server.listener.asksToken {
 		c.writer.write(line)
 		return errRefused
 	}
@@ -207,6 +218,9 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 	}
 	message, err := c.reader.message(head)
 	release()
+	if errors.Is(err, errWrongLength) {
+		c.writer.write(lineEnd) // the server answers an empty line as it would that message
+	}
 	if err != nil {
 		return err
 	}

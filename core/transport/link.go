@@ -85,7 +85,7 @@ func (l *Link) dial() (*wireReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	reader := &wireReader{source: pipe}
+	reader := &wireReader{source: pipe, fromServer: true}
 	id, err := l.logIn(pipe, reader)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -116,9 +116,9 @@ func (l *Link) logIn(pipe net.Conn, reader *wireReader) (id uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	const connect = `CONNECT {"name":"tandem","verbose":false,"protocol":1,"echo":false,"headers":true,"auth_token":%q}` + crlf + "PING" + crlf
+	const connect = `CONNECT {"name":"tandem","verbose":false,"pedantic":false,"protocol":1,"echo":false,"headers":true,"auth_token":%q}`
 	// A server that has no room says so without reading, so the two must not wait for each other.
-	go fmt.Fprintf(pipe, connect, l.account.key) //nolint:errcheck // the read fails too
+	go fmt.Fprintf(pipe, connect+crlf+"PING"+crlf, l.account.key) //nolint:errcheck // the read fails too
 	line, err := reader.line()
 	if err != nil {
 		return 0, err

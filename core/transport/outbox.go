@@ -50,6 +50,7 @@ type piece struct {
 
 // run takes all that the server sends, and closes the connection behind the last of it.
 func (o *outbox) run() {
+	o.passOpening()
 	for r := &o.source; len(r.unread) > 0 || r.fill() == nil; r.unread = nil {
 		next := piece{data: r.unread}
 		if len(r.unread) == chunkBytes {
@@ -64,6 +65,26 @@ func (o *outbox) run() {
 	_ = o.pipe.Close() // closing a pipe cannot fail
 	o.writer.Wait()
 	_ = o.conn.Close() // nobody is left to tell
+}
+
+// passOpening takes the first few lines one by one. A second INFO follows the first PONG, and clients keep it in place of the first.
+func (o *outbox) passOpening() {
+	const openingLines = 4 // +OK, PING, PONG and INFO
+	for range openingLines {
+		line, err := o.source.line()
+		if err != nil {
+			return // the next read fails too
+		}
+		if hasVerb(line, infoVerb) {
+			if info, err := parseInfo(line); err == nil {
+				line = o.client.infoLine(info)
+			}
+		}
+		o.add(piece{data: bytes.Clone(line)})
+		if hasVerb(line, "MSG") || hasVerb(line, "HMSG") {
+			return
+		}
+	}
 }
 
 func (o *outbox) noteTraffic(bytes int) {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 
@@ -17,11 +18,16 @@ const (
 	chunkBytes      = 64 << 10
 	// longestLine is the NATS server's limit on a line's arguments, with room for the verb and a subscription's id.
 	longestLine = server.MAX_CONTROL_LINE_SIZE + 64
-	crlf        = "\r\n"
-	infoVerb    = "INFO "
+	// sizeDigits is the most that the NATS server takes.
+	sizeDigits = 9
+	crlf       = "\r\n"
+	infoVerb   = "INFO "
 )
 
-var errLongLine = errors.New("a line of the NATS protocol is too long")
+var (
+	errLongLine    = errors.New("a line of the NATS protocol is too long")
+	errWrongLength = errors.New("a message is not as long as it says")
+)
 
 var chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }} //nolint:gochecknoglobals // it is only a cache
 
@@ -38,6 +44,8 @@ func (m *Message) Size() int { return len(m.Subject) + len(m.Reply) + len(m.Head
 // wireReader reads the NATS protocol. Unlike a bufio.Reader, it holds little memory while its connection is idle.
 type wireReader struct {
 	source io.Reader
+	// fromServer lifts the limit on lines. The NATS server sends a message's trace to a subject of any length.
+	fromServer bool
 	// beforeRead, if set, runs before each read that may block.
 	beforeRead func() error
 	unread     []byte
@@ -79,13 +87,13 @@ func (r *wireReader) line() ([]byte, error) {
 			if begun != nil {
 				line = append(begun, line...)
 			}
-			if len(line) > longestLine {
+			if len(line) > longestLine && !r.fromServer {
 				return line, errLongLine
 			}
 			return line, nil
 		}
 		begun = append(begun, r.unread...)
-		if len(begun) > longestLine {
+		if len(begun) > longestLine && !r.fromServer {
 			return begun, errLongLine
 		}
 		if err := r.fill(); err != nil {
@@ -118,7 +126,7 @@ func (r *wireReader) message(head messageHead) (Message, error) {
 		payload = append(payload, piece...)
 	}
 	if string(payload[head.size:]) != crlf {
-		return message, errors.New("a message is not as long as it says")
+		return message, errWrongLength
 	}
 	message.Header, message.Data = payload[:head.headerSize:head.headerSize], payload[head.headerSize:head.size:head.size]
 	return message, nil
@@ -130,6 +138,10 @@ func readInfo(r *wireReader) (*server.Info, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseInfo(line)
+}
+
+func parseInfo(line []byte) (*server.Info, error) {
 	var info server.Info
 	return &info, json.Unmarshal(bytes.TrimPrefix(line, []byte(infoVerb)), &info)
 }
@@ -166,11 +178,25 @@ func parseHead(line []byte, hasHeader, hasID bool) (head messageHead, ok bool) {
 	return head, head.headerSize >= 0 && head.size >= head.headerSize
 }
 
+// hasStrayReturn reports a carriage return before a line's end. What the NATS server makes of one depends on how the line
+// is split into reads: it may drop the size's last digit, and then take the rest of the message for lines of the protocol.
+func hasStrayReturn(line []byte) bool {
+	at := bytes.IndexByte(line, '\r')
+	return at >= 0 && at != len(line)-len(crlf)
+}
+
+// lacksArguments reports a verb that needs some, with only a bare line feed behind it. The NATS server would take the next line for them.
+func lacksArguments(line []byte) bool {
+	bare := bytes.TrimRight(line, " \t\n")
+	isVerb := func(verb string) bool { return bytes.EqualFold(bare, []byte(verb)) }
+	return slices.ContainsFunc([]string{"CONNECT", "SUB", "UNSUB", "INFO"}, isVerb)
+}
+
 // splitWords splits as the NATS server does, to which other white space is part of a word.
 func splitWords(words [][]byte, line []byte) [][]byte {
 	start := 0
 	for i, b := range line {
-		if b == ' ' || b == '\t' || b == '\r' || b == '\n' {
+		if b == ' ' || b == '\t' || b == '\n' || b == '\r' && i == len(line)-len(crlf) {
 			if i > start {
 				words = append(words, line[start:i])
 			}
@@ -183,7 +209,7 @@ func splitWords(words [][]byte, line []byte) [][]byte {
 // parseSize returns -1 for what is not a size.
 func parseSize(word []byte) int {
 	size, err := strconv.ParseUint(string(word), 10, 30)
-	if err != nil {
+	if err != nil || len(word) > sizeDigits {
 		return -1
 	}
 	return int(size)
