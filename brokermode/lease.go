@@ -120,6 +120,7 @@ func (q *Queue) grant(tx *store.Tx, o *order, p *parcel, picks []pick) []pick {
 	p.deliveries++
 	p.lease = cmp.Or(o.lease, time.Duration(*q.Settings.Lease))
 	p.until, p.holder = tx.Uptime()+p.lease, q.consumer(tx, o.consumer)
+	p.granted = q.engine.turns
 	p.sent = o.consumer.subscription.nextSending(p)
 	p.joinCohorts(o, picks)
 	q.attach(tx, p, leased)

@@ -81,6 +81,8 @@ type parcel struct {
 	dirty  bool
 	until  time.Duration
 	holder *consumer
+	// granted is the engine's turn at its last delivery.
+	granted uint64
 	// place is its index in its holder's leaseSet.
 	place   int
 	sent    sending

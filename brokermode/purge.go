@@ -35,7 +35,13 @@ func (e *Engine) Purge(ctx context.Context, request *api.PurgeRequest) (*api.Don
 		if !isSelection && q.canPurgeWhole(request.State) && (!*q.Settings.Ordered || request.State == api.AllStates || request.State == api.Dead) {
 			answer.Done, b.sections = q.purgeWhole(tx, request.State), nil
 		}
-		b.wanted = func(p *parcel) bool { return p.isIn(request.State) && p.first() < before && p.state != pinned }
+		// Each step makes room for new leases. A purge of leases that took those too would empty the whole queue.
+		e.turns++
+		began := e.turns
+		b.wanted = func(p *parcel) bool {
+			isNewLease := request.State == api.Leased && p.granted >= began
+			return p.isIn(request.State) && p.first() < before && p.state != pinned && !isNewLease
+		}
 		// Blocked messages go first, or one could become a leader behind the scan.
 		if at := slices.IndexFunc(b.sections, func(s section) bool { return s.number == sectionBlocked }); at > 0 {
 			b.sections[0], b.sections[at] = b.sections[at], b.sections[0]

@@ -1,6 +1,7 @@
 package brokermode_test
 
 import (
+	"context"
 	"fmt"
 	"testing"
 	"time"
@@ -64,6 +65,25 @@ func TestTheTimersFinishWhatATurnHasNoTimeFor(t *testing.T) {
 			t.Fatalf("one turn left %d messages, and the timers %d", before, after)
 		}
 	})
+}
+
+func TestAPurgeOfLeasesInStepsSparesWhatIsLeasedMeanwhile(t *testing.T) {
+	const leases, backlog = 8*core.TurnKeys + 1, 1000
+	r := newQueueRig(t)
+	r.put("q", `{}`)
+	for left := leases + backlog; left > 0; left -= r.limits.Messages {
+		r.must(r.publish("q", apart(min(left, r.limits.Messages))...))
+	}
+	w := r.subscribe("q", api.ReceiveRequest{Max: leases})
+	defer w.close()
+	w.take(leases)
+	request := api.PurgeRequest{State: api.Leased}
+	request.Name = "q"
+	done, err := r.engine.Purge(context.Background(), &request)
+	r.must(err)
+	if counts := r.counts(); done.Done != leases || counts.Ready+counts.Leased != backlog {
+		t.Fatalf("the purge took %d messages and left %+v", done.Done, counts)
+	}
 }
 
 func TestPatternsFindJustTheQueuesThatMatch(t *testing.T) {
