@@ -73,6 +73,9 @@ func (e *Engine) fillByPattern(tx *store.Tx, o *order, budget *api.Budget) (pick
 	}
 	if s := o.consumer.subscription; s != nil {
 		s.blockOn(nil)
+		if s.leases.holdsSolo() {
+			return nil // every queue would refuse it
+		}
 	}
 	search := e.searchStocked(tx, o.selector.pattern)
 	var sources []*Queue

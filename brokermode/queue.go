@@ -76,7 +76,7 @@ type Queue struct {
 	temporarySince uint64
 	// blocking has the subscriptions by pattern that get nothing until they can take a solo attempt from here.
 	blocking map[*Subscription]struct{}
-	// owesDispatch is set while waiters are left over from a turn that ran out of time.
+	// owesDispatch is set while waiters are left over from an earlier turn.
 	owesDispatch bool
 	// isUnsaved is set while the queue is in the engine's unsaved.
 	isUnsaved  bool

@@ -220,3 +220,23 @@ func TestAWorkerGoesOnWhenAnotherTakesTheLastAttempt(t *testing.T) {
 		w.close()
 	}
 }
+
+func TestAWaiterThatWasPassedOverGetsWhatFollowsALastAttempt(t *testing.T) {
+	r := newQueueRig(t)
+	r.put("q", `{"max_attempts":2,"lease":"3s"}`)
+	r.must(r.publish("q", blanks(3)...))
+	r.receive("q", api.ReceiveRequest{Consumer: "busy", Lease: api.Duration(time.Hour)})
+	lost := r.receive("q", api.ReceiveRequest{Max: 2})
+	r.put("q", `{"max_attempts":2,"paused":true}`)
+	r.pass(3 * time.Second)
+	r.ack(lost[1])
+	r.must(r.publish("q", blanks(1)...))
+	for _, consumer := range []string{"busy", "idle"} {
+		r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "q"}, Consumer: consumer, Wait: api.Duration(time.Minute)})
+	}
+	r.put("q", `{"max_attempts":2,"paused":false}`)
+	r.tick()
+	if counts := r.counts(); counts.Ready != 0 || counts.Leased != 3 {
+		t.Fatalf("the queue has %+v while a consumer waits", counts)
+	}
+}

@@ -26,12 +26,11 @@ func (q *Queue) needsSolo(p *parcel) bool {
 
 // holdsSolo reports that the worker is busy with a solo attempt.
 func (l *leaseSet) holdsSolo() bool {
-	if l == nil || len(l.parcels) != 1 {
-		return false
-	}
-	p := l.parcels[0]
-	return p.reason == lostInCompany && p.holder.queue.isOutOfAttempts(p)
+	return l != nil && len(l.parcels) == 1 && l.parcels[0].isSolo()
 }
+
+// isSolo is for a parcel that has a holder.
+func (p *parcel) isSolo() bool { return p.reason == lostInCompany && p.holder.queue.isOutOfAttempts(p) }
 
 // admitsSolo reports that a message would be alone if it were added to an order's picks.
 func (q *Queue) admitsSolo(o *order, picks []pick) bool {

@@ -100,6 +100,7 @@ func (q *Queue) dispatch(tx *store.Tx, audiences []*audience) {
 	for _, a := range audiences {
 		addHead(a.waiters.first)
 	}
+	passedOver := false
 	for q.readyCount() > 0 && !*q.Settings.Paused && len(heads) > 0 {
 		if !tx.HasTime() {
 			q.owesDispatch = true
@@ -112,9 +113,16 @@ func (q *Queue) dispatch(tx *store.Tx, audiences []*audience) {
 			continue // its own flush follows, in which all its queues take turns
 		}
 		budget := w.room()
-		if picks, _ := q.lease(tx, &w.order, &budget, budget.Messages, nil); len(picks) > 0 {
-			tx.Spend(len(picks))
-			w.answer(tx, picks, nil)
+		picks, _ := q.lease(tx, &w.order, &budget, budget.Messages, nil)
+		if len(picks) == 0 {
+			passedOver = true
+			continue
+		}
+		tx.Spend(len(picks))
+		w.answer(tx, picks, nil)
+		// Those who were too busy for a solo attempt can take what was behind it.
+		if passedOver && q.held[picks[0].First].isSolo() {
+			q.owesDispatch = true
 		}
 	}
 }
