@@ -66,16 +66,15 @@ func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Desti
 	if b.pins[brokermode.Target{Mode: mode, Name: name}] > 0 {
 		return nil, core.Errorf(core.Conflict, "a prepared transaction needs %s %q; commit it or roll it back first (GET /v1/transactions lists it)", mode, name)
 	}
-	count := b.Router.CountUsers(what)
-	bindings, feeds := b.Router.SomeUsers(what, core.CascadedBindings), b.feedsUsing(what)
+	count, feeds := b.Router.CountUsers(what), b.feedsUsing(what)
 	if count+len(feeds) > 0 && !request.Cascade {
-		return nil, errInUse(mode, name, bindings, count, feeds)
+		return nil, errInUse(mode, name, b.Router.SomeUsers(what, core.CascadedBindings), count, feeds)
 	}
 	if count > core.CascadedBindings {
 		return nil, core.Errorf(core.TooLarge, "%d bindings lead to %s %q, and one request deletes at most %d; "+
 			"first delete some of them, or the exchanges that have them", count, mode, name, core.CascadedBindings)
 	}
-	for _, binding := range bindings {
+	for _, binding := range b.Router.Users(what) {
 		b.Router.Unbind(tx, binding)
 	}
 	for _, f := range feeds {
