@@ -3,9 +3,11 @@ package server
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,8 +21,8 @@ const trustInterval = 5 * time.Second
 // nothing while the node runs: a node that has been renewed can thus still dial those that have not.
 type trust struct {
 	file string
-	// hosts are those of the peers' addresses.
-	hosts  []string
+	// ips are the hosts of the peers that are given by IP address.
+	ips    []string
 	logger *slog.Logger
 
 	mu    sync.Mutex
@@ -40,7 +42,9 @@ func (c *Cluster) loadTrust(config Config) (*trust, error) {
 	}
 	for _, peer := range c.Peers {
 		host, _, _ := net.SplitHostPort(peer) // the addresses have been checked
-		t.hosts = append(t.hosts, host)
+		if net.ParseIP(host) != nil {
+			t.ips = append(t.ips, host)
+		}
 	}
 	if err := pemfile.AddCertificates(t.roots, t.file); err != nil {
 		return nil, fmt.Errorf("%s: %w", flag, err)
@@ -86,13 +90,14 @@ func (t *trust) watch(interval time.Duration) (stop func()) {
 func (t *trust) routeConfig(secure *tls.Config) *tls.Config {
 	routes := secure.Clone()
 	routes.GetConfigForClient = func(*tls.ClientHelloInfo) (*tls.Config, error) { return secure, nil }
-	// The built-in check cannot change its roots, so verify takes its place.
+	// The built-in check cannot change its roots, so verify takes its place. Reloading the NATS server's
+	// options would change them, but also drops the tokens' accounts and has every client admitted anew.
 	routes.InsecureSkipVerify, routes.VerifyConnection = true, t.verify
 	return routes
 }
 
 // verify checks the certificate of a peer that this node has dialled.
-func (t *trust) verify(state tls.ConnectionState) (err error) {
+func (t *trust) verify(state tls.ConnectionState) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.refresh()
@@ -107,10 +112,8 @@ func (t *trust) verify(state tls.ConnectionState) (err error) {
 		return leaf.VerifyHostname(state.ServerName)
 	}
 	// A handshake does not tell which IP address was dialled. All peers have the same rights, so any one's will do.
-	for _, host := range t.hosts {
-		if err = leaf.VerifyHostname(host); err == nil {
-			break
-		}
+	if !slices.ContainsFunc(t.ips, func(ip string) bool { return leaf.VerifyHostname(ip) == nil }) {
+		return errors.New("the certificate of a peer that was dialled by IP address names no IP address in --peers; have it issued for that one")
 	}
-	return err
+	return nil
 }

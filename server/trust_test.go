@@ -101,6 +101,8 @@ func TestAPeerMustShowAGoodCertificateForItsHost(t *testing.T) {
 		"through a chain":     {"n1", issue(t, "n1", issue(t, "between", authority, time.Hour), time.Hour), true},
 		"for another name":    {"n1", issue(t, "n9", authority, time.Hour), false},
 		"for another address": {"10.0.0.2", issue(t, "10.0.0.9", authority, time.Hour), false},
+		"for a peer's name":   {"10.0.0.2", issue(t, "n1", authority, time.Hour), false},
+		"for a peer's IP":     {"n1", issue(t, "10.0.0.2", authority, time.Hour), false},
 		"expired":             {"n1", issue(t, "n1", authority, -time.Hour), false},
 		"of a stranger":       {"n1", issue(t, "n1", nil, time.Hour), false},
 	} {
