@@ -57,7 +57,7 @@ func isBadgerDamage(dir string, err error) bool {
 		// The manifest.
 		"manifest has", "Manifest file might be corrupted", "MANIFEST invalid", "external magic number",
 		// The key registry, and the header of a log, which names a key in it.
-		"Encryption key mismatch", "key registry. err: EOF", "sanity text. err: EOF", "Invalid datakey id",
+		"Encryption key mismatch", "key registry. err: EOF", "sanity text. err: EOF", "checksum for data key", "Invalid datakey id",
 	}, func(words string) bool { return strings.Contains(text, words) })
 }
 

@@ -114,11 +114,13 @@ func TestAMemberThatDamageKeepsFromOpeningIsReplaceable(t *testing.T) {
 		return rewrite(func(data []byte) []byte { data[(at+len(data))%len(data)] ^= 0x10; return data })
 	}
 	cut := rewrite(func(data []byte) []byte { return data[:10] })
+	// To Badger this is one more record, of four bytes.
+	extend := rewrite(func(data []byte) []byte { return append(data, "\x00\x00\x00\x04junkjunk"...) })
 	for name, harm := range map[string]func(string) error{
 		"state/*.sst, a block": flip(10), "state/*.sst, the index": flip(-30), "state/*.sst, cut": cut, "state/*.sst, gone": os.Remove,
 		"state/MANIFEST, the start": flip(0), "state/MANIFEST, the end": flip(-1), "state/MANIFEST, gone": os.Remove,
-		"state/KEYREGISTRY, the end": flip(-1), "state/KEYREGISTRY, cut": cut, "state/*.vlog, the start": flip(0),
-		"journal/*.seg, the start": flip(0), "journal/*.seg, cut": cut, "journal/*.seg, gone": os.Remove,
+		"state/KEYREGISTRY, the end": flip(-1), "state/KEYREGISTRY, cut": cut, "state/KEYREGISTRY, longer": extend,
+		"state/*.vlog, the start": flip(0), "journal/*.seg, the start": flip(0), "journal/*.seg, cut": cut, "journal/*.seg, gone": os.Remove,
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := closedMember(t)
