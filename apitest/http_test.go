@@ -93,7 +93,10 @@ func TestABodyIsReadInItsCharset(t *testing.T) {
 	c.curl("POST /v1/logs/a/messages", "Zo\xeb", "Content-Type: text/plain; charset=runes").fails("invalid", "runes")
 	c.do("logs.put", "b", "")
 	c.curl("POST /v1/logs/b/batch", "{\"value\":\"Zo\xeb\"}", "Content-Type: application/json; charset=windows-1252").ok()
-	c.contents("logs", "b").values(`["Zoë"]`)
+	// A batch is JSON whatever its type, and JSON in UTF-8 needs no converting.
+	c.curl("POST /v1/logs/b/batch", `{"value":"Zoë"}`, "Content-Type: text/plain; charset=ISO-8859-1").ok()
+	c.curl("POST /v1/logs/b/batch", "{\"value\":\"Zo\xeb\"}", "Content-Type: text/plain; charset=ISO-8859-1").ok()
+	c.contents("logs", "b").values(`["Zoë","Zoë","Zoë"]`)
 }
 
 func TestJSONBehindAByteOrderMarkIsRoutedByItsValue(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/gorilla/mux"
 
@@ -46,7 +47,12 @@ func (d *door) decode(r *http.Request, op *gateway.Operation, body []byte) (any,
 }
 
 func (d *door) bindJSON(r *http.Request, body []byte, request any) error {
-	text, _, err := api.DecodeCharset(body, r.Header.Get("Content-Type"))
+	// The body is JSON whatever type it claims. As text, it would be converted even if it is UTF-8 already.
+	contentType := r.Header.Get("Content-Type")
+	if _, parameters, ok := strings.Cut(contentType, ";"); ok {
+		contentType = "application/json;" + parameters
+	}
+	text, _, err := api.DecodeCharset(body, contentType)
 	if err != nil {
 		return err
 	}
