@@ -82,7 +82,9 @@ type Budget struct {
 
 type pool struct {
 	floor, ceiling, used int64
-	byToken              map[any]int64
+	// smallUsed is the part of used that is in small reservations.
+	smallUsed int64
+	byToken   map[any]int64
 	// Small waiters have a queue of their own, so that they never stand behind one that needs much.
 	small, large fair.Queue[*waiter]
 }
@@ -125,6 +127,10 @@ func (b *Budget) fits(r *Reservation, bytes int64) bool {
 	if p.used == r.bytes {
 		return true
 	}
+	// Large reservations may have taken the floor too, before another pool used up what is shared.
+	if bytes <= SmallBytes && p.smallUsed+bytes <= p.floor/4 && p.used+more <= p.ceiling {
+		return true
+	}
 	room := min(p.ceiling, max(p.floor, p.used+b.shared))
 	eighth := room / 8
 	if bytes > SmallBytes {
@@ -142,6 +148,7 @@ func (b *Budget) resize(r *Reservation, bytes int64) {
 	b.shared += max(0, p.used-p.floor)
 	p.used += change
 	b.shared -= max(0, p.used-p.floor)
+	p.smallUsed += ifSmall(bytes) - ifSmall(r.bytes)
 	r.bytes = bytes
 	if r.token != nil {
 		p.byToken[r.token] += change
@@ -153,4 +160,11 @@ func (b *Budget) resize(r *Reservation, bytes int64) {
 	if change < 0 {
 		b.serveWaiters()
 	}
+}
+
+func ifSmall(bytes int64) int64 {
+	if bytes > SmallBytes {
+		return 0
+	}
+	return bytes
 }

@@ -55,6 +55,15 @@ func TestOneTokenLeavesRoomForAnotherAndLargeOnesForSmall(t *testing.T) {
 	}
 }
 
+func TestSmallOnesFindRoomWhenAnotherPoolHasTakenAllThatIsShared(t *testing.T) {
+	b := newDefault()
+	fill(b, Requests, nil, mebibyte)
+	b.Reservation(Routing, nil).Cover(DefaultBytes)
+	if small := len(fill(b, Requests, nil, SmallBytes)); small*SmallBytes != 4*mebibyte {
+		t.Errorf("%d small reservations fit", small)
+	}
+}
+
 func TestTheLargestFitsAloneAndOnlyAlone(t *testing.T) {
 	b := newDefault()
 	first, second := b.Reservation(Routing, nil), b.Reservation(Routing, nil)
