@@ -57,5 +57,8 @@ func checkTables(dir string) error {
 			err = fmt.Errorf("%s: %w", paths[i], markTableFault(err))
 		}
 	}
+	if err == nil {
+		err = checkNothingForgotten(dir, paths)
+	}
 	return errors.Join(err, lock.Close())
 }

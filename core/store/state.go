@@ -47,6 +47,7 @@ func decodeMarker(value []byte) (p progress, horizon uint64, ok bool) {
 // deletes the marker before it. Badger drops the damaged end of a write-ahead
 // log silently, even when a later log follows; the marker that the lost
 // transactions should have deleted then survives, and replay starts from it.
+// No marker survives the loss of the very first ones; see [checkNothingForgotten].
 type state struct {
 	db  *badger.DB
 	dir string
@@ -189,10 +190,13 @@ func (s *state) save(changes *overlay, reached progress) error {
 			return err
 		}
 		s.markers = []uint64{marker}
+		// Badger does not sync the names of its new files, and a log's must be durable before the next transaction has it flushed.
+		if err := (journal.Disk{}).SyncDir(s.dir); err != nil {
+			return err
+		}
 	}
 	s.saved = reached
-	// Badger does not sync the names of its new files.
-	return journal.Disk{}.SyncDir(s.dir)
+	return nil
 }
 
 // allocateLog gives the next bytes of Badger's write-ahead log their blocks, where the system can. Its only error is a full disk.

@@ -55,7 +55,7 @@ func (v *Survey) copyState() error {
 			return fault
 		}
 		if fault == nil {
-			// If replay cannot start, either may be at fault. Badger takes a MANIFEST that was cut short for an older one.
+			// If replay cannot start, either may be at fault.
 			canStart := v.sizes[v.store.synced.position.Segment] > 0 || len(v.sizes)+len(tables) == 0
 			if looksWhole := len(v.store.state.markers) > 0 && len(listed) == len(tables); canStart || looksWhole {
 				return nil

@@ -1,4 +1,4 @@
-// Package wreck reads the table files of a Badger that may not open, as far as their checksums hold.
+// Package wreck reads the tables and write-ahead logs of a Badger that may not open, as far as their checksums hold.
 package wreck
 
 import (

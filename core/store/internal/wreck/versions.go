@@ -1,0 +1,82 @@
+package wreck
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/dgraph-io/badger/v4/fb"
+	"github.com/dgraph-io/badger/v4/y"
+)
+
+// NewestVersion returns the highest version in a table, as its index gives it.
+func NewestVersion(path string) (uint64, error) {
+	indexAt, err := CheckIndex(path)
+	if err != nil {
+		return 0, err
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	return fb.GetRootAsTableIndex(data[indexAt:], 0).MaxVersion(), nil
+}
+
+// LoggedVersions returns the versions of the transactions that Badger would recover from a write-ahead log:
+// those that end before its first bad entry.
+func LoggedVersions(path string) (versions []uint64, err error) {
+	const headerBytes, endsTransaction = 20, 1 << 7 // Badger's vlogHeaderSize and bitFinTxn
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // nothing was written
+	log := bufio.NewReader(file)
+	_, err = log.Discard(headerBytes)
+	for err == nil {
+		var flags byte
+		var key []byte
+		if flags, key, err = readLogEntry(log); err == nil && flags&endsTransaction != 0 {
+			versions = append(versions, y.ParseTs(key))
+		}
+	}
+	if _, fromSystem := errors.AsType[*fs.PathError](err); fromSystem {
+		return nil, err
+	}
+	return versions, nil
+}
+
+var errBadLogEntry = errors.New("not an entry")
+
+// readLogEntry reads two bytes of flags, the lengths of key and value and an expiry as uvarints, the key, the value, and a checksum of all that.
+func readLogEntry(log *bufio.Reader) (flags byte, key []byte, err error) {
+	const longestKey, longestValue = 1 << 16, 2 << 20
+	head := make([]byte, 2)
+	if _, err := io.ReadFull(log, head); err != nil {
+		return 0, nil, err
+	}
+	var numbers [3]uint64
+	for i := range numbers {
+		if numbers[i], err = binary.ReadUvarint(log); err != nil {
+			return 0, nil, err
+		}
+		head = binary.AppendUvarint(head, numbers[i])
+	}
+	keyBytes, valueBytes := numbers[0], numbers[1]
+	if keyBytes == 0 || keyBytes > longestKey || valueBytes > longestValue {
+		return 0, nil, errBadLogEntry
+	}
+	rest := make([]byte, keyBytes+valueBytes+crc32.Size)
+	if _, err := io.ReadFull(log, rest); err != nil {
+		return 0, nil, err
+	}
+	body, sum := rest[:keyBytes+valueBytes], rest[keyBytes+valueBytes:]
+	if crc32.Update(crc32.Checksum(head, y.CastagnoliCrcTable), y.CastagnoliCrcTable, body) != binary.BigEndian.Uint32(sum) {
+		return 0, nil, errBadLogEntry
+	}
+	return head[0], body[:keyBytes], nil
+}
