@@ -102,13 +102,16 @@ func (b *browser) slice(snapshot *store.Snapshot, visit func(p *parcel, members 
 				return !stopped, nil
 			}
 			passed, resume, err := b.sifter.sift(snapshot, p, b.resume, len(p.members), b.sifter.filter != nil)
+			if err != nil {
+				return false, err
+			}
 			if len(passed) > 0 {
 				if taken := visit(p, passed); taken < len(passed) {
 					resume = passed[taken].seq
 				}
 			}
 			b.resume, stopped = resume, resume != 0
-			return !stopped, err
+			return !stopped, nil
 		})
 		if stopped || err != nil {
 			return err

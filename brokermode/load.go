@@ -21,20 +21,24 @@ func bytesToRead(picks []pick) int {
 
 // readPicks reads the records into a reservation of at least bytesToRead. Messages that were removed
 // meanwhile are left out. So are damaged ones, whose error it returns only if it has nothing else.
-func (e *Engine) readPicks(snapshot *store.Snapshot, picks []pick, reserved *memory.Reservation) (api.Messages, error) {
+// goOn is given the index of each pick that cannot be read, and says whether to read those after it.
+func (e *Engine) readPicks(snapshot *store.Snapshot, picks []pick, reserved *memory.Reservation, goOn func(int) bool) (api.Messages, error) {
 	if len(picks) == 0 {
 		return api.Messages{}, nil
 	}
 	defer reserved.BeginScan(e.limits).Release()
 	var list runlist.List
 	var damage error
-	for _, p := range picks {
+	for i, p := range picks {
 		batch, err := snapshot.Batch(p.batch)
 		if errors.Is(err, store.ErrGone) {
 			continue
 		}
 		if err != nil {
 			damage = core.AsError(err).In("seqs %d to %d of queue %q", p.First, p.First+int64(p.Count)-1, p.Source)
+			if !goOn(i) {
+				break
+			}
 			continue
 		}
 		p.Records = batch.Slice(p.record, p.record+p.Count)

@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
+	"math"
 	"slices"
 
 	"github.com/tandem-mq/tandem/core"
@@ -46,7 +48,9 @@ func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*
 	snapshot := e.store.Snapshot()
 	defer snapshot.Close()
 	var picks []pick
-	err = b.slice(snapshot, func(p *parcel, members []member) int {
+	// starts has the place of each pick.
+	var starts []peekPlace
+	scanErr := b.slice(snapshot, func(p *parcel, members []member) int {
 		fits, shown := 0, p.shown(b.queue)
 		// Each message repeats the notes, and a dead one's may be far longer than its body.
 		longNotes := max(0, len(shown.Notes)-shortNotes)
@@ -54,17 +58,32 @@ func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*
 			fits++
 		}
 		picks = appendPicks(picks, p, members[:fits], shown)
+		for _, added := range picks[len(starts):] {
+			starts = append(starts, peekPlace{b.sections[0], added.First})
+		}
 		return fits
 	})
-	if err != nil {
-		return nil, err
+	// A filter reads the messages, so it meets damage during the scan, which then stands at that parcel.
+	if scanErr != nil && !errors.Is(scanErr, core.Damaged) {
+		return nil, scanErr
 	}
 	if bytes := bytesToRead(picks); !reserved.Cover(bytes) {
 		return nil, memory.Shortage(bytes)
 	}
-	answer := &api.PeekAnswer{Next: b.cursor()}
-	answer.Messages, err = e.readPicks(snapshot, picks, reserved)
-	return answer, err
+	next := b.place()
+	messages, err := e.readPicks(snapshot, picks, reserved, func(unreadable int) bool {
+		next = &starts[unreadable]
+		return false
+	})
+	if messages.Len() == 0 {
+		err = cmp.Or(err, scanErr)
+	}
+	if errors.Is(err, core.Damaged) {
+		// All of a parcel lies in one batch.
+		pastParcel := peekPlace{next.section, math.MaxInt64}
+		return nil, core.AsError(err).With("resume_after", *pastParcel.cursor(b.queue))
+	}
+	return &api.PeekAnswer{Messages: messages, Next: next.cursor(b.queue)}, err
 }
 
 // shown gives a waiting message the attempt that it will be delivered with.
@@ -85,12 +104,24 @@ func (p *parcel) shown(q *Queue) api.Run {
 	return api.Run{Source: q.Name, Attempt: attempt, Notes: notes}
 }
 
-func (b *browser) cursor() *string {
+// peekPlace is where a page starts: at a seq, within the parcel that the section's from names. nil is the queue's end.
+type peekPlace struct {
+	section section
+	seq     int64
+}
+
+func (b *browser) place() *peekPlace {
 	if len(b.sections) == 0 {
 		return nil
 	}
-	s := b.sections[0]
-	raw := append(core.AppendUvarints(nil, uint64(b.queue.ID), uint64(s.number), uint64(b.resume)), s.from...)
+	return &peekPlace{b.sections[0], b.resume}
+}
+
+func (p *peekPlace) cursor(q *Queue) *string {
+	if p == nil {
+		return nil
+	}
+	raw := append(core.AppendUvarints(nil, uint64(q.ID), uint64(p.section.number), uint64(p.seq)), p.section.from...)
 	return new(base64.RawURLEncoding.EncodeToString(raw))
 }
 

@@ -77,7 +77,7 @@ func (h parcelHolders) Repoint(tx *store.Tx, key string, move *store.Move) {
 func (e *Engine) readLeased(picks []pick, reserved *memory.Reservation) (api.Messages, error) {
 	for {
 		snapshot := e.store.Snapshot()
-		messages, err := e.readPicks(snapshot, picks, reserved)
+		messages, err := e.readPicks(snapshot, picks, reserved, func(int) bool { return true })
 		snapshot.Close()
 		if messages.Len() == messagesIn(picks) {
 			return messages, err

@@ -166,16 +166,7 @@ func (w *world) auditDamaged(found bridge.Findings) {
 		return
 	}
 	w.eachClient(func(c *client) {
-		v := c.look()
-		// A read of a log stops at damage, but a peek passes over it if it has other messages to show.
-		for _, q := range c.model.all("queues") {
-			stats := v.described[q.key()].Get("stats")
-			held := stats.Get("ready").Int() + stats.Get("leased").Int() + stats.Get("delayed").Int() + stats.Get("dead").Int()
-			if int64(len(v.messages[q.key()])) < held {
-				delete(v.messages, q.key())
-			}
-		}
-		c.decide(v)
+		c.decide(c.look())
 	})
 }
 

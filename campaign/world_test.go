@@ -114,7 +114,7 @@ func (w *world) explains(kind string) bool {
 	return slices.Contains(w.errors, kind)
 }
 
-// isPowerOff matters to peeks and receives, which pass over the messages that they cannot read if they have others to show.
+// isPowerOff matters to receives, which pass over the messages that they cannot read if they have others to show.
 func (w *world) isPowerOff() bool {
 	_, err := w.disk.Sizes(w.folder)
 	return err != nil
