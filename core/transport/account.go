@@ -154,7 +154,12 @@ func (a *Account) Connect(options ...nats.Option) (*nats.Conn, error) {
 		a.server.log.logger.Warn("a connection within the server has a fault", "connection", conn.Opts.Name, "error", err)
 	})
 	options = append([]nats.Option{logged}, options...)
-	return nats.Connect("", append(options, nats.InProcessServer(a.server.nats), nats.Token(a.key), nats.Timeout(connectTimeout))...)
+	// The cluster's own connections send no requests, and must not share the clients' bounds.
+	var dialer nats.InProcessConnProvider = localDialer{a}
+	if a == a.server.inner || a == a.server.system {
+		dialer = a.server.nats
+	}
+	return nats.Connect("", append(options, nats.InProcessServer(dialer), nats.Token(a.key), nats.Timeout(connectTimeout))...)
 }
 
 // HasSubscriber reports whether a message on that subject would reach anybody.

@@ -27,8 +27,8 @@ const (
 
 // buffers bounds the bytes that are held for all clients together. Nothing runs unless something waits for room or passes the limit.
 //
-// Past a quarter of the limit, what bindings send waits. Past half of it large answers wait, so that a slow subscriber to a binding
-// does not hold them up. Past three quarters fast publishers are slowed down. Past the limit the slowest client is cut off.
+// Past a quarter of the limit, what bindings send waits. Past half of it large answers and messages to many subscribers wait, so that a slow
+// subscriber to a binding does not hold them up. Past three quarters all fast publishers wait. Past the limit the outboxes do (fanout.go).
 type buffers struct {
 	listener *listener
 	limit    int64
@@ -36,7 +36,9 @@ type buffers struct {
 	pending, reserved atomic.Int64
 	// Senders take their turn at waiting for room, so only the first of each kind polls.
 	answers, broadcasts *semaphore.Weighted
-	cutting             sync.Mutex
+	// taken is all that the outboxes have ever read from the NATS server.
+	taken  atomic.Int64
+	review review
 	// traffic is the bytes into and out of the NATS server since it was last asked about busy, which has been sent much.
 	traffic  atomic.Int64
 	busy     atomic.Pointer[Client]
@@ -61,25 +63,15 @@ func (b *buffers) init(l *listener) {
 // BufferedBytes is the size of what clients have yet to read, and of the large messages that they are sending.
 func (s *Server) BufferedBytes() int64 { return s.buffers.pending.Load() + s.buffers.incoming.Load() }
 
-// enforce cuts off the slowest clients until the total is within the limit.
-func (b *buffers) enforce() {
-	if b.pending.Load() <= b.limit {
-		return
-	}
-	b.cutting.Lock()
-	defer b.cutting.Unlock()
-	for b.pending.Load() > b.limit && b.cutOffSlowest() { //nolint:revive // the condition acts
-	}
-}
-
 // cutOffSlowest goes by both bytes and time, so that a client that has just been sent a large message is not taken for slow.
-func (b *buffers) cutOffSlowest() bool {
+// It spares those that are less far behind than the grace.
+func (b *buffers) cutOffSlowest(grace time.Duration) {
 	var slowest *Client
 	var worst float64
 	for _, c := range b.listener.all() {
 		if pending := c.outbox.pending.Load(); pending > 0 {
 			behind, _ := c.outbox.lag()
-			if weight := float64(pending) * float64(behind); weight >= worst {
+			if weight := float64(pending) * float64(behind); weight >= worst && behind >= grace {
 				slowest, worst = c, weight
 			}
 		}
@@ -87,7 +79,6 @@ func (b *buffers) cutOffSlowest() bool {
 	if slowest != nil {
 		slowest.cutOff("it is the slowest consumer, and the buffers for all clients are full")
 	}
-	return slowest != nil
 }
 
 func (b *buffers) cutOffStalled() {
@@ -107,7 +98,8 @@ func poll(ctx context.Context, holds func() bool) {
 }
 
 // reserve waits until less than the mark is taken, and then takes that many bytes. Once the context has ended it does not wait.
-func (b *buffers) reserve(ctx context.Context, turn *semaphore.Weighted, mark, size int64) {
+// While it waits it keeps calling meanwhile, unless that is nil.
+func (b *buffers) reserve(ctx context.Context, turn *semaphore.Weighted, mark, size int64, meanwhile func()) {
 	if turn.Acquire(ctx, 1) == nil {
 		defer turn.Release(1)
 	}
@@ -121,11 +113,14 @@ func (b *buffers) reserve(ctx context.Context, turn *semaphore.Weighted, mark, s
 	}
 	began, checked := time.Now(), time.Now()
 	poll(ctx, func() bool {
+		if meanwhile != nil {
+			meanwhile()
+		}
 		if time.Since(checked) > stalledAfter/6 {
 			checked = time.Now()
 			b.cutOffStalled()
 			if time.Since(began) > writeTimeout && b.pending.Load() >= mark {
-				b.cutOffSlowest()
+				b.cutOffSlowest(0)
 			}
 		}
 		return hasRoom()
@@ -245,7 +240,7 @@ func (s *Sending) Resize(ctx context.Context, size int) {
 	}
 	s.bytes = int64(size)
 	if s.bytes > smallMessage {
-		b.reserve(ctx, b.answers, b.limit/2, s.bytes)
+		b.reserve(ctx, b.answers, b.limit/2, s.bytes, nil)
 	}
 }
 
@@ -266,6 +261,6 @@ func (s *Server) AwaitSubscribers(ctx context.Context, size int) {
 	b.traffic.Add(int64(size))
 	b.awaitOutboxes()
 	if b.pending.Load() >= b.limit/4 {
-		b.reserve(ctx, b.broadcasts, b.limit/4, 0)
+		b.reserve(ctx, b.broadcasts, b.limit/4, 0, nil)
 	}
 }

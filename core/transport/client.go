@@ -2,6 +2,7 @@ package transport
 
 import (
 	"bytes"
+	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -25,12 +26,14 @@ type Receiver interface {
 	Plain(subject []byte, size int)
 }
 
-// Client is an outside client's connection.
+// Client is a connection through the listener: an outside client's, or one from [Account.Connect].
 type Client struct {
 	server  *Server
 	id      uint64
 	address string
 	outbox  outbox
+	// local is the account of a connection from within the process, and nil for any other.
+	local *Account
 	// admitted is the link of the account that the client has been let into.
 	admitted atomic.Pointer[Link]
 	// unsubscribes counts those that the NATS server has acted on, and the end of the connection.
@@ -47,13 +50,15 @@ type Client struct {
 	hasConnected bool
 	// overhears is set once the client has subscribed to some of the link's requests.
 	overhears bool
+	// unsampled is the bytes of small plain messages since one last waited for room.
+	unsampled int
 
 	// answering admits one answer at a time, and guards unchecked: the bytes of answers since the client was last seen to keep up.
 	answering sync.Mutex
 	unchecked int
 }
 
-func (s *Server) serve(conn net.Conn) {
+func (s *Server) serve(conn net.Conn, local *Account) {
 	pipe, err := s.nats.InProcessConn()
 	if err != nil {
 		_ = conn.Close() // the server is stopping
@@ -62,6 +67,7 @@ func (s *Server) serve(conn net.Conn) {
 	// The first settle tells whether the NATS server has taken the connection.
 	c := &Client{server: s, address: conn.RemoteAddr().String(), writer: wireWriter{pipe: pipe, unsettled: true}, verbose: true}
 	c.outbox = outbox{buffers: &s.buffers, conn: conn, tcp: conn, pipe: pipe, client: c, source: wireReader{source: pipe, fromServer: true}}
+	c.local, c.outbox.emptied = local, make(chan struct{}, 1)
 	if err := c.greet(); err != nil {
 		_ = errors.Join(conn.Close(), pipe.Close()) // nobody is left to tell
 		return
@@ -98,7 +104,7 @@ func (c *Client) greet() error {
 	if _, err := conn.Write(c.infoLine(info)); err != nil {
 		return err
 	}
-	if secure != nil {
+	if secure != nil && c.local == nil {
 		// A connection past the limit is not kept for a handshake.
 		if err := c.writer.settle(); err != nil {
 			return err
@@ -115,10 +121,12 @@ func (c *Client) greet() error {
 
 // infoLine is the server's INFO as it would be at this port.
 func (c *Client) infoLine(info *server.Info) []byte {
-	port := c.server.listener.port.Addr().(*net.TCPAddr)
-	info.Host, info.Port = port.IP.String(), port.Port
-	info.ClientIP, _, _ = net.SplitHostPort(c.address)
-	info.TLSRequired, info.TLSAvailable = c.server.listener.tls != nil, false
+	if c.local == nil {
+		port := c.server.listener.port.Addr().(*net.TCPAddr)
+		info.Host, info.Port = port.IP.String(), port.Port
+		info.ClientIP, _, _ = net.SplitHostPort(c.address)
+		info.TLSRequired, info.TLSAvailable = c.server.listener.tls != nil, false
+	}
 	text, _ := json.Marshal(info) // it was read from JSON
 	return slices.Concat([]byte(infoVerb), text, lineEnd)
 }
@@ -201,6 +209,11 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 		c.writer.write(line)
 		return errRefused
 	}
+	// A connection from within the process may be older than its account's link.
+	if c.local != nil && c.link == nil && c.hasConnected {
+		c.admitted.Store(c.server.listener.linkOf(c.local))
+		c.attach(c.admitted.Load())
+	}
 	isRequest := c.link != nil && bytes.HasPrefix(head.subject, c.link.prefix)
 	if c.link != nil && !isRequest {
 		c.receiver.Plain(head.subject, head.size)
@@ -214,7 +227,7 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 	}
 	if !isRequest {
 		defer release()
-		return c.pass(line, head.size+len(crlf))
+		return c.passPlain(line, head)
 	}
 	message, err := c.reader.message(head)
 	release()
@@ -225,6 +238,30 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 		return err
 	}
 	return c.request(message)
+}
+
+// passPlain gives the NATS server a message. A large one, and one for each stretch of small ones, waits for room for its copies.
+func (c *Client) passPlain(line []byte, head messageHead) error {
+	c.unsampled += head.size + len(line)
+	if c.link == nil || head.size <= smallMessage && c.unsampled < chunkBytes {
+		return c.pass(line, head.size+len(crlf))
+	}
+	subject, size := string(head.subject), c.unsampled
+	c.unsampled = 0
+	// The server delivers at the last byte. Only that waits, so that a slow sender keeps no room from others.
+	if err := c.pass(line, head.size+len(crlf)-1); err != nil {
+		return err
+	}
+	last, err := c.reader.piece(1)
+	if err != nil {
+		return err
+	}
+	c.server.buffers.arriving.Delete(c)
+	send := func() error {
+		c.writer.write(last)
+		return c.writer.err
+	}
+	return c.link.account.fanOut(context.Background(), subject, size, send, c.writer.settle)
 }
 
 // pass gives the NATS server a line and the bytes that follow it.

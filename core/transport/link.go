@@ -41,6 +41,8 @@ type Link struct {
 	group string
 	// overhearers counts the clients that may have a subscription under the prefix.
 	overhearers atomic.Int64
+	// unsampled is the bytes of small broadcasts since one last waited for room.
+	unsampled atomic.Int64
 	// unflushed wakes the goroutine that flushes small messages together.
 	unflushed chan struct{}
 	closed    chan struct{}

@@ -3,7 +3,7 @@ package transport
 // Outside clients connect to a listener of Tandem's own, which passes each connection on to the NATS server through a pipe.
 // The NATS server tells nobody which connection sent a message, and bounds its buffers only for each connection. From here,
 // the requests for Tandem go to a Receiver for their connection (client.go), and all that the server sends is taken off its
-// hands at once, into outboxes (outbox.go) that share one bound (buffers.go). All else passes through unchanged.
+// hands at once, into outboxes (outbox.go) that share one bound (buffers.go, fanout.go). All else passes through unchanged.
 
 import (
 	"context"
@@ -36,6 +36,8 @@ type listener struct {
 	clients map[uint64]*Client
 	// links has the one that takes each account's requests.
 	links map[*server.Account]*Link
+	// isClosed is set once no more connections from within the process are served.
+	isClosed bool
 }
 
 func (s *Server) listen() (net.Addr, error) {
@@ -56,11 +58,37 @@ func (s *Server) listen() (net.Addr, error) {
 				s.log.logger.Error("a NATS client could not be accepted", "error", err)
 				time.Sleep(acceptPause)
 			default:
-				l.serving.Go(func() { s.serve(conn) })
+				l.serving.Go(func() { s.serve(conn, nil) })
 			}
 		}
 	})
 	return port.Addr(), nil
+}
+
+// localDialer makes an account's connections from within the process, which are served as those at the port are.
+type localDialer struct{ account *Account }
+
+// InProcessConn implements nats.InProcessConnProvider.
+func (d localDialer) InProcessConn() (net.Conn, error) {
+	s := d.account.server
+	s.listener.mu.Lock()
+	defer s.listener.mu.Unlock()
+	if s.listener.isClosed {
+		return nil, net.ErrClosed
+	}
+	near, far := net.Pipe()
+	s.listener.serving.Go(func() { s.serve(far, d.account) })
+	return near, nil
+}
+
+// linkOf returns the link that takes an account's requests, or nil.
+func (l *listener) linkOf(a *Account) *Link {
+	if !l.asksToken {
+		a = a.server.main
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.links[a.inner]
 }
 
 func (l *listener) all() []*Client {
@@ -86,6 +114,9 @@ func (l *listener) remove(c *Client) {
 
 // awaitClients gives them a while to take what is pending for them, once the NATS server has stopped.
 func (l *listener) awaitClients() {
+	l.mu.Lock()
+	l.isClosed = true
+	l.mu.Unlock()
 	late := time.AfterFunc(writeTimeout, func() {
 		for _, c := range l.all() {
 			c.outbox.discard()

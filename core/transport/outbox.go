@@ -31,6 +31,8 @@ type outbox struct {
 	// pending is this outbox's part of the total. It changes under mu.
 	pending atomic.Int64
 	watcher atomic.Pointer[Watcher]
+	// emptied wakes awaitRoom.
+	emptied chan struct{}
 
 	mu    sync.Mutex
 	queue []piece
@@ -60,11 +62,22 @@ func (o *outbox) run() {
 		}
 		o.noteTraffic(len(next.data))
 		o.add(next)
-		o.buffers.enforce()
+		o.awaitRoom()
 	}
 	_ = o.pipe.Close() // closing a pipe cannot fail
 	o.writer.Wait()
 	_ = o.conn.Close() // nobody is left to tell
+}
+
+// awaitRoom leaves the rest with the NATS server while the buffers are full, until the client has taken what is here.
+func (o *outbox) awaitRoom() {
+	for b := o.buffers; b.pending.Load() > b.limit && o.pending.Load() > 0; {
+		b.cutOffLagging()
+		select {
+		case <-o.emptied:
+		case <-time.After(reviewInterval):
+		}
+	}
 }
 
 // passOpening takes the first few lines one by one. A second INFO follows the first PONG, and clients keep it in place of the first.
@@ -104,6 +117,7 @@ func (o *outbox) add(next piece) {
 	}
 	next.at = time.Now()
 	o.queue = append(o.queue, next)
+	o.buffers.taken.Add(int64(len(next.data)))
 	o.count(int64(len(next.data)) + pieceOverhead)
 	if !o.writing {
 		o.writing, o.lastMoved = true, next.at
@@ -156,6 +170,10 @@ func (o *outbox) advance(written int) []piece {
 	o.queue = o.queue[written:]
 	if len(o.queue) == 0 {
 		o.queue, o.writing = nil, false
+		select {
+		case o.emptied <- struct{}{}:
+		default:
+		}
 		return nil
 	}
 	count := 0

@@ -284,7 +284,8 @@ func (d *Door) SendToSubject(subject string, record core.Record) {
 		if message == nil {
 			message = &transport.Message{Subject: subject, Header: encodeHeaders(headersOf(record)), Data: record.Body}
 		}
-		d.server.AwaitSubscribers(d.ctx, message.Size())
-		l.send(message)
+		if err := l.link.Broadcast(d.ctx, message); err != nil && l.caller.Life().Err() == nil {
+			d.losses.add(err)
+		}
 	}
 }
