@@ -47,7 +47,7 @@ func Inspect(ctx context.Context, dir string, progress func(done, total int64)) 
 		return nil, err
 	}
 	n := &Inspection{survey: v, Findings: Findings{Losses: []store.Loss{}, Changes: []string{}}}
-	for _, step := range []func() error{n.nameNameless, n.mendLogs, n.dropDangling, n.mendQueues, n.forgetLostIDs} {
+	for _, step := range []func() error{n.nameNameless, n.mendLogs, n.dropDangling, n.mendQueues, n.mendFeeds, n.forgetLostIDs} {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot read the data folder %s: %w", dir, err), v.Close())
 		}
