@@ -189,6 +189,10 @@ func (c *Call) Finish(ctx context.Context) (answer any, err error) {
 	return answer, err
 }
 
+// Abandon stands in for Finish where a slow call may no longer read the store. It gives back
+// the call's memory, and does nothing after a Finish.
+func (c *Call) Abandon() { c.waiting.Release() }
+
 func (c *Call) await(ctx context.Context) (any, error) {
 	if c.finish != nil && c.caller == nil {
 		return c.finish(ctx)

@@ -122,6 +122,8 @@ func (t *Term) start(op *gateway.Operation, digest []byte, request any) (gateway
 	return gateway.Deferred(func(ctx context.Context) (answer any, err error) {
 		defer t.unfinished.Add(-1)
 		if op != nil && op.Slow {
+			// Once the term has ended, read does not finish the call.
+			defer call.Abandon()
 			// A write of several turns may have had some of them.
 			if answer, err = t.read(ctx, call.Finish); !harmless && errors.Is(err, core.Unavailable) && t.isOver() {
 				return nil, errCutShort
