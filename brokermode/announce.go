@@ -1,11 +1,12 @@
 package brokermode
 
 import (
+	"math"
+	"slices"
+
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/internal/memory"
-	"math"
-	"slices"
 )
 
 // note is what one binding made of count messages in a row.
