@@ -2,6 +2,7 @@ package store
 
 import (
 	"math/bits"
+	"slices"
 	"sort"
 )
 
@@ -85,9 +86,8 @@ func (m markedBatches) firstIn(ids idRange) *markedBatch {
 // mark takes some of the suspects, and finds which of their records are live.
 func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 	s := r.store
-	var known zones
 	err = s.Do(func(*Tx) error {
-		known = s.zones.beginScan()
+		s.zones.beginScan()
 		return nil
 	})
 	if err != nil {
@@ -95,6 +95,10 @@ func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 	}
 	snapshot := s.Snapshot()
 	defer snapshot.Close()
+	// Copied after the snapshot, which may also show keys that were put since the turn above.
+	s.mu.Lock()
+	known := slices.Clone(s.zones)
+	s.mu.Unlock()
 	bytes := 0
 	err = left.take(&snapshot.view, func(id BatchID, l location) bool {
 		if l.records > 1 && l.isSparseWith(0) {

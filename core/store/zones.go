@@ -1,9 +1,6 @@
 package store
 
-import (
-	"slices"
-	"sort"
-)
+import "sort"
 
 const (
 	// zoneHolders is how many holders a zone has when it is made.
@@ -44,12 +41,11 @@ func (z zones) notePut(key string, id BatchID) {
 	in.held, in.recent = in.held.with(idRange{id, id}), in.recent.with(idRange{id, id})
 }
 
-// beginScan returns a copy for use outside the turn. The scan's snapshot must show all that is staged now.
-func (z zones) beginScan() zones {
+// beginScan starts the recent ranges anew. The scan's snapshot must show all that is staged now.
+func (z zones) beginScan() {
 	for i := range z {
 		z[i].recent = idRange{}
 	}
-	return slices.Clone(z)
 }
 
 // endScan returns the zones that a scan has made, widened by what was put meanwhile.
