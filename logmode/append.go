@@ -103,5 +103,6 @@ func (a *Append) Apply(tx *store.Tx) api.Results {
 		}
 		results.Add(api.ResultRun{Partition: p.index, First: offset, Count: 1})
 	}
+	a.packed.noteDuplicates(tx, a.cargo.Len())
 	return results
 }

@@ -118,6 +118,18 @@ func (p *Packed) packSome(s *store.Store, batch *core.Batch, members []int) int 
 	return count
 }
 
+// noteDuplicates tells the store of the dead records in the staged packs, if only that many records were taken.
+func (p *Packed) noteDuplicates(tx *store.Tx, taken int) {
+	if p == nil || taken == p.cargo.Len() {
+		return
+	}
+	for _, r := range p.records {
+		if r.record == 0 && r.pack.id != 0 {
+			tx.NoteDeadRecords(r.pack.id)
+		}
+	}
+}
+
 // place returns where record i lies and its share of the stored bytes, or the zero Slot if it was not packed.
 func (p *Packed) place(tx *store.Tx, i int) (store.Slot, int) {
 	if p == nil {
