@@ -141,13 +141,14 @@ func (m *queueMachine) dropOldest(q *modelQueue) {
 	if *q.Overflow != api.DropOldest || q.hasRoomFor() {
 		return
 	}
+	mayGo := func(m *modelMessage) bool { return m.isWaiting() && m.seq != q.published }
 	waiting, alive := q.where((*modelMessage).isWaiting), q.where((*modelMessage).isAlive)
 	var gone []*modelMessage
 	if slices.ContainsFunc(waiting, func(m *modelMessage) bool { return m.blocked || m.state == api.Delayed }) {
 		states := m.statesOf(q)
 		gone = slices.DeleteFunc(waiting, func(m *modelMessage) bool { return states[m.seq] != "" })
 	} else {
-		for count, bytes := len(alive), sizeOf(alive); len(gone) < len(waiting)-1 && !q.allows(count, bytes); count-- {
+		for count, bytes := len(alive), sizeOf(alive); len(gone) < len(waiting) && mayGo(waiting[len(gone)]) && !q.allows(count, bytes); count-- {
 			gone = waiting[:len(gone)+1]
 			bytes -= gone[len(gone)-1].size
 		}
@@ -156,7 +157,7 @@ func (m *queueMachine) dropOldest(q *modelQueue) {
 		m.Fatalf("%s dropped its newest message", q.name)
 	}
 	q.remove(&q.dropped, gone...)
-	if !q.hasRoomFor() && len(q.where((*modelMessage).isWaiting)) > 1 {
+	if !q.hasRoomFor() && len(q.where(mayGo)) > 0 {
 		m.Fatalf("%s stays over its limits", q.name)
 	}
 	if len(gone) > 0 && q.hasRoomFor(slices.MaxFunc(gone, func(a, b *modelMessage) int { return int(a.size - b.size) })) {

@@ -84,31 +84,33 @@ func (q *Queue) announceRoom() {
 	}
 }
 
-// canTrim leaves leased messages alone, and one that waits, so a queue may stay over its limit by those.
-// Otherwise leases could fill the queue, and each publish would be confirmed and dropped at once.
-func (q *Queue) canTrim() bool {
-	if *q.Settings.Overflow != api.DropOldest || !q.isLimited() {
-		return false
-	}
-	return q.excess(q.alive()).isPositive() && q.waiting() > 1
+func (q *Queue) isOverflowing() bool {
+	return *q.Settings.Overflow == api.DropOldest && q.isLimited() && q.excess(q.alive()).isPositive()
 }
+
+// owesTrim is false while only one message waits. That may be the newest, and if not, the next operation drops it.
+func (q *Queue) owesTrim() bool { return q.isOverflowing() && q.waiting() > 1 }
 
 // waiting counts the messages that are ready, delayed or blocked.
 func (q *Queue) waiting() int64 { return q.alive().messages - q.inState(api.Leased).messages }
 
 // trim drops the oldest waiting messages, out of at most that many parcels, until the queue is within its limits.
-// What the turn has no time for is left to the timers.
+// What the turn has no time for is left to the timers. Leased messages stay, and so does the newest: otherwise
+// leases could fill the queue, and each publish would be confirmed and dropped at once.
 func (q *Queue) trim(tx *store.Tx, parcels int) {
-	for ; parcels > 0 && q.canTrim() && tx.HasTime(); parcels-- {
-		tx.Spend(1)
+	for ; parcels > 0 && q.isOverflowing() && q.waiting() > 0 && tx.HasTime(); parcels-- {
 		q.closeArrivals(tx)
 		p, limit := q.oldestWaiting(tx)
+		if p == nil {
+			return
+		}
+		tx.Spend(1)
 		if p.hasExpired(tx) {
 			q.expire(tx, p) // the timers are behind, and on_expiry decides its end
 			continue
 		}
-		count, most := 0, int(min(int64(len(p.members)), q.waiting()-1))
-		for over := q.excess(q.alive()); over.isPositive() && count < most && (count == 0 || p.members[count].seq < limit); count++ {
+		count := 0
+		for over := q.excess(q.alive()); over.isPositive() && count < len(p.members) && (count == 0 || p.members[count].seq < limit); count++ {
 			over = over.plus(tally{1, int64(p.members[count].size)}, -1)
 		}
 		q.discard(tx, q.detach(tx, p, count, func(i int) bool { return i < count }), dropped)
@@ -117,7 +119,7 @@ func (q *Queue) trim(tx *store.Tx, parcels int) {
 
 // oldestWaiting returns the parcel to drop from, and the seq up to which its members are the oldest.
 // Of the delayed messages it looks at the next one due, and at blocked ones only if there is nothing else.
-// It passes over the queue's newest message, so at least two must be waiting.
+// It passes over the queue's newest message, and returns nil if no other waits.
 func (q *Queue) oldestWaiting(tx *store.Tx) (oldest *parcel, limit int64) {
 	newest := q.nextSeq - 1
 	limit = newest
@@ -145,7 +147,7 @@ func (q *Queue) oldestWaiting(tx *store.Tx) (oldest *parcel, limit int64) {
 		}
 		consider(next)
 	}
-	if oldest == nil {
+	if oldest == nil && q.tallies[blocked].messages > 0 {
 		oldest = q.firstFrom(tx, q.key(tableBlocked), "")
 		if oldest.first() == newest {
 			oldest = q.firstFrom(tx, q.key(tableBlocked), store.After(oldest.stored.key))

@@ -88,7 +88,7 @@ func (q *Queue) nextUptime(tx *store.Tx) time.Duration {
 	if p, ok := q.leases.Min(); ok {
 		next = p.until
 	}
-	if q.canTrim() || q.owesDispatch {
+	if q.owesTrim() || q.owesDispatch {
 		next = min(next, tx.Uptime())
 	}
 	if c := q.active; c != nil && !c.isBusy() {
