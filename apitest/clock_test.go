@@ -31,6 +31,19 @@ func TestAClockThatIsBrieflyADayAheadCostsNothing(t *testing.T) {
 	})
 }
 
+func TestARedrivenMessageBehindItsKeyIsReadyAfterTheClockIsSetBack(t *testing.T) {
+	c := oneDoor(t, overREST)
+	c.do("queues.put", "q", `{"ordered":true}`)
+	c.do("queues.batch", "q", `{"messages":[{"key":"k","value":1},{"key":"k","value":2}]}`)
+	c.do("queues.nack", "q", with(c.contents("queues", "q").values(`[1]`).receipts(), "dead", "true"))
+	c.clock.Advance(24 * time.Hour)
+	c.do("queues.redrive", "q", "").shows("done", "1")
+	c.clock.Jump(-24 * time.Hour)
+	c.restart()
+	c.do("queues.ack", "q", c.contents("queues", "q").values(`[2]`).receipts())
+	c.contents("queues", "q").values(`[1]`)
+}
+
 func TestWorkGoesOnInAFolderThatWasWrittenADayAhead(t *testing.T) {
 	eachDoor(t, func(c *caller) {
 		c.do("logs.put", "a", "")

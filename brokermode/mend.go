@@ -222,8 +222,11 @@ func (r *refiling) closeGroup(name string) {
 				leader = p.splitOff(1, isFirst)
 				r.file(p)
 			}
-			// The timers make it ready, at once if it is due.
+			// The timers make one with a delay ready, at once if it is due.
 			p, leader.state = leader, delayed
+			if leader.hasNoDelay() {
+				leader.state = ready
+			}
 		}
 		r.file(p)
 	}

@@ -67,6 +67,9 @@ func (q *Queue) admit(tx *store.Tx, p *parcel, due int64) {
 	if p.at, p.expires = due, 0; p.ttl != 0 {
 		p.expires = min(due, math.MaxInt64-p.ttl) + p.ttl
 	}
+	if due <= tx.Now() {
+		p.at = p.time
+	}
 	if p.group != "" {
 		q.joinGroup(tx, p)
 	} else {
@@ -74,10 +77,12 @@ func (q *Queue) admit(tx *store.Tx, p *parcel, due int64) {
 	}
 }
 
+// hasNoDelay reports that the parcel is due whatever the time, even if the clock has been set back since it was admitted.
+func (p *parcel) hasNoDelay() bool { return p.at == p.time }
+
 // offer makes a detached parcel ready, now or when it is due.
 func (q *Queue) offer(tx *store.Tx, p *parcel) {
-	// One that was published without a delay is due even if the clock has been set back since.
-	if p.at > tx.Now() && p.at != p.time {
+	if p.at > tx.Now() && !p.hasNoDelay() {
 		q.attach(tx, p, delayed)
 	} else {
 		q.attach(tx, p, ready)

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/bridge"
 )
 
@@ -166,7 +167,19 @@ func (w *world) auditDamaged(found bridge.Findings) {
 		return
 	}
 	w.eachClient(func(c *client) {
+		for _, m := range append(c.doubts, c.model) {
+			m.allowFor(bridge.Findings{Losses: m.lossesUnderMaxBytes(found)})
+		}
 		c.decide(c.look())
+	})
+}
+
+// lossesUnderMaxBytes are those that a server on the damaged folder may not report again.
+// Retention by size cannot weigh the messages of a damaged batch, so it takes them together.
+func (m *model) lossesUnderMaxBytes(found bridge.Findings) []store.Loss {
+	return slices.DeleteFunc(slices.Clone(found.Losses), func(loss store.Loss) bool {
+		log := m.resources[keyOf("logs", loss.Log, "")]
+		return log == nil || log.settings["max_bytes"] == nil
 	})
 }
 

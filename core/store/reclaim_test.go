@@ -71,9 +71,9 @@ func TestSegmentGoesWithItsLastReferenceAndACheckpoint(t *testing.T) {
 		t.Errorf("a released batch that was read before gives %v", err)
 	}
 
-	// The power cut undoes the unlink.
+	// The power cut undoes the unlink. Reclaim waits for the sweep that follows a start, whose snapshot holds the segment.
 	r.crash()
-	r.must(r.Checkpoint())
+	r.must(r.Reclaim())
 	r.expectFirstSegment(false)
 }
 

@@ -47,7 +47,8 @@ func Inspect(ctx context.Context, dir string, progress func(done, total int64)) 
 		return nil, err
 	}
 	n := &Inspection{survey: v, Findings: Findings{Losses: []store.Loss{}, Changes: []string{}}}
-	for _, step := range []func() error{n.nameNameless, n.mendLogs, n.dropDangling, n.mendQueues, n.mendFeeds, n.forgetLostIDs} {
+	steps := []func() error{n.nameNameless, n.mendLogs, n.dropDangling, n.dropPlanless, n.mendQueues, n.mendFeeds, n.forgetLostIDs}
+	for _, step := range steps {
 		if err := step(); err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot read the data folder %s: %w", dir, err), v.Close())
 		}
@@ -156,6 +157,25 @@ func (n *Inspection) dropDangling() error {
 					return err
 				}
 			}
+		}
+	}
+	return nil
+}
+
+// dropPlanless drops the prepared transactions that no longer hold their plan. One would load here, where the plan's batch
+// is still known, but a salvage keeps only the batches that are held.
+func (n *Inspection) dropPlanless() error {
+	prepared, err := store.Definitions[heldTerms](n.survey, "transaction")
+	if err != nil {
+		return err
+	}
+	for _, definition := range prepared {
+		holder, err := n.survey.Snapshot().Get(store.Key(definition.ID, 0, tablePlan))
+		if err == nil && store.HeldBatch(holder) != definition.Settings.Plan {
+			err = n.drop("transaction", definition.Name, "its plan is lost")
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return nil

@@ -215,7 +215,7 @@ func (m *mover) sift(haul *logmode.Haul) (*load, error) {
 
 // progressOver returns a copy of the mover's progress that has that many partitions.
 func (m *mover) progressOver(partitions int) []int64 {
-	return slices.Concat(m.at.Next, make([]int64, partitions-len(m.at.Next)))
+	return slices.Concat(m.at.Next, make([]int64, max(0, partitions-len(m.at.Next))))
 }
 
 // move stores a load until its destination has no more room, and then returns what to wait for.
