@@ -18,8 +18,12 @@ import (
 // mostTries bounds how often an order is sent again after the loss of a leader, in case it is the cause.
 const mostTries = 3
 
-// answerWait is longer than a client that has stopped reading is given.
-const answerWait = 5 * time.Second
+// An answer that finds no room waits for gracePeriod before a client is cut off for it, and for answerWait in all.
+// That is longer than a client that has stopped reading is given.
+const (
+	gracePeriod = 250 * time.Millisecond
+	answerWait  = 5 * time.Second
+)
 
 // link is a node's end of its connection to the leader.
 type link struct {
@@ -143,10 +147,16 @@ func (l *link) settle(f frame) {
 // until clients have taken their answers or been cut off. The answer cannot be refused, so it is then counted in any case.
 func (l *link) reserve(bytes int) *memory.Reservation {
 	reserved := l.relay.memory.Reservation(memory.Messages, nil)
-	if !reserved.Cover(bytes) {
-		ctx, cancel := context.WithTimeout(l.relay.ctx, answerWait)
+	await := func(longest time.Duration) bool {
+		ctx, cancel := context.WithTimeout(l.relay.ctx, longest)
 		defer cancel()
-		_ = reserved.Await(ctx, bytes)
+		return reserved.Await(ctx, bytes) == nil
+	}
+	if reserved.Cover(bytes) || await(gracePeriod) {
+		return reserved
+	}
+	l.relay.memory.CutOffGreediest()
+	if !await(answerWait) {
 		reserved.Set(bytes)
 	}
 	return reserved

@@ -157,6 +157,24 @@ func TestOnlyAStalledClientIsCutOffAndOnlyWhenOthersWait(t *testing.T) {
 	})
 }
 
+func TestOnlyAClientFarPastItsShareIsCutOffAsTheGreediest(t *testing.T) {
+	b := newDefault()
+	var cut []int
+	for _, unread := range []int{20, 40, 10} {
+		ctx, _ := b.Connect(t.Context(), 4*mebibyte, func() { cut = append(cut, unread) })
+		_, hold := NewHold(ctx)
+		arrived := b.Reservation(Messages, nil)
+		arrived.Set(unread * mebibyte)
+		hold.Adopt(arrived)
+	}
+	for range 3 {
+		b.CutOffGreediest()
+	}
+	if !slices.Equal(cut, []int{40, 20}) {
+		t.Errorf("cut off those with %v MiB unread", cut)
+	}
+}
+
 // Workers hold memory in one pool while they wait in later ones, and some give up.
 func TestWorkThatWaitsInOrderAlwaysEndsAndGivesAllBack(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -163,3 +163,30 @@ func (b *Budget) waitsForReaders() bool {
 	}
 	return false
 }
+
+// chargeTo counts messages that were loaded elsewhere as a client's unread ones.
+func (r *Reservation) chargeTo(c *Client) {
+	r.budget.mu.Lock()
+	defer r.budget.mu.Unlock()
+	r.client.add(-r.bytes)
+	r.client = c
+	c.add(r.bytes)
+}
+
+// CutOffGreediest ends the connection with the most unread messages, if that is far more than it may have loaded.
+// It is for messages that arrive whether or not there is room, where waiting for one slow client would hold up all.
+func (b *Budget) CutOffGreediest() {
+	const far = 4
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	var greediest *Client
+	for c := range b.clients {
+		if c.unread > far*c.limit && (greediest == nil || c.unread > greediest.unread) {
+			greediest = c
+		}
+	}
+	if greediest != nil {
+		delete(b.clients, greediest)
+		greediest.cutOff()
+	}
+}

@@ -64,6 +64,9 @@ func (h *Hold) Adopt(r *Reservation) {
 		r.Release()
 	case r.Bytes() > 0:
 		h.adopted = append(h.adopted, r)
+		if r.pool == Messages {
+			r.chargeTo(h.messages.client)
+		}
 	}
 }
 
