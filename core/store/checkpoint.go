@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"slices"
 	"time"
+
+	"github.com/tandem-mq/tandem/core"
 )
 
 const checkpointInterval = time.Second
@@ -21,6 +23,7 @@ type checkpoint struct {
 // freeze sets the overlay aside for a checkpoint. The caller holds mu.
 func (s *Store) freeze() *checkpoint {
 	c := &checkpoint{changes: s.staged.top}
+	s.frozenBytes = s.overlayBytes
 	s.staged.top, s.staged.frozen, s.overlayBytes = newOverlay(), c.changes, 0
 	for segment, usage := range s.usage {
 		if usage.batches == 0 {
@@ -28,6 +31,12 @@ func (s *Store) freeze() *checkpoint {
 		}
 	}
 	return c
+}
+
+// IsCatchingUp reports that a checkpoint is still writing the keys of a turn that overfilled the overlay.
+// If another such turn came now, every writer would wait until that checkpoint ends.
+func (tx *Tx) IsCatchingUp() bool {
+	return tx.store.frozenBytes > core.OverlayBytes+core.CheckpointBytes
 }
 
 // dropUnfinished keeps the segment that replay would start in.
@@ -143,7 +152,7 @@ func (s *Store) thaw(c *checkpoint, err error) {
 	}
 	s.staged.base.dead = c.dead
 	s.retired = append(s.retired, s.staged.base)
-	s.staged.frozen, s.staged.base = newOverlay(), next
+	s.staged.frozen, s.staged.base, s.frozenBytes = newOverlay(), next, 0
 	s.durableMu.Lock()
 	s.durable.frozen, s.durable.base = s.staged.frozen, next
 	s.durableMu.Unlock()

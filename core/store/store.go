@@ -65,15 +65,17 @@ type Store struct {
 	syncing      Ticket
 	syncingBytes int
 	overlayBytes int
-	time         timekeeper
-	stamp        int64
-	lastBatch    BatchID
-	applied      Applied
-	replicator   Replicator
-	usage        map[uint64]*segmentUsage
-	holders      []Holders
-	suspects     suspects
-	zones        zones
+	// frozenBytes is the size of the overlay that a checkpoint is writing.
+	frozenBytes int
+	time        timekeeper
+	stamp       int64
+	lastBatch   BatchID
+	applied     Applied
+	replicator  Replicator
+	usage       map[uint64]*segmentUsage
+	holders     []Holders
+	suspects    suspects
+	zones       zones
 	// wastefulSince is when the segments together were first seen to be too empty, if they are.
 	wastefulSince *time.Duration
 	// synced is the progress as of the last synced entry, and journalBytes how far that is past the last freeze.

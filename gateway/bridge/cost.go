@@ -1,12 +1,22 @@
 package bridge
 
 import (
+	"errors"
 	"github.com/tandem-mq/tandem/brokermode"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/logmode"
 )
+
+const (
+	// Up to manyEntries, the store's own bounds cover a request's keys. More overfill its overlay.
+	manyEntries = 40_000
+	entryBytes  = 320
+)
+
+// errCatchingUp has a request with many entries wait for a checkpoint by itself, where it would make all others wait with it.
+var errCatchingUp = errors.New("the store is still writing the entries of an earlier request")
 
 // cost counts the keys that the publishes of one request will write.
 type cost struct {
@@ -23,13 +33,13 @@ type cost struct {
 //
 // A publish straight to a log or a queue is small enough by --max-messages. A single message is never refused,
 // since its sender could not send less.
-func (c *checkedPublish) checkCost(d *drafts) error {
+func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
 	// No message counts for more than a keyed one in a partition of its own in a compacted log.
 	const mostForOneMessage = 6
 	if c.To.Mode != api.ExchangeMode || d.held {
 		return nil
 	}
-	if isAlone := d.queues == nil; isAlone && (c.Count == 1 || mostForOneMessage*c.Count*len(c.legs) <= core.IndexEntries) {
+	if isAlone := d.queues == nil; isAlone && mostForOneMessage*c.Count*len(c.legs) <= manyEntries {
 		return nil
 	}
 	sum := &d.cost
@@ -37,6 +47,7 @@ func (c *checkedPublish) checkCost(d *drafts) error {
 		sum.exchange, sum.queues, sum.logs = c.To.Name, brokermode.Estimate{}, map[string]int{}
 	}
 	sum.messages += c.Count
+	before := sum.entries
 	for _, leg := range c.legs {
 		sum.entries += c.indexEntries(leg, d)
 		if sum.entries > core.IndexEntries && sum.messages > 1 {
@@ -44,7 +55,13 @@ func (c *checkedPublish) checkCost(d *drafts) error {
 		}
 	}
 	sum.queues.Pass(&c.Batch)
-	return nil
+	if sum.entries <= manyEntries {
+		return nil
+	}
+	if tx.IsCatchingUp() {
+		return errCatchingUp
+	}
+	return c.meter.Add(entryBytes * (sum.entries - before))
 }
 
 // indexEntries is 0 for a destination that is missing, which a later check reports.

@@ -84,7 +84,7 @@ func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish
 	if len(c.legs) > 1 {
 		c.slots, d.terms = make([]store.Slot, p.Batch.Len()), &brokermode.TermsCache{}
 	}
-	if err := c.checkCost(d); err != nil {
+	if err := c.checkCost(tx, d); err != nil {
 		return nil, err
 	}
 	for _, leg := range c.legs {

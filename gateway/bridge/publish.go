@@ -53,7 +53,7 @@ func (b *Bridge) PublishWithin(mode api.Mode, request *api.BatchRequest, reserve
 	if len(request.ID) > b.Limits.KeyBytes || !utf8.ValidString(request.ID) {
 		return done, core.Errorf(core.Invalid, "id: a batch's id is UTF-8 of at most %d bytes; shorten or encode it", b.Limits.KeyBytes)
 	}
-	err = untilCurrent(reserved, func(meter *memory.Meter) error {
+	err = b.untilCurrent(reserved, func(meter *memory.Meter) error {
 		p, err := b.newPublication(brokermode.Target{Mode: mode, Name: request.Name}, request.Messages, meter)
 		if err != nil {
 			return err
@@ -71,21 +71,29 @@ func (b *Bridge) PublishWithin(mode api.Mode, request *api.BatchRequest, reserve
 	return done, err
 }
 
-// untilCurrent repeats an attempt whose routes were out of date by its turn, or that had to wait for memory.
-func untilCurrent(reserved *memory.Reservation, attempt func(*memory.Meter) error) error {
+// untilCurrent repeats an attempt whose routes were out of date by its turn, or that had to wait for memory or a checkpoint.
+func (b *Bridge) untilCurrent(reserved *memory.Reservation, attempt func(*memory.Meter) error) error {
 	const attempts = 16
 	for range attempts {
 		err := reserved.RetryBriefly(func() error { return attempt(reserved.Meter()) })
-		if !errors.Is(err, errReroute) {
+		if !asksForRetry(err) {
 			return err
 		}
+		if errors.Is(err, errCatchingUp) {
+			if err := b.Store.Checkpoint(); err != nil {
+				return err
+			}
+		}
 	}
-	return core.Errorf(core.Busy, "the exchange's bindings change faster than this request can be routed; try again, with fewer messages if need be")
+	return core.Errorf(core.Busy, "the exchange's bindings change faster than this request can be routed, or other large requests keep the store busy; "+
+		"try again, with fewer messages if need be")
 }
+
+func asksForRetry(err error) bool { return errors.Is(err, errReroute) || errors.Is(err, errCatchingUp) }
 
 // inOp says which op an error is about, unless it only asks for another attempt.
 func inOp(err error, op int) error {
-	if _, isShort := errors.AsType[memory.Shortage](err); isShort || errors.Is(err, errReroute) {
+	if _, isShort := errors.AsType[memory.Shortage](err); isShort || asksForRetry(err) {
 		return err
 	}
 	return api.InOp(err, op)

@@ -28,7 +28,7 @@ func (b *Bridge) TransactWithin(request *api.TransactionRequest, reserved *memor
 	if err := b.checkTransaction(request); err != nil {
 		return done, err
 	}
-	err = untilCurrent(reserved, func(meter *memory.Meter) (err error) {
+	err = b.untilCurrent(reserved, func(meter *memory.Meter) (err error) {
 		// A repeat gets its first answer even if its ops could not be routed today.
 		steps, plan, refusal := b.newSteps(request, meter)
 		done.Ticket, err = b.Store.Update(func(tx *store.Tx) (err error) {

@@ -24,7 +24,7 @@ func (b *Bridge) TryContext(ctx context.Context, request *api.TryRequest) (trial
 	if err := cmp.Or(request.Message.CheckGiven(), checkFields(api.ExchangeMode, message.Uses)); err != nil {
 		return nil, err
 	}
-	err = untilCurrent(reserved, func(meter *memory.Meter) error {
+	err = b.untilCurrent(reserved, func(meter *memory.Meter) error {
 		route, err := b.Router.TryWithin(request.Name, message, meter)
 		if err != nil {
 			return err
