@@ -35,11 +35,9 @@ func (o *Outflow) Bytes() int64 { return o.held.Load() + o.queued.Load() + o.uns
 func (o *Outflow) CountUnsent(bytes int64) { o.unsent.Add(bytes) }
 
 // Allowance is how large the answer to a new read may be while that many gather
-// messages. It falls with the square of their number, so that its sum has a bound.
+// messages. It falls with the square of their number, so that many readers each get a little.
+// The error is always nil: a read that finds no room waits for it.
 func (o *Outflow) Allowance(readers int64) (int, error) {
-	if o.queued.Load() > o.limit {
-		return 0, core.Errorf(core.Busy, "answers pile up faster than clients take them; try again shortly, or raise --max-in-flight")
-	}
 	allowed := int64(o.answerBytes)
 	if readers > fullReaders {
 		allowed = allowed * fullReaders * fullReaders / (readers * readers)
