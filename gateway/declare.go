@@ -124,6 +124,7 @@ func (g *Gateway) declarePublishing(kind string, mode api.Mode) {
 				return Failed(core.Errorf(core.Invalid, `"messages" is missing; send a list such as "messages":[{"value":1}]`))
 			}
 			done, err := g.bridge.PublishWithin(mode, request, reserved)
-			return Call{ticket: done.Ticket, answer: &done.Results, err: err, then: done.Announce}
+			// A pointer into done would keep the whole route alive until the answer is written.
+			return Call{ticket: done.Ticket, answer: new(done.Results), err: err, then: done.Announce}
 		}))
 }

@@ -221,7 +221,7 @@ func BenchmarkMemoryAllAtOnce(b *testing.B) {
 
 // stopReading has that many clients of each kind ask for much and read nothing.
 func (p *process) stopReading(clients int) {
-	for range clients {
+	for n := range clients {
 		p.stalledSocket(100, `{"ref":%d,"op":"subscribe","exchange":"news"}`, 0)
 		p.stalledSocket(10, `{"ref":%d,"op":"subscribe","log":"large"}`, 0)
 		p.stalledSocket(10, `{"ref":%d,"op":"queues.list","max":1000}`, 0)
@@ -229,7 +229,7 @@ func (p *process) stopReading(clients int) {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(p.natsURL, "nats://"))
 		must(p.b, err)
 		p.b.Cleanup(func() { _ = conn.Close() })
-		_, err = io.WriteString(conn, "SUB in 1\r\n"+strings.Repeat("PUB tandem.logs.read.large in 0\r\n\r\n", 10))
+		_, err = fmt.Fprintf(conn, "SUB inbox%[1]d 1\r\n"+strings.Repeat("PUB tandem.logs.read.large inbox%[1]d 0\r\n\r\n", 10), n)
 		must(p.b, err)
 	}
 }
