@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/tandem-mq/tandem/compat/compattest"
+	"github.com/tandem-mq/tandem/test/compat/compattest"
 )
 
 func TestCommandsAndFlagsOfEachPinnedReleaseRemain(t *testing.T) {

@@ -17,7 +17,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/tandem-mq/tandem/client"
-	"github.com/tandem-mq/tandem/core/porttest"
+	"github.com/tandem-mq/tandem/internal/porttest"
 )
 
 // patience bounds a wait that only a failing script sits out.
@@ -100,7 +100,7 @@ func serveScripted(ts *testscript.TestScript, _ bool, args []string) {
 }
 
 func startNodes(t *testing.T, ts *testscript.TestScript) {
-	peers := []string{porttest.Free(t), porttest.Free(t), porttest.Free(t)}
+	peers := []string{porttest.Reserve(t), porttest.Reserve(t), porttest.Reserve(t)}
 	var servers []string
 	for i, name := range []string{"n1", "n2", "n3"} {
 		startScripted(ts, false, []string{

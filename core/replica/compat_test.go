@@ -4,8 +4,8 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/tandem-mq/tandem/compat/compattest"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/test/compat/compattest"
 )
 
 func TestWhatNodesTellEachOtherIsThatOfEachPinnedRelease(t *testing.T) {

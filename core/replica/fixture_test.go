@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
-	"github.com/tandem-mq/tandem/core/porttest"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/core/transport"
+	"github.com/tandem-mq/tandem/internal/porttest"
 )
 
 // patience only ends a test that hangs.
@@ -78,7 +78,7 @@ func newCluster(t *testing.T, options func(*Options)) *cluster {
 	t.Parallel()
 	c := &cluster{T: t, options: options}
 	for len(c.peers) < 3 {
-		address := porttest.Free(t)
+		address := porttest.Reserve(t)
 		c.peers = append(c.peers, address)
 		c.members = append(c.members, &member{name: fmt.Sprint("n", len(c.peers)), dir: t.TempDir(), address: address})
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tandem-mq/tandem/core/porttest"
+	"github.com/tandem-mq/tandem/internal/porttest"
 )
 
 const (
@@ -25,7 +25,7 @@ type lonelyNode struct {
 
 func newLonelyNode(t *testing.T) lonelyNode {
 	t.Parallel()
-	routes := []string{porttest.Free(t), porttest.Free(t), porttest.Free(t)}
+	routes := []string{porttest.Reserve(t), porttest.Reserve(t), porttest.Reserve(t)}
 	n := lonelyNode{t, Options{
 		Address: "127.0.0.1:0", MaxPayload: 1 << 20, Logger: slog.New(slog.DiscardHandler),
 		Cluster: &Cluster{Node: "a", Address: routes[0], Peers: routes, Secret: "the-secret-of-this-test", Dir: t.TempDir()},

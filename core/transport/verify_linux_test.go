@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tandem-mq/tandem/e2e/porttest"
+	"github.com/tandem-mq/tandem/internal/porttest"
 )
 
 // realRaftBlock starts nodes until a Raft log has more than one record, and returns its path within the folder.

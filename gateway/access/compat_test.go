@@ -3,8 +3,8 @@ package access
 import (
 	"testing"
 
-	"github.com/tandem-mq/tandem/compat/compattest"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/test/compat/compattest"
 )
 
 func TestAStoredTokenIsThatOfEachPinnedRelease(t *testing.T) {

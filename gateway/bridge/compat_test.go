@@ -3,9 +3,9 @@ package bridge
 import (
 	"testing"
 
-	"github.com/tandem-mq/tandem/compat/compattest"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/test/compat/compattest"
 )
 
 func TestStoredJSONIsThatOfEachPinnedRelease(t *testing.T) {

@@ -7,12 +7,12 @@ import (
 	"testing"
 	"time"
 
-	"github.com/tandem-mq/tandem/compat/compattest"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/gateway/monitor"
+	"github.com/tandem-mq/tandem/test/compat/compattest"
 )
 
 // relayedTypes is all that the codec carries, by names that do not depend on Go's.

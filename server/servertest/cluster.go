@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/core/porttest"
+	"github.com/tandem-mq/tandem/internal/porttest"
 	"github.com/tandem-mq/tandem/server"
 )
 
@@ -38,7 +38,7 @@ func StartNodes(t testing.TB, count int, options ...func(*server.Config)) *Clust
 		}
 	})
 	for i := range peers {
-		peers[i] = porttest.Free(t)
+		peers[i] = porttest.Reserve(t)
 	}
 	for i, address := range peers {
 		c.Nodes = append(c.Nodes, Start(t, append([]func(*server.Config){func(config *server.Config) {
