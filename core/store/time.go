@@ -20,6 +20,8 @@ import (
 const (
 	// clockTolerance is how far the two clocks may part between readings without that being a step.
 	clockTolerance = time.Second
+	// clockDrift is how far they may part before a reading is taken again, with care.
+	clockDrift = clockTolerance / 10
 	// stepPatience is how long a step must last.
 	stepPatience = time.Minute
 	longestSlew  = time.Minute
@@ -80,7 +82,7 @@ func (k *timekeeper) readSteadily() (offset, uptime time.Duration) {
 	for {
 		before := k.clock.Uptime()
 		offset, uptime = k.read()
-		if uptime-before < clockTolerance/10 {
+		if uptime-before < clockDrift {
 			return offset, uptime
 		}
 	}
@@ -98,7 +100,8 @@ func agree(a, b time.Duration) bool { return (a - b).Abs() <= clockTolerance }
 
 func (k *timekeeper) now() int64 {
 	offset, uptime := k.read()
-	if k.isStepping || !agree(offset, k.offset) {
+	// A pause between the two readings must not split a step into two moves that are each within the tolerance.
+	if k.isStepping || (offset-k.offset).Abs() >= clockDrift {
 		offset, uptime = k.readSteadily()
 		k.judgeStep(offset, uptime)
 	} else {

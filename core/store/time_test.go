@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tandem-mq/tandem/core/clocktest"
 )
 
 const day = 24 * time.Hour
@@ -148,5 +150,31 @@ func TestANewLeaderGoesOnFromTheOldOnesTimeIfThatIsNear(t *testing.T) {
 		r.must(err, ticket.Wait())
 		r.Lead(nil)
 		r.expectAhead(want)
+	}
+}
+
+// pausingClock lets time pass once, between a reading of the time of day and the next reading of the uptime.
+type pausingClock struct {
+	*clocktest.Clock
+	pause time.Duration
+}
+
+func (c *pausingClock) Wall() time.Time {
+	wall := c.Clock.Wall()
+	c.Advance(c.pause)
+	c.pause = 0
+	return wall
+}
+
+func TestAPauseWithinAReadingDoesNotHideAJumpOfTheClock(t *testing.T) {
+	clock := &pausingClock{Clock: clocktest.New()}
+	var keeper timekeeper
+	keeper.start(Options{Clock: clock, Logger: slog.New(slog.DiscardHandler)})
+	before := keeper.now()
+	clock.Jump(2 * clockTolerance)
+	clock.pause = clockTolerance
+	keeper.now()
+	if passed := time.Duration(keeper.now() - before); passed != clockTolerance {
+		t.Errorf("the store's time moved by %v, want the pause of %v and nothing of the jump", passed, clockTolerance)
 	}
 }
