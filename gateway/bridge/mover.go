@@ -74,12 +74,24 @@ func (m *mover) turn(act func(*store.Tx) error) error {
 		if !errors.Is(err, core.DiskFull) {
 			return err
 		}
+		m.showWaiting(err.Error())
 		select {
 		case <-m.bridge.Store.AwaitSpace():
+			m.showWaiting("")
 		case <-m.ctx.Done():
 			return m.ctx.Err()
 		}
 	}
+}
+
+// showWaiting sets what the feed's description says that it waits for. It stores nothing, so a full disk allows it.
+func (m *mover) showWaiting(cause string) {
+	_, _ = m.bridge.Store.Inspect(func(*store.Tx) error { // a store that has stopped describes no feeds
+		if m.ctx.Err() == nil {
+			m.feed.waiting = cause
+		}
+		return nil
+	})
 }
 
 // pause is what a feed that can do nothing now waits for. Either channel may be nil.
