@@ -82,7 +82,8 @@ type source struct {
 func productSources(t *testing.T) (sources []source) {
 	t.Helper()
 	err := filepath.WalkDir(".", func(name string, entry fs.DirEntry, err error) error {
-		if name = filepath.ToSlash(name); err != nil {
+		name = filepath.ToSlash(name)
+		if err != nil {
 			return err
 		}
 		if entry.IsDir() && name != "." && (entry.Name() == "testdata" || entry.Name() == "node_modules" || entry.Name()[0] == '.' || isTestSupport(name)) {

@@ -71,7 +71,8 @@ func (r *queueRun) consume(ctx context.Context, consumer Consumer) error {
 	}
 	for {
 		acking, wait, published := held, r.ackWait, r.published.Load()
-		if held = 0; acking == 0 {
+		held = 0
+		if acking == 0 {
 			wait = r.options.Quiet
 		}
 		if err := consumer.Fetch(ctx, wait, check); err != nil {

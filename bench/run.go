@@ -107,7 +107,8 @@ func Run(ctx context.Context, driver Driver, options Options) ([]Result, error) 
 
 // on runs the trial on a stream that it creates and deletes.
 func (t *trial) on(ctx context.Context, create func(context.Context, string) (Stream, error), run func(*trial, context.Context) ([]Result, error)) (results []Result, err error) {
-	if t.stream, err = create(ctx, "bench-"+t.name+"-"+rand.Text()[:10]); err != nil {
+	t.stream, err = create(ctx, "bench-"+t.name+"-"+rand.Text()[:10])
+	if err != nil {
 		return nil, err
 	}
 	results, err = run(t, ctx)

@@ -50,7 +50,8 @@ func (r *Route) Announce(time int64, stored func(message int) bool) {
 			stamped = p.exchange
 			stamped.used.Stamp()
 		}
-		if p.exchange.published.Add(1); p.unrouted {
+		p.exchange.published.Add(1)
+		if p.unrouted {
 			p.exchange.unrouted.Add(1)
 		}
 		if p.exchange.tapCount.Load() > 0 {

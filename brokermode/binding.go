@@ -55,7 +55,8 @@ func patternWords(text *string) ([]string, error) {
 }
 
 func compileRules(settings api.BindingSettings, limits *core.Limits) (r rules, err error) {
-	if r.to.Mode, r.to.Name, err = settings.To.One(api.QueueMode, api.LogMode, api.ExchangeMode, api.SubjectMode); err == nil && r.to.Mode == api.SubjectMode {
+	r.to.Mode, r.to.Name, err = settings.To.One(api.QueueMode, api.LogMode, api.ExchangeMode, api.SubjectMode)
+	if err == nil && r.to.Mode == api.SubjectMode {
 		err = api.CheckSubject(r.to.Name, false)
 	}
 	if err != nil {
@@ -73,10 +74,12 @@ func (r *Router) reviveBinding(definition store.Definition[api.BindingSettings])
 	definition.Settings = definition.Settings.WithDefaults()
 	exchange, name, _ := strings.Cut(definition.Name, "/")
 	b = &Binding{Definition: definition, name: name, stats: &bindingStats{}}
-	if b.exchange, err = r.Find(exchange); err != nil {
+	b.exchange, err = r.Find(exchange)
+	if err != nil {
 		return nil, err
 	}
-	if b.rules, err = compileRules(definition.Settings, expr.ForStored(r.limits)); err == nil {
+	b.rules, err = compileRules(definition.Settings, expr.ForStored(r.limits))
+	if err == nil {
 		r.link(b)
 	}
 	return b, err
@@ -96,7 +99,8 @@ func (r *Router) unlink(b *Binding) {
 	x := b.exchange
 	x.bindings.Delete(b.name)
 	x.change(func() { x.patterns.remove(b.words, b) })
-	if delete(r.users[b.Settings.To], b); len(r.users[b.Settings.To]) == 0 {
+	delete(r.users[b.Settings.To], b)
+	if len(r.users[b.Settings.To]) == 0 {
 		delete(r.users, b.Settings.To)
 	}
 }
@@ -131,7 +135,8 @@ func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) e
 		return nil, core.Errorf(core.Conflict, "exchange %q has %d bindings, which is the limit; remove some, or spread them over more exchanges", x.Name, core.Bindings)
 	}
 	b.Settings = api.Apply(&edit.Edit, edit.BindingSettings, b.Settings).WithDefaults()
-	if b.rules, err = compileRules(b.Settings, r.limits); err != nil {
+	b.rules, err = compileRules(b.Settings, r.limits)
+	if err != nil {
 		return nil, err
 	}
 	if b.to.Mode == api.ExchangeMode {

@@ -70,14 +70,16 @@ func (e *Engine) browse(owner *memory.Reservation, name string, want api.State, 
 	if err != nil {
 		return nil, err
 	}
-	if b.sifter.filter, err = expr.Optional("filter", &filter, e.limits, expr.CompileFilter); err != nil {
+	b.sifter.filter, err = expr.Optional("filter", &filter, e.limits, expr.CompileFilter)
+	if err != nil {
 		return nil, err
 	}
 	if seqs != nil {
 		b.sifter.seqs = slices.Compact(append([]int64{}, slices.Sorted(slices.Values(seqs))...))
 	}
 	return b, e.store.Do(func(tx *store.Tx) (err error) {
-		if b.queue, err = e.Find(name); err != nil {
+		b.queue, err = e.Find(name)
+		if err != nil {
 			return err
 		}
 		b.queue.advance(tx)
@@ -97,7 +99,8 @@ func (b *browser) slice(snapshot *store.Snapshot, visit func(p *parcel, members 
 			if p.stored.key != s.from {
 				s.from, b.resume = p.stored.key, 0
 			}
-			if stopped = b.sifter.isTired(); stopped || !b.wanted(p) {
+			stopped = b.sifter.isTired()
+			if stopped || !b.wanted(p) {
 				b.sifter.scanned += core.ScanOverhead
 				return !stopped, nil
 			}

@@ -31,7 +31,8 @@ type consumer struct {
 func (q *Queue) consumer(tx *store.Tx, key consumerKey) *consumer {
 	c := q.consumers[key]
 	if c == nil && key.subscription == nil && len(q.consumers) >= core.NamedConsumers {
-		if q.countConsumers(tx); len(q.consumers) >= core.NamedConsumers {
+		q.countConsumers(tx)
+		if len(q.consumers) >= core.NamedConsumers {
 			key.name = ""
 			c = q.consumers[key]
 		}
@@ -78,7 +79,8 @@ func (c *consumer) isPresent(tx *store.Tx) bool { return c.isBusy() || tx.Uptime
 // stopWaiting follows a wait, from which on the consumer lingers.
 func (c *consumer) stopWaiting(tx *store.Tx) {
 	c.waiting--
-	if c.seen(tx); c == c.queue.active && !c.queue.deleted {
+	c.seen(tx)
+	if c == c.queue.active && !c.queue.deleted {
 		c.queue.schedule(tx)
 	}
 }

@@ -42,7 +42,8 @@ type Settlement struct {
 // NewSettlement checks all that it can without a turn.
 func (e *Engine) NewSettlement(request *api.NackRequest, isAck bool) (s *Settlement, err error) {
 	s = &Settlement{engine: e, request: request, isAck: isAck, verdict: ack}
-	if s.selector, err = parseSelector(request.Name); err == nil && !isAck {
+	s.selector, err = parseSelector(request.Name)
+	if err == nil && !isAck {
 		s.verdict, err = nack(request)
 	}
 	return s, err

@@ -33,7 +33,8 @@ func Mend(v *store.Survey, pins Pins) (losses []store.Loss, err error) {
 	for i := 0; err == nil && i < len(definitions); i++ {
 		definitions[i].Settings = definitions[i].Settings.WithDefaults()
 		var loss store.Loss
-		if loss, err = mendQueue(v, definitions[i], pins); loss.Lost != nil || loss.Doubtful != nil {
+		loss, err = mendQueue(v, definitions[i], pins)
+		if loss.Lost != nil || loss.Doubtful != nil {
 			losses = append(losses, loss)
 		}
 	}
@@ -148,7 +149,8 @@ func (c *census) refile(v *store.Survey, pins Pins) (err error) {
 		}
 		p.members = slices.DeleteFunc(p.members, func(m member) bool {
 			word, bit := taken[m.seq/64], uint64(1)<<(m.seq%64)
-			if taken[m.seq/64] |= bit; word&bit != 0 {
+			taken[m.seq/64] |= bit
+			if word&bit != 0 {
 				p.bytes -= int64(m.size)
 			}
 			return word&bit != 0
@@ -187,7 +189,8 @@ type groupFiling struct {
 // add gives each key of an ordered queue one leader at most.
 func (r *refiling) add(p *parcel) {
 	if !*r.Settings.Ordered {
-		if p.group = ""; p.state == blocked {
+		p.group = ""
+		if p.state == blocked {
 			p.state = ready
 		}
 	}
@@ -205,7 +208,8 @@ func (r *refiling) add(p *parcel) {
 		r.file(p)
 		return
 	}
-	if p.state = blocked; g.front == nil || p.first() < g.front.first() {
+	p.state = blocked
+	if g.front == nil || p.first() < g.front.first() {
 		g.front, p = p, g.front
 	}
 	if p != nil {
@@ -216,7 +220,8 @@ func (r *refiling) add(p *parcel) {
 func (r *refiling) closeGroup(name string) {
 	g, floor := r.groups[name], int64(0)
 	if p := g.front; p != nil {
-		if floor = p.first(); !g.hasLeader {
+		floor = p.first()
+		if !g.hasLeader {
 			leader := p
 			if len(p.members) > 1 {
 				leader = p.splitOff(1, isFirst)
@@ -236,7 +241,8 @@ func (r *refiling) closeGroup(name string) {
 func (r *refiling) file(p *parcel) {
 	key := r.keyOf(p)
 	r.survey.Set(key, p.encode())
-	if r.count(p, 1); p.canExpire() {
+	r.count(p, 1)
+	if p.canExpire() {
 		r.survey.Set(r.expiryKeyOf(p), []byte(key))
 		r.expiry.note(p.expires, p.first())
 	}

@@ -44,7 +44,8 @@ func (q *Queue) joinGroup(tx *store.Tx, p *parcel) {
 		}
 		q.offer(tx, p.splitOff(1, isFirst))
 	}
-	if q.attach(tx, p, blocked); floor == 0 || p.first() < floor {
+	q.attach(tx, p, blocked)
+	if floor == 0 || p.first() < floor {
 		tx.Put(q.groupKey(group), core.AppendUvarints(nil, uint64(p.first())))
 	}
 }
@@ -56,7 +57,8 @@ func (q *Queue) unblock(tx *store.Tx, group string) {
 	var next *parcel
 	if floor, _ := q.groupFloor(tx, group); floor != 0 {
 		shelf := q.key(tableBlocked) + group
-		if next = q.fetch(tx, withSeq(shelf, floor)); next == nil {
+		next = q.fetch(tx, withSeq(shelf, floor))
+		if next == nil {
 			next = q.firstFrom(tx, shelf, withSeq(shelf, floor))
 		}
 	}

@@ -144,7 +144,8 @@ func (q *Queue) save(tx *store.Tx) {
 			continue
 		}
 		tx.Delete(p.stored.key)
-		if tx.Release(p.stored.batch); p.stored.expiryKey != "" {
+		tx.Release(p.stored.batch)
+		if p.stored.expiryKey != "" {
 			tx.Delete(p.stored.expiryKey)
 		}
 	}
@@ -155,7 +156,8 @@ func (q *Queue) save(tx *store.Tx) {
 			tx.Put(now.key, p.encode())
 		default:
 			tx.Insert(now.key, p.encode())
-			if tx.Retain(now.batch); now.expiryKey != "" {
+			tx.Retain(now.batch)
+			if now.expiryKey != "" {
 				tx.Insert(now.expiryKey, []byte(now.key))
 			}
 		}
@@ -182,7 +184,8 @@ func (q *Queue) firstFrom(tx *store.Tx, prefix, from string) (first *parcel) {
 
 // fetch returns the parcel under a key, ready to be changed, or nil.
 func (q *Queue) fetch(tx *store.Tx, key string) *parcel {
-	if q.save(tx); !q.isCurrent(key) {
+	q.save(tx)
+	if !q.isCurrent(key) {
 		return nil
 	}
 	value := tx.Get(key)
@@ -232,7 +235,8 @@ func (q *Queue) encodeSummary() []byte {
 	for _, count := range q.ended {
 		out = core.AppendUvarints(out, uint64(count))
 	}
-	if out = core.AppendUvarints(out, q.epochs[:]...); q.active != nil {
+	out = core.AppendUvarints(out, q.epochs[:]...)
+	if q.active != nil {
 		out = core.AppendSized(out, q.active.name)
 	}
 	return out
@@ -292,7 +296,8 @@ func (q *Queue) loadHeld(tx *store.Tx) {
 	}
 	q.tallies[leased], q.tallies[lapsed], q.tallies[pinned] = tally{}, tally{}, tally{}
 	q.scan(tx, q.key(tableHeld), "", func(p *parcel) bool {
-		if p.until = tx.Uptime() + p.lease; p.state == leased {
+		p.until = tx.Uptime() + p.lease
+		if p.state == leased {
 			p.holder = q.active
 		}
 		p.sent.forgotten = true

@@ -27,7 +27,8 @@ type arrivals struct {
 func (a *arrivals) open(t terms, batch store.BatchID, expected int) *parcel {
 	var found *arrival
 	if n := len(a.list); n > 0 {
-		if found = a.list[n-1]; found.terms.kind() != t.kind() {
+		found = a.list[n-1]
+		if found.terms.kind() != t.kind() {
 			if a.byKind == nil {
 				a.byKind = map[terms]*arrival{}
 			}
@@ -53,7 +54,8 @@ func (q *Queue) closeArrivals(tx *store.Tx) {
 	q.arrivals = arrivals{packer: q.arrivals.packer}
 	for _, a := range list {
 		p := &a.parcel
-		if p.deliveries = q.engine.firstDelivery; a.terms.failure == "" {
+		p.deliveries = q.engine.firstDelivery
+		if a.terms.failure == "" {
 			q.admit(tx, p, max(p.time+a.terms.delay, a.terms.deliverAt))
 		} else {
 			p.state = dead
@@ -64,7 +66,8 @@ func (q *Queue) closeArrivals(tx *store.Tx) {
 
 // admit starts the life of a new or redriven parcel.
 func (q *Queue) admit(tx *store.Tx, p *parcel, due int64) {
-	if p.at, p.expires = due, 0; p.ttl != 0 {
+	p.at, p.expires = due, 0
+	if p.ttl != 0 {
 		p.expires = min(due, math.MaxInt64-p.ttl) + p.ttl
 	}
 	if due <= tx.Now() {
@@ -116,7 +119,8 @@ func (e *Enqueue) Apply(tx *store.Tx) api.Results {
 			t = e.termsOf(i)
 		}
 		slot, size := e.Cargo.Place(tx, &q.arrivals.packer, i), batch.Size(i)
-		if t.failure = e.Failures[n]; t.failure == "" {
+		t.failure = e.Failures[n]
+		if t.failure == "" {
 			q.arrivals.tally = q.arrivals.tally.plus(tally{1, int64(size)}, 1)
 		}
 		p := q.arrivals.open(t, slot.Batch, count-n)

@@ -27,7 +27,8 @@ func (e *Engine) Purge(ctx context.Context, request *api.PurgeRequest) (*api.Don
 		q, before := b.queue, b.queue.nextSeq
 		isSelection := request.Filter != "" || request.Seqs != nil
 		if q.tallies[pinned].messages > 0 && (request.State == api.Leased || request.State == api.AllStates) {
-			if pinnedSections = q.sections(api.Leased); !isSelection {
+			pinnedSections = q.sections(api.Leased)
+			if !isSelection {
 				return q.errPinned()
 			}
 		}
@@ -207,7 +208,8 @@ func (b *browser) change(ctx context.Context, answer *api.Done, admits func(memb
 				return 0
 			}
 			// A redrive splits a key's parcel at each gap.
-			if parcels++; p.group != "" && members[len(members)-1].seq-members[0].seq >= int64(len(members)) {
+			parcels++
+			if p.group != "" && members[len(members)-1].seq-members[0].seq >= int64(len(members)) {
 				parcels += len(members) / 8
 			}
 			finds = append(finds, find{key: p.stored.key, members: members})

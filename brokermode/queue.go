@@ -104,7 +104,8 @@ func blankQueue(definition store.Definition[api.QueueSettings]) *Queue {
 // enter files a parcel under its state. leave is its opposite; between the two
 // the parcel belongs to the caller, who may change anything in it.
 func (q *Queue) enter(p *parcel) {
-	if q.count(p, 1); p.canExpire() {
+	q.count(p, 1)
+	if p.canExpire() {
 		q.expiry.note(p.expires, p.first())
 	}
 	switch p.state {
@@ -151,7 +152,8 @@ func (q *Queue) detach(tx *store.Tx, p *parcel, count int, take func(i int) bool
 		q.enter(p)
 	}
 	for i := range part.members {
-		if part.members[i].picked = false; part.isHeld() {
+		part.members[i].picked = false
+		if part.isHeld() {
 			delete(q.held, part.members[i].seq)
 		}
 	}
@@ -167,7 +169,8 @@ func (q *Queue) detachAll(tx *store.Tx, p *parcel) *parcel {
 
 // attach puts a new or detached parcel into a state.
 func (q *Queue) attach(tx *store.Tx, p *parcel, to state) {
-	if p.state = to; to != leased {
+	p.state = to
+	if to != leased {
 		p.holder, p.cohorts = nil, cohorts{}
 	}
 	if !p.isHeld() {
@@ -194,7 +197,8 @@ func (q *Queue) discard(tx *store.Tx, p *parcel, how end) {
 	q.ended[how] += int64(len(p.members))
 	tx.NoteDeadRecords(p.batch)
 	p.members = nil
-	if q.touch(tx, p); p.leadsGroup() {
+	q.touch(tx, p)
+	if p.leadsGroup() {
 		q.unblock(tx, p.group)
 	}
 }
@@ -203,7 +207,8 @@ func (q *Queue) discard(tx *store.Tx, p *parcel, how end) {
 func (q *Queue) kill(tx *store.Tx, p *parcel, reason, detail string) {
 	led := p.leadsGroup()
 	p.reason, p.detail, p.at = reason, detail, tx.Now()
-	if q.attach(tx, p, dead); led {
+	q.attach(tx, p, dead)
+	if led {
 		q.unblock(tx, p.group)
 	}
 }

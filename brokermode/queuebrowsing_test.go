@@ -53,7 +53,8 @@ func (m *queueMachine) purgeWhere(q *modelQueue, state api.State, colour int, se
 	m.t.Logf("purge %s of colour %d from %s: %v", state, colour, q.name, seqs)
 	want := q.selected(state, colour, seqs)
 	done, err := m.engine.Purge(context.Background(), &api.PurgeRequest{RedriveRequest: selection(q, colour, seqs), State: state})
-	if m.must(err); done.Done != int64(len(want)) {
+	m.must(err)
+	if done.Done != int64(len(want)) {
 		m.Fatalf("purged %d, want %d", done.Done, len(want))
 	}
 	q.remove(&q.purged, want...)

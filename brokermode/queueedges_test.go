@@ -17,7 +17,8 @@ func (r *queueRig) wantSeqs(got []api.Delivery, want ...int64) {
 	for _, d := range got {
 		seqs = append(seqs, d.Seq)
 	}
-	if r.Helper(); !slices.Equal(seqs, want) {
+	r.Helper()
+	if !slices.Equal(seqs, want) {
 		r.Fatalf("got seqs %v, want %v", seqs, want)
 	}
 }
@@ -59,7 +60,8 @@ func TestAFilteredReceiveEndsWhileOthersKeepPublishing(t *testing.T) {
 	left := 1000
 	var pour func(*store.Tx, *brokermode.Queue) error
 	pour = func(tx *store.Tx, q *brokermode.Queue) error {
-		if left--; left > 0 {
+		left--
+		if left > 0 {
 			tx.OnDurable(func() { tx.Must(pour(tx, q)) })
 		}
 		return r.enqueue(tx, q, core.Message{})
@@ -98,10 +100,12 @@ func TestANewIdleTimeoutCountsFromWhenItIsSet(t *testing.T) {
 	r.put("q", `{}`)
 	r.pass(time.Hour)
 	r.put("q", `{"idle_timeout":"1m"}`)
-	if r.pass(time.Minute - 1); !r.exists("q") {
+	r.pass(time.Minute - 1)
+	if !r.exists("q") {
 		t.Fatal("the queue went early")
 	}
-	if r.pass(1); r.exists("q") {
+	r.pass(1)
+	if r.exists("q") {
 		t.Fatal("the queue stays")
 	}
 }
@@ -112,17 +116,20 @@ func TestAPatternsConsumerKeepsATemporaryQueueBetweenItsCalls(t *testing.T) {
 		r.put("reply.1", `{"idle_timeout":"10s","lease":"5s"}`)
 		r.pass(9 * time.Second)
 		r.receive("reply.*", api.ReceiveRequest{Filter: filter})
-		if r.pass(14 * time.Second); !r.exists("reply.1") {
+		r.pass(14 * time.Second)
+		if !r.exists("reply.1") {
 			t.Fatal("the queue went between two receives")
 		}
 		waiting := r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "reply.*"}, Filter: filter, Wait: api.Duration(time.Minute)})
 		r.pass(time.Minute)
 		_, err := waiting.Finish(t.Context())
 		r.must(err)
-		if r.pass(14 * time.Second); !r.exists("reply.1") {
+		r.pass(14 * time.Second)
+		if !r.exists("reply.1") {
 			t.Fatal("the queue went after a long wait")
 		}
-		if r.pass(time.Second); r.exists("reply.1") {
+		r.pass(time.Second)
+		if r.exists("reply.1") {
 			t.Fatal("the queue stays")
 		}
 	}

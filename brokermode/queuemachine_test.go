@@ -96,7 +96,8 @@ func (m *queueMachine) compare(q *modelQueue) {
 		m.dropOldest(each)
 	}
 	got, want := m.stats(q.name), q.stats()
-	if got.Consumers, got.Oldest = 0, nil; got != want {
+	got.Consumers, got.Oldest = 0, nil
+	if got != want {
 		m.Fatalf("%s:\n got %+v\nwant %+v", q.name, got, want)
 	}
 	if sum := got.Ready + got.Leased + got.Delayed + got.Dead + got.Acked + got.Purged + got.Dropped; sum != got.Published {

@@ -89,7 +89,8 @@ func (q *modelQueue) kill(m *modelMessage, reason string) {
 }
 
 func (q *modelQueue) offer(m *modelMessage) {
-	if m.state, m.blocked = api.Ready, false; m.due > q.now() {
+	m.state, m.blocked = api.Ready, false
+	if m.due > q.now() {
 		m.state = api.Delayed
 	}
 }
@@ -225,14 +226,16 @@ func (q *modelQueue) isPresent(consumer string) bool {
 }
 
 func (q *modelQueue) see(consumer string) {
-	if q.lingers[consumer] = q.now() + time.Duration(*q.Lease); *q.Exclusive && q.active == "" {
+	q.lingers[consumer] = q.now() + time.Duration(*q.Lease)
+	if *q.Exclusive && q.active == "" {
 		q.active = consumer
 	}
 }
 
 // restart starts each lease afresh. Only an exclusive queue's consumer is remembered.
 func (q *modelQueue) restart(restored *[]*modelDelivery) {
-	if clear(q.lingers); q.active == subscriber {
+	clear(q.lingers)
+	if q.active == subscriber {
 		q.active = "a subscriber from before the restart"
 	} else if q.active != "" {
 		q.see(q.active)

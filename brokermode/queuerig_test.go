@@ -41,7 +41,8 @@ func newQueueRig(t *testing.T) *queueRig {
 }
 
 func (r *queueRig) must(err error) {
-	if r.Helper(); err != nil {
+	r.Helper()
+	if err != nil {
 		r.Fatalf("%v", err)
 	}
 }
@@ -156,7 +157,8 @@ func (r *queueRig) peek(name string, request api.PeekRequest) (all []api.Deliver
 	for request.Name = name; ; {
 		page, err := r.engine.Peek(&request)
 		r.must(err)
-		if all = append(all, deliveriesOf(&page.Messages)...); page.Next == nil {
+		all = append(all, deliveriesOf(&page.Messages)...)
+		if page.Next == nil {
 			return all
 		}
 		request.After = *page.Next

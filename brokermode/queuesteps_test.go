@@ -73,7 +73,8 @@ func (m *queueMachine) publishSome(q *modelQueue) {
 		}
 		a := &modelMessage{seq: q.published + int64(i) + 1, colour: 1 + r.IntN(3), state: api.Dead, due: q.now() + message.Delay, ttl: message.TTL}
 		a.body = fmt.Sprintf(`{"colour":%d,"of":"%s %d %*s"}`, a.colour, q.name, a.seq, r.IntN(80), "")
-		if message.Body, message.Key = []byte(a.body), nil; count > 12 || r.IntN(8) > 0 {
+		message.Body, message.Key = []byte(a.body), nil
+		if count > 12 || r.IntN(8) > 0 {
 			message.Key = []byte(strings.Repeat("k", r.IntN(keys)))
 		}
 		if !*q.Ordered {
@@ -228,7 +229,8 @@ func (m *queueMachine) useSubscription(q *modelQueue) {
 
 func (m *queueMachine) closeSubscription() {
 	s := m.subscription
-	if m.subscription = nil; s == nil {
+	m.subscription = nil
+	if s == nil {
 		return
 	}
 	m.must(m.store.Do(func(tx *store.Tx) error { s.Close(tx); return nil }))
@@ -279,7 +281,8 @@ func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 			continue
 		}
 		q.renew(message.sentTo, message.sentAs)
-		switch m.spend(message); {
+		m.spend(message)
+		switch {
 		case how == "dead":
 			q.kill(message, "rejected")
 		case how == "release":
@@ -307,7 +310,8 @@ func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 	if len(held) == 0 && stale > 0 && errors.Is(err, core.StaleReceipt) {
 		return
 	}
-	if m.must(err); settled.Done != len(held) || len(settled.Stale) != stale {
+	m.must(err)
+	if settled.Done != len(held) || len(settled.Stale) != stale {
 		m.Fatalf("%s: %+v, want %d done and %d stale", how, settled, len(held), stale)
 	}
 }

@@ -22,7 +22,8 @@ func (r *seqRanges) add(low, high int64) {
 	for ; to < len(all) && all[to].low-1 <= high; to++ {
 		low, high = min(low, all[to].low), max(high, all[to].high)
 	}
-	if all = slices.Replace(all, from, to, seqRange{low, high}); len(all) > core.PendingRanges {
+	all = slices.Replace(all, from, to, seqRange{low, high})
+	if len(all) > core.PendingRanges {
 		nearest := 1
 		for i := 2; i < len(all); i++ {
 			if all[i].low-all[i-1].high < all[nearest].low-all[nearest-1].high {

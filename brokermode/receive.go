@@ -32,7 +32,8 @@ func (e *Engine) newOrder(request *api.ReceiveRequest) (order, error) {
 		return o, core.Errorf(core.Invalid, "consumer: a name has at most %d bytes; shorten it", core.MaxNameBytes)
 	}
 	var err error
-	if o.selector, err = parseSelector(request.Name); err == nil {
+	o.selector, err = parseSelector(request.Name)
+	if err == nil {
 		o.budget, err = api.NewBudget(cmp.Or(request.Max, 1), request.MaxBytes, request.Wait, e.limits)
 	}
 	if err == nil {
@@ -43,7 +44,8 @@ func (e *Engine) newOrder(request *api.ReceiveRequest) (order, error) {
 
 // place finds the order's queue, if it names one.
 func (e *Engine) place(o *order) (err error) {
-	if o.queue, err = e.named(o.selector); o.queue != nil && *o.queue.Settings.Exclusive && o.consumer.isAnonymous() {
+	o.queue, err = e.named(o.selector)
+	if o.queue != nil && *o.queue.Settings.Exclusive && o.consumer.isAnonymous() {
 		return core.Errorf(core.Invalid, `queue %q is exclusive, so it must tell its consumers apart; add "consumer" with a name of your own`, o.queue.Name)
 	}
 	return err
@@ -53,7 +55,8 @@ func (e *Engine) place(o *order) (err error) {
 func (e *Engine) Receive(request *api.ReceiveRequest) *Receiving {
 	r := &Receiving{engine: e, patience: e.store.Patience(time.Duration(request.Wait)), stale: []api.Receipt{}}
 	o, err := e.newOrder(request)
-	if r.err = err; err != nil {
+	r.err = err
+	if err != nil {
 		return r
 	}
 	r.selector = o.selector

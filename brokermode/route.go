@@ -170,7 +170,8 @@ func (w *routing) lookUp(x *Exchange, route []byte) (matches, error) {
 	m = matches{bindings: bindings, rejects: x.rejects, lastNotes: make([]int32, len(bindings))}
 	x.mu.RUnlock()
 	w.takenBytes += lookupBytes + len(route) + matchBytes*len(bindings)
-	if w.work += steps * trieStepWork; steps > lookupSteps {
+	w.work += steps * trieStepWork
+	if steps > lookupSteps {
 		return m, core.Errorf(core.TooLarge, "the route %s takes too many steps through the patterns of exchange %q; shorten it, or use # in fewer of them", core.Quote(route), x.Name)
 	}
 	rank := func(b *Binding) int {
@@ -193,7 +194,8 @@ func (w *routing) pass(x *Exchange, record, depth int) error {
 	in, content := w.inputs[depth], w.Batch.Record(record)
 	in.Reset(content)
 	m, err := w.lookUp(x, content.Fields.Get(core.FieldRoute))
-	if w.met += len(m.bindings); err != nil {
+	w.met += len(m.bindings)
+	if err != nil {
 		return err
 	}
 	taken, takenFirst := false, false
@@ -290,7 +292,8 @@ func (w *routing) follow(b *Binding, record, depth int, lastNote *int32) error {
 			record, changed = derived, derived
 		}
 	}
-	if w.witness(b, outcome, n.fault, changed); n.fault != "" && b.to.Mode != api.QueueMode {
+	w.witness(b, outcome, n.fault, changed)
+	if n.fault != "" && b.to.Mode != api.QueueMode {
 		w.refuse(core.Errorf(core.TransformFailed, "binding %q of exchange %q: %s; mend the message or the binding", b.name, b.exchange.Name, n.fault))
 		return nil
 	}
@@ -338,7 +341,8 @@ func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
 		if err != nil {
 			return 0, core.AsError(err).In("key")
 		}
-		if isNew = key != nil; isNew {
+		isNew = key != nil
+		if isNew {
 			changed.Fields = core.AppendField(slices.Clip(changed.Fields), core.FieldKey, key)
 			w.Batch.Uses |= 1 << core.FieldKey
 		}
@@ -346,7 +350,8 @@ func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
 	// A tombstone has no body to transform, and must stay one to delete its key.
 	if b.transform != nil && changed.Kind != core.Tombstone {
 		var err error
-		if changed.Kind, changed.Body, err = b.transform.Apply(in); err != nil {
+		changed.Kind, changed.Body, err = b.transform.Apply(in)
+		if err != nil {
 			return 0, core.AsError(err).In("transform")
 		}
 		isNew = true

@@ -26,7 +26,8 @@ func newSwitchboard(t testing.TB) *switchboard {
 	t.Cleanup(func() { _ = storage.Close() })
 	s := &switchboard{TB: t, store: storage}
 	s.turn(func(tx *store.Tx) (err error) {
-		if s.Router, err = OpenRouter(tx, new(core.DefaultLimits())); err == nil {
+		s.Router, err = OpenRouter(tx, new(core.DefaultLimits()))
+		if err == nil {
 			_, err = s.Put(tx, &api.ExchangeEdit{Edit: api.Edit{Target: api.Target{Name: "x"}}})
 		}
 		return err

@@ -74,7 +74,8 @@ func (q *Queue) scanSnapshot(snapshot *store.Snapshot, prefix, from string, visi
 	var fault error
 	err := snapshot.Scan(prefix, from, func(key string, value []byte) (more bool) {
 		var p *parcel
-		if p, fault = q.decodeParcel(key, value); fault == nil {
+		p, fault = q.decodeParcel(key, value)
+		if fault == nil {
 			more, fault = visit(p)
 		}
 		return more && fault == nil

@@ -98,7 +98,8 @@ func (w *watcher) scan(s *stint, most int) (_ []find, err error) {
 	if more && err == nil {
 		_, err = visitLapsed(s.high + 1)
 	}
-	if s.low = unfinished; errors.Is(err, core.Damaged) && len(best.matches) > 0 {
+	s.low = unfinished
+	if errors.Is(err, core.Damaged) && len(best.matches) > 0 {
 		err = nil // it is met again after these
 	}
 	return best.finds(), err
@@ -177,7 +178,8 @@ func (w *watcher) claim(tx *store.Tx, s *stint, finds []find, budget *api.Budget
 			return true
 		}, func(p *parcel, count int) {
 			rest := p
-			if p = q.detachPicked(tx, p, count); p != rest {
+			p = q.detachPicked(tx, p, count)
+			if p != rest {
 				moved[was] = q.keyOf(rest)
 			}
 			if p.hasExpired(tx) {

@@ -67,7 +67,8 @@ func (s *Subscription) Next(ctx context.Context) (*api.ReceiveAnswer, error) {
 		if q := s.order.queue; q != nil && q.deleted {
 			return q.errDeleted()
 		}
-		if r.picks = e.fill(tx, &s.order); len(r.picks) == 0 {
+		r.picks = e.fill(tx, &s.order)
+		if len(r.picks) == 0 {
 			r.waiter = e.enlist(tx, &s.order)
 		}
 		return nil
@@ -87,7 +88,8 @@ func (s *Subscription) markDirty(tx *store.Tx) {
 
 // Flush implements store.Flusher: room that an ack made in one queue may be filled from another.
 func (s *Subscription) Flush(tx *store.Tx) {
-	if s.dirty = false; s.waiter != nil {
+	s.dirty = false
+	if s.waiter != nil {
 		if picks := s.engine.fill(tx, &s.order); len(picks) > 0 {
 			s.waiter.answer(tx, picks, nil)
 		}

@@ -33,7 +33,8 @@ type Tap struct {
 // NewTap checks a request. It needs no turn.
 func (r *Router) NewTap(request *api.SubscribeRequest) (t *Tap, err error) {
 	t = &Tap{signal: store.NewSignal(), backlogs: &r.backlogs}
-	if t.words, err = patternWords(request.Pattern); err == nil {
+	t.words, err = patternWords(request.Pattern)
+	if err == nil {
 		t.filter, err = expr.Optional("filter", &request.Filter, r.limits, expr.CompileFilter)
 	}
 	return t, err
@@ -113,7 +114,8 @@ func (t *Tap) drop(cause error) {
 func (t *Tap) end(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.signal.Send(); t.err == nil {
+	t.signal.Send()
+	if t.err == nil {
 		t.err = cause
 	}
 }

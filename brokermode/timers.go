@@ -57,7 +57,8 @@ func (q *Queue) expireByIndex(tx *store.Tx, expiryKey string) {
 }
 
 func (q *Queue) expire(tx *store.Tx, p *parcel) {
-	if p = q.detachAll(tx, p); *q.Settings.OnExpiry == api.Drop {
+	p = q.detachAll(tx, p)
+	if *q.Settings.OnExpiry == api.Drop {
 		q.discard(tx, p, dropped)
 	} else {
 		q.kill(tx, p, reasonExpired, "its ttl of "+core.FormatDuration(time.Duration(p.ttl))+" passed")

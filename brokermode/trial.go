@@ -42,7 +42,8 @@ func (r *Route) Explain(*store.Tx) *api.Trial {
 	}
 	shownBytes := 0
 	add := func(v verdictAt) bool {
-		if trial.More = len(trial.Bindings) == core.MaxListItems; trial.More {
+		trial.More = len(trial.Bindings) == core.MaxListItems
+		if trial.More {
 			return false
 		}
 		b := v.binding

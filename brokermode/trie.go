@@ -61,7 +61,8 @@ func (t *trie[T]) remove(words []string, item T) {
 	if len(words) == 0 {
 		delete(t.items, item)
 	} else if child := t.child(words[0]); child != nil {
-		if child.remove(words[1:], item); child.isEmpty() {
+		child.remove(words[1:], item)
+		if child.isEmpty() {
 			t.setChild(words[0], nil)
 		}
 	}
@@ -80,7 +81,8 @@ func (t *trie[T]) match(route string, limit int) (items []T, steps int) {
 		if route == "" || len(now.nodes) == 0 {
 			break
 		}
-		if steps += len(now.nodes); steps > limit {
+		steps += len(now.nodes)
+		if steps > limit {
 			return nil, steps
 		}
 		next = frontier[T]{nodes: next.nodes[:0]}
@@ -119,7 +121,8 @@ func (f *frontier[T]) add(node *trie[T]) {
 		if node.loops && (f.looping[node] || f.looping == nil && slices.Contains(f.nodes, node)) {
 			return
 		}
-		if f.nodes = append(f.nodes, node); f.looping != nil {
+		f.nodes = append(f.nodes, node)
+		if f.looping != nil {
 			f.looping[node] = true
 		}
 	}

@@ -64,7 +64,8 @@ func TestTheTrieAgreesWithEachPatternAlone(t *testing.T) {
 			}
 			got, _ := tree.match(route, math.MaxInt)
 			slices.Sort(got)
-			if slices.Sort(want); !slices.Equal(got, want) {
+			slices.Sort(want)
+			if !slices.Equal(got, want) {
 				t.Fatalf("%q matches %v, want %v", route, got, want)
 			}
 			tree.remove(patterns[gone].Words(), gone)

@@ -37,7 +37,8 @@ func (e *Engine) enlist(tx *store.Tx, o *order) *waiter {
 	} else {
 		w.list = &e.audienceOf(o.selector.pattern).waiters
 	}
-	if w.prev = w.list.last; w.prev == nil {
+	w.prev = w.list.last
+	if w.prev == nil {
 		w.list.first = w
 	} else {
 		w.prev.next = w

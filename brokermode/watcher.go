@@ -85,7 +85,8 @@ func (w *watcher) stop(tx *store.Tx) error {
 // tellWatchers passes on what became deliverable in this entry. Any change may also have opened the queue to one.
 func (q *Queue) tellWatchers(audiences []*audience) {
 	tell := func(w *watcher) {
-		if w.news.addAll(q, &q.fresh); w.news[q] != nil || w.unseen[q] != nil {
+		w.news.addAll(q, &q.fresh)
+		if w.news[q] != nil || w.unseen[q] != nil {
 			w.signal.Send()
 		}
 	}
@@ -130,7 +131,8 @@ func (w *watcher) next(ctx context.Context, patience *store.Patience) ([]pick, e
 			} else {
 				w.startRound()
 			}
-			if s = nil; !budget.Spent() && ctx.Err() == nil && (len(picks) == 0 || !w.sifter.isTired()) {
+			s = nil
+			if !budget.Spent() && ctx.Err() == nil && (len(picks) == 0 || !w.sifter.isTired()) {
 				s = w.choose(tx)
 			}
 			return nil

@@ -173,7 +173,8 @@ func TestARequesterMakesItsQueueAgain(t *testing.T) {
 	f.echo()
 	made := make(chan string, 2)
 	requester := must(f.through(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
-		if forward.ServeHTTP(w, r); r.Method == http.MethodPut {
+		forward.ServeHTTP(w, r)
+		if r.Method == http.MethodPut {
 			made <- r.URL.Path[len("/v1/queues/"):]
 		}
 	}).NewRequester(f.ctx))

@@ -119,7 +119,8 @@ func (e endpoint) do(ctx context.Context, call call) (status int, err error) {
 
 // doOnCollection makes a call whose path follows the collection's.
 func (e endpoint) doOnCollection(ctx context.Context, call call) (status int, err error) {
-	if call.path = "/" + e.collection + call.path; e.parent != nil {
+	call.path = "/" + e.collection + call.path
+	if e.parent != nil {
 		return e.parent.do(ctx, call)
 	}
 	call.path = "/v1" + call.path

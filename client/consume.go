@@ -113,7 +113,8 @@ func (h *holding) run(ctx context.Context, room *allowance, work func(context.Co
 			return err
 		}
 		// Only an empty queue is waited on; see fetchContext.
-		if idle = messages.Len() == 0; !idle {
+		idle = messages.Len() == 0
+		if !idle {
 			h.keepAliveWhile(ctx, h.options.Lease, func() { work(ctx, h, messages) }, h.renew)
 		} else if h.options.Drain {
 			room.refund(most)

@@ -131,7 +131,8 @@ func TestConsumeSkipsWhatItHasLost(t *testing.T) {
 	f.publish(f.queue.Target, "kept", "lost", "kept too")
 	var got []string
 	check(queue.Consume(f.ctx, client.ConsumeOptions{Limit: 3}, func(_ context.Context, d *client.Delivery) error {
-		if got = append(got, string(d.Body)); len(got) == 1 {
+		got = append(got, string(d.Body))
+		if len(got) == 1 {
 			next := d.Receipt
 			next.Seq++
 			must(f.queue.Nack(f.ctx, client.NackOptions{Release: true}, next))

@@ -192,7 +192,8 @@ func TestHastyCallsLeaveAFrozenNodeToo(t *testing.T) {
 		for range 10 {
 			hasty, cancel := context.WithTimeout(n.ctx, 700*time.Millisecond)
 			_, err := n.log.Get(hasty)
-			if cancel(); err == nil {
+			cancel()
+			if err == nil {
 				break
 			}
 		}

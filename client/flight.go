@@ -145,7 +145,8 @@ func (p *Producer) count(settled part, attempt Doubt, stop bool) {
 		}
 		return
 	case isAny(settled.err, OutcomeUnknown, Internal, Damaged):
-		if p.stats.Unknown += int64(settled.count); p.doubt == nil {
+		p.stats.Unknown += int64(settled.count)
+		if p.doubt == nil {
 			p.doubt = new(attempt)
 		}
 	default:

@@ -58,7 +58,8 @@ func (l *Log) Follow(ctx context.Context, options FollowOptions, handle func(con
 			return read.From, err
 		}
 		room.refund(read.Max - page.Len())
-		if read.From, idle = page.Next, !page.More; idle && options.Drain {
+		read.From, idle = page.Next, !page.More
+		if idle && options.Drain {
 			break
 		}
 	}

@@ -47,7 +47,8 @@ func TestFollowReturnsWhereToGoOn(t *testing.T) {
 	f.publish(f.log.Target, numbers(0, 10)...)
 	failure, pages := errors.New("no"), 0
 	next, err := f.log.Follow(f.ctx, client.FollowOptions{Max: 3}, func(context.Context, *client.Page) error {
-		if pages++; pages == 3 {
+		pages++
+		if pages == 3 {
 			return failure
 		}
 		return nil

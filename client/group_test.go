@@ -105,8 +105,10 @@ func TestASeekOutlivesTheCommitOfWhatWasInHand(t *testing.T) {
 		var got []string
 		options := client.GroupOptions{From: client.AtOffset(3), Drain: true, OnError: func(err error) { f.wantKind(err, client.StaleCommit) }}
 		check(group.Consume(ctx, options, func(_ context.Context, d *client.Delivery) error {
-			if got = append(got, string(d.Body)); len(got) == 1 {
-				if must(group.Seek(f.ctx, client.Earliest, nil)); stops {
+			got = append(got, string(d.Body))
+			if len(got) == 1 {
+				must(group.Seek(f.ctx, client.Earliest, nil))
+				if stops {
 					cancel()
 				}
 			}
@@ -130,7 +132,8 @@ func TestAGroupHeartbeatsAndStopsAtALostSession(t *testing.T) {
 	var got []string
 	options := client.GroupOptions{Member: "slow", Session: session, Drain: true}
 	check(proxied.Log("orders").Group("g").Consume(f.ctx, options, func(_ context.Context, d *client.Delivery) error {
-		if got = append(got, string(d.Body)); len(got) > 1 {
+		got = append(got, string(d.Body))
+		if len(got) > 1 {
 			return nil
 		}
 		for range 4 {

@@ -91,7 +91,8 @@ func (g *Group) consume(ctx context.Context, options GroupOptions, work func(*se
 		if err = seat.take(polled); err != nil {
 			break
 		}
-		if idle = polled.Len() == 0; !idle {
+		idle = polled.Len() == 0
+		if !idle {
 			seat.heartbeatWhile(ctx, func() { err = work(seat, polled) })
 		} else if options.Drain {
 			break

@@ -99,7 +99,8 @@ func (h *holding) finish(ctx context.Context, count int, failure error, need ack
 	}
 	h.mu.Lock()
 	receipts := h.open[:count]
-	if h.open = h.open[count:]; failure == nil && need == needsAck {
+	h.open = h.open[count:]
+	if failure == nil && need == needsAck {
 		h.done = append(h.done, receipts...)
 	}
 	h.mu.Unlock()

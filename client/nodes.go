@@ -44,7 +44,8 @@ func (n *nodes) try(ctx context.Context, attempt func(ctx context.Context, serve
 	}
 	watched, stop := n.watch(ctx, at)
 	defer stop()
-	switch err = attempt(watched, at.server); {
+	err = attempt(watched, at.server)
+	switch {
 	case !isAway(err):
 		n.hear(at)
 	case ctx.Err() == nil:
@@ -91,7 +92,8 @@ func (n *nodes) heardWithin(at *node, span time.Duration) bool {
 func (n *nodes) leave(at *node) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if at.failed = time.Now(); n.current == at {
+	at.failed = time.Now()
+	if n.current == at {
 		n.current = nil
 	}
 }

@@ -88,7 +88,8 @@ func (s *seat) endedByLeaving(ctx context.Context) (context.Context, func()) {
 		}
 	})
 	return polling, func() {
-		if cancel(); !stop() {
+		cancel()
+		if !stop() {
 			<-ended
 		}
 	}

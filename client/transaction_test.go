@@ -136,7 +136,8 @@ func TestProcessDropsTheResultsOfWhatItHasLost(t *testing.T) {
 	group, calls := f.log.Group("g"), 0
 	losingOnce := func(to client.Addressee, lose func(*client.Delivery)) client.Processor {
 		return func(ctx context.Context, d *client.Delivery, ops *client.Ops) error {
-			if calls++; calls%2 == 1 {
+			calls++
+			if calls%2 == 1 {
 				lose(d)
 			}
 			return copyInto(to)(ctx, d, ops)
@@ -148,7 +149,8 @@ func TestProcessDropsTheResultsOfWhatItHasLost(t *testing.T) {
 	check(f.queue.Process(f.ctx, client.ConsumeOptions{Drain: true}, losingOnce(f.log, func(d *client.Delivery) {
 		must(f.queue.Nack(f.ctx, client.NackOptions{Release: true}, d.Receipt))
 	})))
-	if f.wantSame(f.stored(), []string{"x", "x"}); calls != 4 {
+	f.wantSame(f.stored(), []string{"x", "x"})
+	if calls != 4 {
 		t.Fatalf("%d calls", calls)
 	}
 }
@@ -158,7 +160,8 @@ func TestProcessLosesNothingToAFailure(t *testing.T) {
 	f.publish(f.log.Target, "good", "bad")
 	group, failure := f.log.Group("g"), errors.New("no")
 	f.wantKind(group.Process(f.ctx, client.GroupOptions{}, func(ctx context.Context, d *client.Delivery, ops *client.Ops) error {
-		if check(copyInto(f.queue)(ctx, d, ops)); d.Offset == 1 {
+		check(copyInto(f.queue)(ctx, d, ops))
+		if d.Offset == 1 {
 			return failure
 		}
 		return nil

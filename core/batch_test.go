@@ -111,7 +111,8 @@ func FuzzParseBatch(f *testing.F) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			if again.Record(0).Decode(&second); !reflect.DeepEqual(first, second) {
+			again.Record(0).Decode(&second)
+			if !reflect.DeepEqual(first, second) {
 				t.Fatalf("%+v became %+v", first, second)
 			}
 		}

@@ -87,7 +87,8 @@ func TestObjectAndArrayVisitEachPart(t *testing.T) {
 	scanner := core.Scan([]byte(`{"\u0061": [1.10, {"x": []}], "b": null, "": []}`), 8)
 	var parts []string
 	err := scanner.Object(func(name []byte) error {
-		if parts = append(parts, string(name)); scanner.Null() {
+		parts = append(parts, string(name))
+		if scanner.Null() {
 			return nil
 		}
 		return scanner.Array(func() error {

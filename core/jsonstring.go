@@ -108,7 +108,8 @@ func (s *Scanner) String() ([]byte, error) {
 		if utf16.IsSurrogate(r) {
 			low, lowSize := unescape(raw[size:])
 			// Replacing half a pair, as most decoders do, would alter the text.
-			if r = utf16.DecodeRune(r, low); r == utf8.RuneError {
+			r = utf16.DecodeRune(r, low)
+			if r == utf8.RuneError {
 				s.pos -= len(raw) + 1
 				return nil, s.Expected("a whole surrogate pair")
 			}

@@ -41,7 +41,8 @@ func NextRecord(data []byte) (r Record, rest []byte, ok bool) {
 	}
 	rest = data[n:]
 	if head&hasFields != 0 {
-		if r.Fields, rest, ok = cutSized(rest); !ok {
+		r.Fields, rest, ok = cutSized(rest)
+		if !ok {
 			return Record{}, nil, false
 		}
 	}

@@ -44,7 +44,8 @@ func TestAMessageSurvivesItsRecord(t *testing.T) {
 		encoded := want.AppendRecord(nil)
 		record, rest, ok := core.NextRecord(append(encoded, "rest"...))
 		got := core.Message{ID: "left over", Key: []byte("left over")}
-		if record.Decode(&got); !ok || string(rest) != "rest" || !reflect.DeepEqual(got, want) {
+		record.Decode(&got)
+		if !ok || string(rest) != "rest" || !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %+v and %q, %v", got, rest, ok)
 		}
 		for size := range encoded {
@@ -75,7 +76,8 @@ func TestDecodeLeavesOutWhatOnlySteeredThePublish(t *testing.T) {
 	if partition, given := record.Fields.Number(core.FieldPartition); partition != 0 || !given {
 		t.Errorf("the record's partition is %d, %v", partition, given)
 	}
-	if record.Decode(&m); !reflect.DeepEqual(m, core.Message{Body: []byte{}}) {
+	record.Decode(&m)
+	if !reflect.DeepEqual(m, core.Message{Body: []byte{}}) {
 		t.Errorf("got %+v", m)
 	}
 }

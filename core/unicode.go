@@ -36,7 +36,8 @@ func SniffUnicode(head []byte) (form Unicode, mark int) {
 			return known.form, len(known.mark)
 		}
 	}
-	if head = head[:min(len(head), sniffedBytes)]; bytes.IndexByte(head, 0) >= 0 {
+	head = head[:min(len(head), sniffedBytes)]
+	if bytes.IndexByte(head, 0) >= 0 {
 		for _, form := range [...]Unicode{{Unit: 4}, {4, true}, {Unit: 2}, {2, true}} {
 			if form.fits(head) {
 				return form, 0
@@ -87,7 +88,8 @@ func (u Unicode) AppendUTF8(dst, text []byte, final bool) (out, left []byte) {
 				r, size = pair, 4
 			}
 		}
-		if text = text[size:]; utf8.ValidRune(r) {
+		text = text[size:]
+		if utf8.ValidRune(r) {
 			dst = utf8.AppendRune(dst, r)
 		} else {
 			dst = append(dst, NotUTF8)

@@ -39,7 +39,8 @@ func (r *Reader) detect() (Format, error) {
 // firstLine passes over blank lines and comments.
 func firstLine(text []byte) []byte {
 	for line := range bytes.Lines(text) {
-		if line = bytes.TrimSpace(line); len(line) > 0 && line[0] != '#' && !bytes.HasPrefix(line, []byte("//")) && !bytes.HasPrefix(line, []byte("```")) {
+		line = bytes.TrimSpace(line)
+		if len(line) > 0 && line[0] != '#' && !bytes.HasPrefix(line, []byte("//")) && !bytes.HasPrefix(line, []byte("```")) {
 			return line
 		}
 	}

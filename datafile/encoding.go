@@ -32,7 +32,8 @@ func openText(input io.Reader, options Options) (*text, error) {
 	switch {
 	case mark == 0 && options.Encoding != "":
 		name, err := d.useEncoding(options.Encoding)
-		if decoded.encoding = name; err != nil {
+		decoded.encoding = name
+		if err != nil {
 			return nil, err
 		}
 	case mark == 0 && form.Unit == 1 && mayBeUTF16(raw.rest):
@@ -132,7 +133,8 @@ func (d *decoder) decode() bool {
 	var left []byte
 	d.buffer, left = d.form.AppendUTF8(d.buffer[:0], whole, d.raw.ended())
 	d.raw.rest = d.raw.rest[len(whole)-len(left):]
-	if d.ready = d.buffer; len(d.ready) == 0 {
+	d.ready = d.buffer
+	if len(d.ready) == 0 {
 		return false
 	}
 	if d.legacy {

@@ -136,7 +136,8 @@ func (v *values) extent(most int) (end int, closed bool) {
 		case depth == 0 && (c == '\n' || v.arrayLine > 0 && (c == ',' || c == ']')):
 			return end, true
 		case depth > 0 && (c == '}' || c == ']'):
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return end + 1, true
 			}
 		case c <= ' ':
@@ -164,13 +165,15 @@ func (v *values) value() (Record, error) {
 		return record, v.badValue(body, &scanner, err)
 	}
 	// Indentation is the file's layout, and no part of the message.
-	if record.Body = v.take(len(body)); bytes.IndexByte(body, '\n') >= 0 {
+	record.Body = v.take(len(body))
+	if bytes.IndexByte(body, '\n') >= 0 {
 		v.compact.Reset()
 		err = json.Compact(&v.compact, body)
 		record.Body = v.compact.Bytes()
 	}
 	if err == nil && v.options.Key != nil {
-		if record.Key, err = fieldOf(record.Body, *v.options.Key); err != nil {
+		record.Key, err = fieldOf(record.Body, *v.options.Key)
+		if err != nil {
 			err = faultf(record.Line, "%v", err).passable()
 		}
 	}
@@ -193,7 +196,8 @@ func (v *values) badValue(body []byte, scanner *core.Scanner, err error) error {
 	if undecoded, ok := errors.AsType[*Fault](v.checkText(v.text.line, body)); ok {
 		fault = undecoded
 	}
-	if fault.Passable = v.arrayLine == 0 && v.column == 0 && bytes.IndexByte(body, '\n') < 0; fault.Passable {
+	fault.Passable = v.arrayLine == 0 && v.column == 0 && bytes.IndexByte(body, '\n') < 0
+	if fault.Passable {
 		v.take(v.text.lineEnd())
 	}
 	return fault

@@ -122,11 +122,13 @@ func Open(input io.Reader, options Options) (r *Reader, err error) {
 		r.text, r.next = newText(input), r.nextLine
 		return r, nil
 	}
-	if r.text, err = openText(input, options); err != nil {
+	r.text, err = openText(input, options)
+	if err != nil {
 		return nil, err
 	}
 	if r.options.Format == "" {
-		if r.options.Format, err = r.detect(); err != nil {
+		r.options.Format, err = r.detect()
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -165,7 +167,8 @@ func (r *Reader) Next() (Record, error) {
 }
 
 func (r *Reader) note(format string, args ...any) {
-	switch r.notes++; {
+	r.notes++
+	switch {
 	case r.options.Note == nil:
 	case r.notes <= maxNotes:
 		r.options.Note(fmt.Sprintf(format, args...))
@@ -181,7 +184,8 @@ func (r *Reader) nextLine() (Record, error) {
 		if err != nil || r.options.Format == Raw {
 			return Record{Line: number, Body: line}, err
 		}
-		if line = bytes.TrimPrefix(line, []byte(core.ByteOrderMark)); !isBlank(line) {
+		line = bytes.TrimPrefix(line, []byte(core.ByteOrderMark))
+		if !isBlank(line) {
 			return Record{Line: number, Body: line}, r.checkText(number, line)
 		}
 	}

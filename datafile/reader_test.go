@@ -226,7 +226,8 @@ func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
 		}
 		var memory runtime.MemStats
 		runtime.GC()
-		if runtime.ReadMemStats(&memory); err != nil || memory.HeapAlloc > 16<<20 {
+		runtime.ReadMemStats(&memory)
+		if err != nil || memory.HeapAlloc > 16<<20 {
 			t.Errorf("after 32 MB that open with %q: %d bytes in use, %v", opening, memory.HeapAlloc, err)
 		}
 		runtime.KeepAlive(r)

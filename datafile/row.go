@@ -64,7 +64,8 @@ func readRow(t *text, d dialect) (row, error) {
 		if err != nil {
 			return row{}, err
 		}
-		if line = bytes.TrimPrefix(line, []byte(core.ByteOrderMark)); isBlank(line) {
+		line = bytes.TrimPrefix(line, []byte(core.ByteOrderMark))
+		if isBlank(line) {
 			continue
 		}
 		if err := r.split(t, string(line), d); err != nil || r.filled() > 0 {
@@ -89,7 +90,8 @@ func (r *row) split(t *text, line string, d dialect) (err error) {
 			}
 		}
 		bare, rest, more := d.cut(line)
-		if bare = strings.TrimRight(bare, padding); quoted && bare != "" {
+		bare = strings.TrimRight(bare, padding)
+		if quoted && bare != "" {
 			fault := faultf(r.line, `cell %d has %s after its closing quote; write a quote within quotes as "" or, %s`,
 				len(r.cells)+1, core.Quote(bare), quotesCure)
 			// If the quote opened on an earlier line, it may have taken whole rows with it.
@@ -105,7 +107,8 @@ func (r *row) split(t *text, line string, d dialect) (err error) {
 					"pass --quotes none or --quotes csv", len(r.cells)+1)
 			}
 		}
-		if r.cells = append(r.cells, cell+bare); !more {
+		r.cells = append(r.cells, cell+bare)
+		if !more {
 			return nil
 		}
 		line, r.prose = rest, r.prose || strings.HasPrefix(rest, " ")

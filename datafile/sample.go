@@ -39,7 +39,8 @@ func (r *Reader) cut(delimiter byte) sample {
 		if row, err := readRow(head, s.dialect); err == nil {
 			s.rows = append(s.rows, row)
 			if n := len(row.cells); n > 1 {
-				if widths[n]++; widths[n] > s.fitting || widths[n] == s.fitting && n > s.width {
+				widths[n]++
+				if widths[n] > s.fitting || widths[n] == s.fitting && n > s.width {
 					s.width, s.fitting = n, widths[n]
 				}
 			}

@@ -97,7 +97,8 @@ func (t *table) readHeader(s sample) (err error) {
 		}
 	}
 	for {
-		if t.header, err = readRow(t.text, t.cells); err != nil || at == 0 || t.header.line >= s.rows[at].line {
+		t.header, err = readRow(t.text, t.cells)
+		if err != nil || at == 0 || t.header.line >= s.rows[at].line {
 			break
 		}
 		t.note("line %d is above the header, and is passed over: %s", t.header.line, t.header)
@@ -148,7 +149,8 @@ func (t *table) nameColumns() error {
 			used[base] = max(used[base], 1) + 1
 			unique = fmt.Sprintf("%s_%d", base, used[base])
 		}
-		if used[unique]++; name != "" && unique != name {
+		used[unique]++
+		if name != "" && unique != name {
 			t.note("column %d repeats the name %s, and is published as %s", i+1, core.Quote(name), core.Quote(unique))
 		}
 		t.columns = append(t.columns, column{append(core.AppendJSONString(nil, []byte(unique)), ':'), name == ""})
@@ -165,7 +167,8 @@ func (t *table) findKey(names []string, key string) error {
 		func(name string) bool { return name == key },
 		func(name string) bool { return strings.EqualFold(name, key) },
 	} {
-		if t.key = slices.IndexFunc(names, matches); countFunc(names, matches) > 1 {
+		t.key = slices.IndexFunc(names, matches)
+		if countFunc(names, matches) > 1 {
 			return faultf(t.header.line, "--key: several columns are named %s; rename one, or pass --columns with --header-line", core.Quote(key))
 		} else if t.key >= 0 {
 			return nil

@@ -103,12 +103,14 @@ func TestAllThatTheShopStoresHasALimit(t *testing.T) {
 	tandem, _ := runShop(t)
 	stores := 0
 	for log, err := range tandem.Logs(t.Context()) {
-		if stores++; must(log, err).MaxBytes == nil {
+		stores++
+		if must(log, err).MaxBytes == nil {
 			t.Errorf("the log %s can grow for ever", log.Name)
 		}
 	}
 	for queue, err := range tandem.Queues(t.Context()) {
-		if stores++; must(queue, err).MaxMessages == nil || queue.DeadTTL == nil {
+		stores++
+		if must(queue, err).MaxMessages == nil || queue.DeadTTL == nil {
 			t.Errorf("the queue %s can grow for ever", queue.Name)
 		}
 	}

@@ -56,7 +56,8 @@ func (o *Operation) Calls() int64 { return o.calls.Load() }
 // Start checks the request and the caller's right to it, and gives it its turn at
 // the writer. Requests take effect in the order of their Starts. The call must be finished.
 func (o *Operation) Start(caller *access.Caller, request any) Call {
-	if o.calls.Add(1); o.gateway.forwarder != nil && !o.local {
+	o.calls.Add(1)
+	if o.gateway.forwarder != nil && !o.local {
 		return o.forward(caller, request)
 	}
 	if err := o.check(caller, request); err != nil {
@@ -114,7 +115,8 @@ func (o *Operation) startRead(caller *access.Caller, request api.Sized, start fu
 	call := start(caller, request)
 	call.waits = waits
 	call.ended = func(error) {
-		if g.reading.Add(-1); waits {
+		g.reading.Add(-1)
+		if waits {
 			g.Load.Waiting.Give()
 		}
 	}

@@ -51,7 +51,8 @@ func decodeGroupCursor(text api.Position) (*groupCursor, bool) {
 	c := &groupCursor{log: store.ResourceID(d.Uint()), group: store.ResourceID(d.Uint()), seeks: d.Uint(), turn: int(d.Int())}
 	for d.More() {
 		s := span{partition: int(d.Int()), from: d.Int()}
-		if s.to = s.from + d.Int(); s.to < s.from {
+		s.to = s.from + d.Int()
+		if s.to < s.from {
 			d.Fail()
 		}
 		c.spans = append(c.spans, s)
@@ -200,7 +201,8 @@ func (c *Commit) Apply(tx *store.Tx) *api.Membership {
 	for _, p := range c.places {
 		s := g.slots[p.partition]
 		s.committed = p.offset
-		if g.saveSlot(tx, s); s.owner != s.heir {
+		g.saveSlot(tx, s)
+		if s.owner != s.heir {
 			g.log.wakeReaders() // a subscription hands over once it has committed
 		}
 	}

@@ -75,7 +75,8 @@ func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, edition u
 			return err
 		}
 		err = l.change(func(tx *store.Tx) {
-			if current = l.edition == edition; current {
+			current = l.edition == edition
+			if current {
 				list.finish(tx, l, due)
 			}
 		})
@@ -99,7 +100,8 @@ func (l *Log) removeSome(places []place, areTombstones bool, edition uint64) (le
 		return nil, false, err
 	}
 	err = l.change(func(tx *store.Tx) {
-		if current = l.edition == edition; current {
+		current = l.edition == edition
+		if current {
 			r.apply(tx)
 		}
 	})

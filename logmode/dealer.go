@@ -31,14 +31,16 @@ func (d *dealer) deal(messages, partitions int, now time.Duration, give func(par
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	if second := now / time.Second; second != d.second {
-		if d.previous = d.current; second != d.second+1 {
+		d.previous = d.current
+		if second != d.second+1 {
 			d.previous = 0
 		}
 		d.current, d.second = 0, second
 	}
 	stretch := min(d.total/evenness, max(d.current, d.previous)/turnsASecond) / partitions
 	d.total, d.current = d.total+messages, d.current+messages
-	if stretch = min(stretch, longestStretch); stretch > max(1, messages/partitions) {
+	stretch = min(stretch, longestStretch)
+	if stretch > max(1, messages/partitions) {
 		d.dealInStretches(messages, partitions, stretch, give)
 		return
 	}
@@ -62,7 +64,8 @@ func (d *dealer) dealInStretches(messages, partitions, stretch int, give func(pa
 		}
 		count := min(messages, d.left)
 		give(d.at, count)
-		if messages, d.left = messages-count, d.left-count; d.left == 0 {
+		messages, d.left = messages-count, d.left-count
+		if d.left == 0 {
 			d.at, d.left = d.at+1, d.stretch
 		}
 	}

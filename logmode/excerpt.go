@@ -51,7 +51,8 @@ func (x *excerpts) remember(p *partition, e excerpt) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	key := excerptKey{p.log.ID, p.index}
-	if x.size += cap(e.stretches) - cap(x.last[key].stretches); x.last == nil || x.size > core.RememberedRuns {
+	x.size += cap(e.stretches) - cap(x.last[key].stretches)
+	if x.last == nil || x.size > core.RememberedRuns {
 		x.last, x.size = map[excerptKey]excerpt{}, cap(e.stretches)
 	}
 	x.last[key] = e

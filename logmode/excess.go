@@ -134,7 +134,8 @@ func (r *ref) offsetPast(snapshot *store.Snapshot, bytes int64) int64 {
 	if batch, err := snapshot.Batch(r.batch); err == nil {
 		plain, passed := r.plainBytes(batch), int64(0)
 		for message := range r.messages {
-			if passed += int64(batch.Size(message.record)); passed*r.bytes >= bytes*plain {
+			passed += int64(batch.Size(message.record))
+			if passed*r.bytes >= bytes*plain {
 				return message.end()
 			}
 		}

@@ -38,7 +38,8 @@ func (l *Log) loadForks(tx *store.Tx) (err error) {
 		for l.forkedAs = store.ResourceID(d.Uint()); d.More(); {
 			ends = append(ends, d.Int())
 		}
-		if l.formerEnds[store.ResourceID(store.KeyNumber(key, 0))] = ends; !d.OK() {
+		l.formerEnds[store.ResourceID(store.KeyNumber(key, 0))] = ends
+		if !d.OK() {
 			err = store.Damagef("the record of an earlier restore is damaged")
 		}
 		return err == nil

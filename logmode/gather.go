@@ -104,7 +104,8 @@ func (g *gathering) take(l *lane) error {
 		start := passed
 		var unwanted bool
 		for passed < s.count && !g.isDone() {
-			if unwanted = g.sieve != nil && !g.sieve.passes(batch.Record(s.record+passed)); unwanted || !g.budget.Take(batch.Size(s.record+passed)) {
+			unwanted = g.sieve != nil && !g.sieve.passes(batch.Record(s.record+passed))
+			if unwanted || !g.budget.Take(batch.Size(s.record+passed)) {
 				break
 			}
 			passed++

@@ -256,7 +256,8 @@ func (g *group) membership(m *member) *api.Membership {
 	answer := &api.Membership{Partitions: []int{}, Handover: []int{}}
 	for _, s := range g.slots {
 		if m != nil && s.owner == m {
-			if answer.Partitions = append(answer.Partitions, s.index); s.heir != m {
+			answer.Partitions = append(answer.Partitions, s.index)
+			if s.heir != m {
 				answer.Handover = append(answer.Handover, s.index)
 			}
 		}

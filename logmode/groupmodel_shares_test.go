@@ -36,7 +36,8 @@ func (x *groupTrial) countMoves() {
 func (x *groupTrial) observe(polled string) *api.Group {
 	x.Helper()
 	group, err := inTurn(x.rig, x.engine.GetGroup, new(asMember("").GroupTarget))
-	if x.must(err); !slices.Equal(group.Members, x.members()) || len(group.Partitions) != len(x.lots) {
+	x.must(err)
+	if !slices.Equal(group.Members, x.members()) || len(group.Partitions) != len(x.lots) {
 		x.Fatalf("the group is %+v; want the members %v and %d partitions", group, x.members(), len(x.lots))
 	}
 	lag := int64(0)
@@ -65,7 +66,8 @@ func (x *groupTrial) observe(polled string) *api.Group {
 func (x *groupTrial) moved(p int, to, polled string) {
 	l := x.lots[p]
 	if _, isMember := x.deadlines[l.owner]; isMember {
-		if x.moves--; l.owner != polled {
+		x.moves--
+		if l.owner != polled {
 			x.Fatalf("%s has partition %d, while %s takes it for its own", to, p, l.owner)
 		} else if x.moves < 0 {
 			x.Fatalf("partition %d went from %s to %s, which even shares do not need", p, l.owner, to)
@@ -78,7 +80,8 @@ func (x *groupTrial) moved(p int, to, polled string) {
 func (x *groupTrial) settle() {
 	for _, name := range x.members() {
 		// A stale commit refuses the first poll.
-		if x.poll(name, pollPlan{max: 5, commit: true}); x.holds[name] == nil {
+		x.poll(name, pollPlan{max: 5, commit: true})
+		if x.holds[name] == nil {
 			x.poll(name, pollPlan{max: 5})
 		}
 	}

@@ -154,12 +154,14 @@ func (x *groupTrial) poll(name string, plan pollPlan) {
 	if mark != nil && plan.commit {
 		request.Commit = mark.text
 	} else if mark != nil && plan.after {
-		if request.After = mark.text; mark.seeks == x.seeks {
+		request.After = mark.text
+		if mark.seeks == x.seeks {
 			read = mark.to
 		}
 	}
 	answer, err := x.pollOnce(request)
-	if x.renew(name); request.Commit != "" && !x.committed(name, mark, err) {
+	x.renew(name)
+	if request.Commit != "" && !x.committed(name, mark, err) {
 		delete(x.holds, name)
 		x.observe("")
 		return
@@ -174,7 +176,8 @@ func (x *groupTrial) poll(name string, plan pollPlan) {
 	if owned := x.ownedBy(name); !slices.Equal(answer.Partitions, owned) || len(owned) > (len(x.lots)+len(x.deadlines)-1)/len(x.deadlines) {
 		x.Fatalf("%s is told that it owns %v, and owns %v of %d", name, answer.Partitions, owned, len(x.lots))
 	}
-	if mark = x.checkAnswer(answer, plan, read); !plan.lost {
+	mark = x.checkAnswer(answer, plan, read)
+	if !plan.lost {
 		x.holds[name], x.held[name] = mark, append(x.held[name], mark)
 	}
 }
@@ -198,7 +201,8 @@ func (x *groupTrial) checkAnswer(answer *api.PollAnswer, plan pollPlan, read map
 		if want, owns := next[d.Partition]; !owns || d.Offset != want || string(d.Body) != e.text {
 			x.Fatalf("got %+v; want the next of %v", d, next)
 		}
-		if next[d.Partition]++; plan.lost {
+		next[d.Partition]++
+		if plan.lost {
 			continue
 		}
 		if e.follows != nil && !e.follows.accounted || x.clean && e.delivered {
@@ -216,7 +220,8 @@ func (x *groupTrial) committed(name string, mark *bookmark, err error) bool {
 	for p, to := range mark.to {
 		stale = stale || x.lots[p].owner != name && to > x.lots[p].leftAt[name]
 	}
-	if x.wantKind(err, core.StaleCommit, stale); stale {
+	x.wantKind(err, core.StaleCommit, stale)
+	if stale {
 		return false
 	}
 	for p, to := range mark.to {
@@ -262,7 +267,8 @@ func (x *groupTrial) heartbeat(t *rapid.T) {
 	name := drawMember(t)
 	answer, err := inTurn(x.rig, x.engine.Heartbeat, new(asMember(name)))
 	_, isMember := x.deadlines[name]
-	if x.wantKind(err, core.NotFound, !isMember); isMember && !slices.Equal(answer.Partitions, x.ownedBy(name)) {
+	x.wantKind(err, core.NotFound, !isMember)
+	if isMember && !slices.Equal(answer.Partitions, x.ownedBy(name)) {
 		x.Fatalf("%s is told that it owns %v, and owns %v", name, answer.Partitions, x.ownedBy(name))
 	}
 	x.renew(name)

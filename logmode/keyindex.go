@@ -108,7 +108,8 @@ func (x *keyIndex) follow(tx *store.Tx, before api.LogSettings) {
 	}
 	for _, p := range x.log.partitions {
 		if (rebuild || drop) && p.staged.latest > 0 {
-			if p.staged.unindexedFrom, p.staged.unindexedTo = 0, 0; rebuild {
+			p.staged.unindexedFrom, p.staged.unindexedTo = 0, 0
+			if rebuild {
 				p.staged.unindexedTo = p.staged.latest
 			}
 			p.touch(tx)
@@ -136,7 +137,8 @@ func (x *keyIndex) touch(tx *store.Tx) {
 
 // Flush implements store.Flusher.
 func (x *keyIndex) Flush(tx *store.Tx) {
-	if x.dirty = false; x.log.deleted {
+	x.dirty = false
+	if x.log.deleted {
 		return
 	}
 	x.superseded.flush(tx, x.log)

@@ -77,7 +77,8 @@ func (l *lane) readAhead(snapshot *store.Snapshot, messages int) error {
 	}
 	err := l.scanRefs(snapshot, l.next, func(r ref) bool {
 		for _, each := range r.runs {
-			if each = each.from(l.next); each.count > 0 {
+			each = each.from(l.next)
+			if each.count > 0 {
 				l.found.stretches = append(l.found.stretches, stretch{each, r.batch})
 				messages -= each.count
 			}
@@ -102,7 +103,8 @@ func (l *lane) head() stretch {
 
 // pass moves on to an offset within the next stretch, or at its end.
 func (l *lane) pass(to int64) {
-	if l.next = to; to == l.found.stretches[l.at].end() {
+	l.next = to
+	if to == l.found.stretches[l.at].end() {
 		l.at++
 	}
 }

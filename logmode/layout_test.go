@@ -29,7 +29,8 @@ func TestPartitionsThatGetLittleShareBatches(t *testing.T) {
 		r.restart()
 
 		all, err := r.read(api.ReadRequest{})
-		if r.must(err); len(all) != 2*(partitions-1) {
+		r.must(err)
+		if len(all) != 2*(partitions-1) {
 			t.Fatalf("%+v: read %d messages", c, len(all))
 		}
 		for _, d := range all {
@@ -41,7 +42,8 @@ func TestPartitionsThatGetLittleShareBatches(t *testing.T) {
 		for _, p := range r.log().partitions {
 			r.must(p.scanRefs(snapshot, 0, func(r ref) bool { batches[r.batch] = true; return true }))
 		}
-		if snapshot.Close(); len(batches) != min(c.batches, partitions-1) {
+		snapshot.Close()
+		if len(batches) != min(c.batches, partitions-1) {
 			t.Errorf("%+v: they lie in %d batches", c, len(batches))
 		}
 	}

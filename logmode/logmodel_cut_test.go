@@ -64,7 +64,8 @@ func (x *logTrial) cut(t *rapid.T) {
 	r := &x.ranges[x.drawPartition(t)]
 	before := rapid.Int64Range(max(0, r.Earliest-1), r.Latest+1).Draw(t, "before")
 	answer, err := x.truncate(api.AtOffset(before), &r.Partition)
-	if x.wantKind(err, core.OffsetOutOfRange, before > r.Latest); err == nil {
+	x.wantKind(err, core.OffsetOutOfRange, before > r.Latest)
+	if err == nil {
 		x.wantDone(answer, x.remove(func(m *stored) bool { return m.partition == r.Partition && m.offset < before }))
 		r.Earliest = max(r.Earliest, before)
 	}

@@ -150,7 +150,8 @@ func (x *logTrial) expect(t *rapid.T) {
 	}
 	misses := rapid.SampledFrom([][2]int64{{0, 0}, {1, 0}, {0, 1}, {0, -1}}).Draw(t, "misses")
 	messages := []core.Message{keyed(key, "first"), keyed(key, "second")}
-	if x.numbers += 2; byKey {
+	x.numbers += 2
+	if byKey {
 		messages[0].ExpectKeyOffset, messages[1].ExpectKeyOffset = new(newest+misses[0]), new(next+misses[1])
 	} else {
 		messages[0].ExpectOffset, messages[1].ExpectOffset = new(next+misses[0]), new(next+1+misses[1])
@@ -188,7 +189,8 @@ func (x *logTrial) finishIndex() {
 
 func (x *logTrial) compact(*rapid.T) {
 	x.must(x.engine.Compact())
-	if x.finishIndex(); *x.settings.Compact {
+	x.finishIndex()
+	if *x.settings.Compact {
 		x.messages = x.matching(func(m *stored) bool {
 			aged := m.Kind == core.Tombstone && x.clock.Wall().Sub(m.agesFrom) >= time.Duration(*x.settings.TombstoneAge)
 			return m.Key == nil || x.newest(string(m.Key)) == m && !aged
@@ -204,7 +206,8 @@ func (x *logTrial) find(t *rapid.T) {
 		return
 	}
 	x.finishIndex()
-	if x.wantKind(err, core.NotFound, x.newest(key) == nil); err == nil {
+	x.wantKind(err, core.NotFound, x.newest(key) == nil)
+	if err == nil {
 		x.same(deliveries(found.Messages), []*stored{x.newest(key)})
 	}
 }
@@ -258,7 +261,8 @@ func (x *logTrial) search(t *rapid.T) {
 		request.Filter = "value.n % 3 == 0"
 	}
 	got, err := x.read(request)
-	if x.wantKind(err, core.OffsetOutOfRange, outside); !outside {
+	x.wantKind(err, core.OffsetOutOfRange, outside)
+	if !outside {
 		x.same(got, slices.DeleteFunc(slices.Clone(want), func(m *stored) bool {
 			return request.Key != nil && (m.Key == nil || string(m.Key) != *request.Key) || request.Filter != "" && (m.Kind != core.JSON || m.number%3 != 0)
 		}))
@@ -296,7 +300,8 @@ func (x *logTrial) empty(t *rapid.T) {
 		}
 	}
 	sizes, err := x.disk.Sizes(filepath.Join(x.dir, "shard-0", "journal"))
-	if x.must(err); len(sizes) != 1 {
+	x.must(err)
+	if len(sizes) != 1 {
 		x.Fatalf("want only the current segment, got %v", sizes)
 	}
 	x.restart()

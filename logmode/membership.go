@@ -18,7 +18,8 @@ func (g *group) join(tx *store.Tx, name string, session time.Duration) *member {
 		m = &member{name: name, session: time.Duration(api.DefaultSession), seeksSeen: firstSeek}
 		g.members[name] = m
 	}
-	if session = cmp.Or(session, m.session); isNew || session != m.session {
+	session = cmp.Or(session, m.session)
+	if isNew || session != m.session {
 		m.session = session
 		g.saveMember(tx, m)
 	}
@@ -74,12 +75,14 @@ func (g *group) rebalance(tx *store.Tx) {
 	members := sortedMembers(g.members, func(a, b *member) int { return cmp.Compare(owned[b], owned[a]) })
 	room := map[*member]int{}
 	for i, m := range members {
-		if room[m] = len(g.slots) / len(members); i < len(g.slots)%len(members) {
+		room[m] = len(g.slots) / len(members)
+		if i < len(g.slots)%len(members) {
 			room[m]++
 		}
 	}
 	for _, s := range g.slots {
-		if s.heir = nil; room[s.owner] > 0 {
+		s.heir = nil
+		if room[s.owner] > 0 {
 			s.heir = s.owner
 			room[s.owner]--
 		}

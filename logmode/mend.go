@@ -23,7 +23,8 @@ func Place(v *store.Survey) (name string, messages int64, err error) {
 		return "", 0, nil
 	}
 	l := &Log{Definition: store.Definition[api.LogSettings]{Created: v.Stamp(), Settings: api.LogSettings{}.WithDefaults()}}
-	if l.ID, err = v.NewID(); err != nil {
+	l.ID, err = v.NewID()
+	if err != nil {
 		return "", 0, err
 	}
 	l.Name = store.Nameless{ID: l.ID}.Name()
@@ -81,7 +82,8 @@ func (m *logMending) mend() error {
 		err = cmp.Or(err, v.Clear(m.key(table)))
 	}
 	for _, p := range m.partitions {
-		if p.staged.unindexedFrom, p.staged.unindexedTo = 0, 0; *m.Settings.IndexKeys {
+		p.staged.unindexedFrom, p.staged.unindexedTo = 0, 0
+		if *m.Settings.IndexKeys {
 			p.staged.unindexedTo = p.staged.latest
 		}
 		v.Set(p.key(tableExtent), p.staged.encode())
@@ -111,7 +113,8 @@ func (m *logMending) mendPartition(p *partition) error {
 			v.Set(key, r.encode())
 		}
 		into := &kept
-		if found.latest = max(found.latest, r.last()+1); v.IsLost(r.batch) {
+		found.latest = max(found.latest, r.last()+1)
+		if v.IsLost(r.batch) {
 			into, m.changed = &lost, true
 			v.Set(key, nil)
 		} else {
@@ -128,7 +131,8 @@ func (m *logMending) mendPartition(p *partition) error {
 		m.changed = true
 		err = cmp.Or(err, m.addUnlisted(p, found, kept, &loss))
 	}
-	if p.staged = found; loss.Lost != nil || loss.Doubtful != nil {
+	p.staged = found
+	if loss.Lost != nil || loss.Doubtful != nil {
 		m.losses = append(m.losses, loss)
 	}
 	return err

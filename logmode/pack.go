@@ -62,7 +62,8 @@ func (e *Engine) Pack(name string, cargo store.Cargo) *Packed {
 	}
 	p := &Packed{layout: *found.(*layout), cargo: cargo, records: make(map[int]packedRecord, cargo.Len())}
 	var err error
-	if p.partitions, err = p.log.assign(cargo, p.partitionCount); err != nil {
+	p.partitions, err = p.log.assign(cargo, p.partitionCount)
+	if err != nil {
 		return nil // Check reports it
 	}
 	byPartition := make([][]int, p.partitionCount)

@@ -51,7 +51,8 @@ func (p *partition) load(tx *store.Tx) error {
 		return nil
 	}
 	e, ok := decodeExtent(value)
-	if p.staged, p.durable = e, e; !ok {
+	p.staged, p.durable = e, e
+	if !ok {
 		return store.Damagef("the record of partition %d is damaged", p.index)
 	}
 	return nil
@@ -107,7 +108,8 @@ func (p *partition) touch(tx *store.Tx) {
 
 // Flush implements store.Flusher.
 func (p *partition) Flush(tx *store.Tx) {
-	if p.dirty = false; p.log.deleted {
+	p.dirty = false
+	if p.log.deleted {
 		return
 	}
 	p.joinCrumbs(tx)

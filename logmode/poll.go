@@ -72,7 +72,8 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 	if err != nil {
 		return err
 	}
-	if p.at, err = l.parseGroupCursor("after", request.Group, request.After); err != nil {
+	p.at, err = l.parseGroupCursor("after", request.Group, request.After)
+	if err != nil {
 		return err
 	}
 	g, exists := l.groups.Get(request.Group)
@@ -109,7 +110,8 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 	}
 	m = g.join(tx, request.Member, time.Duration(request.Session))
 	m.polls++
-	if m.polling++; m.polling > 1 {
+	m.polling++
+	if m.polling > 1 {
 		l.wakeReaders()
 	}
 	p.group, p.member, p.serial, p.joined, p.owned = g, m, m.polls, g.changed, g.membership(m).Partitions
@@ -124,7 +126,8 @@ func (p *Poller) Close() {
 	g, m := p.group, p.member
 	// If the store has stopped, the member simply times out after the restart.
 	g.log.engine.store.Eventually(func(tx *store.Tx) {
-		if m.polling--; g.deleted || g.log.deleted || g.members[m.name] != m {
+		m.polling--
+		if g.deleted || g.log.deleted || g.members[m.name] != m {
 			return
 		}
 		if p.subscribed && m.polls == p.serial {
@@ -214,7 +217,8 @@ func (p *Poller) readOnce(reserved *memory.Reservation) (*api.PollAnswer, *pollL
 		}
 		look.more = look.more || i < len(look.tracks) && t.next < t.extent.latest
 	}
-	if p.at = &look.next; len(g.runs) > 0 || look.skipped > 0 {
+	p.at = &look.next
+	if len(g.runs) > 0 || look.skipped > 0 {
 		p.told = p.at
 	}
 	messages := api.Messages{Runs: g.runs}

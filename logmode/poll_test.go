@@ -20,7 +20,8 @@ func TestASubscriptionHandsOverWithoutCommittingWhatItWasNeverTold(t *testing.T)
 	r.publish(core.Message{Key: []byte("k"), Kind: core.Tombstone, Partition: new(1)})
 	r.must(r.engine.Compact())
 	empty, err := subscription.Read(context.Background(), 0)
-	if r.must(err); empty.Len() > 0 {
+	r.must(err)
+	if empty.Len() > 0 {
 		t.Fatal("the tombstone is still there")
 	}
 	_, err = r.pollOnce(api.PollRequest{MemberRequest: asMember("b")})
@@ -51,7 +52,8 @@ func TestMorePartitionsThanOneReadMergesAllGetTheirTurn(t *testing.T) {
 		request.Commit = answer.Next
 	}
 	all, err := r.read(api.ReadRequest{Max: 999})
-	if r.must(err); len(seen) != partitions || len(all) != 25*(partitions+3) {
+	r.must(err)
+	if len(seen) != partitions || len(all) != 25*(partitions+3) {
 		t.Errorf("polls saw %d of %d partitions, and reads %d messages", len(seen), partitions, len(all))
 	}
 }

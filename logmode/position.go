@@ -67,7 +67,8 @@ func (s *sight) seek(to position) error {
 			t.next = *to.offset
 		case to.time != nil:
 			var err error
-			if t.next, err = t.offsetAt(s.snapshot, *to.time); err != nil {
+			t.next, err = t.offsetAt(s.snapshot, *to.time)
+			if err != nil {
 				return err
 			}
 		case to.cursor != nil && to.cursor.only != nil:

@@ -24,13 +24,16 @@ type Reader struct {
 // NewReader checks a request and finds its log.
 func (e *Engine) NewReader(request *api.ReadRequest) (r *Reader, err error) {
 	r = &Reader{}
-	if r.budget, err = api.NewBudget(cmp.Or(request.Max, api.DefaultReadMax), request.MaxBytes, request.Wait, e.limits); err != nil {
+	r.budget, err = api.NewBudget(cmp.Or(request.Max, api.DefaultReadMax), request.MaxBytes, request.Wait, e.limits)
+	if err != nil {
 		return nil, err
 	}
-	if r.at, err = parsePosition("from", request.From); err != nil {
+	r.at, err = parsePosition("from", request.From)
+	if err != nil {
 		return nil, err
 	}
-	if r.sieve, err = newSieve(request.Key, request.Filter, e.limits); err != nil {
+	r.sieve, err = newSieve(request.Key, request.Filter, e.limits)
+	if err != nil {
 		return nil, err
 	}
 	r.only = r.at.partitionOf(request.Partition)
@@ -84,7 +87,8 @@ func (r *Reader) readOnce(budget api.Budget, messages *memory.Reservation) (answ
 			next.turn = r.at.cursor.turn
 		}
 		g := gathering{snapshot: s.snapshot, budget: budget, sieve: r.sieve.fresh(), onlyWarms: r.onlyWarms, memory: messages}
-		if next.turn, err = g.gather(s.tracks, next.turn); err != nil {
+		next.turn, err = g.gather(s.tracks, next.turn)
+		if err != nil {
 			return err
 		}
 		for i, t := range s.tracks {

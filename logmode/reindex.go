@@ -21,7 +21,8 @@ func (l *Log) backfillSome() (complete bool, err error) {
 	var edition uint64
 	err = l.inspect(nil, func(*store.Tx) { edition = l.edition }, func(s *sight) error {
 		at := slices.IndexFunc(s.tracks, func(t track) bool { return !t.extent.isIndexed() })
-		if complete = at < 0; complete {
+		complete = at < 0
+		if complete {
 			return nil
 		}
 		t = s.tracks[at]
@@ -111,7 +112,8 @@ func (l *Log) findStaleEntries(prefix, from string) (stale []string, next string
 		const keysInOneLook = 16 * core.SweepKeys
 		seen := 0
 		return s.snapshot.Scan(prefix, from, func(indexKey string, value []byte) bool {
-			if seen++; seen > keysInOneLook || len(stale) == core.SweepKeys {
+			seen++
+			if seen > keysInOneLook || len(stale) == core.SweepKeys {
 				next = indexKey
 			} else if entry, ok := decodeIndexEntry(value); ok && entry.offset < s.tracks[entry.partition].extent.earliest {
 				stale = append(stale, indexKey)

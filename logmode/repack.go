@@ -62,7 +62,8 @@ func (h refHolders) Repoint(tx *store.Tx, key string, move *store.Move) {
 	}
 	for i, each := range r.runs {
 		var kept bool
-		if r.runs[i].record, kept = move.Record(each.record, each.count); !kept {
+		r.runs[i].record, kept = move.Record(each.record, each.count)
+		if !kept {
 			return
 		}
 	}

@@ -64,7 +64,8 @@ func (r *rewrite) plan(s *sight) error {
 		err := t.scanRefs(s.snapshot, next, func(stored ref) bool {
 			// Places that were removed before lie in the gap ahead of the ref.
 			next, more := r.nextOffset(stored.runs[0].offset)
-			if reachedEnd = more && next <= stored.last() && !r.isFull(); reachedEnd {
+			reachedEnd = more && next <= stored.last() && !r.isFull()
+			if reachedEnd {
 				damage = r.edit(stored)
 			}
 			return reachedEnd && damage == nil
@@ -72,7 +73,8 @@ func (r *rewrite) plan(s *sight) error {
 		if err != nil || damage != nil {
 			return cmp.Or(err, damage)
 		}
-		if r.closeSurvivors(); reachedEnd {
+		r.closeSurvivors()
+		if reachedEnd {
 			r.nextOffset(t.extent.latest)
 		}
 	}

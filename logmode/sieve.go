@@ -21,7 +21,8 @@ func newSieve(key *string, filter string, limits *core.Limits) (*sieve, error) {
 	s := &sieve{key: key}
 	if filter != "" {
 		var err error
-		if s.filter, err = expr.CompileFilter(filter, limits); err != nil {
+		s.filter, err = expr.CompileFilter(filter, limits)
+		if err != nil {
 			return nil, core.AsError(err).In("filter")
 		}
 	}

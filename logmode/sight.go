@@ -56,7 +56,8 @@ func (l *Log) inspect(only *int, also func(*store.Tx), use func(*sight) error) e
 		var s *sight
 		var defined store.Ticket
 		ticket, err := l.engine.store.Inspect(func(tx *store.Tx) (err error) {
-			if defined = l.defined; !defined.Done() {
+			defined = l.defined
+			if !defined.Done() {
 				return nil
 			}
 			if s, err = l.look(tx, only); err == nil && also != nil {

@@ -44,7 +44,8 @@ func (w worklist) read(snapshot *store.Snapshot, l *Log, before uint64, writtenB
 	found, whole := work{next: w.head}, true
 	err := snapshot.Scan(l.key(w.table), l.key(w.table, w.head), func(_ string, value []byte) bool {
 		d := core.Decode(value)
-		if found.nextTime = d.Int(); found.next >= before || found.nextTime > writtenBy {
+		found.nextTime = d.Int()
+		if found.next >= before || found.nextTime > writtenBy {
 			return false
 		}
 		for d.More() {
@@ -67,7 +68,8 @@ func (w *worklist) clear(tx *store.Tx, l *Log) {
 
 // finish removes the keys that the work covered.
 func (w *worklist) finish(tx *store.Tx, l *Log, done work) {
-	if w.headTime = done.nextTime; done.next > w.head {
+	w.headTime = done.nextTime
+	if done.next > w.head {
 		tx.Drop(l.key(w.table, w.head), l.key(w.table, done.next))
 		w.head = done.next
 		l.index.touch(tx)

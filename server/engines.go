@@ -20,7 +20,8 @@ func (s *Server) openEngines(storage *store.Store, members gateway.Members) (eng
 	parts := s.parts(members)
 	b, err := bridge.OpenWithin(storage, s.config.Limits, s.memory)
 	if err == nil {
-		if parts.Tokens, err = access.Open(storage, s.config.Token); err == nil {
+		parts.Tokens, err = access.Open(storage, s.config.Token)
+		if err == nil {
 			parts.Monitor, err = monitor.Start(b)
 		}
 		if err != nil {

@@ -50,14 +50,16 @@ func (s *Server) openMember(secure *tls.Config) (*transport.Server, error) {
 	m := &member{server: s, relay: relay.New(config.Token, config.Limits, config.Logger)}
 	m.relay.CountIn(s.memory)
 	nats.RefuseOnly(m.isWrongToken)
-	if m.tunnels, err = nats.OpenTunnels(); err != nil {
+	m.tunnels, err = nats.OpenTunnels()
+	if err != nil {
 		return nil, err
 	}
 	s.onCloseDo(m.tunnels.Close)
-	if m.node, err = replica.Open(replica.Options{
+	m.node, err = replica.Open(replica.Options{
 		Name: cluster.Node, Size: cluster.size(), Settings: cluster.digest(config), Home: home, Store: s.storeOptions(),
 		Server: nats, Tunnels: m.tunnels, Logger: config.Logger, Lead: m.lead,
-	}); err != nil {
+	})
+	if err != nil {
 		return nil, err
 	}
 	s.onClose(m.node.Close)

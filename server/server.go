@@ -106,12 +106,14 @@ func (s *Server) start(config Config) error {
 	defer s.onCloseDo(func() {
 		interrupt(core.Errorf(core.Unavailable, "the server is shutting down; try again once it is back"))
 	})
-	if s.natsDoor, err = natsapi.Open(serving, s.gateway, nats, config.Logger); err != nil {
+	s.natsDoor, err = natsapi.Open(serving, s.gateway, nats, config.Logger)
+	if err != nil {
 		return fmt.Errorf("cannot open the NATS door: %w", err)
 	}
 	s.onClose(s.natsDoor.Close)
 	s.backing.connect(s.natsDoor)
-	if s.natsAddress, err = nats.Listen(); err != nil {
+	s.natsAddress, err = nats.Listen()
+	if err != nil {
 		return fmt.Errorf("cannot listen for NATS: %w; stop what uses that address, or choose another with --nats", err)
 	}
 	s.onClose(s.serveHTTP(serving, listener.(*net.TCPListener), secure))

@@ -60,7 +60,8 @@ func TestCloseFreesThePortsAndTheFolder(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if s.Restart(); s.HTTPURL()+s.NATSURL() != before {
+	s.Restart()
+	if s.HTTPURL()+s.NATSURL() != before {
 		t.Errorf("it came back at %s and %s", s.HTTPURL(), s.NATSURL())
 	}
 }

@@ -53,7 +53,8 @@ func newTrusting(t *testing.T, authority *tls.Certificate) *trusting {
 	n.renew(authority)
 	cluster := &Cluster{CA: n.file, Peers: []string{"n1:6222", "10.0.0.2:6222"}}
 	var err error
-	if n.trust, err = cluster.loadTrust(Config{Logger: slog.New(slog.NewTextHandler(&n.log, nil))}); err != nil {
+	n.trust, err = cluster.loadTrust(Config{Logger: slog.New(slog.NewTextHandler(&n.log, nil))})
+	if err != nil {
 		t.Fatal(err)
 	}
 	return n

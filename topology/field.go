@@ -70,7 +70,8 @@ func essentials(settings any) []Field {
 	// One default may depend on another setting, so each is tried without.
 	for _, l := range leaves(fewer, "") {
 		kept := reflect.ValueOf(l.field.Interface())
-		if l.field.SetZero(); differences(settings, withDefaults(fewer.Interface())) != nil {
+		l.field.SetZero()
+		if differences(settings, withDefaults(fewer.Interface())) != nil {
 			l.field.Set(kept)
 		}
 	}

@@ -91,10 +91,12 @@ func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag(
 func (p *parser) members(n *yaml.Node, what string) []member { return p.merged(n, what, 0) }
 
 func (p *parser) merged(n *yaml.Node, what string, depth int) (members []member) {
-	if n = resolved(n); isNull(n) || p.visited > maxMembers {
+	n = resolved(n)
+	if isNull(n) || p.visited > maxMembers {
 		return nil
 	}
-	if p.visited += 1 + len(n.Content)/2; depth > maxDepth {
+	p.visited += 1 + len(n.Content)/2
+	if depth > maxDepth {
 		p.visited += maxMembers
 	}
 	if n.Kind != yaml.MappingNode {
@@ -143,7 +145,8 @@ func (p *parser) section(kind Kind, prefix string, section member) {
 		return
 	}
 	for _, item := range section.value.Content {
-		if item = resolved(item); item.Kind == yaml.ScalarNode {
+		item = resolved(item)
+		if item.Kind == yaml.ScalarNode {
 			p.declare(kind, prefix, member{name: item.Value, line: item.Line}, nil)
 			continue
 		}
@@ -173,7 +176,8 @@ func (p *parser) declare(kind Kind, prefix string, name member, settings []membe
 	}[kind]).Elem()
 	before := len(p.Problems)
 	p.fill(r, into, "", settings)
-	if r.settings, p.byID[r.ID] = into.Interface(), r; len(p.Problems) == before {
+	r.settings, p.byID[r.ID] = into.Interface(), r
+	if len(p.Problems) == before {
 		p.blame(r, checkSettings(withDefaults(r.settings)))
 	}
 }

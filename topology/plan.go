@@ -111,7 +111,8 @@ func checkExists(id ID, declared, live *Topology, doomed map[ID]bool) error {
 			known = append(known, other.Name)
 		}
 	}
-	if slices.Sort(known); len(known) == 0 || len(known) > mostNamed {
+	slices.Sort(known)
+	if len(known) == 0 || len(known) > mostNamed {
 		return fmt.Errorf("%s is neither in the file nor on the server; declare it", id)
 	}
 	return core.Unknown(string(id.Kind), id.Name, known)
@@ -193,7 +194,8 @@ func (p *Plan) Apply(ctx context.Context, c *client.Client, done func(Change)) e
 		if err := change.send(ctx, c, settings); err != nil {
 			return err
 		}
-		if done(change); i == lastBinding {
+		done(change)
+		if i == lastBinding {
 			if err := startCapturing(); err != nil {
 				return err
 			}

@@ -52,7 +52,8 @@ func (p *parser) textsOf(setting member, field reflect.Type) (texts []string, er
 	if field.Kind() == reflect.Slice && setting.value.Kind == yaml.SequenceNode {
 		items = setting.value.Content
 	}
-	if p.visited += len(items); p.visited > maxMembers {
+	p.visited += len(items)
+	if p.visited > maxMembers {
 		return nil, nil
 	}
 	for _, item := range items {

@@ -110,7 +110,8 @@ func (c *comparison) queue() api.QueueStats {
 func (c *comparison) group(name string) client.GroupInfo {
 	c.t.Helper()
 	for group, err := range c.tandem.Log(c.name).Groups(c.ctx) {
-		if c.check(err); group.Name == name {
+		c.check(err)
+		if group.Name == name {
 			return *group
 		}
 	}

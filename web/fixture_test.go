@@ -62,7 +62,8 @@ func (c *console) api(lines ...string) (last gjson.Result) {
 		method, rest, _ := strings.Cut(line, " ")
 		path, body, _ := strings.Cut(rest, " ")
 		var status int
-		if status, last = c.try(method, path, body); status >= http.StatusMultipleChoices {
+		status, last = c.try(method, path, body)
+		if status >= http.StatusMultipleChoices {
 			c.t.Fatalf("%.200s: %s", line, last.Raw)
 		}
 	}

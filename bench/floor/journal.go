@@ -46,7 +46,8 @@ func (j *journal) commit(data []byte, messages int) error {
 	checksum := crc32.Checksum(data, j.table)
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.held += messages; messages > 0 {
+	j.held += messages
+	if messages > 0 {
 		j.extents = append(j.extents, extent{offset: j.end, size: len(data), messages: messages, checksum: checksum})
 	}
 	j.staged, j.end = append(j.staged, data...), j.end+int64(len(data))

@@ -53,7 +53,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	if cells, err = b.findPrograms(ctx, cells); err != nil {
 		return err
 	}
-	if b.results.Machine, err = describeMachine(folder); err != nil {
+	b.results.Machine, err = describeMachine(folder)
+	if err != nil {
 		return err
 	}
 	// What was measured before a failure or an interruption is still reported.

@@ -16,7 +16,8 @@ import (
 // findPrograms finds or builds what the cells need, and returns those that can run.
 func (b *benchmark) findPrograms(ctx context.Context, cells []cell) (_ []cell, err error) {
 	p := &b.programs
-	if p.Self, err = os.Executable(); err != nil {
+	p.Self, err = os.Executable()
+	if err != nil {
 		return nil, err
 	}
 	needed := func(program string) bool {
@@ -32,8 +33,10 @@ func (b *benchmark) findPrograms(ctx context.Context, cells []cell) (_ []cell, e
 	}
 	p.Redis, err = locate(p.Redis)
 	skipUnless(system.NeedsRedis, err)
-	if p.RabbitMQ, err = locate(p.RabbitMQ); err == nil {
-		if p.Epmd, err = locate(filepath.Join(filepath.Dir(p.RabbitMQ), "epmd")); err != nil {
+	p.RabbitMQ, err = locate(p.RabbitMQ)
+	if err == nil {
+		p.Epmd, err = locate(filepath.Join(filepath.Dir(p.RabbitMQ), "epmd"))
+		if err != nil {
 			p.Epmd, err = locate("epmd")
 		}
 	}

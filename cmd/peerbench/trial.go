@@ -63,7 +63,8 @@ func (t *trial) measure(ctx context.Context) (samples []report.Sample, err error
 func (t *trial) throughput(ctx context.Context) (_ []bench.Result, err error) {
 	options := bench.Options{Workloads: t.workloads, Scale: t.options.scale, Unordered: t.system.Unordered, Watch: t.watch}
 	if options.Scale == 0 {
-		if options.Scale, err = t.warmUp(ctx); err != nil {
+		options.Scale, err = t.warmUp(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -87,7 +87,8 @@ func (a *application) carryOut(ctx context.Context, s session, plan *topology.Pl
 	a.Unchanged, a.Undeclared = plan.Unchanged, append([]topology.ID{}, plan.Undeclared...)
 	done := func(change topology.Change) {
 		// Output that cannot be written fails the summary too.
-		if a.Changes = append(a.Changes, change); !s.out.json {
+		a.Changes = append(a.Changes, change)
+		if !s.out.json {
 			_ = s.out.write([]byte(describeChange(change)))
 		}
 	}
@@ -109,7 +110,8 @@ func describeChange(change topology.Change) string {
 		text.WriteString(" and its " + counted(change.Messages, "message"))
 	}
 	for _, field := range change.Fields {
-		if fmt.Fprintf(&text, "\n  %s: ", field.Name); change.Action == topology.Update {
+		fmt.Fprintf(&text, "\n  %s: ", field.Name)
+		if change.Action == topology.Update {
 			text.WriteString(topology.Show(field.From) + " -> ")
 		}
 		text.WriteString(topology.Show(field.To))
@@ -131,7 +133,8 @@ func (a *application) summary() string {
 	if counts[topology.Delete] > 0 {
 		text += " with " + counted(messages, "message")
 	}
-	if text += fmt.Sprintf(", %d unchanged\n", a.Unchanged); len(a.Undeclared) > 0 {
+	text += fmt.Sprintf(", %d unchanged\n", a.Unchanged)
+	if len(a.Undeclared) > 0 {
 		text += fmt.Sprintf("%d not in the file and kept; --prune --dry-run lists them\n", len(a.Undeclared))
 	}
 	return text

@@ -75,11 +75,13 @@ func (b *benchmark) run(ctx context.Context, out *output) (err error) {
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
 	var report benchReport
-	if report.Tandem, err = b.runTandem(ctx, folder); err != nil {
+	report.Tandem, err = b.runTandem(ctx, folder)
+	if err != nil {
 		return err
 	}
 	if b.floor {
-		if report.Floor, err = bench.Run(ctx, floor.Driver{Folder: folder}, b.options); err != nil {
+		report.Floor, err = bench.Run(ctx, floor.Driver{Folder: folder}, b.options)
+		if err != nil {
 			return fmt.Errorf("floor: %w", err)
 		}
 	}

@@ -86,7 +86,8 @@ func checkFolder(cmd *cobra.Command, out *output, dir, salvage string) (err erro
 	if salvage != "" {
 		meter := &meter{stderr: cmd.ErrOrStderr(), doing: "salvaging", total: found.BatchBytes}
 		err = found.Salvage(cmd.Context(), salvage, meter)
-		if meter.clear(); err == nil {
+		meter.clear()
+		if err == nil {
 			text += fmt.Sprintf("salvaged; serve it with \"tandem serve --data %s\"\n", salvage)
 		} else {
 			salvage, err = "", fmt.Errorf("the salvage failed: %w", err)
@@ -140,7 +141,8 @@ func describeFindings(f bridge.Findings) string {
 	list("note", f.Notes...)
 	verdict := "sound"
 	if !f.Sound {
-		if verdict = "readable"; len(f.Losses)+len(f.Changes)+len(f.Unknown) == 0 {
+		verdict = "readable"
+		if len(f.Losses)+len(f.Changes)+len(f.Unknown) == 0 {
 			list("lost", "nothing")
 		}
 	}
@@ -151,7 +153,8 @@ func describeFindings(f bridge.Findings) string {
 func describeSpans(spans store.Spans) string {
 	parts := make([]string, len(spans))
 	for i, span := range spans {
-		if parts[i] = fmt.Sprint(span.First); span.Last > span.First {
+		parts[i] = fmt.Sprint(span.First)
+		if span.Last > span.First {
 			parts[i] += fmt.Sprint("-", span.Last)
 		}
 	}

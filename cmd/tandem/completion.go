@@ -108,7 +108,8 @@ func liveNames(cmd *cobra.Command, noun string, args []string, typed string) (na
 	probe := remote(&cobra.Command{}, func(ctx context.Context, s session, _ []string) error {
 		for name := range namesOf(ctx, s.client, noun, args) {
 			if strings.HasPrefix(name, typed) && string(printable([]byte(name))) == name && !strings.ContainsAny(name, "\t\n") {
-				if names = append(names, name); len(names) == maxCompletions {
+				names = append(names, name)
+				if len(names) == maxCompletions {
 					break
 				}
 			}

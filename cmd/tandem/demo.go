@@ -63,7 +63,8 @@ func runDemo(cmd *cobra.Command, config server.Config) (err error) {
 	// Closing the terminal is a usual way to end a demo, and must not leave the folder behind.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
-	if config.Data, err = os.MkdirTemp("", "tandem-demo-"); err != nil {
+	config.Data, err = os.MkdirTemp("", "tandem-demo-")
+	if err != nil {
 		return fmt.Errorf("cannot make a temporary folder: %w; set TMPDIR to one that you may write to", err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(config.Data)) }()

@@ -94,7 +94,8 @@ func parseCount(text string) (int, error) {
 // addLimit adds --max, which refuses 0 so that a script's empty count cannot mean "all".
 func addLimit(flags *pflag.FlagSet, limit *int64) {
 	flags.Func("max", "stop after this `number` of messages", func(text string) (err error) {
-		if *limit, err = strconv.ParseInt(text, 10, 64); err != nil || *limit < 1 {
+		*limit, err = strconv.ParseInt(text, 10, 64)
+		if err != nil || *limit < 1 {
 			return fmt.Errorf("%s is not a whole number of 1 or more; leave the flag out for no limit", core.Quote(text))
 		}
 		return nil
@@ -138,7 +139,8 @@ func (t *textFlag) Type() string { return "string" }
 func (t *textFlag) String() string { return string(*t) }
 
 func (t *textFlag) Set(text string) error {
-	if *t = textFlag(text); text == "" {
+	*t = textFlag(text)
+	if text == "" {
 		return errors.New("it is empty; give a value, or leave the flag out")
 	}
 	return nil

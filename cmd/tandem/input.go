@@ -144,7 +144,8 @@ func (p *publication) eachMessage(ctx context.Context, from io.Reader, opened fu
 		return err
 	}
 	shape := p.template
-	if opened(records.Format()); records.Format() != datafile.Lines && records.Format() != datafile.Raw {
+	opened(records.Format())
+	if records.Format() != datafile.Lines && records.Format() != datafile.Raw {
 		shape.kind = cmp.Or(shape.kind, new(client.JSON))
 	} else if p.reading.Key != nil {
 		say(p.cmd.ErrOrStderr(), "plain lines have no fields, so each gets the key %s itself", core.Quote(*p.reading.Key))

@@ -49,7 +49,8 @@ func newPeekCommand() *cobra.Command {
 				return err
 			}
 			left -= int64(page.Len())
-			if more = page.Next != nil && left > 0; more {
+			more = page.Next != nil && left > 0
+			if more {
 				options.After = *page.Next
 			} else if page.Next != nil && !flags.Changed("max") {
 				say(cmd.ErrOrStderr(), "stopped at %d messages; --max shows more", defaultPeekMax)

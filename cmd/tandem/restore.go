@@ -91,7 +91,8 @@ type meter struct {
 }
 
 func (m *meter) show(done, total int64) {
-	if m.done, m.total = done, total; m.bar == nil && total > 0 && isTerminal(m.stderr) {
+	m.done, m.total = done, total
+	if m.bar == nil && total > 0 && isTerminal(m.stderr) {
 		m.bar = newBar(m.stderr, total, m.doing, progressbar.OptionShowBytes(true))
 	}
 	if m.bar != nil {

@@ -35,7 +35,8 @@ func parseResumption(text string) (*resumption, error) {
 	r := &resumption{}
 	_, err := fmt.Sscanf(text, resumptionForm, &r.stored, &r.Messages, &sent, &window, &r.ID)
 	r.ID, _, _ = strings.Cut(r.ID, ".")
-	if r.Sent, r.window = time.Unix(sent, 0), time.Duration(window)*time.Second; err != nil || r.String() != text || r.stored < 0 || r.Messages < 1 {
+	r.Sent, r.window = time.Unix(sent, 0), time.Duration(window)*time.Second
+	if err != nil || r.String() != text || r.stored < 0 || r.Messages < 1 {
 		return nil, errors.New("that is not what a publish printed; copy it whole")
 	}
 	return r, nil
@@ -87,9 +88,11 @@ func (u *upload) settle(ctx context.Context, doubt *resumption) error {
 		return err
 	}
 	u.mu.Lock()
-	if u.unsettled = nil; !refused {
+	u.unsettled = nil
+	if !refused {
 		for result := range results.All {
-			if u.settled.Stored++; result.Duplicate {
+			u.settled.Stored++
+			if result.Duplicate {
 				u.settled.Duplicates++
 			}
 			if u.to.Exchange != "" && len(result.Routed) == 0 {

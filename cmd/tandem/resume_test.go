@@ -82,7 +82,8 @@ func (u *brokenUpload) fail(spared int64, meet mishap, flags ...string) string {
 	proxy := httputil.NewSingleHostReverseProxy(behind)
 	var batches atomic.Int64
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if r.Host = behind.Host; r.Method == http.MethodPost && batches.Add(1) > spared {
+		r.Host = behind.Host
+		if r.Method == http.MethodPost && batches.Add(1) > spared {
 			meet(w, func(w http.ResponseWriter) { proxy.ServeHTTP(w, r) }, interrupt)
 		} else {
 			proxy.ServeHTTP(w, r)

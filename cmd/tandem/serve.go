@@ -80,7 +80,8 @@ func addClusterFlags(cmd *cobra.Command) func() (*server.Cluster, error) {
 	flags.StringVar(&c.Advertise, "cluster-advertise", "", "the `address` at which the others reach this node, if not that of --cluster")
 	flags.StringVar(&c.CA, "cluster-ca", "", "a PEM `file` with the authority that signed the other nodes' certificates")
 	return func() (_ *server.Cluster, err error) {
-		if c.Secret, err = secret(); err != nil || c.Node+c.Address+c.Secret+c.Advertise+c.CA == "" && len(c.Peers) == 0 {
+		c.Secret, err = secret()
+		if err != nil || c.Node+c.Address+c.Secret+c.Advertise+c.CA == "" && len(c.Peers) == 0 {
 			return nil, err
 		}
 		for i, peer := range c.Peers {

@@ -78,7 +78,8 @@ func (t *template) setKind(text string) error {
 // message returns the message with that body. number counts from 1, and is 0 for one that is not from a file.
 func (t *template) message(body []byte, number int64) client.Message {
 	message := t.shared
-	if message.Body = body; t.kind != nil {
+	message.Body = body
+	if t.kind != nil {
 		message.Kind = *t.kind
 	} else {
 		message.Kind = api.SniffKind(body, core.DefaultLimits().JSONDepth)

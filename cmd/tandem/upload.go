@@ -103,7 +103,8 @@ func (u *upload) stats() client.ProducerStats {
 
 func (u *upload) send(ctx context.Context, message *client.Message, line int) error {
 	u.mu.Lock()
-	if u.lines = append(u.lines, line); len(u.lines)%forgetEvery == 0 {
+	u.lines = append(u.lines, line)
+	if len(u.lines)%forgetEvery == 0 {
 		stored := u.stats().Stored
 		u.lines, u.forgotten = u.lines[stored-u.forgotten:], stored
 	}
@@ -115,7 +116,8 @@ func (u *upload) send(ctx context.Context, message *client.Message, line int) er
 	}
 	kept := *message
 	kept.Key, kept.Body = bytes.Clone(kept.Key), bytes.Clone(kept.Body)
-	if u.repeated = append(u.repeated, kept); len(u.repeated) < doubt.Messages {
+	u.repeated = append(u.repeated, kept)
+	if len(u.repeated) < doubt.Messages {
 		return nil
 	}
 	return u.settle(ctx, doubt)
@@ -145,7 +147,8 @@ func (u *upload) report(err error) error {
 	}
 	summary := map[string]any{"published": stats.Stored, "duplicates": stats.Duplicates, "unknown": 0}
 	if u.to.Exchange != "" {
-		if summary["unrouted"] = stats.Unrouted; stats.Unrouted > 0 {
+		summary["unrouted"] = stats.Unrouted
+		if stats.Unrouted > 0 {
 			text += fmt.Sprintf("; %d matched no binding and went nowhere", stats.Unrouted)
 		}
 	}
@@ -183,7 +186,8 @@ func (u *upload) adviseOnStop(err error, stored int64, done int) error {
 	if line > 0 {
 		text += fmt.Sprintf(" at line %d", line)
 	}
-	if text += ": " + cause; done > 0 {
+	text += ": " + cause
+	if done > 0 {
 		text += fmt.Sprintf("\nTo go on without duplicates, repeat the command with%s --skip %d", u.sameFormat(), done)
 		if passable && line > 0 {
 			text += fmt.Sprintf(" once that is mended, or with --skip %d to leave that message out", done+1)

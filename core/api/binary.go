@@ -88,7 +88,8 @@ func DecodeBinary(data []byte, answer any) error {
 		if !found || json.Unmarshal(d.Sized(), t) != nil {
 			return errMalformed
 		}
-		if t.Results, ok = DecodeOpResults(d.Rest()); !ok {
+		t.Results, ok = DecodeOpResults(d.Rest())
+		if !ok {
 			return errMalformed
 		}
 		return nil

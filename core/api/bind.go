@@ -217,7 +217,8 @@ func (b *binder) receipts(into *[]Receipt) error {
 			return b.scalar(reflect.ValueOf(into).Elem(), 0) // for its error
 		}
 		text, err := b.scanner.String()
-		if *into = append(*into, Receipt{}); err != nil {
+		*into = append(*into, Receipt{})
+		if err != nil {
 			return err
 		}
 		return (*into)[len(*into)-1].UnmarshalText(text)
@@ -252,7 +253,8 @@ func (b *binder) entries(target reflect.Value, least int64) error {
 		if err == nil && target.MapIndex(key).IsValid() {
 			return core.Errorf(core.Invalid, "%s is given twice; keep one", core.Quote(name))
 		}
-		if target.SetMapIndex(key, value); target.Len() > b.limits.Messages {
+		target.SetMapIndex(key, value)
+		if target.Len() > b.limits.Messages {
 			return core.Errorf(core.TooLarge, "an object takes at most %d entries; split the request", b.limits.Messages)
 		}
 		return err

@@ -33,7 +33,8 @@ func AppendJSON(dst []byte, answer any) ([]byte, error) {
 	for i := range carrier.Carried().Runs {
 		dst = carrier.Carried().Runs[i].AppendMessages(dst, ',')
 	}
-	if dst = closeList(dst, ']'); len(rest) > len("{}") {
+	dst = closeList(dst, ']')
+	if len(rest) > len("{}") {
 		dst = append(dst, ',')
 	}
 	return append(dst, rest[1:]...), nil
@@ -68,7 +69,8 @@ func (r *Run) AppendMessages(dst []byte, separator byte) []byte {
 	var headSpace, tailSpace [128]byte
 	head, tail := r.appendHead(headSpace[:0]), r.appendTail(tailSpace[:0])
 	for position, record := range r.All {
-		if dst = append(dst, head...); r.Mode != ExchangeMode {
+		dst = append(dst, head...)
+		if r.Mode != ExchangeMode {
 			dst = strconv.AppendInt(dst, position, 10)
 		}
 		dst = append(dst, tail...)
@@ -159,7 +161,8 @@ func appendForPublish(dst []byte, record core.Record) []byte {
 			continue
 		}
 		number, _ := binary.Varint(value)
-		switch dst = append(append(append(dst, `,"`...), field.String()...), `":`...); field {
+		dst = append(append(append(dst, `,"`...), field.String()...), `":`...)
+		switch field {
 		case core.FieldDelay, core.FieldTTL:
 			dst = strconv.AppendQuote(dst, time.Duration(number).String())
 		case core.FieldDeliverAt:

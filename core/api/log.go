@@ -31,7 +31,8 @@ type LogSettings struct {
 func (s LogSettings) WithDefaults() LogSettings {
 	orDefault(&s.Partitions, 1)
 	orDefault(&s.Compact, false)
-	if orDefault(&s.IndexKeys, false); *s.Compact {
+	orDefault(&s.IndexKeys, false)
+	if *s.Compact {
 		s.IndexKeys = s.Compact
 	}
 	orDefault(&s.TombstoneAge, Duration(24*time.Hour))

@@ -133,7 +133,8 @@ func (r *ReceiveRequest) AppendJSON(dst []byte) ([]byte, error) {
 		return append(dst, head...), err
 	}
 	const receiptBytes = 24
-	if dst = append(slices.Grow(dst, len(head)+receiptBytes*(len(acks)+1)), head[:len(head)-1]...); len(head) > len("{}") {
+	dst = append(slices.Grow(dst, len(head)+receiptBytes*(len(acks)+1)), head[:len(head)-1]...)
+	if len(head) > len("{}") {
 		dst = append(dst, ',')
 	}
 	dst = append(dst, `"ack":[`...)

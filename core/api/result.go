@@ -124,7 +124,8 @@ func (r *Results) appendJSON(dst []byte) []byte {
 func (r *OneResult) appendJSON(dst []byte) []byte { return r.appendOne(dst, r.Runs[0]) }
 
 func (r *Results) appendOne(dst []byte, one ResultRun) []byte {
-	if dst = append(dst, '{'); r.Mode == ExchangeMode {
+	dst = append(dst, '{')
+	if r.Mode == ExchangeMode {
 		dst = append(dst, `"routed":[`...)
 		for _, to := range one.Routed {
 			dst = core.AppendJSONString(append(append(append(dst, `{"`...), to.Mode.String()...), `":`...), []byte(to.Name))

@@ -55,7 +55,8 @@ func (b *binder) messageArray(batch *core.Batch) error {
 }
 
 func (b *binder) messageReader(batch *core.Batch) func() error {
-	if batch.Data = []byte{}; !b.nested {
+	batch.Data = []byte{}
+	if !b.nested {
 		batch.Data = make([]byte, 0, b.scanner.Left())
 	}
 	var scratch core.Fields
@@ -97,7 +98,8 @@ func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 			record.Body, err = b.scanner.Value()
 		case "text", "base64", "tombstone":
 			var found bool
-			if found, err = b.otherBody(name, &record); found {
+			found, err = b.otherBody(name, &record)
+			if found {
 				bodies++
 			}
 		case "headers":
@@ -136,7 +138,8 @@ func (b *binder) otherBody(name []byte, record *core.Record) (found bool, err er
 		return found, err
 	}
 	record.Kind = core.Text
-	if record.Body, err = b.scanner.String(); err != nil || string(name) == "text" {
+	record.Body, err = b.scanner.String()
+	if err != nil || string(name) == "text" {
 		return true, err
 	}
 	encoding := base64.StdEncoding
@@ -144,7 +147,8 @@ func (b *binder) otherBody(name []byte, record *core.Record) (found bool, err er
 		encoding = base64.RawStdEncoding
 	}
 	record.Kind = core.Bytes
-	if record.Body, err = encoding.AppendDecode(nil, record.Body); err != nil {
+	record.Body, err = encoding.AppendDecode(nil, record.Body)
+	if err != nil {
 		return true, core.Errorf(core.Invalid, "%v; use the standard alphabet, with + and /", err)
 	}
 	return true, nil

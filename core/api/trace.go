@@ -18,7 +18,8 @@ func CarryTrace(request any, header func(name string) string, limits *core.Limit
 		messages := 0
 		for i := range request.Ops {
 			// The transaction is refused anyway once it has too many.
-			if messages += request.Ops[i].Messages.Len(); messages <= limits.Messages {
+			messages += request.Ops[i].Messages.Len()
+			if messages <= limits.Messages {
 				request.Ops[i].Messages.WithTrace(parent, state, limits)
 			}
 		}

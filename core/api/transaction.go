@@ -82,7 +82,8 @@ func (r *TransactionRequest) AppendJSON(dst []byte) ([]byte, error) {
 		op.Messages = core.Batch{}
 		var text []byte
 		text, err = marshal(op)
-		if dst = append(dst, text...); op.Op == OpPublish {
+		dst = append(dst, text...)
+		if op.Op == OpPublish {
 			dst = append(dst[:len(dst)-1], `,"messages":[`...)
 			for rest := batch.Data; len(rest) > 0; {
 				var record core.Record
@@ -176,7 +177,8 @@ func (r *OpResult) UnmarshalJSON(data []byte) error {
 	*r = OpResult{Done: wire.Done, Skipped: wire.Skipped}
 	for _, one := range wire.Results {
 		run := ResultRun{Partition: one.Partition, First: one.position(), Count: 1, Duplicate: one.Duplicate}
-		if r.Published.Mode = QueueMode; one.Offset != nil {
+		r.Published.Mode = QueueMode
+		if one.Offset != nil {
 			r.Published.Mode = LogMode
 		} else if one.Routed != nil {
 			r.Published.Mode = ExchangeMode

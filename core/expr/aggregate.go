@@ -37,7 +37,8 @@ func statistic(compute operation) operation {
 		numbers := make([]float64, len(elements))
 		for i, element := range elements {
 			var ok bool
-			if numbers[i], ok = toFloat(element); !ok {
+			numbers[i], ok = toFloat(element)
+			if !ok {
 				fail("found %s, expected a number", describe(element))
 			}
 		}
@@ -101,7 +102,8 @@ func sortPairs(in *Input, args []any) any {
 func (in *Input) sorted(array, options []any, key func(element any) any) []any {
 	sign := 1
 	if len(options) > 0 && options[0] != "asc" {
-		if sign = -1; options[0] != "desc" {
+		sign = -1
+		if options[0] != "desc" {
 			fail(`the order must be "asc" or "desc"`)
 		}
 	}

@@ -43,10 +43,12 @@ func (p *program) explain(kind core.Kind, fault *file.Error) error {
 func (p *program) place(offset int) (text string, line, column int) {
 	line, column = 1, 1
 	for _, r := range p.source {
-		if offset--; offset < 0 {
+		offset--
+		if offset < 0 {
 			break
 		}
-		if column++; r == '\n' {
+		column++
+		if r == '\n' {
 			line, column = line+1, 1
 		}
 	}

@@ -18,7 +18,8 @@ func (r *rewriter) matches(node ast.Node) operation {
 	if !ok {
 		reject(node, "the pattern after matches must be one quoted string; to look for text from the message, use contains")
 	}
-	if r.classes += classWeight(literal.Value); r.classes > maxPatternClasses {
+	r.classes += classWeight(literal.Value)
+	if r.classes > maxPatternClasses {
 		reject(node, "the patterns have too many Unicode classes or wide ranges; use fewer, and lower() in place of (?i)")
 	}
 	parsed, err := syntax.Parse(literal.Value, syntax.Perl)

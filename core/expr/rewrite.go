@@ -47,7 +47,8 @@ func (r *rewriter) rewrite(node ast.Node) ast.Node {
 	if node == nil {
 		return nil
 	}
-	if r.nodes++; r.nodes > maxNodes {
+	r.nodes++
+	if r.nodes > maxNodes {
 		reject(node, "the expression has too many parts; name the repeated ones with let")
 	}
 	r.weight += nodeCost

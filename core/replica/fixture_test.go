@@ -224,7 +224,8 @@ func (m *member) contents() (string, error) {
 		return errors.Join(snapshot.Scan(store.Key(100, 0, store.HoldsBatch), "", func(key string, value []byte) bool {
 			d := core.Decode(value)
 			var batch *core.Batch
-			if batch, fault = snapshot.Batch(store.BatchID(d.Uint())); fault == nil {
+			batch, fault = snapshot.Batch(store.BatchID(d.Uint()))
+			if fault == nil {
 				fmt.Fprintf(&list, "%d:%x ", store.KeyNumber(key, 0), crc32.ChecksumIEEE(batch.Data))
 			}
 			return fault == nil

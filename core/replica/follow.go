@@ -20,7 +20,8 @@ func (n *Node) readCopy(fresh bool) {
 	}
 	n.copy, n.copyRead = n.opts.Server.Stream(streamName), time.Now()
 	n.peers.update(func(s *Status) {
-		if s.HasStream, s.StreamBytes = n.copy != nil, 0; s.HasStream {
+		s.HasStream, s.StreamBytes = n.copy != nil, 0
+		if s.HasStream {
 			s.StreamBytes = n.copy.Bytes
 		} else {
 			s.Unread = 0
@@ -58,7 +59,8 @@ func (n *Node) step() (more bool, err error) {
 	blocked := errors.Is(err, errGap) || errors.Is(err, errDiverged)
 	n.unfit.Store(err != nil && !errors.Is(err, errNoCopy))
 	n.peers.update(func(s *Status) {
-		if s.Unread = 0; err != nil && !blocked && n.copy != nil {
+		s.Unread = 0
+		if err != nil && !blocked && n.copy != nil {
 			s.Unread = n.copy.Last
 		}
 	})
@@ -120,7 +122,8 @@ func (n *Node) follow() (at store.Applied, more bool, err error) {
 	}
 	if err == nil && !more && c.at.Seq < n.copy.Last {
 		// What was read of the copy may be old, and this is costly to believe.
-		if n.readCopy(true); n.copy != nil && c.at.Seq < n.copy.Last {
+		n.readCopy(true)
+		if n.copy != nil && c.at.Seq < n.copy.Last {
 			err = n.confirmGap(c.at.Seq + 1)
 		}
 	}

@@ -38,7 +38,8 @@ func (v View) awaitsNodes(held *transport.Stream, seq uint64) bool {
 
 // isForming is awaitsNodes for the present moment. It tells the operator of a wait that lasts.
 func (n *Node) isForming(at store.Applied) bool {
-	if n.readCopy(true); n.copy == nil {
+	n.readCopy(true)
+	if n.copy == nil {
 		return true
 	}
 	view := n.View()

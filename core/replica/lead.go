@@ -77,12 +77,14 @@ func (n *Node) lead(w *writer, giveUp func()) error {
 	n.caughtUp.Store(true)
 	n.become(Leader)
 	reason, orderly := n.watchTerm(epoch)
-	if n.become(Follower); !orderly {
+	n.become(Follower)
+	if !orderly {
 		giveUp()
 	}
 	end()
 	n.logger.Info("this node no longer leads", "epoch", epoch, "reason", reason)
-	if n.become(Follower); orderly {
+	n.become(Follower)
+	if orderly {
 		n.opts.Server.StepDown(streamName)
 	}
 	return n.shard.close()

@@ -36,7 +36,8 @@ func sumAfter(previous uint32, message []byte) uint32 {
 
 // appendMessage makes the message that follows a place, and returns the place after it.
 func appendMessage(dst []byte, at store.Applied, k kind, part []byte) ([]byte, store.Applied) {
-	if at.Seq++; k == kindClaim {
+	at.Seq++
+	if k == kindClaim {
 		at.Epoch = at.Seq
 	}
 	dst = append(binary.BigEndian.AppendUint64(append(dst[:0], 0, 0, 0, 0, messageVersion, byte(k)), at.Epoch), part...)
@@ -69,10 +70,12 @@ func (c *cursor) take(seq uint64, message []byte) (effects []byte, whole bool, e
 	if epoch != c.at.Epoch {
 		return nil, false, errDiverged
 	}
-	if c.at.Seq, c.at.Sum = seq, binary.BigEndian.Uint32(message); k == kindPart || c.parts != nil {
+	c.at.Seq, c.at.Sum = seq, binary.BigEndian.Uint32(message)
+	if k == kindPart || c.parts != nil {
 		part = append(c.parts, part...)
 	}
-	if c.parts = nil; k == kindPart {
+	c.parts = nil
+	if k == kindPart {
 		c.parts = part
 		return nil, false, nil
 	}

@@ -105,7 +105,8 @@ func (n *Node) Start() {
 	n.running.Go(n.run)
 	n.running.Go(func() {
 		for n.sleep(beatInterval, nil) {
-			if n.peers.beat(); n.unfit.Load() || n.retiring.Err() != nil {
+			n.peers.beat()
+			if n.unfit.Load() || n.retiring.Err() != nil {
 				n.opts.Server.StepDown(streamName)
 			}
 		}

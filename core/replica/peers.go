@@ -94,7 +94,8 @@ func (p *peers) hear(message *nats.Msg) {
 	if heard.Settings != p.self.Settings && (before == nil || before.Settings != heard.Settings) {
 		p.logger.Warn("a node has another token, other limits or another number of peers; give all nodes the same", "node", heard.Name)
 	}
-	if p.others[heard.Name] = (&peer{Status: heard}); before == nil || before.Role != heard.Role || before.Applied.Epoch != heard.Applied.Epoch {
+	p.others[heard.Name] = (&peer{Status: heard})
+	if before == nil || before.Role != heard.Role || before.Applied.Epoch != heard.Applied.Epoch {
 		p.announceChange()
 	}
 	if before == nil || before.Role == Down {
@@ -128,7 +129,8 @@ func (p *peers) update(change func(*Status)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := p.self
-	if change(&p.self); before.Role != p.self.Role {
+	change(&p.self)
+	if before.Role != p.self.Role {
 		p.announceChange()
 		p.tell()
 	}
@@ -145,7 +147,8 @@ func (p *peers) beat() {
 	p.tell()
 	full := 0
 	for _, other := range p.others {
-		if other.silent++; other.silent > silentBeats && other.Role != Down {
+		other.silent++
+		if other.silent > silentBeats && other.Role != Down {
 			p.logger.Warn("a node has gone silent", "node", other.Name)
 			other.Role = Down
 			p.announceChange()

@@ -127,7 +127,8 @@ func TestACopyIsFetchedAnewOnlyIfOthersServeAndARestartHasNotHelped(t *testing.T
 		"stopped again with low disk": {stopped: true, restarted: true, full: true, keeps: true},
 	} {
 		self, third := node("a", Joining, 1), node("c", Follower, 9)
-		if self.DiskFull = test.full; test.needed {
+		self.DiskFull = test.full
+		if test.needed {
 			third.Role = Down
 		}
 		p := progress{restarted: test.restarted}

@@ -26,7 +26,8 @@ type failingDisk struct {
 }
 
 func (d *failingDisk) Sizes(dir string) (map[string]int64, error) {
-	if d.times--; d.times >= 0 {
+	d.times--
+	if d.times >= 0 {
 		return nil, &fs.PathError{Op: "open", Path: dir, Err: d.fault}
 	}
 	return d.Disk.Sizes(dir)
@@ -62,7 +63,8 @@ type fullDisk struct {
 }
 
 func (d *fullDisk) Space(dir string) (total, free int64, err error) {
-	if total, free, err = d.Disk.Space(dir); d.full.Load() {
+	total, free, err = d.Disk.Space(dir)
+	if d.full.Load() {
 		free = 0
 	}
 	return total, free, err

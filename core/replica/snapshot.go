@@ -45,7 +45,8 @@ func (n *Node) restore(donor Status, cause error) error {
 	if err := n.giveUpStore(func() error { return n.opts.Home.Replace(keep) }); err != nil {
 		return err
 	}
-	if n.damaged.Store(false); keep {
+	n.damaged.Store(false)
+	if keep {
 		n.logger.Warn("the old store has been kept; delete it when you have no use for it", "folder", n.opts.Home.Aside())
 	}
 	n.logger.Info("the store has been copied", "from", donor.Name, "message", applied.Seq)

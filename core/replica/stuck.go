@@ -45,10 +45,12 @@ func (n *Node) watchProgress(view View) (bool, error) {
 	deadEnd := n.copy != nil && view.mayBeginAnew()
 	// JetStream stops by itself when a write fails.
 	stopped := !n.opts.Server.RunsJetStream()
-	if p.waited += min(time.Since(p.looked), longestPause); mark != p.mark || !leftBehind && !deadEnd && !stopped {
+	p.waited += min(time.Since(p.looked), longestPause)
+	if mark != p.mark || !leftBehind && !deadEnd && !stopped {
 		p.waited = 0
 	}
-	if p.mark, p.looked = mark, time.Now(); self.Role == Follower && !leftBehind {
+	p.mark, p.looked = mark, time.Now()
+	if self.Role == Follower && !leftBehind {
 		p.remedies, p.restarted = 0, false
 	}
 	if p.waited < n.opts.StuckAfter<<(p.remedies/2) {
@@ -56,7 +58,8 @@ func (n *Node) watchProgress(view View) (bool, error) {
 	}
 	const mostRemedies = 10
 	held := n.copy
-	if p.waited, p.remedies, n.copy = 0, p.remedies+1, nil; p.remedies > mostRemedies {
+	p.waited, p.remedies, n.copy = 0, p.remedies+1, nil
+	if p.remedies > mostRemedies {
 		p.remedies -= 2
 	}
 	switch donor := view.donor(self.Applied.Cluster); {
@@ -74,7 +77,8 @@ func (n *Node) watchProgress(view View) (bool, error) {
 	case p.keepsCopy(view, stopped):
 		n.logger.Warn("this node's copy of the journal does not move; starting it again")
 		err := n.opts.Server.RestartJetStream()
-		if p.restarted = err == nil; err != nil {
+		p.restarted = err == nil
+		if err != nil {
 			// Told here, since the next step ends without a fault.
 			n.logger.Error("this node's copy of the journal stays stopped; trying on", "error", err)
 		}

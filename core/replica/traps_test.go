@@ -298,7 +298,8 @@ type shrinking struct {
 }
 
 func (d *shrinking) Space(dir string) (total, free int64, err error) {
-	if total, free, err = d.Disk.Space(dir); d.low.Load() {
+	total, free, err = d.Disk.Space(dir)
+	if d.low.Load() {
 		free = core.MinFreeBytes / 2
 	}
 	return total, free, err

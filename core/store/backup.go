@@ -119,7 +119,8 @@ func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() erro
 	if err == nil {
 		err = write(backup.End, core.AppendUvarints(nil, uint64(info.Keys), uint64(info.Batches)))
 	}
-	if info.Bytes = w.Bytes; err != nil {
+	info.Bytes = w.Bytes
+	if err != nil {
 		return info, err
 	}
 	return info, buffered.Flush()

@@ -147,7 +147,8 @@ func TestABackupKeepsItsSegmentsUnlessTheDiskIsLow(t *testing.T) {
 	r.disk.SetSpace(1<<30, 1<<30-50<<20)
 	r.judgeSpace()
 	r.expectKind(unlucky(), core.DiskFull)
-	if r.must(r.Checkpoint()); len(r.disk.Files()) > 1 {
+	r.must(r.Checkpoint())
+	if len(r.disk.Files()) > 1 {
 		t.Errorf("%d segments are left", len(r.disk.Files()))
 	}
 }
@@ -187,7 +188,8 @@ func FuzzBackupReader(f *testing.F) {
 			if err == nil {
 				err = reader.read(func(pairs []pair) error {
 					for _, p := range pairs {
-						if newEntry().logChange(p.key, p.value); holdsBatch(p.key) {
+						newEntry().logChange(p.key, p.value)
+						if holdsBatch(p.key) {
 							references[HeldBatch(p.value)]++
 						}
 					}

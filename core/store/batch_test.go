@@ -32,7 +32,8 @@ func FuzzStoredBatch(f *testing.F) {
 			var packer Packer
 			whole := tx.Add(packed)
 			for i := range source.Len() {
-				if copies = append(copies, copyOf{i, Slot{whole, i}}); picks>>(i%64)&1 != 0 {
+				copies = append(copies, copyOf{i, Slot{whole, i}})
+				if picks>>(i%64)&1 != 0 {
 					copies = append(copies, copyOf{i, packer.Add(tx, &source, i)})
 				}
 			}

@@ -119,7 +119,8 @@ func (s *Store) fix(tx *Tx, e *sealed, writer *journal.Writer) {
 	if forced || e.at.Offset >= s.opts.SegmentBytes {
 		e.at = writer.NextSegment()
 	}
-	if e.replicator = s.replicator; e.replicator != nil {
+	e.replicator = s.replicator
+	if e.replicator != nil {
 		e.shared = s.effectsOf(e.entry)
 		e.advances = e.shared != nil
 	}
@@ -161,7 +162,8 @@ func (s *Store) place(tx *Tx, e *sealed) {
 		if l.refs == 0 || l.refs+delta < 0 {
 			tx.Must(s.errMiscounted(id, l.refs, delta))
 		}
-		if l.refs += delta; l.refs > 0 {
+		l.refs += delta
+		if l.refs > 0 {
 			tx.Put(batchKey(id), l.encode())
 		} else {
 			tx.Delete(batchKey(id))
@@ -198,7 +200,8 @@ func (s *Store) finish(e *sealed, err error) {
 		s.gauge.journalBytes.Add(end.Offset - e.at.Offset)
 		s.usageOf(end.Segment).size = end.Offset
 	}
-	if s.synced = e.reached; e.shared != nil {
+	s.synced = e.reached
+	if e.shared != nil {
 		s.applied = e.reached.applied
 		s.confirmed.Add(1)
 	}

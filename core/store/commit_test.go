@@ -210,7 +210,8 @@ func TestCloseUnderLoadKeepsAllThatItAccepted(t *testing.T) {
 			return r.Do(func(tx *Tx) error {
 				next++
 				want[next] = strings.Repeat(fmt.Sprint(next), 50)
-				if publish(next, want[next])(tx); next%4 != 1 {
+				publish(next, want[next])(tx)
+				if next%4 != 1 {
 					release(next - 1)(tx)
 					delete(want, next-1)
 				}

@@ -36,7 +36,8 @@ func TestUnknownFormatIsRefusedUntouched(t *testing.T) {
 		"something else":                        "does not name a format version",
 		"":                                      "no FORMAT file",
 	} {
-		if r.must(os.WriteFile(path, []byte(text), 0o600)); text == "" {
+		r.must(os.WriteFile(path, []byte(text), 0o600))
+		if text == "" {
 			r.must(os.Remove(path))
 		}
 		before := listing(t, r.options.Dir)

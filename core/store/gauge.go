@@ -67,7 +67,8 @@ func (g *gauge) free() int64 {
 }
 
 func (g *gauge) sizeFolder() {
-	if g.skip--; g.skip < 0 {
+	g.skip--
+	if g.skip < 0 {
 		state, tables := folderSize(filepath.Join(g.dir, shardDir, stateDir))
 		segments, files := folderSize(filepath.Join(g.dir, shardDir, journalDir))
 		g.stateBytes.Store(state)
@@ -109,7 +110,8 @@ func (g *gauge) spare() int64 { return g.free() - max(0, g.wantedBallast()-g.bal
 // makeRoom gives up as much ballast as it takes to have that many bytes free.
 func (g *gauge) makeRoom(bytes int64) error {
 	free := g.free()
-	if g.contested.Store(false); free >= bytes {
+	g.contested.Store(false)
+	if free >= bytes {
 		return nil
 	}
 	defer g.changed.Send()

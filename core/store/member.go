@@ -43,7 +43,8 @@ func EnterHome(root, node string) (*Home, error) {
 		err = makeDir(h.Dir())
 	}
 	if err == nil {
-		if h.lock, err = journal.Lock(h.Dir()); errors.Is(err, journal.ErrLocked) {
+		h.lock, err = journal.Lock(h.Dir())
+		if errors.Is(err, journal.ErrLocked) {
 			err = errInUse()
 		}
 	}

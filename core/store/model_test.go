@@ -99,7 +99,8 @@ func (m *model) step(t *rapid.T) func(*Tx) {
 	switch kind := rapid.SampledFrom([]string{"body", "put", "body", "delete", "share", "body", "scan", "drop"}).Draw(t, "step"); {
 	case kind == "put":
 		value := strings.Repeat(m.plain[versionKey], other%3)
-		if m.plain[n] = value; !exists {
+		m.plain[n] = value
+		if !exists {
 			return func(tx *Tx) { tx.Insert(plainKey(n), []byte(value)) }
 		}
 		return put(n, value)

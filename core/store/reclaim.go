@@ -179,7 +179,8 @@ func (s *Store) moveLive(segment uint64) error {
 	defer s.mu.Unlock()
 	// Any other fault may pass, so the next round tries again.
 	_, damaged := errors.AsType[*journal.DamageError](err)
-	if usage.stuck = usage.batches > 0 && (damaged || err == nil); usage.stuck {
+	usage.stuck = usage.batches > 0 && (damaged || err == nil)
+	if usage.stuck {
 		s.noteDamage()
 		return errors.Join(fmt.Errorf("%s keeps its space, because not all of its messages could be copied", s.segments.Path(segment)), err)
 	}

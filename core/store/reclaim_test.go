@@ -67,7 +67,8 @@ func TestSegmentGoesWithItsLastReferenceAndACheckpoint(t *testing.T) {
 
 	s := r.Snapshot()
 	_, err := s.Batch(1)
-	if s.Close(); !errors.Is(err, ErrGone) {
+	s.Close()
+	if !errors.Is(err, ErrGone) {
 		t.Errorf("a released batch that was read before gives %v", err)
 	}
 
@@ -102,7 +103,8 @@ func TestLiveBatchesAreCopiedOutOfMostlyDeadSegments(t *testing.T) {
 	r.expectFirstSegment(false)
 	r.expectSegments(2)
 	syncs := r.disk.Syncs()
-	if r.must(r.Reclaim()); r.disk.Syncs() != syncs {
+	r.must(r.Reclaim())
+	if r.disk.Syncs() != syncs {
 		t.Error("what was just copied is copied again")
 	}
 	r.crash()

@@ -131,7 +131,8 @@ func TestRepackingReadsOnlyTheKeysNearWhatChanged(t *testing.T) {
 		t.Fatalf("the first round looks at %d keys", r.holders.seen)
 	}
 	r.holders.seen = 0
-	if r.must(r.Repack()); r.holders.seen != 0 {
+	r.must(r.Repack())
+	if r.holders.seen != 0 {
 		t.Fatalf("an idle round looks at %d keys", r.holders.seen)
 	}
 

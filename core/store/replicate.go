@@ -110,7 +110,8 @@ func (s *Store) Confirm(mark Mark) error {
 		ticket = s.lastTicket()
 	}
 	s.mu.Unlock()
-	if _ = ticket.Wait(); s.confirmed.Load() > uint64(mark) {
+	_ = ticket.Wait()
+	if s.confirmed.Load() > uint64(mark) {
 		return nil
 	}
 	return errNotLeading()
@@ -119,7 +120,8 @@ func (s *Store) Confirm(mark Mark) error {
 // replicate comes before the local write, since only what a majority has may enter a journal.
 func (s *Store) replicate(e *sealed, buffer *[]byte) (err error) {
 	*buffer = e.shared.encode((*buffer)[:0])
-	if e.reached.applied, err = e.replicator.Commit(*buffer); err != nil {
+	e.reached.applied, err = e.replicator.Commit(*buffer)
+	if err != nil {
 		return errors.Join(ErrDeposed, err)
 	}
 	return nil

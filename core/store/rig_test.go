@@ -168,7 +168,8 @@ func contents(s *Snapshot, table Table) (map[int]string, error) {
 	err := s.Scan(Key(testResource, 0, table), "", func(key string, value []byte) bool {
 		if holdsBatch(key) {
 			var batch *core.Batch
-			if batch, fault = s.Batch(HeldBatch(value)); fault != nil {
+			batch, fault = s.Batch(HeldBatch(value))
+			if fault != nil {
 				return false
 			}
 			value = batch.Record(0).Body

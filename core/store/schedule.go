@@ -27,7 +27,8 @@ func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Du
 			case <-s.closing:
 			case <-s.failed:
 			}
-			if cancel(); s.isStopping() {
+			cancel()
+			if s.isStopping() {
 				return
 			}
 			var err error

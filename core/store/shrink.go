@@ -42,7 +42,8 @@ func (s *Store) shrinkState() error {
 	key := []byte(Key(localResource, 0, tableShrink))
 	err := s.state.db.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) })
 	// It keeps what its oldest reader may need, so the readers move past the last checkpoint.
-	if s.thaw(&checkpoint{}, err); err != nil {
+	s.thaw(&checkpoint{}, err)
+	if err != nil {
 		return err
 	}
 	unlinking := s.unlinkUnpinned()

@@ -103,7 +103,8 @@ func (s *Store) canCopy(bytes int64) bool {
 // checkExhausted refuses every change while the last of the ballast is needed to stop and start. The caller holds mu.
 func (s *Store) checkExhausted() error {
 	if s.exhausted {
-		if s.setExhausted(); s.exhausted {
+		s.setExhausted()
+		if s.exhausted {
 			return s.gauge.errExhausted()
 		}
 	}
@@ -112,7 +113,8 @@ func (s *Store) checkExhausted() error {
 
 func (s *Store) setExhausted() {
 	was := s.exhausted
-	if s.exhausted = !s.canCopy(0); s.exhausted && !was {
+	s.exhausted = !s.canCopy(0)
+	if s.exhausted && !was {
 		s.opts.Logger.Error("the disk is full and the ballast is spent; every change is refused until space is freed", "folder", s.opts.Dir)
 		s.room.Broadcast()
 	}
@@ -121,7 +123,8 @@ func (s *Store) setExhausted() {
 func (s *Store) judgeSpace() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.setExhausted(); s.gauge.contested.Load() {
+	s.setExhausted()
+	if s.gauge.contested.Load() {
 		s.room.Broadcast()
 	}
 	full := s.setFull(s.gauge.spare() - int64(s.syncingBytes+s.staging.bytes())).Full

@@ -35,7 +35,8 @@ func encodeMarker(p progress, horizon uint64) []byte {
 func decodeMarker(value []byte) (p progress, horizon uint64, ok bool) {
 	d := core.Decode(value)
 	p = progress{position: journal.Position{Segment: d.Uint(), Offset: d.Int(), Index: d.Uint()}, stamp: d.Int(), lastBatch: BatchID(d.Uint())}
-	if horizon = d.Uint(); d.More() {
+	horizon = d.Uint()
+	if d.More() {
 		p.applied = decodeApplied(&d)
 	}
 	return p, horizon, d.OK()
@@ -181,7 +182,8 @@ func (s *state) save(changes *overlay, reached progress) error {
 			if err == nil {
 				err = applyChange(txn, markerKey, encodeMarker(reached, s.horizon))
 			}
-			if finished = err == nil; errors.Is(err, badger.ErrTxnTooBig) {
+			finished = err == nil
+			if errors.Is(err, badger.ErrTxnTooBig) {
 				return nil
 			}
 			return err

@@ -200,7 +200,8 @@ func (s *Store) fail(cause error) {
 	if s.failure != nil {
 		return
 	}
-	if s.failure, s.refusal = cause, errNotLeading(); !errors.Is(cause, ErrDeposed) {
+	s.failure, s.refusal = cause, errNotLeading()
+	if !errors.Is(cause, ErrDeposed) {
 		s.opts.Logger.Error("storage failed; no more writes are taken", "error", cause)
 		s.failure = fmt.Errorf("storage failed: %w; mend the cause and start again, and all that was confirmed will be there", cause)
 		s.refusal = core.Errorf(core.Unavailable, "the server's storage has failed (see its log); try again once it has been restarted")

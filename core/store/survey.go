@@ -73,19 +73,23 @@ func (v *Survey) enter() (err error) {
 	} else if err != nil {
 		v.Fault("%s is missing or damaged; the folder is read as format %d", filepath.Join(v.dir, formatFile), FormatVersion)
 	}
-	if v.lock, err = journal.LockBadger(v.stateDir()); errors.Is(err, journal.ErrLocked) {
+	v.lock, err = journal.LockBadger(v.stateDir())
+	if errors.Is(err, journal.ErrLocked) {
 		return fmt.Errorf("%w; stop that one first", err)
 	} else if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	if v.scratch, err = os.MkdirTemp("", "tandem-check-"); err != nil {
+	v.scratch, err = os.MkdirTemp("", "tandem-check-")
+	if err != nil {
 		return fmt.Errorf("%w; set TMPDIR to a folder with room for a copy of %s", err, v.stateDir())
 	}
 	opts := Options{Dir: v.dir, FS: journal.ReadOnlyDisk{}, Clock: core.SystemClock(), Logger: slog.New(slog.DiscardHandler)}
-	if v.store, err = newStore(opts, nil, nil); err != nil {
+	v.store, err = newStore(opts, nil, nil)
+	if err != nil {
 		return err
 	}
-	if v.sizes, err = v.store.segments.Sizes(); err != nil && !errors.Is(err, fs.ErrNotExist) {
+	v.sizes, err = v.store.segments.Sizes()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	for _, size := range v.sizes {
@@ -98,7 +102,8 @@ func (v *Survey) stateDir() string { return filepath.Join(v.dir, shardDir, state
 
 // advance reports progress, and whether to go on.
 func (v *Survey) advance(bytes int64) error {
-	if v.done += bytes; v.progress != nil {
+	v.done += bytes
+	if v.progress != nil {
 		v.progress(min(v.done, v.total), v.total)
 	}
 	return cmp.Or(v.ctx.Err(), v.failure)
@@ -159,10 +164,12 @@ func (v *Survey) Each(prefix string, visit func(key string, value []byte) error)
 // Set puts a key, or with nil deletes it. References to batches are counted afresh later.
 func (v *Survey) Set(key string, value []byte) {
 	s := v.store
-	if s.setKey(key, value, false); s.overlayBytes < core.OverlayBytes || v.failure != nil {
+	s.setKey(key, value, false)
+	if s.overlayBytes < core.OverlayBytes || v.failure != nil {
 		return
 	}
-	if v.failure = v.checkScratch(core.OverlayBytes); v.failure == nil {
+	v.failure = v.checkScratch(core.OverlayBytes)
+	if v.failure == nil {
 		v.failure = s.state.save(s.staged.top, s.synced)
 	}
 	s.retired = append(s.retired, s.staged.base)

@@ -46,7 +46,8 @@ func (v *Survey) verifyBatches() error {
 		id := BatchID(KeyNumber(key, 0))
 		l, err := decodeLocation(id, value)
 		holders := int(*counts.of(id))
-		if *counts.of(id) = 0; holders != l.refs {
+		*counts.of(id) = 0
+		if holders != l.refs {
 			miscounted++
 		}
 		usage[l.segment] = segmentUsage{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}

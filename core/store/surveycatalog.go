@@ -35,7 +35,8 @@ func Redefine[S any](v *Survey, noun string, definition Definition[S]) error {
 func (v *Survey) Undefine(noun, name string) error {
 	value, err := v.Snapshot().Get(catalogKey(noun, name))
 	var definition Definition[json.RawMessage]
-	if v.Set(catalogKey(noun, name), nil); err != nil || json.Unmarshal(value, &definition) != nil || definition.ID < firstResource {
+	v.Set(catalogKey(noun, name), nil)
+	if err != nil || json.Unmarshal(value, &definition) != nil || definition.ID < firstResource {
 		return err
 	}
 	return v.Clear(ResourcePrefix(definition.ID))

@@ -44,7 +44,8 @@ func (v *Survey) replayJournal() error {
 			}
 		}
 		endIsKnown = isReplayed(v.sizes[segment]) && (combed.FirstIndex != 0 || combed.Entries != nil)
-		if v.Segments++; segment == from.Segment && v.sizes[segment] < from.Offset {
+		v.Segments++
+		if segment == from.Segment && v.sizes[segment] < from.Offset {
 			v.Fault("%s ends at byte %d, and once reached byte %d", s.segments.Path(segment), v.sizes[segment], from.Offset)
 		}
 		if err := v.advance(v.sizes[segment]); err != nil {
@@ -110,7 +111,8 @@ func (v *Survey) apply(e journal.CombedEntry) {
 			v.Set(key, value)
 		}
 	})
-	if s.synced.position = e.End; err != nil {
+	s.synced.position = e.End
+	if err != nil {
 		v.Fault("%s, byte %d: %v", s.segments.Path(e.At.Segment), e.At.Offset, err)
 	}
 }
@@ -119,7 +121,8 @@ func (v *Survey) noteUnknown(format string, args ...any) {
 	if v.Unknown == nil {
 		v.certain = v.Snapshot()
 	}
-	if v.Unknown = addLine(v.Unknown, format, args...); v.Faults == nil {
+	v.Unknown = addLine(v.Unknown, format, args...)
+	if v.Faults == nil {
 		v.Fault("the journal lacks entries that it once had")
 	}
 }

@@ -51,7 +51,8 @@ func (v *Survey) copyState() error {
 		}
 	}
 	if lost == nil {
-		if fault = v.openCopy("copy", slices.Collect(maps.Keys(files))); errors.Is(fault, fs.ErrPermission) {
+		fault = v.openCopy("copy", slices.Collect(maps.Keys(files)))
+		if errors.Is(fault, fs.ErrPermission) {
 			return fault
 		}
 		if fault == nil {

@@ -39,7 +39,8 @@ func (s *Store) sweep() error {
 			return err
 		}
 		last := step.markers[len(step.markers)-1]
-		if s.sweepFrom = last; step.rest == nil {
+		s.sweepFrom = last
+		if step.rest == nil {
 			s.sweepFrom = After(last)
 		}
 		if s.sweepFrom > newest {
@@ -79,7 +80,8 @@ func (s *Store) planSweep() (*sweepStep, error) {
 				step.rest = encodeRange(key, to)
 				return false
 			}
-			if step.keys[key] = 0; holdsBatch(key) {
+			step.keys[key] = 0
+			if holdsBatch(key) {
 				step.keys[key] = HeldBatch(value)
 			}
 			return true
@@ -91,7 +93,8 @@ func (s *Store) planSweep() (*sweepStep, error) {
 
 func (step *sweepStep) apply(tx *Tx) error {
 	for key, batch := range step.keys {
-		if tx.Delete(key); batch != 0 {
+		tx.Delete(key)
+		if batch != 0 {
 			tx.Release(batch)
 			tx.NoteDeadRecords(batch)
 		}

@@ -41,7 +41,8 @@ func ReadBackup(in io.Reader) (*BackupReader, error) {
 	d := core.Decode(payload)
 	r.reached = progress{stamp: d.Int(), lastBatch: BatchID(d.Uint())}
 	r.reached.position.Index = d.Uint()
-	if r.Info.Time, r.Info.BatchBytes = core.Time(r.reached.stamp), d.Int(); kind != backup.Summary || !d.OK() {
+	r.Info.Time, r.Info.BatchBytes = core.Time(r.reached.stamp), d.Int()
+	if kind != backup.Summary || !d.OK() {
 		return nil, frames.Damage("it does not start with a summary")
 	}
 	r.codec, err = newCodec()

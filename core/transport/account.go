@@ -180,7 +180,8 @@ func (a *Account) Close() error {
 	}
 	s.gate.mu.Lock()
 	defer s.gate.mu.Unlock()
-	if delete(s.gate.byKey, sha256.Sum256([]byte(a.key))); s.cluster == nil {
+	delete(s.gate.byKey, sha256.Sum256([]byte(a.key)))
+	if s.cluster == nil {
 		s.gate.retired = append(s.gate.retired, a)
 	}
 	return nil

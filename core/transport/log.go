@@ -37,7 +37,8 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 func (l *serverLog) Errorf(format string, args ...any) {
 	line := withoutSecrets(fmt.Sprintf(format, args...))
 	if _, cause, isDial := strings.Cut(line, "Error trying to connect to route"); isDial {
-		if _, cause, _ = strings.Cut(cause, ": "); l.isNews(cause) {
+		_, cause, _ = strings.Cut(cause, ": ")
+		if l.isNews(cause) {
 			l.logger.Warn("a peer cannot be reached; trying on", "error", cause)
 		}
 	} else if strings.Contains(line, "rid:") && strings.Contains(line, "Authorization Violation") {

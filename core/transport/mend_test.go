@@ -83,7 +83,8 @@ func TestAFileThatCannotBeOpenedCostsNoCopy(t *testing.T) {
 					t.Fatalf("JetStream runs, or does not say why not: %v", err)
 				}
 				n.must(os.RemoveAll(filepath.Join(n.Cluster.folder(), metaGroup, file)))
-				if n.must(begin()); n.isWiped() || !s.RunsJetStream() {
+				n.must(begin())
+				if n.isWiped() || !s.RunsJetStream() {
 					t.Errorf("wiped: %v, running: %v", n.isWiped(), s.RunsJetStream())
 				}
 			})
@@ -103,7 +104,8 @@ func TestDamageHasJetStreamBeginFromNothing(t *testing.T) {
 			n.must(s.StopJetStream())
 			n.plant(witness)
 			n.plant(metaGroup + file)
-			if n.must(s.RestartJetStream()); !n.isWiped() || !s.RunsJetStream() {
+			n.must(s.RestartJetStream())
+			if !n.isWiped() || !s.RunsJetStream() {
 				t.Errorf("after a restart, wiped: %v, running: %v", n.isWiped(), s.RunsJetStream())
 			}
 		})

@@ -103,13 +103,15 @@ func start(opts Options) (*Server, error) {
 			return nil, err
 		}
 	}
-	if s.nats, err = server.NewServer(config); err != nil {
+	s.nats, err = server.NewServer(config)
+	if err != nil {
 		return nil, fmt.Errorf("start NATS: %w", err)
 	}
 	s.main = s.wrap(s.nats.GlobalAccount())
 	if s.cluster != nil {
 		journal, _ := s.nats.LookupOrRegisterAccount(journalAccount)
-		if s.inner = s.wrap(journal); opts.Guarded {
+		s.inner = s.wrap(journal)
+		if opts.Guarded {
 			registerSlots(s.nats)
 		}
 	}

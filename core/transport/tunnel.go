@@ -89,7 +89,8 @@ func (t *Tunnel) receive(f frame) {
 	t.mu.Lock()
 	whole := f.sent == t.received
 	if whole && f.kind == frameData && t.ended == nil {
-		if t.silent, t.taken = 0, f.read; len(f.data) > 0 {
+		t.silent, t.taken = 0, f.read
+		if len(f.data) > 0 {
 			t.inbox, t.received = append(t.inbox, f.data), t.received+uint64(len(f.data))
 		}
 		t.changed.Broadcast()
@@ -130,7 +131,8 @@ func (t *Tunnel) Read(into []byte) (int, error) {
 		return 0, t.ended
 	}
 	n := copy(into, t.inbox[0])
-	if t.inbox[0] = t.inbox[0][n:]; len(t.inbox[0]) == 0 {
+	t.inbox[0] = t.inbox[0][n:]
+	if len(t.inbox[0]) == 0 {
 		t.inbox[0], t.inbox = nil, t.inbox[1:]
 	}
 	t.read += uint64(n)

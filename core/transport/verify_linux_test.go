@@ -62,7 +62,8 @@ func TestEveryFlippedByteOfARaftLogIsFoundAndATornTailIsNoDamage(t *testing.T) {
 			t.Fatalf("the first %d bytes of %d: %v", at+1, len(block), err)
 		}
 		flipped := slices.Clone(block)
-		if flipped[at] ^= 0xff; verify(flipped) == nil {
+		flipped[at] ^= 0xff
+		if verify(flipped) == nil {
 			t.Fatalf("a flip of byte %d of %d is not found", at, len(block))
 		}
 	}

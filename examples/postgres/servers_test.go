@@ -113,7 +113,8 @@ func (p *postgres) start() {
 	check(p.t, p.cmd.Start())
 	p.url = fmt.Sprintf("postgres://test@127.0.0.1:%d/postgres?sslmode=disable", port)
 	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
-		if p.db, err = pgx.Connect(p.t.Context(), p.url); err == nil || time.Now().After(deadline) {
+		p.db, err = pgx.Connect(p.t.Context(), p.url)
+		if err == nil || time.Now().After(deadline) {
 			break
 		}
 	}

@@ -57,7 +57,8 @@ func newCaller(name string, stored storedToken) (*Caller, error) {
 			if err != nil {
 				return nil, core.AsError(err).In("allow.%s", list.action)
 			}
-			if c.grants[View] = append(c.grants[View], pattern); list.action != View {
+			c.grants[View] = append(c.grants[View], pattern)
+			if list.action != View {
 				c.grants[list.action] = append(c.grants[list.action], pattern)
 			}
 		}

@@ -23,7 +23,8 @@ func (t *Tokens) UseSlots(s *store.Store) error {
 		var lacking []*token
 		taken := map[int]bool{}
 		t.catalog.Ascend("", func(_ string, each *token) bool {
-			if taken[each.Settings.Slot] = true; each.Settings.Slot == 0 {
+			taken[each.Settings.Slot] = true
+			if each.Settings.Slot == 0 {
 				lacking = append(lacking, each)
 			}
 			return true

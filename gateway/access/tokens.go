@@ -123,7 +123,8 @@ func (t *Tokens) Put(tx *store.Tx, edit *api.TokenEdit) (*api.Token, error) {
 		made.Settings.Hash = hash[:]
 	}
 	settings := storedToken{TokenSettings: api.Apply(&edit.Edit, edit.TokenSettings, made.Settings.TokenSettings), Hash: made.Settings.Hash, Slot: t.slots.next()}
-	if made.caller, err = newCaller(edit.Name, settings); err != nil {
+	made.caller, err = newCaller(edit.Name, settings)
+	if err != nil {
 		return nil, err
 	}
 	settings.Allow = made.caller.self.Allow
@@ -152,7 +153,8 @@ func (t *Tokens) replace(digest Digest, caller *Caller) {
 	} else if old != nil {
 		old.end(core.Errorf(core.Unavailable, "what token %q allows has changed; connect or call again", old.self.Name))
 	}
-	if delete(t.callers, digest); caller != nil {
+	delete(t.callers, digest)
+	if caller != nil {
 		t.callers[digest] = caller
 	}
 }

@@ -94,14 +94,17 @@ func newBridge(s *store.Store, limits core.Limits) *Bridge {
 }
 
 func (b *Bridge) load(tx *store.Tx) (err error) {
-	if b.Logs, err = logmode.Open(tx, b.Store, b.Limits); err != nil {
+	b.Logs, err = logmode.Open(tx, b.Store, b.Limits)
+	if err != nil {
 		return err
 	}
-	if b.Queues, err = brokermode.Open(tx, b.Store, b.Limits); err != nil {
+	b.Queues, err = brokermode.Open(tx, b.Store, b.Limits)
+	if err != nil {
 		return err
 	}
 	b.Queues.DeleteIdle = b.deleteIdleQueue
-	if b.Router, err = brokermode.OpenRouter(tx, b.Limits); err != nil {
+	b.Router, err = brokermode.OpenRouter(tx, b.Limits)
+	if err != nil {
 		return err
 	}
 	b.Router.CountIn(b.memory)

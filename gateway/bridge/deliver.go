@@ -71,7 +71,8 @@ func (b *Bridge) check(tx *store.Tx, p *publication, d *drafts) (*checkedPublish
 			}
 		}
 	}
-	if c.legs = p.allLegs(); c.screen.messages != nil {
+	c.legs = p.allLegs()
+	if c.screen.messages != nil {
 		c.legs = p.legsOf(c.screen.isFresh)
 	}
 	if !d.held && p.Count > 0 && slices.ContainsFunc(c.legs, func(leg *brokermode.Leg) bool { return leg.Mode != api.SubjectMode }) {

@@ -66,7 +66,8 @@ func (b *Bridge) loadFeeds(tx *store.Tx) error {
 	return b.feeds.Load(tx, func(definition store.Definition[api.FeedSettings]) (f *feed, err error) {
 		definition.Settings = definition.Settings.WithDefaults()
 		f = &feed{Definition: definition}
-		if f.log, err = b.Logs.Find(f.Settings.Log); err != nil {
+		f.log, err = b.Logs.Find(f.Settings.Log)
+		if err != nil {
 			return nil, err
 		}
 		rules, err := compileFeed(f.Settings, expr.ForStored(b.Limits))
@@ -113,7 +114,8 @@ func (b *Bridge) resolveFeed(settings api.FeedSettings) (f *feed, err error) {
 		return nil, err
 	}
 	f = &feed{Definition: store.Definition[api.FeedSettings]{Settings: settings}}
-	if f.log, f.progress.Next, err = b.Logs.Resolve(settings.Log, "from", *settings.From); err != nil || settings.Until == nil {
+	f.log, f.progress.Next, err = b.Logs.Resolve(settings.Log, "from", *settings.From)
+	if err != nil || settings.Until == nil {
 		return f, err
 	}
 	_, f.progress.Until, err = b.Logs.Resolve(settings.Log, "until", *settings.Until)

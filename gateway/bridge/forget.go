@@ -98,7 +98,8 @@ func (b *Bridge) forgetSome(target dedupTarget, from string, cutoff int64) (next
 	oldestKept, seen := int64(noIDs), 0
 	snapshot := b.Store.Snapshot()
 	err = snapshot.Scan(target.prefix(), from, func(key string, value []byte) bool {
-		if seen++; seen > core.SweepKeys {
+		seen++
+		if seen > core.SweepKeys {
 			next = key
 		} else if at := storedAt(value); at <= cutoff {
 			expired = append(expired, key)

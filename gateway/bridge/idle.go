@@ -77,7 +77,8 @@ func (b *Bridge) DeleteIdle() (err error) {
 		_, err = b.Store.Update(func(tx *store.Tx) error {
 			for more && tx.HasTime() {
 				var id store.ResourceID
-				if id, more = b.temporaries.due.TakeDue(tx.Uptime()); more {
+				id, more = b.temporaries.due.TakeDue(tx.Uptime())
+				if more {
 					b.deleteIfIdle(tx, id)
 				}
 			}

@@ -86,7 +86,8 @@ func (t dedupTarget) recall(tx *store.Tx, key string) (at int64, result []byte) 
 	for part, parts := 0, 1; part < parts; part++ {
 		value := tx.Get(partKey(key, part))
 		d := core.Decode(value)
-		if at, parts = d.Int(), int(d.Int()); value == nil || at+int64(t.window) <= tx.Now() {
+		at, parts = d.Int(), int(d.Int())
+		if value == nil || at+int64(t.window) <= tx.Now() {
 			return 0, nil
 		}
 		result = append(result, d.Rest()...)

@@ -154,7 +154,8 @@ func (m *mover) moveSome() (*pause, error) {
 // passes counts the offsets between the mover's progress and next.
 func (m *mover) passes(next []int64) (count int64) {
 	for i, offset := range next {
-		if count += offset; i < len(m.at.Next) {
+		count += offset
+		if i < len(m.at.Next) {
 			count -= m.at.Next[i]
 		}
 	}
@@ -241,7 +242,8 @@ func (m *mover) move(l *load) (wait *pause, err error) {
 			}
 			count, err := m.store(tx, l, done)
 			m.feed.waiting = ""
-			if wait = m.pauseFor(err); wait != nil {
+			wait = m.pauseFor(err)
+			if wait != nil {
 				m.feed.waiting = err.Error()
 				return nil
 			}

@@ -102,7 +102,8 @@ func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step
 func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*step, plan store.Packed) (*api.Transaction, error) {
 	terms, offsets := heldTerms{Token: request.By.Token, Offsets: map[int]map[int]int64{}, SparesIDs: true}, 0
 	for i, s := range steps {
-		if terms.Summary = append(terms.Summary, s.summary()); s.skipped {
+		terms.Summary = append(terms.Summary, s.summary())
+		if s.skipped {
 			terms.Skipped = append(terms.Skipped, i)
 		} else if s.commit != nil {
 			terms.Offsets[i] = s.commit.Offsets()
@@ -150,7 +151,8 @@ func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*st
 // sign of -1 lets them go. These pins are in memory, and made again at each start.
 func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
 	count := func(target brokermode.Target) {
-		if b.pins[target] += sign; b.pins[target] == 0 {
+		b.pins[target] += sign
+		if b.pins[target] == 0 {
 			delete(b.pins, target)
 			b.noteUse(target)
 		}
@@ -173,7 +175,8 @@ func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
 		}
 		count(s.Publication.To)
 		for _, leg := range s.Publication.allLegs() {
-			if count(leg.Target); leg.Mode == api.QueueMode {
+			count(leg.Target)
+			if leg.Mode == api.QueueMode {
 				q, err := b.Queues.Find(leg.Name)
 				if err != nil {
 					return err

@@ -108,7 +108,8 @@ func (b *Bridge) newPublication(to brokermode.Target, batch core.Batch, meter *m
 	case api.LogMode:
 		b.pack(p, to.Name, nil)
 	case api.ExchangeMode:
-		if p.route, err = b.Router.RouteWithin(to.Name, batch, meter); p.route != nil {
+		p.route, err = b.Router.RouteWithin(to.Name, batch, meter)
+		if p.route != nil {
 			p.Batch, p.Legs = p.route.Batch, p.route.Legs
 			err = b.packLegs(p)
 		}

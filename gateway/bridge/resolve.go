@@ -160,7 +160,8 @@ func (b *Bridge) checkHeld(tx *store.Tx, h *heldTransaction, steps []*step) (err
 		if s.Publication == nil || s.skipped {
 			continue
 		}
-		if s.publish, err = b.check(tx, s.Publication, d); err != nil {
+		s.publish, err = b.check(tx, s.Publication, d)
+		if err != nil {
 			return api.InOp(err, i)
 		}
 	}

@@ -91,7 +91,8 @@ func (s *step) check(tx *store.Tx, b *Bridge, d *drafts) (err error) {
 			Cursor:        op.Cursor, Offsets: op.Offsets,
 		})
 	case api.OpPublish:
-		if s.skipped = op.IfMissing == api.SkipMissing && errors.Is(b.checkExists(s.Publication.To), core.NotFound); !s.skipped {
+		s.skipped = op.IfMissing == api.SkipMissing && errors.Is(b.checkExists(s.Publication.To), core.NotFound)
+		if !s.skipped {
 			s.publish, err = b.check(tx, s.Publication, d)
 		}
 	default:
@@ -111,13 +112,15 @@ func applySteps(tx *store.Tx, steps []*step) (results []api.OpResult, announce f
 	}
 	var announcements []func()
 	for i, s := range steps {
-		switch results[i].Skipped = s.skipped; {
+		results[i].Skipped = s.skipped
+		switch {
 		case s.commit != nil:
 			s.commit.Apply(tx)
 			results[i].Done = len(s.commit.Offsets())
 		case s.publish != nil:
 			var one func()
-			if results[i].Published, one = s.publish.apply(tx); one != nil {
+			results[i].Published, one = s.publish.apply(tx)
+			if one != nil {
 				announcements = append(announcements, one)
 			}
 		}

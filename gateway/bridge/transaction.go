@@ -62,7 +62,8 @@ func (b *Bridge) newSteps(request *api.TransactionRequest, meter *memory.Meter) 
 	steps = make([]*step, len(request.Ops))
 	derived, deliveries := 0, 0
 	for i, op := range request.Ops {
-		if steps[i], err = b.newStep(op, meter); err != nil {
+		steps[i], err = b.newStep(op, meter)
+		if err != nil {
 			return nil, plan, inOp(err, i)
 		}
 		// Routing bounds each op; the transaction holds them all at once, so it gets the same bounds.
@@ -148,7 +149,8 @@ func (b *Bridge) checkSteps(tx *store.Tx, steps []*step) error {
 func (b *Bridge) commitSteps(tx *store.Tx, id, token string, steps []*step) (*api.Transaction, func()) {
 	answer := &api.Transaction{ID: id, State: api.Committed, Token: token, Time: core.Time(tx.Now())}
 	var announce func()
-	if answer.Results, announce = applySteps(tx, steps); id != "" {
+	answer.Results, announce = applySteps(tx, steps)
+	if id != "" {
 		b.rememberOutcome(tx, answer)
 	}
 	return answer, announce

@@ -20,7 +20,8 @@ func TestALongLineRefusesNewcomersUntilItIsEmpty(t *testing.T) {
 		}
 		expect := func(what string, want error) {
 			t.Helper()
-			if synctest.Wait(); len(outcomes) == 0 {
+			synctest.Wait()
+			if len(outcomes) == 0 {
 				t.Fatalf("%s still waits", what)
 			}
 			if got := <-outcomes; !errors.Is(got, want) {

@@ -95,7 +95,8 @@ func (m *Monitor) tabulate(request *api.ActivityRequest, readings []reading) (pa
 		samples := float64(min(max(m.step, 1), rateSteps))
 		r.In, r.Out = hundredths(r.In/samples), hundredths(r.Out/samples)
 		page.Total, page.Sums.In, page.Sums.Out = page.Total+1, hundredths(page.Sums.In+r.In), hundredths(page.Sums.Out+r.Out)
-		if addCounts(&page.Sums.Counts, r.Counts, 1); strings.Contains(strings.ToLower(r.Name), search) {
+		addCounts(&page.Sums.Counts, r.Counts, 1)
+		if strings.Contains(strings.ToLower(r.Name), search) {
 			rows = append(rows, r)
 		}
 	}

@@ -43,7 +43,8 @@ func (m *Monitor) reportLogs(s *Scrape, names int) error {
 	readings, err := m.survey(api.KindLogs)
 	logs, groups, sum := roster{kind: "logs", room: names}, roster{kind: "groups", room: names}, api.Counts{}
 	for _, r := range readings {
-		if addCounts(&sum, r.Counts, 1); !logs.admits(r.temporary) {
+		addCounts(&sum, r.Counts, 1)
+		if !logs.admits(r.temporary) {
 			groups.omitted += int(r.Groups)
 			continue
 		}
@@ -86,7 +87,8 @@ func (m *Monitor) reportQueues(s *Scrape, names int) error {
 	queues, sum := roster{kind: "queues", room: names}, api.Counts{}
 	var named []string
 	for _, r := range readings {
-		if addCounts(&sum, r.Counts, 1); queues.admits(r.temporary) {
+		addCounts(&sum, r.Counts, 1)
+		if queues.admits(r.temporary) {
 			named = append(named, r.name)
 		}
 	}

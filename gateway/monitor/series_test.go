@@ -17,7 +17,8 @@ func TestManyBusySeriesStayWithinTheBoundAndKeepTheirTotals(t *testing.T) {
 			readings[i].id = store.ResourceID(i)
 			readings[i].flow.In += int64(step % 7)
 		}
-		if k.record(readings, step, step, 1); k.points > core.HistoryPoints+2*resources {
+		k.record(readings, step, step, 1)
+		if k.points > core.HistoryPoints+2*resources {
 			t.Fatalf("step %d keeps %d points", step, k.points)
 		}
 	}

@@ -46,7 +46,8 @@ func (r *reading) work() int64 { return 1 + r.Partitions*(1+r.Groups)/16 }
 func (m *Monitor) survey(kind string) (readings []reading, err error) {
 	for more := true; more && err == nil; {
 		from, work := "", int64(0)
-		if more = false; len(readings) > 0 {
+		more = false
+		if len(readings) > 0 {
 			from = readings[len(readings)-1].name + "\x00"
 		}
 		take := func(r reading) bool {

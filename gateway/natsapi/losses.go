@@ -26,7 +26,8 @@ func (l *losses) add(cause error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.total++
-	if l.last = cause; !l.quiet {
+	l.last = cause
+	if !l.quiet {
 		l.quiet = true
 		time.AfterFunc(lossReportInterval, l.report)
 	}
@@ -35,7 +36,8 @@ func (l *losses) add(cause error) {
 func (l *losses) report() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.quiet = false; l.total > l.reported {
+	l.quiet = false
+	if l.total > l.reported {
 		l.logger.Warn("dropped NATS messages whose senders could not be told; send requests to hear of failures",
 			"dropped", l.total-l.reported, "total", l.total, "last_cause", l.last.Error())
 		l.reported = l.total

@@ -129,7 +129,8 @@ func (s *schemas) fields(t reflect.Type, way direction) object {
 		if least, err := strconv.Atoi(field.Tag.Get("min")); err == nil && schema["type"] == "integer" {
 			schema["minimum"] = least
 		}
-		if properties[name] = schema; !strings.HasPrefix(options, "omit") {
+		properties[name] = schema
+		if !strings.HasPrefix(options, "omit") {
 			required = append(required, name)
 		}
 	}

@@ -125,7 +125,8 @@ type decoding struct {
 // decode fills what a pointer points at. If strict, a field that this release lacks is an error.
 func (c *codec) decode(data []byte, pointer any, strict bool) error {
 	d := decoding{Decoder: core.Decode(data), codec: c}
-	if d.value(reflect.ValueOf(pointer).Elem()); !d.OK() {
+	d.value(reflect.ValueOf(pointer).Elem())
+	if !d.OK() {
 		return core.Errorf(core.Internal, "what another node has sent cannot be read as a %T; run the same release on all nodes", pointer)
 	}
 	if d.unknown && strict {

@@ -66,7 +66,8 @@ func (h *hold) keep(o *order, older bool) {
 		o.settle(nil, core.Errorf(core.Unavailable, "the cluster has no leader, and this node holds all the requests that it can; try again shortly"))
 		return
 	}
-	if h.bytes += o.bytes; h.timer == nil {
+	h.bytes += o.bytes
+	if h.timer == nil {
 		h.timer = time.AfterFunc(holdTime, h.expire)
 	}
 }
@@ -81,7 +82,8 @@ func (h *hold) release(o *order) {
 func (h *hold) refuse(matches func(*order) bool) {
 	for place := h.orders.Front(); place != nil; {
 		o := place.Value.(*order)
-		if place = place.Next(); matches(o) {
+		place = place.Next()
+		if matches(o) {
 			h.release(o)
 			o.settle(nil, errNoLeader)
 		}
@@ -93,7 +95,8 @@ func (h *hold) expire() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.refuse(func(o *order) bool { return time.Since(o.heldSince) >= holdTime })
-	if h.timer = nil; h.orders.Len() > 0 {
+	h.timer = nil
+	if h.orders.Len() > 0 {
 		h.timer = time.AfterFunc(look, h.expire)
 	}
 }
@@ -121,7 +124,8 @@ func (h *hold) open(to route) {
 		h.release(o)
 		h.mu.Unlock()
 		taken := to.take(o)
-		if h.mu.Lock(); !taken {
+		h.mu.Lock()
+		if !taken {
 			h.keep(o, true)
 			return
 		}

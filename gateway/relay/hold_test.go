@@ -87,7 +87,8 @@ func TestWithdrawingManyOrdersDelaysNoOther(t *testing.T) {
 		}
 	}
 	leader := &briefLeader{room: len(orders)}
-	if r.hold.open(leader); !slices.Equal(leader.taken, []*order{stays}) || r.hold.bytes != 0 {
+	r.hold.open(leader)
+	if !slices.Equal(leader.taken, []*order{stays}) || r.hold.bytes != 0 {
 		t.Errorf("the leader got %d orders, and %d bytes count as held", len(leader.taken), r.hold.bytes)
 	}
 }

@@ -58,7 +58,8 @@ func (l *link) take(o *order) bool {
 	o.id.Store(id)
 	o.link.Store(l)
 	l.mu.Unlock()
-	if l.wire.send(o.kind, id, func(dst []byte) []byte { return append(dst, *body...) }); o.withdrawn.Load() {
+	l.wire.send(o.kind, id, func(dst []byte) []byte { return append(dst, *body...) })
+	if o.withdrawn.Load() {
 		l.cancel(o)
 	}
 	return true
@@ -166,7 +167,8 @@ func (l *link) reserve(bytes int) *memory.Reservation {
 func (l *link) subscription(id uint64, subscribed api.Subscribed) *gateway.Subscription {
 	ask := func(ctx context.Context, k kind) (any, error) {
 		o := newOrder(k, nil, nil, nil)
-		if o.subscription = id; !l.take(o) {
+		o.subscription = id
+		if !l.take(o) {
 			return nil, errTermOver
 		}
 		return l.relay.await(ctx, o)

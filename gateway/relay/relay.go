@@ -169,7 +169,8 @@ func (r *Relay) await(ctx context.Context, o *order) (any, error) {
 			r.hold.withdraw(o)
 		}
 	}
-	if <-o.done; o.local != nil {
+	<-o.done
+	if o.local != nil {
 		return o.local.Finish(ctx)
 	}
 	memory.HoldOf(ctx).Adopt(o.memory)

@@ -123,7 +123,8 @@ func (s *session) start(f frame) (err error) {
 		return s.attend(f.id, digest)
 	}
 	if f.kind == kindCall {
-		if o.op, err = s.term.gateway.Forwarded(name); err != nil {
+		o.op, err = s.term.gateway.Forwarded(name)
+		if err != nil {
 			return err
 		}
 		o.request = o.op.NewRequest()

@@ -84,10 +84,12 @@ func (w *wire) send(k kind, id uint64, body func(dst []byte) []byte) {
 		return
 	}
 	start := len(w.out)
-	if w.out = core.AppendUvarints(append(w.out, 0, 0, 0, 0), uint64(k), id); body != nil {
+	w.out = core.AppendUvarints(append(w.out, 0, 0, 0, 0), uint64(k), id)
+	if body != nil {
 		w.out = body(w.out)
 	}
-	if binary.LittleEndian.PutUint32(w.out[start:], uint32(len(w.out)-start-lengthBytes)); start == 0 {
+	binary.LittleEndian.PutUint32(w.out[start:], uint32(len(w.out)-start-lengthBytes))
+	if start == 0 {
 		w.changed.Broadcast()
 	}
 }

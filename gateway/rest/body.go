@@ -39,7 +39,8 @@ func (d *door) readBody(w http.ResponseWriter, r *http.Request, claim *load.Clai
 		body = make([]byte, r.ContentLength)
 		_, err = io.ReadFull(source, body)
 	default:
-		if body, err = claim.ReadAtMost(nil, source, limit); len(body) > limit {
+		body, err = claim.ReadAtMost(nil, source, limit)
+		if len(body) > limit {
 			err = d.limits.ErrRequestTooLarge()
 		}
 	}
@@ -47,7 +48,8 @@ func (d *door) readBody(w http.ResponseWriter, r *http.Request, claim *load.Clai
 		claim.Release()
 		return nil, d.giveUpOn(source, r.ContentLength, err)
 	}
-	if body, err = d.coding.decode(body, r.Header["Content-Encoding"], claim); len(body) > limit {
+	body, err = d.coding.decode(body, r.Header["Content-Encoding"], claim)
+	if len(body) > limit {
 		return nil, d.limits.ErrRequestTooLarge()
 	}
 	return body, err

@@ -40,7 +40,8 @@ func newCoding(limit int) *coding {
 func (c *coding) decode(body []byte, lines []string, claim *load.Claim) (plain []byte, err error) {
 	var names []string
 	for name := range strings.SplitSeq(strings.ToLower(strings.Join(lines, ",")), ",") {
-		if name = strings.TrimSpace(name); name == "" || name == "identity" {
+		name = strings.TrimSpace(name)
+		if name == "" || name == "identity" {
 			continue
 		}
 		if len(names) == mostCodings {

@@ -74,7 +74,8 @@ func (f *frame) read(spare []byte, reader io.Reader) (err error) {
 	*paced = pacedReader{Reader: reader, socket: s}
 	defer paced.stop()
 	f.data, err = f.claim.ReadAtMost(spare, paced, limit)
-	switch f.weight = int64(min(len(f.data), s.limits.RequestBytes)); {
+	f.weight = int64(min(len(f.data), s.limits.RequestBytes))
+	switch {
 	case errors.Is(err, core.Busy):
 		f.refusal = err
 	case err != nil || len(f.data) <= limit:
@@ -129,7 +130,8 @@ func (s *socket) handle(f *frame) {
 	if err == nil {
 		err = s.start(f, ref, op, respond)
 	}
-	if f.data = nil; err != nil {
+	f.data = nil
+	if err != nil {
 		// The refusal may wait for a client that does not read, and that may have no token.
 		f.claim.Release()
 		s.pipeline.Add(gateway.Failed(err), respond)

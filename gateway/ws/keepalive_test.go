@@ -25,7 +25,8 @@ func TestAnIdleSocketIsPingedAgainAndAgainWhetherOrNotItAnswers(t *testing.T) {
 	defer cancel()
 	pings := 0
 	ignore := func(context.Context, []byte) (answer bool) {
-		if pings++; pings == 3 {
+		pings++
+		if pings == 3 {
 			cancel()
 		}
 		return false

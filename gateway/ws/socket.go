@@ -168,7 +168,8 @@ func (s *socket) readLoop() {
 		if err != nil {
 			return
 		}
-		if s.heard.Store(true); !s.take(reader) {
+		s.heard.Store(true)
+		if !s.take(reader) {
 			return
 		}
 	}
@@ -243,7 +244,8 @@ func (s *socket) write(sending *load.Sending, data []byte) error {
 
 // reply answers the request that has that ref.
 func (s *socket) reply(ref api.Ref, answer any, err error) {
-	if s.door.gateway.Counters.CountFailure(monitor.WebSocket, err); err != nil {
+	s.door.gateway.Counters.CountFailure(monitor.WebSocket, err)
+	if err != nil {
 		answer = nil
 	}
 	s.send(answer, func(dst []byte) []byte {

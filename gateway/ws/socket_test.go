@@ -31,7 +31,8 @@ func TestAClientThatIsSlowOverAFrameIsNotTakenForSilent(t *testing.T) {
 	if _, _, err := client.Reader(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if s.ping(); s.ctx.Err() != nil {
+	s.ping()
+	if s.ctx.Err() != nil {
 		t.Errorf("the socket was ended long before its write's timeout: %v", context.Cause(s.ctx))
 	}
 }

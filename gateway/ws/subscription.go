@@ -84,7 +84,8 @@ func (s *socket) pump(sub *subscription, source *gateway.Subscription) {
 	err := s.deliver(sub, source)
 	source.Close()
 	asked := errors.Is(context.Cause(sub.ctx), errUnsubscribed)
-	if s.forget(sub); !asked {
+	s.forget(sub)
+	if !asked {
 		s.send(nil, func(dst []byte) []byte { return appendFailure(dst, "sub", sub.ref, err) })
 	}
 }
@@ -98,7 +99,8 @@ func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error 
 		if err != nil {
 			return err
 		}
-		if push.Sub = sub.ref; len(push.Runs) > 0 || push.Skipped > 0 {
+		push.Sub = sub.ref
+		if len(push.Runs) > 0 || push.Skipped > 0 {
 			s.send(push, func(dst []byte) []byte {
 				dst, _ = api.AppendJSON(dst, push) // a ref is JSON that has been checked
 				return dst

@@ -12,7 +12,8 @@ import (
 func Reserve(tb testing.TB) string {
 	tb.Helper()
 	must := func(err error) {
-		if tb.Helper(); err != nil {
+		tb.Helper()
+		if err != nil {
 			tb.Fatalf("reserve a port: %v", err)
 		}
 	}

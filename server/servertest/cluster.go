@@ -78,7 +78,8 @@ func (c *Cluster) settled() (leader *Server) {
 		if roleOf(seen) == api.RoleDown {
 			continue
 		}
-		if leaders[seen.Leader] = true; node.Ready() != nil {
+		leaders[seen.Leader] = true
+		if node.Ready() != nil {
 			return nil
 		}
 		if seen.Leader == seen.Node {

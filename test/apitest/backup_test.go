@@ -53,7 +53,8 @@ func (w *world) expectSound(dir string) {
 	w.Helper()
 	found, err := bridge.Inspect(w.Context(), dir, nil)
 	w.must(err)
-	if w.must(found.Close()); !found.Sound {
+	w.must(found.Close())
+	if !found.Sound {
 		w.Fatalf("the folder fails its check: %+v", found.Findings)
 	}
 }

@@ -61,7 +61,8 @@ func TestWideningACaptureLosesNothingOnItsWay(t *testing.T) {
 		// The door takes the change behind the first half, while the second is on its way.
 		var changed func() reply
 		for i := range each {
-			if c.must(conn.Publish(subject, []byte(strconv.Itoa(step*each+i)))); i == 0 {
+			c.must(conn.Publish(subject, []byte(strconv.Itoa(step*each+i))))
+			if i == 0 {
 				changed = c.beginNATS(conn, &nats.Msg{Subject: "tandem.exchanges.patch.x", Data: fmt.Appendf(nil, `{"subjects":["%s>"]}`, subject[:2*(steps-step)])})
 			}
 		}

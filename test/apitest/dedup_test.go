@@ -98,7 +98,8 @@ func TestAnIDRacingThroughAllDoorsIsStoredOnce(t *testing.T) {
 			originals++
 		}
 	}
-	if c.counts(`{"ready":1}`); originals != 1 {
+	c.counts(`{"ready":1}`)
+	if originals != 1 {
 		t.Errorf("%d publishes were told that they were the first", originals)
 	}
 }

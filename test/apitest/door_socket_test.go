@@ -42,7 +42,8 @@ func (w *world) socket() *socket {
 		defer close(s.frames)
 		for s.ended == nil {
 			var frame []byte
-			if _, frame, s.ended = conn.Read(context.Background()); s.ended == nil {
+			_, frame, s.ended = conn.Read(context.Background())
+			if s.ended == nil {
 				select {
 				case s.frames <- string(frame):
 				case <-w.Context().Done():
@@ -112,7 +113,8 @@ func (w *world) socketDoor(secret string) door {
 				answers[frame.at("ref").Raw] = frame
 			}
 			answer := answers[ref]
-			if delete(answers, ref); !answer.failed() {
+			delete(answers, ref)
+			if !answer.failed() {
 				answer.json = answer.at("result").Raw
 			}
 			return answer

@@ -36,7 +36,8 @@ func (w *world) takeAll(path string) {
 	for block := make([]byte, mebibyte); err == nil; {
 		_, err = file.Write(block)
 	}
-	if w.must(file.Close()); !errors.Is(err, syscall.ENOSPC) {
+	w.must(file.Close())
+	if !errors.Is(err, syscall.ENOSPC) {
 		w.Fatal(err)
 	}
 }
@@ -73,7 +74,8 @@ func TestARealDiskIsFilledFreedAndRestarted(t *testing.T) {
 		}
 	}
 
-	if fill(); confirmed < 128 {
+	fill()
+	if confirmed < 128 {
 		t.Fatalf("the disk took only %d times 512 KiB", confirmed)
 	}
 	await("the ballast is there", func() bool {

@@ -84,7 +84,8 @@ func (c *caller) perform(call logCall) (answer logAnswer) {
 		}
 		r, path = c.transact(ops...), "results.#.results.0.offset"
 	}
-	if answer.conflict = r.at("error.kind").Str == "conflict"; r.failed() && !answer.conflict {
+	answer.conflict = r.at("error.kind").Str == "conflict"
+	if r.failed() && !answer.conflict {
 		c.Errorf("%+v: %s", call, r.json)
 	}
 	for _, number := range r.at(path).Array() {

@@ -18,7 +18,8 @@ import (
 
 func (r reply) saysToWait(words ...string) {
 	r.t.Helper()
-	if r.fails("busy", words...); r.header != nil && r.header.Get("Retry-After") == "" {
+	r.fails("busy", words...)
+	if r.header != nil && r.header.Get("Retry-After") == "" {
 		r.t.Errorf("no Retry-After beside %s", r.json)
 	}
 }

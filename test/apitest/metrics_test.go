@@ -46,7 +46,8 @@ func TestMetricsShowWhatAnOperatorAlertsOn(t *testing.T) {
 		t.Errorf("%q syncs are counted", syncs)
 	}
 	problems, err := promlint.New(strings.NewReader(c.curl("GET /metrics", "").json)).Lint()
-	if c.must(err); len(problems) > 0 {
+	c.must(err)
+	if len(problems) > 0 {
 		t.Errorf("Prometheus's linter finds %v", problems)
 	}
 }
@@ -92,7 +93,8 @@ func TestTraceContextTravelsWithMessages(t *testing.T) {
 	c.do("queues.peek", "q", "").shows("messages.#.headers.traceparent", `["`+strings.Join([]string{parent, parent, own, parent, parent, parent}, `","`)+`"]`).
 		shows("messages.#.headers.tracestate", `["vendor=1","vendor=1","vendor=1"]`).shows("messages.1.key", `"k"`).shows("messages.#", "7")
 	delivered, err := conn.Request("tandem.queues.next.q", nil, patience)
-	if c.must(err); delivered.Header.Get("traceparent") != parent {
+	c.must(err)
+	if delivered.Header.Get("traceparent") != parent {
 		t.Errorf("NATS delivers the headers %v", delivered.Header)
 	}
 }

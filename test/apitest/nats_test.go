@@ -57,7 +57,8 @@ func TestStockJetStreamPublishWorks(t *testing.T) {
 		c.do(kind+".put", "a", "")
 		for _, duplicate := range []bool{false, true} {
 			ack, err := js.Publish(t.Context(), subject, []byte("0"), jetstream.WithMsgID("x"), jetstream.WithExpectStream("a"))
-			if c.must(err); *ack != (jetstream.PubAck{Stream: "a", Sequence: 1, Duplicate: duplicate}) {
+			c.must(err)
+			if *ack != (jetstream.PubAck{Stream: "a", Sequence: 1, Duplicate: duplicate}) {
 				t.Errorf("%s answered %+v", subject, ack)
 			}
 		}

@@ -68,10 +68,12 @@ func (r *plainRouter) follow(b plainBinding, m plainMessage, reached map[string]
 	if reached[b.to] {
 		return nil
 	}
-	if reached[b.to] = true; b.keyed && m.key == "" {
+	reached[b.to] = true
+	if b.keyed && m.key == "" {
 		m.key = fmt.Sprint(m.value)
 	}
-	if m.value += b.add; b.kind == "exchange" {
+	m.value += b.add
+	if b.kind == "exchange" {
 		return r.pass(b.to, m, reached)
 	}
 	r.stored[b.to] = append(r.stored[b.to], m)
@@ -130,7 +132,8 @@ func checkRouting(c *caller, random *rand.Rand) {
 			to: pick("x1", "x2", "q0", "q1", "l0", "l1"), pattern: pick("#", "#", "a.*", "#.b", "a", "", "*.>"),
 			multipleOf: random.IntN(3), add: random.IntN(3), keyed: random.IntN(3) == 0, fallback: random.IntN(4) == 0,
 		}
-		if b.kind = kinds[b.to[0]]; b.kind != "exchange" || b.to > exchange {
+		b.kind = kinds[b.to[0]]
+		if b.kind != "exchange" || b.to > exchange {
 			c.bind(exchange, name, b.settings())
 			model.bindings[exchange][name] = b
 		} else if _, exists := model.bindings[exchange][name]; exists {

@@ -49,7 +49,8 @@ func TestAClientThatStopsReadingHarmsNoOther(t *testing.T) {
 	// The stalled one has lost nothing.
 	for i := -1; i < settled/2; i++ {
 		_, frame, err := stalled.Read(t.Context())
-		if c.must(err); i >= 0 {
+		c.must(err)
+		if i >= 0 {
 			reply{t: t, json: string(frame)}.shows("messages.0.offset", fmt.Sprint(i))
 		}
 	}

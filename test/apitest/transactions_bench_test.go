@@ -17,7 +17,8 @@ import (
 func BenchmarkAckAndAppend(b *testing.B) {
 	const count = 100
 	must := func(_ any, err error) {
-		if b.Helper(); err != nil {
+		b.Helper()
+		if err != nil {
 			b.Fatal(err)
 		}
 	}
@@ -65,7 +66,8 @@ func BenchmarkAckAndAppend(b *testing.B) {
 			way := (round + turn) % len(ways)
 			must(nil, publish(ctx, jobs.Target))
 			received, err := jobs.Receive(ctx, client.ReceiveOptions{Max: count})
-			if must(nil, err); received.Len() != count {
+			must(nil, err)
+			if received.Len() != count {
 				b.Fatalf("received %d messages", received.Len())
 			}
 			receipts, began := received.Receipts(), time.Now()

@@ -109,7 +109,8 @@ func (o outgoing) MarshalJSON() ([]byte, error) {
 func (c *client) newMessage(target *resource, withID bool) outgoing {
 	o := outgoing{message: message{uid: c.newID(), color: oneOf(c.random, "red", "blue"), key: oneOf(c.random, "", "k1", "k2", "k3")}}
 	filler := strings.Repeat(o.uid, oneOf(c.random, 0, 2, 10, 40, 150))
-	switch o.kind = oneOf(c.random, "value", "text", "base64"); o.kind {
+	o.kind = oneOf(c.random, "value", "text", "base64")
+	switch o.kind {
 	case "value":
 		o.body = fmt.Sprintf(`{"of":%q,"padding":%q}`, o.uid, filler)
 	case "text":

@@ -29,7 +29,8 @@ func (w *workload) audit() {
 	for l, target := range map[*ledger]client.Target{w.log: log.Target, w.queue: queue.Target} {
 		unanswered, err := l.balance()
 		for _, b := range unanswered {
-			if w.unanswered++; b.stored {
+			w.unanswered++
+			if b.stored {
 				w.unansweredButStored++
 			}
 			err = errors.Join(err, publish(ctx, target, l, b))

@@ -35,7 +35,8 @@ func TestTheBankFailsItsAuditWhenTransactionsAreSplit(t *testing.T) {
 	b.split = true
 	b.tradeUnderFire(s, 4)
 	faults := b.audit(s.client)
-	if t.Log(faults); len(faults) == 0 {
+	t.Log(faults)
+	if len(faults) == 0 {
 		t.Error("the audit found nothing, so it would not find a broken transaction either")
 	}
 }

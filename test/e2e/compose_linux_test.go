@@ -103,7 +103,8 @@ func (p *project) create(name string, s service, services map[string]service) {
 		}
 		return regexp.MustCompile(`[\w.-]*:\d+`).ReplaceAllStringFunc(text, func(address string) string {
 			host, port, _ := strings.Cut(address, ":")
-			if open[port] = open[port] || host == "0.0.0.0"; host == "0.0.0.0" || host == "127.0.0.1" {
+			open[port] = open[port] || host == "0.0.0.0"
+			if host == "0.0.0.0" || host == "127.0.0.1" {
 				host = name
 			} else if _, known := services[host]; !known {
 				p.t.Fatalf("%s: %s names no service", name, address)

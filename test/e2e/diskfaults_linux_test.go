@@ -111,7 +111,8 @@ func (tr *trial) flip(victim *node, pattern string, mark []byte) {
 		if err != nil || entry.IsDir() || !wanted.MatchString(path) {
 			return err
 		}
-		if contents[path], err = os.ReadFile(path); len(contents[path]) > 0 && bytes.Contains(contents[path], mark) {
+		contents[path], err = os.ReadFile(path)
+		if len(contents[path]) > 0 && bytes.Contains(contents[path], mark) {
 			paths = append(paths, path)
 		}
 		return err

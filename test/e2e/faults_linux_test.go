@@ -143,7 +143,8 @@ func (tr *trial) freeze(victim *node) {
 	waiting.Go(func() { _ = tr.history.read(ctx, victim, &prefix{}) })
 	waiting.Go(func() { _ = tr.history.append(ctx, victim) })
 	tr.amidCalls(func() { tr.signal(syscall.SIGCONT, victim) })
-	if waiting.Wait(); ctx.Err() != nil {
+	waiting.Wait()
+	if ctx.Err() != nil {
 		tr.t.Errorf("%s woke and left a call unanswered", victim.name)
 	}
 }

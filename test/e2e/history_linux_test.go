@@ -149,7 +149,8 @@ func witness(ctx context.Context, t *testing.T, pause func(), attempt func(conte
 		// A call under way is left to end, so that its outcome is known.
 		bounded, cancel := context.WithTimeout(t.Context(), longestCall)
 		err := attempt(bounded)
-		if cancel(); err != nil && !errors.Is(err, client.Unavailable) && !errors.Is(err, client.OutcomeUnknown) {
+		cancel()
+		if err != nil && !errors.Is(err, client.Unavailable) && !errors.Is(err, client.OutcomeUnknown) {
 			t.Errorf("a call on the log: %v", err)
 			return
 		}

@@ -181,7 +181,8 @@ func (l *ledger) acked(numbers []int, stale []client.Receipt) {
 	l.clock++
 	for _, number := range numbers {
 		m := &l.messages[number]
-		if m.openAcks--; !isStale[m.at.position] {
+		m.openAcks--
+		if !isStale[m.at.position] {
 			m.goneAt = l.clock
 		}
 	}

@@ -93,7 +93,8 @@ func (w *workload) runUntil(span time.Duration, end func()) {
 	}
 	defer func() {
 		ended.Store(true)
-		if running.Wait(); t.Failed() {
+		running.Wait()
+		if t.Failed() {
 			t.FailNow()
 		}
 	}()
@@ -107,7 +108,8 @@ func (w *workload) clients() []step {
 	log, queue := w.server.client.Log(logName), w.server.client.Queue(queueName)
 	steps := []step{follower(log, w.log)}
 	for range publishers {
-		if steps = append(steps, publisher(queue.Target, w.queue, largestQueueBody)); !w.restLog {
+		steps = append(steps, publisher(queue.Target, w.queue, largestQueueBody))
+		if !w.restLog {
 			steps = append(steps, publisher(log.Target, w.log, largestLogBody))
 		}
 	}

@@ -63,12 +63,14 @@ type client struct {
 func dial(ctx context.Context, httpURL, natsURL string) (c *client, err error) {
 	c = &client{url: httpURL, waiting: map[string]chan answer{}, closed: make(chan struct{})}
 	c.http = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: atOnce, DisableCompression: true}}
-	if c.nats, err = nats.Connect(natsURL, nats.Token(adminSecret), nats.NoReconnect(), nats.Timeout(patience)); err != nil {
+	c.nats, err = nats.Connect(natsURL, nats.Token(adminSecret), nats.NoReconnect(), nats.Timeout(patience))
+	if err != nil {
 		return nil, err
 	}
 	options := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: http.Header{"Authorization": {"Bearer " + adminSecret}}}
 	//nolint:bodyclose // the library closes it
-	if c.socket, _, err = websocket.Dial(ctx, httpURL+"/v1/ws", options); err != nil {
+	c.socket, _, err = websocket.Dial(ctx, httpURL+"/v1/ws", options)
+	if err != nil {
 		c.nats.Close()
 		return nil, err
 	}
@@ -151,7 +153,8 @@ func (c *client) sendREST(ctx context.Context, r *request, secret string) (answe
 	if r.op.IsRawPublish() {
 		body, query = takeApart(gjson.Get(r.json, "message"))
 	}
-	if path += "?" + query.Encode(); len(path) > longestURL {
+	path += "?" + query.Encode()
+	if len(path) > longestURL {
 		return answer{kind: unsendable}, nil
 	}
 	return c.call(ctx, r.op.Method, path, body, secret)

@@ -231,7 +231,8 @@ func (r *round) finish() {
 	for after := ""; ; {
 		page, err := r.client.call(r.Context(), http.MethodGet, "/v1/feeds?max=1&after="+after, "", adminSecret)
 		r.must(err)
-		if after = gjson.Get(page.json, "items.0.name").Str; after == "" {
+		after = gjson.Get(page.json, "items.0.name").Str
+		if after == "" {
 			break
 		}
 		_, err = r.client.call(r.Context(), http.MethodDelete, "/v1/feeds/"+after, "", adminSecret)

@@ -257,7 +257,8 @@ func (b *builder) freeText(at place, most int) string {
 	if !isExtreme {
 		return fmt.Sprint("k", b.random(at.path).IntN(3)+at.index%3)
 	}
-	switch most = min(most, at.room); extreme % 4 {
+	most = min(most, at.room)
+	switch extreme % 4 {
 	case 0:
 		return b.fill(b.known.freshName(), most)
 	case 1:

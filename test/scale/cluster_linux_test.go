@@ -36,7 +36,8 @@ func (c cluster) settle() (leader *process) {
 		for _, node := range c {
 			view, err := node.Cluster(b.Context())
 			must(b, err)
-			if leaders = append(leaders, view.Leader); view.Node == view.Leader {
+			leaders = append(leaders, view.Leader)
+			if view.Node == view.Leader {
 				leader = node
 			}
 			if node.Ready(b.Context()) != nil {

@@ -49,7 +49,8 @@ func BenchmarkClusterDiskWithANodeDown(b *testing.B) {
 	}
 	next := thirds*messages - int(describe(b, absent.Log("clicks")).Stats.Messages)
 	kept := replay(b, absent.Log("clicks"), func(d *client.Delivery) {
-		if next++; numberOf(d) != next-1 {
+		next++
+		if numberOf(d) != next-1 {
 			b.Fatalf("message %d is where %d was due", numberOf(d), next-1)
 		}
 	})

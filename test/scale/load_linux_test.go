@@ -27,7 +27,8 @@ func (l load) publish(b *testing.B, to client.Target) {
 		if l.shape != nil {
 			l.shape(n, &message)
 		}
-		if batch.Add(&message); batch.Len() == l.perBatch || n == l.first+l.count-1 {
+		batch.Add(&message)
+		if batch.Len() == l.perBatch || n == l.first+l.count-1 {
 			_, err := to.PublishBatch(b.Context(), &batch)
 			must(b, err)
 			batch.Reset()

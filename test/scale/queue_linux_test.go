@@ -35,7 +35,8 @@ func (p *process) drain(count int, acks func(*client.Delivery) bool) time.Durati
 	var receipts []client.Receipt
 	for count > 0 {
 		got, err := queue.Receive(p.b.Context(), client.ReceiveOptions{Max: min(count, perReceive), Wait: time.Minute, Lease: time.Hour, Ack: receipts})
-		if must(p.b, err); got.Len() == 0 {
+		must(p.b, err)
+		if got.Len() == 0 {
 			p.b.Fatalf("%d messages never came", count)
 		}
 		count, receipts = count-got.Len(), receipts[:0]
@@ -53,7 +54,8 @@ func (p *process) drain(count int, acks func(*client.Delivery) bool) time.Durati
 // inOrder acks each message, and checks that it is the one after the last.
 func inOrder(b *testing.B, next int) func(*client.Delivery) bool {
 	return func(d *client.Delivery) bool {
-		if next++; numberOf(d) != next-1 {
+		next++
+		if numberOf(d) != next-1 {
 			b.Fatalf("got message %d, want %d", numberOf(d), next-1)
 		}
 		return true

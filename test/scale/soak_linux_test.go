@@ -219,7 +219,8 @@ func (s *soak) subscribe(n int) error {
 	}
 	for err == nil {
 		var frame []byte
-		if _, frame, err = conn.Read(life); gjson.GetBytes(frame, "error").Exists() && gjson.GetBytes(frame, "error.kind").Str != "stale_receipt" {
+		_, frame, err = conn.Read(life)
+		if gjson.GetBytes(frame, "error").Exists() && gjson.GetBytes(frame, "error.kind").Str != "stale_receipt" {
 			return fmt.Errorf("socket %d: %s", n, frame)
 		}
 		if receipts := gjson.GetBytes(frame, "messages.#.receipt"); len(receipts.Array()) > 0 {

@@ -61,7 +61,8 @@ func (d *Disk) Open(path string, create bool) (journal.File, error) {
 func (d *Disk) Remove(path string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.countChange(); d.off {
+	d.countChange()
+	if d.off {
 		return nil
 	}
 	if d.names[path] == nil {
@@ -94,7 +95,8 @@ func (d *Disk) Sizes(dir string) (map[string]int64, error) {
 func (d *Disk) SyncDir(dir string) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.countChange(); d.off {
+	d.countChange()
+	if d.off {
 		return ErrPowerCut
 	}
 	if d.failSync.isDue() {

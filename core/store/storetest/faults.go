@@ -163,7 +163,8 @@ func (h *Hold) Release() { h.once.Do(func() { close(h.released) }) }
 
 func (d *Disk) awaitRelease() {
 	var h *Hold
-	if d.locked(func() { h, d.hold = d.hold, nil }); h != nil {
+	d.locked(func() { h, d.hold = d.hold, nil })
+	if h != nil {
 		close(h.reached)
 		<-h.released
 	}

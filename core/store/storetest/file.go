@@ -75,7 +75,8 @@ func (f *file) ReadAt(into []byte, offset int64) (n int, err error) {
 		if f.disk.failRead.isDue() {
 			return ErrInjected
 		}
-		if n = copy(into, f.data[min(int(offset), len(f.data)):]); n < len(into) {
+		n = copy(into, f.data[min(int(offset), len(f.data)):])
+		if n < len(into) {
 			return io.EOF
 		}
 		return nil

@@ -66,7 +66,8 @@ func (s jetStreamSetup) start(ctx context.Context, r *Running) error {
 	create := creator(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
 		stream := &jetStream{jetStreamSetup: s, name: name, queue: queue, url: urls[nodeName(0)]}
 		err := stream.create(ctx, urls)
-		if r.Version = stream.version; err != nil {
+		r.Version = stream.version
+		if err != nil {
 			stream.closeAll()
 		}
 		return stream, err
@@ -122,7 +123,8 @@ func connectNATS(url string, owner *closers) (jetstream.JetStream, error) {
 }
 
 func (j *jetStream) create(ctx context.Context, urls map[string]string) (err error) {
-	if j.admin, err = connectNATS(j.url, &j.closers); err != nil {
+	j.admin, err = connectNATS(j.url, &j.closers)
+	if err != nil {
 		return err
 	}
 	j.version = j.admin.Conn().ConnectedServerVersion()
@@ -130,7 +132,8 @@ func (j *jetStream) create(ctx context.Context, urls map[string]string) (err err
 	if j.queue {
 		config.Retention = jetstream.WorkQueuePolicy
 	}
-	if j.stream, err = j.admin.CreateStream(ctx, config); err == nil && j.nodes > 1 {
+	j.stream, err = j.admin.CreateStream(ctx, config)
+	if err == nil && j.nodes > 1 {
 		j.url = urls[j.stream.CachedInfo().Cluster.Leader]
 		if j.url == "" {
 			return fmt.Errorf("stream %s has no leader", j.name)

@@ -43,7 +43,8 @@ func (p *pushed[Message]) Fetch(ctx context.Context, wait time.Duration, each fu
 		if !open {
 			return errors.New("the broker closed the subscription")
 		}
-		if each(p.body(message)); p.ack != nil {
+		each(p.body(message))
+		if p.ack != nil {
 			p.held = append(p.held, message)
 		}
 	}

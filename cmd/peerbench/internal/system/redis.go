@@ -150,7 +150,8 @@ func (c *redisConsumer) Fetch(ctx context.Context, wait time.Duration, each func
 	for _, entry := range entries {
 		body, _ := element(element(entry, 1), 1).([]byte)
 		each(body)
-		if c.last = element(entry, 0); c.stream.queue {
+		c.last = element(entry, 0)
+		if c.stream.queue {
 			c.held = append(c.held, c.last)
 		}
 	}

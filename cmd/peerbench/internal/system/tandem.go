@@ -79,7 +79,8 @@ func startTandem(ctx context.Context, r *Running, nodes int) (*tandemServer, err
 	if err := r.Await(ctx, func(ctx context.Context) (err error) { leader, err = t.findLeader(ctx, web); return err }); err != nil {
 		return nil, err
 	}
-	if t.Client, err = client.New(web[leader]); err != nil {
+	t.Client, err = client.New(web[leader])
+	if err != nil {
 		return nil, err
 	}
 	r.onClose(t.Client.Close)

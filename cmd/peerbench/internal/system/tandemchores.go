@@ -65,11 +65,13 @@ func (d choreDriver) CreateQueue(ctx context.Context, name string) (_ bench.Stre
 		}
 	}
 	for _, c := range q.chores {
-		if c.removedBefore, err = c.removed(ctx); err != nil {
+		c.removedBefore, err = c.removed(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
-	if q.Stream, err = d.Tandem.CreateQueue(ctx, name); err != nil {
+	q.Stream, err = d.Tandem.CreateQueue(ctx, name)
+	if err != nil {
 		return nil, err
 	}
 	go func() { q.stopped <- q.feed(ctx) }()

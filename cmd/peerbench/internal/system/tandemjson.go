@@ -61,7 +61,8 @@ type jsonReader struct {
 
 func (r *jsonReader) Fetch(ctx context.Context, wait time.Duration, each func([]byte)) (err error) {
 	url := fmt.Sprintf("%s/messages?max=%d&wait=%dms&from=%s", r.url, r.batch, wait.Milliseconds(), r.from)
-	if r.answer, err = r.caller.Call(ctx, http.MethodGet, url, nil, r.answer); err != nil {
+	r.answer, err = r.caller.Call(ctx, http.MethodGet, url, nil, r.answer)
+	if err != nil {
 		return err
 	}
 	rest := scanner(r.answer)
@@ -85,7 +86,8 @@ type jsonReceiver struct {
 
 func (r *jsonReceiver) Fetch(ctx context.Context, wait time.Duration, each func([]byte)) (err error) {
 	r.request = fmt.Appendf(r.request[:0], `{"max":%d,"wait":"%dms","ack":[%s]}`, r.batch, wait.Milliseconds(), bytes.TrimSuffix(r.receipts, []byte(",")))
-	if r.answer, err = r.caller.Call(ctx, http.MethodPost, r.url+"/receive", r.request, r.answer); err != nil {
+	r.answer, err = r.caller.Call(ctx, http.MethodPost, r.url+"/receive", r.request, r.answer)
+	if err != nil {
 		return err
 	}
 	r.receipts = r.receipts[:0]

@@ -92,7 +92,8 @@ func NewReader(in io.Reader, dataFormat uint32) (*Reader, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.chain = crc32.Checksum(header[:16], castagnoli); r.chain != le.Uint32(header[16:]) {
+	r.chain = crc32.Checksum(header[:16], castagnoli)
+	if r.chain != le.Uint32(header[16:]) {
 		return nil, r.Damage("its header fails its checksum")
 	}
 	if framing, data := le.Uint32(header[8:]), le.Uint32(header[12:]); framing > Version || data > dataFormat {
@@ -119,7 +120,8 @@ func (r *Reader) Next() (Kind, []byte, error) {
 	if err != nil {
 		return 0, nil, err
 	}
-	if r.chain = crc32.Update(r.chain, castagnoli, payload); r.chain != le.Uint32(header[5:]) {
+	r.chain = crc32.Update(r.chain, castagnoli, payload)
+	if r.chain != le.Uint32(header[5:]) {
 		return 0, nil, r.Damage("a frame fails its checksum")
 	}
 	return Kind(header[0]), payload, nil
@@ -130,12 +132,14 @@ func (r *Reader) read(size int) ([]byte, error) {
 	const first = 1 << 20
 	data := make([]byte, min(size, first))
 	n, err := io.ReadFull(r.in, data)
-	if data = data[:n]; err == nil && n < size {
+	data = data[:n]
+	if err == nil && n < size {
 		buffer := bytes.NewBuffer(data)
 		_, err = io.CopyN(buffer, r.in, int64(size-n))
 		data = buffer.Bytes()
 	}
-	if r.Bytes += int64(len(data)); err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one is the source's own story
+	r.Bytes += int64(len(data))
+	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one is the source's own story
 		err = core.Errorf(core.Damaged, "the backup is cut off after %d bytes; copy it again, or use another", r.Bytes)
 	}
 	return data, err

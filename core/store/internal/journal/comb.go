@@ -54,10 +54,12 @@ func (f *Folder) Comb(segment uint64, size int64) Combed {
 		} else if len(bytes.TrimRight(data[at:], "\x00")) == 0 {
 			break
 		}
-		if c.TornAt = 0; !whole {
+		c.TornAt = 0
+		if !whole {
 			note(at, "an entry fails its checksum")
 			hasChanges := next > at+1
-			if c.TornAt, next = at, nextEntry(data, next, isEntry); !hasChanges {
+			c.TornAt, next = at, nextEntry(data, next, isEntry)
+			if !hasChanges {
 				strays, _ := soundBatches(data, at+EntryHeaderBytes, next)
 				c.Strays = append(c.Strays, strays...)
 			}
@@ -88,7 +90,8 @@ func nextEntry(data []byte, from int64, isEntry func(int64) bool) int64 {
 		if skip < 0 {
 			break
 		}
-		if from += int64(skip); isEntry(from) {
+		from += int64(skip)
+		if isEntry(from) {
 			return from
 		}
 	}
@@ -113,7 +116,8 @@ func (c *Combed) add(data []byte, at Position) (next int64, whole bool) {
 func soundBatches(data []byte, offset, end int64) (batches []Batch, all bool) {
 	for all = true; offset < end; {
 		size, sound := verifyBatch(data[offset:end])
-		if all = all && sound; sound {
+		all = all && sound
+		if sound {
 			batches = append(batches, Batch{ID: le.Uint64(data[offset+8:]), Offset: offset, Data: data[offset+BatchHeaderBytes : offset+size]})
 		}
 		offset += max(size, BatchHeaderBytes)

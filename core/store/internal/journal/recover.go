@@ -41,7 +41,8 @@ func (f *Folder) Replay(from Position, apply func(*Entry) error) (*Tail, error) 
 	if last > 0 && sizes[last] <= SegmentHeaderBytes && (last > from.Segment || from == Start()) {
 		tail.unused, last = last, last-1
 	}
-	if tail.isNew = last == 0 && from == Start(); tail.isNew {
+	tail.isNew = last == 0 && from == Start()
+	if tail.isNew {
 		return tail, nil
 	}
 

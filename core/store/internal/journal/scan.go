@@ -81,7 +81,8 @@ func laterEntryIn(data []byte, offset int64, salt uint64) bool {
 		if skip < 0 {
 			return false
 		}
-		if at += skip; validHeader(data[at:], offset+int64(at), salt) {
+		at += skip
+		if validHeader(data[at:], offset+int64(at), salt) {
 			return true
 		}
 	}

@@ -52,7 +52,8 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 		return err
 	}
 	end := at.Offset + int64(len(data))
-	if w.usual += (len(data) - w.usual) / usualEntries; end > w.written {
+	w.usual += (len(data) - w.usual) / usualEntries
+	if end > w.written {
 		w.written = end
 		if max(len(data), w.usual) < smallEntryBytes && end < w.segmentBytes {
 			w.prewrite()
@@ -71,7 +72,8 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 func (w *Writer) prewrite() {
 	for end := min(w.written+prewriteBytes, w.segmentBytes); w.written < end; {
 		n, err := w.file.WriteAt(zeros[:min(pieceBytes-w.written%pieceBytes, end-w.written)], w.written)
-		if w.written += int64(n); err != nil {
+		w.written += int64(n)
+		if err != nil {
 			return
 		}
 	}

@@ -40,7 +40,8 @@ func CheckIndex(path string) (start int64, err error) {
 			_, err = file.ReadAt(length[:], end-4)
 		}
 		size := int64(binary.BigEndian.Uint32(length[:]))
-		if end -= 4 + size; err != nil || end < 0 || size == 0 {
+		end -= 4 + size
+		if err != nil || end < 0 || size == 0 {
 			err = errors.New("its end is not that of a table")
 			return nil
 		}
@@ -153,7 +154,8 @@ func decodeBlock(block []byte) (versions []Version) {
 		}
 		var value y.ValueStruct
 		version := Version{Key: y.ParseKey(key), Number: y.ParseTs(key)}
-		if value.Decode(entry[valueAt:]); value.Meta&deleted == 0 {
+		value.Decode(entry[valueAt:])
+		if value.Meta&deleted == 0 {
 			version.Value = append([]byte{}, value.Value...)
 		}
 		versions = append(versions, version)

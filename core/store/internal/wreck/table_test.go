@@ -37,7 +37,8 @@ func TestEachKeyOfADamagedTableIsReadOrSaidToBeLost(t *testing.T) {
 		}
 		read := map[string]bool{}
 		lost, err := wreck.Read(path, func(v wreck.Version) error {
-			if read[string(v.Key)] = true; string(v.Value) != valueOf(string(v.Key)) || v.Number != 7 {
+			read[string(v.Key)] = true
+			if string(v.Value) != valueOf(string(v.Key)) || v.Number != 7 {
 				return fmt.Errorf("%q was read as %q", v.Key, v.Value)
 			}
 			return nil

@@ -61,7 +61,8 @@ func readLogEntry(log *bufio.Reader) (flags byte, key []byte, err error) {
 	}
 	var numbers [3]uint64
 	for i := range numbers {
-		if numbers[i], err = binary.ReadUvarint(log); err != nil {
+		numbers[i], err = binary.ReadUvarint(log)
+		if err != nil {
 			return 0, nil, err
 		}
 		head = binary.AppendUvarint(head, numbers[i])
