@@ -134,7 +134,8 @@ func (c *client) perform(requests ...*request) {
 			exchanges[i].Result, exchanges[i].protocol = c.call(protocol, r.op, r.fields), protocols()[protocol].name
 		}
 	})
-	c.model.elapse(c.world.clock.now())
+	answered := c.world.clock.now()
+	c.model.elapse(answered)
 	if c.remembers {
 		c.doubts = append(append(c.doubts, c.model.clone()), c.model.outcomes(requests, sent)...)
 	}
@@ -145,6 +146,8 @@ func (c *client) perform(requests ...*request) {
 		switch kind := x.errorKind(); {
 		case kind == "":
 			x.request.apply(c.model, x.outcome)
+			// Another client may have moved the clock between two of these, as between a delayed publish and a receive.
+			c.model.elapse(answered)
 			c.world.tally.confirm(x.request.op)
 		case x.request.refusable != nil && x.request.refusable(c.model, kind):
 		case !c.world.explains(kind):
