@@ -16,7 +16,7 @@ func (c *caller) sample() {
 }
 
 func TestActivityHasRatesAndHistory(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "orders", `{"partitions":2}`)
 		c.do("queues.put", "jobs", "")
 		c.do("queues.put", "quiet", "")
@@ -51,7 +51,7 @@ func TestActivityHasRatesAndHistory(t *testing.T) {
 }
 
 func TestActivityIsSearchedSortedAndPaged(t *testing.T) {
-	c := oneDoor(t, overSocket)
+	c := onlyProtocol(t, overSocket)
 	const count = 1200 // more than one turn's worth
 	var last func() reply
 	for i := range count {
@@ -71,7 +71,7 @@ func TestActivityIsSearchedSortedAndPaged(t *testing.T) {
 }
 
 func TestNodeShowsItsHealth(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "orders", "")
 		node := c.do("node.get", "", "").has(`{"state":"ok"}`).shows("started", quoted(c.clock.now()))
 		for _, field := range []string{"memory", "disk.total", "disk.free", "disk.min_free"} {

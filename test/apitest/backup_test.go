@@ -61,7 +61,7 @@ func (w *world) expectSound(dir string) {
 
 func TestABackupUnderLoadHasEveryTransactionWhole(t *testing.T) {
 	const jobs, workers = 450, 3
-	c := oneDoor(t, overREST, smallSegments)
+	c := onlyProtocol(t, overREST, smallSegments)
 	c.queue("", jobs)
 	c.do("logs.put", "debits", "")
 	c.do("logs.put", "credits", "")
@@ -109,7 +109,7 @@ func TestABackupUnderLoadHasEveryTransactionWhole(t *testing.T) {
 }
 
 func TestARestoredServerRefusesWhatItsLostFutureGaveOut(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 2)
 	c.do("logs.put", "a", "")
 	c.do("logs.batch", "a", `{"id":"once","messages":[{"value":1},{"value":2}]}`)
@@ -139,7 +139,7 @@ func TestARestoredServerRefusesWhatItsLostFutureGaveOut(t *testing.T) {
 
 func TestARestoredGroupGoesOnFromWhatTheBackupHasCommitted(t *testing.T) {
 	const member = `{"group":"g","member":"m"}`
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 1, 2)
 	c.do("groups.commit", "a", with(member, "cursor", c.do("groups.poll", "a", with(member, "max", "1")).at("next").Raw))
@@ -169,7 +169,7 @@ func (w *world) stalledDownload() *http.Response {
 }
 
 func TestAStalledDownloadHoldsUpNeitherSpaceNorShutdown(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.bulky()
 	first, _ := c.stalledDownload(), c.stalledDownload() //nolint:bodyclose // at the test's end
 	c.curl("GET /v1/backup", "").fails("busy")
@@ -187,7 +187,7 @@ func TestAStalledDownloadHoldsUpNeitherSpaceNorShutdown(t *testing.T) {
 
 func TestDamageBreaksOffABackupVisibly(t *testing.T) {
 	needsOwnDisk(t)
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	for range 3 {
 		c.curl("POST /v1/logs/a/messages", strings.Repeat("x", mebibyte)).ok()

@@ -27,7 +27,7 @@ func sameBytes(t *testing.T, got, want string) {
 }
 
 func TestABinaryBatchReadsBackAsJSON(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	for kind, results := range map[string]string{"logs": "TDR1\x01\x08\x00\x04", "queues": "TDR1\x02\x08\x00\x05"} {
 		route := "POST /v1/" + kind + "/a/batch"
 		c.do(kind+".put", "a", "")
@@ -39,7 +39,7 @@ func TestABinaryBatchReadsBackAsJSON(t *testing.T) {
 }
 
 func TestAJSONBatchReadsBackAsBinary(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	stamp := string(binary.AppendUvarint(nil, uint64(c.clock.Wall().UnixNano())))
 	for kind, want := range map[string]struct{ route, field, run string }{
 		"logs":   {"GET /v1/logs/a/messages", "next", "\x01a\x01\x00\x00\x04" + stamp + "\x00"},
@@ -58,7 +58,7 @@ func TestAJSONBatchReadsBackAsBinary(t *testing.T) {
 }
 
 func TestABadBinaryBatchStoresNothingAndIsAnsweredInJSON(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.curl("POST /v1/logs/a/batch", `[{"value":1}]`, sendBinary).fails("invalid", "TDB1")
 	for record, word := range map[string]string{

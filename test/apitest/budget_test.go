@@ -86,7 +86,7 @@ func TestMessagesAreLoadedForASocketOnlyAsItReads(t *testing.T) {
 func TestSubscriptionsToAnExchangeShareOneCopyAndTheFurthestBehindAreEnded(t *testing.T) {
 	needsOwnDisk(t)
 	const size, subscriptions, backlogs = 256 << 10, 50, 12 << 20
-	c := oneDoor(t, overREST, withMemory(56<<20))
+	c := onlyProtocol(t, overREST, withMemory(56<<20))
 	c.do("exchanges.put", "x", "")
 	stalled := c.stalledSocket(numbered(subscriptions, `{"ref":%d,"op":"subscribe","exchange":"x"}`)...)
 	for range subscriptions {
@@ -117,7 +117,7 @@ func TestSubscriptionsToAnExchangeShareOneCopyAndTheFurthestBehindAreEnded(t *te
 func TestAFeedThatWaitsHoldsNoMessages(t *testing.T) {
 	needsOwnDisk(t)
 	const messages = 300
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.do("queues.put", "q", `{"max_messages":7}`)
 	c.fill("logs", "a", 0, messages)
@@ -135,7 +135,7 @@ func TestAFeedThatWaitsHoldsNoMessages(t *testing.T) {
 
 func TestWideFanOutsWaitForEachOtherAndAreAllStored(t *testing.T) {
 	const queues, messages, batches = 100, 200, 6
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.do("exchanges.put", "x", "")
 		for i := range queues {
 			c.do("queues.put", fmt.Sprint("q", i), "")
@@ -157,7 +157,7 @@ func TestWideFanOutsWaitForEachOtherAndAreAllStored(t *testing.T) {
 
 func TestAPageOfLargeItemsEndsEarlyAndTheListStaysWhole(t *testing.T) {
 	const exchanges = 100
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.do("exchanges.put", "x", "")
 	expression := quoted(`text == "` + strings.Repeat("\x01", 4000) + `"`)
@@ -179,7 +179,7 @@ func TestAPageOfLargeItemsEndsEarlyAndTheListStaysWhole(t *testing.T) {
 }
 
 func TestFiltersThatWaitCountByTheirCompiledSize(t *testing.T) {
-	c := oneDoor(t, overREST, withMemory(16<<20))
+	c := onlyProtocol(t, overREST, withMemory(16<<20))
 	c.do("logs.put", "a", "")
 	filter := quoted(strings.Repeat(`text matches "^.{900}$" || `, 20) + "false")
 	s := c.socket()
@@ -200,7 +200,7 @@ func TestFiltersThatWaitCountByTheirCompiledSize(t *testing.T) {
 }
 
 func TestLargeHeadersCountWhileTheyArrive(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	conn := c.wire(c.server.HTTPURL(), "GET /v1/logs HTTP/1.1\r\nHost: localhost\r\nX-Large: "+strings.Repeat("x", 100<<10))
 	c.eventually("they are counted", func() bool { return c.reserved("waiting") > 100<<10 })
 	_, err := conn.Write([]byte("\r\n\r\n"))

@@ -9,60 +9,87 @@ import (
 	"testing"
 
 	"github.com/tidwall/gjson"
+
+	"github.com/tandem-mq/tandem/core/seedtest"
+	"github.com/tandem-mq/tandem/internal/longtest"
 )
 
-// A door sends an operation's JSON in its own way, and returns a function that
+// A sender sends an operation's JSON in its protocol's way, and returns a function that
 // waits for the answer. The JSON of a publish is the message itself.
-type door func(op, name, body string) (await func() reply)
+type sender func(op, name, body string) (await func() reply)
 
-type doorName string
+type protocol string
 
 const (
-	overREST   doorName = "rest"
-	overSocket doorName = "websocket"
-	overNATS   doorName = "nats"
+	overREST   protocol = "rest"
+	overSocket protocol = "websocket"
+	overNATS   protocol = "nats"
 )
 
-func doorNames() []doorName { return []doorName{overREST, overSocket, overNATS} }
+func allProtocols() []protocol { return []protocol{overREST, overSocket, overNATS} }
 
-// caller is a user of one door.
+// caller is a user of one protocol.
 type caller struct {
 	*world
-	over  doorName
-	begin door
+	over  protocol
+	begin sender
 }
 
-// eachDoor runs a scenario through each door, in parallel with other tests.
-// With -short, as under the race detector, the scenario's name picks one door.
-func eachDoor(t *testing.T, scenario func(c *caller), options ...option) {
-	t.Parallel()
-	names := doorNames()
+// anyProtocol runs a scenario about the engines, in parallel with other tests. One protocol serves for that, except in
+// the long run.
+func anyProtocol(t *testing.T, scenario func(c *caller), options ...option) {
+	runThrough(t, longtest.Choose(inRotation(t), allProtocols()), scenario, options)
+}
+
+// eachProtocol runs a scenario whose outcome the protocols have a part in. With -short, as under the race detector,
+// it takes only one of them.
+func eachProtocol(t *testing.T, scenario func(c *caller), options ...option) {
+	protocols := allProtocols()
 	if testing.Short() {
-		names = names[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(names)):][:1]
+		protocols = inRotation(t)
 	}
-	for _, name := range names {
-		t.Run(string(name), func(t *testing.T) {
+	runThrough(t, protocols, scenario, options)
+}
+
+// inRotation picks one protocol by the test's name. A fresh seed moves the choice on, and so does -short, so that
+// the two runs of CI take different protocols, and later runs take the others.
+func inRotation(t *testing.T) []protocol {
+	position := uint64(crc32.ChecksumIEEE([]byte(t.Name())))
+	if seed, wanted := seedtest.Fresh(); wanted {
+		position += seed
+	}
+	if testing.Short() {
+		position++
+	}
+	all := allProtocols()
+	return []protocol{all[position%uint64(len(all))]}
+}
+
+func runThrough(t *testing.T, protocols []protocol, scenario func(c *caller), options []option) {
+	t.Parallel()
+	for _, over := range protocols {
+		t.Run(string(over), func(t *testing.T) {
 			t.Parallel()
-			scenario(start(t, options...).dial(name))
+			scenario(start(t, options...).dial(over))
 		})
 	}
 }
 
-// oneDoor starts a parallel test of what only that door does.
-func oneDoor(t *testing.T, name doorName, options ...option) *caller {
+// onlyProtocol starts a parallel test of what only that protocol does.
+func onlyProtocol(t *testing.T, name protocol, options ...option) *caller {
 	t.Parallel()
 	return start(t, options...).dial(name)
 }
 
 // dial opens a connection of its own, as the admin.
-func (w *world) dial(name doorName) *caller {
+func (w *world) dial(name protocol) *caller {
 	w.Helper()
 	return w.dialWith(name, w.server.Config.Token)
 }
 
-func (w *world) dialWith(name doorName, secret string) *caller {
+func (w *world) dialWith(name protocol, secret string) *caller {
 	w.Helper()
-	open := map[doorName]func(string) door{overREST: w.restDoor, overSocket: w.socketDoor, overNATS: w.natsDoor}[name]
+	open := map[protocol]func(string) sender{overREST: w.restSender, overSocket: w.socketSender, overNATS: w.natsSender}[name]
 	return &caller{world: w, over: name, begin: open(secret)}
 }
 
@@ -133,7 +160,7 @@ func with(object, name, value string) string {
 	return fmt.Sprintf(`{%q:%s,%s`, name, value, rest)
 }
 
-// takeApart splits a message's JSON for the doors that publish raw bodies.
+// takeApart splits a message's JSON for the protocols that publish raw bodies.
 func (w *world) takeApart(message string) (body []byte, fields, headers map[string]string) {
 	fields, headers = map[string]string{}, map[string]string{}
 	for name, value := range gjson.Parse(message).Map() {

@@ -34,7 +34,7 @@ func (c *caller) captured(conn *nats.Conn) reply {
 
 func TestCaptureTakesEachMessageOnceAndInOrder(t *testing.T) {
 	const count = 600
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.captureIntoLog(`{"subjects":["order.*","order.>","*.paid","order.*"]}`)
 		for round := range 2 {
 			conn := c.nats()
@@ -54,11 +54,11 @@ func TestCaptureTakesEachMessageOnceAndInOrder(t *testing.T) {
 
 func TestWideningACaptureLosesNothingOnItsWay(t *testing.T) {
 	const steps, each = 12, 400
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.captureIntoLog(`{"subjects":["a.a.a.a.a.a.a.a.a.a.a.a.a.a"]}`)
 	conn, subject := c.nats(), "a.a.a.a.a.a.a.a.a.a.a.a.a.a"
 	for step := range steps {
-		// The door takes the change behind the first half, while the second is on its way.
+		// The protocol takes the change behind the first half, while the second is on its way.
 		var changed func() reply
 		for i := range each {
 			c.must(conn.Publish(subject, []byte(strconv.Itoa(step*each+i))))
@@ -72,7 +72,7 @@ func TestWideningACaptureLosesNothingOnItsWay(t *testing.T) {
 }
 
 func TestCaptureAnswersOnlyWithAck(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.captureIntoLog(`{"subjects":["ask"]}`)
 	conn := c.nats()
 	silent := c.inbox(conn, &nats.Msg{Subject: "ask", Data: []byte("1"), Header: nats.Header{"tandem-route": {"mine"}, "Tag": {"t"}}})
@@ -89,7 +89,7 @@ func TestCaptureAnswersOnlyWithAck(t *testing.T) {
 }
 
 func TestCaptureLeavesOutReservedSubjectsAndItsOwnOutput(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	for subject, word := range map[string]string{"tandem.>": "reserved", "_INBOX.a": "reserved", "$JS.>": "reserved", "a.>.b": "at the end", "a b": "words", "": "words"} {
 		c.try("exchanges.put", "x", `{"subjects":[`+quoted(subject)+`]}`).fails("invalid", "subjects", word)
 	}

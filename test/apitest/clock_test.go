@@ -6,7 +6,7 @@ import (
 )
 
 func TestAClockThatIsBrieflyADayAheadCostsNothing(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"max_age":"1h"}`)
 		c.do("queues.put", "q", "")
 		c.do("logs.publish", "a", `{"id":"one","value":1}`)
@@ -32,7 +32,7 @@ func TestAClockThatIsBrieflyADayAheadCostsNothing(t *testing.T) {
 }
 
 func TestARedrivenMessageBehindItsKeyIsReadyAfterTheClockIsSetBack(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("queues.put", "q", `{"ordered":true}`)
 	c.do("queues.batch", "q", `{"messages":[{"key":"k","value":1},{"key":"k","value":2}]}`)
 	c.do("queues.nack", "q", with(c.contents("queues", "q").values(`[1]`).receipts(), "dead", "true"))
@@ -45,7 +45,7 @@ func TestARedrivenMessageBehindItsKeyIsReadyAfterTheClockIsSetBack(t *testing.T)
 }
 
 func TestWorkGoesOnInAFolderThatWasWrittenADayAhead(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		c.do("logs.put", "b", `{"max_age":"1m"}`)
 		c.do("queues.put", "q", `{"ordered":true}`)

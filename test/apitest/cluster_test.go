@@ -127,8 +127,8 @@ func TestANodeWithoutAMajorityServesNothingStale(t *testing.T) {
 	leader, followers := n.Leader(), n.followers()
 	w := n.at(leader)
 	var callers []*caller
-	for _, door := range doorNames() {
-		callers = append(callers, w.dial(door))
+	for _, over := range allProtocols() {
+		callers = append(callers, w.dial(over))
 	}
 	callers[0].makeAll("logs", "a")
 	callers[0].fill("logs", "a", 0, 1)

@@ -43,7 +43,7 @@ func (w *world) unpack(coding, packed string) string {
 
 func TestARequestMayBeCompressed(t *testing.T) {
 	const limit = 1 << 16
-	c := oneDoor(t, overREST, withLimits(func(limits *core.Limits) { limits.RequestBytes = limit }))
+	c := onlyProtocol(t, overREST, withLimits(func(limits *core.Limits) { limits.RequestBytes = limit }))
 	for _, coding := range []string{"gzip", "zstd"} {
 		header, publish := "Content-Encoding: "+coding, "POST /v1/logs/"+coding+"/messages"
 		c.curl("PUT /v1/logs/"+coding, c.pack(coding, `{"dedup_window":"1h"}`), header).has(`{"dedup_window":"1h"}`)
@@ -61,7 +61,7 @@ func TestARequestMayBeCompressed(t *testing.T) {
 }
 
 func TestAnAnswerIsCompressedOnlyAsAsked(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 0, 100)
 	plain := c.do("logs.read", "a", "").json

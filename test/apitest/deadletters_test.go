@@ -6,7 +6,7 @@ import (
 )
 
 func TestAWorkerThatKeepsCrashingKillsItsMessageOnce(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.queue(`{"max_attempts":3}`, 1)
 		for _, attempt := range []string{"1", "2", "3"} {
 			if c.over == overSocket {
@@ -28,7 +28,7 @@ func TestAWorkerThatKeepsCrashingKillsItsMessageOnce(t *testing.T) {
 }
 
 func TestARedriveReachesOnlyItsOwnQueue(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("exchanges.put", "x", "")
 		for _, name := range []string{`other`, `q`} {
 			c.do("queues.put", name, "")
@@ -48,7 +48,7 @@ func TestARedriveReachesOnlyItsOwnQueue(t *testing.T) {
 }
 
 func TestAScheduledMessageCanBeCancelled(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", "")
 		c.do("queues.batch", "q", `{"messages":[{"value":1,"delay":"2030-01-01T01:00:00Z"},{"value":2,"delay":"1h"}]}`)
 		c.peek("delayed").has(`{"messages":[{"seq":1,"state":"delayed","due":"2030-01-01T01:00:00Z"},{"seq":2}],"next":null}`).lacks("messages.0.receipt")
@@ -59,7 +59,7 @@ func TestAScheduledMessageCanBeCancelled(t *testing.T) {
 }
 
 func TestPeekAndPurgeTakeOnlyWhatIsChosen(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 6)
 		got := c.do("queues.receive", "q", `{"max":3}`)
 		c.do("queues.nack", "q", with(got.receipts(0), "dead", "true"))

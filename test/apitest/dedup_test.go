@@ -8,7 +8,7 @@ import (
 )
 
 func TestARepeatedIDReturnsTheFirstResult(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", "")
 			c.do(kind+".put", "b", "")
@@ -23,7 +23,7 @@ func TestARepeatedIDReturnsTheFirstResult(t *testing.T) {
 }
 
 func TestAnIDIsCheckedBeforeAllElse(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"partitions":4}`)
 		c.do("logs.publish", "a", `{"id":"x","partition":3,"value":1}`)
 		c.do("logs.publish", "a", `{"id":"x","partition":9,"value":1}`).has(`{"partition":3,"offset":0,"duplicate":true}`)
@@ -31,7 +31,7 @@ func TestAnIDIsCheckedBeforeAllElse(t *testing.T) {
 }
 
 func TestABatchStoresOnlyItsNewIDs(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 0)
 		c.do("queues.publish", "q", `{"id":"old","value":1}`)
 		c.do("queues.ack", "q", c.contents("queues", "q").receipts())
@@ -43,7 +43,7 @@ func TestABatchStoresOnlyItsNewIDs(t *testing.T) {
 
 func TestABatchsIDCoversAllOfIt(t *testing.T) {
 	const batch = `{"id":"x","messages":[{"value":1},{"value":2}]}`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for kind, place := range map[string]string{"logs": "offset", "queues": "seq"} {
 			c.do(kind+".put", "a", "")
 			first := c.do(kind+".batch", "a", batch).lacks("results.0.duplicate")
@@ -56,7 +56,7 @@ func TestABatchsIDCoversAllOfIt(t *testing.T) {
 }
 
 func TestABatchOverNATSTakesTheStockIDHeader(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	c.do("queues.batch", "q", `{"id":"x","messages":[{"value":1}]}`)
 	c.request(c.nats(), "tandem.queues.batch.q", `[{"value":1}]`, nats.Header{nats.MsgIdHdr: {"x"}}).shows("results", `[{"seq":1,"duplicate":true}]`)
@@ -64,7 +64,7 @@ func TestABatchOverNATSTakesTheStockIDHeader(t *testing.T) {
 
 func TestAnIDIsRememberedForItsWindowAndAcrossARestart(t *testing.T) {
 	const message = `{"id":"x","value":1}`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", `{"dedup_window":"1m"}`)
 			c.do(kind+".publish", "a", message)
@@ -82,11 +82,11 @@ func TestAnIDIsRememberedForItsWindowAndAcrossARestart(t *testing.T) {
 	})
 }
 
-func TestAnIDRacingThroughAllDoorsIsStoredOnce(t *testing.T) {
-	c := oneDoor(t, overREST)
+func TestAnIDRacingThroughAllProtocolsIsStoredOnce(t *testing.T) {
+	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	var publishes []func() reply
-	for _, name := range doorNames() {
+	for _, name := range allProtocols() {
 		through := c.dial(name)
 		for range 10 {
 			publishes = append(publishes, through.begin("queues.publish", "q", `{"id":"x","value":1}`))

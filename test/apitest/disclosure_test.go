@@ -7,7 +7,7 @@ import (
 
 func TestAFailedExpressionShowsNoMessageToATokenThatMayNotRead(t *testing.T) {
 	const card = "4111-1111"
-	admin := oneDoor(t, overREST, withToken)
+	admin := onlyProtocol(t, overREST, withToken)
 	admin.do("logs.put", "a", "")
 	admin.do("logs.put", "b", "")
 	admin.do("exchanges.put", "x", "")
@@ -28,7 +28,7 @@ func TestAFailedExpressionShowsNoMessageToATokenThatMayNotRead(t *testing.T) {
 }
 
 func TestCountingByAFilterIsReading(t *testing.T) {
-	admin := oneDoor(t, overREST, withToken)
+	admin := onlyProtocol(t, overREST, withToken)
 	admin.queue("", 3)
 	keeper, reader := admin.withNew("keeper", allowOn("q", "manage")), admin.withNew("reader", allowOn("q", "manage", "consume"))
 	const guess = `{"filter":"value > 1","dry_run":true}`
@@ -39,7 +39,7 @@ func TestCountingByAFilterIsReading(t *testing.T) {
 }
 
 func TestATryShowsOnlyTheBindingsThatTheTokenMayView(t *testing.T) {
-	admin := oneDoor(t, overREST, withToken)
+	admin := onlyProtocol(t, overREST, withToken)
 	admin.do("logs.put", "a", "")
 	admin.do("exchanges.put", "front", "")
 	admin.do("exchanges.put", "back", "")

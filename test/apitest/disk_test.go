@@ -56,13 +56,13 @@ func (d *disk) awaitSync(w *world) {
 	w.eventually("a sync is held up", func() bool { return d.syncing.Load() > 0 })
 }
 
-// eachDoorOnDisk is eachDoor with a disk for each server.
-func eachDoorOnDisk(t *testing.T, scenario func(*caller, *disk)) {
-	eachDoor(t, func(c *caller) { scenario(c, c.server.Config.FS.(*disk)) }, func(config *server.Config) { new(disk).install(config) })
+// eachProtocolOnDisk is eachProtocol with a disk for each server.
+func eachProtocolOnDisk(t *testing.T, scenario func(*caller, *disk)) {
+	eachProtocol(t, func(c *caller) { scenario(c, c.server.Config.FS.(*disk)) }, func(config *server.Config) { new(disk).install(config) })
 }
 
 func TestNoReaderSeesAMessageBeforeItIsSynced(t *testing.T) {
-	eachDoorOnDisk(t, func(c *caller, d *disk) {
+	eachProtocolOnDisk(t, func(c *caller, d *disk) {
 		c.do("logs.put", "a", "")
 		resume := d.stall(c.world)
 		publish := c.begin("logs.publish", "a", `{"value":1}`)
@@ -76,7 +76,7 @@ func TestNoReaderSeesAMessageBeforeItIsSynced(t *testing.T) {
 
 func TestAFailedSyncIsNeverASuccessAndARetryIsSafe(t *testing.T) {
 	const message = `{"id":"x","value":2}`
-	eachDoorOnDisk(t, func(c *caller, d *disk) {
+	eachProtocolOnDisk(t, func(c *caller, d *disk) {
 		c.queue("", 1)
 		d.broken.Store(true)
 		c.try("queues.publish", "q", message).fails("outcome_unknown")
@@ -114,7 +114,7 @@ func TestDiskSpaceComesBack(t *testing.T) {
 		"delete": func(c *caller) { c.do("queues.delete", "q", "") },
 	} {
 		t.Run(way, func(t *testing.T) {
-			c := oneDoor(t, overREST)
+			c := onlyProtocol(t, overREST)
 			c.queue("", 0)
 			c.do("logs.put", "kept", "")
 			for i := range count {

@@ -37,7 +37,7 @@ func trialHolders() []trialHolder {
 func TestTheJournalIsAtMostTwiceWhatIsLive(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			x := &diskTrial{caller: oneDoor(t, overREST, smallSegments), random: rand.New(rand.NewPCG(seed, 0))}
+			x := &diskTrial{caller: onlyProtocol(t, overREST, smallSegments), random: rand.New(rand.NewPCG(seed, 0))}
 			x.numberAt = map[string]map[string]int{"zipped": {}, "fed": {}}
 			x.do("exchanges.put", "x", "")
 			for _, h := range trialHolders() {

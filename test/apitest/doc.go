@@ -1,8 +1,8 @@
-// Package apitest tests the public API from outside: raw JSON over real
-// sockets, with none of Tandem's own encoders on the caller's side.
+// Package apitest tests the public API from outside: raw JSON over real sockets, with none of Tandem's own encoders on
+// the caller's side.
 //
-// Each topic has a file. A scenario given to eachDoor runs once through REST,
-// once through WebSocket and once through NATS, each time on a new server. What
-// only one door does is tested in the files named after that door. Every server
-// comes from start.
+// Each topic has a file, and each run of a scenario has a new server, which comes from start. A scenario about the
+// engines is given to anyProtocol, and runs through REST, WebSocket or NATS in rotation. One about what the protocols
+// do is given to eachProtocol, and runs through all three. What only one protocol does is tested in the files named
+// after it.
 package apitest

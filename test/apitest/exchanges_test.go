@@ -33,7 +33,7 @@ func (c *caller) fanOut(settings string, queues ...string) {
 }
 
 func TestExchangesAndBindingsAreManagedLikeAllElse(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.try("exchanges.publish", "x", `{"value":1}`).fails("not_found", "PUT /v1/exchanges/x")
 		c.try("exchanges.patch", "x", `{"ack":true}`).fails("not_found")
 		c.try("bindings.put", "x", bindingNamed("a", `{"to":{"subject":"s"}}`)).fails("not_found", "exchange")
@@ -66,7 +66,7 @@ func TestExchangesAndBindingsAreManagedLikeAllElse(t *testing.T) {
 }
 
 func TestABadBindingIsRefusedWithItsCause(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.fanOut("", "q")
 		c.makeAll("exchanges", "y", "z")
 		c.bind("y", "z", `{"to":{"exchange":"z"}}`)
@@ -97,7 +97,7 @@ func TestABadBindingIsRefusedWithItsCause(t *testing.T) {
 
 func TestAPublishReachesEachKindOfDestination(t *testing.T) {
 	const fields = `"key":"k","id":"m","route":"order.paid","headers":{"Region":"eu"},"reply_to":"r","correlation_id":"c"`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.fanOut("", "all")
 		c.makeAll("queues", "eu", "rest")
 		c.makeAll("logs", "archive")
@@ -127,7 +127,7 @@ func TestAPublishReachesEachKindOfDestination(t *testing.T) {
 }
 
 func TestAnExpressionThatFailsLosesNothing(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.fanOut("", "picky", "shaped")
 		c.do("bindings.patch", "x", bindingNamed("picky", `{"filter":"value.n > 1"}`))
 		c.do("bindings.patch", "x", bindingNamed("shaped", `{"transform":"value.n + 1","key":"value?.who"}`))
@@ -148,7 +148,7 @@ func TestAnExpressionThatFailsLosesNothing(t *testing.T) {
 }
 
 func TestWhatIsBoundIsDeletedOnlyWithCascade(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.fanOut("")
 		for _, kind := range []string{"queue", "log", "exchange"} {
 			c.do(kind+"s.put", "a", "")
@@ -170,7 +170,7 @@ func TestWhatIsBoundIsDeletedOnlyWithCascade(t *testing.T) {
 }
 
 func TestARedriveReachesOnlyTheQueueThatGaveUp(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.fanOut("", "a", "b")
 		c.do("exchanges.publish", "x", `{"id":"m","value":1}`)
 		c.do("queues.ack", "a", c.contents("queues", "a").receipts())
@@ -184,7 +184,7 @@ func TestARedriveReachesOnlyTheQueueThatGaveUp(t *testing.T) {
 }
 
 func TestAnEmptyRouteStaysInItsExchange(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, name := range []string{"a", "b"} {
 			c.makeAll("exchanges", name)
 			c.makeAll("queues", name)
@@ -197,7 +197,7 @@ func TestAnEmptyRouteStaysInItsExchange(t *testing.T) {
 }
 
 func TestASubscriptionWatchesAnExchange(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.fanOut("")
 	c.socket().ask(`{"ref":1,"op":"subscribe","exchange":"y"}`).fails("not_found")
 	c.socket().ask(`{"ref":1,"op":"subscribe","exchange":"x","pattern":"a.."}`).fails("invalid", "pattern")

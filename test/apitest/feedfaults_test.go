@@ -13,7 +13,7 @@ import (
 func TestFeedsMoveEachMessageOnceThroughPowerCuts(t *testing.T) {
 	const rounds, each, partitions = 8, 90, 3
 	disk, random := storetest.NewDisk(), rand.New(rand.NewPCG(1, 2))
-	c := oneDoor(t, overREST, func(config *server.Config) { config.FS = disk })
+	c := onlyProtocol(t, overREST, func(config *server.Config) { config.FS = disk })
 	c.do("logs.put", "a", fmt.Sprintf(`{"partitions":%d}`, partitions))
 	c.do("logs.put", "b", `{"partitions":2}`)
 	c.queue(`{"max_messages":1}`, 0)
@@ -53,7 +53,7 @@ func TestFeedsMoveEachMessageOnceThroughPowerCuts(t *testing.T) {
 func TestFeedsAndExchangesStoreABodyOnce(t *testing.T) {
 	const count, size = 200, 4 << 10
 	disk := storetest.NewDisk()
-	c := oneDoor(t, overREST, func(config *server.Config) { config.FS = disk })
+	c := onlyProtocol(t, overREST, func(config *server.Config) { config.FS = disk })
 	body := strings.Repeat("~", size)
 	holds := func(copies int) {
 		t.Helper()

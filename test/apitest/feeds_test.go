@@ -29,7 +29,7 @@ func (c *caller) feedWaits() {
 
 func TestAFeedFollowsItsLogAndKeepsItsProgress(t *testing.T) {
 	const settings = `{"log":"a","to":{"queue":"q"},"filter":"value % 2 == 0","transform":"value * 10"}`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 0)
 		c.makeAll("logs", "a")
 		c.fill("logs", "a", 0, 4)
@@ -53,7 +53,7 @@ func TestAFeedFollowsItsLogAndKeepsItsProgress(t *testing.T) {
 }
 
 func TestAFeedsRangeIsResolvedOnce(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.makeAll("logs", "a", "b")
 		var times []string
 		for i := range 3 {
@@ -82,7 +82,7 @@ func TestAFeedsRangeIsResolvedOnce(t *testing.T) {
 }
 
 func TestABadFeedIsRefusedWithItsCause(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.makeAll("logs", "a", "b", "c")
 		c.fill("logs", "a", 0, 3)
 		c.do("feeds.put", "bc", `{"log":"b","to":{"log":"c"}}`)
@@ -108,7 +108,7 @@ func TestABadFeedIsRefusedWithItsCause(t *testing.T) {
 }
 
 func TestAFailedTransformStopsAFeedToALogButNotToAQueue(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	c.makeAll("logs", "a", "b")
 	c.do("logs.batch", "a", `[{"value":1},{"value":"two"},{"value":3},{"tombstone":true}]`)
@@ -130,7 +130,7 @@ func TestAFailedTransformStopsAFeedToALogButNotToAQueue(t *testing.T) {
 
 func TestAFullQueueMakesAFeedWait(t *testing.T) {
 	const count = 30
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue(`{"max_messages":7}`, 0)
 	c.makeAll("logs", "a")
 	c.fill("logs", "a", 0, count)
@@ -149,7 +149,7 @@ func TestAFullQueueMakesAFeedWait(t *testing.T) {
 func TestRetentionThatOvertakesAFeedFailsIt(t *testing.T) {
 	for name, paused := range map[string]string{"waiting": "false", "paused": "true"} {
 		t.Run(name, func(t *testing.T) {
-			c := oneDoor(t, overREST)
+			c := onlyProtocol(t, overREST)
 			c.queue(`{"max_messages":2}`, 0)
 			c.do("logs.put", "a", `{"max_age":"1h"}`)
 			c.fill("logs", "a", 0, 5)
@@ -167,7 +167,7 @@ func TestRetentionThatOvertakesAFeedFailsIt(t *testing.T) {
 }
 
 func TestCompactionMayOvertakeAFeed(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue(`{"max_messages":1}`, 0)
 	c.do("logs.put", "a", `{"compact":true}`)
 	publish := func(first int) {
@@ -193,7 +193,7 @@ func TestCompactionMayOvertakeAFeed(t *testing.T) {
 }
 
 func TestAFeedTakesInNewPartitionsAndLeavesOutWhatSteeredThePublish(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.captureIntoLog("")
 	c.queue("", 0)
 	c.do("logs.put", "b", `{"partitions":2}`)

@@ -45,7 +45,7 @@ func (w *world) takeAll(path string) {
 func TestARealDiskIsFilledFreedAndRestarted(t *testing.T) {
 	disk := smallDisk(t, 128*mebibyte)
 	data, foreign := filepath.Join(disk, "data"), filepath.Join(disk, "foreign")
-	c := oneDoor(t, overREST, func(config *server.Config) { config.Data = data })
+	c := onlyProtocol(t, overREST, func(config *server.Config) { config.Data = data })
 	c.queue("", 200)
 	c.do("logs.put", "a", "")
 	c.do("logs.put", "bulk", "")
@@ -118,7 +118,7 @@ func (g greedy) Space(dir string) (total, free int64, err error) {
 func TestAStartIsRefusedWhileAnotherProgramTakesAllSpace(t *testing.T) {
 	disk := smallDisk(t, 32*mebibyte)
 	data := filepath.Join(disk, "data")
-	c := oneDoor(t, overREST, func(config *server.Config) { config.Data = data })
+	c := onlyProtocol(t, overREST, func(config *server.Config) { config.Data = data })
 	c.queue("", 3)
 	c.eventually("the ballast is there", func() bool {
 		c.clock.Advance(time.Second)
@@ -137,7 +137,7 @@ func TestAStartIsRefusedWhileAnotherProgramTakesAllSpace(t *testing.T) {
 func TestASpentBallastStopsChangesButNotReads(t *testing.T) {
 	disk := smallDisk(t, 32*mebibyte)
 	foreign := filepath.Join(disk, "foreign")
-	c := oneDoor(t, overREST, func(config *server.Config) { config.Data = filepath.Join(disk, "data") })
+	c := onlyProtocol(t, overREST, func(config *server.Config) { config.Data = filepath.Join(disk, "data") })
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 0, 5)
 	// The clock stands still, so there is no ballast yet.
@@ -154,7 +154,7 @@ func TestASpentBallastStopsChangesButNotReads(t *testing.T) {
 
 func TestASmallDiskThatKeysHaveFilledTakesMessagesAgain(t *testing.T) {
 	disk := smallDisk(t, 64*mebibyte)
-	c := oneDoor(t, overREST, func(config *server.Config) { config.Data = filepath.Join(disk, "data") })
+	c := onlyProtocol(t, overREST, func(config *server.Config) { config.Data = filepath.Join(disk, "data") })
 	c.queue("", 0)
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 0, 5)

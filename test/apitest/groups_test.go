@@ -38,7 +38,7 @@ func (c *caller) beginPoll(member, body string) (await func() reply) {
 }
 
 func TestAPollReadsFromTheCommittedOffsets(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.fill("logs", "l", 0, 3)
 		first := c.as("a", "poll", "").values(`[0,1,2]`).has(`{"partitions":[0],"skipped":0}`)
@@ -60,7 +60,7 @@ func TestAPollReadsFromTheCommittedOffsets(t *testing.T) {
 }
 
 func TestFromOnlySaysWhereANewGroupStarts(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.fill("logs", "l", 0, 2)
 		c.clock.Advance(time.Hour)
@@ -80,7 +80,7 @@ func TestFromOnlySaysWhereANewGroupStarts(t *testing.T) {
 }
 
 func TestAPartitionMovesAtItsOwnersPollAndFencesIt(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"partitions":2}`)
 		c.fillPartition(1, 0, 9)
 		five := c.as("a", "poll", `{"max":5}`).has(`{"partitions":[0,1]}`)
@@ -101,7 +101,7 @@ func TestAPartitionMovesAtItsOwnersPollAndFencesIt(t *testing.T) {
 }
 
 func TestAWaitingPollEndsWithAMessageOrAChangeOfPartitions(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"partitions":2}`)
 		waiting := c.beginPoll("a", "")
 		c.fillPartition(0, 0, 1)
@@ -137,7 +137,7 @@ func TestAWaitingPollEndsWithAMessageOrAChangeOfPartitions(t *testing.T) {
 }
 
 func TestASilentMembersPartitionsGoToAWaitingOne(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.fill("logs", "l", 0, 2)
 		held := c.as("a", "poll", `{"session":"10s"}`).values(`[0,1]`)
@@ -160,7 +160,7 @@ func TestASilentMembersPartitionsGoToAWaitingOne(t *testing.T) {
 }
 
 func TestASeekMovesALiveGroupAndVoidsItsCursors(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"partitions":2}`)
 		c.asks("seek", `{"to":"earliest"}`).fails("not_found", "poll")
 		c.fillPartition(0, 0, 2)
@@ -184,7 +184,7 @@ func TestASeekMovesALiveGroupAndVoidsItsCursors(t *testing.T) {
 }
 
 func TestAnOvertakenGroupIsToldWhatItSkipped(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.fill("logs", "l", 0, 6)
 		two := c.as("a", "poll", `{"max":2}`)
@@ -198,7 +198,7 @@ func TestAnOvertakenGroupIsToldWhatItSkipped(t *testing.T) {
 }
 
 func TestGroupsAreListedAndStartAnewOnceDeleted(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.fill("logs", "l", 0, 2)
 		old := c.as("a", "poll", "")
@@ -222,7 +222,7 @@ func TestGroupsAreListedAndStartAnewOnceDeleted(t *testing.T) {
 }
 
 func TestABadGroupCallSaysWhatWouldBeValid(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.as("a", "poll", "").fails("not_found", "PUT /v1/logs/l")
 		c.do("logs.put", "l", `{"partitions":2}`)
 		c.fillPartition(0, 0, 3)

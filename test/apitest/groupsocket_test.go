@@ -16,7 +16,7 @@ func (c *caller) awaitOwners(want string) {
 }
 
 func TestAGroupSubscriptionGoesOnFromItsCommits(t *testing.T) {
-	c := oneDoor(t, overSocket)
+	c := onlyProtocol(t, overSocket)
 	c.do("logs.put", "l", "")
 	c.fill("logs", "l", 0, 2)
 	s := c.socket()
@@ -37,7 +37,7 @@ func TestAGroupSubscriptionGoesOnFromItsCommits(t *testing.T) {
 }
 
 func TestASeekRewindsAGroupSubscription(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "l", "")
 	c.fill("logs", "l", 0, 10)
 	s := c.subscribeAs("a")
@@ -51,7 +51,7 @@ func TestASeekRewindsAGroupSubscription(t *testing.T) {
 
 // contested has member a hold two uncommitted messages of the partition that b is to get.
 func contested(t *testing.T) (c *caller, a, b *socket, delivered reply) {
-	c = oneDoor(t, overREST)
+	c = onlyProtocol(t, overREST)
 	c.do("logs.put", "l", `{"partitions":2}`)
 	c.fillPartition(1, 0, 2)
 	a = c.subscribeAs("a")
@@ -85,7 +85,7 @@ func TestASubscriptionThatDoesNotCommitHandsOverAfterItsSession(t *testing.T) {
 }
 
 func TestAGroupSubscriptionIsToldWhatItSkippedAndWhyItEnds(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "l", "")
 	c.as("a", "poll", "").ok()
 	c.fill("logs", "l", 0, 3)

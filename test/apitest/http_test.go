@@ -22,7 +22,7 @@ func inUTF16(text string, order binary.ByteOrder) string {
 
 func TestEveryCodingOfARequestIsUndone(t *testing.T) {
 	const limit, publish = 1 << 16, "POST /v1/logs/a/messages"
-	c := oneDoor(t, overREST, withLimits(func(limits *core.Limits) { limits.RequestBytes = limit }))
+	c := onlyProtocol(t, overREST, withLimits(func(limits *core.Limits) { limits.RequestBytes = limit }))
 	c.do("logs.put", "a", "")
 	twice := c.pack("zstd", c.pack("gzip", "7"))
 	c.curl(publish, twice, "Content-Encoding: gzip", "Content-Encoding: zstd").ok()
@@ -38,7 +38,7 @@ func TestEveryCodingOfARequestIsUndone(t *testing.T) {
 
 func TestAnAnswersFormFollowsTheWeightsOfTheRequest(t *testing.T) {
 	const json, binary = "application/json", api.BinaryType
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 0, 1000)
 	// A bar separates the lines of a header.
@@ -66,7 +66,7 @@ func TestAnAnswersFormFollowsTheWeightsOfTheRequest(t *testing.T) {
 }
 
 func TestABodyIsReadInItsCharset(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	conn := c.nats()
 	c.do("logs.put", "a", "")
 	for _, raw := range []struct{ contentType, body, want string }{
@@ -101,7 +101,7 @@ func TestABodyIsReadInItsCharset(t *testing.T) {
 
 func TestJSONBehindAByteOrderMarkIsRoutedByItsValue(t *testing.T) {
 	const order = core.ByteOrderMark + `{"total":150}`
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	conn, socket := c.nats(), c.socket()
 	c.do("logs.put", "large", "")
 	c.curl("PUT /v1/exchanges/x", core.ByteOrderMark+"{}").ok()
@@ -124,7 +124,7 @@ func TestJSONBehindAByteOrderMarkIsRoutedByItsValue(t *testing.T) {
 
 func TestAnAllowedOriginCanReadWhenToTryAgain(t *testing.T) {
 	const origin = "https://app.example"
-	c := oneDoor(t, overREST, allowing(origin))
+	c := onlyProtocol(t, overREST, allowing(origin))
 	c.queue(`{"max_messages":1}`, 1)
 	full := c.curl("POST /v1/queues/q/messages", "1", "Origin: "+origin).fails("queue_full")
 	if !strings.Contains(full.header.Get("Access-Control-Expose-Headers"), "Retry-After") {
@@ -139,7 +139,7 @@ func TestAnAllowedOriginCanReadWhenToTryAgain(t *testing.T) {
 
 func TestOnlyTheDashboardsFilesAreServedToAnyOrigin(t *testing.T) {
 	const origin = "Origin: https://proxy.example"
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	if got := c.curl("GET /ui/main.js", "", origin).hasStatus(http.StatusOK); got.header.Get("Access-Control-Allow-Origin") != "" {
 		t.Errorf("the headers are %v", got.header)
 	}
@@ -148,7 +148,7 @@ func TestOnlyTheDashboardsFilesAreServedToAnyOrigin(t *testing.T) {
 }
 
 func TestKeysAndTransactionIDsCanTravelInTheQuery(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "l", `{"index_keys":true}`)
 	for _, text := range []string{"x/../a", "..", "a b+c&d=%2F#"} {
 		escaped := url.QueryEscape(text)

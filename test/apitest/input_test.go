@@ -7,7 +7,7 @@ import (
 )
 
 func TestAnUnknownFieldIsRefusedWithTheNearest(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		c.do("queues.put", "a", "")
 		for _, slip := range []struct{ op, body, nearest string }{
@@ -30,7 +30,7 @@ func TestAnUnknownFieldIsRefusedWithTheNearest(t *testing.T) {
 }
 
 func TestAWrongValueIsRefusedWithItsField(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		for _, bad := range []struct{ op, body, word string }{
 			{"logs.put", `{"partitions":0}`, "partitions"},
 			{"logs.put", `{"partitions":1.5}`, "partitions"},
@@ -51,7 +51,7 @@ func TestAWrongValueIsRefusedWithItsField(t *testing.T) {
 }
 
 func TestDurationsNeedAUnit(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		for given, shown := range map[string]string{"250ms": "250ms", "30s": "30s", "1h30m": "1h30m", "7d": "7d", "90s": "1m30s"} {
 			c.do("queues.put", "q", with("", "lease", quoted(given))).shows("lease", quoted(shown))
 		}
@@ -68,7 +68,7 @@ func TestDurationsNeedAUnit(t *testing.T) {
 }
 
 func TestAFieldOfTheOtherModeIsRefused(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		c.do("queues.put", "a", "")
 		c.try("logs.publish", "a", `{"value":1,"delay":"5s"}`).fails("invalid", "delay")
@@ -79,7 +79,7 @@ func TestAFieldOfTheOtherModeIsRefused(t *testing.T) {
 }
 
 func TestAnErrorQuotesUsersTextShortAndEscaped(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		field := quoted("\x1b[2J\n" + strings.Repeat("x", 5000))
 		description := c.try("logs.put", "a", "{"+field+":1}").fails("invalid").at("error.description").Str
 		if strings.ContainsAny(description, "\x1b\n") || len(description) > 1000 {

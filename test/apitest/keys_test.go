@@ -13,7 +13,7 @@ func (c *caller) lookup(key string) reply {
 }
 
 func TestCompactionTellsTombstoneEmptyAndNullApart(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"compact":true}`).has(`{"index_keys":true,"tombstone_age":"24h"}`)
 		c.do("logs.batch", "l", `{"messages":[{"key":"a","value":1},{"key":"b","value":2},{"key":"c","value":3},{"value":4},{"value":5}]}`)
 		for _, message := range []string{`{"key":"a","tombstone":true}`, `{"key":"b","text":""}`, `{"key":"c","value":null}`} {
@@ -36,7 +36,7 @@ func TestCompactionTellsTombstoneEmptyAndNullApart(t *testing.T) {
 }
 
 func TestAnEmptyKeyIsAKeyAndAnAbsentOneIsNone(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"partitions":12}`)
 		c.do("logs.batch", "l", batchOf(100, func(i int) string { return fmt.Sprintf(`{"key":"","value":%d}`, i) })).
 			shows("results.#.partition", listOf(100, func(int) string { return "9" }))
@@ -51,7 +51,7 @@ func TestAnEmptyKeyIsAKeyAndAnAbsentOneIsNone(t *testing.T) {
 
 func TestALookupFindsAnyKeysNewestMessage(t *testing.T) {
 	keys := []string{"tenant/7?x", "tenant", "a//b", "/", "..", "a b+c", "100%", "%2F", "café", "Tenant", "line\nbreak", "#"}
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"partitions":3}`)
 		c.do("logs.batch", "l", batchOf(2*len(keys), func(i int) string { return fmt.Sprintf(`{"key":%s,"value":%d}`, quoted(keys[i%len(keys)]), i) }))
 		c.lookup("tenant").fails("invalid", `{"index_keys":true}`)
@@ -71,7 +71,7 @@ func TestALookupFindsAnyKeysNewestMessage(t *testing.T) {
 }
 
 func TestAnExpectationRefusesAWriterThatIsBehind(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.do("logs.publish", "l", `{"value":0,"expect_offset":0}`)
 		c.try("logs.publish", "l", `{"value":9,"expect_offset":0}`).fails("conflict", "would get 1").has(`{"error":{"latest":1}}`)
@@ -93,10 +93,10 @@ func TestAnExpectationRefusesAWriterThatIsBehind(t *testing.T) {
 }
 
 func TestOfRacingWritersWithOneExpectationOneWins(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "l", `{"index_keys":true}`)
 	var racing []func() reply
-	for _, name := range doorNames() {
+	for _, name := range allProtocols() {
 		writer := c.dial(name)
 		for range 8 {
 			racing = append(racing, writer.begin("logs.publish", "l", `{"value":1,"key":"k","expect_key_offset":-1}`))
@@ -111,7 +111,7 @@ func TestOfRacingWritersWithOneExpectationOneWins(t *testing.T) {
 }
 
 func TestAReadPicksByKeyAndFilter(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.do("logs.batch", "l", `{"messages":[{"key":"a","value":{"id":9007199254740992}},{"key":"b","value":{"id":9007199254740993}},
 			{"key":"a","text":"no JSON"},{"key":"a","value":{"id":9007199254740993},"headers":{"region":"eu"}}]}`)
@@ -131,13 +131,13 @@ func TestAReadPicksByKeyAndFilter(t *testing.T) {
 }
 
 func TestAFilteredReadScansABoundedAmount(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "l", "")
 	for range 20 {
 		c.curl("POST /v1/logs/l/messages", strings.Repeat("x", 1<<20)).ok()
 	}
 	c.do("logs.publish", "l", `{"key":"k","value":1}`)
-	for _, name := range doorNames() {
+	for _, name := range allProtocols() {
 		reader := c.dial(name)
 		page := reader.do("logs.read", "l", `{"filter":"key == 'k'","wait":"47s"}`).has(`{"messages":[],"more":true}`)
 		reader.do("logs.read", "l", with(page.onward(), "key", `"k"`)).values(`[1]`).has(`{"more":false}`)
@@ -146,7 +146,7 @@ func TestAFilteredReadScansABoundedAmount(t *testing.T) {
 }
 
 func TestABadPositionOrFilterSaysWhatWouldBeValid(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.fill("logs", "l", 0, 2)
 		c.as("a", "poll", "").ok()

@@ -27,7 +27,7 @@ func TestAMessageIsTakenUpToEachLimit(t *testing.T) {
 		return with(`{"value":1}`, "headers", all)
 	}
 	header := func(size int) string { return `{"value":1,"headers":{"h":"` + strings.Repeat("v", size-1) + `"}}` }
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		for _, limit := range []struct {
 			flag    string
@@ -46,7 +46,7 @@ func TestARequestIsTakenUpToEachLimit(t *testing.T) {
 	nested := func(depth int) string {
 		return `{"messages":[{"value":` + strings.Repeat("[", depth) + strings.Repeat("]", depth) + `}]}`
 	}
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.try("logs.put", "a", `{"partitions":1025}`).fails("invalid", "--max-partitions")
 		c.do("logs.put", "wide", `{"partitions":1024}`)
 		c.do("logs.put", "a", "")
@@ -64,7 +64,7 @@ func TestARequestIsTakenUpToEachLimit(t *testing.T) {
 }
 
 func TestAnAnswerStopsNearItsLimitButCarriesOneMessage(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		batch := `{"messages":[` + textOf(4000) + "," + textOf(4000) + "," + textOf(20_000) + "," + textOf(4000) + `]}`
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", "")
@@ -81,7 +81,7 @@ func TestAnAnswerStopsNearItsLimitButCarriesOneMessage(t *testing.T) {
 
 func TestAMessageThatGrowsSixfoldInJSONCanBeRead(t *testing.T) {
 	const size = 1 << 20
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		for range 2 {
 			c.curl("POST /v1/logs/a/messages", strings.Repeat("\x00", size), "Content-Type: text/plain").ok()

@@ -94,15 +94,15 @@ func (c *caller) perform(call logCall) (answer logAnswer) {
 	return answer
 }
 
-// recordHistory has two callers at each door make seeded calls at the same time.
+// recordHistory has two callers at each protocol make seeded calls at the same time.
 func recordHistory(w *world, callsEach int) []porcupine.Operation {
 	var ticks atomic.Int64
 	// latest is what the callers have last heard, so that some expectations hold and some do not.
 	var latest [2]atomic.Int64
 	var callers sync.WaitGroup
-	histories := make([][]porcupine.Operation, 2*len(doorNames()))
+	histories := make([][]porcupine.Operation, 2*len(allProtocols()))
 	for id := range histories {
-		c, random := w.dial(doorNames()[id/2]), rand.New(rand.NewPCG(1, uint64(id)))
+		c, random := w.dial(allProtocols()[id/2]), rand.New(rand.NewPCG(1, uint64(id)))
 		callers.Go(func() {
 			for range callsEach {
 				call := logCall{read: random.IntN(2)}
@@ -127,7 +127,7 @@ func recordHistory(w *world, callsEach int) []porcupine.Operation {
 }
 
 func TestAppendsReadsAndTransactionsAreLinearizable(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "0", "")
 	c.do("logs.put", "1", "")
 	history := recordHistory(c.world, 100)

@@ -25,7 +25,7 @@ func (r reply) saysToWait(words ...string) {
 }
 
 func TestConnectionsHaveALimit(t *testing.T) {
-	c := oneDoor(t, overNATS, withLimits(func(l *core.Limits) { l.Connections = 2 }))
+	c := onlyProtocol(t, overNATS, withLimits(func(l *core.Limits) { l.Connections = 2 }))
 	kept := c.wire(c.server.HTTPURL(), "GET /v1/logs HTTP/1.1\r\nHost: localhost\r\n\r\n")
 	c.answerOn(kept).ok()
 	c.socket().ask(`{"ref":1,"op":"logs.list"}`).ok()
@@ -41,7 +41,7 @@ func TestConnectionsHaveALimit(t *testing.T) {
 }
 
 func TestSubscriptionsHaveALimit(t *testing.T) {
-	c := oneDoor(t, overREST, withLimits(func(l *core.Limits) { l.Subscriptions = 2 }))
+	c := onlyProtocol(t, overREST, withLimits(func(l *core.Limits) { l.Subscriptions = 2 }))
 	c.do("logs.put", "a", "")
 	first, s := c.subscribe(`{"log":"a"}`), c.socket()
 	s.ask(`{"ref":1,"op":"subscribe","log":"missing"}`).fails("not_found")
@@ -52,7 +52,7 @@ func TestSubscriptionsHaveALimit(t *testing.T) {
 }
 
 func TestWaitingCallsHaveALimit(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.queue("", 0)
 		c.do("logs.put", "a", "")
 		const wait = `{"wait":"47s"}`
@@ -78,7 +78,7 @@ func (w *world) metric(series string) string {
 
 func TestBytesInFlightHaveALimitThatSparesSmallRequests(t *testing.T) {
 	const limit = 1 << 20
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.queue("", 1)
 		// This upload claims its bytes and holds them while the server waits for the rest.
 		upload := c.wire(c.server.HTTPURL(), fmt.Sprintf("POST /v1/queues/q/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", limit*3/4))
@@ -101,12 +101,12 @@ func TestBytesInFlightHaveALimitThatSparesSmallRequests(t *testing.T) {
 func TestAClientThatStopsReadingMakesRoomForOthers(t *testing.T) {
 	// An answer of this size is more than socket buffers take, and fills the room for answers.
 	const size = 12 << 20
-	for _, door := range []doorName{overREST, overSocket} {
-		t.Run(string(door), func(t *testing.T) {
-			c := oneDoor(t, overREST, withLimits(func(l *core.Limits) { l.MemoryBytes, l.MessageBytes, l.RequestBytes = 4*size, size, size }))
+	for _, over := range []protocol{overREST, overSocket} {
+		t.Run(string(over), func(t *testing.T) {
+			c := onlyProtocol(t, overREST, withLimits(func(l *core.Limits) { l.MemoryBytes, l.MessageBytes, l.RequestBytes = 4*size, size, size }))
 			c.do("logs.put", "a", "")
 			c.curl("POST /v1/logs/a/messages", strings.Repeat("x", size), "Content-Type: application/octet-stream").ok()
-			if door == overREST {
+			if over == overREST {
 				c.wire(c.server.HTTPURL(), "GET /v1/logs/a/messages HTTP/1.1\r\nHost: localhost\r\n\r\n")
 			} else {
 				stalled, err := c.connect(nil)
@@ -134,7 +134,7 @@ func (w *world) isCutOff(conn net.Conn) string {
 }
 
 func TestSlowAndIdleConnectionsTimeOut(t *testing.T) {
-	c := oneDoor(t, overNATS, withLimits(func(l *core.Limits) { l.ClientTimeout = 2 * time.Second }))
+	c := onlyProtocol(t, overNATS, withLimits(func(l *core.Limits) { l.ClientTimeout = 2 * time.Second }))
 	c.do("logs.put", "a", "")
 	conns := map[net.Conn]string{}
 	for sent, wanted := range map[string]string{

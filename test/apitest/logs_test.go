@@ -9,7 +9,7 @@ import (
 
 func TestAKeyGoesWhereKafkaPutsIt(t *testing.T) {
 	keys := []string{"21", "foobar", "abc", "", "user-7", "café"}
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for partitions, want := range map[string][]int{"3": {0, 0, 0, 0, 2, 0}, "10": {0, 6, 7, 1, 4, 4}, "12": {0, 6, 3, 9, 8, 6}} {
 			c.do("logs.put", partitions, with("", "partitions", partitions))
 			message := func(i int) string { return with(`{"value":1}`, "key", quoted(keys[i])) }
@@ -25,7 +25,7 @@ func TestAKeyGoesWhereKafkaPutsIt(t *testing.T) {
 }
 
 func TestKeylessMessagesAreSpreadEvenly(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"partitions":4}`)
 		for range 8 {
 			c.do("logs.publish", "a", `{"value":1}`)
@@ -39,7 +39,7 @@ func TestKeylessMessagesAreSpreadEvenly(t *testing.T) {
 }
 
 func TestAReadStartsAtAnOffsetOrAnEnd(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		c.do("logs.read", "a", "").has(`{"messages":[],"more":false}`)
 		c.fill("logs", "a", 0, 150)
@@ -60,7 +60,7 @@ func TestAReadStartsAtAnOffsetOrAnEnd(t *testing.T) {
 }
 
 func TestAReadStartsAtATime(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		for i := range 4 {
 			c.fill("logs", "a", 2*i, 2)
@@ -83,7 +83,7 @@ func TestAReadStartsAtATime(t *testing.T) {
 
 func TestCursorsGiveEachMessageOnceAndInOrder(t *testing.T) {
 	const count = 300
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"partitions":3}`)
 		c.do("logs.batch", "a", batchOf(count/2, func(i int) string { return fmt.Sprintf(`{"key":"k%d","value":%d}`, i%11, i) }))
 		page := c.do("logs.read", "a", `{"max":7}`)
@@ -114,7 +114,7 @@ func TestCursorsGiveEachMessageOnceAndInOrder(t *testing.T) {
 }
 
 func TestAReadCanKeepToOnePartition(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"partitions":2}`)
 		c.do("logs.batch", "a", batchOf(8, func(i int) string { return fmt.Sprintf(`{"partition":%d,"value":%d}`, i%2, i) }))
 		c.try("logs.read", "a", `{"from":1}`).fails("invalid", `"partition"`)
@@ -126,7 +126,7 @@ func TestAReadCanKeepToOnePartition(t *testing.T) {
 }
 
 func TestAForeignOrDamagedCursorIsRefused(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		c.do("logs.put", "b", "")
 		page := c.do("logs.read", "a", "")
@@ -138,7 +138,7 @@ func TestAForeignOrDamagedCursorIsRefused(t *testing.T) {
 
 func TestALongReadEndsWithAMessageItsWaitOrItsLog(t *testing.T) {
 	const wait = `{"from":"latest","wait":"47s","max":10}`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"partitions":2}`)
 		c.fill("logs", "a", 0, 2)
 		readers := make([]func() reply, 3)

@@ -29,7 +29,7 @@ func (w *world) leaveFree(bytes int64) {
 
 func TestALowDiskRefusesOnlyWhatAddsMessages(t *testing.T) {
 	const publish = `{"op":"publish","log":"a","messages":[{"value":9}]}`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 3)
 		c.do("logs.put", "a", "")
 		c.do("exchanges.put", "x", "")
@@ -69,7 +69,7 @@ func TestALowDiskRefusesOnlyWhatAddsMessages(t *testing.T) {
 }
 
 func TestAFeedAndACaptureWaitForDiskSpace(t *testing.T) {
-	c := oneDoor(t, overREST, onTestDisk)
+	c := onlyProtocol(t, overREST, onTestDisk)
 	c.queue("", 0)
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 1, 3)
@@ -90,7 +90,7 @@ func TestAFeedAndACaptureWaitForDiskSpace(t *testing.T) {
 }
 
 func TestPublishersCannotOutrunTheDiskGuard(t *testing.T) {
-	c := oneDoor(t, overREST, onTestDisk)
+	c := onlyProtocol(t, overREST, onTestDisk)
 	c.do("logs.put", "a", "")
 	c.leaveFree(minFree + 24*mebibyte)
 	// The clock stands still, so no reading in the background helps.
@@ -123,7 +123,7 @@ func (w *world) exhaust() {
 }
 
 func TestConsumersThatLeaveDuringAFullDiskLetGoAfterIt(t *testing.T) {
-	c := oneDoor(t, overREST, onTestDisk)
+	c := onlyProtocol(t, overREST, onTestDisk)
 	c.queue(`{"exclusive":true,"lease":"1h"}`, 2)
 	c.do("logs.put", "l", "")
 	c.fill("logs", "l", 0, 1)
@@ -141,7 +141,7 @@ func TestConsumersThatLeaveDuringAFullDiskLetGoAfterIt(t *testing.T) {
 }
 
 func TestAFullDiskStopsNeitherMetricsNorAStart(t *testing.T) {
-	c := oneDoor(t, overREST, onTestDisk)
+	c := onlyProtocol(t, overREST, onTestDisk)
 	c.queue("", 1)
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 0, 2)
@@ -154,7 +154,7 @@ func TestAFullDiskStopsNeitherMetricsNorAStart(t *testing.T) {
 
 func TestAPurgeThatAFullDiskStopsHalfwaySaysHowFarItGot(t *testing.T) {
 	const count = core.TimerParcels + 10
-	c := oneDoor(t, overREST, onTestDisk)
+	c := onlyProtocol(t, overREST, onTestDisk)
 	c.queue("", 0)
 	// Each has its own delay, and so its own parcel.
 	c.do("queues.batch", "q", batchOf(count, func(i int) string { return fmt.Sprintf(`{"value":1,"delay":"%dh"}`, i+1) }))

@@ -22,7 +22,7 @@ func TestABodyIsReadBackInTheFieldItWasSentIn(t *testing.T) {
 		{"value", `{ "b" : 1.10, "a":[9007199254740993, 1E+2, -0], "a":"\u00e9\/<\ud800" }`},
 		{"text", `"123"`}, {"text", `"é😀\n\"\\\u0000"`}, {"base64", inBase64("123")}, {"base64", inBase64(allBytes())},
 	}
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", "")
 			c.do(kind+".batch", "a", batchOf(len(bodies), func(i int) string { return with("", bodies[i][0], bodies[i][1]) }))
@@ -40,7 +40,7 @@ func TestABodyIsReadBackInTheFieldItWasSentIn(t *testing.T) {
 }
 
 func TestAMessageHasExactlyOneBody(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		for _, message := range []string{`{}`, `{"key":"k"}`, `{"value":1,"text":"a"}`, `{"text":"","tombstone":true}`, `{"tombstone":false}`} {
 			c.try("logs.batch", "a", `{"messages":[`+message+`]}`).fails("invalid", "exactly one")
@@ -51,7 +51,7 @@ func TestAMessageHasExactlyOneBody(t *testing.T) {
 func TestAMessagesFieldsAreKept(t *testing.T) {
 	const message = `{"key":"k/1?","id":"m-1","route":"a.b","content_type":"application/x-thing","reply_to":"replies",
 		"correlation_id":"c 1","headers":{"Region":"eu","trace-id":"é","empty":""},"value":{"a":1}}`
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		for kind, place := range map[string]string{"logs": `{"log":"a","partition":0,"offset":0}`, "queues": `{"queue":"a","seq":1,"attempt":1}`} {
 			c.do(kind+".put", "a", "")
 			c.do(kind+".publish", "a", message)
@@ -66,17 +66,17 @@ func TestAMessagesFieldsAreKept(t *testing.T) {
 	})
 }
 
-func TestNoDoorAltersABody(t *testing.T) {
+func TestNoProtocolAltersABody(t *testing.T) {
 	const exact = `{"n":1.10,"big":9007199254740993}`
 	const headers = `{"note":"one\r\ntwo\n","café":" crème ","a b:c":"d"}`
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", "")
 			for _, message := range []string{with("", "value", exact), with("", "base64", inBase64(allBytes())), with("", "value", exact)} {
 				c.do(kind+".publish", "a", message)
 			}
 			c.do(kind+".batch", "a", `{"messages":[{"value":1,"headers":`+headers+`}]}`)
-			for _, name := range doorNames() {
+			for _, name := range allProtocols() {
 				reader := c.dial(name)
 				got := reader.contents(kind, "a").shows("messages.0.value", exact).shows("messages.1.base64", inBase64(allBytes())).
 					shows("messages.2.value", exact).has(`{"messages":[{},{},{},{"headers":` + headers + `}]}`)
@@ -96,7 +96,7 @@ func TestNoDoorAltersABody(t *testing.T) {
 }
 
 func TestABatchIsAllOrNothing(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", "")
 			for _, bad := range []string{
@@ -121,7 +121,7 @@ func TestABatchIsAllOrNothing(t *testing.T) {
 func TestABatchComesInThreeForms(t *testing.T) {
 	t.Parallel()
 	w := start(t)
-	for _, name := range []doorName{overREST, overNATS} {
+	for _, name := range []protocol{overREST, overNATS} {
 		c := w.dial(name)
 		for i, body := range []string{
 			`{"messages":[{"value":[1]},{"id":"x","value":2}]}`,

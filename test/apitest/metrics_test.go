@@ -13,7 +13,7 @@ import (
 )
 
 func TestMetricsShowWhatAnOperatorAlertsOn(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue(`{"max_messages":4,"overflow":"drop_oldest"}`, 4)
 	c.fill("queues", "q", 4, 1)
 	c.do("queues.nack", "q", with(c.do("queues.receive", "q", "").receipts(), "dead", "true"))
@@ -53,7 +53,7 @@ func TestMetricsShowWhatAnOperatorAlertsOn(t *testing.T) {
 }
 
 func TestMetricsHaveABoundedNumberOfSeries(t *testing.T) {
-	c := oneDoor(t, overREST, func(config *server.Config) { config.MetricsNames = 2 })
+	c := onlyProtocol(t, overREST, func(config *server.Config) { config.MetricsNames = 2 })
 	c.do("queues.put", "a-temporary", `{"idle_timeout":"1h"}`)
 	series := 0
 	for i := range 6 {
@@ -77,7 +77,7 @@ func TestMetricsHaveABoundedNumberOfSeries(t *testing.T) {
 
 func TestTraceContextTravelsWithMessages(t *testing.T) {
 	const parent, own = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", "00-11111111111111111111111111111111-2222222222222222-00"
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	c.do("exchanges.put", "x", "")
 	c.do("bindings.put", "x", `{"binding":"b","to":{"queue":"q"},"transform":"value + 1"}`)

@@ -13,7 +13,7 @@ import (
 )
 
 func TestStockPublishAndRequestWork(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "orders.eu", "")
 	conn := c.nats()
 	c.must(conn.Publish("tandem.logs.publish.orders.eu", []byte("hello")))
@@ -25,7 +25,7 @@ func TestStockPublishAndRequestWork(t *testing.T) {
 }
 
 func TestAWrongSubjectGetsAnError(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	conn := c.nats()
 	for subject, word := range map[string]string{
 		"tandem.logs": "unknown operation", "tandem.logs.pubish.a": `did you mean "logs.publish"`, "tandem.queues.nxt.a": `did you mean "queues.next"`,
@@ -36,7 +36,7 @@ func TestAWrongSubjectGetsAnError(t *testing.T) {
 }
 
 func TestOtherSubjectsAreOrdinaryNATS(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	service := c.nats()
 	_, err := service.Subscribe("echo.*", func(request *nats.Msg) { _ = request.Respond(request.Data) })
 	c.must(err)
@@ -49,7 +49,7 @@ func TestOtherSubjectsAreOrdinaryNATS(t *testing.T) {
 
 func TestStockJetStreamPublishWorks(t *testing.T) {
 	const count = 500
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	js, err := jetstream.New(c.nats(), jetstream.WithDefaultTimeout(patience))
 	c.must(err)
 	for _, kind := range bothKinds() {
@@ -82,7 +82,7 @@ func TestStockJetStreamPublishWorks(t *testing.T) {
 }
 
 func TestAJetStreamPublishHearsOfAFailure(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	js, err := jetstream.New(c.nats(), jetstream.WithDefaultTimeout(patience))
 	c.must(err)
@@ -99,7 +99,7 @@ func TestAJetStreamPublishHearsOfAFailure(t *testing.T) {
 
 func TestABurstOfPlainPublishesIsStoredWholeAndInOrder(t *testing.T) {
 	const count = 200_000
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	conn := c.nats()
 	body := func(i int) string { return fmt.Sprintf("m%099d", i) }
@@ -121,7 +121,7 @@ func TestABurstOfPlainPublishesIsStoredWholeAndInOrder(t *testing.T) {
 }
 
 func TestAPlainPublishThatFailsIsLogged(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	conn := c.nats()
 	for range 3 {
 		c.must(conn.Publish("tandem.logs.publish.absent", nil))
@@ -137,7 +137,7 @@ func TestOverloadRefusesRequestsAndCountsWhatItDrops(t *testing.T) {
 	const size = 4 << 20
 	count := (core.DefaultLimits().InFlightBytes+2*core.StagedBytes)/size + 4
 	d := new(disk)
-	c := oneDoor(t, overREST, d.install)
+	c := onlyProtocol(t, overREST, d.install)
 	c.do("logs.put", "a", "")
 	conn, resume := c.nats(), d.stall(c.world)
 	publish := &nats.Msg{Subject: "tandem.logs.publish.a", Data: []byte(strings.Repeat("x", size)), Header: nats.Header{"Content-Type": {"application/octet-stream"}}}

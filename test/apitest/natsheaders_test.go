@@ -49,7 +49,7 @@ func (c *caller) queueBehindAnAnsweringCapture() {
 }
 
 func TestAPublishWithALineBreakInAHeaderIsRefused(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queueBehindAnAnsweringCapture()
 	for subject, body := range publishings() {
 		for _, value := range []string{"a\nb", "a\r\nb", "a\nb: c", "a\rb", "a\r\n\r\nb: c"} {
@@ -60,7 +60,7 @@ func TestAPublishWithALineBreakInAHeaderIsRefused(t *testing.T) {
 }
 
 func TestAJetStreamHeaderIsHonouredOrRefused(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queueBehindAnAnsweringCapture()
 	conn := c.nats()
 	for subject, body := range publishings() {
@@ -84,7 +84,7 @@ func TestAJetStreamHeaderIsHonouredOrRefused(t *testing.T) {
 
 func TestCaptureStoresABodyAsTheKindThatFits(t *testing.T) {
 	var packed bytes.Buffer
-	c, packer := oneDoor(t, overREST), gzip.NewWriter(&packed)
+	c, packer := onlyProtocol(t, overREST), gzip.NewWriter(&packed)
 	_, err := packer.Write([]byte(`{"a":1}`))
 	c.must(err)
 	c.must(packer.Close())
@@ -107,7 +107,7 @@ func TestCaptureStoresABodyAsTheKindThatFits(t *testing.T) {
 }
 
 func TestCaptureKeepsAMessageWhateverItsHeaders(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.captureIntoLog(`{"subjects":["in.*"]}`)
 	conn, count := c.nats(), 0
 	capture := func(subject, inbox, lines string) (message reply, leftover url.Values) {

@@ -16,7 +16,7 @@ func TestANATSConnectionDoesNotWaitBehindAnothersBacklog(t *testing.T) {
 	const size = 16_000
 	const count = 3 * core.StagedBytes / size
 	d := new(disk)
-	c := oneDoor(t, overREST, d.install)
+	c := onlyProtocol(t, overREST, d.install)
 	c.do("logs.put", "a", "")
 	flood, other, resume := c.nats(), c.nats(), d.stall(c.world)
 	body := []byte(strings.Repeat("x", size))
@@ -36,7 +36,7 @@ func TestANATSConnectionDoesNotWaitBehindAnothersBacklog(t *testing.T) {
 func TestANATSConnectionThatFloodsLeavesRoomForOthers(t *testing.T) {
 	const size, room = 10_000, 2 << 20
 	d := new(disk)
-	c := oneDoor(t, overREST, d.install, withLimits(func(l *core.Limits) { l.InFlightBytes = room }))
+	c := onlyProtocol(t, overREST, d.install, withLimits(func(l *core.Limits) { l.InFlightBytes = room }))
 	c.do("logs.put", "a", "")
 	flood, resume := c.nats(), d.stall(c.world)
 	publish := &nats.Msg{Subject: "tandem.logs.publish.a", Reply: "unheard", Data: []byte(strings.Repeat("x", size))}
@@ -59,7 +59,7 @@ func TestEachNATSConnectionKeepsItsOrderAcrossKindsOfMessage(t *testing.T) {
 		t.Skip("through a follower, a captured message can overtake a request")
 	}
 	const connections, count = 3, 1500
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.captureIntoLog(`{"subjects":["in"]}`)
 	var conns []*nats.Conn
 	for range connections {
@@ -80,7 +80,7 @@ func TestEachNATSConnectionKeepsItsOrderAcrossKindsOfMessage(t *testing.T) {
 
 func TestMoreSubjectsThanNATSLetsAConnectionSubscribeToAreCaptured(t *testing.T) {
 	const exchanges = core.NATSSubscriptions/core.CapturedSubjects + 2
-	c := oneDoor(t, overSocket)
+	c := onlyProtocol(t, overSocket)
 	var answers []func() reply
 	for x := range exchanges {
 		subjects := listOf(core.CapturedSubjects, func(i int) string { return fmt.Sprintf(`"s%d.%d"`, x, i) })
@@ -97,7 +97,7 @@ func TestMoreSubjectsThanNATSLetsAConnectionSubscribeToAreCaptured(t *testing.T)
 }
 
 func TestExchangesShareACapturedSubjectUntilTheLastLetsGo(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	conn := c.nats()
 	c.makeAll("logs", "l")
 	for _, name := range []string{"a", "b"} {
@@ -117,7 +117,7 @@ func TestExchangesShareACapturedSubjectUntilTheLastLetsGo(t *testing.T) {
 
 func TestANATSClientThatReadsGetsMoreThanTheBuffersHold(t *testing.T) {
 	const count, size = 40, 3 << 20
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.do("logs.publish", "a", textOf(size))
 	conn := c.nats()
@@ -136,7 +136,7 @@ func TestANATSClientThatReadsGetsMoreThanTheBuffersHold(t *testing.T) {
 
 func TestANATSClientThatDoesNotReadHasFewAnswersLoaded(t *testing.T) {
 	const count, size = 60, 3 << 20
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.do("logs.publish", "a", textOf(size))
 	c.wire(c.server.NATSURL(), "CONNECT {\"verbose\":false}\r\nSUB in 1\r\n"+strings.Repeat("PUB tandem.logs.read.a in 0\r\n\r\n", count))
@@ -150,7 +150,7 @@ func TestANATSClientThatDoesNotReadHasFewAnswersLoaded(t *testing.T) {
 }
 
 func TestAnExchangeThatIsDeletedAsIdleStopsCapturing(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("exchanges.put", "brief", `{"subjects":["a"],"idle_timeout":"1m"}`)
 	c.do("exchanges.put", "lasting", `{"subjects":["b"],"ack":true}`)
 	c.eventually("it is deleted", func() bool {

@@ -46,7 +46,7 @@ func (c *caller) keepsWhatReachesNobody() {
 }
 
 func TestMessagesThatReachNobodyAreReadyAgain(t *testing.T) {
-	oneDoor(t, overREST).keepsWhatReachesNobody()
+	onlyProtocol(t, overREST).keepsWhatReachesNobody()
 }
 
 func TestMessagesThatReachNobodyOnAFollowerAreReadyAgain(t *testing.T) {
@@ -55,7 +55,7 @@ func TestMessagesThatReachNobodyOnAFollowerAreReadyAgain(t *testing.T) {
 }
 
 func TestAnInboxIsHeardByAWildcardOrThroughAnotherConnection(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 4)
 	c.do("exchanges.put", "x", `{"subjects":[">"]}`)
 	for i, subject := range []string{"a.replies", "*.replies"} {
@@ -68,7 +68,7 @@ func TestAnInboxIsHeardByAWildcardOrThroughAnotherConnection(t *testing.T) {
 }
 
 func TestAStatusMessageIsNoAck(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 1)
 	conn := c.nats()
 	got := c.nextOf(conn, "queues.next.q", "", 1)[0]

@@ -9,7 +9,7 @@ import (
 
 func TestMaxBytesNeverTakesALogsNewestMessage(t *testing.T) {
 	large := quoted(strings.Repeat("x", 2000))
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, partitions := range []int{1, 3} {
 			name := fmt.Sprint("a", partitions)
 			c.do("logs.put", name, fmt.Sprintf(`{"max_bytes":1000,"partitions":%d}`, partitions))
@@ -29,7 +29,7 @@ func TestMaxBytesNeverTakesALogsNewestMessage(t *testing.T) {
 
 func TestMaxBytesKeepsTheLastOfEachPartitionOfTheNewestBatch(t *testing.T) {
 	large := quoted(strings.Repeat("x", 2000))
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"max_bytes":1000,"partitions":2}`)
 		c.do("logs.batch", "a", `{"messages":[{"partition":1,"value":1},{"partition":1,"value":2},{"partition":0,"value":`+large+`}]}`)
 		c.tidy()
@@ -39,7 +39,7 @@ func TestMaxBytesKeepsTheLastOfEachPartitionOfTheNewestBatch(t *testing.T) {
 }
 
 func TestDropOldestNeverTakesAQueuesNewestMessage(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"max_messages":1,"overflow":"drop_oldest"}`, 1)
 		leased := c.contents("queues", "q")
 		c.fill("queues", "q", 2, 2)

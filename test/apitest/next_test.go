@@ -33,7 +33,7 @@ func (w *world) isMsg(message *nats.Msg, body string, headers ...string) {
 }
 
 func TestNextSendsALogsMessagesPlain(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.do("logs.batch", "a", `[{"text":"one","key":"k","id":"m","reply_to":"r","headers":{"region":"eu"}},{"value":{"a": 1}},{"key":"","tombstone":true}]`)
 	conn := c.nats()
@@ -47,7 +47,7 @@ func TestNextSendsALogsMessagesPlain(t *testing.T) {
 }
 
 func TestNextEndsWithAMarkOnlyWhenItFallsShort(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 3)
 	conn := c.nats()
 	full := c.nextOf(conn, "queues.next.q", `{"max":2,"lease":"1h"}`, 2)
@@ -73,7 +73,7 @@ func TestNextEndsWithAMarkOnlyWhenItFallsShort(t *testing.T) {
 }
 
 func TestAReceiveWhoseInboxHasGoneKeepsNothing(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	conn := c.nats()
 	for _, subject := range []string{"tandem.queues.next.q", "tandem.queues.receive.q"} {
@@ -89,7 +89,7 @@ func TestAReceiveWhoseInboxHasGoneKeepsNothing(t *testing.T) {
 }
 
 func TestStockAcksWork(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue(`{"lease":"1m","backoff":{"min":"10s","max":"10s"}}`, 7)
 	conn := c.nats()
 	// A request on the same connection comes after the acks, which are not answered.
@@ -128,7 +128,7 @@ func TestWhatANATSHeaderWouldAlterIsEscapedBothWays(t *testing.T) {
 	const fields = `{"key":" k\n","route":"a.b","text":"body","headers":{
 		"plain":"crème","empty":"","note":"a\r\nTandem-Seq: 9","padded":" x ","nul":"\u0000","café":"1","a b":"2","a:b":"3","a/b":"4",
 		"Tandem-Key":"forged","Tandem-End":"true","Tandem-Escaped":"key=x","Nats-Msg-Id":"5","Status":"503"}}`
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	for _, kind := range bothKinds() {
 		c.do(kind+".put", "a", "")
 		c.do(kind+".put", "copy", "")

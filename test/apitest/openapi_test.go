@@ -58,7 +58,7 @@ func operationPath(op string) string {
 	return "paths." + gjson.Escape(path) + "." + strings.ToLower(method)
 }
 
-// fitsOpenAPI holds every small answer of the REST door, in all tests, and the request that earned it, against the document.
+// fitsOpenAPI holds every small answer of the REST protocol, in all tests, and the request that earned it, against the document.
 func (w *world) fitsOpenAPI(op, request string, answer reply) reply {
 	w.Helper()
 	const small, schema = 4 << 10, ".content.application/json.schema"
@@ -84,7 +84,7 @@ func (w *world) fitsOpenAPI(op, request string, answer reply) reply {
 func isLoose(request string) bool { return strings.Contains(request, ":null") }
 
 func TestTheOpenAPIDocumentCanRefuse(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	path := operationPath("queues.ack") + ".responses.200.content.application/json.schema"
 	c.must(c.misfit(path, `{"done":1,"stale":[]}`))
 	for _, wrong := range []string{`{"done":1}`, `{"done":"1","stale":[]}`, `{"done":1,"stale":null}`, `{"done":1,"stale":[],"extra":1}`} {

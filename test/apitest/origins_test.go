@@ -13,7 +13,7 @@ func allowing(origins ...string) option {
 }
 
 func TestPagesFromOtherOriginsAreRefused(t *testing.T) {
-	c := oneDoor(t, overREST, allowing("https://app.example"))
+	c := onlyProtocol(t, overREST, allowing("https://app.example"))
 	c.queue("", 0)
 	for _, origin := range []string{"https://other.example", "http://app.example", "https://app.example:8443", "https://app.example.other.example", "null", "http://127.0.0.1:1"} {
 		for _, route := range []string{"POST /v1/queues/q/messages", "OPTIONS /v1/queues/q"} {

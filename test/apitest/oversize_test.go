@@ -11,7 +11,7 @@ import (
 
 func TestAPreparedTransactionThatCannotBeStoredIsRefused(t *testing.T) {
 	emptyAck := fmt.Sprintf(`{"op":"ack","queue":"%s.*","receipts":[]}`, strings.Repeat("&", core.MaxNameBytes-2))
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.queue("", 1)
 		ack := c.contents("queues", "q").settleOp("ack")
 		c.prepare("t", append(slices.Repeat([]string{emptyAck}, core.TransactionOps-1), ack)...).fails("too_large", "transaction", "shorten")
@@ -26,7 +26,7 @@ func TestAFeedThatCannotBeStoredIsRefused(t *testing.T) {
 	feed := func(field string, zeros int) string {
 		return with(`{"log":"l","to":{"queue":"q"}}`, field, quoted(strings.Repeat("0", zeros)))
 	}
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.makeAll("logs", "l")
 		c.makeAll("queues", "q")
 		for _, field := range []string{"from", "until"} {
@@ -44,7 +44,7 @@ func TestAFeedThatCannotBeStoredIsRefused(t *testing.T) {
 func TestABindingThatCannotBeStoredAtTheWidestLimitsIsRefused(t *testing.T) {
 	most := core.WidestLimits().ExpressionBytes
 	expression := quoted(`key == "` + strings.Repeat("<", most-10) + `"`)
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.fanOut("", "q")
 		settings := with(with(with("", "filter", expression), "transform", expression), "key", expression)
 		c.try("bindings.patch", "x", bindingNamed("q", settings)).fails("too_large", "binding")
@@ -54,7 +54,7 @@ func TestABindingThatCannotBeStoredAtTheWidestLimitsIsRefused(t *testing.T) {
 
 // JSON would store three bytes for each of these, which is more than a pattern may have at the next start.
 func TestASettingThatIsNotUTF8IsRefused(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.fanOut("", "q")
 	text := strings.Repeat("%FF", core.MaxNameBytes)
 	c.curl("PATCH /v1/exchanges/x/bindings/q?pattern="+text, "").fails("invalid", "UTF-8")

@@ -22,7 +22,7 @@ func (c *caller) grant(name, allow string) string {
 	return c.do("tokens.put", name, with("", "allow", allow)).at("secret").Str
 }
 
-// withNew connects through the same door with a new token.
+// withNew connects through the same protocol with a new token.
 func (c *caller) withNew(name, allow string) *caller {
 	c.Helper()
 	return c.dialWith(c.over, c.grant(name, allow))
@@ -120,9 +120,9 @@ func allowOn(pattern string, actions ...string) (allow string) {
 	return allow
 }
 
-func TestEveryOperationChecksItsCallerAtEveryDoor(t *testing.T) {
+func TestEveryOperationChecksItsCallerAtEveryProtocol(t *testing.T) {
 	actions := []string{"view", "publish", "consume", "manage"}
-	eachDoor(t, func(admin *caller) {
+	eachProtocol(t, func(admin *caller) {
 		admin.furnish()
 		// A NATS client shows its token as it connects, and gets no further without the right one.
 		var strangers []*caller
@@ -190,7 +190,7 @@ func TestEveryOperationChecksItsCallerAtEveryDoor(t *testing.T) {
 }
 
 func TestOnlyHealthAndTheDashboardsFilesNeedNoToken(t *testing.T) {
-	admin := oneDoor(t, overREST, withToken)
+	admin := onlyProtocol(t, overREST, withToken)
 	for _, route := range []string{"GET /healthz", "GET /readyz", "GET /"} {
 		admin.curl(route, "").hasStatus(200)
 	}
@@ -209,7 +209,7 @@ func TestOnlyHealthAndTheDashboardsFilesNeedNoToken(t *testing.T) {
 }
 
 func TestAPatternMustLieWithinTheTokens(t *testing.T) {
-	eachDoor(t, func(admin *caller) {
+	eachProtocol(t, func(admin *caller) {
 		for _, name := range []string{"jobs.eu", "jobs.eu.secret", "other"} {
 			admin.do("queues.put", name, "")
 			admin.fill("queues", name, 0, 1)
@@ -232,7 +232,7 @@ func TestAPatternMustLieWithinTheTokens(t *testing.T) {
 }
 
 func TestSubscriptionsNeedConsume(t *testing.T) {
-	admin := oneDoor(t, overSocket, withToken)
+	admin := onlyProtocol(t, overSocket, withToken)
 	admin.furnish()
 	subscribe := func(secret, request string) reply {
 		s := admin.socket()
@@ -248,7 +248,7 @@ func TestSubscriptionsNeedConsume(t *testing.T) {
 }
 
 func TestBindingsAndFeedsCarryNothingThatTheirMakerCouldNot(t *testing.T) {
-	eachDoor(t, func(admin *caller) {
+	eachProtocol(t, func(admin *caller) {
 		admin.furnish()
 		admin.do("logs.put", "secret", "")
 		admin.do("bindings.put", "own.exchange", `{"binding":"admins","to":{"log":"secret"}}`)
@@ -270,7 +270,7 @@ func TestBindingsAndFeedsCarryNothingThatTheirMakerCouldNot(t *testing.T) {
 }
 
 func TestATransactionBelongsToItsToken(t *testing.T) {
-	eachDoor(t, func(admin *caller) {
+	eachProtocol(t, func(admin *caller) {
 		admin.do("logs.put", "a", "")
 		admin.do("logs.put", "b", "")
 		ownerSecret, otherSecret := admin.grant("owner", allowOn("a", "publish")), admin.grant("other", allowOn("a", "publish"))

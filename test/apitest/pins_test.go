@@ -14,7 +14,7 @@ func (c *caller) beforeAndAfterRestart(checks func()) {
 }
 
 func TestWhateverWouldDisturbAPreparedTransactionIsAConflict(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		received, polled := c.bothModes()
 		c.prepare("t", everyOp(received, polled)...).ok()
 		deletes := [][2]string{{"exchanges", "x"}, {"queues", "q"}, {"queues", "mail"}, {"logs", "l"}, {"logs", "out"}}
@@ -51,7 +51,7 @@ func TestWhateverWouldDisturbAPreparedTransactionIsAConflict(t *testing.T) {
 }
 
 func TestAPreparedPublishHoldsItsRoomUntilItEnds(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		const message = `{"value":0}`
 		c.queue(`{"max_messages":3}`, 1)
 		c.prepare("kept", publishOp("queue q", `{"value":2}`)).ok()
@@ -70,7 +70,7 @@ func TestAPreparedPublishHoldsItsRoomUntilItEnds(t *testing.T) {
 }
 
 func TestACommitSucceedsWhateverHasChangedAroundIt(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.prepare("t", everyOp(c.bothModes())...).ok()
 		c.do("bindings.delete", "x", `{"binding":"a"}`)
 		c.do("bindings.delete", "x", `{"binding":"b"}`)
@@ -97,7 +97,7 @@ func TestACommitSucceedsWhateverHasChangedAroundIt(t *testing.T) {
 }
 
 func TestAPinnedMessageNeitherExpiresNorIsDroppedNorLetsItsKeyGoOn(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"ordered":true,"max_messages":2,"overflow":"drop_oldest"}`)
 		c.do("queues.publish", "q", `{"key":"k","value":1,"ttl":"2m"}`)
 		received := c.contents("queues", "q")

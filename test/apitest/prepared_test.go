@@ -16,7 +16,7 @@ func (c *caller) prepare(id string, ops ...string) reply {
 
 func TestAPreparedTransactionWaitsUnseenAcrossRestarts(t *testing.T) {
 	const id = "order 7/é?#.*"
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		ops := everyOp(c.bothModes())
 		c.prepare(id, ops...).has(`{"state":"prepared","results":[]}`).lacks("duplicate")
 		c.showsNoOp()
@@ -43,7 +43,7 @@ func TestAPreparedTransactionWaitsUnseenAcrossRestarts(t *testing.T) {
 }
 
 func TestARollbackLeavesAllAsItWasAndBarsTheID(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		ops := everyOp(c.bothModes())
 		c.prepare("t", ops...).ok()
 		c.try("transactions.commit", "late", "").fails("not_found")
@@ -64,7 +64,7 @@ func TestARollbackLeavesAllAsItWasAndBarsTheID(t *testing.T) {
 }
 
 func TestOfRacingCommitsAndRollbacksOneKindWins(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	var committed int
 	for _, id := range strings.Split("abcdefghij", "") {
@@ -93,7 +93,7 @@ func TestAPowerCutAtAnyPointOfTwoPhasesLeavesAllOrNothing(t *testing.T) {
 	t.Parallel()
 	for nth, cutShort := 1, true; cutShort; nth++ {
 		disk := storetest.NewDisk()
-		c := start(t, func(config *server.Config) { config.FS = disk }).dial(doorNames()[nth%3])
+		c := start(t, func(config *server.Config) { config.FS = disk }).dial(allProtocols()[nth%3])
 		ops := everyOp(c.bothModes())
 		disk.CutPowerAt(nth, uint64(nth))
 		prepared := !c.prepare("t", ops...).failed()
@@ -126,7 +126,7 @@ func TestADuplicateAtThePrepareStaysOne(t *testing.T) {
 		"the window closes": func(c *caller) { c.do("logs.patch", "a", `{"dedup_window":"0s"}`) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			c := oneDoor(t, overREST)
+			c := onlyProtocol(t, overREST)
 			c.do("logs.put", "a", "")
 			c.do("logs.publish", "a", `{"id":"old","value":1}`)
 			// Only a duplicate may name a partition that the log does not have.
@@ -142,7 +142,7 @@ func TestADuplicateAtThePrepareStaysOne(t *testing.T) {
 }
 
 func TestAnIDThatIsPublishedBetweenThePhasesIsStoredOnce(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue(`{"max_messages":2}`, 0)
 	c.prepare("t", publishOp("queue q", `{"id":"x","value":1}`)).ok()
 	c.do("queues.publish", "q", `{"id":"x","value":2}`).lacks("duplicate")
@@ -152,7 +152,7 @@ func TestAnIDThatIsPublishedBetweenThePhasesIsStoredOnce(t *testing.T) {
 }
 
 func TestAPreparedCommitOfNothingOutlivesItsGroup(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "l", "")
 	c.prepare("t", c.as("m", "poll", "").values(`[]`).commitOp()).ok()
 	c.asks("delete", "").ok()
@@ -162,7 +162,7 @@ func TestAPreparedCommitOfNothingOutlivesItsGroup(t *testing.T) {
 
 func TestAPreparedPublishIsCompressedLikeAnyOther(t *testing.T) {
 	const size = 100_000
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", `{"compression":"zstd"}`)
 	c.prepare("t", publishOp("log a", textOf(size))).ok()
 	c.do("transactions.commit", "t", "")

@@ -13,7 +13,7 @@ func (c *caller) peek(state string) reply {
 }
 
 func TestAShortTTLDoesNotWaitBehindALongOne(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"ttl":"90s","dead_ttl":"1h"}`)
 		c.do("queues.batch", "q", `{"messages":[{"value":1,"ttl":"60s"},{"value":2,"ttl":"1s"},{"value":3,"ttl":"1d"},{"value":4,"ttl":"1s","delay":"1m"}]}`)
 		c.clock.Advance(2 * time.Second)
@@ -33,7 +33,7 @@ func TestAShortTTLDoesNotWaitBehindALongOne(t *testing.T) {
 }
 
 func TestAnOrderedKeyWaitsOnlyForItself(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"ordered":true}`)
 		c.do("queues.batch", "q", `{"messages":[{"key":"a","value":1},{"key":"a","value":2,"priority":9},{"key":"","value":3},
 			{"key":"","value":4},{"value":5},{"value":6},{"key":"a","value":7}]}`)
@@ -54,13 +54,13 @@ func TestAnOrderedKeyWaitsOnlyForItself(t *testing.T) {
 }
 
 func TestOneBusyKeyDoesNotBlockTheRest(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("queues.put", "q", `{"ordered":true}`)
 	busy := batchOf(10_000, func(int) string { return `{"key":"A","value":1}` })
 	for range 20 {
 		c.do("queues.batch", "q", busy)
 	}
-	for i, name := range doorNames() {
+	for i, name := range allProtocols() {
 		c.do("queues.publish", "q", fmt.Sprintf(`{"key":"B%d","value":2}`, i))
 		c.dial(name).contents("queues", "q").values([]string{`[1,2]`, `[2]`, `[2]`}[i])
 	}
@@ -68,7 +68,7 @@ func TestOneBusyKeyDoesNotBlockTheRest(t *testing.T) {
 }
 
 func TestTheNextConsumerTakesOverAnExclusiveQueue(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"exclusive":true,"lease":"10s"}`, 3)
 		c.try("queues.receive", "q", "").fails("invalid", "consumer")
 		c.do("queues.ack", "q", c.do("queues.receive", "q", `{"consumer":"a"}`).values(`[1]`).receipts())
@@ -91,7 +91,7 @@ func TestTheNextConsumerTakesOverAnExclusiveQueue(t *testing.T) {
 }
 
 func TestATemporaryQueueGoesWithItsBindings(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"idle_timeout":"1m","lease":"10s"}`)
 		c.do("exchanges.put", "x", "")
 		c.do("bindings.put", "x", `{"binding":"b","to":{"queue":"q"}}`)
@@ -106,7 +106,7 @@ func TestATemporaryQueueGoesWithItsBindings(t *testing.T) {
 }
 
 func TestAFullQueueRejectsOrDropsItsOldest(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"max_messages":3}`, 2)
 		c.try("queues.batch", "q", `{"messages":[{"value":0},{"value":0}]}`).fails("queue_full", "max_messages")
 		c.do("queues.nack", "q", with(c.do("queues.receive", "q", "").receipts(), "dead", "true"))
@@ -124,7 +124,7 @@ func TestAFullQueueRejectsOrDropsItsOldest(t *testing.T) {
 }
 
 func TestAPausedQueueTakesMessagesAndDeliversNone(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"paused":true}`, 2)
 		c.contents("queues", "q").values(`[]`)
 		plain := c.begin("queues.receive", "q", `{"wait":"47s"}`)
@@ -137,7 +137,7 @@ func TestAPausedQueueTakesMessagesAndDeliversNone(t *testing.T) {
 }
 
 func TestAFilterLeavesOtherMessagesWhereTheyAre(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.queue("", 4)
 		c.try("queues.receive", "q", `{"filter":"value >"}`).fails("invalid", "filter")
 		c.do("queues.receive", "q", `{"max":9,"filter":"value > 2"}`).values(`[3,4]`)
@@ -152,7 +152,7 @@ func TestAFilterLeavesOtherMessagesWhereTheyAre(t *testing.T) {
 }
 
 func TestExpiryLetsAKeyGoOnByTheClockAlone(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"ordered":true}`)
 		c.do("queues.batch", "q", `{"messages":[{"key":"a","value":1,"ttl":"5s"},{"key":"a","value":2}]}`)
 		c.do("queues.nack", "q", with(c.contents("queues", "q").receipts(), "delay", `"1h"`))

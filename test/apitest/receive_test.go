@@ -23,7 +23,7 @@ func (c *caller) counts(stats string) {
 }
 
 func TestAnAckedMessageIsGone(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 4)
 		c.counts(with(`{"ready":4,"leased":0}`, "oldest", quoted(c.clock.now())))
 		first := c.do("queues.receive", "q", "").has(`{"messages":[{"queue":"q","seq":1,"attempt":1,"value":1}],"stale":[]}`)
@@ -42,7 +42,7 @@ func TestAnAckedMessageIsGone(t *testing.T) {
 }
 
 func TestAReceiveCanCarryAcks(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 3)
 		receipts := c.do("queues.receive", "q", "").at("messages.#.receipt").Raw
 		c.do("queues.receive", "q", with("", "ack", receipts)).values(`[2]`).shows("stale", `[]`)
@@ -52,7 +52,7 @@ func TestAReceiveCanCarryAcks(t *testing.T) {
 }
 
 func TestABadReceiptSettlesNothing(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 1)
 		c.do("queues.put", "other", "")
 		c.fill("queues", "other", 1, 1)
@@ -68,7 +68,7 @@ func TestABadReceiptSettlesNothing(t *testing.T) {
 }
 
 func TestHigherPrioritiesComeFirst(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 0)
 		for i, priority := range []int{0, 5, 9, 5, 0, 1} {
 			c.do("queues.publish", "q", fmt.Sprintf(`{"value":%d,"priority":%d}`, i+1, priority))
@@ -80,7 +80,7 @@ func TestHigherPrioritiesComeFirst(t *testing.T) {
 }
 
 func TestADelayIsADurationOrATime(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 0)
 		for i, delay := range []string{"10s", "2030-01-01T01:00:05+01:00", "2020-01-01T00:00:00Z", "0s"} {
 			c.do("queues.publish", "q", fmt.Sprintf(`{"value":%d,"delay":%q}`, i+1, delay))
@@ -100,7 +100,7 @@ func TestADelayIsADurationOrATime(t *testing.T) {
 
 func TestALongReceiveEndsWithAMessageItsWaitOrItsQueue(t *testing.T) {
 	const wait = `{"wait":"47s","max":10,"lease":"1h"}`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 0)
 		first := c.begin("queues.receive", "q", wait)
 		c.awaitPolls(1)
@@ -120,7 +120,7 @@ func TestALongReceiveEndsWithAMessageItsWaitOrItsQueue(t *testing.T) {
 }
 
 func TestAConsumerIsPresentForOneLeaseAfterItsCall(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 0)
 		c.do("queues.receive", "q", `{"consumer":"a"}`)
 		c.clock.Advance(20 * time.Second)
@@ -132,7 +132,7 @@ func TestAConsumerIsPresentForOneLeaseAfterItsCall(t *testing.T) {
 }
 
 func TestAPatternCoversEveryMatchingQueueFairly(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, name := range []string{"jobs.a", "jobs.b", "jobs.b.deep", "mail"} {
 			c.do("queues.put", name, "")
 			c.fill("queues", name, 0, 10)
@@ -163,7 +163,7 @@ func TestAPatternCoversEveryMatchingQueueFairly(t *testing.T) {
 
 func TestManyQueuesTakeTurnsAtAPattern(t *testing.T) {
 	const queues, most = core.DrawnQueues + 1, 10*core.DrawnQueues + 3
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	for i := range queues {
 		c.do("queues.put", fmt.Sprint("jobs.", i), "")
 		c.fill("queues", fmt.Sprint("jobs.", i), 0, 2*most)
@@ -185,7 +185,7 @@ func TestManyQueuesTakeTurnsAtAPattern(t *testing.T) {
 }
 
 func TestQueuesTakeTurnsWhenBytesEndTheAnswer(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	for _, name := range []string{"jobs.a", "jobs.b"} {
 		c.do("queues.put", name, "")
 		c.fill("queues", name, 0, 10)
@@ -201,11 +201,11 @@ func TestQueuesTakeTurnsWhenBytesEndTheAnswer(t *testing.T) {
 
 func TestCompetingConsumersNeverShareAMessage(t *testing.T) {
 	const count, each = 600, 25
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", count)
 	var receives []func() reply
 	for i := range count / each {
-		receives = append(receives, c.dial(doorNames()[i%3]).begin("queues.receive", "q", fmt.Sprintf(`{"max":%d}`, each)))
+		receives = append(receives, c.dial(allProtocols()[i%3]).begin("queues.receive", "q", fmt.Sprintf(`{"max":%d}`, each)))
 	}
 	seen := map[int64]bool{}
 	for _, receive := range receives {

@@ -7,7 +7,7 @@ import (
 )
 
 func TestAStaleReceiptCannotTouchAnotherWorkersMessage(t *testing.T) {
-	eachDoor(t, func(a *caller) {
+	anyProtocol(t, func(a *caller) {
 		a.queue(`{"lease":"1s"}`, 1)
 		old := a.contents("queues", "q")
 		a.clock.Advance(time.Second)
@@ -25,7 +25,7 @@ func TestAStaleReceiptCannotTouchAnotherWorkersMessage(t *testing.T) {
 }
 
 func TestAReceiptHoldsPastItsLeaseUntilTheNextDelivery(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 2)
 		got := c.do("queues.receive", "q", `{"max":2,"lease":"5s"}`)
 		c.clock.Advance(5*time.Second - 1)
@@ -38,7 +38,7 @@ func TestAReceiptHoldsPastItsLeaseUntilTheNextDelivery(t *testing.T) {
 }
 
 func TestExtendStartsALeaseAfresh(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"lease":"10s"}`, 3)
 		got := c.contents("queues", "q")
 		c.clock.Advance(8 * time.Second)
@@ -54,7 +54,7 @@ func TestExtendStartsALeaseAfresh(t *testing.T) {
 }
 
 func TestAnExpiredLeaseWakesAWaitingConsumer(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 1)
 		c.contents("queues", "q")
 		receive := c.begin("queues.receive", "q", `{"wait":"47s"}`)
@@ -65,7 +65,7 @@ func TestAnExpiredLeaseWakesAWaitingConsumer(t *testing.T) {
 }
 
 func TestBackoffDoublesUpToItsMost(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"backoff":{"min":"10s","max":"50s"},"max_attempts":0}`, 1)
 		got := c.contents("queues", "q")
 		for i, seconds := range []time.Duration{10, 20, 40, 50, 50, 50, 50, 50, 50, 50, 50} {
@@ -80,7 +80,7 @@ func TestBackoffDoublesUpToItsMost(t *testing.T) {
 }
 
 func TestANackCanDelayReleaseOrGiveUp(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"lease":"2h"}`, 4)
 		got := c.contents("queues", "q")
 		c.try("queues.nack", "q", with(with(got.receipts(), "dead", "true"), "release", "true")).fails("invalid")
@@ -99,7 +99,7 @@ func TestANackCanDelayReleaseOrGiveUp(t *testing.T) {
 }
 
 func TestAMessageOutOfAttemptsStaysAsDead(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"max_attempts":2}`, 2)
 		var got reply
 		for _, attempts := range []string{`[1,1]`, `[2,2]`} {
@@ -117,7 +117,7 @@ func TestAMessageOutOfAttemptsStaysAsDead(t *testing.T) {
 }
 
 func TestLeasesReceiptsAndAttemptsOutliveARestart(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"lease":"10s"}`, 3)
 		first := c.contents("queues", "q")
 		c.clock.Advance(10 * time.Second)

@@ -89,7 +89,7 @@ func (c *caller) passOneIn240(by, settings string) {
 func TestAFewRoutedMessagesDoNotKeepTheSpaceOfAll(t *testing.T) {
 	for _, way := range [][2]string{{"exchange", ""}, {"feed", ""}, {"feed", `{"compression":"zstd"}`}} {
 		t.Run(way[0]+way[1], func(t *testing.T) {
-			eachDoor(t, func(c *caller) {
+			anyProtocol(t, func(c *caller) {
 				c.passOneIn240(way[0], way[1])
 				before := c.do("logs.read", "few", `{"max":1}`)
 				c.do("logs.truncate", "all", `{"before":"latest"}`)
@@ -109,7 +109,7 @@ func TestAFewRoutedMessagesDoNotKeepTheSpaceOfAll(t *testing.T) {
 // Nothing stored says that a batch is sparse, so this is also what an older version leaves behind.
 func TestTheBackgroundAloneRepacksWhatWasSparseBeforeAStart(t *testing.T) {
 	needsOwnDisk(t)
-	c := oneDoor(t, overREST, smallSegments)
+	c := onlyProtocol(t, overREST, smallSegments)
 	c.passOneIn240("exchange", "")
 	c.do("logs.delete", "all", `{"cascade":true}`)
 	c.restart()
@@ -127,7 +127,7 @@ func TestTheBackgroundAloneRepacksWhatWasSparseBeforeAStart(t *testing.T) {
 
 func TestWhatManyShareIsCopiedOnce(t *testing.T) {
 	const sharers, count = 10, 800
-	c := oneDoor(t, overREST, smallSegments)
+	c := onlyProtocol(t, overREST, smallSegments)
 	c.do("exchanges.put", "x", "")
 	c.do("logs.put", "all", "")
 	c.do("bindings.put", "x", bindingNamed("all", `{"to":{"log":"all"}}`))
@@ -152,7 +152,7 @@ func TestWhatManyShareIsCopiedOnce(t *testing.T) {
 }
 
 func TestMessagesDroppedAsTheyArriveKeepNoSpace(t *testing.T) {
-	c := oneDoor(t, overREST, smallSegments)
+	c := onlyProtocol(t, overREST, smallSegments)
 	c.fillQueuesPastTheirLimit(1)
 	c.tidy() // a start looks at all batches once
 	c.fillQueuesPastTheirLimit(5)

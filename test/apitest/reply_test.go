@@ -86,7 +86,7 @@ func (r reply) values(want string) reply {
 	return r.shows("messages.#.value", want)
 }
 
-// hasStatus passes over the doors that have no status.
+// hasStatus passes over the protocols that have no status.
 func (r reply) hasStatus(want int) reply {
 	r.t.Helper()
 	if r.status != 0 && r.status != want {

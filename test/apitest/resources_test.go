@@ -8,7 +8,7 @@ import (
 )
 
 func TestPutCreatesWithDefaults(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for kind, defaults := range map[string]string{
 			"logs": `{"name":"a","partitions":1,"dedup_window":"10m",
 				"stats":{"messages":0,"bytes":0,"partitions":[{"partition":0,"earliest":0,"latest":0}]}}`,
@@ -23,7 +23,7 @@ func TestPutCreatesWithDefaults(t *testing.T) {
 }
 
 func TestPutReplacesAndPatchChanges(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"lease":"5s","max_attempts":3,"backoff":{"min":"2s","max":"1m"}}`)
 		c.do("queues.put", "q", "").has(`{"lease":"5s","max_attempts":3}`)
 		c.do("queues.patch", "q", `{"backoff":{"max":"2m"}}`).has(`{"lease":"5s","max_attempts":3,"backoff":{"min":"2s","max":"2m"}}`)
@@ -44,7 +44,7 @@ func TestPutReplacesAndPatchChanges(t *testing.T) {
 }
 
 func TestWhatGetReturnedIsAcceptedBack(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", `{"dedup_window":"7d"}`)
 			c.fill(kind, "a", 0, 2)
@@ -60,7 +60,7 @@ func TestWhatGetReturnedIsAcceptedBack(t *testing.T) {
 }
 
 func TestNothingIsCreatedByTheWay(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			for verb, body := range map[string]string{
 				"get": "", "delete": "", "patch": `{"dedup_window":"1m"}`, "publish": `{"value":1}`, "batch": `{"messages":[{"value":1}]}`,
@@ -76,7 +76,7 @@ func TestNothingIsCreatedByTheWay(t *testing.T) {
 }
 
 func TestEachKindHasItsOwnCaseSensitiveNames(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		c.try("queues.get", "a", "").fails("not_found")
 		c.try("logs.get", "A", "").fails("not_found")
@@ -88,7 +88,7 @@ func TestEachKindHasItsOwnCaseSensitiveNames(t *testing.T) {
 }
 
 func TestListsArePaged(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			for _, name := range []string{"d", "b", "e", "a", "c"} {
 				c.do(kind+".put", name, "")
@@ -106,7 +106,7 @@ func TestListsArePaged(t *testing.T) {
 }
 
 func TestANameMadeAgainIsANewThing(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		old := map[string]reply{}
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", `{"dedup_window":"1h"}`)
@@ -128,7 +128,7 @@ func TestANameMadeAgainIsANewThing(t *testing.T) {
 }
 
 func TestANameThatCouldNotBeUsedIsRefused(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			for _, name := range []string{
 				"a/b", "a b", "a%2Fb", "..", ".", "a..b", ".a", "a.", "a\n", "a\x00", "", "é", "*", "a.#", "a.>", "a?b", strings.Repeat("n", 201),
@@ -140,8 +140,8 @@ func TestANameThatCouldNotBeUsedIsRefused(t *testing.T) {
 	})
 }
 
-func TestEveryAcceptedNameWorksThroughEveryDoor(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+func TestEveryAcceptedNameWorksThroughEveryProtocol(t *testing.T) {
+	eachProtocol(t, func(c *caller) {
 		others := []*caller{c.dial(overREST), c.dial(overSocket), c.dial(overNATS)}
 		for _, name := range []string{"-", "_", "0", "A.b-c_d.9", "messages", "a.batch", "next", "ack", "null", strings.Repeat("n.", 99) + "nn"} {
 			for _, kind := range bothKinds() {

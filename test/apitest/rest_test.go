@@ -13,7 +13,7 @@ import (
 
 func TestARawBodysKindFollowsItsContentType(t *testing.T) {
 	const curls = "application/x-www-form-urlencoded"
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	for _, raw := range []struct{ contentType, body, want string }{
 		{"application/json", `{"a":1}`, `{"value":{"a":1},"content_type":"application/json"}`},
@@ -40,7 +40,7 @@ func TestARawBodysKindFollowsItsContentType(t *testing.T) {
 }
 
 func TestARawPublishTakesFieldsFromTheQueryAndHeaders(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	c.curl("POST /v1/queues/q/messages?header.Note=a%0Ab&route=x.y", "1",
 		"Tandem-Key: é", "Tandem-Id: m", "Tandem-Reply-To: r", "tandem-correlation-id: c", "Tandem-Priority: 3", "X-Other: no").shows("@ugly", `{"seq":1}`)
@@ -71,7 +71,7 @@ func TestABatchTakesItsIDButNoMessageFieldFromAHeader(t *testing.T) {
 }
 
 func TestJSONIsReadWhateverItsContentType(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	for _, contentType := range []string{"", "application/x-www-form-urlencoded", "text/plain", "application/octet-stream"} {
 		c.curl("PUT /v1/queues/q", `{"lease":"5s"}`, "Content-Type: "+contentType).has(`{"lease":"5s"}`)
 		c.curl("POST /v1/queues/q/batch", `[{"value":1}]`, "Content-Type: "+contentType).shows("results.#", "1")
@@ -83,7 +83,7 @@ func TestJSONIsReadWhateverItsContentType(t *testing.T) {
 }
 
 func TestAWrongRouteGetsAnErrorAndNoRedirect(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.curl("GET /healthz", "").ok()
 	c.curl("GET /readyz", "").ok()
 	c.curl("HEAD /v1/logs", "").hasStatus(http.StatusOK)
@@ -127,7 +127,7 @@ func (w *world) answerOn(conn net.Conn) reply {
 const rawPublish = "POST /v1/logs/a/messages HTTP/1.1\r\nHost: localhost\r\n"
 
 func TestABodyThatBreaksOffIsNotStored(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	for _, rest := range []string{"Content-Length: 10\r\n\r\n12345", "Transfer-Encoding: chunked\r\n\r\n5\r\n12345\r\n"} {
 		conn := c.wire(c.server.HTTPURL(), rawPublish+rest)
@@ -141,7 +141,7 @@ func TestABodyThatBreaksOffIsNotStored(t *testing.T) {
 // Many HTTP libraries write the whole request before they read, and would see only a broken pipe.
 func TestAClientThatSendsTooMuchHearsWhy(t *testing.T) {
 	const size = 24 << 20
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	body := strings.Repeat("x", size)
 	for _, rest := range []string{
 		fmt.Sprintf("Content-Length: %d\r\n\r\n%s", size, body),
@@ -154,7 +154,7 @@ func TestAClientThatSendsTooMuchHearsWhy(t *testing.T) {
 }
 
 func TestAReceiveWhoseCallerHasGoneTakesNothing(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()

@@ -13,7 +13,7 @@ func (c *caller) tidy() {
 }
 
 func TestTruncateDeletesBeforeAPositionAndOffsetsGoOn(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.fill("logs", "l", 0, 6)
 		c.clock.Advance(time.Second)
@@ -43,7 +43,7 @@ func TestTruncateDeletesBeforeAPositionAndOffsetsGoOn(t *testing.T) {
 }
 
 func TestRetentionTakesTheOldestOfTheWholeLog(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"partitions":2}`)
 		for i, partition := range []int{0, 1, 1, 0, 1, 0} {
 			c.fillPartition(partition, i, 1)
@@ -62,7 +62,7 @@ func TestRetentionTakesTheOldestOfTheWholeLog(t *testing.T) {
 }
 
 func TestTheBackgroundAloneCompactsAndRetains(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	for name, settings := range map[string]string{"compacted": `{"compact":true}`, "aged": `{"max_age":"30s"}`, "sized": `{"max_bytes":9}`} {
 		c.do("logs.put", name, settings)
 	}
@@ -87,7 +87,7 @@ func TestALogsDiskSpaceComesBack(t *testing.T) {
 		"truncate": {"logs.truncate", `{"before":23}`}, "max_bytes": {"logs.patch", `{"max_bytes":"2MB"}`}, "compact": {"logs.patch", `{"compact":true}`},
 	} {
 		t.Run(way, func(t *testing.T) {
-			c := oneDoor(t, overREST)
+			c := onlyProtocol(t, overREST)
 			c.do("logs.put", "l", "")
 			for range count {
 				c.curl("POST /v1/logs/l/messages?key=k", strings.Repeat("x", size)).ok()
@@ -105,7 +105,7 @@ func TestALogsDiskSpaceComesBack(t *testing.T) {
 
 func TestZstdShrinksALogAndNotItsMessages(t *testing.T) {
 	const count = 200
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		size := func() int64 { return c.do("logs.get", "l", "").at("stats.bytes").Int() }
 		message := func(i int) string {
 			return fmt.Sprintf(`{"value":{"n":%d,"note":%q}}`, i, strings.Repeat("again and ", 10))

@@ -112,7 +112,7 @@ func plainResults(answer reply) (results []string) {
 
 func TestRoutingAgreesWithAPlainModel(t *testing.T) {
 	for seed := range uint64(3) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { checkRouting(oneDoor(t, overSocket), rand.New(rand.NewPCG(seed, 0))) })
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { checkRouting(onlyProtocol(t, overSocket), rand.New(rand.NewPCG(seed, 0))) })
 	}
 }
 
@@ -174,7 +174,7 @@ func checkRouting(c *caller, random *rand.Rand) {
 
 func TestAPublishSeesBindingsBeforeOrAfterAChangeAndNeverBetween(t *testing.T) {
 	const rounds, each = 60, 40
-	c := oneDoor(t, overSocket)
+	c := onlyProtocol(t, overSocket)
 	publisher := c.dial(overNATS)
 	c.fanOut("", "a", "b")
 	c.do("bindings.patch", "x", bindingNamed("a", `{"fallback":true}`))

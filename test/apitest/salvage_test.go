@@ -23,34 +23,34 @@ func TestASalvageKeepsWhatCanBeReadAndListsTheRest(t *testing.T) {
 		t.Skip("it has no concurrency of its own")
 	}
 	needsOwnDisk(t)
-	h := oneDoor(t, overREST, smallSegments).makeHistory()
+	h := onlyProtocol(t, overREST, smallSegments).makeHistory()
 	// exact is set where all that is lost can be known.
 	for name, damage := range map[string]struct {
 		exact bool
-		do    func(w wreckage)
+		do    func(w damagedFolder)
 	}{
-		"none":                     {true, func(wreckage) {}},
-		"bits in old segments":     {true, func(w wreckage) { w.flip(w.old()); w.flip(w.old()); w.flip(w.old()) }},
-		"an old segment missing":   {true, func(w wreckage) { w.remove(w.old()) }},
-		"an old segment cut":       {true, func(w wreckage) { w.cut(w.old()) }},
-		"a recent segment's salt":  {true, func(w wreckage) { w.flipAt(w.recent(), 26) }},
-		"a recent message":         {true, func(w wreckage) { path := w.recent(); w.flipAt(path, bytes.Index(w.files[path], []byte("~~~~~~~~"))) }},
-		"the write-ahead log":      {false, func(w wreckage) { w.flip(w.pick(w.named(".mem"))) }},
-		"the format file":          {true, func(w wreckage) { w.remove("FORMAT") }},
-		"a recent entry":           {false, func(w wreckage) { w.flipEntry(w.recent()) }},
-		"several recent entries":   {false, func(w wreckage) { w.flip(w.recent()); w.flip(w.recent()); w.flipEntry(w.recent()) }},
-		"a recent segment missing": {false, func(w wreckage) { w.remove(w.named(".seg")[len(w.named(".seg"))-2]) }},
-		"a table":                  {false, func(w wreckage) { w.flip(w.pick(w.named(".sst"))) }},
-		"a table cut":              {false, func(w wreckage) { w.cut(w.pick(w.named(".sst"))) }},
-		"the manifest missing":     {false, func(w wreckage) { w.remove(w.named("MANIFEST")...) }},
-		"all of Badger missing": {false, func(w wreckage) {
+		"none":                     {true, func(damagedFolder) {}},
+		"bits in old segments":     {true, func(w damagedFolder) { w.flip(w.old()); w.flip(w.old()); w.flip(w.old()) }},
+		"an old segment missing":   {true, func(w damagedFolder) { w.remove(w.old()) }},
+		"an old segment cut":       {true, func(w damagedFolder) { w.cut(w.old()) }},
+		"a recent segment's salt":  {true, func(w damagedFolder) { w.flipAt(w.recent(), 26) }},
+		"a recent message":         {true, func(w damagedFolder) { path := w.recent(); w.flipAt(path, bytes.Index(w.files[path], []byte("~~~~~~~~"))) }},
+		"the write-ahead log":      {false, func(w damagedFolder) { w.flip(w.pick(w.named(".mem"))) }},
+		"the format file":          {true, func(w damagedFolder) { w.remove("FORMAT") }},
+		"a recent entry":           {false, func(w damagedFolder) { w.flipEntry(w.recent()) }},
+		"several recent entries":   {false, func(w damagedFolder) { w.flip(w.recent()); w.flip(w.recent()); w.flipEntry(w.recent()) }},
+		"a recent segment missing": {false, func(w damagedFolder) { w.remove(w.named(".seg")[len(w.named(".seg"))-2]) }},
+		"a table":                  {false, func(w damagedFolder) { w.flip(w.pick(w.named(".sst"))) }},
+		"a table cut":              {false, func(w damagedFolder) { w.cut(w.pick(w.named(".sst"))) }},
+		"the manifest missing":     {false, func(w damagedFolder) { w.remove(w.named("MANIFEST")...) }},
+		"all of Badger missing": {false, func(w damagedFolder) {
 			w.remove(append(append(w.named(".sst"), w.named(".mem")...), w.named("MANIFEST")...)...)
 		}},
 	} {
 		for seed := range uint64(*salvageSeeds) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				t.Parallel()
-				w := wreckage{maps.Clone(h.files), rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(name)))))}
+				w := damagedFolder{maps.Clone(h.files), rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(name)))))}
 				damage.do(w)
 				c, found := salvage(t, w)
 				if name != "the write-ahead log" && found.Sound != (name == "none") || damage.exact && len(found.Unknown) > 0 {
@@ -66,7 +66,7 @@ func TestASalvageKeepsWhatCanBeReadAndListsTheRest(t *testing.T) {
 }
 
 // salvage serves what is salvaged of a damaged folder.
-func salvage(t *testing.T, damaged wreckage) (*caller, bridge.Findings) {
+func salvage(t *testing.T, damaged damagedFolder) (*caller, bridge.Findings) {
 	w, from, to := &world{T: t}, t.TempDir(), t.TempDir()
 	w.must(damaged.writeTo(from))
 	before := w.filesOf(from)

@@ -20,7 +20,7 @@ func (c *caller) readAllThenRewind() {
 }
 
 func TestACommitByOffsetsIsStaleAfterASeekUntilItsMemberPolls(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.readAllThenRewind()
 		c.as("m", "commit", toTheEnd).fails("stale_commit", "seek", "poll again")
 		c.transact(toTheEndOp).failsInOp(0, "stale_commit")
@@ -39,7 +39,7 @@ func TestACommitByOffsetsIsStaleAfterASeekUntilItsMemberPolls(t *testing.T) {
 }
 
 func TestAMemberThatHasGoneCannotUndoASeek(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, goes := range []func(){
 			func() { c.as("m", "leave", "").ok() },
 			func() { c.clock.Advance(time.Minute) },
@@ -57,7 +57,7 @@ func TestAMemberThatHasGoneCannotUndoASeek(t *testing.T) {
 }
 
 func TestAMemberThatInheritsAPartitionCannotUndoASeek(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.readAllThenRewind()
 		c.as("m", "leave", "").ok()
 		c.as("other", "poll", "").ok()
@@ -70,7 +70,7 @@ func TestAMemberThatInheritsAPartitionCannotUndoASeek(t *testing.T) {
 }
 
 func TestADeliveryAfterASeekCountsAsAPoll(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.readAllThenRewind()
 	c.as("m", "poll", "").ok()
 	c.as("m", "commit", toTheEnd).ok()

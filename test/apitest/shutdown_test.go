@@ -18,7 +18,7 @@ func (w *world) beginClose() (await func()) {
 }
 
 func TestCloseEndsTheCallsThatWait(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		c.queue("", 0)
 		c.do("logs.put", "a", "")
 		calls := []func() reply{
@@ -34,7 +34,7 @@ func TestCloseEndsTheCallsThatWait(t *testing.T) {
 }
 
 func TestCloseAnswersAPublishThatWaitsForItsSync(t *testing.T) {
-	eachDoorOnDisk(t, func(c *caller, d *disk) {
+	eachProtocolOnDisk(t, func(c *caller, d *disk) {
 		c.do("logs.put", "idle", "")
 		c.queue("", 0)
 		watcher := c.dial(overREST).begin("logs.read", "idle", `{"wait":"47s"}`)
@@ -54,7 +54,7 @@ func TestCloseAnswersAPublishThatWaitsForItsSync(t *testing.T) {
 
 func TestCloseStoresJustThePipelinedPublishesThatItConfirms(t *testing.T) {
 	const count, closeAt = 3000, 1500
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	s := c.socket()
 	publish := func(i int) string {
@@ -82,7 +82,7 @@ func TestCloseStoresJustThePipelinedPublishesThatItConfirms(t *testing.T) {
 
 func TestCloseStoresThePlainNATSPublishesThatHaveArrived(t *testing.T) {
 	const count = 10_000
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	conn := c.nats()
 	for i := range count {
@@ -94,7 +94,7 @@ func TestCloseStoresThePlainNATSPublishesThatHaveArrived(t *testing.T) {
 }
 
 func TestCloseTellsSubscribersAndKeepsTheirMessages(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 2)
 	c.do("logs.put", "a", "")
 	worker, reader := c.subscribe(`{"queue":"q","prefetch":2}`), c.subscribe(`{"log":"a"}`)

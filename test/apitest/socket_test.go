@@ -9,7 +9,7 @@ import (
 
 func TestPipelinedRequestsTakeEffectInTheOrderSent(t *testing.T) {
 	const count = 3000
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	s := c.socket()
 	s.send(`{"ref":"put","op":"logs.put","name":"a"}`)
 	for i := range count {
@@ -24,7 +24,7 @@ func TestPipelinedRequestsTakeEffectInTheOrderSent(t *testing.T) {
 }
 
 func TestAWaitingCallHoldsNoOtherBack(t *testing.T) {
-	c := oneDoor(t, overSocket)
+	c := onlyProtocol(t, overSocket)
 	c.do("logs.put", "a", "")
 	read := c.begin("logs.read", "a", `{"from":"latest","wait":"47s"}`)
 	c.do("logs.publish", "a", `{"value":1}`)
@@ -32,7 +32,7 @@ func TestAWaitingCallHoldsNoOtherBack(t *testing.T) {
 }
 
 func TestASocketBoundsItsWaitingCalls(t *testing.T) {
-	c := oneDoor(t, overSocket)
+	c := onlyProtocol(t, overSocket)
 	c.queue("", 0)
 	receives := make([]func() reply, core.SocketCalls)
 	for i := range receives {
@@ -46,7 +46,7 @@ func TestASocketBoundsItsWaitingCalls(t *testing.T) {
 }
 
 func TestABadFrameGetsAnErrorAndTheSocketGoesOn(t *testing.T) {
-	s := oneDoor(t, overREST).socket()
+	s := onlyProtocol(t, overREST).socket()
 	for _, bad := range []struct{ frame, ref, word string }{
 		{``, "null", "JSON"},
 		{`hello`, "null", "JSON"},

@@ -24,7 +24,7 @@ func (w *world) count(series string) int {
 }
 
 func TestASocketThatStallsInItsFarewellIsStillClosed(t *testing.T) {
-	w := oneDoor(t, overREST, withToken, withLimits(func(l *core.Limits) { l.ClientTimeout = time.Second }))
+	w := onlyProtocol(t, overREST, withToken, withLimits(func(l *core.Limits) { l.ClientTimeout = time.Second }))
 	conn := w.wire(w.server.HTTPURL(), upgrade)
 	w.must(conn.SetReadDeadline(time.Now().Add(patience)))
 	for said := ""; !strings.Contains(said, "no token was shown"); {
@@ -41,7 +41,7 @@ func TestASocketThatStallsInItsFarewellIsStillClosed(t *testing.T) {
 }
 
 func TestRefusedFramesHoldNoBytesInFlight(t *testing.T) {
-	w := oneDoor(t, overREST, withToken)
+	w := onlyProtocol(t, overREST, withToken)
 	stranger, err := w.connect(nil)
 	w.must(err)
 	frame := fmt.Appendf(nil, `{"ref":"%s","op":"logs.list"}%s`, strings.Repeat("r", 190), strings.Repeat(" ", 1000))
@@ -66,7 +66,7 @@ func TestRefusedFramesHoldNoBytesInFlight(t *testing.T) {
 
 func TestOnlyACallThatWaitsForMessagesLeavesTheBytesInFlight(t *testing.T) {
 	d := &disk{}
-	c := oneDoor(t, overREST, d.install)
+	c := onlyProtocol(t, overREST, d.install)
 	c.do("exchanges.put", "x", "")
 	c.do("logs.put", "a", "")
 	c.dial(overSocket).begin("logs.read", "a", `{"wait":"47s"}`)
@@ -88,15 +88,15 @@ func TestOnlyACallThatWaitsForMessagesLeavesTheBytesInFlight(t *testing.T) {
 	try().ok()
 }
 
-func TestALongReplySubjectDoesNotEndTheNATSDoor(t *testing.T) {
-	c := oneDoor(t, overNATS)
+func TestALongReplySubjectDoesNotEndTheNATSProtocol(t *testing.T) {
+	c := onlyProtocol(t, overNATS)
 	c.queue("", 1)
 	conn := c.nats()
 	// The request's line just fits NATS's 4096 bytes, and that of a delivery, with its ack subject, would not.
 	c.must(conn.PublishMsg(&nats.Msg{Subject: "tandem.queues.next.q", Reply: strings.Repeat("i", 4070)}))
 	c.eventually("it is dropped", func() bool { return c.log.contains("reply subject") || c.log.contains("door has a fault") })
 	if c.log.contains("door has a fault") {
-		t.Fatal("the door has lost its connection")
+		t.Fatal("the NATS protocol has lost its connection")
 	}
 	c.request(conn, "tandem.queues.get.q", "", nil).has(`{"stats":{"ready":1}}`)
 }

@@ -41,7 +41,7 @@ func (s *socket) isQuiet() {
 
 func TestALogSubscriptionReplaysThenGoesLiveWithNoGap(t *testing.T) {
 	const stored, live = 12_000, 1000
-	c := oneDoor(t, overNATS)
+	c := onlyProtocol(t, overNATS)
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 0, stored/2)
 	c.fill("logs", "a", stored/2, stored/2)
@@ -59,7 +59,7 @@ func TestALogSubscriptionReplaysThenGoesLiveWithNoGap(t *testing.T) {
 }
 
 func TestALogSubscriptionStartsWhereItIsTold(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", `{"partitions":2}`)
 	c.fill("logs", "a", 0, 6)
 	latest, one := c.subscribe(`{"log":"a","from":"latest"}`), c.subscribe(`{"log":"a","partition":1,"from":2}`)
@@ -78,7 +78,7 @@ func TestALogSubscriptionStartsWhereItIsTold(t *testing.T) {
 }
 
 func TestAQueueSubscriptionHoldsAtMostItsPrefetch(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 10)
 	single := c.subscribe(`{"queue":"q"}`)
 	single.take(1).values(`[1]`)
@@ -95,7 +95,7 @@ func TestAQueueSubscriptionHoldsAtMostItsPrefetch(t *testing.T) {
 }
 
 func TestASubscriptionsLeaseRunsOutLikeAnyOther(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue("", 1)
 	s := c.subscribe(`{"queue":"q","lease":"5s"}`)
 	first := s.take(1)
@@ -114,7 +114,7 @@ func TestAnEndedSubscriptionsMessagesAreReadyAtOnce(t *testing.T) {
 		"unsubscribe": func(s *socket) { s.ask(`{"ref":2,"op":"unsubscribe","sub":1}`).has(`{"ref":2,"result":{}}`) },
 	} {
 		t.Run(way, func(t *testing.T) {
-			c := oneDoor(t, overREST)
+			c := onlyProtocol(t, overREST)
 			c.queue("", 3)
 			s := c.subscribe(`{"queue":"q","prefetch":5}`)
 			c.do("queues.ack", "q", s.take(3).receipts(1))
@@ -127,7 +127,7 @@ func TestAnEndedSubscriptionsMessagesAreReadyAtOnce(t *testing.T) {
 }
 
 func TestNothingFollowsAnUnsubscribeAndItsRefIsFree(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	s := c.subscribe(`{"log":"a"}`)
 	s.ask(`{"ref":2,"op":"unsubscribe","sub":1}`).ok().shows("ref", "2")
@@ -143,7 +143,7 @@ func TestNothingFollowsAnUnsubscribeAndItsRefIsFree(t *testing.T) {
 }
 
 func TestDeletionEndsASubscriptionWithAnError(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	for _, kind := range []string{"log", "queue"} {
 		c.do(kind+"s.put", "a", "")
 		c.fill(kind+"s", "a", 0, 1)
@@ -158,7 +158,7 @@ func TestDeletionEndsASubscriptionWithAnError(t *testing.T) {
 }
 
 func TestAPatternSubscriptionSharesItsPrefetchAndOutlivesAQueue(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	s := c.subscribe(`{"queue":"jobs.*","prefetch":2}`)
 	for _, name := range []string{"mail", "jobs.a", "jobs.b"} {
 		c.do("queues.put", name, "")

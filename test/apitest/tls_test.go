@@ -39,7 +39,7 @@ func writeCertificate(t *testing.T, certFile, keyFile string, modified time.Time
 	return &tls.Config{RootCAs: roots}
 }
 
-func TestEveryDoorSpeaksTLSAndFollowsARenewal(t *testing.T) {
+func TestEveryProtocolSpeaksTLSAndFollowsARenewal(t *testing.T) {
 	t.Parallel()
 	certFile, keyFile := filepath.Join(t.TempDir(), "cert.pem"), filepath.Join(t.TempDir(), "key.pem")
 	first := writeCertificate(t, certFile, keyFile, time.Unix(1, 0))
@@ -51,7 +51,7 @@ func TestEveryDoorSpeaksTLSAndFollowsARenewal(t *testing.T) {
 		_, err = c.Self(t.Context())
 		return err
 	}
-	everyDoor := func(trust *tls.Config) {
+	everyProtocol := func(trust *tls.Config) {
 		w.must(whoAmI(w.server.HTTPURL(), trust))
 		w.request(w.nats(nats.Token(adminSecret), nats.Secure(trust)), "tandem.tokens.self", "", nil).ok()
 		//nolint:bodyclose // the library closes it
@@ -59,7 +59,7 @@ func TestEveryDoorSpeaksTLSAndFollowsARenewal(t *testing.T) {
 		w.must(err)
 		w.must(conn.Close(websocket.StatusNormalClosure, ""))
 	}
-	everyDoor(first)
+	everyProtocol(first)
 	if err := whoAmI(strings.Replace(w.server.HTTPURL(), "https", "http", 1), nil); err == nil {
 		t.Error("plain HTTP is served")
 	}
@@ -68,8 +68,8 @@ func TestEveryDoorSpeaksTLSAndFollowsARenewal(t *testing.T) {
 	}
 
 	w.must(os.WriteFile(certFile, []byte("half a renewal"), 0o600))
-	everyDoor(first)
-	everyDoor(writeCertificate(t, certFile, keyFile, time.Unix(2, 0)))
+	everyProtocol(first)
+	everyProtocol(writeCertificate(t, certFile, keyFile, time.Unix(2, 0)))
 	if err := whoAmI(w.server.HTTPURL(), first); !errors.Is(err, client.Invalid) || !strings.Contains(err.Error(), "not trusted") {
 		t.Errorf("trusting only the old certificate: %v", err)
 	}

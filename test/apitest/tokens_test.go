@@ -18,13 +18,13 @@ import (
 )
 
 func TestATokenOutlivesARestartAndItsSecretIsKeptNowhere(t *testing.T) {
-	admin := oneDoor(t, overREST, withToken)
+	admin := onlyProtocol(t, overREST, withToken)
 	secret := admin.grant("billing", `{"consume":["jobs"]}`)
 	admin.do("tokens.patch", "billing", `{"allow":{"publish":["out.#"]}}`).lacks("secret")
 	admin.do("tokens.put", "billing", admin.do("tokens.get", "billing", "").lacks("secret").json).hasStatus(200)
 	admin.restart()
-	for _, door := range doorNames() {
-		admin.dialWith(door, secret).do("tokens.self", "", "").has(`{"name":"billing","admin":false,"open":false,"allow":{"view":[],"publish":["out.#"],"consume":["jobs"],"manage":[]}}`)
+	for _, over := range allProtocols() {
+		admin.dialWith(over, secret).do("tokens.self", "", "").has(`{"name":"billing","admin":false,"open":false,"allow":{"view":[],"publish":["out.#"],"consume":["jobs"],"manage":[]}}`)
 	}
 	// Clients put secrets in the wrong places too.
 	admin.nats(nats.UserInfo(secret, secret)).Close()
@@ -52,7 +52,7 @@ func TestATokenOutlivesARestartAndItsSecretIsKeptNowhere(t *testing.T) {
 }
 
 func TestBadTokensAreRefused(t *testing.T) {
-	admin := oneDoor(t, overREST, withToken)
+	admin := onlyProtocol(t, overREST, withToken)
 	admin.try("tokens.put", "t", "").fails("invalid", "allow")
 	admin.try("tokens.put", "t", `{"allow":{"consume":["a..b"]}}`).fails("invalid", "allow.consume", "pattern")
 	admin.try("tokens.put", "t", `{"allow":{"view":[""]}}`).fails("invalid", `"#"`)
@@ -68,7 +68,7 @@ func TestBadTokensAreRefused(t *testing.T) {
 func TestRevokingOrChangingATokenEndsItsConnections(t *testing.T) {
 	for change, kind := range map[string]string{"tokens.delete": "unauthorized", "tokens.patch": "unavailable"} {
 		t.Run(change, func(t *testing.T) {
-			admin := oneDoor(t, overREST, withToken)
+			admin := onlyProtocol(t, overREST, withToken)
 			admin.queue("", 1)
 			secret := admin.grant("worker", allowOn("q", "consume"))
 			bystander := admin.dialWith(overNATS, admin.grant("bystander", allowOn("q", "view")))
@@ -116,7 +116,7 @@ func (w *world) hearsNothing(conn *nats.Conn, subs ...*nats.Subscription) {
 }
 
 func TestNATSUsersNeitherHearNorPassForEachOther(t *testing.T) {
-	admin := oneDoor(t, overNATS, withToken)
+	admin := onlyProtocol(t, overNATS, withToken)
 	admin.queue("", 2)
 	worker, spy := admin.nats(nats.Token(admin.grant("worker", allowOn("q", "consume")))), admin.nats(nats.Token(admin.grant("spy", allowOn("#", "view"))))
 	var taps []*nats.Subscription
@@ -137,7 +137,7 @@ func TestNATSUsersNeitherHearNorPassForEachOther(t *testing.T) {
 	claims := nats.Header{"Nats-Request-Info": {`{"acc":"$G","user":"admin"}`}, "Authorization": {"Bearer " + adminSecret}}
 	admin.request(spy, "tandem.queues.receive.q", "", claims).fails("forbidden", "spy")
 	admin.request(spy, job.Reply, "+ACK", nil).fails("forbidden", "spy")
-	// Neither a forged answer nor one that the door is asked to send reaches another's inbox.
+	// Neither a forged answer nor one that the protocol is asked to send reaches another's inbox.
 	inbox, err := worker.SubscribeSync("_INBOX.known")
 	admin.must(errors.Join(err, worker.Flush(), spy.Publish("_INBOX.known", nil), spy.PublishRequest("tandem.queues.list", "_INBOX.known", nil)))
 	admin.request(spy, "tandem.queues.list", "", nil).ok()
@@ -147,7 +147,7 @@ func TestNATSUsersNeitherHearNorPassForEachOther(t *testing.T) {
 }
 
 func TestCapturedAndBoundSubjectsFollowTheTokens(t *testing.T) {
-	admin := oneDoor(t, overREST, withToken)
+	admin := onlyProtocol(t, overREST, withToken)
 	early := admin.nats(nats.Token(admin.grant("early", allowOn("x", "publish"))))
 	admin.do("logs.put", "a", "")
 	admin.do("exchanges.put", "x", `{"subjects":["shop.>"],"ack":true}`)
@@ -170,7 +170,7 @@ func TestCapturedAndBoundSubjectsFollowTheTokens(t *testing.T) {
 }
 
 func TestASocketShowsOneTokenAndSoon(t *testing.T) {
-	admin := oneDoor(t, overREST, withToken)
+	admin := onlyProtocol(t, overREST, withToken)
 	if _, err := admin.connect(http.Header{"Authorization": {"Bearer wrong"}}); err == nil || !strings.Contains(err.Error(), "401") {
 		t.Errorf("a wrong token in the header: %v", err)
 	}

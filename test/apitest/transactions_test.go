@@ -92,7 +92,7 @@ func (c *caller) showsEveryOpOnce() {
 }
 
 func TestATransactionDoesEveryOpOnceHoweverOftenItIsSent(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		ops := everyOp(c.bothModes())
 		first := c.transactAs("t", ops...).ok().shows("results", everyResult).has(`{"id":"t","state":"committed"}`).lacks("duplicate")
 		c.showsEveryOpOnce()
@@ -111,7 +111,7 @@ func TestATransactionDoesEveryOpOnceHoweverOftenItIsSent(t *testing.T) {
 }
 
 func TestATransactionThatFailsInItsLastOpLeavesNoTrace(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	eachProtocol(t, func(c *caller) {
 		received, polled := c.bothModes()
 		ops := everyOp(received, polled)
 		c.do("queues.put", "full", `{"max_messages":1}`)
@@ -151,7 +151,7 @@ func TestATransactionThatFailsInItsLastOpLeavesNoTrace(t *testing.T) {
 }
 
 func TestEachOpIsCheckedAgainstThoseBeforeIt(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"index_keys":true}`)
 		first := publishOp("log a", `{"id":"x","key":"k","value":1,"expect_offset":0,"expect_key_offset":-1}`)
 		c.transact(first, publishOp("log a", `{"value":2,"expect_offset":0}`)).failsInOp(1, "conflict")
@@ -177,7 +177,7 @@ func TestEachOpIsCheckedAgainstThoseBeforeIt(t *testing.T) {
 }
 
 func TestATransactionsCommitHoldsOnlyFromWhereItWasRead(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.fill("logs", "l", 0, 4)
 		short, long := c.as("m", "poll", `{"max":1}`).ok(), c.as("m", "poll", `{"max":2}`).ok()
@@ -203,7 +203,7 @@ func TestATransactionsCommitHoldsOnlyFromWhereItWasRead(t *testing.T) {
 }
 
 func TestAPublishMaySkipAMissingTarget(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue("", 1)
 		answer := with(publishOp("queue reply", `{"value":1}`), "if_missing", `"skip"`)
 		c.transact(c.contents("queues", "q").settleOp("ack"), answer).shows("results", `[{"done":1},{"results":[],"skipped":true}]`)
@@ -215,7 +215,7 @@ func TestAPublishMaySkipAMissingTarget(t *testing.T) {
 }
 
 func TestAMalformedTransactionIsRefused(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
 		good := publishOp("log a", `{"value":1}`)
 		for _, bad := range []string{

@@ -6,7 +6,7 @@ import (
 )
 
 func TestTryExplainsEachBindingAndStoresNothing(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, queue := range []string{"a", "b", "rest"} {
 			c.do("queues.put", queue, `{"max_messages":1}`)
 		}
@@ -45,7 +45,7 @@ func TestTryExplainsEachBindingAndStoresNothing(t *testing.T) {
 }
 
 func TestDryRunsCountAndChangeNothing(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "jobs", "")
 		c.fill("queues", "jobs", 0, 10)
 		c.do("queues.nack", "jobs", with(c.do("queues.receive", "jobs", `{"max":4}`).receipts(), "dead", "true"))
@@ -66,7 +66,7 @@ func TestDryRunsCountAndChangeNothing(t *testing.T) {
 }
 
 func TestIdleLogsAndExchangesAreDeleted(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	pass := func(time time.Duration) {
 		c.must(c.server.Tidy())
 		c.clock.Advance(time)

@@ -19,7 +19,7 @@ func (c *caller) exchangeAndQueue() {
 
 func TestAnUnroutedMessageUsesUpNoID(t *testing.T) {
 	const message = `{"id":"m","route":"a","value":1}`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.exchangeAndQueue()
 		c.do("exchanges.publish", "x", message).shows("routed", "[]")
 		// An exchange that passes it to nobody is no destination.
@@ -35,7 +35,7 @@ func TestAnUnroutedMessageUsesUpNoID(t *testing.T) {
 
 func TestASubjectUsesUpAnIDAndASubscriptionDoesNot(t *testing.T) {
 	const message = `{"id":"m","value":1}`
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.makeAll("exchanges", "x")
 	watcher := c.subscribe(`{"exchange":"x"}`)
 	c.do("exchanges.publish", "x", message)
@@ -49,7 +49,7 @@ func TestAnUnroutedMessageLeavesItsIDToALaterOneOfTheSameRequest(t *testing.T) {
 	const unrouted, routed = `{"id":"m","route":"b","value":0}`, `{"id":"m","route":"a","value":1}`
 	const want = `[{"routed":[]},{"routed":[{"queue":"q","seq":1}]},{"routed":[{"queue":"q","seq":1}],"duplicate":true}]`
 	ops := []string{publishOp("exchange x", unrouted), publishOp("exchange x", routed), publishOp("exchange x", unrouted)}
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, send := range []func(){
 			func() {
 				c.do("exchanges.batch", "x", `{"messages":[`+unrouted+","+routed+","+unrouted+`]}`).shows("results", want)
@@ -73,7 +73,7 @@ func TestAnUnroutedMessageLeavesItsIDToALaterOneOfTheSameRequest(t *testing.T) {
 
 func TestATransactionUsesUpNoIDOfAnUnroutedMessage(t *testing.T) {
 	op := publishOp("exchange x", `{"id":"m","route":"a","value":1}`)
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.exchangeAndQueue()
 		c.transactAs("first", op).ok()
 		c.prepare("second", op).ok()
@@ -86,7 +86,7 @@ func TestATransactionUsesUpNoIDOfAnUnroutedMessage(t *testing.T) {
 
 func TestARepeatedBatchStoresWhatWasUnrouted(t *testing.T) {
 	const batch = `{"id":"b","messages":[{"route":"a","value":1},{"route":"b","value":2},{"id":"m","route":"c","value":3}]}`
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.exchangeAndQueue()
 		send := func(want string) { c.do("exchanges.batch", "x", batch).shows("results", want) }
 		send(`[{"routed":[]},{"routed":[]},{"routed":[]}]`)
@@ -106,7 +106,7 @@ func TestARepeatedBatchStoresWhatWasUnrouted(t *testing.T) {
 
 func TestARepeatThatStoresNothingDoesNotProlongABatchsID(t *testing.T) {
 	const batch = `{"id":"b","messages":[{"route":"a","value":1},{"route":"b","value":2}]}`
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.exchangeAndQueue()
 	c.routeTo("a")
 	for _, duplicates := range []string{"[]", "[true]", "[]"} {
@@ -116,7 +116,7 @@ func TestARepeatThatStoresNothingDoesNotProlongABatchsID(t *testing.T) {
 }
 
 func TestAnEmptyBatchUsesUpNoID(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.makeAll(kind, "a")
 			c.do(kind+".batch", "a", `{"id":"b","messages":[]}`)

@@ -7,7 +7,7 @@ import (
 )
 
 func TestSettlingThroughAnyConnectionRenewsASubscriptionsLaterLeases(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"lease":"3s","max_attempts":1}`, 7)
 		got := c.subscribe(`{"queue":"q","prefetch":100}`).take(7)
 		inTransaction := func(i int) string {
@@ -32,7 +32,7 @@ func TestSettlingThroughAnyConnectionRenewsASubscriptionsLaterLeases(t *testing.
 }
 
 func TestABatchThatIsLostAgainAndAgainEndsWithOneDeadMessage(t *testing.T) {
-	eachDoor(t, func(c *caller) {
+	anyProtocol(t, func(c *caller) {
 		c.queue(`{"lease":"3s","max_attempts":3}`, 5)
 		for _, values := range []string{counting(1, 5), counting(1, 5), `[1]`} {
 			c.contents("queues", "q").values(values)
@@ -47,7 +47,7 @@ func TestABatchThatIsLostAgainAndAgainEndsWithOneDeadMessage(t *testing.T) {
 }
 
 func TestANamedConsumerHoldsNothingBesideALastAttempt(t *testing.T) {
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.queue(`{"lease":"3s","max_attempts":2}`, 2)
 	for _, values := range []string{`[1]`, `[2]`} {
 		c.do("queues.receive", "q", `{"consumer":"a"}`).values(values)
@@ -60,7 +60,7 @@ func TestANamedConsumerHoldsNothingBesideALastAttempt(t *testing.T) {
 
 func TestAFanOutOfTooManyIndexEntriesIsRefusedWhole(t *testing.T) {
 	const queues, messages = 26, 10_000
-	c := oneDoor(t, overREST)
+	c := onlyProtocol(t, overREST)
 	c.do("exchanges.put", "x", "")
 	for i := range queues {
 		name := fmt.Sprint("q", i)
@@ -70,7 +70,7 @@ func TestAFanOutOfTooManyIndexEntriesIsRefusedWhole(t *testing.T) {
 	first := batchOf(messages/4, func(i int) string { return fmt.Sprintf(`{"value":1,"key":"%d","delay":"1s","ttl":"1h"}`, i) })
 	op := with(with(first, "op", `"publish"`), "exchange", `"x"`)
 	other := with(with(batchOf(messages/4, func(i int) string { return fmt.Sprintf(`{"value":1,"key":"b%d"}`, i) }), "op", `"publish"`), "exchange", `"x"`)
-	for _, over := range doorNames() {
+	for _, over := range allProtocols() {
 		d := c.dial(over)
 		for _, field := range []string{`{"value":1,"key":"%d"}`, `{"value":1,"delay":"%dms"}`, `{"value":1,"ttl":"1h%dms"}`} {
 			batch := batchOf(messages, func(i int) string { return fmt.Sprintf(field, i) })

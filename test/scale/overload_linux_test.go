@@ -36,13 +36,13 @@ type flood struct {
 }
 
 func BenchmarkOverload(b *testing.B) {
-	for _, door := range []string{"rest", "websocket", "nats"} {
-		b.Run(door, func(b *testing.B) {
+	for _, protocol := range []string{"rest", "websocket", "nats"} {
+		b.Run(protocol, func(b *testing.B) {
 			f := newFlood(b)
 			capacity := f.measureCapacity()
 			before := describe(b, f.Log("all")).Stats.Partitions[0].Latest
 			f.stored.Store(0)
-			offer := map[string]func() func(){"rest": f.overREST, "websocket": f.overSockets, "nats": f.overNATS}[door]()
+			offer := map[string]func() func(){"rest": f.overREST, "websocket": f.overSockets, "nats": f.overNATS}[protocol]()
 			ctx, stop := context.WithTimeout(b.Context(), overloadFor)
 			defer stop()
 			var readers sync.WaitGroup

@@ -12,7 +12,7 @@ import (
 // batching marks message index of a batch of count, and reports how many answers it will get.
 type batching func(p *natsProducer, index, count int) (answers int)
 
-// natsProducer waits for JetStream's publish acks, which Tandem's NATS door gives too.
+// natsProducer waits for JetStream's publish acks, which Tandem's NATS protocol gives too.
 type natsProducer struct {
 	conn    *nats.Conn
 	inbox   string

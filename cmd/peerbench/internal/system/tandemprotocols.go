@@ -10,14 +10,14 @@ import (
 	"github.com/tandem-mq/tandem/bench"
 )
 
-// Tandem's other doors. They only publish; the Go client reads back.
+// Tandem's other protocols. They only publish; the Go client reads back.
 var (
-	TandemNATS      = throughDoor("tandem-nats", "nats.go, with the code that publishes to JetStream", (*tandemServer).natsProducer)
-	TandemWebSocket = throughDoor("tandem-websocket", "A JSON frame for each publish", (*tandemServer).socketProducer)
+	TandemNATS      = throughProtocol("tandem-nats", "nats.go, with the code that publishes to JetStream", (*tandemServer).natsProducer)
+	TandemWebSocket = throughProtocol("tandem-websocket", "A JSON frame for each publish", (*tandemServer).socketProducer)
 )
 
-// throughDoor takes a function that connects a producer for an operation and a name.
-func throughDoor(system, driven string, open func(t *tandemServer, ctx context.Context, operation, name string) (bench.Producer, error)) System {
+// throughProtocol takes a function that connects a producer for an operation and a name.
+func throughProtocol(system, driven string, open func(t *tandemServer, ctx context.Context, operation, name string) (bench.Producer, error)) System {
 	return onTandem(system, driven, func(_ context.Context, t *tandemServer) (bench.Driver, error) {
 		return creator(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
 			stream, err := t.create(ctx, name, queue)

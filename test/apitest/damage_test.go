@@ -98,48 +98,48 @@ func (c *caller) makeHistory() history {
 	return h
 }
 
-// wreckage is a copy of a history's files, for a test to damage.
-type wreckage struct {
+// damagedFolder is a copy of a history's files, for a test to damage.
+type damagedFolder struct {
 	files  map[string][]byte
 	random *rand.Rand
 }
 
-func (w wreckage) named(suffix string) []string {
+func (w damagedFolder) named(suffix string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.files)), func(path string) bool { return !strings.HasSuffix(path, suffix) })
 }
 
-func (w wreckage) pick(paths []string) string { return paths[w.random.IntN(len(paths))] }
+func (w damagedFolder) pick(paths []string) string { return paths[w.random.IntN(len(paths))] }
 
 // old and recent are segments behind the checkpoint, and those that a start replays.
-func (w wreckage) old() string    { all := w.named(".seg"); return w.pick(all[:len(all)-3]) }
-func (w wreckage) recent() string { all := w.named(".seg"); return w.pick(all[len(all)-2:]) }
+func (w damagedFolder) old() string    { all := w.named(".seg"); return w.pick(all[:len(all)-3]) }
+func (w damagedFolder) recent() string { all := w.named(".seg"); return w.pick(all[len(all)-2:]) }
 
-func (w wreckage) flipAt(path string, at int) {
+func (w damagedFolder) flipAt(path string, at int) {
 	w.files[path] = bytes.Clone(w.files[path])
 	w.files[path][at] ^= 1 << w.random.IntN(8)
 }
 
-func (w wreckage) flip(path string) { w.flipAt(path, w.random.IntN(w.length(path))) }
+func (w damagedFolder) flip(path string) { w.flipAt(path, w.random.IntN(w.length(path))) }
 
-func (w wreckage) length(path string) int { return len(bytes.TrimRight(w.files[path], "\x00")) }
+func (w damagedFolder) length(path string) int { return len(bytes.TrimRight(w.files[path], "\x00")) }
 
-func (w wreckage) cut(path string) {
+func (w damagedFolder) cut(path string) {
 	w.files[path] = w.files[path][:w.random.IntN(w.length(path))]
 }
 
 // flipEntry hits the header of one of a segment's entries, but not of its last.
-func (w wreckage) flipEntry(path string) {
+func (w damagedFolder) flipEntry(path string) {
 	pieces := bytes.Split(w.files[path], []byte("\xf7TDE"))
 	w.flipAt(path, len(bytes.Join(pieces[:1+w.random.IntN(len(pieces)-2)], []byte("1234")))+20)
 }
 
-func (w wreckage) remove(paths ...string) {
+func (w damagedFolder) remove(paths ...string) {
 	for _, path := range paths {
 		delete(w.files, path)
 	}
 }
 
-func (w wreckage) writeTo(dir string) error {
+func (w damagedFolder) writeTo(dir string) error {
 	for path, data := range w.files {
 		path = filepath.Join(dir, path)
 		if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

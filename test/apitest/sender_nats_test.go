@@ -60,7 +60,7 @@ func (w *world) request(conn *nats.Conn, subject, body string, header nats.Heade
 	return w.beginNATS(conn, &nats.Msg{Subject: subject, Data: []byte(body), Header: header})()
 }
 
-func (w *world) natsDoor(secret string) door {
+func (w *world) natsSender(secret string) sender {
 	conn, fitsSubject := w.nats(nats.Token(secret)), regexp.MustCompile(`^[\w/%-]+(\.[\w/%-]+)*$`)
 	return func(op, name, body string) func() reply {
 		w.Helper()

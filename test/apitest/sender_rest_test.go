@@ -43,7 +43,7 @@ func routeOf(op string) (method, path string) {
 	return http.MethodPost, list + item + "/" + verb
 }
 
-func (w *world) restDoor(secret string) door {
+func (w *world) restSender(secret string) sender {
 	client := w.httpClient()
 	return func(op, name, body string) func() reply {
 		method, path := routeOf(op)

@@ -90,7 +90,7 @@ func (s *socket) ask(frame string) reply {
 	return s.next()
 }
 
-func (w *world) socketDoor(secret string) door {
+func (w *world) socketSender(secret string) sender {
 	s, answers, sent := w.socket(), map[string]reply{}, 0
 	if secret != "" {
 		s.ask(with(`{"ref":0,"op":"auth"}`, "token", quoted(secret)))
