@@ -43,7 +43,9 @@ func TestWorkloadsPassOnBothServers(t *testing.T) {
 			t.Fatalf("%T: %v, %v", driver, results, err)
 		}
 		for i, r := range results {
-			if r.Workload != bench.Workloads()[i] || r.Messages != []int{12_000, 12_000, 1200, 256}[i] || r.Rate <= 0 || r.P50 <= 0 || r.P99 < r.P50 {
+			if r.Workload != bench.Workloads()[i] || r.Messages != []int{12_000, 12_000, 1200, 256}[i] || r.Rate <= 0 ||
+				r.P50 <= 0 ||
+				r.P99 < r.P50 {
 				t.Errorf("%T: %+v", driver, r)
 			}
 		}

@@ -37,7 +37,8 @@ func TestTheAdminSignsInManagesTokensAndSignsOut(t *testing.T) {
 	c.Do(chromedp.Reload())
 	c.See(".empty", "No messages") // until then the button may still move
 	command := c.copied("button", "Copy as curl")
-	if !strings.Contains(command, "$TANDEM_TOKEN") || strings.Contains(command+webtest.Eval[string](c.Page, "location.href"), adminToken) {
+	if !strings.Contains(command, "$TANDEM_TOKEN") ||
+		strings.Contains(command+webtest.Eval[string](c.Page, "location.href"), adminToken) {
 		t.Errorf("the token is in the URL, or the command is wrong: %s", command)
 	}
 
@@ -67,7 +68,9 @@ func TestTheAdminSignsInManagesTokensAndSignsOut(t *testing.T) {
 func TestALimitedTokenIsToldWhatItMayNotDoUntilItIsChangedOrRevoked(t *testing.T) {
 	c := startGuarded(t)
 	secret := c.api("PUT queues/shop.jobs", "PUT queues/payroll", "PUT logs/shop.orders", "POST queues/shop.jobs/messages private",
-		"PUT exchanges/shop", `PUT exchanges/shop/bindings/all {"to":{"queue":"payroll"}}`, `PUT tokens/watcher {"allow":{"view":["shop.#"]}}`).Get("secret").Str
+		"PUT exchanges/shop", `PUT exchanges/shop/bindings/all {"to":{"queue":"payroll"}}`, `PUT tokens/watcher {"allow":{"view":["shop.#"]}}`).
+		Get("secret").
+		Str
 	c.open("")
 	c.signIn(secret)
 	c.See(".account", "View only")

@@ -43,8 +43,11 @@ func TestEveryDigitOfALargeNumberIsShownPublishedAndCopied(t *testing.T) {
 func TestMarkupInAMessageStaysText(t *testing.T) {
 	markup := func(place string) string { return "<img src=x onerror=alert(1)><b id=injected>" + place + "</b>" }
 	c := startConsole(t)
-	c.api("PUT queues/jobs", fmt.Sprintf(`POST queues/jobs/batch [{"text":%q,"key":%q,"headers":{"trace":%q}},{"value":{%[1]q:%[1]q}}]`,
-		markup("body"), markup("key"), markup("header")))
+	c.api(
+		"PUT queues/jobs",
+		fmt.Sprintf(`POST queues/jobs/batch [{"text":%q,"key":%q,"headers":{"trace":%q}},{"value":{%[1]q:%[1]q}}]`,
+			markup("body"), markup("key"), markup("header")),
+	)
 	c.kill("jobs", 2, markup("reason"))
 	c.open("#/queues/jobs?open=1")
 	for _, place := range []string{"body", "key", "header", "reason"} {
@@ -65,7 +68,8 @@ func TestBinaryAndHugeBodiesLeaveThePagesWhole(t *testing.T) {
 	blob := bytes.Repeat(every, size/len(every))
 	binary := base64.StdEncoding.EncodeToString(blob)
 	c := startConsole(t)
-	c.api("PUT logs/big", "PUT queues/big", "PUT exchanges/big", `PUT exchanges/big/bindings/l {"to":{"log":"big"}}`, `PUT exchanges/big/bindings/q {"to":{"queue":"big"}}`)
+	c.api("PUT logs/big", "PUT queues/big", "PUT exchanges/big", `PUT exchanges/big/bindings/l {"to":{"log":"big"}}`,
+		`PUT exchanges/big/bindings/q {"to":{"queue":"big"}}`)
 	for _, body := range []string{`"base64":"` + binary + `"`, `"text":"` + strings.Repeat("x", size) + `"`, `"value":[` + strings.Repeat(`"a",`, size/4-1) + `10]`, `"tombstone":true`} {
 		c.api(`POST exchanges/big/batch [{` + body + `}]`)
 	}

@@ -29,7 +29,8 @@ type comparison struct {
 	name string
 }
 
-// openCompare starts a server of its own. These tests mostly wait for the page's slow consumers, so they run side by side.
+// openCompare starts a server of its own. These tests mostly wait for the page's slow consumers, so they run side by
+// side.
 func openCompare(t *testing.T, options ...func(*server.Config)) *comparison {
 	return serverForCompare(t, options...).anotherTab("")
 }
@@ -49,8 +50,13 @@ func (c *comparison) anotherTab(query string) *comparison {
 	tab := *c
 	tab.Page = webtest.Open(c.t, c.server.HTTPURL()+"/#/compare"+query)
 	// A browser without a GPU spends most of its time on the animations. Prefer turns them on again.
-	_, err := chromedp.Call(tab.Context(), emulation.SetEmulatedMedia,
-		emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-reduced-motion", Value: "reduce"}}})
+	_, err := chromedp.Call(
+		tab.Context(),
+		emulation.SetEmulatedMedia,
+		emulation.SetEmulatedMediaParams{
+			Features: []*emulation.MediaFeature{{Name: "prefers-reduced-motion", Value: "reduce"}},
+		},
+	)
 	c.check(err)
 	tab.awaitNewRun()
 	return &tab
@@ -65,7 +71,10 @@ func (c *comparison) check(err error) {
 
 func (c *comparison) awaitNewRun() {
 	c.t.Helper()
-	c.Wait(fmt.Sprintf(`document.querySelector('[data-state=running] .hub code')?.textContent.replace(/^%s$/, '')`, c.name))
+	c.Wait(
+		fmt.Sprintf(`document.querySelector('[data-state=running] .hub code')?.textContent.replace(/^%s$/, '')`,
+			c.name),
+	)
 	c.name = webtest.Eval[string](c.Page, `document.querySelector('.hub code').textContent`)
 }
 

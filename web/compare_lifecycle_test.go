@@ -70,11 +70,17 @@ func TestTheServerCleansUpAfterABrowserThatCouldNot(t *testing.T) {
 func TestCompareGivesUpItsRunInAHiddenTab(t *testing.T) {
 	c := openCompare(t)
 	setHidden := func(hidden bool) {
-		webtest.Eval[bool](c.Page, fmt.Sprintf(`Object.defineProperty(document, 'hidden', {value: %t, configurable: true})
-			document.dispatchEvent(new Event('visibilitychange'))`, hidden))
+		webtest.Eval[bool](
+			c.Page,
+			fmt.Sprintf(`Object.defineProperty(document, 'hidden', {value: %t, configurable: true})
+			document.dispatchEvent(new Event('visibilitychange'))`, hidden),
+		)
 	}
 	// Only the wait of minutes is held back, for the test to end it.
-	webtest.Eval[any](c.Page, `const wait = setTimeout; setTimeout = (act, ms) => ms > 60000 ? (window.minutesPass = act, 0) : wait(act, ms); null`)
+	webtest.Eval[any](
+		c.Page,
+		`const wait = setTimeout; setTimeout = (act, ms) => ms > 60000 ? (window.minutesPass = act, 0) : wait(act, ms); null`,
+	)
 	setHidden(true)
 	c.awaitDrained()
 	webtest.Eval[any](c.Page, "minutesPass(), null")
@@ -112,7 +118,8 @@ func TestCompareSaysWhatATokenLacksAndRunsWithJustThat(t *testing.T) {
 	signIn := func(name string, allow api.Allow) {
 		token, err := c.tandem.Token(name).Put(c.ctx, client.TokenSettings{Allow: allow})
 		c.check(err)
-		webtest.Eval[any](c.Page, fmt.Sprintf("import('/ui/api/token.js').then(token => token.setToken(%q) ?? null)", token.Secret))
+		webtest.Eval[any](c.Page,
+			fmt.Sprintf("import('/ui/api/token.js').then(token => token.setToken(%q) ?? null)", token.Secret))
 		c.Do(chromedp.Reload())
 	}
 	own := []string{"compare.*"}

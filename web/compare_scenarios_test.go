@@ -35,7 +35,8 @@ func TestCompareDrawsAndMeasuresWhatTheServerHas(t *testing.T) {
 	}
 
 	// Anybody may publish here, and what is no order must not stop the page.
-	_, err := c.tandem.Exchange(c.name).Publish(c.ctx, &client.Message{Kind: client.JSON, Body: []byte(`{"number":"<img src=x>"}`)})
+	_, err := c.tandem.Exchange(c.name).
+		Publish(c.ctx, &client.Message{Kind: client.JSON, Body: []byte(`{"number":"<img src=x>"}`)})
 	c.check(err)
 	c.shows(".tapes .tile.poison.read", "!")
 	c.FitsPhone()
@@ -43,13 +44,16 @@ func TestCompareDrawsAndMeasuresWhatTheServerHas(t *testing.T) {
 
 func TestCompareMeasuresRatesAndRanksOverItsWindows(t *testing.T) {
 	webtest.Need(t)
-	got := webtest.Eval[string](webtest.Open(t, servertest.Start(t).HTTPURL()), `import('/ui/compare/run/meter.js').then(({ Meter }) => {
+	got := webtest.Eval[string](
+		webtest.Open(t, servertest.Start(t).HTTPURL()),
+		`import('/ui/compare/run/meter.js').then(({ Meter }) => {
 		const meter = new Meter(0)
 		meter.finish(9999, 1000)
 		for (let waited = 200; waited > 0; waited--) meter.finish(waited, 20000)
 		for (let replayed = 0; replayed < 24; replayed++) meter.finish(null, 39000)
 		return JSON.stringify([meter.read(40000), meter.read(80000)])
-	})`)
+	})`,
+	)
 	const want = `[{"throughput":2,"p50":100,"p99":198,"redeliveries":0},{"throughput":0,"p50":null,"p99":null,"redeliveries":0}]`
 	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
@@ -113,7 +117,8 @@ func TestCompareSlowsAConsumer(t *testing.T) {
 			c.check(err)
 		}
 	}
-	c.Until("a backlog in B's partitions alone", func() bool { return c.lagOf("A") == 0 && c.queue().Ready == 0 && c.lagOf("B") > 0 })
+	c.Until("a backlog in B's partitions alone",
+		func() bool { return c.lagOf("A") == 0 && c.queue().Ready == 0 && c.lagOf("B") > 0 })
 	c.Screenshots("compare-slow")
 	c.press("Speed B up")
 	c.Gone(".seat", "slow")
@@ -124,14 +129,16 @@ func TestCompareSendsPoison(t *testing.T) {
 	c := openCompare(t)
 	c.press("Send poison")
 	c.Until("a dead letter", func() bool { return c.queue().Dead == 1 })
-	if dead := c.peek(client.Dead, "")[0]; dead.Attempt != 3 || dead.Standing.Dead.Detail != "the body is not an order" {
+	if dead := c.peek(client.Dead, "")[0]; dead.Attempt != 3 ||
+		dead.Standing.Dead.Detail != "the body is not an order" {
 		t.Errorf("it died at attempt %d: %+v", dead.Attempt, dead.Standing.Dead)
 	}
 	c.shows(".dead .tile", "!")
 	c.See(".log .seat", "stuck")
 	c.Until("a cursor that stands before the poison, with orders behind it", func() bool {
 		stuck := c.group("workers").Partitions[1]
-		page, err := c.tandem.Log(c.name).Read(c.ctx, client.ReadOptions{Partition: new(1), From: client.AtOffset(stuck.Committed)})
+		page, err := c.tandem.Log(c.name).
+			Read(c.ctx, client.ReadOptions{Partition: new(1), From: client.AtOffset(stuck.Committed)})
 		c.check(err)
 		for next := range page.All {
 			return next.Kind == client.Text && stuck.Lag > 1
@@ -153,7 +160,10 @@ func TestCompareJoinsLate(t *testing.T) {
 	c.press("Join late")
 	c.shows(".log [data-name=L] .seat-tally", fmt.Sprintf("%d done", c.log().Stats.Messages))
 	c.shows(".queue [data-name=L] .seat-tally", "0 done")
-	if late := c.group("latecomers"); late.Lag != 0 || !slices.Equal(late.Members, []string{"L"}) || c.queue().Consumers != 3 {
+	if late := c.group(
+		"latecomers",
+	); late.Lag != 0 || !slices.Equal(late.Members, []string{"L"}) ||
+		c.queue().Consumers != 3 {
 		t.Errorf("the late group is %+v, and the queue %+v", late, c.queue())
 	}
 	c.Screenshots("compare-late")
@@ -168,15 +178,20 @@ func TestCompareReplaysByKeyboard(t *testing.T) {
 	kept, acked, before := c.log().Stats.Messages, c.queue().Acked, c.number(".log [data-figure=redeliveries]")
 	webtest.Eval[any](c.Page, `document.querySelector('.choices :last-child[aria-pressed]').previousSibling.focus()`)
 	c.Press(kb.Enter)
-	c.Until("every order to be read again", func() bool { return c.number(".log [data-figure=redeliveries]") >= before+kept })
+	c.Until("every order to be read again",
+		func() bool { return c.number(".log [data-figure=redeliveries]") >= before+kept })
 	c.awaitDrained()
 	if queue := c.queue(); queue.Acked != acked || c.log().Stats.Messages != kept {
 		t.Errorf("the replay changed the queue to %+v, or the log", queue)
 	}
-	c.Wait(`location.hash === '#/compare?scenario=replay' && document.querySelector('.picker [role=status]').textContent.includes('one seek')`)
+	c.Wait(
+		`location.hash === '#/compare?scenario=replay' && document.querySelector('.picker [role=status]').textContent.includes('one seek')`,
+	)
 
 	c.Press(kb.Tab + kb.Tab + kb.Enter)
-	c.Wait(`location.hash === '#/compare' && document.activeElement.textContent === 'Replay' && document.activeElement.ariaPressed === 'false'`)
+	c.Wait(
+		`location.hash === '#/compare' && document.activeElement.textContent === 'Replay' && document.activeElement.ariaPressed === 'false'`,
+	)
 }
 
 func TestCompareFiltersByContent(t *testing.T) {

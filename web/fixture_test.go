@@ -36,7 +36,8 @@ func (c *console) open(hash string) {
 
 func (c *console) try(method, path, body string) (status int, answer gjson.Result) {
 	c.t.Helper()
-	request, err := http.NewRequestWithContext(c.t.Context(), method, c.server.HTTPURL()+"/v1/"+path, strings.NewReader(body))
+	request, err := http.NewRequestWithContext(c.t.Context(), method, c.server.HTTPURL()+"/v1/"+path,
+		strings.NewReader(body))
 	if err != nil {
 		c.t.Fatal(err)
 	}
@@ -126,7 +127,8 @@ func (c *console) lists(selector, want string) {
 // copied presses a button, and returns what it hands to the clipboard, which all windows would share.
 func (c *console) copied(selector, label string) string {
 	c.t.Helper()
-	webtest.Eval[any](c.Page, `(navigator.clipboard.writeText = async text => { window.copied = text }, window.copied = null)`)
+	webtest.Eval[any](c.Page,
+		`(navigator.clipboard.writeText = async text => { window.copied = text }, window.copied = null)`)
 	c.Click(selector, label)
 	c.Wait("window.copied")
 	return webtest.Eval[string](c.Page, "window.copied")

@@ -71,7 +71,8 @@ func BenchmarkTailOfFiftyThousandASecond(b *testing.B) {
 	c.api(`PUT logs/clicks {"partitions":4,"max_bytes":"100MB"}`)
 	c.open("#/logs/clicks")
 	c.See(".empty", "Waiting for messages")
-	publish := "POST logs/clicks/batch " + strings.Repeat(`{"value":{"page":"/`+strings.Repeat("x", 88)+`"}}`+"\n", perBatch)
+	publish := "POST logs/clicks/batch " + strings.Repeat(`{"value":{"page":"/`+strings.Repeat("x", 88)+`"}}`+"\n",
+		perBatch)
 	c.reportPage(b, func() {
 		began, sent := time.Now(), 0
 		for ; time.Since(began) < watchedFor; sent += perBatch {

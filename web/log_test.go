@@ -9,7 +9,8 @@ import (
 
 func TestALogIsTailedPausedAndBrowsed(t *testing.T) {
 	c := startConsole(t)
-	c.api(`PUT logs/orders {"partitions":2}`, `POST logs/orders/messages?partition=0 {"n":1}`, `POST logs/orders/messages?partition=1&key=k {"n":2}`)
+	c.api(`PUT logs/orders {"partitions":2}`, `POST logs/orders/messages?partition=0 {"n":1}`,
+		`POST logs/orders/messages?partition=1&key=k {"n":2}`)
 	c.open("#/logs/orders")
 	c.lists(".message-id", "1:0 0:0")
 	c.api(`POST logs/orders/messages?partition=0 {"n":3}`)
@@ -59,7 +60,8 @@ func TestATailThatCannotKeepUpShowsTheNewestAndSaysThatItSamples(t *testing.T) {
 
 func TestAGroupIsSoughtAndALogReplayedAndTruncated(t *testing.T) {
 	c := startConsole(t)
-	c.api("PUT logs/orders", "PUT queues/again", "POST logs/orders/batch "+numbered(10), `POST logs/orders/groups/billing/poll {"member":"a","session":"10m"}`,
+	c.api("PUT logs/orders", "PUT queues/again", "POST logs/orders/batch "+numbered(10),
+		`POST logs/orders/groups/billing/poll {"member":"a","session":"10m"}`,
 		`POST logs/orders/groups/billing/commit {"member":"a","offsets":{"0":7}}`)
 	c.open("#/logs/orders?tab=groups")
 	c.See(".group", "3 messages behind")

@@ -24,7 +24,8 @@ func TestAnEmptyOverviewLeadsOnAndThenFollowsTheServer(t *testing.T) {
 	c.submit("Created the log orders")
 	c.has("logs/orders", "partitions", "3")
 
-	c.api("PUT queues/a", "PUT queues/b", "PUT queues/c", "POST queues/b/batch "+numbered(2), "POST queues/c/batch "+numbered(1))
+	c.api("PUT queues/a", "PUT queues/b", "PUT queues/c", "POST queues/b/batch "+numbered(2),
+		"POST queues/c/batch "+numbered(1))
 	c.Go("#/")
 	c.Click(".mode.queue th button", "Depth")
 	c.lists(".mode.queue .named", "b c a")
@@ -49,7 +50,11 @@ func (c *console) manyQueues(count int) {
 	for worker := range workers {
 		all.Go(func() {
 			for i := worker; i < count; i += workers {
-				c.api(fmt.Sprintf("PUT queues/q.%04d", i), fmt.Sprintf(`PUT exchanges/hub/bindings/b%04d {"to":{"queue":"q.%04[1]d"},"pattern":"r.%04[1]d"}`, i))
+				c.api(
+					fmt.Sprintf("PUT queues/q.%04d", i),
+					fmt.Sprintf(`PUT exchanges/hub/bindings/b%04d {"to":{"queue":"q.%04[1]d"},"pattern":"r.%04[1]d"}`,
+						i),
+				)
 			}
 		})
 	}

@@ -8,7 +8,8 @@ import (
 
 func TestTheGraphCountsAndATrialExplainsWithoutPublishing(t *testing.T) {
 	c := startConsole(t)
-	c.api("PUT queues/billing", "PUT queues/rest", "PUT logs/archive", "PUT exchanges/events", "PUT exchanges/inner", "PUT exchanges/spare",
+	c.api("PUT queues/billing", "PUT queues/rest", "PUT logs/archive", "PUT exchanges/events", "PUT exchanges/inner",
+		"PUT exchanges/spare",
 		`PUT exchanges/events/bindings/big {"to":{"queue":"billing"},"pattern":"order.*","filter":"value.total > 100"}`,
 		`PUT exchanges/events/bindings/on {"to":{"exchange":"inner"},"pattern":"order.#"}`,
 		`PUT exchanges/events/bindings/other {"to":{"queue":"rest"},"fallback":true}`,
@@ -53,7 +54,8 @@ func TestExchangesBindingsAndFeedsAreMadeChangedAndDeleted(t *testing.T) {
 	c.submit("Created the exchange events")
 	c.See("h1", "events")
 	c.Click("button", "New binding")
-	c.fillIn("dialog", "binding", "keep", "to-kind", "log", "to", "archive", "pattern", "order.*", "transform", "{id: value.id}")
+	c.fillIn("dialog", "binding", "keep", "to-kind", "log", "to", "archive", "pattern", "order.*", "transform",
+		"{id: value.id}")
 	c.Screenshots("binding")
 	c.submit("Created the binding keep")
 	c.Click("button", "Publish")

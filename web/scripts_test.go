@@ -27,7 +27,8 @@ func TestTheScriptsAgreeWithTheServer(t *testing.T) {
 }
 
 func copiedCommandsRun(t *testing.T, c *console) {
-	c.api("PUT logs/l", "PUT queues/q", "PUT exchanges/x", "POST queues/q/batch "+numbered(2), `POST logs/l/groups/g/poll {"member":"m"}`)
+	c.api("PUT logs/l", "PUT queues/q", "PUT exchanges/x", "POST queues/q/batch "+numbered(2),
+		`POST logs/l/groups/g/poll {"member":"m"}`)
 	for _, each := range []struct{ request, answerHas string }{
 		{`{op: 'bindings.put', fields: {name: 'x', binding: 'b', to: {queue: 'q'}, filter: "key == 'a'"}}`, `"filter":"key == 'a'"`},
 		{`{op: 'queues.peek', fields: {name: 'q', filter: 'value.n in [2] && "#" != "&"', after: undefined}}`, `"messages":[{"queue":"q","seq":2`},
@@ -37,7 +38,9 @@ func copiedCommandsRun(t *testing.T, c *console) {
 		{`{op: 'queues.delete', fields: {name: 'q', cascade: true}}`, `"deleted":"q"`},
 	} {
 		command := webtest.Eval[string](c.Page, `import('/ui/api/curl.js').then(m => m.curl(`+each.request+`))`)
-		if answer, err := exec.CommandContext(t.Context(), "sh", "-c", command).Output(); err != nil || !strings.Contains(string(answer), each.answerHas) {
+		if answer, err := exec.CommandContext(t.Context(), "sh", "-c", command).
+			Output(); err != nil ||
+			!strings.Contains(string(answer), each.answerHas) {
 			t.Errorf("%s: %v\n%s", command, err, answer)
 		}
 	}
@@ -50,7 +53,8 @@ func patternsMatchAsOnTheServer(t *testing.T, page *webtest.Page) {
 			t.Fatal(err)
 		}
 		for _, name := range []string{"a", "b", "ab", "a.b", "a.a.b", "b.a.c"} {
-			got := webtest.Eval[bool](page, fmt.Sprintf(`import('/ui/api/access.js').then(m => m.matches(%q, %q))`, text, name))
+			got := webtest.Eval[bool](page,
+				fmt.Sprintf(`import('/ui/api/access.js').then(m => m.matches(%q, %q))`, text, name))
 			if got != pattern.Match(name) {
 				t.Errorf("%s on %s: the page says %v", text, name, got)
 			}
@@ -69,7 +73,10 @@ func onlyValidLocalTimesBecomePositions(t *testing.T, page *webtest.Page) {
 		"soon ago":             "text",
 		"2030-01-31T09:00:00Z": "text",
 	} {
-		if !webtest.Eval[bool](page, fmt.Sprintf(`import('/ui/api/position.js').then((m, text = %q) => m.position(text) === %s)`, text, want)) {
+		if !webtest.Eval[bool](
+			page,
+			fmt.Sprintf(`import('/ui/api/position.js').then((m, text = %q) => m.position(text) === %s)`, text, want),
+		) {
 			t.Errorf("%s does not become %s", text, want)
 		}
 	}
@@ -78,7 +85,8 @@ func onlyValidLocalTimesBecomePositions(t *testing.T, page *webtest.Page) {
 func bodiesAndLargeNumbersPassUnchanged(t *testing.T, page *webtest.Page) {
 	const answer = `{"max":9223372036854775807,"rate":0.30000000000000004,"messages":[{"headers":{"value":"a\\\"}","__proto__":"b"},` +
 		`"value":{"id": 9007199254740993, "s":"]}\"\\", "n":[1.50e0]}},{"value":null},{"value":"\u0041"},{"text":"","tombstone":true}],"next":null}`
-	got := webtest.Eval[string](page, "import('/ui/api/json.js').then(json => json.encode(json.parse(String.raw`"+answer+"`)))")
+	got := webtest.Eval[string](page,
+		"import('/ui/api/json.js').then(json => json.encode(json.parse(String.raw`"+answer+"`)))")
 	if got != answer {
 		t.Errorf("got  %s\nwant %s", got, answer)
 	}
@@ -92,7 +100,11 @@ func formsHaveEverySetting(t *testing.T, page *webtest.Page) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		fields := webtest.Eval[[]string](page, fmt.Sprintf(`import('/ui/actions/settings.js').then(m => m.settings.%s.map(f => f.name.split('.')[0]))`, kind))
+		fields := webtest.Eval[[]string](
+			page,
+			fmt.Sprintf(`import('/ui/actions/settings.js').then(m => m.settings.%s.map(f => f.name.split('.')[0]))`,
+				kind),
+		)
 		for name := range gjson.ParseBytes(text).Map() {
 			if !slices.Contains(fields, name) {
 				t.Errorf("the form of a %s lacks %s", kind, name)

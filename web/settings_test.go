@@ -16,7 +16,8 @@ func TestAQueueIsMadeEditedAndDeletedWithWhatUsesIt(t *testing.T) {
 	c.See("dialog .verdict", "unit")
 	c.Click("dialog summary", "")
 	c.Click(`dialog [name="ordered"]`, "")
-	c.fillIn("dialog", "lease", "5s", "backoff.max", "1m", "max_bytes", "1MiB", "max_messages", "9007199254740993", "ttl", "1h")
+	c.fillIn("dialog", "lease", "5s", "backoff.max", "1m", "max_bytes", "1MiB", "max_messages", "9007199254740993",
+		"ttl", "1h")
 	c.submit("Created the queue jobs")
 	const shown = "[lease,ordered,backoff,max_bytes,max_messages,ttl,max_attempts]"
 	c.has("queues/jobs", shown, `["5s",true,{"min":"1s","max":"1m"},1048576,9007199254740993,"1h",10]`)
@@ -30,7 +31,8 @@ func TestAQueueIsMadeEditedAndDeletedWithWhatUsesIt(t *testing.T) {
 	c.submit("Saved the queue jobs")
 	c.has("queues/jobs", shown, `["5s",true,{"min":"2s","max":"1m"},1048576,9007199254740993,null,3]`)
 
-	c.api("POST queues/jobs/batch "+numbered(3), "PUT exchanges/events", `PUT exchanges/events/bindings/work {"to":{"queue":"jobs"}}`)
+	c.api("POST queues/jobs/batch "+numbered(3), "PUT exchanges/events",
+		`PUT exchanges/events/bindings/work {"to":{"queue":"jobs"}}`)
 	c.Click("button", "Delete the queue")
 	c.See("dialog .verdict", "deletes 3 messages")
 	c.Click("dialog .primary", "")

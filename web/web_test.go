@@ -22,10 +22,14 @@ func TestEveryFileHasATypeAnETagAndTheStrictPolicy(t *testing.T) {
 	for path := range files() {
 		answer := ask(t, http.MethodGet, path, "")
 		header := answer.Header()
-		if answer.Code != http.StatusOK || header.Get("Content-Type") == "" || header.Get("X-Content-Type-Options") != "nosniff" {
+		if answer.Code != http.StatusOK || header.Get("Content-Type") == "" ||
+			header.Get("X-Content-Type-Options") != "nosniff" {
 			t.Errorf("%s: %d, %v", path, answer.Code, header)
 		}
-		if sent := header.Get("Content-Security-Policy"); !strings.HasPrefix(sent, "default-src 'none'") || strings.Contains(sent, "unsafe") {
+		if sent := header.Get(
+			"Content-Security-Policy",
+		); !strings.HasPrefix(sent, "default-src 'none'") ||
+			strings.Contains(sent, "unsafe") {
 			t.Errorf("%s has the policy %q", path, sent)
 		}
 		if again := ask(t, http.MethodGet, path, header.Get("ETag")); again.Code != http.StatusNotModified {

@@ -61,8 +61,14 @@ func TestEveryGoalIsJudgedAndMissingPeersAreNamed(t *testing.T) {
 		t.Run(sections, func(t *testing.T) {
 			t.Parallel()
 			chart := filepath.Join(t.TempDir(), "chart.svg")
-			markdown, err := peerbench(t.Context(), t, tiny+"--redis-server /absent --rabbitmq-server /absent --tandem "+binary+" --sections "+sections+" --svg "+chart)
-			if judged := regexp.MustCompile(`\| (met|\*\*missed\*\*)`).FindAllString(markdown, -1); err != nil || len(judged) != want.goals {
+			markdown, err := peerbench(
+				t.Context(),
+				t,
+				tiny+"--redis-server /absent --rabbitmq-server /absent --tandem "+binary+" --sections "+sections+" --svg "+chart,
+			)
+			if judged := regexp.MustCompile(`\| (met|\*\*missed\*\*)`).
+				FindAllString(markdown, -1); err != nil ||
+				len(judged) != want.goals {
 				t.Errorf("%d goals were judged, %v:\n%s", len(judged), err, markdown)
 			}
 			for _, want := range []string{"SKIPPED all that needs redis-server", "SKIPPED all that needs rabbitmq-server", "without redis, rabbitmq-quorum"} {
@@ -73,7 +79,10 @@ func TestEveryGoalIsJudgedAndMissingPeersAreNamed(t *testing.T) {
 			var drawn struct {
 				BackgroundAndBars []struct{} `xml:"rect"`
 			}
-			if svg, _ := os.ReadFile(chart); xml.Unmarshal(svg, &drawn) != nil || len(drawn.BackgroundAndBars) != 1+want.bars {
+			if svg, _ := os.ReadFile(
+				chart,
+			); xml.Unmarshal(svg, &drawn) != nil ||
+				len(drawn.BackgroundAndBars) != 1+want.bars {
 				t.Errorf("the chart is:\n%s", svg)
 			}
 		})
@@ -86,7 +95,12 @@ func TestInstalledPeersPassTheWorkloads(t *testing.T) {
 			if _, err := exec.LookPath(program); err != nil || testing.Short() {
 				t.Skip("needs the program in PATH, and no -short")
 			}
-			if markdown, err := peerbench(t.Context(), t, tiny+"--systems "+systems); err != nil || strings.Contains(markdown, "SKIPPED") {
+			if markdown, err := peerbench(
+				t.Context(),
+				t,
+				tiny+"--systems "+systems,
+			); err != nil ||
+				strings.Contains(markdown, "SKIPPED") {
 				t.Error(err, markdown)
 			}
 		})
@@ -95,18 +109,26 @@ func TestInstalledPeersPassTheWorkloads(t *testing.T) {
 
 func TestOneCellRunsItsRoundsAndLeavesProfiles(t *testing.T) {
 	profiles := t.TempDir()
-	markdown, err := peerbench(t.Context(), t, "--systems jetstream --workloads queue --rounds 2 --seconds 0.02 --profile "+profiles)
-	if err != nil || !strings.Contains(markdown, "| jetstream (not synced) | 2 |") || strings.Contains(markdown, "Throughput: append") {
+	markdown, err := peerbench(t.Context(), t,
+		"--systems jetstream --workloads queue --rounds 2 --seconds 0.02 --profile "+profiles)
+	if err != nil || !strings.Contains(markdown, "| jetstream (not synced) | 2 |") ||
+		strings.Contains(markdown, "Throughput: append") {
 		t.Error(err, markdown)
 	}
-	if info, err := os.Stat(filepath.Join(profiles, "throughput-jetstream-queue-2.load.pprof")); err != nil || info.Size() == 0 {
+	if info, err := os.Stat(
+		filepath.Join(profiles, "throughput-jetstream-queue-2.load.pprof"),
+	); err != nil ||
+		info.Size() == 0 {
 		t.Error(info, err)
 	}
 }
 
 func TestAServerThatDiesFailsItsCellAndNotTheNext(t *testing.T) {
-	markdown, err := peerbench(t.Context(), t, tiny+"--tandem false --sections throughput --systems tandem,floor --workloads queue")
-	if err == nil || !strings.Contains(markdown, "false ended with exit status 1") || !strings.Contains(markdown, "**failed**") || !strings.Contains(markdown, "| floor | 1 |") {
+	markdown, err := peerbench(t.Context(), t,
+		tiny+"--tandem false --sections throughput --systems tandem,floor --workloads queue")
+	if err == nil || !strings.Contains(markdown, "false ended with exit status 1") ||
+		!strings.Contains(markdown, "**failed**") ||
+		!strings.Contains(markdown, "| floor | 1 |") {
 		t.Error(err, markdown)
 	}
 }
@@ -114,7 +136,12 @@ func TestAServerThatDiesFailsItsCellAndNotTheNext(t *testing.T) {
 func TestAnInterruptionEndsTheServers(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
-	if markdown, err := peerbench(ctx, t, "--systems jetstream-synced --workloads single --scale 10"); err == nil || !strings.Contains(markdown, "INTERRUPTED") {
+	if markdown, err := peerbench(
+		ctx,
+		t,
+		"--systems jetstream-synced --workloads single --scale 10",
+	); err == nil ||
+		!strings.Contains(markdown, "INTERRUPTED") {
 		t.Error(err, markdown)
 	}
 }
@@ -133,7 +160,15 @@ func TestBadFlagsAreRefused(t *testing.T) {
 		"--dir /absent":                    "--dir",
 		"queue":                            "not a flag",
 	} {
-		if err := run(t.Context(), strings.Fields(args), io.Discard, io.Discard); !strings.Contains(fmt.Sprint(err), want) {
+		if err := run(
+			t.Context(),
+			strings.Fields(args),
+			io.Discard,
+			io.Discard,
+		); !strings.Contains(
+			fmt.Sprint(err),
+			want,
+		) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
 	}

@@ -95,7 +95,9 @@ func checkBooks(t *testing.T, broker *tandem, database *postgres, paid []string)
 	}
 	queue, err := broker.Queue("payments").Get(t.Context())
 	check(t, err)
-	if !slices.Equal(rows, slices.Sorted(slices.Values(paid))) || !slices.Equal(booked, paid) || queue.Stats.Acked != int64(len(paid)) {
-		t.Fatalf("paid %q, but the table has %q, the log has %q, and %d are acked", paid, rows, booked, queue.Stats.Acked)
+	if !slices.Equal(rows, slices.Sorted(slices.Values(paid))) || !slices.Equal(booked, paid) ||
+		queue.Stats.Acked != int64(len(paid)) {
+		t.Fatalf("paid %q, but the table has %q, the log has %q, and %d are acked", paid, rows, booked,
+			queue.Stats.Acked)
 	}
 }

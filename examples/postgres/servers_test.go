@@ -108,7 +108,8 @@ func (p *postgres) start() {
 	check(p.t, err)
 	port := free.Addr().(*net.TCPAddr).Port
 	check(p.t, free.Close())
-	p.cmd = p.command("postgres", "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-c", "max_prepared_transactions=4", "-c", "fsync=off")
+	p.cmd = p.command("postgres", "-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-c",
+		"max_prepared_transactions=4", "-c", "fsync=off")
 	p.cmd.Stderr = p.t.Output()
 	check(p.t, p.cmd.Start())
 	p.url = fmt.Sprintf("postgres://test@127.0.0.1:%d/postgres?sslmode=disable", port)

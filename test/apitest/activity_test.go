@@ -29,11 +29,13 @@ func TestActivityHasRatesAndHistory(t *testing.T) {
 		c.sample()
 		c.sample()
 
-		c.do("activity.list", "", `{"kind":"logs"}`).has(`{"total":1,"items":[{"name":"orders","in":2,"out":1,"backlog":12,"messages":12,"groups":1,"partitions":2,"consumers":1}]}`)
+		c.do("activity.list", "", `{"kind":"logs"}`).
+			has(`{"total":1,"items":[{"name":"orders","in":2,"out":1,"backlog":12,"messages":12,"groups":1,"partitions":2,"consumers":1}]}`)
 		c.do("activity.list", "", `{"kind":"queues"}`).has(`{"total":2,"sums":{"in":5,"ready":23,"dead":1},
 			"items":[{"name":"jobs","in":5,"out":1,"backlog":23,"messages":24,"consumers":1,"paused":false},{"name":"quiet","in":0,"oldest":null}]}`).
 			shows("items.0.trend.27", "15")
-		c.do("activity.history", "", `{"kind":"queues","name":"jobs"}`).has(`{"step_ms":2000,"in":[0,15,0,0],"out":[0,0,3,0],"ready":[0,30,23,23],"dead":[0,0,1,1]}`)
+		c.do("activity.history", "", `{"kind":"queues","name":"jobs"}`).
+			has(`{"step_ms":2000,"in":[0,15,0,0],"out":[0,0,3,0],"ready":[0,30,23,23],"dead":[0,0,1,1]}`)
 
 		// The sum remembers a deleted queue; a name made again starts afresh.
 		c.do("queues.delete", "jobs", "")
@@ -63,9 +65,15 @@ func TestActivityIsSearchedSortedAndPaged(t *testing.T) {
 		c.clock.Advance(time.Millisecond)
 	}
 	list := func(fields string) reply { return c.try("activity.list", "", with(fields, "kind", `"queues"`)) }
-	list(`{"sort":"ready","desc":true,"max":4}`).has(`{"total":1200,"matched":1200,"sums":{"ready":6}}`).shows("items.#.name", `["Q0600","Q0007","Q1100","Q0000"]`)
+	list(
+		`{"sort":"ready","desc":true,"max":4}`,
+	).has(`{"total":1200,"matched":1200,"sums":{"ready":6}}`).
+		shows("items.#.name", `["Q0600","Q0007","Q1100","Q0000"]`)
 	list(`{"sort":"oldest","desc":true,"max":3}`).shows("items.#.name", `["Q1100","Q0007","Q0600"]`)
-	list(`{"search":"q119","desc":true,"skip":8}`).has(`{"total":1200,"matched":10}`).shows("items.#.name", `["Q1191","Q1190"]`)
+	list(
+		`{"search":"q119","desc":true,"skip":8}`,
+	).has(`{"total":1200,"matched":10}`).
+		shows("items.#.name", `["Q1191","Q1190"]`)
 	list(`{"skip":5000}`).has(`{"items":[]}`)
 	list(`{"sort":"redy"}`).fails("invalid", `"ready"`)
 }

@@ -78,7 +78,8 @@ func TestABackupUnderLoadHasEveryTransactionWhole(t *testing.T) {
 				}
 				publish := `{"op":"publish","log":%q,"messages":[{"value":` + value + `}]}`
 				ack := with(with(job.receipts(), "op", `"ack"`), "queue", `"q"`)
-				if c.try("transactions.run", "", fmt.Sprintf(`{"ops":[`+publish+`,%s,`+publish+`]}`, "debits", ack, "credits")).failed() {
+				if c.try("transactions.run", "", fmt.Sprintf(`{"ops":[`+publish+`,%s,`+publish+`]}`, "debits", ack, "credits")).
+					failed() {
 					return
 				}
 				done.Add(1)
@@ -102,7 +103,8 @@ func TestABackupUnderLoadHasEveryTransactionWhole(t *testing.T) {
 		}
 		for job := int64(1); job <= jobs; job++ {
 			if seen[job] != 1 || int64(len(debits.Array())) < confirmed {
-				t.Fatalf("job %d is there %d times, and %d of %d confirmed transactions are", job, seen[job], len(debits.Array()), confirmed)
+				t.Fatalf("job %d is there %d times, and %d of %d confirmed transactions are", job, seen[job],
+					len(debits.Array()), confirmed)
 			}
 		}
 	}
@@ -127,7 +129,9 @@ func TestARestoredServerRefusesWhatItsLostFutureGaveOut(t *testing.T) {
 		r.fill("queues", "q", 30, 1)
 		r.do("queues.receive", "q", "").values(`[30]`)
 		r.try("queues.ack", "q", leasedAfter.receipts()).fails("stale_receipt")
-		r.try("logs.read", "a", readAfter.onward()).fails("offset_out_of_range", "restored").shows("error.restored_at", "2")
+		r.try("logs.read", "a", readAfter.onward()).
+			fails("offset_out_of_range", "restored").
+			shows("error.restored_at", "2")
 		page := r.do("logs.read", "a", readBefore.onward()).shows("messages.0.value", "30")
 		r = r.restored(r.backup())
 		r.do("logs.read", "a", page.onward()).values(`[]`)
@@ -142,7 +146,8 @@ func TestARestoredGroupGoesOnFromWhatTheBackupHasCommitted(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 1, 2)
-	c.do("groups.commit", "a", with(member, "cursor", c.do("groups.poll", "a", with(member, "max", "1")).at("next").Raw))
+	c.do("groups.commit", "a",
+		with(member, "cursor", c.do("groups.poll", "a", with(member, "max", "1")).at("next").Raw))
 	backup := c.backup()
 	c.fill("logs", "a", 3, 2)
 	ahead := c.do("groups.poll", "a", member).values(`[2,3,4]`).at("next").Raw
@@ -182,7 +187,8 @@ func TestAStalledDownloadHoldsUpNeitherSpaceNorShutdown(t *testing.T) {
 	c.server.Config.Limits.ClientTimeout = time.Second
 	c.restart()
 	c.stalledDownload() //nolint:bodyclose // at the test's end
-	c.eventually("the download is cut off", func() bool { return strings.Count(c.log.String(), "a backup failed") == 4 })
+	c.eventually("the download is cut off",
+		func() bool { return strings.Count(c.log.String(), "a backup failed") == 4 })
 }
 
 func TestDamageBreaksOffABackupVisibly(t *testing.T) {
@@ -192,12 +198,16 @@ func TestDamageBreaksOffABackupVisibly(t *testing.T) {
 	for range 3 {
 		c.curl("POST /v1/logs/a/messages", strings.Repeat("x", mebibyte)).ok()
 	}
-	segment, err := os.OpenFile(filepath.Join(c.server.Config.Data, "shard-0", "journal", "000000000001.seg"), os.O_WRONLY, 0)
+	segment, err := os.OpenFile(filepath.Join(c.server.Config.Data, "shard-0", "journal", "000000000001.seg"),
+		os.O_WRONLY, 0)
 	c.must(err)
 	_, err = segment.WriteAt([]byte("y"), 5*mebibyte/2)
 	c.must(errors.Join(err, segment.Close()))
 	written, err := c.goClient().Backup(t.Context(), io.Discard)
-	if _, broken := errors.AsType[*client.ConnectionError](err); !broken || written == 0 || !c.log.contains("tandem check") {
+	if _, broken := errors.AsType[*client.ConnectionError](
+		err,
+	); !broken || written == 0 ||
+		!c.log.contains("tandem check") {
 		t.Errorf("got %v after %d bytes", err, written)
 	}
 }

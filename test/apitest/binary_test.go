@@ -34,7 +34,8 @@ func TestABinaryBatchReadsBackAsJSON(t *testing.T) {
 		c.curl(route, "TDB1"+fourRecords, sendBinary).shows("results.#", "4")
 		c.contents(kind, "a").has(`{"messages":` + fourMessages + `}`)
 		sameBytes(t, c.curl(route+"?id=b", "TDB1"+fourRecords, sendBinary, acceptBinary).json, results)
-		sameBytes(t, c.curl(route+"?id=b", "TDB1"+fourRecords, sendBinary, acceptBinary).json, strings.Replace(results, "\x08", "\x09", 1))
+		sameBytes(t, c.curl(route+"?id=b", "TDB1"+fourRecords, sendBinary, acceptBinary).json,
+			strings.Replace(results, "\x08", "\x09", 1))
 	}
 }
 
@@ -51,7 +52,8 @@ func TestAJSONBatchReadsBackAsBinary(t *testing.T) {
 		sameBytes(t, "Accept: "+got.header.Get("Content-Type"), acceptBinary)
 		sameBytes(t, got.json[:4], "TDM1")
 		rest, run := reply{t: t, json: got.json[5 : 5+got.json[4]]}, got.json[5+got.json[4]:]
-		if !rest.ok().at(want.field).Exists() || !strings.HasPrefix(run, want.run) || !strings.HasSuffix(run, fmt.Sprintf("%c%s", len(fourRecords), fourRecords)) {
+		if !rest.ok().at(want.field).Exists() || !strings.HasPrefix(run, want.run) ||
+			!strings.HasSuffix(run, fmt.Sprintf("%c%s", len(fourRecords), fourRecords)) {
 			t.Errorf("%s answered %q", want.route, got.json)
 		}
 	}
@@ -64,7 +66,8 @@ func TestABadBinaryBatchStoresNothingAndIsAnsweredInJSON(t *testing.T) {
 	for record, word := range map[string]string{
 		"\x11h": "cut short", "\x09\xff": "UTF-8", "\x0a{": "JSON", "\x0bx": "tombstone", "\x04\x02\x7f\x00": "tag 127",
 	} {
-		c.curl("POST /v1/logs/a/batch", "TDB1"+fourRecords+record, sendBinary, acceptBinary).fails("invalid", "messages[4]", word)
+		c.curl("POST /v1/logs/a/batch", "TDB1"+fourRecords+record, sendBinary, acceptBinary).
+			fails("invalid", "messages[4]", word)
 	}
 	c.curl("GET /v1/logs/a", "", acceptBinary).shows("stats.messages", "0")
 }

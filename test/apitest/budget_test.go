@@ -124,13 +124,15 @@ func TestAFeedThatWaitsHoldsNoMessages(t *testing.T) {
 	c.do("feeds.put", "f", `{"log":"a","to":{"queue":"q"},"from":"earliest","filter":"value % 3 == 0"}`)
 	for next := 0; next < messages; next += 3 {
 		if next == 0 || next == messages/2 {
-			c.eventually("the feed waits", func() bool { return c.do("feeds.get", "f", "").at("stats.waiting").Str != "" })
+			c.eventually("the feed waits",
+				func() bool { return c.do("feeds.get", "f", "").at("stats.waiting").Str != "" })
 			c.givesAllBack()
 		}
 		received := c.do("queues.receive", "q", `{"wait":"47s"}`).values(fmt.Sprintf("[%d]", next))
 		c.do("queues.ack", "q", received.receipts())
 	}
-	c.eventually("it has passed them all", func() bool { return c.do("feeds.get", "f", "").at("stats.passed").Int() == messages })
+	c.eventually("it has passed them all",
+		func() bool { return c.do("feeds.get", "f", "").at("stats.passed").Int() == messages })
 }
 
 func TestWideFanOutsWaitForEachOtherAndAreAllStored(t *testing.T) {
@@ -163,7 +165,8 @@ func TestAPageOfLargeItemsEndsEarlyAndTheListStaysWhole(t *testing.T) {
 	expression := quoted(`text == "` + strings.Repeat("\x01", 4000) + `"`)
 	expression = strings.ReplaceAll(expression, `\x01`, `\u0001`)
 	for i := range exchanges {
-		c.do("bindings.put", "x", fmt.Sprintf(`{"binding":"b%03d","to":{"log":"a"},"filter":%s,"transform":%[2]s}`, i, expression))
+		c.do("bindings.put", "x",
+			fmt.Sprintf(`{"binding":"b%03d","to":{"log":"a"},"filter":%s,"transform":%[2]s}`, i, expression))
 	}
 	listed, pages := 0, 0
 	for after := `""`; after != "null"; pages++ {
@@ -201,7 +204,8 @@ func TestFiltersThatWaitCountByTheirCompiledSize(t *testing.T) {
 
 func TestLargeHeadersCountWhileTheyArrive(t *testing.T) {
 	c := onlyProtocol(t, overREST)
-	conn := c.wire(c.server.HTTPURL(), "GET /v1/logs HTTP/1.1\r\nHost: localhost\r\nX-Large: "+strings.Repeat("x", 100<<10))
+	conn := c.wire(c.server.HTTPURL(),
+		"GET /v1/logs HTTP/1.1\r\nHost: localhost\r\nX-Large: "+strings.Repeat("x", 100<<10))
 	c.eventually("they are counted", func() bool { return c.reserved("waiting") > 100<<10 })
 	_, err := conn.Write([]byte("\r\n\r\n"))
 	c.must(err)

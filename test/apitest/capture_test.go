@@ -39,7 +39,10 @@ func TestCaptureTakesEachMessageOnceAndInOrder(t *testing.T) {
 		for round := range 2 {
 			conn := c.nats()
 			for i := range count {
-				c.must(conn.Publish([]string{"order.paid", "order.eu.new", "bill.paid"}[i%3], []byte(strconv.Itoa(round*count+i))))
+				c.must(
+					conn.Publish([]string{"order.paid", "order.eu.new", "bill.paid"}[i%3],
+						[]byte(strconv.Itoa(round*count+i))),
+				)
 				c.must(conn.Publish("bill.new", nil))
 			}
 			c.captured(conn).values(counting(0, (round+1)*count)).shows("messages.1.route", `"order.eu.new"`)
@@ -63,7 +66,13 @@ func TestWideningACaptureLosesNothingOnItsWay(t *testing.T) {
 		for i := range each {
 			c.must(conn.Publish(subject, []byte(strconv.Itoa(step*each+i))))
 			if i == 0 {
-				changed = c.beginNATS(conn, &nats.Msg{Subject: "tandem.exchanges.patch.x", Data: fmt.Appendf(nil, `{"subjects":["%s>"]}`, subject[:2*(steps-step)])})
+				changed = c.beginNATS(
+					conn,
+					&nats.Msg{
+						Subject: "tandem.exchanges.patch.x",
+						Data:    fmt.Appendf(nil, `{"subjects":["%s>"]}`, subject[:2*(steps-step)]),
+					},
+				)
 			}
 		}
 		changed().ok()
@@ -75,14 +84,18 @@ func TestCaptureAnswersOnlyWithAck(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.captureIntoLog(`{"subjects":["ask"]}`)
 	conn := c.nats()
-	silent := c.inbox(conn, &nats.Msg{Subject: "ask", Data: []byte("1"), Header: nats.Header{"tandem-route": {"mine"}, "Tag": {"t"}}})
-	c.captured(conn).has(`{"messages":[{"value":1,"route":"ask","headers":{"Tag":"t"},"reply_to":` + quoted(silent.Subject) + `}]}`)
+	silent := c.inbox(conn,
+		&nats.Msg{Subject: "ask", Data: []byte("1"), Header: nats.Header{"tandem-route": {"mine"}, "Tag": {"t"}}})
+	c.captured(conn).
+		has(`{"messages":[{"value":1,"route":"ask","headers":{"Tag":"t"},"reply_to":` + quoted(silent.Subject) + `}]}`)
 	if pending, _, _ := silent.Pending(); pending > 0 {
 		t.Error("the request was answered")
 	}
 	c.do("exchanges.patch", "x", `{"ack":true}`)
 	for _, duplicate := range []string{"", "true"} {
-		c.request(conn, "ask", "2", nats.Header{nats.MsgIdHdr: {"m"}}).has(`{"stream":"x","routed":[{"log":"l","offset":1}]}`).shows("duplicate", duplicate)
+		c.request(conn, "ask", "2", nats.Header{nats.MsgIdHdr: {"m"}}).
+			has(`{"stream":"x","routed":[{"log":"l","offset":1}]}`).
+			shows("duplicate", duplicate)
 	}
 	c.request(conn, "ask", "3", nats.Header{"Tandem-Priority": {"high"}}).fails("invalid", "priority")
 	c.captured(conn).values(`[1,2]`).lacks("messages.1.reply_to")

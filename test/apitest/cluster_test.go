@@ -77,9 +77,11 @@ func TestAHandoverKeepsCallsInOrderAndSubscriptionsGoing(t *testing.T) {
 		c.fill("logs", name, 0, 2)
 		c.fill("queues", name, 0, 1)
 		watches[i] = watching{
-			log: c.subscribe(with("", "log", quoted(name))), group: c.subscribe(with(`{"group":"g"}`, "log", quoted(name))),
-			queue: c.subscribe(with(`{"prefetch":10}`, "queue", quoted(name))), tap: c.subscribe(with("", "exchange", quoted(name))),
-			poll: c.begin("logs.read", name+".quiet", `{"wait":"47s"}`),
+			log:   c.subscribe(with("", "log", quoted(name))),
+			group: c.subscribe(with(`{"group":"g"}`, "log", quoted(name))),
+			queue: c.subscribe(with(`{"prefetch":10}`, "queue", quoted(name))),
+			tap:   c.subscribe(with("", "exchange", quoted(name))),
+			poll:  c.begin("logs.read", name+".quiet", `{"wait":"47s"}`),
 		}
 		watches[i].log.take(2).values(`[0,1]`)
 		watches[i].group.take(2).values(`[0,1]`)
@@ -87,7 +89,8 @@ func TestAHandoverKeepsCallsInOrderAndSubscriptionsGoing(t *testing.T) {
 	leased := []reply{watches[0].queue.take(1), watches[1].queue.take(1)}
 	callers[0].makeAll("queues", "acked")
 	callers[0].fill("queues", "acked", 0, 1)
-	acking := callers[0].begin("queues.receive", "acked", with(`{"wait":"47s"}`, "ack", callers[0].do("queues.receive", "acked", "").at("messages.#.receipt").Raw))
+	acking := callers[0].begin("queues.receive", "acked",
+		with(`{"wait":"47s"}`, "ack", callers[0].do("queues.receive", "acked", "").at("messages.#.receipt").Raw))
 	n.awaitPolls(3)
 	old, stopped := n.Leader(), make(chan error, 1)
 	for value := 2; value < count; value++ {
@@ -95,7 +98,8 @@ func TestAHandoverKeepsCallsInOrderAndSubscriptionsGoing(t *testing.T) {
 			go func() { stopped <- old.Close() }()
 		}
 		for i, c := range callers {
-			watches[i].published = append(watches[i].published, c.begin("logs.publish", fmt.Sprint("n", i), fmt.Sprintf(`{"value":%d}`, value)))
+			watches[i].published = append(watches[i].published,
+				c.begin("logs.publish", fmt.Sprint("n", i), fmt.Sprintf(`{"value":%d}`, value)))
 		}
 		if value%10 == 0 {
 			watches[0].published[value-10]().ok()
@@ -132,13 +136,16 @@ func TestANodeWithoutAMajorityServesNothingStale(t *testing.T) {
 	}
 	callers[0].makeAll("logs", "a")
 	callers[0].fill("logs", "a", 0, 1)
-	w.curl("GET /v1/cluster", "").has(`{"size":3,"nodes":[{"name":"n1"},{"name":"n2"},{"name":"n3"}]}`).shows("leader", quoted(leader.Config.Cluster.Node))
+	w.curl("GET /v1/cluster", "").
+		has(`{"size":3,"nodes":[{"name":"n1"},{"name":"n2"},{"name":"n3"}]}`).
+		shows("leader", quoted(leader.Config.Cluster.Node))
 	for _, node := range followers {
 		n.must(node.Close())
 	}
 	var answers []func() reply
 	for _, c := range callers {
-		answers = append(answers, c.begin("logs.read", "a", ""), c.begin("logs.get", "a", ""), c.begin("logs.get", "missing", ""))
+		answers = append(answers, c.begin("logs.read", "a", ""), c.begin("logs.get", "a", ""),
+			c.begin("logs.get", "missing", ""))
 	}
 	for _, answer := range answers {
 		answer().fails("unavailable")
@@ -150,7 +157,11 @@ func TestANodeWithoutAMajorityServesNothingStale(t *testing.T) {
 	w.curl("GET /healthz", "").hasStatus(http.StatusOK)
 	w.curl("GET /v1/node", "").has(`{"state":"no_leader"}`)
 	w.curl("GET /v1/cluster", "").has(`{"leader":""}`).shows(`nodes.#(role=="down")#|#`, "2")
-	if metrics := w.curl("GET /metrics", "").json; !strings.Contains(metrics, "tandem_cluster_has_leader 0") || !strings.Contains(metrics, "tandem_cluster_nodes_up 1") {
+	if metrics := w.curl(
+		"GET /metrics",
+		"",
+	).json; !strings.Contains(metrics, "tandem_cluster_has_leader 0") ||
+		!strings.Contains(metrics, "tandem_cluster_nodes_up 1") {
 		t.Errorf("the metrics do not show it:\n%s", metrics)
 	}
 	followers[0].Restart()
@@ -180,7 +191,12 @@ func TestNATSClientsOfAnyNodeAreOneCrowdAndNoneReachesTheJournal(t *testing.T) {
 	n.nextMsg(out)
 
 	for _, subject := range []string{"$JS.API.STREAM.INFO.shard-0", "$JS.API.STREAM.PURGE.shard-0", "$JS.API.DIRECT.GET.shard-0", "journal.shard-0", "$JS.API.SERVER.REMOVE"} {
-		if answer, err := here.Request(subject, []byte(`{"seq":1,"peer":"n1"}`), time.Second); err == nil && !strings.Contains(string(answer.Data), "not enabled") {
+		if answer, err := here.Request(
+			subject,
+			[]byte(`{"seq":1,"peer":"n1"}`),
+			time.Second,
+		); err == nil &&
+			!strings.Contains(string(answer.Data), "not enabled") {
 			t.Errorf("%s answers %s", subject, answer.Data)
 		}
 	}
@@ -203,5 +219,6 @@ func TestNATSClientsOfAnyNodeAreOneCrowdAndNoneReachesTheJournal(t *testing.T) {
 	}
 	admin.do("tokens.delete", "app", "")
 	n.at(followers[1]).curl("GET /v1/token", "", bearer(secret)...).fails("unauthorized")
-	n.eventually("its connections end on every node", func() bool { return !here.IsConnected() && !there.IsConnected() })
+	n.eventually("its connections end on every node",
+		func() bool { return !here.IsConnected() && !there.IsConnected() })
 }

@@ -70,7 +70,8 @@ func TestAnAnswerIsCompressedOnlyAsAsked(t *testing.T) {
 	} {
 		got := c.curl("GET /v1/logs/a/messages", "", "Accept-Encoding: "+accepted)
 		if coding := got.header.Get("Content-Encoding"); coding != want || c.unpack(coding, got.json) != plain {
-			t.Errorf("accepting %q gave the coding %q and %d bytes; want %q and the same answer", accepted, coding, len(got.json), want)
+			t.Errorf("accepting %q gave the coding %q and %d bytes; want %q and the same answer", accepted, coding,
+				len(got.json), want)
 		}
 	}
 }

@@ -39,7 +39,8 @@ func (w *world) filesOf(dir string) map[string][]byte {
 	return files
 }
 
-// makeHistory spreads logs and queues of each kind over tables, a write-ahead log, and entries that no checkpoint covers.
+// makeHistory spreads logs and queues of each kind over tables, a write-ahead log, and entries that no checkpoint
+// covers.
 func (c *caller) makeHistory() history {
 	h := history{live: map[spot]string{}, gone: map[spot]string{}}
 	c.do("logs.put", "junk", "")
@@ -71,7 +72,9 @@ func (c *caller) makeHistory() history {
 						if name == "" {
 							name = target[1]
 						}
-						h.live[spot{name, place.Get("partition").Int(), place.Get("offset").Int() + place.Get("seq").Int()}] = value(i)
+						h.live[spot{name, place.Get("partition").Int(), place.Get("offset").Int() + place.Get("seq").Int()}] = value(
+							i,
+						)
 					}
 				}
 				made += len(results)
@@ -105,7 +108,8 @@ type damagedFolder struct {
 }
 
 func (w damagedFolder) named(suffix string) []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.files)), func(path string) bool { return !strings.HasSuffix(path, suffix) })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(w.files)),
+		func(path string) bool { return !strings.HasSuffix(path, suffix) })
 }
 
 func (w damagedFolder) pick(paths []string) string { return paths[w.random.IntN(len(paths))] }

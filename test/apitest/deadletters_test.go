@@ -13,7 +13,8 @@ func TestAWorkerThatKeepsCrashingKillsItsMessageOnce(t *testing.T) {
 				worker := c.subscribe(`{"queue":"q"}`)
 				worker.take(1).shows("messages.0.attempt", attempt)
 				c.must(worker.conn.CloseNow())
-				c.eventually("the lease ends", func() bool { return c.do("queues.get", "q", "").at("stats.leased").Int() == 0 })
+				c.eventually("the lease ends",
+					func() bool { return c.do("queues.get", "q", "").at("stats.leased").Int() == 0 })
 			} else {
 				c.contents("queues", "q").shows("messages.0.attempt", attempt)
 			}
@@ -36,7 +37,8 @@ func TestARedriveReachesOnlyItsOwnQueue(t *testing.T) {
 		}
 		c.do("exchanges.batch", "x", `{"messages":[{"id":"a","value":1},{"id":"b","value":2},{"id":"c","value":3}]}`)
 		c.do("queues.ack", "other", c.contents("queues", "other").receipts())
-		c.do("queues.nack", "q", with(with(c.contents("queues", "q").receipts(), "dead", "true"), "reason", `"no stock"`))
+		c.do("queues.nack", "q",
+			with(with(c.contents("queues", "q").receipts(), "dead", "true"), "reason", `"no stock"`))
 		c.do("queues.peek", "q", `{"state":"dead","filter":"value == 2"}`).
 			has(`{"messages":[{"seq":2,"dead":{"reason":"rejected","detail":"no stock","time":` + quoted(c.clock.now()) + `}}]}`)
 		c.do("queues.redrive", "q", `{"filter":"value > 1","seqs":[1,2]}`).shows("done", "1")
@@ -51,7 +53,9 @@ func TestAScheduledMessageCanBeCancelled(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", "")
 		c.do("queues.batch", "q", `{"messages":[{"value":1,"delay":"2030-01-01T01:00:00Z"},{"value":2,"delay":"1h"}]}`)
-		c.peek("delayed").has(`{"messages":[{"seq":1,"state":"delayed","due":"2030-01-01T01:00:00Z"},{"seq":2}],"next":null}`).lacks("messages.0.receipt")
+		c.peek("delayed").
+			has(`{"messages":[{"seq":1,"state":"delayed","due":"2030-01-01T01:00:00Z"},{"seq":2}],"next":null}`).
+			lacks("messages.0.receipt")
 		c.do("queues.purge", "q", `{"state":"delayed","seqs":[1]}`).shows("done", "1")
 		c.clock.Advance(time.Hour)
 		c.contents("queues", "q").values(`[2]`)

@@ -26,7 +26,8 @@ func TestAnIDIsCheckedBeforeAllElse(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"partitions":4}`)
 		c.do("logs.publish", "a", `{"id":"x","partition":3,"value":1}`)
-		c.do("logs.publish", "a", `{"id":"x","partition":9,"value":1}`).has(`{"partition":3,"offset":0,"duplicate":true}`)
+		c.do("logs.publish", "a", `{"id":"x","partition":9,"value":1}`).
+			has(`{"partition":3,"offset":0,"duplicate":true}`)
 	})
 }
 
@@ -48,9 +49,12 @@ func TestABatchsIDCoversAllOfIt(t *testing.T) {
 			c.do(kind+".put", "a", "")
 			first := c.do(kind+".batch", "a", batch).lacks("results.0.duplicate")
 			c.restart()
-			c.do(kind+".batch", "a", batch).shows("results.#.duplicate", `[true,true]`).shows("results.#."+place, first.at("results.#."+place).Raw)
+			c.do(kind+".batch", "a", batch).
+				shows("results.#.duplicate", `[true,true]`).
+				shows("results.#."+place, first.at("results.#."+place).Raw)
 			c.do(kind+".publish", "a", `{"id":"x","value":3}`).lacks("duplicate")
-			c.do(kind+".get", "a", "").has(map[string]string{"logs": `{"stats":{"messages":3}}`, "queues": `{"stats":{"ready":3}}`}[kind])
+			c.do(kind+".get", "a", "").
+				has(map[string]string{"logs": `{"stats":{"messages":3}}`, "queues": `{"stats":{"ready":3}}`}[kind])
 		}
 	})
 }
@@ -59,7 +63,8 @@ func TestABatchOverNATSTakesTheStockIDHeader(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	c.do("queues.batch", "q", `{"id":"x","messages":[{"value":1}]}`)
-	c.request(c.nats(), "tandem.queues.batch.q", `[{"value":1}]`, nats.Header{nats.MsgIdHdr: {"x"}}).shows("results", `[{"seq":1,"duplicate":true}]`)
+	c.request(c.nats(), "tandem.queues.batch.q", `[{"value":1}]`, nats.Header{nats.MsgIdHdr: {"x"}}).
+		shows("results", `[{"seq":1,"duplicate":true}]`)
 }
 
 func TestAnIDIsRememberedForItsWindowAndAcrossARestart(t *testing.T) {

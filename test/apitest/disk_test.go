@@ -58,7 +58,8 @@ func (d *disk) awaitSync(w *world) {
 
 // eachProtocolOnDisk is eachProtocol with a disk for each server.
 func eachProtocolOnDisk(t *testing.T, scenario func(*caller, *disk)) {
-	eachProtocol(t, func(c *caller) { scenario(c, c.server.Config.FS.(*disk)) }, func(config *server.Config) { new(disk).install(config) })
+	eachProtocol(t, func(c *caller) { scenario(c, c.server.Config.FS.(*disk)) },
+		func(config *server.Config) { new(disk).install(config) })
 }
 
 func TestNoReaderSeesAMessageBeforeItIsSynced(t *testing.T) {

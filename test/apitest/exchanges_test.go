@@ -37,7 +37,9 @@ func TestExchangesAndBindingsAreManagedLikeAllElse(t *testing.T) {
 		c.try("exchanges.publish", "x", `{"value":1}`).fails("not_found", "PUT /v1/exchanges/x")
 		c.try("exchanges.patch", "x", `{"ack":true}`).fails("not_found")
 		c.try("bindings.put", "x", bindingNamed("a", `{"to":{"subject":"s"}}`)).fails("not_found", "exchange")
-		made := c.do("exchanges.put", "x", "").hasStatus(201).has(`{"name":"x","subjects":[],"ack":false,"unrouted":"count","dedup_window":"10m"}`)
+		made := c.do("exchanges.put", "x", "").
+			hasStatus(201).
+			has(`{"name":"x","subjects":[],"ack":false,"unrouted":"count","dedup_window":"10m"}`)
 		c.do("exchanges.put", "x", without(made.json, "name")).hasStatus(200)
 		c.do("exchanges.patch", "x", `{"unrouted":"reject"}`).has(`{"unrouted":"reject","dedup_window":"10m"}`)
 		c.try("exchanges.patch", "x", `{"unrouted":"drop"}`).fails("invalid", "count", "reject")
@@ -46,7 +48,8 @@ func TestExchangesAndBindingsAreManagedLikeAllElse(t *testing.T) {
 			has(`{"name":"a","exchange":"x","to":{"queue":"q"},"pattern":"a.*","filter":null,"transform":null,"key":null,"fallback":false}`)
 		c.bind("x", "a", without(made.json, "name")).hasStatus(200)
 		c.bind("x", "a", "").has(`{"pattern":"a.*"}`)
-		c.do("bindings.patch", "x", bindingNamed("a", `{"filter":"value > 1"}`)).has(`{"pattern":"a.*","filter":"value > 1"}`)
+		c.do("bindings.patch", "x", bindingNamed("a", `{"filter":"value > 1"}`)).
+			has(`{"pattern":"a.*","filter":"value > 1"}`)
 		c.try("bindings.patch", "x", bindingNamed("b", `{"filter":"true"}`)).fails("not_found", "bindings/b")
 		c.bind("x", strings.Repeat("b", 200), `{"to":{"subject":"s"},"pattern":""}`)
 		c.restart()
@@ -89,7 +92,8 @@ func TestABadBindingIsRefusedWithItsCause(t *testing.T) {
 			c.try("bindings.put", "x", bindingNamed("q", settings)).fails("invalid", words...)
 		}
 		for _, kind := range []string{"queue", "log", "exchange"} {
-			c.try("bindings.put", "x", bindingNamed("new", `{"to":{"`+kind+`":"gone"}}`)).fails("not_found", "to", kind, "gone")
+			c.try("bindings.put", "x", bindingNamed("new", `{"to":{"`+kind+`":"gone"}}`)).
+				fails("not_found", "to", kind, "gone")
 		}
 		c.do("bindings.list", "x", "").has(`{"items":[{"to":{"queue":"q"},"pattern":null,"filter":null}]}`)
 	})
@@ -112,7 +116,10 @@ func TestAPublishReachesEachKindOfDestination(t *testing.T) {
 		live := c.listen("live.orders")
 		c.do("exchanges.publish", "x", `{"value":{"total":150},`+fields+`}`).
 			has(`{"routed":[{"queue":"all","seq":1},{"log":"archive","partition":0,"offset":0},{"queue":"eu","seq":1},{"subject":"live.orders"}]}`)
-		if sent := c.nextMsg(live); string(sent.Data) != "150" || sent.Header.Get("Region") != "eu" || sent.Header.Get("Tandem-Route") != "order.paid" {
+		if sent := c.nextMsg(
+			live,
+		); string(sent.Data) != "150" || sent.Header.Get("Region") != "eu" ||
+			sent.Header.Get("Tandem-Route") != "order.paid" {
 			c.Fatalf("the subject got %s with %v", sent.Data, sent.Header)
 		}
 		c.do("exchanges.batch", "x", `{"messages":[{"value":1},{"value":2,"route":"order"}]}`).
@@ -131,16 +138,27 @@ func TestAnExpressionThatFailsLosesNothing(t *testing.T) {
 		c.fanOut("", "picky", "shaped")
 		c.do("bindings.patch", "x", bindingNamed("picky", `{"filter":"value.n > 1"}`))
 		c.do("bindings.patch", "x", bindingNamed("shaped", `{"transform":"value.n + 1","key":"value?.who"}`))
-		c.do("exchanges.batch", "x", `{"messages":[{"value":{"n":2,"who":"a"}},{"value":{"n":"two"}},{"value":{"n":1,"who":"a"},"key":""},{"tombstone":true}]}`)
+		c.do(
+			"exchanges.batch",
+			"x",
+			`{"messages":[{"value":{"n":2,"who":"a"}},{"value":{"n":"two"}},{"value":{"n":1,"who":"a"},"key":""},{"tombstone":true}]}`,
+		)
 		c.contents("queues", "picky").has(`{"messages":[{"value":{"n":2}}]}`).lacks("messages.0.key")
-		c.contents("queues", "shaped").has(`{"messages":[{"value":3,"key":"a"},{"value":2,"key":""},{"tombstone":true}]}`)
-		c.do("queues.peek", "shaped", `{"state":"dead"}`).has(`{"messages":[{"seq":2,"value":{"n":"two"},"dead":{"reason":"transform_failed"}}]}`)
-		if stats := c.do("bindings.get", "x", bindingNamed("picky", "")).has(`{"stats":{"matched":1,"errors":2}}`); !strings.HasPrefix(stats.at("stats.last_error").Str, "filter: ") {
+		c.contents("queues", "shaped").
+			has(`{"messages":[{"value":3,"key":"a"},{"value":2,"key":""},{"tombstone":true}]}`)
+		c.do("queues.peek", "shaped", `{"state":"dead"}`).
+			has(`{"messages":[{"seq":2,"value":{"n":"two"},"dead":{"reason":"transform_failed"}}]}`)
+		if stats := c.do("bindings.get", "x", bindingNamed("picky", "")).
+			has(`{"stats":{"matched":1,"errors":2}}`); !strings.HasPrefix(
+			stats.at("stats.last_error").Str,
+			"filter: ",
+		) {
 			c.Fatal(stats.json)
 		}
 		c.makeAll("logs", "l")
 		c.bind("x", "l", `{"to":{"log":"l"},"transform":"value.n + 1"}`)
-		c.try("exchanges.batch", "x", `{"messages":[{"value":{"n":2}},{"value":{"n":"two"}}]}`).fails("transform_failed", "messages[1]", `binding "l"`)
+		c.try("exchanges.batch", "x", `{"messages":[{"value":{"n":2}},{"value":{"n":"two"}}]}`).
+			fails("transform_failed", "messages[1]", `binding "l"`)
 		c.do("bindings.get", "x", bindingNamed("l", "")).has(`{"stats":{"matched":0,"errors":1}}`)
 		c.contents("queues", "picky").values(`[]`)
 		c.contents("logs", "l").values(`[]`)
@@ -153,7 +171,9 @@ func TestWhatIsBoundIsDeletedOnlyWithCascade(t *testing.T) {
 		for _, kind := range []string{"queue", "log", "exchange"} {
 			c.do(kind+"s.put", "a", "")
 			c.bind("x", "b", `{"to":{"`+kind+`":"a"}}`)
-			c.try(kind+"s.delete", "a", "").fails("conflict", `binding "b"`, "cascade").has(`{"error":{"used_by":[{"exchange":"x","binding":"b"}]}}`)
+			c.try(kind+"s.delete", "a", "").
+				fails("conflict", `binding "b"`, "cascade").
+				has(`{"error":{"used_by":[{"exchange":"x","binding":"b"}]}}`)
 			c.do(kind+"s.delete", "a", `{"cascade":true}`)
 			c.do(kind+"s.put", "a", "")
 			c.do("exchanges.publish", "x", `{"value":1}`).has(`{"routed":[]}`)
@@ -177,7 +197,8 @@ func TestARedriveReachesOnlyTheQueueThatGaveUp(t *testing.T) {
 		c.do("queues.nack", "b", with(c.contents("queues", "b").receipts(), "dead", "true"))
 		c.do("queues.redrive", "b", "").has(`{"done":1}`)
 		c.restart()
-		c.do("exchanges.publish", "x", `{"id":"m","value":2}`).has(`{"duplicate":true,"routed":[{"queue":"a","seq":1},{"queue":"b","seq":1}]}`)
+		c.do("exchanges.publish", "x", `{"id":"m","value":2}`).
+			has(`{"duplicate":true,"routed":[{"queue":"a","seq":1},{"queue":"b","seq":1}]}`)
 		c.contents("queues", "a").values(`[]`)
 		c.contents("queues", "b").has(`{"messages":[{"id":"m","value":1,"attempt":1}]}`)
 	})
@@ -202,7 +223,8 @@ func TestASubscriptionWatchesAnExchange(t *testing.T) {
 	c.socket().ask(`{"ref":1,"op":"subscribe","exchange":"y"}`).fails("not_found")
 	c.socket().ask(`{"ref":1,"op":"subscribe","exchange":"x","pattern":"a.."}`).fails("invalid", "pattern")
 	all, some := c.subscribe(`{"exchange":"x"}`), c.subscribe(`{"exchange":"x","pattern":"a.#","filter":"value > 1"}`)
-	c.do("exchanges.batch", "x", `[{"value":1,"route":"a"},{"value":2,"route":"a.b","id":"m"},{"value":3},{"value":4,"route":"a","id":"m"}]`).shows("results.#.routed", `[[],[],[],[]]`)
+	c.do("exchanges.batch", "x", `[{"value":1,"route":"a"},{"value":2,"route":"a.b","id":"m"},{"value":3},{"value":4,"route":"a","id":"m"}]`).
+		shows("results.#.routed", `[[],[],[],[]]`)
 	// No binding took the first message with that id, so the second is no duplicate.
 	all.take(4).values(`[1,2,3,4]`)
 	some.take(2).has(`{"messages":[{"exchange":"x","route":"a.b","value":2},{"value":4}]}`)

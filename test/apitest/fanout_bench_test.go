@@ -59,12 +59,16 @@ func bytesToFanOut(b *testing.B, queues int) float64 {
 	disk := &meteredDisk{}
 	s := servertest.Start(b, func(config *server.Config) { config.FS = disk })
 	send := func(method, path, body string) {
-		request, err := http.NewRequestWithContext(b.Context(), method, s.HTTPURL()+"/v1/"+path, strings.NewReader(body))
+		request, err := http.NewRequestWithContext(b.Context(), method, s.HTTPURL()+"/v1/"+path,
+			strings.NewReader(body))
 		must(err)
 		response, err := http.DefaultClient.Do(request)
 		must(err)
 		defer response.Body.Close()
-		if answer, err := io.ReadAll(response.Body); err != nil || response.StatusCode >= 300 || method == http.MethodPost && bytes.Count(answer, []byte(`"seq"`)) != each*queues {
+		if answer, err := io.ReadAll(
+			response.Body,
+		); err != nil || response.StatusCode >= 300 ||
+			method == http.MethodPost && bytes.Count(answer, []byte(`"seq"`)) != each*queues {
 			b.Fatalf("%s: %.500s, %v", path, answer, err)
 		}
 	}

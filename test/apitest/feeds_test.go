@@ -24,7 +24,8 @@ func (c *caller) feedShows(stats string) (feed reply) {
 
 func (c *caller) feedWaits() {
 	c.Helper()
-	c.eventually("the feed waits", func() bool { return strings.Contains(c.do("feeds.get", "f", "").at("stats.waiting").Str, "no room") })
+	c.eventually("the feed waits",
+		func() bool { return strings.Contains(c.do("feeds.get", "f", "").at("stats.waiting").Str, "no room") })
 }
 
 func TestAFeedFollowsItsLogAndKeepsItsProgress(t *testing.T) {
@@ -33,7 +34,9 @@ func TestAFeedFollowsItsLogAndKeepsItsProgress(t *testing.T) {
 		c.queue("", 0)
 		c.makeAll("logs", "a")
 		c.fill("logs", "a", 0, 4)
-		made := c.do("feeds.put", "f", settings).hasStatus(201).has(`{"name":"f","from":"earliest","until":null,"paused":false}`)
+		made := c.do("feeds.put", "f", settings).
+			hasStatus(201).
+			has(`{"name":"f","from":"earliest","until":null,"paused":false}`)
 		c.feedShows(`{"state":"running","moved":2,"passed":4,"lag":0,"error":null}`)
 		c.do("feeds.put", "f", without(made.json, "name")).hasStatus(200)
 		c.do("feeds.patch", "f", `{"paused":true}`).has(`{"filter":"value % 2 == 0"}`)
@@ -42,13 +45,16 @@ func TestAFeedFollowsItsLogAndKeepsItsProgress(t *testing.T) {
 		c.do("feeds.list", "", "").has(`{"items":[{"paused":true,"stats":{"moved":2,"lag":4}}]}`)
 		c.do("feeds.put", "f", settings)
 		c.feedShows(`{"moved":4}`)
-		c.do("logs.batch", "a", `{"messages":[{"text":"the filter fails"},{"value":8,"key":"k","id":"m","route":"r","headers":{"h":"v"}}]}`)
+		c.do("logs.batch", "a",
+			`{"messages":[{"text":"the filter fails"},{"value":8,"key":"k","id":"m","route":"r","headers":{"h":"v"}}]}`)
 		c.feedShows(`{"moved":5,"lag":0}`)
 		c.do("feeds.delete", "f", "")
 		c.try("feeds.get", "f", "").fails("not_found")
 		c.fill("logs", "a", 10, 1)
 		c.restart()
-		c.contents("queues", "q").values(`[0,20,40,60,80]`).has(`{"messages":[{},{},{},{},{"key":"k","id":"m","route":"r","headers":{"h":"v"}}]}`)
+		c.contents("queues", "q").
+			values(`[0,20,40,60,80]`).
+			has(`{"messages":[{},{},{},{},{"key":"k","id":"m","route":"r","headers":{"h":"v"}}]}`)
 	})
 }
 
@@ -115,12 +121,18 @@ func TestAFailedTransformStopsAFeedToALogButNotToAQueue(t *testing.T) {
 	c.do("feeds.put", "f", `{"log":"a","to":{"queue":"q"},"transform":"value + 1"}`)
 	c.feedShows(`{"state":"running","moved":4}`)
 	c.contents("queues", "q").has(`{"messages":[{"value":2},{"value":4},{"tombstone":true}]}`)
-	c.do("queues.peek", "q", `{"state":"dead"}`).has(`{"messages":[{"value":"two","dead":{"reason":"transform_failed"}}]}`)
+	c.do("queues.peek", "q", `{"state":"dead"}`).
+		has(`{"messages":[{"value":"two","dead":{"reason":"transform_failed"}}]}`)
 	c.do("feeds.delete", "f", "")
 	c.do("feeds.put", "f", `{"log":"a","to":{"log":"b"},"transform":"value + 1"}`)
 	c.feedShows(`{"state":"failed","moved":1,"lag":3}`)
 	c.restart()
-	if why := c.feedShows(`{"state":"failed"}`).at("stats.error").Str; !strings.Contains(why, "offset 1 of partition 0") {
+	if why := c.feedShows(`{"state":"failed"}`).
+		at("stats.error").
+		Str; !strings.Contains(
+		why,
+		"offset 1 of partition 0",
+	) {
 		t.Error(why)
 	}
 	c.do("feeds.patch", "f", `{"transform":"[value]"}`)
@@ -158,7 +170,12 @@ func TestRetentionThatOvertakesAFeedFailsIt(t *testing.T) {
 			c.do("feeds.patch", "f", with("", "paused", paused))
 			c.clock.Advance(2 * time.Hour)
 			c.must(c.server.Tidy())
-			if why := c.feedShows(`{"state":"failed","moved":2}`).at("stats.error").Str; !strings.Contains(why, "offsets 2 to 4") {
+			if why := c.feedShows(`{"state":"failed","moved":2}`).
+				at("stats.error").
+				Str; !strings.Contains(
+				why,
+				"offsets 2 to 4",
+			) {
 				t.Error(why)
 			}
 			c.contents("queues", "q").values(`[0,1]`)
@@ -171,7 +188,8 @@ func TestCompactionMayOvertakeAFeed(t *testing.T) {
 	c.queue(`{"max_messages":1}`, 0)
 	c.do("logs.put", "a", `{"compact":true}`)
 	publish := func(first int) {
-		c.do("logs.batch", "a", batchOf(3, func(i int) string { return fmt.Sprintf(`{"key":"k%d","value":%d}`, i, first+i) }))
+		c.do("logs.batch", "a",
+			batchOf(3, func(i int) string { return fmt.Sprintf(`{"key":"k%d","value":%d}`, i, first+i) }))
 	}
 	publish(0)
 	c.do("feeds.put", "f", `{"log":"a","to":{"queue":"q"}}`)

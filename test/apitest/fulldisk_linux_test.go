@@ -127,7 +127,10 @@ func TestAStartIsRefusedWhileAnotherProgramTakesAllSpace(t *testing.T) {
 	})
 	c.must(c.server.Close())
 	contested := greedy{takeAll: func() { c.takeAll(filepath.Join(disk, "foreign")) }}
-	if _, err := store.Open(store.Options{Dir: data, FS: contested}); err == nil || !strings.Contains(err.Error(), "another program takes all space") {
+	if _, err := store.Open(
+		store.Options{Dir: data, FS: contested},
+	); err == nil ||
+		!strings.Contains(err.Error(), "another program takes all space") {
 		t.Fatalf("a start gives %v", err)
 	}
 	c.restart()
@@ -143,7 +146,8 @@ func TestASpentBallastStopsChangesButNotReads(t *testing.T) {
 	// The clock stands still, so there is no ballast yet.
 	c.takeAll(foreign)
 	c.try("logs.publish", "a", `{"value":-1}`).fails("disk_full")
-	c.eventually("every change is refused", func() bool { c.clock.Advance(time.Second); return c.log.contains("ballast is spent") })
+	c.eventually("every change is refused",
+		func() bool { c.clock.Advance(time.Second); return c.log.contains("ballast is spent") })
 	c.try("logs.put", "b", "").fails("disk_full", "reserve is spent")
 	c.contents("logs", "a").values(counting(0, 5))
 	c.must(os.Remove(foreign))
@@ -159,11 +163,14 @@ func TestASmallDiskThatKeysHaveFilledTakesMessagesAgain(t *testing.T) {
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 0, 5)
 	for round, full := 0, false; !full; round++ {
-		full = c.try("queues.batch", "q", batchOf(5000, func(i int) string { return fmt.Sprintf(`{"id":"%060d-%d","value":1}`, round, i) })).failed()
+		full = c.try("queues.batch", "q", batchOf(5000, func(i int) string { return fmt.Sprintf(`{"id":"%060d-%d","value":1}`, round, i) })).
+			failed()
 	}
-	c.eventually("the queue is deleted", func() bool { c.clock.Advance(time.Second); return !c.try("queues.delete", "q", "").failed() })
+	c.eventually("the queue is deleted",
+		func() bool { c.clock.Advance(time.Second); return !c.try("queues.delete", "q", "").failed() })
 	c.eventually("its keys are swept", func() bool { c.clock.Advance(time.Second); return c.server.Tidy() == nil })
-	// The other program makes the disk low but spares its last bytes: losing those to it while writing a table is a crash that Badger has no guard for.
+	// The other program makes the disk low but spares its last bytes: losing those to it while writing a table is a
+	// crash that Badger has no guard for.
 	c.eventually("no memtable waits to be written", func() bool {
 		logs, _ := filepath.Glob(filepath.Join(disk, "data", "shard-0", "state", "*.mem"))
 		return len(logs) == 1
@@ -176,7 +183,8 @@ func TestASmallDiskThatKeysHaveFilledTakesMessagesAgain(t *testing.T) {
 	reserve := 2*(total-free-ballast.Size()) + 4*mebibyte
 	taken := max(0, min(26*mebibyte, free-4*mebibyte, free+ballast.Size()-reserve))
 	c.must(os.WriteFile(filepath.Join(disk, "foreign"), make([]byte, taken), 0o600))
-	c.eventually("publishing resumes", func() bool { c.clock.Advance(time.Second); return !c.try("logs.publish", "a", `{"value":5}`).failed() })
+	c.eventually("publishing resumes",
+		func() bool { c.clock.Advance(time.Second); return !c.try("logs.publish", "a", `{"value":5}`).failed() })
 	c.contents("logs", "a").values(counting(0, 6))
 	c.restart()
 	c.contents("logs", "a").values(counting(0, 6))

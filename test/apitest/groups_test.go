@@ -24,7 +24,8 @@ func (r reply) passing(field string) string { return with("", field, r.at("next"
 // fillPartition publishes to log l count messages whose values count up from first.
 func (c *caller) fillPartition(partition, first, count int) {
 	c.Helper()
-	c.do("logs.batch", "l", batchOf(count, func(i int) string { return fmt.Sprintf(`{"partition":%d,"value":%d}`, partition, first+i) }))
+	c.do("logs.batch", "l",
+		batchOf(count, func(i int) string { return fmt.Sprintf(`{"partition":%d,"value":%d}`, partition, first+i) }))
 }
 
 // beginPoll returns once the member's poll waits.
@@ -32,7 +33,8 @@ func (c *caller) beginPoll(member, body string) (await func() reply) {
 	c.Helper()
 	// No earlier poll's alarm is then taken for this one's.
 	c.clock.Advance(time.Millisecond)
-	await = c.begin("groups.poll", "l", with(with(with(body, "wait", `"47s"`), "member", quoted(member)), "group", `"g"`))
+	await = c.begin("groups.poll", "l",
+		with(with(with(body, "wait", `"47s"`), "member", quoted(member)), "group", `"g"`))
 	c.awaitPolls(1)
 	return await
 }
@@ -46,7 +48,8 @@ func TestAPollReadsFromTheCommittedOffsets(t *testing.T) {
 
 		c.fill("logs", "l", 3, 3)
 		second := c.as("a", "poll", with(first.passing("after"), "max", "2")).values(`[3,4]`)
-		c.asks("get", "").has(`{"lag":6,"members":["a"],"partitions":[{"partition":0,"committed":0,"latest":6,"lag":6,"member":"a"}]}`)
+		c.asks("get", "").
+			has(`{"lag":6,"members":["a"],"partitions":[{"partition":0,"committed":0,"latest":6,"lag":6,"member":"a"}]}`)
 		c.as("a", "poll", second.passing("commit")).values(`[5]`)
 		c.as("a", "poll", second.passing("commit")).values(`[5]`)
 		c.as("a", "commit", first.passing("cursor")).ok()
@@ -204,7 +207,8 @@ func TestGroupsAreListedAndStartAnewOnceDeleted(t *testing.T) {
 		old := c.as("a", "poll", "")
 		c.as("a", "commit", old.passing("cursor")).ok()
 		c.do("groups.poll", "l", `{"group":"h","member":"a"}`).values(`[0,1]`)
-		c.try("groups.commit", "l", with(with(old.passing("cursor"), "group", `"h"`), "member", `"a"`)).fails("stale_commit", "another group")
+		c.try("groups.commit", "l", with(with(old.passing("cursor"), "group", `"h"`), "member", `"a"`)).
+			fails("stale_commit", "another group")
 		c.do("groups.list", "l", `{"max":1}`).has(`{"items":[{"name":"g","lag":0}],"next":"g"}`)
 		c.do("groups.list", "l", `{"after":"g"}`).has(`{"items":[{"name":"h","lag":2}],"next":null}`)
 
@@ -238,7 +242,9 @@ func TestABadGroupCallSaysWhatWouldBeValid(t *testing.T) {
 
 		c.as("a", "commit", "").fails("invalid", `"cursor"`, `"offsets"`)
 		c.as("a", "commit", with(polled.passing("cursor"), "offsets", `{"0":1}`)).fails("invalid", "exactly one")
-		c.as("a", "commit", `{"offsets":{"0":1,"1":1}}`).fails("offset_out_of_range").has(`{"error":{"partition":1,"earliest":0,"latest":0}}`)
+		c.as("a", "commit", `{"offsets":{"0":1,"1":1}}`).
+			fails("offset_out_of_range").
+			has(`{"error":{"partition":1,"earliest":0,"latest":0}}`)
 		c.as("a", "commit", `{"offsets":{"0":1,"2":0}}`).fails("invalid", "0 to 1")
 		c.as("a", "commit", `{"offsets":{"first":1}}`).fails("invalid", "offsets")
 

@@ -44,20 +44,42 @@ func TestAnAnswersFormFollowsTheWeightsOfTheRequest(t *testing.T) {
 	// A bar separates the lines of a header.
 	check := func(asked, answered string, cases map[string]string) {
 		for lines, want := range cases {
-			got := c.curl("GET /v1/logs/a/messages?max=1000", "", strings.Split(asked+":"+strings.ReplaceAll(lines, "|", "|"+asked+":"), "|")...)
+			got := c.curl(
+				"GET /v1/logs/a/messages?max=1000",
+				"",
+				strings.Split(asked+":"+strings.ReplaceAll(lines, "|", "|"+asked+":"), "|")...)
 			if got.header.Get(answered) != want || !slices.Contains(got.header["Vary"], asked) {
 				t.Errorf("%s: %s gave %v; want %s %q, and Vary", asked, lines, got.header, answered, want)
 			}
 		}
 	}
 	check("Accept", "Content-Type", map[string]string{
-		"": json, "*/*": json, "text/html": json, binary: binary, strings.ToUpper(binary): binary, binary + "2": json,
-		binary + ";q=0": json, binary + "; v=1; Q=0.000, */*": json, binary + ";q=0.5, " + json: json, json + ", " + binary: binary,
-		json + ";q=0.1|" + binary: binary, json + ";q=0, */*": binary, binary + ";q=0.5, */*;q=0.1": binary,
+		"":                             json,
+		"*/*":                          json,
+		"text/html":                    json,
+		binary:                         binary,
+		strings.ToUpper(binary):        binary,
+		binary + "2":                   json,
+		binary + ";q=0":                json,
+		binary + "; v=1; Q=0.000, */*": json,
+		binary + ";q=0.5, " + json:     json,
+		json + ", " + binary:           binary,
+		json + ";q=0.1|" + binary:      binary,
+		json + ";q=0, */*":             binary,
+		binary + ";q=0.5, */*;q=0.1":   binary,
 	})
 	check("Accept-Encoding", "Content-Encoding", map[string]string{
-		"": "", "br|gzip": "gzip", "x-gzip": "gzip", "gzip, zstd;q=0.5": "gzip", "gzip;q=0.5, identity": "", "gzip;q=0.0, zstd ; Q=0": "",
-		"*": "", "*;q=0": "", "*;q=0, zstd": "zstd", "*, identity;q=0": "gzip", "*, gzip;q=0, identity;q=0.5": "zstd",
+		"":                            "",
+		"br|gzip":                     "gzip",
+		"x-gzip":                      "gzip",
+		"gzip, zstd;q=0.5":            "gzip",
+		"gzip;q=0.5, identity":        "",
+		"gzip;q=0.0, zstd ; Q=0":      "",
+		"*":                           "",
+		"*;q=0":                       "",
+		"*;q=0, zstd":                 "zstd",
+		"*, identity;q=0":             "gzip",
+		"*, gzip;q=0, identity;q=0.5": "zstd",
 	})
 	small := c.curl("GET /healthz", "", "Accept-Encoding: gzip, identity;q=0")
 	if small.header.Get("Content-Encoding") != "gzip" || !strings.Contains(c.unpack("gzip", small.json), "ok") {
@@ -86,13 +108,16 @@ func TestABodyIsReadInItsCharset(t *testing.T) {
 			c.curl("POST /v1/logs/a/messages", raw.body, "Content-Type: "+raw.contentType),
 			c.request(conn, "tandem.logs.publish.a", raw.body, nats.Header{"Content-Type": {raw.contentType}}),
 		} {
-			c.do("logs.read", "a", `{"max":1,"from":`+stored.ok().at("offset").Raw+`}`).has(`{"messages":[` + raw.want + `]}`)
+			c.do("logs.read", "a", `{"max":1,"from":`+stored.ok().at("offset").Raw+`}`).
+				has(`{"messages":[` + raw.want + `]}`)
 		}
 	}
-	c.curl("POST /v1/logs/a/messages", "h\x00i", "Content-Type: text/plain; charset=UTF-16LE").fails("invalid", "UTF-16LE")
+	c.curl("POST /v1/logs/a/messages", "h\x00i", "Content-Type: text/plain; charset=UTF-16LE").
+		fails("invalid", "UTF-16LE")
 	c.curl("POST /v1/logs/a/messages", "Zo\xeb", "Content-Type: text/plain; charset=runes").fails("invalid", "runes")
 	c.do("logs.put", "b", "")
-	c.curl("POST /v1/logs/b/batch", "{\"value\":\"Zo\xeb\"}", "Content-Type: application/json; charset=windows-1252").ok()
+	c.curl("POST /v1/logs/b/batch", "{\"value\":\"Zo\xeb\"}", "Content-Type: application/json; charset=windows-1252").
+		ok()
 	// A batch is JSON whatever its type, and JSON in UTF-8 needs no converting.
 	c.curl("POST /v1/logs/b/batch", `{"value":"Zoë"}`, "Content-Type: text/plain; charset=ISO-8859-1").ok()
 	c.curl("POST /v1/logs/b/batch", "{\"value\":\"Zo\xeb\"}", "Content-Type: text/plain; charset=ISO-8859-1").ok()
@@ -105,21 +130,25 @@ func TestJSONBehindAByteOrderMarkIsRoutedByItsValue(t *testing.T) {
 	conn, socket := c.nats(), c.socket()
 	c.do("logs.put", "large", "")
 	c.curl("PUT /v1/exchanges/x", core.ByteOrderMark+"{}").ok()
-	c.request(conn, "tandem.bindings.put.x", core.ByteOrderMark+`{"binding":"b","to":{"log":"large"},"filter":"value.total > 100"}`, nil).ok()
+	c.request(conn, "tandem.bindings.put.x", core.ByteOrderMark+`{"binding":"b","to":{"log":"large"},"filter":"value.total > 100"}`, nil).
+		ok()
 	for _, body := range []string{order, inUTF16(order, binary.LittleEndian)} {
 		for _, contentType := range []string{"", "application/json"} {
 			c.curl("POST /v1/exchanges/x/messages", body, "Content-Type: "+contentType).shows("routed.#", "1")
-			c.request(conn, "tandem.exchanges.publish.x", body, nats.Header{"Content-Type": {contentType}}).shows("routed.#", "1")
+			c.request(conn, "tandem.exchanges.publish.x", body, nats.Header{"Content-Type": {contentType}}).
+				shows("routed.#", "1")
 		}
 	}
-	socket.ask(core.ByteOrderMark+`{"ref":1,"op":"exchanges.publish","name":"x","message":{"value":`+order+`}}`).shows("result.routed.#", "1")
+	socket.ask(core.ByteOrderMark+`{"ref":1,"op":"exchanges.publish","name":"x","message":{"value":`+order+`}}`).
+		shows("result.routed.#", "1")
 	c.contents("logs", "large").values(listOf(9, func(int) string { return `{"total":150}` }))
 
 	c.do("logs.put", "other", "")
 	c.curl("POST /v1/logs/other/messages", core.ByteOrderMark+"id,name").ok()
 	c.curl("POST /v1/logs/other/messages", "\xff\xfe1\x00").ok()
 	c.curl("POST /v1/logs/other/messages", core.ByteOrderMark+"1", "Content-Type: application/octet-stream").ok()
-	c.contents("logs", "other").has(`{"messages":[{"text":"\ufeffid,name"},{"base64":"//4xAA=="},{"base64":"77u/MQ=="}]}`)
+	c.contents("logs", "other").
+		has(`{"messages":[{"text":"\ufeffid,name"},{"base64":"//4xAA=="},{"base64":"77u/MQ=="}]}`)
 }
 
 func TestAnAllowedOriginCanReadWhenToTryAgain(t *testing.T) {
@@ -140,7 +169,10 @@ func TestAnAllowedOriginCanReadWhenToTryAgain(t *testing.T) {
 func TestOnlyTheDashboardsFilesAreServedToAnyOrigin(t *testing.T) {
 	const origin = "Origin: https://proxy.example"
 	c := onlyProtocol(t, overREST)
-	if got := c.curl("GET /ui/main.js", "", origin).hasStatus(http.StatusOK); got.header.Get("Access-Control-Allow-Origin") != "" {
+	if got := c.curl("GET /ui/main.js", "", origin).
+		hasStatus(http.StatusOK); got.header.Get(
+		"Access-Control-Allow-Origin",
+	) != "" {
 		t.Errorf("the headers are %v", got.header)
 	}
 	c.curl("PUT /ui/../v1/logs/a", "", origin).hasStatus(http.StatusMethodNotAllowed)
@@ -152,7 +184,15 @@ func TestKeysAndTransactionIDsCanTravelInTheQuery(t *testing.T) {
 	c.do("logs.put", "l", `{"index_keys":true}`)
 	for _, text := range []string{"x/../a", "..", "a b+c&d=%2F#"} {
 		escaped := url.QueryEscape(text)
-		c.do("transactions.run", "", `{"id":`+quoted(text)+`,"prepare":true,"ops":[{"op":"publish","log":"l","messages":[{"key":`+quoted(text)+`,"value":1}]}]}`)
+		c.do(
+			"transactions.run",
+			"",
+			`{"id":`+quoted(
+				text,
+			)+`,"prepare":true,"ops":[{"op":"publish","log":"l","messages":[{"key":`+quoted(
+				text,
+			)+`,"value":1}]}]}`,
+		)
 		c.curl("GET /v1/transaction?id="+escaped, "").shows("state", `"prepared"`)
 		c.curl("POST /v1/transaction/commit?id="+escaped, "").shows("state", `"committed"`)
 		c.curl("POST /v1/transaction/rollback?id="+escaped, "").fails("conflict")

@@ -15,7 +15,8 @@ func (c *caller) lookup(key string) reply {
 func TestCompactionTellsTombstoneEmptyAndNullApart(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"compact":true}`).has(`{"index_keys":true,"tombstone_age":"24h"}`)
-		c.do("logs.batch", "l", `{"messages":[{"key":"a","value":1},{"key":"b","value":2},{"key":"c","value":3},{"value":4},{"value":5}]}`)
+		c.do("logs.batch", "l",
+			`{"messages":[{"key":"a","value":1},{"key":"b","value":2},{"key":"c","value":3},{"value":4},{"value":5}]}`)
 		for _, message := range []string{`{"key":"a","tombstone":true}`, `{"key":"b","text":""}`, `{"key":"c","value":null}`} {
 			c.do("logs.batch", "l", `{"messages":[`+message+`]}`)
 		}
@@ -27,7 +28,8 @@ func TestCompactionTellsTombstoneEmptyAndNullApart(t *testing.T) {
 		c.restart()
 		c.clock.Advance(time.Second)
 		c.tidy()
-		c.do("logs.read", "l", `{"from":1}`).has(`{"messages":[{"offset":3},{"offset":4},{"offset":6,"key":"b","text":""},{"offset":7,"key":"c","value":null}]}`)
+		c.do("logs.read", "l", `{"from":1}`).
+			has(`{"messages":[{"offset":3},{"offset":4},{"offset":6,"key":"b","text":""},{"offset":7,"key":"c","value":null}]}`)
 		c.do("logs.get", "l", "").has(`{"stats":{"messages":4,"partitions":[{"earliest":0,"latest":8}]}}`)
 		c.lookup("a").fails("not_found")
 		c.lookup("b").has(`{"text":""}`)
@@ -50,10 +52,28 @@ func TestAnEmptyKeyIsAKeyAndAnAbsentOneIsNone(t *testing.T) {
 }
 
 func TestALookupFindsAnyKeysNewestMessage(t *testing.T) {
-	keys := []string{"tenant/7?x", "tenant", "a//b", "/", "..", "a b+c", "100%", "%2F", "café", "Tenant", "line\nbreak", "#"}
+	keys := []string{
+		"tenant/7?x",
+		"tenant",
+		"a//b",
+		"/",
+		"..",
+		"a b+c",
+		"100%",
+		"%2F",
+		"café",
+		"Tenant",
+		"line\nbreak",
+		"#",
+	}
 	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", `{"partitions":3}`)
-		c.do("logs.batch", "l", batchOf(2*len(keys), func(i int) string { return fmt.Sprintf(`{"key":%s,"value":%d}`, quoted(keys[i%len(keys)]), i) }))
+		c.do(
+			"logs.batch",
+			"l",
+			batchOf(2*len(keys),
+				func(i int) string { return fmt.Sprintf(`{"key":%s,"value":%d}`, quoted(keys[i%len(keys)]), i) }),
+		)
 		c.lookup("tenant").fails("invalid", `{"index_keys":true}`)
 		c.do("logs.patch", "l", `{"index_keys":true}`)
 		for i, key := range keys {
@@ -74,7 +94,9 @@ func TestAnExpectationRefusesAWriterThatIsBehind(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
 		c.do("logs.publish", "l", `{"value":0,"expect_offset":0}`)
-		c.try("logs.publish", "l", `{"value":9,"expect_offset":0}`).fails("conflict", "would get 1").has(`{"error":{"latest":1}}`)
+		c.try("logs.publish", "l", `{"value":9,"expect_offset":0}`).
+			fails("conflict", "would get 1").
+			has(`{"error":{"latest":1}}`)
 		c.try("logs.publish", "l", `{"value":9,"key":"k","expect_key_offset":-1}`).fails("invalid", "index_keys")
 
 		c.do("logs.patch", "l", `{"index_keys":true}`)
@@ -83,7 +105,9 @@ func TestAnExpectationRefusesAWriterThatIsBehind(t *testing.T) {
 		c.do("logs.publish", "l", opening)
 		c.do("logs.publish", "l", opening).has(`{"offset":1,"duplicate":true}`)
 		c.restart()
-		c.try("logs.publish", "l", `{"value":9,"key":"k","expect_key_offset":-1}`).fails("conflict").has(`{"error":{"key_offset":1}}`)
+		c.try("logs.publish", "l", `{"value":9,"key":"k","expect_key_offset":-1}`).
+			fails("conflict").
+			has(`{"error":{"key_offset":1}}`)
 		c.try("logs.publish", "l", `{"value":9,"expect_key_offset":1}`).fails("invalid", `"key"`)
 		const pair = `{"messages":[{"value":2,"key":"k","expect_key_offset":1},{"value":3,"key":"k","expect_key_offset":%d,"expect_offset":3}]}`
 		c.try("logs.batch", "l", fmt.Sprintf(pair, 1)).fails("conflict").has(`{"error":{"index":1}}`)
@@ -113,8 +137,12 @@ func TestOfRacingWritersWithOneExpectationOneWins(t *testing.T) {
 func TestAReadPicksByKeyAndFilter(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "l", "")
-		c.do("logs.batch", "l", `{"messages":[{"key":"a","value":{"id":9007199254740992}},{"key":"b","value":{"id":9007199254740993}},
-			{"key":"a","text":"no JSON"},{"key":"a","value":{"id":9007199254740993},"headers":{"region":"eu"}}]}`)
+		c.do(
+			"logs.batch",
+			"l",
+			`{"messages":[{"key":"a","value":{"id":9007199254740992}},{"key":"b","value":{"id":9007199254740993}},
+			{"key":"a","text":"no JSON"},{"key":"a","value":{"id":9007199254740993},"headers":{"region":"eu"}}]}`,
+		)
 		for request, want := range map[string]string{
 			`{"key":"a"}`: `[0,2,3]`, `{"key":"A"}`: `[]`, `{"filter":"headers.region == 'eu'"}`: `[3]`,
 			`{"filter":"value.id == 9007199254740993"}`: `[1,3]`, `{"filter":"value.id > 0","key":"a","from":1}`: `[3]`,

@@ -51,11 +51,13 @@ func TestARequestIsTakenUpToEachLimit(t *testing.T) {
 		c.do("logs.put", "wide", `{"partitions":1024}`)
 		c.do("logs.put", "a", "")
 		c.do("queues.put", "a", "")
-		c.try("logs.batch", "a", batchOf(10_001, func(int) string { return `{"value":1}` })).fails("too_large", "--max-messages")
+		c.try("logs.batch", "a", batchOf(10_001, func(int) string { return `{"value":1}` })).
+			fails("too_large", "--max-messages")
 		c.fill("logs", "a", 0, 10_000).shows("results.#", "10000")
 		c.try("logs.batch", "a", nested(129)).fails("invalid", "--max-json-depth")
 		c.do("logs.batch", "a", nested(128)).has(`{"results":[{"offset":10000}]}`)
-		c.try("logs.batch", "a", batchOf(3, func(int) string { return textOf(3 << 20) })).fails("too_large", "--max-request")
+		c.try("logs.batch", "a", batchOf(3, func(int) string { return textOf(3 << 20) })).
+			fails("too_large", "--max-request")
 		c.do("logs.read", "a", `{"max":20000}`).shows("messages.#", "10000").shows("more", "true")
 		c.try("logs.read", "a", `{"wait":"61s"}`).fails("invalid", "--max-wait")
 		c.try("queues.receive", "a", `{"wait":"61s"}`).fails("invalid", "--max-wait")

@@ -76,7 +76,8 @@ func (c *caller) perform(call logCall) (answer logAnswer) {
 	case 0:
 		r, path = c.try("logs.read", fmt.Sprint(call.read), `{"max":10000}`), "messages.#.value"
 	case 1:
-		r, path = c.try("logs.batch", fmt.Sprint(call.writes[0].log), `{"messages":[`+call.writes[0].message()+`]}`), "results.#.offset"
+		r, path = c.try("logs.batch", fmt.Sprint(call.writes[0].log),
+			`{"messages":[`+call.writes[0].message()+`]}`), "results.#.offset"
 	default:
 		var ops []string
 		for _, w := range call.writes {
@@ -115,7 +116,8 @@ func recordHistory(w *world, callsEach int) []porcupine.Operation {
 				}
 				began := ticks.Add(1)
 				answer := c.perform(call)
-				histories[id] = append(histories[id], porcupine.Operation{ClientId: id, Input: call, Call: began, Output: answer, Return: ticks.Add(1)})
+				histories[id] = append(histories[id],
+					porcupine.Operation{ClientId: id, Input: call, Call: began, Output: answer, Return: ticks.Add(1)})
 				for i := 0; i < len(call.writes) && i < len(answer.numbers); i++ {
 					latest[call.writes[i].log].Store(answer.numbers[i] + 1)
 				}
@@ -150,8 +152,15 @@ func TestTheHistoryCheckerRejectsWrongHistories(t *testing.T) {
 		return porcupine.Operation{Call: began, Return: ended, Input: call, Output: logAnswer{numbers: numbers}}
 	}
 	both := logCall{writes: []logWrite{{log: 0, value: 7, expect: 0}, {log: 1, value: 8, expect: 0}}}
-	refused := porcupine.Operation{Call: 1, Return: 2, Input: logCall{writes: []logWrite{{0, 7, -1}, {1, 8, 5}}}, Output: logAnswer{conflict: true}}
-	if !isLinearizable([]porcupine.Operation{op(1, 6, both, 0, 0), op(2, 3, logCall{read: 0}), op(4, 5, logCall{read: 1}, 8)}) {
+	refused := porcupine.Operation{
+		Call:   1,
+		Return: 2,
+		Input:  logCall{writes: []logWrite{{0, 7, -1}, {1, 8, 5}}},
+		Output: logAnswer{conflict: true},
+	}
+	if !isLinearizable(
+		[]porcupine.Operation{op(1, 6, both, 0, 0), op(2, 3, logCall{read: 0}), op(4, 5, logCall{read: 1}, 8)},
+	) {
 		t.Error("a right history was rejected")
 	}
 	for name, history := range map[string][]porcupine.Operation{

@@ -33,7 +33,11 @@ func TestConnectionsHaveALimit(t *testing.T) {
 	c.do("node.get", "", "").has(`{"connections":{"http":1,"websocket":1,"nats":2}}`)
 	c.curl("GET /v1/logs", "").saysToWait("--max-connections")
 	c.curl("GET /healthz", "").ok()
-	if _, err := nats.Connect(c.server.NATSURL(), nats.Timeout(patience)); err == nil || !c.log.contains("maximum connections") {
+	if _, err := nats.Connect(
+		c.server.NATSURL(),
+		nats.Timeout(patience),
+	); err == nil ||
+		!c.log.contains("maximum connections") {
 		t.Errorf("a third NATS connection: %v", err)
 	}
 	c.must(kept.Close())
@@ -71,7 +75,8 @@ func TestWaitingCallsHaveALimit(t *testing.T) {
 // metric returns the value of one series, or "" if there is none.
 func (w *world) metric(series string) string {
 	w.Helper()
-	_, rest, _ := strings.Cut(w.curl("GET /metrics", "", bearer(w.server.Config.Token)...).hasStatus(200).json, "\n"+series+" ")
+	_, rest, _ := strings.Cut(w.curl("GET /metrics", "", bearer(w.server.Config.Token)...).hasStatus(200).json,
+		"\n"+series+" ")
 	value, _, _ := strings.Cut(rest, "\n")
 	return value
 }
@@ -81,7 +86,11 @@ func TestBytesInFlightHaveALimitThatSparesSmallRequests(t *testing.T) {
 	eachProtocol(t, func(c *caller) {
 		c.queue("", 1)
 		// This upload claims its bytes and holds them while the server waits for the rest.
-		upload := c.wire(c.server.HTTPURL(), fmt.Sprintf("POST /v1/queues/q/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n", limit*3/4))
+		upload := c.wire(
+			c.server.HTTPURL(),
+			fmt.Sprintf("POST /v1/queues/q/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n",
+				limit*3/4),
+		)
 		c.eventually("it has claimed them", func() bool { return c.metric("tandem_request_bytes") != "0" })
 		c.try("queues.publish", "q", textOf(limit/4)).saysToWait("--max-in-flight")
 		var packed bytes.Buffer
@@ -103,7 +112,8 @@ func TestAClientThatStopsReadingMakesRoomForOthers(t *testing.T) {
 	const size = 12 << 20
 	for _, over := range []protocol{overREST, overSocket} {
 		t.Run(string(over), func(t *testing.T) {
-			c := onlyProtocol(t, overREST, withLimits(func(l *core.Limits) { l.MemoryBytes, l.MessageBytes, l.RequestBytes = 4*size, size, size }))
+			c := onlyProtocol(t, overREST,
+				withLimits(func(l *core.Limits) { l.MemoryBytes, l.MessageBytes, l.RequestBytes = 4*size, size, size }))
 			c.do("logs.put", "a", "")
 			c.curl("POST /v1/logs/a/messages", strings.Repeat("x", size), "Content-Type: application/octet-stream").ok()
 			if over == overREST {
@@ -111,7 +121,8 @@ func TestAClientThatStopsReadingMakesRoomForOthers(t *testing.T) {
 			} else {
 				stalled, err := c.connect(nil)
 				c.must(err)
-				c.must(stalled.Write(t.Context(), websocket.MessageText, []byte(`{"ref":1,"op":"subscribe","log":"a"}`)))
+				c.must(
+					stalled.Write(t.Context(), websocket.MessageText, []byte(`{"ref":1,"op":"subscribe","log":"a"}`)))
 			}
 			c.eventually("its answer is being written", func() bool { return c.metric("tandem_answer_bytes") != "0" })
 			c.curl("GET /v1/logs/a/messages", "").hasStatus(200).shows("messages.0.offset", "0")
@@ -145,7 +156,12 @@ func TestSlowAndIdleConnectionsTimeOut(t *testing.T) {
 		conns[c.wire(c.server.HTTPURL(), sent)] = wanted
 	}
 	// Neither a long poll nor a quiet socket that answers pings is idle.
-	poll, quiet := c.wire(c.server.HTTPURL(), "GET /v1/logs/a/messages?wait=47s HTTP/1.1\r\nHost: localhost\r\n\r\n"), c.subscribe(`{"log":"a"}`)
+	poll, quiet := c.wire(
+		c.server.HTTPURL(),
+		"GET /v1/logs/a/messages?wait=47s HTTP/1.1\r\nHost: localhost\r\n\r\n",
+	), c.subscribe(
+		`{"log":"a"}`,
+	)
 	for conn, wanted := range conns {
 		if said := c.isCutOff(conn); !strings.Contains(said, wanted) {
 			t.Errorf("want %q before the end, got %q", wanted, said)

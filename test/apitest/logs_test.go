@@ -44,7 +44,10 @@ func TestAReadStartsAtAnOffsetOrAnEnd(t *testing.T) {
 		c.do("logs.read", "a", "").has(`{"messages":[],"more":false}`)
 		c.fill("logs", "a", 0, 150)
 		for _, body := range []string{"", `{"from":"earliest"}`, `{"from":0}`} {
-			c.do("logs.read", "a", body).values(counting(0, 100)).shows("messages.#.offset", counting(0, 100)).shows("more", "true")
+			c.do("logs.read", "a", body).
+				values(counting(0, 100)).
+				shows("messages.#.offset", counting(0, 100)).
+				shows("more", "true")
 		}
 		c.do("logs.read", "a", `{"from":148}`).values(`[148,149]`).shows("more", "false").lacks("messages.0.receipt")
 		c.do("logs.read", "a", `{"from":"7","max":2}`).values(`[7,8]`)
@@ -77,7 +80,9 @@ func TestAReadStartsAtATime(t *testing.T) {
 		}
 		c.clock.Jump(-24 * time.Hour)
 		c.fill("logs", "a", 8, 1)
-		c.do("logs.read", "a", `{"from":"2030-01-01T03:00:00Z"}`).values(`[6,7,8]`).shows("messages.0.time", `"2030-01-01T03:00:00Z"`)
+		c.do("logs.read", "a", `{"from":"2030-01-01T03:00:00Z"}`).
+			values(`[6,7,8]`).
+			shows("messages.0.time", `"2030-01-01T03:00:00Z"`)
 	})
 }
 
@@ -85,7 +90,8 @@ func TestCursorsGiveEachMessageOnceAndInOrder(t *testing.T) {
 	const count = 300
 	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"partitions":3}`)
-		c.do("logs.batch", "a", batchOf(count/2, func(i int) string { return fmt.Sprintf(`{"key":"k%d","value":%d}`, i%11, i) }))
+		c.do("logs.batch", "a",
+			batchOf(count/2, func(i int) string { return fmt.Sprintf(`{"key":"k%d","value":%d}`, i%11, i) }))
 		page := c.do("logs.read", "a", `{"max":7}`)
 		c.do("logs.patch", "a", `{"partitions":5}`)
 		c.fill("logs", "a", count/2, count/2)
@@ -116,7 +122,8 @@ func TestCursorsGiveEachMessageOnceAndInOrder(t *testing.T) {
 func TestAReadCanKeepToOnePartition(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"partitions":2}`)
-		c.do("logs.batch", "a", batchOf(8, func(i int) string { return fmt.Sprintf(`{"partition":%d,"value":%d}`, i%2, i) }))
+		c.do("logs.batch", "a",
+			batchOf(8, func(i int) string { return fmt.Sprintf(`{"partition":%d,"value":%d}`, i%2, i) }))
 		c.try("logs.read", "a", `{"from":1}`).fails("invalid", `"partition"`)
 		c.try("logs.read", "a", `{"partition":2}`).fails("invalid", "0 to 1")
 		page := c.do("logs.read", "a", `{"from":1,"partition":1,"max":1}`).values(`[3]`)

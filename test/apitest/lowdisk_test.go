@@ -79,7 +79,8 @@ func TestAFeedAndACaptureWaitForDiskSpace(t *testing.T) {
 	c.request(c.nats(), "orders", "7", nil).fails("disk_full")
 	c.do("feeds.put", "f", `{"log":"a","to":{"queue":"q"}}`)
 	c.eventually("the feed says why it waits", func() bool {
-		return strings.Contains(c.do("feeds.get", "f", "").has(`{"stats":{"moved":0}}`).at("stats.waiting").String(), "disk")
+		return strings.Contains(c.do("feeds.get", "f", "").has(`{"stats":{"moved":0}}`).at("stats.waiting").String(),
+			"disk")
 	})
 	c.leaveFree(2 * minFree)
 	c.eventually("the feed goes on", func() bool {
@@ -115,11 +116,13 @@ func TestPublishersCannotOutrunTheDiskGuard(t *testing.T) {
 	}
 }
 
-// exhaust leaves room for Badger to close and open, and none for a change. The clock must not have moved before, or there would be a ballast.
+// exhaust leaves room for Badger to close and open, and none for a change. The clock must not have moved before, or
+// there would be a ballast.
 func (w *world) exhaust() {
 	w.Helper()
 	w.leaveFree(3 * mebibyte / 2)
-	w.eventually("every change is refused", func() bool { w.clock.Advance(time.Second); return w.log.contains("ballast is spent") })
+	w.eventually("every change is refused",
+		func() bool { w.clock.Advance(time.Second); return w.log.contains("ballast is spent") })
 }
 
 func TestConsumersThatLeaveDuringAFullDiskLetGoAfterIt(t *testing.T) {
@@ -157,7 +160,8 @@ func TestAPurgeThatAFullDiskStopsHalfwaySaysHowFarItGot(t *testing.T) {
 	c := onlyProtocol(t, overREST, onTestDisk)
 	c.queue("", 0)
 	// Each has its own delay, and so its own parcel.
-	c.do("queues.batch", "q", batchOf(count, func(i int) string { return fmt.Sprintf(`{"value":1,"delay":"%dh"}`, i+1) }))
+	c.do("queues.batch", "q",
+		batchOf(count, func(i int) string { return fmt.Sprintf(`{"value":1,"delay":"%dh"}`, i+1) }))
 	hold := c.server.Config.FS.(*storetest.Disk).HoldSync()
 	defer hold.Release()
 	purged := c.begin("queues.purge", "q", `{"state":"delayed","filter":"true"}`)

@@ -44,14 +44,22 @@ func TestALoneServersFolderSeedsAClusterWhoseBackupIsALoneServersAgain(t *testin
 	w.request(w.nats(nats.Token(secret)), "tandem.logs.read.a", "", nil).values(`[0,1,2]`)
 	w.dial(overREST).fill("queues", "q", 2, 1)
 
-	if _, err := server.Start(server.Config{Data: dir, HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"}); err == nil || !strings.Contains(err.Error(), "belongs to a cluster") {
+	if _, err := server.Start(
+		server.Config{Data: dir, HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"},
+	); err == nil ||
+		!strings.Contains(err.Error(), "belongs to a cluster") {
 		t.Errorf("a lone server on a node's folder: %v", err)
 	}
 	backup, err := store.ReadBackup(bytes.NewReader([]byte(w.curl("GET /v1/backup", "", bearer(adminSecret)...).json)))
 	n.must(err)
 	restored := t.TempDir()
 	n.must(bridge.Restore(t.Context(), backup, restored))
-	start(t, func(config *server.Config) { config.Data = restored }).dial(overREST).contents("queues", "q").values(`[0,1,2]`)
+	start(
+		t,
+		func(config *server.Config) { config.Data = restored },
+	).dial(overREST).
+		contents("queues", "q").
+		values(`[0,1,2]`)
 }
 
 func TestAFolderWithOtherDataIsRefusedAndKept(t *testing.T) {
@@ -100,7 +108,8 @@ func TestADeadNodeIsReplacedByOneOfAnotherName(t *testing.T) {
 	followers[0].Config.Data, followers[0].Config.Cluster.Node = t.TempDir(), "n4"
 	followers[0].Restart()
 	n.Leader()
-	n.eventually("the dead one is forgotten", func() bool { return !strings.Contains(c.do("cluster.get", "", "").json, quoted(dead)) })
+	n.eventually("the dead one is forgotten",
+		func() bool { return !strings.Contains(c.do("cluster.get", "", "").json, quoted(dead)) })
 	n.must(leader.Close())
 	n.Leader()
 	c.fill("logs", "a", 2, 1)
@@ -115,7 +124,8 @@ func TestFiveNodesOverTLSGoOnWithoutTwoAndKeepAStrangerOut(t *testing.T) {
 	trust := writeCertificate(t, certFile, keyFile, time.Unix(1, 0))
 	n := startNodes(t, 5, func(config *server.Config) {
 		config.TLSCert, config.TLSKey = certFile, keyFile
-		config.Cluster.Peers = slices.DeleteFunc(slices.Clone(config.Cluster.Peers), func(peer string) bool { return peer == config.Cluster.Address })
+		config.Cluster.Peers = slices.DeleteFunc(slices.Clone(config.Cluster.Peers),
+			func(peer string) bool { return peer == config.Cluster.Address })
 	})
 	followers := n.followers()
 	conn := n.at(followers[0]).nats(nats.Secure(trust))

@@ -25,7 +25,8 @@ func TestABodyIsReadBackInTheFieldItWasSentIn(t *testing.T) {
 	eachProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", "")
-			c.do(kind+".batch", "a", batchOf(len(bodies), func(i int) string { return with("", bodies[i][0], bodies[i][1]) }))
+			c.do(kind+".batch", "a",
+				batchOf(len(bodies), func(i int) string { return with("", bodies[i][0], bodies[i][1]) }))
 		}
 		c.restart()
 		for _, kind := range bothKinds() {
@@ -61,7 +62,8 @@ func TestAMessagesFieldsAreKept(t *testing.T) {
 			c.contents(kind, "a").
 				has(`{"messages":[`+message+`,{"key":""},{"text":"no key"},{"key":"k","tombstone":true}]}`).
 				has(`{"messages":[`+with(place, "time", quoted(c.clock.now()))+`,{},{},{}]}`).
-				shows("messages.0.headers|@keys|#", "3").lacks("messages.2.key", "messages.2.headers", "messages.2.content_type")
+				shows("messages.0.headers|@keys|#", "3").
+				lacks("messages.2.key", "messages.2.headers", "messages.2.content_type")
 		}
 	})
 }
@@ -78,8 +80,11 @@ func TestNoProtocolAltersABody(t *testing.T) {
 			c.do(kind+".batch", "a", `{"messages":[{"value":1,"headers":`+headers+`}]}`)
 			for _, name := range allProtocols() {
 				reader := c.dial(name)
-				got := reader.contents(kind, "a").shows("messages.0.value", exact).shows("messages.1.base64", inBase64(allBytes())).
-					shows("messages.2.value", exact).has(`{"messages":[{},{},{},{"headers":` + headers + `}]}`)
+				got := reader.contents(kind, "a").
+					shows("messages.0.value", exact).
+					shows("messages.1.base64", inBase64(allBytes())).
+					shows("messages.2.value", exact).
+					has(`{"messages":[{},{},{},{"headers":` + headers + `}]}`)
 				if kind == "queues" {
 					reader.do("queues.nack", "a", with(got.receipts(), "release", "true"))
 				}
@@ -106,7 +111,8 @@ func TestABatchIsAllOrNothing(t *testing.T) {
 				c.try(kind+".batch", "a", `{"messages":[{"id":"first","value":1},`+bad+`,{"value":3}]}`).
 					fails("invalid", "messages[1]").shows("error.index", "1")
 			}
-			c.try(kind+".batch", "a", `{"messages":[{"id":"first","value":1},{"value":2,"partition":1}]}`).fails("invalid", "partition")
+			c.try(kind+".batch", "a", `{"messages":[{"id":"first","value":1},{"value":2,"partition":1}]}`).
+				fails("invalid", "partition")
 			c.try(kind+".batch", "a", `{"messages":[{"id":"first","value":1},{"value":2`).fails("invalid")
 			c.try(kind+".batch", "a", "").fails("invalid", "messages")
 			c.do(kind+".batch", "a", `{"messages":[]}`).has(`{"results":[]}`)

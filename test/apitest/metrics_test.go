@@ -25,7 +25,8 @@ func TestMetricsShowWhatAnOperatorAlertsOn(t *testing.T) {
 	c.do("exchanges.put", "x", "")
 	c.fill("exchanges", "x", 0, 3)
 	c.do("feeds.put", "f", `{"log":"a","to":{"queue":"q"},"paused":true}`)
-	c.do("transactions.run", "", `{"id":"t","prepare":true,"ops":[{"op":"publish","log":"a","messages":[{"value":1}]}]}`)
+	c.do("transactions.run", "",
+		`{"id":"t","prepare":true,"ops":[{"op":"publish","log":"a","messages":[{"value":1}]}]}`)
 	c.dial(overSocket).try("logs.get", "missing", "").fails("not_found")
 	conn := c.nats()
 	c.must(conn.Publish("tandem.logs.publish.missing", nil))
@@ -70,7 +71,9 @@ func TestMetricsHaveABoundedNumberOfSeries(t *testing.T) {
 		}
 		series = count
 	}
-	if c.metric(`tandem_queues_messages{state="ready"}`) != "6" || c.metric(`tandem_metrics_omitted{kind="queues"}`) != "5" || c.metric(`tandem_queue_bytes{queue="n1"}`) == "" {
+	if c.metric(`tandem_queues_messages{state="ready"}`) != "6" ||
+		c.metric(`tandem_metrics_omitted{kind="queues"}`) != "5" ||
+		c.metric(`tandem_queue_bytes{queue="n1"}`) == "" {
 		t.Errorf("the sums or the chosen names are wrong in\n%s", c.curl("GET /metrics", "").json)
 	}
 }
@@ -83,15 +86,19 @@ func TestTraceContextTravelsWithMessages(t *testing.T) {
 	c.do("bindings.put", "x", `{"binding":"b","to":{"queue":"q"},"transform":"value + 1"}`)
 	traced := []string{"Traceparent: " + parent, "Tracestate: vendor=1"}
 	c.curl("POST /v1/exchanges/x/messages", "1", traced...).ok()
-	c.curl("POST /v1/queues/q/batch", `[{"value":1,"key":"k"},{"value":1,"headers":{"traceparent":"`+own+`"}}]`, traced...).ok()
+	c.curl("POST /v1/queues/q/batch", `[{"value":1,"key":"k"},{"value":1,"headers":{"traceparent":"`+own+`"}}]`, traced...).
+		ok()
 	c.curl("POST /v1/transactions", `{"ops":[{"op":"publish","queue":"q","messages":[{"value":1}]}]}`, traced...).ok()
 	conn := c.nats()
 	for subject, body := range map[string]string{"publish": "1", "batch": `[{"value":1}]`} {
 		c.request(conn, "tandem.queues."+subject+".q", body, nats.Header{"traceparent": {parent}}).ok()
 	}
 	c.curl("POST /v1/queues/q/messages", "1", "Traceparent: not one").ok()
-	c.do("queues.peek", "q", "").shows("messages.#.headers.traceparent", `["`+strings.Join([]string{parent, parent, own, parent, parent, parent}, `","`)+`"]`).
-		shows("messages.#.headers.tracestate", `["vendor=1","vendor=1","vendor=1"]`).shows("messages.1.key", `"k"`).shows("messages.#", "7")
+	c.do("queues.peek", "q", "").
+		shows("messages.#.headers.traceparent", `["`+strings.Join([]string{parent, parent, own, parent, parent, parent}, `","`)+`"]`).
+		shows("messages.#.headers.tracestate", `["vendor=1","vendor=1","vendor=1"]`).
+		shows("messages.1.key", `"k"`).
+		shows("messages.#", "7")
 	delivered, err := conn.Request("tandem.queues.next.q", nil, patience)
 	c.must(err)
 	if delivered.Header.Get("traceparent") != parent {

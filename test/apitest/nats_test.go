@@ -20,8 +20,10 @@ func TestStockPublishAndRequestWork(t *testing.T) {
 	answer, err := conn.Request("tandem.logs.publish.orders.eu", []byte(`{"a":1}`), patience)
 	c.must(err)
 	reply{t: t, json: string(answer.Data)}.has(`{"stream":"orders.eu","seq":2,"partition":0,"offset":1}`)
-	c.request(conn, "tandem.logs.publish.orders.eu", "123", nats.Header{"Content-Type": {"text/plain"}, "Tandem-Key": {"k"}, "Tag": {"a", "b"}}).ok()
-	c.contents("logs", "orders.eu").has(`{"messages":[{"text":"hello"},{"value":{"a":1}},{"text":"123","key":"k","headers":{"Tag":"a, b"}}]}`)
+	c.request(conn, "tandem.logs.publish.orders.eu", "123", nats.Header{"Content-Type": {"text/plain"}, "Tandem-Key": {"k"}, "Tag": {"a", "b"}}).
+		ok()
+	c.contents("logs", "orders.eu").
+		has(`{"messages":[{"text":"hello"},{"value":{"a":1}},{"text":"123","key":"k","headers":{"Tag":"a, b"}}]}`)
 }
 
 func TestAWrongSubjectGetsAnError(t *testing.T) {
@@ -56,7 +58,8 @@ func TestStockJetStreamPublishWorks(t *testing.T) {
 		subject := "tandem." + kind + ".publish.a"
 		c.do(kind+".put", "a", "")
 		for _, duplicate := range []bool{false, true} {
-			ack, err := js.Publish(t.Context(), subject, []byte("0"), jetstream.WithMsgID("x"), jetstream.WithExpectStream("a"))
+			ack, err := js.Publish(t.Context(), subject, []byte("0"), jetstream.WithMsgID("x"),
+				jetstream.WithExpectStream("a"))
 			c.must(err)
 			if *ack != (jetstream.PubAck{Stream: "a", Sequence: 1, Duplicate: duplicate}) {
 				t.Errorf("%s answered %+v", subject, ack)
@@ -90,7 +93,10 @@ func TestAJetStreamPublishHearsOfAFailure(t *testing.T) {
 	_, elsewhere := js.Publish(t.Context(), "tandem.logs.publish.a", nil, jetstream.WithExpectStream("b"))
 	_, unchecked := js.Publish(t.Context(), "tandem.logs.publish.a", nil, jetstream.WithExpectLastMsgID("x"))
 	for err, code := range map[error]int{missing: 404, elsewhere: 400, unchecked: 400} {
-		if failure, ok := errors.AsType[*jetstream.APIError](err); !ok || failure.Code != code || failure.Description == "" {
+		if failure, ok := errors.AsType[*jetstream.APIError](
+			err,
+		); !ok || failure.Code != code ||
+			failure.Description == "" {
 			t.Errorf("got %v, want an API error with code %d", err, code)
 		}
 	}
@@ -140,7 +146,11 @@ func TestOverloadRefusesRequestsAndCountsWhatItDrops(t *testing.T) {
 	c := onlyProtocol(t, overREST, d.install)
 	c.do("logs.put", "a", "")
 	conn, resume := c.nats(), d.stall(c.world)
-	publish := &nats.Msg{Subject: "tandem.logs.publish.a", Data: []byte(strings.Repeat("x", size)), Header: nats.Header{"Content-Type": {"application/octet-stream"}}}
+	publish := &nats.Msg{
+		Subject: "tandem.logs.publish.a",
+		Data:    []byte(strings.Repeat("x", size)),
+		Header:  nats.Header{"Content-Type": {"application/octet-stream"}},
+	}
 	for range count {
 		c.must(conn.PublishMsg(publish))
 	}

@@ -16,8 +16,11 @@ import (
 // publishRaw sends a block of headers as it is, which a stock client would refuse to.
 func (w *world) publishRaw(subject, inbox, block, body string) {
 	w.Helper()
-	conn := w.wire(w.server.NATSURL(), fmt.Sprintf("CONNECT {\"headers\":true,\"verbose\":false}\r\nHPUB %s %s %d %d\r\n%s%s\r\nPING\r\n",
-		subject, inbox, len(block), len(block)+len(body), block, body))
+	conn := w.wire(
+		w.server.NATSURL(),
+		fmt.Sprintf("CONNECT {\"headers\":true,\"verbose\":false}\r\nHPUB %s %s %d %d\r\n%s%s\r\nPING\r\n",
+			subject, inbox, len(block), len(block)+len(body), block, body),
+	)
 	w.must(conn.CloseWrite())
 	if said := w.isCutOff(conn); !strings.Contains(said, "PONG") {
 		w.Fatalf("the server said %q", said)
@@ -53,7 +56,8 @@ func TestAPublishWithALineBreakInAHeaderIsRefused(t *testing.T) {
 	c.queueBehindAnAnsweringCapture()
 	for subject, body := range publishings() {
 		for _, value := range []string{"a\nb", "a\r\nb", "a\nb: c", "a\rb", "a\r\n\r\nb: c"} {
-			c.requestRaw(subject, "NATS/1.0\r\nNote: "+value+"\r\nNats-Msg-Id: m\r\n\r\n", body).fails("invalid", "line break")
+			c.requestRaw(subject, "NATS/1.0\r\nNote: "+value+"\r\nNats-Msg-Id: m\r\n\r\n", body).
+				fails("invalid", "line break")
 		}
 	}
 	c.counts(`{"ready":0}`)
@@ -100,8 +104,13 @@ func TestCaptureStoresABodyAsTheKindThatFits(t *testing.T) {
 		{"text/plain", "\xe9", `{"base64":"6Q=="}`},
 		{"text/plain", "1", `{"text":"1"}`},
 	} {
-		c.request(conn, "in", sample.body, nats.Header{"Content-Type": {sample.contentType}, "Content-Encoding": {"e"}, "Tandem-Key": {"k"}}).ok()
-		reply{t: t, json: c.captured(conn).at(fmt.Sprint("messages.", i)).Raw}.has(sample.want).shows("content_type", quoted(sample.contentType)).
+		c.request(conn, "in", sample.body, nats.Header{"Content-Type": {sample.contentType}, "Content-Encoding": {"e"}, "Tandem-Key": {"k"}}).
+			ok()
+		reply{
+			t:    t,
+			json: c.captured(conn).at(fmt.Sprint("messages.", i)).Raw,
+		}.has(sample.want).
+			shows("content_type", quoted(sample.contentType)).
 			has(`{"key":"k","route":"in","headers":{"Content-Encoding":"e","Content-Type":` + quoted(sample.contentType) + `}}`)
 	}
 }

@@ -70,7 +70,10 @@ func TestEachNATSConnectionKeepsItsOrderAcrossKindsOfMessage(t *testing.T) {
 			// Runs of each kind grow longer, past the window of captured messages.
 			kind := i / (1 + i/100*i/50) % 3
 			subject, inbox := []string{"in", "tandem.logs.publish.l", "tandem.exchanges.publish.x"}[kind], []string{"", "", "unheard"}[kind]
-			c.must(conn.PublishMsg(&nats.Msg{Subject: subject, Reply: inbox, Data: fmt.Appendf(nil, `{"from":%d,"n":%d}`, n, i)}))
+			c.must(
+				conn.PublishMsg(
+					&nats.Msg{Subject: subject, Reply: inbox, Data: fmt.Appendf(nil, `{"from":%d,"n":%d}`, n, i)}),
+			)
 		}
 	}
 	for n, conn := range conns {
@@ -125,7 +128,10 @@ func TestANATSClientThatReadsGetsMoreThanTheBuffersHold(t *testing.T) {
 	c.must(err)
 	c.must(answers.SetPendingLimits(-1, -1))
 	for i := range count {
-		c.must(conn.PublishRequest([]string{"tandem.logs.read.a", "tandem.logs.next.a"}[i%2], answers.Subject, []byte(`{"max":1}`)))
+		c.must(
+			conn.PublishRequest([]string{"tandem.logs.read.a", "tandem.logs.next.a"}[i%2], answers.Subject,
+				[]byte(`{"max":1}`)),
+		)
 	}
 	for range count {
 		if got := c.nextMsg(answers).Data; len(got) < size {
@@ -139,7 +145,8 @@ func TestANATSClientThatDoesNotReadHasFewAnswersLoaded(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
 	c.do("logs.publish", "a", textOf(size))
-	c.wire(c.server.NATSURL(), "CONNECT {\"verbose\":false}\r\nSUB in 1\r\n"+strings.Repeat("PUB tandem.logs.read.a in 0\r\n\r\n", count))
+	c.wire(c.server.NATSURL(),
+		"CONNECT {\"verbose\":false}\r\nSUB in 1\r\n"+strings.Repeat("PUB tandem.logs.read.a in 0\r\n\r\n", count))
 	c.eventually("its answers pile up", func() bool { return c.count("tandem_nats_buffered_bytes") > 0 })
 	if answer := c.request(c.nats(), "tandem.logs.read.a", "", nil).ok(); len(answer.json) < size {
 		t.Errorf("another client got %s", answer.json)

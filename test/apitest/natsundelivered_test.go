@@ -10,7 +10,8 @@ import (
 // getsBack checks that the queue "q" has those values ready, at their first attempt, and empties it.
 func (c *caller) getsBack(first, count int) {
 	c.Helper()
-	c.eventually("they are ready again", func() bool { return c.do("queues.get", "q", "").at("stats.ready").Int() == int64(count) })
+	c.eventually("they are ready again",
+		func() bool { return c.do("queues.get", "q", "").at("stats.ready").Int() == int64(count) })
 	got := c.contents("queues", "q").values(counting(first, count))
 	got.shows("messages.#.attempt", listOf(count, func(int) string { return "1" }))
 	c.do("queues.ack", "q", got.receipts())

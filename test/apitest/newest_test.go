@@ -31,7 +31,8 @@ func TestMaxBytesKeepsTheLastOfEachPartitionOfTheNewestBatch(t *testing.T) {
 	large := quoted(strings.Repeat("x", 2000))
 	anyProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", `{"max_bytes":1000,"partitions":2}`)
-		c.do("logs.batch", "a", `{"messages":[{"partition":1,"value":1},{"partition":1,"value":2},{"partition":0,"value":`+large+`}]}`)
+		c.do("logs.batch", "a",
+			`{"messages":[{"partition":1,"value":1},{"partition":1,"value":2},{"partition":0,"value":`+large+`}]}`)
 		c.tidy()
 		c.do("logs.read", "a", `{"partition":0}`).values(`[` + large + `]`)
 		c.do("logs.read", "a", `{"partition":1}`).values(`[2]`)

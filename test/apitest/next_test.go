@@ -35,11 +35,15 @@ func (w *world) isMsg(message *nats.Msg, body string, headers ...string) {
 func TestNextSendsALogsMessagesPlain(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
-	c.do("logs.batch", "a", `[{"text":"one","key":"k","id":"m","reply_to":"r","headers":{"region":"eu"}},{"value":{"a": 1}},{"key":"","tombstone":true}]`)
+	c.do(
+		"logs.batch",
+		"a",
+		`[{"text":"one","key":"k","id":"m","reply_to":"r","headers":{"region":"eu"}},{"value":{"a": 1}},{"key":"","tombstone":true}]`,
+	)
 	conn := c.nats()
 	got := c.nextOf(conn, "logs.next.a", `{"max":2}`, 2)
-	c.isMsg(got[0], "one", "Tandem-Log", "a", "Tandem-Partition", "0", "Tandem-Offset", "0", "Tandem-Time", c.clock.now(),
-		"Tandem-Key", "k", "Tandem-Id", "m", "Tandem-Reply-To", "r", "region", "eu")
+	c.isMsg(got[0], "one", "Tandem-Log", "a", "Tandem-Partition", "0", "Tandem-Offset", "0", "Tandem-Time",
+		c.clock.now(), "Tandem-Key", "k", "Tandem-Id", "m", "Tandem-Reply-To", "r", "region", "eu")
 	c.isMsg(got[1], `{"a": 1}`, "Tandem-Offset", "1")
 	rest := c.nextOf(conn, "logs.next.a", with("", "from", quoted(got[1].Header.Get("Tandem-Next"))), 2)
 	c.isMsg(rest[0], "", "Tandem-Offset", "2", "Tandem-Key", "", "Tandem-Tombstone", "true")
@@ -138,11 +142,16 @@ func TestWhatANATSHeaderWouldAlterIsEscapedBothWays(t *testing.T) {
 		c.isMsg(got, "body", "plain", "crème", "empty", "", "Tandem-Route", "a.b")
 		escaped, err := url.ParseQuery(got.Header.Get("Tandem-Escaped"))
 		c.must(err)
-		if escaped.Get("key") != " k\n" || escaped.Get("header.café") != "1" || got.Header.Get("Tandem-End")+got.Header.Get("Tandem-Key") != "" {
+		if escaped.Get("key") != " k\n" || escaped.Get("header.café") != "1" ||
+			got.Header.Get("Tandem-End")+got.Header.Get("Tandem-Key") != "" {
 			t.Errorf("the headers are %q", got.Header)
 		}
 		c.request(conn, "tandem."+kind+".publish.copy", string(got.Data), got.Header).ok()
-		c.contents(kind, "copy").has(`{"messages":[`+fields+`]}`).shows("messages.0.headers|@keys|#", "14").lacks("messages.0.id")
+		c.contents(kind, "copy").
+			has(`{"messages":[`+fields+`]}`).
+			shows("messages.0.headers|@keys|#", "14").
+			lacks("messages.0.id")
 	}
-	c.request(c.nats(), "tandem.logs.publish.a", "", nats.Header{"Tandem-Escaped": {"key=%zz"}}).fails("invalid", "Tandem-Escaped")
+	c.request(c.nats(), "tandem.logs.publish.a", "", nats.Header{"Tandem-Escaped": {"key=%zz"}}).
+		fails("invalid", "Tandem-Escaped")
 }

@@ -31,10 +31,12 @@ func (w *world) schemaAt(path string) *jsonschema.Resolved {
 		if !contract.document.Get(path).IsObject() {
 			w.Fatalf("the OpenAPI document has nothing at %s", path)
 		}
-		text := fmt.Sprintf(`{"allOf":[%s],"$defs":%s}`, contract.document.Get(path).Raw, contract.document.Get("components.schemas").Raw)
+		text := fmt.Sprintf(`{"allOf":[%s],"$defs":%s}`, contract.document.Get(path).Raw,
+			contract.document.Get("components.schemas").Raw)
 		// Keys are sorted, so a schema that starts with its properties has no word on others.
 		text = strings.NewReplacer("#/components/schemas/", "#/$defs/", `{"properties":`, `{"additionalProperties":false,"properties":`,
-			`{"oneOf":`, `{"additionalProperties":false,"oneOf":`).Replace(text)
+			`{"oneOf":`, `{"additionalProperties":false,"oneOf":`).
+			Replace(text)
 		var schema jsonschema.Schema
 		w.must(json.Unmarshal([]byte(text), &schema))
 		resolved, err := schema.Resolve(nil)
@@ -58,7 +60,8 @@ func operationPath(op string) string {
 	return "paths." + gjson.Escape(path) + "." + strings.ToLower(method)
 }
 
-// fitsOpenAPI holds every small answer of the REST protocol, in all tests, and the request that earned it, against the document.
+// fitsOpenAPI holds every small answer of the REST protocol, in all tests, and the request that earned it, against the
+// document.
 func (w *world) fitsOpenAPI(op, request string, answer reply) reply {
 	w.Helper()
 	const small, schema = 4 << 10, ".content.application/json.schema"

@@ -17,7 +17,10 @@ func TestPagesFromOtherOriginsAreRefused(t *testing.T) {
 	c.queue("", 0)
 	for _, origin := range []string{"https://other.example", "http://app.example", "https://app.example:8443", "https://app.example.other.example", "null", "http://127.0.0.1:1"} {
 		for _, route := range []string{"POST /v1/queues/q/messages", "OPTIONS /v1/queues/q"} {
-			if got := c.curl(route, "1", "Origin: "+origin).fails("forbidden", "--allow-origin"); got.header.Get("Access-Control-Allow-Origin") != "" {
+			if got := c.curl(route, "1", "Origin: "+origin).
+				fails("forbidden", "--allow-origin"); got.header.Get(
+				"Access-Control-Allow-Origin",
+			) != "" {
 				t.Errorf("%s may read the answer", origin)
 			}
 		}
@@ -38,7 +41,8 @@ func TestAnAllowedOriginGetsWhatABrowserNeeds(t *testing.T) {
 		w := start(t, allowing(allowed))
 		preflight := w.curl("OPTIONS /v1/logs/a", "", "Origin: "+origin, "Access-Control-Request-Method: PUT", "Access-Control-Request-Headers: tandem-key").
 			hasStatus(http.StatusNoContent)
-		if !strings.Contains(preflight.header.Get("Access-Control-Allow-Methods"), "PUT") || preflight.header.Get("Access-Control-Allow-Headers") != "tandem-key" {
+		if !strings.Contains(preflight.header.Get("Access-Control-Allow-Methods"), "PUT") ||
+			preflight.header.Get("Access-Control-Allow-Headers") != "tandem-key" {
 			t.Errorf("the preflight's headers are %v", preflight.header)
 		}
 		for _, got := range []reply{preflight, w.curl("GET /v1/logs/a", "", "Origin: "+origin).fails("not_found"), w.curl("PUT /v1/logs/a", "", "Origin: "+origin).ok()} {

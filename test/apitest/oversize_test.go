@@ -14,7 +14,8 @@ func TestAPreparedTransactionThatCannotBeStoredIsRefused(t *testing.T) {
 	eachProtocol(t, func(c *caller) {
 		c.queue("", 1)
 		ack := c.contents("queues", "q").settleOp("ack")
-		c.prepare("t", append(slices.Repeat([]string{emptyAck}, core.TransactionOps-1), ack)...).fails("too_large", "transaction", "shorten")
+		c.prepare("t", append(slices.Repeat([]string{emptyAck}, core.TransactionOps-1), ack)...).
+			fails("too_large", "transaction", "shorten")
 		c.try("transactions.get", "t", "").fails("not_found")
 		c.prepare("t", append(slices.Repeat([]string{emptyAck}, 800), ack)...).ok()
 		c.restart()
@@ -34,7 +35,8 @@ func TestAFeedThatCannotBeStoredIsRefused(t *testing.T) {
 			c.try("feeds.get", "f", "").fails("not_found")
 		}
 		c.do("feeds.put", "f", feed("from", core.ValueBytes-1000))
-		c.try("feeds.patch", "f", with("", "filter", quoted(`key == "`+strings.Repeat("<", 1000)+`"`))).fails("too_large")
+		c.try("feeds.patch", "f", with("", "filter", quoted(`key == "`+strings.Repeat("<", 1000)+`"`))).
+			fails("too_large")
 		c.do("feeds.get", "f", "").shows("filter", "null")
 		c.restart()
 		c.do("feeds.get", "f", "").shows("filter", "null")

@@ -37,7 +37,8 @@ type need struct {
 	name, body string
 }
 
-// needs is the contract, kept apart from the server's table. Each sample succeeds once, in the table's order, on what furnish makes.
+// needs is the contract, kept apart from the server's table. Each sample succeeds once, in the table's order, on what
+// furnish makes.
 // RECEIPT stands for that of a fresh delivery.
 func needs() map[string]need {
 	all := map[string]need{
@@ -57,17 +58,32 @@ func needs() map[string]need {
 		"groups.delete":    {actions: "manage", name: "own.log", body: `{"group":"g"}`},
 		"groups.list":      {actions: "view", name: "own.log"},
 		"exchanges.try":    {actions: "view", name: "own.exchange", body: `{"message":{"value":1}}`},
-		"bindings.put":     {actions: "manage consume publish", name: "own.exchange", body: `{"binding":"b","to":{"queue":"own.queue"}}`},
-		"bindings.patch":   {actions: "manage consume publish", name: "own.exchange", body: `{"binding":"b","filter":"true"}`},
-		"bindings.get":     {actions: "view", name: "own.exchange", body: `{"binding":"b"}`},
-		"bindings.delete":  {actions: "manage", name: "own.exchange", body: `{"binding":"b"}`},
-		"bindings.list":    {actions: "view", name: "own.exchange"},
-		"feeds.put":        {actions: "manage consume publish", name: "own.new", body: `{"log":"own.log","to":{"queue":"own.queue"}}`},
-		"feeds.patch":      {actions: "manage consume publish", name: "own.new", body: `{"paused":true}`},
-		"feeds.get":        {actions: "view", name: "own.new"},
-		"feeds.delete":     {actions: "manage", name: "own.new"},
-		"feeds.list":       {actions: "view", hides: true},
-		"transactions.run": {actions: "consume publish", body: `{"ops":[{"op":"ack","queue":"own.queue","receipts":[RECEIPT]},{"op":"publish","log":"own.log","messages":[{"value":1}]}]}`},
+		"bindings.put": {
+			actions: "manage consume publish",
+			name:    "own.exchange",
+			body:    `{"binding":"b","to":{"queue":"own.queue"}}`,
+		},
+		"bindings.patch": {
+			actions: "manage consume publish",
+			name:    "own.exchange",
+			body:    `{"binding":"b","filter":"true"}`,
+		},
+		"bindings.get":    {actions: "view", name: "own.exchange", body: `{"binding":"b"}`},
+		"bindings.delete": {actions: "manage", name: "own.exchange", body: `{"binding":"b"}`},
+		"bindings.list":   {actions: "view", name: "own.exchange"},
+		"feeds.put": {
+			actions: "manage consume publish",
+			name:    "own.new",
+			body:    `{"log":"own.log","to":{"queue":"own.queue"}}`,
+		},
+		"feeds.patch":  {actions: "manage consume publish", name: "own.new", body: `{"paused":true}`},
+		"feeds.get":    {actions: "view", name: "own.new"},
+		"feeds.delete": {actions: "manage", name: "own.new"},
+		"feeds.list":   {actions: "view", hides: true},
+		"transactions.run": {
+			actions: "consume publish",
+			body:    `{"ops":[{"op":"ack","queue":"own.queue","receipts":[RECEIPT]},{"op":"publish","log":"own.log","messages":[{"value":1}]}]}`,
+		},
 		// Another token's transactions are for those who have the action on every name.
 		"transactions.commit":   {actions: "manage", name: "own.one"},
 		"transactions.rollback": {actions: "manage", name: "own.two"},
@@ -109,7 +125,12 @@ func (c *caller) furnish() {
 	c.do("exchanges.put", "own.exchange", "")
 	c.do("feeds.put", "own.feed", `{"log":"own.log","to":{"queue":"own.queue"},"paused":true}`)
 	for _, id := range []string{"own.one", "own.two", "own.three"} {
-		c.do("transactions.run", "", with(`{"prepare":true,"ops":[{"op":"publish","log":"own.log","messages":[{"value":1}]}]}`, "id", quoted(id)))
+		c.do(
+			"transactions.run",
+			"",
+			with(`{"prepare":true,"ops":[{"op":"publish","log":"own.log","messages":[{"value":1}]}]}`, "id",
+				quoted(id)),
+		)
 	}
 }
 
@@ -169,7 +190,12 @@ func TestEveryOperationChecksItsCallerAtEveryProtocol(t *testing.T) {
 			}
 			for _, lacking := range needed {
 				if lacking != "view" {
-					try(holder("#", slices.DeleteFunc(slices.Clone(actions), func(action string) bool { return action == lacking })...)).fails("forbidden")
+					try(
+						holder(
+							"#",
+							slices.DeleteFunc(slices.Clone(actions),
+								func(action string) bool { return action == lacking })...),
+					).fails("forbidden")
 				}
 			}
 			switch {
@@ -197,7 +223,9 @@ func TestOnlyHealthAndTheDashboardsFilesNeedNoToken(t *testing.T) {
 	some, all := admin.grant("some", allowOn("a", "manage")), admin.grant("all", allowOn("#", "view"))
 	for _, route := range []string{"GET /metrics", "GET /v1/backup", "GET /v1/openapi.json", "GET /v1/ws", "GET /v1/nothing", "PUT /healthz", "GET /v1/logs?token=" + adminSecret} {
 		for _, header := range [][]string{nil, bearer("wrong"), {"Authorization: Basic " + adminSecret}} {
-			if got := admin.curl(route, "", header...).fails("unauthorized"); got.header.Get("WWW-Authenticate") == "" || strings.Contains(got.json, adminSecret) {
+			if got := admin.curl(route, "", header...).
+				fails("unauthorized"); got.header.Get("WWW-Authenticate") == "" ||
+				strings.Contains(got.json, adminSecret) {
 				t.Errorf("%s: %v %s", route, got.header, got.json)
 			}
 		}
@@ -219,7 +247,9 @@ func TestAPatternMustLieWithinTheTokens(t *testing.T) {
 		for _, wider := range []string{"#", "*.eu", "jobs.#", "jobs.>", "jobs.*.*"} {
 			worker.try("queues.receive", wider, "").fails("forbidden", "narrow")
 			worker.try("queues.ack", wider, stolen.receipts()).fails("forbidden")
-			worker.try("transactions.run", "", `{"ops":[`+with(with(stolen.receipts(), "queue", quoted(wider)), "op", `"ack"`)+`]}`).fails("forbidden").has(`{"error":{"op":0}}`)
+			worker.try("transactions.run", "", `{"ops":[`+with(with(stolen.receipts(), "queue", quoted(wider)), "op", `"ack"`)+`]}`).
+				fails("forbidden").
+				has(`{"error":{"op":0}}`)
 		}
 		worker.try("queues.receive", "jobs.a*", "").fails("invalid", "pattern")
 		worker.try("queues.ack", "jobs.*", stolen.receipts()).fails("stale_receipt")
@@ -239,7 +269,13 @@ func TestSubscriptionsNeedConsume(t *testing.T) {
 		s.ask(with(`{"ref":0,"op":"auth"}`, "token", quoted(secret)))
 		return s.ask(with(with(request, "op", `"subscribe"`), "ref", "1"))
 	}
-	may, mayNot := admin.grant("may", allowOn("own.*", "consume")), admin.grant("not", `{"view":["#"],"publish":["#"],"manage":["#"],"consume":["other"]}`)
+	may, mayNot := admin.grant(
+		"may",
+		allowOn("own.*", "consume"),
+	), admin.grant(
+		"not",
+		`{"view":["#"],"publish":["#"],"manage":["#"],"consume":["other"]}`,
+	)
 	for _, request := range []string{`{"log":"own.log"}`, `{"log":"own.log","group":"g"}`, `{"queue":"own.queue"}`, `{"queue":"own.*"}`, `{"exchange":"own.exchange"}`} {
 		subscribe("wrong", request).fails("unauthorized")
 		subscribe(mayNot, request).fails("forbidden", "consume")
@@ -255,7 +291,8 @@ func TestBindingsAndFeedsCarryNothingThatTheirMakerCouldNot(t *testing.T) {
 		admin.do("feeds.put", "own.admins", `{"log":"secret","to":{"queue":"own.queue"},"filter":"false"}`)
 		team := admin.withNew("team", allowOn("own.#", "publish", "consume", "manage"))
 		for _, to := range []string{`{"log":"secret"}`, `{"queue":"secret"}`, `{"exchange":"secret"}`, `{"subject":"secret"}`} {
-			team.try("bindings.put", "own.exchange", with(`{"binding":"b"}`, "to", to)).fails("forbidden", "publish", "secret")
+			team.try("bindings.put", "own.exchange", with(`{"binding":"b"}`, "to", to)).
+				fails("forbidden", "publish", "secret")
 		}
 		team.try("bindings.patch", "own.exchange", `{"binding":"admins","transform":"1"}`).fails("forbidden", "secret")
 		team.try("feeds.put", "own.new", `{"log":"secret","to":{"queue":"own.queue"}}`).fails("forbidden", "consume")
@@ -273,10 +310,18 @@ func TestATransactionBelongsToItsToken(t *testing.T) {
 	eachProtocol(t, func(admin *caller) {
 		admin.do("logs.put", "a", "")
 		admin.do("logs.put", "b", "")
-		ownerSecret, otherSecret := admin.grant("owner", allowOn("a", "publish")), admin.grant("other", allowOn("a", "publish"))
+		ownerSecret, otherSecret := admin.grant(
+			"owner",
+			allowOn("a", "publish"),
+		), admin.grant(
+			"other",
+			allowOn("a", "publish"),
+		)
 		const publish = `{"op":"publish","log":"a","messages":[{"value":1}]}`
 		owner := admin.dialWith(admin.over, ownerSecret)
-		owner.try("transactions.run", "", `{"ops":[`+publish+`,{"op":"publish","log":"b","messages":[{"value":1}]}]}`).fails("forbidden", `"b"`).has(`{"error":{"op":1}}`)
+		owner.try("transactions.run", "", `{"ops":[`+publish+`,{"op":"publish","log":"b","messages":[{"value":1}]}]}`).
+			fails("forbidden", `"b"`).
+			has(`{"error":{"op":1}}`)
 		admin.contents("logs", "a").values(`[]`)
 		const prepare = `{"id":"t","prepare":true,"ops":[` + publish + `]}`
 		owner.do("transactions.run", "", prepare).has(`{"token":"owner"}`)

@@ -22,7 +22,9 @@ func TestWhateverWouldDisturbAPreparedTransactionIsAConflict(t *testing.T) {
 			for _, verb := range []string{"ack", "nack", "extend"} {
 				c.try("queues."+verb, "q", received.receipts(0)).fails("conflict", "prepared")
 			}
-			c.do("queues.receive", "q", with("", "ack", received.at("messages.#.receipt").Raw)).values(`[]`).shows("stale.#", "2")
+			c.do("queues.receive", "q", with("", "ack", received.at("messages.#.receipt").Raw)).
+				values(`[]`).
+				shows("stale.#", "2")
 			for _, purge := range []string{`{"state":"all"}`, `{"state":"leased"}`, `{"state":"all","seqs":[2]}`, `{"state":"leased","filter":"value == 1"}`} {
 				c.try("queues.purge", "q", purge).fails("conflict", "prepared")
 			}

@@ -24,7 +24,9 @@ func TestAPreparedTransactionWaitsUnseenAcrossRestarts(t *testing.T) {
 		c.tidy()
 		c.restart()
 		c.showsNoOp()
-		c.do("transactions.list", "", "").shows("items.#.id", "["+quoted(id)+"]").has(`{"items":[{"state":"prepared","age":"2d"}]}`)
+		c.do("transactions.list", "", "").
+			shows("items.#.id", "["+quoted(id)+"]").
+			has(`{"items":[{"state":"prepared","age":"2d"}]}`)
 		c.prepare(id, ops...).has(`{"state":"prepared","duplicate":true}`)
 		c.transactAs(id, ops...).fails("conflict")
 
@@ -71,7 +73,13 @@ func TestOfRacingCommitsAndRollbacksOneKindWins(t *testing.T) {
 		c.prepare(id, publishOp("log a", `{"value":1}`)).ok()
 		var commits, rollbacks []func() reply
 		for range 3 {
-			commits, rollbacks = append(commits, c.begin("transactions.commit", id, "")), append(rollbacks, c.begin("transactions.rollback", id, ""))
+			commits, rollbacks = append(
+				commits,
+				c.begin("transactions.commit", id, ""),
+			), append(
+				rollbacks,
+				c.begin("transactions.rollback", id, ""),
+			)
 		}
 		answers := map[bool][]reply{}
 		for i := range commits {

@@ -15,7 +15,11 @@ func (c *caller) peek(state string) reply {
 func TestAShortTTLDoesNotWaitBehindALongOne(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"ttl":"90s","dead_ttl":"1h"}`)
-		c.do("queues.batch", "q", `{"messages":[{"value":1,"ttl":"60s"},{"value":2,"ttl":"1s"},{"value":3,"ttl":"1d"},{"value":4,"ttl":"1s","delay":"1m"}]}`)
+		c.do(
+			"queues.batch",
+			"q",
+			`{"messages":[{"value":1,"ttl":"60s"},{"value":2,"ttl":"1s"},{"value":3,"ttl":"1d"},{"value":4,"ttl":"1s","delay":"1m"}]}`,
+		)
 		c.clock.Advance(2 * time.Second)
 		c.peek("dead").has(`{"messages":[{"seq":2,"state":"dead","dead":{"reason":"expired"}}]}`)
 		held := c.do("queues.receive", "q", `{"lease":"1h"}`).values(`[1]`)
@@ -35,8 +39,12 @@ func TestAShortTTLDoesNotWaitBehindALongOne(t *testing.T) {
 func TestAnOrderedKeyWaitsOnlyForItself(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"ordered":true}`)
-		c.do("queues.batch", "q", `{"messages":[{"key":"a","value":1},{"key":"a","value":2,"priority":9},{"key":"","value":3},
-			{"key":"","value":4},{"value":5},{"value":6},{"key":"a","value":7}]}`)
+		c.do(
+			"queues.batch",
+			"q",
+			`{"messages":[{"key":"a","value":1},{"key":"a","value":2,"priority":9},{"key":"","value":3},
+			{"key":"","value":4},{"value":5},{"value":6},{"key":"a","value":7}]}`,
+		)
 		c.try("queues.patch", "q", `{"ordered":false}`).fails("conflict", "purge")
 		got := c.contents("queues", "q").values(`[1,3,5,6]`)
 		c.counts(`{"ready":3,"leased":4}`)
@@ -100,7 +108,8 @@ func TestATemporaryQueueGoesWithItsBindings(t *testing.T) {
 		c.clock.Advance(69 * time.Second)
 		c.counts(`{"consumers":0}`)
 		c.clock.Advance(time.Second)
-		c.eventually("the binding is gone", func() bool { return c.do("bindings.list", "x", "").at("items.#").Int() == 0 })
+		c.eventually("the binding is gone",
+			func() bool { return c.do("bindings.list", "x", "").at("items.#").Int() == 0 })
 		c.try("queues.get", "q", "").fails("not_found")
 	})
 }
@@ -118,7 +127,12 @@ func TestAFullQueueRejectsOrDropsItsOldest(t *testing.T) {
 		c.peek("all").values(`[2,6,7,1]`)
 		c.counts(`{"dropped":3}`)
 
-		c.do("queues.patch", "q", with(`{"max_messages":null,"overflow":"reject"}`, "max_bytes", c.do("queues.get", "q", "").at("stats.bytes").Raw))
+		c.do(
+			"queues.patch",
+			"q",
+			with(`{"max_messages":null,"overflow":"reject"}`, "max_bytes",
+				c.do("queues.get", "q", "").at("stats.bytes").Raw),
+		)
 		c.try("queues.publish", "q", `{"value":8}`).fails("queue_full", "max_bytes")
 	})
 }

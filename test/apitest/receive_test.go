@@ -26,14 +26,17 @@ func TestAnAckedMessageIsGone(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.queue("", 4)
 		c.counts(with(`{"ready":4,"leased":0}`, "oldest", quoted(c.clock.now())))
-		first := c.do("queues.receive", "q", "").has(`{"messages":[{"queue":"q","seq":1,"attempt":1,"value":1}],"stale":[]}`)
+		first := c.do("queues.receive", "q", "").
+			has(`{"messages":[{"queue":"q","seq":1,"attempt":1,"value":1}],"stale":[]}`)
 		rest := c.do("queues.receive", "q", `{"max":10}`).values(`[2,3,4]`)
 		c.do("queues.receive", "q", "").has(`{"messages":[],"stale":[]}`)
 		c.counts(`{"ready":0,"leased":4,"oldest":null}`)
 		c.do("queues.ack", "q", first.receipts()).has(`{"done":1,"stale":[]}`)
 		c.try("queues.ack", "q", first.receipts()).fails("stale_receipt")
 		c.do("queues.ack", "q", rest.receipts(2, 0)).has(`{"done":2,"stale":[]}`)
-		c.do("queues.ack", "q", rest.receipts(0, 1)).shows("done", "1").shows("stale", "["+rest.at("messages.0.receipt").Raw+"]")
+		c.do("queues.ack", "q", rest.receipts(0, 1)).
+			shows("done", "1").
+			shows("stale", "["+rest.at("messages.0.receipt").Raw+"]")
 		c.restart()
 		c.clock.Advance(time.Hour)
 		c.counts(`{"ready":0,"leased":0,"delayed":0,"dead":0,"bytes":0}`)
@@ -205,7 +208,8 @@ func TestCompetingConsumersNeverShareAMessage(t *testing.T) {
 	c.queue("", count)
 	var receives []func() reply
 	for i := range count / each {
-		receives = append(receives, c.dial(allProtocols()[i%3]).begin("queues.receive", "q", fmt.Sprintf(`{"max":%d}`, each)))
+		receives = append(receives,
+			c.dial(allProtocols()[i%3]).begin("queues.receive", "q", fmt.Sprintf(`{"max":%d}`, each)))
 	}
 	seen := map[int64]bool{}
 	for _, receive := range receives {

@@ -106,7 +106,8 @@ func TestNodesFindEachOtherAgainDuringAndAfterARenewal(t *testing.T) {
 		reached := max(n.Nodes[0].Applied(), n.Nodes[1].Applied(), n.Nodes[2].Applied())
 		n.eventually("all nodes get further", func() bool {
 			_, err := c.Log("absent").Read(t.Context(), client.ReadOptions{})
-			return errors.Is(err, client.NotFound) && min(n.Nodes[0].Applied(), n.Nodes[1].Applied(), n.Nodes[2].Applied()) > reached
+			return errors.Is(err, client.NotFound) &&
+				min(n.Nodes[0].Applied(), n.Nodes[1].Applied(), n.Nodes[2].Applied()) > reached
 		})
 	}
 	if n.log.contains("DO NOT USE IN PRODUCTION") {

@@ -62,7 +62,8 @@ func (r reply) hasEvery(step, count int) {
 
 func (c *caller) awaitFeed(name string) {
 	c.Helper()
-	c.eventually("the feed has caught up", func() bool { return c.do("feeds.get", name, "").at("stats.lag").Int() == 0 })
+	c.eventually("the feed has caught up",
+		func() bool { return c.do("feeds.get", name, "").at("stats.lag").Int() == 0 })
 }
 
 // passOneIn240 sends 2,400 messages to the log "all", and a few of them on to the log "few".
@@ -115,7 +116,8 @@ func TestTheBackgroundAloneRepacksWhatWasSparseBeforeAStart(t *testing.T) {
 	c.restart()
 	c.eventually("the journal has shrunk", func() bool {
 		c.clock.Advance(time.Second)
-		sizes, _ := store.Disk{}.Sizes(filepath.Join(c.server.Config.Data, "shard-0", "journal")) // a file may go meanwhile
+		sizes, _ := store.Disk{}.Sizes(
+			filepath.Join(c.server.Config.Data, "shard-0", "journal")) // a file may go meanwhile
 		total := int64(0)
 		for _, size := range sizes {
 			total += size
@@ -135,7 +137,8 @@ func TestWhatManyShareIsCopiedOnce(t *testing.T) {
 		name := fmt.Sprint("s", i)
 		c.do("queues.put", name, "")
 		c.do("logs.put", name, `{"compact":true}`)
-		c.do("bindings.put", "x", bindingNamed("q"+name, fmt.Sprintf(`{"to":{"queue":%q},"filter":"value.n %% 8 == 0"}`, name)))
+		c.do("bindings.put", "x",
+			bindingNamed("q"+name, fmt.Sprintf(`{"to":{"queue":%q},"filter":"value.n %% 8 == 0"}`, name)))
 		c.do("bindings.put", "x", bindingNamed("l"+name, fmt.Sprintf(`{"to":{"log":%q}}`, name)))
 	}
 	c.do("exchanges.batch", "x", paddedBatch(0, count))

@@ -105,7 +105,8 @@ func (r reply) fails(kind string, words ...string) reply {
 		"outcome_unknown": 504, "disk_full": 507,
 	}[kind]
 	description := r.at("error.description").Str
-	if !gjson.Valid(r.json) || r.at("error.kind").Str != kind || r.at("error.code").Int() != int64(code) || description == "" {
+	if !gjson.Valid(r.json) || r.at("error.kind").Str != kind || r.at("error.code").Int() != int64(code) ||
+		description == "" {
 		r.t.Fatalf("want the error %s (%d), got %.1000s", kind, code, r.json)
 	}
 	for _, word := range words {

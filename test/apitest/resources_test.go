@@ -26,11 +26,14 @@ func TestPutReplacesAndPatchChanges(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.do("queues.put", "q", `{"lease":"5s","max_attempts":3,"backoff":{"min":"2s","max":"1m"}}`)
 		c.do("queues.put", "q", "").has(`{"lease":"5s","max_attempts":3}`)
-		c.do("queues.patch", "q", `{"backoff":{"max":"2m"}}`).has(`{"lease":"5s","max_attempts":3,"backoff":{"min":"2s","max":"2m"}}`)
+		c.do("queues.patch", "q", `{"backoff":{"max":"2m"}}`).
+			has(`{"lease":"5s","max_attempts":3,"backoff":{"min":"2s","max":"2m"}}`)
 		c.do("queues.patch", "q", `{"lease":null}`).has(`{"lease":"30s","max_attempts":3}`)
 		c.try("queues.patch", "q", `{"max_attempts":4,"backoff":{"min":"1h"}}`).fails("invalid", "backoff")
 		c.do("queues.get", "q", "").has(`{"max_attempts":3,"backoff":{"min":"2s"}}`)
-		c.do("queues.put", "q", `{"lease":"1m"}`).hasStatus(http.StatusOK).has(`{"lease":"1m","max_attempts":10,"backoff":{"min":"1s","max":"5m"}}`)
+		c.do("queues.put", "q", `{"lease":"1m"}`).
+			hasStatus(http.StatusOK).
+			has(`{"lease":"1m","max_attempts":10,"backoff":{"min":"1s","max":"5m"}}`)
 
 		c.do("logs.put", "l", `{"partitions":2,"dedup_window":"1h"}`)
 		c.do("logs.patch", "l", `{"partitions":3}`).has(`{"partitions":3,"dedup_window":"1h"}`)

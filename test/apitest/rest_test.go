@@ -42,8 +42,9 @@ func TestARawBodysKindFollowsItsContentType(t *testing.T) {
 func TestARawPublishTakesFieldsFromTheQueryAndHeaders(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
-	c.curl("POST /v1/queues/q/messages?header.Note=a%0Ab&route=x.y", "1",
-		"Tandem-Key: é", "Tandem-Id: m", "Tandem-Reply-To: r", "tandem-correlation-id: c", "Tandem-Priority: 3", "X-Other: no").shows("@ugly", `{"seq":1}`)
+	c.curl("POST /v1/queues/q/messages?header.Note=a%0Ab&route=x.y", "1", "Tandem-Key: é", "Tandem-Id: m",
+		"Tandem-Reply-To: r", "tandem-correlation-id: c", "Tandem-Priority: 3",
+		"X-Other: no").shows("@ugly", `{"seq":1}`)
 	c.curl("POST /v1/queues/q/messages", "1", "Tandem-Kye: a").fails("invalid", `"key"`)
 	c.curl("POST /v1/queues/q/messages?key=a", "1", "Tandem-Key: b").fails("invalid", "twice")
 	c.curl("POST /v1/queues/q/messages?key=%zz", "1").fails("invalid", "URL-encoded")
@@ -90,7 +91,11 @@ func TestAWrongRouteGetsAnErrorAndNoRedirect(t *testing.T) {
 	c.curl("GET /v1/topics", "").fails("not_found", "GET /v1/logs")
 	c.curl("POST /v1/queues/q/recieve", "").fails("not_found", "/receive")
 	c.curl("GET /v1/ws", "").fails("invalid", "WebSocket")
-	if allowed := c.curl("POST /v1/logs/a", "").fails("method_not_allowed", "PUT").header.Get("Allow"); allowed != "DELETE, GET, PATCH, PUT" {
+	if allowed := c.curl("POST /v1/logs/a", "").
+		fails("method_not_allowed", "PUT").
+		header.Get(
+		"Allow",
+	); allowed != "DELETE, GET, PATCH, PUT" {
 		t.Errorf("Allow is %q", allowed)
 	}
 	for _, name := range []string{"a/b", "a/", "/a", "a/../b", "a%2Fb", "%2E%2E"} {
@@ -134,7 +139,8 @@ func TestABodyThatBreaksOffIsNotStored(t *testing.T) {
 		c.must(conn.CloseWrite())
 		c.answerOn(conn).fails("invalid", "broke off")
 	}
-	c.answerOn(c.wire(c.server.HTTPURL(), rawPublish+"Transfer-Encoding: chunked\r\n\r\n1\r\n4\r\n1\r\n2\r\n0\r\n\r\n")).ok()
+	c.answerOn(c.wire(c.server.HTTPURL(), rawPublish+"Transfer-Encoding: chunked\r\n\r\n1\r\n4\r\n1\r\n2\r\n0\r\n\r\n")).
+		ok()
 	c.contents("logs", "a").values(`[42]`)
 }
 

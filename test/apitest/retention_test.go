@@ -21,7 +21,9 @@ func TestTruncateDeletesBeforeAPositionAndOffsetsGoOn(t *testing.T) {
 		one, four := c.do("logs.read", "l", `{"max":1}`), c.do("logs.read", "l", `{"max":4}`)
 		c.do("logs.truncate", "l", `{"before":2}`).has(`{"done":2,"partitions":[{"earliest":2,"latest":8}]}`)
 		c.do("logs.truncate", "l", `{"before":1}`).has(`{"done":0}`)
-		c.try("logs.read", "l", one.onward()).fails("offset_out_of_range", "2 to 8").has(`{"error":{"earliest":2,"latest":8}}`)
+		c.try("logs.read", "l", one.onward()).
+			fails("offset_out_of_range", "2 to 8").
+			has(`{"error":{"earliest":2,"latest":8}}`)
 		c.do("logs.truncate", "l", four.passing("before")).has(`{"done":2}`)
 		c.do("logs.truncate", "l", with("", "before", quoted(c.clock.now()))).has(`{"done":2}`)
 		c.contents("logs", "l").values(`[6,7]`)
@@ -50,7 +52,11 @@ func TestRetentionTakesTheOldestOfTheWholeLog(t *testing.T) {
 			c.clock.Advance(1000 * time.Hour)
 		}
 		c.tidy()
-		each := c.do("logs.get", "l", "").has(`{"max_age":null,"max_bytes":null,"stats":{"messages":6}}`).at("stats.bytes").Int() / 6
+		each := c.do("logs.get", "l", "").
+			has(`{"max_age":null,"max_bytes":null,"stats":{"messages":6}}`).
+			at("stats.bytes").
+			Int() /
+			6
 		c.do("logs.patch", "l", `{"max_age":"5000h"}`)
 		c.tidy()
 		c.contents("logs", "l").values(`[2,3,4,5]`)
@@ -68,7 +74,8 @@ func TestTheBackgroundAloneCompactsAndRetains(t *testing.T) {
 	}
 	for round := range 2 {
 		for _, name := range []string{"compacted", "aged", "sized"} {
-			c.do("logs.batch", name, batchOf(3, func(i int) string { return fmt.Sprintf(`{"key":"k","value":%d}`, 3*round+i) }))
+			c.do("logs.batch", name,
+				batchOf(3, func(i int) string { return fmt.Sprintf(`{"key":"k","value":%d}`, 3*round+i) }))
 		}
 		// A timer that is set only after this counts from before it, so one step is enough.
 		c.clock.Advance(time.Minute)

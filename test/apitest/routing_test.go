@@ -112,7 +112,8 @@ func plainResults(answer reply) (results []string) {
 
 func TestRoutingAgreesWithAPlainModel(t *testing.T) {
 	for seed := range uint64(3) {
-		t.Run(fmt.Sprint(seed), func(t *testing.T) { checkRouting(onlyProtocol(t, overSocket), rand.New(rand.NewPCG(seed, 0))) })
+		t.Run(fmt.Sprint(seed),
+			func(t *testing.T) { checkRouting(onlyProtocol(t, overSocket), rand.New(rand.NewPCG(seed, 0))) })
 	}
 }
 
@@ -120,7 +121,11 @@ func checkRouting(c *caller, random *rand.Rand) {
 	const steps, room = 150, 40
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	kinds := map[byte]string{'x': "exchange", 'q': "queue", 'l': "log"}
-	model := plainRouter{bindings: map[string]map[string]plainBinding{"x0": {}, "x1": {}, "x2": {}}, stored: map[string][]plainMessage{}, answers: map[string][]string{}}
+	model := plainRouter{
+		bindings: map[string]map[string]plainBinding{"x0": {}, "x1": {}, "x2": {}},
+		stored:   map[string][]plainMessage{},
+		answers:  map[string][]string{},
+	}
 	c.makeAll("exchanges", "x0", "x1", "x2")
 	c.makeAll("queues", "q0")
 	c.makeAll("logs", "l0")
@@ -140,10 +145,20 @@ func checkRouting(c *caller, random *rand.Rand) {
 			c.do("bindings.delete", exchange, bindingNamed(name, ""))
 			delete(model.bindings[exchange], name)
 		}
-		next := plainRouter{bindings: model.bindings, stored: maps.Clone(model.stored), answers: maps.Clone(model.answers)}
+		next := plainRouter{
+			bindings: model.bindings,
+			stored:   maps.Clone(model.stored),
+			answers:  maps.Clone(model.answers),
+		}
 		var results []string
 		got := c.try("exchanges.batch", "x0", batchOf(1+random.IntN(8), func(int) string {
-			id, m := fmt.Sprint(random.IntN(20+8*step)), plainMessage{route: pick("", "a", "b", "a.b", "a.a.b"), key: pick("", "", "k"), value: random.IntN(1000)}
+			id, m := fmt.Sprint(
+				random.IntN(20+8*step),
+			), plainMessage{
+				route: pick("", "a", "b", "a.b", "a.a.b"),
+				key:   pick("", "", "k"),
+				value: random.IntN(1000),
+			}
 			results = append(results, next.publish(id, m))
 			// The header makes a batch large enough to be compressed.
 			message := fmt.Sprintf(`{"id":%q,"route":%q,"value":%d,"headers":{"h":"%0200d"}}`, id, m.route, m.value, 0)
@@ -164,7 +179,8 @@ func checkRouting(c *caller, random *rand.Rand) {
 	for name, want := range model.stored {
 		var got []plainMessage
 		for _, m := range c.contents(kinds[name[0]]+"s", name).at("messages").Array() {
-			got = append(got, plainMessage{route: m.Get("route").Str, key: m.Get("key").Str, value: int(m.Get("value").Int())})
+			got = append(got,
+				plainMessage{route: m.Get("route").Str, key: m.Get("key").Str, value: int(m.Get("value").Int())})
 		}
 		if !slices.Equal(got, want) {
 			c.Errorf("%s holds\n%v, want\n%v", name, got, want)

@@ -29,12 +29,15 @@ func TestASalvageKeepsWhatCanBeReadAndListsTheRest(t *testing.T) {
 		exact bool
 		do    func(w damagedFolder)
 	}{
-		"none":                     {true, func(damagedFolder) {}},
-		"bits in old segments":     {true, func(w damagedFolder) { w.flip(w.old()); w.flip(w.old()); w.flip(w.old()) }},
-		"an old segment missing":   {true, func(w damagedFolder) { w.remove(w.old()) }},
-		"an old segment cut":       {true, func(w damagedFolder) { w.cut(w.old()) }},
-		"a recent segment's salt":  {true, func(w damagedFolder) { w.flipAt(w.recent(), 26) }},
-		"a recent message":         {true, func(w damagedFolder) { path := w.recent(); w.flipAt(path, bytes.Index(w.files[path], []byte("~~~~~~~~"))) }},
+		"none":                    {true, func(damagedFolder) {}},
+		"bits in old segments":    {true, func(w damagedFolder) { w.flip(w.old()); w.flip(w.old()); w.flip(w.old()) }},
+		"an old segment missing":  {true, func(w damagedFolder) { w.remove(w.old()) }},
+		"an old segment cut":      {true, func(w damagedFolder) { w.cut(w.old()) }},
+		"a recent segment's salt": {true, func(w damagedFolder) { w.flipAt(w.recent(), 26) }},
+		"a recent message": {true, func(w damagedFolder) {
+			path := w.recent()
+			w.flipAt(path, bytes.Index(w.files[path], []byte("~~~~~~~~")))
+		}},
 		"the write-ahead log":      {false, func(w damagedFolder) { w.flip(w.pick(w.named(".mem"))) }},
 		"the format file":          {true, func(w damagedFolder) { w.remove("FORMAT") }},
 		"a recent entry":           {false, func(w damagedFolder) { w.flipEntry(w.recent()) }},
@@ -50,10 +53,14 @@ func TestASalvageKeepsWhatCanBeReadAndListsTheRest(t *testing.T) {
 		for seed := range uint64(*salvageSeeds) {
 			t.Run(fmt.Sprint(name, "/", seed), func(t *testing.T) {
 				t.Parallel()
-				w := damagedFolder{maps.Clone(h.files), rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(name)))))}
+				w := damagedFolder{
+					maps.Clone(h.files),
+					rand.New(rand.NewPCG(seed, uint64(crc32.ChecksumIEEE([]byte(name))))),
+				}
 				damage.do(w)
 				c, found := salvage(t, w)
-				if name != "the write-ahead log" && found.Sound != (name == "none") || damage.exact && len(found.Unknown) > 0 {
+				if name != "the write-ahead log" && found.Sound != (name == "none") ||
+					damage.exact && len(found.Unknown) > 0 {
 					t.Errorf("the findings are %+v", found)
 				}
 				// Only changes are damaged there, so every body is still to be had.

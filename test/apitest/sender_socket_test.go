@@ -25,7 +25,8 @@ type socket struct {
 // connect opens a WebSocket that nothing reads from.
 func (w *world) connect(header http.Header) (*websocket.Conn, error) {
 	//nolint:bodyclose // the library closes it
-	conn, _, err := websocket.Dial(w.Context(), w.server.HTTPURL()+"/v1/ws", &websocket.DialOptions{HTTPClient: w.httpClient(), HTTPHeader: header})
+	conn, _, err := websocket.Dial(w.Context(), w.server.HTTPURL()+"/v1/ws",
+		&websocket.DialOptions{HTTPClient: w.httpClient(), HTTPHeader: header})
 	if err == nil {
 		conn.SetReadLimit(-1)
 		w.hangUps = append(w.hangUps, func() { _ = conn.CloseNow() })

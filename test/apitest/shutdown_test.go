@@ -22,7 +22,9 @@ func TestCloseEndsTheCallsThatWait(t *testing.T) {
 		c.queue("", 0)
 		c.do("logs.put", "a", "")
 		calls := []func() reply{
-			c.begin("logs.read", "a", `{"wait":"47s"}`), c.begin("queues.receive", "q", `{"wait":"47s"}`), c.begin("queues.receive", "#", `{"wait":"47s"}`),
+			c.begin("logs.read", "a", `{"wait":"47s"}`),
+			c.begin("queues.receive", "q", `{"wait":"47s"}`),
+			c.begin("queues.receive", "#", `{"wait":"47s"}`),
 		}
 		c.awaitPolls(len(calls))
 		closed := c.beginClose()

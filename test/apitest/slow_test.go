@@ -35,7 +35,8 @@ func TestAClientThatStopsReadingHarmsNoOther(t *testing.T) {
 		switch i {
 		case settled / 2:
 			c.wire(c.server.HTTPURL(), "GET /v1/logs/a/messages HTTP/1.1\r\nHost: localhost\r\n\r\n")
-			c.wire(c.server.NATSURL(), "CONNECT {\"headers\":true}\r\nSUB in 1\r\n"+strings.Repeat("PUB tandem.logs.next.a in 0\r\n\r\n", 4))
+			c.wire(c.server.NATSURL(),
+				"CONNECT {\"headers\":true}\r\nSUB in 1\r\n"+strings.Repeat("PUB tandem.logs.next.a in 0\r\n\r\n", 4))
 		case settled:
 			before = liveHeap() // caches and socket buffers are full by now
 		}

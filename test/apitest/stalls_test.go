@@ -79,7 +79,8 @@ func TestOnlyACallThatWaitsForMessagesLeavesTheBytesInFlight(t *testing.T) {
 	publish := c.dial(overNATS).begin("logs.publish", "a", `{"value":1}`)
 	d.awaitSync(c.world)
 	try := c.begin("exchanges.try", "x", with("", "message", textOf(1<<20)))
-	c.eventually("the try has started", func() bool { return c.count(`tandem_requests_total{operation="exchanges.try"}`) == 1 })
+	c.eventually("the try has started",
+		func() bool { return c.count(`tandem_requests_total{operation="exchanges.try"}`) == 1 })
 	if held := c.count("tandem_request_bytes"); held < 1<<20 {
 		t.Errorf("a try of 1 MiB counts for %d bytes", held)
 	}
@@ -94,7 +95,8 @@ func TestALongReplySubjectDoesNotEndTheNATSProtocol(t *testing.T) {
 	conn := c.nats()
 	// The request's line just fits NATS's 4096 bytes, and that of a delivery, with its ack subject, would not.
 	c.must(conn.PublishMsg(&nats.Msg{Subject: "tandem.queues.next.q", Reply: strings.Repeat("i", 4070)}))
-	c.eventually("it is dropped", func() bool { return c.log.contains("reply subject") || c.log.contains("door has a fault") })
+	c.eventually("it is dropped",
+		func() bool { return c.log.contains("reply subject") || c.log.contains("door has a fault") })
 	if c.log.contains("door has a fault") {
 		t.Fatal("the NATS protocol has lost its connection")
 	}

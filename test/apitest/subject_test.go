@@ -16,7 +16,11 @@ import (
 	"github.com/tandem-mq/tandem/server/servertest"
 )
 
-var throughFollower = flag.Bool("follower", false, "run each test against a follower of three nodes") //nolint:gochecknoglobals // flags are
+var throughFollower = flag.Bool(
+	"follower",
+	false,
+	"run each test against a follower of three nodes",
+) //nolint:gochecknoglobals // flags are
 
 // subject is the server that a test talks to. If that is a follower, stopping and tidying act on all nodes.
 type subject struct {
@@ -98,11 +102,14 @@ func TestASampleOfTheSameTestsPassesThroughAFollower(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	sample := slices.DeleteFunc(strings.Fields(string(listed)), func(name string) bool { return crc32.ChecksumIEEE([]byte(name))/3%oneIn != 0 })
+	sample := slices.DeleteFunc(strings.Fields(string(listed)),
+		func(name string) bool { return crc32.ChecksumIEEE([]byte(name))/3%oneIn != 0 })
 	// Most of a cluster's start is waiting.
-	output, err := exec.CommandContext(t.Context(), os.Args[0], "-follower", "-test.short", "-test.parallel=16", "-test.v", "-test.run=^("+strings.Join(sample, "|")+")$").CombinedOutput()
+	output, err := exec.CommandContext(t.Context(), os.Args[0], "-follower", "-test.short", "-test.parallel=16", "-test.v", "-test.run=^("+strings.Join(sample, "|")+")$").
+		CombinedOutput()
 	passed := len(regexp.MustCompile(`(?m)^--- PASS`).FindAll(output, -1))
 	if err != nil || passed < fewest {
-		t.Fatalf("%d tests passed: %v\n%s", passed, err, regexp.MustCompile(`(?m)^\s*(=== |--- (PASS|SKIP)).*\n`).ReplaceAll(output, nil))
+		t.Fatalf("%d tests passed: %v\n%s", passed, err,
+			regexp.MustCompile(`(?m)^\s*(=== |--- (PASS|SKIP)).*\n`).ReplaceAll(output, nil))
 	}
 }

@@ -31,8 +31,14 @@ func writeCertificate(t *testing.T, certFile, keyFile string, modified time.Time
 	cert, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	keyBytes, keyErr := x509.MarshalPKCS8PrivateKey(key)
 	certText, roots := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), x509.NewCertPool()
-	if err = errors.Join(err, certErr, keyErr, os.WriteFile(certFile, certText, 0o600), os.Chtimes(certFile, modified, modified),
-		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyBytes}), 0o600)); err != nil {
+	if err = errors.Join(
+		err,
+		certErr,
+		keyErr,
+		os.WriteFile(certFile, certText, 0o600),
+		os.Chtimes(certFile, modified, modified),
+		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyBytes}), 0o600),
+	); err != nil {
 		t.Fatal(err)
 	}
 	roots.AppendCertsFromPEM(certText)
@@ -55,7 +61,8 @@ func TestEveryProtocolSpeaksTLSAndFollowsARenewal(t *testing.T) {
 		w.must(whoAmI(w.server.HTTPURL(), trust))
 		w.request(w.nats(nats.Token(adminSecret), nats.Secure(trust)), "tandem.tokens.self", "", nil).ok()
 		//nolint:bodyclose // the library closes it
-		conn, _, err := websocket.Dial(t.Context(), w.server.HTTPURL()+"/v1/ws", &websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: trust}}})
+		conn, _, err := websocket.Dial(t.Context(), w.server.HTTPURL()+"/v1/ws",
+			&websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{TLSClientConfig: trust}}})
 		w.must(err)
 		w.must(conn.Close(websocket.StatusNormalClosure, ""))
 	}
@@ -63,14 +70,23 @@ func TestEveryProtocolSpeaksTLSAndFollowsARenewal(t *testing.T) {
 	if err := whoAmI(strings.Replace(w.server.HTTPURL(), "https", "http", 1), nil); err == nil {
 		t.Error("plain HTTP is served")
 	}
-	if said := w.isCutOff(w.wire(w.server.NATSURL(), "CONNECT {\"auth_token\":\""+adminSecret+"\"}\r\nPING\r\n")); strings.Contains(said, "PONG") {
+	if said := w.isCutOff(
+		w.wire(w.server.NATSURL(), "CONNECT {\"auth_token\":\""+adminSecret+"\"}\r\nPING\r\n"),
+	); strings.Contains(
+		said,
+		"PONG",
+	) {
 		t.Error("plain NATS is served")
 	}
 
 	w.must(os.WriteFile(certFile, []byte("half a renewal"), 0o600))
 	everyProtocol(first)
 	everyProtocol(writeCertificate(t, certFile, keyFile, time.Unix(2, 0)))
-	if err := whoAmI(w.server.HTTPURL(), first); !errors.Is(err, client.Invalid) || !strings.Contains(err.Error(), "not trusted") {
+	if err := whoAmI(
+		w.server.HTTPURL(),
+		first,
+	); !errors.Is(err, client.Invalid) ||
+		!strings.Contains(err.Error(), "not trusted") {
 		t.Errorf("trusting only the old certificate: %v", err)
 	}
 }

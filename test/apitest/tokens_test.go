@@ -24,15 +24,25 @@ func TestATokenOutlivesARestartAndItsSecretIsKeptNowhere(t *testing.T) {
 	admin.do("tokens.put", "billing", admin.do("tokens.get", "billing", "").lacks("secret").json).hasStatus(200)
 	admin.restart()
 	for _, over := range allProtocols() {
-		admin.dialWith(over, secret).do("tokens.self", "", "").has(`{"name":"billing","admin":false,"open":false,"allow":{"view":[],"publish":["out.#"],"consume":["jobs"],"manage":[]}}`)
+		admin.dialWith(over, secret).
+			do("tokens.self", "", "").
+			has(`{"name":"billing","admin":false,"open":false,"allow":{"view":[],"publish":["out.#"],"consume":["jobs"],"manage":[]}}`)
 	}
 	// Clients put secrets in the wrong places too.
 	admin.nats(nats.UserInfo(secret, secret)).Close()
-	if _, err := nats.Connect(admin.server.NATSURL(), nats.UserInfo(secret, "x"), nats.Timeout(patience)); !errors.Is(err, nats.ErrAuthorization) {
+	if _, err := nats.Connect(
+		admin.server.NATSURL(),
+		nats.UserInfo(secret, "x"),
+		nats.Timeout(patience),
+	); !errors.Is(
+		err,
+		nats.ErrAuthorization,
+	) {
 		t.Errorf("a secret as the user's name: %v", err)
 	}
 	admin.wire(admin.server.NATSURL(), "CONNECT {\"auth_token\":\""+adminSecret+"\"}\r\nZ"+secret+"\r\n")
-	admin.eventually("both are logged", func() bool { return admin.log.contains("authentication error") && admin.log.contains("parser ERROR") })
+	admin.eventually("both are logged",
+		func() bool { return admin.log.contains("authentication error") && admin.log.contains("parser ERROR") })
 	admin.must(admin.server.Close())
 	kept := admin.log.String()
 	admin.must(filepath.WalkDir(admin.server.Config.Data, func(path string, entry fs.DirEntry, err error) error {
@@ -118,7 +128,11 @@ func (w *world) hearsNothing(conn *nats.Conn, subs ...*nats.Subscription) {
 func TestNATSUsersNeitherHearNorPassForEachOther(t *testing.T) {
 	admin := onlyProtocol(t, overNATS, withToken)
 	admin.queue("", 2)
-	worker, spy := admin.nats(nats.Token(admin.grant("worker", allowOn("q", "consume")))), admin.nats(nats.Token(admin.grant("spy", allowOn("#", "view"))))
+	worker, spy := admin.nats(
+		nats.Token(admin.grant("worker", allowOn("q", "consume"))),
+	), admin.nats(
+		nats.Token(admin.grant("spy", allowOn("#", "view"))),
+	)
 	var taps []*nats.Subscription
 	for _, subject := range []string{">", "_INBOX.>", "tandem.>", "$SYS.>"} {
 		tap, err := spy.SubscribeSync(subject)
@@ -134,12 +148,18 @@ func TestNATSUsersNeitherHearNorPassForEachOther(t *testing.T) {
 		admin.must(tap.Unsubscribe())
 	}
 
-	claims := nats.Header{"Nats-Request-Info": {`{"acc":"$G","user":"admin"}`}, "Authorization": {"Bearer " + adminSecret}}
+	claims := nats.Header{
+		"Nats-Request-Info": {`{"acc":"$G","user":"admin"}`},
+		"Authorization":     {"Bearer " + adminSecret},
+	}
 	admin.request(spy, "tandem.queues.receive.q", "", claims).fails("forbidden", "spy")
 	admin.request(spy, job.Reply, "+ACK", nil).fails("forbidden", "spy")
 	// Neither a forged answer nor one that the protocol is asked to send reaches another's inbox.
 	inbox, err := worker.SubscribeSync("_INBOX.known")
-	admin.must(errors.Join(err, worker.Flush(), spy.Publish("_INBOX.known", nil), spy.PublishRequest("tandem.queues.list", "_INBOX.known", nil)))
+	admin.must(
+		errors.Join(err, worker.Flush(), spy.Publish("_INBOX.known", nil),
+			spy.PublishRequest("tandem.queues.list", "_INBOX.known", nil)),
+	)
 	admin.request(spy, "tandem.queues.list", "", nil).ok()
 	admin.hearsNothing(worker, inbox)
 	admin.must(job.AckSync())
@@ -153,7 +173,11 @@ func TestCapturedAndBoundSubjectsFollowTheTokens(t *testing.T) {
 	admin.do("exchanges.put", "x", `{"subjects":["shop.>"],"ack":true}`)
 	admin.do("bindings.put", "x", `{"binding":"a","to":{"log":"a"}}`)
 	admin.do("bindings.put", "x", `{"binding":"b","to":{"subject":"news.shop"}}`)
-	late, reader := admin.nats(nats.Token(admin.grant("late", allowOn("x", "publish")))), admin.nats(nats.Token(admin.grant("reader", allowOn("news.*", "consume"))))
+	late, reader := admin.nats(
+		nats.Token(admin.grant("late", allowOn("x", "publish"))),
+	), admin.nats(
+		nats.Token(admin.grant("reader", allowOn("news.*", "consume"))),
+	)
 	allowed, err := reader.SubscribeSync("news.shop")
 	admin.must(errors.Join(err, reader.Flush()))
 	barred, err := late.SubscribeSync("news.shop")
@@ -171,7 +195,10 @@ func TestCapturedAndBoundSubjectsFollowTheTokens(t *testing.T) {
 
 func TestASocketShowsOneTokenAndSoon(t *testing.T) {
 	admin := onlyProtocol(t, overREST, withToken)
-	if _, err := admin.connect(http.Header{"Authorization": {"Bearer wrong"}}); err == nil || !strings.Contains(err.Error(), "401") {
+	if _, err := admin.connect(
+		http.Header{"Authorization": {"Bearer wrong"}},
+	); err == nil ||
+		!strings.Contains(err.Error(), "401") {
 		t.Errorf("a wrong token in the header: %v", err)
 	}
 	conn, err := admin.connect(http.Header{"Authorization": {"Bearer " + adminSecret}})
@@ -182,9 +209,12 @@ func TestASocketShowsOneTokenAndSoon(t *testing.T) {
 	reply{t: t, json: string(frame)}.has(`{"result":{"admin":true}}`)
 
 	s := admin.socket()
-	s.ask(`{"ref":1,"op":"logs.put","name":"`+strings.Repeat("a", 2*core.GreetingBytes)+`"}`).fails("unauthorized").shows("ref", "1")
+	s.ask(`{"ref":1,"op":"logs.put","name":"`+strings.Repeat("a", 2*core.GreetingBytes)+`"}`).
+		fails("unauthorized").
+		shows("ref", "1")
 	s.ask(`{"ref":2,"op":"auth","token":"` + adminSecret + `"}`).ok()
-	s.ask(with(`{"ref":3,"op":"auth"}`, "token", quoted(admin.grant("t", allowOn("a", "view"))))).fails("conflict", "new socket")
+	s.ask(with(`{"ref":3,"op":"auth"}`, "token", quoted(admin.grant("t", allowOn("a", "view"))))).
+		fails("conflict", "new socket")
 
 	silent := start(t, withToken, withLimits(func(l *core.Limits) { l.ClientTimeout = time.Second })).socket()
 	if _, open := silent.nextOrEnd(); open || websocket.CloseStatus(silent.ended) != websocket.StatusPolicyViolation {
@@ -195,7 +225,10 @@ func TestASocketShowsOneTokenAndSoon(t *testing.T) {
 func TestAServerWithoutATokenRefusesForeignHostNames(t *testing.T) {
 	t.Parallel()
 	get := func(w *world, path, host string) reply {
-		return w.answerOn(w.wire(w.server.HTTPURL(), "GET "+path+" HTTP/1.1\r\nHost: "+host+"\r\nAuthorization: Bearer "+adminSecret+"\r\n\r\n"))
+		return w.answerOn(
+			w.wire(w.server.HTTPURL(),
+				"GET "+path+" HTTP/1.1\r\nHost: "+host+"\r\nAuthorization: Bearer "+adminSecret+"\r\n\r\n"),
+		)
 	}
 	w := start(t, func(config *server.Config) { config.AllowHosts = []string{"broker.example"} })
 	for _, host := range []string{"localhost:4280", "LOCALHOST.", "app.localhost", "127.0.0.1:80", "[::1]:4280", "Broker.Example:443"} {

@@ -29,7 +29,8 @@ func BenchmarkAckAndAppend(b *testing.B) {
 	jobs, results := tandem.Queue("jobs"), tandem.Log("results")
 	must(jobs.Put(ctx, client.QueueSettings{}))
 	must(results.Put(ctx, client.LogSettings{}))
-	messages := slices.Repeat([]*client.Message{{Kind: client.JSON, Body: []byte(`{"note":"` + strings.Repeat("x", 89) + `"}`)}}, count)
+	messages := slices.Repeat(
+		[]*client.Message{{Kind: client.JSON, Body: []byte(`{"note":"` + strings.Repeat("x", 89) + `"}`)}}, count)
 
 	var batch client.Batch
 	publish := func(ctx context.Context, to client.Target) error {

@@ -94,7 +94,11 @@ func (c *caller) showsEveryOpOnce() {
 func TestATransactionDoesEveryOpOnceHoweverOftenItIsSent(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		ops := everyOp(c.bothModes())
-		first := c.transactAs("t", ops...).ok().shows("results", everyResult).has(`{"id":"t","state":"committed"}`).lacks("duplicate")
+		first := c.transactAs("t", ops...).
+			ok().
+			shows("results", everyResult).
+			has(`{"id":"t","state":"committed"}`).
+			lacks("duplicate")
 		c.showsEveryOpOnce()
 		c.restart()
 		c.transactAs("t", ops...).has(with(first.json, "duplicate", "true")).shows("results", everyResult)
@@ -170,7 +174,9 @@ func TestEachOpIsCheckedAgainstThoseBeforeIt(t *testing.T) {
 
 		received = c.contents("queues", "q")
 		c.do("queues.ack", "q", received.receipts(1))
-		c.transact(received.settleOp("ack")).failsInOp(0, "stale_receipt").shows("error.stale", "["+received.at("messages.1.receipt").Raw+"]")
+		c.transact(received.settleOp("ack")).
+			failsInOp(0, "stale_receipt").
+			shows("error.stale", "["+received.at("messages.1.receipt").Raw+"]")
 		c.transact(with(received.settleOp("nack", 0), "dead", "true")).ok()
 		c.counts(`{"leased":0,"dead":1}`)
 	})
@@ -206,7 +212,8 @@ func TestAPublishMaySkipAMissingTarget(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		c.queue("", 1)
 		answer := with(publishOp("queue reply", `{"value":1}`), "if_missing", `"skip"`)
-		c.transact(c.contents("queues", "q").settleOp("ack"), answer).shows("results", `[{"done":1},{"results":[],"skipped":true}]`)
+		c.transact(c.contents("queues", "q").settleOp("ack"), answer).
+			shows("results", `[{"done":1},{"results":[],"skipped":true}]`)
 		c.prepare("t", answer).ok()
 		c.do("queues.put", "reply", "")
 		c.do("transactions.commit", "t", "").shows("results.0.skipped", "true")
@@ -230,7 +237,8 @@ func TestAMalformedTransactionIsRefused(t *testing.T) {
 		c.transactAs(strings.Repeat("x", core.MaxNameBytes+1), good).fails("invalid", "id")
 		c.prepare("", good).fails("invalid", "id")
 		c.prepare("t", good, publishOp("log a", `{"value":1,"expect_offset":1}`)).failsInOp(1, "invalid")
-		c.try("transactions.run", "", with("", "ops", listOf(core.TransactionOps+1, func(int) string { return good }))).fails("too_large")
+		c.try("transactions.run", "", with("", "ops", listOf(core.TransactionOps+1, func(int) string { return good }))).
+			fails("too_large")
 		c.contents("logs", "a").values(`[]`)
 	})
 }

@@ -26,7 +26,8 @@ func TestTryExplainsEachBindingAndStoresNothing(t *testing.T) {
 		}
 		c.do("bindings.put", "inner", `{"binding":"all","to":{"log":"archive"}}`)
 		const message = `{"message":{"route":"order.paid","value":{"id":9007199254740993,"total":500}}}`
-		c.do("exchanges.try", "events", message).has(`{"destinations":[{"queue":"a"},{"log":"archive"}],"refusal":null,"more":false,"bindings":[
+		c.do("exchanges.try", "events", message).
+			has(`{"destinations":[{"queue":"a"},{"log":"archive"}],"refusal":null,"more":false,"bindings":[
 			{"binding":"1-big","outcome":"taken","message":{"value":{"id":9007199254740993}}},
 			{"binding":"2-again","outcome":"already_reached"},{"binding":"3-small","outcome":"filter"},{"binding":"4-broken","outcome":"filter_failed"},
 			{"binding":"5-inner","outcome":"taken"},{"exchange":"inner","binding":"all","outcome":"taken"},{"binding":"7-rest","outcome":"fallback"},
@@ -38,7 +39,8 @@ func TestTryExplainsEachBindingAndStoresNothing(t *testing.T) {
 		c.fill("queues", "a", 0, 1)
 		c.do("exchanges.try", "events", message).has(`{"refusal":{"kind":"queue_full"}}`)
 		c.do("bindings.patch", "inner", `{"binding":"all","transform":"value.total.deep"}`)
-		c.do("exchanges.try", "inner", message).has(`{"destinations":[],"refusal":{"kind":"transform_failed"},"bindings":[{"outcome":"transform_failed"}]}`)
+		c.do("exchanges.try", "inner", message).
+			has(`{"destinations":[],"refusal":{"kind":"transform_failed"},"bindings":[{"outcome":"transform_failed"}]}`)
 		c.try("exchanges.try", "events", "").fails("invalid", `"message"`)
 		c.try("exchanges.try", "missing", message).fails("not_found")
 	})

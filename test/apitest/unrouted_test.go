@@ -28,7 +28,8 @@ func TestAnUnroutedMessageUsesUpNoID(t *testing.T) {
 		c.do("exchanges.publish", "x", message).shows("routed", "[]").lacks("duplicate")
 		c.routeTo("a")
 		c.do("exchanges.publish", "x", message).shows("routed.#.seq", "[1]").lacks("duplicate")
-		c.do("exchanges.publish", "x", `{"id":"m","route":"b","value":2}`).has(`{"routed":[{"seq":1}],"duplicate":true}`)
+		c.do("exchanges.publish", "x", `{"id":"m","route":"b","value":2}`).
+			has(`{"routed":[{"seq":1}],"duplicate":true}`)
 		c.contents("queues", "q").values(`[1]`)
 	})
 }
@@ -48,7 +49,11 @@ func TestASubjectUsesUpAnIDAndASubscriptionDoesNot(t *testing.T) {
 func TestAnUnroutedMessageLeavesItsIDToALaterOneOfTheSameRequest(t *testing.T) {
 	const unrouted, routed = `{"id":"m","route":"b","value":0}`, `{"id":"m","route":"a","value":1}`
 	const want = `[{"routed":[]},{"routed":[{"queue":"q","seq":1}]},{"routed":[{"queue":"q","seq":1}],"duplicate":true}]`
-	ops := []string{publishOp("exchange x", unrouted), publishOp("exchange x", routed), publishOp("exchange x", unrouted)}
+	ops := []string{
+		publishOp("exchange x", unrouted),
+		publishOp("exchange x", routed),
+		publishOp("exchange x", unrouted),
+	}
 	anyProtocol(t, func(c *caller) {
 		for _, send := range []func(){
 			func() {
@@ -96,9 +101,14 @@ func TestARepeatedBatchStoresWhatWasUnrouted(t *testing.T) {
 		c.routeTo("a")
 		c.routeTo("c")
 		c.restart()
-		c.do("exchanges.batch", "x", `{"id":"b","messages":[{"route":"a","value":4}]}`).shows("results.#.routed.#", "[0,1,0]")
-		send(`[{"routed":[{"queue":"q","seq":2}]},{"routed":[{"queue":"q","seq":1}],"duplicate":true},{"routed":[{"queue":"q","seq":3}]}]`)
-		c.do("exchanges.batch", "x", batch).shows("results.#.duplicate", "[true,true,true]").shows("results.#.routed.0.seq", "[2,1,3]")
+		c.do("exchanges.batch", "x", `{"id":"b","messages":[{"route":"a","value":4}]}`).
+			shows("results.#.routed.#", "[0,1,0]")
+		send(
+			`[{"routed":[{"queue":"q","seq":2}]},{"routed":[{"queue":"q","seq":1}],"duplicate":true},{"routed":[{"queue":"q","seq":3}]}]`,
+		)
+		c.do("exchanges.batch", "x", batch).
+			shows("results.#.duplicate", "[true,true,true]").
+			shows("results.#.routed.0.seq", "[2,1,3]")
 		c.do("exchanges.publish", "x", `{"id":"m","route":"c","value":5}`).shows("duplicate", "true")
 		c.contents("queues", "q").values(`[2,1,3]`)
 	})

@@ -67,9 +67,15 @@ func TestAFanOutOfTooManyIndexEntriesIsRefusedWhole(t *testing.T) {
 		c.do("queues.put", name, `{"ordered":true}`)
 		c.do("bindings.put", "x", fmt.Sprintf(`{"binding":%q,"to":{"queue":%[1]q}}`, name))
 	}
-	first := batchOf(messages/4, func(i int) string { return fmt.Sprintf(`{"value":1,"key":"%d","delay":"1s","ttl":"1h"}`, i) })
+	first := batchOf(messages/4,
+		func(i int) string { return fmt.Sprintf(`{"value":1,"key":"%d","delay":"1s","ttl":"1h"}`, i) })
 	op := with(with(first, "op", `"publish"`), "exchange", `"x"`)
-	other := with(with(batchOf(messages/4, func(i int) string { return fmt.Sprintf(`{"value":1,"key":"b%d"}`, i) }), "op", `"publish"`), "exchange", `"x"`)
+	other := with(
+		with(batchOf(messages/4, func(i int) string { return fmt.Sprintf(`{"value":1,"key":"b%d"}`, i) }), "op",
+			`"publish"`),
+		"exchange",
+		`"x"`,
+	)
 	for _, over := range allProtocols() {
 		d := c.dial(over)
 		for _, field := range []string{`{"value":1,"key":"%d"}`, `{"value":1,"delay":"%dms"}`, `{"value":1,"ttl":"1h%dms"}`} {
@@ -79,6 +85,7 @@ func TestAFanOutOfTooManyIndexEntriesIsRefusedWhole(t *testing.T) {
 		d.try("transactions.run", "", `{"ops":[`+op+","+other+`]}`).fails("too_large")
 	}
 	c.do("queues.get", "q0", "").shows("stats.published", "0")
-	c.do("exchanges.batch", "x", batchOf(messages, func(i int) string { return fmt.Sprintf(`{"value":1,"key":"%d"}`, i%10) }))
+	c.do("exchanges.batch", "x",
+		batchOf(messages, func(i int) string { return fmt.Sprintf(`{"value":1,"key":"%d"}`, i%10) }))
 	c.do("queues.get", "q0", "").shows("stats.published", fmt.Sprint(messages))
 }

@@ -55,7 +55,11 @@ func (c *client) listed(kind string) []gjson.Result {
 
 func (c *client) look() *view {
 	c.awaitFeeds(true)
-	v := &view{described: map[string]gjson.Result{}, messages: map[string][]gjson.Result{}, transactions: map[string]string{}}
+	v := &view{
+		described:    map[string]gjson.Result{},
+		messages:     map[string][]gjson.Result{},
+		transactions: map[string]string{},
+	}
 	for _, kind := range []string{"logs", "queues", "exchanges", "feeds", "tokens"} {
 		for _, item := range c.listed(kind) {
 			name := item.Get("name").Str
@@ -117,7 +121,8 @@ func (c *client) awaitFeeds(hasRoom bool) {
 	for deadline := time.Now().Add(patience); ; time.Sleep(200 * time.Microsecond) {
 		feeds := c.listed("feeds")
 		i := slices.IndexFunc(feeds, func(feed gjson.Result) bool {
-			return feed.Get("stats.lag").Int() > 0 && !feed.Get("paused").Bool() && feed.Get("stats.state").Str == "running"
+			return feed.Get("stats.lag").Int() > 0 && !feed.Get("paused").Bool() &&
+				feed.Get("stats.state").Str == "running"
 		})
 		switch {
 		case i < 0:
@@ -178,7 +183,8 @@ func (m *model) audit(v *view) {
 			r.auditGroup(described)
 		case "feeds":
 			if stats.Get("moved").Int() != r.moved || stats.Get("state").Str != "running" {
-				fail("lost or doubled: %v should be running and have moved %d messages, and says %s", r, r.moved, stats.Raw)
+				fail("lost or doubled: %v should be running and have moved %d messages, and says %s", r, r.moved,
+					stats.Raw)
 			}
 		}
 	}

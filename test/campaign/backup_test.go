@@ -9,7 +9,8 @@ import (
 	"github.com/tandem-mq/tandem/gateway/bridge"
 )
 
-// backUpAndRestore takes a backup while the clients work. It must hold a state that each of them passed through meanwhile.
+// backUpAndRestore takes a backup while the clients work. It must hold a state that each of them passed through
+// meanwhile.
 func backUpAndRestore(w *world) {
 	for _, c := range w.clients {
 		c.remembers = true

@@ -65,7 +65,9 @@ func run(t *testing.T, seed uint64, faults int) {
 				w := newWorld(seed, number, filepath.Join(root, fmt.Sprint(number)), counts)
 				if err := catch(func() { w.live(faultsInWorld, t.Failed) }); err != nil {
 					t.Errorf("violation in world %d of seed %d: %v\n%s", number, seed, err, w.story())
-					t.Logf("to run that world again: go test ./test/campaign -run Campaign -seed %d -world %d -count 10", seed, number)
+					t.Logf(
+						"to run that world again: go test ./test/campaign -run Campaign -seed %d -world %d -count 10",
+						seed, number)
 				}
 			}
 		})

@@ -197,7 +197,8 @@ const historyLines = 40
 func (c *client) story() string {
 	var text strings.Builder
 	for _, x := range c.history {
-		fmt.Fprintf(&text, "  %v %s %s %s\n", x.sent.uptime, x.protocol, x.request.op, shorten(x.request.fields.String()))
+		fmt.Fprintf(&text, "  %v %s %s %s\n", x.sent.uptime, x.protocol, x.request.op,
+			shorten(x.request.fields.String()))
 		fmt.Fprintf(&text, "      %s\n", shorten(x.Raw))
 	}
 	return text.String()

@@ -7,7 +7,8 @@ import (
 	"github.com/tandem-mq/tandem/core/clocktest"
 )
 
-// moment bounds the server's time. After a jump of the clock, the server may follow the jump or go on from where it was.
+// moment bounds the server's time. After a jump of the clock, the server may follow the jump or go on from where it
+// was.
 type moment struct {
 	earliest, latest time.Time
 	uptime           time.Duration
@@ -49,7 +50,8 @@ func (c *clock) jump(d time.Duration) {
 	c.bounds.latest = c.bounds.latest.Add(max(0, d))
 }
 
-// wrongDuring puts the clock right again after run, which must take less than a minute of it. No timer may fire early for that.
+// wrongDuring puts the clock right again after run, which must take less than a minute of it. No timer may fire early
+// for that.
 func (c *clock) wrongDuring(by time.Duration, run func()) {
 	c.jump(min(by, 0))
 	c.Jump(max(by, 0))

@@ -126,7 +126,8 @@ func (w *world) overcome(withoutLast *model) {
 		w.startOver()
 		return
 	}
-	allowTornTail(slices.ContainsFunc(found.Notes, func(note string) bool { return strings.Contains(note, "half an entry") }))
+	allowTornTail(
+		slices.ContainsFunc(found.Notes, func(note string) bool { return strings.Contains(note, "half an entry") }))
 	for _, c := range w.clients {
 		for _, m := range append(c.doubts, c.model) {
 			if m.allowFor(found) {

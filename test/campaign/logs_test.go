@@ -44,7 +44,8 @@ func lookUp(c *client, log *resource) *request {
 		refusable: func(m *model, kind string) bool { return kind == "not_found" && isNewest(m, -1) },
 		apply: checking(func(m *model, answer gjson.Result) {
 			if e := m.resources[key].recognize(answer); e.key != wanted || !isNewest(m, e.position) {
-				fail("a lookup of %s in %s gives %v at %v, which is not its newest message", wanted, key, e.message, e.place)
+				fail("a lookup of %s in %s gives %v at %v, which is not its newest message", wanted, key, e.message,
+					e.place)
 			}
 		}),
 	}
@@ -53,7 +54,10 @@ func lookUp(c *client, log *resource) *request {
 // truncate takes nothing that a feed has yet to move, which would fail the feed.
 func (c *client) truncate(log *resource) *request {
 	key, partition := log.key(), c.random.IntN(log.partitions())
-	if slices.ContainsFunc(c.model.all("feeds"), func(feed *resource) bool { return feed.source() == key && feed.is("paused") }) {
+	if slices.ContainsFunc(
+		c.model.all("feeds"),
+		func(feed *resource) bool { return feed.source() == key && feed.is("paused") },
+	) {
 		return nil
 	}
 	before := map[int]int64{partition: max(0, log.end(partition)-c.random.Int64N(6))}
@@ -88,7 +92,13 @@ func groupOperations() []operation {
 
 func poll(c *client, log *resource) *request {
 	name, key := log.name, keyOf("groups", log.name, "readers")
-	sent := fields{"name": name, "group": "readers", "member": member, "max": 1 + c.random.IntN(5), "session": time.Minute}
+	sent := fields{
+		"name":    name,
+		"group":   "readers",
+		"member":  member,
+		"max":     1 + c.random.IntN(5),
+		"session": time.Minute,
+	}
 	var committed map[int]span
 	if group := c.model.resources[key]; group != nil && group.cursor != "" && c.oneIn(2) {
 		sent["commit"], committed = group.cursor, group.read
@@ -143,10 +153,14 @@ func commit(c *client, group *resource) *request {
 
 func seek(c *client, group *resource) *request {
 	key, to := group.key(), oneOf(c.random, "earliest", "earliest", "latest")
-	return &request{fields: group.address().with(fields{"to": to}), refusable: whilePrepared, apply: func(m *model, _ outcome) {
-		group := m.resources[key]
-		group.seek(m.resources[group.source()], to)
-	}}
+	return &request{
+		fields:    group.address().with(fields{"to": to}),
+		refusable: whilePrepared,
+		apply: func(m *model, _ outcome) {
+			group := m.resources[key]
+			group.seek(m.resources[group.source()], to)
+		},
+	}
 }
 
 // attend is for what changes a group's members, and none of its offsets.

@@ -107,7 +107,13 @@ func (o outgoing) MarshalJSON() ([]byte, error) {
 
 // newMessage draws a message that suits the target.
 func (c *client) newMessage(target *resource, withID bool) outgoing {
-	o := outgoing{message: message{uid: c.newID(), color: oneOf(c.random, "red", "blue"), key: oneOf(c.random, "", "k1", "k2", "k3")}}
+	o := outgoing{
+		message: message{
+			uid:   c.newID(),
+			color: oneOf(c.random, "red", "blue"),
+			key:   oneOf(c.random, "", "k1", "k2", "k3"),
+		},
+	}
 	filler := strings.Repeat(o.uid, oneOf(c.random, 0, 2, 10, 40, 150))
 	o.kind = oneOf(c.random, "value", "text", "base64")
 	switch o.kind {

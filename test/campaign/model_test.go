@@ -178,7 +178,8 @@ func (m *model) merge(other *model) {
 	}
 }
 
-// runFeeds moves what the feeds that are not paused have yet to move, and returns the destinations of those that had something to look at.
+// runFeeds moves what the feeds that are not paused have yet to move, and returns the destinations of those that had
+// something to look at.
 func (m *model) runFeeds(now moment) (destinations []*resource) {
 	for _, feed := range m.all("feeds") {
 		if feed.is("paused") {

@@ -47,7 +47,8 @@ func parsePlace(r gjson.Result) place {
 	return place{position: r.Get("seq").Int()}
 }
 
-// sequence names messages that must keep their order: those of one request, or those that a feed takes from one partition.
+// sequence names messages that must keep their order: those of one request, or those that a feed takes from one
+// partition.
 type sequence struct {
 	origin    string
 	partition int
@@ -71,7 +72,8 @@ type entry struct {
 	receipt string
 	// pinned is set while a prepared transaction holds it.
 	pinned bool
-	// behindKey is set until a message with a delay and an ordered key is delivered. It counts as ready while it waits for its key.
+	// behindKey is set until a message with a delay and an ordered key is delivered. It counts as ready while it waits
+	// for its key.
 	behindKey    bool
 	lapses       time.Duration
 	due, expires time.Time
@@ -124,7 +126,10 @@ func (r *resource) recognize(shown gjson.Result) *entry {
 	m, at := parseMessage(shown), parsePlace(shown)
 	e := r.find(at)
 	if e == nil && at.position >= r.audited[at.partition] {
-		if i := slices.IndexFunc(r.entries, func(e entry) bool { return e.place == nowhere && e.message == m }); i >= 0 {
+		if i := slices.IndexFunc(
+			r.entries,
+			func(e entry) bool { return e.place == nowhere && e.message == m },
+		); i >= 0 {
 			e = &r.entries[i]
 			e.place = at
 		}

@@ -56,7 +56,8 @@ func (r *resource) auditLog(shown []gjson.Result, described gjson.Result) {
 		r.audited[index] = p.Get("latest").Int()
 	}
 	for _, tombstone := range before {
-		if tombstone.kind != "tombstone" || tombstone.place == nowhere || tombstone.damaged || r.find(tombstone.place) != nil {
+		if tombstone.kind != "tombstone" || tombstone.place == nowhere || tombstone.damaged ||
+			r.find(tombstone.place) != nil {
 			continue
 		}
 		for _, e := range r.entries {
@@ -69,7 +70,8 @@ func (r *resource) auditLog(shown []gjson.Result, described gjson.Result) {
 
 func (r *resource) truncate(partition int, before int64) {
 	r.earliest[partition] = max(r.earliest[partition], before)
-	r.entries = slices.DeleteFunc(r.entries, func(e entry) bool { return e.partition == partition && e.position < before })
+	r.entries = slices.DeleteFunc(r.entries,
+		func(e entry) bool { return e.partition == partition && e.position < before })
 }
 
 // firstCertain is the first offset from one on that must still have its message, or else the partition's end.
@@ -95,7 +97,8 @@ func (r *resource) checkPage(shown []gjson.Result, from map[int]span) map[int]sp
 	for _, one := range shown {
 		e := r.recognize(one)
 		if next := reached[e.partition]; e.position < next.low || e.position > next.high {
-			fail("skipped or repeated: %v gives %v next, and should give an offset from %d to %d", r, e.place, next.low, next.high)
+			fail("skipped or repeated: %v gives %v next, and should give an offset from %d to %d", r, e.place, next.low,
+				next.high)
 		}
 		reached[e.partition] = span{e.position + 1, r.firstCertain(e.partition, e.position+1)}
 	}
@@ -124,7 +127,8 @@ func (r *resource) auditGroup(described gjson.Result) {
 	for partition, p := range described.Get("partitions").Array() {
 		committed, want := p.Get("committed").Int(), r.offsets[partition]
 		if committed < want.low || committed > want.high {
-			fail("altered: %v stands at offset %d of partition %d, and should stand from %d to %d", r, committed, partition, want.low, want.high)
+			fail("altered: %v stands at offset %d of partition %d, and should stand from %d to %d", r, committed,
+				partition, want.low, want.high)
 		}
 		r.offsets[partition] = span{committed, committed}
 	}

@@ -72,9 +72,11 @@ func (r *resource) auditQueue(shown []gjson.Result, stats gjson.Result) {
 	r.audited[0] = published + 1
 	counted := stats.Get("acked").Int() + stats.Get("purged").Int() + stats.Get("dropped").Int() + int64(len(shown))
 	for _, name := range stateNames {
-		inState := slices.DeleteFunc(slices.Clone(r.entries), func(e entry) bool { return e.states != stateNamed(name) })
+		inState := slices.DeleteFunc(slices.Clone(r.entries),
+			func(e entry) bool { return e.states != stateNamed(name) })
 		if stats.Get(name).Int() != int64(len(inState)) || counted != published {
-			fail("altered: %v shows %d messages, %d of them %s, and counts %s", r, len(shown), len(inState), name, stats.Raw)
+			fail("altered: %v shows %d messages, %d of them %s, and counts %s", r, len(shown), len(inState), name,
+				stats.Raw)
 		}
 	}
 }

@@ -11,7 +11,8 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-// nativeOperations are those that only one protocol has. Each turns what it gets into the JSON of the API's like operation.
+// nativeOperations are those that only one protocol has. Each turns what it gets into the JSON of the API's like
+// operation.
 func nativeOperations() []operation {
 	return []operation{
 		{"a NATS next", 6, on("queues", nextOverNATS)},
@@ -64,12 +65,18 @@ func ackOverNATS(c *client, q *resource) *request {
 		word, v = "-NAK", nack(nil)
 	}
 	return &request{
-		fields: fields{"subject": subject, "body": word}, apply: settling(held[:1], v), refusable: staleRefusal(held[:1]),
-		send: func() gjson.Result { return gjson.ParseBytes(c.requestOverNATS(subject, word).Data) },
+		fields: fields{
+			"subject": subject,
+			"body":    word,
+		},
+		apply:     settling(held[:1], v),
+		refusable: staleRefusal(held[:1]),
+		send:      func() gjson.Result { return gjson.ParseBytes(c.requestOverNATS(subject, word).Data) },
 	}
 }
 
-// subscribe ends its subscription at once. What that was delivered, or about to be, is ready again with an attempt spent.
+// subscribe ends its subscription at once. What that was delivered, or about to be, is ready again with an attempt
+// spent.
 func subscribe(c *client, q *resource) *request {
 	key, sent := q.key(), fields{"op": "subscribe", "ref": "sub", "queue": q.name, "prefetch": 3}
 	converse := func() gjson.Result {

@@ -26,7 +26,12 @@ var excused = map[string]string{
 }
 
 var operations = slices.Concat(
-	resourceOperations(), publishOperations(), logOperations(), groupOperations(), queueOperations(), transactionOperations(),
+	resourceOperations(),
+	publishOperations(),
+	logOperations(),
+	groupOperations(),
+	queueOperations(),
+	transactionOperations(),
 	nativeOperations(),
 	[]operation{
 		{"time passes", 25, passTime},
@@ -96,7 +101,8 @@ func passTime(c *client) *request {
 	}}
 }
 
-// tidy has retention, compaction, repacking, a checkpoint and the copying of sparse segments run beside the other clients.
+// tidy has retention, compaction, repacking, a checkpoint and the copying of sparse segments run beside the other
+// clients.
 func tidy(c *client) *request {
 	return &request{apply: noEffect, send: func() gjson.Result {
 		kind, err := "unavailable", c.world.server.Tidy()

@@ -22,11 +22,17 @@ type routed struct {
 
 func publishOperations() (all []operation) {
 	for _, kind := range []string{"logs", "queues", "exchanges"} {
-		all = append(all,
-			operation{kind + ".publish", 20, on(kind, func(c *client, r *resource) *request { return c.publish(c.newPublication(r, 1)) })},
+		all = append(
+			all,
+			operation{
+				kind + ".publish",
+				20,
+				on(kind, func(c *client, r *resource) *request { return c.publish(c.newPublication(r, 1)) }),
+			},
 			operation{kind + ".batch", 20, on(kind, func(c *client, r *resource) *request {
 				return c.publish(c.newPublication(r, 2+c.random.IntN(5)))
-			})})
+			})},
+		)
 	}
 	return append(all,
 		operation{"a publish again", 25, republish},
@@ -107,7 +113,8 @@ func (p publication) effect(routes [][]routed) effect {
 			if o.Exists() {
 				places = p.parsePlaces(results[i])
 				result = fmt.Sprint(places)
-				if results[i].Get("duplicate").Bool() != isKnown || first != "" && first != result || !isKnown && len(places) != len(routes[i]) {
+				if results[i].Get("duplicate").Bool() != isKnown || first != "" && first != result ||
+					!isKnown && len(places) != len(routes[i]) {
 					fail("lost or doubled: %v to %s got %s; stored before: %v %s; it leads to %v",
 						message, p.target(), results[i].Raw, isKnown, first, routes[i])
 				}
@@ -133,16 +140,25 @@ func (p publication) effect(routes [][]routed) effect {
 func publishRefusals(routes [][]routed) func(*model, string) bool {
 	return func(m *model, kind string) bool {
 		isBounded := func(r routed) bool { return m.resources[r.to].settings["max_messages"] != nil }
-		return kind == "unroutable" && hasUnrouted(routes) || kind == "queue_full" && slices.ContainsFunc(slices.Concat(routes...), isBounded)
+		return kind == "unroutable" && hasUnrouted(routes) ||
+			kind == "queue_full" && slices.ContainsFunc(slices.Concat(routes...), isBounded)
 	}
 }
 
 func (c *client) publish(p publication) *request {
 	routes := p.route(c.model)
-	if window, _ := c.model.resources[p.target()].duration("dedup_window"); window == long && p.idOf(0) != "" && !hasUnrouted(routes) {
+	if window, _ := c.model.resources[p.target()].duration(
+		"dedup_window",
+	); window == long && p.idOf(0) != "" &&
+		!hasUnrouted(routes) {
 		c.published = keepLast(c.published, 6, p)
 	}
-	r := &request{op: p.kind + ".batch", fields: fields{"name": p.name}, apply: p.effect(routes), refusable: publishRefusals(routes)}
+	r := &request{
+		op:        p.kind + ".batch",
+		fields:    fields{"name": p.name},
+		apply:     p.effect(routes),
+		refusable: publishRefusals(routes),
+	}
 	if len(p.messages) == 1 {
 		r.op, r.fields["message"] = p.kind+".publish", p.messages[0]
 	} else {
@@ -182,9 +198,12 @@ func (c *client) burst(target *resource) []*request {
 func try(c *client, exchange *resource) *request {
 	p := c.newPublication(exchange, 1)
 	want := len(p.route(c.model)[0])
-	return &request{fields: fields{"name": p.name, "message": p.messages[0]}, apply: checking(func(_ *model, answer gjson.Result) {
-		if int(answer.Get("destinations.#").Int()) != want {
-			fail("%v should lead to %d destinations, and a trial says %s", p.messages[0], want, answer.Raw)
-		}
-	})}
+	return &request{
+		fields: fields{"name": p.name, "message": p.messages[0]},
+		apply: checking(func(_ *model, answer gjson.Result) {
+			if int(answer.Get("destinations.#").Int()) != want {
+				fail("%v should lead to %d destinations, and a trial says %s", p.messages[0], want, answer.Raw)
+			}
+		}),
+	}
 }

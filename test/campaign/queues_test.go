@@ -57,7 +57,9 @@ func (c *client) drawHeld(q *resource) (held []delivery) {
 }
 
 func (c *client) drawNack() fields {
-	return oneOf(c.random, []fields{{}, {"delay": short}, {"delay": long}, {"release": true}, {"dead": true, "reason": "no"}}...)
+	return oneOf(
+		c.random,
+		[]fields{{}, {"delay": short}, {"delay": long}, {"release": true}, {"dead": true, "reason": "no"}}...)
 }
 
 func drawReceive(c *client, q *resource) *request {
@@ -100,7 +102,8 @@ func settling(held []delivery, v verdict) effect {
 	return func(m *model, o outcome) {
 		for _, d := range held {
 			q, e := d.in(m)
-			isStale := slices.ContainsFunc(o.Get("stale").Array(), func(receipt gjson.Result) bool { return receipt.Str == d.receipt })
+			isStale := slices.ContainsFunc(o.Get("stale").Array(),
+				func(receipt gjson.Result) bool { return receipt.Str == d.receipt })
 			switch {
 			case e == nil: // a salvage has lost it from under a prepared transaction
 			case isStale && !e.mayBeStale():
@@ -144,7 +147,8 @@ func peek(_ *client, q *resource) *request {
 	})}
 }
 
-// selecting draws the selection of a purge or a redrive, and changes the selected messages that are in one of the states.
+// selecting draws the selection of a purge or a redrive, and changes the selected messages that are in one of the
+// states.
 // Those work in steps, so they may end midway, and may miss a message that changes its state meanwhile.
 func (c *client) selecting(q *resource, from states, change func(*entry)) *request {
 	key, sent, selects := q.key(), q.address(), func(*entry) bool { return true }

@@ -39,19 +39,48 @@ var (
 
 // roles keep what feeds move predictable: their source has no retention, and their destinations have no limits.
 var roles = []role{
-	{"logs", "plain", "", always(fields{"dedup_window": long}), map[string][]any{"partitions": {1, 1, 2, 3}, "compression": compressions}},
+	{
+		"logs",
+		"plain",
+		"",
+		always(fields{"dedup_window": long}),
+		map[string][]any{"partitions": {1, 1, 2, 3}, "compression": compressions},
+	},
 	{"logs", "copy", "", always(fields{"dedup_window": long}), map[string][]any{"partitions": {1, 2}}},
 	{"logs", "keyed", "", func(c *client) fields {
 		return fields{"partitions": oneOf(c.random, 1, 2), "index_keys": true, "dedup_window": long}
 	}, map[string][]any{"compact": {true, true, true, false}, "tombstone_age": {short, long}, "compression": compressions}},
 	{"logs", "brief", "", always(fields{"partitions": 1, "dedup_window": short}),
 		map[string][]any{"max_age": {nil, 3 * short, long}, "max_bytes": {nil, 3000}}},
-	{"queues", "work", "", always(fields{"max_attempts": 3, "dedup_window": long}), map[string][]any{"lease": leases, "paused": seldom}},
-	{"queues", "ordered", "", always(fields{"max_attempts": 2, "ordered": true, "dedup_window": long}), map[string][]any{"lease": leases}},
+	{
+		"queues",
+		"work",
+		"",
+		always(fields{"max_attempts": 3, "dedup_window": long}),
+		map[string][]any{"lease": leases, "paused": seldom},
+	},
+	{
+		"queues",
+		"ordered",
+		"",
+		always(fields{"max_attempts": 2, "ordered": true, "dedup_window": long}),
+		map[string][]any{"lease": leases},
+	},
 	{"queues", "brief", "", func(c *client) fields {
-		return fields{"max_attempts": 1, "ttl": 3 * short, "on_expiry": oneOf(c.random, "dead", "drop"), "dedup_window": short}
+		return fields{
+			"max_attempts": 1,
+			"ttl":          3 * short,
+			"on_expiry":    oneOf(c.random, "dead", "drop"),
+			"dedup_window": short,
+		}
 	}, map[string][]any{"lease": leases, "dead_ttl": {nil, 3 * short}, "max_messages": {nil, 8}}},
-	{"exchanges", "events", "", always(fields{"dedup_window": long}), map[string][]any{"unrouted": {"count", "count", "reject"}}},
+	{
+		"exchanges",
+		"events",
+		"",
+		always(fields{"dedup_window": long}),
+		map[string][]any{"unrouted": {"count", "count", "reject"}},
+	},
 	{"bindings", "events", "first", bindingSettings, routing},
 	{"bindings", "events", "second", bindingSettings, routing},
 	{"bindings", "events", "third", bindingSettings, routing},
@@ -70,10 +99,15 @@ func bindingSettings(c *client) fields {
 
 func feedSettings(kind, name string) func(*client) fields {
 	return func(c *client) fields {
-		if c.model.resources[keyOf("logs", c.own("plain"), "")] == nil || c.model.resources[keyOf(kind, c.own(name), "")] == nil {
+		if c.model.resources[keyOf("logs", c.own("plain"), "")] == nil ||
+			c.model.resources[keyOf(kind, c.own(name), "")] == nil {
 			return nil
 		}
-		return fields{"log": c.own("plain"), "to": fields{singular(kind): c.own(name)}, "from": oneOf(c.random, "earliest", "latest")}
+		return fields{
+			"log":  c.own("plain"),
+			"to":   fields{singular(kind): c.own(name)},
+			"from": oneOf(c.random, "earliest", "latest"),
+		}
 	}
 }
 
@@ -85,9 +119,15 @@ func (r role) key(c *client) string { return keyOf(r.kind, c.own(r.name), r.part
 
 func resourceOperations() (all []operation) {
 	for _, kind := range []string{"logs", "queues", "exchanges", "bindings", "feeds", "tokens"} {
-		all = append(all,
+		all = append(
+			all,
 			operation{kind + ".put", 2, func(c *client) *request { return oneOf(c.random, rolesOf(kind)...).put(c) }},
-			operation{kind + ".patch", 3, func(c *client) *request { return oneOf(c.random, rolesOf(kind)...).patch(c) }})
+			operation{
+				kind + ".patch",
+				3,
+				func(c *client) *request { return oneOf(c.random, rolesOf(kind)...).patch(c) },
+			},
+		)
 	}
 	for _, kind := range []string{"logs", "queues", "exchanges", "bindings", "feeds", "tokens", "groups"} {
 		all = append(all,
@@ -160,7 +200,10 @@ func (r role) edit(c *client, verb string, settings fields) *request {
 
 func describe(_ *client, r *resource) *request {
 	key := r.key()
-	return &request{fields: r.address(), apply: checking(func(m *model, answer gjson.Result) { m.resources[key].auditSettings(answer) })}
+	return &request{
+		fields: r.address(),
+		apply:  checking(func(m *model, answer gjson.Result) { m.resources[key].auditSettings(answer) }),
+	}
 }
 
 func list(_ *client, r *resource) *request {
@@ -189,7 +232,10 @@ func remove(c *client, r *resource) *request {
 // showToken tries a token's secret, or one that has been revoked.
 func showToken(c *client) *request {
 	secret, name := c.revoked, ""
-	if token := oneOf(c.random, c.model.all("tokens")...); token != nil && token.secret == secret || token != nil && c.oneIn(2) {
+	if token := oneOf(
+		c.random,
+		c.model.all("tokens")...); token != nil && token.secret == secret ||
+		token != nil && c.oneIn(2) {
 		secret, name = token.secret, token.name
 	}
 	if secret == "" {

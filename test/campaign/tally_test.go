@@ -46,6 +46,8 @@ func (t *tally) print(out io.Writer) {
 		fmt.Fprintf(out, "%8d %s\n", t.faults[fault], fault)
 	}
 	fmt.Fprintf(out, "%8d faults in all\n", sum(t.faults))
-	fmt.Fprintf(out, "%d operations of %d kinds succeeded, and %d had unknown outcomes\n", sum(t.confirmed), len(t.confirmed), t.unknown)
-	fmt.Fprintf(out, "%d restores; %d salvages, of which %d could not list all losses\n", t.restores, t.salvages, t.unlisted)
+	fmt.Fprintf(out, "%d operations of %d kinds succeeded, and %d had unknown outcomes\n", sum(t.confirmed),
+		len(t.confirmed), t.unknown)
+	fmt.Fprintf(out, "%d restores; %d salvages, of which %d could not list all losses\n", t.restores, t.salvages,
+		t.unlisted)
 }

@@ -25,7 +25,8 @@ func transactionOperations() []operation {
 }
 
 func (m *model) prepared() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.transactions)), func(id string) bool { return m.transactions[id].state != "prepared" })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(m.transactions)),
+		func(id string) bool { return m.transactions[id].state != "prepared" })
 }
 
 func whilePrepared(m *model, kind string) bool { return kind == "conflict" && len(m.prepared()) > 0 }
@@ -76,7 +77,13 @@ func transact(c *client) *request {
 			op, v = how.with(fields{"op": "nack"}), nack(how)
 		}
 		if t.pins != nil {
-			ops, rules = append(ops, op.with(fields{"queue": q.name, "receipts": receiptsOf(t.pins)})), append(rules, staleRefusal(t.pins))
+			ops, rules = append(
+				ops,
+				op.with(fields{"queue": q.name, "receipts": receiptsOf(t.pins)}),
+			), append(
+				rules,
+				staleRefusal(t.pins),
+			)
 			t.steps = append(t.steps, settling(t.pins, v))
 		}
 	}

@@ -56,7 +56,12 @@ func newWorld(seed uint64, number int, root string, t *tally) *world {
 	w := &world{random: rand.New(rand.NewPCG(seed, uint64(number))), tally: t, clock: newClock(), root: root}
 	w.segmentBytes = oneOf[int64](w.random, 4<<10, 16<<10, 64<<10)
 	for i := range clientsInWorld {
-		c := &client{world: w, name: fmt.Sprint("c", i), random: rand.New(rand.NewPCG(w.random.Uint64(), 0)), model: newModel()}
+		c := &client{
+			world:  w,
+			name:   fmt.Sprint("c", i),
+			random: rand.New(rand.NewPCG(w.random.Uint64(), 0)),
+			model:  newModel(),
+		}
 		c.hangUp()
 		w.clients = append(w.clients, c)
 	}
@@ -172,7 +177,8 @@ func (w *world) stop() {
 }
 
 func (w *world) story() string {
-	return fmt.Sprintf("the last rounds:\n%s\nthe end of the server's log:\n%s", strings.Join(w.history, "\n"), w.log.tail())
+	return fmt.Sprintf("the last rounds:\n%s\nthe end of the server's log:\n%s", strings.Join(w.history, "\n"),
+		w.log.tail())
 }
 
 // serverLog has what the server has logged in its world.

@@ -64,7 +64,8 @@ type process struct {
 
 func (p *pinning) serve(data string, flags ...string) *process {
 	p.t.Helper()
-	cmd := p.command(append([]string{"serve", "--data", data, "--http", "127.0.0.1:0", "--nats", "127.0.0.1:0"}, flags...)...)
+	cmd := p.command(
+		append([]string{"serve", "--data", data, "--http", "127.0.0.1:0", "--nats", "127.0.0.1:0"}, flags...)...)
 	stdout, err := cmd.StdoutPipe()
 	check(p.t, err)
 	check(p.t, cmd.Start())
@@ -93,7 +94,8 @@ func (p *pinning) hasCheckpointed(data, id string) bool {
 	})
 }
 
-// finish waits for a checkpoint, makes the last writes and kills the servers before the next one. The first server takes the writes.
+// finish waits for a checkpoint, makes the last writes and kills the servers before the next one. The first server
+// takes the writes.
 func (p *pinning) finish(s *scenario, servers ...*process) {
 	const id = "written-before-the-last-checkpoint"
 	s.do(`POST logs/plain/batch [{"id":%q,"text":"checkpointed"}]`, id)
@@ -130,7 +132,8 @@ func (p *pinning) pinLoneServer() *scenario {
 	s := &scenario{t: p.t, url: lone.url}
 	s.makeLogs()
 	s.makeTokens()
-	// A clean stop makes Badger write tables, so the folder has keys in those, in its write-ahead log and in the journal.
+	// A clean stop makes Badger write tables, so the folder has keys in those, in its write-ahead log and in the
+	// journal.
 	lone.stop(syscall.SIGTERM)
 	lone = p.serve(data)
 	s.url = lone.url
@@ -187,12 +190,16 @@ func (p *pinning) startCluster(folder string) (leader *process, followers []*pro
 	nodes := map[string]*process{}
 	for i, address := range peers {
 		name := fmt.Sprint("n", i+1)
-		nodes[name] = p.serve(filepath.Join(folder, name),
-			"--node", name, "--cluster", address, "--peers", strings.Join(peers, ","), "--cluster-secret", clusterSecret)
+		nodes[name] = p.serve(filepath.Join(folder, name), "--node", name, "--cluster", address, "--peers",
+			strings.Join(peers, ","), "--cluster-secret", clusterSecret)
 	}
 	for name, node := range nodes {
 		eventually(p.t, name+" is ready", func() error {
-			if status, body := send(p.t, node.url, request{Method: http.MethodGet, Path: "/readyz"}); status != http.StatusOK {
+			if status, body := send(
+				p.t,
+				node.url,
+				request{Method: http.MethodGet, Path: "/readyz"},
+			); status != http.StatusOK {
 				return errors.New(string(body))
 			}
 			return nil

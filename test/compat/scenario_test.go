@@ -75,9 +75,11 @@ func batchOf(count int, message func(i int) string) string {
 
 func (s *scenario) makeLogs() {
 	s.do(`PUT logs/plain {"max_age":"3650d","max_bytes":"1GB","dedup_window":"1h"}`)
-	s.do(`POST logs/plain/batch [{"text":"truncated"},{"value":{"n": 1.10,"big":9007199254740993}},{"text":"héllo"},{"base64":"AP8="},
+	s.do(
+		`POST logs/plain/batch [{"text":"truncated"},{"value":{"n": 1.10,"big":9007199254740993}},{"text":"héllo"},{"base64":"AP8="},
 		{"value":null,"key":"","id":"first","route":"a.b","headers":{"region":"eu"},
-		"content_type":"x/y","reply_to":"r","correlation_id":"c"}]`)
+		"content_type":"x/y","reply_to":"r","correlation_id":"c"}]`,
+	)
 	s.do(`POST logs/plain/truncate {"before":1}`)
 	s.cursor = s.do(`GET logs/plain/messages?max=2`).Get("next").String()
 
@@ -103,7 +105,9 @@ func (s *scenario) makeLogs() {
 }
 
 func (s *scenario) makeQueues() {
-	s.do(`PUT queues/jobs {"lease":"1h","max_attempts":3,"backoff":{"min":"2s","max":"1m"},"dead_ttl":"30d","max_messages":100}`)
+	s.do(
+		`PUT queues/jobs {"lease":"1h","max_attempts":3,"backoff":{"min":"2s","max":"1m"},"dead_ttl":"30d","max_messages":100}`,
+	)
 	s.do(`POST queues/jobs/batch [{"text":"acked"},{"text":"dead"},{"text":"retried"},{"text":"leased"},
 		{"text":"acked in the transaction"},{"text":"ready","id":"job"},
 		{"text":"expires","ttl":"20d"},{"text":"delayed","delay":"10d"}]`)
@@ -143,7 +147,9 @@ func (s *scenario) makeRouting() {
 	s.do(`POST exchanges/events/batch [{"route":"order.paid","id":"event","value":{"total":150,"to":{"city":"Oslo"}}},
 		{"route":"order.paid","value":{"total":5}},{"route":"other","text":"falls back"}]`)
 
-	s.do(`PUT feeds/following {"log":"archive","to":{"queue":"fed"},"filter":"value.total > 100","transform":"{fed: value.total}"}`)
+	s.do(
+		`PUT feeds/following {"log":"archive","to":{"queue":"fed"},"filter":"value.total > 100","transform":"{fed: value.total}"}`,
+	)
 	s.do(`PUT feeds/finished {"log":"plain","to":{"log":"copy"},"until":"latest"}`)
 	s.do(`PUT feeds/paused {"log":"compressed","to":{"log":"copy"},"from":1,"paused":true}`)
 	s.do(`PUT feeds/failed {"log":"archive","to":{"log":"stuck"},"transform":"value.to.city"}`)
@@ -153,7 +159,8 @@ func (s *scenario) makeRouting() {
 }
 
 func (s *scenario) makeTokens() {
-	worker := s.do(`PUT tokens/worker {"allow":{"view":["#"],"consume":["plain"],"publish":["rest"],"manage":["tmp.*"]}}`)
+	worker := s.do(
+		`PUT tokens/worker {"allow":{"view":["#"],"consume":["plain"],"publish":["rest"],"manage":["tmp.*"]}}`)
 	s.secret = worker.Get("secret").String()
 	s.revokedSecret = s.do(`PUT tokens/revoked {"allow":{"view":["#"]}}`).Get("secret").String()
 	s.do(`DELETE tokens/revoked`)
@@ -221,8 +228,10 @@ func (s *scenario) goOn() {
 	s.expect(http.StatusUnauthorized, s.revokedSecret, `GET token`)
 
 	// Remembered ids.
-	s.do(`POST logs/plain/batch [{"id":"first","text":"again"},{"id":%q,"text":"again"},{"id":"new","text":"new"}]`, lastID)
-	s.do(`POST logs/partitioned/batch {"id":"batch","messages":%s}`, batchOf(9, func(int) string { return `{"text":"again"}` }))
+	s.do(`POST logs/plain/batch [{"id":"first","text":"again"},{"id":%q,"text":"again"},{"id":"new","text":"new"}]`,
+		lastID)
+	s.do(`POST logs/partitioned/batch {"id":"batch","messages":%s}`,
+		batchOf(9, func(int) string { return `{"text":"again"}` }))
 	s.do(`POST queues/jobs/batch [{"id":"job","text":"again"}]`)
 	s.do(`POST exchanges/events/batch [{"id":"event","route":"other","text":"again"}]`)
 	s.do(committedTransaction)
@@ -237,9 +246,11 @@ func (s *scenario) goOn() {
 
 	s.do(`POST queues/jobs/ack {"receipts":[%q]}`, s.receipt)
 	s.do(`POST queues/jobs/redrive`)
-	s.do(`POST queues/jobs/ack {"receipts":%s}`, s.do(`POST queues/jobs/receive {"max":10}`).Get("messages.#.receipt").Raw)
+	s.do(`POST queues/jobs/ack {"receipts":%s}`,
+		s.do(`POST queues/jobs/receive {"max":10}`).Get("messages.#.receipt").Raw)
 	for range 2 {
-		s.do(`POST queues/ordered/ack {"receipts":%s}`, s.do(`POST queues/ordered/receive {"max":10}`).Get("messages.#.receipt").Raw)
+		s.do(`POST queues/ordered/ack {"receipts":%s}`,
+			s.do(`POST queues/ordered/receive {"max":10}`).Get("messages.#.receipt").Raw)
 	}
 	// A restore makes a group's cursor stale.
 	s.try("", fmt.Sprintf(`POST logs/plain/groups/audit/commit {"member":"b","cursor":%q}`, s.groupCursor))

@@ -104,9 +104,20 @@ func TestNumbersInFormatsOfEachPinnedReleaseRemain(t *testing.T) {
 		fmt.Sprintf("modes: %d", []api.Mode{api.LogMode, api.QueueMode, api.ExchangeMode, api.SubjectMode}),
 		fmt.Sprintf("kinds of body: %d", []core.BodyKind{core.Bytes, core.Text, core.JSON, core.Tombstone}),
 		fmt.Sprintf("fields of a record: %d", []core.Field{
-			core.FieldKey, core.FieldID, core.FieldRoute, core.FieldContentType, core.FieldReplyTo, core.FieldCorrelationID,
-			core.FieldHeader, core.FieldPartition, core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL,
-			core.FieldExpectOffset, core.FieldExpectKeyOffset,
+			core.FieldKey,
+			core.FieldID,
+			core.FieldRoute,
+			core.FieldContentType,
+			core.FieldReplyTo,
+			core.FieldCorrelationID,
+			core.FieldHeader,
+			core.FieldPartition,
+			core.FieldPriority,
+			core.FieldDelay,
+			core.FieldDeliverAt,
+			core.FieldTTL,
+			core.FieldExpectOffset,
+			core.FieldExpectKeyOffset,
 		}),
 	})
 }

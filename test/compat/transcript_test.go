@@ -18,7 +18,8 @@ const (
 	clusterSecret = "the-cluster-secret-of-the-fixtures"
 	// patience only ends a test that hangs.
 	patience = time.Minute
-	// recordingTime is more than a transcript takes to record, and less than any lease, delay or window in the fixtures.
+	// recordingTime is more than a transcript takes to record, and less than any lease, delay or window in the
+	// fixtures.
 	recordingTime = 5 * time.Minute
 )
 
@@ -63,7 +64,8 @@ func (tr *transcript) replay(t *testing.T, url string) {
 	if len(tr.Calls) == 0 {
 		t.Fatal("the transcript is empty")
 	}
-	// handles maps the release's new receipts and cursors to this server's. Those from before the fixture was closed are sent as they are.
+	// handles maps the release's new receipts and cursors to this server's. Those from before the fixture was closed
+	// are sent as they are.
 	handles := map[string]string{}
 	excuse := func(field string, want, got any) bool {
 		wantText, _ := want.(string)
@@ -101,7 +103,8 @@ func (tr *transcript) replay(t *testing.T, url string) {
 	}
 }
 
-// isAfterOpening reports a time that the calls themselves made. Stored times lie before it or, if they are deadlines, long after.
+// isAfterOpening reports a time that the calls themselves made. Stored times lie before it or, if they are deadlines,
+// long after.
 func (tr *transcript) isAfterOpening(text string) bool {
 	at, err := time.Parse(time.RFC3339Nano, text)
 	return err == nil && !at.Before(tr.Opened) && at.Before(tr.Opened.Add(recordingTime))

@@ -53,7 +53,8 @@ func (w *workload) readWholeLog(ctx context.Context, log *client.Log) error {
 		}
 		for _, run := range page.Runs {
 			if run.First != next[run.Partition] {
-				return fmt.Errorf("partition %d goes on at offset %d, not %d", run.Partition, run.First, next[run.Partition])
+				return fmt.Errorf("partition %d goes on at offset %d, not %d", run.Partition, run.First,
+					next[run.Partition])
 			}
 			next[run.Partition] += int64(run.Count)
 		}
@@ -120,7 +121,8 @@ func (l *ledger) balance() (unanswered []*batch, err error) {
 			case b.confirmed:
 				return nil, fmt.Errorf("message %d was confirmed at %v and is missing", b.first+i, m.at)
 			default:
-				return nil, fmt.Errorf("the batch of messages %d to %d was seen, but message %d is missing", b.first, b.end-1, b.first+i)
+				return nil, fmt.Errorf("the batch of messages %d to %d was seen, but message %d is missing", b.first,
+					b.end-1, b.first+i)
 			}
 			members[i].openAcks = 0
 		}

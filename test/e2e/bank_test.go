@@ -62,7 +62,13 @@ type bank struct {
 }
 
 func openBank(t *testing.T, tandem *client.Client) *bank {
-	b := &bank{t: t, line: newFaultyLine(t), seed: 1, lease: 200 * time.Millisecond, pause: func() { time.Sleep(bankPause) }}
+	b := &bank{
+		t:     t,
+		line:  newFaultyLine(t),
+		seed:  1,
+		lease: 200 * time.Millisecond,
+		pause: func() { time.Sleep(bankPause) },
+	}
 	b.line.connect(tandem.Server())
 	ctx := t.Context()
 	for _, name := range []string{"orders", "clearing", "credits"} {
@@ -73,7 +79,8 @@ func openBank(t *testing.T, tandem *client.Client) *bank {
 		_, err := tandem.Log(name).Put(ctx, client.LogSettings{Partitions: new(4)})
 		check(t, err)
 	}
-	_, err := tandem.Feed("credit").Put(ctx, client.FeedSettings{Log: "cleared", To: client.Destination{Queue: "credits"}})
+	_, err := tandem.Feed("credit").
+		Put(ctx, client.FeedSettings{Log: "cleared", To: client.Destination{Queue: "credits"}})
 	check(t, err)
 	return b
 }
@@ -123,7 +130,8 @@ func (b *bank) trade(disturb func() *client.Client) {
 		}
 		return b.checkAtRest(tandem)
 	})
-	b.t.Logf("%d transfers; workers were killed %d times; %d answers were dropped", b.ordered, b.line.deaths.Load(), b.line.dropped.Load())
+	b.t.Logf("%d transfers; workers were killed %d times; %d answers were dropped", b.ordered, b.line.deaths.Load(),
+		b.line.dropped.Load())
 }
 
 // checkAtRest looks along the line, so that no transfer can slip behind it.
@@ -183,8 +191,17 @@ func (b *bank) audit(tandem *client.Client) (faults []string) {
 		}
 	}
 	if wrong != nil {
-		faults = append(faults, fmt.Sprintf("%d of %d transfers did not appear exactly once; the first, %d, was debited %d times and credited %d times",
-			len(wrong), b.ordered, wrong[0], debited[wrong[0]], credited[wrong[0]]))
+		faults = append(
+			faults,
+			fmt.Sprintf(
+				"%d of %d transfers did not appear exactly once; the first, %d, was debited %d times and credited %d times",
+				len(wrong),
+				b.ordered,
+				wrong[0],
+				debited[wrong[0]],
+				credited[wrong[0]],
+			),
+		)
 	}
 	sum := 0
 	for _, change := range balances {

@@ -30,9 +30,15 @@ func (b *bank) order(ctx context.Context, closing *atomic.Bool) {
 	for !closing.Load() && ctx.Err() == nil {
 		var batch client.Batch
 		for range 1 + random.IntN(4) {
-			t := transfer{Number: b.ordered + batch.Len(), From: random.IntN(bankAccounts), To: random.IntN(bankAccounts), Amount: 1 + random.IntN(100)}
+			t := transfer{
+				Number: b.ordered + batch.Len(),
+				From:   random.IntN(bankAccounts),
+				To:     random.IntN(bankAccounts),
+				Amount: 1 + random.IntN(100),
+			}
 			body, _ := json.Marshal(t)
-			batch.Add(&client.Message{Kind: client.JSON, Body: body, ID: fmt.Sprint(t.Number), Key: fmt.Append(nil, t.From)})
+			batch.Add(
+				&client.Message{Kind: client.JSON, Body: body, ID: fmt.Sprint(t.Number), Key: fmt.Append(nil, t.From)})
 		}
 		for confirmed := false; !confirmed && ctx.Err() == nil; b.pause() {
 			attempt, cancel := context.WithTimeout(ctx, longestLife)
@@ -48,7 +54,13 @@ func (b *bank) order(ctx context.Context, closing *atomic.Bool) {
 // connection and all that it knows, and sends nothing more.
 func (b *bank) employ(ctx context.Context, number int, work shift) {
 	random := rand.New(rand.NewPCG(b.seed, uint64(2+number)))
-	expected := []error{client.StaleReceipt, client.StaleCommit, client.Conflict, client.OutcomeUnknown, client.Unavailable}
+	expected := []error{
+		client.StaleReceipt,
+		client.StaleCommit,
+		client.Conflict,
+		client.OutcomeUnknown,
+		client.Unavailable,
+	}
 	for ctx.Err() == nil {
 		life, kill := context.WithTimeout(ctx, time.Duration(random.Int64N(int64(longestLife))))
 		tandem := b.line.client(random, kill)
@@ -95,7 +107,8 @@ func (b *bank) fromQueue(ctx context.Context, tandem *client.Client, queue, log 
 	if err != nil {
 		return err
 	}
-	return b.move(ctx, tandem, &received.Messages, tandem.Log(log), run, func(tx *client.Transaction) { tx.Ack(from, received.Receipts()...) })
+	return b.move(ctx, tandem, &received.Messages, tandem.Log(log), run,
+		func(tx *client.Transaction) { tx.Ack(from, received.Receipts()...) })
 }
 
 func (b *bank) clear(ctx context.Context, tandem *client.Client, name string) error {
@@ -104,11 +117,19 @@ func (b *bank) clear(ctx context.Context, tandem *client.Client, name string) er
 	if err != nil {
 		return err
 	}
-	return b.move(ctx, tandem, &polled.Messages, tandem.Queue("clearing"), inOnePhase, func(tx *client.Transaction) { tx.CommitCursor(member, polled.Next) })
+	return b.move(ctx, tandem, &polled.Messages, tandem.Queue("clearing"), inOnePhase,
+		func(tx *client.Transaction) { tx.CommitCursor(member, polled.Next) })
 }
 
 // move leaves the messages' ids behind, so that deduplication cannot hide a double.
-func (b *bank) move(ctx context.Context, tandem *client.Client, messages *client.Messages, to client.Addressee, run phases, consume func(*client.Transaction)) error {
+func (b *bank) move(
+	ctx context.Context,
+	tandem *client.Client,
+	messages *client.Messages,
+	to client.Addressee,
+	run phases,
+	consume func(*client.Transaction),
+) error {
 	if messages.Len() == 0 {
 		return nil
 	}

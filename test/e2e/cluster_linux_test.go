@@ -56,10 +56,22 @@ func startCluster(t *testing.T) *cluster {
 			l := newLink(t, peer.route)
 			c.links[[2]*node{n, peer}], peers = l, append(peers, l.address)
 		}
-		n.argv = append(n.argv, "--http", strings.TrimPrefix(n.url, "http://"),
-			"--node", n.name, "--cluster", n.route, "--peers", strings.Join(peers, ","), "--cluster-secret", "the-secret-of-this-test",
+		n.argv = append(
+			n.argv,
+			"--http",
+			strings.TrimPrefix(n.url, "http://"),
+			"--node",
+			n.name,
+			"--cluster",
+			n.route,
+			"--peers",
+			strings.Join(peers, ","),
+			"--cluster-secret",
+			"the-secret-of-this-test",
 			// Nodes also dial the addresses that they hear of, which would lead round the links. This one refuses.
-			"--cluster-advertise", porttest.Reserve(t))
+			"--cluster-advertise",
+			porttest.Reserve(t),
+		)
 	}
 	c.start(c.nodes...)
 	return c

@@ -46,7 +46,11 @@ func composeConfig(t *testing.T, file string, variables ...string) (map[string]s
 	path, err := filepath.Abs(filepath.Join(repository, file))
 	check(t, err)
 	var stderr bytes.Buffer
-	cmd := command(t, t.TempDir(), argv[0], append(argv[1:], "--file", path, "--env-file", os.DevNull, "config", "--format", "json")...)
+	cmd := command(
+		t,
+		t.TempDir(),
+		argv[0],
+		append(argv[1:], "--file", path, "--env-file", os.DevNull, "config", "--format", "json")...)
 	cmd.Env, cmd.Stderr = append(cmd.Env, variables...), &stderr
 	output, err := cmd.Output()
 	if err != nil {
@@ -70,7 +74,13 @@ func composeUp(t *testing.T, file string, variables ...string) *project {
 	t.Helper()
 	services, err := composeConfig(t, file, variables...)
 	check(t, err)
-	p := &project{t: t, image: buildImage(t), containers: map[string]*server{}, addresses: map[string]string{}, published: map[string]string{}}
+	p := &project{
+		t:          t,
+		image:      buildImage(t),
+		containers: map[string]*server{},
+		addresses:  map[string]string{},
+		published:  map[string]string{},
+	}
 	root, err := filepath.Abs(repository)
 	check(t, err)
 	var volumes []string

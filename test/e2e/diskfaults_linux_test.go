@@ -107,16 +107,22 @@ func (tr *trial) mark(leader *node) []byte {
 func (tr *trial) flip(victim *node, pattern string, mark []byte) {
 	var paths []string
 	wanted, contents := regexp.MustCompile(pattern), map[string][]byte{}
-	check(tr.t, filepath.WalkDir(filepath.Join(victim.data, "cluster", "jetstream"), func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || !wanted.MatchString(path) {
-			return err
-		}
-		contents[path], err = os.ReadFile(path)
-		if len(contents[path]) > 0 && bytes.Contains(contents[path], mark) {
-			paths = append(paths, path)
-		}
-		return err
-	}))
+	check(
+		tr.t,
+		filepath.WalkDir(
+			filepath.Join(victim.data, "cluster", "jetstream"),
+			func(path string, entry fs.DirEntry, err error) error {
+				if err != nil || entry.IsDir() || !wanted.MatchString(path) {
+					return err
+				}
+				contents[path], err = os.ReadFile(path)
+				if len(contents[path]) > 0 && bytes.Contains(contents[path], mark) {
+					paths = append(paths, path)
+				}
+				return err
+			},
+		),
+	)
 	if len(paths) == 0 {
 		tr.t.Fatalf("%s has no JetStream file like %s with %q in it", victim.name, pattern, mark)
 	}

@@ -83,7 +83,8 @@ func TestTheClusterOutlastsRandomFaults(t *testing.T) {
 	first := drawSeed(t)
 	for round := range rounds {
 		seed, faults := first+round, allFaults()
-		rand.New(rand.NewPCG(seed, 0)).Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
+		rand.New(rand.NewPCG(seed, 0)).
+			Shuffle(len(faults), func(i, j int) { faults[i], faults[j] = faults[j], faults[i] })
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			for _, f := range faults[:faultsInARound] {
 				t.Log(f.name)

@@ -60,7 +60,8 @@ func (h *history) record(c call) error {
 
 func (h *history) append(ctx context.Context, n *node) error {
 	tick := h.ticks.Add(1)
-	result, err := n.tandem.Log(historyLog).Publish(ctx, &client.Message{Kind: client.JSON, Body: fmt.Append(nil, tick)})
+	result, err := n.tandem.Log(historyLog).
+		Publish(ctx, &client.Message{Kind: client.JSON, Body: fmt.Append(nil, tick)})
 	return h.record(call{node: n.name, began: tick, value: tick, offset: result.Offset, err: err})
 }
 
@@ -82,7 +83,8 @@ func valuesFrom(ctx context.Context, tandem *client.Client, offset int64) (value
 		}
 		value, err := strconv.ParseInt(string(message.Body), 10, 64)
 		if due := offset + int64(len(values)); err != nil || message.Offset != due {
-			return nil, fmt.Errorf("read %q at offset %d, where a number at %d was due", message.Body, message.Offset, due)
+			return nil, fmt.Errorf("read %q at offset %d, where a number at %d was due", message.Body, message.Offset,
+				due)
 		}
 		values = append(values, value)
 	}
@@ -165,7 +167,14 @@ func TestTheClusterHistoryCheckerRejectsWrongHistories(t *testing.T) {
 	saw := func(began, ended int64, values ...int64) call {
 		return call{began: began, ended: ended, seen: prefix{}.plus(values...)}
 	}
-	right := []call{wrote(1, 2, 7, 0, unknown), wrote(3, 4, 8, 0, nil), saw(5, 6, 8), wrote(7, 8, 9, 0, unknown), wrote(9, 10, 6, 0, refused), saw(11, 12, 8, 7)}
+	right := []call{
+		wrote(1, 2, 7, 0, unknown),
+		wrote(3, 4, 8, 0, nil),
+		saw(5, 6, 8),
+		wrote(7, 8, 9, 0, unknown),
+		wrote(9, 10, 6, 0, refused),
+		saw(11, 12, 8, 7),
+	}
 	check(t, checkLinearizable(right, []int64{8, 7}))
 	for name, wrong := range map[string]struct {
 		calls []call

@@ -74,20 +74,28 @@ func buildImage(t *testing.T) image {
 	imageBuild.Do(func() {
 		script := []string{strings.Join(argumentsOf(t, build, "RUN"), " ")}
 		for _, words := range final {
-			if from, to := words[len(words)-2], words[len(words)-1]; words[0] == "COPY" && strings.HasPrefix(from, "/out/") {
+			if from, to := words[len(words)-2], words[len(words)-1]; words[0] == "COPY" &&
+				strings.HasPrefix(from, "/out/") {
 				if strings.HasSuffix(from, "/") {
 					from += "."
 				}
 				script = append(script, `mkdir -p "$ROOT"`+to, "cp -R "+from+` "$ROOT"`+to)
 			}
 		}
-		shell := exec.CommandContext(t.Context(), "sh", "-c", strings.ReplaceAll(strings.Join(script, " && "), " /out/", ` "$OUT"/`))
+		shell := exec.CommandContext(t.Context(), "sh", "-c",
+			strings.ReplaceAll(strings.Join(script, " && "), " /out/", ` "$OUT"/`))
 		shell.Dir, shell.Env = repository, append(os.Environ(), "OUT="+out, "ROOT="+root)
 		if output, err := shell.CombinedOutput(); err != nil {
 			t.Fatalf("%v: %v\n%s", shell, err, output)
 		}
 	})
-	return image{root, argumentsOf(t, final, "ENV"), execForm(t, final, "ENTRYPOINT"), execForm(t, final, "CMD"), execForm(t, final, "HEALTHCHECK")}
+	return image{
+		root,
+		argumentsOf(t, final, "ENV"),
+		execForm(t, final, "ENTRYPOINT"),
+		execForm(t, final, "CMD"),
+		execForm(t, final, "HEALTHCHECK"),
+	}
 }
 
 // program finds a command where a container's PATH would.
@@ -104,7 +112,11 @@ func TestTheImageHoldsAStaticBinaryThatDoesNotRunAsRoot(t *testing.T) {
 	}
 	build, final := stagesOfDockerfile(t)
 	user := argumentsOf(t, final, "USER")[0]
-	if name, _, _ := strings.Cut(user, ":"); name == "0" || name == "root" || !slices.Contains(argumentsOf(t, final, "COPY"), "--chown="+user) {
+	if name, _, _ := strings.Cut(
+		user,
+		":",
+	); name == "0" || name == "root" ||
+		!slices.Contains(argumentsOf(t, final, "COPY"), "--chown="+user) {
 		t.Errorf("the user %s is root, or does not own the writable folders", user)
 	}
 	for _, setting := range built.environment {
@@ -116,7 +128,13 @@ func TestTheImageHoldsAStaticBinaryThatDoesNotRunAsRoot(t *testing.T) {
 			check(t, err)
 		}
 	}
-	if version := strings.TrimPrefix(argumentsOf(t, build, "FROM")[0], "golang:"); !strings.Contains(readPage(t, "go.mod"), "\ngo "+version+"\n") {
+	if version := strings.TrimPrefix(
+		argumentsOf(t, build, "FROM")[0],
+		"golang:",
+	); !strings.Contains(
+		readPage(t, "go.mod"),
+		"\ngo "+version+"\n",
+	) {
 		t.Errorf("the Dockerfile builds with Go %s, and go.mod names another", version)
 	}
 }

@@ -103,7 +103,8 @@ func (l *ledger) confirm(b *batch, results *client.Results) error {
 	number := b.first
 	for result := range results.All {
 		if result.Duplicate != b.stored {
-			return fmt.Errorf("message %d: duplicate is %t, but stored before is %t", number, result.Duplicate, b.stored)
+			return fmt.Errorf("message %d: duplicate is %t, but stored before is %t", number, result.Duplicate,
+				b.stored)
 		}
 		if err := l.locate(number, place{result.Partition, result.Offset + result.Seq}); err != nil {
 			return err

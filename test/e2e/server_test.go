@@ -83,7 +83,8 @@ func (s *server) start() {
 	s.launch()
 	check(s.t, s.stdout.SetReadDeadline(time.Now().Add(patience)))
 	line, err := bufio.NewReader(s.stdout).ReadString('\n')
-	found := regexp.MustCompile(`^tandem ready http=(http://127\.0\.0\.1:\d+) nats=(nats://127\.0\.0\.1:\d+)\n$`).FindStringSubmatch(line)
+	found := regexp.MustCompile(`^tandem ready http=(http://127\.0\.0\.1:\d+) nats=(nats://127\.0\.0\.1:\d+)\n$`).
+		FindStringSubmatch(line)
 	if found == nil {
 		s.t.Fatalf("the server printed %q (%v) in place of its ready line", line, err)
 	}

@@ -37,7 +37,8 @@ func (s *subscriber) follow(ctx context.Context) error {
 		subscribed, err := s.subscribe(ctx)
 		excused := ctx.Err() != nil || s.node.run.Load() != run || !subscribed && errors.Is(err, client.Unavailable)
 		if !excused || errors.Is(err, errOutOfTurn) {
-			return fmt.Errorf("the subscription on %s ended after %d messages: %w", s.node.name, s.seen.Load().length, err)
+			return fmt.Errorf("the subscription on %s ended after %d messages: %w", s.node.name, s.seen.Load().length,
+				err)
 		}
 	}
 	return nil
@@ -50,7 +51,11 @@ func (s *subscriber) subscribe(ctx context.Context) (subscribed bool, err error)
 	}
 	defer func() { _ = socket.CloseNow() }()
 	socket.SetReadLimit(8 << 20)
-	if err := wsjson.Write(ctx, socket, map[string]any{"ref": 1, "op": "subscribe", "log": historyLog, "from": s.next}); err != nil {
+	if err := wsjson.Write(
+		ctx,
+		socket,
+		map[string]any{"ref": 1, "op": "subscribe", "log": historyLog, "from": s.next},
+	); err != nil {
 		return false, err
 	}
 	for ; ; subscribed = true {

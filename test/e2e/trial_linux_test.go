@@ -68,8 +68,10 @@ func runTrial(t *testing.T, seed uint64, rest time.Duration, faults ...fault) {
 	}
 	unsubscribe()
 	tr.auditCopies(final)
-	doubted := slices.DeleteFunc(slices.Clone(tr.history.calls), func(c call) bool { return !errors.Is(c.err, client.OutcomeUnknown) })
-	t.Logf("%d calls on the log left %d messages; %d appends had no known outcome", len(tr.history.calls), len(final), len(doubted))
+	doubted := slices.DeleteFunc(slices.Clone(tr.history.calls),
+		func(c call) bool { return !errors.Is(c.err, client.OutcomeUnknown) })
+	t.Logf("%d calls on the log left %d messages; %d appends had no known outcome", len(tr.history.calls), len(final),
+		len(doubted))
 }
 
 func (tr *trial) pause() {
@@ -165,7 +167,8 @@ func (tr *trial) auditCopies(final []int64) {
 			t.Errorf("the copy of %s: %s", n.name, fault)
 		}
 		if values, err := valuesFrom(t.Context(), lone.client, 0); err != nil || !slices.Equal(values, final) {
-			t.Errorf("the copy of %s differs from the cluster's log: it has %d messages of %d (%v)", n.name, len(values), len(final), err)
+			t.Errorf("the copy of %s differs from the cluster's log: it has %d messages of %d (%v)", n.name,
+				len(values), len(final), err)
 		}
 		lone.kill()
 	}

@@ -30,7 +30,11 @@ func TestAClusterIsUpgradedNodeByNode(t *testing.T) {
 	if release == "" {
 		t.Skip("it builds a release from the Git history: E2E_UPGRADE_FROM=4e8247a go test ./test/e2e -run Upgraded -v")
 	}
-	u := &upgrade{oldBinary: buildRelease(t, release), newBinary: filepath.Join(installed, "tandem"), passes: map[string]int{}}
+	u := &upgrade{
+		oldBinary: buildRelease(t, release),
+		newBinary: filepath.Join(installed, "tandem"),
+		passes:    map[string]int{},
+	}
 	// A trial starts whichever tandem is first on PATH.
 	path := os.Getenv("PATH")
 	t.Setenv("PATH", filepath.Dir(u.oldBinary)+string(os.PathListSeparator)+path)
@@ -99,7 +103,8 @@ func (u *upgrade) passLeadTo(kind string, leader *node) *node {
 	return leader
 }
 
-// restart does what the manual tells an operator to, while a prepared transaction waits. It returns the leader afterwards.
+// restart does what the manual tells an operator to, while a prepared transaction waits. It returns the leader
+// afterwards.
 func (u *upgrade) restart(n *node, binary string) (leader *node) {
 	before := u.settle()
 	kindBefore := u.kindOf(before)

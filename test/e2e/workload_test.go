@@ -55,7 +55,8 @@ func newWorkload(s *server) *workload {
 	t.Helper()
 	_, err := s.client.Log(logName).Put(t.Context(), client.LogSettings{Partitions: new(partitions)})
 	check(t, err)
-	_, err = s.client.Queue(queueName).Put(t.Context(), client.QueueSettings{Lease: new(client.Duration(lease)), MaxAttempts: new(0)})
+	_, err = s.client.Queue(queueName).
+		Put(t.Context(), client.QueueSettings{Lease: new(client.Duration(lease)), MaxAttempts: new(0)})
 	check(t, err)
 	return &workload{server: s, random: rand.New(rand.NewPCG(drawSeed(t), 0)), log: newLedger(), queue: newLedger()}
 }

@@ -138,7 +138,8 @@ func (f *fuzzer) run() {
 	f.finish()
 }
 
-// catchUp goes on with ordinary requests until everything has succeeded, so that chance does not decide whether the test passes.
+// catchUp goes on with ordinary requests until everything has succeeded, so that chance does not decide whether the
+// test passes.
 func (f *fuzzer) catchUp() {
 	const mostRequests = 20_000
 	for end := f.tally.sent + mostRequests; ; {
@@ -180,8 +181,14 @@ func (f *fuzzer) recipe(op *gateway.Operation) recipe {
 		rooms = append(rooms, 16<<10, 64<<10, largestRoom)
 	}
 	r := recipe{
-		op: op, seed: f.random.Uint64(), extremes: map[string]int{}, filler: pick(f.random, fillers...), room: pick(f.random, rooms...),
-		protocol: f.random.IntN(len(protocols)), inQuery: f.random.IntN(2) == 0, withToken: f.random.IntN(8) == 0,
+		op:        op,
+		seed:      f.random.Uint64(),
+		extremes:  map[string]int{},
+		filler:    pick(f.random, fillers...),
+		room:      pick(f.random, rooms...),
+		protocol:  f.random.IntN(len(protocols)),
+		inQuery:   f.random.IntN(2) == 0,
+		withToken: f.random.IntN(8) == 0,
 	}
 	// A filler that grows when it is sent must leave the request within its room.
 	r.room = r.room * len(r.filler) / len(escaper.Replace(r.filler))
@@ -258,7 +265,8 @@ func (f *fuzzer) climb(from *request) *request {
 	return from
 }
 
-// flood repeats a request through all protocols at once. In a long round a small one makes hundreds of whatever it makes.
+// flood repeats a request through all protocols at once. In a long round a small one makes hundreds of whatever it
+// makes.
 func (f *fuzzer) flood(model *request) {
 	waves := 1
 	if f.long && len(model.json) < 1<<10 && model.op.Method != http.MethodGet {

@@ -48,7 +48,13 @@ func (k *knowledge) recall(noun string, random *rand.Rand, newest bool) fact {
 
 // owners lists the nouns without which a thing cannot be named.
 var owners = map[string][]string{
-	"group": {"log"}, "member": {"log", "group"}, "cursor": {"log", "group", "member"}, "binding": {"exchange"}, "receipts": {"queue"},
+	"group": {
+		"log",
+	},
+	"member":   {"log", "group"},
+	"cursor":   {"log", "group", "member"},
+	"binding":  {"exchange"},
+	"receipts": {"queue"},
 }
 
 func (k *knowledge) add(noun string, names fact) {
@@ -81,8 +87,10 @@ func (k *knowledge) learn(r *request, a answer) {
 			k.lastNext[r.op.Name] = next.Str
 		}
 	}
-	if held := k.facts["receipts"]; slices.Contains(r.harvested, "receipts") && (a.kind == "" || a.kind == "stale_receipt") {
-		k.facts["receipts"] = slices.DeleteFunc(held, func(f fact) bool { return strings.Contains(r.json, gjson.Get(f["receipts"], "0").Raw) })
+	if held := k.facts["receipts"]; slices.Contains(r.harvested, "receipts") &&
+		(a.kind == "" || a.kind == "stale_receipt") {
+		k.facts["receipts"] = slices.DeleteFunc(held,
+			func(f fact) bool { return strings.Contains(r.json, gjson.Get(f["receipts"], "0").Raw) })
 	}
 }
 
@@ -99,6 +107,7 @@ func (k *knowledge) harvest(noun string, names fact, result gjson.Result) {
 		k.add("cursor", names)
 	}
 	if result.Get("messages.0.receipt").Exists() {
-		k.add("receipts", fact{"queue": result.Get("messages.0.queue").Str, "receipts": result.Get("messages.#.receipt").Raw})
+		k.add("receipts",
+			fact{"queue": result.Get("messages.0.queue").Str, "receipts": result.Get("messages.#.receipt").Raw})
 	}
 }

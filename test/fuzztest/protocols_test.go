@@ -67,7 +67,10 @@ func dial(ctx context.Context, httpURL, natsURL string) (c *client, err error) {
 	if err != nil {
 		return nil, err
 	}
-	options := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: http.Header{"Authorization": {"Bearer " + adminSecret}}}
+	options := &websocket.DialOptions{
+		HTTPClient: c.http,
+		HTTPHeader: http.Header{"Authorization": {"Bearer " + adminSecret}},
+	}
 	//nolint:bodyclose // the library closes it
 	c.socket, _, err = websocket.Dial(ctx, httpURL+"/v1/ws", options)
 	if err != nil {

@@ -142,7 +142,8 @@ func (b *builder) object(t reflect.Type, at place) (json string, names fact) {
 	for i, f := range fields {
 		value := f.fixed
 		if value == "" {
-			value = b.value(place{field: f.field, path: at.path + "." + f.name, index: at.index, room: at.room, names: names})
+			value = b.value(
+				place{field: f.field, path: at.path + "." + f.name, index: at.index, room: at.room, names: names})
 		}
 		if i > 0 {
 			pieces = append(pieces, ",")
@@ -236,7 +237,8 @@ func (b *builder) value(at place) string {
 	case reflect.Slice:
 		return "[" + b.items(at, b.value) + "]"
 	case reflect.Map:
-		return "{" + b.items(at, func(item place) string { return b.entryKey(at.kind.Key(), item) + ":" + b.value(item) }) + "}"
+		return "{" + b.items(at,
+			func(item place) string { return b.entryKey(at.kind.Key(), item) + ":" + b.value(item) }) + "}"
 	}
 	return b.scalar(at)
 }

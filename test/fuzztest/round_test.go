@@ -45,7 +45,8 @@ type round struct {
 	cluster *servertest.Cluster
 	client  *client
 	watcher *watcher
-	// heapBefore is the live heap at rest after the last start, and reservedAtRest the server's own count on an empty folder.
+	// heapBefore is the live heap at rest after the last start, and reservedAtRest the server's own count on an empty
+	// folder.
 	heapBefore     int64
 	reservedAtRest float64
 }
@@ -131,7 +132,8 @@ func (r *round) hangUp() {
 	}
 }
 
-// restart starts the servers again under those limits. They take new ports, since other tests may have been given the old ones.
+// restart starts the servers again under those limits. They take new ports, since other tests may have been given the
+// old ones.
 func (r *round) restart(limits core.Limits) {
 	r.hangUp()
 	r.Logf("restart after %d operations", r.tally.sent)
@@ -240,7 +242,8 @@ func (r *round) finish() {
 	}
 	for deadline := time.Now().Add(time.Minute); r.reservation().reserved > r.reservedAtRest; time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			r.Fatalf("%.0f bytes stay reserved at rest, against %.0f at the start", r.reservation().reserved, r.reservedAtRest)
+			r.Fatalf("%.0f bytes stay reserved at rest, against %.0f at the start", r.reservation().reserved,
+				r.reservedAtRest)
 		}
 	}
 }
@@ -260,5 +263,6 @@ func (r *request) String() string {
 		}
 		rest = rest[max(run, 1):]
 	}
-	return fmt.Sprintf("%s over %s, %d bytes: %q", r.op.Name, protocols[r.protocol], len(r.json), strings.ReplaceAll(short.String(), `"`, "'"))
+	return fmt.Sprintf("%s over %s, %d bytes: %q", r.op.Name, protocols[r.protocol], len(r.json),
+		strings.ReplaceAll(short.String(), `"`, "'"))
 }

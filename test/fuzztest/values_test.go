@@ -16,7 +16,8 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// This file says what the Go types do not: which fields go together, and what their texts mean. A field that it does not
+// This file says what the Go types do not: which fields go together, and what their texts mean. A field that it does
+// not
 // mention gets the values of its type.
 
 // fillers has characters that grow in JSON or in a URL, and a byte that is not UTF-8.
@@ -41,9 +42,14 @@ func formsOf(t reflect.Type) []string {
 		return []string{"name", "name id?"}
 	case reflect.TypeFor[api.Op]():
 		return []string{
-			`op="ack" queue receipts`, `op="nack" queue receipts delay? reason?`, `op="nack" queue receipts dead? release? reason?`,
-			`op="commit" log group member cursor`, `op="commit" log group member offsets`,
-			`op="publish" log messages if_missing?`, `op="publish" queue messages if_missing?`, `op="publish" exchange messages if_missing?`,
+			`op="ack" queue receipts`,
+			`op="nack" queue receipts delay? reason?`,
+			`op="nack" queue receipts dead? release? reason?`,
+			`op="commit" log group member cursor`,
+			`op="commit" log group member offsets`,
+			`op="publish" log messages if_missing?`,
+			`op="publish" queue messages if_missing?`,
+			`op="publish" exchange messages if_missing?`,
 		}
 	case reflect.TypeFor[api.SubscribeRequest]():
 		return []string{
@@ -80,7 +86,8 @@ func (b *builder) isRequired(t reflect.Type, name string) bool {
 	case reflect.TypeFor[api.PurgeRequest]():
 		return name == "name" || name == "state"
 	}
-	return slices.Contains(strings.Fields("name group member binding log to before kind message messages receipts ops allow manage"), name)
+	return slices.Contains(
+		strings.Fields("name group member binding log to before kind message messages receipts ops allow manage"), name)
 }
 
 // words has the ordinary values of the texts that are not free.
@@ -179,7 +186,10 @@ func (b *builder) scalar(at place) string {
 	case at.kind.Kind() == reflect.Bool:
 		return strconv.FormatBool(isExtreme || random.IntN(3) > 0 && at.name != "paused" && at.name != "exclusive")
 	case at.kind == reflect.TypeFor[api.Duration]() && isExtreme:
-		return quote(nth(extreme, core.FormatDuration(core.MaxDuration), b.limits.Wait.String(), "1ns", padded("1s", at.room), "0s"))
+		return quote(
+			nth(extreme, core.FormatDuration(core.MaxDuration), b.limits.Wait.String(), "1ns", padded("1s", at.room),
+				"0s"),
+		)
 	case at.kind == reflect.TypeFor[api.Duration]():
 		return quote(pick(random, "1s", "30s", "1m"))
 	case at.kind == reflect.TypeFor[api.Size]() && isExtreme:
@@ -188,7 +198,8 @@ func (b *builder) scalar(at place) string {
 		return quote(pick(random, "100kB", "1GiB"))
 	case at.kind.Kind() != reflect.String && isExtreme:
 		most := strconv.Itoa(b.limits.Partitions)
-		return nth(extreme, strconv.FormatInt(math.MaxInt64, 10), most, "9", fmt.Sprint(at.least), quote(padded("1", at.room)))
+		return nth(extreme, strconv.FormatInt(math.MaxInt64, 10), most, "9", fmt.Sprint(at.least),
+			quote(padded("1", at.room)))
 	case at.kind.Kind() != reflect.String:
 		return fmt.Sprint(at.least * pick[int64](random, 1, 3, 100))
 	case at.kind == reflect.TypeFor[document]():
@@ -227,7 +238,9 @@ func (b *builder) text(at place) string {
 		return b.position(at, noun == "cursor")
 	case noun != "":
 		return b.name(noun, at)
-	case at.name == "filter", at.name == "transform", at.name == "key" && b.op.Request == reflect.TypeFor[api.BindingEdit]():
+	case at.name == "filter",
+		at.name == "transform",
+		at.name == "key" && b.op.Request == reflect.TypeFor[api.BindingEdit]():
 		return b.expression(at)
 	case words[at.name] != nil:
 		return pick(b.random(at.path), words[at.name]...)
@@ -275,7 +288,8 @@ func (b *builder) pattern(at place) string {
 		return pick(b.random(at.path), "#", "#", "*", "k1")
 	}
 	const most = core.MaxNameBytes
-	return nth(extreme, b.fill("", most-2)+".*", strings.Repeat("#.a.", most/4-1)+"#", strings.Repeat("*.", most/2-1)+">", "#")
+	return nth(extreme, b.fill("", most-2)+".*", strings.Repeat("#.a.", most/4-1)+"#",
+		strings.Repeat("*.", most/2-1)+">", "#")
 }
 
 // name also notes its choice, for the other fields of its object.
@@ -319,7 +333,8 @@ func (b *builder) position(at place, ofGroup bool) string {
 	case ofGroup:
 		return b.fill(cursor, at.room)
 	}
-	return nth(extreme, padded("0", at.room), "2030-01-01T00:00:00."+padded("0", at.room)+"Z", cursor, "9999-12-31T23:59:59Z", "1")
+	return nth(extreme, padded("0", at.room), "2030-01-01T00:00:00."+padded("0", at.room)+"Z", cursor,
+		"9999-12-31T23:59:59Z", "1")
 }
 
 // expression costs in proportion to the recipe's room. Only in the largest does it use up a run's whole budget.
@@ -339,6 +354,19 @@ func (b *builder) expression(at place) string {
 	if at.name == "filter" {
 		large += ` != ""`
 	}
-	return nth(extreme, b.fill("key != `", most-1)+"`", costly, large,
-		strings.Repeat("(", most/2-2)+"true"+strings.Repeat(")", most/2-2), "value.no.such.field", `(text ?? "") matches "(a|b){200}c"`)
+	return nth(
+		extreme,
+		b.fill("key != `", most-1)+"`",
+		costly,
+		large,
+		strings.Repeat(
+			"(",
+			most/2-2,
+		)+"true"+strings.Repeat(
+			")",
+			most/2-2,
+		),
+		"value.no.such.field",
+		`(text ?? "") matches "(a|b){200}c"`,
+	)
 }

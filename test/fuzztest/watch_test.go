@@ -100,7 +100,8 @@ func (w *watcher) lookAtHeap() {
 func (w *watcher) lookAtReservation(c *client) {
 	r, err := c.reservation(context.Background())
 	if r.reserved > r.budget {
-		err = fmt.Errorf("%.0f bytes are reserved of a budget of %.0f, during %s", r.reserved, r.budget, w.current.Load())
+		err = fmt.Errorf("%.0f bytes are reserved of a budget of %.0f, during %s", r.reserved, r.budget,
+			w.current.Load())
 	}
 	w.err = cmp.Or(w.err, err)
 }
@@ -108,7 +109,8 @@ func (w *watcher) lookAtReservation(c *client) {
 // timeSmallRequest asks for a log that does not exist, which takes the write lock and does nothing else.
 func (w *watcher) timeSmallRequest(c *client) {
 	before, began := w.current.Load(), time.Now()
-	_, _ = c.call(context.Background(), http.MethodGet, "/v1/logs/none", "", adminSecret) // the fuzzer notices a server that is gone
+	_, _ = c.call(context.Background(), http.MethodGet, "/v1/logs/none", "",
+		adminSecret) // the fuzzer notices a server that is gone
 	waited := time.Since(began)
 	if before != nil && waited > w.stalls[before.op.Name].waited {
 		w.stalls[before.op.Name] = stall{waited, before.String()}
@@ -117,7 +119,8 @@ func (w *watcher) timeSmallRequest(c *client) {
 
 func reportStalls(t *testing.T, stalls map[string]stall) {
 	const shown = 8
-	names := slices.SortedFunc(maps.Keys(stalls), func(a, b string) int { return cmp.Compare(stalls[b].waited, stalls[a].waited) })
+	names := slices.SortedFunc(maps.Keys(stalls),
+		func(a, b string) int { return cmp.Compare(stalls[b].waited, stalls[a].waited) })
 	t.Log("another client's small request waited longest during or just after:")
 	for _, name := range names[:min(len(names), shown)] {
 		t.Logf("%8v  %s", stalls[name].waited.Round(time.Millisecond), stalls[name].request)

@@ -18,8 +18,18 @@ func startCluster(b *testing.B) (c cluster) {
 	binary, routes := buildServer(b), []string{porttest.Reserve(b), porttest.Reserve(b), porttest.Reserve(b)}
 	for i, route := range routes {
 		node := &process{b: b, binary: binary, data: filepath.Join(b.TempDir(), "data"), flags: []string{
-			"--http", porttest.Reserve(b), "--log-level", "error",
-			"--node", fmt.Sprint("n", i), "--cluster", route, "--peers", strings.Join(routes, ","), "--cluster-secret", "the-secret-of-this-benchmark",
+			"--http",
+			porttest.Reserve(b),
+			"--log-level",
+			"error",
+			"--node",
+			fmt.Sprint("n", i),
+			"--cluster",
+			route,
+			"--peers",
+			strings.Join(routes, ","),
+			"--cluster-secret",
+			"the-secret-of-this-benchmark",
 		}}
 		node.start()
 		c = append(c, node)

@@ -30,7 +30,8 @@ func BenchmarkClusterDiskWithANodeDown(b *testing.B) {
 		})
 		load{first: third * messages, count: messages, bodyBytes: bodyBytes, perBatch: 1000}.publish(b, log.Target)
 		stop()
-		goal(b, "cluster folder at its largest, over the next GB", float64(leader.measured("folder", peak.Load()))/megabyte, streamGoal, "MB")
+		goal(b, "cluster folder at its largest, over the next GB",
+			float64(leader.measured("folder", peak.Load()))/megabyte, streamGoal, "MB")
 	}
 	note("writing 3 GB", "%v", time.Since(began).Round(time.Second))
 	note("the leader's peak memory", "%.0f MB", float64(leader.peakMemory())/megabyte)

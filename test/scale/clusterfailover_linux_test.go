@@ -50,7 +50,8 @@ func (c cluster) longestPause(disturb func()) time.Duration {
 
 func notePauses(b *testing.B, what string, pauses []time.Duration, most float64) {
 	b.Helper()
-	note(what+", shortest and median", "%.2f s and %.2f s of %d", slices.Min(pauses).Seconds(), median(pauses).Seconds(), len(pauses))
+	note(what+", shortest and median", "%.2f s and %.2f s of %d", slices.Min(pauses).Seconds(),
+		median(pauses).Seconds(), len(pauses))
 	goal(b, what+", longest", slices.Max(pauses).Seconds(), most, "s")
 }
 
@@ -66,7 +67,8 @@ func BenchmarkClusterFailover(b *testing.B) {
 		var pauses []time.Duration
 		for range rounds {
 			leader := nodes.settle()
-			pauses = append(pauses, nodes.but(leader).longestPause(func() { must(b, syscall.Kill(leader.pid, loss.signal)) }))
+			pauses = append(pauses,
+				nodes.but(leader).longestPause(func() { must(b, syscall.Kill(leader.pid, loss.signal)) }))
 			leader.kill()
 			leader.start()
 		}

@@ -30,7 +30,8 @@ func publishToMany(size int) func(b *testing.B, subscribers int) {
 		for range messages {
 			must(b, publisher.Publish("news", make([]byte, size)))
 		}
-		took := await(b, "all have arrived", func() bool { return received.Load() == int64(messages*subscribers) || cutOff.Load() > 0 })
+		took := await(b, "all have arrived",
+			func() bool { return received.Load() == int64(messages*subscribers) || cutOff.Load() > 0 })
 		note("the messages", "%d delivered in %.1f s", received.Load(), took.Seconds())
 		goal(b, "subscribers that were cut off", float64(cutOff.Load()), 0, "")
 		goal(b, "the server's memory", float64(p.peakMemory())/megabyte, overloadMemory, "MB")

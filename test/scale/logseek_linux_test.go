@@ -56,9 +56,12 @@ func BenchmarkLogSeek(b *testing.B) {
 
 	note("median seek by offset", "%v in 500,000, %v in 50 million", median(small.byOffset), median(large.byOffset))
 	note("median seek by time", "%v in 500,000, %v in 50 million", median(small.byTime), median(large.byTime))
-	goal(b, "seek by offset, 50 million over 500,000", median(large.byOffset).Seconds()/median(small.byOffset).Seconds(), 2, "times")
-	goal(b, "seek by time, 50 million over 500,000", median(large.byTime).Seconds()/median(small.byTime).Seconds(), 2, "times")
-	goal(b, "memory to write, replay, restart and seek 50 million", float64(large.peakMemory())/megabyte, memoryGoal, "MB")
+	goal(b, "seek by offset, 50 million over 500,000",
+		median(large.byOffset).Seconds()/median(small.byOffset).Seconds(), 2, "times")
+	goal(b, "seek by time, 50 million over 500,000", median(large.byTime).Seconds()/median(small.byTime).Seconds(), 2,
+		"times")
+	goal(b, "memory to write, replay, restart and seek 50 million", float64(large.peakMemory())/megabyte, memoryGoal,
+		"MB")
 }
 
 // seek reads the one message at a position, and notes how long that took.

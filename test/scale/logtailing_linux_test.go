@@ -54,7 +54,15 @@ func BenchmarkLogTailing(b *testing.B) {
 	for round := range tailRounds {
 		<-pace.C
 		for _, side := range sides {
-			load{first: round * tailPerRound, count: tailPerRound, bodyBytes: 1000, perBatch: tailPerRound}.publish(b, side.Log("events").Target)
+			load{
+				first:     round * tailPerRound,
+				count:     tailPerRound,
+				bodyBytes: 1000,
+				perBatch:  tailPerRound,
+			}.publish(
+				b,
+				side.Log("events").Target,
+			)
 		}
 	}
 	const deliveries = tailGroups * tailRounds * tailPerRound
@@ -65,12 +73,14 @@ func BenchmarkLogTailing(b *testing.B) {
 
 	wrote := func(side *tailSide) float64 { return float64(side.written() - before[side]) }
 	note("groups caught up after the last write", "%v", behind.Round(time.Millisecond))
-	note("written with no, reading and committing groups", "%.1f, %.1f and %.1f MB", wrote(alone)/megabyte, wrote(reading)/megabyte, wrote(committing)/megabyte)
+	note("written with no, reading and committing groups", "%.1f, %.1f and %.1f MB", wrote(alone)/megabyte,
+		wrote(reading)/megabyte, wrote(committing)/megabyte)
 	note("commits", "%d, for 1,000 MB delivered", committing.answers.Load())
 	// The margin is for checkpoints, which fall on other entries in each server.
 	goal(b, "writes with 100 groups that only read, over none", wrote(reading)/wrote(alone), 1.02, "times")
 	// A sync writes at least one page.
-	goal(b, "further writes for each commit", (wrote(committing)-wrote(alone))/float64(committing.answers.Load()), float64(os.Getpagesize()), "bytes")
+	goal(b, "further writes for each commit", (wrote(committing)-wrote(alone))/float64(committing.answers.Load()),
+		float64(os.Getpagesize()), "bytes")
 }
 
 func (s *tailSide) tail(ctx context.Context, member *client.Member, cursor client.Position) {

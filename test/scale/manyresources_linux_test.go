@@ -24,7 +24,8 @@ func (p *process) processorTime() (total time.Duration) {
 	return time.Duration(p.measured("schedstat", int64(total)))
 }
 
-// makeTenant makes one of each kind of resource, all temporary, and for every tenth a feed, since a server takes fewer of those.
+// makeTenant makes one of each kind of resource, all temporary, and for every tenth a feed, since a server takes fewer
+// of those.
 // Its queue has a message that is ready and one that is delayed, and its group has a member.
 func (p *process) makeTenant(n int) error {
 	ctx, name, aDay := p.b.Context(), fmt.Sprintf("tenant.%d.jobs", n), new(client.Duration(24*time.Hour))
@@ -33,7 +34,9 @@ func (p *process) makeTenant(n int) error {
 	_, errs[0] = queue.Put(ctx, client.QueueSettings{IdleTimeout: aDay})
 	_, errs[1] = log.Put(ctx, client.LogSettings{IdleTimeout: aDay})
 	_, errs[2] = p.Exchange(name).Put(ctx, client.ExchangeSettings{IdleTimeout: aDay})
-	_, errs[3] = p.Exchange("in").Binding(name).Put(ctx, client.BindingSettings{To: client.Destination{Queue: name}, Pattern: &name})
+	_, errs[3] = p.Exchange("in").
+		Binding(name).
+		Put(ctx, client.BindingSettings{To: client.Destination{Queue: name}, Pattern: &name})
 	var batch client.Batch
 	batch.Add(&client.Message{Body: []byte("now")})
 	batch.Add(&client.Message{Body: []byte("later"), Delay: time.Hour})
@@ -76,7 +79,8 @@ func (p *process) deleteTenant(n int) error {
 	return errors.Join(p.Queue(name).DeleteCascade(ctx), p.Log(name).DeleteCascade(ctx), p.Exchange(name).Delete(ctx))
 }
 
-// compareCrowds takes turns between a server with many tenants and one with few. It compares processor time, which waits for the disk would hide.
+// compareCrowds takes turns between a server with many tenants and one with few. It compares processor time, which
+// waits for the disk would hide.
 func compareCrowds(b *testing.B, binary string, many int) {
 	const few, rounds, perRound = 500, 5, 100
 	sizes := [2]int{many, few}
@@ -116,8 +120,10 @@ func compareCrowds(b *testing.B, binary string, many int) {
 		goal(b, what+", many over few", spent[0].Seconds()/spent[1].Seconds(), 2, "times")
 	}
 	compare("to use", func(p *process, _, n int) error { return p.useTenant(n) })
-	compare("to receive by a pattern of one", func(p *process, _, n int) error { return p.receiveByPattern(n, fmt.Sprintf("*.%d.#", n)) })
-	compare("to receive by a pattern of all", func(p *process, _, n int) error { return p.receiveByPattern(n, "tenant.*.jobs") })
+	compare("to receive by a pattern of one",
+		func(p *process, _, n int) error { return p.receiveByPattern(n, fmt.Sprintf("*.%d.#", n)) })
+	compare("to receive by a pattern of all",
+		func(p *process, _, n int) error { return p.receiveByPattern(n, "tenant.*.jobs") })
 	compare("to make", func(p *process, size, n int) error { return p.makeTenant(size + n) })
 	compare("to delete", func(p *process, size, n int) error { return p.deleteTenant(size + n) })
 }

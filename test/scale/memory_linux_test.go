@@ -30,7 +30,8 @@ func (p *process) measureGrowth(work func()) {
 	p.peak.Store(atRest)
 	work()
 	time.Sleep(10 * memoryInterval)
-	note("the server's memory before, and at its peak", "%.0f and %.0f MB", float64(atRest)/megabyte, float64(p.peakMemory())/megabyte)
+	note("the server's memory before, and at its peak", "%.0f and %.0f MB", float64(atRest)/megabyte,
+		float64(p.peakMemory())/megabyte)
 	goal(p.b, "its growth", float64(p.peakMemory()-atRest)/megabyte, overloadMemory, "MB")
 }
 
@@ -96,7 +97,8 @@ func (p *process) createFan(name string, queues int) []byte {
 		if _, err := p.Queue(queue).Put(p.b.Context(), client.QueueSettings{}); err != nil {
 			return err
 		}
-		_, err := exchange.Binding(fmt.Sprint(n)).Put(p.b.Context(), client.BindingSettings{To: client.Destination{Queue: queue}})
+		_, err := exchange.Binding(fmt.Sprint(n)).
+			Put(p.b.Context(), client.BindingSettings{To: client.Destination{Queue: queue}})
 		return err
 	})
 	return []byte("[" + strings.Repeat(`{"value":123},`, 999) + `{"value":123}]`)
@@ -116,7 +118,8 @@ func (p *process) createWaitingFeeds(log string, feeds int) {
 }
 
 func (p *process) awaitWaitingFeeds(feeds int) {
-	await(p.b, "all feeds wait", func() bool { return strings.Count(p.get("/v1/feeds?max=1000"), `"waiting":"`) == feeds })
+	await(p.b, "all feeds wait",
+		func() bool { return strings.Count(p.get("/v1/feeds?max=1000"), `"waiting":"`) == feeds })
 }
 
 // One socket with many subscriptions to an exchange stops reading, and 16 MB are published.
@@ -138,10 +141,12 @@ func BenchmarkMemoryFanOut(b *testing.B) {
 		var busy atomic.Int64
 		began := time.Now()
 		p.measureGrowth(func() {
-			inParallel(b, batches, func(int) error { return p.postUntilTaken(b.Context(), "/v1/exchanges/fan/batch", batch, &busy) })
+			inParallel(b, batches,
+				func(int) error { return p.postUntilTaken(b.Context(), "/v1/exchanges/fan/batch", batch, &busy) })
 		})
 		note("the batches", "all stored in %.1f s, after %d busy answers", time.Since(began).Seconds(), busy.Load())
-		goal(b, "messages that are missing", float64(batches*1000*queues)-p.metric(`tandem_queues_messages{state="ready"}`), 0, "")
+		goal(b, "messages that are missing",
+			float64(batches*1000*queues)-p.metric(`tandem_queues_messages{state="ready"}`), 0, "")
 	})
 }
 
@@ -149,7 +154,14 @@ func BenchmarkMemoryFanOut(b *testing.B) {
 func BenchmarkMemoryWaitingFeeds(b *testing.B) {
 	atFullAndTenth(b, 1000, func(b *testing.B, feeds int) {
 		p := startProcess(b)
-		load{count: 4000, bodyBytes: 1000, perBatch: 1000}.publish(b, p.createLog("source", client.LogSettings{}).Target)
+		load{
+			count:     4000,
+			bodyBytes: 1000,
+			perBatch:  1000,
+		}.publish(
+			b,
+			p.createLog("source", client.LogSettings{}).Target,
+		)
 		p.measureGrowth(func() {
 			p.createWaitingFeeds("source", feeds)
 			p.restart()
@@ -167,25 +179,35 @@ func BenchmarkMemorySparseRead(b *testing.B) {
 		few := p.createLog("few", client.LogSettings{})
 		exchange := p.createExchange("in")
 		for name, pattern := range map[string]string{"all": "#", "few": "rare"} {
-			_, err := exchange.Binding(name).Put(b.Context(), client.BindingSettings{To: client.Destination{Log: name}, Pattern: &pattern})
+			_, err := exchange.Binding(name).
+				Put(b.Context(), client.BindingSettings{To: client.Destination{Log: name}, Pattern: &pattern})
 			must(b, err)
 		}
 		load{count: messages, bodyBytes: 1000, perBatch: every, shape: func(n int, m *client.Message) {
 			m.Route = map[bool]string{true: "rare", false: "usual"}[n%every == 0]
 		}}.publish(b, exchange.Target)
 		p.measureGrowth(func() {
-			goal(b, "messages that are missing", float64(messages/every-replay(b, few, func(*client.Delivery) {})), 0, "")
+			goal(b, "messages that are missing", float64(messages/every-replay(b, few, func(*client.Delivery) {})), 0,
+				"")
 		})
 	})
 }
 
-// Every kind of load that holds memory runs at once for half a minute, beside a client that only publishes and reads small messages.
+// Every kind of load that holds memory runs at once for half a minute, beside a client that only publishes and reads
+// small messages.
 func BenchmarkMemoryAllAtOnce(b *testing.B) {
 	atFullAndTenth(b, 1000, func(b *testing.B, size int) {
 		p := startProcess(b)
 		large := p.createLog("large", client.LogSettings{})
 		load{count: 10, bodyBytes: largeMessage, perBatch: 1}.publish(b, large.Target)
-		load{count: 4000, bodyBytes: 1000, perBatch: 1000}.publish(b, p.createLog("source", client.LogSettings{}).Target)
+		load{
+			count:     4000,
+			bodyBytes: 1000,
+			perBatch:  1000,
+		}.publish(
+			b,
+			p.createLog("source", client.LogSettings{}).Target,
+		)
 		p.createLog("sink", client.LogSettings{MaxBytes: new(api.Size(100 * megabyte))})
 		p.createExchange("news")
 		p.createWaitingFeeds("source", size)
@@ -229,7 +251,8 @@ func (p *process) stopReading(clients int) {
 		conn, err := net.Dial("tcp", strings.TrimPrefix(p.natsURL, "nats://"))
 		must(p.b, err)
 		p.b.Cleanup(func() { _ = conn.Close() })
-		_, err = fmt.Fprintf(conn, "SUB inbox%[1]d 1\r\n"+strings.Repeat("PUB tandem.logs.read.large inbox%[1]d 0\r\n\r\n", 10), n)
+		_, err = fmt.Fprintf(conn,
+			"SUB inbox%[1]d 1\r\n"+strings.Repeat("PUB tandem.logs.read.large inbox%[1]d 0\r\n\r\n", 10), n)
 		must(p.b, err)
 	}
 }

@@ -91,7 +91,8 @@ func BenchmarkNATSLargeAnswers(b *testing.B) {
 		for range reads {
 			must(b, conn.PublishRequest("tandem.logs.read.large", inbox, nil))
 		}
-		took := await(b, "all are answered", func() bool { return whole.Load()+busy.Load()+other.Load() == int64(reads) || conn.IsClosed() })
+		took := await(b, "all are answered",
+			func() bool { return whole.Load()+busy.Load()+other.Load() == int64(reads) || conn.IsClosed() })
 		note("the reads", "%d answered and %d busy in %.1f s", whole.Load(), busy.Load(), took.Seconds())
 		goal(b, "reads with no answer or another error", float64(int64(reads)-whole.Load()-busy.Load()), 0, "")
 		goal(b, "the server's memory", float64(p.peakMemory())/megabyte, overloadMemory, "MB")

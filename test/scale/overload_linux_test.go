@@ -58,30 +58,52 @@ func BenchmarkOverload(b *testing.B) {
 			readers.Wait()
 			unanswered := func() int64 { return f.sent.Load() - f.stored.Load() - f.busy.Load() }
 			ended := time.Now()
-			drained := await(b, "all are answered", func() bool { return unanswered() == f.lost.Load() || time.Since(ended) > time.Minute })
+			drained := await(b, "all are answered",
+				func() bool { return unanswered() == f.lost.Load() || time.Since(ended) > time.Minute })
 
 			note("capacity", "%.0f batches of %d KB a second", capacity, len(f.batch)/1000)
-			note("offered", "%.1f times that: %d stored, %d busy", float64(f.sent.Load())/overloadFor.Seconds()/capacity, f.stored.Load(), f.busy.Load())
+			note("offered", "%.1f times that: %d stored, %d busy",
+				float64(f.sent.Load())/overloadFor.Seconds()/capacity, f.stored.Load(), f.busy.Load())
 			goal(b, "requests with no answer or another error", float64(unanswered()), 0, "")
 			note("from the last request to the last answer", "%.1f s", drained.Seconds())
 			goal(b, "the server's memory", float64(f.peakMemory())/megabyte, overloadMemory, "MB")
-			if appended := describe(b, f.Log("all")).Stats.Partitions[0].Latest - before; appended != f.stored.Load()*floodMessages || f.busy.Load() == 0 {
-				b.Errorf("%d batches were confirmed and %d refused, and %d messages stored", f.stored.Load(), f.busy.Load(), appended)
+			if appended := describe(b, f.Log("all")).Stats.Partitions[0].Latest - before; appended != f.stored.Load()*floodMessages ||
+				f.busy.Load() == 0 {
+				b.Errorf("%d batches were confirmed and %d refused, and %d messages stored", f.stored.Load(),
+					f.busy.Load(), appended)
 			}
 		})
 	}
 }
 
 func newFlood(b *testing.B) *flood {
-	f := &flood{process: startProcess(b), http: &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4096, DisableCompression: true}}}
-	message := `{"value":{"total":5,"items":[` + strings.Repeat("1,", 100) + `1],"note":"` + strings.Repeat("x", 750) + `"}}`
+	f := &flood{
+		process: startProcess(b),
+		http:    &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 4096, DisableCompression: true}},
+	}
+	message := `{"value":{"total":5,"items":[` + strings.Repeat(
+		"1,",
+		100,
+	) + `1],"note":"` + strings.Repeat(
+		"x",
+		750,
+	) + `"}}`
 	f.batch = []byte(`{"messages":[` + strings.Repeat(message+",", floodMessages-1) + message + `]}`)
 	f.createLog("all", client.LogSettings{MaxBytes: new(api.Size(200 * megabyte))})
-	load{count: 200_000, bodyBytes: 1000, perBatch: 1000}.publish(b, f.createLog("history", client.LogSettings{}).Target)
+	load{
+		count:     200_000,
+		bodyBytes: 1000,
+		perBatch:  1000,
+	}.publish(
+		b,
+		f.createLog("history", client.LogSettings{}).Target,
+	)
 	_, err := f.Exchange("in").Put(b.Context(), client.ExchangeSettings{})
 	must(b, err)
 	for n := range floodFilters {
-		_, err = f.Exchange("in").Binding(fmt.Sprint(n)).Put(b.Context(), client.BindingSettings{To: client.Destination{Log: "all"}, Filter: new(fmt.Sprintf("sum(value.items) > %d", n))})
+		_, err = f.Exchange("in").
+			Binding(fmt.Sprint(n)).
+			Put(b.Context(), client.BindingSettings{To: client.Destination{Log: "all"}, Filter: new(fmt.Sprintf("sum(value.items) > %d", n))})
 		must(b, err)
 	}
 	return f
@@ -126,7 +148,8 @@ func (f *flood) measureCapacity() (perSecond float64) {
 // replayUntil asks for the largest answers that there are, and takes them slowly.
 func (f *flood) replayUntil(ctx context.Context) {
 	for ctx.Err() == nil {
-		request, _ := http.NewRequestWithContext(ctx, http.MethodGet, f.Server()+"/v1/logs/history/messages?max=10000&from="+fmt.Sprint(time.Now().UnixMicro()%190_000), nil)
+		request, _ := http.NewRequestWithContext(ctx, http.MethodGet,
+			f.Server()+"/v1/logs/history/messages?max=10000&from="+fmt.Sprint(time.Now().UnixMicro()%190_000), nil)
 		if response, err := f.http.Do(request); err == nil {
 			time.Sleep(2 * time.Second)
 			_, _ = io.Copy(io.Discard, response.Body)

@@ -55,7 +55,9 @@ func buildServer(b *testing.B) string {
 }
 
 func (p *process) start() {
-	cmd := exec.Command(p.binary, append([]string{"serve", "--data", p.data, "--http", "127.0.0.1:0", "--nats", "127.0.0.1:0"}, p.flags...)...)
+	cmd := exec.Command(
+		p.binary,
+		append([]string{"serve", "--data", p.data, "--http", "127.0.0.1:0", "--nats", "127.0.0.1:0"}, p.flags...)...)
 	// An empty environment, so that no TANDEM_ or GO variable changes what is measured.
 	cmd.Env, cmd.Stderr, cmd.SysProcAttr = []string{}, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	stdout, err := cmd.StdoutPipe()

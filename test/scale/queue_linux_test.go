@@ -34,7 +34,8 @@ func (p *process) drain(count int, acks func(*client.Delivery) bool) time.Durati
 	began, queue := time.Now(), p.Queue(jobsQueue)
 	var receipts []client.Receipt
 	for count > 0 {
-		got, err := queue.Receive(p.b.Context(), client.ReceiveOptions{Max: min(count, perReceive), Wait: time.Minute, Lease: time.Hour, Ack: receipts})
+		got, err := queue.Receive(p.b.Context(),
+			client.ReceiveOptions{Max: min(count, perReceive), Wait: time.Minute, Lease: time.Hour, Ack: receipts})
 		must(p.b, err)
 		if got.Len() == 0 {
 			p.b.Fatalf("%d messages never came", count)
@@ -77,7 +78,8 @@ func compareDrains(b *testing.B, deep *process, backlog load, few load, rounds i
 		b.Fatalf("the backlog is not gone: %+v", stats)
 	}
 	deepRate, shallowRate := float64(backlog.count)/deepTime.Seconds(), float64(rounds*few.count)/shallowTime.Seconds()
-	note("messages received and acked a second", "%.0f from the backlog, %.0f from a queue of %d", deepRate, shallowRate, few.count)
+	note("messages received and acked a second", "%.0f from the backlog, %.0f from a queue of %d", deepRate,
+		shallowRate, few.count)
 	goal(b, "time to drain a message, backlog over empty queue", shallowRate/deepRate, 1/0.8, "times")
 	goal(b, "memory to fill, restart and drain", float64(deep.peakMemory())/megabyte, memoryGoal, "MB")
 }
@@ -133,6 +135,7 @@ func BenchmarkQueueStragglers(b *testing.B) {
 	if leased := p.queueInfo().Stats.Leased; leased != count/every {
 		b.Fatalf("%d messages are left, want %d", leased, count/every)
 	}
-	note("the data folder grew by", "%.0f MB; measured %v after the last ack", float64(full)/megabyte, time.Since(began).Round(time.Second))
+	note("the data folder grew by", "%.0f MB; measured %v after the last ack", float64(full)/megabyte,
+		time.Since(began).Round(time.Second))
 	goal(b, "space kept by one unacked message in 10,000", share(), goalShare, "%")
 }

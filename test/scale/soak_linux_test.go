@@ -24,7 +24,8 @@ var soakFor = flag.Duration("soak", 10*time.Minute, "how long BenchmarkSoak runs
 
 const (
 	soakQueues, soakSockets = 5000, 2000
-	// These many of the sockets each work on a queue. The others tail a log, and pattern workers drain the other queues.
+	// These many of the sockets each work on a queue. The others tail a log, and pattern workers drain the other
+	// queues.
 	soakSubscribedQueues = 1900
 )
 
@@ -60,7 +61,10 @@ func BenchmarkSoak(b *testing.B) {
 		read func() float64
 		seen []float64
 	}{
-		{name: "memory, MB", read: func() float64 { return float64(s.procNumber("status", "RssAnon:")<<10) / megabyte }},
+		{
+			name: "memory, MB",
+			read: func() float64 { return float64(s.procNumber("status", "RssAnon:")<<10) / megabyte },
+		},
 		{name: "goroutines", read: func() float64 { return s.metric("go_goroutines") }},
 		{name: "open files", read: func() float64 { return float64(s.openFiles()) }},
 		{name: "data folder, MB", read: func() float64 { return float64(s.folderBytes()) / megabyte }},
@@ -100,7 +104,15 @@ func BenchmarkSoak(b *testing.B) {
 func (s *soak) furnish() {
 	ctx, window := s.b.Context(), new(client.Duration(30*time.Second))
 	for _, name := range []string{"archive", "ticker"} {
-		s.createLog(name, client.LogSettings{Partitions: new(4), MaxBytes: new(api.Size(50 * megabyte)), MaxAge: new(client.Duration(time.Minute)), DedupWindow: window})
+		s.createLog(
+			name,
+			client.LogSettings{
+				Partitions:  new(4),
+				MaxBytes:    new(api.Size(50 * megabyte)),
+				MaxAge:      new(client.Duration(time.Minute)),
+				DedupWindow: window,
+			},
+		)
 	}
 	s.createLog("prices", client.LogSettings{Compact: new(true)})
 	events := s.Exchange("events")
@@ -115,7 +127,8 @@ func (s *soak) furnish() {
 			name := soakQueue(n)
 			_, err := s.Queue(name).Put(ctx, client.QueueSettings{MaxAttempts: new(0)})
 			if err == nil {
-				_, err = events.Binding(name).Put(ctx, client.BindingSettings{To: client.Destination{Queue: name}, Pattern: &name})
+				_, err = events.Binding(name).
+					Put(ctx, client.BindingSettings{To: client.Destination{Queue: name}, Pattern: &name})
 			}
 			return err
 		})
@@ -123,7 +136,8 @@ func (s *soak) furnish() {
 	must(s.b, creating.Wait())
 }
 
-// repeat does something at a steady pace until ctx ends. A call that has begun is not cancelled, so that its outcome is known.
+// repeat does something at a steady pace until ctx ends. A call that has begun is not cancelled, so that its outcome is
+// known.
 func (s *soak) repeat(ctx context.Context, pause time.Duration, work func(ctx context.Context, round int) error) {
 	s.group.Go(func() error {
 		for round, tick := 0, time.Tick(pause); ctx.Err() == nil; round++ {
@@ -163,7 +177,8 @@ func (s *soak) publish(ctx context.Context) {
 		return err
 	})
 	s.repeat(ctx, 200*time.Millisecond, func(ctx context.Context, round int) error {
-		_, err := s.Queue(fmt.Sprint("temporary.", round)).Put(ctx, client.QueueSettings{IdleTimeout: new(client.Duration(5 * time.Second))})
+		_, err := s.Queue(fmt.Sprint("temporary.", round)).
+			Put(ctx, client.QueueSettings{IdleTimeout: new(client.Duration(5 * time.Second))})
 		return err
 	})
 }
@@ -224,7 +239,8 @@ func (s *soak) subscribe(n int) error {
 			return fmt.Errorf("socket %d: %s", n, frame)
 		}
 		if receipts := gjson.GetBytes(frame, "messages.#.receipt"); len(receipts.Array()) > 0 {
-			err = conn.Write(life, websocket.MessageText, fmt.Appendf(nil, `{"ref":2,"op":"queues.ack","name":%q,"receipts":%s}`, soakQueue(n), receipts.Raw))
+			err = conn.Write(life, websocket.MessageText,
+				fmt.Appendf(nil, `{"ref":2,"op":"queues.ack","name":%q,"receipts":%s}`, soakQueue(n), receipts.Raw))
 		} else {
 			s.tailed.Add(gjson.GetBytes(frame, "messages.#").Int())
 		}

@@ -31,9 +31,11 @@ func keepOneIn240(b *testing.B, by string, megabytes int) {
 		must(b, err)
 		_, err = exchange.Binding("all").Put(ctx, client.BindingSettings{To: client.Destination{Log: "all"}})
 		must(b, err)
-		_, err = exchange.Binding("few").Put(ctx, client.BindingSettings{To: client.Destination{Log: "few"}, Filter: filter})
+		_, err = exchange.Binding("few").
+			Put(ctx, client.BindingSettings{To: client.Destination{Log: "few"}, Filter: filter})
 	} else {
-		_, err = server.Feed("f").Put(ctx, client.FeedSettings{Log: "all", To: client.Destination{Log: "few"}, Filter: filter})
+		_, err = server.Feed("f").
+			Put(ctx, client.FeedSettings{Log: "all", To: client.Destination{Log: "few"}, Filter: filter})
 	}
 	must(b, err)
 
@@ -44,7 +46,8 @@ func keepOneIn240(b *testing.B, by string, megabytes int) {
 			message.Key, message.Body = []byte("rare"), message.Body[:rareBytes]
 		}
 	}}.publish(b, target)
-	await(b, "the second log has its messages", func() bool { return describe(b, few).Stats.Messages == int64(messages/every) })
+	await(b, "the second log has its messages",
+		func() bool { return describe(b, few).Stats.Messages == int64(messages/every) })
 	note("data folder before the first log is emptied", "%.1f MB", float64(server.folderBytes())/megabyte)
 
 	_, err = all.Truncate(ctx, api.Latest, nil)
@@ -52,7 +55,8 @@ func keepOneIn240(b *testing.B, by string, megabytes int) {
 	emptied, live := time.Now(), describe(b, few).Stats.Bytes
 	bound := 2*live + constant
 	holdsOrIsLate := func() bool { return server.folderBytes() <= bound || time.Since(emptied) > time.Minute }
-	goal(b, "time until the folder is within its bound", await(b, "the folder has shrunk", holdsOrIsLate).Seconds(), 60, "s")
+	goal(b, "time until the folder is within its bound", await(b, "the folder has shrunk", holdsOrIsLate).Seconds(), 60,
+		"s")
 	time.Sleep(time.Minute - time.Since(emptied))
 	note("live messages", "%.3f MB", float64(live)/megabyte)
 	note("journal after a minute", "%.3f MB", float64(bytesUnder(server.data+"/shard-0/journal"))/megabyte)

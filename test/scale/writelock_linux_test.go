@@ -80,7 +80,12 @@ func fanOuts() []fanOut {
 			name: "ttls", shape: func(n int, m *client.Message) { m.TTL = time.Second + time.Duration(n) },
 			isDone: func(q *client.QueueInfo) bool { return q.Stats.Ready == 0 },
 		},
-		{name: "dropOldest", settings: dropping, shape: ownKey, isDone: func(q *client.QueueInfo) bool { return q.Stats.Ready == 5 }},
+		{
+			name:     "dropOldest",
+			settings: dropping,
+			shape:    ownKey,
+			isDone:   func(q *client.QueueInfo) bool { return q.Stats.Ready == 5 },
+		},
 	}
 }
 
@@ -111,7 +116,8 @@ func (f fanOut) run(p *process, messages int) {
 	})
 }
 
-// publish tries one request. While that is too_large it sends a tenth fewer, and so comes close to the largest that is taken.
+// publish tries one request. While that is too_large it sends a tenth fewer, and so comes close to the largest that is
+// taken.
 func (f fanOut) publish(b *testing.B, to client.Target, messages int) (perRequest int) {
 	perRequest = messages
 	for sent := 0; sent < messages; {
@@ -140,7 +146,8 @@ func deleteBoundQueue(p *process, bindings int) {
 	must(b, err)
 	inParallel(b, bindings, func(n int) error {
 		name := fmt.Sprint("b", n)
-		_, err := exchange.Binding(name).Put(b.Context(), client.BindingSettings{To: client.Destination{Queue: jobsQueue}, Pattern: &name})
+		_, err := exchange.Binding(name).
+			Put(b.Context(), client.BindingSettings{To: client.Destination{Queue: jobsQueue}, Pattern: &name})
 		return err
 	})
 	p.timeBystander(func() { must(b, queue.DeleteCascade(b.Context())) })

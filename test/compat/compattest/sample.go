@@ -66,7 +66,8 @@ func tagName(f reflect.StructField, key string) string {
 	return name
 }
 
-// encodedFields lists those that a format names. JSON lifts the fields of an embedded struct, while the relay names the struct.
+// encodedFields lists those that a format names. JSON lifts the fields of an embedded struct, while the relay names the
+// struct.
 func encodedFields(t reflect.Type, key string) (fields []reflect.StructField) {
 	for f := range t.Fields() {
 		switch {
