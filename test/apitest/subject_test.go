@@ -91,13 +91,13 @@ func (s *subject) Restart() {
 	s.Server = s.cluster.Follower()
 }
 
-// A cluster for every test takes minutes: go test ./test/apitest -follower -parallel 16 -timeout 20m
+// A cluster for every test takes minutes, so test/long does that.
 func TestASampleOfTheSameTestsPassesThroughAFollower(t *testing.T) {
 	if *throughFollower || testing.Short() {
 		t.Skip("it starts clusters for other tests")
 	}
 	t.Parallel()
-	const oneIn, fewest = 8, 20
+	const oneIn, fewest = 16, 10
 	listed, err := exec.CommandContext(t.Context(), os.Args[0], "-test.list=^Test").Output()
 	if err != nil {
 		t.Fatal(err)

@@ -6,16 +6,18 @@ import (
 	"path/filepath"
 	"testing"
 	"time"
+
+	"github.com/tandem-mq/tandem/internal/longtest"
 )
 
 func TestKillUnderLoad(t *testing.T) {
 	const (
-		// A slow machine gets more kills, until its journal has been through enough segments.
-		leastKills, mostKills = 20, 200
-		leastSegments         = 4
+		mostKills = 200
 		// A checkpoint starts every second, so kills fall before, during and after one.
 		longestRun = 1600 * time.Millisecond
 	)
+	// A slow machine gets more kills, until its journal has been through enough segments.
+	leastKills, leastSegments := longtest.Choose(8, 20), longtest.Choose(2, 4)
 	s := startServer(t)
 	w := newWorkload(s)
 	kills, made, kept := 0, 0, 0

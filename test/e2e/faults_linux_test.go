@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/internal/longtest"
 )
 
 // electionTime is long enough for nodes to choose a leader, if they are going to.
@@ -57,19 +58,19 @@ func allFaults() []fault {
 	)
 }
 
-// E2E_FAULTS=all adds the rarer faults, and E2E_LOGS=1 shows the nodes' logs of trials that pass too.
+// The long run adds the rarer faults. E2E_LOGS=1 shows the nodes' logs of trials that pass too.
 func TestTheClusterOutlastsEachFault(t *testing.T) {
 	t.Parallel()
-	seed, faults := drawSeed(t), commonFaults()
-	if os.Getenv("E2E_FAULTS") == "all" {
-		faults = allFaults()
-	}
 	// A failover is mostly waiting, so more run at once than t.Parallel would allow.
-	var trials sync.WaitGroup
-	for _, f := range faults {
-		trials.Go(func() { t.Run(f.name, func(t *testing.T) { runTrial(t, seed, 250*time.Millisecond, f) }) })
+	const atOnce = 7
+	seed := drawSeed(t)
+	for faults := range slices.Chunk(longtest.Choose(commonFaults(), allFaults()), atOnce) {
+		var trials sync.WaitGroup
+		for _, f := range faults {
+			trials.Go(func() { t.Run(f.name, func(t *testing.T) { runTrial(t, seed, 250*time.Millisecond, f) }) })
+		}
+		trials.Wait()
 	}
-	trials.Wait()
 }
 
 // Each round has a new cluster, which keeps its history short enough to check, and a seed one higher than the last.

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync"
 	"testing"
+
+	"github.com/tandem-mq/tandem/internal/longtest"
 )
 
 // instruction is one of the Dockerfile's, split into words.
@@ -68,6 +70,7 @@ var imageBuild sync.Once
 // buildImage runs the Dockerfile's last RUN on the repository, and copies what that made as the image does.
 func buildImage(t *testing.T) image {
 	t.Helper()
+	longtest.Only(t) // the Dockerfile's flags have every package compiled a second time
 	dependOnSources(t)
 	build, final := stagesOfDockerfile(t)
 	out, root := filepath.Join(installed, "out"), filepath.Join(installed, "image")
