@@ -18,19 +18,30 @@ func TestReadme(t *testing.T) {
 	}
 	// The first block starts a server and these tests, and both are running.
 	blocks := blocksOf(page)
-	if !regexp.MustCompile(`^go run \./cmd/tandem serve +#.*\ngo test \./\.\.\. +#.*\n$`).MatchString(blocks[0].text) {
+	opening := regexp.MustCompile(`^go run \./cmd/tandem serve +#.*\ngo test \./\.\.\. +#.*\n$`)
+	if !opening.MatchString(blocks[0].text) {
 		t.Fatalf("the README opens with other commands than these tests stand in for:\n%s", blocks[0].text)
 	}
 	s.runShellBlocks(blocks[1:])
 }
 
+func TestTutorial(t *testing.T) { runPage(t, "docs/tutorial.md") }
+
+func TestWorkersGuide(t *testing.T) { runPage(t, "docs/workers.md") }
+
 func TestShellExamples(t *testing.T) {
-	for _, path := range []string{"docs/concepts.md", "docs/api.md", "docs/binary-form.md", "docs/exchanges.md", "docs/feeds.md", "docs/files.md", "docs/topology.md"} {
-		t.Run(path, func(t *testing.T) {
-			s := startServer(t)
-			s.runShellBlocks(blocksOf(s.addressed(readPage(t, path))))
-		})
+	pages := []string{"concepts", "logs", "queues", "exchanges", "feeds", "files", "topology", "api", "binary-form"}
+	for _, name := range pages {
+		t.Run(name, func(t *testing.T) { runPage(t, "docs/"+name+".md") })
 	}
+}
+
+// runPage runs a page's shell examples against a new server.
+func runPage(t *testing.T, path string) {
+	t.Helper()
+	s := startServer(t)
+	page := s.addressed(readPage(t, path))
+	s.runShellBlocks(blocksOf(page))
 }
 
 // runShellBlocks runs the sh blocks in one shell. Each must print the text block that follows it, or else nothing.
@@ -42,7 +53,8 @@ func (s *server) runShellBlocks(blocks []block) {
 	for i, b := range blocks {
 		if b.language == "sh" {
 			script += b.text + "printf '\\0'\n"
-			commands, wanted = append(commands, b.text), append(wanted, "")
+			commands = append(commands, b.text)
+			wanted = append(wanted, "")
 		} else if b.language == "text" && i > 0 && blocks[i-1].language == "sh" {
 			wanted[len(wanted)-1] = b.text
 		}
@@ -50,9 +62,11 @@ func (s *server) runShellBlocks(blocks []block) {
 	if strings.Join(wanted, "") == "" {
 		t.Fatal("the page shows no command with its output")
 	}
+
 	var stderr bytes.Buffer
 	shell := command(t, t.TempDir(), "bash", "-c", script)
-	shell.Env, shell.Stderr = append(shell.Env, "TANDEM_SERVER="+s.httpURL), &stderr
+	shell.Env = append(shell.Env, "TANDEM_SERVER="+s.httpURL)
+	shell.Stderr = &stderr
 	output, err := shell.Output()
 	printed := strings.Split(string(output), "\x00")
 	if err != nil {
@@ -80,7 +94,8 @@ func TestWebSocketExamples(t *testing.T) {
 			transcript += b.text
 		}
 	}
-	variable, values := regexp.MustCompile(`NEXT|RECEIPT`), map[string]string{}
+	variable := regexp.MustCompile(`NEXT|RECEIPT`)
+	values := map[string]string{}
 	for line := range strings.SplitSeq(strings.TrimSpace(transcript), "\n") {
 		if frame, sends := strings.CutPrefix(line, "> "); sends {
 			frame = variable.ReplaceAllStringFunc(frame, func(name string) string { return values[name] })
