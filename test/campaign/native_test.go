@@ -39,7 +39,7 @@ func nextOverNATS(c *client, q *resource) *request {
 			return gjson.Parse("{}")
 		}
 		shown := fields{"headers": fields{"color": got.Header.Get("color")}}
-		for _, name := range []string{"Queue", "Seq", "Time", "Attempt", "Receipt", "Key", "Id", "Route", "Priority", "Correlation-Id"} {
+		for name := range strings.FieldsSeq("Queue Seq Time Attempt Receipt Key Id Route Priority Correlation-Id") {
 			shown[strings.ToLower(strings.ReplaceAll(name, "-", "_"))] = got.Header.Get("Tandem-" + name)
 		}
 		switch {

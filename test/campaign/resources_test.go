@@ -49,7 +49,9 @@ var roles = []role{
 	{"logs", "copy", "", always(fields{"dedup_window": long}), map[string][]any{"partitions": {1, 2}}},
 	{"logs", "keyed", "", func(c *client) fields {
 		return fields{"partitions": oneOf(c.random, 1, 2), "index_keys": true, "dedup_window": long}
-	}, map[string][]any{"compact": {true, true, true, false}, "tombstone_age": {short, long}, "compression": compressions}},
+	}, map[string][]any{
+		"compact": {true, true, true, false}, "tombstone_age": {short, long}, "compression": compressions,
+	}},
 	{"logs", "brief", "", always(fields{"partitions": 1, "dedup_window": short}),
 		map[string][]any{"max_age": {nil, 3 * short, long}, "max_bytes": {nil, 3000}}},
 	{

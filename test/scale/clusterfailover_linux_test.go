@@ -34,7 +34,7 @@ func (c cluster) longestPause(disturb func()) time.Duration {
 					if over.Load() {
 						left--
 					}
-				} else if time.Since(confirmed) > time.Minute || !errors.Is(err, client.Unavailable) && !errors.Is(err, client.OutcomeUnknown) {
+				} else if time.Since(confirmed) > time.Minute || !isFailover(err) {
 					b.Errorf("writes did not resume: %v", err)
 					return
 				}
@@ -95,4 +95,9 @@ func BenchmarkClusterRollingRestart(b *testing.B) {
 	if len(pauses[false]) > 0 {
 		notePauses(b, "pause as a follower restarts", pauses[false], 1)
 	}
+}
+
+// isFailover reports the errors that a change of leader may cause.
+func isFailover(err error) bool {
+	return errors.Is(err, client.Unavailable) || errors.Is(err, client.OutcomeUnknown)
 }

@@ -25,8 +25,7 @@ func (p *process) processorTime() (total time.Duration) {
 }
 
 // makeTenant makes one of each kind of resource, all temporary, and for every tenth a feed, since a server takes fewer
-// of those.
-// Its queue has a message that is ready and one that is delayed, and its group has a member.
+// of those. Its queue has a message that is ready and one that is delayed, and its group has a member.
 func (p *process) makeTenant(n int) error {
 	ctx, name, aDay := p.b.Context(), fmt.Sprintf("tenant.%d.jobs", n), new(client.Duration(24*time.Hour))
 	queue, log := p.Queue(name), p.Log(name)
@@ -34,9 +33,8 @@ func (p *process) makeTenant(n int) error {
 	_, errs[0] = queue.Put(ctx, client.QueueSettings{IdleTimeout: aDay})
 	_, errs[1] = log.Put(ctx, client.LogSettings{IdleTimeout: aDay})
 	_, errs[2] = p.Exchange(name).Put(ctx, client.ExchangeSettings{IdleTimeout: aDay})
-	_, errs[3] = p.Exchange("in").
-		Binding(name).
-		Put(ctx, client.BindingSettings{To: client.Destination{Queue: name}, Pattern: &name})
+	binding := client.BindingSettings{To: client.Destination{Queue: name}, Pattern: &name}
+	_, errs[3] = p.Exchange("in").Binding(name).Put(ctx, binding)
 	var batch client.Batch
 	batch.Add(&client.Message{Body: []byte("now")})
 	batch.Add(&client.Message{Body: []byte("later"), Delay: time.Hour})

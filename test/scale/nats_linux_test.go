@@ -52,7 +52,8 @@ func BenchmarkNATSTurns(b *testing.B) {
 			must(b, flooder.PublishRequest("tandem.exchanges.batch.in", inbox, f.batch))
 		}
 		var longest time.Duration
-		for answered := int64(0); answered < int64(batches); answered = f.stored.Load() + f.busy.Load() + f.lost.Load() {
+		countAnswers := func() int64 { return f.stored.Load() + f.busy.Load() + f.lost.Load() }
+		for answered := int64(0); answered < int64(batches); answered = countAnswers() {
 			asked := time.Now()
 			answer, err := other.Request("tandem.logs.publish.other", []byte("1"), time.Minute)
 			must(b, err)

@@ -42,7 +42,8 @@ func BenchmarkOverload(b *testing.B) {
 			capacity := f.measureCapacity()
 			before := describe(b, f.Log("all")).Stats.Partitions[0].Latest
 			f.stored.Store(0)
-			offer := map[string]func() func(){"rest": f.overREST, "websocket": f.overSockets, "nats": f.overNATS}[protocol]()
+			connect := map[string]func() func(){"rest": f.overREST, "websocket": f.overSockets, "nats": f.overNATS}
+			offer := connect[protocol]()
 			ctx, stop := context.WithTimeout(b.Context(), overloadFor)
 			defer stop()
 			var readers sync.WaitGroup
@@ -67,8 +68,8 @@ func BenchmarkOverload(b *testing.B) {
 			goal(b, "requests with no answer or another error", float64(unanswered()), 0, "")
 			note("from the last request to the last answer", "%.1f s", drained.Seconds())
 			goal(b, "the server's memory", float64(f.peakMemory())/megabyte, overloadMemory, "MB")
-			if appended := describe(b, f.Log("all")).Stats.Partitions[0].Latest - before; appended != f.stored.Load()*floodMessages ||
-				f.busy.Load() == 0 {
+			appended := describe(b, f.Log("all")).Stats.Partitions[0].Latest - before
+			if appended != f.stored.Load()*floodMessages || f.busy.Load() == 0 {
 				b.Errorf("%d batches were confirmed and %d refused, and %d messages stored", f.stored.Load(),
 					f.busy.Load(), appended)
 			}
@@ -101,9 +102,9 @@ func newFlood(b *testing.B) *flood {
 	_, err := f.Exchange("in").Put(b.Context(), client.ExchangeSettings{})
 	must(b, err)
 	for n := range floodFilters {
-		_, err = f.Exchange("in").
-			Binding(fmt.Sprint(n)).
-			Put(b.Context(), client.BindingSettings{To: client.Destination{Log: "all"}, Filter: new(fmt.Sprintf("sum(value.items) > %d", n))})
+		filter := fmt.Sprintf("sum(value.items) > %d", n)
+		settings := client.BindingSettings{To: client.Destination{Log: "all"}, Filter: &filter}
+		_, err = f.Exchange("in").Binding(fmt.Sprint(n)).Put(b.Context(), settings)
 		must(b, err)
 	}
 	return f
