@@ -126,10 +126,8 @@ func (r *resource) recognize(shown gjson.Result) *entry {
 	m, at := parseMessage(shown), parsePlace(shown)
 	e := r.find(at)
 	if e == nil && at.position >= r.audited[at.partition] {
-		if i := slices.IndexFunc(
-			r.entries,
-			func(e entry) bool { return e.place == nowhere && e.message == m },
-		); i >= 0 {
+		isUnplacedCopy := func(e entry) bool { return e.place == nowhere && e.message == m }
+		if i := slices.IndexFunc(r.entries, isUnplacedCopy); i >= 0 {
 			e = &r.entries[i]
 			e.place = at
 		}
@@ -152,8 +150,11 @@ func (r *resource) auditEntries(shown []gjson.Result, total int64) {
 	if total != r.total {
 		fail("lost or doubled: %v has stored %d messages in all, and should have stored %d", r, total, r.total)
 	}
+	// A queue may have two copies of a message, one from a binding and one from a feed, and a peek lists them by state.
+	// Only their order tells which is which.
+	byPosition := func(a, b gjson.Result) int { return cmp.Compare(parsePlace(a).position, parsePlace(b).position) }
 	seen := map[place]bool{}
-	for _, one := range shown {
+	for _, one := range slices.SortedStableFunc(slices.Values(shown), byPosition) {
 		e := r.recognize(one)
 		if seen[e.place] {
 			fail("doubled: %v shows %v twice", r, e.message)
