@@ -2,7 +2,6 @@ package brokermode
 
 import (
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/core/store"
 )
 
 // Counts is the part of [Queue.Describe] that costs next to nothing and changes nothing.
@@ -21,13 +20,3 @@ func (e *Engine) TakeChanged() []*Queue { return e.changes.Take() }
 
 // IsDeleted is for a queue that was found in an earlier turn.
 func (q *Queue) IsDeleted() bool { return q.deleted }
-
-// Use returns a number that grows with each publish, and whether the exchange has a subscriber.
-func (x *Exchange) Use() (uses int64, attended bool) {
-	x.mu.RLock()
-	defer x.mu.RUnlock()
-	return x.published.Load(), !x.taps.isEmpty()
-}
-
-// LastUse is when the exchange last had a publish or a subscriber.
-func (x *Exchange) LastUse() *store.LastUse { return &x.used }

@@ -13,6 +13,7 @@ package brokermode
 import (
 	"time"
 
+	"github.com/tandem-mq/tandem/brokermode/internal/routing"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
@@ -43,7 +44,7 @@ type Engine struct {
 	stocked, temporary nameIndex
 	// audiences has the calls that wait on each pattern, and audiencePatterns finds them by a queue's name.
 	audiences        map[string]*audience
-	audiencePatterns trie[*audience]
+	audiencePatterns routing.Trie[*audience]
 	visits           map[visitor]visit
 	// unsaved has the queues with parcels whose keys are behind, and unsavedParcels about how many those are.
 	unsaved        []*Queue

@@ -125,7 +125,7 @@ func (e *Engine) audienceOf(pattern *core.Pattern) *audience {
 	if a == nil {
 		a = &audience{pattern: pattern, watchers: map[*watcher]struct{}{}}
 		e.audiences[pattern.String()] = a
-		e.audiencePatterns.add(pattern.Words(), a)
+		e.audiencePatterns.Add(pattern.Words(), a)
 	}
 	return a
 }
@@ -133,7 +133,7 @@ func (e *Engine) audienceOf(pattern *core.Pattern) *audience {
 func (e *Engine) dropIfEmpty(pattern *core.Pattern) {
 	if a := e.audiences[pattern.String()]; a != nil && a.waiters.first == nil && len(a.watchers) == 0 {
 		delete(e.audiences, pattern.String())
-		e.audiencePatterns.remove(pattern.Words(), a)
+		e.audiencePatterns.Remove(pattern.Words(), a)
 	}
 }
 
@@ -142,6 +142,6 @@ func (q *Queue) audiences() []*audience {
 	if len(q.engine.audiences) == 0 {
 		return nil
 	}
-	matched, _ := q.engine.audiencePatterns.match(q.Name, math.MaxInt)
+	matched, _ := q.engine.audiencePatterns.Match(q.Name, math.MaxInt)
 	return matched
 }

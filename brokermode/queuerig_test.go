@@ -33,7 +33,7 @@ type queueRig struct {
 	engine *brokermode.Engine
 }
 
-func newQueueRig(t *testing.T) *queueRig {
+func newQueueRig(t testing.TB) *queueRig {
 	r := &queueRig{reporter: t, dir: t.TempDir(), disk: storetest.NewDisk(), clock: clocktest.New(), limits: core.DefaultLimits()}
 	r.open()
 	t.Cleanup(func() { r.reporter = t; r.must(r.store.Close()) })

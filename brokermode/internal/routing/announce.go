@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"math"
@@ -82,7 +82,7 @@ func (v *viewers) show(x *Exchange, batch *core.Batch, record int, time int64) {
 	if route := content.Fields.Get(core.FieldRoute); x != v.last.exchange || string(route) != v.last.route {
 		v.last = lookup{x, string(route)}
 		x.mu.RLock()
-		v.matching, _ = x.taps.match(v.last.route, math.MaxInt)
+		v.matching, _ = x.taps.Match(v.last.route, math.MaxInt)
 		x.mu.RUnlock()
 		v.matching = slices.DeleteFunc(v.matching, func(t *Tap) bool { return t.number > v.newest })
 	}

@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"context"
@@ -47,7 +47,7 @@ func (t *Tap) Start(x *Exchange) {
 	x.tapCount.Add(1)
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.taps.add(t.words, t)
+	x.taps.Add(t.words, t)
 }
 
 // Close needs no turn.
@@ -59,7 +59,7 @@ func (t *Tap) Close() {
 	t.exchange.tapCount.Add(-1)
 	t.exchange.mu.Lock()
 	defer t.exchange.mu.Unlock()
-	t.exchange.taps.remove(t.words, t)
+	t.exchange.taps.Remove(t.words, t)
 	t.exchange.used.Stamp()
 }
 

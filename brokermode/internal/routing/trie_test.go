@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"fmt"
@@ -23,18 +23,18 @@ func parsedPattern(t rapid.TB, text string) core.Pattern {
 }
 
 func TestTheTrieFollowsThePatternCases(t *testing.T) {
-	table, err := os.ReadFile("../core/testdata/patterns.tsv")
+	table, err := os.ReadFile("../../../core/testdata/patterns.tsv")
 	if err != nil {
 		t.Fatal(err)
 	}
-	var patterns trie[string]
+	var patterns Trie[string]
 	rows := strings.Split(strings.TrimSuffix(string(table), "\n"), "\n")[2:]
 	for _, row := range rows {
-		patterns.add(parsedPattern(t, strings.Split(row, "\t")[0]).Words(), row)
+		patterns.Add(parsedPattern(t, strings.Split(row, "\t")[0]).Words(), row)
 	}
 	for _, row := range rows {
 		cells := strings.Split(row, "\t")
-		if found, _ := patterns.match(cells[1], math.MaxInt); slices.Contains(found, row) != (cells[2] == "yes") {
+		if found, _ := patterns.Match(cells[1], math.MaxInt); slices.Contains(found, row) != (cells[2] == "yes") {
 			t.Errorf("%q: found %q", cells, found)
 		}
 	}
@@ -45,14 +45,14 @@ func TestTheTrieAgreesWithEachPatternAlone(t *testing.T) {
 		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(words), 0, most), func(picked []string) string { return strings.Join(picked, ".") })
 	}
 	rapid.Check(t, func(t *rapid.T) {
-		var tree trie[int]
+		var tree Trie[int]
 		patterns := map[int]core.Pattern{}
 		for i, text := range rapid.SliceOfN(dotted(6, "a", "b", "*", "#", "#"), 30, 80).Draw(t, "patterns") {
 			if i%5 == 0 {
 				text = strings.TrimPrefix(text+".>", ".")
 			}
 			patterns[i] = parsedPattern(t, text)
-			tree.add(patterns[i].Words(), i)
+			tree.Add(patterns[i].Words(), i)
 		}
 		for gone := range len(patterns) {
 			route := dotted(8, "a", "a", "b", "", "*", "#").Draw(t, "route")
@@ -62,13 +62,13 @@ func TestTheTrieAgreesWithEachPatternAlone(t *testing.T) {
 					want = append(want, i)
 				}
 			}
-			got, _ := tree.match(route, math.MaxInt)
+			got, _ := tree.Match(route, math.MaxInt)
 			slices.Sort(got)
 			slices.Sort(want)
 			if !slices.Equal(got, want) {
 				t.Fatalf("%q matches %v, want %v", route, got, want)
 			}
-			tree.remove(patterns[gone].Words(), gone)
+			tree.Remove(patterns[gone].Words(), gone)
 			delete(patterns, gone)
 		}
 		if !tree.isEmpty() {
@@ -79,11 +79,11 @@ func TestTheTrieAgreesWithEachPatternAlone(t *testing.T) {
 
 func TestManyHashesTakeAStepForEachPairOfWords(t *testing.T) {
 	const routeWords = 500
-	var tree trie[int]
+	var tree Trie[int]
 	words := parsedPattern(t, strings.Repeat("#.a.", 49)+"z").Words()
-	tree.add(words, 1)
+	tree.Add(words, 1)
 	for last, matches := range map[string]int{"z": 1, "y": 0} {
-		found, steps := tree.match(strings.Repeat("a.", routeWords-1)+last, math.MaxInt)
+		found, steps := tree.Match(strings.Repeat("a.", routeWords-1)+last, math.MaxInt)
 		if len(found) != matches || steps < routeWords || steps > routeWords*(len(words)+1) {
 			t.Errorf("a route that ends in %s matched %v in %d steps", last, found, steps)
 		}
@@ -92,11 +92,11 @@ func TestManyHashesTakeAStepForEachPairOfWords(t *testing.T) {
 
 func TestPatternsThatDoNotMatchCostNoSteps(t *testing.T) {
 	steps := func(patterns int) int {
-		var tree trie[int]
+		var tree Trie[int]
 		for i := range patterns {
-			tree.add(parsedPattern(t, fmt.Sprintf("order.c%d.#", i)).Words(), i)
+			tree.Add(parsedPattern(t, fmt.Sprintf("order.c%d.#", i)).Words(), i)
 		}
-		_, steps := tree.match("order.c7.eu.paid", math.MaxInt)
+		_, steps := tree.Match("order.c7.eu.paid", math.MaxInt)
 		return steps
 	}
 	if few, many := steps(10), steps(10_000); many != few {

@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"sync"
@@ -39,8 +39,8 @@ type Exchange struct {
 
 	// mu guards what routing reads. It is held for a lookup, never across an expression.
 	mu       sync.RWMutex
-	patterns trie[*Binding]
-	taps     trie[*Tap]
+	patterns Trie[*Binding]
+	taps     Trie[*Tap]
 	rejects  bool
 
 	published, unrouted atomic.Int64
@@ -50,8 +50,8 @@ type Exchange struct {
 	used store.LastUse
 }
 
-// OpenRouter loads the exchanges and their bindings.
-func OpenRouter(tx *store.Tx, limits *core.Limits) (*Router, error) {
+// Open loads the exchanges and their bindings.
+func Open(tx *store.Tx, limits *core.Limits) (*Router, error) {
 	r := &Router{
 		limits: limits, users: map[api.Destination]map[*Binding]struct{}{},
 		exchanges: store.NewCatalog[api.ExchangeSettings, *Exchange]("exchange"),
@@ -150,3 +150,13 @@ func (x *Exchange) Describe() api.Exchange {
 		Stats: api.ExchangeStats{Bindings: x.bindings.Len(), Published: x.published.Load(), Unrouted: x.unrouted.Load()},
 	}
 }
+
+// Use returns a number that grows with each publish, and whether the exchange has a subscriber.
+func (x *Exchange) Use() (uses int64, attended bool) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	return x.published.Load(), !x.taps.isEmpty()
+}
+
+// LastUse is when the exchange last had a publish or a subscriber.
+func (x *Exchange) LastUse() *store.LastUse { return &x.used }

@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import "github.com/tandem-mq/tandem/core/api"
 

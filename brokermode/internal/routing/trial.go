@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"fmt"

@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"cmp"
@@ -88,7 +88,7 @@ func (r *Router) reviveBinding(definition store.Definition[api.BindingSettings])
 func (r *Router) link(b *Binding) {
 	x := b.exchange
 	x.bindings.Set(b.name, b)
-	x.change(func() { x.patterns.add(b.words, b) })
+	x.change(func() { x.patterns.Add(b.words, b) })
 	if r.users[b.Settings.To] == nil {
 		r.users[b.Settings.To] = map[*Binding]struct{}{}
 	}
@@ -98,7 +98,7 @@ func (r *Router) link(b *Binding) {
 func (r *Router) unlink(b *Binding) {
 	x := b.exchange
 	x.bindings.Delete(b.name)
-	x.change(func() { x.patterns.remove(b.words, b) })
+	x.change(func() { x.patterns.Remove(b.words, b) })
 	delete(r.users[b.Settings.To], b)
 	if len(r.users[b.Settings.To]) == 0 {
 		delete(r.users, b.Settings.To)

@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"slices"
@@ -7,18 +7,18 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// trie finds the patterns that match a route, at a cost that follows the route and the matches, not the number of patterns.
-type trie[T comparable] struct {
+// Trie finds the patterns that match a route, at a cost that follows the route and the matches, not the number of patterns.
+type Trie[T comparable] struct {
 	// words has the nodes behind literal words; the wildcards have their own.
-	words    map[string]*trie[T]
-	one, any *trie[T]
+	words    map[string]*Trie[T]
+	one, any *Trie[T]
 	// loops is set behind a #, which takes any number of words.
 	loops bool
 	// items is a set, since very many may share a pattern and leave in one turn.
 	items map[T]struct{}
 }
 
-func (t *trie[T]) child(word string) *trie[T] {
+func (t *Trie[T]) child(word string) *Trie[T] {
 	switch word {
 	case core.OneWord:
 		return t.one
@@ -28,7 +28,7 @@ func (t *trie[T]) child(word string) *trie[T] {
 	return t.words[word]
 }
 
-func (t *trie[T]) setChild(word string, child *trie[T]) {
+func (t *Trie[T]) setChild(word string, child *Trie[T]) {
 	switch {
 	case word == core.OneWord:
 		t.one = child
@@ -37,16 +37,16 @@ func (t *trie[T]) setChild(word string, child *trie[T]) {
 	case child == nil:
 		delete(t.words, word)
 	case t.words == nil:
-		t.words = map[string]*trie[T]{word: child}
+		t.words = map[string]*Trie[T]{word: child}
 	default:
 		t.words[word] = child
 	}
 }
 
-func (t *trie[T]) add(words []string, item T) {
+func (t *Trie[T]) Add(words []string, item T) {
 	for _, word := range words {
 		if t.child(word) == nil {
-			t.setChild(word, &trie[T]{loops: word == core.AnyWords})
+			t.setChild(word, &Trie[T]{loops: word == core.AnyWords})
 		}
 		t = t.child(word)
 	}
@@ -56,25 +56,25 @@ func (t *trie[T]) add(words []string, item T) {
 	t.items[item] = struct{}{}
 }
 
-// remove also prunes the nodes that lead nowhere any more.
-func (t *trie[T]) remove(words []string, item T) {
+// Remove also prunes the nodes that lead nowhere any more.
+func (t *Trie[T]) Remove(words []string, item T) {
 	if len(words) == 0 {
 		delete(t.items, item)
 	} else if child := t.child(words[0]); child != nil {
-		child.remove(words[1:], item)
+		child.Remove(words[1:], item)
 		if child.isEmpty() {
 			t.setChild(words[0], nil)
 		}
 	}
 }
 
-func (t *trie[T]) isEmpty() bool {
+func (t *Trie[T]) isEmpty() bool {
 	return len(t.items)+len(t.words) == 0 && t.one == nil && t.any == nil
 }
 
-// match follows all paths at once, word by word, so each node is visited at most once a word however many # there are.
+// Match follows all paths at once, word by word, so each node is visited at most once a word however many # there are.
 // steps counts the visits and the items. Once that is past limit it gives up, and items is incomplete.
-func (t *trie[T]) match(route string, limit int) (items []T, steps int) {
+func (t *Trie[T]) Match(route string, limit int) (items []T, steps int) {
 	var now, next frontier[T]
 	now.add(t)
 	for word := range strings.SplitSeq(route, ".") {
@@ -105,15 +105,15 @@ func (t *trie[T]) match(route string, limit int) (items []T, steps int) {
 
 // frontier is a set of nodes. Only a node behind a # can be reached twice.
 type frontier[T comparable] struct {
-	nodes   []*trie[T]
-	looping map[*trie[T]]bool
+	nodes   []*Trie[T]
+	looping map[*Trie[T]]bool
 }
 
-func (f *frontier[T]) add(node *trie[T]) {
+func (f *frontier[T]) add(node *Trie[T]) {
 	const searchable = 16
 	for ; node != nil; node = node.any {
 		if node.loops && f.looping == nil && len(f.nodes) > searchable {
-			f.looping = map[*trie[T]]bool{}
+			f.looping = map[*Trie[T]]bool{}
 			for _, known := range f.nodes {
 				f.looping[known] = true
 			}
@@ -128,7 +128,7 @@ func (f *frontier[T]) add(node *trie[T]) {
 	}
 }
 
-func (t *trie[T]) each(visit func(T)) {
+func (t *Trie[T]) each(visit func(T)) {
 	if t == nil {
 		return
 	}

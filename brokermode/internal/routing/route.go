@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"cmp"
@@ -166,7 +166,7 @@ func (w *routing) lookUp(x *Exchange, route []byte) (matches, error) {
 	if _, seen := w.versions[x]; !seen {
 		w.versions[x] = x.version.Load()
 	}
-	bindings, steps := x.patterns.match(key.route, lookupSteps)
+	bindings, steps := x.patterns.Match(key.route, lookupSteps)
 	m = matches{bindings: bindings, rejects: x.rejects, lastNotes: make([]int32, len(bindings))}
 	x.mu.RUnlock()
 	w.takenBytes += lookupBytes + len(route) + matchBytes*len(bindings)

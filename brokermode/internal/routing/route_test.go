@@ -1,4 +1,4 @@
-package brokermode
+package routing
 
 import (
 	"errors"
@@ -26,7 +26,7 @@ func newSwitchboard(t testing.TB) *switchboard {
 	t.Cleanup(func() { _ = storage.Close() })
 	s := &switchboard{TB: t, store: storage}
 	s.turn(func(tx *store.Tx) (err error) {
-		s.Router, err = OpenRouter(tx, new(core.DefaultLimits()))
+		s.Router, err = Open(tx, new(core.DefaultLimits()))
 		if err == nil {
 			_, err = s.Put(tx, &api.ExchangeEdit{Edit: api.Edit{Target: api.Target{Name: "x"}}})
 		}

@@ -1,0 +1,9 @@
+package routing
+
+import (
+	"testing"
+
+	"github.com/tandem-mq/tandem/core/seedtest"
+)
+
+func TestMain(m *testing.M) { seedtest.Main(m, 50, 30) }
