@@ -1,13 +1,3 @@
-// Package brokermode owns queues (priorities, leases, retries, dead letters) and
-// exchanges, whose router returns destinations and delivers nothing.
-//
-// It holds rules only. Its memory is guarded by the store's writer turn, and
-// time comes from the turn.
-//
-// The unit of bookkeeping is the parcel: messages of one batch that are in the
-// same state. Each parcel is one key, in the table of its state. An operation
-// on some of a parcel's messages splits them off into a parcel of their own, so
-// cost follows calls and not messages, and no message is ever in two states.
 package brokermode
 
 import (
@@ -19,20 +9,6 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A queue's tables. Their keys go on with the table's epoch, which a purge
-// moves past all that is in it. Tables below 0x10 are left to the bridge.
-const (
-	tableSummary store.Table = 0x10
-	tableReady   store.Table = 0x11 | store.HoldsBatch // by priority, then first seq
-	tableHeld    store.Table = 0x12 | store.HoldsBatch // by first seq
-	tableDelayed store.Table = 0x13 | store.HoldsBatch // by due time, then first seq
-	tableDead    store.Table = 0x14 | store.HoldsBatch // by time of death, then first seq
-	tableBlocked store.Table = 0x15 | store.HoldsBatch // by order group, then first seq
-	tableGroups  store.Table = 0x16                    // by order group: where its blocked parcels start
-	tableExpiry  store.Table = 0x17                    // by expiry, then first seq: the parcel's key
-	tableEnd                 = 0x18
-)
-
 // Engine is all the queues of one store.
 type Engine struct {
 	store  *store.Store
@@ -40,37 +16,40 @@ type Engine struct {
 	queues *store.Catalog[api.QueueSettings, *Queue]
 	byID   map[store.ResourceID]*Queue
 
-	// stocked has the queues that may have something to deliver, and temporary those with an idle_timeout.
-	stocked, temporary nameIndex
-	// audiences has the calls that wait on each pattern, and audiencePatterns finds them by a queue's name.
-	audiences        map[string]*audience
-	audiencePatterns routing.Trie[*audience]
-	visits           map[visitor]visit
-	// unsaved has the queues with parcels whose keys are behind, and unsavedParcels about how many those are.
+	// nonEmpty has the queues that may have something to deliver, and temporary those with an idle_timeout.
+	nonEmpty, temporary nameIndex
+	// waitersByPattern has the calls that wait on each pattern, and waitedPatterns finds them by a queue's name.
+	waitersByPattern map[string]*patternWaiters
+	waitedPatterns   routing.Trie[*patternWaiters]
+	// patternUses has the last call by each recent pattern, which keeps temporary queues from being deleted.
+	patternUses map[patternUser]patternUse
+	// unsaved has the queues with parcels whose keys are out of date, and unsavedParcels about how many such
+	// parcels there are.
 	unsaved        []*Queue
 	unsavedParcels int
 	changes        store.Changes[*Queue]
-	// restored is the cohort of all leases from before the start, since nothing says who had which.
+	// restored is the cohort of all leases from before the restart, since who held which is not stored.
 	restored cohort
 	// pinnedReceipts counts the messages that prepared transactions hold.
 	pinnedReceipts int
-	// firstDelivery is where new messages start to count. It differs after each restore, since seqs
-	// are then given out again, and a receipt from before must not settle another message.
+	// firstDelivery is where the delivery counts of new messages start. It depends on the restore epoch: after a
+	// restore, seqs are given out again, and an old receipt must not settle a new message.
 	firstDelivery uint32
-	// turns numbers waiters and deliveries, so that both are served in turn.
-	turns uint64
+	// logicalTime is a counter that orders events: when a waiter came, when a queue was served, when a lease began.
+	logicalTime uint64
 
-	// timers and alarms order the queues that have something to do by when: at an uptime, and at a time of day.
-	timers store.Deadlines[*Queue, time.Duration]
-	alarms store.Deadlines[*Queue, int64]
-	// closing has the closed subscriptions whose leases were too many to end in one turn.
+	// These order the queues by when they next need advance. Leases run by uptime, whereas delays and TTLs run by
+	// the wall clock.
+	uptimeTimers store.Deadlines[*Queue, time.Duration]
+	wallTimers   store.Deadlines[*Queue, int64]
+	// closing has the closed subscriptions with too many leases to end in one hold of the write lock.
 	closing []*Subscription
-	// armed is when the driver will call Tick next.
+	// armed is the uptime at which the caller will next call Tick, and earlier asks it to come sooner.
 	armed   time.Duration
 	earlier store.Signal
 
-	// DeleteIdle is called for a queue whose idle_timeout has passed, since bindings may have to go with it.
-	// If it leaves the queue, it is called again in a later turn.
+	// DeleteIdle must be set. It is called to delete a queue whose idle_timeout has passed, since bindings may have
+	// to go with it. If it leaves the queue, a later Tick calls it again.
 	DeleteIdle func(*store.Tx, *Queue)
 	// Configured, if set, is called when a queue has been made or its settings changed.
 	Configured func(*store.Tx, *Queue)
@@ -79,9 +58,15 @@ type Engine struct {
 // Open loads the queues. Each lease starts afresh.
 func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
-		store: s, limits: limits, queues: store.NewCatalog[api.QueueSettings, *Queue]("queue"),
-		byID: map[store.ResourceID]*Queue{}, earlier: store.NewSignal(),
-		stocked: newNameIndex(), temporary: newNameIndex(), audiences: map[string]*audience{}, visits: map[visitor]visit{},
+		store:            s,
+		limits:           limits,
+		queues:           store.NewCatalog[api.QueueSettings, *Queue]("queue"),
+		byID:             map[store.ResourceID]*Queue{},
+		nonEmpty:         newNameIndex(),
+		temporary:        newNameIndex(),
+		waitersByPattern: map[string]*patternWaiters{},
+		patternUses:      map[patternUser]patternUse{},
+		earlier:          store.NewSignal(),
 	}
 	tx.AddHolders(newParcelHolders(e))
 	if era := tx.Era(); era != 0 {
@@ -110,6 +95,7 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 	if isNew && edit.Patch {
 		return nil, err
 	}
+
 	var current api.QueueSettings
 	if !isNew {
 		current = q.Settings
@@ -123,8 +109,10 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 		return nil, err
 	}
 	if !isNew && *settings.Ordered != *current.Ordered && !q.isEmpty(tx) {
-		return nil, core.Errorf(core.Conflict, "ordered: queue %q has messages, dead ones included; drain or purge it before you change this", q.Name)
+		return nil, core.Errorf(core.Conflict, "ordered: queue %q has messages, dead ones included; "+
+			"drain or purge it before you change this", q.Name)
 	}
+
 	if isNew {
 		q = e.newQueue(tx, e.queues.Define(tx, edit.Name, settings))
 	}
@@ -145,10 +133,10 @@ func (q *Queue) configure(tx *store.Tx, settings api.QueueSettings) {
 		q.followIdleTimeout(tx)
 	}
 	if *before.Paused && q.readyCount() > 0 {
-		// Patterns have passed the queue over.
-		q.stock()
-		for priority := range q.fresh {
-			q.fresh[priority].add(1, q.nextSeq-1)
+		// Receives by pattern and filtered consumers have skipped the queue while it was paused.
+		q.listNonEmpty()
+		for priority := range q.newlyReady {
+			addBounded(&q.newlyReady[priority], 1, q.nextSeq-1)
 		}
 	}
 	q.markDirty(tx) // waiters and timers follow the new settings
@@ -160,33 +148,4 @@ func (q *Queue) configure(tx *store.Tx, settings api.QueueSettings) {
 // List describes one page of queues.
 func (e *Engine) List(tx *store.Tx, request *api.ListRequest) *api.List[api.Queue] {
 	return api.Page(request, e.queues, func(q *Queue) api.Queue { return q.Describe(tx) })
-}
-
-// selector is the queues that a receive or an ack covers: one by name, or all that match a pattern.
-type selector struct {
-	name    string
-	pattern *core.Pattern
-}
-
-func parseSelector(name string) (selector, error) {
-	if !core.HasWildcard(name) {
-		return selector{name: name}, core.CheckName(name)
-	}
-	pattern, err := core.ParsePattern(name)
-	return selector{name: name, pattern: &pattern}, err
-}
-
-func (s selector) covers(q *Queue) bool {
-	if s.pattern == nil {
-		return q.Name == s.name
-	}
-	return s.pattern.Match(q.Name)
-}
-
-// named returns the selector's one queue, or nil for a pattern.
-func (e *Engine) named(s selector) (*Queue, error) {
-	if s.pattern != nil {
-		return nil, nil
-	}
-	return e.queues.Find(s.name)
 }

@@ -2,16 +2,16 @@ package brokermode
 
 import "github.com/tandem-mq/tandem/core"
 
-// Estimate tells beforehand about how many keys publishes will write, which is what they cost in time and memory.
-// It follows the steps of [arrivals.open], for records that go into stored batches one after another.
-// The zero Estimate is ready.
+// Estimate predicts about how many keys some publishes will write, which is what they cost in time and memory. It
+// mirrors how arrivals.open groups messages into parcels, and assumes that their records are stored one after
+// another. The zero Estimate is ready.
 type Estimate struct {
-	// open has each queue's newest parcel of each kind, and queues those that have been met.
+	// open has each queue's newest parcel of each kind, and queues the queues that have been counted.
 	open   map[openKey]openParcel
 	queues map[*Queue]bool
-	// numbers stands for the terms that have been met, which most queues share, so that open stays small.
+	// numbers gives each distinct terms a number. Most queues share them, so this keeps open small.
 	numbers map[terms]int32
-	// passed is the size of the earlier publishes.
+	// passed is the size in bytes of the earlier publishes.
 	passed int
 }
 
@@ -22,24 +22,30 @@ type openKey struct {
 
 type openParcel struct {
 	terms int32
-	// A parcel ends with its stored batch. Those are not yet made, so stretches of their size stand in for them.
-	stretch, members int32
+	// A parcel ends with its stored batch. No batch is made yet, so its number is guessed from the bytes before it.
+	batch    int32
+	messages int32
 }
 
-// Pass ends the publish of a batch.
+// Pass moves on to the next publish. Call it once every queue's part of the batch has been added.
 func (s *Estimate) Pass(batch *core.Batch) { s.passed += len(batch.Data) }
 
-// Add returns the keys that one queue's part of a publish adds.
+// Add returns the number of keys that one queue's part of a publish adds.
 func (s *Estimate) Add(e *Enqueue) (entries int) {
 	if s.open == nil {
-		s.open, s.queues, s.numbers = map[openKey]openParcel{}, map[*Queue]bool{}, map[terms]int32{}
+		s.open = map[openKey]openParcel{}
+		s.queues = map[*Queue]bool{}
+		s.numbers = map[terms]int32{}
 	}
 	if !s.queues[e.Queue] {
 		s.queues[e.Queue] = true
 		entries++ // the queue's summary
 	}
-	t, varies := e.Queue.adapt(terms{}), e.hasTerms()
-	// last is the parcel of the previous record, whose terms were before. It is put back under key when they change.
+
+	t := e.Queue.adapt(terms{})
+	varies := e.hasTerms()
+	// last is the previous record's parcel, and before its terms. last goes back into s.open only when the terms
+	// change.
 	var last openParcel
 	var key openKey
 	var before terms
@@ -54,20 +60,25 @@ func (s *Estimate) Add(e *Enqueue) (entries int) {
 			if n > 0 {
 				s.open[key] = last
 			}
-			before, number, key = t, s.numberOf(t), openKey{e.Queue, s.numberOf(t.kind())}
+			before = t
+			number = s.numberOf(t)
+			key = openKey{e.Queue, s.numberOf(t.kind())}
 			last = s.open[key]
 		}
-		next := openParcel{terms: number, stretch: int32((s.passed + int(e.Cargo.Batch.Ends[record])) / core.BatchBytes)}
-		if last.members == 0 && t.group != "" {
+
+		offset := s.passed + int(e.Cargo.Batch.Ends[record])
+		next := openParcel{terms: number, batch: int32(offset / core.BatchBytes)}
+		if last.messages == 0 && t.group != "" {
 			entries++ // in the table of groups
 		}
-		if last.members == 0 || last.members == core.ParcelMessages || last.terms != next.terms || last.stretch != next.stretch {
+		hasRoom := last.messages != 0 && last.messages != core.ParcelMessages
+		if !hasRoom || last.terms != next.terms || last.batch != next.batch {
 			last = next
 			entries += t.keysOfParcel()
-		} else if t.group != "" && last.members == 1 {
+		} else if t.group != "" && last.messages == 1 {
 			entries += t.keysOfParcel() // a key's first message may be split off to lead it
 		}
-		last.members++
+		last.messages++
 	}
 	s.open[key] = last
 	return entries
@@ -82,7 +93,7 @@ func (s *Estimate) numberOf(t terms) int32 {
 	return number
 }
 
-// keysOfParcel counts the one in the expiry table too.
+// keysOfParcel is how many keys a parcel has: its own, and with a TTL one in the expiry table.
 func (t terms) keysOfParcel() int {
 	if t.ttl != 0 {
 		return 2

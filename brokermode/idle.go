@@ -8,68 +8,71 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// recentPatterns bounds Engine.visits.
+// recentPatterns bounds Engine.patternUses.
 const recentPatterns = 256
 
-// visit is the last call by one pattern. It keeps the temporary queues that the pattern covers, whether or
-// not they had a message for it. Each of them looks at the visits when its own time is up, so a call walks none.
-type visit struct {
+// patternUse is the last call by one pattern. It counts as a use of every temporary queue that the pattern matches,
+// even one that had no message for it. The call does not go through those queues. Instead each queue looks at the
+// recent uses when its own time is up.
+type patternUse struct {
 	pattern *core.Pattern
-	at      time.Duration
-	// turn tells which queues existed by then.
-	turn uint64
+	at      time.Duration // uptime
+	// logicalTime tells which queues were temporary by then.
+	logicalTime uint64
 }
 
-// visitor tells receives, whose consumers linger for a lease, from subscriptions.
-type visitor struct {
-	pattern string
-	lingers bool
+// patternUser tells receives from subscriptions, since a receive's consumer stays present for one more lease.
+type patternUser struct {
+	pattern   string
+	isReceive bool
 }
 
-// attend notes a call by a pattern.
-func (e *Engine) attend(tx *store.Tx, o *order) {
-	pattern := o.selector.pattern
+// notePatternUse records a call by a pattern. It does nothing for a call by name.
+func (e *Engine) notePatternUse(tx *store.Tx, req *receiveRequest) {
+	pattern := req.selector.pattern
 	if pattern == nil {
 		return
 	}
-	who := visitor{pattern.String(), o.consumer.subscription == nil}
-	if _, known := e.visits[who]; !known && len(e.visits) >= recentPatterns {
-		e.forgetOldestVisit()
+	who := patternUser{pattern.String(), req.consumer.subscription == nil}
+	if _, known := e.patternUses[who]; !known && len(e.patternUses) >= recentPatterns {
+		e.forgetOldestPatternUse()
 	}
-	e.turns++
-	e.visits[who] = visit{pattern, tx.Uptime(), e.turns}
+	e.logicalTime++
+	e.patternUses[who] = patternUse{pattern, tx.Uptime(), e.logicalTime}
 }
 
-// forgetOldestVisit first tells the queues that it covers.
-func (e *Engine) forgetOldestVisit() {
-	var who visitor
-	var oldest visit
-	for each, v := range e.visits {
-		if oldest.pattern == nil || v.turn < oldest.turn {
+// forgetOldestPatternUse first credits that use to the queues that it covers.
+func (e *Engine) forgetOldestPatternUse() {
+	var who patternUser
+	var oldest patternUse
+	for each, v := range e.patternUses {
+		if oldest.pattern == nil || v.logicalTime < oldest.logicalTime {
 			who, oldest = each, v
 		}
 	}
+
 	search := e.temporary.search(oldest.pattern, 0)
 	for q := search.next(); q != nil; q = search.next() {
-		q.countVisit(who, oldest)
+		q.countPatternUse(who, oldest)
 	}
-	delete(e.visits, who)
+	delete(e.patternUses, who)
 }
 
-func (q *Queue) countVisit(who visitor, v visit) {
-	if v.turn <= q.temporarySince {
+// countPatternUse puts off the queue's idle_timeout, unless the use came before that was set.
+func (q *Queue) countPatternUse(who patternUser, v patternUse) {
+	if v.logicalTime <= q.temporarySince {
 		return
 	}
-	if who.lingers {
+	if who.isReceive {
 		v.at += time.Duration(*q.Settings.Lease)
 	}
-	q.attended = max(q.attended, v.at)
+	q.usedUntil = max(q.usedUntil, v.at)
 }
 
 // followIdleTimeout is called when the queue is loaded, and when its idle_timeout is set, changed or removed.
 func (q *Queue) followIdleTimeout(tx *store.Tx) {
-	q.attended = max(q.attended, tx.Uptime())
-	q.temporarySince = q.engine.turns
+	q.usedUntil = max(q.usedUntil, tx.Uptime())
+	q.temporarySince = q.engine.logicalTime
 	if q.Settings.IdleTimeout != nil {
 		q.engine.temporary.add(q, 0)
 	} else {
@@ -77,23 +80,26 @@ func (q *Queue) followIdleTimeout(tx *store.Tx) {
 	}
 }
 
-// isIdle reports that a temporary queue's time is up.
+// isIdle reports whether the queue's idle_timeout has passed. If the queue turns out to be in use, the timeout
+// restarts.
 func (q *Queue) isIdle(tx *store.Tx) bool {
 	timeout := q.Settings.IdleTimeout
-	isOver := func() bool { return tx.Uptime() >= q.attended+time.Duration(*timeout) }
+	isOver := func() bool { return tx.Uptime() >= q.usedUntil+time.Duration(*timeout) }
 	if timeout == nil || !isOver() {
 		return false
 	}
-	for who, v := range q.engine.visits {
+
+	for who, v := range q.engine.patternUses {
 		if v.pattern.Match(q.Name) {
-			q.countVisit(who, v)
+			q.countPatternUse(who, v)
 		}
 	}
 	if !isOver() {
 		return false
 	}
+
 	if q.countConsumers(tx) > 0 || q.inState(api.Leased).messages > 0 || q.pins > 0 {
-		q.attended = tx.Uptime()
+		q.usedUntil = tx.Uptime()
 		return false
 	}
 	return true

@@ -10,14 +10,14 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// order is what a receive asks for.
-type order struct {
+// receiveRequest is what a receive or a subscription asks for, once checked.
+type receiveRequest struct {
 	selector selector
 	// queue is the one that the selector names, or nil for a pattern.
 	queue    *Queue
 	consumer consumerKey
 	budget   api.Budget
-	// lease is 0 for each queue's own.
+	// lease is 0 to use each queue's own setting.
 	lease time.Duration
 	// filter is nil if any message will do.
 	filter *expr.Filter
@@ -25,78 +25,88 @@ type order struct {
 	cohort *cohort
 }
 
-// room is the order's budget, less what its subscription holds already.
-func (o *order) room() api.Budget {
-	budget := o.budget
-	if s := o.consumer.subscription; s != nil {
+// available is the request's budget, cut down to what is left of its subscription's prefetch.
+func (req *receiveRequest) available() api.Budget {
+	budget := req.budget
+	if s := req.consumer.subscription; s != nil {
 		budget.Messages = min(budget.Messages, s.prefetch-s.leased)
 	}
 	return budget
 }
 
-// pick is a run of messages whose records are still to be read.
-type pick struct {
+// delivery is a run of consecutive messages that have been chosen for an answer. Their records are read later,
+// outside the write lock.
+type delivery struct {
 	api.Run
 	batch  store.BatchID
-	record int
+	record int // the index of the first record in the batch
 	// bytes is the size of its records.
 	bytes int
 }
 
-// fill leases what the order can get now.
-func (e *Engine) fill(tx *store.Tx, o *order) (picks []pick) {
+// leaseFor leases what the request can get at once.
+func (e *Engine) leaseFor(tx *store.Tx, req *receiveRequest) (deliveries []delivery) {
 	defer e.saveIfBehind(tx)
-	budget := o.room()
-	if o.queue == nil {
-		return e.fillByPattern(tx, o, &budget)
+	budget := req.available()
+	if req.queue == nil {
+		return e.leaseByPattern(tx, req, &budget)
 	}
-	o.queue.advance(tx)
-	picks, _ = o.queue.lease(tx, o, &budget, budget.Messages, nil)
-	return picks
+	req.queue.advance(tx)
+	deliveries, _ = req.queue.lease(tx, req, &budget, budget.Messages, nil)
+	return deliveries
 }
 
-// leasable is how many more messages the queue may lease to the order's consumer.
-func (q *Queue) leasable(tx *store.Tx, o *order) int {
-	if *q.Settings.Paused || *q.Settings.Exclusive && (o.consumer.isAnonymous() || q.consumer(tx, o.consumer) != q.active) {
+// leasable is how many more messages the queue may lease to the request's consumer.
+func (q *Queue) leasable(tx *store.Tx, req *receiveRequest) int {
+	if *q.Settings.Paused {
 		return 0
 	}
-	if s := o.consumer.subscription; s != nil && s.blockedBy != nil && s.blockedBy != q {
+	if *q.Settings.Exclusive && (req.consumer.isAnonymous() || q.consumer(tx, req.consumer) != q.active) {
 		return 0
 	}
-	if q.leaseSetOf(o).holdsSolo() {
+	if s := req.consumer.subscription; s != nil && s.blockedBy != nil && s.blockedBy != q {
+		return 0
+	}
+	if q.leaseSetOf(req).holdsSolo() {
 		return 0
 	}
 	return core.LeasedMessages - int(q.tallies[leased].messages)
 }
 
-// lease takes up to most messages, highest priority and then lowest seq first.
-// heldBack reports that it has ended the answer before a message that must go alone.
-func (q *Queue) lease(tx *store.Tx, o *order, budget *api.Budget, most int, picks []pick) (_ []pick, heldBack bool) {
-	most = min(most, q.leasable(tx, o))
-	for priority, expiries := core.MaxPriority, 0; priority >= 0 && most > 0 && q.readyCount() > 0 && expiries < core.TimerParcels; {
+// lease appends up to most messages to an answer, highest priority first, and then lowest seq. heldBack reports
+// that it has ended the answer because the next message must be delivered alone.
+func (q *Queue) lease(
+	tx *store.Tx, req *receiveRequest, budget *api.Budget, most int, deliveries []delivery,
+) (_ []delivery, heldBack bool) {
+	most = min(most, q.leasable(tx, req))
+	priority := core.MaxPriority
+	expiries := 0
+	for priority >= 0 && most > 0 && q.readyCount() > 0 && expiries < core.TimerParcels {
 		head, limit := q.head(tx, priority)
 		if head == nil {
 			priority--
 			continue
 		}
-		if head.hasExpired(tx) {
+		if head.isPastTTL(tx) {
 			if !tx.HasTime() {
 				break
 			}
 			tx.Spend(1)
-			q.expire(tx, head) // the timers are behind; they go on where this gives up
+			q.expireByTTL(tx, head) // the timers are behind; they will do what this has no time for
 			expiries++
 			continue
 		}
+
 		isSolo := q.needsSolo(head)
-		if isSolo && !q.admitsSolo(o, picks) {
-			return picks, q.holdBack(o, budget, picks)
+		if isSolo && !q.admitsSolo(req, deliveries) {
+			return deliveries, q.holdBack(req, budget, deliveries)
 		}
 		if isSolo {
 			most = 1
 		}
+
 		count := 0
-		for _, m := range head.members {
+		for _, m := range head.messages {
 			if count == most || m.seq >= limit || !budget.Take(int(m.size)) {
 				break
 			}
@@ -106,49 +116,56 @@ func (q *Queue) lease(tx *store.Tx, o *order, budget *api.Budget, most int, pick
 			break
 		}
 		most -= count
-		picks = q.grant(tx, o, q.detach(tx, head, count, func(i int) bool { return i < count }), picks)
+		p := q.detachFirst(tx, head, count)
+		deliveries = q.startLease(tx, req, p, deliveries)
 		if isSolo {
 			budget.Messages = 0
 		}
 	}
-	return picks, false
+	return deliveries, false
 }
 
-// grant starts the next delivery of a detached parcel.
-func (q *Queue) grant(tx *store.Tx, o *order, p *parcel, picks []pick) []pick {
+// startLease leases a detached parcel, and appends its messages to an answer.
+func (q *Queue) startLease(tx *store.Tx, req *receiveRequest, p *parcel, deliveries []delivery) []delivery {
 	p.attempts++
-	p.deliveries++
-	p.lease = cmp.Or(o.lease, time.Duration(*q.Settings.Lease))
-	p.until, p.holder = tx.Uptime()+p.lease, q.consumer(tx, o.consumer)
-	p.granted = q.engine.turns
-	p.sent = o.consumer.subscription.nextSending(p)
-	p.joinCohorts(o, picks)
+	p.deliveryCount++
+	p.lease = cmp.Or(req.lease, time.Duration(*q.Settings.Lease))
+	p.until = tx.Uptime() + p.lease
+	p.holder = q.consumer(tx, req.consumer)
+	p.leasedAt = q.engine.logicalTime
+	p.sent = req.consumer.subscription.nextSend(p)
+	p.joinCohorts(req, deliveries)
 	q.attach(tx, p, leased)
-	return appendPicks(picks, p, p.members, api.Run{Source: q.Name, Attempt: p.attempts, Queue: uint64(q.ID), Delivery: p.deliveries})
+
+	run := api.Run{Source: q.Name, Attempt: p.attempts, Queue: uint64(q.ID), Delivery: p.deliveryCount}
+	return appendDeliveries(deliveries, p, p.messages, run)
 }
 
-// appendPicks adds a pick like run for each stretch of members that follow each other.
-func appendPicks(picks []pick, p *parcel, members []member, run api.Run) []pick {
-	run.Mode, run.Time = api.QueueMode, p.time
-	for i, m := range members {
-		if i == 0 || m.seq != members[i-1].seq+1 || m.record != members[i-1].record+1 {
+// appendDeliveries adds a delivery for each run of messages whose seqs and records are consecutive. run is their
+// template.
+func appendDeliveries(deliveries []delivery, p *parcel, messages []message, run api.Run) []delivery {
+	run.Mode = api.QueueMode
+	run.Time = p.time
+	for i, m := range messages {
+		if i == 0 || m.seq != messages[i-1].seq+1 || m.record != messages[i-1].record+1 {
 			run.First = m.seq
-			picks = append(picks, pick{Run: run, batch: p.batch, record: int(m.record)})
+			deliveries = append(deliveries, delivery{Run: run, batch: p.batch, record: int(m.record)})
 		}
-		picks[len(picks)-1].Count++
-		picks[len(picks)-1].bytes += int(m.size)
+		last := &deliveries[len(deliveries)-1]
+		last.Count++
+		last.bytes += int(m.size)
 	}
-	return picks
+	return deliveries
 }
 
-// lapse ends the lease of a detached parcel that was neither acked nor nacked. The attempt is spent.
-func (q *Queue) lapse(tx *store.Tx, p *parcel, detail string) {
-	q.attended = max(q.attended, tx.Uptime())
+// expireLease ends the lease of a detached parcel that was neither acked nor nacked. The attempt is spent.
+func (q *Queue) expireLease(tx *store.Tx, p *parcel, detail string) {
+	q.usedUntil = max(q.usedUntil, tx.Uptime())
 	p.noteLoss()
 	if q.isOutOfAttempts(p) {
-		q.kill(tx, p, reasonAttempts, detail)
+		q.deadLetter(tx, p, reasonAttempts, detail)
 	} else {
-		q.attach(tx, p, lapsed)
+		q.attach(tx, p, leaseExpired)
 	}
 }
 

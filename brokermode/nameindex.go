@@ -10,11 +10,11 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// nameIndex finds the queues that a pattern matches. It lists each queue under every term of its
-// name, and a search goes through only the list of the pattern's rarest term.
+// nameIndex finds the queues whose names match a pattern. It is an inverted index: each queue is listed under every
+// term of its name, and a search goes through only the list of the pattern's rarest term.
 type nameIndex struct {
 	entries *btree.BTreeG[nameEntry]
-	counts  map[string]int
+	counts  map[string]int // the queues under each term
 }
 
 // nameEntry is a queue under one term. rank orders the queues of a term.
@@ -61,7 +61,8 @@ func (x *nameIndex) remove(q *Queue, rank uint64) {
 	}
 }
 
-// nameSearch goes through the matches of a pattern by rank. The index may change between its steps.
+// nameSearch goes through the matches of a pattern in the order of their ranks. The index may change between its
+// steps.
 type nameSearch struct {
 	index   *nameIndex
 	pattern *core.Pattern
@@ -71,7 +72,8 @@ type nameSearch struct {
 }
 
 func (x *nameIndex) search(pattern *core.Pattern, lastRank uint64) nameSearch {
-	rarest, length := anyName, lengthTerm(len(pattern.Words()))
+	rarest := anyName
+	length := lengthTerm(len(pattern.Words()))
 	for _, word := range pattern.Words() {
 		if word == core.AnyWords {
 			length = anyName

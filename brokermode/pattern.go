@@ -8,140 +8,186 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A receive by pattern finds its queues in Engine.stocked, which has those that may have something
-// to deliver, the one served longest ago first. A queue joins it when it gets a message, and leaves
-// only when a search finds it empty, so that receives by name do not pay for the index.
-// In the other direction, a queue finds the calls that wait on it through a trie of their patterns.
+// A receive by pattern finds its queues in Engine.nonEmpty, which lists those that may have something to deliver,
+// the one served longest ago first. A queue is listed when it gets a message, and unlisted only when a search finds
+// it empty, so that receives by name do not pay for the index. In the other direction, a queue finds the calls that
+// wait on it through a trie of their patterns.
 
-// stock lets patterns find the queue.
-func (q *Queue) stock() {
-	if !q.stocked {
-		q.stocked = true
-		q.engine.stocked.add(q, q.lastServed)
+// listNonEmpty lets receives by pattern find the queue.
+func (q *Queue) listNonEmpty() {
+	if !q.isListed {
+		q.isListed = true
+		q.engine.nonEmpty.add(q, q.lastServed)
 	}
 }
 
-func (q *Queue) unstock() {
-	if q.stocked {
-		q.stocked = false
-		q.engine.stocked.remove(q, q.lastServed)
+func (q *Queue) unlistNonEmpty() {
+	if q.isListed {
+		q.isListed = false
+		q.engine.nonEmpty.remove(q, q.lastServed)
 	}
 }
 
-// setServed gives the queue its place in the line for patterns.
-func (q *Queue) setServed(turn uint64) {
-	wasStocked := q.stocked
-	q.unstock()
-	q.lastServed = turn
-	if wasStocked {
-		q.stock()
+// setServed sets the queue's place in the round-robin among a pattern's queues. The lowest goes first.
+func (q *Queue) setServed(logicalTime uint64) {
+	wasListed := q.isListed
+	q.unlistNonEmpty()
+	q.lastServed = logicalTime
+	if wasListed {
+		q.listNonEmpty()
 	}
 }
 
 func (q *Queue) serveLast() {
-	q.engine.turns++
-	q.setServed(q.engine.turns)
+	q.engine.logicalTime++
+	q.setServed(q.engine.logicalTime)
 }
 
 func (q *Queue) serveFirst() { q.setServed(0) }
 
-// searchStocked starts a search for nextStocked. Like any operation, it does not wait for Tick to run the timers that are due.
-func (e *Engine) searchStocked(tx *store.Tx, pattern *core.Pattern) nameSearch {
+// searchNonEmpty starts a search for nextNonEmpty. It first runs the matching queues' timers that are due, since
+// those may make messages ready.
+func (e *Engine) searchNonEmpty(tx *store.Tx, pattern *core.Pattern) nameSearch {
 	for _, q := range e.dueQueues(tx) {
 		if pattern.Match(q.Name) {
 			q.advance(tx)
 		}
 	}
-	return e.stocked.search(pattern, e.turns)
+	return e.nonEmpty.search(pattern, e.logicalTime)
 }
 
-// nextStocked returns the next queue that has something to deliver, or nil.
-func nextStocked(search *nameSearch) *Queue {
+// nextNonEmpty returns the next queue that has something to deliver, or nil.
+func nextNonEmpty(search *nameSearch) *Queue {
 	for {
 		q := search.next()
 		if q == nil || !*q.Settings.Paused && (q.readyCount() > 0 || len(q.arrivals.list) > 0) {
 			return q
 		}
-		q.unstock()
+		q.unlistNonEmpty()
 	}
 }
 
-// fillByPattern gives the queues that have waited longest an even share. A second round hands out what some did not use.
-func (e *Engine) fillByPattern(tx *store.Tx, o *order, budget *api.Budget) (picks []pick) {
+// leaseByPattern gives an even share of the answer to the queues that were served longest ago. A second round hands
+// out what some of them did not use.
+func (e *Engine) leaseByPattern(tx *store.Tx, req *receiveRequest, budget *api.Budget) (deliveries []delivery) {
 	if budget.Spent() {
 		return nil
 	}
-	if s := o.consumer.subscription; s != nil {
+	if s := req.consumer.subscription; s != nil {
 		s.blockOn(nil)
 		if s.leases.holdsSolo() {
 			return nil // every queue would refuse it
 		}
 	}
-	search := e.searchStocked(tx, o.selector.pattern)
+
+	search := e.searchNonEmpty(tx, req.selector.pattern)
 	var sources []*Queue
 	findSource := func() bool {
-		q := nextStocked(&search)
+		q := nextNonEmpty(&search)
 		if q != nil {
 			sources = append(sources, q)
 		}
 		return q != nil
 	}
-	for more := true; more && len(sources) < core.DrawnQueues; {
-		more = findSource()
+	for len(sources) < core.DrawnQueues {
+		found := findSource()
+		if !found {
+			break
+		}
 	}
-	for round, share := range []int{max(1, budget.Messages/max(1, len(sources))), budget.Messages} {
-		for i := 0; !budget.Spent() && (i < len(sources) || round == 0 && findSource()); i++ {
-			q, before := sources[i], len(picks)
+
+	evenShare := max(1, budget.Messages/max(1, len(sources)))
+	for round, share := range []int{evenShare, budget.Messages} {
+		for i := 0; !budget.Spent(); i++ {
+			// The first round goes on to more queues while the answer has room.
+			if i == len(sources) && round == 0 {
+				findSource()
+			}
+			if i == len(sources) {
+				break
+			}
+
+			q := sources[i]
+			before := len(deliveries)
 			q.advance(tx)
 			var heldBack bool
-			picks, heldBack = q.lease(tx, o, budget, share, picks)
-			// One that got only what the others left goes first next time.
-			gotLeftovers := round == 0 && i > 0 && budget.Spent() && messagesIn(picks[before:]) < share
+			deliveries, heldBack = q.lease(tx, req, budget, share, deliveries)
+			// A queue that got only what the others left keeps its place, and so goes first next time.
+			gotLeftovers := round == 0 && i > 0 && budget.Spent() && messagesIn(deliveries[before:]) < share
 			if !gotLeftovers && !heldBack {
 				q.serveLast()
 			}
 		}
 	}
-	return picks
+	return deliveries
 }
 
-func messagesIn(picks []pick) (count int) {
-	for i := range picks {
-		count += picks[i].Count
+func messagesIn(deliveries []delivery) (count int) {
+	for i := range deliveries {
+		count += deliveries[i].Count
 	}
 	return count
 }
 
-// audience is the calls that wait on one pattern. They cover the queues that are made later too.
-type audience struct {
+// patternWaiters is the calls that wait on one pattern. They also cover queues that are made later.
+type patternWaiters struct {
 	pattern  *core.Pattern
 	waiters  waiterList
-	watchers map[*watcher]struct{}
+	filtered map[*filteredConsumer]struct{}
 }
 
-// audienceOf finds or adds a pattern's audience. Call dropIfEmpty after leaving it.
-func (e *Engine) audienceOf(pattern *core.Pattern) *audience {
-	a := e.audiences[pattern.String()]
+// waitersOn finds or adds the waiters of a pattern. Call dropIfEmpty after removing one.
+func (e *Engine) waitersOn(pattern *core.Pattern) *patternWaiters {
+	a := e.waitersByPattern[pattern.String()]
 	if a == nil {
-		a = &audience{pattern: pattern, watchers: map[*watcher]struct{}{}}
-		e.audiences[pattern.String()] = a
-		e.audiencePatterns.Add(pattern.Words(), a)
+		a = &patternWaiters{pattern: pattern, filtered: map[*filteredConsumer]struct{}{}}
+		e.waitersByPattern[pattern.String()] = a
+		e.waitedPatterns.Add(pattern.Words(), a)
 	}
 	return a
 }
 
 func (e *Engine) dropIfEmpty(pattern *core.Pattern) {
-	if a := e.audiences[pattern.String()]; a != nil && a.waiters.first == nil && len(a.watchers) == 0 {
-		delete(e.audiences, pattern.String())
-		e.audiencePatterns.Remove(pattern.Words(), a)
+	if a := e.waitersByPattern[pattern.String()]; a != nil && a.waiters.first == nil && len(a.filtered) == 0 {
+		delete(e.waitersByPattern, pattern.String())
+		e.waitedPatterns.Remove(pattern.Words(), a)
 	}
 }
 
-// audiences returns those whose patterns cover the queue.
-func (q *Queue) audiences() []*audience {
-	if len(q.engine.audiences) == 0 {
+// matchingPatterns returns the waiters of each pattern that matches the queue's name.
+func (q *Queue) matchingPatterns() []*patternWaiters {
+	if len(q.engine.waitersByPattern) == 0 {
 		return nil
 	}
-	matched, _ := q.engine.audiencePatterns.Match(q.Name, math.MaxInt)
+	matched, _ := q.engine.waitedPatterns.Match(q.Name, math.MaxInt)
 	return matched
+}
+
+// selector is the queues that a receive or an ack covers: one by name, or all that match a pattern.
+type selector struct {
+	name    string
+	pattern *core.Pattern
+}
+
+func parseSelector(name string) (selector, error) {
+	if !core.HasWildcard(name) {
+		return selector{name: name}, core.CheckName(name)
+	}
+	pattern, err := core.ParsePattern(name)
+	return selector{name: name, pattern: &pattern}, err
+}
+
+func (s selector) covers(q *Queue) bool {
+	if s.pattern == nil {
+		return q.Name == s.name
+	}
+	return s.pattern.Match(q.Name)
+}
+
+// named returns the selector's one queue, or nil for a pattern.
+func (e *Engine) named(s selector) (*Queue, error) {
+	if s.pattern != nil {
+		return nil, nil
+	}
+	return e.queues.Find(s.name)
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// shortNotes is how much of a message's state, times and reason does not count toward a peek's size.
+// shortNotes is how many bytes of a message's notes (its state, times and reason) do not count toward a peek's
+// size.
 const shortNotes = 256
 
 // Peek shows messages without changing them: leased ones, then the ready in the
@@ -39,39 +40,42 @@ func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*
 	if err != nil {
 		return nil, err
 	}
-	b, err := e.browse(reserved, request.Name, cmp.Or(request.State, api.AllStates), request.Filter, nil, func(_ *store.Tx, b *browser) error {
-		return b.seek(request.After)
-	})
+	seek := func(_ *store.Tx, b *browser) error { return b.seek(request.After) }
+	b, err := e.browse(reserved, request.Name, cmp.Or(request.State, api.AllStates), request.Filter, nil, seek)
 	if err != nil {
 		return nil, err
 	}
+
 	snapshot := e.store.Snapshot()
 	defer snapshot.Close()
-	var picks []pick
-	// starts has the place of each pick.
-	var starts []peekPlace
-	scanErr := b.slice(snapshot, func(p *parcel, members []member) int {
-		fits, shown := 0, p.shown(b.queue)
+	var deliveries []delivery
+	// starts has the position of each delivery, so that the page can end before one that is damaged.
+	var starts []peekPosition
+	scanErr := b.scanSlice(snapshot, func(p *parcel, messages []message) int {
+		shown := p.shown(b.queue)
 		// Each message repeats the notes, and a dead one's may be far longer than its body.
 		longNotes := max(0, len(shown.Notes)-shortNotes)
-		for fits < len(members) && budget.Take(int(members[fits].size)+longNotes) {
+		fits := 0
+		for fits < len(messages) && budget.Take(int(messages[fits].size)+longNotes) {
 			fits++
 		}
-		picks = appendPicks(picks, p, members[:fits], shown)
-		for _, added := range picks[len(starts):] {
-			starts = append(starts, peekPlace{b.sections[0], added.First})
+		deliveries = appendDeliveries(deliveries, p, messages[:fits], shown)
+		for _, added := range deliveries[len(starts):] {
+			starts = append(starts, peekPosition{b.sections[0], added.First})
 		}
 		return fits
 	})
-	// A filter reads the messages, so it meets damage during the scan, which then stands at that parcel.
+	// A filter reads the records, so it meets damage during the scan. The browser then stands at the damaged
+	// parcel.
 	if scanErr != nil && !errors.Is(scanErr, core.Damaged) {
 		return nil, scanErr
 	}
-	if bytes := bytesToRead(picks); !reserved.Cover(bytes) {
+
+	if bytes := bytesToRead(deliveries); !reserved.Cover(bytes) {
 		return nil, memory.Shortage(bytes)
 	}
-	next := b.place()
-	messages, err := e.readPicks(snapshot, picks, reserved, func(unreadable int) bool {
+	next := b.position()
+	messages, err := e.readDeliveries(snapshot, deliveries, reserved, func(unreadable int) bool {
 		next = &starts[unreadable]
 		return false
 	})
@@ -79,19 +83,21 @@ func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*
 		err = cmp.Or(err, scanErr)
 	}
 	if errors.Is(err, core.Damaged) {
-		// All of a parcel lies in one batch.
-		pastParcel := peekPlace{next.section, math.MaxInt64}
+		// All of a parcel is in one batch, so the rest of it is damaged too.
+		pastParcel := peekPosition{next.section, math.MaxInt64}
 		return nil, core.AsError(err).With("resume_after", *pastParcel.cursor(b.queue))
 	}
 	return &api.PeekAnswer{Messages: messages, Next: next.cursor(b.queue)}, err
 }
 
-// shown gives a waiting message the attempt that it will be delivered with.
+// shown is how a peek shows the parcel's messages. One that waits has the attempt that it will be delivered with.
 func (p *parcel) shown(q *Queue) api.Run {
-	standing, attempt := api.Standing{State: p.state.public()}, p.attempts+1
+	standing := api.Standing{State: p.state.public()}
+	attempt := p.attempts + 1
 	switch standing.State {
 	case api.Dead:
-		standing.Dead, attempt = &api.Death{Reason: p.reason, Detail: p.detail, Time: core.Time(p.at)}, max(1, p.attempts)
+		standing.Dead = &api.Death{Reason: p.reason, Detail: p.detail, Time: core.Time(p.at)}
+		attempt = max(1, p.attempts)
 	case api.Leased:
 		attempt = p.attempts
 	case api.Delayed:
@@ -104,37 +110,45 @@ func (p *parcel) shown(q *Queue) api.Run {
 	return api.Run{Source: q.Name, Attempt: attempt, Notes: notes}
 }
 
-// peekPlace is where a page starts: at a seq, within the parcel that the section's from names. nil is the queue's end.
-type peekPlace struct {
+// peekPosition is where a page starts: at a seq, within the parcel whose key is the section's from. nil stands for
+// the end of the queue.
+type peekPosition struct {
 	section section
 	seq     int64
 }
 
-func (b *browser) place() *peekPlace {
+func (b *browser) position() *peekPosition {
 	if len(b.sections) == 0 {
 		return nil
 	}
-	return &peekPlace{b.sections[0], b.resume}
+	return &peekPosition{b.sections[0], b.resume}
 }
 
-func (p *peekPlace) cursor(q *Queue) *string {
+func (p *peekPosition) cursor(q *Queue) *string {
 	if p == nil {
 		return nil
 	}
-	raw := append(core.AppendUvarints(nil, uint64(q.ID), uint64(p.section.number), uint64(p.seq)), p.section.from...)
+	raw := core.AppendUvarints(nil, uint64(q.ID), uint64(p.section.number), uint64(p.seq))
+	raw = append(raw, p.section.from...)
 	return new(base64.RawURLEncoding.EncodeToString(raw))
 }
 
+// seek moves the browser to the cursor that an earlier page returned.
 func (b *browser) seek(cursor string) error {
 	if cursor == "" {
 		return nil
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(cursor)
 	d := core.Decode(raw)
-	id, number, resume, from := store.ResourceID(d.Uint()), int(d.Int()), d.Int(), string(d.Rest())
+	id := store.ResourceID(d.Uint())
+	number := int(d.Int())
+	resume := d.Int()
+	from := string(d.Rest())
 	if err != nil || !d.OK() || id != b.queue.ID {
-		return core.Errorf(core.Invalid, `after: %s is not a cursor of this queue; pass the "next" of the page before unchanged`, core.Quote(cursor))
+		return core.Errorf(core.Invalid, `after: %s is not a cursor of this queue; `+
+			`pass the "next" of the page before unchanged`, core.Quote(cursor))
 	}
+
 	b.sections = slices.DeleteFunc(b.sections, func(s section) bool { return s.number < number })
 	if len(b.sections) > 0 && b.sections[0].number == number && from >= b.sections[0].from {
 		b.sections[0].from, b.resume = from, resume

@@ -1,71 +1,14 @@
 package brokermode
 
 import (
-	"encoding/binary"
-	"strings"
-
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// tableKey is key for a table as it was at an epoch.
-func (q *Queue) tableKey(table store.Table, epoch uint64, numbers ...uint64) string {
-	var all [3]uint64
-	all[0] = epoch
-	return store.Key(q.ID, 0, table, all[:1+copy(all[1:], numbers)]...)
-}
-
-func (q *Queue) epoch(table store.Table) *uint64 {
-	return &q.epochs[table&^store.HoldsBatch-tableSummary]
-}
-
-func (q *Queue) key(table store.Table, numbers ...uint64) string {
-	return q.tableKey(table, *q.epoch(table), numbers...)
-}
-
-// dropTable stages one marker, however much the table holds. The keys must be up to date.
-func (q *Queue) dropTable(tx *store.Tx, table store.Table) {
-	tx.Drop(q.key(table), store.PrefixEnd(q.key(table)))
-	*q.epoch(table)++
-	q.markDirty(tx)
-}
-
-// Every parcel's key ends in its first seq. shelfOf is all that comes before that.
-const seqBytes = 8
-
-func shelfOf(key string) string { return key[:len(key)-seqBytes] }
-
-func withSeq(shelf string, seq int64) string {
-	return string(binary.BigEndian.AppendUint64([]byte(shelf), uint64(seq)))
-}
-
-func (q *Queue) keyOf(p *parcel) string {
-	first := uint64(p.first())
-	switch p.state {
-	case ready:
-		return q.key(tableReady, uint64(p.priority), first)
-	case delayed:
-		return q.key(tableDelayed, uint64(p.at), first)
-	case dead:
-		return q.key(tableDead, uint64(p.at), first)
-	case blocked:
-		return withSeq(q.key(tableBlocked)+p.group, p.first())
-	default:
-		return q.key(tableHeld, first)
-	}
-}
-
-// expiryKeyOf needs no turn, because the expiry table keeps its first epoch.
-func (q *Queue) expiryKeyOf(p *parcel) string {
-	if !p.canExpire() {
-		return ""
-	}
-	return q.tableKey(tableExpiry, 0, uint64(p.expires), uint64(p.first()))
-}
-
-// touch notes that a parcel's key is behind. Keys catch up once an entry, or before a scan.
-func (q *Queue) touch(tx *store.Tx, p *parcel) {
+// markChanged notes that a parcel's keys are out of date. save writes them, once for each journal entry or before a
+// scan.
+func (q *Queue) markChanged(tx *store.Tx, p *parcel) {
 	if !p.dirty {
 		p.dirty = true
 		q.changed = append(q.changed, p)
@@ -83,8 +26,9 @@ func (q *Queue) noteUnsaved(parcels int) {
 	}
 }
 
-// saveIfBehind brings all keys up to date once many are behind. Otherwise the seal would do the work of any number
-// of requests in one turn, and the store could not count them against its bounds. No parcel may be detached.
+// saveIfBehind writes the keys of all changed parcels once there are many. Otherwise sealing an entry would do the
+// work of any number of requests in one hold of the write lock, and the store could not count that work against its
+// bounds. No parcel may be detached.
 func (e *Engine) saveIfBehind(tx *store.Tx) {
 	const mostUnsaved = 2048
 	if e.unsavedParcels < mostUnsaved {
@@ -106,6 +50,7 @@ func (e *Engine) forgetUnsaved() {
 	e.unsaved, e.unsavedParcels = e.unsaved[:0], 0
 }
 
+// markDirty has the store call Flush before it seals the journal entry.
 func (q *Queue) markDirty(tx *store.Tx) {
 	if !q.dirty {
 		q.dirty = true
@@ -119,26 +64,27 @@ func (q *Queue) Flush(tx *store.Tx) {
 	if !q.deleted {
 		q.closeArrivals(tx)
 		q.wakeBlocked(tx)
-		audiences := q.audiences()
-		q.dispatch(tx, audiences)
+		patterns := q.matchingPatterns()
+		q.dispatch(tx, patterns)
 		q.save(tx)
 		tx.Put(q.key(tableSummary), q.encodeSummary())
-		q.schedule(tx)
-		q.tellWatchers(audiences)
-		q.announceRoom()
+		q.setTimers(tx)
+		q.notifyFiltered(patterns)
+		q.signalRoom()
 		q.engine.changes.Note(q, &q.changeMark)
 	}
 	q.engine.forgetUnsaved() // the seal flushes them all
 	q.dirty = false
 }
 
-// save brings the keys up to date. Old keys go first, since a parcel may take over another's.
+// save brings the keys up to date. It deletes old keys before it writes any, since a parcel may take over
+// another's.
 func (q *Queue) save(tx *store.Tx) {
 	q.closeArrivals(tx)
-	wanted := make([]footprint, len(q.changed))
+	wanted := make([]storedKeys, len(q.changed))
 	for i, p := range q.changed {
-		if len(p.members) > 0 {
-			wanted[i] = footprint{key: q.keyOf(p), expiryKey: q.expiryKeyOf(p), batch: p.batch}
+		if len(p.messages) > 0 {
+			wanted[i] = storedKeys{key: q.keyOf(p), expiryKey: q.expiryKeyOf(p), batch: p.batch}
 		}
 		if p.stored == wanted[i] || p.stored.key == "" {
 			continue
@@ -149,9 +95,10 @@ func (q *Queue) save(tx *store.Tx) {
 			tx.Delete(p.stored.expiryKey)
 		}
 	}
+
 	for i, p := range q.changed {
 		switch now := wanted[i]; {
-		case now.key == "":
+		case now.key == "": // it was discarded
 		case now == p.stored:
 			tx.Put(now.key, p.encode())
 		default:
@@ -161,12 +108,13 @@ func (q *Queue) save(tx *store.Tx) {
 				tx.Insert(now.expiryKey, []byte(now.key))
 			}
 		}
-		p.stored, p.dirty = wanted[i], false
+		p.stored = wanted[i]
+		p.dirty = false
 	}
 	q.changed = nil
 }
 
-// scan visits stored parcels in the writer's turn. visit must change nothing.
+// scan visits copies of the stored parcels, under the write lock. visit must change no key.
 func (q *Queue) scan(tx *store.Tx, prefix, from string, visit func(*parcel) bool) {
 	q.save(tx)
 	tx.Scan(prefix, from, func(key string, value []byte) bool {
@@ -178,12 +126,15 @@ func (q *Queue) scan(tx *store.Tx, prefix, from string, visit func(*parcel) bool
 
 // firstFrom returns the first parcel of a scan, ready to be changed, or nil.
 func (q *Queue) firstFrom(tx *store.Tx, prefix, from string) (first *parcel) {
-	q.scan(tx, prefix, from, func(p *parcel) bool { first = q.resident(p); return false })
+	q.scan(tx, prefix, from, func(p *parcel) bool {
+		first = q.inMemory(p)
+		return false
+	})
 	return first
 }
 
-// fetch returns the parcel under a key, ready to be changed, or nil.
-func (q *Queue) fetch(tx *store.Tx, key string) *parcel {
+// parcelAt returns the parcel under a key, ready to be changed, or nil.
+func (q *Queue) parcelAt(tx *store.Tx, key string) *parcel {
 	q.save(tx)
 	if !q.isCurrent(key) {
 		return nil
@@ -194,25 +145,17 @@ func (q *Queue) fetch(tx *store.Tx, key string) *parcel {
 	}
 	p, err := q.decodeParcel(key, value)
 	tx.Must(err)
-	return q.resident(p)
+	return q.inMemory(p)
 }
 
-// isCurrent is false for a key of a table that has been purged since, which the sweeper now owns.
-func (q *Queue) isCurrent(key string) bool {
-	for _, table := range [...]store.Table{tableReady, tableHeld, tableDelayed, tableDead, tableBlocked} {
-		if strings.HasPrefix(key, q.key(table)) {
-			return true
-		}
-	}
-	return false
-}
-
-// resident swaps a parcel that was just decoded for the one in memory, if there is one.
-func (q *Queue) resident(p *parcel) *parcel {
+// inMemory returns the parcel in memory that a decoded one is a copy of, or else the decoded one. Only that may be
+// changed.
+func (q *Queue) inMemory(p *parcel) *parcel {
 	if p.isHeld() {
 		return q.held[p.first()]
 	}
-	if l := &q.lanes[p.priority]; p.state == ready {
+	if p.state == ready {
+		l := &q.levels[p.priority]
 		if at, found := l.find(p.first()); found {
 			return l.window[at]
 		}
@@ -220,19 +163,20 @@ func (q *Queue) resident(p *parcel) *parcel {
 	return p
 }
 
-// encodeSummary includes where each table's live keys start, so that no seek crosses what was consumed.
+// encodeSummary writes what a restart needs besides the held parcels. That includes where each table's live keys
+// start, so that no scan has to skip over deleted ones.
 func (q *Queue) encodeSummary() []byte {
 	out := core.AppendUvarints(make([]byte, 0, 64), uint64(q.nextSeq))
 	for _, t := range q.tallies {
 		out = core.AppendUvarints(out, uint64(t.messages), uint64(t.bytes))
 	}
-	for i := range q.lanes {
-		out = core.AppendUvarints(out, uint64(q.lanes[i].floor()))
+	for i := range q.levels {
+		out = core.AppendUvarints(out, uint64(q.levels[i].floor()))
 	}
-	for _, s := range q.schedules() {
+	for _, s := range q.timeIndexes() {
 		out = core.AppendUvarints(out, uint64(s.time), uint64(s.seq))
 	}
-	for _, count := range q.ended {
+	for _, count := range q.removed {
 		out = core.AppendUvarints(out, uint64(count))
 	}
 	out = core.AppendUvarints(out, q.epochs[:]...)
@@ -242,21 +186,21 @@ func (q *Queue) encodeSummary() []byte {
 	return out
 }
 
-// decodeSummary returns the name of an exclusive queue's consumer, if it has one.
+// decodeSummary fills in the queue, and returns the name of its active consumer if it is exclusive and has one.
 func (q *Queue) decodeSummary(value []byte) (active *string, ok bool) {
 	d := core.Decode(value)
 	q.nextSeq = d.Int()
 	for s := range q.tallies {
 		q.tallies[s] = tally{messages: d.Int(), bytes: d.Int()}
 	}
-	for i := range q.lanes {
-		q.lanes[i].beyond = d.Int()
+	for i := range q.levels {
+		q.levels[i].diskFrom = d.Int()
 	}
-	for _, s := range q.schedules() {
+	for _, s := range q.timeIndexes() {
 		s.time, s.seq = d.Int(), d.Int()
 	}
-	for i := range q.ended {
-		q.ended[i] = d.Int()
+	for i := range q.removed {
+		q.removed[i] = d.Int()
 	}
 	for i := range q.epochs {
 		q.epochs[i] = d.Uint()
@@ -267,10 +211,11 @@ func (q *Queue) decodeSummary(value []byte) (active *string, ok bool) {
 	return active, d.OK()
 }
 
-func (q *Queue) schedules() []*schedule { return []*schedule{&q.delayed, &q.dead, &q.expiry} }
+func (q *Queue) timeIndexes() []*timeIndex { return []*timeIndex{&q.delayed, &q.dead, &q.expiry} }
 
+// load restores the queue at start-up. It reads only the summary and the held parcels.
 func (q *Queue) load(tx *store.Tx) error {
-	defer q.schedule(tx)
+	defer q.setTimers(tx)
 	value := tx.Get(q.key(tableSummary))
 	if value == nil {
 		return nil
@@ -284,29 +229,32 @@ func (q *Queue) load(tx *store.Tx) error {
 	}
 	q.loadHeld(tx)
 	if q.readyCount() > 0 {
-		q.stock()
+		q.listNonEmpty()
 	}
 	return nil
 }
 
+// loadHeld brings the held parcels into memory, and starts each lease afresh.
 func (q *Queue) loadHeld(tx *store.Tx) {
-	missing := q.inState(api.Leased).messages + q.tallies[lapsed].messages
+	missing := q.inState(api.Leased).messages + q.tallies[leaseExpired].messages
 	if missing == 0 {
 		return
 	}
-	q.tallies[leased], q.tallies[lapsed], q.tallies[pinned] = tally{}, tally{}, tally{}
+
+	// track counts them again.
+	q.tallies[leased] = tally{}
+	q.tallies[leaseExpired] = tally{}
+	q.tallies[pinned] = tally{}
 	q.scan(tx, q.key(tableHeld), "", func(p *parcel) bool {
 		p.until = tx.Uptime() + p.lease
-		if p.state == leased {
-			p.holder = q.active
-		}
 		p.sent.forgotten = true
 		if p.state == leased {
+			p.holder = q.active
 			p.cohorts = cohorts{&q.engine.restored}
 		}
-		q.index(p)
-		q.enter(p)
-		missing -= int64(len(p.members))
+		q.indexHeld(p)
+		q.track(p)
+		missing -= int64(len(p.messages))
 		return missing > 0
 	})
 }

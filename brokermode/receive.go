@@ -12,104 +12,115 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// Receiving is a receive that has had its turn. Finish must be called.
+// Receiving is a receive whose part under the write lock is done. Finish must be called.
 type Receiving struct {
-	engine   *Engine
-	selector selector
-	patience store.Patience
-	ticket   store.Ticket
-	err      error
-	stale    []api.Receipt
-	picks    []pick
-	waiter   *waiter
-	// watcher is set in place of all that for a receive with a filter.
-	watcher *watcher
+	engine     *Engine
+	selector   selector
+	deadline   store.Patience
+	ticket     store.Ticket
+	err        error
+	stale      []api.Receipt
+	deliveries []delivery
+	// waiter is set if the receive found nothing and may wait.
+	waiter *waiter
+	// filtered is set for a receive with a filter, which looks for its messages in Finish.
+	filtered *filteredConsumer
 }
 
-func (e *Engine) newOrder(request *api.ReceiveRequest) (order, error) {
-	o := order{consumer: consumerKey{name: request.Consumer}, lease: time.Duration(request.Lease)}
+func (e *Engine) newReceiveRequest(request *api.ReceiveRequest) (receiveRequest, error) {
+	req := receiveRequest{consumer: consumerKey{name: request.Consumer}, lease: time.Duration(request.Lease)}
 	if len(request.Consumer) > core.MaxNameBytes {
-		return o, core.Errorf(core.Invalid, "consumer: a name has at most %d bytes; shorten it", core.MaxNameBytes)
+		return req, core.Errorf(core.Invalid, "consumer: a name has at most %d bytes; shorten it", core.MaxNameBytes)
 	}
+
 	var err error
-	o.selector, err = parseSelector(request.Name)
+	req.selector, err = parseSelector(request.Name)
 	if err == nil {
-		o.budget, err = api.NewBudget(cmp.Or(request.Max, 1), request.MaxBytes, request.Wait, e.limits)
+		req.budget, err = api.NewBudget(cmp.Or(request.Max, 1), request.MaxBytes, request.Wait, e.limits)
 	}
 	if err == nil {
-		o.filter, err = expr.Optional("filter", &request.Filter, e.limits, expr.CompileFilter)
+		req.filter, err = expr.Optional("filter", &request.Filter, e.limits, expr.CompileFilter)
 	}
-	return o, err
+	return req, err
 }
 
-// place finds the order's queue, if it names one.
-func (e *Engine) place(o *order) (err error) {
-	o.queue, err = e.named(o.selector)
-	if o.queue != nil && *o.queue.Settings.Exclusive && o.consumer.isAnonymous() {
-		return core.Errorf(core.Invalid, `queue %q is exclusive, so it must tell its consumers apart; add "consumer" with a name of your own`, o.queue.Name)
+// findQueue sets the request's queue, if it names one.
+func (e *Engine) findQueue(req *receiveRequest) (err error) {
+	req.queue, err = e.named(req.selector)
+	if req.queue != nil && *req.queue.Settings.Exclusive && req.consumer.isAnonymous() {
+		return core.Errorf(core.Invalid, `queue %q is exclusive, so it must tell its consumers apart; `+
+			`add "consumer" with a name of your own`, req.queue.Name)
 	}
 	return err
 }
 
-// Receive acks what the request carries and leases what is ready, or joins the waiters.
+// Receive acks the receipts that the request carries, and leases what is ready. If nothing is, and the request may
+// wait, it joins the waiters.
 func (e *Engine) Receive(request *api.ReceiveRequest) *Receiving {
-	r := &Receiving{engine: e, patience: e.store.Patience(time.Duration(request.Wait)), stale: []api.Receipt{}}
-	o, err := e.newOrder(request)
+	r := &Receiving{engine: e, deadline: e.store.Patience(time.Duration(request.Wait)), stale: []api.Receipt{}}
+	req, err := e.newReceiveRequest(request)
 	r.err = err
 	if err != nil {
 		return r
 	}
-	r.selector = o.selector
+
+	r.selector = req.selector
 	r.ticket, r.err = e.store.Update(func(tx *store.Tx) error {
-		if err := e.place(&o); err != nil {
+		if err := e.findQueue(&req); err != nil {
 			return err
 		}
-		r.stale = e.settle(tx, o.selector, request.Ack, ack).Stale
-		if o.queue != nil {
-			o.queue.consumer(tx, o.consumer)
+		r.stale = e.settle(tx, req.selector, request.Ack, ack).Stale
+		if req.queue != nil {
+			req.queue.consumer(tx, req.consumer)
 		}
-		e.attend(tx, &o)
-		if o.filter != nil {
-			r.watcher = e.watch(tx, &o)
-		} else if r.picks = e.fill(tx, &o); len(r.picks) == 0 && request.Wait > 0 {
-			r.waiter = e.enlist(tx, &o)
+		e.notePatternUse(tx, &req)
+		if req.filter != nil {
+			r.filtered = e.startFiltered(tx, &req)
+			return nil
+		}
+		r.deliveries = e.leaseFor(tx, &req)
+		if len(r.deliveries) == 0 && request.Wait > 0 {
+			r.waiter = e.addWaiter(tx, &req)
 		}
 		return nil
 	})
 	return r
 }
 
-// Finish waits for messages, if there were none, and for the sync of their leases.
+// Finish waits for messages, if there were none, and until their leases are on disk. Then it reads their records.
 func (r *Receiving) Finish(ctx context.Context) (*api.ReceiveAnswer, error) {
-	defer r.patience.Stop()
+	defer r.deadline.Stop()
 	if r.err == nil && r.waiter != nil {
 		r.err = r.await(ctx)
 	}
-	if w := r.watcher; r.err == nil && w != nil {
-		if w.order.consumer.subscription == nil {
-			defer r.engine.store.Inspect(w.stop) //nolint:errcheck // a stopped store has no watchers to tidy
+	if w := r.filtered; r.err == nil && w != nil {
+		if w.request.consumer.subscription == nil {
+			defer r.engine.store.Inspect(w.stop) //nolint:errcheck // it fails only if the store has stopped
 		}
-		r.picks, r.err = w.next(ctx, &r.patience)
+		r.deliveries, r.err = w.next(ctx, &r.deadline)
 	}
 	if err := cmp.Or(r.ticket.Wait(), r.err); err != nil {
 		return nil, err
 	}
+
 	reserved := memory.HoldOf(ctx).Messages()
-	if err := reserved.Await(ctx, bytesToRead(r.picks)); err != nil {
+	if err := reserved.Await(ctx, bytesToRead(r.deliveries)); err != nil {
 		// Nobody will see these, so they must not cost an attempt.
-		return nil, cmp.Or(r.engine.giveBack(r.selector, r.picks), err)
+		return nil, cmp.Or(r.engine.releaseUnseen(r.selector, r.deliveries), err)
 	}
-	messages, err := r.engine.readLeased(r.picks, reserved)
+	messages, err := r.engine.readLeased(r.deliveries, reserved)
 	if err != nil {
 		return nil, err
 	}
 	return &api.ReceiveAnswer{Messages: messages, Stale: r.stale}, nil
 }
 
+// await waits until the waiter is answered, the deadline passes or the context ends.
 func (r *Receiving) await(ctx context.Context) error {
 	w := r.waiter
-	answered, interruption := r.patience.Await(ctx, w.answered)
+	answered, interruption := r.deadline.Await(ctx, w.answered)
 	if !answered {
+		// The answer may still come before this gets the write lock.
 		_, err := r.engine.store.Inspect(func(tx *store.Tx) error {
 			answered = !w.withdraw(tx)
 			return nil
@@ -120,16 +131,19 @@ func (r *Receiving) await(ctx context.Context) error {
 	}
 	if interruption != nil {
 		// Nobody will see these, so they must not cost an attempt.
-		return cmp.Or(r.engine.giveBack(w.selector, w.picks), interruption)
+		return cmp.Or(r.engine.releaseUnseen(w.selector, w.deliveries), interruption)
 	}
-	r.picks, r.ticket = w.picks, w.ticket
+	r.deliveries = w.deliveries
+	r.ticket = w.ticket
 	return w.err
 }
 
-func (e *Engine) giveBack(s selector, picks []pick) error {
-	var unseen api.Messages
-	for _, p := range picks {
-		unseen.Runs = append(unseen.Runs, p.Run)
+// releaseUnseen makes leased messages ready again without spending an attempt.
+func (e *Engine) releaseUnseen(s selector, deliveries []delivery) error {
+	var pending api.Messages
+	for _, p := range deliveries {
+		pending.Runs = append(pending.Runs, p.Run)
 	}
-	return e.store.Eventually(func(tx *store.Tx) { e.settle(tx, s, unseen.Receipts(), release) }).Wait()
+	ticket := e.store.Eventually(func(tx *store.Tx) { e.settle(tx, s, pending.Receipts(), release) })
+	return ticket.Wait()
 }

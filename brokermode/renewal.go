@@ -9,11 +9,11 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A subscriber works through its prefetched messages in turn, so a lease must not run out merely
-// because its message waits behind others. Settling a message therefore renews the leases of those
-// that were delivered after it on the same subscription.
+// A subscriber works through its prefetched messages one by one, so a lease must not expire merely because its
+// message waits behind others. Settling a message therefore renews the leases of those that were delivered after it
+// on the same subscription.
 //
-// A settlement only notes its position and time. A lease looks those notes up when its own time is
+// A settlement only records its position and time, as a renewal. A lease looks the renewals up when its own time is
 // over. Nothing is stored, since a restart starts every lease afresh anyway.
 
 // position orders the messages that one subscription has been sent.
@@ -27,14 +27,16 @@ func (a position) compare(b position) int {
 	return cmp.Or(cmp.Compare(a.grant, b.grant), cmp.Compare(a.seq, b.seq))
 }
 
-// sending is a parcel's last delivery. It outlasts the lease, because a late ack still shows progress.
-type sending struct {
+// lastSend is a parcel's last delivery. It outlasts the lease, because a late ack still shows that the subscriber
+// is making progress.
+type lastSend struct {
 	// to is nil unless it went to a subscription.
 	to    *Subscription
 	grant uint64
 	// repeated is set if the subscriber may still be working through an earlier delivery of these messages.
 	repeated bool
-	// forgotten is set if it was made before a restart or by another leader.
+	// forgotten is set if the delivery was made before a restart or by another leader, so that its subscription is
+	// not known.
 	forgotten bool
 }
 
@@ -44,28 +46,31 @@ type renewal struct {
 	at    time.Duration
 }
 
-// nextSending is for a parcel that is about to be leased to a subscription, or to nil for a receive.
-func (s *Subscription) nextSending(p *parcel) sending {
+// nextSend describes the delivery of a parcel that is about to be leased. s is nil for a receive.
+func (s *Subscription) nextSend(p *parcel) lastSend {
 	if s == nil {
-		return sending{}
+		return lastSend{}
 	}
 	s.grants++
-	return sending{to: s, grant: s.grants, repeated: p.state == lapsed && (p.sent.to == s || p.sent.forgotten)}
+	repeated := p.state == leaseExpired && (p.sent.to == s || p.sent.forgotten)
+	return lastSend{to: s, grant: s.grants, repeated: repeated}
 }
 
-// renewForStale follows a stale receipt. A subscriber that has once fallen behind its leases settles
-// superseded deliveries for a while. If that did not count, their repeats would run out in turn, until all were dead.
+// renewForStale counts a stale receipt as progress if its message has been delivered to the subscription again. A
+// subscriber that has once fallen behind its leases works through outdated deliveries for a while. If that renewed
+// nothing, the repeats would expire as well, and so on until all the messages were dead.
 func (e *Engine) renewForStale(tx *store.Tx, s selector, r api.Receipt) {
 	q := e.byID[store.ResourceID(r.Queue)]
 	if q == nil || !s.covers(q) {
 		return
 	}
-	if p := q.held[r.Seq]; p != nil && p.sent.repeated && r.Delivery < p.deliveries {
+	if p := q.held[r.Seq]; p != nil && p.sent.repeated && r.Delivery < p.deliveryCount {
 		p.sent.to.renew(tx, position{})
 	}
 }
 
-// renew keeps the renewals in the order of both their positions and their times.
+// renew renews the leases after a position. It drops the renewals that this one supersedes, so the list stays in
+// the order of both position and time.
 func (s *Subscription) renew(tx *store.Tx, after position) {
 	const slack = 16
 	if s.closed {
@@ -87,7 +92,7 @@ func (s *Subscription) renewalsBefore(p position) int {
 func (s *Subscription) pruneRenewals() {
 	needed := make([]bool, len(s.renewals)+1)
 	for _, p := range s.leases.parcels {
-		for _, m := range p.members {
+		for _, m := range p.messages {
 			needed[s.renewalsBefore(position{p.sent.grant, m.seq})] = true
 		}
 	}
@@ -100,8 +105,8 @@ func (s *Subscription) pruneRenewals() {
 	s.renewals = kept
 }
 
-// renewedUntil is when the lease of one of the parcel's messages ends. It does not fall from one member to the next.
-func (p *parcel) renewedUntil(m member) time.Duration {
+// renewedUntil is when the lease of one of the parcel's messages expires. It is never earlier for a higher seq.
+func (p *parcel) renewedUntil(m message) time.Duration {
 	if p.holder == nil || p.holder.subscription == nil {
 		return p.until
 	}
@@ -113,17 +118,18 @@ func (p *parcel) renewedUntil(m member) time.Duration {
 	return max(p.until, s.renewals[count-1].at+p.lease)
 }
 
-// reviewLease is for a leased parcel whose time is over. It ends the leases that have not been renewed.
+// reviewLease is called for a leased parcel whose time is over. It expires the leases that have not been renewed,
+// and moves the deadline of the rest.
 func (q *Queue) reviewLease(tx *store.Tx, p *parcel) {
-	renewed := slices.IndexFunc(p.members, func(m member) bool { return p.renewedUntil(m) > tx.Uptime() })
+	renewed := slices.IndexFunc(p.messages, func(m message) bool { return p.renewedUntil(m) > tx.Uptime() })
 	if renewed < 0 {
-		q.lapse(tx, q.detachAll(tx, p), detailExpired)
+		q.expireLease(tx, q.detachAll(tx, p), detailExpired)
 		return
 	}
 	if renewed > 0 {
-		q.lapse(tx, q.detach(tx, p, renewed, func(i int) bool { return i < renewed }), detailExpired)
+		q.expireLease(tx, q.detachFirst(tx, p, renewed), detailExpired)
 	}
 	q.leases.Delete(p)
-	p.until = p.renewedUntil(p.members[0])
+	p.until = p.renewedUntil(p.messages[0])
 	q.leases.Set(p)
 }

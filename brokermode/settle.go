@@ -3,7 +3,6 @@ package brokermode
 import (
 	"cmp"
 	"math/rand/v2"
-	"slices"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
@@ -11,8 +10,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// verdict decides what becomes of a detached parcel whose receipts were presented.
-type verdict func(tx *store.Tx, q *Queue, p *parcel)
+// settleAction attaches or discards a detached parcel whose receipts were presented.
+type settleAction func(tx *store.Tx, q *Queue, p *parcel)
 
 // Ack removes messages for good.
 func (e *Engine) Ack(tx *store.Tx, request *api.AckRequest) (*api.Settled, error) {
@@ -21,7 +20,7 @@ func (e *Engine) Ack(tx *store.Tx, request *api.AckRequest) (*api.Settled, error
 
 func ack(tx *store.Tx, q *Queue, p *parcel) { q.discard(tx, p, acked) }
 
-// Nack gives messages back, or gives up on them.
+// Nack has messages delivered again, at once or after a delay, or dead-letters them.
 func (e *Engine) Nack(tx *store.Tx, request *api.NackRequest) (*api.Settled, error) {
 	v, err := nack(request)
 	if err != nil {
@@ -30,7 +29,7 @@ func (e *Engine) Nack(tx *store.Tx, request *api.NackRequest) (*api.Settled, err
 	return e.settleRequest(tx, &request.AckRequest, v)
 }
 
-func nack(request *api.NackRequest) (verdict, error) {
+func nack(request *api.NackRequest) (settleAction, error) {
 	switch {
 	case request.Dead && request.Release, request.Delay != nil && (request.Dead || request.Release):
 		return nil, core.Errorf(core.Invalid, `"delay", "dead" and "release" exclude each other; give one of them`)
@@ -45,9 +44,9 @@ func nack(request *api.NackRequest) (verdict, error) {
 		}
 		switch {
 		case request.Dead:
-			q.kill(tx, p, reasonRejected, detail)
+			q.deadLetter(tx, p, reasonRejected, detail)
 		case q.isOutOfAttempts(p):
-			q.kill(tx, p, reasonAttempts, detail)
+			q.deadLetter(tx, p, reasonAttempts, detail)
 		case delay == 0:
 			q.attach(tx, p, ready)
 		default:
@@ -57,12 +56,14 @@ func nack(request *api.NackRequest) (verdict, error) {
 	}, nil
 }
 
+// release is the nack that does not spend an attempt.
 func release(tx *store.Tx, q *Queue, p *parcel) {
 	p.attempts--
 	q.attach(tx, p, ready)
 }
 
-// backoff doubles with each attempt, and is moved by up to a fifth within the queue's bounds.
+// backoff is the delay before a retry. It doubles with each attempt, with a jitter of up to a fifth, and stays
+// within the queue's bounds.
 func (q *Queue) backoff(attempts int) time.Duration {
 	shortest, longest := time.Duration(*q.Settings.Backoff.Min), time.Duration(*q.Settings.Backoff.Max)
 	pause := shortest
@@ -73,7 +74,7 @@ func (q *Queue) backoff(attempts int) time.Duration {
 	return low + rand.N(high-low+1)
 }
 
-// Extend starts leases afresh, lapsed ones too.
+// Extend starts leases afresh, even expired ones whose messages have not been delivered again.
 func (e *Engine) Extend(tx *store.Tx, request *api.ExtendRequest) (*api.Settled, error) {
 	return e.settleRequest(tx, &request.AckRequest, func(tx *store.Tx, q *Queue, p *parcel) {
 		p.lease = cmp.Or(time.Duration(request.Lease), p.lease)
@@ -82,16 +83,17 @@ func (e *Engine) Extend(tx *store.Tx, request *api.ExtendRequest) (*api.Settled,
 	})
 }
 
-func (e *Engine) settleRequest(tx *store.Tx, request *api.AckRequest, v verdict) (*api.Settled, error) {
+func (e *Engine) settleRequest(tx *store.Tx, request *api.AckRequest, v settleAction) (*api.Settled, error) {
 	s, err := e.checkAckRequest(request)
 	for i := 0; err == nil && e.pinnedReceipts > 0 && i < len(request.Receipts); i++ {
-		if q, p := e.holding(tx, s, request.Receipts[i]); p != nil && p.state == pinned {
+		if q, p := e.parcelOfReceipt(tx, s, request.Receipts[i]); p != nil && p.state == pinned {
 			err = q.errPinned()
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
+
 	settled := e.settle(tx, s, request.Receipts, v)
 	if settled.Done == 0 && len(settled.Stale) > 0 {
 		return nil, errStale(settled.Stale)
@@ -105,54 +107,70 @@ func (e *Engine) checkAckRequest(request *api.AckRequest) (selector, error) {
 		_, err = e.named(s)
 	}
 	if err == nil && request.Receipts == nil {
-		err = core.Errorf(core.Invalid, `"receipts" is missing; send the "receipt" of each message, as in {"receipts":["..."]}`)
+		err = core.Errorf(core.Invalid,
+			`"receipts" is missing; send the "receipt" of each message, as in {"receipts":["..."]}`)
 	}
 	return s, err
 }
 
 func errStale(stale []api.Receipt) error {
-	return core.Errorf(core.StaleReceipt, "the receipt no longer holds: its message was acked, nacked, delivered again or is dead, "+
-		"or belongs to another queue; if leases run out during the work, extend them or ask for longer ones").With("stale", stale)
+	return core.Errorf(core.StaleReceipt, "the receipt no longer holds: "+
+		"its message was acked, nacked, delivered again or is dead, or belongs to another queue; "+
+		"if leases run out during the work, extend them or ask for longer ones").With("stale", stale)
 }
 
-// settle passes the messages whose receipts hold to the verdict, a parcel at a time.
-func (e *Engine) settle(tx *store.Tx, s selector, receipts []api.Receipt, v verdict) api.Settled {
+// settle passes the messages whose receipts are valid to the action, a parcel at a time.
+func (e *Engine) settle(tx *store.Tx, s selector, receipts []api.Receipt, v settleAction) api.Settled {
 	return e.settleIf(tx, s, receipts, false, v)
 }
 
-// settleIf takes only the messages that a prepared transaction holds, or only the others.
-func (e *Engine) settleIf(tx *store.Tx, s selector, receipts []api.Receipt, arePinned bool, v verdict) api.Settled {
+// settleIf settles only pinned messages, or only the others. The remaining receipts count as stale.
+func (e *Engine) settleIf(
+	tx *store.Tx, s selector, receipts []api.Receipt, arePinned bool, v settleAction,
+) api.Settled {
 	settled := api.Settled{Stale: []api.Receipt{}}
 	// Receipts mostly come in the order of delivery, so neighbours are settled together.
 	for len(receipts) > 0 {
-		q, p := e.holding(tx, s, receipts[0])
+		q, p := e.parcelOfReceipt(tx, s, receipts[0])
 		if p == nil || arePinned != (p.state == pinned) {
 			e.renewForStale(tx, s, receipts[0])
-			settled.Stale, receipts = append(settled.Stale, receipts[0]), receipts[1:]
+			settled.Stale = append(settled.Stale, receipts[0])
+			receipts = receipts[1:]
 			continue
 		}
+
 		count := 0
-		for count < len(receipts) && p.pick(q, receipts[count], count) {
+		for count < len(receipts) {
+			marked := p.mark(q, receipts[count], count)
+			if !marked {
+				break
+			}
 			count++
 		}
 		if p.holder != nil {
-			p.holder.seen(tx)
+			p.holder.markSeen(tx)
 		}
-		part := q.detachPicked(tx, p, count)
-		subscription, after := part.sent.to, position{part.sent.grant, part.first()}
+		part := q.detachMarked(tx, p, count)
+
+		// The action may clear what these are read from.
+		subscription := part.sent.to
+		after := position{part.sent.grant, part.first()}
 		v(tx, q, part)
-		// An extend settles nothing, and leaves its messages leased.
-		if isExtended := part.state == leased && len(part.members) > 0; subscription != nil && !isExtended {
+		// An extend leaves its messages leased. It is no sign of progress, so it renews no others.
+		isExtended := part.state == leased && len(part.messages) > 0
+		if subscription != nil && !isExtended {
 			subscription.renew(tx, after)
 		}
-		settled.Done, receipts = settled.Done+count, receipts[count:]
+		settled.Done += count
+		receipts = receipts[count:]
 	}
 	e.saveIfBehind(tx)
 	return settled
 }
 
-// holding returns the parcel of a receipt's message, or nil if the receipt is stale.
-func (e *Engine) holding(tx *store.Tx, s selector, r api.Receipt) (*Queue, *parcel) {
+// parcelOfReceipt returns the parcel of a receipt's message, or nil if the receipt is stale. It first expires the
+// lease if that is overdue.
+func (e *Engine) parcelOfReceipt(tx *store.Tx, s selector, r api.Receipt) (*Queue, *parcel) {
 	q := e.byID[store.ResourceID(r.Queue)]
 	if q == nil || !s.covers(q) {
 		return nil, nil
@@ -162,28 +180,26 @@ func (e *Engine) holding(tx *store.Tx, s selector, r api.Receipt) (*Queue, *parc
 		q.reviewLease(tx, p)
 		p = q.held[r.Seq]
 	}
-	if p == nil || p.deliveries != r.Delivery {
+	if p == nil || p.deliveryCount != r.Delivery {
 		return nil, nil
 	}
 	return q, p
 }
 
-// pick marks the receipt's message if it is an unmarked member. guess is where to look first.
-func (p *parcel) pick(q *Queue, r api.Receipt, guess int) bool {
-	if r.Queue != uint64(q.ID) || r.Delivery != p.deliveries {
+// mark marks the receipt's message, and reports false if the parcel does not have it or it is marked already. guess
+// is the index to try first.
+func (p *parcel) mark(q *Queue, r api.Receipt, guess int) bool {
+	if r.Queue != uint64(q.ID) || r.Delivery != p.deliveryCount {
 		return false
 	}
-	at, found := guess, guess < len(p.members) && p.members[guess].seq == r.Seq
+	at := guess
+	found := guess < len(p.messages) && p.messages[guess].seq == r.Seq
 	if !found {
 		at, found = p.find(r.Seq)
 	}
-	if !found || p.members[at].picked {
+	if !found || p.messages[at].marked {
 		return false
 	}
-	p.members[at].picked = true
+	p.messages[at].marked = true
 	return true
-}
-
-func (p *parcel) find(seq int64) (int, bool) {
-	return slices.BinarySearchFunc(p.members, seq, func(m member, seq int64) int { return cmp.Compare(m.seq, seq) })
 }

@@ -5,23 +5,23 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A worker that crashes loses all its leases, and the server cannot tell which message was at fault.
-// Delivered together again and again, they would all die. So a message that has once been lost in
-// company makes its last attempt solo: in an answer of its own, to a worker that holds nothing else
-// and gets nothing else until that lease ends. It keeps its place in the queue, so a busy worker
-// gets nothing past it, and thereby comes to hold nothing.
+// A worker that crashes loses all its leases, and the server cannot tell which message was at fault. If they were
+// delivered together again and again, they would all be dead-lettered with the poison message. So a message that
+// has once been lost with others makes its last attempt solo: in an answer of its own, to a worker that holds
+// nothing else and gets nothing else until that lease ends. The message keeps its place in the queue. A busy worker
+// gets nothing from behind it, and so in time holds nothing and can take it.
 //
-// No message gets an attempt beyond max_attempts for this. If its last attempt is the first one
-// to be lost, as always with max_attempts 1, it dies with its company.
+// No message gets an attempt beyond max_attempts for this. If its last attempt is the first to be lost, as always
+// with max_attempts 1, it is dead-lettered with the others.
 
-// lostInCompany is stored as the reason of a parcel that is not dead. Builds that do not know the mark
-// show a reason only for the dead, and keep it until a death or a redrive, so they can share a cluster.
-const lostInCompany = "company"
+// lostWithOthers is stored as the reason of a parcel that is not dead. Builds that do not know this mark can share
+// a cluster with those that do: they show a reason only for the dead, and keep it until a death or a redrive.
+const lostWithOthers = "company"
 
 // needsSolo reports that the next attempt of a waiting parcel's messages must be made alone.
 func (q *Queue) needsSolo(p *parcel) bool {
 	most := *q.Settings.MaxAttempts
-	return p.reason == lostInCompany && most > 0 && p.attempts+1 >= most
+	return p.reason == lostWithOthers && most > 0 && p.attempts+1 >= most
 }
 
 // holdsSolo reports that the worker is busy with a solo attempt.
@@ -29,19 +29,22 @@ func (l *leaseSet) holdsSolo() bool {
 	return l != nil && len(l.parcels) == 1 && l.parcels[0].isSolo()
 }
 
-// isSolo is for a parcel that has a holder.
-func (p *parcel) isSolo() bool { return p.reason == lostInCompany && p.holder.queue.isOutOfAttempts(p) }
-
-// admitsSolo reports that a message would be alone if it were added to an order's picks.
-func (q *Queue) admitsSolo(o *order, picks []pick) bool {
-	return len(picks) == 0 && q.leaseSetOf(o).isEmpty()
+// isSolo reports that the parcel's current attempt is a solo one. The parcel must have a holder.
+func (p *parcel) isSolo() bool {
+	return p.reason == lostWithOthers && p.holder.queue.isOutOfAttempts(p)
 }
 
-// holdBack follows a solo attempt that an order could not take. A pattern's other queues might keep the worker
-// busy for ever, so it ends the answer and puts the queue first in line. It reports whether it has done so.
-func (q *Queue) holdBack(o *order, budget *api.Budget, picks []pick) bool {
-	s := o.consumer.subscription
-	if o.queue != nil || s == nil && len(picks) == 0 {
+// admitsSolo reports that the answer is empty so far, and its worker holds nothing.
+func (q *Queue) admitsSolo(req *receiveRequest, deliveries []delivery) bool {
+	return len(deliveries) == 0 && q.leaseSetOf(req).isEmpty()
+}
+
+// holdBack is called when a request could not take a solo attempt. A pattern's other queues might keep the worker
+// busy for ever, so it ends the answer and has this queue served first next time. It reports whether it has done
+// so.
+func (q *Queue) holdBack(req *receiveRequest, budget *api.Budget, deliveries []delivery) bool {
+	s := req.consumer.subscription
+	if req.queue != nil || s == nil && len(deliveries) == 0 {
 		return false // only leases of this queue are in the way
 	}
 	budget.Messages = 0
@@ -52,19 +55,19 @@ func (q *Queue) holdBack(o *order, budget *api.Budget, picks []pick) bool {
 	return true
 }
 
-// cohort counts the messages that went out together and were not settled: those of one answer,
-// or those that a worker has got since it last held none.
+// cohort counts the unsettled messages among some that were out together: those of one answer, or those that a
+// worker has got since it last held none. They are still leased, or lost because their leases expired.
 type cohort struct{ leased, lost int }
 
 // cohorts are those of a lease: its answer's and its worker's. Either may be nil.
 type cohorts [2]*cohort
 
-// joinCohorts is for a parcel that is about to be leased.
-func (p *parcel) joinCohorts(o *order, picks []pick) {
-	if len(picks) == 0 {
-		o.cohort = &cohort{}
+// joinCohorts is called for a parcel that is about to be leased and added to an answer.
+func (p *parcel) joinCohorts(req *receiveRequest, deliveries []delivery) {
+	if len(deliveries) == 0 {
+		req.cohort = &cohort{}
 	}
-	p.cohorts = cohorts{o.cohort}
+	p.cohorts = cohorts{req.cohort}
 	if held := p.holder.leaseSet(); held != nil {
 		if held.isEmpty() || held.cohort == nil {
 			held.cohort = &cohort{}
@@ -81,21 +84,22 @@ func (all cohorts) countLeased(messages int) {
 	}
 }
 
-// noteLoss marks a detached parcel whose lease has ended, unless it was the only message left unsettled.
+// noteLoss marks a detached parcel whose lease has expired as lost with others, unless it was the only unsettled
+// message of its cohorts.
 func (p *parcel) noteLoss() {
 	for _, c := range p.cohorts {
 		if c == nil {
 			continue
 		}
-		c.lost += len(p.members)
+		c.lost += len(p.messages)
 		if c.lost+c.leased > 1 {
-			p.reason = lostInCompany
+			p.reason = lostWithOthers
 		}
 	}
 }
 
-// blockOn keeps the other queues of a pattern from filling the subscription while q waits for it to be empty.
-// With nil it ends that.
+// blockOn keeps the other queues of a pattern from filling the subscription while q has a solo attempt for it. A
+// nil q ends that.
 func (s *Subscription) blockOn(q *Queue) {
 	if s.blockedBy != nil {
 		delete(s.blockedBy.blocking, s)

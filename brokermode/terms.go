@@ -7,7 +7,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// terms are what messages must share to share a parcel.
+// terms are the delivery options of a message. Only messages with equal terms can share a parcel.
 type terms struct {
 	priority              int
 	delay, deliverAt, ttl int64
@@ -16,7 +16,8 @@ type terms struct {
 	failure string
 }
 
-// kind is what an open parcel is found by. A key has one at a time, so that its parcels never interleave.
+// kind is what an open parcel is found by. An order group has only one open parcel, whatever the other terms, so
+// that its parcels never interleave.
 func (t terms) kind() terms {
 	if t.group != "" {
 		return terms{group: t.group}
@@ -24,8 +25,8 @@ func (t terms) kind() terms {
 	return t
 }
 
-// readTerms returns what a record asks for. It reads only the fields that the batch uses, so a feed
-// can leave out those that steered the first publish. The key, which may need hashing, is read only if wanted.
+// readTerms returns what a record asks for. It reads only the fields in batch.Uses, so a feed can leave out those
+// that were meant for the first publish. The key, which may need hashing, is read only if withKey is set.
 func readTerms(batch *core.Batch, record int, withKey bool) (t terms) {
 	fields := batch.Record(record).Fields
 	number := func(field core.Field) (value int64) {
@@ -35,7 +36,9 @@ func readTerms(batch *core.Batch, record int, withKey bool) (t terms) {
 		return value
 	}
 	t.priority = int(number(core.FieldPriority))
-	t.delay, t.deliverAt, t.ttl = number(core.FieldDelay), number(core.FieldDeliverAt), number(core.FieldTTL)
+	t.delay = number(core.FieldDelay)
+	t.deliverAt = number(core.FieldDeliverAt)
+	t.ttl = number(core.FieldTTL)
 	if !withKey {
 		return t
 	}
@@ -58,7 +61,8 @@ func (q *Queue) adapt(t terms) terms {
 	return t
 }
 
-// TermsCache has each record of one batch read once, however many queues take it. The zero TermsCache is ready.
+// TermsCache has the priority, delay, TTL and key of each record of one batch read once, however many queues take
+// it. The zero TermsCache is ready.
 type TermsCache struct{ byRecord []*terms }
 
 func (c *TermsCache) read(batch *core.Batch, record int) terms {
@@ -73,7 +77,8 @@ func (c *TermsCache) read(batch *core.Batch, record int) terms {
 
 // hasTerms is false if the records cannot differ in their terms.
 func (e *Enqueue) hasTerms() bool {
-	return *e.Queue.Settings.Ordered || e.Cargo.Batch.Uses.Has(core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL)
+	return *e.Queue.Settings.Ordered ||
+		e.Cargo.Batch.Uses.Has(core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL)
 }
 
 func (e *Enqueue) termsOf(record int) terms {

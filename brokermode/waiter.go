@@ -7,36 +7,38 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// waiter is an order that could not be filled yet. The writer fills it, so
-// that a new message wakes one consumer and not all.
+// waiter is a request that found no messages and waits for some. Whoever makes a message ready leases it to the
+// waiter, so that a new message wakes one consumer and not all.
 type waiter struct {
-	order
+	receiveRequest
 	engine     *Engine
-	turn       uint64
+	since      uint64 // the logical time at which it began to wait
 	list       *waiterList
 	prev, next *waiter
-	// present counts the waiter among its queue's consumers.
-	present *consumer
+	// queueConsumer counts the waiter among its queue's consumers. It is nil for a pattern.
+	queueConsumer *consumer
 
 	// These are set before answered is closed.
-	answered chan struct{}
-	picks    []pick
-	ticket   store.Ticket
-	err      error
+	answered   chan struct{}
+	deliveries []delivery
+	ticket     store.Ticket
+	err        error
 }
 
 // waiterList is first come, first served.
 type waiterList struct{ first, last *waiter }
 
-func (e *Engine) enlist(tx *store.Tx, o *order) *waiter {
-	e.turns++
-	w := &waiter{order: *o, engine: e, turn: e.turns, answered: make(chan struct{})}
-	if o.queue != nil {
-		w.list, w.present = &o.queue.waiters, o.queue.consumer(tx, o.consumer)
-		w.present.waiting++
+func (e *Engine) addWaiter(tx *store.Tx, req *receiveRequest) *waiter {
+	e.logicalTime++
+	w := &waiter{receiveRequest: *req, engine: e, since: e.logicalTime, answered: make(chan struct{})}
+	if req.queue != nil {
+		w.list = &req.queue.waiters
+		w.queueConsumer = req.queue.consumer(tx, req.consumer)
+		w.queueConsumer.waiting++
 	} else {
-		w.list = &e.audienceOf(o.selector.pattern).waiters
+		w.list = &e.waitersOn(req.selector.pattern).waiters
 	}
+
 	w.prev = w.list.last
 	if w.prev == nil {
 		w.list.first = w
@@ -44,7 +46,7 @@ func (e *Engine) enlist(tx *store.Tx, o *order) *waiter {
 		w.prev.next = w
 	}
 	w.list.last = w
-	if s := o.consumer.subscription; s != nil {
+	if s := req.consumer.subscription; s != nil {
 		s.waiter = w
 	}
 	return w
@@ -65,46 +67,51 @@ func (w *waiter) withdraw(tx *store.Tx) bool {
 	} else {
 		w.next.prev = w.prev
 	}
-	w.list, w.prev, w.next = nil, nil, nil
-	if w.present != nil {
-		w.present.stopWaiting(tx)
+	w.list = nil
+	w.prev, w.next = nil, nil
+
+	if w.queueConsumer != nil {
+		w.queueConsumer.stopWaiting(tx)
 	} else {
 		w.engine.dropIfEmpty(w.selector.pattern)
 	}
-	w.engine.attend(tx, &w.order)
+	w.engine.notePatternUse(tx, &w.receiveRequest)
 	if s := w.consumer.subscription; s != nil {
 		s.waiter = nil
 	}
 	return true
 }
 
-// answer is called only in a turn that stages something, so the ticket will complete.
-func (w *waiter) answer(tx *store.Tx, picks []pick, err error) {
+// answer wakes the waiter. The caller must stage some change too, or the ticket would never complete.
+func (w *waiter) answer(tx *store.Tx, deliveries []delivery, err error) {
 	w.withdraw(tx)
-	w.picks, w.ticket, w.err = picks, tx.Ticket(), err
+	w.deliveries = deliveries
+	w.ticket = tx.Ticket()
+	w.err = err
 	close(w.answered)
 }
 
-// dispatch serves those who wait on the queue by name or by pattern, longest waiting first.
-// Those for whom the turn has no time are left to the timers.
-func (q *Queue) dispatch(tx *store.Tx, audiences []*audience) {
-	q.owesDispatch = false
+// dispatch serves those who wait on the queue by name or by pattern, longest waiting first. It leaves to the timers
+// those for whom this hold of the write lock has no time.
+func (q *Queue) dispatch(tx *store.Tx, patterns []*patternWaiters) {
+	q.needsDispatch = false
 	// heads has the next waiter of each list, the one to serve first at the end.
 	heads := make([]*waiter, 0, 4)
 	addHead := func(w *waiter) {
 		if w != nil {
-			at, _ := slices.BinarySearchFunc(heads, w, func(a, b *waiter) int { return cmp.Compare(b.turn, a.turn) })
+			at, _ := slices.BinarySearchFunc(heads, w, func(a, b *waiter) int { return cmp.Compare(b.since, a.since) })
 			heads = slices.Insert(heads, at, w)
 		}
 	}
 	addHead(q.waiters.first)
-	for _, a := range audiences {
+	for _, a := range patterns {
 		addHead(a.waiters.first)
 	}
+
 	passedOver := false
 	for q.readyCount() > 0 && !*q.Settings.Paused && len(heads) > 0 {
 		if !tx.HasTime() {
-			q.owesDispatch = true
+			q.needsDispatch = true
 			return
 		}
 		w := heads[len(heads)-1]
@@ -113,17 +120,18 @@ func (q *Queue) dispatch(tx *store.Tx, audiences []*audience) {
 		if s := w.consumer.subscription; s != nil && s.dirty {
 			continue // its own flush follows, in which all its queues take turns
 		}
-		budget := w.room()
-		picks, _ := q.lease(tx, &w.order, &budget, budget.Messages, nil)
-		if len(picks) == 0 {
+
+		budget := w.available()
+		deliveries, _ := q.lease(tx, &w.receiveRequest, &budget, budget.Messages, nil)
+		if len(deliveries) == 0 {
 			passedOver = true
 			continue
 		}
-		tx.Spend(len(picks))
-		w.answer(tx, picks, nil)
+		tx.Spend(len(deliveries))
+		w.answer(tx, deliveries, nil)
 		// Those who were too busy for a solo attempt can take what was behind it.
-		if passedOver && q.held[picks[0].First].isSolo() {
-			q.owesDispatch = true
+		if passedOver && q.held[deliveries[0].First].isSolo() {
+			q.needsDispatch = true
 		}
 	}
 }

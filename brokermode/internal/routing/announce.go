@@ -9,117 +9,123 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// note is what one binding made of count messages in a row.
-type note struct {
+// bindingResult is what one binding did with a run of consecutive messages: count of them, starting at first.
+type bindingResult struct {
 	first, count int
 	binding      *Binding
 	matched      bool
-	fault        string
+	// failure is the error of its filter, key or transform, if one failed.
+	failure string
 }
 
-// passage is one message in one exchange.
-type passage struct {
+// hop is one message's visit to one exchange. record is the message as it arrived there, after any transforms.
+type hop struct {
 	message, record int
 	exchange        *Exchange
 	unrouted        bool
 }
 
-// Announce adds the messages for which stored is true to the stats, and passes
-// them to the subscriptions that they matched. Call it once they are on disk.
+// Announce adds the messages for which stored is true to the stats, and passes them to the taps that they match.
+// Call it once they are on disk.
 func (r *Route) Announce(time int64, stored func(message int) bool) {
-	for _, n := range r.notes {
+	for _, result := range r.results {
 		var count int64
-		for message := n.first; message < n.first+n.count; message++ {
+		for message := result.first; message < result.first+result.count; message++ {
 			if stored(message) {
 				count++
 			}
 		}
-		n.countFaults(count)
-		if n.matched {
-			n.binding.stats.matched.Add(count)
+		result.countFaults(count)
+		if result.matched {
+			result.binding.stats.matched.Add(count)
 		}
 	}
-	viewers := viewers{owner: r.owner, newest: r.newestTap}
-	defer viewers.close()
+
+	fanOut := tapFanOut{owner: r.owner, newest: r.newestTap}
+	defer fanOut.close()
 	var stamped *Exchange
-	for _, p := range r.passages {
-		if !stored(p.message) {
+	for _, h := range r.hops {
+		if !stored(h.message) {
 			continue
 		}
-		if p.exchange != stamped {
-			stamped = p.exchange
+		if h.exchange != stamped {
+			stamped = h.exchange
 			stamped.used.Stamp()
 		}
-		p.exchange.published.Add(1)
-		if p.unrouted {
-			p.exchange.unrouted.Add(1)
+		h.exchange.published.Add(1)
+		if h.unrouted {
+			h.exchange.unrouted.Add(1)
 		}
-		if p.exchange.tapCount.Load() > 0 {
-			viewers.show(p.exchange, &r.Batch, p.record, time)
+		if h.exchange.tapCount.Load() > 0 {
+			fanOut.deliver(h.exchange, &r.Batch, h.record, time)
 		}
 	}
 }
 
-// viewers finds the subscriptions that see the messages of one publish.
-// It has a budget of work of its own, so that no subscription can make a publish fail.
-type viewers struct {
+// tapFanOut passes the messages of one publish to the taps that want them. Their filters have a work budget apart
+// from routing's, so that no tap can make a publish fail.
+type tapFanOut struct {
 	owner *memory.Reservation
 	input *expr.Input
-	// newest is the number of the last subscription that began before the publish was routed.
+	// newest is the number of the last tap that started before the publish was routed. Later ones do not see it.
 	newest uint64
-	// matching are the subscriptions whose patterns match the route of last.
+	// matching caches the taps whose patterns match last, since consecutive messages often have the same route.
 	last     lookup
 	matching []*Tap
-	takers   []*Tap
+	// receivers are those of them whose filters pass the current message.
+	receivers []*Tap
 }
 
-func (v *viewers) show(x *Exchange, batch *core.Batch, record int, time int64) {
-	if v.input == nil {
-		v.input = new(expr.Input)
-		v.input.Within(v.owner.Beside(memory.Expressions))
+// deliver passes one record to the exchange's taps that match it.
+func (f *tapFanOut) deliver(x *Exchange, batch *core.Batch, record int, time int64) {
+	if f.input == nil {
+		f.input = new(expr.Input)
+		f.input.Within(f.owner.Beside(memory.Expressions))
 	}
+
 	content := batch.Record(record)
-	if route := content.Fields.Get(core.FieldRoute); x != v.last.exchange || string(route) != v.last.route {
-		v.last = lookup{x, string(route)}
+	if route := content.Fields.Get(core.FieldRoute); x != f.last.exchange || string(route) != f.last.route {
+		f.last = lookup{x, string(route)}
 		x.mu.RLock()
-		v.matching, _ = x.taps.Match(v.last.route, math.MaxInt)
+		f.matching, _ = x.taps.Match(f.last.route, math.MaxInt)
 		x.mu.RUnlock()
-		v.matching = slices.DeleteFunc(v.matching, func(t *Tap) bool { return t.number > v.newest })
+		f.matching = slices.DeleteFunc(f.matching, func(t *Tap) bool { return t.number > f.newest })
 	}
-	v.input.Reset(content)
-	v.takers = v.takers[:0]
-	for _, t := range v.matching {
-		if t.filter != nil && v.input.Work() > routingWork {
+
+	f.input.Reset(content)
+	f.receivers = f.receivers[:0]
+	for _, t := range f.matching {
+		if t.filter != nil && f.input.Work() > routingWork {
 			t.end(core.Errorf(core.Busy, "the filters of the subscriptions to exchange %q do too much; "+
 				"subscribe again with a narrower pattern or a simpler filter", x.Name))
-		} else if t.takes(v.input) {
-			v.takers = append(v.takers, t)
+		} else if t.passesFilter(f.input) {
+			f.receivers = append(f.receivers, t)
 		}
 	}
-	if len(v.takers) > 0 {
-		v.takers[0].backlogs.share(batch.Slice(record, record+1), time, v.takers)
+	if len(f.receivers) > 0 {
+		f.receivers[0].backlogs.share(batch.Slice(record, record+1), time, f.receivers)
 	}
 }
 
-func (v *viewers) close() {
-	if v.input != nil {
-		v.input.Close()
+func (f *tapFanOut) close() {
+	if f.input != nil {
+		f.input.Close()
 	}
 }
 
-// CountRefusal shows in the bindings' stats which expressions failed on a message
-// that was refused, since a captured publisher may never hear of it.
+// CountRefusal adds the expressions that failed on a refused message to the bindings' stats. Somebody who publishes
+// to a captured subject may get no answer, so the stats may be the only sign of the failure.
 func (r *Route) CountRefusal(message int) {
-	for _, n := range r.notes {
-		if n.first <= message && message < n.first+n.count {
-			n.countFaults(1)
+	for _, result := range r.results {
+		if result.first <= message && message < result.first+result.count {
+			result.countFaults(1)
 		}
 	}
 }
 
-func (n note) countFaults(count int64) {
-	if n.fault != "" && count > 0 {
-		n.binding.stats.errors.Add(count)
-		n.binding.stats.lastError.Store(new(n.fault))
+func (result bindingResult) countFaults(count int64) {
+	if result.failure != "" && count > 0 {
+		result.binding.stats.errors.Add(count)
+		result.binding.stats.lastError.Store(new(result.failure))
 	}
 }

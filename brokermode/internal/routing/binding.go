@@ -12,7 +12,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// Binding is one binding. It never changes; a put makes another.
+// Binding leads the messages of an exchange that match it to one target. Routing reads it without a lock, so it is
+// immutable: an edit makes a new Binding, which takes over the stats.
 type Binding struct {
 	// The definition's name is EXCHANGE/BINDING.
 	store.Definition[api.BindingSettings]
@@ -42,7 +43,7 @@ type bindingStats struct {
 	lastError       atomic.Pointer[string]
 }
 
-// patternWords takes nil for every route.
+// patternWords parses a pattern. A missing one matches every route.
 func patternWords(text *string) ([]string, error) {
 	if text == nil {
 		return []string{core.AnyWords}, nil
@@ -62,15 +63,17 @@ func compileRules(settings api.BindingSettings, limits *core.Limits) (r rules, e
 	if err != nil {
 		return r, core.AsError(err).In("to")
 	}
-	var faults [4]error
-	r.words, faults[0] = patternWords(settings.Pattern)
-	r.filter, faults[1] = expr.Optional("filter", settings.Filter, limits, expr.CompileFilter)
-	r.transform, faults[2] = expr.Optional("transform", settings.Transform, limits, expr.CompileTransform)
-	r.key, faults[3] = expr.Optional("key", settings.Key, limits, expr.CompileKey)
-	return r, cmp.Or(faults[:]...)
+
+	var errs [4]error
+	r.words, errs[0] = patternWords(settings.Pattern)
+	r.filter, errs[1] = expr.Optional("filter", settings.Filter, limits, expr.CompileFilter)
+	r.transform, errs[2] = expr.Optional("transform", settings.Transform, limits, expr.CompileTransform)
+	r.key, errs[3] = expr.Optional("key", settings.Key, limits, expr.CompileKey)
+	return r, cmp.Or(errs[:]...)
 }
 
-func (r *Router) reviveBinding(definition store.Definition[api.BindingSettings]) (b *Binding, err error) {
+// loadBinding compiles a stored binding and links it.
+func (r *Router) loadBinding(definition store.Definition[api.BindingSettings]) (b *Binding, err error) {
 	definition.Settings = definition.Settings.WithDefaults()
 	exchange, name, _ := strings.Cut(definition.Name, "/")
 	b = &Binding{Definition: definition, name: name, stats: &bindingStats{}}
@@ -85,6 +88,7 @@ func (r *Router) reviveBinding(definition store.Definition[api.BindingSettings])
 	return b, err
 }
 
+// link puts a binding into its exchange's indexes and the router's. unlink takes it out.
 func (r *Router) link(b *Binding) {
 	x := b.exchange
 	x.bindings.Set(b.name, b)
@@ -116,29 +120,33 @@ func (r *Router) findBinding(target *api.BindingTarget) (*Binding, error) {
 	}
 	b, ok := x.bindings.Get(target.Binding)
 	if !ok {
-		return nil, core.Errorf(core.NotFound, "exchange %[1]q has no binding %[2]q; create it with PUT /v1/exchanges/%[1]s/bindings/%[2]s or `tandem bind`", x.Name, target.Binding)
+		return nil, core.Errorf(core.NotFound, "exchange %[1]q has no binding %[2]q; "+
+			"create it with PUT /v1/exchanges/%[1]s/bindings/%[2]s or `tandem bind`", x.Name, target.Binding)
 	}
 	return b, nil
 }
 
-// Bind creates a binding or changes it. exists refuses a log or a queue that is missing.
+// Bind creates a binding or changes it. exists must return an error for a log or a queue that does not exist.
 func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) error) (*api.Binding, error) {
 	old, err := r.findBinding(&api.BindingTarget{Target: edit.Target, Binding: edit.Binding})
 	x, missing := r.Find(edit.Name)
 	if err != nil && (edit.Patch || missing != nil || core.AsError(err).Kind != core.NotFound) {
 		return nil, err
 	}
+
 	b := &Binding{exchange: x, name: edit.Binding, stats: &bindingStats{}}
 	if old != nil {
 		b.Definition, b.stats = old.Definition, old.stats
 	} else if x.bindings.Len() >= core.Bindings {
-		return nil, core.Errorf(core.Conflict, "exchange %q has %d bindings, which is the limit; remove some, or spread them over more exchanges", x.Name, core.Bindings)
+		return nil, core.Errorf(core.Conflict, "exchange %q has %d bindings, which is the limit; "+
+			"remove some, or spread them over more exchanges", x.Name, core.Bindings)
 	}
 	b.Settings = api.Apply(&edit.Edit, edit.BindingSettings, b.Settings).WithDefaults()
 	b.rules, err = compileRules(b.Settings, r.limits)
 	if err != nil {
 		return nil, err
 	}
+
 	if b.to.Mode == api.ExchangeMode {
 		err = r.checkCycle(x, b.to.Name)
 	} else if b.to.Mode != api.SubjectMode {
@@ -151,6 +159,7 @@ func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) e
 	if err != nil {
 		return nil, err
 	}
+
 	if old != nil {
 		r.unlink(old)
 	} else {
@@ -163,13 +172,14 @@ func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) e
 	return &described, nil
 }
 
+// checkCycle refuses a binding from x to another exchange if that exchange already leads to x.
 func (r *Router) checkCycle(x *Exchange, to string) error {
 	next, err := r.Find(to)
 	if err != nil {
 		return err
 	}
 	if next != x && next.bindings.Len() == 0 {
-		return nil // which saves going through all that leads to x
+		return nil // it leads nowhere, so there is no need to search
 	}
 	path := core.Cycle(x.Name, to, func(exchange string) (sources []string) {
 		for b := range r.users[api.Destination{Exchange: exchange}] {
@@ -178,7 +188,8 @@ func (r *Router) checkCycle(x *Exchange, to string) error {
 		return sources
 	})
 	if path != nil {
-		return core.Errorf(core.Invalid, "this would close a cycle (%s); remove one of its other bindings first", strings.Join(path, " -> "))
+		return core.Errorf(core.Invalid, "this would close a cycle (%s); remove one of its other bindings first",
+			strings.Join(path, " -> "))
 	}
 	return nil
 }
@@ -209,13 +220,13 @@ func (r *Router) DeleteBinding(tx *store.Tx, target *api.BindingTarget) (*api.De
 	return &api.Deleted{Deleted: b.name}, nil
 }
 
-// Users returns the bindings that lead to a destination, by name.
+// Users returns the bindings that lead to a destination, sorted by name.
 func (r *Router) Users(of api.Destination) []*Binding { return r.SomeUsers(of, r.CountUsers(of)) }
 
 // CountUsers is the length of [Router.Users].
 func (r *Router) CountUsers(of api.Destination) int { return len(r.users[of]) }
 
-// SomeUsers is [Router.Users] for up to most of them, whichever they are.
+// SomeUsers is [Router.Users] with a limit on their number. Which ones it returns is arbitrary.
 func (r *Router) SomeUsers(of api.Destination, most int) (some []*Binding) {
 	for b := range r.users[of] {
 		if len(some) == most {
@@ -239,7 +250,13 @@ func (r *Router) ListBindings(_ *store.Tx, request *api.PartsRequest) (*api.List
 // Describe returns the binding's settings and counts.
 func (b *Binding) Describe() api.Binding {
 	return api.Binding{
-		Identity: api.Identity{Name: b.name, Created: core.Time(b.Created)}, Exchange: b.exchange.Name, BindingSettings: b.Settings,
-		Stats: api.BindingStats{Matched: b.stats.matched.Load(), Errors: b.stats.errors.Load(), LastError: b.stats.lastError.Load()},
+		Identity:        api.Identity{Name: b.name, Created: core.Time(b.Created)},
+		Exchange:        b.exchange.Name,
+		BindingSettings: b.Settings,
+		Stats: api.BindingStats{
+			Matched:   b.stats.matched.Load(),
+			Errors:    b.stats.errors.Load(),
+			LastError: b.stats.lastError.Load(),
+		},
 	}
 }

@@ -11,12 +11,12 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// Router is all the exchanges of one store. They change in the writer's turn, and route outside it.
+// Router is all the exchanges and bindings of one store. They change under the write lock, and route outside it.
 type Router struct {
 	limits    *core.Limits
 	exchanges *store.Catalog[api.ExchangeSettings, *Exchange]
 	bindings  *store.Catalog[api.BindingSettings, *Binding]
-	// byName maps each name to its *Exchange, for use outside the turn.
+	// byName maps each name to its *Exchange, for use outside the write lock.
 	byName   sync.Map
 	backlogs backlogs
 	// users holds the bindings that lead to each destination.
@@ -28,23 +28,25 @@ type Router struct {
 	Configured func(*store.Tx, *Exchange)
 }
 
-// Exchange is one exchange.
+// Exchange passes each message on to the destinations of the bindings that match it. It keeps no messages.
 type Exchange struct {
 	store.Definition[api.ExchangeSettings]
 	bindings btree.Map[string, *Binding]
 	packer   store.Packer
 	deleted  bool
-	// version changes with all that a route depends on, so that a publish can tell when to route again.
+	// version changes whenever anything that a route depends on does, so that a publish can tell that it must route
+	// again.
 	version atomic.Uint64
 
-	// mu guards what routing reads. It is held for a lookup, never across an expression.
+	// mu guards the three fields below, which routing reads outside the write lock. It is held for a lookup, never
+	// while an expression runs.
 	mu       sync.RWMutex
 	patterns Trie[*Binding]
 	taps     Trie[*Tap]
-	rejects  bool
+	rejects  bool // a message that no binding takes is refused
 
 	published, unrouted atomic.Int64
-	// tapCount lets a publish see without the lock that nobody watches.
+	// tapCount lets a publish see that there are no taps without taking mu.
 	tapCount atomic.Int64
 	// used is stamped by each publish, and at the end of each subscription.
 	used store.LastUse
@@ -65,7 +67,7 @@ func Open(tx *store.Tx, limits *core.Limits) (*Router, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r, r.bindings.Load(tx, r.reviveBinding)
+	return r, r.bindings.Load(tx, r.loadBinding)
 }
 
 func (r *Router) configure(x *Exchange, settings api.ExchangeSettings) {
@@ -75,6 +77,7 @@ func (r *Router) configure(x *Exchange, settings api.ExchangeSettings) {
 	r.byName.Store(x.Name, x)
 }
 
+// change runs an edit under mu, and makes the routes that went through the exchange out of date.
 func (x *Exchange) change(edit func()) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -85,8 +88,16 @@ func (x *Exchange) change(edit func()) {
 // Find returns an exchange, or an error that says how to create it.
 func (r *Router) Find(name string) (*Exchange, error) { return r.exchanges.Find(name) }
 
-// Packer stages the records that several destinations of an exchange share. The exchange must exist.
-func (r *Router) Packer(name string) *store.Packer { return &r.peek(name).packer }
+// findUnlocked is Find for use outside the write lock. It returns nil if there is no such exchange.
+func (r *Router) findUnlocked(name string) *Exchange {
+	found, _ := r.byName.Load(name)
+	x, _ := found.(*Exchange)
+	return x
+}
+
+// Packer returns the packer for the records that several destinations of an exchange share. The exchange must
+// exist.
+func (r *Router) Packer(name string) *store.Packer { return &r.findUnlocked(name).packer }
 
 // All yields every exchange, by name.
 func (r *Router) All(yield func(string, *Exchange) bool) { r.exchanges.Ascend("", yield) }
@@ -101,6 +112,7 @@ func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error
 	if isNew {
 		x = &Exchange{}
 	}
+
 	settings := api.Apply(&edit.Edit, edit.ExchangeSettings, x.Settings).WithDefaults()
 	if err := settings.Check(); err != nil {
 		return nil, err
@@ -110,6 +122,7 @@ func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error
 		return nil, err
 	}
 	if isNew {
+
 		x.Definition = r.exchanges.Define(tx, edit.Name, settings)
 	}
 	if isNew || len(edit.Given) > 0 {
@@ -146,8 +159,13 @@ func (r *Router) List(request *api.ListRequest) *api.List[api.Exchange] {
 // Describe returns the exchange's settings and counts.
 func (x *Exchange) Describe() api.Exchange {
 	return api.Exchange{
-		Identity: api.Identity{Name: x.Name, Created: core.Time(x.Created)}, ExchangeSettings: x.Settings,
-		Stats: api.ExchangeStats{Bindings: x.bindings.Len(), Published: x.published.Load(), Unrouted: x.unrouted.Load()},
+		Identity:         api.Identity{Name: x.Name, Created: core.Time(x.Created)},
+		ExchangeSettings: x.Settings,
+		Stats: api.ExchangeStats{
+			Bindings:  x.bindings.Len(),
+			Published: x.published.Load(),
+			Unrouted:  x.unrouted.Load(),
+		},
 	}
 }
 

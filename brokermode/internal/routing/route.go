@@ -14,16 +14,16 @@ import (
 const (
 	routingWork  = 64 * core.ScanWork
 	trieStepWork = 64
-	// lookupSteps bounds one lookup, for which a change of the exchange has to wait.
+	// lookupSteps bounds one search of the trie, since a change to the exchange has to wait for it.
 	lookupSteps = 1 << 20
 )
 
-// What a route takes in memory, with the results that it leads to.
+// Estimates of the memory that each part of a route takes, including its part of the answer.
 const (
 	deliveryBytes = 72
 	legBytes      = 512
-	noteBytes     = 80
-	passageBytes  = 64
+	resultBytes   = 80
+	hopBytes      = 64
 	matchBytes    = 12
 	lookupBytes   = 160
 )
@@ -31,14 +31,14 @@ const (
 // Leg is what one destination gets of a publish.
 type Leg struct {
 	Target
-	// Messages holds each message's place in the request, and Records its record in the route's batch.
+	// Messages holds each message's index in the request, and Records the index of its record in the route's batch.
 	Messages []int `json:"Messages"`
 	Records  []int `json:"Records"`
-	// Failures maps a place in those lists to why that message's transform failed. Only a queue has any.
+	// Failures maps an index of those lists to why that message's transform failed. Only a queue's leg has any.
 	Failures map[int]string `json:"Failures"`
 }
 
-// Route is where one publish to an exchange goes. It is made outside the writer's turn.
+// Route is where the messages of one publish to an exchange go. It is made outside the write lock.
 type Route struct {
 	// Batch is the request's records, then those that transforms and keys made.
 	Batch core.Batch
@@ -47,41 +47,49 @@ type Route struct {
 	// Refusals maps a message to why it cannot be published. That fails the publish, unless it is a duplicate.
 	Refusals map[int]error
 
+	// versions has each exchange on the way, with the version that it had then.
 	versions map[*Exchange]uint64
-	// notes and passages are what each message adds to the stats, and what subscriptions see, if it is stored.
-	notes    []note
-	passages []passage
-	// verdicts is nil unless the route is a trial.
-	verdicts []verdictAt
-	// count is the number of the request's messages, and owner says whose they are.
+	// results and hops are what Announce needs for the stats and the taps.
+	results []bindingResult
+	hops    []hop
+	// trace is nil unless the route is a dry run.
+	trace []traceEntry
+	// count is the number of messages in the request.
 	count int
+	// owner says which client the memory of the taps' filters is charged to.
 	owner *memory.Reservation
-	// newestTap is the number of the last subscription to begin before the route was made.
+	// newestTap is the number of the last tap that started before the route was made.
 	newestTap uint64
 }
 
-// routing is the work of making a route.
-type routing struct {
+// routeBuilder is the state that is needed only while a route is being made.
+type routeBuilder struct {
 	*Route
 	router *Router
 	// requestBytes is the length of the request's records, which the batch shares until it grows.
 	requestBytes int
 	legs         map[Target]*Leg
-	found        map[lookup]matches
+	// matchCache has the trie searched once for each exchange and route in the request.
+	matchCache map[lookup]matches
 	// reached holds, for each destination, one more than the last message that reached it.
 	reached map[Target]int
-	// derived has what bindings have made of the current message, so that those with the same expressions share a record.
+	// derived has the records that bindings have made from the current message, so that bindings with the same
+	// expressions share one.
 	derived map[derivation]int
-	// met counts the bindings that messages have met, and notedBytes the names and reasons that the turn would write.
-	met, work, notedBytes int
-	// takenBytes is the memory of all but the batch and the lists in Route. meteredBytes of the whole are on the meter.
+	// These three are what checkBounds limits. bindingsMet counts each binding once for each message that matched
+	// its pattern, and textBytes is the names and failure reasons that would be written under the write lock.
+	bindingsMet, work, textBytes int
+	// meter is charged for the route's memory, and meteredBytes is what it has been charged so far. otherBytes is
+	// the part of that memory which is neither the batch nor Route's results, hops and trace.
 	meter                    *memory.Meter
-	takenBytes, meteredBytes int
-	// decoding is what all the inputs share.
+	otherBytes, meteredBytes int
+	// decoding is the memory for decoded messages, which all the inputs share.
 	decoding *memory.Reservation
-	// inputs has one for each exchange on the way, as a transform gives the next its own record.
+	// inputs has one for each depth of a chain of exchanges, as a transform gives the next exchange a new record.
 	inputs []*expr.Input
 
+	// The index of the current message, whether it has reached a destination, and the exchange that refuses it if
+	// it does not.
 	message   int
 	delivered bool
 	rejecter  *Exchange
@@ -92,17 +100,19 @@ type lookup struct {
 	route    string
 }
 
+// derivation identifies a record by the one that it was made from and the expressions that made it.
 type derivation struct {
 	record         int
 	key, transform string
 }
 
+// matches is the result of a lookup: the bindings whose patterns match the route.
 type matches struct {
 	// bindings are in the order of their names, with the fallbacks last.
 	bindings []*Binding
 	rejects  bool
-	// lastNotes has, for each binding, one more than the place of its newest note.
-	lastNotes []int32
+	// lastResults has, for each binding, one more than the index of its newest entry in Route.results.
+	lastResults []int32
 }
 
 // Route finds each message's destinations. It returns nil if there is no such exchange.
@@ -110,70 +120,81 @@ func (r *Router) Route(name string, batch core.Batch) (*Route, error) {
 	return r.RouteWithin(name, batch, &memory.Meter{})
 }
 
-// RouteWithin is Route on a meter. It ends with a memory.Shortage if that runs out.
+// RouteWithin is Route with its memory charged to a meter. It fails with a memory.Shortage if that runs out.
 func (r *Router) RouteWithin(name string, batch core.Batch, meter *memory.Meter) (*Route, error) {
 	return r.route(name, batch, nil, meter)
 }
 
-func (r *Router) route(name string, batch core.Batch, verdicts []verdictAt, meter *memory.Meter) (*Route, error) {
-	x := r.peek(name)
+func (r *Router) route(name string, batch core.Batch, trace []traceEntry, meter *memory.Meter) (*Route, error) {
+	x := r.findUnlocked(name)
 	if x == nil {
 		return nil, nil
 	}
-	w := &routing{
-		Route:  &Route{Batch: batch, versions: map[*Exchange]uint64{x: x.version.Load()}, verdicts: verdicts},
-		router: r, requestBytes: len(batch.Data),
-		legs: map[Target]*Leg{}, found: map[lookup]matches{}, reached: map[Target]int{},
-		meter: meter, decoding: meter.Reservation().Beside(memory.Expressions),
+
+	rb := &routeBuilder{
+		Route:        &Route{Batch: batch, versions: map[*Exchange]uint64{x: x.version.Load()}, trace: trace},
+		router:       r,
+		requestBytes: len(batch.Data),
+		legs:         map[Target]*Leg{},
+		matchCache:   map[lookup]matches{},
+		reached:      map[Target]int{},
+		meter:        meter,
+		decoding:     meter.Reservation().Beside(memory.Expressions),
 	}
-	defer w.decoding.Release()
-	w.owner, w.count, w.newestTap = meter.Reservation(), batch.Len(), r.backlogs.started.Load()
-	w.Batch.Data, w.Batch.Ends = slices.Clip(batch.Data), slices.Clip(batch.Ends)
-	for w.message = range batch.Len() {
-		w.delivered, w.rejecter = false, nil
-		clear(w.derived)
-		if err := w.pass(x, w.message, 0); err != nil {
+	defer rb.decoding.Release()
+	rb.owner = meter.Reservation()
+	rb.count = batch.Len()
+	rb.newestTap = r.backlogs.started.Load()
+	// Appending a derived record must not write into the caller's arrays.
+	rb.Batch.Data, rb.Batch.Ends = slices.Clip(batch.Data), slices.Clip(batch.Ends)
+
+	for rb.message = range batch.Len() {
+		rb.delivered = false
+		rb.rejecter = nil
+		clear(rb.derived)
+		if err := rb.routeThrough(x, rb.message, 0); err != nil {
 			return nil, err
 		}
-		if !w.delivered && w.rejecter != nil {
-			w.refuse(core.Errorf(core.Unroutable, "no binding of exchange %q takes this message, whose route is %s; add a binding or a fallback, or set unrouted to count",
-				w.rejecter.Name, core.Quote(batch.Record(w.message).Fields.Get(core.FieldRoute))))
+		if !rb.delivered && rb.rejecter != nil {
+			route := batch.Record(rb.message).Fields.Get(core.FieldRoute)
+			rb.refuse(core.Errorf(core.Unroutable, "no binding of exchange %q takes this message, whose route is %s; "+
+				"add a binding or a fallback, or set unrouted to count", rb.rejecter.Name, core.Quote(route)))
 		}
 	}
-	return w.Route, nil
+	return rb.Route, nil
 }
 
-func (r *Router) peek(name string) *Exchange {
-	found, _ := r.byName.Load(name)
-	x, _ := found.(*Exchange)
-	return x
-}
-
-func (w *routing) refuse(err error) {
-	if w.Refusals == nil {
-		w.Refusals = map[int]error{}
+// refuse records why the current message cannot be published. The first reason stands.
+func (rb *routeBuilder) refuse(err error) {
+	if rb.Refusals == nil {
+		rb.Refusals = map[int]error{}
 	}
-	w.Refusals[w.message] = cmp.Or(w.Refusals[w.message], err)
+	rb.Refusals[rb.message] = cmp.Or(rb.Refusals[rb.message], err)
 }
 
-func (w *routing) lookUp(x *Exchange, route []byte) (matches, error) {
-	m, known := w.found[lookup{x, string(route)}]
+// lookUp returns the exchange's bindings whose patterns match a route.
+func (rb *routeBuilder) lookUp(x *Exchange, route []byte) (matches, error) {
+	m, known := rb.matchCache[lookup{x, string(route)}]
 	if known {
 		return m, nil
 	}
+
 	key := lookup{x, string(route)}
 	x.mu.RLock()
-	if _, seen := w.versions[x]; !seen {
-		w.versions[x] = x.version.Load()
+	if _, seen := rb.versions[x]; !seen {
+		rb.versions[x] = x.version.Load()
 	}
 	bindings, steps := x.patterns.Match(key.route, lookupSteps)
-	m = matches{bindings: bindings, rejects: x.rejects, lastNotes: make([]int32, len(bindings))}
+	m = matches{bindings: bindings, rejects: x.rejects, lastResults: make([]int32, len(bindings))}
 	x.mu.RUnlock()
-	w.takenBytes += lookupBytes + len(route) + matchBytes*len(bindings)
-	w.work += steps * trieStepWork
+
+	rb.otherBytes += lookupBytes + len(route) + matchBytes*len(bindings)
+	rb.work += steps * trieStepWork
 	if steps > lookupSteps {
-		return m, core.Errorf(core.TooLarge, "the route %s takes too many steps through the patterns of exchange %q; shorten it, or use # in fewer of them", core.Quote(route), x.Name)
+		return m, core.Errorf(core.TooLarge, "the route %s takes too many steps through the patterns of exchange %q; "+
+			"shorten it, or use # in fewer of them", core.Quote(route), x.Name)
 	}
+
 	rank := func(b *Binding) int {
 		if *b.Settings.Fallback {
 			return 1
@@ -181,150 +202,180 @@ func (w *routing) lookUp(x *Exchange, route []byte) (matches, error) {
 		return 0
 	}
 	slices.SortFunc(m.bindings, func(a, b *Binding) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a.name, b.name)) })
-	w.found[key] = m
+	rb.matchCache[key] = m
 	return m, nil
 }
 
-// pass takes one record through one exchange.
-func (w *routing) pass(x *Exchange, record, depth int) error {
-	if depth == len(w.inputs) {
-		w.inputs = append(w.inputs, new(expr.Input))
-		w.inputs[depth].Within(w.decoding)
+// routeThrough takes one record through one exchange. depth is the number of exchanges before it.
+func (rb *routeBuilder) routeThrough(x *Exchange, record, depth int) error {
+	if depth == len(rb.inputs) {
+		rb.inputs = append(rb.inputs, new(expr.Input))
+		rb.inputs[depth].Within(rb.decoding)
 	}
-	in, content := w.inputs[depth], w.Batch.Record(record)
+	in := rb.inputs[depth]
+	content := rb.Batch.Record(record)
 	in.Reset(content)
-	m, err := w.lookUp(x, content.Fields.Get(core.FieldRoute))
-	w.met += len(m.bindings)
+	m, err := rb.lookUp(x, content.Fields.Get(core.FieldRoute))
+	rb.bindingsMet += len(m.bindings)
 	if err != nil {
 		return err
 	}
-	taken, takenFirst := false, false
+
+	// taken is set once any binding has taken the record, and takenByRegular if that was not a fallback.
+	var taken, takenByRegular bool
 	for i, b := range m.bindings {
-		if takenFirst && *b.Settings.Fallback {
-			w.witness(b, api.FallbackUnused, "", 0)
+		if takenByRegular && *b.Settings.Fallback {
+			rb.addTrace(b, api.FallbackUnused, "", 0)
 			continue
 		}
-		if err := w.checkBounds(); err != nil {
+		if err := rb.checkBounds(); err != nil {
 			return err
 		}
-		if b.filter != nil && !w.passesFilter(b, in, &m.lastNotes[i]) {
+		if b.filter != nil && !rb.passesFilter(b, in, &m.lastResults[i]) {
 			continue
 		}
-		taken, takenFirst = true, !*b.Settings.Fallback
-		if err := w.follow(b, record, depth, &m.lastNotes[i]); err != nil {
+		taken = true
+		takenByRegular = !*b.Settings.Fallback
+		if err := rb.follow(b, record, depth, &m.lastResults[i]); err != nil {
 			return err
 		}
 	}
-	w.passages = append(w.passages, passage{message: w.message, record: record, exchange: x, unrouted: !taken})
+
+	rb.hops = append(rb.hops, hop{message: rb.message, record: record, exchange: x, unrouted: !taken})
 	if m.rejects && (!taken || depth == 0) {
-		w.rejecter = cmp.Or(w.rejecter, x)
+		rb.rejecter = cmp.Or(rb.rejecter, x)
 	}
-	return w.checkBounds()
+	return rb.checkBounds()
 }
 
-func (w *routing) passesFilter(b *Binding, in *expr.Input, lastNote *int32) bool {
-	defer w.charge(in, in.Work())
+func (rb *routeBuilder) passesFilter(b *Binding, in *expr.Input, lastResult *int32) bool {
+	defer rb.charge(in, in.Work())
 	passes, err := b.filter.Match(in)
 	if err != nil {
-		w.note(note{binding: b, fault: "filter: " + err.Error()}, lastNote)
-		w.witness(b, api.FilterFailed, err.Error(), 0)
+		rb.addResult(bindingResult{binding: b, failure: "filter: " + err.Error()}, lastResult)
+		rb.addTrace(b, api.FilterFailed, err.Error(), 0)
 	} else if !passes {
-		w.witness(b, api.FilterMissed, "", 0)
+		rb.addTrace(b, api.FilterMissed, "", 0)
 	}
 	return passes
 }
 
-func (w *routing) charge(in *expr.Input, before int) { w.work += in.Work() - before }
+// charge adds the work that expressions have done on an input since before.
+func (rb *routeBuilder) charge(in *expr.Input, before int) { rb.work += in.Work() - before }
 
 // checkBounds ends a publish that costs too much, whatever its bindings ask for.
-func (w *routing) checkBounds() error {
-	if w.met > core.Deliveries || w.work > routingWork || len(w.Batch.Data)-w.requestBytes+w.notedBytes > core.DerivedBytes {
-		return core.Errorf(core.TooLarge, "routing this request takes too much: its messages meet too many bindings, or their expressions do too much; send fewer messages at a time")
+func (rb *routeBuilder) checkBounds() error {
+	addedBytes := len(rb.Batch.Data) - rb.requestBytes + rb.textBytes
+	if rb.bindingsMet > core.Deliveries || rb.work > routingWork || addedBytes > core.DerivedBytes {
+		return core.Errorf(core.TooLarge, "routing this request takes too much: its messages meet too many bindings, "+
+			"or their expressions do too much; send fewer messages at a time")
 	}
-	return w.checkMemory()
+	return rb.checkMemory()
 }
 
-// checkMemory puts what the route has grown by on the meter.
-func (w *routing) checkMemory() error {
-	bytes := w.takenBytes + noteBytes*(len(w.notes)+len(w.verdicts)) + passageBytes*len(w.passages)
-	if len(w.Batch.Data) > w.requestBytes {
-		bytes += cap(w.Batch.Data)
+// checkMemory charges the meter for what the route has grown by.
+func (rb *routeBuilder) checkMemory() error {
+	bytes := rb.otherBytes + resultBytes*(len(rb.results)+len(rb.trace)) + hopBytes*len(rb.hops)
+	if len(rb.Batch.Data) > rb.requestBytes {
+		bytes += cap(rb.Batch.Data)
 	}
-	err := w.meter.Add(bytes - w.meteredBytes)
-	w.meteredBytes = bytes
+	err := rb.meter.Add(bytes - rb.meteredBytes)
+	rb.meteredBytes = bytes
 	if err == nil {
 		return nil
 	}
+
 	// The messages that are left will probably take as much each, up to the bounds.
 	const most = core.Deliveries*deliveryBytes + core.DerivedBytes
-	expected := min(bytes*w.count/(w.message+1), most)
-	return memory.Shortage(w.meter.Used() + max(expected-bytes, bytes/2) + expected/8)
+	expected := min(bytes*rb.count/(rb.message+1), most)
+	return memory.Shortage(rb.meter.Used() + max(expected-bytes, bytes/2) + expected/8)
 }
 
-// note adds the current message to a binding's newest note, if that says the same of the messages just before it.
-func (w *routing) note(n note, last *int32) {
+// addResult records what a binding did with the current message. If it did the same with the message before, the
+// binding's newest result grows by one.
+func (rb *routeBuilder) addResult(result bindingResult, last *int32) {
 	if *last > 0 {
-		if known := &w.notes[*last-1]; known.first+known.count == w.message && known.matched == n.matched && known.fault == n.fault {
+		known := &rb.results[*last-1]
+		if known.first+known.count == rb.message && known.matched == result.matched && known.failure == result.failure {
 			known.count++
 			return
 		}
 	}
-	n.first, n.count = w.message, 1
-	w.notes = append(w.notes, n)
-	w.takenBytes += len(n.fault)
-	*last = int32(len(w.notes))
+	result.first, result.count = rb.message, 1
+	rb.results = append(rb.results, result)
+	rb.otherBytes += len(result.failure)
+	*last = int32(len(rb.results))
 }
 
 // follow sends a record down a binding that it matched.
-func (w *routing) follow(b *Binding, record, depth int, lastNote *int32) error {
-	n := note{binding: b, matched: true}
-	defer func() { w.note(n, lastNote) }()
-	if w.reached[b.to] == w.message+1 {
-		w.witness(b, api.AlreadyReached, "", 0)
+func (rb *routeBuilder) follow(b *Binding, record, depth int, lastResult *int32) error {
+	result := bindingResult{binding: b, matched: true}
+	defer func() { rb.addResult(result, lastResult) }()
+	if rb.reached[b.to] == rb.message+1 {
+		rb.addTrace(b, api.AlreadyReached, "", 0)
 		return nil
 	}
-	w.reached[b.to] = w.message + 1
-	outcome, changed := api.Taken, 0
+	rb.reached[b.to] = rb.message + 1
+
+	outcome := api.Taken
+	changed := 0 // the derived record, if there is one
 	if b.transform != nil || b.key != nil {
-		if derived, err := w.derive(b, record, w.inputs[depth]); err != nil {
-			outcome, n.fault = api.TransformFailed, err.Error()
+		derived, err := rb.derive(b, record, rb.inputs[depth])
+		if err != nil {
+			outcome = api.TransformFailed
+			result.failure = err.Error()
 		} else if derived != record {
-			record, changed = derived, derived
+			record = derived
+			changed = derived
 		}
 	}
-	w.witness(b, outcome, n.fault, changed)
-	if n.fault != "" && b.to.Mode != api.QueueMode {
-		w.refuse(core.Errorf(core.TransformFailed, "binding %q of exchange %q: %s; mend the message or the binding", b.name, b.exchange.Name, n.fault))
+	rb.addTrace(b, outcome, result.failure, changed)
+
+	// Only a queue can take a message whose transform failed: it keeps the original as a dead letter.
+	if result.failure != "" && b.to.Mode != api.QueueMode {
+		rb.refuse(core.Errorf(core.TransformFailed, "binding %q of exchange %q: %s; mend the message or the binding",
+			b.name, b.exchange.Name, result.failure))
 		return nil
 	}
 	if b.to.Mode == api.ExchangeMode {
 		// If it has just been deleted, so has the binding, and the versions will show that.
-		if next := w.router.peek(b.to.Name); next != nil {
-			return w.pass(next, record, depth+1)
+		if next := rb.router.findUnlocked(b.to.Name); next != nil {
+			return rb.routeThrough(next, record, depth+1)
 		}
 		return nil
 	}
-	leg := w.legs[b.to]
-	if leg == nil {
-		leg = &Leg{Target: b.to}
-		w.legs[b.to], w.Legs = leg, append(w.Legs, leg)
-		w.takenBytes += legBytes
-	}
-	if n.fault != "" {
-		if leg.Failures == nil {
-			leg.Failures = map[int]string{}
-		}
-		leg.Failures[len(leg.Records)] = core.Shorten("binding "+b.Name+": "+n.fault, core.MaxReasonBytes)
-	}
-	w.notedBytes += len(b.to.Name) + min(len(n.fault), core.MaxReasonBytes)
-	w.takenBytes += deliveryBytes + min(len(n.fault), core.MaxReasonBytes)
-	leg.Messages, leg.Records, w.delivered = append(leg.Messages, w.message), append(leg.Records, record), true
+	rb.addToLeg(b, record, result.failure)
 	return nil
 }
 
-// derive adds the record as a binding changes it. Both expressions see the message as it came.
-func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
-	defer w.charge(in, in.Work())
+// addToLeg adds the current message to what the binding's target gets. fault is why its transform failed, if it did.
+func (rb *routeBuilder) addToLeg(b *Binding, record int, failure string) {
+	leg := rb.legs[b.to]
+	if leg == nil {
+		leg = &Leg{Target: b.to}
+		rb.legs[b.to] = leg
+		rb.Legs = append(rb.Legs, leg)
+		rb.otherBytes += legBytes
+	}
+	if failure != "" {
+		if leg.Failures == nil {
+			leg.Failures = map[int]string{}
+		}
+		leg.Failures[len(leg.Records)] = core.Shorten("binding "+b.Name+": "+failure, core.MaxReasonBytes)
+	}
+
+	reasonBytes := min(len(failure), core.MaxReasonBytes)
+	rb.textBytes += len(b.to.Name) + reasonBytes
+	rb.otherBytes += deliveryBytes + reasonBytes
+	leg.Messages = append(leg.Messages, rb.message)
+	leg.Records = append(leg.Records, record)
+	rb.delivered = true
+}
+
+// derive applies a binding's key and transform to a record, and returns the index of the result in the batch. Both
+// expressions see the record as it was before either.
+func (rb *routeBuilder) derive(b *Binding, record int, in *expr.Input) (int, error) {
+	defer rb.charge(in, in.Work())
 	how := derivation{record: record}
 	if b.key != nil {
 		how.key = *b.Settings.Key
@@ -332,10 +383,12 @@ func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
 	if b.transform != nil {
 		how.transform = *b.Settings.Transform
 	}
-	if made, known := w.derived[how]; known {
+	if made, known := rb.derived[how]; known {
 		return made, nil
 	}
-	changed, isNew := w.Batch.Record(record), false
+
+	changed := rb.Batch.Record(record)
+	isNew := false
 	if b.key != nil && changed.Fields.Get(core.FieldKey) == nil {
 		key, err := b.key.Apply(in)
 		if err != nil {
@@ -344,7 +397,7 @@ func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
 		isNew = key != nil
 		if isNew {
 			changed.Fields = core.AppendField(slices.Clip(changed.Fields), core.FieldKey, key)
-			w.Batch.Uses |= 1 << core.FieldKey
+			rb.Batch.Uses |= 1 << core.FieldKey
 		}
 	}
 	// A tombstone has no body to transform, and must stay one to delete its key.
@@ -359,18 +412,19 @@ func (w *routing) derive(b *Binding, record int, in *expr.Input) (int, error) {
 	if !isNew {
 		return record, nil
 	}
-	if w.derived == nil {
-		w.derived = map[derivation]int{}
+
+	if rb.derived == nil {
+		rb.derived = map[derivation]int{}
 	}
-	w.derived[how] = w.Batch.Len()
-	w.Batch.Append(changed)
-	return w.Batch.Len() - 1, nil
+	rb.derived[how] = rb.Batch.Len()
+	rb.Batch.Append(changed)
+	return rb.Batch.Len() - 1, nil
 }
 
-// IsCurrent reports, in the writer's turn, whether the route was made from the exchanges as they are.
+// IsCurrent reports whether no exchange on the route has changed since it was made. Call it under the write lock.
 func (r *Route) IsCurrent() bool {
 	for x, version := range r.versions {
-		// One that was found just as it was deleted shows its last version.
+		// An exchange that was found just as it was being deleted was seen with its final version.
 		if x.deleted || x.version.Load() != version {
 			return false
 		}

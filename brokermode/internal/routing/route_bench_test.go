@@ -14,13 +14,13 @@ import (
 func BenchmarkRoutingAmongManyBindings(b *testing.B) {
 	const publishes, slice = 20_000, 1000
 	type side struct {
-		*switchboard
+		*rig
 		batches []core.Batch
 		spent   time.Duration
 	}
 	var sides []*side
 	for _, bindings := range []int{10, 10_000} {
-		s, random := &side{switchboard: newSwitchboard(b)}, rand.New(rand.NewPCG(1, 2))
+		s, random := &side{rig: newRig(b)}, rand.New(rand.NewPCG(1, 2))
 		s.bindMany(bindings, func(i int) string {
 			pattern := fmt.Sprintf([]string{"order.c%05d.*.*", "*.c%05d.#", "#.c%05d.*.paid", "order.c%05d.>"}[i%4], i)
 			return fmt.Sprintf(`{"to":{"queue":"q%d"},"pattern":%q}`, i, pattern)

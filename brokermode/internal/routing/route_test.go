@@ -11,21 +11,21 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// switchboard is a router with one exchange, "x", for which every queue exists.
-type switchboard struct {
+// rig is a router with one exchange, "x", for which every queue exists.
+type rig struct {
 	testing.TB
 	*Router
 	store *store.Store
 }
 
-func newSwitchboard(t testing.TB) *switchboard {
+func newRig(t testing.TB) *rig {
 	storage, err := store.Open(store.Options{Dir: t.TempDir()})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = storage.Close() })
-	s := &switchboard{TB: t, store: storage}
-	s.turn(func(tx *store.Tx) (err error) {
+	s := &rig{TB: t, store: storage}
+	s.update(func(tx *store.Tx) (err error) {
 		s.Router, err = Open(tx, new(core.DefaultLimits()))
 		if err == nil {
 			_, err = s.Put(tx, &api.ExchangeEdit{Edit: api.Edit{Target: api.Target{Name: "x"}}})
@@ -35,16 +35,16 @@ func newSwitchboard(t testing.TB) *switchboard {
 	return s
 }
 
-func (s *switchboard) turn(act func(*store.Tx) error) {
+func (s *rig) update(act func(*store.Tx) error) {
 	s.Helper()
 	if err := s.store.Do(act); err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s *switchboard) bindMany(count int, settings func(i int) string) {
+func (s *rig) bindMany(count int, settings func(i int) string) {
 	s.Helper()
-	s.turn(func(tx *store.Tx) (err error) {
+	s.update(func(tx *store.Tx) (err error) {
 		for i := 0; i < count && err == nil; i++ {
 			edit := &api.BindingEdit{}
 			if err = api.Bind([]byte(settings(i)), edit, s.limits); err == nil {
@@ -58,15 +58,24 @@ func (s *switchboard) bindMany(count int, settings func(i int) string) {
 
 func routedBatch(count int, route func(i int) string) (batch core.Batch) {
 	for i := range count {
-		batch.Append(core.Record{Kind: core.JSON, Body: []byte(`{"id":1}`), Fields: core.AppendField(nil, core.FieldRoute, route(i))})
+		batch.Append(
+			core.Record{
+				Kind:   core.JSON,
+				Body:   []byte(`{"id":1}`),
+				Fields: core.AppendField(nil, core.FieldRoute, route(i)),
+			},
+		)
 	}
 	return batch
 }
 
 func TestARouteThroughADeletedExchangeIsNotCurrent(t *testing.T) {
-	s := newSwitchboard(t)
-	x := s.peek("x")
-	s.turn(func(tx *store.Tx) error { s.Delete(tx, x); return nil })
+	s := newRig(t)
+	x := s.findUnlocked("x")
+	s.update(func(tx *store.Tx) error {
+		s.Delete(tx, x)
+		return nil
+	})
 	s.byName.Store("x", x) // as for a publish that found it a moment before
 	route, err := s.Route("x", routedBatch(1, func(int) string { return "a" }))
 	if err != nil || route.IsCurrent() {
@@ -87,9 +96,15 @@ func TestRoutingIsBounded(t *testing.T) {
 		}, strings.Repeat("a.", 500) + "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSwitchboard(t)
+			s := newRig(t)
 			s.bindMany(c.bindings, c.settings)
-			if _, err := s.Route("x", routedBatch(c.messages, func(int) string { return c.route })); !errors.Is(err, core.TooLarge) {
+			if _, err := s.Route(
+				"x",
+				routedBatch(c.messages, func(int) string { return c.route }),
+			); !errors.Is(
+				err,
+				core.TooLarge,
+			) {
 				t.Errorf("got %v", err)
 			}
 			if _, err := s.Route("x", routedBatch(1, func(int) string { return "a" })); err != nil {
@@ -101,13 +116,13 @@ func TestRoutingIsBounded(t *testing.T) {
 
 func TestSubscriptionsCannotMakeAPublishFail(t *testing.T) {
 	const messages = 10_000
-	s := newSwitchboard(t)
+	s := newRig(t)
 	for range core.Deliveries/messages + 1 {
 		tap, err := s.NewTap(&api.SubscribeRequest{})
 		if err != nil {
 			t.Fatal(err)
 		}
-		tap.Start(s.peek("x"))
+		tap.Start(s.findUnlocked("x"))
 	}
 	if _, err := s.Route("x", routedBatch(messages, func(int) string { return "a" })); err != nil {
 		t.Error(err)
@@ -115,9 +130,9 @@ func TestSubscriptionsCannotMakeAPublishFail(t *testing.T) {
 }
 
 func TestASubscriptionThatFallsBehindGetsAllUpToItsEnd(t *testing.T) {
-	s := newSwitchboard(t)
+	s := newRig(t)
 	tap, _ := s.NewTap(&api.SubscribeRequest{})
-	tap.Start(s.peek("x"))
+	tap.Start(s.findUnlocked("x"))
 	var batch core.Batch
 	batch.Append(core.Record{Body: make([]byte, 1<<20)})
 	for range 20 {
@@ -137,7 +152,7 @@ func TestASubscriptionThatFallsBehindGetsAllUpToItsEnd(t *testing.T) {
 }
 
 func TestBindingsWithTheSameExpressionsShareARecord(t *testing.T) {
-	s := newSwitchboard(t)
+	s := newRig(t)
 	s.bindMany(10, func(i int) string { return fmt.Sprintf(`{"to":{"queue":"q%d"},"key":"value.id + %d"}`, i, i%2) })
 	route, err := s.Route("x", routedBatch(3, func(int) string { return "a" }))
 	if err != nil || route.Batch.Len() != 3*(1+2) {

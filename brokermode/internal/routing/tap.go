@@ -12,8 +12,8 @@ import (
 	"github.com/tandem-mq/tandem/internal/runlist"
 )
 
-// Tap is a temporary subscription to an exchange. It only watches: it is no
-// binding, and a message that only a tap sees is still unrouted.
+// Tap is a temporary subscription to an exchange. It gets copies of the messages that pass, and stores nothing. It
+// is not a binding, so a message that only a tap sees is still unrouted.
 type Tap struct {
 	exchange *Exchange
 	words    []string
@@ -21,16 +21,18 @@ type Tap struct {
 	signal   store.Signal
 
 	backlogs *backlogs
-	number   uint64
+	// number gives the order in which taps started.
+	number uint64
 
+	// mu guards the fields below.
 	mu sync.Mutex
-	// backlog is what the tap has yet to deliver, and bytes what that counts toward a delivery's size.
+	// backlog is what the tap has yet to deliver, and bytes is its size.
 	backlog []*sharedRecord
 	bytes   int
-	err     error
+	err     error // why the tap has ended
 }
 
-// NewTap checks a request. It needs no turn.
+// NewTap checks a request. It does not need the write lock.
 func (r *Router) NewTap(request *api.SubscribeRequest) (t *Tap, err error) {
 	t = &Tap{signal: store.NewSignal(), backlogs: &r.backlogs}
 	t.words, err = patternWords(request.Pattern)
@@ -42,7 +44,8 @@ func (r *Router) NewTap(request *api.SubscribeRequest) (t *Tap, err error) {
 
 // Start has the tap see every publish that is routed from now on.
 func (t *Tap) Start(x *Exchange) {
-	t.exchange, t.number = x, t.backlogs.started.Add(1)
+	t.exchange = x
+	t.number = t.backlogs.started.Add(1)
 	t.backlogs.add(t)
 	x.tapCount.Add(1)
 	x.mu.Lock()
@@ -50,7 +53,7 @@ func (t *Tap) Start(x *Exchange) {
 	x.taps.Add(t.words, t)
 }
 
-// Close needs no turn.
+// Close ends the tap and frees its backlog. It does not need the write lock.
 func (t *Tap) Close() {
 	t.drop(core.Errorf(core.Unavailable, "the subscription has been closed"))
 	if !t.backlogs.remove(t) {
@@ -63,7 +66,7 @@ func (t *Tap) Close() {
 	t.exchange.used.Stamp()
 }
 
-func (t *Tap) takes(in *expr.Input) bool {
+func (t *Tap) passesFilter(in *expr.Input) bool {
 	if t.filter == nil {
 		return true
 	}
@@ -71,7 +74,8 @@ func (t *Tap) takes(in *expr.Input) bool {
 	return matches
 }
 
-// push reports whether the tap has taken the record.
+// push adds a record to the backlog. It reports false if the tap has ended, or ends here because it is too far
+// behind.
 func (t *Tap) push(r *sharedRecord) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -87,19 +91,19 @@ func (t *Tap) push(r *sharedRecord) bool {
 	return true
 }
 
-// errBehind ends a subscription, which is better than a gap that its reader could not see.
+// errBehind is the end of a slow tap. Ending it is better than leaving a gap that its reader could not see.
 func (t *Tap) errBehind() error {
-	return core.Errorf(core.Busy, "this subscription fell too far behind exchange %q; subscribe again, or bind a queue to miss nothing",
-		t.exchange.Name)
+	return core.Errorf(core.Busy, "this subscription fell too far behind exchange %q; "+
+		"subscribe again, or bind a queue to miss nothing", t.exchange.Name)
 }
 
-func (t *Tap) behind() int {
+func (t *Tap) backlogBytes() int {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.bytes
 }
 
-// drop ends the tap at once, without what it has yet to deliver.
+// drop ends the tap and throws its backlog away.
 func (t *Tap) drop(cause error) {
 	t.end(cause)
 	t.mu.Lock()
@@ -111,6 +115,7 @@ func (t *Tap) drop(cause error) {
 	}
 }
 
+// end has the tap take no more messages. Its reader still gets the backlog.
 func (t *Tap) end(cause error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -120,7 +125,7 @@ func (t *Tap) end(cause error) {
 	}
 }
 
-// Next waits for messages. It gives all that came before the tap's end, then why that was.
+// Next waits for messages. Once the tap has ended and its backlog is delivered, it returns why it ended.
 func (t *Tap) Next(ctx context.Context) (api.Messages, error) {
 	reserved := memory.HoldOf(ctx).Messages()
 	for {
@@ -162,10 +167,13 @@ func (t *Tap) take(count, bytes int) (messages api.Messages) {
 	if len(t.backlog) < count {
 		return messages
 	}
-	records, start := make([]byte, 0, bytes), 0
+
+	records := make([]byte, 0, bytes)
+	start := 0 // where the current run begins in records
 	for i, r := range t.backlog[:count] {
 		if i == 0 || r.time != t.backlog[i-1].time {
-			messages.Runs = api.AppendRun(messages.Runs, api.Run{Mode: api.ExchangeMode, Source: t.exchange.Name, Time: r.time})
+			next := api.Run{Mode: api.ExchangeMode, Source: t.exchange.Name, Time: r.time}
+			messages.Runs = api.AppendRun(messages.Runs, next)
 			start = len(records)
 		}
 		records = append(records, r.data...)
@@ -175,6 +183,7 @@ func (t *Tap) take(count, bytes int) (messages api.Messages) {
 		t.bytes -= r.size()
 		r.release()
 	}
+
 	clear(t.backlog[:count])
 	t.backlog = t.backlog[count:]
 	if len(t.backlog) == 0 {

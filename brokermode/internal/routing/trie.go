@@ -7,14 +7,16 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// Trie finds the patterns that match a route, at a cost that follows the route and the matches, not the number of patterns.
+// Trie holds items under patterns, and finds those whose patterns match a route. A search costs in proportion to
+// the route and the matches, not to the number of patterns. The zero Trie is empty. It has no lock of its own.
 type Trie[T comparable] struct {
-	// words has the nodes behind literal words; the wildcards have their own.
+	// words has the children for literal words, one the child for *, and any the child for #.
 	words    map[string]*Trie[T]
 	one, any *Trie[T]
-	// loops is set behind a #, which takes any number of words.
+	// loops is set in the child for a #, which can consume any number of words and stay where it is.
 	loops bool
-	// items is a set, since very many may share a pattern and leave in one turn.
+	// items are those whose patterns end here. It is a set, since very many may share a pattern and be removed at
+	// once.
 	items map[T]struct{}
 }
 
@@ -43,6 +45,7 @@ func (t *Trie[T]) setChild(word string, child *Trie[T]) {
 	}
 }
 
+// Add puts an item under the words of a pattern.
 func (t *Trie[T]) Add(words []string, item T) {
 	for _, word := range words {
 		if t.child(word) == nil {
@@ -56,7 +59,7 @@ func (t *Trie[T]) Add(words []string, item T) {
 	t.items[item] = struct{}{}
 }
 
-// Remove also prunes the nodes that lead nowhere any more.
+// Remove undoes Add, and prunes the nodes that no longer lead to an item.
 func (t *Trie[T]) Remove(words []string, item T) {
 	if len(words) == 0 {
 		delete(t.items, item)
@@ -72,8 +75,9 @@ func (t *Trie[T]) isEmpty() bool {
 	return len(t.items)+len(t.words) == 0 && t.one == nil && t.any == nil
 }
 
-// Match follows all paths at once, word by word, so each node is visited at most once a word however many # there are.
-// steps counts the visits and the items. Once that is past limit it gives up, and items is incomplete.
+// Match returns the items whose patterns match a route, in no order. It follows all paths at once, word by word, so
+// it visits each node at most once for each word, however many # there are. steps counts the visits and the items.
+// If the visits pass limit, it gives up and returns no items.
 func (t *Trie[T]) Match(route string, limit int) (items []T, steps int) {
 	var now, next frontier[T]
 	now.add(t)
@@ -86,6 +90,7 @@ func (t *Trie[T]) Match(route string, limit int) (items []T, steps int) {
 			return nil, steps
 		}
 		next = frontier[T]{nodes: next.nodes[:0]}
+
 		for _, node := range now.nodes {
 			if node.loops {
 				next.add(node)
@@ -103,12 +108,14 @@ func (t *Trie[T]) Match(route string, limit int) (items []T, steps int) {
 	return items, steps + len(items)
 }
 
-// frontier is a set of nodes. Only a node behind a # can be reached twice.
+// frontier is the set of nodes that the words so far lead to. Only the child for a # can be reached twice.
 type frontier[T comparable] struct {
-	nodes   []*Trie[T]
+	nodes []*Trie[T]
+	// looping finds duplicates once nodes is too long to search.
 	looping map[*Trie[T]]bool
 }
 
+// add also adds the chain of # below the node, since a # matches no words too.
 func (f *frontier[T]) add(node *Trie[T]) {
 	const searchable = 16
 	for ; node != nil; node = node.any {

@@ -42,7 +42,10 @@ func TestTheTrieFollowsThePatternCases(t *testing.T) {
 
 func TestTheTrieAgreesWithEachPatternAlone(t *testing.T) {
 	dotted := func(most int, words ...string) *rapid.Generator[string] {
-		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(words), 0, most), func(picked []string) string { return strings.Join(picked, ".") })
+		return rapid.Map(
+			rapid.SliceOfN(rapid.SampledFrom(words), 0, most),
+			func(picked []string) string { return strings.Join(picked, ".") },
+		)
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		var tree Trie[int]

@@ -21,7 +21,7 @@ func TestADeliveryOnItsWayFollowsItsRepackedBatch(t *testing.T) {
 		ack = append(ack, d.Receipt)
 	}
 	onItsWay := r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "q"}, Max: 3, Ack: ack})
-	r.tidy()
+	r.reclaim()
 	snapshot := r.store.Snapshot()
 	defer snapshot.Close()
 	if use, err := snapshot.Use(1); err != nil || use.References != 0 {

@@ -9,19 +9,19 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// backlogs is what all subscriptions to exchanges have yet to deliver. A publish never waits for
-// them: when their memory runs out, the subscriptions that are furthest behind are ended.
+// backlogs accounts for the memory of the messages that all taps have yet to deliver. A publish never waits for a
+// tap: when that memory runs out, the taps that are furthest behind are ended.
 type backlogs struct {
 	budget *memory.Budget
-	// started numbers the subscriptions.
+	// started counts the taps that have started, and so gives each its number.
 	started atomic.Uint64
 
 	mu   sync.Mutex
 	taps map[*Tap]struct{}
 }
 
-// sharedRecord is one copy of a message for all the subscriptions that take it.
-// It is a copy, so that a slow reader does not keep whole requests in memory.
+// sharedRecord is one copy of a message for all the taps that take it. It is a copy so that a slow reader does not
+// keep whole requests in memory.
 type sharedRecord struct {
 	data    []byte
 	time    int64
@@ -29,7 +29,7 @@ type sharedRecord struct {
 	memory  *memory.Reservation
 }
 
-// size is what the record counts toward a delivery.
+// size is what the record counts toward the size of a tap's backlog.
 func (r *sharedRecord) size() int { return len(r.data) + core.AnswerOverhead }
 
 func (r *sharedRecord) release() {
@@ -38,7 +38,7 @@ func (r *sharedRecord) release() {
 	}
 }
 
-// CountIn has the backlogs of subscriptions count toward a budget. It must come before the first subscription.
+// CountIn charges the taps' backlogs to a memory budget. Call it before the first tap starts.
 func (r *Router) CountIn(budget *memory.Budget) { r.backlogs.budget = budget }
 
 func (b *backlogs) add(t *Tap) {
@@ -59,36 +59,38 @@ func (b *backlogs) remove(t *Tap) bool {
 	return found
 }
 
-// share adds a record to each taker's backlog.
-func (b *backlogs) share(record []byte, time int64, takers []*Tap) {
-	const takerBytes = 16 // a pointer, in a list that may be half empty
+// share adds a record to each receiver's backlog.
+func (b *backlogs) share(record []byte, time int64, receivers []*Tap) {
+	const receiverBytes = 16 // a pointer, in a list that may be half empty
 	r := &sharedRecord{time: time, memory: b.budget.Reservation(memory.Backlogs, nil)}
-	size := len(record) + core.AnswerOverhead + takerBytes*len(takers)
+	size := len(record) + core.AnswerOverhead + receiverBytes*len(receivers)
 	for !r.memory.Cover(size) {
 		if !b.dropFurthest() {
-			r.memory.Set(size) // only publishes under way hold the rest
+			r.memory.Set(size) // no backlog is left, so only publishes under way hold the memory
 		}
 	}
+
 	r.data = bytes.Clone(record)
-	r.holders.Store(int32(len(takers)) + 1)
+	r.holders.Store(int32(len(receivers)) + 1) // one for each tap, and one until this function ends
 	defer r.release()
-	for _, t := range takers {
+	for _, t := range receivers {
 		if !t.push(r) {
 			r.release()
 		}
 	}
 }
 
-// dropFurthest ends the subscriptions that are more than half as far behind as the furthest, and reports whether any was behind.
+// dropFurthest ends the taps that are more than half as far behind as the furthest. It reports whether any was
+// behind.
 func (b *backlogs) dropFurthest() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	furthest := 0
 	for t := range b.taps {
-		furthest = max(furthest, t.behind())
+		furthest = max(furthest, t.backlogBytes())
 	}
 	for t := range b.taps {
-		if t.behind() > furthest/2 {
+		if t.backlogBytes() > furthest/2 {
 			t.drop(t.errBehind())
 		}
 	}

@@ -58,15 +58,15 @@ func TestAFilteredReceiveEndsWhileOthersKeepPublishing(t *testing.T) {
 	r.put("q", `{}`)
 	// Each sync is followed by a publish, so that there is always something new to look at.
 	left := 1000
-	var pour func(*store.Tx, *brokermode.Queue) error
-	pour = func(tx *store.Tx, q *brokermode.Queue) error {
+	var publishAgain func(*store.Tx, *brokermode.Queue) error
+	publishAgain = func(tx *store.Tx, q *brokermode.Queue) error {
 		left--
 		if left > 0 {
-			tx.OnDurable(func() { tx.Must(pour(tx, q)) })
+			tx.OnDurable(func() { tx.Must(publishAgain(tx, q)) })
 		}
 		return r.enqueue(tx, q, core.Message{})
 	}
-	r.must(r.inQueue("q", pour))
+	r.must(r.inQueue("q", publishAgain))
 	receiving := r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "q"}, Filter: "key == 'none'"})
 	r.stats("q") // so that no sync is under way
 	_, err := receiving.Finish(t.Context())
@@ -120,7 +120,9 @@ func TestAPatternsConsumerKeepsATemporaryQueueBetweenItsCalls(t *testing.T) {
 		if !r.exists("reply.1") {
 			t.Fatal("the queue went between two receives")
 		}
-		waiting := r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "reply.*"}, Filter: filter, Wait: api.Duration(time.Minute)})
+		waiting := r.engine.Receive(
+			&api.ReceiveRequest{Target: api.Target{Name: "reply.*"}, Filter: filter, Wait: api.Duration(time.Minute)},
+		)
 		r.pass(time.Minute)
 		_, err := waiting.Finish(t.Context())
 		r.must(err)
@@ -145,7 +147,7 @@ func TestAFewSurvivorsDoNotKeepTheirBatches(t *testing.T) {
 	}
 	r.receive("q", api.ReceiveRequest{Ack: ack})
 	r.pass(time.Minute)
-	r.tidy()
+	r.reclaim()
 	snapshot := r.store.Snapshot()
 	defer snapshot.Close()
 	if use, err := snapshot.Use(1); err != nil || use.References != 0 {

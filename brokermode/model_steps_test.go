@@ -17,7 +17,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// spread turns one draw into many even choices.
+// spread returns a generator seeded from one draw, whose choices are uniform, as rapid's own are not.
 func (m *queueMachine) spread() *rand.Rand {
 	m.draws++
 	return rand.New(rand.NewPCG(rapid.Uint64().Draw(m.t, "seed"), m.draws))
@@ -25,33 +25,37 @@ func (m *queueMachine) spread() *rand.Rand {
 
 func anyOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-func oneText(value any) string { return fmt.Sprint(value) }
-
 func (m *queueMachine) configure(q *modelQueue) {
 	r := m.spread()
 	pause := anyOf(r, `"0s"`, `"2s"`)
-	m.applySettings(q, fmt.Sprintf(`{"lease":%q,"max_attempts":%d,"backoff":{"min":%s,"max":%[3]s},"ttl":%s,"on_expiry":%q,"dead_ttl":%s,`+
-		`"ordered":%t,"exclusive":%t,"max_messages":%s,"max_bytes":%s,"overflow":%q,"paused":%t}`,
-		anyOf(r, "3s", "30s"), anyOf(r, 0, 2, 3), pause, anyOf(r, "null", "null", `"6s"`), anyOf(r, "dead", "dead", "drop"), anyOf(r, "null", "null", `"9s"`),
-		r.IntN(2) == 0, q.name == "solo" && r.IntN(2) == 0, anyOf(r, "null", "null", "null", "8", "60"), anyOf(r, "null", "null", "null", "3000"),
+	m.applySettings(q, fmt.Sprintf(`{"lease":%q,"max_attempts":%d,"backoff":{"min":%s,"max":%[3]s},`+
+		`"ttl":%s,"on_expiry":%q,"dead_ttl":%s,"ordered":%t,"exclusive":%t,`+
+		`"max_messages":%s,"max_bytes":%s,"overflow":%q,"paused":%t}`,
+		anyOf(r, "3s", "30s"), anyOf(r, 0, 2, 3), pause,
+		anyOf(r, "null", "null", `"6s"`), anyOf(r, "dead", "dead", "drop"), anyOf(r, "null", "null", `"9s"`),
+		r.IntN(2) == 0, q.name == "solo" && r.IntN(2) == 0,
+		anyOf(r, "null", "null", "null", "8", "60"), anyOf(r, "null", "null", "null", "3000"),
 		anyOf(r, "reject", "drop_oldest"), r.IntN(10) == 0))
 }
 
 func (m *queueMachine) applySettings(q *modelQueue, settings string) {
 	m.t.Logf("put %s %s", q.name, settings)
 	described, err := m.tryPut(q.name, settings)
-	if len(q.messages) > 0 && strings.Contains(settings, `"ordered":`+oneText(!*q.Ordered)) {
+	if len(q.messages) > 0 && strings.Contains(settings, `"ordered":`+fmt.Sprint(!*q.Ordered)) {
 		if !errors.Is(err, core.Conflict) {
 			m.Fatalf("a queue with messages changed its order: %v", err)
 		}
-		m.applySettings(q, strings.Replace(settings, `"ordered":`+oneText(!*q.Ordered), `"ordered":`+oneText(*q.Ordered), 1))
+		m.applySettings(
+			q,
+			strings.Replace(settings, `"ordered":`+fmt.Sprint(!*q.Ordered), `"ordered":`+fmt.Sprint(*q.Ordered), 1),
+		)
 		return
 	}
 	m.must(err)
 	q.QueueSettings = described.QueueSettings
 }
 
-// publishSome now and then sends more messages, or more kinds of them, than a lane holds in memory.
+// publishSome sometimes sends more messages, or more kinds of them, than a priority level holds in memory.
 func (m *queueMachine) publishSome(q *modelQueue) {
 	r := m.spread()
 	count, varied, keys := 1+r.IntN(12), r.IntN(2) == 0, anyOf(r, 1, 3)
@@ -66,12 +70,23 @@ func (m *queueMachine) publishSome(q *modelQueue) {
 	var message core.Message
 	for i := range count {
 		if varied || i == 0 {
-			message = core.Message{Kind: core.JSON, Priority: anyOf(r, 0, 0, 0, 5), Delay: anyOf(r, 0, 0, 0, 0, 2*time.Second), TTL: anyOf(r, 0, 0, 4*time.Second)}
+			message = core.Message{
+				Kind:     core.JSON,
+				Priority: anyOf(r, 0, 0, 0, 5),
+				Delay:    anyOf(r, 0, 0, 0, 0, 2*time.Second),
+				TTL:      anyOf(r, 0, 0, 4*time.Second),
+			}
 		}
 		if count == 2*core.WindowParcels {
 			message.TTL = 5*time.Second + time.Duration(i)*time.Second/8
 		}
-		a := &modelMessage{seq: q.published + int64(i) + 1, colour: 1 + r.IntN(3), state: api.Dead, due: q.now() + message.Delay, ttl: message.TTL}
+		a := &modelMessage{
+			seq:    q.published + int64(i) + 1,
+			colour: 1 + r.IntN(3),
+			state:  api.Dead,
+			due:    q.now() + message.Delay,
+			ttl:    message.TTL,
+		}
 		a.body = fmt.Sprintf(`{"colour":%d,"of":"%s %d %*s"}`, a.colour, q.name, a.seq, r.IntN(80), "")
 		message.Body, message.Key = []byte(a.body), nil
 		if count > 12 || r.IntN(8) > 0 {
@@ -119,11 +134,20 @@ func (m *queueMachine) receiveSome(q *modelQueue) {
 func (m *queueMachine) receiveAs(q *modelQueue, consumer string, most, colour int, lease time.Duration) {
 	m.t.Logf("%s receives %d of colour %d from %s", consumer, most, colour, q.name)
 	q.see(consumer)
-	got := m.receive(q.name, api.ReceiveRequest{Max: most, Filter: filterFor(colour), Consumer: consumer, Lease: api.Duration(lease)})
+	got := m.receive(
+		q.name,
+		api.ReceiveRequest{Max: most, Filter: filterFor(colour), Consumer: consumer, Lease: api.Duration(lease)},
+	)
 	m.wantDelivered(q, got, consumer, most, colour, lease)
 }
 
-func (m *queueMachine) wantDelivered(q *modelQueue, got []api.Delivery, consumer string, most, colour int, lease time.Duration) {
+func (m *queueMachine) wantDelivered(
+	q *modelQueue,
+	got []api.Delivery,
+	consumer string,
+	most, colour int,
+	lease time.Duration,
+) {
 	want := q.answer(consumer, colour, most)
 	if len(got) != len(want) {
 		m.Fatalf("%s delivered %d messages, want %d", q.name, len(got), len(want))
@@ -132,7 +156,8 @@ func (m *queueMachine) wantDelivered(q *modelQueue, got []api.Delivery, consumer
 		q.workers[consumer] = new([]*modelDelivery)
 	}
 	for i, w := range want {
-		if d := got[i]; d.Seq != w.seq || string(d.Body) != w.body || d.Attempt != w.attempts+1 || d.Receipt == w.receipt {
+		if d := got[i]; d.Seq != w.seq || string(d.Body) != w.body || d.Attempt != w.attempts+1 ||
+			d.Receipt == w.receipt {
 			m.Fatalf("delivery %d is seq %d at attempt %d, %s; want %+v", i, d.Seq, d.Attempt, d.Body, *w)
 		}
 		var to *modelSubscription
@@ -145,8 +170,12 @@ func (m *queueMachine) wantDelivered(q *modelQueue, got []api.Delivery, consumer
 		w.sentTo, w.forgotten = to, false
 		w.deliver(m.answer, q.workers[consumer])
 		m.spend(w)
-		w.state, w.receipt, w.holder, w.lease = api.Leased, got[i].Receipt, consumer, cmp.Or(lease, time.Duration(*q.Lease))
-		w.attempts, w.until = w.attempts+1, q.now()+w.lease
+		w.state = api.Leased
+		w.receipt = got[i].Receipt
+		w.holder = consumer
+		w.lease = cmp.Or(lease, time.Duration(*q.Lease))
+		w.attempts++
+		w.until = q.now() + w.lease
 	}
 }
 
@@ -186,7 +215,15 @@ func (m *queueMachine) waitForAPublish(q *modelQueue) {
 		return
 	}
 	q.see("a")
-	waiting := m.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: q.name}, Max: most, Filter: filterFor(colour), Consumer: "a", Wait: api.Duration(time.Minute)})
+	waiting := m.engine.Receive(
+		&api.ReceiveRequest{
+			Target:   api.Target{Name: q.name},
+			Max:      most,
+			Filter:   filterFor(colour),
+			Consumer: "a",
+			Wait:     api.Duration(time.Minute),
+		},
+	)
 	m.publishSome(q)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
@@ -209,7 +246,9 @@ func (m *queueMachine) useSubscription(q *modelQueue) {
 	if s == nil {
 		s = &modelSubscription{queue: q, prefetch: drawMost(r), colour: drawColour(r)}
 		var err error
-		s.Subscription, err = m.engine.NewSubscription(&api.ReceiveRequest{Target: api.Target{Name: q.name}, Max: s.prefetch, Filter: filterFor(s.colour)})
+		s.Subscription, err = m.engine.NewSubscription(
+			&api.ReceiveRequest{Target: api.Target{Name: q.name}, Max: s.prefetch, Filter: filterFor(s.colour)},
+		)
 		m.must(err)
 		m.must(m.store.Do(s.Start))
 		m.subscription = s
@@ -233,9 +272,12 @@ func (m *queueMachine) closeSubscription() {
 	if s == nil {
 		return
 	}
-	m.must(m.store.Do(func(tx *store.Tx) error { s.Close(tx); return nil }))
+	m.must(m.store.Do(func(tx *store.Tx) error {
+		s.Close(tx)
+		return nil
+	}))
 	for _, message := range s.queue.heldBy(subscriber) {
-		s.queue.lapse(message)
+		s.queue.expireLease(message)
 	}
 	if s.queue.active == subscriber {
 		s.queue.active = ""
@@ -259,13 +301,20 @@ func (m *queueMachine) settleSome(q *modelQueue) {
 
 func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 	m.t.Logf("%s %d in %s", how, len(held), q.name)
-	request := api.NackRequest{AckRequest: api.AckRequest{Target: api.Target{Name: q.name}, Receipts: append([]api.Receipt{}, m.spent...)}, Dead: how == "dead", Release: how == "release"}
+	request := api.NackRequest{
+		AckRequest: api.AckRequest{Target: api.Target{Name: q.name}, Receipts: append([]api.Receipt{}, m.spent...)},
+		Dead:       how == "dead",
+		Release:    how == "release",
+	}
 	stale, delay := len(m.spent), time.Duration(*q.Backoff.Min)
 	if how == "delay" {
 		delay, request.Delay = 5*time.Second, new(api.Duration(5*time.Second))
 	}
 	for _, message := range q.where(func(each *modelMessage) bool { return each.repeated && each.receipt != api.Receipt{} }) {
-		if slices.ContainsFunc(m.spent, func(r api.Receipt) bool { return r.Queue == message.receipt.Queue && r.Seq == message.seq }) {
+		if slices.ContainsFunc(
+			m.spent,
+			func(r api.Receipt) bool { return r.Queue == message.receipt.Queue && r.Seq == message.seq },
+		) {
 			q.renew(message.sentTo, 0)
 		}
 	}
@@ -273,8 +322,8 @@ func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 		request.Receipts = append(request.Receipts, message.receipt)
 		if message.state != api.Leased {
 			message.holder = ""
-		} else if _, isKnown := q.lingers[message.holder]; isKnown {
-			q.lingers[message.holder] = q.now() + time.Duration(*q.Lease)
+		} else if _, isKnown := q.presentUntil[message.holder]; isKnown {
+			q.presentUntil[message.holder] = q.now() + time.Duration(*q.Lease)
 		}
 		if how == "extend" {
 			message.state, message.until = api.Leased, q.now()+message.lease
@@ -284,14 +333,14 @@ func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 		m.spend(message)
 		switch {
 		case how == "dead":
-			q.kill(message, "rejected")
+			q.deadLetter(message, "rejected")
 		case how == "release":
 			message.state, message.attempts = api.Ready, message.attempts-1
 		case q.isOutOfAttempts(message):
-			q.kill(message, "max_attempts")
+			q.deadLetter(message, "max_attempts")
 		default:
 			message.due = q.now() + delay
-			q.offer(message)
+			q.readyWhenDue(message)
 		}
 	}
 	var settled *api.Settled
@@ -322,7 +371,7 @@ func (m *queueMachine) passTime(*modelQueue) {
 	m.pass(d)
 }
 
-func (m *queueMachine) keepHouse(*modelQueue) {
+func (m *queueMachine) restartOrReclaim(*modelQueue) {
 	switch m.spread().IntN(8) {
 	case 0, 1:
 		m.t.Log("restart")
@@ -333,7 +382,7 @@ func (m *queueMachine) keepHouse(*modelQueue) {
 			q.restart(restored)
 		}
 	case 2:
-		m.tidy()
+		m.reclaim()
 	default:
 		m.must(m.engine.Repack())
 	}

@@ -2,6 +2,7 @@ package brokermode_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"testing"
 	"time"
@@ -44,16 +45,20 @@ func TestQueuesAgreeWithAModel(t *testing.T) {
 		m := &queueMachine{queueRig: rig, t: t}
 		defer m.deleteQueues()
 		for _, name := range []string{"pool.a", "pool.b", "solo"} {
-			m.queues = append(m.queues, &modelQueue{name: name, now: rig.clock.Uptime, lingers: map[string]time.Duration{}})
+			m.queues = append(
+				m.queues,
+				&modelQueue{name: name, now: rig.clock.Uptime, presentUntil: map[string]time.Duration{}},
+			)
 			m.queues[len(m.queues)-1].workers = map[string]*[]*modelDelivery{}
 			m.configure(m.queues[len(m.queues)-1])
 		}
 		// Most steps go to one queue, so that its history gets deep.
 		favourite := oneOf(m, "favourite", m.queues...)
 		steps := []func(*modelQueue){
-			m.publishSome, m.publishSome, m.publishSome, m.receiveSome, m.receiveSome, m.receiveSome, m.settleSome, m.settleSome, m.settleSome,
-			m.passTime, m.passTime, m.redrive, m.redrive, m.purge, m.peekSome, m.configure, m.receiveByPattern, m.waitForAPublish,
-			m.useSubscription, m.useSubscription, m.keepHouse,
+			m.publishSome, m.publishSome, m.publishSome, m.receiveSome, m.receiveSome, m.receiveSome,
+			m.settleSome, m.settleSome, m.settleSome, m.passTime, m.passTime, m.redrive, m.redrive,
+			m.purge, m.peekSome, m.configure, m.receiveByPattern, m.waitForAPublish,
+			m.useSubscription, m.useSubscription, m.restartOrReclaim,
 		}
 		t.Repeat(map[string]func(*rapid.T){"step": func(*rapid.T) {
 			// rapid favours the first choices; a spread-out draw does not.
@@ -73,7 +78,7 @@ func TestQueuesAgreeWithAModel(t *testing.T) {
 			m.compare(q)
 			m.empty(q)
 		}
-		m.tidy()
+		m.reclaim()
 		nextBatch = m.wantSpaceBack(nextBatch)
 	})
 }
@@ -84,7 +89,11 @@ func oneOf[T any](m *queueMachine, label string, choices ...T) T {
 
 func (m *queueMachine) deleteQueues() {
 	for _, q := range m.queues {
-		_ = m.inQueue(q.name, func(tx *store.Tx, q *brokermode.Queue) error { q.Delete(tx); return nil }) // a failed run has said why
+		// The error does not matter: a run that failed has said why.
+		_ = m.inQueue(q.name, func(tx *store.Tx, q *brokermode.Queue) error {
+			q.Delete(tx)
+			return nil
+		})
 	}
 }
 
@@ -100,7 +109,8 @@ func (m *queueMachine) compare(q *modelQueue) {
 	if got != want {
 		m.Fatalf("%s:\n got %+v\nwant %+v", q.name, got, want)
 	}
-	if sum := got.Ready + got.Leased + got.Delayed + got.Dead + got.Acked + got.Purged + got.Dropped; sum != got.Published {
+	sum := got.Ready + got.Leased + got.Delayed + got.Dead + got.Acked + got.Purged + got.Dropped
+	if sum != got.Published {
 		m.Fatalf("%s accounts for %d of %d messages", q.name, sum, got.Published)
 	}
 	m.wantShown(m.peek(q.name, api.PeekRequest{Max: 10_000}), q.messages)
@@ -123,7 +133,8 @@ func (m *queueMachine) wantShown(shown []api.Delivery, want []*modelMessage) {
 		if !w.isWaiting() {
 			attempt = max(1, w.attempts)
 		}
-		if d.Seq != w.seq || string(d.Body) != w.body || d.Standing.State != w.state || d.Attempt != attempt || w.state == api.Dead && d.Standing.Dead.Reason != w.reason {
+		if d.Seq != w.seq || string(d.Body) != w.body || d.Standing.State != w.state || d.Attempt != attempt ||
+			w.state == api.Dead && d.Standing.Dead.Reason != w.reason {
 			m.Fatalf("a peek shows seq %d at attempt %d, %+v, %s; want %+v", d.Seq, d.Attempt, d.Standing, d.Body, *w)
 		}
 	}
@@ -149,7 +160,8 @@ func (m *queueMachine) dropOldest(q *modelQueue) {
 		states := m.statesOf(q)
 		gone = slices.DeleteFunc(waiting, func(m *modelMessage) bool { return states[m.seq] != "" })
 	} else {
-		for count, bytes := len(alive), sizeOf(alive); len(gone) < len(waiting) && mayGo(waiting[len(gone)]) && !q.allows(count, bytes); count-- {
+		count, bytes := len(alive), sizeOf(alive)
+		for ; len(gone) < len(waiting) && mayGo(waiting[len(gone)]) && !q.allows(count, bytes); count-- {
 			gone = waiting[:len(gone)+1]
 			bytes -= gone[len(gone)-1].size
 		}
@@ -161,7 +173,8 @@ func (m *queueMachine) dropOldest(q *modelQueue) {
 	if !q.hasRoomFor() && len(q.where(mayGo)) > 0 {
 		m.Fatalf("%s stays over its limits", q.name)
 	}
-	if len(gone) > 0 && q.hasRoomFor(slices.MaxFunc(gone, func(a, b *modelMessage) int { return int(a.size - b.size) })) {
+	if len(gone) > 0 &&
+		q.hasRoomFor(slices.MaxFunc(gone, func(a, b *modelMessage) int { return int(a.size - b.size) })) {
 		m.Fatalf("%s dropped more than it had to", q.name)
 	}
 	q.catchUp()
@@ -172,7 +185,7 @@ func (m *queueMachine) empty(q *modelQueue) {
 	if len(q.messages) > 300 {
 		m.purgeWhere(q, api.AllStates, 0, nil)
 	}
-	m.applySettings(q, `{"ordered":`+oneText(*q.Ordered)+`}`)
+	m.applySettings(q, `{"ordered":`+fmt.Sprint(*q.Ordered)+`}`)
 	m.pass(time.Hour)
 	m.compare(q)
 	for len(q.where((*modelMessage).isAlive)) > 0 {
@@ -180,7 +193,10 @@ func (m *queueMachine) empty(q *modelQueue) {
 		m.settle(q, "ack", q.heldBy("a"))
 		q.catchUp()
 	}
-	_, err := m.engine.Purge(context.Background(), &api.PurgeRequest{RedriveRequest: selection(q, 0, nil), State: api.Dead})
+	_, err := m.engine.Purge(
+		context.Background(),
+		&api.PurgeRequest{RedriveRequest: selection(q, 0, nil), State: api.Dead},
+	)
 	m.must(err)
 	q.remove(&q.purged, q.messages...)
 	m.compare(q)

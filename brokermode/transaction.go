@@ -6,9 +6,10 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// Draft is what the checked but not yet applied ops of a transaction would do
-// to the queues, so that each later op is checked against them. The zero Draft is empty.
+// Draft is what a transaction's operations would do to the queues, as far as they have been checked. Nothing is
+// applied until all are, so each one is checked against the draft. The zero Draft is empty.
 type Draft struct {
+	// used has the receipts that are settled, and changes by how much each limited queue grows.
 	used    map[api.Receipt]struct{}
 	changes map[*Queue]tally
 }
@@ -20,36 +21,36 @@ func (d *Draft) change(q *Queue) tally {
 	return d.changes[q]
 }
 
-func (d *Draft) add(q *Queue, load tally, sign int64) {
+func (d *Draft) add(q *Queue, amount tally, sign int64) {
 	if d == nil {
 		return
 	}
 	if d.changes == nil {
 		d.changes = map[*Queue]tally{}
 	}
-	d.changes[q] = d.changes[q].plus(load, sign)
+	d.changes[q] = d.changes[q].plus(amount, sign)
 }
 
-// Settlement is the ack or nack of a transaction.
+// Settlement is an ack or a nack within a transaction.
 type Settlement struct {
 	engine   *Engine
 	request  *api.NackRequest
 	isAck    bool
 	selector selector
-	verdict  verdict
+	action   settleAction
 }
 
-// NewSettlement checks all that it can without a turn.
+// NewSettlement checks all that it can without the write lock.
 func (e *Engine) NewSettlement(request *api.NackRequest, isAck bool) (s *Settlement, err error) {
-	s = &Settlement{engine: e, request: request, isAck: isAck, verdict: ack}
+	s = &Settlement{engine: e, request: request, isAck: isAck, action: ack}
 	s.selector, err = parseSelector(request.Name)
 	if err == nil && !isAck {
-		s.verdict, err = nack(request)
+		s.action, err = nack(request)
 	}
 	return s, err
 }
 
-// Check refuses the settlement unless every receipt holds. In the same turn it then cannot fail.
+// Check refuses the settlement unless every receipt is valid. It then cannot fail until the write lock is released.
 func (s *Settlement) Check(tx *store.Tx, draft *Draft) error {
 	if _, err := s.engine.checkAckRequest(&s.request.AckRequest); err != nil {
 		return err
@@ -57,9 +58,10 @@ func (s *Settlement) Check(tx *store.Tx, draft *Draft) error {
 	if draft.used == nil {
 		draft.used = make(map[api.Receipt]struct{}, len(s.request.Receipts))
 	}
+
 	var stale []api.Receipt
 	for _, r := range s.request.Receipts {
-		q, p := s.engine.holding(tx, s.selector, r)
+		q, p := s.engine.parcelOfReceipt(tx, s.selector, r)
 		if _, used := draft.used[r]; used || p == nil {
 			s.engine.renewForStale(tx, s.selector, r)
 			stale = append(stale, r)
@@ -69,9 +71,11 @@ func (s *Settlement) Check(tx *store.Tx, draft *Draft) error {
 			return q.errPinned()
 		}
 		draft.used[r] = struct{}{}
-		if ends := s.isAck || s.request.Dead || !s.request.Release && q.isOutOfAttempts(p); ends && q.isLimited() {
+		// A message that is acked or dead-lettered makes room for the transaction's publishes.
+		ends := s.isAck || s.request.Dead || !s.request.Release && q.isOutOfAttempts(p)
+		if ends && q.isLimited() {
 			at, _ := p.find(r.Seq)
-			draft.add(q, tally{1, int64(p.members[at].size)}, -1)
+			draft.add(q, tally{1, int64(p.messages[at].size)}, -1)
 		}
 	}
 	if stale != nil {
@@ -80,22 +84,25 @@ func (s *Settlement) Check(tx *store.Tx, draft *Draft) error {
 	return nil
 }
 
-// Apply settles the messages of a checked settlement and returns their number.
-// It must come before the transaction's publishes, which may drop a lapsed message to make room.
+// Apply settles the messages of a checked settlement and returns their number. It must come before the
+// transaction's publishes, which may make room by dropping a message whose lease has expired.
 func (s *Settlement) Apply(tx *store.Tx) int {
-	return s.engine.settle(tx, s.selector, s.request.Receipts, s.verdict).Done
+	return s.engine.settle(tx, s.selector, s.request.Receipts, s.action).Done
 }
 
-// Pin holds the messages of a checked settlement, whatever their leases, until Unpin.
+// Pin holds the messages of a checked settlement for a prepared transaction. Their leases do not expire until
+// Unpin.
 func (s *Settlement) Pin(tx *store.Tx) {
-	s.engine.settle(tx, s.selector, s.request.Receipts, func(tx *store.Tx, q *Queue, p *parcel) { q.attach(tx, p, pinned) })
+	s.engine.settle(tx, s.selector, s.request.Receipts, func(tx *store.Tx, q *Queue, p *parcel) {
+		q.attach(tx, p, pinned)
+	})
 	s.Restore()
 }
 
 // Restore is Pin after a restart, when the messages are pinned already.
 func (s *Settlement) Restore() { s.engine.pinnedReceipts += len(s.request.Receipts) }
 
-// Unpin gives the messages fresh leases, under which their receipts still hold.
+// Unpin gives the messages fresh leases. Their receipts stay valid.
 func (s *Settlement) Unpin(tx *store.Tx) {
 	s.engine.pinnedReceipts -= len(s.request.Receipts)
 	s.engine.settleIf(tx, s.selector, s.request.Receipts, true, func(tx *store.Tx, q *Queue, p *parcel) {
@@ -104,12 +111,13 @@ func (s *Settlement) Unpin(tx *store.Tx) {
 	})
 }
 
-// Pin holds the queue, and room in it, for a prepared publish. A sign of -1 lets them go.
+// Pin keeps the queue from deletion, and reserves room in it, for the publish of a prepared transaction. sign is 1
+// for that, and -1 to undo it.
 func (e *Enqueue) Pin(sign int) {
 	q := e.Queue
 	q.pins += sign
-	q.reserved = q.reserved.plus(e.load(), int64(sign))
-	q.announceRoom()
+	q.reserved = q.reserved.plus(e.amount(), int64(sign))
+	q.signalRoom()
 }
 
 // CheckUnpinned refuses to delete a queue that a prepared transaction needs.
@@ -121,5 +129,6 @@ func (q *Queue) CheckUnpinned() error {
 }
 
 func (q *Queue) errPinned() error {
-	return core.Errorf(core.Conflict, "a prepared transaction holds messages or room in queue %q that this would disturb; commit it or roll it back first (GET /v1/transactions lists it)", q.Name)
+	return core.Errorf(core.Conflict, "a prepared transaction holds messages or room in queue %q "+
+		"that this would disturb; commit it or roll it back first (GET /v1/transactions lists it)", q.Name)
 }

@@ -57,7 +57,10 @@ func (w *worker) close() {
 	for open := true; open; {
 		_, open = <-w.answers
 	}
-	w.must(w.store.Do(func(tx *store.Tx) error { w.subscription.Close(tx); return nil }))
+	w.must(w.store.Do(func(tx *store.Tx) error {
+		w.subscription.Close(tx)
+		return nil
+	}))
 }
 
 // ack takes stale receipts too.
@@ -75,19 +78,22 @@ func (r *queueRig) ack(deliveries ...api.Delivery) {
 	}
 }
 
-func (r *queueRig) wantEnds(name string, acked, dead int64) {
+func (r *queueRig) wantAckedAndDead(name string, acked, dead int64) {
 	r.Helper()
 	if stats := r.stats(name); stats.Acked != acked || stats.Dead != dead {
 		r.Fatalf("%s has %+v, want %d acked and %d dead", name, stats, acked, dead)
 	}
 }
 
-func blanks(count int) []core.Message { return make([]core.Message, count) }
+func emptyMessages(count int) []core.Message { return make([]core.Message, count) }
 
 func eachWayToAsk(t *testing.T, test func(r *queueRig, name, filter string)) {
 	for _, name := range []string{"jobs.a", "jobs.*"} {
 		for _, filter := range []string{"", "true"} {
-			t.Run(fmt.Sprintf("%s with filter %q", name, filter), func(t *testing.T) { test(newQueueRig(t), name, filter) })
+			t.Run(
+				fmt.Sprintf("%s with filter %q", name, filter),
+				func(t *testing.T) { test(newQueueRig(t), name, filter) },
+			)
 		}
 	}
 }
@@ -95,14 +101,14 @@ func eachWayToAsk(t *testing.T, test func(r *queueRig, name, filter string)) {
 func TestASteadyWorkerKeepsItsPrefetchedLeases(t *testing.T) {
 	eachWayToAsk(t, func(r *queueRig, name, filter string) {
 		r.put("jobs.a", `{"lease":"3s"}`)
-		r.must(r.publish("jobs.a", blanks(100)...))
+		r.must(r.publish("jobs.a", emptyMessages(100)...))
 		w := r.subscribe(name, api.ReceiveRequest{Max: 100, Filter: filter})
 		defer w.close()
 		for _, d := range w.take(100) {
 			r.pass(100 * time.Millisecond)
 			r.ack(d)
 		}
-		r.wantEnds("jobs.a", 100, 0)
+		r.wantAckedAndDead("jobs.a", 100, 0)
 	})
 }
 
@@ -113,23 +119,23 @@ func TestAnAckRenewsLaterLeasesInOtherQueuesAndNoEarlierOnes(t *testing.T) {
 	var got []api.Delivery
 	for _, name := range []string{"jobs.a", "jobs.b"} {
 		r.put(name, `{"lease":"3s","max_attempts":1}`)
-		r.must(r.publish(name, blanks(3)...))
+		r.must(r.publish(name, emptyMessages(3)...))
 		got = append(got, w.take(3)...)
 	}
 	r.pass(2 * time.Second)
 	r.ack(got[1])
 	r.pass(3*time.Second - 1)
-	r.wantEnds("jobs.a", 1, 1)
-	r.wantEnds("jobs.b", 0, 0)
+	r.wantAckedAndDead("jobs.a", 1, 1)
+	r.wantAckedAndDead("jobs.b", 0, 0)
 	r.pass(1)
-	r.wantEnds("jobs.a", 1, 2)
-	r.wantEnds("jobs.b", 0, 3)
+	r.wantAckedAndDead("jobs.a", 1, 2)
+	r.wantAckedAndDead("jobs.b", 0, 3)
 }
 
 func TestAWorkerThatOnceFellBehindCatchesUp(t *testing.T) {
 	r := newQueueRig(t)
 	r.put("q", `{"lease":"3s"}`)
-	r.must(r.publish("q", blanks(100)...))
+	r.must(r.publish("q", emptyMessages(100)...))
 	w := r.subscribe("q", api.ReceiveRequest{Max: 100})
 	defer w.close()
 	inbox := w.take(100)
@@ -138,20 +144,20 @@ func TestAWorkerThatOnceFellBehindCatchesUp(t *testing.T) {
 		r.pass(100 * time.Millisecond)
 		r.ack(d)
 	}
-	r.wantEnds("q", 100, 0)
+	r.wantAckedAndDead("q", 100, 0)
 }
 
 func TestOnlyTheMessageThatCrashesASubscriberDies(t *testing.T) {
 	for _, attempts := range []int{2, 3} {
 		eachWayToAsk(t, func(r *queueRig, name, filter string) {
 			r.put("jobs.a", fmt.Sprintf(`{"max_attempts":%d}`, attempts))
-			r.must(r.publish("jobs.a", blanks(20)...))
+			r.must(r.publish("jobs.a", emptyMessages(20)...))
 			for _, count := range append(slices.Repeat([]int{20}, attempts-1), 1) {
 				w := r.subscribe(name, api.ReceiveRequest{Max: 100, Filter: filter})
 				w.take(count)
 				w.close()
 			}
-			r.wantEnds("jobs.a", 0, 1)
+			r.wantAckedAndDead("jobs.a", 0, 1)
 			w := r.subscribe(name, api.ReceiveRequest{Max: 100, Filter: filter})
 			defer w.close()
 			for range 19 {
@@ -161,7 +167,7 @@ func TestOnlyTheMessageThatCrashesASubscriberDies(t *testing.T) {
 				}
 				r.ack(got...)
 			}
-			r.wantEnds("jobs.a", 19, 1)
+			r.wantAckedAndDead("jobs.a", 19, 1)
 		})
 	}
 }
@@ -169,13 +175,13 @@ func TestOnlyTheMessageThatCrashesASubscriberDies(t *testing.T) {
 func TestLastAttemptsStayAloneAcrossRestarts(t *testing.T) {
 	eachWayToAsk(t, func(r *queueRig, name, filter string) {
 		r.put("jobs.a", `{"max_attempts":2,"lease":"3s"}`)
-		r.must(r.publish("jobs.a", blanks(3)...))
+		r.must(r.publish("jobs.a", emptyMessages(3)...))
 		request := api.ReceiveRequest{Max: 100, Filter: filter}
 		r.wantSeqs(r.receive(name, request), 1, 2, 3)
 		r.restart()
 		r.pass(3 * time.Second)
 		r.restart()
-		r.must(r.publish("jobs.a", blanks(2)...))
+		r.must(r.publish("jobs.a", emptyMessages(2)...))
 		for seq := range int64(3) {
 			r.wantSeqs(r.receive(name, request), seq+1)
 		}
@@ -183,18 +189,19 @@ func TestLastAttemptsStayAloneAcrossRestarts(t *testing.T) {
 	})
 }
 
-// soloBehindABusyWorker leaves jobs.a with one message on its last attempt, and a worker that holds one of jobs.b, which has another.
+// soloBehindABusyWorker leaves jobs.a with one message on its last attempt. The worker holds one message of jobs.b,
+// which has another.
 func soloBehindABusyWorker(r *queueRig, filter string) (*worker, []api.Delivery) {
 	r.put("jobs.a", `{"max_attempts":2,"lease":"3s"}`)
 	r.put("jobs.b", `{"lease":"1h"}`)
-	r.must(r.publish("jobs.a", blanks(2)...))
+	r.must(r.publish("jobs.a", emptyMessages(2)...))
 	lost := r.receive("jobs.a", api.ReceiveRequest{Max: 2})
-	r.must(r.publish("jobs.b", blanks(1)...))
+	r.must(r.publish("jobs.b", emptyMessages(1)...))
 	w := r.subscribe("jobs.*", api.ReceiveRequest{Max: 10, Filter: filter})
 	held := w.take(1)
 	r.pass(3 * time.Second)
 	r.ack(lost[1])
-	r.must(r.publish("jobs.b", blanks(1)...))
+	r.must(r.publish("jobs.b", emptyMessages(1)...))
 	return w, held
 }
 
@@ -224,15 +231,17 @@ func TestAWorkerGoesOnWhenAnotherTakesTheLastAttempt(t *testing.T) {
 func TestAWaiterThatWasPassedOverGetsWhatFollowsALastAttempt(t *testing.T) {
 	r := newQueueRig(t)
 	r.put("q", `{"max_attempts":2,"lease":"3s"}`)
-	r.must(r.publish("q", blanks(3)...))
+	r.must(r.publish("q", emptyMessages(3)...))
 	r.receive("q", api.ReceiveRequest{Consumer: "busy", Lease: api.Duration(time.Hour)})
 	lost := r.receive("q", api.ReceiveRequest{Max: 2})
 	r.put("q", `{"max_attempts":2,"paused":true}`)
 	r.pass(3 * time.Second)
 	r.ack(lost[1])
-	r.must(r.publish("q", blanks(1)...))
+	r.must(r.publish("q", emptyMessages(1)...))
 	for _, consumer := range []string{"busy", "idle"} {
-		r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "q"}, Consumer: consumer, Wait: api.Duration(time.Minute)})
+		r.engine.Receive(
+			&api.ReceiveRequest{Target: api.Target{Name: "q"}, Consumer: consumer, Wait: api.Duration(time.Minute)},
+		)
 	}
 	r.put("q", `{"max_attempts":2,"paused":false}`)
 	r.tick()

@@ -40,7 +40,10 @@ func (q *modelQueue) selected(state api.State, colour int, seqs []int64) []*mode
 func (m *queueMachine) peekSome(q *modelQueue) {
 	r := m.spread()
 	state, colour := drawState(r), drawColour(r)
-	shown := m.peek(q.name, api.PeekRequest{State: state, Filter: filterFor(colour), Max: 1 + len(q.messages)/(1+r.IntN(12))})
+	shown := m.peek(
+		q.name,
+		api.PeekRequest{State: state, Filter: filterFor(colour), Max: 1 + len(q.messages)/(1+r.IntN(12))},
+	)
 	m.wantShown(shown, q.selected(state, colour, nil))
 }
 
@@ -52,7 +55,10 @@ func (m *queueMachine) purge(q *modelQueue) {
 func (m *queueMachine) purgeWhere(q *modelQueue, state api.State, colour int, seqs []int64) {
 	m.t.Logf("purge %s of colour %d from %s: %v", state, colour, q.name, seqs)
 	want := q.selected(state, colour, seqs)
-	done, err := m.engine.Purge(context.Background(), &api.PurgeRequest{RedriveRequest: selection(q, colour, seqs), State: state})
+	done, err := m.engine.Purge(
+		context.Background(),
+		&api.PurgeRequest{RedriveRequest: selection(q, colour, seqs), State: state},
+	)
 	m.must(err)
 	if done.Done != int64(len(want)) {
 		m.Fatalf("purged %d, want %d", done.Done, len(want))

@@ -22,8 +22,8 @@ type modelMessage struct {
 	holder  string
 	reason  string
 	// delivery is nil unless it is leased and has not been lost meanwhile.
-	delivery      *modelDelivery
-	lostInCompany bool
+	delivery       *modelDelivery
+	lostWithOthers bool
 	// sentTo is the subscription of its last delivery, if any, and sentAs its number among that one's.
 	sentTo *modelSubscription
 	sentAs int
@@ -46,7 +46,7 @@ func (m *modelMessage) deliver(answer, worker *[]*modelDelivery) {
 	*answer, *worker = append(*answer, m.delivery), append(*worker, m.delivery)
 }
 
-func (d *modelDelivery) hasCompany() bool {
+func (d *modelDelivery) hasOthers() bool {
 	return slices.ContainsFunc(slices.Concat(*d.answer, *d.worker), func(other *modelDelivery) bool {
 		return other != d && (other.lost || other.message.state == api.Leased && other.message.delivery == other)
 	})
@@ -61,9 +61,9 @@ type modelQueue struct {
 	messages                          []*modelMessage
 	published, acked, purged, dropped int64
 
-	active  string
-	lingers map[string]time.Duration
-	workers map[string]*[]*modelDelivery
+	active       string
+	presentUntil map[string]time.Duration
+	workers      map[string]*[]*modelDelivery
 }
 
 // subscriber is the consumer name of a subscription, which is present until it closes.
@@ -84,11 +84,15 @@ func (q *modelQueue) remove(count *int64, gone ...*modelMessage) {
 	q.messages = q.where(func(m *modelMessage) bool { return m.state != "" })
 }
 
-func (q *modelQueue) kill(m *modelMessage, reason string) {
-	m.state, m.blocked, m.receipt, m.reason, m.died = api.Dead, false, api.Receipt{}, reason, q.now()
+func (q *modelQueue) deadLetter(m *modelMessage, reason string) {
+	m.state = api.Dead
+	m.blocked = false
+	m.receipt = api.Receipt{}
+	m.reason = reason
+	m.died = q.now()
 }
 
-func (q *modelQueue) offer(m *modelMessage) {
+func (q *modelQueue) readyWhenDue(m *modelMessage) {
 	m.state, m.blocked = api.Ready, false
 	if m.due > q.now() {
 		m.state = api.Delayed
@@ -99,11 +103,13 @@ func (q *modelQueue) offer(m *modelMessage) {
 func (q *modelQueue) admit(messages []*modelMessage) {
 	led := q.ledKeys()
 	for _, m := range messages {
-		m.attempts, m.expires, m.lostInCompany = 0, m.due+m.ttl, false
+		m.attempts = 0
+		m.expires = m.due + m.ttl
+		m.lostWithOthers = false
 		if led[m.key] {
 			m.state, m.blocked = api.Ready, true
 		} else {
-			q.offer(m)
+			q.readyWhenDue(m)
 			led[m.key] = m.key != ""
 		}
 	}
@@ -121,13 +127,13 @@ func (q *modelQueue) isOutOfAttempts(m *modelMessage) bool {
 	return *q.MaxAttempts > 0 && m.attempts >= *q.MaxAttempts
 }
 
-func (q *modelQueue) lapse(m *modelMessage) {
+func (q *modelQueue) expireLease(m *modelMessage) {
 	if d := m.delivery; d != nil {
-		d.lost, m.lostInCompany = true, m.lostInCompany || d.hasCompany()
+		d.lost, m.lostWithOthers = true, m.lostWithOthers || d.hasOthers()
 	}
 	m.state, m.delivery = api.Ready, nil
 	if q.isOutOfAttempts(m) {
-		q.kill(m, "max_attempts")
+		q.deadLetter(m, "max_attempts")
 	}
 }
 
@@ -137,23 +143,24 @@ func (q *modelQueue) catchUp() {
 	var gone []*modelMessage
 	for _, m := range q.messages {
 		if m.state == api.Leased && m.until <= now {
-			q.lapse(m)
+			q.expireLease(m)
 		}
 		if m.state == api.Delayed && m.due <= now {
 			m.state = api.Ready
 		}
 		hasExpired := m.isWaiting() && m.ttl != 0 && m.expires <= now
-		if hasExpired && *q.OnExpiry == api.Drop || m.state == api.Dead && q.DeadTTL != nil && m.died+time.Duration(*q.DeadTTL) <= now {
+		if hasExpired && *q.OnExpiry == api.Drop ||
+			m.state == api.Dead && q.DeadTTL != nil && m.died+time.Duration(*q.DeadTTL) <= now {
 			gone = append(gone, m)
 		} else if hasExpired {
-			q.kill(m, "expired")
+			q.deadLetter(m, "expired")
 		}
 	}
 	q.remove(&q.dropped, gone...)
 	led := q.ledKeys()
 	for _, m := range q.messages {
 		if m.blocked && !led[m.key] {
-			q.offer(m)
+			q.readyWhenDue(m)
 			led[m.key] = true
 		}
 	}
@@ -170,7 +177,8 @@ func sizeOf(messages []*modelMessage) (bytes int64) {
 }
 
 func (q *modelQueue) allows(count int, bytes int64) bool {
-	return (q.MaxMessages == nil || int64(count) <= *q.MaxMessages) && (q.MaxBytes == nil || bytes <= int64(*q.MaxBytes))
+	return (q.MaxMessages == nil || int64(count) <= *q.MaxMessages) &&
+		(q.MaxBytes == nil || bytes <= int64(*q.MaxBytes))
 }
 
 func (q *modelQueue) hasRoomFor(more ...*modelMessage) bool {
@@ -189,13 +197,13 @@ func (q *modelQueue) deliverable(consumer string, colour int) []*modelMessage {
 }
 
 func (q *modelQueue) needsSolo(m *modelMessage) bool {
-	return m.lostInCompany && *q.MaxAttempts > 0 && m.attempts+1 >= *q.MaxAttempts
+	return m.lostWithOthers && *q.MaxAttempts > 0 && m.attempts+1 >= *q.MaxAttempts
 }
 
 // answer is what a consumer gets if it asks for most.
 func (q *modelQueue) answer(consumer string, colour, most int) []*modelMessage {
 	held, ready := q.heldBy(consumer), q.deliverable(consumer, colour)
-	if len(held) == 1 && held[0].lostInCompany && q.isOutOfAttempts(held[0]) {
+	if len(held) == 1 && held[0].lostWithOthers && q.isOutOfAttempts(held[0]) {
 		return nil
 	}
 	if solo := slices.IndexFunc(ready, q.needsSolo); solo == 0 && len(held) == 0 {
@@ -222,11 +230,11 @@ func (q *modelQueue) heldBy(consumer string) []*modelMessage {
 }
 
 func (q *modelQueue) isPresent(consumer string) bool {
-	return consumer == subscriber || q.now() < q.lingers[consumer] || len(q.heldBy(consumer)) > 0
+	return consumer == subscriber || q.now() < q.presentUntil[consumer] || len(q.heldBy(consumer)) > 0
 }
 
 func (q *modelQueue) see(consumer string) {
-	q.lingers[consumer] = q.now() + time.Duration(*q.Lease)
+	q.presentUntil[consumer] = q.now() + time.Duration(*q.Lease)
 	if *q.Exclusive && q.active == "" {
 		q.active = consumer
 	}
@@ -234,7 +242,7 @@ func (q *modelQueue) see(consumer string) {
 
 // restart starts each lease afresh. Only an exclusive queue's consumer is remembered.
 func (q *modelQueue) restart(restored *[]*modelDelivery) {
-	clear(q.lingers)
+	clear(q.presentUntil)
 	if q.active == subscriber {
 		q.active = "a subscriber from before the restart"
 	} else if q.active != "" {
@@ -243,7 +251,9 @@ func (q *modelQueue) restart(restored *[]*modelDelivery) {
 	q.workers = map[string]*[]*modelDelivery{q.active: {}}
 	for _, m := range q.messages {
 		m.until, m.holder = q.now()+m.lease, q.active
-		m.sentTo, m.repeated, m.forgotten = nil, false, true
+		m.sentTo = nil
+		m.repeated = false
+		m.forgotten = true
 		if m.state == api.Leased {
 			m.deliver(restored, restored)
 		}
@@ -255,7 +265,16 @@ func (q *modelQueue) stats() api.QueueStats {
 		return int64(len(q.where(func(m *modelMessage) bool { return m.state == state })))
 	}
 	return api.QueueStats{
-		Ready: count(api.Ready), Leased: count(api.Leased), Delayed: count(api.Delayed), Dead: count(api.Dead),
-		Bytes: sizeOf(q.where((*modelMessage).isAlive)), Published: q.published, Acked: q.acked, Purged: q.purged, Dropped: q.dropped,
+		Ready:   count(api.Ready),
+		Leased:  count(api.Leased),
+		Delayed: count(api.Delayed),
+		Dead:    count(api.Dead),
+		Bytes: sizeOf(
+			q.where((*modelMessage).isAlive),
+		),
+		Published: q.published,
+		Acked:     q.acked,
+		Purged:    q.purged,
+		Dropped:   q.dropped,
 	}
 }

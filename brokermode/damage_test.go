@@ -36,7 +36,8 @@ func TestAPeekEndsBeforeDamageAndCanGoOnPastIt(t *testing.T) {
 	for _, request := range []api.PeekRequest{{}, {Max: 1}, {Max: 3}, {Filter: "true"}, {Filter: "true", Max: 1}} {
 		// A report of damage stands as 0.
 		var seen []int64
-		for request.Name = "jobs"; len(seen) < 10; {
+		request.Name = "jobs"
+		for len(seen) < 10 {
 			page, err := r.engine.Peek(&request)
 			if errors.Is(err, core.Damaged) {
 				seen = append(seen, 0)

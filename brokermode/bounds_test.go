@@ -12,9 +12,9 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// apart returns messages that share no parcel.
-func apart(count int) []core.Message {
-	messages := blanks(count)
+// unlikeMessages returns messages that share no parcel.
+func unlikeMessages(count int) []core.Message {
+	messages := emptyMessages(count)
 	for i := range messages {
 		messages[i].TTL = time.Hour + time.Duration(i)
 	}
@@ -23,21 +23,24 @@ func apart(count int) []core.Message {
 
 // counts are those of the queue "q". It runs no timers.
 func (r *queueRig) counts() (counts api.Counts) {
-	r.must(r.inQueue("q", func(_ *store.Tx, q *brokermode.Queue) error { counts, _ = q.Counts(); return nil }))
+	r.must(r.inQueue("q", func(_ *store.Tx, q *brokermode.Queue) error {
+		counts, _ = q.Counts()
+		return nil
+	}))
 	return counts
 }
 
-func TestTheTimersFinishWhatATurnHasNoTimeFor(t *testing.T) {
+func TestTheTimersFinishWhatOneUpdateHasNoTimeFor(t *testing.T) {
 	const count = core.TurnKeys + 100
 	t.Run("closing a subscription", func(t *testing.T) {
 		r := newQueueRig(t)
 		r.put("q", `{"exclusive":true}`)
-		r.must(r.publish("q", apart(count)...))
+		r.must(r.publish("q", unlikeMessages(count)...))
 		w := r.subscribe("q", api.ReceiveRequest{Max: count})
 		w.take(count)
 		w.close()
 		if leased := r.counts().Leased; leased != 100 {
-			t.Fatalf("one turn left %d leases", leased)
+			t.Fatalf("one update left %d leases", leased)
 		}
 		r.wantSeqs(r.receive("q", api.ReceiveRequest{Consumer: "next"}))
 		r.tick()
@@ -46,9 +49,9 @@ func TestTheTimersFinishWhatATurnHasNoTimeFor(t *testing.T) {
 	t.Run("dropping the oldest", func(t *testing.T) {
 		r := newQueueRig(t)
 		r.put("q", `{"max_messages":1,"overflow":"drop_oldest"}`)
-		r.must(r.publish("q", apart(count)...))
+		r.must(r.publish("q", unlikeMessages(count)...))
 		if ready := r.counts().Ready; ready != 100 {
-			t.Fatalf("one turn left %d messages", ready)
+			t.Fatalf("one update left %d messages", ready)
 		}
 		r.tick()
 		r.wantSeqs(r.peek("q", api.PeekRequest{}), count)
@@ -56,13 +59,15 @@ func TestTheTimersFinishWhatATurnHasNoTimeFor(t *testing.T) {
 	t.Run("serving waiters", func(t *testing.T) {
 		r := newQueueRig(t)
 		r.put("q", `{}`)
-		r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "q"}, Max: count - 1, Wait: api.Duration(time.Minute)})
+		r.engine.Receive(
+			&api.ReceiveRequest{Target: api.Target{Name: "q"}, Max: count - 1, Wait: api.Duration(time.Minute)},
+		)
 		r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "#"}, Wait: api.Duration(time.Minute)})
-		r.must(r.publish("q", apart(count)...))
+		r.must(r.publish("q", unlikeMessages(count)...))
 		before := r.counts().Ready
 		r.tick()
 		if after := r.counts().Ready; before != 1 || after != 0 {
-			t.Fatalf("one turn left %d messages, and the timers %d", before, after)
+			t.Fatalf("one update left %d messages, and the timers %d", before, after)
 		}
 	})
 }
@@ -72,7 +77,7 @@ func TestAPurgeOfLeasesInStepsSparesWhatIsLeasedMeanwhile(t *testing.T) {
 	r := newQueueRig(t)
 	r.put("q", `{}`)
 	for left := leases + backlog; left > 0; left -= r.limits.Messages {
-		r.must(r.publish("q", apart(min(left, r.limits.Messages))...))
+		r.must(r.publish("q", unlikeMessages(min(left, r.limits.Messages))...))
 	}
 	w := r.subscribe("q", api.ReceiveRequest{Max: leases})
 	defer w.close()
@@ -92,7 +97,10 @@ func TestPatternsFindJustTheQueuesThatMatch(t *testing.T) {
 	for _, name := range names {
 		r.put(name, `{}`)
 	}
-	for _, text := range []string{"#", "*", "*.*", "a.*", "*.a", "#.a", "a.#", "#.b.#", "a.>", "*.b.*", "a.#.b", "d.*", "*.*.*.*.*"} {
+	patterns := []string{
+		"#", "*", "*.*", "a.*", "*.a", "#.a", "a.#", "#.b.#", "a.>", "*.b.*", "a.#.b", "d.*", "*.*.*.*.*",
+	}
+	for _, text := range patterns {
 		pattern, err := core.ParsePattern(text)
 		r.must(err)
 		for _, name := range names {
@@ -115,7 +123,7 @@ func TestAPatternFindsAQueueThatWasPaused(t *testing.T) {
 	for _, filter := range []string{"", "true"} {
 		r := newQueueRig(t)
 		r.put("q", `{"paused":true}`)
-		r.must(r.publish("q", blanks(2)...))
+		r.must(r.publish("q", emptyMessages(2)...))
 		w := r.subscribe("*", api.ReceiveRequest{Filter: filter})
 		r.put("q", `{"paused":false}`)
 		r.wantSeqs(w.take(1), 1)

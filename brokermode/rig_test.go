@@ -34,9 +34,18 @@ type queueRig struct {
 }
 
 func newQueueRig(t testing.TB) *queueRig {
-	r := &queueRig{reporter: t, dir: t.TempDir(), disk: storetest.NewDisk(), clock: clocktest.New(), limits: core.DefaultLimits()}
+	r := &queueRig{
+		reporter: t,
+		dir:      t.TempDir(),
+		disk:     storetest.NewDisk(),
+		clock:    clocktest.New(),
+		limits:   core.DefaultLimits(),
+	}
 	r.open()
-	t.Cleanup(func() { r.reporter = t; r.must(r.store.Close()) })
+	t.Cleanup(func() {
+		r.reporter = t
+		r.must(r.store.Close())
+	})
 	return r
 }
 
@@ -50,7 +59,9 @@ func (r *queueRig) must(err error) {
 func (r *queueRig) open() {
 	var err error
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	r.store, err = store.Open(store.Options{Dir: r.dir, FS: r.disk, Clock: r.clock, Logger: logger, SegmentBytes: queueRigSegmentBytes})
+	r.store, err = store.Open(
+		store.Options{Dir: r.dir, FS: r.disk, Clock: r.clock, Logger: logger, SegmentBytes: queueRigSegmentBytes},
+	)
 	r.must(err)
 	r.must(r.store.Do(func(tx *store.Tx) (err error) {
 		r.engine, err = brokermode.Open(tx, r.store, &r.limits)
@@ -66,10 +77,13 @@ func (r *queueRig) restart() {
 
 // tick runs the timers until they rest, and returns for how long they then do.
 func (r *queueRig) tick() time.Duration {
-	const mostTurns = 5000
-	for range mostTurns {
+	const mostTicks = 5000
+	for range mostTicks {
 		var next time.Duration
-		r.must(r.store.Do(func(tx *store.Tx) error { next = r.engine.Tick(tx); return nil }))
+		r.must(r.store.Do(func(tx *store.Tx) error {
+			next = r.engine.Tick(tx)
+			return nil
+		}))
 		if next > r.clock.Uptime() {
 			return next - r.clock.Uptime()
 		}
@@ -112,7 +126,10 @@ func (r *queueRig) put(name, settings string) {
 
 func (r *queueRig) stats(name string) (stats api.QueueStats) {
 	r.Helper()
-	r.must(r.inQueue(name, func(tx *store.Tx, q *brokermode.Queue) error { stats = q.Describe(tx).Stats; return nil }))
+	r.must(r.inQueue(name, func(tx *store.Tx, q *brokermode.Queue) error {
+		stats = q.Describe(tx).Stats
+		return nil
+	}))
 	return stats
 }
 
@@ -126,7 +143,8 @@ func (r *queueRig) enqueue(tx *store.Tx, q *brokermode.Queue, messages ...core.M
 		return err
 	}
 	enqueue := brokermode.Enqueue{Queue: q, Cargo: store.Cargo{Batch: &batch}}
-	if err = enqueue.Check(tx, nil); err == nil {
+	err = enqueue.Check(tx, nil)
+	if err == nil {
 		enqueue.Apply(tx)
 	}
 	return err
@@ -154,7 +172,8 @@ func deliveriesOf(messages *api.Messages) (all []api.Delivery) {
 // peek goes through all pages.
 func (r *queueRig) peek(name string, request api.PeekRequest) (all []api.Delivery) {
 	r.Helper()
-	for request.Name = name; ; {
+	request.Name = name
+	for {
 		page, err := r.engine.Peek(&request)
 		r.must(err)
 		all = append(all, deliveriesOf(&page.Messages)...)
@@ -165,7 +184,8 @@ func (r *queueRig) peek(name string, request api.PeekRequest) (all []api.Deliver
 	}
 }
 
-func (r *queueRig) tidy() {
+// reclaim repacks sparse batches and frees the journal's dead space.
+func (r *queueRig) reclaim() {
 	r.Helper()
 	r.must(r.engine.Repack())
 	r.must(r.store.Reclaim())
