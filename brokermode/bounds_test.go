@@ -59,9 +59,8 @@ func TestTheTimersFinishWhatOneUpdateHasNoTimeFor(t *testing.T) {
 	t.Run("serving waiters", func(t *testing.T) {
 		r := newQueueRig(t)
 		r.put("q", `{}`)
-		r.engine.Receive(
-			&api.ReceiveRequest{Target: api.Target{Name: "q"}, Max: count - 1, Wait: api.Duration(time.Minute)},
-		)
+		request := api.ReceiveRequest{Target: api.Target{Name: "q"}, Max: count - 1, Wait: api.Duration(time.Minute)}
+		r.engine.Receive(&request)
 		r.engine.Receive(&api.ReceiveRequest{Target: api.Target{Name: "#"}, Wait: api.Duration(time.Minute)})
 		r.must(r.publish("q", unlikeMessages(count)...))
 		before := r.counts().Ready

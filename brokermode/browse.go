@@ -93,7 +93,7 @@ func (e *Engine) browse(
 		b.scanner.seqs = slices.Compact(append([]int64{}, sorted...))
 	}
 
-	return b, e.store.Do(func(tx *store.Tx) (err error) {
+	err = e.store.Do(func(tx *store.Tx) (err error) {
 		b.queue, err = e.Find(name)
 		if err != nil {
 			return err
@@ -102,6 +102,7 @@ func (e *Engine) browse(
 		b.sections = b.queue.sections(want)
 		return prepare(tx, b)
 	})
+	return b, err
 }
 
 // scanSlice passes the next matches to visit, which returns how many of them it took. It ends when visit takes
@@ -169,8 +170,8 @@ func (b *browser) modify(
 					return q.errDeleted()
 				}
 				q.closeArrivals(tx)
-				for _, f := range results {
-					q.claim(tx, f, b.wanted, admits, func(p *parcel, count int) {
+				for _, result := range results {
+					q.claim(tx, result, b.wanted, admits, func(p *parcel, count int) {
 						answer.Done += int64(count)
 						act(tx, q.detachMarked(tx, p, count))
 					})

@@ -69,6 +69,7 @@ func (q *Queue) restoreActive(tx *store.Tx, name string) {
 
 func (k consumerKey) isAnonymous() bool { return k == consumerKey{} }
 
+// markSeen notes a call by the consumer, which keeps it present and puts off the queue's idle_timeout.
 func (c *consumer) markSeen(tx *store.Tx) {
 	q := c.queue
 	if c.subscription == nil && !c.beforeRestart {
@@ -96,12 +97,14 @@ func (c *consumer) countLeased(p *parcel, sign int) {
 	if c.subscription != nil {
 		c.subscription.leased += sign * len(p.messages)
 	}
-	switch held := c.leaseSet(); {
-	case held == nil:
-	case sign > 0:
-		held.add(p)
-	default:
-		held.remove(p)
+	set := c.leaseSet()
+	if set == nil {
+		return
+	}
+	if sign > 0 {
+		set.add(p)
+	} else {
+		set.remove(p)
 	}
 }
 
@@ -127,14 +130,14 @@ func (q *Queue) countConsumers(tx *store.Tx) int {
 	}
 
 	// Those who wait on a pattern are not in q.consumers until the queue delivers to them.
-	for _, a := range q.matchingPatterns() {
-		for w := a.waiters.first; w != nil; w = w.next {
+	for _, pw := range q.matchingPatterns() {
+		for w := pw.waiters.first; w != nil; w = w.next {
 			if q.consumers[w.consumer] == nil {
 				count++
 			}
 		}
-		for w := range a.filtered {
-			if q.consumers[w.request.consumer] == nil {
+		for fc := range pw.filtered {
+			if q.consumers[fc.request.consumer] == nil {
 				count++
 			}
 		}

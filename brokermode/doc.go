@@ -44,6 +44,7 @@
 //	any that waits        drop_oldest needs its room                 removed as dropped
 //	dead                  a redrive, which resets its attempts       ready, or blocked behind its key
 //	dead                  dead_ttl passes                            removed as dropped
+//	pinned                a repair finds its transaction lost        ready
 //	any but pinned        a purge                                    removed as purged
 //
 // A message waits if it is ready, leaseExpired, delayed or blocked. The engine itself releases messages that it has
@@ -51,8 +52,8 @@
 // subscriber's acks renew its later leases (renewal.go), a message that may have crashed its worker makes its last
 // attempt alone (solo.go), and each key of an ordered queue has one message under way at a time (ordered.go).
 //
-// Queue.advance makes the moves that time causes. [Engine.Tick] calls it, and so does each operation that delivers or
-// shows messages, so that what a caller sees does not depend on when Tick last ran.
+// Queue.advance makes the moves that time causes, a bounded number in each call. [Engine.Tick] calls it. So does each
+// receive, peek, purge and redrive, so that what a caller sees does not depend on when Tick last ran.
 //
 // # Parcels
 //
@@ -80,8 +81,8 @@
 // # What is stored, and when
 //
 // Each parcel is one key, in the table of its state; the three held states share a table (keys.go). A parcel to which
-// a TTL applies has a second key, in the expiry table. One more key, the summary, has the queue's counts and where the
-// live keys of its tables start.
+// a TTL applies has a second key, in the expiry table. An ordered queue also stores a key for each leader. One more
+// key, the summary, has the queue's counts and where the live keys of its tables start.
 //
 // A move changes the parcel in memory and lists it in Queue.changed. Queue.save brings the keys up to date: before the
 // engine reads them, when many are out of date, and at the latest in [Queue.Flush], which the store calls before it
@@ -97,10 +98,10 @@
 //
 // # Who may touch what
 //
-// The store's write lock guards all of the engine's memory, and there is no other lock. A function that takes a
-// [store.Tx] runs under it. So do the plain lookups, such as [Engine.Find] and [Queue.Counts], unless they say
-// otherwise. [Engine.Receive], [Subscription.Next], [Engine.Peek], [Engine.Purge] and [Engine.Redrive] take the lock
-// themselves, and must be called without it.
+// The store's write lock guards all of the engine's memory, and the engine has no lock of its own. A function that
+// takes a [store.Tx] runs under it. So do the plain lookups, such as [Engine.Find] and [Queue.Counts], unless they say
+// otherwise. [Engine.Receive], [Receiving.Finish], [Subscription.Next], [Engine.Peek], [Engine.Purge],
+// [Engine.Redrive] and [Engine.Repack] take the lock themselves, and must be called without it.
 //
 // Reading records and running filters is too slow for the lock, and is done on snapshots. Such a scan sees only
 // copies of parcels. To change what it found, it takes the lock and looks the messages up again (Queue.claim), since

@@ -30,8 +30,8 @@ func (r *queueRig) exists(name string) bool {
 func TestRedrivingPartsOfAKeyStrandsNone(t *testing.T) {
 	r := newQueueRig(t)
 	r.put("q", `{"ordered":true}`)
-	lasting, brief := core.Message{Key: []byte("k")}, core.Message{Key: []byte("k"), TTL: time.Second}
-	r.must(r.publish("q", lasting, brief, brief, brief))
+	noTTL, brief := core.Message{Key: []byte("k")}, core.Message{Key: []byte("k"), TTL: time.Second}
+	r.must(r.publish("q", noTTL, brief, brief, brief))
 	r.pass(time.Second)
 	for _, seqs := range [][]int64{{2, 4}, {3}} {
 		_, err := r.engine.Redrive(t.Context(), &api.RedriveRequest{Target: api.Target{Name: "q"}, Seqs: seqs})
@@ -120,9 +120,9 @@ func TestAPatternsConsumerKeepsATemporaryQueueBetweenItsCalls(t *testing.T) {
 		if !r.exists("reply.1") {
 			t.Fatal("the queue went between two receives")
 		}
-		waiting := r.engine.Receive(
-			&api.ReceiveRequest{Target: api.Target{Name: "reply.*"}, Filter: filter, Wait: api.Duration(time.Minute)},
-		)
+		request := api.ReceiveRequest{Target: api.Target{Name: "reply.*"}, Filter: filter}
+		request.Wait = api.Duration(time.Minute)
+		waiting := r.engine.Receive(&request)
 		r.pass(time.Minute)
 		_, err := waiting.Finish(t.Context())
 		r.must(err)
@@ -156,7 +156,7 @@ func TestAFewSurvivorsDoNotKeepTheirBatches(t *testing.T) {
 	r.wantSeqs(r.peek("q", api.PeekRequest{}), 1)
 }
 
-func TestASubscriberFromBeforeAKillHoldsAnExclusiveQueueOnlyByItsLeases(t *testing.T) {
+func TestASubscriberFromBeforeARestartHoldsAnExclusiveQueueOnlyByItsLeases(t *testing.T) {
 	r := newQueueRig(t)
 	r.put("q", `{"exclusive":true}`)
 	r.must(r.publish("q", core.Message{}, core.Message{}))

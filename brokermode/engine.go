@@ -69,14 +69,15 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 		earlier:          store.NewSignal(),
 	}
 	tx.AddHolders(newParcelHolders(e))
-	if era := tx.Era(); era != 0 {
-		e.firstDelivery = 1<<30 + uint32(era%(1<<31))
+	if restoreEpoch := tx.Era(); restoreEpoch != 0 {
+		e.firstDelivery = 1<<30 + uint32(restoreEpoch%(1<<31))
 	}
-	return e, e.queues.Load(tx, func(definition store.Definition[api.QueueSettings]) (*Queue, error) {
+	err := e.queues.Load(tx, func(definition store.Definition[api.QueueSettings]) (*Queue, error) {
 		definition.Settings = definition.Settings.WithDefaults()
 		q := e.newQueue(tx, definition)
 		return q, q.load(tx)
 	})
+	return e, err
 }
 
 // Find returns a queue, or an error that says how to create it.

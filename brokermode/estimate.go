@@ -28,23 +28,23 @@ type openParcel struct {
 }
 
 // Pass moves on to the next publish. Call it once every queue's part of the batch has been added.
-func (s *Estimate) Pass(batch *core.Batch) { s.passed += len(batch.Data) }
+func (est *Estimate) Pass(batch *core.Batch) { est.passed += len(batch.Data) }
 
 // Add returns the number of keys that one queue's part of a publish adds.
-func (s *Estimate) Add(e *Enqueue) (entries int) {
-	if s.open == nil {
-		s.open = map[openKey]openParcel{}
-		s.queues = map[*Queue]bool{}
-		s.numbers = map[terms]int32{}
+func (est *Estimate) Add(e *Enqueue) (entries int) {
+	if est.open == nil {
+		est.open = map[openKey]openParcel{}
+		est.queues = map[*Queue]bool{}
+		est.numbers = map[terms]int32{}
 	}
-	if !s.queues[e.Queue] {
-		s.queues[e.Queue] = true
+	if !est.queues[e.Queue] {
+		est.queues[e.Queue] = true
 		entries++ // the queue's summary
 	}
 
 	t := e.Queue.adapt(terms{})
 	varies := e.hasTerms()
-	// last is the previous record's parcel, and before its terms. last goes back into s.open only when the terms
+	// last is the previous record's parcel, and before its terms. last goes back into est.open only when the terms
 	// change.
 	var last openParcel
 	var key openKey
@@ -58,15 +58,15 @@ func (s *Estimate) Add(e *Enqueue) (entries int) {
 		t.failure = e.Failures[n]
 		if n == 0 || t != before {
 			if n > 0 {
-				s.open[key] = last
+				est.open[key] = last
 			}
 			before = t
-			number = s.numberOf(t)
-			key = openKey{e.Queue, s.numberOf(t.kind())}
-			last = s.open[key]
+			number = est.numberOf(t)
+			key = openKey{e.Queue, est.numberOf(t.kind())}
+			last = est.open[key]
 		}
 
-		offset := s.passed + int(e.Cargo.Batch.Ends[record])
+		offset := est.passed + int(e.Cargo.Batch.Ends[record])
 		next := openParcel{terms: number, batch: int32(offset / core.BatchBytes)}
 		if last.messages == 0 && t.group != "" {
 			entries++ // in the table of groups
@@ -80,15 +80,15 @@ func (s *Estimate) Add(e *Enqueue) (entries int) {
 		}
 		last.messages++
 	}
-	s.open[key] = last
+	est.open[key] = last
 	return entries
 }
 
-func (s *Estimate) numberOf(t terms) int32 {
-	number, known := s.numbers[t]
+func (est *Estimate) numberOf(t terms) int32 {
+	number, known := est.numbers[t]
 	if !known {
-		number = int32(len(s.numbers))
-		s.numbers[t] = number
+		number = int32(len(est.numbers))
+		est.numbers[t] = number
 	}
 	return number
 }

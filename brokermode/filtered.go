@@ -27,62 +27,62 @@ type filteredConsumer struct {
 
 // startFiltered registers a filtered consumer, with all that its queues could deliver as pending.
 func (e *Engine) startFiltered(tx *store.Tx, req *receiveRequest) *filteredConsumer {
-	w := &filteredConsumer{
+	fc := &filteredConsumer{
 		engine: e, request: *req, scanner: filterScan{filter: req.filter}, signal: store.NewSignal(),
 		pending: pendingSeqs{}, nextRound: pendingSeqs{},
 	}
 	if q := req.queue; q != nil {
-		q.filtered[w] = struct{}{}
-		w.queueConsumer = q.consumer(tx, req.consumer)
-		w.queueConsumer.waiting++
-		w.startOn(tx, q)
-		return w
+		q.filtered[fc] = struct{}{}
+		fc.queueConsumer = q.consumer(tx, req.consumer)
+		fc.queueConsumer.waiting++
+		fc.startOn(tx, q)
+		return fc
 	}
 
-	e.waitersOn(req.selector.pattern).filtered[w] = struct{}{}
+	e.waitersOn(req.selector.pattern).filtered[fc] = struct{}{}
 	search := e.searchNonEmpty(tx, req.selector.pattern)
 	for q := nextNonEmpty(&search); q != nil; q = nextNonEmpty(&search) {
-		w.startOn(tx, q)
+		fc.startOn(tx, q)
 	}
-	return w
+	return fc
 }
 
-func (w *filteredConsumer) startOn(tx *store.Tx, q *Queue) {
+func (fc *filteredConsumer) startOn(tx *store.Tx, q *Queue) {
 	q.advance(tx)
 	for priority := range q.levels {
 		if l := &q.levels[priority]; l.floor() != 0 || l.leaseExpired.Len() > 0 {
-			w.pending.add(q, priority, store.Span{First: 1, Last: q.nextSeq - 1})
+			fc.pending.add(q, priority, store.Span{First: 1, Last: q.nextSeq - 1})
 		}
 	}
 }
 
-func (w *filteredConsumer) stop(tx *store.Tx) error {
-	if q := w.request.queue; q != nil {
-		delete(q.filtered, w)
-		w.queueConsumer.stopWaiting(tx)
+func (fc *filteredConsumer) stop(tx *store.Tx) error {
+	if q := fc.request.queue; q != nil {
+		delete(q.filtered, fc)
+		fc.queueConsumer.stopWaiting(tx)
 	} else {
-		delete(w.engine.waitersOn(w.request.selector.pattern).filtered, w)
-		w.engine.dropIfEmpty(w.request.selector.pattern)
+		delete(fc.engine.waitersOn(fc.request.selector.pattern).filtered, fc)
+		fc.engine.dropIfEmpty(fc.request.selector.pattern)
 	}
-	w.engine.notePatternUse(tx, &w.request)
+	fc.engine.notePatternUse(tx, &fc.request)
 	return nil
 }
 
 // notifyFiltered tells the filtered consumers what has become deliverable. It also wakes those that have older seqs
 // pending, since any change may have lifted what kept them from leasing.
 func (q *Queue) notifyFiltered(patterns []*patternWaiters) {
-	tell := func(w *filteredConsumer) {
-		w.nextRound.addAll(q, &q.newlyReady)
-		if w.nextRound[q] != nil || w.pending[q] != nil {
-			w.signal.Send()
+	tell := func(fc *filteredConsumer) {
+		fc.nextRound.addAll(q, &q.newlyReady)
+		if fc.nextRound[q] != nil || fc.pending[q] != nil {
+			fc.signal.Send()
 		}
 	}
-	for w := range q.filtered {
-		tell(w)
+	for fc := range q.filtered {
+		tell(fc)
 	}
-	for _, a := range patterns {
-		for w := range a.filtered {
-			tell(w)
+	for _, pw := range patterns {
+		for fc := range pw.filtered {
+			tell(fc)
 		}
 	}
 	for priority := range q.newlyReady {
@@ -90,11 +90,11 @@ func (q *Queue) notifyFiltered(patterns []*patternWaiters) {
 	}
 }
 
-func (w *filteredConsumer) startRound() {
-	for q, levels := range w.nextRound {
-		w.pending.addAll(q, levels)
+func (fc *filteredConsumer) startRound() {
+	for q, levels := range fc.nextRound {
+		fc.pending.addAll(q, levels)
 	}
-	clear(w.nextRound)
+	clear(fc.nextRound)
 }
 
 // next waits for matches and leases them. It returns once it has some and the answer is full, the round is over or
@@ -102,29 +102,29 @@ func (w *filteredConsumer) startRound() {
 //
 // It alternates between two steps. Under the write lock, it claims what the last scan found and chooses the next
 // range. Outside the lock, it scans that range.
-func (w *filteredConsumer) next(ctx context.Context, deadline *store.Patience) ([]delivery, error) {
+func (fc *filteredConsumer) next(ctx context.Context, deadline *store.Patience) ([]delivery, error) {
 	var deliveries []delivery
-	var s *scanRange
+	var r *scanRange
 	var results []scanResult
 	var budget api.Budget
-	w.scanner.owner = memory.HoldOf(ctx).Messages()
-	w.scanner.startSlice()
+	fc.scanner.owner = memory.HoldOf(ctx).Messages()
+	fc.scanner.startSlice()
 	for {
-		err := w.engine.store.Do(func(tx *store.Tx) error {
-			if q := w.request.queue; q != nil && q.deleted {
+		err := fc.engine.store.Do(func(tx *store.Tx) error {
+			if q := fc.request.queue; q != nil && q.deleted {
 				return q.errDeleted()
 			}
 			if len(deliveries) == 0 {
-				budget = w.request.available()
+				budget = fc.request.available()
 			}
-			if s != nil {
-				deliveries = w.claim(tx, s, results, &budget, deliveries)
+			if r != nil {
+				deliveries = fc.claim(tx, r, results, &budget, deliveries)
 			} else {
-				w.startRound()
+				fc.startRound()
 			}
-			s = nil
-			if !budget.Spent() && ctx.Err() == nil && (len(deliveries) == 0 || !w.scanner.isBudgetSpent()) {
-				s = w.nextRange(tx)
+			r = nil
+			if !budget.Spent() && ctx.Err() == nil && (len(deliveries) == 0 || !fc.scanner.isBudgetSpent()) {
+				r = fc.nextRange(tx)
 			}
 			return nil
 		})
@@ -132,21 +132,21 @@ func (w *filteredConsumer) next(ctx context.Context, deadline *store.Patience) (
 		switch {
 		case err != nil:
 			return nil, err
-		case s != nil:
-			if w.scanner.isBudgetSpent() {
-				w.scanner.startSlice()
+		case r != nil:
+			if fc.scanner.isBudgetSpent() {
+				fc.scanner.startSlice()
 			}
-			results, err = w.scan(s, budget.Messages)
+			results, err = fc.scan(r, budget.Messages)
 			if err != nil && len(deliveries) == 0 {
 				return nil, err
 			}
 		case ctx.Err() != nil:
-			err = w.engine.releaseUnseen(w.request.selector, deliveries)
+			err = fc.engine.releaseUnseen(fc.request.selector, deliveries)
 			return nil, cmp.Or(err, store.Interrupted(ctx))
 		case len(deliveries) > 0:
 			return deliveries, nil
 		default:
-			again, err := deadline.Await(ctx, w.signal)
+			again, err := deadline.Await(ctx, fc.signal)
 			if !again {
 				return nil, err
 			}

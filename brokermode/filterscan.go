@@ -98,10 +98,11 @@ type scanResult struct {
 // those that it finds, if wanted accepts their parcel and admits the message. It passes each parcel with the number
 // of its marked messages to take, which must detach them.
 func (q *Queue) claim(
-	tx *store.Tx, f scanResult, wanted func(*parcel) bool, admits func(message) bool, take func(p *parcel, count int),
+	tx *store.Tx, result scanResult, wanted func(*parcel) bool, admits func(message) bool,
+	take func(p *parcel, count int),
 ) {
-	for left := f.messages; len(left) > 0; {
-		p := q.locate(tx, f.key, left)
+	for left := result.messages; len(left) > 0; {
+		p := q.locate(tx, result.key, left)
 		count := 0
 		before := len(left)
 		if p != nil {

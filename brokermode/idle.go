@@ -45,9 +45,9 @@ func (e *Engine) notePatternUse(tx *store.Tx, req *receiveRequest) {
 func (e *Engine) forgetOldestPatternUse() {
 	var who patternUser
 	var oldest patternUse
-	for each, v := range e.patternUses {
-		if oldest.pattern == nil || v.logicalTime < oldest.logicalTime {
-			who, oldest = each, v
+	for each, use := range e.patternUses {
+		if oldest.pattern == nil || use.logicalTime < oldest.logicalTime {
+			who, oldest = each, use
 		}
 	}
 
@@ -59,14 +59,14 @@ func (e *Engine) forgetOldestPatternUse() {
 }
 
 // countPatternUse puts off the queue's idle_timeout, unless the use came before that was set.
-func (q *Queue) countPatternUse(who patternUser, v patternUse) {
-	if v.logicalTime <= q.temporarySince {
+func (q *Queue) countPatternUse(who patternUser, use patternUse) {
+	if use.logicalTime <= q.temporarySince {
 		return
 	}
 	if who.isReceive {
-		v.at += time.Duration(*q.Settings.Lease)
+		use.at += time.Duration(*q.Settings.Lease)
 	}
-	q.usedUntil = max(q.usedUntil, v.at)
+	q.usedUntil = max(q.usedUntil, use.at)
 }
 
 // followIdleTimeout is called when the queue is loaded, and when its idle_timeout is set, changed or removed.
@@ -89,9 +89,9 @@ func (q *Queue) isIdle(tx *store.Tx) bool {
 		return false
 	}
 
-	for who, v := range q.engine.patternUses {
-		if v.pattern.Match(q.Name) {
-			q.countPatternUse(who, v)
+	for who, use := range q.engine.patternUses {
+		if use.pattern.Match(q.Name) {
+			q.countPatternUse(who, use)
 		}
 	}
 	if !isOver() {

@@ -7,8 +7,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A queue's tables. In a key, the table is followed by its epoch, and then by what is given here. A purge empties a
-// table by starting a new epoch. Tables below 0x10 are left to the bridge.
+// A queue's tables. In a key, the table is followed by its generation, and then by what is given here. A purge empties
+// a table by starting a new generation. Tables below 0x10 are left to the bridge.
 const (
 	tableSummary store.Table = 0x10                    // one key; see encodeSummary
 	tableReady   store.Table = 0x11 | store.HoldsBatch // by priority, then first seq
@@ -21,26 +21,26 @@ const (
 	tableEnd                 = 0x18
 )
 
-// tableKey makes a key in a given epoch of a table, whereas key uses the current one.
-func (q *Queue) tableKey(table store.Table, epoch uint64, numbers ...uint64) string {
+// tableKey makes a key in a given generation of a table, whereas key uses the current one.
+func (q *Queue) tableKey(table store.Table, generation uint64, numbers ...uint64) string {
 	var all [3]uint64
-	all[0] = epoch
+	all[0] = generation
 	count := copy(all[1:], numbers)
 	return store.Key(q.ID, 0, table, all[:1+count]...)
 }
 
-func (q *Queue) epoch(table store.Table) *uint64 {
-	return &q.epochs[table&^store.HoldsBatch-tableSummary]
+func (q *Queue) generation(table store.Table) *uint64 {
+	return &q.generations[table&^store.HoldsBatch-tableSummary]
 }
 
 func (q *Queue) key(table store.Table, numbers ...uint64) string {
-	return q.tableKey(table, *q.epoch(table), numbers...)
+	return q.tableKey(table, *q.generation(table), numbers...)
 }
 
 // dropTable empties a table with one marker, however much it holds. The keys must be up to date.
 func (q *Queue) dropTable(tx *store.Tx, table store.Table) {
 	tx.Drop(q.key(table), store.PrefixEnd(q.key(table)))
-	*q.epoch(table)++
+	*q.generation(table)++
 	q.markDirty(tx)
 }
 
@@ -70,7 +70,7 @@ func (q *Queue) keyOf(p *parcel) string {
 }
 
 // expiryKeyOf is empty for a parcel that cannot expire. It does not need the write lock, because the expiry table
-// always has epoch 0.
+// always has generation 0.
 func (q *Queue) expiryKeyOf(p *parcel) string {
 	if !p.canExpire() {
 		return ""
@@ -78,7 +78,7 @@ func (q *Queue) expiryKeyOf(p *parcel) string {
 	return q.tableKey(tableExpiry, 0, uint64(p.expires), uint64(p.first()))
 }
 
-// isCurrent is false for a key from an earlier epoch of its table. Such keys are left to the store, which is
+// isCurrent is false for a key from an earlier generation of its table. Such keys are left to the store, which is
 // deleting them.
 func (q *Queue) isCurrent(key string) bool {
 	for _, table := range [...]store.Table{tableReady, tableHeld, tableDelayed, tableDead, tableBlocked} {
@@ -89,6 +89,6 @@ func (q *Queue) isCurrent(key string) bool {
 	return false
 }
 
-// shortestParcelKey is the length of a key with an epoch and a seq. It tells parcels from the keys of a log's table
+// shortestParcelKey is the length of a key with a generation and a seq. It tells parcels from the keys of a log's table
 // that has the same number as tableReady, which are shorter.
 var shortestParcelKey = len(store.Key(0, 0, tableHeld, 0, 0))

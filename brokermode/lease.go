@@ -64,7 +64,7 @@ func (q *Queue) leasable(tx *store.Tx, req *receiveRequest) int {
 	if *q.Settings.Exclusive && (req.consumer.isAnonymous() || q.consumer(tx, req.consumer) != q.active) {
 		return 0
 	}
-	if s := req.consumer.subscription; s != nil && s.blockedBy != nil && s.blockedBy != q {
+	if s := req.consumer.subscription; s != nil && s.soloQueue != nil && s.soloQueue != q {
 		return 0
 	}
 	if q.leaseSetOf(req).holdsSolo() {
@@ -133,7 +133,7 @@ func (q *Queue) startLease(tx *store.Tx, req *receiveRequest, p *parcel, deliver
 	p.until = tx.Uptime() + p.lease
 	p.holder = q.consumer(tx, req.consumer)
 	p.leasedAt = q.engine.logicalTime
-	p.sent = req.consumer.subscription.nextSend(p)
+	p.sent = req.consumer.subscription.nextDelivery(p)
 	p.joinCohorts(req, deliveries)
 	q.attach(tx, p, leased)
 

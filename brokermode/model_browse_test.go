@@ -38,27 +38,23 @@ func (q *modelQueue) selected(state api.State, colour int, seqs []int64) []*mode
 }
 
 func (m *queueMachine) peekSome(q *modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	state, colour := drawState(r), drawColour(r)
-	shown := m.peek(
-		q.name,
-		api.PeekRequest{State: state, Filter: filterFor(colour), Max: 1 + len(q.messages)/(1+r.IntN(12))},
-	)
+	pageSize := 1 + len(q.messages)/(1+r.IntN(12))
+	shown := m.peek(q.name, api.PeekRequest{State: state, Filter: filterFor(colour), Max: pageSize})
 	m.wantShown(shown, q.selected(state, colour, nil))
 }
 
 func (m *queueMachine) purge(q *modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	m.purgeWhere(q, drawState(r), drawColour(r), drawSeqs(r, q))
 }
 
 func (m *queueMachine) purgeWhere(q *modelQueue, state api.State, colour int, seqs []int64) {
 	m.t.Logf("purge %s of colour %d from %s: %v", state, colour, q.name, seqs)
 	want := q.selected(state, colour, seqs)
-	done, err := m.engine.Purge(
-		context.Background(),
-		&api.PurgeRequest{RedriveRequest: selection(q, colour, seqs), State: state},
-	)
+	request := api.PurgeRequest{RedriveRequest: selection(q, colour, seqs), State: state}
+	done, err := m.engine.Purge(context.Background(), &request)
 	m.must(err)
 	if done.Done != int64(len(want)) {
 		m.Fatalf("purged %d, want %d", done.Done, len(want))
@@ -67,7 +63,7 @@ func (m *queueMachine) purgeWhere(q *modelQueue, state api.State, colour int, se
 }
 
 func (m *queueMachine) redrive(q *modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	request, colour := selection(q, 0, drawSeqs(r, q)), drawColour(r)
 	request.Filter = filterFor(colour)
 	m.t.Logf("redrive %+v", request)

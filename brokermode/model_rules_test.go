@@ -17,7 +17,7 @@ type modelMessage struct {
 	// blocked waits behind its key, and shows as ready.
 	blocked  bool
 	attempts int
-	// receipt is zero unless it holds.
+	// receipt is zero unless it is valid.
 	receipt api.Receipt
 	holder  string
 	reason  string
@@ -265,13 +265,11 @@ func (q *modelQueue) stats() api.QueueStats {
 		return int64(len(q.where(func(m *modelMessage) bool { return m.state == state })))
 	}
 	return api.QueueStats{
-		Ready:   count(api.Ready),
-		Leased:  count(api.Leased),
-		Delayed: count(api.Delayed),
-		Dead:    count(api.Dead),
-		Bytes: sizeOf(
-			q.where((*modelMessage).isAlive),
-		),
+		Ready:     count(api.Ready),
+		Leased:    count(api.Leased),
+		Delayed:   count(api.Delayed),
+		Dead:      count(api.Dead),
+		Bytes:     sizeOf(q.where((*modelMessage).isAlive)),
 		Published: q.published,
 		Acked:     q.acked,
 		Purged:    q.purged,

@@ -17,8 +17,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// spread returns a generator seeded from one draw, whose choices are uniform, as rapid's own are not.
-func (m *queueMachine) spread() *rand.Rand {
+// newRandom returns a generator seeded from one draw, whose choices are uniform, as rapid's own are not.
+func (m *queueMachine) newRandom() *rand.Rand {
 	m.draws++
 	return rand.New(rand.NewPCG(rapid.Uint64().Draw(m.t, "seed"), m.draws))
 }
@@ -26,7 +26,7 @@ func (m *queueMachine) spread() *rand.Rand {
 func anyOf[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
 func (m *queueMachine) configure(q *modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	pause := anyOf(r, `"0s"`, `"2s"`)
 	m.applySettings(q, fmt.Sprintf(`{"lease":%q,"max_attempts":%d,"backoff":{"min":%s,"max":%[3]s},`+
 		`"ttl":%s,"on_expiry":%q,"dead_ttl":%s,"ordered":%t,"exclusive":%t,`+
@@ -45,10 +45,8 @@ func (m *queueMachine) applySettings(q *modelQueue, settings string) {
 		if !errors.Is(err, core.Conflict) {
 			m.Fatalf("a queue with messages changed its order: %v", err)
 		}
-		m.applySettings(
-			q,
-			strings.Replace(settings, `"ordered":`+fmt.Sprint(!*q.Ordered), `"ordered":`+fmt.Sprint(*q.Ordered), 1),
-		)
+		changed, unchanged := fmt.Sprintf(`"ordered":%t`, !*q.Ordered), fmt.Sprintf(`"ordered":%t`, *q.Ordered)
+		m.applySettings(q, strings.Replace(settings, changed, unchanged, 1))
 		return
 	}
 	m.must(err)
@@ -57,7 +55,7 @@ func (m *queueMachine) applySettings(q *modelQueue, settings string) {
 
 // publishSome sometimes sends more messages, or more kinds of them, than a priority level holds in memory.
 func (m *queueMachine) publishSome(q *modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	count, varied, keys := 1+r.IntN(12), r.IntN(2) == 0, anyOf(r, 1, 3)
 	if burst := r.IntN(25); burst == 0 && len(q.messages) < core.WindowMessages {
 		count, varied = core.WindowMessages+200, false
@@ -127,26 +125,20 @@ func drawMost(r *rand.Rand) int   { return anyOf(r, 1, 2, 5, 5, 20, 100, 1100) }
 func drawColour(r *rand.Rand) int { return anyOf(r, 0, 0, 0, 1, 2) }
 
 func (m *queueMachine) receiveSome(q *modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	m.receiveAs(q, anyOf(r, "a", "a", "b"), drawMost(r), drawColour(r), anyOf(r, 0, 0, time.Second))
 }
 
 func (m *queueMachine) receiveAs(q *modelQueue, consumer string, most, colour int, lease time.Duration) {
 	m.t.Logf("%s receives %d of colour %d from %s", consumer, most, colour, q.name)
 	q.see(consumer)
-	got := m.receive(
-		q.name,
-		api.ReceiveRequest{Max: most, Filter: filterFor(colour), Consumer: consumer, Lease: api.Duration(lease)},
-	)
+	request := api.ReceiveRequest{Max: most, Filter: filterFor(colour), Consumer: consumer, Lease: api.Duration(lease)}
+	got := m.receive(q.name, request)
 	m.wantDelivered(q, got, consumer, most, colour, lease)
 }
 
 func (m *queueMachine) wantDelivered(
-	q *modelQueue,
-	got []api.Delivery,
-	consumer string,
-	most, colour int,
-	lease time.Duration,
+	q *modelQueue, got []api.Delivery, consumer string, most, colour int, lease time.Duration,
 ) {
 	want := q.answer(consumer, colour, most)
 	if len(got) != len(want) {
@@ -169,7 +161,7 @@ func (m *queueMachine) wantDelivered(
 		w.repeated = to != nil && w.receipt != api.Receipt{} && (w.sentTo == to || w.forgotten)
 		w.sentTo, w.forgotten = to, false
 		w.deliver(m.answer, q.workers[consumer])
-		m.spend(w)
+		m.invalidateReceipt(w)
 		w.state = api.Leased
 		w.receipt = got[i].Receipt
 		w.holder = consumer
@@ -179,15 +171,15 @@ func (m *queueMachine) wantDelivered(
 	}
 }
 
-func (m *queueMachine) spend(message *modelMessage) {
+func (m *queueMachine) invalidateReceipt(message *modelMessage) {
 	if message.receipt != (api.Receipt{}) {
-		m.spent = append(m.spent[max(0, len(m.spent)-3):], message.receipt)
+		m.stale = append(m.stale[max(0, len(m.stale)-3):], message.receipt)
 	}
 	message.receipt = api.Receipt{}
 }
 
 func (m *queueMachine) receiveByPattern(*modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	most, colour, available := drawMost(r), drawColour(r), 0
 	m.t.Logf("receive %d of colour %d by pattern", most, colour)
 	got := m.receive(modelPattern, api.ReceiveRequest{Max: most, Filter: filterFor(colour), Consumer: "a"})
@@ -209,21 +201,19 @@ func (m *queueMachine) receiveByPattern(*modelQueue) {
 }
 
 func (m *queueMachine) waitForAPublish(q *modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	most, colour := drawMost(r), drawColour(r)
 	if len(q.deliverable("a", colour)) > 0 || *q.Overflow == api.DropOldest || *q.Exclusive {
 		return
 	}
 	q.see("a")
-	waiting := m.engine.Receive(
-		&api.ReceiveRequest{
-			Target:   api.Target{Name: q.name},
-			Max:      most,
-			Filter:   filterFor(colour),
-			Consumer: "a",
-			Wait:     api.Duration(time.Minute),
-		},
-	)
+	waiting := m.engine.Receive(&api.ReceiveRequest{
+		Target:   api.Target{Name: q.name},
+		Max:      most,
+		Filter:   filterFor(colour),
+		Consumer: "a",
+		Wait:     api.Duration(time.Minute),
+	})
 	m.publishSome(q)
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
@@ -238,7 +228,7 @@ func (m *queueMachine) waitForAPublish(q *modelQueue) {
 }
 
 func (m *queueMachine) useSubscription(q *modelQueue) {
-	r, s := m.spread(), m.subscription
+	r, s := m.newRandom(), m.subscription
 	if s != nil && r.IntN(4) == 0 {
 		m.closeSubscription()
 		return
@@ -246,9 +236,8 @@ func (m *queueMachine) useSubscription(q *modelQueue) {
 	if s == nil {
 		s = &modelSubscription{queue: q, prefetch: drawMost(r), colour: drawColour(r)}
 		var err error
-		s.Subscription, err = m.engine.NewSubscription(
-			&api.ReceiveRequest{Target: api.Target{Name: q.name}, Max: s.prefetch, Filter: filterFor(s.colour)},
-		)
+		request := api.ReceiveRequest{Target: api.Target{Name: q.name}, Max: s.prefetch, Filter: filterFor(s.colour)}
+		s.Subscription, err = m.engine.NewSubscription(&request)
 		m.must(err)
 		m.must(m.store.Do(s.Start))
 		m.subscription = s
@@ -291,7 +280,7 @@ func someOf(r *rand.Rand, messages []*modelMessage) []*modelMessage {
 }
 
 func (m *queueMachine) settleSome(q *modelQueue) {
-	r := m.spread()
+	r := m.newRandom()
 	held := someOf(r, q.where(func(m *modelMessage) bool { return m.receipt != api.Receipt{} }))
 	if len(held) < 50 && r.IntN(3) == 0 {
 		r.Shuffle(len(held), func(i, j int) { held[i], held[j] = held[j], held[i] })
@@ -302,19 +291,18 @@ func (m *queueMachine) settleSome(q *modelQueue) {
 func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 	m.t.Logf("%s %d in %s", how, len(held), q.name)
 	request := api.NackRequest{
-		AckRequest: api.AckRequest{Target: api.Target{Name: q.name}, Receipts: append([]api.Receipt{}, m.spent...)},
+		AckRequest: api.AckRequest{Target: api.Target{Name: q.name}, Receipts: append([]api.Receipt{}, m.stale...)},
 		Dead:       how == "dead",
 		Release:    how == "release",
 	}
-	stale, delay := len(m.spent), time.Duration(*q.Backoff.Min)
+	stale, delay := len(m.stale), time.Duration(*q.Backoff.Min)
 	if how == "delay" {
 		delay, request.Delay = 5*time.Second, new(api.Duration(5*time.Second))
 	}
-	for _, message := range q.where(func(each *modelMessage) bool { return each.repeated && each.receipt != api.Receipt{} }) {
-		if slices.ContainsFunc(
-			m.spent,
-			func(r api.Receipt) bool { return r.Queue == message.receipt.Queue && r.Seq == message.seq },
-		) {
+	isRepeated := func(each *modelMessage) bool { return each.repeated && each.receipt != api.Receipt{} }
+	for _, message := range q.where(isRepeated) {
+		isForMessage := func(r api.Receipt) bool { return r.Queue == message.receipt.Queue && r.Seq == message.seq }
+		if slices.ContainsFunc(m.stale, isForMessage) {
 			q.renew(message.sentTo, 0)
 		}
 	}
@@ -330,7 +318,7 @@ func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 			continue
 		}
 		q.renew(message.sentTo, message.sentAs)
-		m.spend(message)
+		m.invalidateReceipt(message)
 		switch {
 		case how == "dead":
 			q.deadLetter(message, "rejected")
@@ -366,13 +354,13 @@ func (m *queueMachine) settle(q *modelQueue, how string, held []*modelMessage) {
 }
 
 func (m *queueMachine) passTime(*modelQueue) {
-	d := anyOf(m.spread(), 1, time.Second, 2*time.Second, 3*time.Second, 7*time.Second, 31*time.Second)
+	d := anyOf(m.newRandom(), 1, time.Second, 2*time.Second, 3*time.Second, 7*time.Second, 31*time.Second)
 	m.t.Logf("%v pass", d)
 	m.pass(d)
 }
 
 func (m *queueMachine) restartOrReclaim(*modelQueue) {
-	switch m.spread().IntN(8) {
+	switch m.newRandom().IntN(8) {
 	case 0, 1:
 		m.t.Log("restart")
 		m.restart()

@@ -20,8 +20,8 @@ type queueMachine struct {
 	t      *rapid.T
 	draws  uint64
 	queues []*modelQueue
-	// spent holds some receipts that no longer hold.
-	spent        []api.Receipt
+	// stale has some receipts that are no longer valid.
+	stale        []api.Receipt
 	subscription *modelSubscription
 	// answer has the deliveries of this step.
 	answer *[]*modelDelivery
@@ -45,12 +45,10 @@ func TestQueuesAgreeWithAModel(t *testing.T) {
 		m := &queueMachine{queueRig: rig, t: t}
 		defer m.deleteQueues()
 		for _, name := range []string{"pool.a", "pool.b", "solo"} {
-			m.queues = append(
-				m.queues,
-				&modelQueue{name: name, now: rig.clock.Uptime, presentUntil: map[string]time.Duration{}},
-			)
-			m.queues[len(m.queues)-1].workers = map[string]*[]*modelDelivery{}
-			m.configure(m.queues[len(m.queues)-1])
+			q := &modelQueue{name: name, now: rig.clock.Uptime, presentUntil: map[string]time.Duration{}}
+			q.workers = map[string]*[]*modelDelivery{}
+			m.queues = append(m.queues, q)
+			m.configure(q)
 		}
 		// Most steps go to one queue, so that its history gets deep.
 		favourite := oneOf(m, "favourite", m.queues...)
@@ -61,9 +59,9 @@ func TestQueuesAgreeWithAModel(t *testing.T) {
 			m.useSubscription, m.useSubscription, m.restartOrReclaim,
 		}
 		t.Repeat(map[string]func(*rapid.T){"step": func(*rapid.T) {
-			// rapid favours the first choices; a spread-out draw does not.
+			// rapid favours the first choices; a generator of our own does not.
 			for range 3 {
-				random := m.spread()
+				random := m.newRandom()
 				q := favourite
 				if random.IntN(5) == 0 {
 					q = m.queues[random.IntN(len(m.queues))]
@@ -193,10 +191,8 @@ func (m *queueMachine) empty(q *modelQueue) {
 		m.settle(q, "ack", q.heldBy("a"))
 		q.catchUp()
 	}
-	_, err := m.engine.Purge(
-		context.Background(),
-		&api.PurgeRequest{RedriveRequest: selection(q, 0, nil), State: api.Dead},
-	)
+	request := api.PurgeRequest{RedriveRequest: selection(q, 0, nil), State: api.Dead}
+	_, err := m.engine.Purge(context.Background(), &request)
 	m.must(err)
 	q.remove(&q.purged, q.messages...)
 	m.compare(q)

@@ -34,6 +34,7 @@ func (q *Queue) untrack(p *parcel) {
 	}
 }
 
+// count adds a parcel to the counts of its state, its cohorts and its consumer, or with a sign of -1 takes it out.
 func (q *Queue) count(p *parcel, sign int64) {
 	q.tallies[p.state] = q.tallies[p.state].plus(p.tally(), sign)
 	if p.state == leased {
@@ -88,7 +89,7 @@ func (q *Queue) attach(tx *store.Tx, p *parcel, to state) {
 		p.cohorts = cohorts{}
 	}
 	if !p.isHeld() {
-		p.sent = lastSend{}
+		p.sent = lastDelivery{}
 	}
 	if to == ready || to == leaseExpired {
 		addBounded(&q.newlyReady[p.priority], p.first(), p.last())

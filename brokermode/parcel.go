@@ -103,7 +103,7 @@ type parcel struct {
 	leasedAt uint64
 	// leaseSetIndex is its index in its holder's leaseSet.
 	leaseSetIndex int
-	sent          lastSend
+	sent          lastDelivery
 	cohorts       cohorts
 }
 

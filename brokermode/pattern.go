@@ -74,7 +74,7 @@ func (e *Engine) leaseByPattern(tx *store.Tx, req *receiveRequest, budget *api.B
 		return nil
 	}
 	if s := req.consumer.subscription; s != nil {
-		s.blockOn(nil)
+		s.waitForSolo(nil)
 		if s.leases.holdsSolo() {
 			return nil // every queue would refuse it
 		}
@@ -138,19 +138,19 @@ type patternWaiters struct {
 
 // waitersOn finds or adds the waiters of a pattern. Call dropIfEmpty after removing one.
 func (e *Engine) waitersOn(pattern *core.Pattern) *patternWaiters {
-	a := e.waitersByPattern[pattern.String()]
-	if a == nil {
-		a = &patternWaiters{pattern: pattern, filtered: map[*filteredConsumer]struct{}{}}
-		e.waitersByPattern[pattern.String()] = a
-		e.waitedPatterns.Add(pattern.Words(), a)
+	pw := e.waitersByPattern[pattern.String()]
+	if pw == nil {
+		pw = &patternWaiters{pattern: pattern, filtered: map[*filteredConsumer]struct{}{}}
+		e.waitersByPattern[pattern.String()] = pw
+		e.waitedPatterns.Add(pattern.Words(), pw)
 	}
-	return a
+	return pw
 }
 
 func (e *Engine) dropIfEmpty(pattern *core.Pattern) {
-	if a := e.waitersByPattern[pattern.String()]; a != nil && a.waiters.first == nil && len(a.filtered) == 0 {
+	if pw := e.waitersByPattern[pattern.String()]; pw != nil && pw.waiters.first == nil && len(pw.filtered) == 0 {
 		delete(e.waitersByPattern, pattern.String())
-		e.waitedPatterns.Remove(pattern.Words(), a)
+		e.waitedPatterns.Remove(pattern.Words(), pw)
 	}
 }
 

@@ -10,17 +10,17 @@ import (
 // pendingSeqs is the seqs that a filtered consumer has yet to look at, by queue and priority.
 type pendingSeqs map[*Queue]*[core.MaxPriority + 1]store.Spans
 
-func (b pendingSeqs) add(q *Queue, priority int, span store.Span) {
-	if b[q] == nil {
-		b[q] = new([core.MaxPriority + 1]store.Spans)
+func (p pendingSeqs) add(q *Queue, priority int, span store.Span) {
+	if p[q] == nil {
+		p[q] = new([core.MaxPriority + 1]store.Spans)
 	}
-	addBounded(&b[q][priority], span.First, span.Last)
+	addBounded(&p[q][priority], span.First, span.Last)
 }
 
-func (b pendingSeqs) addAll(q *Queue, levels *[core.MaxPriority + 1]store.Spans) {
+func (p pendingSeqs) addAll(q *Queue, levels *[core.MaxPriority + 1]store.Spans) {
 	for priority, spans := range levels {
 		for _, span := range spans {
-			b.add(q, priority, span)
+			p.add(q, priority, span)
 		}
 	}
 }

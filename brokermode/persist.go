@@ -63,7 +63,7 @@ func (q *Queue) markDirty(tx *store.Tx) {
 func (q *Queue) Flush(tx *store.Tx) {
 	if !q.deleted {
 		q.closeArrivals(tx)
-		q.wakeBlocked(tx)
+		q.wakeSoloWaiters(tx)
 		patterns := q.matchingPatterns()
 		q.dispatch(tx, patterns)
 		q.save(tx)
@@ -173,13 +173,13 @@ func (q *Queue) encodeSummary() []byte {
 	for i := range q.levels {
 		out = core.AppendUvarints(out, uint64(q.levels[i].floor()))
 	}
-	for _, s := range q.timeIndexes() {
-		out = core.AppendUvarints(out, uint64(s.time), uint64(s.seq))
+	for _, index := range q.timeIndexes() {
+		out = core.AppendUvarints(out, uint64(index.time), uint64(index.seq))
 	}
 	for _, count := range q.removed {
 		out = core.AppendUvarints(out, uint64(count))
 	}
-	out = core.AppendUvarints(out, q.epochs[:]...)
+	out = core.AppendUvarints(out, q.generations[:]...)
 	if q.active != nil {
 		out = core.AppendSized(out, q.active.name)
 	}
@@ -196,14 +196,15 @@ func (q *Queue) decodeSummary(value []byte) (active *string, ok bool) {
 	for i := range q.levels {
 		q.levels[i].diskFrom = d.Int()
 	}
-	for _, s := range q.timeIndexes() {
-		s.time, s.seq = d.Int(), d.Int()
+	for _, index := range q.timeIndexes() {
+		index.time = d.Int()
+		index.seq = d.Int()
 	}
 	for i := range q.removed {
 		q.removed[i] = d.Int()
 	}
-	for i := range q.epochs {
-		q.epochs[i] = d.Uint()
+	for i := range q.generations {
+		q.generations[i] = d.Uint()
 	}
 	if d.More() {
 		active = new(string(d.Sized()))

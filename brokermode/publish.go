@@ -101,6 +101,7 @@ func (q *Queue) readyWhenDue(tx *store.Tx, p *parcel) {
 
 // Enqueue is a publish to one queue.
 type Enqueue struct {
+	// Queue is the destination.
 	Queue *Queue
 	// Cargo is the records to publish.
 	Cargo store.Cargo

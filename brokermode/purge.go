@@ -67,7 +67,8 @@ func (e *Engine) Purge(ctx context.Context, request *api.PurgeRequest) (*api.Don
 	}
 	all := func(message) bool { return true }
 	discard := func(tx *store.Tx, p *parcel) { b.queue.discard(tx, p, purged) }
-	return answer, b.modify(ctx, answer, all, discard)
+	err = b.modify(ctx, answer, all, discard)
+	return answer, err
 }
 
 // countSelection is the dry run of a purge or a redrive.

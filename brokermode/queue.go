@@ -41,12 +41,12 @@ type Queue struct {
 	nextSeq int64
 	tallies [stateCount]tally
 	removed [removalCount]int64
-	// epochs has each table's current epoch.
-	epochs  [tableEnd - tableSummary]uint64
-	levels  [core.MaxPriority + 1]priorityLevel
-	delayed timeIndex
-	dead    timeIndex
-	expiry  timeIndex
+	// generations has each table's current generation, which a purge of the whole table increases.
+	generations [tableEnd - tableSummary]uint64
+	levels      [core.MaxPriority + 1]priorityLevel
+	delayed     timeIndex
+	dead        timeIndex
+	expiry      timeIndex
 	// held finds, by seq, the parcel of each message that has a valid receipt.
 	held map[int64]*parcel
 	// leases has the leased parcels, in the order in which their leases expire.
@@ -80,8 +80,8 @@ type Queue struct {
 	isListed bool
 	// temporarySince is the logical time at which idle_timeout was last set.
 	temporarySince uint64
-	// blocking has the subscriptions by pattern that get nothing until they can take a solo attempt from here.
-	blocking map[*Subscription]struct{}
+	// soloWaiters has the subscriptions by pattern that get nothing until they can take a solo attempt from here.
+	soloWaiters map[*Subscription]struct{}
 	// needsDispatch is set if the last dispatch left waiters that could be served. The timers then run another.
 	needsDispatch bool
 	// isUnsaved is set while the queue is in Engine.unsaved.
@@ -151,8 +151,8 @@ func (q *Queue) Delete(tx *store.Tx) {
 		}
 		return true
 	})
-	for s := range q.blocking {
-		s.blockOn(nil)
+	for s := range q.soloWaiters {
+		s.waitForSolo(nil)
 		s.markDirty(tx)
 	}
 	for _, c := range q.consumers {
@@ -165,8 +165,8 @@ func (q *Queue) Delete(tx *store.Tx) {
 	for q.waiters.first != nil {
 		q.waiters.first.answer(tx, nil, q.errDeleted())
 	}
-	for w := range q.filtered {
-		w.signal.Send()
+	for fc := range q.filtered {
+		fc.signal.Send()
 	}
 	q.signalRoom()
 

@@ -33,20 +33,20 @@ func (e *Engine) readDeliveries(
 
 	var list runlist.List
 	var damage error
-	for i, p := range deliveries {
-		batch, err := snapshot.Batch(p.batch)
+	for i, d := range deliveries {
+		batch, err := snapshot.Batch(d.batch)
 		if errors.Is(err, store.ErrGone) {
 			continue
 		}
 		if err != nil {
-			damage = core.AsError(err).In("seqs %d to %d of queue %q", p.First, p.First+int64(p.Count)-1, p.Source)
+			damage = core.AsError(err).In("seqs %d to %d of queue %q", d.First, d.First+int64(d.Count)-1, d.Source)
 			if !goOn(i) {
 				break
 			}
 			continue
 		}
-		p.Records = batch.Slice(p.record, p.record+p.Count)
-		list.Add(batch, p.Run)
+		d.Records = batch.Slice(d.record, d.record+d.Count)
+		list.Add(batch, d.Run)
 		if !reserved.Cover(list.Bytes()) {
 			list.Copy()
 		}

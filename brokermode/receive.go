@@ -93,20 +93,22 @@ func (r *Receiving) Finish(ctx context.Context) (*api.ReceiveAnswer, error) {
 	if r.err == nil && r.waiter != nil {
 		r.err = r.await(ctx)
 	}
-	if w := r.filtered; r.err == nil && w != nil {
-		if w.request.consumer.subscription == nil {
-			defer r.engine.store.Inspect(w.stop) //nolint:errcheck // it fails only if the store has stopped
+	if fc := r.filtered; r.err == nil && fc != nil {
+		if fc.request.consumer.subscription == nil {
+			defer r.engine.store.Inspect(fc.stop) //nolint:errcheck // it fails only if the store has stopped
 		}
-		r.deliveries, r.err = w.next(ctx, &r.deadline)
+		r.deliveries, r.err = fc.next(ctx, &r.deadline)
 	}
-	if err := cmp.Or(r.ticket.Wait(), r.err); err != nil {
+	syncErr := r.ticket.Wait()
+	if err := cmp.Or(syncErr, r.err); err != nil {
 		return nil, err
 	}
 
 	reserved := memory.HoldOf(ctx).Messages()
 	if err := reserved.Await(ctx, bytesToRead(r.deliveries)); err != nil {
 		// Nobody will see these, so they must not cost an attempt.
-		return nil, cmp.Or(r.engine.releaseUnseen(r.selector, r.deliveries), err)
+		releaseErr := r.engine.releaseUnseen(r.selector, r.deliveries)
+		return nil, cmp.Or(releaseErr, err)
 	}
 	messages, err := r.engine.readLeased(r.deliveries, reserved)
 	if err != nil {
@@ -131,7 +133,8 @@ func (r *Receiving) await(ctx context.Context) error {
 	}
 	if interruption != nil {
 		// Nobody will see these, so they must not cost an attempt.
-		return cmp.Or(r.engine.releaseUnseen(w.selector, w.deliveries), interruption)
+		releaseErr := r.engine.releaseUnseen(w.selector, w.deliveries)
+		return cmp.Or(releaseErr, interruption)
 	}
 	r.deliveries = w.deliveries
 	r.ticket = w.ticket
@@ -141,8 +144,8 @@ func (r *Receiving) await(ctx context.Context) error {
 // releaseUnseen makes leased messages ready again without spending an attempt.
 func (e *Engine) releaseUnseen(s selector, deliveries []delivery) error {
 	var pending api.Messages
-	for _, p := range deliveries {
-		pending.Runs = append(pending.Runs, p.Run)
+	for _, d := range deliveries {
+		pending.Runs = append(pending.Runs, d.Run)
 	}
 	ticket := e.store.Eventually(func(tx *store.Tx) { e.settle(tx, s, pending.Receipts(), release) })
 	return ticket.Wait()

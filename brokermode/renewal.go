@@ -18,25 +18,25 @@ import (
 
 // position orders the messages that one subscription has been sent.
 type position struct {
-	// grant numbers the subscription's leased parcels, from 1.
-	grant uint64
-	seq   int64
+	// ordinal numbers the subscription's leased parcels, from 1.
+	ordinal uint64
+	seq     int64
 }
 
 func (a position) compare(b position) int {
-	return cmp.Or(cmp.Compare(a.grant, b.grant), cmp.Compare(a.seq, b.seq))
+	return cmp.Or(cmp.Compare(a.ordinal, b.ordinal), cmp.Compare(a.seq, b.seq))
 }
 
-// lastSend is a parcel's last delivery. It outlasts the lease, because a late ack still shows that the subscriber
+// lastDelivery is a parcel's last delivery. It outlasts the lease, because a late ack still shows that the subscriber
 // is making progress.
-type lastSend struct {
+type lastDelivery struct {
 	// to is nil unless it went to a subscription.
-	to    *Subscription
-	grant uint64
+	to      *Subscription
+	ordinal uint64
 	// repeated is set if the subscriber may still be working through an earlier delivery of these messages.
 	repeated bool
-	// forgotten is set if the delivery was made before a restart or by another leader, so that its subscription is
-	// not known.
+	// forgotten is set if the delivery was made before a restart or by another node of the cluster, so that its
+	// subscription is not known.
 	forgotten bool
 }
 
@@ -46,14 +46,14 @@ type renewal struct {
 	at    time.Duration
 }
 
-// nextSend describes the delivery of a parcel that is about to be leased. s is nil for a receive.
-func (s *Subscription) nextSend(p *parcel) lastSend {
+// nextDelivery describes the delivery of a parcel that is about to be leased. s is nil for a receive.
+func (s *Subscription) nextDelivery(p *parcel) lastDelivery {
 	if s == nil {
-		return lastSend{}
+		return lastDelivery{}
 	}
-	s.grants++
+	s.parcelsSent++
 	repeated := p.state == leaseExpired && (p.sent.to == s || p.sent.forgotten)
-	return lastSend{to: s, grant: s.grants, repeated: repeated}
+	return lastDelivery{to: s, ordinal: s.parcelsSent, repeated: repeated}
 }
 
 // renewForStale counts a stale receipt as progress if its message has been delivered to the subscription again. A
@@ -93,7 +93,7 @@ func (s *Subscription) pruneRenewals() {
 	needed := make([]bool, len(s.renewals)+1)
 	for _, p := range s.leases.parcels {
 		for _, m := range p.messages {
-			needed[s.renewalsBefore(position{p.sent.grant, m.seq})] = true
+			needed[s.renewalsBefore(position{p.sent.ordinal, m.seq})] = true
 		}
 	}
 	kept := s.renewals[:0]
@@ -111,7 +111,7 @@ func (p *parcel) renewedUntil(m message) time.Duration {
 		return p.until
 	}
 	s := p.holder.subscription
-	count := s.renewalsBefore(position{p.sent.grant, m.seq})
+	count := s.renewalsBefore(position{p.sent.ordinal, m.seq})
 	if count == 0 {
 		return p.until
 	}

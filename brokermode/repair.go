@@ -21,31 +21,36 @@ func parcelTables() []store.Table {
 
 // Adopt is a step of repair: it gives a name and default settings to a queue whose definition is lost. It reports
 // whether the keys are a queue's.
-func Adopt(v *store.Survey, n store.Nameless) (bool, error) {
+func Adopt(survey *store.Survey, n store.Nameless) (bool, error) {
 	isParcelKey := n.Holder != "" && slices.Contains(parcelTables(), store.KeyTable(n.Holder)) &&
 		len(n.Holder) >= shortestParcelKey
 	if !isParcelKey {
 		return false, nil
 	}
 	definition := store.Definition[api.QueueSettings]{
-		Name: n.Name(), ID: n.ID, Created: v.Stamp(), Settings: api.QueueSettings{}.WithDefaults(),
+		Name: n.Name(), ID: n.ID, Created: survey.Stamp(), Settings: api.QueueSettings{}.WithDefaults(),
 	}
-	return true, store.Redefine(v, "queue", definition)
+	return true, store.Redefine(survey, "queue", definition)
 }
 
 // Mend repairs the queues of a store that is being checked. It makes each queue's keys agree with the messages that
 // can be read, and returns those that cannot. A pinned message whose transaction is not in pins becomes ready.
-func Mend(v *store.Survey, pins Pins) (losses []store.Loss, err error) {
-	definitions, err := store.Definitions[api.QueueSettings](v, "queue")
-	for i := 0; err == nil && i < len(definitions); i++ {
-		definitions[i].Settings = definitions[i].Settings.WithDefaults()
-		var loss store.Loss
-		loss, err = repairQueue(v, definitions[i], pins)
+func Mend(survey *store.Survey, pins Pins) (losses []store.Loss, err error) {
+	definitions, err := store.Definitions[api.QueueSettings](survey, "queue")
+	if err != nil {
+		return nil, err
+	}
+	for _, definition := range definitions {
+		definition.Settings = definition.Settings.WithDefaults()
+		loss, err := repairQueue(survey, definition, pins)
 		if loss.Lost != nil || loss.Doubtful != nil {
 			losses = append(losses, loss)
 		}
+		if err != nil {
+			return losses, err
+		}
 	}
-	return losses, err
+	return losses, nil
 }
 
 // queueCheck is what the keys of a snapshot say about a queue.
@@ -60,7 +65,7 @@ type queueCheck struct {
 
 // checkQueue reads all of a queue's parcels. It treats a damaged summary as a missing one.
 func checkQueue(
-	v *store.Survey, snapshot *store.Snapshot, definition store.Definition[api.QueueSettings], pins Pins,
+	survey *store.Survey, snapshot *store.Snapshot, definition store.Definition[api.QueueSettings], pins Pins,
 ) (*queueCheck, error) {
 	c := &queueCheck{Queue: blankQueue(definition), snapshot: snapshot}
 	value, err := snapshot.Get(c.key(tableSummary))
@@ -70,13 +75,13 @@ func checkQueue(
 
 	scanErr := c.each(func(p *parcel) {
 		into := &c.kept
-		if v.IsLost(p.batch) {
+		if survey.IsLost(p.batch) {
 			into = &c.lost
 		}
 		for _, m := range p.messages {
 			into.Add(m.seq, m.seq)
 		}
-		c.needsRebuild = c.needsRebuild || v.IsLost(p.batch) || c.isOrphanedPin(p, pins)
+		c.needsRebuild = c.needsRebuild || survey.IsLost(p.batch) || c.isOrphanedPin(p, pins)
 	})
 	return c, cmp.Or(err, scanErr)
 }
@@ -89,7 +94,7 @@ func (q *Queue) isOrphanedPin(p *parcel, pins Pins) bool {
 	})
 }
 
-// each visits the stored parcels. It skips the tables' earlier epochs, which were purged.
+// each visits the stored parcels. It skips the tables' earlier generations, which were purged.
 func (c *queueCheck) each(visit func(*parcel)) (err error) {
 	for _, table := range parcelTables() {
 		scanErr := c.snapshot.Scan(store.Key(c.ID, 0, table), c.key(table), func(key string, value []byte) bool {
@@ -106,8 +111,8 @@ func (c *queueCheck) each(visit func(*parcel)) (err error) {
 }
 
 // repairQueue compares a queue's parcels with its summary, and rebuilds its keys unless all is well.
-func repairQueue(v *store.Survey, definition store.Definition[api.QueueSettings], pins Pins) (store.Loss, error) {
-	c, err := checkQueue(v, v.Snapshot(), definition, pins)
+func repairQueue(survey *store.Survey, definition store.Definition[api.QueueSettings], pins Pins) (store.Loss, error) {
+	c, err := checkQueue(survey, survey.Snapshot(), definition, pins)
 	if err != nil {
 		return store.Loss{}, err
 	}
@@ -115,12 +120,12 @@ func repairQueue(v *store.Survey, definition store.Definition[api.QueueSettings]
 	listed := c.kept.Count() + c.lost.Count()
 	c.kept = c.kept.Tidy()
 	loss := store.Loss{Queue: c.Name, Lost: c.lost.Tidy().Without(c.kept)}
-	should := c.inState(api.AllStates).messages
-	agrees := should == listed && listed == c.kept.Count()+loss.Lost.Count()
+	expected := c.inState(api.AllStates).messages
+	agrees := expected == listed && listed == c.kept.Count()+loss.Lost.Count()
 	if !agrees {
-		v.Fault("queue %q should have %d messages, and its index lists %d", c.Name, should, listed)
+		survey.Fault("queue %q should have %d messages, and its index lists %d", c.Name, expected, listed)
 	}
-	if agrees && !c.needsRebuild && v.Unknown == nil {
+	if agrees && !c.needsRebuild && survey.Unknown == nil {
 		return loss, nil
 	}
 
@@ -129,18 +134,19 @@ func repairQueue(v *store.Survey, definition store.Definition[api.QueueSettings]
 			c.nextSeq = max(c.nextSeq, spans[len(spans)-1].Last+1)
 		}
 	}
-	if !agrees || v.Certain() != nil {
-		err = c.addUnlisted(v, &loss)
+	if !agrees || survey.Certain() != nil {
+		err = c.addUnlisted(survey, &loss)
 	}
-	return loss, cmp.Or(err, c.rebuild(v, pins))
+	rebuildErr := c.rebuild(survey, pins)
+	return loss, cmp.Or(err, rebuildErr)
 }
 
 // addUnlisted adds to the loss the seqs that no parcel lists. If no message has been removed since the last state
 // that is certain, they are lost. Otherwise they are doubtful, since they may have been acked.
-func (c *queueCheck) addUnlisted(v *store.Survey, loss *store.Loss) (err error) {
+func (c *queueCheck) addUnlisted(survey *store.Survey, loss *store.Loss) (err error) {
 	before := &queueCheck{Queue: blankQueue(c.Definition)}
-	if certain := v.Certain(); certain != nil {
-		before, err = checkQueue(v, certain, c.Definition, nil)
+	if certain := survey.Certain(); certain != nil {
+		before, err = checkQueue(survey, certain, c.Definition, nil)
 	}
 	all := append(before.kept, before.lost...) //nolint:gocritic // before is not used again
 	all.Add(before.nextSeq, c.nextSeq-1)
@@ -154,18 +160,19 @@ func (c *queueCheck) addUnlisted(v *store.Survey, loss *store.Loss) (err error) 
 }
 
 // rebuild writes all of the queue's keys anew, with each readable message once.
-func (c *queueCheck) rebuild(v *store.Survey, pins Pins) (err error) {
+func (c *queueCheck) rebuild(survey *store.Survey, pins Pins) (err error) {
 	for _, table := range append(parcelTables(), tableGroups, tableExpiry) {
-		err = cmp.Or(err, v.Clear(store.Key(c.ID, 0, table)))
+		clearErr := survey.Clear(store.Key(c.ID, 0, table))
+		err = cmp.Or(err, clearErr)
 	}
-	r := rebuilder{Queue: blankQueue(c.Definition), check: v, groups: map[string]*rebuiltGroup{}}
+	r := rebuilder{Queue: blankQueue(c.Definition), survey: survey, groups: map[string]*rebuiltGroup{}}
 	r.nextSeq = c.nextSeq
 	r.removed = c.removed
-	r.epochs = c.epochs
+	r.generations = c.generations
 
 	taken := map[int64]uint64{} // a bitmap of the seqs that are written, 64 to an entry
 	scanErr := c.each(func(p *parcel) {
-		if v.IsLost(p.batch) {
+		if survey.IsLost(p.batch) {
 			return
 		}
 		p.messages = slices.DeleteFunc(p.messages, func(m message) bool {
@@ -192,14 +199,14 @@ func (c *queueCheck) rebuild(v *store.Survey, pins Pins) (err error) {
 	gone := r.removed[acked] + r.removed[purged] + r.removed[dropped]
 	unaccounted := r.nextSeq - 1 - r.inState(api.AllStates).messages - gone
 	r.removed[dropped] += max(0, unaccounted)
-	v.Set(r.key(tableSummary), r.encodeSummary())
+	survey.Set(r.key(tableSummary), r.encodeSummary())
 	return cmp.Or(err, scanErr)
 }
 
 // rebuilder is a queue whose keys and counts are being made again from its parcels.
 type rebuilder struct {
 	*Queue
-	check  *store.Survey
+	survey *store.Survey
 	groups map[string]*rebuiltGroup
 }
 
@@ -264,20 +271,21 @@ func (r *rebuilder) closeGroup(name string) {
 		}
 		r.write(p)
 	}
-	r.check.Set(r.groupKey(name), core.AppendUvarints(nil, uint64(floor)))
+	r.survey.Set(r.groupKey(name), core.AppendUvarints(nil, uint64(floor)))
 }
 
 // write stores a parcel's keys and counts it in the summary.
 func (r *rebuilder) write(p *parcel) {
 	key := r.keyOf(p)
-	r.check.Set(key, p.encode())
+	r.survey.Set(key, p.encode())
 	r.count(p, 1)
 	if p.canExpire() {
-		r.check.Set(r.expiryKeyOf(p), []byte(key))
+		r.survey.Set(r.expiryKeyOf(p), []byte(key))
 		r.expiry.lowerFloor(p.expires, p.first())
 	}
-	switch l := &r.levels[p.priority]; p.state {
+	switch p.state {
 	case ready:
+		l := &r.levels[p.priority]
 		l.diskFrom = min(cmp.Or(l.diskFrom, p.first()), p.first())
 	case delayed:
 		r.delayed.lowerFloor(p.at, p.first())

@@ -59,9 +59,8 @@ func (r *queueRig) must(err error) {
 func (r *queueRig) open() {
 	var err error
 	logger := slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	r.store, err = store.Open(
-		store.Options{Dir: r.dir, FS: r.disk, Clock: r.clock, Logger: logger, SegmentBytes: queueRigSegmentBytes},
-	)
+	options := store.Options{Dir: r.dir, FS: r.disk, Clock: r.clock, Logger: logger, SegmentBytes: queueRigSegmentBytes}
+	r.store, err = store.Open(options)
 	r.must(err)
 	r.must(r.store.Do(func(tx *store.Tx) (err error) {
 		r.engine, err = brokermode.Open(tx, r.store, &r.limits)
@@ -75,7 +74,7 @@ func (r *queueRig) restart() {
 	r.open()
 }
 
-// tick runs the timers until they rest, and returns for how long they then do.
+// tick runs the timers until none is due, and returns how long it is until the next one.
 func (r *queueRig) tick() time.Duration {
 	const mostTicks = 5000
 	for range mostTicks {

@@ -24,64 +24,64 @@ type scanRange struct {
 
 // nextRange takes the next range out of the pending seqs: the highest priority of the queue that was served longest
 // ago. It returns nil if there is none that the consumer could lease from.
-func (w *filteredConsumer) nextRange(tx *store.Tx) *scanRange {
-	var s *scanRange
-	for q, levels := range w.pending {
+func (fc *filteredConsumer) nextRange(tx *store.Tx) *scanRange {
+	var r *scanRange
+	for q, levels := range fc.pending {
 		priority := core.MaxPriority
 		for priority >= 0 && len(levels[priority]) == 0 {
 			priority--
 		}
 		if priority < 0 || q.deleted {
-			delete(w.pending, q)
-		} else if (s == nil || q.lastServed < s.queue.lastServed) && q.leasable(tx, &w.request) > 0 {
-			s = &scanRange{queue: q, priority: priority, Span: levels[priority][0]}
+			delete(fc.pending, q)
+		} else if (r == nil || q.lastServed < r.queue.lastServed) && q.leasable(tx, &fc.request) > 0 {
+			r = &scanRange{queue: q, priority: priority, Span: levels[priority][0]}
 		}
 	}
-	if s == nil {
+	if r == nil {
 		return nil
 	}
 
-	q := s.queue
+	q := r.queue
 	q.serveLast()
-	pending := &w.pending[q][s.priority]
+	pending := &fc.pending[q][r.priority]
 	*pending = (*pending)[1:]
-	l := &q.levels[s.priority]
-	s.prefix = q.key(tableReady, uint64(s.priority))
-	s.floor = l.floor()
-	l.leaseExpired.Ascend(s.First, func(first int64, p *parcel) bool {
-		if first > s.Last {
+	l := &q.levels[r.priority]
+	r.prefix = q.key(tableReady, uint64(r.priority))
+	r.floor = l.floor()
+	l.leaseExpired.Ascend(r.First, func(first int64, p *parcel) bool {
+		if first > r.Last {
 			return false
 		}
-		if len(s.leaseExpired) == core.TimerParcels {
+		if len(r.leaseExpired) == core.TimerParcels {
 			// That is enough copying under the write lock. The rest of the range stays pending.
-			addBounded(pending, first, s.Last)
-			s.Last = first - 1
+			addBounded(pending, first, r.Last)
+			r.Last = first - 1
 			return false
 		}
 		copied := &parcel{batch: p.batch, messages: slices.Clone(p.messages), stored: storedKeys{key: q.keyOf(p)}}
-		s.leaseExpired = append(s.leaseExpired, copied)
+		r.leaseExpired = append(r.leaseExpired, copied)
 		return true
 	})
-	return s
+	return r
 }
 
 // scan finds up to most matches, outside the write lock. It narrows the range to the parcels that it has not
 // finished.
-func (w *filteredConsumer) scan(s *scanRange, most int) (_ []scanResult, err error) {
-	endScan := w.scanner.beginScan(w.engine.limits)
+func (fc *filteredConsumer) scan(r *scanRange, most int) (_ []scanResult, err error) {
+	endScan := fc.scanner.beginScan(fc.engine.limits)
 	defer endScan()
-	snapshot := w.engine.store.Snapshot()
+	snapshot := fc.engine.store.Snapshot()
 	defer snapshot.Close()
 
 	best := shortlist{most: most}
-	unfinished := s.Last + 1
+	unfinished := r.Last + 1
 	// A parcel is scanned to its end or to a full answer, whatever the budget, so that each step makes progress.
 	visit := func(p *parcel) (bool, error) {
-		if best.isClosedAt(p.first()) || w.scanner.isBudgetSpent() {
+		if best.isClosedAt(p.first()) || fc.scanner.isBudgetSpent() {
 			unfinished = min(unfinished, p.first())
 			return false, nil
 		}
-		passed, _, err := w.scanner.match(snapshot, p, 0, most, false)
+		passed, _, err := fc.scanner.match(snapshot, p, 0, most, false)
 		if len(passed) > 0 {
 			best.add(p.stored.key, passed)
 			// The claim may not get them all, so the parcel is looked at again.
@@ -91,19 +91,19 @@ func (w *filteredConsumer) scan(s *scanRange, most int) (_ []scanResult, err err
 	}
 	visitLeaseExpired := func(before int64) (more bool, err error) {
 		more = true
-		for more && err == nil && len(s.leaseExpired) > 0 && s.leaseExpired[0].first() < before {
-			more, err = visit(s.leaseExpired[0])
-			s.leaseExpired = s.leaseExpired[1:]
+		for more && err == nil && len(r.leaseExpired) > 0 && r.leaseExpired[0].first() < before {
+			more, err = visit(r.leaseExpired[0])
+			r.leaseExpired = r.leaseExpired[1:]
 		}
 		return more, err
 	}
 
 	// Merge the ready parcels with those whose leases expired, in the order of their first seqs.
 	more := true
-	if s.floor != 0 {
-		from := withSeq(s.prefix, max(s.First, s.floor))
-		err = s.queue.scanSnapshot(snapshot, s.prefix, from, func(p *parcel) (_ bool, err error) {
-			if p.first() > s.Last {
+	if r.floor != 0 {
+		from := withSeq(r.prefix, max(r.First, r.floor))
+		err = r.queue.scanSnapshot(snapshot, r.prefix, from, func(p *parcel) (_ bool, err error) {
+			if p.first() > r.Last {
 				return false, nil
 			}
 			more, err = visitLeaseExpired(p.first())
@@ -114,10 +114,10 @@ func (w *filteredConsumer) scan(s *scanRange, most int) (_ []scanResult, err err
 		})
 	}
 	if more && err == nil {
-		_, err = visitLeaseExpired(s.Last + 1)
+		_, err = visitLeaseExpired(r.Last + 1)
 	}
 
-	s.First = unfinished
+	r.First = unfinished
 	if errors.Is(err, core.Damaged) && len(best.matches) > 0 {
 		err = nil // deliver these first; a later scan meets the damage again
 	}
@@ -166,31 +166,31 @@ func (s *shortlist) results() (results []scanResult) {
 
 // claim leases what the scan found, as far as it is still there, and puts what is left of the range back among the
 // pending seqs.
-func (w *filteredConsumer) claim(
-	tx *store.Tx, s *scanRange, results []scanResult, budget *api.Budget, deliveries []delivery,
+func (fc *filteredConsumer) claim(
+	tx *store.Tx, r *scanRange, results []scanResult, budget *api.Budget, deliveries []delivery,
 ) []delivery {
-	q := s.queue
+	q := r.queue
 	if q.deleted {
 		return deliveries
 	}
-	if s.First <= s.Last {
-		w.pending.add(q, s.priority, s.Span)
+	if r.First <= r.Last {
+		fc.pending.add(q, r.priority, r.Span)
 	}
 	q.advance(tx)
 
 	// moved has the key that the rest of a parcel went to when its first messages were taken.
 	moved := map[string]string{}
-	for _, f := range results {
-		was := f.key
-		f.key = cmp.Or(moved[was], was)
-		most := q.leasable(tx, &w.request)
+	for _, result := range results {
+		was := result.key
+		result.key = cmp.Or(moved[was], was)
+		most := q.leasable(tx, &fc.request)
 		isSolo := false
 		wanted := func(p *parcel) bool {
 			isSolo = q.needsSolo(p) && !p.isPastTTL(tx)
 			return p.state == ready || p.state == leaseExpired
 		}
 		admits := func(m message) bool {
-			if isSolo && !budget.Spent() && !q.admitsSolo(&w.request, deliveries) {
+			if isSolo && !budget.Spent() && !q.admitsSolo(&fc.request, deliveries) {
 				// The answer ends here, and the next one starts with this queue.
 				budget.Messages = 0
 				q.serveFirst()
@@ -205,7 +205,7 @@ func (w *filteredConsumer) claim(
 			}
 			return fits
 		}
-		q.claim(tx, f, wanted, admits, func(p *parcel, count int) {
+		q.claim(tx, result, wanted, admits, func(p *parcel, count int) {
 			rest := p
 			p = q.detachMarked(tx, p, count)
 			if p != rest {
@@ -215,7 +215,7 @@ func (w *filteredConsumer) claim(
 				q.attach(tx, p, p.state)
 				q.expireByTTL(tx, p)
 			} else {
-				deliveries = q.startLease(tx, &w.request, p, deliveries)
+				deliveries = q.startLease(tx, &fc.request, p, deliveries)
 			}
 		})
 	}

@@ -22,13 +22,14 @@ func ack(tx *store.Tx, q *Queue, p *parcel) { q.discard(tx, p, acked) }
 
 // Nack has messages delivered again, at once or after a delay, or dead-letters them.
 func (e *Engine) Nack(tx *store.Tx, request *api.NackRequest) (*api.Settled, error) {
-	v, err := nack(request)
+	action, err := nack(request)
 	if err != nil {
 		return nil, err
 	}
-	return e.settleRequest(tx, &request.AckRequest, v)
+	return e.settleRequest(tx, &request.AckRequest, action)
 }
 
+// nack checks a request, and returns the action that it asks for.
 func nack(request *api.NackRequest) (settleAction, error) {
 	switch {
 	case request.Dead && request.Release, request.Delay != nil && (request.Dead || request.Release):
@@ -83,18 +84,22 @@ func (e *Engine) Extend(tx *store.Tx, request *api.ExtendRequest) (*api.Settled,
 	})
 }
 
-func (e *Engine) settleRequest(tx *store.Tx, request *api.AckRequest, v settleAction) (*api.Settled, error) {
+// settleRequest checks an ack, a nack or an extend, and applies its action. It fails if all its receipts are stale.
+func (e *Engine) settleRequest(tx *store.Tx, request *api.AckRequest, action settleAction) (*api.Settled, error) {
 	s, err := e.checkAckRequest(request)
-	for i := 0; err == nil && e.pinnedReceipts > 0 && i < len(request.Receipts); i++ {
-		if q, p := e.parcelOfReceipt(tx, s, request.Receipts[i]); p != nil && p.state == pinned {
-			err = q.errPinned()
-		}
-	}
 	if err != nil {
 		return nil, err
 	}
+	if e.pinnedReceipts > 0 {
+		for _, r := range request.Receipts {
+			q, p := e.parcelOfReceipt(tx, s, r)
+			if p != nil && p.state == pinned {
+				return nil, q.errPinned()
+			}
+		}
+	}
 
-	settled := e.settle(tx, s, request.Receipts, v)
+	settled := e.settle(tx, s, request.Receipts, action)
 	if settled.Done == 0 && len(settled.Stale) > 0 {
 		return nil, errStale(settled.Stale)
 	}
@@ -103,14 +108,17 @@ func (e *Engine) settleRequest(tx *store.Tx, request *api.AckRequest, v settleAc
 
 func (e *Engine) checkAckRequest(request *api.AckRequest) (selector, error) {
 	s, err := parseSelector(request.Name)
-	if err == nil {
-		_, err = e.named(s)
+	if err != nil {
+		return s, err
 	}
-	if err == nil && request.Receipts == nil {
-		err = core.Errorf(core.Invalid,
+	if _, err := e.named(s); err != nil {
+		return s, err
+	}
+	if request.Receipts == nil {
+		return s, core.Errorf(core.Invalid,
 			`"receipts" is missing; send the "receipt" of each message, as in {"receipts":["..."]}`)
 	}
-	return s, err
+	return s, nil
 }
 
 func errStale(stale []api.Receipt) error {
@@ -120,13 +128,13 @@ func errStale(stale []api.Receipt) error {
 }
 
 // settle passes the messages whose receipts are valid to the action, a parcel at a time.
-func (e *Engine) settle(tx *store.Tx, s selector, receipts []api.Receipt, v settleAction) api.Settled {
-	return e.settleIf(tx, s, receipts, false, v)
+func (e *Engine) settle(tx *store.Tx, s selector, receipts []api.Receipt, action settleAction) api.Settled {
+	return e.settleWhere(tx, s, receipts, false, action)
 }
 
-// settleIf settles only pinned messages, or only the others. The remaining receipts count as stale.
-func (e *Engine) settleIf(
-	tx *store.Tx, s selector, receipts []api.Receipt, arePinned bool, v settleAction,
+// settleWhere settles only pinned messages, or only the others. The remaining receipts count as stale.
+func (e *Engine) settleWhere(
+	tx *store.Tx, s selector, receipts []api.Receipt, arePinned bool, action settleAction,
 ) api.Settled {
 	settled := api.Settled{Stale: []api.Receipt{}}
 	// Receipts mostly come in the order of delivery, so neighbours are settled together.
@@ -154,8 +162,8 @@ func (e *Engine) settleIf(
 
 		// The action may clear what these are read from.
 		subscription := part.sent.to
-		after := position{part.sent.grant, part.first()}
-		v(tx, q, part)
+		after := position{part.sent.ordinal, part.first()}
+		action(tx, q, part)
 		// An extend leaves its messages leased. It is no sign of progress, so it renews no others.
 		isExtended := part.state == leased && len(part.messages) > 0
 		if subscription != nil && !isExtended {

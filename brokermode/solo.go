@@ -50,7 +50,7 @@ func (q *Queue) holdBack(req *receiveRequest, budget *api.Budget, deliveries []d
 	budget.Messages = 0
 	q.serveFirst()
 	if s != nil {
-		s.blockOn(q)
+		s.waitForSolo(q)
 	}
 	return true
 }
@@ -68,11 +68,11 @@ func (p *parcel) joinCohorts(req *receiveRequest, deliveries []delivery) {
 		req.cohort = &cohort{}
 	}
 	p.cohorts = cohorts{req.cohort}
-	if held := p.holder.leaseSet(); held != nil {
-		if held.isEmpty() || held.cohort == nil {
-			held.cohort = &cohort{}
+	if set := p.holder.leaseSet(); set != nil {
+		if set.isEmpty() || set.cohort == nil {
+			set.cohort = &cohort{}
 		}
-		p.cohorts[1] = held.cohort
+		p.cohorts[1] = set.cohort
 	}
 }
 
@@ -98,25 +98,26 @@ func (p *parcel) noteLoss() {
 	}
 }
 
-// blockOn keeps the other queues of a pattern from filling the subscription while q has a solo attempt for it. A
+// waitForSolo keeps the other queues of a pattern from filling the subscription while q has a solo attempt for it. A
 // nil q ends that.
-func (s *Subscription) blockOn(q *Queue) {
-	if s.blockedBy != nil {
-		delete(s.blockedBy.blocking, s)
+func (s *Subscription) waitForSolo(q *Queue) {
+	if s.soloQueue != nil {
+		delete(s.soloQueue.soloWaiters, s)
 	}
-	s.blockedBy = q
+	s.soloQueue = q
 	if q == nil {
 		return
 	}
-	if q.blocking == nil {
-		q.blocking = map[*Subscription]struct{}{}
+	if q.soloWaiters == nil {
+		q.soloWaiters = map[*Subscription]struct{}{}
 	}
-	q.blocking[s] = struct{}{}
+	q.soloWaiters[s] = struct{}{}
 }
 
-// wakeBlocked has the subscriptions that the queue blocks look again, since the message may have gone elsewhere.
-func (q *Queue) wakeBlocked(tx *store.Tx) {
-	for s := range q.blocking {
+// wakeSoloWaiters has the subscriptions that wait for a solo attempt look again, since the message may have gone
+// elsewhere.
+func (q *Queue) wakeSoloWaiters(tx *store.Tx) {
+	for s := range q.soloWaiters {
 		s.markDirty(tx)
 	}
 }

@@ -6,7 +6,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// Counts is the cheap part of [Queue.Describe]. It runs no timers and changes nothing.
+// Counts returns how many messages the queue has in each state, and how many have been published and acked. Unlike
+// [Queue.Describe], it runs no timers and changes nothing.
 func (q *Queue) Counts() (api.Counts, api.Flow) {
 	alive := q.alive()
 	counts := api.Counts{

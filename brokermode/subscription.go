@@ -27,14 +27,15 @@ type Subscription struct {
 	closed bool
 
 	leases leaseSet
-	// grants counts the parcels that it has been leased.
-	grants   uint64
-	renewals []renewal
-	// blockedBy is the queue, if any, that has a solo attempt for the subscription once it holds nothing.
-	blockedBy *Queue
+	// parcelsSent counts the parcels that have been leased to it.
+	parcelsSent uint64
+	renewals    []renewal
+	// soloQueue is the queue, if any, that has a solo attempt for the subscription once it holds nothing.
+	soloQueue *Queue
 }
 
-// NewSubscription checks a request, whose Max is the prefetch. It does not need the write lock.
+// NewSubscription makes a subscription that has yet to be started. The request's Max is the prefetch. It does not
+// need the write lock.
 func (e *Engine) NewSubscription(request *api.ReceiveRequest) (*Subscription, error) {
 	req, err := e.newReceiveRequest(request)
 	if err != nil {
@@ -112,7 +113,7 @@ func (s *Subscription) Close(tx *store.Tx) {
 	}
 	s.closed = true
 	s.renewals = nil
-	s.blockOn(nil)
+	s.waitForSolo(nil)
 	finished := s.endLeases(tx)
 	if !finished {
 		s.engine.closing = append(s.engine.closing, s)

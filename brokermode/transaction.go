@@ -9,8 +9,9 @@ import (
 // Draft is what a transaction's operations would do to the queues, as far as they have been checked. Nothing is
 // applied until all are, so each one is checked against the draft. The zero Draft is empty.
 type Draft struct {
-	// used has the receipts that are settled, and changes by how much each limited queue grows.
-	used    map[api.Receipt]struct{}
+	// used has the receipts that are settled, since each may be used only once.
+	used map[api.Receipt]struct{}
+	// changes has by how much each queue with a limit grows or shrinks.
 	changes map[*Queue]tally
 }
 
@@ -40,7 +41,7 @@ type Settlement struct {
 	action   settleAction
 }
 
-// NewSettlement checks all that it can without the write lock.
+// NewSettlement makes an ack or a nack for a transaction, and checks all that it can without the write lock.
 func (e *Engine) NewSettlement(request *api.NackRequest, isAck bool) (s *Settlement, err error) {
 	s = &Settlement{engine: e, request: request, isAck: isAck, action: ack}
 	s.selector, err = parseSelector(request.Name)
@@ -105,7 +106,7 @@ func (s *Settlement) Restore() { s.engine.pinnedReceipts += len(s.request.Receip
 // Unpin gives the messages fresh leases. Their receipts stay valid.
 func (s *Settlement) Unpin(tx *store.Tx) {
 	s.engine.pinnedReceipts -= len(s.request.Receipts)
-	s.engine.settleIf(tx, s.selector, s.request.Receipts, true, func(tx *store.Tx, q *Queue, p *parcel) {
+	s.engine.settleWhere(tx, s.selector, s.request.Receipts, true, func(tx *store.Tx, q *Queue, p *parcel) {
 		p.until = tx.Uptime() + p.lease
 		q.attach(tx, p, leased)
 	})

@@ -104,8 +104,8 @@ func (q *Queue) dispatch(tx *store.Tx, patterns []*patternWaiters) {
 		}
 	}
 	addHead(q.waiters.first)
-	for _, a := range patterns {
-		addHead(a.waiters.first)
+	for _, pw := range patterns {
+		addHead(pw.waiters.first)
 	}
 
 	passedOver := false

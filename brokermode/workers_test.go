@@ -90,10 +90,8 @@ func emptyMessages(count int) []core.Message { return make([]core.Message, count
 func eachWayToAsk(t *testing.T, test func(r *queueRig, name, filter string)) {
 	for _, name := range []string{"jobs.a", "jobs.*"} {
 		for _, filter := range []string{"", "true"} {
-			t.Run(
-				fmt.Sprintf("%s with filter %q", name, filter),
-				func(t *testing.T) { test(newQueueRig(t), name, filter) },
-			)
+			title := fmt.Sprintf("%s with filter %q", name, filter)
+			t.Run(title, func(t *testing.T) { test(newQueueRig(t), name, filter) })
 		}
 	}
 }
@@ -239,9 +237,9 @@ func TestAWaiterThatWasPassedOverGetsWhatFollowsALastAttempt(t *testing.T) {
 	r.ack(lost[1])
 	r.must(r.publish("q", emptyMessages(1)...))
 	for _, consumer := range []string{"busy", "idle"} {
-		r.engine.Receive(
-			&api.ReceiveRequest{Target: api.Target{Name: "q"}, Consumer: consumer, Wait: api.Duration(time.Minute)},
-		)
+		request := api.ReceiveRequest{Target: api.Target{Name: "q"}, Consumer: consumer}
+		request.Wait = api.Duration(time.Minute)
+		r.engine.Receive(&request)
 	}
 	r.put("q", `{"max_attempts":2,"paused":false}`)
 	r.tick()

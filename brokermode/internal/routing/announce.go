@@ -35,7 +35,7 @@ func (r *Route) Announce(time int64, stored func(message int) bool) {
 				count++
 			}
 		}
-		result.countFaults(count)
+		result.countErrors(count)
 		if result.matched {
 			result.binding.stats.matched.Add(count)
 		}
@@ -118,12 +118,12 @@ func (f *tapFanOut) close() {
 func (r *Route) CountRefusal(message int) {
 	for _, result := range r.results {
 		if result.first <= message && message < result.first+result.count {
-			result.countFaults(1)
+			result.countErrors(1)
 		}
 	}
 }
 
-func (result bindingResult) countFaults(count int64) {
+func (result bindingResult) countErrors(count int64) {
 	if result.failure != "" && count > 0 {
 		result.binding.stats.errors.Add(count)
 		result.binding.stats.lastError.Store(new(result.failure))

@@ -34,6 +34,7 @@ type rules struct {
 
 // Target is a log, a queue, an exchange or a subject.
 type Target struct {
+	// Mode is the kind of destination, and Name its name.
 	Mode api.Mode `json:"Mode"`
 	Name string   `json:"Name"`
 }
@@ -93,19 +94,19 @@ func (r *Router) link(b *Binding) {
 	x := b.exchange
 	x.bindings.Set(b.name, b)
 	x.change(func() { x.patterns.Add(b.words, b) })
-	if r.users[b.Settings.To] == nil {
-		r.users[b.Settings.To] = map[*Binding]struct{}{}
+	if r.bindingsTo[b.Settings.To] == nil {
+		r.bindingsTo[b.Settings.To] = map[*Binding]struct{}{}
 	}
-	r.users[b.Settings.To][b] = struct{}{}
+	r.bindingsTo[b.Settings.To][b] = struct{}{}
 }
 
 func (r *Router) unlink(b *Binding) {
 	x := b.exchange
 	x.bindings.Delete(b.name)
 	x.change(func() { x.patterns.Remove(b.words, b) })
-	delete(r.users[b.Settings.To], b)
-	if len(r.users[b.Settings.To]) == 0 {
-		delete(r.users, b.Settings.To)
+	delete(r.bindingsTo[b.Settings.To], b)
+	if len(r.bindingsTo[b.Settings.To]) == 0 {
+		delete(r.bindingsTo, b.Settings.To)
 	}
 }
 
@@ -182,7 +183,7 @@ func (r *Router) checkCycle(x *Exchange, to string) error {
 		return nil // it leads nowhere, so there is no need to search
 	}
 	path := core.Cycle(x.Name, to, func(exchange string) (sources []string) {
-		for b := range r.users[api.Destination{Exchange: exchange}] {
+		for b := range r.bindingsTo[api.Destination{Exchange: exchange}] {
 			sources = append(sources, b.exchange.Name)
 		}
 		return sources
@@ -224,11 +225,11 @@ func (r *Router) DeleteBinding(tx *store.Tx, target *api.BindingTarget) (*api.De
 func (r *Router) Users(of api.Destination) []*Binding { return r.SomeUsers(of, r.CountUsers(of)) }
 
 // CountUsers is the length of [Router.Users].
-func (r *Router) CountUsers(of api.Destination) int { return len(r.users[of]) }
+func (r *Router) CountUsers(of api.Destination) int { return len(r.bindingsTo[of]) }
 
 // SomeUsers is [Router.Users] with a limit on their number. Which ones it returns is arbitrary.
 func (r *Router) SomeUsers(of api.Destination, most int) (some []*Binding) {
-	for b := range r.users[of] {
+	for b := range r.bindingsTo[of] {
 		if len(some) == most {
 			break
 		}

@@ -20,5 +20,6 @@
 // Exchanges and bindings are made, changed and deleted under the write lock, and only their settings are stored.
 // What routing reads outside that lock is immutable (a [Binding]), atomic (the stats) or guarded by Exchange.mu.
 //
-// Start reading at route.go. exchange.go and binding.go keep the definitions, and trie.go matches patterns.
+// Start reading at route.go. builder.go takes a message through the bindings, and cost.go bounds what that may cost.
+// exchange.go and binding.go keep the definitions, and trie.go matches patterns.
 package routing

@@ -19,8 +19,8 @@ type Router struct {
 	// byName maps each name to its *Exchange, for use outside the write lock.
 	byName   sync.Map
 	backlogs backlogs
-	// users holds the bindings that lead to each destination.
-	users map[api.Destination]map[*Binding]struct{}
+	// bindingsTo holds the bindings that lead to each destination.
+	bindingsTo map[api.Destination]map[*Binding]struct{}
 	// changedCaptures names the exchanges whose subjects may have changed since TakeChangedCaptures.
 	changedCaptures map[string]struct{}
 
@@ -55,9 +55,10 @@ type Exchange struct {
 // Open loads the exchanges and their bindings.
 func Open(tx *store.Tx, limits *core.Limits) (*Router, error) {
 	r := &Router{
-		limits: limits, users: map[api.Destination]map[*Binding]struct{}{},
-		exchanges: store.NewCatalog[api.ExchangeSettings, *Exchange]("exchange"),
-		bindings:  store.NewCatalog[api.BindingSettings, *Binding]("binding"),
+		limits:     limits,
+		bindingsTo: map[api.Destination]map[*Binding]struct{}{},
+		exchanges:  store.NewCatalog[api.ExchangeSettings, *Exchange]("exchange"),
+		bindings:   store.NewCatalog[api.BindingSettings, *Binding]("binding"),
 	}
 	err := r.exchanges.Load(tx, func(definition store.Definition[api.ExchangeSettings]) (*Exchange, error) {
 		x := &Exchange{Definition: definition}
@@ -67,7 +68,8 @@ func Open(tx *store.Tx, limits *core.Limits) (*Router, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r, r.bindings.Load(tx, r.loadBinding)
+	err = r.bindings.Load(tx, r.loadBinding)
+	return r, err
 }
 
 func (r *Router) configure(x *Exchange, settings api.ExchangeSettings) {
@@ -122,7 +124,6 @@ func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error
 		return nil, err
 	}
 	if isNew {
-
 		x.Definition = r.exchanges.Define(tx, edit.Name, settings)
 	}
 	if isNew || len(edit.Given) > 0 {

@@ -58,13 +58,8 @@ func (s *rig) bindMany(count int, settings func(i int) string) {
 
 func routedBatch(count int, route func(i int) string) (batch core.Batch) {
 	for i := range count {
-		batch.Append(
-			core.Record{
-				Kind:   core.JSON,
-				Body:   []byte(`{"id":1}`),
-				Fields: core.AppendField(nil, core.FieldRoute, route(i)),
-			},
-		)
+		fields := core.AppendField(nil, core.FieldRoute, route(i))
+		batch.Append(core.Record{Kind: core.JSON, Body: []byte(`{"id":1}`), Fields: fields})
 	}
 	return batch
 }
@@ -84,27 +79,26 @@ func TestARouteThroughADeletedExchangeIsNotCurrent(t *testing.T) {
 }
 
 func TestRoutingIsBounded(t *testing.T) {
+	fallback := func(i int) string { return fmt.Sprintf(`{"to":{"queue":"q"},"fallback":%v}`, i > 0) }
+	longName := func(i int) string { return fmt.Sprintf(`{"to":{"queue":"%0200d"}}`, i) }
+	openPattern := func(i int) string {
+		words := strings.NewReplacer("0", "#.a.", "1", "#.*.").Replace(fmt.Sprintf("%010b", i))
+		return fmt.Sprintf(`{"to":{"queue":"q"},"pattern":"%sz"}`, words)
+	}
 	for name, c := range map[string]struct {
 		bindings, messages int
 		settings           func(i int) string
 		route              string
 	}{
-		"fallbacks that are passed over": {500, 2100, func(i int) string { return fmt.Sprintf(`{"to":{"queue":"q"},"fallback":%v}`, i > 0) }, "a"},
-		"long names in the answer":       {200, 2000, func(i int) string { return fmt.Sprintf(`{"to":{"queue":"%0200d"}}`, i) }, "a"},
-		"patterns that stay open": {1024, 1, func(i int) string {
-			return fmt.Sprintf(`{"to":{"queue":"q"},"pattern":"%sz"}`, strings.NewReplacer("0", "#.a.", "1", "#.*.").Replace(fmt.Sprintf("%010b", i)))
-		}, strings.Repeat("a.", 500) + "a"},
+		"fallbacks that are passed over": {500, 2100, fallback, "a"},
+		"long names in the answer":       {200, 2000, longName, "a"},
+		"patterns that stay open":        {1024, 1, openPattern, strings.Repeat("a.", 500) + "a"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newRig(t)
 			s.bindMany(c.bindings, c.settings)
-			if _, err := s.Route(
-				"x",
-				routedBatch(c.messages, func(int) string { return c.route }),
-			); !errors.Is(
-				err,
-				core.TooLarge,
-			) {
+			batch := routedBatch(c.messages, func(int) string { return c.route })
+			if _, err := s.Route("x", batch); !errors.Is(err, core.TooLarge) {
 				t.Errorf("got %v", err)
 			}
 			if _, err := s.Route("x", routedBatch(1, func(int) string { return "a" })); err != nil {

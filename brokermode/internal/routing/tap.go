@@ -32,7 +32,7 @@ type Tap struct {
 	err     error // why the tap has ended
 }
 
-// NewTap checks a request. It does not need the write lock.
+// NewTap makes a tap that has yet to be started. It does not need the write lock.
 func (r *Router) NewTap(request *api.SubscribeRequest) (t *Tap, err error) {
 	t = &Tap{signal: store.NewSignal(), backlogs: &r.backlogs}
 	t.words, err = patternWords(request.Pattern)

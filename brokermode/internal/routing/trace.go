@@ -37,15 +37,15 @@ func (r *Router) TryWithin(name string, message core.Batch, meter *memory.Meter)
 
 // Explain tells what each binding on the way did with the message of [Router.Try]. The route must be current.
 func (r *Route) Explain(*store.Tx) *api.Trial {
-	trial := &api.Trial{Destinations: []api.Destination{}, Bindings: []api.Verdict{}}
+	answer := &api.Trial{Destinations: []api.Destination{}, Bindings: []api.Verdict{}}
 	for _, leg := range r.Legs {
-		trial.Destinations = append(trial.Destinations, api.DestinationOf(leg.Mode, leg.Name))
+		answer.Destinations = append(answer.Destinations, api.DestinationOf(leg.Mode, leg.Name))
 	}
 
 	shownBytes := 0
 	add := func(entry traceEntry) bool {
-		trial.More = len(trial.Bindings) == core.MaxListItems
-		if trial.More {
+		answer.More = len(answer.Bindings) == core.MaxListItems
+		if answer.More {
 			return false
 		}
 		b := entry.binding
@@ -57,7 +57,7 @@ func (r *Route) Explain(*store.Tx) *api.Trial {
 			verdict.Message = &api.OneMessage{}
 			verdict.Message.Append(r.Batch.Record(entry.record))
 		}
-		trial.Bindings = append(trial.Bindings, verdict)
+		answer.Bindings = append(answer.Bindings, verdict)
 		return true
 	}
 
@@ -72,7 +72,7 @@ func (r *Route) Explain(*store.Tx) *api.Trial {
 			return met[b] || add(traceEntry{binding: b, outcome: api.PatternMissed})
 		})
 	}
-	return trial
+	return answer
 }
 
 // why puts a trace entry into a sentence.

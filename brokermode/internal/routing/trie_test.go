@@ -42,10 +42,8 @@ func TestTheTrieFollowsThePatternCases(t *testing.T) {
 
 func TestTheTrieAgreesWithEachPatternAlone(t *testing.T) {
 	dotted := func(most int, words ...string) *rapid.Generator[string] {
-		return rapid.Map(
-			rapid.SliceOfN(rapid.SampledFrom(words), 0, most),
-			func(picked []string) string { return strings.Join(picked, ".") },
-		)
+		join := func(drawn []string) string { return strings.Join(drawn, ".") }
+		return rapid.Map(rapid.SliceOfN(rapid.SampledFrom(words), 0, most), join)
 	}
 	rapid.Check(t, func(t *rapid.T) {
 		var tree Trie[int]
