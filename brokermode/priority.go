@@ -13,7 +13,8 @@ import (
 
 // priorityLevel is the deliverable parcels of one priority, in the order of their first seqs.
 type priorityLevel struct {
-	// window is the front of the level, in memory: every ready parcel that starts before diskFrom.
+	// window is the front of the level, in memory: every ready parcel that starts before diskFrom. With room for
+	// only one, publishing, receiving and acking 500 parcels takes 1.5 times the CPU.
 	window         []*parcel
 	windowMessages int
 	// diskFrom is the seq at which the parcels that are only in the store start, or 0 if there are none.

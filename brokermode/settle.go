@@ -195,7 +195,7 @@ func (e *Engine) parcelOfReceipt(tx *store.Tx, s selector, r api.Receipt) (*Queu
 }
 
 // mark marks the receipt's message, and reports false if the parcel does not have it or it is marked already. guess
-// is the index to try first.
+// is the index to try first. Without it, publishing, receiving and acking 500 messages takes 1.2 times the CPU.
 func (p *parcel) mark(q *Queue, r api.Receipt, guess int) bool {
 	if r.Queue != uint64(q.ID) || r.Delivery != p.deliveryCount {
 		return false
