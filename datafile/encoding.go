@@ -2,16 +2,11 @@ package datafile
 
 import (
 	"bytes"
-	"cmp"
 	"fmt"
 	"io"
-	"strings"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/ianaindex"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/charset"
 )
 
 // openText returns the input as UTF-8 whose lines end with LF.
@@ -22,34 +17,53 @@ func openText(input io.Reader, options Options) (*text, error) {
 	if raw.err != nil && !raw.ended() && len(raw.rest) == 0 {
 		return nil, raw.err
 	}
-	form, mark := core.SniffUnicode(raw.rest)
 	if err := refuseBinary(raw.rest); err != nil {
 		return nil, err
 	}
-	d := &decoder{raw: raw, form: form}
-	raw.take(mark)
-	decoded := newText(d)
-	switch {
-	case mark == 0 && options.Encoding != "":
-		name, err := d.useEncoding(options.Encoding)
-		decoded.encoding = name
-		if err != nil {
-			return nil, err
-		}
-	case mark == 0 && form.Unit == 1 && mayBeUTF16(raw.rest):
-		return nil, faultf(1, "every line ends beside a zero byte, as in UTF-16 without a byte-order mark; pass --encoding utf-16le, utf-16be or utf-8")
-	case form.Unit > 1:
-		decoded.encoding = fmt.Sprintf("UTF-%d", 8*form.Unit)
+
+	encoding, name, err := chooseEncoding(raw, options.Encoding)
+	if err != nil {
+		return nil, err
 	}
+
+	decoded := newText(&utf8Reader{raw: raw, decoder: encoding.NewDecoder()})
+	decoded.encoding = name
 	decoded.readUntil(func() bool { return options.Live })
 	return decoded, nil
 }
 
+// chooseEncoding goes by a byte-order mark, which it consumes, then by the name that the user gave, then by the first
+// bytes. It also returns what errors should call the encoding, which is empty if UTF-8 was only assumed.
+func chooseEncoding(raw *text, given string) (charset.Encoding, string, error) {
+	form, mark := charset.Sniff(raw.rest)
+	raw.take(mark)
+
+	switch {
+	case mark == 0 && given != "":
+		encoding, name, ok := charset.ByName(given, form)
+		if !ok {
+			return encoding, "", core.Unknown("encoding", given, []string{
+				"utf-8", "utf-16le", "utf-16be", "windows-1250", "windows-1251", "windows-1252", "iso-8859-15",
+				"macintosh", "cp850", "shift_jis", "gbk", "big5", "euc-kr",
+			})
+		}
+		return encoding, name, nil
+	case form.Unit > 1:
+		return form.Encoding(), fmt.Sprintf("UTF-%d", 8*form.Unit), nil
+	case mark == 0 && charset.MayBeUTF16(raw.rest):
+		return charset.Encoding{}, "", faultf(1, "every line ends beside a zero byte, as in UTF-16 without a byte-order mark; pass --encoding utf-16le, utf-16be or utf-8")
+	}
+	return form.Encoding(), "", nil
+}
+
+// refuseBinary recognizes the files that are most often passed in place of text, to say what to do with them.
 func refuseBinary(head []byte) error {
 	const export = "a spreadsheet or an archive, not text; save it as CSV UTF-8, or unpack it"
 	for magic, what := range map[string]string{
-		"PK\x03\x04": export, "\xd0\xcf\x11\xe0": export,
-		"\x1f\x8b": "compressed with gzip; pipe it through zcat", "\x28\xb5\x2f\xfd": "compressed with zstd; pipe it through zstdcat",
+		"PK\x03\x04":       export, // zip, as in .xlsx and .ods
+		"\xd0\xcf\x11\xe0": export, // .xls
+		"\x1f\x8b":         "compressed with gzip; pipe it through zcat",
+		"\x28\xb5\x2f\xfd": "compressed with zstd; pipe it through zstdcat",
 	} {
 		if bytes.HasPrefix(head, []byte(magic)) {
 			return faultf(1, "the file is %s", what)
@@ -58,94 +72,58 @@ func refuseBinary(head []byte) error {
 	return nil
 }
 
-// mayBeUTF16 catches scripts such as Japanese, whose UTF-16 can pass for ASCII but for its line ends.
-func mayBeUTF16(head []byte) bool {
-	ends := bytes.Count(head, []byte{'\n'})
-	beside := max(bytes.Count(head, []byte("\n\x00")), bytes.Count(head, []byte("\x00\n")))
-	return 2*beside > ends
-}
-
-// decoder reads UTF-8 whose lines end with LF, and which has core.NotUTF8 wherever the input made no sense.
-type decoder struct {
-	raw  *text
-	form core.Unicode
-	// legacy is set if raw has come through a decoder that writes U+FFFD for its faults.
-	legacy bool
-	// ready lies within buffer.
+// utf8Reader gives the input as UTF-8 whose lines end with LF, with core.NotUTF8 wherever the input made no sense.
+// It passes on all that has arrived at once, since a pipe's format is judged by that.
+type utf8Reader struct {
+	raw     *text
+	decoder *charset.Decoder
+	// ready is the decoded text that has not been read yet. buffer is the memory that is reused for it.
 	buffer, ready []byte
-	afterCR       bool
+	// started is set once the bytes that chose the encoding are decoded, and done once the last ones are.
+	started, done bool
+	// afterCR is set if the last piece ended with CR, whose LF may open the next.
+	afterCR bool
 }
 
-// useEncoding returns the encoding's usual name.
-func (d *decoder) useEncoding(name string) (string, error) {
-	plain := strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(name))
-	if form, ok := map[string]core.Unicode{
-		"utf8": {Unit: 1}, "utf16": {Unit: 2, BigEndian: d.form.BigEndian}, "utf16le": {Unit: 2}, "utf16be": {Unit: 2, BigEndian: true},
-		"utf32": {Unit: 4, BigEndian: d.form.BigEndian}, "utf32le": {Unit: 4}, "utf32be": {Unit: 4, BigEndian: true},
-	}[plain]; ok {
-		d.form = form
-		return strings.ToUpper(name), nil
-	}
-	encoding, err := htmlindex.Get(cmp.Or(map[string]string{"latin1": "latin1", "macroman": "macintosh", "cp932": "shift_jis", "cp936": "gbk", "cp949": "euc-kr"}[plain], name))
-	if err != nil {
-		encoding, _ = ianaindex.IANA.Encoding(name)
-	}
-	if encoding == nil {
-		return "", core.Unknown("encoding", name, []string{
-			"utf-8", "utf-16le", "utf-16be", "windows-1250", "windows-1251", "windows-1252", "iso-8859-15", "macintosh", "cp850", "shift_jis", "gbk", "big5", "euc-kr",
-		})
-	}
-	rest := io.MultiReader(bytes.NewReader(d.raw.rest), remainder{d.raw})
-	d.raw, d.form, d.legacy = newText(encoding.NewDecoder().Reader(rest)), core.Unicode{Unit: 1}, true
-	return name, nil
-}
-
-// remainder is the input that a text has not read yet. A terminal would go on after its end.
-type remainder struct{ of *text }
-
-func (r remainder) Read(into []byte) (int, error) {
-	if r.of.err != nil {
-		return 0, r.of.err
-	}
-	return r.of.input.Read(into)
-}
-
-func (d *decoder) Read(into []byte) (int, error) {
-	for len(d.ready) == 0 {
-		if !d.decode() && !d.raw.more() && (len(d.raw.rest) == 0 || !d.raw.ended()) {
-			return 0, d.raw.err
+func (r *utf8Reader) Read(into []byte) (int, error) {
+	for len(r.ready) == 0 {
+		if r.done {
+			return 0, r.raw.err
 		}
+		r.ready = r.normalizeLineEnds(r.nextPiece())
 	}
-	n := copy(into, d.ready)
-	d.ready = d.ready[n:]
+	n := copy(into, r.ready)
+	r.ready = r.ready[n:]
 	return n, nil
 }
 
-// decode turns the whole characters at hand into ready, and reports whether there were any.
-func (d *decoder) decode() bool {
-	whole := d.raw.rest
-	for d.legacy && d.raw.err == nil && len(whole) > 0 {
-		if r, size := utf8.DecodeLastRune(whole); r != utf8.RuneError || size > 1 {
-			break
-		}
-		whole = whole[:len(whole)-1]
+// nextPiece waits for input, and decodes its whole characters. There may be none.
+func (r *utf8Reader) nextPiece() []byte {
+	if r.started {
+		r.raw.more()
 	}
+	r.started = true
+	r.done = r.raw.err != nil
+
 	var left []byte
-	d.buffer, left = d.form.AppendUTF8(d.buffer[:0], whole, d.raw.ended())
-	d.raw.rest = d.raw.rest[len(whole)-len(left):]
-	d.ready = d.buffer
-	if len(d.ready) == 0 {
-		return false
+	r.buffer, left = r.decoder.Append(r.buffer[:0], r.raw.rest, r.raw.ended())
+	r.raw.rest = r.raw.rest[len(r.raw.rest)-len(left):]
+	return r.buffer
+}
+
+// normalizeLineEnds turns CRLF and CR into LF.
+func (r *utf8Reader) normalizeLineEnds(piece []byte) []byte {
+	if len(piece) == 0 {
+		return nil
 	}
-	if d.legacy {
-		d.ready = bytes.ReplaceAll(d.ready, []byte("\ufffd"), []byte{core.NotUTF8})
+	if r.afterCR && piece[0] == '\n' {
+		piece = piece[1:]
 	}
-	if d.afterCR && d.ready[0] == '\n' {
-		d.ready = d.ready[1:]
+	r.afterCR = bytes.HasSuffix(piece, []byte{'\r'})
+
+	if bytes.IndexByte(piece, '\r') >= 0 {
+		piece = bytes.ReplaceAll(piece, []byte("\r\n"), []byte("\n"))
+		piece = bytes.ReplaceAll(piece, []byte("\r"), []byte("\n"))
 	}
-	d.afterCR = bytes.HasSuffix(d.ready, []byte{'\r'})
-	if bytes.IndexByte(d.ready, '\r') >= 0 {
-		d.ready = bytes.ReplaceAll(bytes.ReplaceAll(d.ready, []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	}
-	return true
+	return piece
 }

@@ -6,47 +6,49 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/htmlindex"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/charset"
 )
 
-// DecodeCharset converts a body to UTF-8 from the charset that its Content-Type names, and returns the type that it then has.
-// JSON that is UTF-8 already stays as it is, whatever its label (RFC 8259, 11).
+// DecodeCharset converts a body to UTF-8 from the charset that its Content-Type names, and returns the type that it
+// then has. JSON that is UTF-8 already stays as it is, whatever its label (RFC 8259, section 11).
 func DecodeCharset(body []byte, contentType string) (text []byte, typeAfter string, err error) {
-	if !strings.Contains(contentType, ";") {
+	_, rest, hasParameters := strings.Cut(contentType, ";")
+	if !hasParameters || strings.EqualFold(strings.TrimSpace(rest), "charset=utf-8") {
 		return body, contentType, nil
 	}
+
 	media, parameters, _ := mime.ParseMediaType(contentType) // a malformed type names no charset
-	charset := parameters["charset"]
-	encoding, unknown := htmlindex.Get(charset)
-	if charset == "" || encoding == unicode.UTF8 {
+	label := parameters["charset"]
+	encoding, known := charset.ByLabel(label)
+	if label == "" || encoding.IsUTF8() {
 		return body, contentType, nil
 	}
-	labelMatters := unknown == nil && strings.HasPrefix(media, "text/") && !strings.EqualFold(charset, "us-ascii")
+
+	// Only a text type's label is believed against a body that looks like UTF-8.
+	labelMatters := known && strings.HasPrefix(media, "text/") && !strings.EqualFold(label, "us-ascii")
 	if !labelMatters && utf8.Valid(body) && bytes.IndexByte(body, 0) < 0 {
 		return body, contentType, nil
 	}
-	const cure = "send it in UTF-8, or as bytes (application/octet-stream)"
-	if unknown != nil {
-		return nil, "", core.Errorf(core.Invalid, "the charset %s is unknown; %s", core.Quote(charset), cure)
+
+	const advice = "send it in UTF-8, or as bytes (application/octet-stream)"
+	if !known {
+		return nil, "", core.Errorf(core.Invalid, "the charset %s is unknown; %s", core.Quote(label), advice)
 	}
-	text, _, err = transform.Bytes(unicode.BOMOverride(encoding.NewDecoder()), body)
-	// A decoder writes U+FFFD for what it cannot read.
-	if err != nil || bytes.ContainsRune(text, utf8.RuneError) {
-		return nil, "", core.Errorf(core.Invalid, "the body is not text in its charset %s; %s", core.Quote(charset), cure)
+	text, ok := encoding.Decode(body)
+	if !ok {
+		return nil, "", core.Errorf(core.Invalid, "the body is not text in its charset %s; %s", core.Quote(label), advice)
 	}
 	if bytes.Equal(text, body) {
 		return body, contentType, nil
 	}
+
 	parameters["charset"] = "utf-8"
 	return text, mime.FormatMediaType(media, parameters), nil
 }
 
 // SniffBody is [SniffKind] for a body that may be JSON behind a byte-order mark. Only such a body is changed:
-// it becomes UTF-8 without the mark, which can be set into an answer.
+// it becomes UTF-8 without the mark, so that it can be embedded in a JSON answer.
 func SniffBody(body []byte, maxDepth int) (core.BodyKind, []byte) {
 	if form, mark := core.SniffUnicode(body[:min(len(body), 4)]); mark > 0 {
 		text := core.ToUTF8(body)
