@@ -6,13 +6,13 @@ import (
 	"unicode/utf8"
 )
 
-// Batch is a run of records with their boundaries found.
+// Batch is a sequence of encoded records, with an index of where each one ends.
 type Batch struct {
 	Data []byte `json:"Data" wire:"Data"`
 	// Ends holds where each record ends in Data.
 	Ends []uint32 `json:"Ends" wire:"Ends"`
-	// Uses holds the fields that any record has, so that plain batches skip all
-	// per-message work. Only Add and ParseBatch fill it.
+	// Uses is the set of fields that at least one record has, so that a batch without keys, ids or delays
+	// can skip the work for them. Only Add and ParseBatch fill it.
 	Uses FieldSet `json:"Uses" wire:"Uses"`
 }
 
@@ -38,8 +38,8 @@ func (b *Batch) Record(i int) Record {
 	return record
 }
 
-// Add checks a record's size and fields and appends it. The caller vouches
-// that the body is of the record's kind.
+// Add checks a record's size and fields and appends it. It does not check that the body is of the
+// record's kind; see [CheckBody].
 func (b *Batch) Add(r Record, limits *Limits) error {
 	if err := b.admit(r, limits); err != nil {
 		return err
@@ -54,20 +54,25 @@ func (b *Batch) Append(r Record) {
 	b.Ends = append(b.Ends, uint32(len(b.Data)))
 }
 
-// ParseBatch checks records that came from outside. The batch shares data's memory.
+// ParseBatch checks and indexes records that a client sent. The batch shares data's memory.
 func ParseBatch(data []byte, limits *Limits) (Batch, error) {
 	batch := Batch{Data: data, Ends: make([]uint32, 0, min(len(data)/64+1, 512))}
 	for rest := data; len(rest) > 0; {
 		record, after, ok := NextRecord(rest)
-		var err error
 		if !ok {
-			err = Errorf(Invalid, "the record at byte %d is cut short; check the lengths that the encoder wrote", len(data)-len(rest))
-		} else if err = batch.admit(record, limits); err == nil {
+			err := Errorf(Invalid, "the record at byte %d is cut short; check the lengths that the encoder wrote",
+				len(data)-len(rest))
+			return Batch{}, InMessage(err, batch.Len())
+		}
+
+		err := batch.admit(record, limits)
+		if err == nil {
 			err = CheckBody(record.Kind, record.Body, limits)
 		}
 		if err != nil {
 			return Batch{}, InMessage(err, batch.Len())
 		}
+
 		rest = after
 		batch.Ends = append(batch.Ends, uint32(len(data)-len(rest)))
 	}
@@ -95,7 +100,8 @@ func CheckBody(kind BodyKind, body []byte, limits *Limits) error {
 	switch kind {
 	case Text:
 		if !utf8.Valid(body) {
-			return Errorf(Invalid, "the body is declared as text but is not UTF-8; convert it, or send it as bytes (application/octet-stream, or \"base64\")")
+			return Errorf(Invalid, "the body is declared as text but is not UTF-8; "+
+				"convert it, or send it as bytes (application/octet-stream, or \"base64\")")
 		}
 	case JSON:
 		if err := CheckJSON(body, limits.JSONDepth); err != nil {
@@ -109,12 +115,17 @@ func CheckBody(kind BodyKind, body []byte, limits *Limits) error {
 	return nil
 }
 
+// admit checks that the batch may take one more record and that this one is within the limits.
+// It notes the record's fields in Uses, but does not append it.
 func (b *Batch) admit(r Record, limits *Limits) error {
 	if b.Len() >= limits.Messages {
-		return Errorf(TooLarge, "a request takes at most %d messages; split it, or raise --max-messages", limits.Messages)
+		return Errorf(TooLarge, "a request takes at most %d messages; split it, or raise --max-messages",
+			limits.Messages)
 	}
 	if len(r.Body) > limits.MessageBytes {
-		return Errorf(TooLarge, "the body has %d bytes and the limit is %d; send a reference to it, or raise --max-message", len(r.Body), limits.MessageBytes)
+		return Errorf(TooLarge,
+			"the body has %d bytes and the limit is %d; send a reference to it, or raise --max-message",
+			len(r.Body), limits.MessageBytes)
 	}
 	if len(r.Fields) == 0 {
 		return nil
@@ -124,6 +135,7 @@ func (b *Batch) admit(r Record, limits *Limits) error {
 	return err
 }
 
+// checkFields validates a record's fields, and returns which ones it has.
 func checkFields(fields Fields, limits *Limits) (FieldSet, error) {
 	var seen FieldSet
 	var headers headerTally
@@ -133,7 +145,8 @@ func checkFields(fields Fields, limits *Limits) (FieldSet, error) {
 		var err error
 		switch {
 		case !ok || field < FieldKey || field >= fieldEnd:
-			err = Errorf(Invalid, "the field with tag %d is unknown or cut short; check the encoder against the binary form", field)
+			err = Errorf(Invalid,
+				"the field with tag %d is unknown or cut short; check the encoder against the binary form", field)
 		case field == FieldHeader:
 			err = headers.add(value, fields[:len(fields)-len(rest)], limits)
 		case seen.Has(field):
@@ -146,7 +159,8 @@ func checkFields(fields Fields, limits *Limits) (FieldSet, error) {
 		if err != nil {
 			return 0, err
 		}
-		seen, rest = seen|1<<field, after
+		seen |= 1 << field
+		rest = after
 	}
 	if seen.Has(FieldDelay) && seen.Has(FieldDeliverAt) {
 		return 0, Errorf(Invalid, "\"delay\" is given both as a duration and as a time; keep one")
@@ -157,7 +171,8 @@ func checkFields(fields Fields, limits *Limits) (FieldSet, error) {
 func checkText(field Field, value []byte, limits *Limits) error {
 	switch {
 	case len(value) > limits.KeyBytes:
-		return Errorf(TooLarge, "%q has %d bytes and the limit is %d; shorten it, or raise --max-key", field, len(value), limits.KeyBytes)
+		return Errorf(TooLarge, "%q has %d bytes and the limit is %d; shorten it, or raise --max-key",
+			field, len(value), limits.KeyBytes)
 	case !utf8.Valid(value):
 		return Errorf(Invalid, "%q is not UTF-8; encode it as hex or base64", field)
 	case field == FieldID && len(value) == 0:
@@ -177,15 +192,17 @@ func checkNumber(field Field, value []byte) error {
 		return Errorf(Invalid, "\"ttl\" must be longer than 0; leave it out for a message that never expires")
 	case (field == FieldDelay || field == FieldTTL) && number > int64(MaxDuration):
 		return Errorf(Invalid, "%q must be at most 100 years", field)
-	case field == FieldExpectKeyOffset && number == -1:
+	case field == FieldExpectKeyOffset && number == -1: // expects that the key has no message
 	case number < 0:
 		return Errorf(Invalid, "%q is %d; it must not be negative", field, number)
 	}
 	return nil
 }
 
+// headerTally counts one message's headers against the limits.
 type headerTally struct{ count, bytes int }
 
+// add checks one more header. earlier is the fields before it, in which its name must not occur.
 func (t *headerTally) add(header []byte, earlier Fields, limits *Limits) error {
 	name, value, ok := SplitHeader(header)
 	t.count++
@@ -196,10 +213,14 @@ func (t *headerTally) add(header []byte, earlier Fields, limits *Limits) error {
 	case !utf8.Valid(name) || !utf8.Valid(value):
 		return Errorf(Invalid, "header %s is not UTF-8; encode it as hex or base64", Quote(name))
 	case t.count > limits.Headers:
-		return Errorf(TooLarge, "a message takes at most %d headers; move some into the body, or raise --max-headers", limits.Headers)
+		return Errorf(TooLarge, "a message takes at most %d headers; move some into the body, or raise --max-headers",
+			limits.Headers)
 	case t.bytes > limits.HeaderBytes:
-		return Errorf(TooLarge, "a message's headers take at most %d bytes; move some into the body, or raise --max-header-bytes", limits.HeaderBytes)
+		return Errorf(TooLarge,
+			"a message's headers take at most %d bytes; move some into the body, or raise --max-header-bytes",
+			limits.HeaderBytes)
 	}
+
 	for field, other := range earlier.All {
 		if otherName, _, _ := SplitHeader(other); field == FieldHeader && bytes.Equal(name, otherName) {
 			return Errorf(Invalid, "header %s is given twice; keep one", Quote(name))

@@ -20,7 +20,10 @@ func TestBuildingParsingAndIndexingABatchAgree(t *testing.T) {
 		messages := rapid.SliceOfN(anyMessage(), 1, 8).Draw(t, "messages")
 		var built core.Batch
 		for _, m := range messages {
-			if err := built.Add(core.Record{Kind: m.Kind, Body: m.Body, Fields: m.AppendFields(nil)}, limits); err != nil {
+			if err := built.Add(
+				core.Record{Kind: m.Kind, Body: m.Body, Fields: m.AppendFields(nil)},
+				limits,
+			); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -29,11 +32,19 @@ func TestBuildingParsingAndIndexingABatchAgree(t *testing.T) {
 		if err != nil || !ok || !reflect.DeepEqual(parsed, built) || !slices.Equal(indexed.Ends, built.Ends) {
 			t.Fatalf("built %v, parsed %v (%v), indexed %v (%v)", built.Ends, parsed.Ends, err, indexed.Ends, ok)
 		}
-		if keyed := slices.ContainsFunc(messages, func(m core.Message) bool { return m.Key != nil }); parsed.Uses.Has(core.FieldKey) != keyed {
+		if keyed := slices.ContainsFunc(
+			messages,
+			func(m core.Message) bool { return m.Key != nil },
+		); parsed.Uses.Has(
+			core.FieldKey,
+		) != keyed {
 			t.Fatalf("Uses is %b", parsed.Uses)
 		}
 		for i, m := range messages {
-			if want := m.AppendRecord(nil); !bytes.Equal(parsed.Slice(i, i+1), want) || parsed.Size(i) != len(want) || !bytes.Equal(parsed.Record(i).Body, m.Body) {
+			if want := m.AppendRecord(
+				nil,
+			); !bytes.Equal(parsed.Slice(i, i+1), want) || parsed.Size(i) != len(want) ||
+				!bytes.Equal(parsed.Record(i).Body, m.Body) {
 				t.Fatalf("record %d is %q", i, parsed.Slice(i, i+1))
 			}
 		}
@@ -80,7 +91,8 @@ func TestParseBatchNamesTheFaultAndItsMessage(t *testing.T) {
 		{"\xff\xff\xff\xff\xff\xff\xff\xff\x7f", core.Invalid, "cut short"},
 	} {
 		_, err := core.ParseBatch([]byte(of(core.Message{})+bad.record), limits)
-		if !errors.Is(err, bad.kind) || !strings.Contains(err.Error(), bad.word) || !strings.HasPrefix(err.Error(), "messages[1]") {
+		if !errors.Is(err, bad.kind) || !strings.Contains(err.Error(), bad.word) ||
+			!strings.HasPrefix(err.Error(), "messages[1]") {
 			t.Errorf("%q: got %v, want %s with %q", bad.record, err, bad.kind, bad.word)
 		}
 	}

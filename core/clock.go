@@ -6,7 +6,7 @@ import "time"
 type Clock interface {
 	// Wall is the time of day. It may jump.
 	Wall() time.Time
-	// Uptime never jumps; leases and sessions run on it.
+	// Uptime is a monotonic clock, which never jumps. Leases and sessions are timed by it.
 	Uptime() time.Duration
 	// Alarm returns a channel that fires once Uptime reaches at, and a function that cancels it.
 	Alarm(at time.Duration) (fired <-chan time.Time, cancel func())

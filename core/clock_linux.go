@@ -6,10 +6,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Slept is how long the machine has been suspended since it booted, which is all that these two clocks differ by.
+// Slept is how long the machine has been suspended since it booted.
+// CLOCK_BOOTTIME counts that time, and CLOCK_MONOTONIC does not.
 func (systemClock) Slept() time.Duration {
 	var awake, all unix.Timespec
-	if unix.ClockGettime(unix.CLOCK_MONOTONIC, &awake) != nil || unix.ClockGettime(unix.CLOCK_BOOTTIME, &all) != nil {
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &awake); err != nil {
+		return 0
+	}
+	if err := unix.ClockGettime(unix.CLOCK_BOOTTIME, &all); err != nil {
 		return 0
 	}
 	return time.Duration(all.Nano() - awake.Nano())

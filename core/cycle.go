@@ -1,8 +1,9 @@
 package core
 
-// Cycle returns the path that a new edge would close, starting and ending at
-// from, or nil. sources lists the nodes that have an edge to a node.
+// Cycle returns the cycle that a new edge between from and to would close, as a path that starts and ends at from,
+// or nil if there is none. sources lists the nodes that have an edge to a node.
 func Cycle(from, to string, sources func(node string) []string) []string {
+	// Search backwards, breadth first. leadsTo gives each node's next step on the way to from.
 	leadsTo := map[string]string{from: ""}
 	for pending := []string{from}; len(pending) > 0; pending = pending[1:] {
 		if pending[0] == to {
@@ -14,7 +15,8 @@ func Cycle(from, to string, sources func(node string) []string) []string {
 		}
 		for _, source := range sources(pending[0]) {
 			if _, seen := leadsTo[source]; !seen {
-				leadsTo[source], pending = pending[0], append(pending, source)
+				leadsTo[source] = pending[0]
+				pending = append(pending, source)
 			}
 		}
 	}

@@ -72,8 +72,7 @@ func (k Kind) Code() int {
 	}
 }
 
-// Error is a failure as users see it: a kind, and a description that names the
-// cause and the cure.
+// Error is a failure as users see it: a kind, and a description that gives the cause and what to do about it.
 type Error struct {
 	Kind        Kind
 	Description string
@@ -86,7 +85,7 @@ func Errorf(kind Kind, format string, args ...any) *Error {
 	return &Error{Kind: kind, Description: fmt.Sprintf(format, args...)}
 }
 
-// AsError returns err's Error, or wraps a foreign error as Internal.
+// AsError returns the Error in err's chain. Any other error becomes one of kind Internal.
 func AsError(err error) *Error {
 	if known, ok := errors.AsType[*Error](err); ok {
 		return known
@@ -106,7 +105,7 @@ func (e *Error) With(name string, value any) *Error {
 	return &Error{Kind: e.Kind, Description: e.Description, Details: details}
 }
 
-// In returns a copy whose description starts with the place of the fault.
+// In returns a copy whose description starts with the part of the request that is at fault, such as "messages[3]".
 func (e *Error) In(format string, args ...any) *Error {
 	place := fmt.Sprintf(format, args...)
 	return &Error{Kind: e.Kind, Description: place + ": " + e.Description, Details: e.Details}
@@ -123,7 +122,8 @@ func (e *Error) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(append(out, ','), details[1:]...), nil
+	out = append(out, ',')
+	return append(out, details[1:]...), nil // without its opening brace
 }
 
 // UnmarshalJSON leaves each detail as a json.RawMessage; see [Error.Detail].

@@ -11,8 +11,15 @@ import (
 
 func TestEachKindHasItsStatus(t *testing.T) {
 	for code, kinds := range map[int][]core.Kind{
-		400: {"invalid"}, 401: {"unauthorized"}, 403: {"forbidden"}, 404: {"not_found"}, 409: {"conflict", "stale_receipt", "stale_commit"},
-		413: {"too_large"}, 416: {"offset_out_of_range"}, 422: {"unroutable", "transform_failed"}, 429: {"queue_full", "busy"},
+		400: {"invalid"},
+		401: {"unauthorized"},
+		403: {"forbidden"},
+		404: {"not_found"},
+		409: {"conflict", "stale_receipt", "stale_commit"},
+		413: {"too_large"},
+		416: {"offset_out_of_range"},
+		422: {"unroutable", "transform_failed"},
+		429: {"queue_full", "busy"},
 		500: {"internal", "damaged"}, 503: {"unavailable"}, 504: {"outcome_unknown"}, 507: {"disk_full"},
 	} {
 		for _, kind := range kinds {
@@ -26,12 +33,19 @@ func TestEachKindHasItsStatus(t *testing.T) {
 func TestAnErrorSurvivesItsJSON(t *testing.T) {
 	plain := core.Errorf(core.OffsetOutOfRange, "a \"b\"\n")
 	text, err := json.Marshal(plain.With("latest", int64(1<<53+1)).In("from"))
-	if want := `{"code":416,"kind":"offset_out_of_range","description":"from: a \"b\"\n","latest":9007199254740993}`; string(text) != want || err != nil {
+	if want := `{"code":416,"kind":"offset_out_of_range","description":"from: a \"b\"\n","latest":9007199254740993}`; string(
+		text,
+	) != want ||
+		err != nil {
 		t.Fatalf("got %s, %v", text, err)
 	}
 	var got core.Error
 	var latest int64
-	if err := json.Unmarshal(text, &got); err != nil || !errors.Is(&got, core.OffsetOutOfRange) || !got.Detail("latest", &latest) || latest != 1<<53+1 {
+	if err := json.Unmarshal(
+		text,
+		&got,
+	); err != nil || !errors.Is(&got, core.OffsetOutOfRange) || !got.Detail("latest", &latest) ||
+		latest != 1<<53+1 {
 		t.Errorf("got %+v, %d, %v", got, latest, err)
 	}
 	if plain.Detail("latest", &latest) {

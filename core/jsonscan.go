@@ -5,8 +5,8 @@ import (
 	"unicode/utf8"
 )
 
-// Scanner walks JSON in place. It checks all that it passes over, UTF-8
-// included, and builds nothing, so a body can be stored byte for byte.
+// Scanner reads JSON in place. It validates all that it passes over, UTF-8 included, and builds no values,
+// so a body can be stored byte for byte. A copy of a Scanner can look ahead without moving the original.
 type Scanner struct {
 	data []byte
 	pos  int
@@ -48,7 +48,7 @@ func (s *Scanner) Peek() byte {
 	return 0
 }
 
-// Left is the number of bytes that follow the next white space.
+// Left skips white space, and returns the number of bytes that remain.
 func (s *Scanner) Left() int {
 	s.Peek()
 	return len(s.data) - s.pos
@@ -62,10 +62,10 @@ func (s *Scanner) End() error {
 	return nil
 }
 
-// Null passes over a null and reports whether there was one.
+// Null consumes a null, if one is next, and reports whether it did.
 func (s *Scanner) Null() bool { return s.Peek() == 'n' && s.literal("null") }
 
-// Value passes over any value and returns its text.
+// Value consumes any value and returns its text, which shares the input's memory.
 func (s *Scanner) Value() ([]byte, error) {
 	s.Peek()
 	start := s.pos
@@ -73,8 +73,8 @@ func (s *Scanner) Value() ([]byte, error) {
 	return s.data[start:s.pos], err
 }
 
-// Object calls member for each name of an object; member must pass over the value.
-func (s *Scanner) Object(member func(name []byte) error) error {
+// Object calls field with each name of an object. field must consume that name's value.
+func (s *Scanner) Object(field func(name []byte) error) error {
 	return s.sequence('{', '}', "an object", func() error {
 		name, err := s.String()
 		if err != nil {
@@ -83,15 +83,16 @@ func (s *Scanner) Object(member func(name []byte) error) error {
 		if !s.take(':') {
 			return s.Expected("a colon")
 		}
-		return member(name)
+		return field(name)
 	})
 }
 
-// Array calls element for each element of an array; element must pass over it.
+// Array calls element for each element of an array. element must consume it.
 func (s *Scanner) Array(element func() error) error {
 	return s.sequence('[', ']', "an array", element)
 }
 
+// sequence reads items between two brackets, with commas between them. what names it in an error.
 func (s *Scanner) sequence(opening, closing byte, what string, item func() error) error {
 	if !s.take(opening) {
 		return s.Expected(what)
@@ -112,6 +113,7 @@ func (s *Scanner) sequence(opening, closing byte, what string, item func() error
 	}
 }
 
+// take consumes c if it is the next byte after white space.
 func (s *Scanner) take(c byte) bool {
 	if s.Peek() != c {
 		return false
@@ -120,10 +122,12 @@ func (s *Scanner) take(c byte) bool {
 	return true
 }
 
+// skip consumes one value that lies within depth objects or arrays.
 func (s *Scanner) skip(depth int) error {
 	c := s.Peek()
 	if (c == '{' || c == '[') && depth >= s.maxDepth {
-		return Errorf(Invalid, "the JSON is nested more than %d deep; flatten it, or raise --max-json-depth", s.maxDepth)
+		return Errorf(Invalid, "the JSON is nested more than %d deep; flatten it, or raise --max-json-depth",
+			s.maxDepth)
 	}
 	switch {
 	case c == '"':
@@ -159,15 +163,17 @@ func (s *Scanner) literal(word string) bool {
 
 func (s *Scanner) skipNumber() error {
 	s.literal("-")
-	whole := s.literal("0") || s.digits()
-	if whole && s.literal(".") {
-		whole = s.digits()
+	valid := s.literal("0") || s.digits()
+	if valid && s.literal(".") {
+		valid = s.digits()
 	}
-	if whole && (s.literal("e") || s.literal("E")) {
-		_ = s.literal("+") || s.literal("-")
-		whole = s.digits()
+	if valid && (s.literal("e") || s.literal("E")) {
+		if !s.literal("+") {
+			s.literal("-")
+		}
+		valid = s.digits()
 	}
-	if !whole {
+	if !valid {
 		return s.Expected("a digit")
 	}
 	return nil
@@ -181,7 +187,7 @@ func (s *Scanner) digits() bool {
 	return s.pos > start
 }
 
-// Expected is the error for finding something else at the scanner's position.
+// Expected returns a syntax error that says what was expected at the scanner's position, and what is there.
 func (s *Scanner) Expected(what string) error {
 	if s.terse {
 		return Invalid
@@ -197,13 +203,14 @@ func (s *Scanner) Expected(what string) error {
 // Place is the scanner's line and column, both from 1.
 func (s *Scanner) Place() (line, column int) { return PlaceAfter(s.data[:s.pos]) }
 
-// PlaceAfter is the line and column that follow a text. A line ends with LF, CRLF or CR.
+// PlaceAfter is the line and column, both from 1, of whatever follows a text. A line ends with LF, CRLF or CR.
 func PlaceAfter(text []byte) (line, column int) {
-	line = 1 + bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
-	return line, 1 + utf8.RuneCount(text[bytes.LastIndexAny(text, "\r\n")+1:])
+	lineEnds := bytes.Count(text, []byte("\n")) + bytes.Count(text, []byte("\r")) - bytes.Count(text, []byte("\r\n"))
+	lastLine := text[bytes.LastIndexAny(text, "\r\n")+1:]
+	return 1 + lineEnds, 1 + utf8.RuneCount(lastLine)
 }
 
-// Pass passes over a text, if it is what follows the next white space.
+// Pass consumes text if it is next after white space, and reports whether it did.
 func (s *Scanner) Pass(text string) bool {
 	s.Peek()
 	return s.literal(text)

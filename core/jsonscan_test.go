@@ -30,9 +30,12 @@ func checkAgainstLibrary(t rapid.TB, data []byte) {
 
 func FuzzScanner(f *testing.F) {
 	for _, seed := range []string{
-		``, ` `, `null`, `nul`, `nullx`, `True`, `0`, `-0`, `-`, `01`, `1.`, `.5`, `1.5e+10`, `1e`, `+1`, `1 2`, "1\x00", "\f1",
-		`""`, `"`, `"\u00e9\n"`, `"\u00g0"`, `"\u+0e9"`, `"\u00e`, `"\x"`, `"\`, "\"\t\"", "\"\x7f\"", "\"\xff\"", "\"\xed\xa0\x80\"", `"\ud800"`, `"�"`,
-		`[]`, `[,]`, `[1,]`, `[1 2]`, `[}`, `{}`, `{"a"}`, `{"a":}`, `{a:1}`, `{"a":1,}`, " {\"a\" :\t[ 1 , {\"b\":null} ]\r\n} ",
+		``, ` `, `null`, `nul`, `nullx`, `True`, `0`, `-0`, `-`, `01`, `1.`, `.5`, `1.5e+10`, `1e`, `+1`, `1 2`,
+		"1\x00", "\f1",
+		`""`, `"`, `"\u00e9\n"`, `"\u00g0"`, `"\u+0e9"`, `"\u00e`, `"\x"`, `"\`, "\"\t\"", "\"\x7f\"", "\"\xff\"",
+		"\"\xed\xa0\x80\"", `"\ud800"`, `"�"`,
+		`[]`, `[,]`, `[1,]`, `[1 2]`, `[}`, `{}`, `{"a"}`, `{"a":}`, `{a:1}`, `{"a":1,}`,
+		" {\"a\" :\t[ 1 , {\"b\":null} ]\r\n} ",
 	} {
 		f.Add([]byte(seed))
 	}
@@ -43,7 +46,8 @@ func jsonText(depth int) *rapid.Generator[string] {
 	return rapid.Custom(func(t *rapid.T) string {
 		shape := rapid.IntRange(0, 2).Draw(t, "shape")
 		if depth == 0 || shape == 0 {
-			return rapid.StringMatching(`true|false|null|-?(0|[1-9]\d{0,3})(\.\d{1,2})?([eE][+-]?\d)?|"([a-zé😀 ]|\\[n"\\/]|\\u00[0-9a-fA-F]{2}){0,12}"`).Draw(t, "scalar")
+			return rapid.StringMatching(`true|false|null|-?(0|[1-9]\d{0,3})(\.\d{1,2})?([eE][+-]?\d)?|"([a-zé😀 ]|\\[n"\\/]|\\u00[0-9a-fA-F]{2}){0,12}"`).
+				Draw(t, "scalar")
 		}
 		items := rapid.SliceOfN(jsonText(depth-1), 0, 3).Draw(t, "items")
 		if shape == 1 || len(items) == 0 {
@@ -78,7 +82,8 @@ func TestNestingIsBounded(t *testing.T) {
 
 func TestAnErrorGivesItsLineAndColumn(t *testing.T) {
 	err := core.CheckJSON([]byte("{\n \"é\": tru\x1b}"), 8)
-	if want := `line 2, column 7: expected a value, found "tru\x1b}"`; err == nil || !strings.Contains(err.Error(), want) {
+	if want := `line 2, column 7: expected a value, found "tru\x1b}"`; err == nil ||
+		!strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

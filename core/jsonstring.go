@@ -16,14 +16,18 @@ const (
 	escapedBytes  = "\"\\/\b\f\n\r\t"
 )
 
-// plainPrefix counts the leading bytes that are printable ASCII and need no escape.
+// plainPrefix counts the leading bytes that are printable ASCII and need no escape. It tests eight at a time.
 func plainPrefix(data []byte) int {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	i := 0
 	for ; i+8 <= len(data); i += 8 {
 		word := binary.LittleEndian.Uint64(data[i:])
-		// A subtraction sets a byte's high bit where that byte was too small.
-		special := (word | (word - ones*' ') | ((word ^ ones*'"') - ones) | ((word ^ ones*'\\') - ones)) & highs
+		// Each term sets the high bit of the first byte of its kind. A subtraction does so where the byte was
+		// too small, and an exclusive or makes a zero of the byte that is looked for.
+		control := word - ones*' '
+		quote := (word ^ ones*'"') - ones
+		backslash := (word ^ ones*'\\') - ones
+		special := (word | control | quote | backslash) & highs
 		if special != 0 {
 			return i + bits.TrailingZeros64(special)/8
 		}
@@ -36,6 +40,7 @@ func plainPrefix(data []byte) int {
 	return i
 }
 
+// skipString consumes a string, and reports whether it has any escapes.
 func (s *Scanner) skipString() (escaped bool, err error) {
 	if !s.take('"') {
 		return false, s.Expected("a string in double quotes")
@@ -54,7 +59,8 @@ func (s *Scanner) skipString() (escaped bool, err error) {
 			if size == 0 {
 				return false, s.Expected(`an escape such as \\, \n or \u00e9`)
 			}
-			s.pos, escaped = s.pos+size, true
+			s.pos += size
+			escaped = true
 		case rest[0] < ' ':
 			return false, s.Expected("a closing quote, or an escape in place of a control character")
 		default:
@@ -97,17 +103,20 @@ func (s *Scanner) String() ([]byte, error) {
 	if !escaped {
 		return raw, nil
 	}
+
 	text := make([]byte, 0, len(raw))
 	for {
 		at := bytes.IndexByte(raw, '\\')
 		if at < 0 {
 			return append(text, raw...), nil
 		}
-		text, raw = append(text, raw[:at]...), raw[at:]
+		text = append(text, raw[:at]...)
+		raw = raw[at:]
+
 		r, size := unescape(raw)
 		if utf16.IsSurrogate(r) {
 			low, lowSize := unescape(raw[size:])
-			// Replacing half a pair, as most decoders do, would alter the text.
+			// Half a pair is refused. To replace it with U+FFFD, as most decoders do, would alter the text.
 			r = utf16.DecodeRune(r, low)
 			if r == utf8.RuneError {
 				s.pos -= len(raw) + 1
@@ -115,7 +124,8 @@ func (s *Scanner) String() ([]byte, error) {
 			}
 			size += lowSize
 		}
-		text, raw = utf8.AppendRune(text, r), raw[size:]
+		text = utf8.AppendRune(text, r)
+		raw = raw[size:]
 	}
 }
 
@@ -125,7 +135,8 @@ func AppendJSONString(dst, text []byte) []byte {
 	dst = append(dst, '"')
 	for {
 		plain := plainPrefix(text)
-		dst, text = append(dst, text[:plain]...), text[plain:]
+		dst = append(dst, text[:plain]...)
+		text = text[plain:]
 		if len(text) == 0 {
 			return append(dst, '"')
 		}

@@ -24,7 +24,15 @@ func checkWrittenString(t *testing.T, text string) {
 	want, byLibrary := string([]rune(text)), ""
 	libraryErr := json.Unmarshal(written, &byLibrary)
 	if got, err := readString(string(written)); got != want || byLibrary != want || err != nil || libraryErr != nil {
-		t.Fatalf("%q was written as %q and read as %q, %v; by the library as %q, %v", text, written, got, err, byLibrary, libraryErr)
+		t.Fatalf(
+			"%q was written as %q and read as %q, %v; by the library as %q, %v",
+			text,
+			written,
+			got,
+			err,
+			byLibrary,
+			libraryErr,
+		)
 	}
 }
 
@@ -45,7 +53,10 @@ func TestHalfASurrogatePairIsRefusedNotReplaced(t *testing.T) {
 }
 
 func FuzzStrings(f *testing.F) {
-	for _, seed := range []string{``, `plain text, longer than a word`, `\"\\\/\b\f\n\r\t`, `\u00e9\ud83d\ude00`, `\ud83d`, "é😀\u2028", "\x00\x1f\x7f\xff", `"`} {
+	for _, seed := range []string{
+		``, `plain text, longer than a word`, `\"\\\/\b\f\n\r\t`, `\u00e9\ud83d\ude00`, `\ud83d`, "é😀\u2028",
+		"\x00\x1f\x7f\xff", `"`,
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

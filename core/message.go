@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// BodyKind says in which field a body was sent, and so in which it is read back.
+// BodyKind says which JSON field carries a message's body. A body is read back in the field that it was sent in.
 type BodyKind uint8
 
 // The four kinds of body.
@@ -18,7 +18,7 @@ const (
 	Tombstone                 // no body; deletes its key in a compacted log
 )
 
-// Message is a message in its convenient form. Hot paths work on a [Record].
+// Message is a message with its fields decoded. Hot paths work on the encoded form, a [Record].
 type Message struct {
 	Kind BodyKind
 	Body []byte
@@ -59,6 +59,7 @@ func (m *Message) AppendFields(fields Fields) Fields {
 	if m.Key != nil {
 		fields = AppendField(fields, FieldKey, m.Key)
 	}
+	// These are in the order of their tags, from FieldID.
 	for i, text := range [...]string{m.ID, m.Route, m.ContentType, m.ReplyTo, m.CorrelationID} {
 		if text != "" {
 			fields = AppendField(fields, FieldID+Field(i), text)
@@ -93,14 +94,15 @@ func (m *Message) AppendFields(fields Fields) Fields {
 	return fields
 }
 
-// DecodeNext is [NextRecord] and [Record.Decode] in one. It spares a record without
-// fields two copies of a Record, which are most of what it costs to read.
+// DecodeNext is [NextRecord] and [Record.Decode] in one. For a record without fields it builds no Record,
+// since copying one is most of what such a record costs to read.
 func (m *Message) DecodeNext(data []byte) (rest []byte, ok bool) {
 	head, n := binary.Uvarint(data)
 	if size := head >> headBits; n > 0 && head&hasFields == 0 && size <= uint64(len(data)-n) {
 		end := n + int(size)
 		*m = Message{}
-		m.Kind, m.Body = BodyKind(head&kindMask), data[n:end:end]
+		m.Kind = BodyKind(head & kindMask)
+		m.Body = data[n:end:end]
 		return data[end:], true
 	}
 	record, rest, ok := NextRecord(data)
@@ -108,9 +110,9 @@ func (m *Message) DecodeNext(data []byte) (rest []byte, ok bool) {
 	return rest, ok
 }
 
-// Decode fills m with what a consumer sees of the record. What only steered
-// the publish (partition, delay, ttl, expectations) is left out, so that the
-// message can be published again as it is. Body and Key share the record's memory.
+// Decode fills m with what a consumer sees of the record. The fields that only apply to publishing (partition,
+// delay, ttl and expected offsets) are left out, so that the message can be published again as it is.
+// Body and Key share the record's memory.
 func (r Record) Decode(m *Message) {
 	*m = Message{Kind: r.Kind, Body: r.Body}
 	for field, value := range r.Fields.All {

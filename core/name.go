@@ -7,7 +7,7 @@ import (
 
 const nameRule = "a name is words of A-Z a-z 0-9 _ - joined by single dots, up to 200 bytes, such as orders.eu"
 
-// CheckName refuses a name that could not travel through every door.
+// CheckName refuses a name that some protocol could not carry, in a URL's path or in a NATS subject.
 func CheckName(name string) error {
 	if name == "" {
 		return Errorf(Invalid, "the name is missing: %s", nameRule)
@@ -33,22 +33,24 @@ func isWord(word string) bool {
 	return word != ""
 }
 
-// CheckSecret refuses a token that could not travel through every door. The error does not repeat it.
+// CheckSecret refuses a token's secret that some protocol could not carry. The error does not quote it.
 func CheckSecret(secret string) error {
 	if len(secret) > SecretBytes || strings.ContainsFunc(secret, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return Errorf(Invalid, "a token is up to %d printable ASCII characters without spaces; check it, or make one with: openssl rand -hex 24", SecretBytes)
+		return Errorf(Invalid, "a token is up to %d printable ASCII characters without spaces; "+
+			"check it, or make one with: openssl rand -hex 24", SecretBytes)
 	}
 	return nil
 }
 
-// Unknown refuses a field, parameter or operation that is not among the known
-// ones, and suggests the nearest.
+// Unknown returns the error for a field, parameter or operation that is not among the known ones.
+// It suggests the nearest.
 func Unknown(what, name string, known []string) *Error {
 	if len(known) == 0 {
 		return Errorf(Invalid, "unknown %s %s; none is taken here", what, Quote(name))
 	}
 	lowered := strings.ToLower(name[:min(len(name), MaxQuotedBytes)])
-	nearest, least := "", -1
+	nearest := ""
+	least := -1
 	for _, candidate := range known {
 		if d := editDistance(lowered, strings.ToLower(candidate)); least < 0 || d < least {
 			nearest, least = candidate, d
@@ -66,7 +68,7 @@ func OneOf(setting, value string, choices ...string) error {
 	return Unknown("value", value, choices).In("%s", setting)
 }
 
-// editDistance counts insertions and deletions, so that a name is near to its abbreviations.
+// editDistance counts insertions and deletions but no substitutions, so that a name is near to its abbreviations.
 func editDistance(a, b string) int {
 	row := make([]int, len(b)+1)
 	for j := range row {
@@ -80,7 +82,8 @@ func editDistance(a, b string) int {
 			if a[i] == b[j] {
 				cost = min(cost, diagonal)
 			}
-			diagonal, row[j+1] = row[j+1], cost
+			diagonal = row[j+1]
+			row[j+1] = cost
 		}
 	}
 	return row[len(b)]

@@ -10,7 +10,8 @@ import (
 
 func FuzzCheckName(f *testing.F) {
 	for _, seed := range []string{
-		"a", "Orders.eu-1_x", "", ".", "..", "a..b", ".a", "a.", "a/b", "a b", "a%2Fb", "a\n", "a\x00", "é", "*", "@", "[", "`", "{", ":",
+		"a", "Orders.eu-1_x", "", ".", "..", "a..b", ".a", "a.", "a/b", "a b", "a%2Fb", "a\n", "a\x00", "é", "*", "@",
+		"[", "`", "{", ":",
 		strings.Repeat("n", 200), strings.Repeat("n", 201),
 	} {
 		f.Add(seed)
@@ -21,7 +22,8 @@ func FuzzCheckName(f *testing.F) {
 		if want := rule.MatchString(name) && len(name) <= 200; want != (err == nil) {
 			t.Fatalf("%q gave %v", name, err)
 		}
-		if err != nil && (!strings.Contains(err.Error(), "A-Z a-z 0-9 _ -") || strings.ContainsAny(err.Error(), "\n\x00\x1b")) {
+		if err != nil &&
+			(!strings.Contains(err.Error(), "A-Z a-z 0-9 _ -") || strings.ContainsAny(err.Error(), "\n\x00\x1b")) {
 			t.Fatalf("the error is %q", err)
 		}
 	})
@@ -30,7 +32,12 @@ func FuzzCheckName(f *testing.F) {
 func TestUnknownSuggestsTheNearestName(t *testing.T) {
 	known := []string{"max", "max_attempts", "max_bytes", "lease", "dedup_window", "partition", "partitions"}
 	for slip, want := range map[string]string{
-		"maxAttempts": "max_attempts", "attempts": "max_attempts", "LEASE": "lease", "dedup": "dedup_window", "partitons": "partitions", "mx": "max",
+		"maxAttempts": "max_attempts",
+		"attempts":    "max_attempts",
+		"LEASE":       "lease",
+		"dedup":       "dedup_window",
+		"partitons":   "partitions",
+		"mx":          "max",
 	} {
 		if got := core.Unknown("field", slip, known).Error(); !strings.Contains(got, `did you mean "`+want+`"`) {
 			t.Errorf("for %q, want %q: %s", slip, want, got)

@@ -19,12 +19,13 @@ const (
 	AnyWords = "#"
 )
 
-const patternRule = "a pattern is words joined by single dots; a whole word may be * (one word), # (zero or more) or, at the end, > (one or more)"
+const patternRule = "a pattern is words joined by single dots; " +
+	"a whole word may be * (one word), # (zero or more) or, at the end, > (one or more)"
 
 // HasWildcard reports whether text is meant as a pattern and not as a name.
 func HasWildcard(text string) bool { return strings.ContainsAny(text, "*#>") }
 
-// ParsePattern refuses a pattern that could match nothing, or not what it seems to.
+// ParsePattern parses a pattern. It refuses a misleading one, such as "a*", in which * would not be a wildcard.
 func ParsePattern(text string) (Pattern, error) {
 	if len(text) > MaxNameBytes {
 		return Pattern{}, Errorf(Invalid, "a pattern has at most %d bytes; shorten %s", MaxNameBytes, Quote(text))
@@ -35,14 +36,19 @@ func ParsePattern(text string) (Pattern, error) {
 		switch {
 		case word == ">" && i == len(words)-1:
 			pattern.words = append(pattern.words, OneWord, AnyWords)
-		case word == AnyWords && i > 0 && words[i-1] == AnyWords:
-		case word == OneWord || word == AnyWords || word != "" && !HasWildcard(word) && !strings.ContainsFunc(word, isBlank):
+		case word == AnyWords && i > 0 && words[i-1] == AnyWords: // adds nothing
+		case word == OneWord || word == AnyWords || isLiteralWord(word):
 			pattern.words = append(pattern.words, word)
 		default:
-			return Pattern{}, Errorf(Invalid, "%s is not a valid pattern, because of the word %s: %s", Quote(text), Quote(word), patternRule)
+			return Pattern{}, Errorf(Invalid, "%s is not a valid pattern, because of the word %s: %s",
+				Quote(text), Quote(word), patternRule)
 		}
 	}
 	return pattern, nil
+}
+
+func isLiteralWord(word string) bool {
+	return word != "" && !HasWildcard(word) && !strings.ContainsFunc(word, isBlank)
 }
 
 func isBlank(r rune) bool { return r <= ' ' || r == 0x7f }
@@ -60,7 +66,8 @@ func (p Pattern) String() string { return p.text }
 // Words returns the pattern's literal words and wildcards.
 func (p Pattern) Words() []string { return p.words }
 
-// Match takes at most len(pattern) x len(route) steps: only the last # ever needs to take more.
+// Match reports whether the pattern matches a route or a name.
+// It takes at most len(pattern) x len(route) steps, since it only ever backtracks to the latest #.
 func (p Pattern) Match(route string) bool {
 	end := len(route) + 1
 	if route == "" {
@@ -70,19 +77,25 @@ func (p Pattern) Match(route string) bool {
 		word, _, _ := strings.Cut(route[at:], ".")
 		return word
 	}
-	next, lastAny, retryAt := 0, -1, 0
+
+	next := 0     // the pattern's next word
+	lastAny := -1 // the pattern's latest #
+	retryAt := 0  // where in route the words that this # has taken end
 	for at := 0; at < end; {
 		word := wordAt(at)
 		switch {
 		case next < len(p.words) && p.words[next] == AnyWords:
-			lastAny, retryAt = next, at
+			lastAny = next
+			retryAt = at
 			next++
 		case next < len(p.words) && (p.words[next] == OneWord || p.words[next] == word):
 			at += len(word) + 1
 			next++
 		case lastAny >= 0:
+			// Let the # take one more word, and go on from there.
 			retryAt += len(wordAt(retryAt)) + 1
-			at, next = retryAt, lastAny+1
+			at = retryAt
+			next = lastAny + 1
 		default:
 			return false
 		}
@@ -90,8 +103,8 @@ func (p Pattern) Match(route string) bool {
 	return next == len(p.words) || next == len(p.words)-1 && p.words[next] == AnyWords
 }
 
-// Covers reports that p matches every name that other does. It goes word by
-// word, so it says no where only a count of words would show it, as for "# *" over "* #".
+// Covers reports whether p matches every name that other does. It compares word by word, and so errs
+// toward false where only counting words would show it, as for "# *" over "* #".
 func (p Pattern) Covers(other Pattern) bool {
 	// covered[j] says that p's words so far cover the first j of other's.
 	covered := make([]bool, len(other.words)+1)

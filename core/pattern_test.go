@@ -36,7 +36,8 @@ func matchesByDefinition(pattern, route []string) bool {
 	case pattern[0] == "#":
 		return matchesByDefinition(pattern[1:], route) || len(route) > 0 && matchesByDefinition(pattern, route[1:])
 	}
-	return len(route) > 0 && (pattern[0] == "*" || pattern[0] == route[0]) && matchesByDefinition(pattern[1:], route[1:])
+	return len(route) > 0 && (pattern[0] == "*" || pattern[0] == route[0]) &&
+		matchesByDefinition(pattern[1:], route[1:])
 }
 
 func TestMatchAgreesWithTheDefinition(t *testing.T) {
@@ -50,7 +51,10 @@ func TestMatchAgreesWithTheDefinition(t *testing.T) {
 			t.Fatal(err)
 		}
 		for range 30 {
-			route := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "ab", "", "#"}), 0, 7).Draw(t, "route"), ".")
+			route := strings.Join(
+				rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "ab", "", "#"}), 0, 7).Draw(t, "route"),
+				".",
+			)
 			if got := pattern.Match(route); got != matchesByDefinition(words, core.Words(route)) {
 				t.Fatalf("%q on %q: got %v", pattern, route, got)
 			}
@@ -67,7 +71,9 @@ func TestManyWildcardsStayCheap(t *testing.T) {
 }
 
 func TestAMisleadingPatternIsRefused(t *testing.T) {
-	for _, text := range []string{"a*", "a.#b", ">.a", "a.>.b", "a..b", ".", "a.", "a b", "a\n", "**", strings.Repeat("a", 201)} {
+	for _, text := range []string{
+		"a*", "a.#b", ">.a", "a.>.b", "a..b", ".", "a.", "a b", "a\n", "**", strings.Repeat("a", 201),
+	} {
 		if _, err := core.ParsePattern(text); !errors.Is(err, core.Invalid) {
 			t.Errorf("%q gave %v", text, err)
 		}

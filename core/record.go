@@ -8,8 +8,8 @@ import "encoding/binary"
 //	uvarint  len(fields), then the fields    only with hasFields
 //	body
 //
-// It holds no offset, seq or time, so records are stored and served as they
-// came, and two runs of records join by concatenation.
+// It holds no offset, seq or time, so records are stored and served exactly as they
+// arrived, and two sequences of records can be joined by concatenation.
 type Record struct {
 	Kind   BodyKind
 	Fields Fields
@@ -28,7 +28,8 @@ func AppendRecord(dst []byte, r Record) []byte {
 	if len(r.Fields) == 0 {
 		dst = binary.AppendUvarint(dst, head)
 	} else {
-		dst = AppendSized(binary.AppendUvarint(dst, head|hasFields), r.Fields)
+		dst = binary.AppendUvarint(dst, head|hasFields)
+		dst = AppendSized(dst, r.Fields)
 	}
 	return append(dst, r.Body...)
 }
@@ -50,7 +51,8 @@ func NextRecord(data []byte) (r Record, rest []byte, ok bool) {
 	if size > uint64(len(rest)) {
 		return Record{}, nil, false
 	}
-	r.Kind, r.Body = BodyKind(head&kindMask), rest[:size:size]
+	r.Kind = BodyKind(head & kindMask)
+	r.Body = rest[:size:size]
 	return r, rest[size:], true
 }
 
@@ -98,7 +100,7 @@ func (s FieldSet) Has(fields ...Field) bool {
 	return false
 }
 
-// Fields is a run of fields, each a tag byte, a uvarint length and a value.
+// Fields is the encoded fields of a record. Each is a tag byte, a uvarint length and a value.
 type Fields []byte
 
 // AppendField appends a text field.
@@ -116,14 +118,18 @@ func AppendNumber(dst Fields, field Field, value int64) Fields {
 func AppendHeader[T ~string | ~[]byte](dst Fields, name, value T) Fields {
 	var scratch [binary.MaxVarintLen64]byte
 	prefix := binary.AppendUvarint(scratch[:0], uint64(len(name)))
-	dst = binary.AppendUvarint(append(dst, byte(FieldHeader)), uint64(len(prefix)+len(name)+len(value)))
-	return append(append(append(dst, prefix...), name...), value...)
+
+	dst = append(dst, byte(FieldHeader))
+	dst = binary.AppendUvarint(dst, uint64(len(prefix)+len(name)+len(value)))
+	dst = append(dst, prefix...)
+	dst = append(dst, name...)
+	return append(dst, value...)
 }
 
 // SplitHeader splits the value of a FieldHeader.
 func SplitHeader(field []byte) (name, value []byte, ok bool) { return cutSized(field) }
 
-// All yields each field in turn, and stops early at one that is cut short.
+// All yields each field in order, and stops early at one that is cut short.
 func (f Fields) All(yield func(Field, []byte) bool) {
 	for len(f) > 0 {
 		value, rest, ok := cutSized(f[1:])

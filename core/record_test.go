@@ -59,9 +59,25 @@ func TestAMessageSurvivesItsRecord(t *testing.T) {
 // Data folders and other people's clients hold these bytes.
 func TestTheRecordFormatIsFixed(t *testing.T) {
 	m := core.Message{
-		Kind: core.JSON, Body: []byte("{}"), Key: []byte{}, ID: "i", Route: "r", ContentType: "c", ReplyTo: "t", CorrelationID: "o",
-		Headers: map[string]string{"b": "2", "a": ""}, Partition: new(1), ExpectOffset: new(int64(64)), ExpectKeyOffset: new(int64(-1)),
-		Priority: 9, Delay: 2, DeliverAt: time.Unix(0, 3), TTL: 4,
+		Kind:          core.JSON,
+		Body:          []byte("{}"),
+		Key:           []byte{},
+		ID:            "i",
+		Route:         "r",
+		ContentType:   "c",
+		ReplyTo:       "t",
+		CorrelationID: "o",
+		Headers: map[string]string{
+			"b": "2",
+			"a": "",
+		},
+		Partition:       new(1),
+		ExpectOffset:    new(int64(64)),
+		ExpectKeyOffset: new(int64(-1)),
+		Priority:        9,
+		Delay:           2,
+		DeliverAt:       time.Unix(0, 3),
+		TTL:             4,
 	}
 	const want = "\x16\x30" + "\x01\x00\x02\x01i\x03\x01r\x04\x01c\x05\x01t\x06\x01o" + "\x07\x02\x01a\x07\x03\x01b2" +
 		"\x08\x01\x02\x0d\x02\x80\x01\x0e\x01\x01" + "\x09\x01\x12\x0a\x01\x04\x0b\x01\x06\x0c\x01\x08" + "{}"
@@ -87,7 +103,10 @@ func TestADecoderFailsOnAnyShortOrLongInput(t *testing.T) {
 	for size := range len(whole) + 2 {
 		d := core.Decode(append(whole, 0)[:size])
 		small, large, text := d.Uint(), d.Int(), d.Sized()
-		if want := size == len(whole); d.OK() != want || want && (small != 300 || large != 1<<63-1 || string(text) != "text") {
+		if want := size == len(
+			whole,
+		); d.OK() != want ||
+			want && (small != 300 || large != 1<<63-1 || string(text) != "text") {
 			t.Errorf("%d bytes gave %d, %d, %q, %v", size, small, large, text, d.OK())
 		}
 	}

@@ -11,13 +11,13 @@ const (
 	TraceState  = "tracestate"
 )
 
-// traceBytes is as much of each as the standard asks a carrier to keep.
+// traceBytes is how much of each header the standard asks an intermediary to pass on.
 const traceBytes = 512
 
 var traceParentForm = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[ -~]*)?$`)
 
-// WithTrace gives a request's trace context to each message that has none of its own. Tracing
-// must not fail a publish, so a malformed context is dropped, and a message with no room for it goes without.
+// WithTrace adds a request's trace context to each message that has none of its own. Tracing must not fail
+// a publish, so a malformed context is dropped, and a message with no room for the headers goes without.
 func (b *Batch) WithTrace(parent, state string, limits *Limits) {
 	if b.Len() == 0 || len(parent) > traceBytes || !traceParentForm.MatchString(parent) {
 		return
@@ -26,12 +26,22 @@ func (b *Batch) WithTrace(parent, state string, limits *Limits) {
 	if state != "" && len(state) <= traceBytes {
 		context = AppendHeader(context, TraceState, state)
 	}
-	traced := Batch{Data: make([]byte, 0, len(b.Data)+b.Len()*(len(context)+2)), Ends: make([]uint32, 0, b.Len()), Uses: b.Uses}
+
+	traced := Batch{
+		Data: make([]byte, 0, len(b.Data)+b.Len()*(len(context)+2)),
+		Ends: make([]uint32, 0, b.Len()),
+		Uses: b.Uses,
+	}
 	var fields Fields
 	for i := range b.Len() {
 		record := b.Record(i)
-		fields = append(append(fields[:0], record.Fields...), context...)
-		if record.Fields.hasTrace() || traced.Add(Record{Kind: record.Kind, Fields: fields, Body: record.Body}, limits) != nil {
+		if record.Fields.hasTrace() {
+			traced.Append(record)
+			continue
+		}
+		fields = append(fields[:0], record.Fields...)
+		fields = append(fields, context...)
+		if err := traced.Add(Record{Kind: record.Kind, Fields: fields, Body: record.Body}, limits); err != nil {
 			traced.Append(record)
 		}
 	}
@@ -40,7 +50,8 @@ func (b *Batch) WithTrace(parent, state string, limits *Limits) {
 
 func (f Fields) hasTrace() bool {
 	for field, header := range f.All {
-		if name, _, _ := SplitHeader(header); field == FieldHeader && strings.EqualFold(string(name), TraceParent) {
+		name, _, _ := SplitHeader(header)
+		if field == FieldHeader && strings.EqualFold(string(name), TraceParent) {
 			return true
 		}
 	}

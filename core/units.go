@@ -14,11 +14,15 @@ const day = 24 * time.Hour
 // ParseDuration reads Go's durations, with optional leading counts of weeks and days.
 func ParseDuration(text string) (time.Duration, error) {
 	if number, err := strconv.ParseFloat(text, 64); err == nil && number != 0 {
-		return 0, Errorf(Invalid, "the duration %s has no unit; write it as a string such as \"250ms\", \"30s\", \"1h30m\" or \"7d\"", Quote(text))
+		return 0, Errorf(Invalid,
+			"the duration %s has no unit; write it as a string such as \"250ms\", \"30s\", \"1h30m\" or \"7d\"",
+			Quote(text))
 	}
 	total, ok := parseDaysAndRest(text)
 	if !ok {
-		return 0, Errorf(Invalid, "%s is not a duration from 0 to 100 years; write it as \"250ms\", \"30s\", \"1h30m\" or \"7d\"", Quote(text))
+		return 0, Errorf(Invalid,
+			"%s is not a duration from 0 to 100 years; write it as \"250ms\", \"30s\", \"1h30m\" or \"7d\"",
+			Quote(text))
 	}
 	return total, nil
 }
@@ -32,11 +36,13 @@ func parseDaysAndRest(text string) (total time.Duration, ok bool) {
 		if !found {
 			continue
 		}
+		// Go has no unit above the hour, so the count is read as hours and then multiplied.
 		hours, err := time.ParseDuration(count + "h")
 		if err != nil || strings.Trim(count, "0123456789.") != "" || hours > (MaxDuration-total)/unit.hours {
 			return 0, false
 		}
-		total, text = total+hours*unit.hours, rest
+		total += hours * unit.hours
+		text = rest
 		if text == "" {
 			return total, true
 		}
@@ -60,13 +66,15 @@ func FormatDuration(d time.Duration) string {
 	return text
 }
 
-// groupedBytes matches a count of bytes that much of the world reads as thousands.
+// groupedBytes matches a count of bytes such as 1.000, in which many countries read the point as marking thousands.
 var groupedBytes = regexp.MustCompile(`^[1-9]\d{0,2}\.\d{3} *[bB]?$`)
 
 // ParseSize reads a number of bytes with an optional unit: 512MB, 1GiB, or 1Gi as Kubernetes writes it.
 func ParseSize(text string) (int64, error) {
 	if groupedBytes.MatchString(text) {
-		return 0, Errorf(Invalid, "the size %s is ambiguous, since the point may mark thousands or a fraction; write it without one", Quote(text))
+		return 0, Errorf(Invalid,
+			"the size %s is ambiguous, since the point may mark thousands or a fraction; write it without one",
+			Quote(text))
 	}
 	number := strings.TrimRight(text, "BKMGTbkmgtiI")
 	unit, known := map[string]float64{
@@ -78,14 +86,16 @@ func ParseSize(text string) (int64, error) {
 	size := count * unit
 	partOfAByte := size != math.Trunc(size) && (unit == 1 || size < 1)
 	if !known || err != nil || math.IsNaN(size) || size < 0 || size > 1<<53 || partOfAByte {
-		return 0, Errorf(Invalid, "%s is not a size; write a number of bytes, or a string such as \"512MB\" or \"1GiB\"", Quote(text))
+		return 0, Errorf(Invalid,
+			"%s is not a size; write a number of bytes, or a string such as \"512MB\" or \"1GiB\"", Quote(text))
 	}
 	return int64(math.Round(size)), nil
 }
 
 // RoundSize writes a number of bytes for people: 512 B, 1.5 GiB.
 func RoundSize(bytes int64) string {
-	size, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
+	size := float64(bytes)
+	units := []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for ; size >= 1024 && len(units) > 1; units = units[1:] {
 		size /= 1024
 	}
@@ -106,10 +116,10 @@ func ParseTime(text string) (time.Time, error) {
 	return parsed, nil
 }
 
-// UnixNanos is t.UnixNano, held to the range in which that is defined.
+// UnixNanos is t.UnixNano, clamped to the range from 0 to the largest int64.
 func UnixNanos(t time.Time) int64 {
 	return max(0, int64(t.Sub(time.Unix(0, 0))))
 }
 
-// Time turns a stored stamp into the UTC time that users see.
+// Time turns stored Unix nanoseconds into the UTC time that users see.
 func Time(nanos int64) time.Time { return time.Unix(0, nanos).UTC() }

@@ -2,7 +2,7 @@ package core
 
 import "encoding/binary"
 
-// AppendSized appends data behind its length.
+// AppendSized appends data's length as a uvarint, and then data.
 func AppendSized[T ~string | ~[]byte](dst []byte, data T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(data))), data...)
 }
@@ -15,6 +15,7 @@ func AppendUvarints(dst []byte, numbers ...uint64) []byte {
 	return dst
 }
 
+// cutSized splits off what [AppendSized] wrote. ok is false if it is cut short.
 func cutSized(data []byte) (value, rest []byte, ok bool) {
 	size, n := binary.Uvarint(data)
 	if n <= 0 || size > uint64(len(data)-n) {
@@ -24,8 +25,8 @@ func cutSized(data []byte) (value, rest []byte, ok bool) {
 	return data[n:end:end], data[end:], true
 }
 
-// Decoder reads a run of encoded values. After the first that is cut short it
-// returns zeros, so a caller checks [Decoder.OK] once, at the end.
+// Decoder reads a sequence of encoded values. Once one is cut short, every read
+// returns zero, so a caller needs to check [Decoder.OK] only once, at the end.
 type Decoder struct {
 	rest   []byte
 	failed bool
@@ -65,7 +66,7 @@ func (d *Decoder) Count() int {
 	return int(count)
 }
 
-// Take reads n bytes.
+// Take reads n bytes. If there are fewer it fails and returns n zeros, so that the caller may still index them.
 func (d *Decoder) Take(n int) []byte {
 	if n > len(d.rest) {
 		d.Fail()
@@ -95,7 +96,10 @@ func (d *Decoder) Rest() []byte { return d.Take(len(d.rest)) }
 func (d *Decoder) More() bool { return len(d.rest) > 0 }
 
 // Fail marks the input as malformed.
-func (d *Decoder) Fail() { d.rest, d.failed = nil, true }
+func (d *Decoder) Fail() {
+	d.rest = nil
+	d.failed = true
+}
 
-// OK reports whether everything was read and all of it was whole.
+// OK reports whether the input was read to its end without a failure.
 func (d *Decoder) OK() bool { return !d.failed && len(d.rest) == 0 }

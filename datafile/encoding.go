@@ -10,8 +10,8 @@ import (
 )
 
 // openText returns the input as UTF-8 whose lines end with LF.
-func openText(input io.Reader, options Options) (*text, error) {
-	raw := newText(input)
+func openText(input io.Reader, options Options) (*buffer, error) {
+	raw := newBuffer(input)
 	// The longest mark has four bytes, but a shorter line on a pipe must not wait for them.
 	raw.readUntil(func() bool { return options.Live && bytes.ContainsAny(raw.rest, "\r\n") })
 	if raw.err != nil && !raw.ended() && len(raw.rest) == 0 {
@@ -26,7 +26,7 @@ func openText(input io.Reader, options Options) (*text, error) {
 		return nil, err
 	}
 
-	decoded := newText(&utf8Reader{raw: raw, decoder: encoding.NewDecoder()})
+	decoded := newBuffer(&utf8Reader{raw: raw, decoder: encoding.NewDecoder()})
 	decoded.encoding = name
 	decoded.readUntil(func() bool { return options.Live })
 	return decoded, nil
@@ -34,7 +34,7 @@ func openText(input io.Reader, options Options) (*text, error) {
 
 // chooseEncoding goes by a byte-order mark, which it consumes, then by the name that the user gave, then by the first
 // bytes. It also returns what errors should call the encoding, which is empty if UTF-8 was only assumed.
-func chooseEncoding(raw *text, given string) (charset.Encoding, string, error) {
+func chooseEncoding(raw *buffer, given string) (charset.Encoding, string, error) {
 	form, mark := charset.Sniff(raw.rest)
 	raw.take(mark)
 
@@ -51,7 +51,8 @@ func chooseEncoding(raw *text, given string) (charset.Encoding, string, error) {
 	case form.Unit > 1:
 		return form.Encoding(), fmt.Sprintf("UTF-%d", 8*form.Unit), nil
 	case mark == 0 && charset.MayBeUTF16(raw.rest):
-		return charset.Encoding{}, "", faultf(1, "every line ends beside a zero byte, as in UTF-16 without a byte-order mark; pass --encoding utf-16le, utf-16be or utf-8")
+		return charset.Encoding{}, "", faultf(1, "every line ends beside a zero byte, as in UTF-16 without a "+
+			"byte-order mark; pass --encoding utf-16le, utf-16be or utf-8")
 	}
 	return form.Encoding(), "", nil
 }
@@ -75,7 +76,7 @@ func refuseBinary(head []byte) error {
 // utf8Reader gives the input as UTF-8 whose lines end with LF, with core.NotUTF8 wherever the input made no sense.
 // It passes on all that has arrived at once, since a pipe's format is judged by that.
 type utf8Reader struct {
-	raw     *text
+	raw     *buffer
 	decoder *charset.Decoder
 	// ready is the decoded text that has not been read yet. buffer is the memory that is reused for it.
 	buffer, ready []byte
@@ -100,7 +101,7 @@ func (r *utf8Reader) Read(into []byte) (int, error) {
 // nextPiece waits for input, and decodes its whole characters. There may be none.
 func (r *utf8Reader) nextPiece() []byte {
 	if r.started {
-		r.raw.more()
+		r.raw.fill()
 	}
 	r.started = true
 	r.done = r.raw.err != nil

@@ -17,7 +17,8 @@ import (
 
 func FuzzReader(f *testing.F) {
 	for _, seed := range []string{
-		"", "Title\n\na;b\n1;\"x\n\"\"y\"\n", "sep=,\na,a,\n1,2,3,4\n", `[1,{"a":"]\""},[]]`, "{\n\"a\": [1, 2]\n}\n{\"a\":\n", "é😀\r\n\r\r", "\xff\xfea\x00\x00\xd8", "a|b|c|\"|,| x|y\nz",
+		"", "Title\n\na;b\n1;\"x\n\"\"y\"\n", "sep=,\na,a,\n1,2,3,4\n", `[1,{"a":"]\""},[]]`,
+		"{\n\"a\": [1, 2]\n}\n{\"a\":\n", "é😀\r\n\r\r", "\xff\xfea\x00\x00\xd8", "a|b|c|\"|,| x|y\nz",
 	} {
 		f.Add(seed)
 	}
@@ -32,7 +33,8 @@ func isFault(line string) bool {
 	return strings.HasPrefix(line, "stop line ") || strings.HasPrefix(line, "pass line ")
 }
 
-// Neither the encoding, the line ends nor the size of the reads changes the messages, which are JSON where they must be.
+// Neither the encoding, the line ends nor the size of the reads changes the messages, which are JSON where they must
+// be.
 func checkSavedForms(t *testing.T, text string) {
 	for _, format := range []datafile.Format{"", datafile.JSON, datafile.CSV} {
 		o := options{Format: format}
@@ -57,7 +59,8 @@ func checkSavedForms(t *testing.T, text string) {
 
 func checkAgainstJSON(t *testing.T, text string) {
 	var want []json.RawMessage
-	if json.Unmarshal([]byte(text), &want) != nil || want == nil || !utf8.ValidString(text) || strings.Count(text, "[")+strings.Count(text, "{") > 1000 {
+	if json.Unmarshal([]byte(text), &want) != nil || want == nil || !utf8.ValidString(text) ||
+		strings.Count(text, "[")+strings.Count(text, "{") > 1000 {
 		return
 	}
 	got := read(strings.NewReader(text), options{Name: "a.json"})
@@ -74,7 +77,8 @@ func checkAgainstCSV(t *testing.T, text string) {
 	var file bytes.Buffer
 	var want []map[string]string
 	writer := csv.NewWriter(&file)
-	for cells := range slices.Chunk(strings.Split(strings.ToValidUTF8(strings.ReplaceAll(text, "\r", ""), ""), "|"), 2) {
+	clean := strings.ToValidUTF8(strings.ReplaceAll(text, "\r", ""), "")
+	for cells := range slices.Chunk(strings.Split(clean, "|"), 2) {
 		a, b := strings.TrimRight(cells[0], " \t"), strings.TrimRight(cells[len(cells)-1], " \t")
 		_ = writer.Write([]string{"row", a, b})
 		want = append(want, map[string]string{"r": "row", "a": a, "b": b})

@@ -9,70 +9,81 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// values reads JSON values that follow each other, or the elements of arrays.
-type values struct {
+// jsonReader reads JSON values that follow each other, or the elements of arrays.
+type jsonReader struct {
 	*Reader
 	// arrayLine is where the open array starts, or 0 outside one.
 	arrayLine int
 	// needsComma is set after a value. Outside an array the comma may be left out.
 	needsComma bool
-	// started and opened are set once there has been a value or an array, and an array.
+	// started is set once a value or an array has been seen, and opened once an array has.
 	started, opened bool
 	// column is where rest starts on its line, from 0.
-	column  int
+	column int
+	// compact holds a value that spanned lines, without its white space.
 	compact bytes.Buffer
 }
 
-func (v *values) next() (Record, error) {
+func (j *jsonReader) next() (Record, error) {
 	for {
-		if !v.passSpace() {
-			if v.arrayLine > 0 && v.text.ended() {
-				return Record{}, faultf(v.text.line, "the file ends inside the array that opens on line %d; it may have been cut short", v.arrayLine)
+		if !j.skipSpace() {
+			if j.arrayLine > 0 && j.text.ended() {
+				return Record{}, faultf(j.text.line,
+					"the file ends inside the array that opens on line %d; it may have been cut short", j.arrayLine)
 			}
-			return Record{}, v.text.err
+			return Record{}, j.text.err
 		}
-		switch c := v.text.rest[0]; {
-		case c == ',' && v.needsComma:
-			v.needsComma = false
-		case c == ']' && v.arrayLine > 0:
-			v.arrayLine, v.needsComma = 0, true
-		case v.arrayLine > 0 && v.needsComma:
-			return Record{}, faultf(v.text.line, "bad JSON at column %d: expected a comma or ] after an element of the array", v.column+1)
-		case v.arrayLine > 0:
-			return v.value()
-		case v.opened && v.options.Format != Array:
-			return Record{}, faultf(v.text.line, "more follows the array; pass --format array to publish the elements of every array, or --format jsonl to publish each array whole")
-		case c == '[' && v.opensList():
-			v.arrayLine, v.needsComma, v.started, v.opened = v.text.line, false, true, true
+		switch c := j.text.rest[0]; {
+		case c == ',' && j.needsComma:
+			j.needsComma = false
+		case c == ']' && j.arrayLine > 0:
+			j.arrayLine = 0
+			j.needsComma = true
+		case j.arrayLine > 0 && j.needsComma:
+			return Record{}, faultf(j.text.line,
+				"bad JSON at column %d: expected a comma or ] after an element of the array", j.column+1)
+		case j.arrayLine > 0:
+			return j.value()
+		case j.opened && j.options.Format != Array:
+			return Record{}, faultf(j.text.line, "more follows the array; pass --format array to publish the elements "+
+				"of every array, or --format jsonl to publish each array whole")
+		case c == '[' && j.opensList():
+			j.arrayLine = j.text.line
+			j.needsComma = false
+			j.started = true
+			j.opened = true
 		default:
-			return v.value()
+			return j.value()
 		}
-		v.take(1)
+		j.take(1)
 	}
 }
 
-func (v *values) take(n int) []byte {
-	taken := v.text.take(n)
+// take consumes n bytes, and keeps column up to date.
+func (j *jsonReader) take(n int) []byte {
+	taken := j.text.take(n)
 	lastLine := taken
 	if i := bytes.LastIndexByte(taken, '\n'); i >= 0 {
-		v.column, lastLine = 0, taken[i+1:]
+		j.column = 0
+		lastLine = taken[i+1:]
 	}
-	v.column += len(lastLine)
+	j.column += len(lastLine)
 	return taken
 }
 
-// passSpace passes over all that may stand between values, and reports whether anything follows.
-func (v *values) passSpace() bool {
+// skipSpace consumes all that may stand between values, comments included, and reports whether anything follows.
+func (j *jsonReader) skipSpace() bool {
 	const recordSeparator, ctrlZ = 0x1e, 0x1a
-	for v.text.has(0) {
-		switch c := v.text.rest[0]; {
+	for j.text.has(0) {
+		switch c := j.text.rest[0]; {
 		case c == ' ' || c == '\n' || c == '\t' || c == recordSeparator || c == ctrlZ:
-			v.take(1)
-		case v.startsWith(core.ByteOrderMark):
-			v.take(len(core.ByteOrderMark))
-		case c == '#' || v.startsWith("//") || v.startsWith("```"):
-			line := v.text.line
-			v.note("line %d is not JSON, and is passed over as a comment: %s", line, core.Quote(v.take(v.text.lineEnd())))
+			j.take(1)
+		case j.startsWith(core.ByteOrderMark):
+			j.take(len(core.ByteOrderMark))
+		case c == '#' || j.startsWith("//") || j.startsWith("```"):
+			line := j.text.line
+			comment := j.take(j.text.lineEnd())
+			j.note("line %d is not JSON, and is passed over as a comment: %s", line, core.Quote(comment))
 		default:
 			return true
 		}
@@ -80,50 +91,51 @@ func (v *values) passSpace() bool {
 	return false
 }
 
-func (v *values) startsWith(prefix string) bool {
-	return v.text.rest[0] == prefix[0] && v.text.has(len(prefix)-1) && string(v.text.rest[:len(prefix)]) == prefix
+func (j *jsonReader) startsWith(prefix string) bool {
+	return j.text.rest[0] == prefix[0] && j.text.has(len(prefix)-1) && string(j.text.rest[:len(prefix)]) == prefix
 }
 
-// opensList tells an array of messages from an array that is the first of JSON Lines.
-func (v *values) opensList() bool {
-	if v.options.Format != JSON || v.started {
-		return v.options.Format == Array
+// opensList reports whether the array that starts here is a list of messages, and not the first value of JSON Lines.
+func (j *jsonReader) opensList() bool {
+	if j.options.Format != JSON || j.started {
+		return j.options.Format == Array
 	}
-	end, closed := v.extent(loneArrayBytes)
-	if !closed || bytes.IndexByte(v.text.rest[:end], '\n') >= 0 {
+	end, closed := j.valueEnd(loneArrayBytes)
+	if !closed || bytes.IndexByte(j.text.rest[:end], '\n') >= 0 {
 		return true
 	}
-	ofObjects := bytes.HasPrefix(bytes.TrimLeft(v.text.rest[1:end], " \t"), []byte("{"))
+	ofObjects := bytes.HasPrefix(bytes.TrimLeft(j.text.rest[1:end], " \t"), []byte("{"))
 	next := end
-	for v.text.has(next) && v.text.rest[next] <= ' ' {
+	for j.text.has(next) && j.text.rest[next] <= ' ' {
 		next++
 	}
-	switch extension := v.extension(); {
+	switch extension := j.extension(); {
 	case extension == ".jsonl" || extension == ".ndjson":
-		if ofObjects && next == len(v.text.rest) {
-			v.note("the file is one array, so each of its elements is a message; --format jsonl would publish it whole")
+		if ofObjects && next == len(j.text.rest) {
+			j.note("the file is one array, so each of its elements is a message; --format jsonl would publish it whole")
 			return true
 		}
 		return false
-	case next == len(v.text.rest) || ofObjects || extension == ".json":
+	case next == len(j.text.rest) || ofObjects || extension == ".json":
 		return true
 	}
-	return v.text.rest[next] != '['
+	return j.text.rest[next] != '['
 }
 
-// extent finds where the value that starts rest ends. It gives up, with closed
-// unset, past most bytes and where the text cannot be JSON.
-func (v *values) extent(most int) (end int, closed bool) {
-	depth, inString := 0, false
+// valueEnd finds where the next value ends, by its brackets and quotes alone. It gives up, with closed
+// unset, after most bytes and where the text cannot be JSON, so that one bad line does not swallow the rest.
+func (j *jsonReader) valueEnd(most int) (end int, closed bool) {
+	depth := 0
+	inString := false
 	// last is the last byte outside strings that is not white space.
 	last := byte(',')
-	for ; end < most && v.text.has(end); end++ {
-		c := v.text.rest[end]
+	for ; end < most && j.text.has(end); end++ {
+		c := j.text.rest[end]
 		switch {
 		case inString && c == '\n':
 			return end, false
 		case inString:
-			if c == '\\' && v.text.has(end+1) && v.text.rest[end+1] != '\n' {
+			if c == '\\' && j.text.has(end+1) && j.text.rest[end+1] != '\n' {
 				end++
 			}
 			inString = c != '"'
@@ -133,7 +145,7 @@ func (v *values) extent(most int) (end int, closed bool) {
 				return end, false
 			}
 			depth++
-		case depth == 0 && (c == '\n' || v.arrayLine > 0 && (c == ',' || c == ']')):
+		case depth == 0 && (c == '\n' || j.arrayLine > 0 && (c == ',' || c == ']')):
 			return end, true
 		case depth > 0 && (c == '}' || c == ']'):
 			depth--
@@ -143,36 +155,41 @@ func (v *values) extent(most int) (end int, closed bool) {
 		case c <= ' ':
 			continue
 		}
-		inString, last = c == '"', c
+		inString = c == '"'
+		last = c
 	}
-	return end, depth == 0 && !inString && v.text.ended()
+	return end, depth == 0 && !inString && j.text.ended()
 }
 
-func (v *values) value() (Record, error) {
-	record := Record{Line: v.text.line}
-	end, closed := v.extent(2 * maxRecordBytes)
-	if !closed && end == len(v.text.rest) && !v.text.ended() {
-		return record, v.text.err
+// value reads the next value as a record.
+func (j *jsonReader) value() (Record, error) {
+	record := Record{Line: j.text.line}
+	end, closed := j.valueEnd(2 * maxRecordBytes)
+	if !closed && end == len(j.text.rest) && !j.text.ended() {
+		return record, j.text.err
 	}
-	v.started, v.needsComma = true, true
-	body := bytes.TrimRight(v.text.rest[:end], " \t\n")
+	j.started = true
+	j.needsComma = true
+
+	body := bytes.TrimRight(j.text.rest[:end], " \t\n")
 	scanner := core.Scan(body, maxDepth)
 	_, err := scanner.Value()
 	if err == nil {
 		err = scanner.End()
 	}
 	if err != nil {
-		return record, v.badValue(body, &scanner, err)
+		return record, j.badValue(body, &scanner, err)
 	}
+
 	// Indentation is the file's layout, and no part of the message.
-	record.Body = v.take(len(body))
+	record.Body = j.take(len(body))
 	if bytes.IndexByte(body, '\n') >= 0 {
-		v.compact.Reset()
-		err = json.Compact(&v.compact, body)
-		record.Body = v.compact.Bytes()
+		j.compact.Reset()
+		err = json.Compact(&j.compact, body)
+		record.Body = j.compact.Bytes()
 	}
-	if err == nil && v.options.Key != nil {
-		record.Key, err = fieldOf(record.Body, *v.options.Key)
+	if err == nil && j.options.Key != nil {
+		record.Key, err = fieldOf(record.Body, *j.options.Key)
 		if err != nil {
 			err = faultf(record.Line, "%v", err).passable()
 		}
@@ -180,25 +197,26 @@ func (v *values) value() (Record, error) {
 	return record, err
 }
 
-// badValue words the fault, and passes over the value if it is known to end with its line.
-func (v *values) badValue(body []byte, scanner *core.Scanner, err error) error {
+// badValue turns the scanner's error into a fault at the right line and column of the file.
+// If the value is alone on its line, it skips that line, so that reading can go on.
+func (j *jsonReader) badValue(body []byte, scanner *core.Scanner, err error) error {
 	line, column := scanner.Place()
 	if line == 1 {
-		column += v.column
+		column += j.column
 	}
-	fault := faultf(v.text.line+line-1, "%v", err)
+	fault := faultf(j.text.line+line-1, "%v", err)
 	if _, expected, ok := strings.Cut(err.Error(), ": expected "); ok {
 		fault = faultf(fault.Line, "bad JSON at column %d: expected %s; mend it", column, expected)
-		if v.arrayLine == 0 {
+		if j.arrayLine == 0 {
 			fault.Cause += ", or pass --format lines to take any text"
 		}
 	}
-	if undecoded, ok := errors.AsType[*Fault](v.checkText(v.text.line, body)); ok {
+	if undecoded, ok := errors.AsType[*Fault](j.checkText(j.text.line, body)); ok {
 		fault = undecoded
 	}
-	fault.Passable = v.arrayLine == 0 && v.column == 0 && bytes.IndexByte(body, '\n') < 0
+	fault.Passable = j.arrayLine == 0 && j.column == 0 && bytes.IndexByte(body, '\n') < 0
 	if fault.Passable {
-		v.take(v.text.lineEnd())
+		j.take(j.text.lineEnd())
 	}
 	return fault
 }

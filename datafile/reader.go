@@ -1,6 +1,11 @@
 // Package datafile reads messages from files as people save them: JSON Lines,
 // JSON arrays, CSV and plain lines, in any common encoding. It streams, and
 // where a file could mean two things it stops with the line and the cause.
+//
+// Start with [Open]. The input passes through three stages: encoding.go makes it
+// UTF-8 with LF line ends, detect.go finds its format, and json.go or table.go
+// cuts it into records. To find a table's delimiter and header, sample.go and
+// header.go look at its first rows. docs/files.md has the rules that users see.
 package datafile
 
 import (
@@ -14,7 +19,7 @@ import (
 
 // Bounds of reading.
 const (
-	// headBytes is how much of a file decides its format, and the size of one read.
+	// headBytes is the size of a file's head, the part that decides its format. It is also the size of one read.
 	headBytes = 256 << 10
 	// sampleRows is how many rows decide a table's delimiter and header.
 	sampleRows = 50
@@ -47,7 +52,8 @@ const (
 // Quotes says what a quote at the start of a table's cell means.
 type Quotes string
 
-// The zero Quotes is CSVQuotes between commas or semicolons. With other delimiters it stops where both could be meant.
+// The zero Quotes is CSVQuotes between commas or semicolons.
+// With other delimiters, reading stops where both could be meant.
 const (
 	// CSVQuotes enclose a cell, as in RFC 4180.
 	CSVQuotes Quotes = "csv"
@@ -64,7 +70,7 @@ type Options struct {
 	Encoding string
 	// Key names the field or column that holds each message's key.
 	Key *string
-	// Live is set for a pipe, of which no more is awaited than is needed.
+	// Live is set for a pipe. The reader then never waits for more input than it needs.
 	Live bool
 
 	// Delimiter, Quotes, HeaderLine and Columns replace the guesses about a table.
@@ -75,7 +81,7 @@ type Options struct {
 	// AllRows takes short rows, and those that look like units or totals.
 	AllRows bool
 
-	// Note hears of what is passed over or assumed. It may be nil.
+	// Note is called with a message about anything that is skipped or assumed. It may be nil.
 	Note func(string)
 }
 
@@ -109,19 +115,21 @@ func (f *Fault) passable() *Fault {
 // Reader reads one file.
 type Reader struct {
 	options Options
-	text    *text
-	next    func() (Record, error)
-	notes   int
-	failed  error
+	text    *buffer
+	next    func() (Record, error) // reads one record of the file's format
+	notes   int                    // how many there have been
+	failed  error                  // what ended the reading, which Next then repeats
 }
 
 // Open reads enough of the input to know its encoding, its format and its header.
 func Open(input io.Reader, options Options) (r *Reader, err error) {
 	r = &Reader{options: options}
 	if options.Format == Raw {
-		r.text, r.next = newText(input), r.nextLine
+		r.text = newBuffer(input)
+		r.next = r.nextLine
 		return r, nil
 	}
+
 	r.text, err = openText(input, options)
 	if err != nil {
 		return nil, err
@@ -132,9 +140,10 @@ func Open(input io.Reader, options Options) (r *Reader, err error) {
 			return nil, err
 		}
 	}
+
 	switch r.options.Format {
 	case JSON, JSONLines, Array:
-		r.next = (&values{Reader: r}).next
+		r.next = (&jsonReader{Reader: r}).next
 	case CSV:
 		r.next, err = r.openTable()
 	case Lines:
@@ -177,6 +186,7 @@ func (r *Reader) note(format string, args ...any) {
 	}
 }
 
+// nextLine reads a record of the formats Lines and Raw.
 func (r *Reader) nextLine() (Record, error) {
 	for {
 		number := r.text.line
@@ -196,7 +206,7 @@ func isBlank(line []byte) bool {
 	return len(line) == 0 || line[0] <= ' ' && len(bytes.Trim(line, " \t\x1a")) == 0
 }
 
-// checkText refuses what could not be decoded, which no guess may replace.
+// checkText returns a fault if text, which starts on that line, has bytes that could not be decoded.
 func (r *Reader) checkText(line int, text []byte) error {
 	at := core.FirstNotUTF8(text)
 	if at < 0 {
@@ -204,8 +214,12 @@ func (r *Reader) checkText(line int, text []byte) error {
 	}
 	lines, _ := core.PlaceAfter(text[:at])
 	near := core.Quote(text[max(0, at-12):min(len(text), at+12)])
+	line += lines - 1
 	if r.text.encoding != "" {
-		return faultf(line+lines-1, "the text near %s is not valid %s; mend it, or name the right --encoding", near, r.text.encoding).passable()
+		return faultf(line, "the text near %s is not valid %s; mend it, or name the right --encoding",
+			near, r.text.encoding).passable()
 	}
-	return faultf(line+lines-1, "the text near %s is not UTF-8; name its encoding, such as --encoding windows-1252 for Excel's CSV in Western Europe and America, or keep the bytes with --format raw", near).passable()
+	return faultf(line, "the text near %s is not UTF-8; name its encoding, "+
+		"such as --encoding windows-1252 for Excel's CSV in Western Europe and America, "+
+		"or keep the bytes with --format raw", near).passable()
 }

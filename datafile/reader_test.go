@@ -53,11 +53,21 @@ func savedForms(text string) map[string]string {
 	crlf := strings.ReplaceAll(text, "\n", "\r\n")
 	utf32, _ := binary.Append(nil, binary.LittleEndian, []rune("\ufeff"+text))
 	return map[string]string{
-		"clean": text, "marked": "\ufeff" + text, "CRLF": crlf, "CR": strings.ReplaceAll(text, "\n", "\r"),
-		"no last newline": strings.TrimSuffix(text, "\n"), "blank lines below": text + "\n \t\n\n",
-		"UTF-16LE": string(wide("\ufeff"+crlf, binary.LittleEndian)), "UTF-16BE": string(wide("\ufeff"+text, binary.BigEndian)),
-		"UTF-16LE, no mark": string(wide(crlf, binary.LittleEndian)), "UTF-16BE, no mark": string(wide(text, binary.BigEndian)),
-		"UTF-32": string(utf32),
+		"clean":             text,
+		"marked":            "\ufeff" + text,
+		"CRLF":              crlf,
+		"CR":                strings.ReplaceAll(text, "\n", "\r"),
+		"no last newline":   strings.TrimSuffix(text, "\n"),
+		"blank lines below": text + "\n \t\n\n",
+		"UTF-16LE": string(
+			wide("\ufeff"+crlf, binary.LittleEndian),
+		),
+		"UTF-16BE": string(wide("\ufeff"+text, binary.BigEndian)),
+		"UTF-16LE, no mark": string(
+			wide(crlf, binary.LittleEndian),
+		),
+		"UTF-16BE, no mark": string(wide(text, binary.BigEndian)),
+		"UTF-32":            string(utf32),
 	}
 }
 
@@ -77,7 +87,10 @@ func TestEveryWayToSaveAFileGivesTheSameMessages(t *testing.T) {
 		{"a.csv", "The \"big\" orders\n\nid,name,note\n" + rows},
 		{"a.csv", "Orders of May,,\n,,\nid,name,note\n" + rows},
 		{"a.csv", "Orders, May 2030\nExported by,the shop\n\nid,name,note\n" + rows},
-		{"a.csv", "# made 2030-05-01, 09:00\nid,name,note\n" + strings.Replace(rows, "\n2,", "\n\ufeffid,name,note\n2,", 1)},
+		{
+			"a.csv",
+			"# made 2030-05-01, 09:00\nid,name,note\n" + strings.Replace(rows, "\n2,", "\n\ufeffid,name,note\n2,", 1),
+		},
 		{"a.jsonl", first + "\n" + second + "\n"},
 		{"a.jsonl", "\n// May\n" + first + ",\n\n\ufeff  " + second + " \n"},
 		{"a.jsonl", "[" + first + "," + second + "]\n"},
@@ -87,14 +100,26 @@ func TestEveryWayToSaveAFileGivesTheSameMessages(t *testing.T) {
 	} {
 		for form, saved := range savedForms(file.text) {
 			for _, name := range []string{file.name, ""} {
-				if got := read(iotest.HalfReader(strings.NewReader(saved)), options{Name: name, Key: new("id")}); !slices.Equal(got, orders) {
+				if got := read(
+					iotest.HalfReader(strings.NewReader(saved)),
+					options{Name: name, Key: new("id")},
+				); !slices.Equal(
+					got,
+					orders,
+				) {
 					t.Errorf("%q named %q, %s:\n%q", file.text, name, form, got)
 				}
 			}
 		}
 	}
 	for form, saved := range savedForms("[INFO] one, two\n\n  три \n{four}\n") {
-		if got := read(strings.NewReader(saved), options{}); !slices.Equal(got, []string{"[INFO] one, two", "  три ", "{four}"}) {
+		if got := read(
+			strings.NewReader(saved),
+			options{},
+		); !slices.Equal(
+			got,
+			[]string{"[INFO] one, two", "  три ", "{four}"},
+		) {
 			t.Errorf("plain lines, %s: %q", form, got)
 		}
 	}
@@ -122,10 +147,25 @@ func TestOddFiles(t *testing.T) {
 		{csv, "a,a,,a_2,\n1,2,3,4,\n", []string{`{"a":"1","a_3":"2","column_3":"3","a_2":"4"}`}},
 		{csv, ",a\n0,x\n", []string{`{"column_1":"0","a":"x"}`}},
 		{csv, "a,b\n5\" disk,\" x \"\n", []string{`{"a":"5\" disk","b":" x "}`}},
-		{csv, "a,b\n1\n2,3,4\n\"5\"x,6\n7,8\n", []string{"pass line 2: the row \"1\" has only 1", "pass line 3: the row has 3 cells", "pass line 4: cell 1 has", `{"a":"7","b":"8"}`}},
+		{
+			csv, "a,b\n1\n2,3,4\n\"5\"x,6\n7,8\n",
+			[]string{
+				"pass line 2: the row \"1\" has only 1", "pass line 3: the row has 3 cells", "pass line 4: cell 1 has",
+				`{"a":"7","b":"8"}`,
+			},
+		},
 		{options{AllRows: true}, "a,b\n1\nTotal,1\n", []string{`{"a":"1","b":""}`, `{"a":"Total","b":"1"}`}},
-		{csv, "a,b\n1,2\n3,\"x\n5,6\n", []string{`{"a":"1","b":"2"}`, "stop line 3: the quote that opens cell 2 is never closed"}},
-		{csv, "a,b\n,kg\nx,2\nTotal,2\n", []string{`pass line 2: "kg" looks like a row of units`, `{"a":"x","b":"2"}`, `pass line 4: "Total 2" looks like a row of totals`}},
+		{
+			csv, "a,b\n1,2\n3,\"x\n5,6\n",
+			[]string{`{"a":"1","b":"2"}`, "stop line 3: the quote that opens cell 2 is never closed"},
+		},
+		{
+			csv, "a,b\n,kg\nx,2\nTotal,2\n",
+			[]string{
+				`pass line 2: "kg" looks like a row of units`, `{"a":"x","b":"2"}`,
+				`pass line 4: "Total 2" looks like a row of totals`,
+			},
+		},
 		{csv, "1,Al\n2,Bo\n", []string{`stop line 1: "1 Al" looks like data`}},
 		{options{Columns: []string{"n", "who"}}, "1,Al\n", []string{`{"n":"1","who":"Al"}`}},
 		{csv, "Who,,Sums,\nid,name,net,tax\n1,Al,2,3\n", []string{"stop line 1: the header may be"}},
@@ -147,27 +187,54 @@ func TestOddFiles(t *testing.T) {
 		{options{}, "[{}]\n[{}]\n", []string{"{}", "stop line 2: more follows the array"}},
 		{options{Format: datafile.Array}, "[1][2]\n", []string{"1", "2"}},
 		{options{Format: datafile.JSONLines}, "[{}]\n", []string{"[{}]"}},
-		{jsonl, "{\"a\": 1}\n{\"a\":2\n{\"a\":\"x\noops\n7\n", []string{`{"a": 1}`, "pass line 2: bad JSON at column 7", "pass line 3: bad JSON", "pass line 4: bad JSON at column 1", "7"}},
+		{
+			jsonl, "{\"a\": 1}\n{\"a\":2\n{\"a\":\"x\noops\n7\n",
+			[]string{
+				`{"a": 1}`, "pass line 2: bad JSON at column 7", "pass line 3: bad JSON",
+				"pass line 4: bad JSON at column 1", "7",
+			},
+		},
 		{jsonl, "{\n \"a\": 1,\n \"b\": x\n}\n{}", []string{"stop line 3: bad JSON at column 7"}},
-		{options{}, "[{},\n{}", []string{"{}", "{}", "stop line 2: the file ends inside the array that opens on line 1"}},
+		{
+			options{}, "[{},\n{}",
+			[]string{"{}", "{}", "stop line 2: the file ends inside the array that opens on line 1"},
+		},
 		{options{}, "[{}\n{}]", []string{"{}", "stop line 2: bad JSON at column 1: expected a comma"}},
 
 		{options{Key: new("c.id")}, `{"c":{"id":9007199254740993}} {"c.id":"\u00e9"} {"c.id":""} {"c":{"id":null}} {"cid":1}`,
-			[]string{`9007199254740993={`, `é={`, `={`, `pass line 1: --key: field "c.id" is "null"`, `pass line 1: --key: unknown field "c.id"; did you mean "cid"`}},
+			[]string{
+				`9007199254740993={`, `é={`, `={`, `pass line 1: --key: field "c.id" is "null"`,
+				`pass line 1: --key: unknown field "c.id"; did you mean "cid"`,
+			}},
 		{options{Name: "a.csv", Key: new("ID")}, "id,b\n,x\n", []string{`={"id":"","b":"x"}`}},
-		{options{Name: "a.csv", Key: new("nme")}, "id,name\n", []string{`stop line 1: --key: unknown column "nme"; did you mean "name"`}},
+		{
+			options{Name: "a.csv", Key: new("nme")}, "id,name\n",
+			[]string{`stop line 1: --key: unknown column "nme"; did you mean "name"`},
+		},
 		{options{Name: "a.csv", Key: new("a")}, "a,a\n", []string{"stop line 1: --key: several columns"}},
 
-		{csv, "a,b\nx,y\nZo\xeb,\x80\n", []string{`{"a":"x","b":"y"}`, `pass line 3: the text near "Zo\xeb \x80" is not UTF-8; name its encoding`}},
+		{
+			csv, "a,b\nx,y\nZo\xeb,\x80\n",
+			[]string{`{"a":"x","b":"y"}`, `pass line 3: the text near "Zo\xeb \x80" is not UTF-8; name its encoding`},
+		},
 		{csv, "K\xf6ln,b\n", []string{"stop line 1: the text near"}},
 		{jsonl, "{}\n\"Zo\xeb\"\n", []string{"{}", "pass line 2: the text near"}},
 		{options{Name: "a.csv", Encoding: "cp1252"}, "a,b\r\nZo\xeb,\x80\r\n", []string{`{"a":"Zoë","b":"€"}`}},
 		{options{Encoding: "Shift_JIS"}, "\x95\x5c\n\x95\n", []string{"表", "pass line 2: the text near"}},
 		{options{Encoding: "cp850"}, "\x89", []string{"ë"}},
 		{options{Encoding: "latin1"}, "\ufeffë", []string{"ë"}},
-		{options{Encoding: "windos-1252"}, "", []string{`stop unknown encoding "windos-1252"; did you mean "windows-1252"`}},
-		{options{}, "\xff\xfea\x00\n\x00\x00\xd8\n\x00b", []string{"a", `pass line 2: the text near "\xff" is not valid UTF-16`, "pass line 3"}},
-		{options{}, string(wide("あいうえお\nかきくけこ\n", binary.LittleEndian)), []string{"stop line 1: every line ends beside a zero byte"}},
+		{
+			options{Encoding: "windos-1252"}, "",
+			[]string{`stop unknown encoding "windos-1252"; did you mean "windows-1252"`},
+		},
+		{
+			options{}, "\xff\xfea\x00\n\x00\x00\xd8\n\x00b",
+			[]string{"a", `pass line 2: the text near "\xff" is not valid UTF-16`, "pass line 3"},
+		},
+		{
+			options{}, string(wide("あいうえお\nかきくけこ\n", binary.LittleEndian)),
+			[]string{"stop line 1: every line ends beside a zero byte"},
+		},
 		{options{Encoding: "utf-16le"}, string(wide("あい\n", binary.LittleEndian)), []string{"あい"}},
 	} {
 		if got := read(strings.NewReader(c.text), c.options); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
@@ -195,7 +262,10 @@ func (s silence) Read([]byte) (int, error) {
 
 func TestAPipesMessageDoesNotWaitForTheNext(t *testing.T) {
 	for _, text := range []string{"a\n", "a\r", "hello, world\n", "{\"a\":1}\n", "id,name\n1,Al\n"} {
-		r, err := datafile.Open(io.MultiReader(iotest.OneByteReader(strings.NewReader(text)), silence{t}), options{Live: true})
+		r, err := datafile.Open(
+			io.MultiReader(iotest.OneByteReader(strings.NewReader(text)), silence{t}),
+			options{Live: true},
+		)
 		if err == nil {
 			_, err = r.Next()
 		}
@@ -219,7 +289,11 @@ func (e *endless) Read(into []byte) (int, error) {
 
 func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
 	filler := strings.Repeat("x", 1000)
-	for opening, each := range map[string]string{"[": `{"a":"` + filler + `"},`, "n,a\r\n": "1," + filler + "\r\n", "": filler + "\n"} {
+	for opening, each := range map[string]string{
+		"[":       `{"a":"` + filler + `"},`,
+		"n,a\r\n": "1," + filler + "\r\n",
+		"":        filler + "\n",
+	} {
 		r, err := datafile.Open(io.MultiReader(strings.NewReader(opening), &endless{text: each}), options{})
 		for i := 0; i < 32_000 && err == nil; i++ {
 			_, err = r.Next()

@@ -18,7 +18,7 @@ type row struct {
 	afterBlank bool
 	// prose is set if a space follows a delimiter, as in a sentence.
 	prose bool
-	// joined is set if quotes that may be text hold a delimiter.
+	// joined is set if a cell holds a delimiter between quotes that may only be text.
 	joined bool
 }
 
@@ -30,9 +30,9 @@ type dialect struct {
 	quotes Quotes
 }
 
-const quotesCure = "if quotes are text in this file, pass --quotes none"
+const quotesAdvice = "if quotes are text in this file, pass --quotes none"
 
-// cut returns a line's first cell as it is written.
+// cut splits a line at its first delimiter, whatever quotes there are.
 func (d dialect) cut(line string) (cell, rest string, more bool) {
 	if d.delimiter == 0 {
 		return line, "", false
@@ -56,11 +56,14 @@ func (d dialect) opensQuote(line string) bool {
 }
 
 // readRow returns the next row that has anything in it.
-// It is not encoding/csv, which either refuses 5" within a cell or lets an unclosed quote eat the rows below.
-func readRow(t *text, d dialect) (row, error) {
-	for r := (row{}); ; r.afterBlank = true {
-		r = row{line: t.line, cells: make([]string, 0, 8), afterBlank: r.afterBlank}
-		line, err := t.readLine()
+//
+// encoding/csv does not serve here. It either refuses a bare quote, as in 5" disk, or with LazyQuotes lets an unclosed
+// quote swallow the rows below without an error. It cannot take quotes as text, which most tab-separated files need.
+// It refuses spaces after a closing quote, and does not say if a cell was quoted, which decides if its spaces stay.
+func readRow(in *buffer, d dialect) (row, error) {
+	for afterBlank := false; ; afterBlank = true {
+		r := row{line: in.line, cells: make([]string, 0, 8), afterBlank: afterBlank}
+		line, err := in.readLine()
 		if err != nil {
 			return row{}, err
 		}
@@ -68,14 +71,15 @@ func readRow(t *text, d dialect) (row, error) {
 		if isBlank(line) {
 			continue
 		}
-		if err := r.split(t, string(line), d); err != nil || r.filled() > 0 {
+		err = r.split(in, string(line), d)
+		if err != nil || r.filled() > 0 {
 			return r, err
 		}
 	}
 }
 
-// split takes further lines from t while a quote is open.
-func (r *row) split(t *text, line string, d dialect) (err error) {
+// split cuts a line into the row's cells. It takes further lines from in while a quote is open.
+func (r *row) split(in *buffer, line string, d dialect) (err error) {
 	padding := " \t"
 	if d.delimiter == '\t' {
 		padding = " "
@@ -85,17 +89,19 @@ func (r *row) split(t *text, line string, d dialect) (err error) {
 		line = strings.TrimLeft(line, padding)
 		quoted := d.opensQuote(line)
 		if quoted {
-			if cell, line, err = r.readQuoted(t, line[1:]); err != nil {
+			cell, line, err = r.readQuoted(in, line[1:])
+			if err != nil {
 				return err
 			}
 		}
+
 		bare, rest, more := d.cut(line)
 		bare = strings.TrimRight(bare, padding)
 		if quoted && bare != "" {
 			fault := faultf(r.line, `cell %d has %s after its closing quote; write a quote within quotes as "" or, %s`,
-				len(r.cells)+1, core.Quote(bare), quotesCure)
+				len(r.cells)+1, core.Quote(bare), quotesAdvice)
 			// If the quote opened on an earlier line, it may have taken whole rows with it.
-			fault.Passable = t.line <= r.line+1
+			fault.Passable = in.line <= r.line+1
 			return fault
 		}
 		if quoted && d.quotes == "" {
@@ -103,47 +109,58 @@ func (r *row) split(t *text, line string, d dialect) (err error) {
 			r.joined = r.joined || holdsDelimiter
 			// Rows that a stray quote has merged leave their delimiters and line ends in one cell.
 			if (holdsDelimiter || d.delimiter == 0) && strings.Contains(cell, "\n") {
-				return faultf(r.line, "the quote that opens cell %d may be text, or may join the next lines to this row; "+
-					"pass --quotes none or --quotes csv", len(r.cells)+1)
+				return faultf(r.line,
+					"the quote that opens cell %d may be text, or may join the next lines to this row; "+
+						"pass --quotes none or --quotes csv", len(r.cells)+1)
 			}
 		}
+
 		r.cells = append(r.cells, cell+bare)
 		if !more {
 			return nil
 		}
-		line, r.prose = rest, r.prose || strings.HasPrefix(rest, " ")
+		line = rest
+		r.prose = r.prose || strings.HasPrefix(rest, " ")
 	}
 	return faultf(r.line, "the row has more than %d cells; check --delimiter", maxColumns)
 }
 
 // readQuoted starts after an opening quote, and returns the cell and what follows its closing one.
-func (r *row) readQuoted(t *text, line string) (cell, rest string, err error) {
+func (r *row) readQuoted(in *buffer, line string) (cell, rest string, err error) {
 	var whole strings.Builder
 	for whole.Len() <= maxRecordBytes {
 		before, after, found := strings.Cut(line, `"`)
 		whole.WriteString(before)
-		if !found {
-			next, err := t.readLine()
-			if err != nil && !t.ended() {
-				return "", "", err
-			} else if err != nil {
-				break
+		if found {
+			rest, doubled := strings.CutPrefix(after, `"`)
+			if !doubled {
+				return whole.String(), after, nil
 			}
-			whole.WriteByte('\n')
-			line = string(next)
-		} else if line, found = strings.CutPrefix(after, `"`); found {
 			whole.WriteByte('"')
-		} else {
-			return whole.String(), after, nil
+			line = rest
+			continue
 		}
+
+		// The cell goes on in the next line.
+		next, err := in.readLine()
+		if err != nil && in.ended() {
+			break
+		}
+		if err != nil {
+			return "", "", err
+		}
+		whole.WriteByte('\n')
+		line = string(next)
 	}
-	return "", "", faultf(r.line, `the quote that opens cell %d is never closed; close it or, %s`, len(r.cells)+1, quotesCure)
+	return "", "", faultf(r.line, `the quote that opens cell %d is never closed; close it or, %s`,
+		len(r.cells)+1, quotesAdvice)
 }
 
+// filled counts the cells that are not empty.
 func (r row) filled() int { return countFunc(r.cells, func(cell string) bool { return cell != "" }) }
 
-// extent is the number of cells up to the last one that is filled.
-func (r row) extent() int {
+// usedWidth is the number of cells up to the last one that is filled.
+func (r row) usedWidth() int {
 	n := len(r.cells)
 	for n > 0 && r.cells[n-1] == "" {
 		n--
@@ -168,16 +185,26 @@ func (r row) hasNumber() bool { return slices.ContainsFunc(r.cells, numeric.Matc
 
 // isHeading reports whether all cells could be names of columns.
 func (r row) isHeading() bool {
+	return !slices.ContainsFunc(r.cells, func(cell string) bool { return !mayBeColumnName(cell) })
+}
+
+func mayBeColumnName(cell string) bool {
 	const longestName = 40
-	return !slices.ContainsFunc(r.cells, func(cell string) bool {
-		return len([]rune(cell)) > longestName || numeric.MatchString(cell) || strings.ContainsAny(cell, `{}=@"\`) || strings.Contains(cell, "://") ||
-			cell != "" && (unicode.IsDigit(rune(cell[0])) || strings.ContainsAny(cell[len(cell)-1:], "!?"))
-	})
+	switch {
+	case cell == "":
+		return true
+	case len([]rune(cell)) > longestName, numeric.MatchString(cell), unicode.IsDigit(rune(cell[0])):
+		return false
+	case strings.ContainsAny(cell, `{}=@"\`), strings.Contains(cell, "://"):
+		return false
+	}
+	return !strings.ContainsAny(cell[len(cell)-1:], "!?")
 }
 
 // isRemark reports a row such as "# exported in May" or "Region:,all".
 func (r row) isRemark() bool {
-	return strings.HasPrefix(r.cells[0], "# ") || strings.HasSuffix(r.cells[0], ":") && !strings.HasSuffix(r.cell(1), ":")
+	isLabel := strings.HasSuffix(r.cells[0], ":") && !strings.HasSuffix(r.cell(1), ":")
+	return isLabel || strings.HasPrefix(r.cells[0], "# ")
 }
 
 // isTitle reports whether a row of a table of several columns is a line of text.

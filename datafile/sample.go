@@ -11,9 +11,9 @@ import (
 // sample is the first rows of a table, as one delimiter cuts them.
 type sample struct {
 	dialect
-	// foreign is set for a guessed delimiter that may as well be part of a cell, going by the file's name.
-	foreign bool
-	rows    []row
+	// unexpected is set for a guessed delimiter that the file's name does not suggest, so it may be part of a cell.
+	unexpected bool
+	rows       []row
 	// width is the most common number of cells above one, and fitting counts the rows that have it.
 	width, fitting int
 }
@@ -23,7 +23,7 @@ func (r *Reader) namedDelimiter() byte {
 	return cmp.Or(map[string]byte{".tsv": '\t', ".tab": '\t', ".psv": '|'}[r.extension()], ',')
 }
 
-func (r *Reader) dialect(delimiter byte) dialect {
+func (r *Reader) dialectOf(delimiter byte) dialect {
 	d := dialect{delimiter: delimiter, quotes: r.options.Quotes}
 	if usual := cmp.Or(delimiter, r.namedDelimiter()); d.quotes == "" && (usual == ',' || usual == ';') {
 		d.quotes = CSVQuotes
@@ -31,52 +31,63 @@ func (r *Reader) dialect(delimiter byte) dialect {
 	return d
 }
 
-func (r *Reader) cut(delimiter byte) sample {
-	s, widths := sample{dialect: r.dialect(delimiter)}, map[int]int{}
-	s.foreign = r.options.Delimiter == 0 && delimiter != '\t' && delimiter != r.namedDelimiter()
-	head := &text{rest: r.text.head(), line: r.text.line, err: io.EOF}
+// sampleWith cuts the first rows with one delimiter, without consuming them. Rows that it cannot cut are left out.
+func (r *Reader) sampleWith(delimiter byte) sample {
+	s := sample{dialect: r.dialectOf(delimiter)}
+	s.unexpected = r.options.Delimiter == 0 && delimiter != '\t' && delimiter != r.namedDelimiter()
+
+	rowsOfWidth := map[int]int{}
+	head := &buffer{rest: r.text.head(), line: r.text.line, err: io.EOF}
 	for len(s.rows) < sampleRows && len(head.rest) > 0 {
-		if row, err := readRow(head, s.dialect); err == nil {
-			s.rows = append(s.rows, row)
-			if n := len(row.cells); n > 1 {
-				widths[n]++
-				if widths[n] > s.fitting || widths[n] == s.fitting && n > s.width {
-					s.width, s.fitting = n, widths[n]
-				}
-			}
+		row, err := readRow(head, s.dialect)
+		if err != nil {
+			continue
+		}
+		s.rows = append(s.rows, row)
+
+		width := len(row.cells)
+		if width <= 1 {
+			continue
+		}
+		rowsOfWidth[width]++
+		if count := rowsOfWidth[width]; count > s.fitting || count == s.fitting && width > s.width {
+			s.width, s.fitting = width, count
 		}
 	}
 	return s
 }
 
-// sample cuts the head with the delimiter that fits it best, which is 0 for a
-// single column. rival is another delimiter that fits as well, or 0.
-func (r *Reader) sample() (best sample, rival byte) {
+// bestSample cuts the head with the delimiter that fits it best, which is 0 for a
+// single column. runnerUp is another delimiter that fits as well, or 0.
+func (r *Reader) bestSample() (best sample, runnerUp byte) {
 	if r.options.Delimiter != 0 {
-		return r.cut(r.options.Delimiter), 0
+		return r.sampleWith(r.options.Delimiter), 0
 	}
 	for _, delimiter := range []byte("\t,;|") {
-		s := r.cut(delimiter)
+		s := r.sampleWith(delimiter)
 		first := slices.IndexFunc(s.rows, func(row row) bool { return len(row.cells) > 1 })
+		// A delimiter that the first row lacks counts only if that row may be a title and most later rows agree.
 		if first < 0 || first > 0 && (r.headerIsKnown() || s.fitting < 2 || 2*s.fitting <= len(s.rows)-first) {
 			continue
 		}
-		// Bars that start below the first line are lists within the cells of one column, unless the rows show a header.
-		if delimiter == '|' && s.foreign && first > 0 && !s.rows[first].afterBlank && s.wordsAboveNumbers(first) == 0 {
+		// Bars that start below the first line are lists within one column's cells, unless the rows show a header.
+		lateBars := delimiter == '|' && s.unexpected && first > 0
+		if lateBars && !s.rows[first].afterBlank && s.wordsAboveNumbers(first) == 0 {
 			continue
 		}
 		switch order := cmp.Or(cmp.Compare(s.fitting, best.fitting), cmp.Compare(s.width, best.width)); {
 		case order > 0:
-			best, rival = s, 0
-		// A tab is seldom part of a cell, and a bar seldom a delimiter.
+			best = s
+			runnerUp = 0
+			// Only this tie is in doubt: a tab is seldom part of a cell, and a bar seldom a delimiter.
 		case order == 0 && best.delimiter == ',' && delimiter == ';':
-			rival = delimiter
+			runnerUp = delimiter
 		}
 	}
 	if best.delimiter == 0 {
-		return r.cut(0), 0
+		return r.sampleWith(0), 0
 	}
-	return best, rival
+	return best, runnerUp
 }
 
 func (r *Reader) headerIsKnown() bool { return r.options.HeaderLine > 0 || r.options.Columns != nil }

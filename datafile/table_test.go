@@ -39,7 +39,10 @@ func TestATableThatCouldMeanTwoThingsNamesTheFlag(t *testing.T) {
 		{"a.csv", "time,mass\ns,kg\n1,2\n", "--all-rows"},
 	} {
 		got := read(strings.NewReader(c.text), options{Name: c.name})
-		if !slices.ContainsFunc(got, func(line string) bool { return isFault(line) && strings.Contains(line, c.flag) }) {
+		if !slices.ContainsFunc(
+			got,
+			func(line string) bool { return isFault(line) && strings.Contains(line, c.flag) },
+		) {
 			t.Errorf("%q gives %q, which does not name %s", c.text, got, c.flag)
 		}
 	}
@@ -68,7 +71,10 @@ func TestOrdinaryRowsAreData(t *testing.T) {
 		{csv, "n,a,\nBP,5,\nTotal,8,\n", `{"n":"BP","a":"5"} {"n":"Total","a":"8"}`},
 		{tsv, "a\tb\n\"Big\" sale\t\"x\" or \"y\"\n", `{"a":"\"Big\" sale","b":"\"x\" or \"y\""}`},
 		{tsv, "a\tb\n\"x\ty\"\t\"5\"\"\"\n", `{"a":"x\ty","b":"5\""}`},
-		{options{Name: "a.tsv", Quotes: datafile.NoQuotes}, "a\tb\n1\t\"x\n\"2\"\ty\"\n", `{"a":"1","b":"\"x"} {"a":"\"2\"","b":"y\""}`},
+		{
+			options{Name: "a.tsv", Quotes: datafile.NoQuotes}, "a\tb\n1\t\"x\n\"2\"\ty\"\n",
+			`{"a":"1","b":"\"x"} {"a":"\"2\"","b":"y\""}`,
+		},
 		{options{Name: "a.tsv", Quotes: datafile.CSVQuotes}, "a\tb\n1\t\"x\n2\ty\"\n", `{"a":"1","b":"x\n2\ty"}`},
 	} {
 		if got := strings.Join(read(strings.NewReader(c.text), c.options), " "); got != c.want {

@@ -10,9 +10,10 @@ import (
 
 var totalsLabel = regexp.MustCompile(`(?i)^((grand|sub) ?)?(totals?|sum|summe|gesamt):?$`)
 
-// totals has the sum of each column so far, which is NaN once the column has had something else than a number.
+// totals has the sum of each column so far, which is NaN once the column has held anything but a number.
 type totals []float64
 
+// amountOf reads a number with a decimal point or comma. Anything else is NaN.
 func amountOf(cell string) float64 {
 	amount, err := strconv.ParseFloat(strings.Replace(cell, ",", ".", 1), 64)
 	if err != nil {
@@ -29,9 +30,9 @@ func (t totals) add(r row) {
 	}
 }
 
-// areIn reports a row that has only a label such as "Total" and numbers, and that leaves cells empty or adds up the rows above.
-// The label alone shows nothing: it is also a company's name.
-func (t totals) areIn(r row) bool {
+// isTotalsRow reports whether a row has only a label such as "Total" and numbers, and either leaves cells empty or
+// adds up the rows above. The label alone is not enough, since Total is also a company's name.
+func (t totals) isTotalsRow(r row) bool {
 	if label := r.cells[0]; label == "" || label[0] < 'A' || !totalsLabel.MatchString(label) || !r.hasNumber() {
 		return false
 	}

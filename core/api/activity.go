@@ -8,7 +8,7 @@ const (
 	KindQueues = "queues"
 )
 
-// ActivityRequest asks for one page of logs or of queues, in any order.
+// ActivityRequest asks for one page of logs or of queues, with their rates and counts.
 type ActivityRequest struct {
 	Scoped `wire:"Scoped"`
 	Kind   string `json:"kind" wire:"Kind"`
@@ -58,12 +58,12 @@ type ActivityPage struct {
 	// Total counts all that the caller may view, and Matched those that the search kept.
 	Total   int `json:"total" wire:"Total"`
 	Matched int `json:"matched" wire:"Matched"`
-	// Sums adds up the rates and Counts of all of the total.
+	// Sums adds up the rates and Counts of all that Total counts.
 	Sums  Activity   `json:"sums" wire:"Sums"`
 	Items []Activity `json:"items" wire:"Items"`
 }
 
-// HistoryRequest asks for the recent past of one log or queue, or without a name of all of a kind together.
+// HistoryRequest asks for the recent rates and counts of one log or queue or, without a name, of all of a kind.
 type HistoryRequest struct {
 	Scoped `wire:"Scoped"`
 	Kind   string `json:"kind" wire:"Kind"`

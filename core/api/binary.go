@@ -29,7 +29,8 @@ var errMalformed = errors.New("the answer is not in Tandem's binary form; check 
 func ParseBinaryBatch(body []byte, limits *core.Limits) (core.Batch, error) {
 	records, ok := bytes.CutPrefix(body, []byte(BatchMagic))
 	if !ok {
-		return core.Batch{}, core.Errorf(core.Invalid, "a body of type %s starts with %q; send JSON under another Content-Type", BinaryType, BatchMagic)
+		return core.Batch{}, core.Errorf(core.Invalid,
+			"a body of type %s starts with %q; send JSON under another Content-Type", BinaryType, BatchMagic)
 	}
 	return core.ParseBatch(records, limits)
 }
@@ -49,57 +50,82 @@ func AppendBinary(dst []byte, answer any) ([]byte, error) {
 		return results.AppendRuns(append(dst, resultsMagic...)), nil
 	}
 	if t, ok := answer.(*Transaction); ok {
+		// The results follow in binary, so the JSON goes without them.
 		bare := *t
 		bare.Results = []OpResult{}
 		rest, err := marshal(&bare)
-		return AppendOpResults(core.AppendSized(append(dst, transactionMagic...), rest), t.Results), err
+		dst = append(dst, transactionMagic...)
+		dst = core.AppendSized(dst, rest)
+		return AppendOpResults(dst, t.Results), err
 	}
+
 	rest, err := marshal(answer)
 	if err != nil {
 		return dst, err
 	}
-	dst = core.AppendSized(append(dst, messagesMagic...), rest)
+	dst = append(dst, messagesMagic...)
+	dst = core.AppendSized(dst, rest)
+
+	// An empty source stands for the one of the run before.
 	source := ""
 	for _, run := range answer.(Carrier).Carried().Runs {
 		if run.Source == source {
 			dst = core.AppendSized(dst, "")
 		} else {
-			dst, source = core.AppendSized(dst, run.Source), run.Source
+			dst = core.AppendSized(dst, run.Source)
+			source = run.Source
 		}
 		dst = core.AppendUvarints(dst, uint64(run.Mode), uint64(run.Partition), uint64(run.First), uint64(run.Count),
 			uint64(run.Time), uint64(run.Attempt), run.Queue, uint64(run.Delivery))
-		dst = core.AppendSized(core.AppendSized(dst, run.Notes), run.Records)
+		dst = core.AppendSized(dst, run.Notes)
+		dst = core.AppendSized(dst, run.Records)
 	}
 	return dst, nil
 }
 
 // DecodeBinary reads what AppendBinary wrote. Messages share data's memory.
 func DecodeBinary(data []byte, answer any) error {
-	if results, ok := answer.(*Results); ok {
-		runs, found := bytes.CutPrefix(data, []byte(resultsMagic))
-		if !found || !results.DecodeRuns(runs) {
-			return errMalformed
-		}
-		return nil
+	switch answer := answer.(type) {
+	case *Results:
+		return decodeResults(data, answer)
+	case *Transaction:
+		return decodeTransaction(data, answer)
+	case Carrier:
+		return decodeMessages(data, answer)
 	}
-	if t, ok := answer.(*Transaction); ok {
-		data, found := bytes.CutPrefix(data, []byte(transactionMagic))
-		d := core.Decode(data)
-		if !found || json.Unmarshal(d.Sized(), t) != nil {
-			return errMalformed
-		}
-		t.Results, ok = DecodeOpResults(d.Rest())
-		if !ok {
-			return errMalformed
-		}
-		return nil
-	}
-	carrier, ok := answer.(Carrier)
-	data, found := bytes.CutPrefix(data, []byte(messagesMagic))
-	d := core.Decode(data)
-	if !ok || !found || json.Unmarshal(d.Sized(), answer) != nil {
+	return errMalformed
+}
+
+func decodeResults(data []byte, results *Results) error {
+	runs, found := bytes.CutPrefix(data, []byte(resultsMagic))
+	if !found || !results.DecodeRuns(runs) {
 		return errMalformed
 	}
+	return nil
+}
+
+func decodeTransaction(data []byte, t *Transaction) error {
+	data, found := bytes.CutPrefix(data, []byte(transactionMagic))
+	d := core.Decode(data)
+	if !found || json.Unmarshal(d.Sized(), t) != nil {
+		return errMalformed
+	}
+
+	var ok bool
+	t.Results, ok = DecodeOpResults(d.Rest())
+	if !ok {
+		return errMalformed
+	}
+	return nil
+}
+
+func decodeMessages(data []byte, carrier Carrier) error {
+	data, found := bytes.CutPrefix(data, []byte(messagesMagic))
+	d := core.Decode(data)
+	if !found || json.Unmarshal(d.Sized(), carrier) != nil {
+		return errMalformed
+	}
+
 	var runs []Run
 	for source := ""; d.More(); {
 		if name := d.Sized(); len(name) > 0 {
@@ -130,7 +156,7 @@ func holdsExactly(records []byte, count int) bool {
 	return ok && len(records) == 0
 }
 
-// AppendRuns appends the results in the form that the wire and the dedup table share.
+// AppendRuns appends the results in binary. Answers and the dedup store both use this form.
 func (r *Results) AppendRuns(dst []byte) []byte {
 	dst = core.AppendUvarints(dst, uint64(r.Mode))
 	for _, run := range r.Runs {
@@ -144,7 +170,8 @@ func (r *Results) AppendRuns(dst []byte) []byte {
 		}
 		dst = core.AppendUvarints(dst, head, uint64(len(run.Routed)))
 		for _, to := range run.Routed {
-			dst = core.AppendUvarints(core.AppendSized(dst, to.Name), uint64(to.Mode), uint64(to.Partition), uint64(to.Position))
+			dst = core.AppendSized(dst, to.Name)
+			dst = core.AppendUvarints(dst, uint64(to.Mode), uint64(to.Partition), uint64(to.Position))
 		}
 	}
 	return dst
@@ -161,7 +188,8 @@ func (r *Results) DecodeRuns(data []byte) bool {
 			run.Partition, run.First = int(d.Int()), d.Int()
 		} else {
 			for range d.Count() {
-				run.Routed = append(run.Routed, Routed{Name: string(d.Sized()), Mode: Mode(d.Uint()), Partition: int(d.Int()), Position: d.Int()})
+				to := Routed{Name: string(d.Sized()), Mode: Mode(d.Uint()), Partition: int(d.Int()), Position: d.Int()}
+				run.Routed = append(run.Routed, to)
 			}
 		}
 		r.Runs = append(r.Runs, run)
@@ -169,21 +197,23 @@ func (r *Results) DecodeRuns(data []byte) bool {
 	return d.OK()
 }
 
-// AppendOpResults appends a transaction's results in the form that the wire and the table of outcomes share.
+// AppendOpResults appends a transaction's results in binary. Answers and stored outcomes both use this form.
 func AppendOpResults(dst []byte, results []OpResult) []byte {
 	for _, result := range results {
 		head := uint64(result.Done) << 1
 		if result.Skipped {
 			head |= 1
 		}
-		dst = core.AppendSized(core.AppendUvarints(dst, head), result.Published.AppendRuns(nil))
+		dst = core.AppendUvarints(dst, head)
+		dst = core.AppendSized(dst, result.Published.AppendRuns(nil))
 	}
 	return dst
 }
 
 // DecodeOpResults reads what AppendOpResults wrote and reports whether it was whole.
 func DecodeOpResults(data []byte) ([]OpResult, bool) {
-	d, results := core.Decode(data), []OpResult{}
+	d := core.Decode(data)
+	results := []OpResult{}
 	for d.More() {
 		head := d.Int()
 		result := OpResult{Done: int(head >> 1), Skipped: head&1 != 0}

@@ -37,7 +37,8 @@ func DecodeCharset(body []byte, contentType string) (text []byte, typeAfter stri
 	}
 	text, ok := encoding.Decode(body)
 	if !ok {
-		return nil, "", core.Errorf(core.Invalid, "the body is not text in its charset %s; %s", core.Quote(label), advice)
+		return nil, "", core.Errorf(core.Invalid, "the body is not text in its charset %s; %s",
+			core.Quote(label), advice)
 	}
 	if bytes.Equal(text, body) {
 		return body, contentType, nil

@@ -8,7 +8,7 @@ const (
 	RoleJoining = "joining"
 	// RoleRestoring needs a peer's snapshot.
 	RoleRestoring = "restoring"
-	// RoleDown is not heard by the node that answers.
+	// RoleDown is a node that the answering node does not hear from.
 	RoleDown = "down"
 )
 

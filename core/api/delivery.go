@@ -9,7 +9,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// Run is stored records on their way out, with what they share. Their offsets or seqs count up from First.
+// Run is consecutive messages of one partition or queue in an answer. It holds their records as they are stored,
+// and once what they have in common. Their offsets or seqs count up from First.
 type Run struct {
 	Mode Mode `wire:"Mode"`
 	// Source is the name of the log or queue.
@@ -20,15 +21,16 @@ type Run struct {
 	// Time is in Unix nanoseconds.
 	Time    int64 `wire:"Time"`
 	Attempt int   `wire:"Attempt"`
-	// Queue and Delivery make the receipts. Delivery is 0 for messages that are not leased.
+	// Queue, the queue's id, and Delivery go into each [Receipt]. Delivery is 0 for messages that are not leased.
 	Queue    uint64 `wire:"Queue"`
 	Delivery uint32 `wire:"Delivery"`
-	// Notes is a JSON object of further fields that each message has, or empty.
+	// Notes is a JSON object of further fields that each message has, such as its [Standing], or empty.
 	Notes   []byte `wire:"Notes"`
 	Records []byte `wire:"Records"`
 }
 
-// AppendRun doubles the list when it is full. Runs are large, and append's smaller steps would copy thousands of them five times.
+// AppendRun is append, but doubles the list when it is full. A Run is large, and append's smaller steps
+// would copy a list of thousands about five times over.
 func AppendRun(runs []Run, run Run) []Run {
 	if len(runs) == cap(runs) {
 		runs = slices.Grow(runs, len(runs))
@@ -107,7 +109,7 @@ type Delivery struct {
 	Seq     int64
 	Attempt int
 	Receipt Receipt
-	// Standing is set by a peek.
+	// Standing is the message's state in its queue. Only a peek sets it.
 	Standing Standing
 }
 
@@ -123,7 +125,8 @@ func (m *Messages) All(yield func(*Delivery) bool) {
 		rest := run.Records
 		for position := run.First; position < run.First+int64(run.Count); position++ {
 			var ok bool
-			if rest, ok = d.DecodeNext(rest); !ok {
+			rest, ok = d.DecodeNext(rest)
+			if !ok {
 				break
 			}
 			if run.Mode == LogMode {
@@ -155,7 +158,9 @@ func (b *Budget) Take(size int) bool {
 		b.Messages = 0
 		return false
 	}
-	b.Messages, b.Bytes, b.started = b.Messages-1, b.Bytes-size, true
+	b.Messages--
+	b.Bytes -= size
+	b.started = true
 	return true
 }
 
@@ -166,14 +171,17 @@ func (b *Budget) Spent() bool { return b.Messages <= 0 }
 // mostBytes are upper bounds, so ones past the limits are lowered, not refused.
 func NewBudget(most int, mostBytes Size, wait Duration, limits *core.Limits) (Budget, error) {
 	if time.Duration(wait) > limits.Wait {
-		return Budget{}, core.Errorf(core.Invalid, "wait: %s is longer than the limit of %s; wait less and call again, or raise --max-wait", wait, Duration(limits.Wait))
+		return Budget{}, core.Errorf(core.Invalid,
+			"wait: %s is longer than the limit of %s; wait less and call again, or raise --max-wait",
+			wait, Duration(limits.Wait))
 	}
 	bytes := min(cmp.Or(int(mostBytes), limits.AnswerBytes), limits.AnswerBytes)
 	return Budget{Messages: min(most, limits.Messages), Bytes: bytes}, nil
 }
 
-// Sized is a request for messages, whose answer a door may have to keep smaller than the server's limit.
+// Sized is a request for messages. A protocol may have to keep its answer smaller than the server's limit.
 type Sized interface {
+	// LimitBytes lowers the request's max_bytes to most.
 	LimitBytes(most int)
 	// MayWait reports that it is a long poll.
 	MayWait() bool

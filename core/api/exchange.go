@@ -11,7 +11,7 @@ import (
 type ExchangeSettings struct {
 	// Subjects are plain NATS subjects, wildcards allowed, whose messages the exchange takes.
 	Subjects []string `json:"subjects" wire:"Subjects"`
-	// Ack answers a captured request once it is stored. Leave it off if something else answers those subjects.
+	// Ack replies to a NATS request on those subjects once it is stored. Leave it off if something else replies.
 	Ack *bool `json:"ack" wire:"Ack"`
 	// Unrouted is Count or Reject.
 	Unrouted    *string   `json:"unrouted" wire:"Unrouted"`
@@ -63,7 +63,8 @@ type Destination struct {
 
 // DestinationOf is the opposite of [Destination.One].
 func DestinationOf(mode Mode, name string) (d Destination) {
-	*[...]*string{&d.Log, &d.Queue, &d.Exchange, &d.Subject}[mode-LogMode] = name
+	byMode := [...]*string{&d.Log, &d.Queue, &d.Exchange, &d.Subject}
+	*byMode[mode-LogMode] = name
 	return d
 }
 
@@ -72,7 +73,8 @@ func (d Destination) One(allowed ...Mode) (mode Mode, name string, err error) {
 	count := 0
 	for i, each := range [...]string{d.Log, d.Queue, d.Exchange, d.Subject} {
 		if each != "" {
-			mode, name, count = LogMode+Mode(i), each, count+1
+			mode, name = LogMode+Mode(i), each
+			count++
 		}
 	}
 	if count != 1 || !slices.Contains(allowed, mode) {
@@ -80,7 +82,8 @@ func (d Destination) One(allowed ...Mode) (mode Mode, name string, err error) {
 		for i, each := range allowed {
 			nouns[i] = each.String()
 		}
-		return 0, "", core.Errorf(core.Invalid, `name exactly one of %s, as in "queue":"billing"`, strings.Join(nouns, ", "))
+		return 0, "", core.Errorf(core.Invalid, `name exactly one of %s, as in "queue":"billing"`,
+			strings.Join(nouns, ", "))
 	}
 	if mode != SubjectMode {
 		err = core.CheckName(name)
@@ -88,7 +91,8 @@ func (d Destination) One(allowed ...Mode) (mode Mode, name string, err error) {
 	return mode, name, err
 }
 
-// BindingSettings say which of an exchange's messages go where. In a request nil means the default; in an answer, unset.
+// BindingSettings say which of an exchange's messages go where.
+// In a request nil means the default; in an answer, unset.
 type BindingSettings struct {
 	To Destination `json:"to" wire:"To"`
 	// Pattern is nil for every route. The empty one matches only the empty route.

@@ -48,7 +48,7 @@ type FeedStats struct {
 	Error *string `json:"error" wire:"Error"`
 	// Waiting says why a running feed cannot go on for now.
 	Waiting *string `json:"waiting" wire:"Waiting"`
-	// Lag counts the offsets still to look at, and Passed those behind it.
+	// Lag counts the offsets that the feed has yet to read, and Passed those that it has read.
 	Lag    int64 `json:"lag" wire:"Lag"`
 	Passed int64 `json:"passed" wire:"Passed"`
 	// Moved counts the messages that it has stored.

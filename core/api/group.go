@@ -61,7 +61,7 @@ type CommitRequest struct {
 type Membership struct {
 	// Partitions are those that the member owns.
 	Partitions []int `json:"partitions" wire:"Partitions"`
-	// Handover lists those of them that will move at its next poll.
+	// Handover lists those of them that will go to another member at this one's next poll.
 	Handover []int `json:"handover" wire:"Handover"`
 }
 

@@ -36,7 +36,7 @@ type Disk struct {
 	MinFree int64 `json:"min_free" wire:"MinFree"`
 }
 
-// Connections counts the clients at each door.
+// Connections counts the clients of each protocol.
 type Connections struct {
 	HTTP      int64 `json:"http" wire:"HTTP"`
 	WebSocket int64 `json:"websocket" wire:"WebSocket"`

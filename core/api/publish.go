@@ -36,11 +36,26 @@ func (m *OneMessage) CheckGiven() error {
 	return nil
 }
 
+// MarshalJSON writes the message as a publisher would.
+func (m OneMessage) MarshalJSON() ([]byte, error) {
+	if m.Len() == 0 {
+		return []byte("null"), nil
+	}
+	return appendForPublish(nil, m.Record(0)), nil
+}
+
+// UnmarshalJSON reads a message that the server has accepted, so no limit of a request applies.
+func (m *OneMessage) UnmarshalJSON(data []byte) error {
+	limits := core.WidestLimits()
+	return newBinder(data, nil, &limits).message(&m.Batch, new(core.Fields))
+}
+
 // PublishRequest stores one message.
 type PublishRequest struct {
 	Target  `wire:"Target"`
 	Message OneMessage `json:"message" wire:"Message"`
-	// Captured is set by the server on a plain NATS message. A leader that takes one does not pass it on, since the next may have taken it too.
+	// Captured is set by the server on a plain NATS message that an exchange's subjects matched. A leader that steps
+	// down does not pass such a message on, since the next leader may have received it too.
 	Captured bool `json:"-" wire:"Captured"`
 }
 

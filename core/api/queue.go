@@ -126,20 +126,25 @@ func (r *ReceiveRequest) MayWait() bool { return r.Wait > 0 }
 
 // AppendJSON is what encoding/json would write, with the receipts done by hand for speed.
 func (r *ReceiveRequest) AppendJSON(dst []byte) ([]byte, error) {
-	acks, rest := r.Ack, *r
+	acks := r.Ack
+	rest := *r
 	rest.Ack = nil
 	head, err := marshal(rest)
 	if err != nil || len(acks) == 0 {
 		return append(dst, head...), err
 	}
+
 	const receiptBytes = 24
-	dst = append(slices.Grow(dst, len(head)+receiptBytes*(len(acks)+1)), head[:len(head)-1]...)
+	dst = slices.Grow(dst, len(head)+receiptBytes*(len(acks)+1))
+	dst = append(dst, head[:len(head)-1]...) // without its closing brace
 	if len(head) > len("{}") {
 		dst = append(dst, ',')
 	}
 	dst = append(dst, `"ack":[`...)
 	for _, receipt := range acks {
-		dst = append(receipt.appendTo(append(dst, '"')), '"', ',')
+		dst = append(dst, '"')
+		dst = receipt.appendTo(dst)
+		dst = append(dst, '"', ',')
 	}
 	return append(closeList(dst, ']'), '}'), nil
 }
@@ -161,9 +166,9 @@ type NackRequest struct {
 	AckRequest `wire:"AckRequest"`
 	// Delay replaces the queue's backoff.
 	Delay *Duration `json:"delay,omitempty" wire:"Delay"`
-	// Reason is kept if the message dies of this nack.
+	// Reason is kept if this nack dead-letters the message.
 	Reason string `json:"reason,omitempty" wire:"Reason"`
-	// Dead gives up now.
+	// Dead dead-letters the message at once.
 	Dead bool `json:"dead,omitempty" wire:"Dead"`
 	// Release makes the message ready at once without spending an attempt.
 	Release bool `json:"release,omitempty" wire:"Release"`
@@ -182,7 +187,7 @@ type Settled struct {
 	Stale []Receipt `json:"stale" wire:"Stale"`
 }
 
-// State is where a queue's message stands.
+// State is the state of a message in a queue.
 type State string
 
 // The four states, and the choice of them all.
@@ -220,7 +225,7 @@ type PeekAnswer struct {
 	Next *string `json:"next" wire:"Next"`
 }
 
-// Standing is what a peek adds to each message.
+// Standing is a queue message's state, with its details. A peek adds it to each message.
 type Standing struct {
 	State State `json:"state"`
 	// Due is when a delayed message will be ready.
@@ -229,7 +234,7 @@ type Standing struct {
 	Dead    *Death     `json:"dead,omitempty"`
 }
 
-// Death says why a message is dead.
+// Death says why and when a message was dead-lettered.
 type Death struct {
 	// Reason is max_attempts, rejected, expired or transform_failed.
 	Reason string    `json:"reason"`

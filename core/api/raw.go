@@ -14,6 +14,7 @@ import (
 // HeaderParameter starts the name of a query parameter that sets a message header.
 const HeaderParameter = "header."
 
+// fieldNamed finds a field by its name in JSON. "delay" gives FieldDelay, never FieldDeliverAt.
 func fieldNamed(name string) (core.Field, bool) {
 	for field := core.FieldKey; field <= core.FieldExpectKeyOffset; field++ {
 		if field != core.FieldHeader && field.String() == name {
@@ -64,11 +65,16 @@ func (m *RawMessage) Set(name, text string) error {
 	var err error
 	if header, ok := strings.CutPrefix(name, HeaderParameter); ok {
 		m.fields = core.AppendHeader(m.fields, header, text)
-	} else if name == "tombstone" {
+		return nil
+	}
+
+	field, known := fieldNamed(name)
+	switch {
+	case name == "tombstone":
 		m.tombstone, err = parseBool([]byte(text))
-	} else if field, ok := fieldNamed(name); !ok {
+	case !known:
 		return core.Unknown("message field", name, append(fieldNames(), "tombstone", HeaderParameter+"NAME"))
-	} else if field >= core.FieldHeader || !m.has(field, text) {
+	case field >= core.FieldHeader || !m.has(field, text):
 		m.fields, err = appendFromText(m.fields, field, text)
 	}
 	if err != nil {
@@ -92,7 +98,8 @@ func (m *RawMessage) SetQuery(query url.Values) error {
 	return nil
 }
 
-// has lets a field come twice if both agree, as Tandem-Id and Nats-Msg-Id may.
+// has reports whether a field is set to that text already. A field may be given twice if both agree,
+// as with the headers Tandem-Id and Nats-Msg-Id.
 func (m *RawMessage) has(field core.Field, text string) bool {
 	earlier := m.fields.Get(field)
 	return earlier != nil && string(earlier) == text
@@ -118,8 +125,10 @@ func (m *RawMessage) Finish(body []byte, contentType string, limits *core.Limits
 	given := m.fields.Get(core.FieldContentType)
 	media := MediaType(contentType)
 	if media == "" || media == "application/x-www-form-urlencoded" {
-		media, contentType = MediaType(string(given)), ""
+		media = MediaType(string(given))
+		contentType = ""
 	}
+
 	kind, declared := declaredKind(media)
 	var err error
 	switch {
@@ -134,10 +143,11 @@ func (m *RawMessage) Finish(body []byte, contentType string, limits *core.Limits
 	if err != nil {
 		return OneMessage{}, err
 	}
+
 	if given == nil && contentType != "" {
 		m.fields = core.AppendField(m.fields, core.FieldContentType, contentType)
 	}
-	const headBytes = 10
+	const headBytes = 10 // room for the record's two lengths
 	message := OneMessage{core.Batch{Data: make([]byte, 0, headBytes+len(m.fields)+len(body))}}
 	err = message.Add(core.Record{Kind: kind, Fields: m.fields, Body: body}, limits)
 	return message, err
@@ -155,7 +165,8 @@ func declaredText(kind core.BodyKind, body []byte, contentType string, limits *c
 	return body, contentType, core.CheckBody(kind, body, limits)
 }
 
-// sniffTyped keeps a body in another charset as bytes: a format such as XML names its charset inside too.
+// sniffTyped finds the kind of a body whose type does not decide it. One in another charset is kept as bytes and
+// not converted, because a format such as XML also names its charset inside.
 func sniffTyped(body []byte, contentType string, maxDepth int) (core.BodyKind, []byte) {
 	if _, typeAfter, _ := DecodeCharset(body, contentType); typeAfter != contentType {
 		return core.Bytes, body

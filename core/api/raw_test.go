@@ -11,8 +11,11 @@ import (
 
 func TestFieldOfHeader(t *testing.T) {
 	for header, want := range map[string]string{
-		"Tandem-Key": "key", "tandem-reply-to": "reply_to", "TANDEM-CORRELATION-ID": "correlation_id", "Tandem-Header-Trace-Id": "header.trace-id",
-		"Tandem": "", "X-Tandem-Key": "", "": "",
+		"Tandem-Key":             "key",
+		"tandem-reply-to":        "reply_to",
+		"TANDEM-CORRELATION-ID":  "correlation_id",
+		"Tandem-Header-Trace-Id": "header.trace-id",
+		"Tandem":                 "", "X-Tandem-Key": "", "": "",
 	} {
 		if got, ok := api.FieldOfHeader(header); got != want || ok != (want != "") {
 			t.Errorf("%q is %q, %v", header, got, ok)

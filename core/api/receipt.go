@@ -21,10 +21,13 @@ const (
 	maxReceiptBytes = 3*binary.MaxVarintLen64 + 2
 )
 
-// check makes a mistyped receipt invalid, where it could have been a neighbour's.
-func (r Receipt) check() uint16 {
+// checksum makes a mistyped receipt invalid, where it could otherwise have been another message's.
+func (r Receipt) checksum() uint16 {
 	const odd = 0x9e3779b97f4a7c15
-	return uint16((((r.Queue*odd+uint64(r.Seq))*odd + uint64(r.Delivery)) * odd) >> 48)
+	hash := r.Queue * odd
+	hash = (hash + uint64(r.Seq)) * odd
+	hash = (hash + uint64(r.Delivery)) * odd
+	return uint16(hash >> 48)
 }
 
 // AppendText appends the receipt's text, which is safe in URLs and NATS subjects.
@@ -33,7 +36,7 @@ func (r Receipt) AppendText(dst []byte) ([]byte, error) { return r.appendTo(dst)
 func (r Receipt) appendTo(dst []byte) []byte {
 	var scratch [maxReceiptBytes]byte
 	raw := core.AppendUvarints(scratch[:0], r.Queue, uint64(r.Seq), uint64(r.Delivery))
-	raw = binary.BigEndian.AppendUint16(raw, r.check())
+	raw = binary.BigEndian.AppendUint16(raw, r.checksum())
 	return base64.RawURLEncoding.AppendEncode(append(dst, receiptMark), raw)
 }
 
@@ -49,9 +52,11 @@ func (r *Receipt) UnmarshalText(text []byte) error {
 		n, err := base64.RawURLEncoding.Decode(scratch[:], text[1:])
 		d := core.Decode(scratch[:n])
 		*r = Receipt{Queue: d.Uint(), Seq: d.Int(), Delivery: uint32(d.Uint())}
-		if check := binary.BigEndian.Uint16(d.Take(2)); err == nil && d.OK() && check == r.check() {
+		checksum := binary.BigEndian.Uint16(d.Take(2))
+		if err == nil && d.OK() && checksum == r.checksum() {
 			return nil
 		}
 	}
-	return core.Errorf(core.Invalid, "%s is not a receipt; pass the \"receipt\" of a received message unchanged", core.Quote(text))
+	return core.Errorf(core.Invalid, "%s is not a receipt; pass the \"receipt\" of a received message unchanged",
+		core.Quote(text))
 }

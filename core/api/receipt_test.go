@@ -15,7 +15,11 @@ import (
 func TestAReceiptSurvivesItsTextAndFitsASubject(t *testing.T) {
 	word := regexp.MustCompile(`^[\w-]+$`)
 	rapid.Check(t, func(t *rapid.T) {
-		want := api.Receipt{Queue: rapid.Uint64().Draw(t, "queue"), Seq: rapid.Int64Min(0).Draw(t, "seq"), Delivery: rapid.Uint32().Draw(t, "delivery")}
+		want := api.Receipt{
+			Queue:    rapid.Uint64().Draw(t, "queue"),
+			Seq:      rapid.Int64Min(0).Draw(t, "seq"),
+			Delivery: rapid.Uint32().Draw(t, "delivery"),
+		}
 		text, _ := want.MarshalText()
 		var got api.Receipt
 		if err := got.UnmarshalText(text); err != nil || got != want || !word.Match(text) {
@@ -45,7 +49,10 @@ func TestAMistypedReceiptIsNotANeighbours(t *testing.T) {
 }
 
 func FuzzReceipt(f *testing.F) {
-	for _, seed := range []string{"", "r", "r\n\n", api.Receipt{Queue: 1, Seq: 2, Delivery: 3}.String(), api.Receipt{Queue: 1<<64 - 1, Seq: 1<<63 - 1, Delivery: 1<<32 - 1}.String()} {
+	for _, seed := range []string{
+		"", "r", "r\n\n", api.Receipt{Queue: 1, Seq: 2, Delivery: 3}.String(),
+		api.Receipt{Queue: 1<<64 - 1, Seq: 1<<63 - 1, Delivery: 1<<32 - 1}.String(),
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, text []byte) {
@@ -68,7 +75,10 @@ func FuzzReceiptRoundTrip(f *testing.F) {
 		want := api.Receipt{Queue: queue, Seq: seq, Delivery: delivery}
 		var got api.Receipt
 		text := want.String()
-		if err := got.UnmarshalText([]byte(text)); (err == nil) != (seq >= 0) || err == nil && got != want || url.QueryEscape(text) != text {
+		if err := got.UnmarshalText(
+			[]byte(text),
+		); (err == nil) != (seq >= 0) || err == nil && got != want ||
+			url.QueryEscape(text) != text {
 			t.Fatalf("%#v is %q, then %#v, %v", want, text, got, err)
 		}
 	})

@@ -16,7 +16,7 @@ type Target struct {
 	Name string `json:"name,omitempty" wire:"Name"`
 }
 
-// Subject gives the doors access to the name of any request that embeds a Target.
+// Subject returns the Target of any request that embeds one, so that a protocol can read or set its name.
 func (t *Target) Subject() *Target { return t }
 
 // Targeted is a request that embeds a [Target].
@@ -65,7 +65,7 @@ type List[T any] struct {
 	Next  *string `json:"next" wire:"Next"`
 }
 
-// PageSize is how many items a page has when that many, or 0 for the default, are asked for.
+// PageSize is the number of items on a page, given the number that was asked for. 0 asks for the default.
 func PageSize(asked int) int {
 	const defaultItems = 100
 	return min(cmp.Or(asked, defaultItems), core.MaxListItems)
@@ -75,7 +75,9 @@ func PageSize(asked int) int {
 func Page[R, T any](request *ListRequest, byName interface {
 	Ascend(from string, visit func(name string, resource R) bool)
 }, describe func(R) T) *List[T] {
-	most, bytes, last := PageSize(request.Max), 0, ""
+	most := PageSize(request.Max)
+	bytes := 0
+	last := ""
 	page := &List[T]{Items: []T{}}
 	byName.Ascend(request.After+"\x00", func(name string, resource R) bool {
 		if !request.Shows(name) {
@@ -85,14 +87,15 @@ func Page[R, T any](request *ListRequest, byName interface {
 			page.Next = &last
 			return false
 		}
-		page.Items, last = append(page.Items, describe(resource)), name
+		page.Items = append(page.Items, describe(resource))
+		last = name
 		bytes += memory.SizeOf(&page.Items[len(page.Items)-1])
 		return true
 	})
 	return page
 }
 
-// User is a binding or a feed that stands in the way of a delete.
+// User is a binding or a feed that uses a resource, and so prevents its deletion. It is not a person.
 type User struct {
 	Exchange string `json:"exchange,omitempty"`
 	Binding  string `json:"binding,omitempty"`
@@ -107,7 +110,7 @@ type Identity struct {
 	New bool `json:"-" wire:"New"`
 }
 
-// IsNew lets REST answer 201.
+// IsNew reports whether the request created the resource, for which REST answers 201.
 func (i *Identity) IsNew() bool { return i.New }
 
 // Ignored is a field that is taken and dropped, so that what a get returned can be put back.
@@ -127,6 +130,7 @@ type Edit struct {
 // AsPatch sets Patch on any request that embeds an Edit.
 func (e *Edit) AsPatch() { e.Patch = true }
 
+// noteGiven adds a field to Given, unless it is not a setting.
 func (e *Edit) noteGiven(path string) {
 	if path != "name" && path != "binding" && path != "exchange" && path != "created" && path != "stats" {
 		e.Given = append(e.Given, path)
@@ -134,6 +138,7 @@ func (e *Edit) noteGiven(path string) {
 }
 
 // Apply returns the settings that an edit leaves, before defaults are filled in.
+// A put that gives no setting at all keeps the current ones.
 func Apply[S any](edit *Edit, given, current S) S {
 	if len(edit.Given) > 0 && !edit.Patch {
 		return given
@@ -142,14 +147,18 @@ func Apply[S any](edit *Edit, given, current S) S {
 	return current
 }
 
+// copyGiven copies the fields whose paths are in given from one struct of settings to another.
 func copyGiven(to, from reflect.Value, prefix string, given []string) {
 	for _, f := range fieldsOf(to.Type()) {
 		target, source := to.FieldByIndex(f.index), from.FieldByIndex(f.index)
-		if slices.Contains(given, prefix+f.name) {
+		_, isDestination := target.Interface().(Destination)
+		isWithin := func(path string) bool { return strings.HasPrefix(path, f.name+".") }
+		switch {
+		case slices.Contains(given, prefix+f.name):
 			target.Set(source)
-		} else if _, isTarget := target.Interface().(Destination); isTarget && slices.ContainsFunc(given, func(path string) bool { return strings.HasPrefix(path, f.name+".") }) {
-			target.Set(source) // its fields are alternatives
-		} else if target.Kind() == reflect.Struct {
+		case isDestination && slices.ContainsFunc(given, isWithin):
+			target.Set(source) // its fields are alternatives, so giving one clears the others
+		case target.Kind() == reflect.Struct:
 			copyGiven(target, source, prefix+f.name+".", given)
 		}
 	}

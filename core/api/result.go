@@ -27,7 +27,7 @@ type Routed struct {
 	Position int64 `wire:"Position"`
 }
 
-// step is the place of the message that many later.
+// step returns the place of the message that was stored that many messages later.
 func (r Routed) step(messages int) Routed {
 	if r.Mode != SubjectMode {
 		r.Position += int64(messages)
@@ -42,7 +42,7 @@ type ResultRun struct {
 	First     int64 `wire:"First"`
 	Count     int   `wire:"Count"`
 	Duplicate bool  `wire:"Duplicate"`
-	// Routed has the places of the first message, and stands for Partition and First, if it went to an exchange.
+	// Routed is set in place of Partition and First for a publish to an exchange. It has the first message's places.
 	Routed []Routed `wire:"Routed"`
 }
 
@@ -57,13 +57,14 @@ type OneResult struct {
 	Results `wire:"Results"`
 }
 
-// Add appends the results of further messages.
+// Add appends the results of further messages, and extends the last run if they continue it.
 func (r *Results) Add(run ResultRun) {
 	if n := len(r.Runs); n > 0 && r.Runs[n-1].Duplicate == run.Duplicate {
 		last := &r.Runs[n-1]
 		follows := last.Partition == run.Partition && last.First+int64(last.Count) == run.First
 		if r.Mode == ExchangeMode {
-			follows = slices.EqualFunc(last.Routed, run.Routed, func(a, b Routed) bool { return a.step(last.Count) == b })
+			continues := func(a, b Routed) bool { return a.step(last.Count) == b }
+			follows = slices.EqualFunc(last.Routed, run.Routed, continues)
 		}
 		if follows {
 			last.Count += run.Count
@@ -86,7 +87,8 @@ func (r *Results) Len() int {
 func (r *Results) Each(yield func(ResultRun) bool) {
 	for _, run := range r.Runs {
 		for i := range run.Count {
-			one := ResultRun{Partition: run.Partition, Count: 1, Duplicate: run.Duplicate, Routed: slices.Clone(run.Routed)}
+			one := ResultRun{Partition: run.Partition, Count: 1, Duplicate: run.Duplicate}
+			one.Routed = slices.Clone(run.Routed)
 			if r.Mode != ExchangeMode {
 				one.First = run.First + int64(i)
 			}
@@ -128,7 +130,10 @@ func (r *Results) appendOne(dst []byte, one ResultRun) []byte {
 	if r.Mode == ExchangeMode {
 		dst = append(dst, `"routed":[`...)
 		for _, to := range one.Routed {
-			dst = core.AppendJSONString(append(append(append(dst, `{"`...), to.Mode.String()...), `":`...), []byte(to.Name))
+			dst = append(dst, `{"`...)
+			dst = append(dst, to.Mode.String()...)
+			dst = append(dst, `":`...)
+			dst = core.AppendJSONString(dst, []byte(to.Name))
 			if to.Mode != SubjectMode {
 				dst = appendPosition(append(dst, ','), to.Mode, to.Partition, to.Position)
 			}
@@ -160,7 +165,8 @@ type PublishAck struct {
 
 func (a *PublishAck) appendJSON(dst []byte) []byte {
 	dst = a.OneResult.appendJSON(dst)
-	dst = core.AppendJSONString(append(dst[:len(dst)-1], `,"stream":`...), []byte(a.Stream))
+	dst = dst[:len(dst)-1] // reopens the object
+	dst = core.AppendJSONString(append(dst, `,"stream":`...), []byte(a.Stream))
 	switch a.Mode {
 	case LogMode:
 		dst = strconv.AppendInt(append(dst, `,"seq":`...), a.Runs[0].First+1, 10)

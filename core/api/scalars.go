@@ -43,7 +43,8 @@ func (s *Size) UnmarshalJSON(data []byte) error {
 	return s.UnmarshalText([]byte(text))
 }
 
-// withoutZeroFraction keeps the JSON number 500.000, whose point can mean only one thing, from being refused as ambiguous.
+// withoutZeroFraction turns the JSON number 500.000 into 500. [core.ParseSize] would refuse it as ambiguous,
+// but in JSON a point never marks thousands.
 func withoutZeroFraction(number []byte) []byte { return bytes.TrimSuffix(number, []byte(".000")) }
 
 // Position is a place in a log: [Earliest], [Latest], an offset, a time, or the

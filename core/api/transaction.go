@@ -17,10 +17,10 @@ type TransactionRequest struct {
 	By      Claimant `json:"-" wire:"By"`
 }
 
-// Claimant is who asks about transactions; the server fills it in. The zero value is the admin.
+// Claimant identifies the caller of a transaction's operations. The server fills it in. The zero value is the admin.
 type Claimant struct {
 	Token string `wire:"Token"`
-	// OwnOnly keeps it from the transactions of other tokens.
+	// OwnOnly hides the transactions of other tokens from the caller.
 	OwnOnly bool `wire:"OwnOnly"`
 }
 
@@ -41,7 +41,7 @@ const (
 	OpPublish = "publish"
 )
 
-// SkipMissing is the IfMissing of a publish that may go nowhere.
+// SkipMissing, as an op's IfMissing, skips a publish whose target does not exist.
 const SkipMissing = "skip"
 
 // Op is one part of a transaction. It takes the fields of the operation that it stands for.
@@ -75,7 +75,8 @@ func InOp(err error, index int) *core.Error {
 // AppendJSON appends the request as a server reads it, with bodies byte for byte.
 func (r *TransactionRequest) AppendJSON(dst []byte) ([]byte, error) {
 	head, err := marshal(TransactionRequest{ID: r.ID, Prepare: r.Prepare, Ops: []Op{}})
-	dst = append(dst, head[:max(0, len(head)-len("]}"))]...)
+	dst = append(dst, head[:max(0, len(head)-len("]}"))]...) // leaves the list of ops open
+
 	for i := 0; i < len(r.Ops) && err == nil; i++ {
 		op := r.Ops[i]
 		batch := op.Messages
@@ -97,7 +98,7 @@ func (r *TransactionRequest) AppendJSON(dst []byte) ([]byte, error) {
 	return append(closeList(dst, ']'), '}'), err
 }
 
-// TransactionTarget names a transaction, by Name as every door can, or by ID.
+// TransactionTarget names a transaction, either by Name, which a path or a subject can carry, or by ID.
 type TransactionTarget struct {
 	Target `wire:"Target"`
 	ID     string   `json:"id,omitempty" wire:"ID"`
@@ -149,7 +150,7 @@ func (r OpResult) MarshalJSON() ([]byte, error) {
 	return marshal(Done{Done: int64(r.Done)})
 }
 
-// wireResult is any result's JSON.
+// wireResult can hold the JSON of a publish's result, whether that is for a log, a queue or an exchange.
 type wireResult struct {
 	Destination
 	Partition int           `json:"partition"`
@@ -184,7 +185,8 @@ func (r *OpResult) UnmarshalJSON(data []byte) error {
 			r.Published.Mode = ExchangeMode
 			for _, to := range *one.Routed {
 				mode, name, _ := to.One(LogMode, QueueMode, SubjectMode) // a later server may know more kinds
-				run.Routed = append(run.Routed, Routed{Mode: mode, Name: name, Partition: to.Partition, Position: to.position()})
+				place := Routed{Mode: mode, Name: name, Partition: to.Partition, Position: to.position()}
+				run.Routed = append(run.Routed, place)
 			}
 		}
 		r.Published.Add(run)

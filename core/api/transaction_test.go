@@ -10,14 +10,33 @@ import (
 )
 
 func TestATransactionsAnswerIsTheSameInBothForms(t *testing.T) {
-	routed := []api.Routed{{Mode: api.LogMode, Name: "l", Partition: 2, Position: 7}, {Mode: api.SubjectMode, Name: "s"}}
-	want := &api.Transaction{ID: "t", State: api.Committed, Time: core.Time(1e18), Duplicate: true, Results: []api.OpResult{
-		{Done: 3},
-		{Skipped: true},
-		{Published: api.Results{Mode: api.QueueMode, Runs: []api.ResultRun{{First: 1, Count: 2}}}},
-		{Published: api.Results{Mode: api.LogMode, Runs: []api.ResultRun{{Partition: 1, Count: 2, Duplicate: true}}}},
-		{Published: api.Results{Mode: api.ExchangeMode, Runs: []api.ResultRun{{Count: 2, Routed: routed}, {Count: 1}}}},
-	}}
+	routed := []api.Routed{
+		{Mode: api.LogMode, Name: "l", Partition: 2, Position: 7},
+		{Mode: api.SubjectMode, Name: "s"},
+	}
+	want := &api.Transaction{
+		ID:        "t",
+		State:     api.Committed,
+		Time:      core.Time(1e18),
+		Duplicate: true,
+		Results: []api.OpResult{
+			{Done: 3},
+			{Skipped: true},
+			{Published: api.Results{Mode: api.QueueMode, Runs: []api.ResultRun{{First: 1, Count: 2}}}},
+			{
+				Published: api.Results{
+					Mode: api.LogMode,
+					Runs: []api.ResultRun{{Partition: 1, Count: 2, Duplicate: true}},
+				},
+			},
+			{
+				Published: api.Results{
+					Mode: api.ExchangeMode,
+					Runs: []api.ResultRun{{Count: 2, Routed: routed}, {Count: 1}},
+				},
+			},
+		},
+	}
 	for name, form := range map[string]struct {
 		encode func([]byte, any) ([]byte, error)
 		decode func([]byte, any) error

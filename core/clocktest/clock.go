@@ -40,7 +40,7 @@ func (c *Clock) Alarm(at time.Duration) (<-chan time.Time, func()) {
 	c.mu.Lock()
 	c.alarms[fired] = at
 	c.mu.Unlock()
-	c.Advance(0)
+	c.Advance(0) // fires it if it is due already
 	return fired, func() {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -52,7 +52,8 @@ func (c *Clock) Alarm(at time.Duration) (<-chan time.Time, func()) {
 func (c *Clock) Advance(d time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.wall, c.uptime = c.wall.Add(d), c.uptime+d
+	c.wall = c.wall.Add(d)
+	c.uptime += d
 	for fired, at := range c.alarms {
 		if at <= c.uptime {
 			fired <- c.wall
@@ -65,7 +66,8 @@ func (c *Clock) Advance(d time.Duration) {
 func (c *Clock) Suspend(d time.Duration) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.wall, c.slept = c.wall.Add(d), c.slept+d
+	c.wall = c.wall.Add(d)
+	c.slept += d
 }
 
 // Slept is the sum of all suspensions.

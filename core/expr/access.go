@@ -2,8 +2,8 @@ package expr
 
 import "github.com/expr-lang/expr/ast"
 
-// member rewrites a.b and a[b]. A fixed name of value or headers is read straight from the record.
-func (r *rewriter) member(n *ast.MemberNode) ast.Node {
+// access rewrites a.b and a[b]. A fixed name of value or headers is read straight from the record.
+func (r *rewriter) access(n *ast.MemberNode) ast.Node {
 	root, _ := n.Node.(*ast.IdentifierNode)
 	if name, fixed := n.Property.(*ast.StringNode); fixed && root != nil {
 		r.weight += len(name.Value)
@@ -11,7 +11,7 @@ func (r *rewriter) member(n *ast.MemberNode) ast.Node {
 		case "headers":
 			return call(n, func(in *Input, _ []any) any { return in.header(name.Value) })
 		case "value":
-			r.weight += elementCost // for the search among the members
+			r.weight += elementCost // for the search among the body's fields
 			if n.Optional {
 				return call(n, bodyField(name.Value), unlessNil(call(n, bodyOrTrue)))
 			}
@@ -22,24 +22,28 @@ func (r *rewriter) member(n *ast.MemberNode) ast.Node {
 	if n.Optional {
 		from = unlessNil(from)
 	}
-	return call(n, func(in *Input, args []any) any { return in.part(args[0], args[1]) }, from, r.rewrite(n.Property))
+	read := func(in *Input, args []any) any { return in.mustLookUp(args[0], args[1]) }
+	return call(n, read, from, r.rewrite(n.Property))
 }
 
+// bodyField returns the operation for value.name, which decodes only that field if it can.
 func bodyField(name string) operation {
-	wanted, key := []byte(name), any(name)
+	// Both are converted once, and not in each run.
+	wanted := []byte(name)
+	key := any(name)
 	return func(in *Input, _ []any) any {
 		if value, ok := in.body.field(wanted); ok {
 			return value
 		}
 		value, ok := in.body.value().(map[string]any)
 		if !ok {
-			return in.part(in.body.value(), key)
+			return in.mustLookUp(in.body.value(), key)
 		}
 		return value[name]
 	}
 }
 
-// bodyOrTrue is nil exactly when value is, and decodes no object.
+// bodyOrTrue stands in for value before a ?. operator. It is nil exactly when value is, but decodes no object.
 func bodyOrTrue(in *Input, _ []any) any {
 	if in.body.isObject() {
 		return true
@@ -48,7 +52,7 @@ func bodyOrTrue(in *Input, _ []any) any {
 }
 
 // unlessNil gives the node's value, or ends the enclosing ?. chain if that is nil.
-// Only a member access compiles to such a jump, so the value is boxed and read back.
+// expr-lang compiles such a jump only for an optional index, so the value is put in an array and read back.
 func unlessNil(node ast.Node) ast.Node {
 	box := call(node, func(_ *Input, args []any) any {
 		if args[0] == nil {
@@ -83,5 +87,5 @@ func (r *rewriter) method(n *ast.CallNode) ast.Node {
 	invocation := &ast.CallNode{Callee: method, Arguments: args}
 	method.SetLocation(n.Location())
 	invocation.SetLocation(n.Location())
-	return call(n, func(in *Input, args []any) any { return in.adopt(args[0]) }, invocation)
+	return call(n, func(in *Input, args []any) any { return in.fromLibrary(args[0]) }, invocation)
 }

@@ -14,7 +14,7 @@ func sum(in *Input, args []any) any {
 	return total
 }
 
-// extreme makes min, for a sign of -1, or max.
+// extreme returns the operation min for a sign of -1, and max for 1.
 func extreme(sign int) operation {
 	return func(in *Input, args []any) any {
 		var best any
@@ -29,7 +29,7 @@ func extreme(sign int) operation {
 	}
 }
 
-// statistic hands one flat array of plain numbers to a function of the library, which may sort it.
+// statistic wraps a function of expr-lang such as median. It passes a flat copy of the numbers, which it may sort.
 func statistic(compute operation) operation {
 	return func(in *Input, args []any) any {
 		elements := in.flatten(nil, args, 0)
@@ -61,7 +61,8 @@ func uniq(in *Input, args []any) any {
 		in.spend(visitCost)
 		if !slices.ContainsFunc(buckets[bucket], func(other any) bool { return in.equal(element, other, 0) }) {
 			in.spend(entryCost)
-			buckets[bucket], kept = append(buckets[bucket], element), append(kept, element)
+			buckets[bucket] = append(buckets[bucket], element)
+			kept = append(kept, element)
 		}
 	}
 	return kept
@@ -71,9 +72,10 @@ func uniq(in *Input, args []any) any {
 func groupPairs(in *Input, args []any) any {
 	groups := map[string]any{}
 	for _, element := range args[0].([]any) {
-		pair, name := element.([]any), "null"
+		pair := element.([]any)
+		name := "null"
 		if pair[0] != nil {
-			name = in.name(pair[0])
+			name = in.keyText(pair[0])
 		}
 		group, ok := groups[name].([]any)
 		if !ok {
@@ -98,7 +100,7 @@ func sortPairs(in *Input, args []any) any {
 	return array
 }
 
-// sorted keeps the order of equal elements. options may hold "asc" or "desc".
+// sorted returns a sorted copy, in which equal elements keep their order. options may hold "asc" or "desc".
 func (in *Input) sorted(array, options []any, key func(element any) any) []any {
 	sign := 1
 	if len(options) > 0 && options[0] != "asc" {

@@ -34,15 +34,15 @@ func arithmetic(operator string) operation {
 	return nil
 }
 
-// rounded turns a numeral into a float, which the library understands.
+// rounded turns a rawNumber into the nearest float, which expr-lang understands, and leaves other values alone.
 func rounded(v any) any {
-	if n, ok := v.(numeral); ok {
+	if n, ok := v.(rawNumber); ok {
 		return n.nearest
 	}
 	return v
 }
 
-// calculate is exact for two integers, or fails. Floats, times and durations are left to the library.
+// calculate is exact for two integers, or fails. Floats, times and durations are left to expr-lang.
 func calculate(a, b any, exact func(x, y int) (int, bool), other func(a, b any) any) any {
 	if !isInteger(a) || !isInteger(b) {
 		return other(rounded(a), rounded(b))
@@ -56,6 +56,7 @@ func calculate(a, b any, exact func(x, y int) (int, bool), other func(a, b any) 
 	return result
 }
 
+// addInts, subtractInts and multiplyInts also report whether the result fits.
 func addInts(x, y int) (int, bool)      { return x + y, (x+y > x) == (y > 0) }
 func subtractInts(x, y int) (int, bool) { return x - y, (x-y < x) == (y > 0) }
 func multiplyInts(x, y int) (int, bool) {
@@ -69,7 +70,7 @@ func (in *Input) add(a, b any) any {
 	return calculate(a, b, addInts, runtime.Add)
 }
 
-// remainder takes integers of any size, since ids are often spread by it.
+// remainder takes integers of any size, since long ids are often sharded by it.
 func remainder(in *Input, args []any) any {
 	if !isInteger(args[0]) || !isInteger(args[1]) {
 		fail("%% takes two integers, not %s and %s", describe(args[0]), describe(args[1]))
@@ -82,7 +83,7 @@ func remainder(in *Input, args []any) any {
 	if xFits && yFits {
 		return x % y
 	}
-	left, right := in.name(args[0]), in.name(args[1])
+	left, right := in.keyText(args[0]), in.keyText(args[1])
 	in.spendEach(len(left)+len(right), visitCost+(len(left)+len(right))/64)
 	var dividend, divisor big.Int
 	dividend.SetString(left, 10)
@@ -91,7 +92,7 @@ func remainder(in *Input, args []any) any {
 }
 
 func negate(in *Input, args []any) any {
-	if n, ok := args[0].(numeral); ok && n.whole {
+	if n, ok := args[0].(rawNumber); ok && n.whole {
 		in.spendEach(len(n.text), nodeCost)
 		if digits, negative := strings.CutPrefix(n.text, "-"); negative {
 			return parseNumber([]byte(digits))

@@ -9,34 +9,37 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// body is a JSON body, decoded no further than expressions have asked. Of a
-// repeated name the last counts, as it will for most consumers.
+// body is a message's JSON body, decoded no further than expressions have asked.
+// If an object has a name twice, the last one counts, as it will for most consumers.
 type body struct {
-	data     []byte // nil unless the body is JSON
-	members  []member
-	indexed  bool
-	unread   []byte // what follows the members
-	searches int
+	data []byte // nil unless the body is JSON
 
+	// fields are the top-level fields that have been found, once indexed is set.
+	fields   []topField
+	indexed  bool
+	unread   []byte // the rest of the object, if indexing stopped early
+	searches int    // calls of mayHold for this message
+
+	// whole and err are the result of decoding all of the body, once decoded is set.
 	whole   any
 	decoded bool
 	err     error
-	work    int
 
-	// memory is taken for large values. reserved is set if that was done for this message, whose size is size.
+	work int // the cost of decoding, over all messages
+
+	// memory is the reservation to fill before making large values. reserved is set if this message filled it.
 	memory   *memory.Reservation
 	reserved bool
-	size     int
+	size     int // of the message, in bytes
 }
 
-// Decoded JSON takes up to decodedGrowth times its text. Up to smallText of it is too little to count.
 const (
-	decodedGrowth = 48
-	smallText     = 64 << 10
+	decodedGrowth = 48       // decoded JSON takes up to this many times its text in memory
+	smallText     = 64 << 10 // text up to this size is decoded without a reservation
 )
 
-// member is one of the top-level names, with its value's text.
-type member struct {
+// topField is a top-level field of a body, with its value's text.
+type topField struct {
 	name, text []byte
 	value      any // nil until it is decoded
 }
@@ -45,8 +48,13 @@ func (b *body) reset(record core.Record) {
 	if b.reserved {
 		b.memory.Release()
 	}
-	clear(b.members)
-	*b = body{members: b.members[:0], work: b.work, memory: b.memory, size: len(record.Body) + len(record.Fields)}
+	clear(b.fields)
+	*b = body{
+		fields: b.fields[:0],
+		work:   b.work,
+		memory: b.memory,
+		size:   len(record.Body) + len(record.Fields),
+	}
 	if record.Kind == core.JSON {
 		b.data = record.Body
 	}
@@ -67,10 +75,11 @@ func (b *body) decode(text []byte) (any, error) {
 	if len(text) > smallText {
 		b.reserve()
 	}
-	return decode(text, b.count)
+	return decode(text, b.addWork)
 }
 
-// reserve waits for all that the message's values may take. Inputs that share a reservation do not wait for each other.
+// reserve waits for as much memory as the message's values may take. It does nothing if the reservation holds
+// some already, so that Inputs that share one do not wait for each other.
 func (b *body) reserve() {
 	if b.memory != nil && b.memory.Bytes() == 0 {
 		b.memory.AwaitAtMostAll(decodedGrowth*b.size + baseBudget)
@@ -78,7 +87,7 @@ func (b *body) reserve() {
 	}
 }
 
-func (b *body) count(cost int) { b.work += cost }
+func (b *body) addWork(cost int) { b.work += cost }
 
 func (b *body) isObject() bool {
 	s := core.Scan(b.data, maxDepth)
@@ -93,12 +102,17 @@ func (b *body) field(name []byte) (value any, ok bool) {
 	if b.decoded || !b.isObject() {
 		return nil, false
 	}
-	if (!b.indexed || b.unread != nil && b.mayHold(b.unread, name)) && !b.index(name) {
-		return nil, false
+
+	needsIndex := !b.indexed || b.unread != nil && b.mayHold(b.unread, name)
+	if needsIndex {
+		if ok := b.index(name); !ok {
+			return nil, false
+		}
 	}
-	b.work += len(b.members)
-	for i := len(b.members) - 1; i >= 0; i-- {
-		if m := &b.members[i]; bytes.Equal(m.name, name) {
+
+	b.work += len(b.fields)
+	for i := len(b.fields) - 1; i >= 0; i-- {
+		if m := &b.fields[i]; bytes.Equal(m.name, name) {
 			var err error
 			if m.value == nil {
 				m.value, err = b.decode(m.text)
@@ -109,22 +123,26 @@ func (b *body) field(name []byte) (value any, ok bool) {
 	return nil, true
 }
 
-// index lists the members. The first time it stops after want, if that cannot
-// come again; the second time it goes to the end, so there is no third.
+// index lists the top-level fields, and reports whether it could. The first call stops after want, if that name
+// cannot occur again. A second call goes to the end, so a third is never needed.
 func (b *body) index(want []byte) bool {
 	mayStop := !b.indexed
-	clear(b.members)
-	b.members, b.indexed, b.unread = b.members[:0], true, nil
+	clear(b.fields)
+	b.fields = b.fields[:0]
+	b.indexed = true
+	b.unread = nil
+
+	// The callback returns io.EOF to stop the scan.
 	s := core.Scan(b.data, maxDepth-1)
 	err := s.Object(func(name []byte) error {
 		text, err := s.Value()
 		if err != nil {
 			return err
 		}
-		if len(b.members) == maxMembers {
+		if len(b.fields) == maxIndexedFields {
 			return io.EOF
 		}
-		b.members = append(b.members, member{name: name, text: text})
+		b.fields = append(b.fields, topField{name: name, text: text})
 		if mayStop && bytes.Equal(name, want) {
 			mayStop = false
 			if rest := b.data[len(b.data)-s.Left():]; !b.mayHold(rest, want) {
@@ -148,7 +166,9 @@ func (b *body) mayHold(text, name []byte) bool {
 	if b.searches > maxSearches || len(name) == 0 || len(name) > maxSearchedName || bytes.IndexByte(text, '\\') >= 0 {
 		return true
 	}
-	first, ahead := ones*uint64(name[0]), text[min(len(name), len(text)):]
+
+	first := ones * uint64(name[0])
+	ahead := text[min(len(name), len(text)):]
 	for ; len(text) > 8 && len(ahead) > 8; text, ahead = text[8:], ahead[8:] {
 		misses := (binary.LittleEndian.Uint64(text) ^ first) | (binary.LittleEndian.Uint64(ahead) ^ ones*'"')
 		// The subtraction sets a high bit if one of the bytes is zero.

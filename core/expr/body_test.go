@@ -14,7 +14,8 @@ import (
 func jsonText(t *rapid.T, depth int) string {
 	shape := rapid.IntRange(0, 7).Draw(t, "shape")
 	if depth > 2 || shape == 7 || depth > 0 && shape > 2 {
-		return rapid.SampledFrom([]string{`1`, `2.50`, `null`, `true`, `"a"`, `"\n"`, `"\udc00"`, `99999999999999999999`}).Draw(t, "scalar")
+		scalars := []string{`1`, `2.50`, `null`, `true`, `"a"`, `"\n"`, `"\udc00"`, `99999999999999999999`}
+		return rapid.SampledFrom(scalars).Draw(t, "scalar")
 	}
 	parts := make([]string, rapid.IntRange(0, 6).Draw(t, "size"))
 	for i := range parts {
@@ -24,7 +25,9 @@ func jsonText(t *rapid.T, depth int) string {
 		return "[" + strings.Join(parts, ",") + "]"
 	}
 	for i := range parts {
-		parts[i] = rapid.SampledFrom([]string{`"a"`, `"b"`, `"c"`, `"ab"`, `"\u0061"`, `""`}).Draw(t, "name") + " : " + parts[i]
+		parts[i] = rapid.SampledFrom([]string{`"a"`, `"b"`, `"c"`, `"ab"`, `"\u0061"`, `""`}).
+			Draw(t, "name") +
+			" : " + parts[i]
 	}
 	return " {" + strings.Join(parts, ", ") + "} "
 }
@@ -46,9 +49,13 @@ func TestFieldsAgreeWithTheWholeBody(t *testing.T) {
 }
 
 func TestTheLastOfARepeatedNameCounts(t *testing.T) {
-	for _, between := range []string{"", strings.Repeat(`"x":0,`, maxMembers)} {
+	for _, between := range []string{"", strings.Repeat(`"x":0,`, maxIndexedFields)} {
 		for _, again := range []string{`"a"`, `"\u0061"`} {
-			expectResults(t, jsonRecord(`{"b":0,"a":1,`+between+again+`:2}`), [][2]string{{`value.a`, `2`}, {`value.b + value.a`, `2`}})
+			expectResults(
+				t,
+				jsonRecord(`{"b":0,"a":1,`+between+again+`:2}`),
+				[][2]string{{`value.a`, `2`}, {`value.b + value.a`, `2`}},
+			)
 		}
 	}
 }
@@ -78,7 +85,10 @@ func TestOnlyWhatIsNamedIsRead(t *testing.T) {
 		return in.Work() - before
 	}
 	for source, most := range map[string]int{
-		`headers.region + key + route`: 1000, `value.total`: size / 2, `value.end`: size + 1000, `value.total + value.end`: 2 * size,
+		`headers.region + key + route`: 1000,
+		`value.total`:                  size / 2,
+		`value.end`:                    size + 1000,
+		`value.total + value.end`:      2 * size,
 	} {
 		if got := work(input(record), source); got > most {
 			t.Errorf("%s took %d; want at most %d", source, got, most)

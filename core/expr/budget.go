@@ -14,14 +14,14 @@ const (
 	maxPatternSteps   = 2000    // size of a regular expression, with its repeats written out
 	maxPatternClasses = 100     // classWeight of all the patterns in an expression
 	maxDepth          = 1000    // nesting of any value; the most that --max-json-depth allows
-	maxMembers        = 256     // an object with more names is decoded whole
+	maxIndexedFields  = 256     // an object with more names is decoded whole
 	maxSearches       = 4       // quick searches of a body for a name, before it is scanned to the end
 	maxSearchedName   = 64      // a longer name is not searched for
 	maxReasonBytes    = 200     // the reason in an error
 	keptMachineWork   = 1 << 16 // a machine that did more may have grown, and is not reused
 )
 
-// Prices, in units of one byte scanned. Memory is priced too, so one budget bounds both.
+// Costs, in units of one byte scanned. Memory has a cost too, so one budget bounds both time and memory.
 const (
 	byteCost    = 4       // making one byte of a string
 	nodeCost    = 16      // evaluating one part of an expression
@@ -50,8 +50,8 @@ func (in *Input) begin(p *program) {
 	in.left = in.budget
 }
 
-// settle is deferred by whatever begins a run. It turns a failure into an error.
-func (in *Input) settle(kind core.Kind, err *error) {
+// finish must be deferred by whatever begins a run. It counts the run's work, and turns a panic into an error.
+func (in *Input) finish(kind core.Kind, err *error) {
 	spent := in.budget - in.left
 	in.work += spent
 	if spent > keptMachineWork {
@@ -59,10 +59,11 @@ func (in *Input) settle(kind core.Kind, err *error) {
 	}
 	if cause := recover(); cause != nil {
 		in.work += failureCost
-		*err = in.running.explain(kind, asFault(cause))
+		*err = in.running.runError(kind, asFault(cause))
 	}
 }
 
+// spend takes cost from the run's budget, and fails the run if there is too little.
 func (in *Input) spend(cost int) {
 	if cost > in.left {
 		in.exhaust()
@@ -80,16 +81,18 @@ func (in *Input) spendEach(count, cost int) {
 	in.reserveIfLarge()
 }
 
-// reserveIfLarge notices a run that has outgrown what any message allows, and so may build large values.
+// reserveIfLarge reserves memory once a run has spent more than baseBudget, since it may then build large values.
 func (in *Input) reserveIfLarge() {
 	if in.budget-in.left > baseBudget {
 		in.body.reserve()
 	}
 }
 
+// exhaust fails the run for lack of budget.
 func (in *Input) exhaust() {
 	in.left = 0
-	fail("the expression needs too much work or memory for this message; avoid nested loops, large patterns and large results")
+	fail("the expression needs too much work or memory for this message; " +
+		"avoid nested loops, large patterns and large results")
 }
 
 // descend pays for one step of a walk through nested values.

@@ -50,17 +50,33 @@ func expectBounded(t *testing.T, source string, in *Input) {
 func TestRunawayExpressionsEnd(t *testing.T) {
 	arrays, objects := doubled("[1]", "[@, @]"), doubled("{}", "{a: @, b: @}")
 	sources := []string{
-		doubled(`"x"`, "@ + @") + "v60", doubled("[1]", "concat(@, @)") + "v60",
-		arrays + "v60", arrays + "v60 == v60", arrays + "v60 in [v60]", arrays + "flatten(v60)", arrays + "max(v60)",
-		arrays + "mean(v60)", arrays + "string(v60)", arrays + "uniq([v60, v60])", objects + "toJSON(v60)", objects + "v60 != v60",
-		`1..1000000000`, `-9223372036854775807..9223372036854775807`, `reduce(1..100, #acc + #acc, "x")`,
-		`repeat(text, 100000)`, `replace(text, "", text)`, `join(map(value.items, .sku), text)`, `trim(text, text)`,
+		doubled(`"x"`, "@ + @") + "v60",
+		doubled("[1]", "concat(@, @)") + "v60",
+		arrays + "v60",
+		arrays + "v60 == v60",
+		arrays + "v60 in [v60]",
+		arrays + "flatten(v60)",
+		arrays + "max(v60)",
+		arrays + "mean(v60)",
+		arrays + "string(v60)",
+		arrays + "uniq([v60, v60])",
+		objects + "toJSON(v60)",
+		objects + "v60 != v60",
+		`1..1000000000`,
+		`-9223372036854775807..9223372036854775807`,
+		`reduce(1..100, #acc + #acc, "x")`,
+		`repeat(text, 100000)`,
+		`replace(text, "", text)`,
+		`join(map(value.items, .sku), text)`,
+		`trim(text, text)`,
 		`int(repeat("9", 100000)) % 7`,
 	}
 	for _, costly := range []string{
-		`count(value.items, .id < 0)`, `map(value.items, ({a: #}))`, `filter(value.items, true)`, `sortBy(value.items, .id)`,
+		`count(value.items, .id < 0)`, `map(value.items, ({a: #}))`, `filter(value.items, true)`,
+		`sortBy(value.items, .id)`,
 		`groupBy(value.items, .id)`, `reverse(value.items)`, `uniq(value.items)`, `value == value`, `1 in value.items`,
-		`text contains "?"`, `text matches "a.*z"`, `text < text`, `len(text)`, `upper(text)`, `split(text, "")`, `toBase64(text)`,
+		`text contains "?"`, `text matches "a.*z"`, `text < text`, `len(text)`, `upper(text)`, `split(text, "")`,
+		`toBase64(text)`,
 		`fromJSON(text)`, `toJSON(value)`, `({(text): 1})`, `value[text]`, `now().Format(text)`, `timezone("UTC")`,
 	} {
 		sources = append(sources, "map(value.items, "+costly+")")
@@ -77,15 +93,18 @@ func TestTheLargestBody(t *testing.T) {
 	}
 	in := input(itemsRecord(defaults().MessageBytes))
 	for _, source := range []string{
-		`value`, `count(value.items, .price > 1 && .sku != "")`, `sum(value.items, .price * .id)`, `map(value.items, ({id: .id}))`,
-		`sortBy(value.items, .id)[0]`, `value == value`, `text matches "(?i)error|fatal"`, `lower(text) contains "?"`, `len(split(text, ","))`,
+		`value`, `count(value.items, .price > 1 && .sku != "")`, `sum(value.items, .price * .id)`,
+		`map(value.items, ({id: .id}))`,
+		`sortBy(value.items, .id)[0]`, `value == value`, `text matches "(?i)error|fatal"`, `lower(text) contains "?"`,
+		`len(split(text, ","))`,
 	} {
 		if _, err := transform(t, source, in); err != nil {
 			t.Errorf("%s: %v", source, err)
 		}
 	}
 	for _, source := range []string{
-		`all(value.items, all(value.items, .id >= 0))`, `text matches "(.*e){200}x"`, `split(text + text, "")`, `repeat(text, 100)`,
+		`all(value.items, all(value.items, .id >= 0))`, `text matches "(.*e){200}x"`, `split(text + text, "")`,
+		`repeat(text, 100)`,
 	} {
 		expectBounded(t, source, in)
 	}
@@ -103,7 +122,9 @@ func TestAFieldInALoopIsFoundOnce(t *testing.T) {
 }
 
 func TestSharedValuesAreNeverPrinted(t *testing.T) {
-	for _, use := range []string{`value[@]`, `value.items[@:]`, `{(@): 1}`, `fromPairs([@, 1])`, `int(@)`, `join(@)`, `now().Add(@)`, `(@) + 1`} {
+	for _, use := range []string{
+		`value[@]`, `value.items[@:]`, `{(@): 1}`, `fromPairs([@, 1])`, `int(@)`, `join(@)`, `now().Add(@)`, `(@) + 1`,
+	} {
 		source := doubled("value", "[@, @]") + strings.ReplaceAll(use, "@", "get([v60], 0) ?? value")
 		if _, err := transform(t, source, input(order())); err == nil {
 			t.Errorf("%s did not fail", use)
@@ -123,7 +144,10 @@ func TestCompilingIsBounded(t *testing.T) {
 		_, err = CompileFilter("key matches `(?i)"+strings.Repeat(class, 200)+"`", defaults())
 		expectError(t, class, err, core.Invalid, "too many Unicode classes")
 	}
-	for _, wrap := range []string{"max(@, 1)", "trim(@)", "sort(@)", "map(value, @)", "reduce(value, #, @)", "sum(@)", "get(@, 1)", "now().Add(@)", "value.f(@)", "value[@]", "value[@:]"} {
+	for _, wrap := range []string{
+		"max(@, 1)", "trim(@)", "sort(@)", "map(value, @)", "reduce(value, #, @)", "sum(@)", "get(@, 1)",
+		"now().Add(@)", "value.f(@)", "value[@]", "value[@:]",
+	} {
 		source := "value"
 		for range 100 {
 			source = strings.Replace(wrap, "@", source, 1)

@@ -10,7 +10,7 @@ import (
 )
 
 // function returns the operation for one of the language's functions. Those that
-// the library would make inexact, unordered or unbounded are done here.
+// expr-lang would make inexact, unordered or unbounded are implemented here.
 func function(name string) operation {
 	switch name {
 	case "len":
@@ -68,7 +68,7 @@ func library(name string) operation {
 	f := builtin.Builtins[builtin.Index[name]]
 	return func(in *Input, args []any) any {
 		for i, arg := range args {
-			args[i] = in.lend(arg)
+			args[i] = in.toLibrary(arg)
 		}
 		in.prepay(name, args)
 		var result any
@@ -91,7 +91,7 @@ func library(name string) operation {
 		if err != nil {
 			fail("%s: %v", name, err)
 		}
-		return in.adopt(result)
+		return in.fromLibrary(result)
 	}
 }
 
@@ -121,8 +121,8 @@ func (in *Input) prepay(name string, args []any) {
 	}
 }
 
-// lend prepares an argument for code outside this package, and pays for a pass over it.
-func (in *Input) lend(v any) any {
+// toLibrary prepares an argument for code outside this package, and pays for a pass over it.
+func (in *Input) toLibrary(v any) any {
 	switch v := v.(type) {
 	case string:
 		in.spendEach(len(v), byteCost)
@@ -132,13 +132,13 @@ func (in *Input) lend(v any) any {
 	return rounded(v)
 }
 
-// adopt turns a result from outside this package into a value, and pays for its text.
-func (in *Input) adopt(v any) any {
+// fromLibrary turns a result from outside this package into a value, and pays for its text.
+func (in *Input) fromLibrary(v any) any {
 	switch v := v.(type) {
 	case string:
 		in.spendEach(len(v), byteCost)
 	case []byte:
-		return in.adopt(string(v))
+		return in.fromLibrary(string(v))
 	case []string:
 		array := make([]any, len(v))
 		for i, text := range v {
@@ -163,7 +163,7 @@ func length(in *Input, args []any) any {
 }
 
 func typeName(_ *Input, args []any) any {
-	if _, ok := args[0].(verbatim); ok {
+	if _, ok := args[0].(rawString); ok {
 		return "string"
 	}
 	if isInteger(args[0]) {
@@ -186,11 +186,11 @@ func toString(in *Input, args []any) any {
 	switch v := args[0].(type) {
 	case string:
 		return v
-	case bool, int, numeral, verbatim:
-		return in.name(v)
+	case bool, int, rawNumber, rawString:
+		return in.keyText(v)
 	case float64:
 		if !math.IsInf(v, 0) && !math.IsNaN(v) {
-			return in.name(v)
+			return in.keyText(v)
 		}
 	case []any, map[string]any:
 		return toJSON(in, args)

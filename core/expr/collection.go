@@ -25,7 +25,7 @@ func (in *Input) lookUp(from, key any) (value any, ok bool) {
 		if key == nil {
 			return nil, true
 		}
-		return from[in.name(key)], true
+		return from[in.keyText(key)], true
 	case []any:
 		if i, ok := position(key, len(from)); ok {
 			return from[i], true
@@ -38,7 +38,7 @@ func (in *Input) lookUp(from, key any) (value any, ok bool) {
 	return nil, false
 }
 
-// position counts a negative index from the end.
+// position turns an index into a position within size, if it is one. A negative index counts from the end.
 func position(key any, size int) (int, bool) {
 	i, ok := exactInt(key)
 	if i < 0 {
@@ -47,16 +47,16 @@ func position(key any, size int) (int, bool) {
 	return i, ok && 0 <= i && i < size
 }
 
-// part is from.key and from[key].
-func (in *Input) part(from, key any) any {
+// mustLookUp is from.key and from[key]. It fails the run where lookUp finds no such part.
+func (in *Input) mustLookUp(from, key any) any {
 	value, ok := in.lookUp(from, key)
 	if ok {
 		return value
 	}
 	if from == nil {
-		fail("cannot read %s of nil; use ?. after what may be missing", core.Quote(in.name(key)))
+		fail("cannot read %s of nil; use ?. after what may be missing", core.Quote(in.keyText(key)))
 	}
-	fail("%s has no %s", describe(from), core.Quote(in.name(key)))
+	fail("%s has no %s", describe(from), core.Quote(in.keyText(key)))
 	return nil
 }
 
@@ -69,7 +69,8 @@ func get(in *Input, args []any) any {
 }
 
 func take(_ *Input, args []any) any {
-	array, count := needArray(args[0]), needInt(args[1])
+	array := needArray(args[0])
+	count := needInt(args[1])
 	if count < 0 {
 		fail("cannot take %d elements", count)
 	}
@@ -114,7 +115,7 @@ func fromPairs(in *Input, args []any) any {
 		if len(pair) != 2 {
 			fail("a pair has 2 elements, not %d", len(pair))
 		}
-		object[in.name(pair[0])] = pair[1]
+		object[in.keyText(pair[0])] = pair[1]
 	}
 	return object
 }

@@ -34,6 +34,7 @@ func comparison(operator string) operation {
 	return nil
 }
 
+// ordering returns an operator that is true if compare's result is from least to most.
 func ordering(least, most int) operation {
 	return func(in *Input, args []any) any {
 		order, ordered := in.compare(args[0], args[1])
@@ -53,6 +54,7 @@ func (in *Input) compare(a, b any) (order int, ordered bool) {
 	return order, ordered
 }
 
+// compareAlike is compare, but reports values of different types with alike unset instead of failing.
 func (in *Input) compareAlike(a, b any) (order int, ordered, alike bool) {
 	switch x := a.(type) {
 	case int:
@@ -83,7 +85,7 @@ func (in *Input) equal(a, b any, depth int) bool {
 	switch x := a.(type) {
 	case nil, bool:
 		return a == b
-	case verbatim:
+	case rawString:
 		in.spend(len(x.text))
 		return a == b
 	case []any:
@@ -102,7 +104,8 @@ func (in *Input) equal(a, b any, depth int) bool {
 		for name, value := range x {
 			in.spend(visitCost + len(name))
 			other, ok := y[name]
-			same = ok && in.equal(value, other, depth+1) && same
+			entrySame := ok && in.equal(value, other, depth+1)
+			same = same && entrySame
 		}
 		return same
 	}
@@ -121,7 +124,7 @@ func isIn(in *Input, args []any) any {
 		}
 	case map[string]any:
 		if args[0] != nil {
-			_, ok := within[in.name(args[0])]
+			_, ok := within[in.keyText(args[0])]
 			return ok
 		}
 	default:
@@ -138,6 +141,7 @@ func isInRange(_ *Input, args []any) any {
 }
 
 // search makes an operator on two strings, which is false if either is nil.
+// readsText is set if it may read all of the first, and so must pay for that.
 func search(found func(text, part string) bool, readsText bool) operation {
 	return func(in *Input, args []any) any {
 		if args[0] == nil || args[1] == nil {

@@ -2,10 +2,11 @@ package expr
 
 import "github.com/tandem-mq/tandem/core"
 
-// verbatim is a JSON string, quotes and all, that holds half a surrogate pair.
-// No UTF-8 says the same, so it can only be passed through.
-type verbatim struct{ text string }
+// rawString is a JSON string, quotes and all, that holds half a surrogate pair.
+// UTF-8 cannot express that, so it can only be passed through.
+type rawString struct{ text string }
 
+// decoder builds values from JSON, and adds up their cost.
 type decoder struct {
 	core.Scanner
 	cost int
@@ -65,7 +66,7 @@ func decodeString(quoted []byte) any {
 	s := core.Scan(quoted, 0)
 	text, err := s.String()
 	if err != nil {
-		return verbatim{string(quoted)}
+		return rawString{string(quoted)}
 	}
 	return string(text)
 }

@@ -21,11 +21,11 @@ func (in *Input) appendJSON(dst []byte, v any, depth int) []byte {
 		dst = append(dst, "null"...)
 	case int:
 		dst = strconv.AppendInt(dst, int64(v), 10)
-	case bool, float64, numeral:
-		dst = append(dst, in.name(v)...)
+	case bool, float64, rawNumber:
+		dst = append(dst, in.keyText(v)...)
 	case string:
 		dst = in.appendString(dst, v)
-	case verbatim:
+	case rawString:
 		in.spend(len(v.text))
 		dst = append(dst, v.text...)
 	case time.Time:

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"math"
 	"reflect"
 	"unicode/utf8"
 
@@ -17,14 +18,15 @@ func CompileFilter(source string, limits *core.Limits) (*Filter, error) {
 		return nil, err
 	}
 	if result != reflect.Interface && result != reflect.Bool {
-		return nil, p.refuse(0, "a filter must give true or false, and this never does; compare it with something, as in value.total > 100")
+		return nil, p.compileError(0, "a filter must give true or false, and this never does; "+
+			"compare it with something, as in value.total > 100")
 	}
 	return &Filter{p}, nil
 }
 
 // Match reports whether the message passes. An error, of kind Invalid, means that it does not.
 func (f *Filter) Match(in *Input) (matched bool, err error) {
-	defer in.settle(core.Invalid, &err)
+	defer in.finish(core.Invalid, &err)
 	result := f.run(in)
 	matched, ok := result.(bool)
 	if !ok {
@@ -47,7 +49,7 @@ func CompileTransform(source string, limits *core.Limits) (*Transform, error) {
 
 // Apply returns the new body: JSON, in fresh memory. Its errors are of kind TransformFailed.
 func (t *Transform) Apply(in *Input) (kind core.BodyKind, body []byte, err error) {
-	defer in.settle(core.TransformFailed, &err)
+	defer in.finish(core.TransformFailed, &err)
 	return core.JSON, in.encode(t.run(in)), nil
 }
 
@@ -61,19 +63,20 @@ func CompileKey(source string, limits *core.Limits) (*Key, error) {
 		return nil, err
 	}
 	if result == reflect.Slice || result == reflect.Map || result == reflect.Struct {
-		return nil, p.refuse(0, "a key must be a string, a number, a boolean or nil, and this never is; pick one field, as in value.id")
+		return nil, p.compileError(0, "a key must be a string, a number, a boolean or nil, and this never is; "+
+			"pick one field, as in value.id")
 	}
 	return &Key{p}, nil
 }
 
 // Apply returns the key in fresh memory, or nil for none. Its errors are of kind TransformFailed.
 func (k *Key) Apply(in *Input) (key []byte, err error) {
-	defer in.settle(core.TransformFailed, &err)
+	defer in.finish(core.TransformFailed, &err)
 	result := k.run(in)
 	if result == nil {
 		return nil, nil
 	}
-	text := in.name(result)
+	text := in.keyText(result)
 	if len(text) > k.limits.KeyBytes {
 		fail("the key has %d bytes, and may have %d; shorten it, or raise --max-key", len(text), k.limits.KeyBytes)
 	}
@@ -81,4 +84,26 @@ func (k *Key) Apply(in *Input) (key []byte, err error) {
 		fail(notUTF8)
 	}
 	return []byte(text), nil
+}
+
+// Optional compiles a setting that may be unset, and names it in an error.
+func Optional[T any](
+	setting string, source *string, limits *core.Limits, compile func(string, *core.Limits) (*T, error),
+) (*T, error) {
+	if source == nil || *source == "" {
+		return nil, nil
+	}
+	compiled, err := compile(*source, limits)
+	if err != nil {
+		return nil, core.AsError(err).In("%s", setting)
+	}
+	return compiled, nil
+}
+
+// ForStored returns limits for compiling a stored expression. They do not bound its length,
+// since --max-expression may have been higher when it was accepted.
+func ForStored(limits *core.Limits) *core.Limits {
+	lifted := *limits
+	lifted.ExpressionBytes = math.MaxInt32
+	return &lifted
 }

@@ -76,7 +76,10 @@ func TestVariables(t *testing.T) {
 	expectResults(t, order(), [][2]string{
 		{`[key, route, priority, headers]`, `["k1","order.paid",7,{"region":"eu","x-empty":""}]`},
 		{`[headers.region, headers["x-empty"], headers.none, headers?.none, headers[key]]`, `["eu","",null,null,null]`},
-		{`["region" in headers, headers.none == nil, headers.none == "", headers.none ?? "d"]`, `[true,true,false,"d"]`},
+		{
+			`["region" in headers, headers.none == nil, headers.none == "", headers.none ?? "d"]`,
+			`[true,true,false,"d"]`,
+		},
 	})
 	expectResults(t, core.Record{Kind: core.Tombstone}, [][2]string{
 		{`[value?.a.b, key == "a", key != "a", key startsWith "a", text matches "a"]`, `[null,false,true,false,false]`},
@@ -85,26 +88,62 @@ func TestVariables(t *testing.T) {
 
 func TestLanguage(t *testing.T) {
 	expectResults(t, order(), [][2]string{
-		{`{total: value.total, who: value.customer.name, (key): 1, 2: nil}`, `{"2":null,"k1":1,"total":150,"who":"Zoë"}`},
-		{`[value.none?.a.b, value?.customer?.tier, value.note?.[0], value.note?.[1:], value.note?.Unix(), 1]`, `[null,"gold",null,null,null,1]`},
-		{`[value.none?.a ?? 3, value.tags[-1], value.tags[1:], route[:5], value.at[0]]`, `[3,"b",["a","b"],"order",50]`},
+		{
+			`{total: value.total, who: value.customer.name, (key): 1, 2: nil}`,
+			`{"2":null,"k1":1,"total":150,"who":"Zoë"}`,
+		},
+		{
+			`[value.none?.a.b, value?.customer?.tier, value.note?.[0], value.note?.[1:], value.note?.Unix(), 1]`,
+			`[null,"gold",null,null,null,1]`,
+		},
+		{
+			`[value.none?.a ?? 3, value.tags[-1], value.tags[1:], route[:5], value.at[0]]`,
+			`[3,"b",["a","b"],"order",50]`,
+		},
 		{`let n = value.total; if 100 < n <= 150 { "mid" } else { "out" }`, `"mid"`},
-		{`[value.total in 1..1000000000, 1.5 in 1..2, "a" in value.tags, "q" not in ["a"], 1..3]`, `[true,false,true,true,[1,2,3]]`},
+		{
+			`[value.total in 1..1000000000, 1.5 in 1..2, "a" in value.tags, "q" not in ["a"], 1..3]`,
+			`[true,false,true,true,[1,2,3]]`,
+		},
 		{`[route matches "^order\\.", route contains "r.p", route endsWith "x"]`, `[true,true,false]`},
 		{`value.items | filter(.qty > 1) | map(.sku) | join(",")`, `"x,z"`},
-		{`[sum(value.items, .qty * .price), sum([1, 2]), count([true, false]), reduce(1..4, #acc * #, 1)]`, `[16,3,1,24]`},
+		{
+			`[sum(value.items, .qty * .price), sum([1, 2]), count([true, false]), reduce(1..4, #acc * #, 1)]`,
+			`[16,3,1,24]`,
+		},
 		{`[all(value.items, .qty > 0), findIndex(value.tags, # == "a"), map(value.tags, #index)]`, `[true,1,[0,1,2]]`},
 		{`map(sortBy(value.items, .qty, "desc"), .sku)`, `["x","z","y"]`},
 		{`let g = groupBy(value.items, .qty); [keys(g), map(g[2], .sku)]`, `[["1","2"],["x","z"]]`},
-		{`[sort(value.tags), uniq(value.tags), value.tags, uniq([1, 1.0, [1], [1]])]`, `[["a","b","b"],["b","a"],["b","a","b"],[1,[1]]]`},
+		{
+			`[sort(value.tags), uniq(value.tags), value.tags, uniq([1, 1.0, [1], [1]])]`,
+			`[["a","b","b"],["b","a"],["b","a","b"],[1,[1]]]`,
+		},
 		{`let p = map(value.items, .price); [min(p), max(p, 3), median(p), mean(1, [2, 3])]`, `[0.5,10,2.5,2]`},
-		{`[first(value.tags), last([]), get(value.tags, 9), take(value.tags, 1), reverse([1, 2])]`, `["b",null,null,["b"],[2,1]]`},
-		{`[flatten([1, [nil, [2]]]), concat([1], [2]), concat([], []), split("a,b", ",")]`, `[[1,null,2],[1,2],[],["a","b"]]`},
+		{
+			`[first(value.tags), last([]), get(value.tags, 9), take(value.tags, 1), reverse([1, 2])]`,
+			`["b",null,null,["b"],[2,1]]`,
+		},
+		{
+			`[flatten([1, [nil, [2]]]), concat([1], [2]), concat([], []), split("a,b", ",")]`,
+			`[[1,null,2],[1,2],[],["a","b"]]`,
+		},
 		{`merge(fromPairs(toPairs(value.customer)), {tier: 1})`, `{"name":"Zoë","tier":1}`},
-		{`[values(value.customer), len(value.customer.name), upper(key), trim("-a-", "-"), replace(key, "k", "kk")]`, `[["Zoë","gold"],3,"K1","a","kk1"]`},
-		{`[value.customer == {tier: "gold", name: "Zoë"}, value.items[0] == {sku: "x", qty: 2.0, price: 2.5}, value.tags == ["b"]]`, `[true,true,false]`},
-		{`[toJSON(value.tags), fromJSON("[1.0]"), string(value.price), string([1])]`, `["[\"b\",\"a\",\"b\"]",[1.0],"1.10","[1]"]`},
-		{`let at = date(value.at); [at + duration("1h"), at.Year(), at.Month(), at.Unix() % 60, at - at]`, `["2030-01-02T04:04:05Z",2030,1,5,"0s"]`},
+		{
+			`[values(value.customer), len(value.customer.name), upper(key), trim("-a-", "-"), replace(key, "k", "kk")]`,
+			`[["Zoë","gold"],3,"K1","a","kk1"]`,
+		},
+		{
+			`[value.customer == {tier: "gold", name: "Zoë"}, value.items[0] == {sku: "x", qty: 2.0, price: 2.5}, value.tags == ["b"]]`,
+			`[true,true,false]`,
+		},
+		{
+			`[toJSON(value.tags), fromJSON("[1.0]"), string(value.price), string([1])]`,
+			`["[\"b\",\"a\",\"b\"]",[1.0],"1.10","[1]"]`,
+		},
+		{
+			`let at = date(value.at); [at + duration("1h"), at.Year(), at.Month(), at.Unix() % 60, at - at]`,
+			`["2030-01-02T04:04:05Z",2030,1,5,"0s"]`,
+		},
 		{`[date(value.at).In(timezone("UTC")).Format("15:04"), now() > date("2020-01-01")]`, `["03:04",true]`},
 		{`[value.half, type(value.half), "a\n\""]`, `["\ud800","string","a\n\""]`},
 	})
@@ -179,7 +218,12 @@ func TestFilterFromManyGoroutines(t *testing.T) {
 		group.Go(func() {
 			var in Input
 			for range 50 {
-				for body, want := range map[string][2]bool{`{"ok":true}`: {true}, `{"ok":false}`: {}, `{"ok":1}`: {false, true}, `{}`: {false, true}} {
+				for body, want := range map[string][2]bool{
+					`{"ok":true}`:  {true},
+					`{"ok":false}`: {},
+					`{"ok":1}`:     {false, true},
+					`{}`:           {false, true},
+				} {
 					in.Reset(jsonRecord(body))
 					if got, err := filter.Match(&in); got != want[0] || errors.Is(err, core.Invalid) != want[1] {
 						t.Errorf("%s: %v, %v", body, got, err)
@@ -211,7 +255,10 @@ func TestKeys(t *testing.T) {
 		t.Errorf("nil gave %q, %v", got, err)
 	}
 	for source, part := range map[string]string{
-		`value.tags`: "not an array", `repeat("k", 1025)`: "--max-key", `fromBase64("/w==")`: "not UTF-8", `1 / 0`: "+Inf",
+		`value.tags`:         "not an array",
+		`repeat("k", 1025)`:  "--max-key",
+		`fromBase64("/w==")`: "not UTF-8",
+		`1 / 0`:              "+Inf",
 	} {
 		_, err := apply(source)
 		expectError(t, source, err, core.TransformFailed, part)

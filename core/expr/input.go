@@ -15,25 +15,29 @@ import (
 type Input struct {
 	record  core.Record
 	body    body
-	text    any
+	text    any // the variable text, once hasText is set
 	hasText bool
-	headers map[string]any
+	headers map[string]any // the variable headers, nil until it is used
 
 	machine      vm.VM
 	running      *program
-	budget, left int
-	// work also counts decoding, which no budget pays for: whether an expression
-	// fails must not depend on what another has decoded already.
+	budget, left int // of the current run
+	// work adds up all runs, and also counts decoding. No run's budget pays for decoding,
+	// since whether an expression fails must not depend on what another has decoded already.
 	work int
 }
 
 // Reset moves on to another message, whose memory must not change while expressions run on it.
 func (in *Input) Reset(record core.Record) {
-	in.record, in.text, in.hasText, in.headers = record, nil, false, nil
+	in.record = record
+	in.text = nil
+	in.hasText = false
+	in.headers = nil
 	in.body.reset(record)
 }
 
-// Within has expressions wait for that reservation before they make large values. Close must follow.
+// Within makes expressions reserve memory through r, and wait for it, before they make large values.
+// The caller must then call Close, which releases it.
 func (in *Input) Within(r *memory.Reservation) { in.body.memory = r }
 
 // Close lets go of the message and of all that was made from it. The Input may be used again.
@@ -72,7 +76,7 @@ func variable(name string) operation {
 	return nil
 }
 
-// fields pays for a search of the fields, which jumps over their values.
+// fields returns the record's fields, and pays for one search of them. That is cheap, as it skips their values.
 func (in *Input) fields() core.Fields {
 	in.spend(len(in.record.Fields) / 8)
 	return in.record.Fields
@@ -88,7 +92,8 @@ func (in *Input) readText([]any) any {
 	if !in.hasText {
 		in.hasText = true
 		in.work += len(in.record.Body)
-		if kind := in.record.Kind; kind == core.Text || kind == core.JSON || kind == core.Bytes && utf8.Valid(in.record.Body) {
+		kind := in.record.Kind
+		if kind == core.Text || kind == core.JSON || kind == core.Bytes && utf8.Valid(in.record.Body) {
 			in.text = string(in.record.Body)
 		}
 	}

@@ -15,7 +15,9 @@ func maskLongIntegers(source string) (string, map[int]string) {
 	if err != nil {
 		return source, nil // the parser reports it
 	}
-	masked, literals := []rune(source), map[int]string{}
+
+	masked := []rune(source)
+	literals := map[int]string{}
 	for _, token := range tokens {
 		digits := strings.TrimLeft(strings.ReplaceAll(token.Value, "_", ""), "0")
 		if token.Kind != lexer.Number || digits == "" || !allDigits(digits) {

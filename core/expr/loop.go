@@ -5,8 +5,8 @@ import (
 	"github.com/expr-lang/expr/builtin"
 )
 
-// builtin rewrites a function call. Those that take a predicate stay loops of the
-// machine, but for the parts that add, sort or group.
+// builtin rewrites a function call. Functions that take a predicate remain loops in the virtual machine.
+// sum, groupBy and sortBy become a map, whose result an operation of this package adds up, groups or sorts.
 func (r *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 	if !builtin.Builtins[builtin.Index[n.Name]].Predicate {
 		r.weight += elementCost
@@ -21,7 +21,8 @@ func (r *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 	var body ast.Node = &ast.PointerNode{}
 	var rest []ast.Node
 	if len(n.Arguments) > 1 {
-		body, rest = n.Arguments[1].(*ast.PredicateNode).Node, r.each(n.Arguments[2:])
+		body = n.Arguments[1].(*ast.PredicateNode).Node
+		rest = r.each(n.Arguments[2:])
 	} else if n.Name == "sum" {
 		return call(n, sum, array)
 	}
@@ -31,14 +32,16 @@ func (r *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 	case "groupBy":
 		return call(n, groupPairs, r.loop(n, "map", array, paired(body)))
 	case "sortBy":
-		return call(n, sortPairs, append([]ast.Node{r.loop(n, "map", array, paired(body))}, rest...)...)
+		pairs := r.loop(n, "map", array, paired(body))
+		return call(n, sortPairs, append([]ast.Node{pairs}, rest...)...)
 	}
 	return r.loop(n, n.Name, array, body, rest...)
 }
 
+// paired is the expression [key, #].
 func paired(key ast.Node) ast.Node { return &ast.ArrayNode{Nodes: []ast.Node{key, &ast.PointerNode{}}} }
 
-// loop makes each turn pay first for the whole of body, which is not yet rewritten.
+// loop builds a loop in which each iteration first pays for all of body. It rewrites body itself, to learn that cost.
 func (r *rewriter) loop(at ast.Node, name string, array, body ast.Node, rest ...ast.Node) ast.Node {
 	outer := r.weight
 	r.weight = visitCost
@@ -50,8 +53,8 @@ func (r *rewriter) loop(at ast.Node, name string, array, body ast.Node, rest ...
 		in.spend(weight)
 		return nil
 	})
-	turn := &ast.PredicateNode{Node: &ast.SequenceNode{Nodes: []ast.Node{pay, body}}}
-	node := &ast.BuiltinNode{Name: name, Arguments: append([]ast.Node{array, turn}, rest...)}
+	iteration := &ast.PredicateNode{Node: &ast.SequenceNode{Nodes: []ast.Node{pay, body}}}
+	node := &ast.BuiltinNode{Name: name, Arguments: append([]ast.Node{array, iteration}, rest...)}
 	node.SetLocation(at.Location())
 	return node
 }

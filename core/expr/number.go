@@ -8,8 +8,8 @@ import (
 	"strings"
 )
 
-// numeral is a number that an int cannot stand for, with the text it came as.
-type numeral struct {
+// rawNumber is a number that an int cannot hold. It keeps its text, so that 1.10 is written back as 1.10.
+type rawNumber struct {
 	text    string
 	nearest float64
 	whole   bool // an integer beyond 64 bits, for which only text is exact
@@ -17,13 +17,14 @@ type numeral struct {
 
 // parseNumber reads a JSON number.
 func parseNumber(text []byte) any {
-	whole := string(text) != "-0" && !slices.ContainsFunc(text, func(c byte) bool { return c == '.' || c > '9' })
+	isFractionOrExponent := func(c byte) bool { return c == '.' || c > '9' }
+	whole := string(text) != "-0" && !slices.ContainsFunc(text, isFractionOrExponent)
 	if whole {
 		if n, err := strconv.Atoi(string(text)); err == nil {
 			return n
 		}
 	}
-	n := numeral{text: string(text), whole: whole}
+	n := rawNumber{text: string(text), whole: whole}
 	// Past the range of a float the nearest is an infinity, which still compares rightly.
 	n.nearest, _ = strconv.ParseFloat(n.text, 64)
 	return n
@@ -36,14 +37,14 @@ func toFloat(v any) (float64, bool) {
 		return float64(v), true
 	case float64:
 		return v, true
-	case numeral:
+	case rawNumber:
 		return v.nearest, true
 	}
 	return 0, false
 }
 
 func isInteger(v any) bool {
-	n, _ := v.(numeral)
+	n, _ := v.(rawNumber)
 	_, ok := v.(int)
 	return ok || n.whole
 }
@@ -57,7 +58,7 @@ func exactInt(v any) (int, bool) {
 	return int(f), ok && !isInteger(v) && f == math.Trunc(f) && f >= math.MinInt && f < -math.MinInt
 }
 
-// needInt is for an index, a count or a bound.
+// needInt returns an index, a count or a bound, and fails the run if v is not an integer.
 func needInt(v any) int {
 	n, ok := exactInt(v)
 	if !ok {
@@ -82,7 +83,7 @@ func (in *Input) compareNumbers(a, b any, x, y float64) int {
 // digits writes out a number that has no fraction.
 func (in *Input) digits(v any) string {
 	if isInteger(v) {
-		return in.name(v)
+		return in.keyText(v)
 	}
 	in.spend(failureCost)
 	f, _ := toFloat(v)
@@ -92,8 +93,8 @@ func (in *Input) digits(v any) string {
 	return strconv.FormatFloat(f, 'f', 0, 64)
 }
 
-// name is the text of a value that serves as a key: of a message, or in an object.
-func (in *Input) name(v any) string {
+// keyText is the text of a value that serves as a message's key or as a name in an object.
+func (in *Input) keyText(v any) string {
 	var text string
 	switch v := v.(type) {
 	case string:
@@ -102,7 +103,7 @@ func (in *Input) name(v any) string {
 		text = strconv.FormatBool(v)
 	case int:
 		text = strconv.Itoa(v)
-	case numeral:
+	case rawNumber:
 		text = v.text
 	case float64:
 		in.spend(elementCost)

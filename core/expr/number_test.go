@@ -13,17 +13,41 @@ import (
 
 func TestNumbersKeepTheirDigits(t *testing.T) {
 	expectResults(t, order(), [][2]string{
-		{`[value.id == 9007199254740993, value.id == 9007199254740992, value.id > 9007199254740992.0]`, `[true,false,true]`},
-		{`[value.big, -value.big, value.big % 1000, value.price, value.price * 2]`, `[123456789012345678901234567890,-123456789012345678901234567890,890,1.10,2.2]`},
-		{`["é", value.big == 123456789012345678901234567890, value.big in [123456789012345678901234567891]]`, `["é",true,false]`},
-		{`[-9223372036854775808 + 1, {99999999999999999999: 1}, "99999999999999999999"]`, `[-9223372036854775807,{"99999999999999999999":1},"99999999999999999999"]`},
-		{`[floor(value.id), abs(-value.id), max(value.id, value.id - 1), sum([value.id, 2])]`, `[9007199254740993,9007199254740993,9007199254740993,9007199254740995]`},
-		{`[int("99999999999999999999"), int(1e20), int(value.price), float(value.price), round(value.price)]`, `[99999999999999999999,100000000000000000000,1,1.1,1]`},
+		{
+			`[value.id == 9007199254740993, value.id == 9007199254740992, value.id > 9007199254740992.0]`,
+			`[true,false,true]`,
+		},
+		{
+			`[value.big, -value.big, value.big % 1000, value.price, value.price * 2]`,
+			`[123456789012345678901234567890,-123456789012345678901234567890,890,1.10,2.2]`,
+		},
+		{
+			`["é", value.big == 123456789012345678901234567890, value.big in [123456789012345678901234567891]]`,
+			`["é",true,false]`,
+		},
+		{
+			`[-9223372036854775808 + 1, {99999999999999999999: 1}, "99999999999999999999"]`,
+			`[-9223372036854775807,{"99999999999999999999":1},"99999999999999999999"]`,
+		},
+		{
+			`[floor(value.id), abs(-value.id), max(value.id, value.id - 1), sum([value.id, 2])]`,
+			`[9007199254740993,9007199254740993,9007199254740993,9007199254740995]`,
+		},
+		{
+			`[int("99999999999999999999"), int(1e20), int(value.price), float(value.price), round(value.price)]`,
+			`[99999999999999999999,100000000000000000000,1,1.1,1]`,
+		},
 		{`[type(value.big), type(value.price), value.price == 1.1, 7 / 2, 2 ** 10]`, `["int","float",true,3.5,1024]`},
 	})
 	const odd = `[-0,1E+2,0.10,1e999,-1.0e-999]`
-	expectResults(t, jsonRecord(odd), [][2]string{{`value`, odd}, {`map(value, # > 0)`, `[false,true,true,true,false]`}})
-	for _, source := range []string{`value.id * value.id`, `value.big + 1`, `sum([9223372036854775807, 1])`, `abs(-9223372036854775808)`} {
+	expectResults(
+		t,
+		jsonRecord(odd),
+		[][2]string{{`value`, odd}, {`map(value, # > 0)`, `[false,true,true,true,false]`}},
+	)
+	for _, source := range []string{
+		`value.id * value.id`, `value.big + 1`, `sum([9223372036854775807, 1])`, `abs(-9223372036854775808)`,
+	} {
 		_, err := transform(t, source, input(order()))
 		expectError(t, source, err, core.TransformFailed, "beyond 64 bits")
 	}
@@ -45,9 +69,15 @@ func TestIntegersAgreeWithMathBig(t *testing.T) {
 		if got, err := transform(t, source, in); got != want {
 			r.Fatalf("%s = %s, %v; want %s", source, got, err, want)
 		}
-		for operator, want := range map[string]*big.Int{"+": new(big.Int).Add(a, b), "-": new(big.Int).Sub(a, b), "*": new(big.Int).Mul(a, b)} {
+		for operator, want := range map[string]*big.Int{
+			"+": new(big.Int).Add(a, b),
+			"-": new(big.Int).Sub(a, b),
+			"*": new(big.Int).Mul(a, b),
+		} {
 			got, err := transform(t, "value.a "+operator+" value.b", in)
-			if fits := a.IsInt64() && b.IsInt64() && want.IsInt64(); fits != (err == nil) || fits && got != want.String() {
+			if fits := a.IsInt64() && b.IsInt64() &&
+				want.IsInt64(); fits != (err == nil) ||
+				fits && got != want.String() {
 				r.Fatalf("%v %s %v = %s, %v", a, operator, b, got, err)
 			}
 		}

@@ -46,11 +46,12 @@ func (p *program) Bytes() int { return p.bytes }
 func compile(source string, limits *core.Limits) (program, reflect.Kind, error) {
 	p := program{source: source, limits: *limits}
 	if len(source) > limits.ExpressionBytes {
-		return p, 0, core.Errorf(core.TooLarge, "the expression has %d bytes, and may have %d; shorten it, or raise --max-expression",
+		return p, 0, core.Errorf(core.TooLarge,
+			"the expression has %d bytes, and may have %d; shorten it, or raise --max-expression",
 			len(source), limits.ExpressionBytes)
 	}
 	if strings.TrimSpace(source) == "" {
-		return p, 0, p.refuse(0, "it is empty; "+knownNames)
+		return p, 0, p.compileError(0, "it is empty; "+knownNames)
 	}
 	result, err := p.build()
 	if err == nil {
@@ -66,7 +67,7 @@ func compile(source string, limits *core.Limits) (program, reflect.Kind, error) 
 	} else if reason == `unexpected token Operator(":")` {
 		reason += "; as a predicate, an object needs parentheses: map(value.items, ({id: .id}))"
 	}
-	return p, 0, p.refuse(fault.From, reason)
+	return p, 0, p.compileError(fault.From, reason)
 }
 
 func (p *program) build() (result reflect.Kind, err error) {
@@ -84,9 +85,10 @@ func (p *program) build() (result reflect.Kind, err error) {
 	// The rewriter goes first, as it refuses what would take the checker too long.
 	r := rewriter{literals: literals}
 	root := r.rewrite(tree.Node)
-	if _, err = checker.Check(tree, config); err != nil {
+	if _, err := checker.Check(tree, config); err != nil {
 		return 0, err
 	}
+
 	p.weight = r.weight
 	p.bytes = programBytes + len(p.source) + r.nodes*nodeBytes + r.patternBytes
 	// Without a source the machine does not quote it in each failure.

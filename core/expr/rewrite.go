@@ -10,27 +10,28 @@ import (
 // operation is a step of a run that this package carries out. It may overwrite args.
 type operation func(in *Input, args []any) any
 
-// rewriter builds the tree that runs from the tree that was parsed. It leaves the
-// machine only control flow and steps of constant cost, and shares no node with
-// the parsed tree, whose types do not hold for a missing key or header.
+// rewriter builds the tree that runs from the tree that was parsed. It leaves to the
+// virtual machine only control flow and steps of constant cost. It reuses no parsed node,
+// because the checker gives those types that do not hold for a missing key or header.
 type rewriter struct {
 	literals map[int]string // see maskLongIntegers
 	nodes    int
 	classes  int // see classWeight
-	weight   int // of the innermost predicate so far, or else of the whole expression
+	weight   int // the cost so far of the innermost predicate, or else of the whole expression
 	// patternBytes is the memory of the compiled regular expressions.
 	patternBytes int
 }
 
-// reject ends the compilation.
+// reject ends the compilation with a panic, which [program.build] turns into an error.
 func reject(node ast.Node, reason string) {
 	panic(&file.Error{Location: node.Location(), Message: reason})
 }
 
 func constant(value any) ast.Node { return &ast.ConstantNode{Value: value} }
 
-// call passes the Input last, so that a ?. in the first argument can jump over
-// the call and leave nothing else on the stack.
+// call builds a node that calls op with the values of args, and reports failures at the place of at.
+// The Input is passed last, so that a ?. in the first argument can jump over the call and leave
+// nothing else on the stack.
 func call(at ast.Node, op operation, args ...ast.Node) ast.Node {
 	function := func(args ...any) any {
 		last := len(args) - 1
@@ -97,9 +98,14 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 	case *ast.ChainNode:
 		return &ast.ChainNode{Node: r.rewrite(n.Node)}
 	case *ast.MemberNode:
-		return r.member(n)
+		return r.access(n)
 	case *ast.SliceNode:
-		return &ast.SliceNode{Node: r.rewrite(n.Node), From: r.bound(n.From), To: r.bound(n.To), Optional: n.Optional}
+		return &ast.SliceNode{
+			Node:     r.rewrite(n.Node),
+			From:     r.bound(n.From),
+			To:       r.bound(n.To),
+			Optional: n.Optional,
+		}
 	case *ast.CallNode:
 		return r.method(n)
 	case *ast.BuiltinNode:
@@ -116,7 +122,7 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 		r.weight += entryCost
 		return &ast.MapNode{Pairs: r.each(n.Pairs)}
 	case *ast.PairNode:
-		name := call(n.Key, func(in *Input, args []any) any { return in.name(args[0]) }, r.rewrite(n.Key))
+		name := call(n.Key, func(in *Input, args []any) any { return in.keyText(args[0]) }, r.rewrite(n.Key))
 		return &ast.PairNode{Key: name, Value: r.rewrite(n.Value)}
 	}
 	reject(node, "bytes cannot be written in an expression; use a string")

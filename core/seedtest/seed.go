@@ -14,7 +14,8 @@ import (
 // Fixed is the seed that every run starts with.
 const Fixed = 1
 
-// Fresh returns the seed for a second run: TANDEM_TEST_SEED, or a new one if only CI is set. Without either, none is wanted.
+// Fresh returns the seed for a second run. That is TANDEM_TEST_SEED if it is set, and else a random seed,
+// which is wanted only if CI is set.
 func Fresh() (seed uint64, wanted bool) {
 	if text := os.Getenv("TANDEM_TEST_SEED"); text != "" {
 		seed, err := strconv.ParseUint(text, 10, 64)

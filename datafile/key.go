@@ -21,14 +21,16 @@ func fieldOf(body []byte, path string) ([]byte, error) {
 		scanner := core.Scan(value, maxDepth)
 		return scanner.String()
 	case '{', '[', 'n':
-		return nil, fmt.Errorf("--key: field %s is %s, and a key is a string, a number or a boolean", core.Quote(path), core.Quote(value))
+		return nil, fmt.Errorf("--key: field %s is %s, and a key is a string, a number or a boolean",
+			core.Quote(path), core.Quote(value))
 	}
 	return value, nil
 }
 
+// find returns the JSON at path, or nil. A field whose own name has the dots wins over a nested one.
 func find(object []byte, path string) (found []byte) {
 	var nested []byte
-	eachMember(object, func(name, value []byte) {
+	eachField(object, func(name, value []byte) {
 		if string(name) == path {
 			found = value
 		} else if n := len(name); len(path) > n && path[n] == '.' && path[:n] == string(name) {
@@ -41,8 +43,8 @@ func find(object []byte, path string) (found []byte) {
 	return found
 }
 
-// eachMember visits nothing unless it is given an object.
-func eachMember(object []byte, visit func(name, value []byte)) {
+// eachField visits the fields of a JSON object. It does nothing for any other value.
+func eachField(object []byte, visit func(name, value []byte)) {
 	if object[0] != '{' {
 		return
 	}
@@ -56,19 +58,20 @@ func eachMember(object []byte, visit func(name, value []byte)) {
 
 func errNoField(body []byte, path string) error {
 	var names []string
-	eachMember(body, func(name, _ []byte) {
+	eachField(body, func(name, _ []byte) {
 		if len(names) < namedFields {
 			names = append(names, core.Shorten(string(name), core.MaxQuotedBytes))
 		}
 	})
 	if names == nil {
-		return fmt.Errorf("--key names the field %s, but this value has no fields%s", core.Quote(path), fixedKeyCure)
+		return fmt.Errorf("--key names the field %s, but this value has no fields%s", core.Quote(path), fixedKeyAdvice)
 	}
 	return errUnknownKey("field", path, names)
 }
 
-const fixedKeyCure = "; to give every message the same key, use --fixed-key"
+const fixedKeyAdvice = "; to give every message the same key, use --fixed-key"
 
 func errUnknownKey(what, name string, known []string) error {
-	return fmt.Errorf("--key: %w%s", core.Unknown(what, strings.TrimSpace(name), known[:min(len(known), namedFields)]), fixedKeyCure)
+	unknown := core.Unknown(what, strings.TrimSpace(name), known[:min(len(known), namedFields)])
+	return fmt.Errorf("--key: %w%s", unknown, fixedKeyAdvice)
 }

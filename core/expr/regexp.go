@@ -16,11 +16,13 @@ import (
 func (r *rewriter) matches(node ast.Node) operation {
 	literal, ok := node.(*ast.StringNode)
 	if !ok {
-		reject(node, "the pattern after matches must be one quoted string; to look for text from the message, use contains")
+		reject(node, "the pattern after matches must be one quoted string; "+
+			"to look for text from the message, use contains")
 	}
 	r.classes += classWeight(literal.Value)
 	if r.classes > maxPatternClasses {
-		reject(node, "the patterns have too many Unicode classes or wide ranges; use fewer, and lower() in place of (?i)")
+		reject(node, "the patterns have too many Unicode classes or wide ranges; "+
+			"use fewer, and lower() in place of (?i)")
 	}
 	parsed, err := syntax.Parse(literal.Value, syntax.Perl)
 	if err != nil {
@@ -51,6 +53,7 @@ func (r *rewriter) matches(node ast.Node) operation {
 func classWeight(pattern string) int {
 	const wideRange = 25
 	weight := strings.Count(pattern, `\p`) + strings.Count(pattern, `\P`)
+	// Case is folded only under a flag such as (?i).
 	if !strings.Contains(strings.ReplaceAll(pattern, "(?:", ""), "(?") {
 		return weight
 	}

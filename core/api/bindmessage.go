@@ -8,17 +8,19 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
+// errStopScan ends a look ahead early.
 var errStopScan = errors.New("stop")
 
 // atBatchObject tells {"messages":[...]} from the first line of JSON Lines.
 func (b *binder) atBatchObject() bool {
-	ahead, found := b.scanner, false
+	ahead := b.scanner
+	found := false
 	_ = ahead.Object(func(name []byte) error {
 		if string(name) == "id" || string(name) == "name" {
 			_, err := ahead.Value()
 			return err
 		}
-		// No field of a message holds an array, so this one is "messages" or a slip for it.
+		// Only a message's value can be an array, so any other array is "messages" or a misspelling of it.
 		found = string(name) == "messages" || string(name) != "value" && ahead.Peek() == '['
 		return errStopScan
 	})
@@ -28,13 +30,15 @@ func (b *binder) atBatchObject() bool {
 // bareMessages reads an array of messages, or messages that follow each other.
 func (b *binder) bareMessages(batch *core.Batch) error {
 	if b.scanner.Left() == 0 {
-		return core.Errorf(core.Invalid, `the batch is empty; send {"messages":[{"value":1}]}, an array of messages, or one message a line`)
+		return core.Errorf(core.Invalid,
+			`the batch is empty; send {"messages":[{"value":1}]}, an array of messages, or one message a line`)
 	}
 	if b.scanner.Peek() == '[' {
 		return b.messageArray(batch)
 	}
 	if b.scanner.Peek() != '{' {
-		return core.Errorf(core.Invalid, `%v; a batch is JSON with nothing above it, such as {"value":1} on each line; for CSV or plain lines use "tandem publish --file"`,
+		return core.Errorf(core.Invalid, `%v; a batch is JSON with nothing above it, such as {"value":1} on each line`+
+			`; for CSV or plain lines use "tandem publish --file"`,
 			b.scanner.Expected("{ or ["))
 	}
 	next := b.messageReader(batch)
@@ -42,20 +46,26 @@ func (b *binder) bareMessages(batch *core.Batch) error {
 		if err := next(); err != nil {
 			return err
 		}
-		// Files that were joined have a mark each.
-		if b.scanner.Peek() == core.ByteOrderMark[0] {
-			b.scanner.Pass(core.ByteOrderMark)
-		}
+		// Files that were concatenated have a mark each.
+		b.skipByteOrderMark()
 	}
 	return nil
+}
+
+func (b *binder) skipByteOrderMark() {
+	if b.scanner.Peek() == core.ByteOrderMark[0] {
+		b.scanner.Pass(core.ByteOrderMark)
+	}
 }
 
 func (b *binder) messageArray(batch *core.Batch) error {
 	return b.scanner.Array(b.messageReader(batch))
 }
 
+// messageReader empties the batch's data, and returns a function that reads the next message into it.
 func (b *binder) messageReader(batch *core.Batch) func() error {
 	batch.Data = []byte{}
+	// Records are about as long as their JSON. A transaction has many batches, so none gets the whole request's size.
 	if !b.nested {
 		batch.Data = make([]byte, 0, b.scanner.Left())
 	}
@@ -91,10 +101,8 @@ func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 		case "value":
 			bodies++
 			record.Kind = core.JSON
-			// A client may have set a file's bytes here as they are.
-			if b.scanner.Peek() == core.ByteOrderMark[0] {
-				b.scanner.Pass(core.ByteOrderMark)
-			}
+			// A client may have pasted a file's bytes here as they are.
+			b.skipByteOrderMark()
 			record.Body, err = b.scanner.Value()
 		case "text", "base64", "tombstone":
 			var found bool
@@ -116,7 +124,9 @@ func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 		return err
 	}
 	if bodies != 1 {
-		return core.Errorf(core.Invalid, `a message has exactly one of "value" (any JSON), "text", "base64" and "tombstone":true; this one has %d`, bodies)
+		return core.Errorf(core.Invalid,
+			`a message has exactly one of "value" (any JSON), "text", "base64" and "tombstone":true; this one has %d`,
+			bodies)
 	}
 	record.Fields = *fields
 	return batch.Add(record, b.limits)
@@ -168,7 +178,8 @@ func (b *binder) headers(fields *core.Fields) error {
 func (b *binder) messageField(name []byte, fields *core.Fields) error {
 	field, ok := fieldNamed(string(name))
 	if !ok {
-		return core.Unknown("message field", string(name), append([]string{"value", "text", "base64", "tombstone", "headers"}, fieldNames()...))
+		known := append([]string{"value", "text", "base64", "tombstone", "headers"}, fieldNames()...)
+		return core.Unknown("message field", string(name), known)
 	}
 	if b.scanner.Null() {
 		return nil

@@ -31,14 +31,21 @@ type jsonMessage struct {
 func drawMessage(t *rapid.T) jsonMessage {
 	text := rapid.StringN(0, 20, -1)
 	m := jsonMessage{
-		Key: rapid.Ptr(text, true).Draw(t, "key"), ID: text.Draw(t, "id"), ReplyTo: text.Draw(t, "reply_to"), Priority: rapid.IntRange(0, 9).Draw(t, "priority"),
+		Key: rapid.Ptr(text, true).
+			Draw(t, "key"),
+		ID:       text.Draw(t, "id"),
+		ReplyTo:  text.Draw(t, "reply_to"),
+		Priority: rapid.IntRange(0, 9).Draw(t, "priority"),
 	}
 	if rapid.Bool().Draw(t, "has headers") {
 		m.Headers = rapid.MapOfN(rapid.StringN(1, 9, -1), text, 1, 3).Draw(t, "headers")
 	}
 	switch rapid.IntRange(0, 3).Draw(t, "kind") {
 	case 0:
-		m.Value = json.RawMessage(rapid.SampledFrom([]string{`null`, `1.10`, `"\u00e9"`, `{"messages":[9007199254740993]}`, `[[]]`}).Draw(t, "value"))
+		m.Value = json.RawMessage(
+			rapid.SampledFrom([]string{`null`, `1.10`, `"\u00e9"`, `{"messages":[9007199254740993]}`, `[[]]`}).
+				Draw(t, "value"),
+		)
 	case 1:
 		m.Text = new(text.Draw(t, "text"))
 	case 2:
@@ -71,7 +78,11 @@ func TestMessagesSurviveJSONInAndOutInEveryForm(t *testing.T) {
 			if err := api.Bind([]byte(body), &request, limits()); err != nil {
 				t.Fatalf("%s: %v", body, err)
 			}
-			if err := json.Unmarshal(readBack(request.Messages), &got); err != nil || !reflect.DeepEqual(got.Messages, want) {
+			if err := json.Unmarshal(
+				readBack(request.Messages),
+				&got,
+			); err != nil ||
+				!reflect.DeepEqual(got.Messages, want) {
 				t.Fatalf("%s came back as %s, %v", body, readBack(request.Messages), err)
 			}
 		}
@@ -81,12 +92,29 @@ func TestMessagesSurviveJSONInAndOutInEveryForm(t *testing.T) {
 func TestTheScannerMakesTheSameRecordAsAMessage(t *testing.T) {
 	for body, want := range map[string]core.Message{
 		`{"base64":"YQ"}`: {Body: []byte("a")},
-		`{"value":1,"text":null,"base64":null,"tombstone":false,"key":null,"headers":null}`: {Kind: core.JSON, Body: []byte("1")},
-		`{"text":"","partition":0,"delay":"1s","ttl":"1h"}`:                                 {Kind: core.Text, Partition: new(0), Delay: time.Second, TTL: time.Hour},
-		`{"tombstone":true,"expect_key_offset":-1,"delay":"1970-01-01T00:00:05Z"}`:          {Kind: core.Tombstone, ExpectKeyOffset: new(int64(-1)), DeliverAt: time.Unix(5, 0)},
+		`{"value":1,"text":null,"base64":null,"tombstone":false,"key":null,"headers":null}`: {
+			Kind: core.JSON,
+			Body: []byte("1"),
+		},
+		`{"text":"","partition":0,"delay":"1s","ttl":"1h"}`: {
+			Kind:      core.Text,
+			Partition: new(0),
+			Delay:     time.Second,
+			TTL:       time.Hour,
+		},
+		`{"tombstone":true,"expect_key_offset":-1,"delay":"1970-01-01T00:00:05Z"}`: {
+			Kind:            core.Tombstone,
+			ExpectKeyOffset: new(int64(-1)),
+			DeliverAt:       time.Unix(5, 0),
+		},
 	} {
 		var request api.BatchRequest
-		if err := api.Bind([]byte(body), &request, limits()); err != nil || string(request.Messages.Data) != string(want.AppendRecord(nil)) {
+		if err := api.Bind(
+			[]byte(body),
+			&request,
+			limits(),
+		); err != nil ||
+			string(request.Messages.Data) != string(want.AppendRecord(nil)) {
 			t.Errorf("%s: got %q, %v", body, request.Messages.Data, err)
 		}
 	}
@@ -95,7 +123,8 @@ func TestTheScannerMakesTheSameRecordAsAMessage(t *testing.T) {
 // A batch that came as JSON must pass the binary form's checks, and read back as JSON.
 func FuzzJSONBatch(f *testing.F) {
 	for _, seed := range []string{
-		`{"id":"b","messages":[{"value":{"a":[1]},"key":"k","headers":{"a":"\n"}}]}`, `[{"base64":"AP8=","priority":3,"delay":"1d"}]`,
+		`{"id":"b","messages":[{"value":{"a":[1]},"key":"k","headers":{"a":"\n"}}]}`,
+		`[{"base64":"AP8=","priority":3,"delay":"1d"}]`,
 		"{\"text\":\"\\ud83d\\ude00\"}\n{\"tombstone\":true,\"partition\":1}",
 	} {
 		f.Add([]byte(seed))
@@ -106,7 +135,8 @@ func FuzzJSONBatch(f *testing.F) {
 			return
 		}
 		parsed, err := api.ParseBinaryBatch(append([]byte(api.BatchMagic), request.Messages.Data...), limits())
-		if err != nil || parsed.Len() != request.Messages.Len() || parsed.Uses != request.Messages.Uses || !json.Valid(readBack(parsed)) {
+		if err != nil || parsed.Len() != request.Messages.Len() || parsed.Uses != request.Messages.Uses ||
+			!json.Valid(readBack(parsed)) {
 			t.Fatalf("%q reads back as %s, %v", body, readBack(parsed), err)
 		}
 	})
@@ -118,7 +148,9 @@ func TestABatchIsTheSameHoweverItWasSaved(t *testing.T) {
 	if err := api.Bind([]byte(first+second), &want, limits()); err != nil {
 		t.Fatal(err)
 	}
-	for _, text := range []string{first + "\r\n\r\n" + second + "\r\n", first + "\r\ufeff" + second, "\n[\n  " + first + ",\n  " + second + "\n]"} {
+	for _, text := range []string{
+		first + "\r\n\r\n" + second + "\r\n", first + "\r\ufeff" + second, "\n[\n  " + first + ",\n  " + second + "\n]",
+	} {
 		for _, mark := range []string{"", "\ufeff"} {
 			saved := [][]byte{[]byte(mark + text)}
 			for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
@@ -128,7 +160,12 @@ func TestABatchIsTheSameHoweverItWasSaved(t *testing.T) {
 			}
 			for _, body := range saved {
 				var got api.BatchRequest
-				if err := api.Bind(body, &got, limits()); err != nil || !reflect.DeepEqual(got.Messages.Data, want.Messages.Data) {
+				if err := api.Bind(
+					body,
+					&got,
+					limits(),
+				); err != nil ||
+					!reflect.DeepEqual(got.Messages.Data, want.Messages.Data) {
 					t.Errorf("%q: got %q, %v", body, got.Messages.Data, err)
 				}
 			}
@@ -143,7 +180,12 @@ func TestABadBatchNamesItsLineAndCause(t *testing.T) {
 		"\xff\xfe[\x00\n\x00\x00\xd8]\x00":     "line 2, column 1",
 		"id;name\n1;Al\n":                      `for CSV or plain lines use "tandem publish --file"`,
 	} {
-		if err := api.Bind([]byte(body), new(api.BatchRequest), limits()); err == nil || !strings.Contains(err.Error(), words) {
+		if err := api.Bind(
+			[]byte(body),
+			new(api.BatchRequest),
+			limits(),
+		); err == nil ||
+			!strings.Contains(err.Error(), words) {
 			t.Errorf("%q: got %v, want %q", body, err, words)
 		}
 	}

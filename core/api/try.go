@@ -8,7 +8,7 @@ type TryRequest struct {
 	Message OneMessage `json:"message" wire:"Message"`
 }
 
-// What a binding can make of a message.
+// The values of a [Verdict]'s Outcome: the binding took the message, or why it did not.
 const (
 	Taken           = "taken"
 	PatternMissed   = "pattern"
@@ -19,7 +19,7 @@ const (
 	TransformFailed = "transform_failed"
 )
 
-// Trial answers a TryRequest.
+// Trial answers a TryRequest. It is a trace of the message's routing.
 type Trial struct {
 	// Destinations are the logs, queues and subjects that the bindings lead the message to.
 	Destinations []Destination `json:"destinations" wire:"Destinations"`
@@ -31,7 +31,7 @@ type Trial struct {
 	More bool `json:"more" wire:"More"`
 }
 
-// Verdict is what one binding made of the message.
+// Verdict says whether one binding took the message, and why.
 type Verdict struct {
 	Exchange string      `json:"exchange" wire:"Exchange"`
 	Binding  string      `json:"binding" wire:"Binding"`
@@ -40,18 +40,4 @@ type Verdict struct {
 	Why      string      `json:"why" wire:"Why"`
 	// Message is set if the binding's transform or key changed it.
 	Message *OneMessage `json:"message,omitempty" wire:"Message"`
-}
-
-// MarshalJSON writes the message as a publisher would.
-func (m OneMessage) MarshalJSON() ([]byte, error) {
-	if m.Len() == 0 {
-		return []byte("null"), nil
-	}
-	return appendForPublish(nil, m.Record(0)), nil
-}
-
-// UnmarshalJSON reads a message that the server has accepted, so no limit of a request applies.
-func (m *OneMessage) UnmarshalJSON(data []byte) error {
-	limits := core.WidestLimits()
-	return newBinder(data, nil, &limits).message(&m.Batch, new(core.Fields))
 }

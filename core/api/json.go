@@ -59,7 +59,7 @@ func marshal(value any) ([]byte, error) {
 	return bytes.TrimSuffix(out.Bytes(), []byte{'\n'}), err
 }
 
-// closeList ends a list whose items each left a comma behind.
+// closeList ends a list in which a comma was written after every item.
 func closeList(dst []byte, closing byte) []byte {
 	return append(bytes.TrimSuffix(dst, []byte{','}), closing)
 }
@@ -67,7 +67,9 @@ func closeList(dst []byte, closing byte) []byte {
 // AppendMessages appends each message of the run as a JSON object, and separator after each.
 func (r *Run) AppendMessages(dst []byte, separator byte) []byte {
 	var headSpace, tailSpace [128]byte
-	head, tail := r.appendHead(headSpace[:0]), r.appendTail(tailSpace[:0])
+	head := r.appendHead(headSpace[:0])
+	tail := r.appendTail(tailSpace[:0])
+
 	for position, record := range r.All {
 		dst = append(dst, head...)
 		if r.Mode != ExchangeMode {
@@ -75,12 +77,15 @@ func (r *Run) AppendMessages(dst []byte, separator byte) []byte {
 		}
 		dst = append(dst, tail...)
 		if r.Delivery != 0 {
-			dst = append(r.Receipt(position).appendTo(append(dst, `,"receipt":"`...)), '"')
+			dst = append(dst, `,"receipt":"`...)
+			dst = r.Receipt(position).appendTo(dst)
+			dst = append(dst, '"')
 		}
 		if len(record.Fields) > 0 {
 			dst = appendFields(dst, record.Fields)
 		}
-		dst = append(appendBody(dst, record), '}', separator)
+		dst = appendBody(dst, record)
+		dst = append(dst, '}', separator)
 	}
 	return dst
 }
@@ -91,31 +96,43 @@ func (r *Run) appendHead(dst []byte) []byte {
 		return core.AppendJSONString(append(dst, `{"exchange":`...), []byte(r.Source))
 	}
 	if r.Mode == QueueMode {
-		return append(core.AppendJSONString(append(dst, `{"queue":`...), []byte(r.Source)), `,"seq":`...)
+		dst = core.AppendJSONString(append(dst, `{"queue":`...), []byte(r.Source))
+		return append(dst, `,"seq":`...)
 	}
 	dst = core.AppendJSONString(append(dst, `{"log":`...), []byte(r.Source))
 	dst = strconv.AppendInt(append(dst, `,"partition":`...), int64(r.Partition), 10)
 	return append(dst, `,"offset":`...)
 }
 
-// appendTail writes what the run's messages share after it.
+// appendTail writes what comes after the offset or seq and is the same for all of the run's messages.
 func (r *Run) appendTail(dst []byte) []byte {
-	dst = append(core.Time(r.Time).AppendFormat(append(dst, `,"time":"`...), time.RFC3339Nano), '"')
+	dst = append(dst, `,"time":"`...)
+	dst = core.Time(r.Time).AppendFormat(dst, time.RFC3339Nano)
+	dst = append(dst, '"')
 	if r.Mode == QueueMode {
 		dst = strconv.AppendInt(append(dst, `,"attempt":`...), int64(r.Attempt), 10)
 	}
 	if len(r.Notes) > len("{}") {
-		dst = append(append(dst, ','), r.Notes[1:len(r.Notes)-1]...)
+		dst = append(dst, ',')
+		dst = append(dst, r.Notes[1:len(r.Notes)-1]...) // without its braces
 	}
 	return dst
 }
 
+// appendFieldName writes a comma, the field's name and a colon.
+func appendFieldName(dst []byte, field core.Field) []byte {
+	dst = append(dst, `,"`...)
+	dst = append(dst, field.String()...)
+	return append(dst, `":`...)
+}
+
+// appendFields writes the fields that a consumer sees, each after a comma.
 func appendFields(dst []byte, fields core.Fields) []byte {
 	hasHeaders := false
 	for field, value := range fields.All {
 		switch {
 		case field < core.FieldHeader:
-			dst = append(append(append(dst, `,"`...), field.String()...), `":`...)
+			dst = appendFieldName(dst, field)
 			dst = core.AppendJSONString(dst, value)
 		case field == core.FieldHeader:
 			hasHeaders = true
@@ -147,21 +164,25 @@ func appendBody(dst []byte, record core.Record) []byte {
 	case core.Tombstone:
 		return append(dst, `,"tombstone":true`...)
 	default:
-		return append(base64.StdEncoding.AppendEncode(append(dst, `,"base64":"`...), record.Body), '"')
+		dst = append(dst, `,"base64":"`...)
+		dst = base64.StdEncoding.AppendEncode(dst, record.Body)
+		return append(dst, '"')
 	}
 }
 
-// appendForPublish writes a record as a publisher would, with the fields that only steer the publish.
+// appendForPublish writes a record as a publisher would, including the fields that only apply to publishing.
 func appendForPublish(dst []byte, record core.Record) []byte {
 	opening := len(dst)
-	dst = appendFields(appendBody(dst, record), record.Fields)
-	dst[opening] = '{'
+	dst = appendBody(dst, record)
+	dst[opening] = '{' // in place of the comma before the body
+	dst = appendFields(dst, record.Fields)
+
 	for field, value := range record.Fields.All {
 		if field <= core.FieldHeader || field == core.FieldPriority {
 			continue
 		}
 		number, _ := binary.Varint(value)
-		dst = append(append(append(dst, `,"`...), field.String()...), `":`...)
+		dst = appendFieldName(dst, field)
 		switch field {
 		case core.FieldDelay, core.FieldTTL:
 			dst = strconv.AppendQuote(dst, time.Duration(number).String())

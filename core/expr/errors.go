@@ -14,10 +14,10 @@ import (
 
 const notUTF8 = "the result has a string that is not UTF-8; slice text between characters, and keep bytes in base64"
 
-// fail ends the run.
+// fail ends the run with a panic, which [Input.finish] turns into an error.
 func fail(format string, args ...any) { panic(fmt.Sprintf(format, args...)) }
 
-// asFault takes what a panic carried. From is negative if the place is unknown.
+// asFault converts a recovered panic to an error with a place. Its From is negative if the place is unknown.
 func asFault(cause any) *file.Error {
 	if fault, ok := cause.(*file.Error); ok {
 		return fault
@@ -25,14 +25,15 @@ func asFault(cause any) *file.Error {
 	return &file.Error{Location: file.Location{From: -1}, Message: fmt.Sprint(cause)}
 }
 
-// refuse is the error for a fault in the source, at an offset in characters.
-func (p *program) refuse(offset int, reason string) error {
+// compileError is the error for a fault in the source, at an offset in characters.
+func (p *program) compileError(offset int, reason string) error {
 	place, line, column := p.place(offset)
-	return core.Errorf(core.Invalid, "bad expression at %s: %s", place, reason).With("line", line).With("column", column)
+	err := core.Errorf(core.Invalid, "bad expression at %s: %s", place, reason)
+	return err.With("line", line).With("column", column)
 }
 
-// explain is the error for a run that failed.
-func (p *program) explain(kind core.Kind, fault *file.Error) error {
+// runError is the error for a run that failed.
+func (p *program) runError(kind core.Kind, fault *file.Error) error {
 	if fault.From < 0 {
 		return core.Errorf(kind, "%s", reword(fault.Message))
 	}
@@ -40,6 +41,7 @@ func (p *program) explain(kind core.Kind, fault *file.Error) error {
 	return core.Errorf(kind, "at %s: %s", place, reword(fault.Message))
 }
 
+// place finds the line and column of an offset in characters, and words them for an error.
 func (p *program) place(offset int) (text string, line, column int) {
 	line, column = 1, 1
 	for _, r := range p.source {
@@ -49,7 +51,8 @@ func (p *program) place(offset int) (text string, line, column int) {
 		}
 		column++
 		if r == '\n' {
-			line, column = line+1, 1
+			line++
+			column = 1
 		}
 	}
 	if line == 1 {
@@ -68,7 +71,7 @@ func reword(reason string) string {
 	}
 	for _, name := range [...][2]string{
 		{"map[string]interface {}", "object"}, {"[]interface {}", "array"}, {"interface {}", "any"},
-		{"expr.numeral", "number"}, {"expr.verbatim", "a broken string"}, {"float64", "float"},
+		{"expr.rawNumber", "number"}, {"expr.rawString", "a broken string"}, {"float64", "float"},
 	} {
 		reason = strings.ReplaceAll(reason, name[0], name[1])
 	}
@@ -87,11 +90,11 @@ func describe(v any) string {
 		return "nil"
 	case bool:
 		return "a boolean"
-	case int, float64, numeral:
+	case int, float64, rawNumber:
 		return "a number"
 	case string:
 		return "a string"
-	case verbatim:
+	case rawString:
 		return "a string with half a surrogate pair"
 	case []any:
 		return "an array"
