@@ -138,7 +138,7 @@ func (b *Batch) admit(r Record, limits *Limits) error {
 // checkFields validates a record's fields, and returns which ones it has.
 func checkFields(fields Fields, limits *Limits) (FieldSet, error) {
 	var seen FieldSet
-	var headers headerTally
+	var headers headerCounter
 	for rest := fields; len(rest) > 0; {
 		field := Field(rest[0])
 		value, after, ok := cutSized(rest[1:])
@@ -199,11 +199,11 @@ func checkNumber(field Field, value []byte) error {
 	return nil
 }
 
-// headerTally counts one message's headers against the limits.
-type headerTally struct{ count, bytes int }
+// headerCounter counts one message's headers against the limits.
+type headerCounter struct{ count, bytes int }
 
 // add checks one more header. earlier is the fields before it, in which its name must not occur.
-func (t *headerTally) add(header []byte, earlier Fields, limits *Limits) error {
+func (t *headerCounter) add(header []byte, earlier Fields, limits *Limits) error {
 	name, value, ok := SplitHeader(header)
 	t.count++
 	t.bytes += len(name) + len(value)

@@ -13,29 +13,30 @@ import (
 // errors.Is(err, core.NotFound) works.
 type Kind string
 
-// Every kind but OutcomeUnknown, Damaged and Internal means that nothing happened.
+// The kinds of error. Every kind but OutcomeUnknown, Damaged and Internal means that nothing happened.
 const (
-	Invalid          Kind = "invalid"
-	Unauthorized     Kind = "unauthorized"
-	Forbidden        Kind = "forbidden"
-	NotFound         Kind = "not_found"
-	MethodNotAllowed Kind = "method_not_allowed"
-	Conflict         Kind = "conflict"
-	StaleReceipt     Kind = "stale_receipt"
-	StaleCommit      Kind = "stale_commit"
-	TooLarge         Kind = "too_large"
-	OffsetOutOfRange Kind = "offset_out_of_range"
-	Unroutable       Kind = "unroutable"
-	TransformFailed  Kind = "transform_failed"
-	QueueFull        Kind = "queue_full"
-	Busy             Kind = "busy"
-	Internal         Kind = "internal"
-	Damaged          Kind = "damaged"
-	Unavailable      Kind = "unavailable"
-	OutcomeUnknown   Kind = "outcome_unknown"
-	DiskFull         Kind = "disk_full"
+	Invalid          Kind = "invalid"             // a malformed request, or a value out of range
+	Unauthorized     Kind = "unauthorized"        // the token is missing, wrong or revoked
+	Forbidden        Kind = "forbidden"           // the caller may not do this
+	NotFound         Kind = "not_found"           // no such name, key or route
+	MethodNotAllowed Kind = "method_not_allowed"  // the route takes other HTTP methods
+	Conflict         Kind = "conflict"            // the present state rules the request out
+	StaleReceipt     Kind = "stale_receipt"       // none of the receipts still holds its lease
+	StaleCommit      Kind = "stale_commit"        // the member lost the partition, or the group was moved
+	TooLarge         Kind = "too_large"           // past one of the limits
+	OffsetOutOfRange Kind = "offset_out_of_range" // the log does not have that offset
+	Unroutable       Kind = "unroutable"          // no binding takes the message, and the exchange rejects it
+	TransformFailed  Kind = "transform_failed"    // a transform or a key expression failed on the message
+	QueueFull        Kind = "queue_full"          // the queue is at its max_messages or max_bytes
+	Busy             Kind = "busy"                // too much is under way; try again
+	Internal         Kind = "internal"            // a fault in the server
+	Damaged          Kind = "damaged"             // stored bytes fail their checksum
+	Unavailable      Kind = "unavailable"         // the server is stopping, or reaches no leader; try again
+	OutcomeUnknown   Kind = "outcome_unknown"     // the write may or may not have taken effect
+	DiskFull         Kind = "disk_full"           // the server's disk is low
 )
 
+// Error returns the kind's name.
 func (k Kind) Error() string { return string(k) }
 
 // Code is the kind's HTTP status.
@@ -93,6 +94,7 @@ func AsError(err error) *Error {
 	return &Error{Kind: Internal, Description: err.Error()}
 }
 
+// Error returns the description.
 func (e *Error) Error() string { return e.Description }
 
 // Unwrap returns the error's kind.
@@ -170,9 +172,9 @@ func Quote[T ~string | ~[]byte](text T) string {
 }
 
 // Shorten cuts text to at most that many bytes, between two characters.
-func Shorten(text string, most int) string {
-	if len(text) <= most {
+func Shorten(text string, maxBytes int) string {
+	if len(text) <= maxBytes {
 		return text
 	}
-	return strings.ToValidUTF8(text[:most], "")
+	return strings.ToValidUTF8(text[:maxBytes], "")
 }

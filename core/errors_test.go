@@ -33,10 +33,8 @@ func TestEachKindHasItsStatus(t *testing.T) {
 func TestAnErrorSurvivesItsJSON(t *testing.T) {
 	plain := core.Errorf(core.OffsetOutOfRange, "a \"b\"\n")
 	text, err := json.Marshal(plain.With("latest", int64(1<<53+1)).In("from"))
-	if want := `{"code":416,"kind":"offset_out_of_range","description":"from: a \"b\"\n","latest":9007199254740993}`; string(
-		text,
-	) != want ||
-		err != nil {
+	want := `{"code":416,"kind":"offset_out_of_range","description":"from: a \"b\"\n","latest":9007199254740993}`
+	if string(text) != want || err != nil {
 		t.Fatalf("got %s, %v", text, err)
 	}
 	var got core.Error

@@ -12,8 +12,8 @@ type Scanner struct {
 	pos  int
 	// maxDepth bounds the nesting within one Value.
 	maxDepth int
-	// terse skips the cost of describing an error that nobody will read.
-	terse bool
+	// noDetails skips the cost of describing an error that nobody will read.
+	noDetails bool
 }
 
 // Scan starts at the beginning of data.
@@ -22,16 +22,17 @@ func Scan(data []byte, maxDepth int) Scanner { return Scanner{data: data, maxDep
 // CheckJSON refuses data unless it is exactly one JSON value.
 func CheckJSON(data []byte, maxDepth int) error {
 	s := Scan(data, maxDepth)
-	return s.whole()
+	return s.document()
 }
 
 // IsJSON reports whether data is exactly one JSON value.
 func IsJSON(data []byte, maxDepth int) bool {
-	s := Scanner{data: data, maxDepth: maxDepth, terse: true}
-	return s.whole() == nil
+	s := Scanner{data: data, maxDepth: maxDepth, noDetails: true}
+	return s.document() == nil
 }
 
-func (s *Scanner) whole() error {
+// document consumes one value, and refuses anything after it.
+func (s *Scanner) document() error {
 	if err := s.skip(0); err != nil {
 		return err
 	}
@@ -189,7 +190,7 @@ func (s *Scanner) digits() bool {
 
 // Expected returns a syntax error that says what was expected at the scanner's position, and what is there.
 func (s *Scanner) Expected(what string) error {
-	if s.terse {
+	if s.noDetails {
 		return Invalid
 	}
 	line, column := s.Place()

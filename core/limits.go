@@ -71,14 +71,14 @@ func WidestLimits() Limits {
 	}
 }
 
-const leastMemoryBytes = 16 << 20
+const minMemoryBytes = 16 << 20
 
 // Check refuses limits that the storage format or the protocols cannot honour.
 func (l Limits) Check() error {
 	widest := WidestLimits()
 	for _, limit := range []struct {
-		flag        string
-		value, most int
+		flag           string
+		value, highest int
 	}{
 		{"max-message", l.MessageBytes, widest.MessageBytes},
 		{"max-request", l.RequestBytes, widest.RequestBytes},
@@ -95,11 +95,11 @@ func (l Limits) Check() error {
 		{"max-waiting", l.WaitingCalls, widest.WaitingCalls},
 		{"max-in-flight", l.InFlightBytes, widest.InFlightBytes},
 	} {
-		if limit.value < 1 || limit.value > limit.most {
-			return Errorf(Invalid, "--%s is %d; it must be from 1 to %d", limit.flag, limit.value, limit.most)
+		if limit.value < 1 || limit.value > limit.highest {
+			return Errorf(Invalid, "--%s is %d; it must be from 1 to %d", limit.flag, limit.value, limit.highest)
 		}
 	}
-	if l.MemoryBytes != 0 && l.MemoryBytes < leastMemoryBytes {
+	if l.MemoryBytes != 0 && l.MemoryBytes < minMemoryBytes {
 		return Errorf(Invalid, "--max-memory is %d; it must be at least 16MiB", l.MemoryBytes)
 	}
 	if l.Wait < 0 {

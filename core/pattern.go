@@ -61,6 +61,7 @@ func Words(route string) []string {
 	return strings.Split(route, ".")
 }
 
+// String returns the pattern as it was written.
 func (p Pattern) String() string { return p.text }
 
 // Words returns the pattern's literal words and wildcards.

@@ -59,7 +59,7 @@ func NextRecord(data []byte) (r Record, rest []byte, ok bool) {
 // Field tags one optional part of a record. The numbers are part of the format.
 type Field uint8
 
-// Fields up to FieldHeader hold text; the later ones hold a signed varint.
+// The fields of a record. Those up to FieldHeader hold text; the later ones hold a signed varint.
 const (
 	FieldKey Field = iota + 1
 	FieldID

@@ -11,19 +11,19 @@ const (
 	TraceState  = "tracestate"
 )
 
-// traceBytes is how much of each header the standard asks an intermediary to pass on.
-const traceBytes = 512
+// maxTraceBytes is how much of each header the standard asks an intermediary to pass on.
+const maxTraceBytes = 512
 
-var traceParentForm = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[ -~]*)?$`)
+var traceParentSyntax = regexp.MustCompile(`^[0-9a-f]{2}-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}(-[ -~]*)?$`)
 
 // WithTrace adds a request's trace context to each message that has none of its own. Tracing must not fail
 // a publish, so a malformed context is dropped, and a message with no room for the headers goes without.
 func (b *Batch) WithTrace(parent, state string, limits *Limits) {
-	if b.Len() == 0 || len(parent) > traceBytes || !traceParentForm.MatchString(parent) {
+	if b.Len() == 0 || len(parent) > maxTraceBytes || !traceParentSyntax.MatchString(parent) {
 		return
 	}
 	context := AppendHeader(nil, TraceParent, parent)
-	if state != "" && len(state) <= traceBytes {
+	if state != "" && len(state) <= maxTraceBytes {
 		context = AppendHeader(context, TraceState, state)
 	}
 

@@ -11,7 +11,7 @@ const ByteOrderMark = "\xef\xbb\xbf"
 
 // NotUTF8 stands in decoded text for what could not be decoded. Unlike U+FFFD it is not valid UTF-8,
 // so the next check of the text refuses it and can name the line.
-const NotUTF8 = 0xff
+const NotUTF8 = charset.NotUTF8
 
 // Unicode is UTF-8, UTF-16 or UTF-32 in one byte order.
 type Unicode struct {

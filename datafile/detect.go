@@ -77,8 +77,8 @@ func opensJSON(line []byte) bool {
 func (r *Reader) tableOrLines() (Format, error) {
 	s, runnerUp := r.bestSample()
 	// One line alone cannot show a table, so wait for the next if this one could be a header.
-	for len(s.rows) == 1 && s.rows[0].isHeading() && !s.rows[0].prose && s.delimiter != 0 {
-		if grown := r.text.growHead(); !grown {
+	for len(s.rows) == 1 && s.rows[0].isHeading() && !s.rows[0].spaced && s.delimiter != 0 {
+		if !r.text.growHead() {
 			break
 		}
 		s, runnerUp = r.bestSample()
@@ -97,7 +97,7 @@ func (r *Reader) tableOrLines() (Format, error) {
 	case namesKey || even && header.isHeading() && runnerUp == 0 && len(s.numberColumns(at)) > 0:
 		r.note("read as CSV, with the header on line %d; --format lines would publish each line as it is", header.line)
 		return CSV, nil
-	case even && header.isHeading() && at == 0 && !header.prose:
+	case even && header.isHeading() && at == 0 && !header.spaced:
 		return "", faultf(header.line,
 			"this may be the header of a table, or a plain line; pass --format csv or --format lines")
 	}

@@ -78,8 +78,8 @@ func refuseBinary(head []byte) error {
 type utf8Reader struct {
 	raw     *buffer
 	decoder *charset.Decoder
-	// ready is the decoded text that has not been read yet. buffer is the memory that is reused for it.
-	buffer, ready []byte
+	// ready is the decoded text that has not been read yet. scratch is the memory that is reused for it.
+	scratch, ready []byte
 	// started is set once the bytes that chose the encoding are decoded, and done once the last ones are.
 	started, done bool
 	// afterCR is set if the last piece ended with CR, whose LF may open the next.
@@ -107,9 +107,9 @@ func (r *utf8Reader) nextPiece() []byte {
 	r.done = r.raw.err != nil
 
 	var left []byte
-	r.buffer, left = r.decoder.Append(r.buffer[:0], r.raw.rest, r.raw.ended())
+	r.scratch, left = r.decoder.Append(r.scratch[:0], r.raw.rest, r.raw.ended())
 	r.raw.rest = r.raw.rest[len(r.raw.rest)-len(left):]
-	return r.buffer
+	return r.scratch
 }
 
 // normalizeLineEnds turns CRLF and CR into LF.

@@ -8,8 +8,8 @@ import (
 
 const headerAdvice = "name the header's line with --header-line"
 
-// missing matches the usual ways to write that a cell has no value.
-var missing = regexp.MustCompile(`(?i)^(#?n[/.]?a\.?|nan|null|nil|none|unknown|missing|\\N|[-–—?.]+)$`)
+// missingValue matches the usual ways to write that a cell has no value.
+var missingValue = regexp.MustCompile(`(?i)^(#?n[/.]?a\.?|nan|null|nil|none|unknown|missing|\\N|[-–—?.]+)$`)
 
 // numberColumns lists the columns that hold mostly numbers below the row at, and a name or nothing in that row.
 func (s sample) numberColumns(at int) (columns []int) {
@@ -18,12 +18,12 @@ func (s sample) numberColumns(at int) (columns []int) {
 		for _, row := range s.rows[at+1:] {
 			if below := row.cell(column); numeric.MatchString(below) {
 				numbers++
-			} else if below != "" && !missing.MatchString(below) {
+			} else if below != "" && !missingValue.MatchString(below) {
 				others++
 			}
 		}
 		// A few words do not change what a column is.
-		if numbers > 2*others && !numeric.MatchString(cell) && !missing.MatchString(cell) {
+		if numbers > 2*others && !numeric.MatchString(cell) && !missingValue.MatchString(cell) {
 			columns = append(columns, column)
 		}
 	}
@@ -66,7 +66,7 @@ func (s sample) findHeader() (int, error) {
 // It returns an error if that row and the first could each be the header.
 func (s sample) skipTitles() (int, error) {
 	// Many bare lines above a row of names are as likely the cells of a single column.
-	const mostBareTitles = 2
+	const maxBareTitles = 2
 	first := s.rows[0]
 	if s.mayHideHeader() {
 		return 0, faultf(first.line, "%s may be a title or the header; %s", first, headerAdvice)
@@ -76,20 +76,21 @@ func (s sample) skipTitles() (int, error) {
 	titles := true // every row so far looks like a title
 	for at, candidate := range s.rows {
 		if at > 0 && s.delimiter != 0 && len(candidate.cells) == s.width && candidate.filled() > fullest {
-			typed := len(s.numberColumns(at)) > 0
+			numbersBelow := len(s.numberColumns(at)) > 0
 			isFullWidth := func(above row) bool { return len(above.cells) >= s.width }
 			narrower := !slices.ContainsFunc(s.rows[:at], isFullWidth)
 			// The signs of a header: an empty row before it, numbers below it, and only narrower rows above it.
-			signs := countFunc([]bool{candidate.afterBlank, typed, narrower}, func(sign bool) bool { return sign })
+			isSet := func(sign bool) bool { return sign }
+			signs := countFunc([]bool{candidate.afterBlank, numbersBelow, narrower}, isSet)
 			// A spreadsheet does not quote a cell for holding a delimiter other than its own, so these may be
 			// the whole cells of a single column.
-			mayBeInCell := s.unexpected && (!typed || s.delimiter == '|')
+			mayBeInCell := s.unlikelyDelimiter && (!numbersBelow || s.delimiter == '|')
 			mayBeOneColumn := titles && narrower && !candidate.afterBlank && mayBeInCell
-			likely := signs >= 2 || titles && (typed || !candidate.prose && (at <= mostBareTitles || !narrower))
+			likely := signs >= 2 || titles && (numbersBelow || !candidate.spaced && (at <= maxBareTitles || !narrower))
 			switch {
 			case !candidate.hasNumber() && likely && !mayBeOneColumn:
 				return at, nil
-			case titles || !candidate.hasNumber() && typed:
+			case titles || !candidate.hasNumber() && numbersBelow:
 				return at, errTwoHeaders(first, candidate)
 			}
 		}
@@ -107,15 +108,15 @@ func (s sample) skipTitles() (int, error) {
 // otherHeader returns the index of a later row that would be the header if the row at were only a title with a
 // delimiter in it, or 0. Words alone cannot tell names from values, so it goes by how the rows are written.
 func (s sample) otherHeader(at int) int {
-	const mostTitles = 10
+	const maxTitles = 10
 	if s.delimiter == 0 {
 		return 0
 	}
 	header := s.rows[at]
-	tableIsProse := 2*countFunc(s.rows[at+1:], func(r row) bool { return r.prose }) > len(s.rows)-at-1
-	readsAsText := func(r row) bool { return r.prose && !tableIsProse || r.isRemark() }
+	tableIsProse := 2*countFunc(s.rows[at+1:], func(r row) bool { return r.spaced }) > len(s.rows)-at-1
+	readsAsText := func(r row) bool { return r.spaced && !tableIsProse || r.isRemark() }
 	onlyTextAbove := readsAsText(header)
-	for i := at + 1; i < min(len(s.rows), at+1+mostTitles); i++ {
+	for i := at + 1; i < min(len(s.rows), at+1+maxTitles); i++ {
 		r := s.rows[i]
 		startsBlock := r.afterBlank && i+1 < len(s.rows) && !s.rows[i+1].afterBlank
 		switch {

@@ -16,8 +16,8 @@ type jsonReader struct {
 	arrayLine int
 	// needsComma is set after a value. Outside an array the comma may be left out.
 	needsComma bool
-	// started is set once a value or an array has been seen, and opened once an array has.
-	started, opened bool
+	// started is set once a value or an array has been seen, and sawArray once an array has.
+	started, sawArray bool
 	// column is where rest starts on its line, from 0.
 	column int
 	// compact holds a value that spanned lines, without its white space.
@@ -44,14 +44,14 @@ func (j *jsonReader) next() (Record, error) {
 				"bad JSON at column %d: expected a comma or ] after an element of the array", j.column+1)
 		case j.arrayLine > 0:
 			return j.value()
-		case j.opened && j.options.Format != Array:
+		case j.sawArray && j.options.Format != Array:
 			return Record{}, faultf(j.text.line, "more follows the array; pass --format array to publish the elements "+
 				"of every array, or --format jsonl to publish each array whole")
 		case c == '[' && j.opensList():
 			j.arrayLine = j.text.line
 			j.needsComma = false
 			j.started = true
-			j.opened = true
+			j.sawArray = true
 		default:
 			return j.value()
 		}
@@ -100,7 +100,7 @@ func (j *jsonReader) opensList() bool {
 	if j.options.Format != JSON || j.started {
 		return j.options.Format == Array
 	}
-	end, closed := j.valueEnd(loneArrayBytes)
+	end, closed := j.valueEnd(arrayLookaheadBytes)
 	if !closed || bytes.IndexByte(j.text.rest[:end], '\n') >= 0 {
 		return true
 	}
@@ -123,13 +123,13 @@ func (j *jsonReader) opensList() bool {
 }
 
 // valueEnd finds where the next value ends, by its brackets and quotes alone. It gives up, with closed
-// unset, after most bytes and where the text cannot be JSON, so that one bad line does not swallow the rest.
-func (j *jsonReader) valueEnd(most int) (end int, closed bool) {
+// unset, after maxBytes and where the text cannot be JSON, so that one bad line does not swallow the rest.
+func (j *jsonReader) valueEnd(maxBytes int) (end int, closed bool) {
 	depth := 0
 	inString := false
 	// last is the last byte outside strings that is not white space.
 	last := byte(',')
-	for ; end < most && j.text.has(end); end++ {
+	for ; end < maxBytes && j.text.has(end); end++ {
 		c := j.text.rest[end]
 		switch {
 		case inString && c == '\n':
@@ -189,7 +189,7 @@ func (j *jsonReader) value() (Record, error) {
 		record.Body = j.compact.Bytes()
 	}
 	if err == nil && j.options.Key != nil {
-		record.Key, err = fieldOf(record.Body, *j.options.Key)
+		record.Key, err = keyAt(record.Body, *j.options.Key)
 		if err != nil {
 			err = faultf(record.Line, "%v", err).passable()
 		}

@@ -7,12 +7,12 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// namedFields bounds how many of a record's fields an error lists.
-const namedFields = 20
+// maxListedFields bounds how many of a record's fields an error lists.
+const maxListedFields = 20
 
-// fieldOf returns the text of a field of valid JSON. The path is a name, or names joined by dots.
-func fieldOf(body []byte, path string) ([]byte, error) {
-	value := find(body, path)
+// keyAt returns the text of a field of valid JSON. The path is a name, or names joined by dots.
+func keyAt(body []byte, path string) ([]byte, error) {
+	value := findPath(body, path)
 	if value == nil {
 		return nil, errNoField(body, path)
 	}
@@ -27,14 +27,14 @@ func fieldOf(body []byte, path string) ([]byte, error) {
 	return value, nil
 }
 
-// find returns the JSON at path, or nil. A field whose own name has the dots wins over a nested one.
-func find(object []byte, path string) (found []byte) {
+// findPath returns the JSON at path, or nil. A field whose own name has the dots wins over a nested one.
+func findPath(object []byte, path string) (found []byte) {
 	var nested []byte
 	eachField(object, func(name, value []byte) {
 		if string(name) == path {
 			found = value
 		} else if n := len(name); len(path) > n && path[n] == '.' && path[:n] == string(name) {
-			nested = find(value, path[n+1:])
+			nested = findPath(value, path[n+1:])
 		}
 	})
 	if found == nil {
@@ -59,7 +59,7 @@ func eachField(object []byte, visit func(name, value []byte)) {
 func errNoField(body []byte, path string) error {
 	var names []string
 	eachField(body, func(name, _ []byte) {
-		if len(names) < namedFields {
+		if len(names) < maxListedFields {
 			names = append(names, core.Shorten(string(name), core.MaxQuotedBytes))
 		}
 	})
@@ -72,6 +72,6 @@ func errNoField(body []byte, path string) error {
 const fixedKeyAdvice = "; to give every message the same key, use --fixed-key"
 
 func errUnknownKey(what, name string, known []string) error {
-	unknown := core.Unknown(what, strings.TrimSpace(name), known[:min(len(known), namedFields)])
+	unknown := core.Unknown(what, strings.TrimSpace(name), known[:min(len(known), maxListedFields)])
 	return fmt.Errorf("--key: %w%s", unknown, fixedKeyAdvice)
 }

@@ -26,9 +26,9 @@ const (
 	// maxRecordBytes and maxDepth are the most that a server can be set to take.
 	maxRecordBytes = 128 << 20
 	maxDepth       = 1000
-	// loneArrayBytes is how far an array is followed to learn whether it is one line of JSON Lines.
-	loneArrayBytes = 4 << 20
-	maxColumns     = 1 << 16
+	// arrayLookaheadBytes is how far an array is followed to learn whether it is one line of JSON Lines.
+	arrayLookaheadBytes = 4 << 20
+	maxColumns          = 1 << 16
 	// maxNotes keeps a file with a comment on every other line from flooding the terminal.
 	maxNotes = 10
 )
@@ -36,15 +36,18 @@ const (
 // Format says how a file is cut into messages.
 type Format string
 
-// The zero Format goes by the file's name, and then by its content.
+// The formats. The zero Format is chosen by the file's name, and then by its content.
 const (
 	// JSON is one array of messages, or values that follow each other.
 	JSON Format = "json"
-	// JSONLines never opens an array, and Array opens every one.
+	// JSONLines makes a message of each value, even if that is an array.
 	JSONLines Format = "jsonl"
-	Array     Format = "array"
-	CSV       Format = "csv"
-	Lines     Format = "lines"
+	// Array makes a message of each element of every array.
+	Array Format = "array"
+	// CSV makes a JSON object of strings from each row of a table.
+	CSV Format = "csv"
+	// Lines makes a message of each line that is not blank.
+	Lines Format = "lines"
 	// Raw cuts at each LF and keeps every other byte.
 	Raw Format = "raw"
 )
@@ -93,20 +96,22 @@ type Record struct {
 	Key, Body []byte
 }
 
-// Fault is something wrong with a file.
+// Fault is an error in a file, with the line that it is on.
 type Fault struct {
 	Line  int
 	Cause string
-	// Passable is set if the fault is in one record, and Next goes on with the one after it.
+	// Passable is set if only one record is bad, so that Next can go on with the one after it.
 	Passable bool
 }
 
+// Error returns the line and the cause.
 func (f *Fault) Error() string { return fmt.Sprintf("line %d: %s", f.Line, f.Cause) }
 
 func faultf(line int, format string, args ...any) *Fault {
 	return &Fault{Line: line, Cause: fmt.Sprintf(format, args...)}
 }
 
+// passable sets Passable, and returns the fault.
 func (f *Fault) passable() *Fault {
 	f.Passable = true
 	return f
@@ -175,6 +180,7 @@ func (r *Reader) Next() (Record, error) {
 	return record, err
 }
 
+// note tells the user of something that was skipped or assumed, up to maxNotes times.
 func (r *Reader) note(format string, args ...any) {
 	r.notes++
 	switch {

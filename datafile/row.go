@@ -16,10 +16,10 @@ type row struct {
 	cells []string
 	// afterBlank is set if an empty row comes before it.
 	afterBlank bool
-	// prose is set if a space follows a delimiter, as in a sentence.
-	prose bool
-	// joined is set if a cell holds a delimiter between quotes that may only be text.
-	joined bool
+	// spaced is set if a space follows a delimiter, as in a sentence.
+	spaced bool
+	// quotedDelimiter is set if a cell holds a delimiter between quotes that may only be text.
+	quotedDelimiter bool
 }
 
 // dialect is how a table's lines are cut into cells.
@@ -106,7 +106,7 @@ func (r *row) split(in *buffer, line string, d dialect) (err error) {
 		}
 		if quoted && d.quotes == "" {
 			_, _, holdsDelimiter := d.cut(cell)
-			r.joined = r.joined || holdsDelimiter
+			r.quotedDelimiter = r.quotedDelimiter || holdsDelimiter
 			// Rows that a stray quote has merged leave their delimiters and line ends in one cell.
 			if (holdsDelimiter || d.delimiter == 0) && strings.Contains(cell, "\n") {
 				return faultf(r.line,
@@ -120,7 +120,7 @@ func (r *row) split(in *buffer, line string, d dialect) (err error) {
 			return nil
 		}
 		line = rest
-		r.prose = r.prose || strings.HasPrefix(rest, " ")
+		r.spaced = r.spaced || strings.HasPrefix(rest, " ")
 	}
 	return faultf(r.line, "the row has more than %d cells; check --delimiter", maxColumns)
 }
@@ -176,6 +176,7 @@ func (r row) cell(column int) string {
 	return ""
 }
 
+// String quotes the start of the row for an error or a note.
 func (r row) String() string { return core.Quote(strings.TrimSpace(strings.Join(r.cells, " "))) }
 
 // numeric matches numbers, amounts, dates and times.

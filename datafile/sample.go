@@ -11,21 +11,23 @@ import (
 // sample is the first rows of a table, as one delimiter cuts them.
 type sample struct {
 	dialect
-	// unexpected is set for a guessed delimiter that the file's name does not suggest, so it may be part of a cell.
-	unexpected bool
-	rows       []row
-	// width is the most common number of cells above one, and fitting counts the rows that have it.
-	width, fitting int
+	// unlikelyDelimiter is set for a guessed delimiter that the file's name does not suggest.
+	// It may then be part of a cell.
+	unlikelyDelimiter bool
+	rows              []row
+	// width is the most common number of cells above one, and rowsAtWidth counts the rows that have it.
+	width, rowsAtWidth int
 }
 
-// namedDelimiter is the one that the file's name suggests.
-func (r *Reader) namedDelimiter() byte {
+// extensionDelimiter is the one that the file's name suggests.
+func (r *Reader) extensionDelimiter() byte {
 	return cmp.Or(map[string]byte{".tsv": '\t', ".tab": '\t', ".psv": '|'}[r.extension()], ',')
 }
 
+// dialectOf takes quotes as CSV's between commas or semicolons, unless the options say otherwise.
 func (r *Reader) dialectOf(delimiter byte) dialect {
 	d := dialect{delimiter: delimiter, quotes: r.options.Quotes}
-	if usual := cmp.Or(delimiter, r.namedDelimiter()); d.quotes == "" && (usual == ',' || usual == ';') {
+	if usual := cmp.Or(delimiter, r.extensionDelimiter()); d.quotes == "" && (usual == ',' || usual == ';') {
 		d.quotes = CSVQuotes
 	}
 	return d
@@ -34,7 +36,7 @@ func (r *Reader) dialectOf(delimiter byte) dialect {
 // sampleWith cuts the first rows with one delimiter, without consuming them. Rows that it cannot cut are left out.
 func (r *Reader) sampleWith(delimiter byte) sample {
 	s := sample{dialect: r.dialectOf(delimiter)}
-	s.unexpected = r.options.Delimiter == 0 && delimiter != '\t' && delimiter != r.namedDelimiter()
+	s.unlikelyDelimiter = r.options.Delimiter == 0 && delimiter != '\t' && delimiter != r.extensionDelimiter()
 
 	rowsOfWidth := map[int]int{}
 	head := &buffer{rest: r.text.head(), line: r.text.line, err: io.EOF}
@@ -50,8 +52,8 @@ func (r *Reader) sampleWith(delimiter byte) sample {
 			continue
 		}
 		rowsOfWidth[width]++
-		if count := rowsOfWidth[width]; count > s.fitting || count == s.fitting && width > s.width {
-			s.width, s.fitting = width, count
+		if count := rowsOfWidth[width]; count > s.rowsAtWidth || count == s.rowsAtWidth && width > s.width {
+			s.width, s.rowsAtWidth = width, count
 		}
 	}
 	return s
@@ -67,20 +69,20 @@ func (r *Reader) bestSample() (best sample, runnerUp byte) {
 		s := r.sampleWith(delimiter)
 		first := slices.IndexFunc(s.rows, func(row row) bool { return len(row.cells) > 1 })
 		// A delimiter that the first row lacks counts only if that row may be a title and most later rows agree.
-		if first < 0 || first > 0 && (r.headerIsKnown() || s.fitting < 2 || 2*s.fitting <= len(s.rows)-first) {
+		if first < 0 || first > 0 && (r.headerIsKnown() || s.rowsAtWidth < 2 || 2*s.rowsAtWidth <= len(s.rows)-first) {
 			continue
 		}
 		// Bars that start below the first line are lists within one column's cells, unless the rows show a header.
-		lateBars := delimiter == '|' && s.unexpected && first > 0
+		lateBars := delimiter == '|' && s.unlikelyDelimiter && first > 0
 		if lateBars && !s.rows[first].afterBlank && s.wordsAboveNumbers(first) == 0 {
 			continue
 		}
-		switch order := cmp.Or(cmp.Compare(s.fitting, best.fitting), cmp.Compare(s.width, best.width)); {
+		switch order := cmp.Or(cmp.Compare(s.rowsAtWidth, best.rowsAtWidth), cmp.Compare(s.width, best.width)); {
 		case order > 0:
 			best = s
 			runnerUp = 0
-			// Only this tie is in doubt: a tab is seldom part of a cell, and a bar seldom a delimiter.
 		case order == 0 && best.delimiter == ',' && delimiter == ';':
+			// Only this tie is in doubt: a tab is seldom part of a cell, and a bar seldom a delimiter.
 			runnerUp = delimiter
 		}
 	}

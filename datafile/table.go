@@ -66,7 +66,7 @@ func (r *Reader) openTable() (func() (Record, error), error) {
 }
 
 // isSettled reports whether further rows are unlikely to change what the sample says.
-func (s sample) isSettled() bool { return s.fitting >= 2 || len(s.rows) >= sampleRows/10 }
+func (s sample) isSettled() bool { return s.rowsAtWidth >= 2 || len(s.rows) >= sampleRows/10 }
 
 // skipPreamble consumes the lines above --header-line, a line that declares the delimiter, and a code fence.
 func (r *Reader) skipPreamble() error {
@@ -134,7 +134,7 @@ func (t *tableReader) readHeader(s sample) (err error) {
 func (t *tableReader) inspectFirstRow(s sample, at int) {
 	first := s.rows[at]
 	words := s.wordsAboveNumbers(at)
-	onlyUnits := words+countFunc(first.cells, missing.MatchString) == first.filled()
+	onlyUnits := words+countFunc(first.cells, missingValue.MatchString) == first.filled()
 	switch {
 	case s.delimiter == 0:
 		if strings.Contains(first.cells[0], "|") && t.options.HeaderLine == 0 {
@@ -257,7 +257,7 @@ func (t *tableReader) check(r row) error {
 		return faultf(r.line, "the row has %d cells and the header on line %d has %d; "+
 			"put quotes around a cell that holds %q, or %s",
 			len(r.cells), t.header.line, width, t.dialect.delimiter, headerAdvice).passable()
-	case len(r.cells) < width && r.joined:
+	case len(r.cells) < width && r.quotedDelimiter:
 		return faultf(r.line, "quotes leave the row with only %d of its %d cells; %s, or else --quotes csv",
 			len(r.cells), width, quotesAdvice).passable()
 	case t.options.AllRows: // takes all that the cases below refuse

@@ -17,8 +17,8 @@ import (
 type requestField struct {
 	name  string
 	index []int
-	// least is the smallest number allowed, from the tag `min`.
-	least int64
+	// minimum is the smallest number allowed, from the tag `min`.
+	minimum int64
 }
 
 // fieldCache maps a reflect.Type to its []field. Without it, binding a small request takes seven times as long.
@@ -32,8 +32,8 @@ func fieldsOf(t reflect.Type) []requestField {
 	var fields []requestField
 	for _, f := range reflect.VisibleFields(t) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
-			least, _ := strconv.ParseInt(f.Tag.Get("min"), 10, 64)
-			fields = append(fields, requestField{name: name, index: f.Index, least: least})
+			minimum, _ := strconv.ParseInt(f.Tag.Get("min"), 10, 64)
+			fields = append(fields, requestField{name: name, index: f.Index, minimum: minimum})
 		}
 	}
 	fieldCache.Store(t, fields)
@@ -110,7 +110,7 @@ func BindQuery(query url.Values, request any, limits *core.Limits) error {
 			return core.Errorf(core.Invalid, "parameter %q is given twice; keep one", name)
 		}
 		for _, text := range query[name] {
-			if err := b.fromText(value, []byte(text), fields[i].least); err != nil {
+			if err := b.fromText(value, []byte(text), fields[i].minimum); err != nil {
 				return core.AsError(err).In("%s", name)
 			}
 		}
@@ -166,12 +166,12 @@ func (b *binder) object(target reflect.Value, prefix string) error {
 			return core.Errorf(core.Invalid, "%q is given twice; keep one", path)
 		}
 		seen |= 1 << i
-		return b.value(target.FieldByIndex(fields[i].index), path, fields[i].least)
+		return b.value(target.FieldByIndex(fields[i].index), path, fields[i].minimum)
 	})
 }
 
 // value fills one field, of any type, from the next JSON value. A null leaves it as it is.
-func (b *binder) value(target reflect.Value, path string, least int64) error {
+func (b *binder) value(target reflect.Value, path string, minimum int64) error {
 	if b.scanner.Null() {
 		b.noteGiven(path)
 		return nil
@@ -191,21 +191,21 @@ func (b *binder) value(target reflect.Value, path string, least int64) error {
 	case *Ignored:
 		_, err = b.scanner.Value()
 	case encoding.TextUnmarshaler:
-		err = b.scalar(target, least)
+		err = b.scalar(target, minimum)
 	default:
 		switch target.Kind() {
 		case reflect.Struct:
 			return b.object(target, path+".")
 		case reflect.Map:
-			err = b.entries(target, least)
+			err = b.entries(target, minimum)
 		case reflect.Slice:
 			target.Set(reflect.MakeSlice(target.Type(), 0, 0))
 			if isJSONObject(target.Type().Elem()) {
 				return b.objects(target, path)
 			}
-			err = b.scanner.Array(func() error { return b.scalar(target, least) })
+			err = b.scanner.Array(func() error { return b.scalar(target, minimum) })
 		default:
-			err = b.scalar(target, least)
+			err = b.scalar(target, minimum)
 		}
 	}
 	if err != nil {
@@ -255,14 +255,14 @@ func (b *binder) objects(target reflect.Value, path string) error {
 }
 
 // entries fills a map whose keys and values are scalars.
-func (b *binder) entries(target reflect.Value, least int64) error {
+func (b *binder) entries(target reflect.Value, minimum int64) error {
 	target.Set(reflect.MakeMap(target.Type()))
 	return b.scanner.Object(func(name []byte) error {
 		key := reflect.New(target.Type().Key()).Elem()
 		value := reflect.New(target.Type().Elem()).Elem()
 		err := b.fromText(key, name, 0)
 		if err == nil {
-			err = b.scalar(value, least)
+			err = b.scalar(value, minimum)
 		}
 		if err == nil && target.MapIndex(key).IsValid() {
 			return core.Errorf(core.Invalid, "%s is given twice; keep one", core.Quote(name))
@@ -277,7 +277,7 @@ func (b *binder) entries(target reflect.Value, least int64) error {
 }
 
 // scalar reads a string, number or boolean and hands its text to fromText.
-func (b *binder) scalar(target reflect.Value, least int64) error {
+func (b *binder) scalar(target reflect.Value, minimum int64) error {
 	var text []byte
 	var err error
 	switch c := b.scanner.Peek(); {
@@ -294,11 +294,11 @@ func (b *binder) scalar(target reflect.Value, least int64) error {
 	if err != nil {
 		return err
 	}
-	return b.fromText(target, text, least)
+	return b.fromText(target, text, minimum)
 }
 
 // fromText sets target, or appends to it if it is a list.
-func (b *binder) fromText(target reflect.Value, text []byte, least int64) error {
+func (b *binder) fromText(target reflect.Value, text []byte, minimum int64) error {
 	switch target.Kind() {
 	case reflect.Pointer:
 		target.Set(reflect.New(target.Type().Elem()))
@@ -315,7 +315,7 @@ func (b *binder) fromText(target reflect.Value, text []byte, least int64) error 
 	}
 	if custom, ok := target.Addr().Interface().(encoding.TextUnmarshaler); ok {
 		err := custom.UnmarshalText(text)
-		if err == nil && target.CanInt() && target.Int() < least {
+		if err == nil && target.CanInt() && target.Int() < minimum {
 			return core.Errorf(core.Invalid, "it must be more than 0; leave it out for the default")
 		}
 		return err
@@ -329,8 +329,8 @@ func (b *binder) fromText(target reflect.Value, text []byte, least int64) error 
 		return err
 	case reflect.Int, reflect.Int64:
 		number, err := strconv.ParseInt(string(text), 10, 64)
-		if err != nil || number < least {
-			return core.Errorf(core.Invalid, "%s is not a whole number of %d or more", core.Quote(text), least)
+		if err != nil || number < minimum {
+			return core.Errorf(core.Invalid, "%s is not a whole number of %d or more", core.Quote(text), minimum)
 		}
 		target.SetInt(number)
 	default:

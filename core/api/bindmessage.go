@@ -46,7 +46,7 @@ func (b *binder) bareMessages(batch *core.Batch) error {
 		if err := next(); err != nil {
 			return err
 		}
-		// Files that were concatenated have a mark each.
+		// Each of several concatenated files may start with a byte-order mark.
 		b.skipByteOrderMark()
 	}
 	return nil
@@ -106,7 +106,7 @@ func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 			record.Body, err = b.scanner.Value()
 		case "text", "base64", "tombstone":
 			var found bool
-			found, err = b.otherBody(name, &record)
+			found, err = b.nonJSONBody(name, &record)
 			if found {
 				bodies++
 			}
@@ -132,8 +132,8 @@ func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 	return batch.Add(record, b.limits)
 }
 
-// otherBody reads a body that is not "value". A null, or "tombstone":false, is no body.
-func (b *binder) otherBody(name []byte, record *core.Record) (found bool, err error) {
+// nonJSONBody reads a body that is not "value". A null, or "tombstone":false, is no body.
+func (b *binder) nonJSONBody(name []byte, record *core.Record) (found bool, err error) {
 	if b.scanner.Null() {
 		return false, nil
 	}

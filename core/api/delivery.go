@@ -10,7 +10,7 @@ import (
 )
 
 // Run is consecutive messages of one partition or queue in an answer. It holds their records as they are stored,
-// and once what they have in common. Their offsets or seqs count up from First.
+// and a single copy of the fields that they share. Their offsets or seqs count up from First.
 type Run struct {
 	Mode Mode `wire:"Mode"`
 	// Source is the name of the log or queue.
@@ -167,24 +167,24 @@ func (b *Budget) Take(size int) bool {
 // Spent reports that nothing more fits.
 func (b *Budget) Spent() bool { return b.Messages <= 0 }
 
-// NewBudget checks what a read or receive asks for against the limits. most and
-// mostBytes are upper bounds, so ones past the limits are lowered, not refused.
-func NewBudget(most int, mostBytes Size, wait Duration, limits *core.Limits) (Budget, error) {
+// NewBudget checks what a read or receive asks for against the limits. maxMessages and
+// maxBytes are upper bounds, so ones past the limits are lowered, not refused.
+func NewBudget(maxMessages int, maxBytes Size, wait Duration, limits *core.Limits) (Budget, error) {
 	if time.Duration(wait) > limits.Wait {
 		return Budget{}, core.Errorf(core.Invalid,
 			"wait: %s is longer than the limit of %s; wait less and call again, or raise --max-wait",
 			wait, Duration(limits.Wait))
 	}
-	bytes := min(cmp.Or(int(mostBytes), limits.AnswerBytes), limits.AnswerBytes)
-	return Budget{Messages: min(most, limits.Messages), Bytes: bytes}, nil
+	bytes := min(cmp.Or(int(maxBytes), limits.AnswerBytes), limits.AnswerBytes)
+	return Budget{Messages: min(maxMessages, limits.Messages), Bytes: bytes}, nil
 }
 
 // Sized is a request for messages. A protocol may have to keep its answer smaller than the server's limit.
 type Sized interface {
-	// LimitBytes lowers the request's max_bytes to most.
-	LimitBytes(most int)
+	// LimitBytes lowers the request's max_bytes to maxBytes.
+	LimitBytes(maxBytes int)
 	// MayWait reports that it is a long poll.
 	MayWait() bool
 }
 
-func (s *Size) limit(most int) { *s = min(cmp.Or(*s, Size(most)), Size(most)) }
+func (s *Size) limit(maxBytes int) { *s = min(cmp.Or(*s, Size(maxBytes)), Size(maxBytes)) }

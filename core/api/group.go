@@ -35,7 +35,7 @@ type PollRequest struct {
 }
 
 // LimitBytes implements [Sized].
-func (r *PollRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
+func (r *PollRequest) LimitBytes(maxBytes int) { r.MaxBytes.limit(maxBytes) }
 
 // MayWait implements [Sized].
 func (r *PollRequest) MayWait() bool { return r.Wait > 0 }

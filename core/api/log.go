@@ -89,7 +89,7 @@ type ReadRequest struct {
 const DefaultReadMax = 100
 
 // LimitBytes implements [Sized].
-func (r *ReadRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
+func (r *ReadRequest) LimitBytes(maxBytes int) { r.MaxBytes.limit(maxBytes) }
 
 // MayWait implements [Sized].
 func (r *ReadRequest) MayWait() bool { return r.Wait > 0 }

@@ -7,7 +7,7 @@ import (
 // Mode is the kind of thing that messages go to or come from. The numbers are part of the binary form.
 type Mode uint8
 
-// Only logs and queues hold messages.
+// The four modes. Only logs and queues hold messages.
 const (
 	LogMode Mode = iota + 1
 	QueueMode

@@ -119,7 +119,7 @@ type ReceiveRequest struct {
 }
 
 // LimitBytes implements [Sized].
-func (r *ReceiveRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
+func (r *ReceiveRequest) LimitBytes(maxBytes int) { r.MaxBytes.limit(maxBytes) }
 
 // MayWait implements [Sized].
 func (r *ReceiveRequest) MayWait() bool { return r.Wait > 0 }
@@ -213,7 +213,7 @@ type PeekRequest struct {
 }
 
 // LimitBytes implements [Sized].
-func (r *PeekRequest) LimitBytes(most int) { r.MaxBytes.limit(most) }
+func (r *PeekRequest) LimitBytes(maxBytes int) { r.MaxBytes.limit(maxBytes) }
 
 // MayWait implements [Sized].
 func (*PeekRequest) MayWait() bool { return false }

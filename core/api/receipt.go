@@ -17,7 +17,7 @@ type Receipt struct {
 }
 
 const (
-	receiptMark     = 'r'
+	receiptPrefix   = 'r'
 	maxReceiptBytes = 3*binary.MaxVarintLen64 + 2
 )
 
@@ -37,9 +37,10 @@ func (r Receipt) appendTo(dst []byte) []byte {
 	var scratch [maxReceiptBytes]byte
 	raw := core.AppendUvarints(scratch[:0], r.Queue, uint64(r.Seq), uint64(r.Delivery))
 	raw = binary.BigEndian.AppendUint16(raw, r.checksum())
-	return base64.RawURLEncoding.AppendEncode(append(dst, receiptMark), raw)
+	return base64.RawURLEncoding.AppendEncode(append(dst, receiptPrefix), raw)
 }
 
+// String returns the receipt's text.
 func (r Receipt) String() string { return string(r.appendTo(nil)) }
 
 // MarshalText returns the receipt's text.
@@ -48,7 +49,7 @@ func (r Receipt) MarshalText() ([]byte, error) { return r.AppendText(make([]byte
 // UnmarshalText refuses text that no server made.
 func (r *Receipt) UnmarshalText(text []byte) error {
 	var scratch [maxReceiptBytes]byte
-	if len(text) > 1 && text[0] == receiptMark && base64.RawURLEncoding.DecodedLen(len(text)-1) <= len(scratch) {
+	if len(text) > 1 && text[0] == receiptPrefix && base64.RawURLEncoding.DecodedLen(len(text)-1) <= len(scratch) {
 		n, err := base64.RawURLEncoding.Decode(scratch[:], text[1:])
 		d := core.Decode(scratch[:n])
 		*r = Receipt{Queue: d.Uint(), Seq: d.Int(), Delivery: uint32(d.Uint())}

@@ -75,7 +75,7 @@ func PageSize(asked int) int {
 func Page[R, T any](request *ListRequest, byName interface {
 	Ascend(from string, visit func(name string, resource R) bool)
 }, describe func(R) T) *List[T] {
-	most := PageSize(request.Max)
+	pageSize := PageSize(request.Max)
 	bytes := 0
 	last := ""
 	page := &List[T]{Items: []T{}}
@@ -83,7 +83,7 @@ func Page[R, T any](request *ListRequest, byName interface {
 		if !request.Shows(name) {
 			return true
 		}
-		if len(page.Items) == most || bytes >= core.PageBytes {
+		if len(page.Items) == pageSize || bytes >= core.PageBytes {
 			page.Next = &last
 			return false
 		}

@@ -27,8 +27,8 @@ type Routed struct {
 	Position int64 `wire:"Position"`
 }
 
-// step returns the place of the message that was stored that many messages later.
-func (r Routed) step(messages int) Routed {
+// advance returns the place of the message that was stored that many messages later.
+func (r Routed) advance(messages int) Routed {
 	if r.Mode != SubjectMode {
 		r.Position += int64(messages)
 	}
@@ -63,7 +63,7 @@ func (r *Results) Add(run ResultRun) {
 		last := &r.Runs[n-1]
 		follows := last.Partition == run.Partition && last.First+int64(last.Count) == run.First
 		if r.Mode == ExchangeMode {
-			continues := func(a, b Routed) bool { return a.step(last.Count) == b }
+			continues := func(a, b Routed) bool { return a.advance(last.Count) == b }
 			follows = slices.EqualFunc(last.Routed, run.Routed, continues)
 		}
 		if follows {
@@ -93,7 +93,7 @@ func (r *Results) Each(yield func(ResultRun) bool) {
 				one.First = run.First + int64(i)
 			}
 			for j := range one.Routed {
-				one.Routed[j] = one.Routed[j].step(i)
+				one.Routed[j] = one.Routed[j].advance(i)
 			}
 			if !yield(one) {
 				return

@@ -12,6 +12,7 @@ import (
 // Duration is a string such as "30s" or "7d" in JSON.
 type Duration time.Duration
 
+// String returns the short form, such as "5m".
 func (d Duration) String() string { return core.FormatDuration(time.Duration(d)) }
 
 // MarshalText writes the short form.

@@ -6,7 +6,7 @@ type SubscribeRequest struct {
 	From      Position `json:"from,omitempty" wire:"From"`
 	Partition *int     `json:"partition,omitempty" wire:"Partition"`
 	Key       *string  `json:"key,omitempty" wire:"Key"`
-	// Group shares the log with the group's other members. Member is made up unless given.
+	// Group shares the log with the group's other members. The server picks a Member unless it is given.
 	Group  string `json:"group,omitempty" wire:"Group"`
 	Member string `json:"member,omitempty" wire:"Member"`
 	// Session is how long a handover waits for this member to commit.

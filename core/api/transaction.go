@@ -150,33 +150,33 @@ func (r OpResult) MarshalJSON() ([]byte, error) {
 	return marshal(Done{Done: int64(r.Done)})
 }
 
-// wireResult can hold the JSON of a publish's result, whether that is for a log, a queue or an exchange.
-type wireResult struct {
+// resultJSON can hold the JSON of a publish's result, whether that is for a log, a queue or an exchange.
+type resultJSON struct {
 	Destination
 	Partition int           `json:"partition"`
 	Offset    *int64        `json:"offset"`
 	Seq       int64         `json:"seq"`
 	Duplicate bool          `json:"duplicate"`
-	Routed    *[]wireResult `json:"routed"`
+	Routed    *[]resultJSON `json:"routed"`
 }
 
-func (w *wireResult) position() int64 {
-	if w.Offset != nil {
-		return *w.Offset
+func (r *resultJSON) position() int64 {
+	if r.Offset != nil {
+		return *r.Offset
 	}
-	return w.Seq
+	return r.Seq
 }
 
 // UnmarshalJSON reads what MarshalJSON wrote.
 func (r *OpResult) UnmarshalJSON(data []byte) error {
-	var wire struct {
+	var decoded struct {
 		Done    int          `json:"done"`
 		Skipped bool         `json:"skipped"`
-		Results []wireResult `json:"results"`
+		Results []resultJSON `json:"results"`
 	}
-	err := json.Unmarshal(data, &wire)
-	*r = OpResult{Done: wire.Done, Skipped: wire.Skipped}
-	for _, one := range wire.Results {
+	err := json.Unmarshal(data, &decoded)
+	*r = OpResult{Done: decoded.Done, Skipped: decoded.Skipped}
+	for _, one := range decoded.Results {
 		run := ResultRun{Partition: one.Partition, First: one.position(), Count: 1, Duplicate: one.Duplicate}
 		r.Published.Mode = QueueMode
 		if one.Offset != nil {

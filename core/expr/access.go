@@ -6,12 +6,12 @@ import "github.com/expr-lang/expr/ast"
 func (r *rewriter) access(n *ast.MemberNode) ast.Node {
 	root, _ := n.Node.(*ast.IdentifierNode)
 	if name, fixed := n.Property.(*ast.StringNode); fixed && root != nil {
-		r.weight += len(name.Value)
+		r.cost += len(name.Value)
 		switch root.Value {
 		case "headers":
 			return call(n, func(in *Input, _ []any) any { return in.header(name.Value) })
 		case "value":
-			r.weight += elementCost // for the search among the body's fields
+			r.cost += elementCost // for the search among the body's fields
 			if n.Optional {
 				return call(n, bodyField(name.Value), unlessNil(call(n, bodyOrTrue)))
 			}
@@ -65,8 +65,8 @@ func unlessNil(node ast.Node) ast.Node {
 
 // method rewrites a call such as now().Unix(). Only the values of package time have methods.
 func (r *rewriter) method(n *ast.CallNode) ast.Node {
-	r.weight += 4 * callCost
-	args := r.each(n.Arguments)
+	r.cost += 4 * callCost
+	args := r.rewriteAll(n.Arguments)
 	for i, arg := range args {
 		args[i] = call(arg, func(in *Input, args []any) any {
 			if layout, ok := args[0].(string); ok {

@@ -14,8 +14,8 @@ func sum(in *Input, args []any) any {
 	return total
 }
 
-// extreme returns the operation min for a sign of -1, and max for 1.
-func extreme(sign int) operation {
+// minOrMax returns the operation min for a sign of -1, and max for 1.
+func minOrMax(sign int) operation {
 	return func(in *Input, args []any) any {
 		var best any
 		for i, element := range in.flatten(nil, args, 0) {
@@ -116,8 +116,8 @@ func (in *Input) sorted(array, options []any, key func(element any) any) []any {
 	}
 	slices.SortFunc(order, func(i, j int) int {
 		in.spend(visitCost)
-		if by, _ := in.compare(key(array[i]), key(array[j])); by != 0 {
-			return sign * by
+		if byKey, _ := in.compare(key(array[i]), key(array[j])); byKey != 0 {
+			return sign * byKey
 		}
 		return i - j
 	})

@@ -92,7 +92,7 @@ func remainder(in *Input, args []any) any {
 }
 
 func negate(in *Input, args []any) any {
-	if n, ok := args[0].(rawNumber); ok && n.whole {
+	if n, ok := args[0].(rawNumber); ok && n.bigInt {
 		in.spendEach(len(n.text), nodeCost)
 		if digits, negative := strings.CutPrefix(n.text, "-"); negative {
 			return parseNumber([]byte(digits))
@@ -129,5 +129,5 @@ func toInt(in *Input, args []any) any {
 			return parseNumber([]byte(text))
 		}
 	}
-	return library("int")(in, args)
+	return libraryFunction("int")(in, args)
 }

@@ -18,10 +18,10 @@ type body struct {
 	fields   []topField
 	indexed  bool
 	unread   []byte // the rest of the object, if indexing stopped early
-	searches int    // calls of mayHold for this message
+	searches int    // calls of mayContain for this message
 
-	// whole and err are the result of decoding all of the body, once decoded is set.
-	whole   any
+	// root and err are the result of decoding all of the body, once decoded is set.
+	root    any
 	decoded bool
 	err     error
 
@@ -63,12 +63,12 @@ func (b *body) reset(record core.Record) {
 func (b *body) value() any {
 	if !b.decoded && b.data != nil {
 		b.decoded = true
-		b.whole, b.err = b.decode(b.data)
+		b.root, b.err = b.decode(b.data)
 	}
 	if b.err != nil {
 		fail("cannot read the body: %v", b.err)
 	}
-	return b.whole
+	return b.root
 }
 
 func (b *body) decode(text []byte) (any, error) {
@@ -103,7 +103,7 @@ func (b *body) field(name []byte) (value any, ok bool) {
 		return nil, false
 	}
 
-	needsIndex := !b.indexed || b.unread != nil && b.mayHold(b.unread, name)
+	needsIndex := !b.indexed || b.unread != nil && b.mayContain(b.unread, name)
 	if needsIndex {
 		if ok := b.index(name); !ok {
 			return nil, false
@@ -112,12 +112,12 @@ func (b *body) field(name []byte) (value any, ok bool) {
 
 	b.work += len(b.fields)
 	for i := len(b.fields) - 1; i >= 0; i-- {
-		if m := &b.fields[i]; bytes.Equal(m.name, name) {
+		if field := &b.fields[i]; bytes.Equal(field.name, name) {
 			var err error
-			if m.value == nil {
-				m.value, err = b.decode(m.text)
+			if field.value == nil {
+				field.value, err = b.decode(field.text)
 			}
-			return m.value, err == nil
+			return field.value, err == nil
 		}
 	}
 	return nil, true
@@ -145,7 +145,7 @@ func (b *body) index(want []byte) bool {
 		b.fields = append(b.fields, topField{name: name, text: text})
 		if mayStop && bytes.Equal(name, want) {
 			mayStop = false
-			if rest := b.data[len(b.data)-s.Left():]; !b.mayHold(rest, want) {
+			if rest := b.data[len(b.data)-s.Left():]; !b.mayContain(rest, want) {
 				b.unread = rest
 				return io.EOF
 			}
@@ -156,10 +156,10 @@ func (b *body) index(want []byte) bool {
 	return err == nil || b.unread != nil
 }
 
-// mayHold is false if JSON text cannot contain the name, even spelled with
+// mayContain is false if JSON text cannot contain the name, even spelled with
 // escapes. It is much faster than a scan or bytes.Contains: eight places at a
 // time, it looks for the name's first byte with a quote at the right distance.
-func (b *body) mayHold(text, name []byte) bool {
+func (b *body) mayContain(text, name []byte) bool {
 	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	b.searches++
 	b.work += len(text) / 4

@@ -65,7 +65,7 @@ func TestASearchMissesNoPosition(t *testing.T) {
 		for before := range 40 {
 			for after := range 20 {
 				text := strings.Repeat(" ", before) + `"` + name + `"` + strings.Repeat(" ", after)
-				if !new(body).mayHold([]byte(text), []byte(name)) {
+				if !new(body).mayContain([]byte(text), []byte(name)) {
 					t.Fatalf("missed %q", text)
 				}
 			}

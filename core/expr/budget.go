@@ -66,7 +66,7 @@ func (in *Input) finish(kind core.Kind, err *error) {
 // spend takes cost from the run's budget, and fails the run if there is too little.
 func (in *Input) spend(cost int) {
 	if cost > in.left {
-		in.exhaust()
+		in.failOverBudget()
 	}
 	in.left -= cost
 	in.reserveIfLarge()
@@ -75,7 +75,7 @@ func (in *Input) spend(cost int) {
 // spendEach pays for count things at once, even if the product would overflow.
 func (in *Input) spendEach(count, cost int) {
 	if cost > 0 && count > in.left/cost {
-		in.exhaust()
+		in.failOverBudget()
 	}
 	in.left -= max(count, 0) * cost
 	in.reserveIfLarge()
@@ -88,8 +88,8 @@ func (in *Input) reserveIfLarge() {
 	}
 }
 
-// exhaust fails the run for lack of budget.
-func (in *Input) exhaust() {
+// failOverBudget fails the run for lack of budget.
+func (in *Input) failOverBudget() {
 	in.left = 0
 	fail("the expression needs too much work or memory for this message; " +
 		"avoid nested loops, large patterns and large results")

@@ -22,7 +22,7 @@ func function(name string) operation {
 	case "abs":
 		return abs
 	case "ceil", "floor", "round":
-		return rounding(library(name))
+		return rounding(libraryFunction(name))
 	case "string":
 		return toString
 	case "toJSON":
@@ -54,17 +54,17 @@ func function(name string) operation {
 	case "sort":
 		return sortValues
 	case "min":
-		return extreme(-1)
+		return minOrMax(-1)
 	case "max":
-		return extreme(1)
+		return minOrMax(1)
 	case "mean", "median":
-		return statistic(library(name))
+		return statistic(libraryFunction(name))
 	}
-	return library(name)
+	return libraryFunction(name)
 }
 
-// library wraps one of expr-lang's functions, to pay for its arguments and its result.
-func library(name string) operation {
+// libraryFunction wraps one of expr-lang's functions, to pay for its arguments and its result.
+func libraryFunction(name string) operation {
 	f := builtin.Builtins[builtin.Index[name]]
 	return func(in *Input, args []any) any {
 		for i, arg := range args {
@@ -83,7 +83,7 @@ func library(name string) operation {
 			}
 			result, _, err = f.Safe(uint(in.left/byteCost), args...)
 			if err != nil && err.Error() == "memory budget exceeded" {
-				in.exhaust()
+				in.failOverBudget()
 			}
 		default:
 			result, err = f.Func(args...)

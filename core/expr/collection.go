@@ -84,7 +84,7 @@ func makeRange(in *Input, args []any) any {
 	}
 	span, fits := subtractInts(last, first)
 	if !fits {
-		in.exhaust()
+		in.failOverBudget()
 	}
 	in.spendEach(span, elementCost)
 	array := make([]any, span+1)

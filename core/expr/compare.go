@@ -25,11 +25,11 @@ func comparison(operator string) operation {
 	case "in":
 		return isIn
 	case "contains":
-		return search(strings.Contains, true)
+		return stringOperator(strings.Contains, true)
 	case "startsWith":
-		return search(strings.HasPrefix, false)
+		return stringOperator(strings.HasPrefix, false)
 	case "endsWith":
-		return search(strings.HasSuffix, false)
+		return stringOperator(strings.HasSuffix, false)
 	}
 	return nil
 }
@@ -44,8 +44,8 @@ func ordering(least, most int) operation {
 
 // compare gives -1, 0 or 1. ordered is false for NaN; values of different types fail.
 func (in *Input) compare(a, b any) (order int, ordered bool) {
-	order, ordered, alike := in.compareAlike(a, b)
-	if !alike {
+	order, ordered, sameType := in.compareSameType(a, b)
+	if !sameType {
 		if a == nil || b == nil {
 			fail("cannot compare %s with %s; give what may be missing a default with ??", describe(a), describe(b))
 		}
@@ -54,8 +54,8 @@ func (in *Input) compare(a, b any) (order int, ordered bool) {
 	return order, ordered
 }
 
-// compareAlike is compare, but reports values of different types with alike unset instead of failing.
-func (in *Input) compareAlike(a, b any) (order int, ordered, alike bool) {
+// compareSameType is compare, but reports values of different types with sameType unset instead of failing.
+func (in *Input) compareSameType(a, b any) (order int, ordered, sameType bool) {
 	switch x := a.(type) {
 	case int:
 		if y, ok := b.(int); ok {
@@ -109,7 +109,7 @@ func (in *Input) equal(a, b any, depth int) bool {
 		}
 		return same
 	}
-	order, ordered, _ := in.compareAlike(a, b)
+	order, ordered, _ := in.compareSameType(a, b)
 	return ordered && order == 0
 }
 
@@ -140,9 +140,9 @@ func isInRange(_ *Input, args []any) any {
 	return ok && least <= n && n <= most
 }
 
-// search makes an operator on two strings, which is false if either is nil.
+// stringOperator makes an operator on two strings, which is false if either is nil.
 // readsText is set if it may read all of the first, and so must pay for that.
-func search(found func(text, part string) bool, readsText bool) operation {
+func stringOperator(found func(text, part string) bool, readsText bool) operation {
 	return func(in *Input, args []any) any {
 		if args[0] == nil || args[1] == nil {
 			return false

@@ -33,15 +33,15 @@ func (in *Input) appendJSON(dst []byte, v any, depth int) []byte {
 	case time.Duration:
 		dst = in.appendString(dst, v.String())
 	case []any:
-		dst = in.open(dst, '[', depth)
+		dst = in.appendBracket(dst, '[', depth)
 		for i, element := range v {
-			dst = in.appendJSON(separate(dst, i), element, depth+1)
+			dst = in.appendJSON(appendComma(dst, i), element, depth+1)
 		}
 		dst = append(dst, ']')
 	case map[string]any:
-		dst = in.open(dst, '{', depth)
+		dst = in.appendBracket(dst, '{', depth)
 		for i, name := range in.sortedNames(v) {
-			dst = append(in.appendString(separate(dst, i), name), ':')
+			dst = append(in.appendString(appendComma(dst, i), name), ':')
 			dst = in.appendJSON(dst, v[name], depth+1)
 		}
 		dst = append(dst, '}')
@@ -52,23 +52,23 @@ func (in *Input) appendJSON(dst []byte, v any, depth int) []byte {
 	return dst
 }
 
-func separate(dst []byte, index int) []byte {
+func appendComma(dst []byte, index int) []byte {
 	if index == 0 {
 		return dst
 	}
 	return append(dst, ',')
 }
 
-func (in *Input) open(dst []byte, bracket byte, depth int) []byte {
-	if most := in.running.limits.JSONDepth; depth >= most {
-		fail("the result is nested more than %d deep; flatten it, or raise --max-json-depth", most)
+func (in *Input) appendBracket(dst []byte, bracket byte, depth int) []byte {
+	if limit := in.running.limits.JSONDepth; depth >= limit {
+		fail("the result is nested more than %d deep; flatten it, or raise --max-json-depth", limit)
 	}
 	return append(dst, bracket)
 }
 
 func (in *Input) checkSize(size int) {
-	if most := in.running.limits.MessageBytes; size > most {
-		fail("the result has more than %d bytes; make it smaller, or raise --max-message", most)
+	if limit := in.running.limits.MessageBytes; size > limit {
+		fail("the result has more than %d bytes; make it smaller, or raise --max-message", limit)
 	}
 }
 

@@ -9,10 +9,10 @@ import (
 // sum, groupBy and sortBy become a map, whose result an operation of this package adds up, groups or sorts.
 func (r *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 	if !builtin.Builtins[builtin.Index[n.Name]].Predicate {
-		r.weight += elementCost
-		return call(n, function(n.Name), r.each(n.Arguments)...)
+		r.cost += elementCost
+		return call(n, function(n.Name), r.rewriteAll(n.Arguments)...)
 	}
-	r.weight += entryCost
+	r.cost += entryCost
 	array := call(n, func(_ *Input, args []any) any {
 		needArray(args[0])
 		return args[0]
@@ -22,7 +22,7 @@ func (r *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 	var rest []ast.Node
 	if len(n.Arguments) > 1 {
 		body = n.Arguments[1].(*ast.PredicateNode).Node
-		rest = r.each(n.Arguments[2:])
+		rest = r.rewriteAll(n.Arguments[2:])
 	} else if n.Name == "sum" {
 		return call(n, sum, array)
 	}
@@ -30,27 +30,29 @@ func (r *rewriter) builtin(n *ast.BuiltinNode) ast.Node {
 	case "sum":
 		return call(n, sum, r.loop(n, "map", array, body))
 	case "groupBy":
-		return call(n, groupPairs, r.loop(n, "map", array, paired(body)))
+		return call(n, groupPairs, r.loop(n, "map", array, keyAndElement(body)))
 	case "sortBy":
-		pairs := r.loop(n, "map", array, paired(body))
+		pairs := r.loop(n, "map", array, keyAndElement(body))
 		return call(n, sortPairs, append([]ast.Node{pairs}, rest...)...)
 	}
 	return r.loop(n, n.Name, array, body, rest...)
 }
 
-// paired is the expression [key, #].
-func paired(key ast.Node) ast.Node { return &ast.ArrayNode{Nodes: []ast.Node{key, &ast.PointerNode{}}} }
+// keyAndElement is the expression [key, #].
+func keyAndElement(key ast.Node) ast.Node {
+	return &ast.ArrayNode{Nodes: []ast.Node{key, &ast.PointerNode{}}}
+}
 
 // loop builds a loop in which each iteration first pays for all of body. It rewrites body itself, to learn that cost.
 func (r *rewriter) loop(at ast.Node, name string, array, body ast.Node, rest ...ast.Node) ast.Node {
-	outer := r.weight
-	r.weight = visitCost
+	outer := r.cost
+	r.cost = visitCost
 	body = r.rewrite(body)
-	weight := r.weight
-	r.weight = outer
+	iterationCost := r.cost
+	r.cost = outer
 
 	pay := call(at, func(in *Input, _ []any) any {
-		in.spend(weight)
+		in.spend(iterationCost)
 		return nil
 	})
 	iteration := &ast.PredicateNode{Node: &ast.SequenceNode{Nodes: []ast.Node{pay, body}}}

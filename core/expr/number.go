@@ -12,7 +12,7 @@ import (
 type rawNumber struct {
 	text    string
 	nearest float64
-	whole   bool // an integer beyond 64 bits, for which only text is exact
+	bigInt  bool // an integer beyond 64 bits, for which only text is exact
 }
 
 // parseNumber reads a JSON number.
@@ -24,7 +24,7 @@ func parseNumber(text []byte) any {
 			return n
 		}
 	}
-	n := rawNumber{text: string(text), whole: whole}
+	n := rawNumber{text: string(text), bigInt: whole}
 	// Past the range of a float the nearest is an infinity, which still compares rightly.
 	n.nearest, _ = strconv.ParseFloat(n.text, 64)
 	return n
@@ -46,7 +46,7 @@ func toFloat(v any) (float64, bool) {
 func isInteger(v any) bool {
 	n, _ := v.(rawNumber)
 	_, ok := v.(int)
-	return ok || n.whole
+	return ok || n.bigInt
 }
 
 // exactInt returns the int that a number equals, if there is one.

@@ -32,11 +32,11 @@ const knownNames = "the variables are value, text, key, headers, route and prior
 
 // program is a compiled expression.
 type program struct {
-	source string
-	limits core.Limits
-	code   *vm.Program
-	weight int // the cost of one run, apart from its loops and the sizes of its operands
-	bytes  int
+	source   string
+	limits   core.Limits
+	code     *vm.Program
+	baseCost int // the cost of one run, apart from its loops and the sizes of its operands
+	bytes    int
 }
 
 // Bytes is about the memory that the compiled expression takes.
@@ -89,7 +89,7 @@ func (p *program) build() (result reflect.Kind, err error) {
 		return 0, err
 	}
 
-	p.weight = r.weight
+	p.baseCost = r.cost
 	p.bytes = programBytes + len(p.source) + r.nodes*nodeBytes + r.patternBytes
 	// Without a source the machine does not quote it in each failure.
 	p.code, err = compiler.Compile(&parser.Tree{Node: root}, conf.CreateNew())
@@ -117,7 +117,7 @@ func resultKind(root ast.Node) reflect.Kind {
 
 func (p *program) run(in *Input) any {
 	in.begin(p)
-	in.spend(p.weight)
+	in.spend(p.baseCost)
 	// The budget stands in for the machine's own limit, which ignores the message's size.
 	in.machine.MemoryBudget = math.MaxInt
 	result, err := in.machine.Run(p.code, in)

@@ -17,7 +17,7 @@ type rewriter struct {
 	literals map[int]string // see maskLongIntegers
 	nodes    int
 	classes  int // see classWeight
-	weight   int // the cost so far of the innermost predicate, or else of the whole expression
+	cost     int // the cost so far of the innermost predicate, or else of the whole expression
 	// patternBytes is the memory of the compiled regular expressions.
 	patternBytes int
 }
@@ -52,13 +52,13 @@ func (r *rewriter) rewrite(node ast.Node) ast.Node {
 	if r.nodes > maxNodes {
 		reject(node, "the expression has too many parts; name the repeated ones with let")
 	}
-	r.weight += nodeCost
+	r.cost += nodeCost
 	result := r.replacement(node)
 	result.SetLocation(node.Location())
 	return result
 }
 
-func (r *rewriter) each(nodes []ast.Node) []ast.Node {
+func (r *rewriter) rewriteAll(nodes []ast.Node) []ast.Node {
 	results := make([]ast.Node, len(nodes))
 	for i, node := range nodes {
 		results[i] = r.rewrite(node)
@@ -102,8 +102,8 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 	case *ast.SliceNode:
 		return &ast.SliceNode{
 			Node:     r.rewrite(n.Node),
-			From:     r.bound(n.From),
-			To:       r.bound(n.To),
+			From:     r.sliceBound(n.From),
+			To:       r.sliceBound(n.To),
 			Optional: n.Optional,
 		}
 	case *ast.CallNode:
@@ -115,12 +115,12 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 	case *ast.VariableDeclaratorNode:
 		return &ast.VariableDeclaratorNode{Name: n.Name, Value: r.rewrite(n.Value), Expr: r.rewrite(n.Expr)}
 	case *ast.SequenceNode:
-		return &ast.SequenceNode{Nodes: r.each(n.Nodes)}
+		return &ast.SequenceNode{Nodes: r.rewriteAll(n.Nodes)}
 	case *ast.ArrayNode:
 		return r.array(n)
 	case *ast.MapNode:
-		r.weight += entryCost
-		return &ast.MapNode{Pairs: r.each(n.Pairs)}
+		r.cost += entryCost
+		return &ast.MapNode{Pairs: r.rewriteAll(n.Pairs)}
 	case *ast.PairNode:
 		name := call(n.Key, func(in *Input, args []any) any { return in.keyText(args[0]) }, r.rewrite(n.Key))
 		return &ast.PairNode{Key: name, Value: r.rewrite(n.Value)}
@@ -160,8 +160,8 @@ func (r *rewriter) binary(n *ast.BinaryNode) ast.Node {
 	return &ast.BinaryNode{Operator: n.Operator, Left: left, Right: right}
 }
 
-// bound rewrites one end of a slice, which may be absent.
-func (r *rewriter) bound(node ast.Node) ast.Node {
+// sliceBound rewrites one end of a slice, which may be absent.
+func (r *rewriter) sliceBound(node ast.Node) ast.Node {
 	if node == nil {
 		return nil
 	}
@@ -170,17 +170,17 @@ func (r *rewriter) bound(node ast.Node) ast.Node {
 
 // array builds an array of constants once, and not in each run.
 func (r *rewriter) array(n *ast.ArrayNode) ast.Node {
-	before := r.weight
-	nodes := r.each(n.Nodes)
+	before := r.cost
+	nodes := r.rewriteAll(n.Nodes)
 	values := make([]any, len(nodes))
 	for i, node := range nodes {
 		fixed, ok := node.(*ast.ConstantNode)
 		if !ok {
-			r.weight += elementCost * len(nodes)
+			r.cost += elementCost * len(nodes)
 			return &ast.ArrayNode{Nodes: nodes}
 		}
 		values[i] = fixed.Value
 	}
-	r.weight = before
+	r.cost = before
 	return constant(values)
 }
