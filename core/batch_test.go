@@ -20,10 +20,8 @@ func TestBuildingParsingAndIndexingABatchAgree(t *testing.T) {
 		messages := rapid.SliceOfN(anyMessage(), 1, 8).Draw(t, "messages")
 		var built core.Batch
 		for _, m := range messages {
-			if err := built.Add(
-				core.Record{Kind: m.Kind, Body: m.Body, Fields: m.AppendFields(nil)},
-				limits,
-			); err != nil {
+			record := core.Record{Kind: m.Kind, Body: m.Body, Fields: m.AppendFields(nil)}
+			if err := built.Add(record, limits); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -32,19 +30,14 @@ func TestBuildingParsingAndIndexingABatchAgree(t *testing.T) {
 		if err != nil || !ok || !reflect.DeepEqual(parsed, built) || !slices.Equal(indexed.Ends, built.Ends) {
 			t.Fatalf("built %v, parsed %v (%v), indexed %v (%v)", built.Ends, parsed.Ends, err, indexed.Ends, ok)
 		}
-		if keyed := slices.ContainsFunc(
-			messages,
-			func(m core.Message) bool { return m.Key != nil },
-		); parsed.Uses.Has(
-			core.FieldKey,
-		) != keyed {
+		keyed := slices.ContainsFunc(messages, func(m core.Message) bool { return m.Key != nil })
+		if parsed.Uses.Has(core.FieldKey) != keyed {
 			t.Fatalf("Uses is %b", parsed.Uses)
 		}
 		for i, m := range messages {
-			if want := m.AppendRecord(
-				nil,
-			); !bytes.Equal(parsed.Slice(i, i+1), want) || parsed.Size(i) != len(want) ||
-				!bytes.Equal(parsed.Record(i).Body, m.Body) {
+			want := m.AppendRecord(nil)
+			sameEncoding := bytes.Equal(parsed.Slice(i, i+1), want) && parsed.Size(i) == len(want)
+			if !sameEncoding || !bytes.Equal(parsed.Record(i).Body, m.Body) {
 				t.Fatalf("record %d is %q", i, parsed.Slice(i, i+1))
 			}
 		}

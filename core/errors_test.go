@@ -39,11 +39,9 @@ func TestAnErrorSurvivesItsJSON(t *testing.T) {
 	}
 	var got core.Error
 	var latest int64
-	if err := json.Unmarshal(
-		text,
-		&got,
-	); err != nil || !errors.Is(&got, core.OffsetOutOfRange) || !got.Detail("latest", &latest) ||
-		latest != 1<<53+1 {
+	err = json.Unmarshal(text, &got)
+	hasLatest := got.Detail("latest", &latest)
+	if err != nil || !errors.Is(&got, core.OffsetOutOfRange) || !hasLatest || latest != 1<<53+1 {
 		t.Errorf("got %+v, %d, %v", got, latest, err)
 	}
 	if plain.Detail("latest", &latest) {

@@ -46,8 +46,9 @@ func jsonText(depth int) *rapid.Generator[string] {
 	return rapid.Custom(func(t *rapid.T) string {
 		shape := rapid.IntRange(0, 2).Draw(t, "shape")
 		if depth == 0 || shape == 0 {
-			return rapid.StringMatching(`true|false|null|-?(0|[1-9]\d{0,3})(\.\d{1,2})?([eE][+-]?\d)?|"([a-zé😀 ]|\\[n"\\/]|\\u00[0-9a-fA-F]{2}){0,12}"`).
-				Draw(t, "scalar")
+			const scalar = `true|false|null|-?(0|[1-9]\d{0,3})(\.\d{1,2})?([eE][+-]?\d)?|` +
+				`"([a-zé😀 ]|\\[n"\\/]|\\u00[0-9a-fA-F]{2}){0,12}"`
+			return rapid.StringMatching(scalar).Draw(t, "scalar")
 		}
 		items := rapid.SliceOfN(jsonText(depth-1), 0, 3).Draw(t, "items")
 		if shape == 1 || len(items) == 0 {
@@ -82,8 +83,8 @@ func TestNestingIsBounded(t *testing.T) {
 
 func TestAnErrorGivesItsLineAndColumn(t *testing.T) {
 	err := core.CheckJSON([]byte("{\n \"é\": tru\x1b}"), 8)
-	if want := `line 2, column 7: expected a value, found "tru\x1b}"`; err == nil ||
-		!strings.Contains(err.Error(), want) {
+	want := `line 2, column 7: expected a value, found "tru\x1b}"`
+	if err == nil || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want %s", err, want)
 	}
 }

@@ -24,15 +24,8 @@ func checkWrittenString(t *testing.T, text string) {
 	want, byLibrary := string([]rune(text)), ""
 	libraryErr := json.Unmarshal(written, &byLibrary)
 	if got, err := readString(string(written)); got != want || byLibrary != want || err != nil || libraryErr != nil {
-		t.Fatalf(
-			"%q was written as %q and read as %q, %v; by the library as %q, %v",
-			text,
-			written,
-			got,
-			err,
-			byLibrary,
-			libraryErr,
-		)
+		t.Fatalf("%q was written as %q and read as %q, %v; by the library as %q, %v",
+			text, written, got, err, byLibrary, libraryErr)
 	}
 }
 

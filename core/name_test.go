@@ -22,8 +22,10 @@ func FuzzCheckName(f *testing.F) {
 		if want := rule.MatchString(name) && len(name) <= 200; want != (err == nil) {
 			t.Fatalf("%q gave %v", name, err)
 		}
-		if err != nil &&
-			(!strings.Contains(err.Error(), "A-Z a-z 0-9 _ -") || strings.ContainsAny(err.Error(), "\n\x00\x1b")) {
+		if err == nil {
+			return
+		}
+		if !strings.Contains(err.Error(), "A-Z a-z 0-9 _ -") || strings.ContainsAny(err.Error(), "\n\x00\x1b") {
 			t.Fatalf("the error is %q", err)
 		}
 	})
@@ -31,7 +33,7 @@ func FuzzCheckName(f *testing.F) {
 
 func TestUnknownSuggestsTheNearestName(t *testing.T) {
 	known := []string{"max", "max_attempts", "max_bytes", "lease", "dedup_window", "partition", "partitions"}
-	for slip, want := range map[string]string{
+	for typo, want := range map[string]string{
 		"maxAttempts": "max_attempts",
 		"attempts":    "max_attempts",
 		"LEASE":       "lease",
@@ -39,8 +41,8 @@ func TestUnknownSuggestsTheNearestName(t *testing.T) {
 		"partitons":   "partitions",
 		"mx":          "max",
 	} {
-		if got := core.Unknown("field", slip, known).Error(); !strings.Contains(got, `did you mean "`+want+`"`) {
-			t.Errorf("for %q, want %q: %s", slip, want, got)
+		if got := core.Unknown("field", typo, known).Error(); !strings.Contains(got, `did you mean "`+want+`"`) {
+			t.Errorf("for %q, want %q: %s", typo, want, got)
 		}
 	}
 	if got := core.Unknown("field", "x", nil).Error(); strings.Contains(got, "did you mean") {

@@ -51,10 +51,8 @@ func TestMatchAgreesWithTheDefinition(t *testing.T) {
 			t.Fatal(err)
 		}
 		for range 30 {
-			route := strings.Join(
-				rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "ab", "", "#"}), 0, 7).Draw(t, "route"),
-				".",
-			)
+			routeWord := rapid.SampledFrom([]string{"a", "b", "ab", "", "#"})
+			route := strings.Join(rapid.SliceOfN(routeWord, 0, 7).Draw(t, "route"), ".")
 			if got := pattern.Match(route); got != matchesByDefinition(words, core.Words(route)) {
 				t.Fatalf("%q on %q: got %v", pattern, route, got)
 			}

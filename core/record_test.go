@@ -103,10 +103,8 @@ func TestADecoderFailsOnAnyShortOrLongInput(t *testing.T) {
 	for size := range len(whole) + 2 {
 		d := core.Decode(append(whole, 0)[:size])
 		small, large, text := d.Uint(), d.Int(), d.Sized()
-		if want := size == len(
-			whole,
-		); d.OK() != want ||
-			want && (small != 300 || large != 1<<63-1 || string(text) != "text") {
+		want := size == len(whole)
+		if d.OK() != want || want && (small != 300 || large != 1<<63-1 || string(text) != "text") {
 			t.Errorf("%d bytes gave %d, %d, %q, %v", size, small, large, text, d.OK())
 		}
 	}

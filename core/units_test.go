@@ -55,8 +55,8 @@ func TestFormatDurationIsShort(t *testing.T) {
 
 func TestADurationSurvivesItsText(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		unit := rapid.SampledFrom([]time.Duration{1, time.Millisecond, time.Second, time.Minute, time.Hour, day}).
-			Draw(t, "unit")
+		units := []time.Duration{1, time.Millisecond, time.Second, time.Minute, time.Hour, day}
+		unit := rapid.SampledFrom(units).Draw(t, "unit")
 		want := unit * time.Duration(rapid.Int64Range(0, int64(core.MaxDuration/unit)).Draw(t, "count"))
 		if got, err := core.ParseDuration(core.FormatDuration(want)); got != want || err != nil {
 			t.Fatalf("%d came back as %d, %v", want, got, err)
@@ -110,10 +110,8 @@ func FuzzUnits(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if d, err := core.ParseDuration(text); err == nil {
-			if again, err := core.ParseDuration(
-				core.FormatDuration(d),
-			); d < 0 || d > core.MaxDuration || again != d ||
-				err != nil {
+			again, err := core.ParseDuration(core.FormatDuration(d))
+			if d < 0 || d > core.MaxDuration || again != d || err != nil {
 				t.Fatalf("%q is %d, then %d, %v", text, d, again, err)
 			}
 		}

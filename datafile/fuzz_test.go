@@ -49,7 +49,7 @@ func checkSavedForms(t *testing.T, text string) {
 			continue
 		}
 		o.Live = format == datafile.JSON
-		saved := wide("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n"), binary.BigEndian)
+		saved := inUTF16("\ufeff"+strings.ReplaceAll(text, "\n", "\r\n"), binary.BigEndian)
 		got := read(iotest.OneByteReader(bytes.NewReader(saved)), o)
 		if !slices.Equal(got, want) {
 			t.Fatalf("as %q, %q gives %q, but %q as UTF-16", format, text, want, got)
@@ -59,8 +59,9 @@ func checkSavedForms(t *testing.T, text string) {
 
 func checkAgainstJSON(t *testing.T, text string) {
 	var want []json.RawMessage
-	if json.Unmarshal([]byte(text), &want) != nil || want == nil || !utf8.ValidString(text) ||
-		strings.Count(text, "[")+strings.Count(text, "{") > 1000 {
+	err := json.Unmarshal([]byte(text), &want)
+	mayBeTooDeep := strings.Count(text, "[")+strings.Count(text, "{") > 1000
+	if err != nil || want == nil || !utf8.ValidString(text) || mayBeTooDeep {
 		return
 	}
 	got := read(strings.NewReader(text), options{Name: "a.json"})

@@ -41,7 +41,7 @@ func read(input io.Reader, o options) (got []string) {
 	}
 }
 
-func wide(text string, order binary.AppendByteOrder) (saved []byte) {
+func inUTF16(text string, order binary.AppendByteOrder) (saved []byte) {
 	for _, unit := range utf16.Encode([]rune(text)) {
 		saved = order.AppendUint16(saved, unit)
 	}
@@ -59,14 +59,10 @@ func savedForms(text string) map[string]string {
 		"CR":                strings.ReplaceAll(text, "\n", "\r"),
 		"no last newline":   strings.TrimSuffix(text, "\n"),
 		"blank lines below": text + "\n \t\n\n",
-		"UTF-16LE": string(
-			wide("\ufeff"+crlf, binary.LittleEndian),
-		),
-		"UTF-16BE": string(wide("\ufeff"+text, binary.BigEndian)),
-		"UTF-16LE, no mark": string(
-			wide(crlf, binary.LittleEndian),
-		),
-		"UTF-16BE, no mark": string(wide(text, binary.BigEndian)),
+		"UTF-16LE":          string(inUTF16("\ufeff"+crlf, binary.LittleEndian)),
+		"UTF-16BE":          string(inUTF16("\ufeff"+text, binary.BigEndian)),
+		"UTF-16LE, no mark": string(inUTF16(crlf, binary.LittleEndian)),
+		"UTF-16BE, no mark": string(inUTF16(text, binary.BigEndian)),
 		"UTF-32":            string(utf32),
 	}
 }
@@ -100,26 +96,16 @@ func TestEveryWayToSaveAFileGivesTheSameMessages(t *testing.T) {
 	} {
 		for form, saved := range savedForms(file.text) {
 			for _, name := range []string{file.name, ""} {
-				if got := read(
-					iotest.HalfReader(strings.NewReader(saved)),
-					options{Name: name, Key: new("id")},
-				); !slices.Equal(
-					got,
-					orders,
-				) {
+				got := read(iotest.HalfReader(strings.NewReader(saved)), options{Name: name, Key: new("id")})
+				if !slices.Equal(got, orders) {
 					t.Errorf("%q named %q, %s:\n%q", file.text, name, form, got)
 				}
 			}
 		}
 	}
 	for form, saved := range savedForms("[INFO] one, two\n\n  три \n{four}\n") {
-		if got := read(
-			strings.NewReader(saved),
-			options{},
-		); !slices.Equal(
-			got,
-			[]string{"[INFO] one, two", "  три ", "{four}"},
-		) {
+		got := read(strings.NewReader(saved), options{})
+		if !slices.Equal(got, []string{"[INFO] one, two", "  три ", "{four}"}) {
 			t.Errorf("plain lines, %s: %q", form, got)
 		}
 	}
@@ -201,7 +187,8 @@ func TestOddFiles(t *testing.T) {
 		},
 		{options{}, "[{}\n{}]", []string{"{}", "stop line 2: bad JSON at column 1: expected a comma"}},
 
-		{options{Key: new("c.id")}, `{"c":{"id":9007199254740993}} {"c.id":"\u00e9"} {"c.id":""} {"c":{"id":null}} {"cid":1}`,
+		{options{Key: new("c.id")},
+			`{"c":{"id":9007199254740993}} {"c.id":"\u00e9"} {"c.id":""} {"c":{"id":null}} {"cid":1}`,
 			[]string{
 				`9007199254740993={`, `é={`, `={`, `pass line 1: --key: field "c.id" is "null"`,
 				`pass line 1: --key: unknown field "c.id"; did you mean "cid"`,
@@ -232,10 +219,10 @@ func TestOddFiles(t *testing.T) {
 			[]string{"a", `pass line 2: the text near "\xff" is not valid UTF-16`, "pass line 3"},
 		},
 		{
-			options{}, string(wide("あいうえお\nかきくけこ\n", binary.LittleEndian)),
+			options{}, string(inUTF16("あいうえお\nかきくけこ\n", binary.LittleEndian)),
 			[]string{"stop line 1: every line ends beside a zero byte"},
 		},
-		{options{Encoding: "utf-16le"}, string(wide("あい\n", binary.LittleEndian)), []string{"あい"}},
+		{options{Encoding: "utf-16le"}, string(inUTF16("あい\n", binary.LittleEndian)), []string{"あい"}},
 	} {
 		if got := read(strings.NewReader(c.text), c.options); !slices.EqualFunc(got, c.want, strings.HasPrefix) {
 			t.Errorf("%q with %+v:\n got %q\nwant %q", c.text, c.options, got, c.want)
@@ -252,20 +239,18 @@ func TestAFailedReadCutsNoMessageShort(t *testing.T) {
 	}
 }
 
-// silence fails a test that waits for more than a pipe has sent.
-type silence struct{ t *testing.T }
+// idlePipe fails a test that waits for more than a pipe has sent.
+type idlePipe struct{ t *testing.T }
 
-func (s silence) Read([]byte) (int, error) {
+func (s idlePipe) Read([]byte) (int, error) {
 	s.t.Error("it waited for more input")
 	return 0, io.EOF
 }
 
 func TestAPipesMessageDoesNotWaitForTheNext(t *testing.T) {
 	for _, text := range []string{"a\n", "a\r", "hello, world\n", "{\"a\":1}\n", "id,name\n1,Al\n"} {
-		r, err := datafile.Open(
-			io.MultiReader(iotest.OneByteReader(strings.NewReader(text)), silence{t}),
-			options{Live: true},
-		)
+		pipe := io.MultiReader(iotest.OneByteReader(strings.NewReader(text)), idlePipe{t})
+		r, err := datafile.Open(pipe, options{Live: true})
 		if err == nil {
 			_, err = r.Next()
 		}
@@ -275,13 +260,13 @@ func TestAPipesMessageDoesNotWaitForTheNext(t *testing.T) {
 	}
 }
 
-// endless repeats a text.
-type endless struct {
+// repeatReader repeats a text.
+type repeatReader struct {
 	text string
 	at   int
 }
 
-func (e *endless) Read(into []byte) (int, error) {
+func (e *repeatReader) Read(into []byte) (int, error) {
 	n := copy(into, e.text[e.at:])
 	e.at = (e.at + n) % len(e.text)
 	return n, nil
@@ -294,7 +279,7 @@ func TestMemoryDoesNotGrowWithTheFile(t *testing.T) {
 		"n,a\r\n": "1," + filler + "\r\n",
 		"":        filler + "\n",
 	} {
-		r, err := datafile.Open(io.MultiReader(strings.NewReader(opening), &endless{text: each}), options{})
+		r, err := datafile.Open(io.MultiReader(strings.NewReader(opening), &repeatReader{text: each}), options{})
 		for i := 0; i < 32_000 && err == nil; i++ {
 			_, err = r.Next()
 		}

@@ -39,10 +39,8 @@ func TestATableThatCouldMeanTwoThingsNamesTheFlag(t *testing.T) {
 		{"a.csv", "time,mass\ns,kg\n1,2\n", "--all-rows"},
 	} {
 		got := read(strings.NewReader(c.text), options{Name: c.name})
-		if !slices.ContainsFunc(
-			got,
-			func(line string) bool { return isFault(line) && strings.Contains(line, c.flag) },
-		) {
+		namesFlag := func(line string) bool { return isFault(line) && strings.Contains(line, c.flag) }
+		if !slices.ContainsFunc(got, namesFlag) {
 			t.Errorf("%q gives %q, which does not name %s", c.text, got, c.flag)
 		}
 	}

@@ -15,20 +15,16 @@ import (
 
 func drawRun(t *rapid.T) api.Run {
 	run := api.Run{
-		Mode: rapid.SampledFrom([]api.Mode{api.LogMode, api.QueueMode}).
-			Draw(t, "mode"),
-		Source: rapid.SampledFrom([]string{"a", "b.c"}).Draw(t, "source"),
-		Partition: rapid.IntRange(0, 1023).
-			Draw(t, "partition"),
-		First: rapid.Int64Range(0, 1<<62).Draw(t, "first"),
-		Count: rapid.IntRange(1, 200).Draw(t, "count"),
-		Time: rapid.Int64Min(0).
-			Draw(t, "time"),
-		Attempt: rapid.IntRange(0, 1000).Draw(t, "attempt"),
-		Queue:   rapid.Uint64().Draw(t, "queue"),
-		Delivery: rapid.Uint32().
-			Draw(t, "delivery"),
-		Notes: []byte(rapid.SampledFrom([]string{"", `{"state":"dead"}`}).Draw(t, "notes")),
+		Mode:      rapid.SampledFrom([]api.Mode{api.LogMode, api.QueueMode}).Draw(t, "mode"),
+		Source:    rapid.SampledFrom([]string{"a", "b.c"}).Draw(t, "source"),
+		Partition: rapid.IntRange(0, 1023).Draw(t, "partition"),
+		First:     rapid.Int64Range(0, 1<<62).Draw(t, "first"),
+		Count:     rapid.IntRange(1, 200).Draw(t, "count"),
+		Time:      rapid.Int64Min(0).Draw(t, "time"),
+		Attempt:   rapid.IntRange(0, 1000).Draw(t, "attempt"),
+		Queue:     rapid.Uint64().Draw(t, "queue"),
+		Delivery:  rapid.Uint32().Draw(t, "delivery"),
+		Notes:     []byte(rapid.SampledFrom([]string{"", `{"state":"dead"}`}).Draw(t, "notes")),
 	}
 	for i := range run.Count {
 		run.Records = core.AppendRecord(run.Records, core.Record{Body: make([]byte, i%2)})
@@ -70,11 +66,8 @@ func TestTheJSONAndTheIteratorOfAnAnswerAgree(t *testing.T) {
 		}
 		var got struct{ Messages []place }
 		text, _ := api.AppendJSON(nil, &answer)
-		if err := json.Unmarshal(
-			text,
-			&got,
-		); err != nil || !slices.Equal(got.Messages, want) ||
-			len(want) != answer.Len() {
+		err := json.Unmarshal(text, &got)
+		if err != nil || !slices.Equal(got.Messages, want) || len(want) != answer.Len() {
 			t.Fatalf("got %s, %v", text, err)
 		}
 	})
@@ -95,20 +88,15 @@ func TestResultsSurviveMergingAndBothForms(t *testing.T) {
 		}
 		var fromBinary api.Results
 		data, _ := api.AppendBinary(nil, &results)
-		if err := api.DecodeBinary(
-			data,
-			&fromBinary,
-		); err != nil ||
-			!reflect.DeepEqual(slices.Collect(fromBinary.All), want) {
+		err := api.DecodeBinary(data, &fromBinary)
+		if err != nil || !reflect.DeepEqual(slices.Collect(fromBinary.All), want) {
 			t.Fatalf("got %+v, %v", fromBinary, err)
 		}
 		var fromJSON struct{ Results []api.Result }
 		text, _ := api.AppendJSON(nil, &results)
-		if err := json.Unmarshal(
-			text,
-			&fromJSON,
-		); err != nil ||
-			!slices.EqualFunc(fromJSON.Results, want, func(a, b api.Result) bool { return reflect.DeepEqual(a, b) }) {
+		err = json.Unmarshal(text, &fromJSON)
+		same := func(a, b api.Result) bool { return reflect.DeepEqual(a, b) }
+		if err != nil || !slices.EqualFunc(fromJSON.Results, want, same) {
 			t.Fatalf("got %s, %v", text, err)
 		}
 	})
@@ -117,10 +105,8 @@ func TestResultsSurviveMergingAndBothForms(t *testing.T) {
 // A client must be able to walk whatever it accepts as an answer, and that must survive being written again.
 func FuzzDecodeBinary(f *testing.F) {
 	for seed := range 3 {
-		data, _ := api.AppendBinary(
-			nil,
-			&api.ReadAnswer{Messages: api.Messages{Runs: []api.Run{rapid.Custom(drawRun).Example(seed)}}},
-		)
+		runs := []api.Run{rapid.Custom(drawRun).Example(seed)}
+		data, _ := api.AppendBinary(nil, &api.ReadAnswer{Messages: api.Messages{Runs: runs}})
 		f.Add(data)
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

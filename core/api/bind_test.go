@@ -40,29 +40,25 @@ type form struct {
 func TestBodyAndQueryFillTheSameRequest(t *testing.T) {
 	receipt := api.Receipt{Queue: 1, Seq: 2, Delivery: 3}
 	want := form{
-		Target: api.Target{
-			Name: "é",
-		},
-		Count: 2,
-		Index: new(0),
-		Flag:  true,
-		Wait:  api.Duration(time.Minute),
-		Size:  1024,
-		From:  "42",
-		Seqs:  []int64{1, 1<<53 + 1},
-		Acks:  []api.Receipt{receipt},
+		Target: api.Target{Name: "é"},
+		Count:  2,
+		Index:  new(0),
+		Flag:   true,
+		Wait:   api.Duration(time.Minute),
+		Size:   1024,
+		From:   "42",
+		Seqs:   []int64{1, 1<<53 + 1},
+		Acks:   []api.Receipt{receipt},
 	}
 	var fromBody, fromQuery form
-	query, _ := url.ParseQuery(
-		"name=%C3%A9&count=2&index=0&flag=true&wait=1m&size=1024&from=42&seqs=1&seqs=9007199254740993&acks=" +
-			receipt.String(),
-	)
-	err := errors.Join(
-		api.BindQuery(query, &fromQuery, limits()),
-		api.Bind([]byte(`{"ref":{"a":[1]},"name":"\u00e9","count":2,"index":0,"flag":true,
+	query, _ := url.ParseQuery("name=%C3%A9&count=2&index=0&flag=true&wait=1m&size=1024&from=42" +
+		"&seqs=1&seqs=9007199254740993&acks=" + receipt.String())
+	body := `{"ref":{"a":[1]},"name":"\u00e9","count":2,"index":0,"flag":true,
 		"wait":"1m","size":"1KiB","from":42,"seqs":[1,9007199254740993],
-		"acks":["`+receipt.String()+`"],"nested":null}`), &fromBody, limits(), "ref"),
-	)
+		"acks":["` + receipt.String() + `"],"nested":null}`
+	queryErr := api.BindQuery(query, &fromQuery, limits())
+	bodyErr := api.Bind([]byte(body), &fromBody, limits(), "ref")
+	err := errors.Join(queryErr, bodyErr)
 	if err != nil || !reflect.DeepEqual(fromBody, want) || !reflect.DeepEqual(fromQuery, want) {
 		t.Errorf("got %+v and %+v, %v", fromBody, fromQuery, err)
 	}
@@ -117,14 +113,8 @@ func TestBindSaysWhichFieldIsAtFault(t *testing.T) {
 		query, _ := url.ParseQuery(text)
 		wantInvalid(t, text, api.BindQuery(query, new(form), limits()), words)
 	}
-	if err := api.Bind(
-		[]byte(`{"seqs":[1,2,3]}`),
-		new(form),
-		&core.Limits{Messages: 2},
-	); !errors.Is(
-		err,
-		core.TooLarge,
-	) {
+	err := api.Bind([]byte(`{"seqs":[1,2,3]}`), new(form), &core.Limits{Messages: 2})
+	if !errors.Is(err, core.TooLarge) {
 		t.Errorf("a list past the limit gave %v", err)
 	}
 }
@@ -156,7 +146,8 @@ func TestApplyKeepsWhatAPatchDoesNotGive(t *testing.T) {
 // What Bind takes must mean the same once encoding/json has written it.
 func FuzzBind(f *testing.F) {
 	for _, seed := range []string{
-		`{"name":"a","count":2,"index":0,"flag":true,"wait":"1d","size":"1KiB","from":42,"seqs":[1],"nested":{"min":"1s"}}`,
+		`{"name":"a","count":2,"index":0,"flag":true,"wait":"1d","size":"1KiB","from":42,` +
+			`"seqs":[1],"nested":{"min":"1s"}}`,
 		`{"acks":["` + api.Receipt{Queue: 1}.String() + `"]}`, `{"lease":"1s","stats":{}}`, `{"message":{"value":1}}`,
 		`{"sub":[1]}`,
 	} {

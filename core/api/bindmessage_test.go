@@ -31,8 +31,7 @@ type jsonMessage struct {
 func drawMessage(t *rapid.T) jsonMessage {
 	text := rapid.StringN(0, 20, -1)
 	m := jsonMessage{
-		Key: rapid.Ptr(text, true).
-			Draw(t, "key"),
+		Key:      rapid.Ptr(text, true).Draw(t, "key"),
 		ID:       text.Draw(t, "id"),
 		ReplyTo:  text.Draw(t, "reply_to"),
 		Priority: rapid.IntRange(0, 9).Draw(t, "priority"),
@@ -42,10 +41,8 @@ func drawMessage(t *rapid.T) jsonMessage {
 	}
 	switch rapid.IntRange(0, 3).Draw(t, "kind") {
 	case 0:
-		m.Value = json.RawMessage(
-			rapid.SampledFrom([]string{`null`, `1.10`, `"\u00e9"`, `{"messages":[9007199254740993]}`, `[[]]`}).
-				Draw(t, "value"),
-		)
+		values := []string{`null`, `1.10`, `"\u00e9"`, `{"messages":[9007199254740993]}`, `[[]]`}
+		m.Value = json.RawMessage(rapid.SampledFrom(values).Draw(t, "value"))
 	case 1:
 		m.Text = new(text.Draw(t, "text"))
 	case 2:
@@ -78,11 +75,8 @@ func TestMessagesSurviveJSONInAndOutInEveryForm(t *testing.T) {
 			if err := api.Bind([]byte(body), &request, limits()); err != nil {
 				t.Fatalf("%s: %v", body, err)
 			}
-			if err := json.Unmarshal(
-				readBack(request.Messages),
-				&got,
-			); err != nil ||
-				!reflect.DeepEqual(got.Messages, want) {
+			err := json.Unmarshal(readBack(request.Messages), &got)
+			if err != nil || !reflect.DeepEqual(got.Messages, want) {
 				t.Fatalf("%s came back as %s, %v", body, readBack(request.Messages), err)
 			}
 		}
@@ -109,12 +103,8 @@ func TestTheScannerMakesTheSameRecordAsAMessage(t *testing.T) {
 		},
 	} {
 		var request api.BatchRequest
-		if err := api.Bind(
-			[]byte(body),
-			&request,
-			limits(),
-		); err != nil ||
-			string(request.Messages.Data) != string(want.AppendRecord(nil)) {
+		err := api.Bind([]byte(body), &request, limits())
+		if err != nil || string(request.Messages.Data) != string(want.AppendRecord(nil)) {
 			t.Errorf("%s: got %q, %v", body, request.Messages.Data, err)
 		}
 	}
@@ -135,8 +125,8 @@ func FuzzJSONBatch(f *testing.F) {
 			return
 		}
 		parsed, err := api.ParseBinaryBatch(append([]byte(api.BatchMagic), request.Messages.Data...), limits())
-		if err != nil || parsed.Len() != request.Messages.Len() || parsed.Uses != request.Messages.Uses ||
-			!json.Valid(readBack(parsed)) {
+		same := parsed.Len() == request.Messages.Len() && parsed.Uses == request.Messages.Uses
+		if err != nil || !same || !json.Valid(readBack(parsed)) {
 			t.Fatalf("%q reads back as %s, %v", body, readBack(parsed), err)
 		}
 	})
@@ -160,12 +150,8 @@ func TestABatchIsTheSameHoweverItWasSaved(t *testing.T) {
 			}
 			for _, body := range saved {
 				var got api.BatchRequest
-				if err := api.Bind(
-					body,
-					&got,
-					limits(),
-				); err != nil ||
-					!reflect.DeepEqual(got.Messages.Data, want.Messages.Data) {
+				err := api.Bind(body, &got, limits())
+				if err != nil || !reflect.DeepEqual(got.Messages.Data, want.Messages.Data) {
 					t.Errorf("%q: got %q, %v", body, got.Messages.Data, err)
 				}
 			}
@@ -180,12 +166,8 @@ func TestABadBatchNamesItsLineAndCause(t *testing.T) {
 		"\xff\xfe[\x00\n\x00\x00\xd8]\x00":     "line 2, column 1",
 		"id;name\n1;Al\n":                      `for CSV or plain lines use "tandem publish --file"`,
 	} {
-		if err := api.Bind(
-			[]byte(body),
-			new(api.BatchRequest),
-			limits(),
-		); err == nil ||
-			!strings.Contains(err.Error(), words) {
+		err := api.Bind([]byte(body), new(api.BatchRequest), limits())
+		if err == nil || !strings.Contains(err.Error(), words) {
 			t.Errorf("%q: got %v, want %q", body, err, words)
 		}
 	}

@@ -38,10 +38,10 @@ func TestAMistypedReceiptIsNotANeighbours(t *testing.T) {
 			for _, letter := range alphabet {
 				slips = append(slips, text[:at]+string(letter)+text[at+1:])
 			}
-			for _, slip := range slips {
+			for _, typo := range slips {
 				var got api.Receipt
-				if err := got.UnmarshalText([]byte(slip)); !errors.Is(err, core.Invalid) && got != want {
-					t.Errorf("%s, a slip for %s, is %#v", slip, text, got)
+				if err := got.UnmarshalText([]byte(typo)); !errors.Is(err, core.Invalid) && got != want {
+					t.Errorf("%s, a typo for %s, is %#v", typo, text, got)
 				}
 			}
 		}
@@ -75,10 +75,9 @@ func FuzzReceiptRoundTrip(f *testing.F) {
 		want := api.Receipt{Queue: queue, Seq: seq, Delivery: delivery}
 		var got api.Receipt
 		text := want.String()
-		if err := got.UnmarshalText(
-			[]byte(text),
-		); (err == nil) != (seq >= 0) || err == nil && got != want ||
-			url.QueryEscape(text) != text {
+		err := got.UnmarshalText([]byte(text))
+		accepted := err == nil
+		if accepted != (seq >= 0) || accepted && got != want || url.QueryEscape(text) != text {
 			t.Fatalf("%#v is %q, then %#v, %v", want, text, got, err)
 		}
 	})

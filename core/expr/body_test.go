@@ -25,9 +25,8 @@ func jsonText(t *rapid.T, depth int) string {
 		return "[" + strings.Join(parts, ",") + "]"
 	}
 	for i := range parts {
-		parts[i] = rapid.SampledFrom([]string{`"a"`, `"b"`, `"c"`, `"ab"`, `"\u0061"`, `""`}).
-			Draw(t, "name") +
-			" : " + parts[i]
+		names := rapid.SampledFrom([]string{`"a"`, `"b"`, `"c"`, `"ab"`, `"\u0061"`, `""`})
+		parts[i] = names.Draw(t, "name") + " : " + parts[i]
 	}
 	return " {" + strings.Join(parts, ", ") + "} "
 }
@@ -51,11 +50,8 @@ func TestFieldsAgreeWithTheWholeBody(t *testing.T) {
 func TestTheLastOfARepeatedNameCounts(t *testing.T) {
 	for _, between := range []string{"", strings.Repeat(`"x":0,`, maxIndexedFields)} {
 		for _, again := range []string{`"a"`, `"\u0061"`} {
-			expectResults(
-				t,
-				jsonRecord(`{"b":0,"a":1,`+between+again+`:2}`),
-				[][2]string{{`value.a`, `2`}, {`value.b + value.a`, `2`}},
-			)
+			record := jsonRecord(`{"b":0,"a":1,` + between + again + `:2}`)
+			expectResults(t, record, [][2]string{{`value.a`, `2`}, {`value.b + value.a`, `2`}})
 		}
 	}
 }

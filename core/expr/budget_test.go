@@ -160,7 +160,8 @@ func TestCompilingIsBounded(t *testing.T) {
 }
 
 func TestWorkIsRepeatable(t *testing.T) {
-	const source = `[keys(value), value.customer == {name: "", tier: "gold"}, merge(value, value.customer), sort(value.tags)]`
+	const source = `[keys(value), value.customer == {name: "", tier: "gold"}, ` +
+		`merge(value, value.customer), sort(value.tags)]`
 	seen := map[int]bool{}
 	for range 20 {
 		in := input(order())

@@ -133,7 +133,8 @@ func TestLanguage(t *testing.T) {
 			`[["Zoë","gold"],3,"K1","a","kk1"]`,
 		},
 		{
-			`[value.customer == {tier: "gold", name: "Zoë"}, value.items[0] == {sku: "x", qty: 2.0, price: 2.5}, value.tags == ["b"]]`,
+			`[value.customer == {tier: "gold", name: "Zoë"}, ` +
+				`value.items[0] == {sku: "x", qty: 2.0, price: 2.5}, value.tags == ["b"]]`,
 			`[true,true,false]`,
 		},
 		{

@@ -40,11 +40,10 @@ func TestNumbersKeepTheirDigits(t *testing.T) {
 		{`[type(value.big), type(value.price), value.price == 1.1, 7 / 2, 2 ** 10]`, `["int","float",true,3.5,1024]`},
 	})
 	const odd = `[-0,1E+2,0.10,1e999,-1.0e-999]`
-	expectResults(
-		t,
-		jsonRecord(odd),
-		[][2]string{{`value`, odd}, {`map(value, # > 0)`, `[false,true,true,true,false]`}},
-	)
+	expectResults(t, jsonRecord(odd), [][2]string{
+		{`value`, odd},
+		{`map(value, # > 0)`, `[false,true,true,true,false]`},
+	})
 	for _, source := range []string{
 		`value.id * value.id`, `value.big + 1`, `sum([9223372036854775807, 1])`, `abs(-9223372036854775808)`,
 	} {
@@ -75,9 +74,8 @@ func TestIntegersAgreeWithMathBig(t *testing.T) {
 			"*": new(big.Int).Mul(a, b),
 		} {
 			got, err := transform(t, "value.a "+operator+" value.b", in)
-			if fits := a.IsInt64() && b.IsInt64() &&
-				want.IsInt64(); fits != (err == nil) ||
-				fits && got != want.String() {
+			fits := a.IsInt64() && b.IsInt64() && want.IsInt64()
+			if fits != (err == nil) || fits && got != want.String() {
 				r.Fatalf("%v %s %v = %s, %v", a, operator, b, got, err)
 			}
 		}
