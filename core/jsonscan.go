@@ -7,6 +7,9 @@ import (
 
 // Scanner reads JSON in place. It validates all that it passes over, UTF-8 included, and builds no values,
 // so a body can be stored byte for byte. A copy of a Scanner can look ahead without moving the original.
+//
+// With jsontext in its place, a JSON batch append over REST takes 8% more of the server's CPU for 1 KB strings,
+// and the same for 200-byte objects.
 type Scanner struct {
 	data []byte
 	pos  int

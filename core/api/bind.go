@@ -21,7 +21,8 @@ type requestField struct {
 	minimum int64
 }
 
-// fieldCache maps a reflect.Type to its []field. Without it, binding a small request takes seven times as long.
+// fieldCache maps a reflect.Type to its []requestField.
+// Without it, a JSON batch of one message over REST takes about 3% more of the server's CPU.
 var fieldCache sync.Map
 
 // fieldsOf lists the JSON fields of a struct type, with those of the structs that it embeds.
