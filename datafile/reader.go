@@ -1,6 +1,11 @@
 // Package datafile reads messages from files as people save them: JSON Lines,
 // JSON arrays, CSV and plain lines, in any common encoding. It streams, and
 // where a file could mean two things it stops with the line and the cause.
+//
+// Start with [Open]. The input passes through three stages: encoding.go makes it
+// UTF-8 with LF line ends, detect.go finds its format, and json.go or table.go
+// cuts it into records. To find a table's delimiter and header, sample.go and
+// header.go look at its first rows. docs/files.md has the rules that users see.
 package datafile
 
 import (
@@ -14,16 +19,16 @@ import (
 
 // Bounds of reading.
 const (
-	// headBytes is how much of a file decides its format, and the size of one read.
+	// headBytes is the size of a file's head, the part that decides its format. It is also the size of one read.
 	headBytes = 256 << 10
 	// sampleRows is how many rows decide a table's delimiter and header.
 	sampleRows = 50
 	// maxRecordBytes and maxDepth are the most that a server can be set to take.
 	maxRecordBytes = 128 << 20
 	maxDepth       = 1000
-	// loneArrayBytes is how far an array is followed to learn whether it is one line of JSON Lines.
-	loneArrayBytes = 4 << 20
-	maxColumns     = 1 << 16
+	// arrayLookaheadBytes is how far an array is followed to learn whether it is one line of JSON Lines.
+	arrayLookaheadBytes = 4 << 20
+	maxColumns          = 1 << 16
 	// maxNotes keeps a file with a comment on every other line from flooding the terminal.
 	maxNotes = 10
 )
@@ -31,15 +36,18 @@ const (
 // Format says how a file is cut into messages.
 type Format string
 
-// The zero Format goes by the file's name, and then by its content.
+// The formats. The zero Format is chosen by the file's name, and then by its content.
 const (
 	// JSON is one array of messages, or values that follow each other.
 	JSON Format = "json"
-	// JSONLines never opens an array, and Array opens every one.
+	// JSONLines makes a message of each value, even if that is an array.
 	JSONLines Format = "jsonl"
-	Array     Format = "array"
-	CSV       Format = "csv"
-	Lines     Format = "lines"
+	// Array makes a message of each element of every array.
+	Array Format = "array"
+	// CSV makes a JSON object of strings from each row of a table.
+	CSV Format = "csv"
+	// Lines makes a message of each line that is not blank.
+	Lines Format = "lines"
 	// Raw cuts at each LF and keeps every other byte.
 	Raw Format = "raw"
 )
@@ -47,7 +55,8 @@ const (
 // Quotes says what a quote at the start of a table's cell means.
 type Quotes string
 
-// The zero Quotes is CSVQuotes between commas or semicolons. With other delimiters it stops where both could be meant.
+// The zero Quotes is CSVQuotes between commas or semicolons.
+// With other delimiters, reading stops where both could be meant.
 const (
 	// CSVQuotes enclose a cell, as in RFC 4180.
 	CSVQuotes Quotes = "csv"
@@ -64,7 +73,7 @@ type Options struct {
 	Encoding string
 	// Key names the field or column that holds each message's key.
 	Key *string
-	// Live is set for a pipe, of which no more is awaited than is needed.
+	// Live is set for a pipe. The reader then never waits for more input than it needs.
 	Live bool
 
 	// Delimiter, Quotes, HeaderLine and Columns replace the guesses about a table.
@@ -75,7 +84,7 @@ type Options struct {
 	// AllRows takes short rows, and those that look like units or totals.
 	AllRows bool
 
-	// Note hears of what is passed over or assumed. It may be nil.
+	// Note is called with a message about anything that is skipped or assumed. It may be nil.
 	Note func(string)
 }
 
@@ -87,20 +96,22 @@ type Record struct {
 	Key, Body []byte
 }
 
-// Fault is something wrong with a file.
+// Fault is an error in a file, with the line that it is on.
 type Fault struct {
 	Line  int
 	Cause string
-	// Passable is set if the fault is in one record, and Next goes on with the one after it.
+	// Passable is set if only one record is bad, so that Next can go on with the one after it.
 	Passable bool
 }
 
+// Error returns the line and the cause.
 func (f *Fault) Error() string { return fmt.Sprintf("line %d: %s", f.Line, f.Cause) }
 
 func faultf(line int, format string, args ...any) *Fault {
 	return &Fault{Line: line, Cause: fmt.Sprintf(format, args...)}
 }
 
+// passable sets Passable, and returns the fault.
 func (f *Fault) passable() *Fault {
 	f.Passable = true
 	return f
@@ -109,19 +120,21 @@ func (f *Fault) passable() *Fault {
 // Reader reads one file.
 type Reader struct {
 	options Options
-	text    *text
-	next    func() (Record, error)
-	notes   int
-	failed  error
+	text    *buffer
+	next    func() (Record, error) // reads one record of the file's format
+	notes   int                    // how many there have been
+	failed  error                  // what ended the reading, which Next then repeats
 }
 
 // Open reads enough of the input to know its encoding, its format and its header.
 func Open(input io.Reader, options Options) (r *Reader, err error) {
 	r = &Reader{options: options}
 	if options.Format == Raw {
-		r.text, r.next = newText(input), r.nextLine
+		r.text = newBuffer(input)
+		r.next = r.nextLine
 		return r, nil
 	}
+
 	r.text, err = openText(input, options)
 	if err != nil {
 		return nil, err
@@ -132,9 +145,10 @@ func Open(input io.Reader, options Options) (r *Reader, err error) {
 			return nil, err
 		}
 	}
+
 	switch r.options.Format {
 	case JSON, JSONLines, Array:
-		r.next = (&values{Reader: r}).next
+		r.next = (&jsonReader{Reader: r}).next
 	case CSV:
 		r.next, err = r.openTable()
 	case Lines:
@@ -166,6 +180,7 @@ func (r *Reader) Next() (Record, error) {
 	return record, err
 }
 
+// note tells the user of something that was skipped or assumed, up to maxNotes times.
 func (r *Reader) note(format string, args ...any) {
 	r.notes++
 	switch {
@@ -177,6 +192,7 @@ func (r *Reader) note(format string, args ...any) {
 	}
 }
 
+// nextLine reads a record of the formats Lines and Raw.
 func (r *Reader) nextLine() (Record, error) {
 	for {
 		number := r.text.line
@@ -196,7 +212,7 @@ func isBlank(line []byte) bool {
 	return len(line) == 0 || line[0] <= ' ' && len(bytes.Trim(line, " \t\x1a")) == 0
 }
 
-// checkText refuses what could not be decoded, which no guess may replace.
+// checkText returns a fault if text, which starts on that line, has bytes that could not be decoded.
 func (r *Reader) checkText(line int, text []byte) error {
 	at := core.FirstNotUTF8(text)
 	if at < 0 {
@@ -204,8 +220,12 @@ func (r *Reader) checkText(line int, text []byte) error {
 	}
 	lines, _ := core.PlaceAfter(text[:at])
 	near := core.Quote(text[max(0, at-12):min(len(text), at+12)])
+	line += lines - 1
 	if r.text.encoding != "" {
-		return faultf(line+lines-1, "the text near %s is not valid %s; mend it, or name the right --encoding", near, r.text.encoding).passable()
+		return faultf(line, "the text near %s is not valid %s; mend it, or name the right --encoding",
+			near, r.text.encoding).passable()
 	}
-	return faultf(line+lines-1, "the text near %s is not UTF-8; name its encoding, such as --encoding windows-1252 for Excel's CSV in Western Europe and America, or keep the bytes with --format raw", near).passable()
+	return faultf(line, "the text near %s is not UTF-8; name its encoding, "+
+		"such as --encoding windows-1252 for Excel's CSV in Western Europe and America, "+
+		"or keep the bytes with --format raw", near).passable()
 }

@@ -12,6 +12,7 @@ import (
 // Duration is a string such as "30s" or "7d" in JSON.
 type Duration time.Duration
 
+// String returns the short form, such as "5m".
 func (d Duration) String() string { return core.FormatDuration(time.Duration(d)) }
 
 // MarshalText writes the short form.
@@ -43,7 +44,8 @@ func (s *Size) UnmarshalJSON(data []byte) error {
 	return s.UnmarshalText([]byte(text))
 }
 
-// withoutZeroFraction keeps the JSON number 500.000, whose point can mean only one thing, from being refused as ambiguous.
+// withoutZeroFraction turns the JSON number 500.000 into 500. [core.ParseSize] would refuse it as ambiguous,
+// but in JSON a point never marks thousands.
 func withoutZeroFraction(number []byte) []byte { return bytes.TrimSuffix(number, []byte(".000")) }
 
 // Position is a place in a log: [Earliest], [Latest], an offset, a time, or the

@@ -32,11 +32,11 @@ const knownNames = "the variables are value, text, key, headers, route and prior
 
 // program is a compiled expression.
 type program struct {
-	source string
-	limits core.Limits
-	code   *vm.Program
-	weight int // the cost of one run, apart from its loops and the sizes of its operands
-	bytes  int
+	source   string
+	limits   core.Limits
+	code     *vm.Program
+	baseCost int // the cost of one run, apart from its loops and the sizes of its operands
+	bytes    int
 }
 
 // Bytes is about the memory that the compiled expression takes.
@@ -46,11 +46,12 @@ func (p *program) Bytes() int { return p.bytes }
 func compile(source string, limits *core.Limits) (program, reflect.Kind, error) {
 	p := program{source: source, limits: *limits}
 	if len(source) > limits.ExpressionBytes {
-		return p, 0, core.Errorf(core.TooLarge, "the expression has %d bytes, and may have %d; shorten it, or raise --max-expression",
+		return p, 0, core.Errorf(core.TooLarge,
+			"the expression has %d bytes, and may have %d; shorten it, or raise --max-expression",
 			len(source), limits.ExpressionBytes)
 	}
 	if strings.TrimSpace(source) == "" {
-		return p, 0, p.refuse(0, "it is empty; "+knownNames)
+		return p, 0, p.compileError(0, "it is empty; "+knownNames)
 	}
 	result, err := p.build()
 	if err == nil {
@@ -66,7 +67,7 @@ func compile(source string, limits *core.Limits) (program, reflect.Kind, error) 
 	} else if reason == `unexpected token Operator(":")` {
 		reason += "; as a predicate, an object needs parentheses: map(value.items, ({id: .id}))"
 	}
-	return p, 0, p.refuse(fault.From, reason)
+	return p, 0, p.compileError(fault.From, reason)
 }
 
 func (p *program) build() (result reflect.Kind, err error) {
@@ -84,10 +85,11 @@ func (p *program) build() (result reflect.Kind, err error) {
 	// The rewriter goes first, as it refuses what would take the checker too long.
 	r := rewriter{literals: literals}
 	root := r.rewrite(tree.Node)
-	if _, err = checker.Check(tree, config); err != nil {
+	if _, err := checker.Check(tree, config); err != nil {
 		return 0, err
 	}
-	p.weight = r.weight
+
+	p.baseCost = r.cost
 	p.bytes = programBytes + len(p.source) + r.nodes*nodeBytes + r.patternBytes
 	// Without a source the machine does not quote it in each failure.
 	p.code, err = compiler.Compile(&parser.Tree{Node: root}, conf.CreateNew())
@@ -115,7 +117,7 @@ func resultKind(root ast.Node) reflect.Kind {
 
 func (p *program) run(in *Input) any {
 	in.begin(p)
-	in.spend(p.weight)
+	in.spend(p.baseCost)
 	// The budget stands in for the machine's own limit, which ignores the message's size.
 	in.machine.MemoryBudget = math.MaxInt
 	result, err := in.machine.Run(p.code, in)

@@ -10,27 +10,28 @@ import (
 // operation is a step of a run that this package carries out. It may overwrite args.
 type operation func(in *Input, args []any) any
 
-// rewriter builds the tree that runs from the tree that was parsed. It leaves the
-// machine only control flow and steps of constant cost, and shares no node with
-// the parsed tree, whose types do not hold for a missing key or header.
+// rewriter builds the tree that runs from the tree that was parsed. It leaves to the
+// virtual machine only control flow and steps of constant cost. It reuses no parsed node,
+// because the checker gives those types that do not hold for a missing key or header.
 type rewriter struct {
 	literals map[int]string // see maskLongIntegers
 	nodes    int
 	classes  int // see classWeight
-	weight   int // of the innermost predicate so far, or else of the whole expression
+	cost     int // the cost so far of the innermost predicate, or else of the whole expression
 	// patternBytes is the memory of the compiled regular expressions.
 	patternBytes int
 }
 
-// reject ends the compilation.
+// reject ends the compilation with a panic, which [program.build] turns into an error.
 func reject(node ast.Node, reason string) {
 	panic(&file.Error{Location: node.Location(), Message: reason})
 }
 
 func constant(value any) ast.Node { return &ast.ConstantNode{Value: value} }
 
-// call passes the Input last, so that a ?. in the first argument can jump over
-// the call and leave nothing else on the stack.
+// call builds a node that calls op with the values of args, and reports failures at the place of at.
+// The Input is passed last, so that a ?. in the first argument can jump over the call and leave
+// nothing else on the stack.
 func call(at ast.Node, op operation, args ...ast.Node) ast.Node {
 	function := func(args ...any) any {
 		last := len(args) - 1
@@ -51,13 +52,13 @@ func (r *rewriter) rewrite(node ast.Node) ast.Node {
 	if r.nodes > maxNodes {
 		reject(node, "the expression has too many parts; name the repeated ones with let")
 	}
-	r.weight += nodeCost
+	r.cost += nodeCost
 	result := r.replacement(node)
 	result.SetLocation(node.Location())
 	return result
 }
 
-func (r *rewriter) each(nodes []ast.Node) []ast.Node {
+func (r *rewriter) rewriteAll(nodes []ast.Node) []ast.Node {
 	results := make([]ast.Node, len(nodes))
 	for i, node := range nodes {
 		results[i] = r.rewrite(node)
@@ -97,9 +98,14 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 	case *ast.ChainNode:
 		return &ast.ChainNode{Node: r.rewrite(n.Node)}
 	case *ast.MemberNode:
-		return r.member(n)
+		return r.access(n)
 	case *ast.SliceNode:
-		return &ast.SliceNode{Node: r.rewrite(n.Node), From: r.bound(n.From), To: r.bound(n.To), Optional: n.Optional}
+		return &ast.SliceNode{
+			Node:     r.rewrite(n.Node),
+			From:     r.sliceBound(n.From),
+			To:       r.sliceBound(n.To),
+			Optional: n.Optional,
+		}
 	case *ast.CallNode:
 		return r.method(n)
 	case *ast.BuiltinNode:
@@ -109,14 +115,14 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 	case *ast.VariableDeclaratorNode:
 		return &ast.VariableDeclaratorNode{Name: n.Name, Value: r.rewrite(n.Value), Expr: r.rewrite(n.Expr)}
 	case *ast.SequenceNode:
-		return &ast.SequenceNode{Nodes: r.each(n.Nodes)}
+		return &ast.SequenceNode{Nodes: r.rewriteAll(n.Nodes)}
 	case *ast.ArrayNode:
 		return r.array(n)
 	case *ast.MapNode:
-		r.weight += entryCost
-		return &ast.MapNode{Pairs: r.each(n.Pairs)}
+		r.cost += entryCost
+		return &ast.MapNode{Pairs: r.rewriteAll(n.Pairs)}
 	case *ast.PairNode:
-		name := call(n.Key, func(in *Input, args []any) any { return in.name(args[0]) }, r.rewrite(n.Key))
+		name := call(n.Key, func(in *Input, args []any) any { return in.keyText(args[0]) }, r.rewrite(n.Key))
 		return &ast.PairNode{Key: name, Value: r.rewrite(n.Value)}
 	}
 	reject(node, "bytes cannot be written in an expression; use a string")
@@ -154,8 +160,8 @@ func (r *rewriter) binary(n *ast.BinaryNode) ast.Node {
 	return &ast.BinaryNode{Operator: n.Operator, Left: left, Right: right}
 }
 
-// bound rewrites one end of a slice, which may be absent.
-func (r *rewriter) bound(node ast.Node) ast.Node {
+// sliceBound rewrites one end of a slice, which may be absent.
+func (r *rewriter) sliceBound(node ast.Node) ast.Node {
 	if node == nil {
 		return nil
 	}
@@ -164,17 +170,17 @@ func (r *rewriter) bound(node ast.Node) ast.Node {
 
 // array builds an array of constants once, and not in each run.
 func (r *rewriter) array(n *ast.ArrayNode) ast.Node {
-	before := r.weight
-	nodes := r.each(n.Nodes)
+	before := r.cost
+	nodes := r.rewriteAll(n.Nodes)
 	values := make([]any, len(nodes))
 	for i, node := range nodes {
 		fixed, ok := node.(*ast.ConstantNode)
 		if !ok {
-			r.weight += elementCost * len(nodes)
+			r.cost += elementCost * len(nodes)
 			return &ast.ArrayNode{Nodes: nodes}
 		}
 		values[i] = fixed.Value
 	}
-	r.weight = before
+	r.cost = before
 	return constant(values)
 }
