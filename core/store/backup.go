@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	// sliceBytes is about how many bytes of keys are read at a time, and go into one frame.
-	sliceBytes  = 256 << 10
+	// sliceBytes is about how many bytes of keys and values are in one chunk. A backup has one frame for each.
+	sliceBytes = 256 << 10
+	// streamBytes is the size of the buffer through which a backup is read or written.
 	streamBytes = 256 << 10
 )
 
@@ -28,28 +29,32 @@ type BackupInfo struct {
 	Batches    int64 `json:"batches"`
 }
 
-// Backup writes the store as of one synced entry: all keys but this node's own, then every live batch.
-// Writers do not wait for it. It keeps segments from being unlinked, so out must not block for long.
+// Backup writes the store as of one synced entry: all keys except this node's local ones, then every live batch.
+// Writers do not wait for it. No segment can be deleted meanwhile, so out must not block for long.
 func (s *Store) Backup(ctx context.Context, out io.Writer) (BackupInfo, error) {
 	return s.backup(ctx, out, func(Applied) error { return nil })
 }
 
-// backup tells begin what it is about to write.
+// backup is Backup with a hook: begin gets the backup's position in the cluster before anything is written.
 func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) error) (BackupInfo, error) {
 	defer s.backups.Add(-1)
-	if s.backups.Add(1) > core.Backups {
+	running := s.backups.Add(1)
+	if running > core.Backups {
 		return BackupInfo{}, core.Errorf(core.Busy, "%d backups are under way, which is the limit; try again when one has ended", core.Backups)
 	}
+
 	var snapshot *Snapshot
 	var reached progress
-	if _, err := s.Inspect(func(tx *Tx) error {
+	_, err := s.Inspect(func(tx *Tx) error {
 		snapshot, reached = tx.Snapshot(), s.synced
 		reached.stamp = tx.HighestTime()
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return BackupInfo{}, err
 	}
 	defer snapshot.Close()
+
 	if err := begin(reached.applied); err != nil {
 		return BackupInfo{}, err
 	}
@@ -64,14 +69,15 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 	})
 }
 
-// isPinnedBy reports whether a checkpoint has passed the snapshot.
+// isPinnedBy reports whether a checkpoint has ended since the snapshot was taken. The snapshot then keeps dead
+// segments on disk.
 func (s *Store) isPinnedBy(snapshot *Snapshot) bool {
 	s.durableMu.Lock()
 	defer s.durableMu.Unlock()
 	return snapshot.view.base != s.durable.base
 }
 
-// writeBackup asks goOn before each frame.
+// writeBackup writes the snapshot as a backup. It calls goOn before each frame, and stops if that fails.
 func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() error) (BackupInfo, error) {
 	info := BackupInfo{Time: core.Time(reached.stamp)}
 	err := s.Scan(Key(localResource, 0, tableSegment), "", func(_ string, value []byte) bool {
@@ -80,6 +86,7 @@ func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() erro
 		info.BatchBytes += usage.bytes
 		return true
 	})
+
 	buffered := bufio.NewWriterSize(out, streamBytes)
 	w, fault := backup.NewWriter(buffered, FormatVersion)
 	write := func(kind backup.Kind, parts ...[]byte) error {
@@ -88,15 +95,19 @@ func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() erro
 		}
 		return w.Write(kind, parts...)
 	}
+
 	if err = cmp.Or(err, fault); err == nil {
-		err = write(backup.Summary, core.AppendUvarints(nil, uint64(reached.stamp), uint64(reached.lastBatch), s.view.index, uint64(info.BatchBytes)))
+		summary := core.AppendUvarints(nil,
+			uint64(reached.stamp), uint64(reached.lastBatch), s.view.index, uint64(info.BatchBytes))
+		err = write(backup.Summary, summary)
 	}
 	if err == nil {
 		var frame []byte
 		err = s.view.slices("", Key(shardResource, 0, 0), func(pairs []pair) error {
 			frame, info.Keys = frame[:0], info.Keys+int64(len(pairs))
 			for _, p := range pairs {
-				frame = core.AppendSized(core.AppendSized(frame, p.key), p.value)
+				frame = core.AppendSized(frame, p.key)
+				frame = core.AppendSized(frame, p.value)
 			}
 			return write(backup.Keys, frame)
 		})
@@ -113,12 +124,14 @@ func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() erro
 				return s.store.errUnreadable(err)
 			}
 			info.Batches++
-			return write(backup.Batch, core.AppendUvarints(nil, uint64(id), uint64(l.records), uint64(l.encoding), uint64(l.refs)), data)
+			header := core.AppendUvarints(nil, uint64(id), uint64(l.records), uint64(l.encoding), uint64(l.refs))
+			return write(backup.Batch, header, data)
 		})
 	}
 	if err == nil {
 		err = write(backup.End, core.AppendUvarints(nil, uint64(info.Keys), uint64(info.Batches)))
 	}
+
 	info.Bytes = w.Bytes
 	if err != nil {
 		return info, err
@@ -126,12 +139,14 @@ func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() erro
 	return info, buffered.Flush()
 }
 
+// pair is a key with its value.
 type pair struct {
 	key   string
 	value []byte
 }
 
-// slices is scan for a visitor that may take long: no iterator of Badger's, which would pin its files, is open meanwhile.
+// slices is Scan for a visitor that may be slow. It reads a chunk of keys and closes Badger's iterator before it calls
+// visit, because an open iterator keeps Badger from deleting files.
 func (v *view) slices(prefix, from string, visit func([]pair) error) error {
 	for {
 		var pairs []pair
@@ -150,7 +165,7 @@ func (v *view) slices(prefix, from string, visit func([]pair) error) error {
 	}
 }
 
-// each is slices, a key at a time.
+// each is Chunks with one call of visit for each key.
 func (v *view) each(prefix, from string, visit func(key string, value []byte) error) error {
 	return v.slices(prefix, from, func(pairs []pair) error {
 		for _, p := range pairs {

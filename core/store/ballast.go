@@ -22,13 +22,14 @@ type ballast struct {
 	size atomic.Int64
 }
 
-// look returns the size, which an operator or another start may have changed.
+// look reads the file's size from disk, because an operator or an earlier run may have changed it.
 func (b *ballast) look() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.stat()
 }
 
+// stat is refresh for a caller that holds mu.
 func (b *ballast) stat() (size int64) {
 	if info, err := os.Stat(b.path); err == nil {
 		size = min(info.Size(), journal.Allocated(info)) // a copy may be sparse
@@ -37,13 +38,18 @@ func (b *ballast) stat() (size int64) {
 	return size
 }
 
-// giveUp frees at least that many bytes if that leaves keep, and otherwise none.
+// giveUp shrinks the file by at least bytes, and reports whether it did. It does nothing if less than keep would
+// remain.
 func (b *ballast) giveUp(bytes, keep int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer b.stat()
 	left := b.stat() - bytes
-	return left >= keep && os.Truncate(b.path, left/ballastStep*ballastStep) == nil
+	if left < keep {
+		return false
+	}
+	err := os.Truncate(b.path, left/ballastStep*ballastStep)
+	return err == nil
 }
 
 func (b *ballast) growTo(size int64) error {
@@ -63,12 +69,13 @@ func (b *ballast) growTo(size int64) error {
 		err = errors.Join(err, file.Close())
 	}
 	if journal.IsFull(err) {
-		return nil // the next reading finds that
+		return nil // the next reading of the free space will show this
 	}
 	return err
 }
 
-// ballastedFS repeats, out of the ballast, a write that finds the disk full. Unlike a sync, a write may be repeated.
+// ballastedFS retries a write that finds the disk full, after giving up some ballast. A failed write is safe to retry,
+// unlike a failed sync.
 type ballastedFS struct {
 	FS
 	gauge *gauge
@@ -99,10 +106,15 @@ func (b ballastedFile) WriteAt(data []byte, offset int64) (n int, err error) {
 	return n, err
 }
 
-// withBallast keeps enough of it for Badger to be closed and opened.
+// withBallast runs write, and gives up ballast for as long as it fails for lack of space. It keeps enough ballast for
+// Badger to be closed and opened again.
 func (g *gauge) withBallast(bytes int, write func() error) error {
 	err := write()
-	for journal.IsFull(err) && g.ballast.giveUp(int64(bytes)+1, g.stateRoom()) {
+	for journal.IsFull(err) {
+		freed := g.ballast.giveUp(int64(bytes)+1, g.stateRoom())
+		if !freed {
+			break
+		}
 		g.changed.Send()
 		err = write()
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// BatchID identifies a stored batch wherever it lies. Ids start at 1.
+// BatchID identifies a stored batch, and stays the same when the batch is moved. Ids start at 1.
 type BatchID uint64
 
 // AppendBatchID starts the value of a key in a table that [HoldsBatch].
@@ -18,7 +18,7 @@ func HeldBatch(value []byte) BatchID {
 	return BatchID(d.Uint())
 }
 
-// Slot is the place of one record.
+// Slot is the address of one record: a batch, and an index in it.
 type Slot struct {
 	Batch  BatchID
 	Record int
@@ -27,23 +27,27 @@ type Slot struct {
 // stagedBatch is a batch on its way to the journal. It points into the
 // requests that it is made of; the committer does the only copy.
 type stagedBatch struct {
-	id          BatchID
-	pieces      []piece
-	bytes       int
-	records     int
-	encoding    encoding
-	sealed, hot bool
+	id       BatchID
+	pieces   []piece
+	bytes    int
+	records  int
+	encoding encoding
+	// sealed is set once the batch's entry is sealed, and no more records may be added.
+	sealed bool
+	// hot is set if the batch will be read soon. See [Packer.Hot].
+	hot bool
 	// from is the segment that a moved batch leaves.
 	from uint64
 }
 
+// piece is the range data[start:end] of a request's memory.
 type piece struct {
 	data       []byte
 	start, end int
 }
 
-// Packer gathers the records that one target gets within one entry into as few
-// batches as their bounds allow. The zero Packer is ready for use.
+// Packer gathers the records that one log or queue gets within one entry into as few batches as the size limits allow.
+// The zero Packer is ready for use.
 type Packer struct {
 	// Hot says that the records will soon be read. A large publish then gets a
 	// batch of its own, which is served from the request's memory, with no copy.
@@ -51,7 +55,8 @@ type Packer struct {
 	open *stagedBatch
 }
 
-// hotBytes is the size from which a batch's own index entries cost less than reading it back.
+// hotBytes is the size from which a hot publish gets its own batch. From there on, the extra index entries cost less
+// than reading the records back from disk.
 const hotBytes = 32 << 10
 
 // Add stages record i of source, which must not change until the sync. A batch
@@ -59,10 +64,13 @@ const hotBytes = 32 << 10
 func (p *Packer) Add(tx *Tx, source *core.Batch, i int) Slot {
 	size := source.Size(i)
 	b := p.open
-	if b == nil || b.sealed || b.bytes+size > core.BatchBytes || b.records >= core.BatchRecords || p.Hot && b.standsApartFrom(source) {
+	if b == nil || b.sealed || b.bytes+size > core.BatchBytes || b.records >= core.BatchRecords ||
+		p.Hot && b.standsApartFrom(source) {
 		b = tx.newBatch()
 		p.open, b.hot = b, p.Hot
 	}
+
+	// Consecutive records of one request share a piece.
 	end := int(source.Ends[i])
 	if n := len(b.pieces); n > 0 && &b.pieces[n-1].data[0] == &source.Data[0] && b.pieces[n-1].end == end-size {
 		b.pieces[n-1].end = end
@@ -75,20 +83,22 @@ func (p *Packer) Add(tx *Tx, source *core.Batch, i int) Slot {
 	return Slot{Batch: b.id, Record: b.records - 1}
 }
 
-// A batch below crumbBytes costs more in index entries and reads than in bytes. Whoever
-// reads one crumb reads all that were joined with it, which joinedBytes keeps cheap.
+// A batch smaller than crumbBytes costs more in index entries and reads than in bytes, so it is joined with others.
+// Reading one record reads the whole joined batch, which joinedBytes keeps cheap.
 const (
 	crumbBytes  = 4 << 10
 	joinedBytes = 16 << 10
 )
 
-// Join moves the records of other's newest batch, if it has that id, is small and is not yet retained,
-// to the end of p's. It returns where the first of them lies now.
+// Join merges a small batch into p's open batch. It does so only if id is other's open batch, is small, and has no
+// reference yet. It returns the address of the batch's first record, whether that has moved or not.
 func (p *Packer) Join(tx *Tx, other *Packer, id BatchID) Slot {
 	crumb := other.open
-	if _, retained := tx.store.staging.refs[id]; retained || crumb == nil || crumb.id != id || crumb.sealed || crumb.bytes >= crumbBytes {
+	_, retained := tx.store.staging.refs[id]
+	if retained || crumb == nil || crumb.id != id || crumb.sealed || crumb.bytes >= crumbBytes {
 		return Slot{Batch: id}
 	}
+
 	other.open = nil
 	b := p.open
 	if b == nil || b.sealed || b.bytes+crumb.bytes > joinedBytes || b.records+crumb.records > core.BatchRecords {
@@ -100,12 +110,15 @@ func (p *Packer) Join(tx *Tx, other *Packer, id BatchID) Slot {
 	return first
 }
 
+// standsApartFrom reports whether source needs a new batch: it is another request than the batch's last, and one of
+// the two is large.
 func (b *stagedBatch) standsApartFrom(source *core.Batch) bool {
 	last := b.pieces[len(b.pieces)-1]
 	return &last.data[0] != &source.Data[0] && max(last.end-last.start, len(source.Data)) >= hotBytes
 }
 
-// keepHot caches the batches that are most of one request each, as of the view with that index.
+// keepHot caches the hot batches that have just been written, without copying them. It takes only a batch that is most
+// of one request, because the cache keeps that request's whole buffer alive.
 func (s *Store) keepHot(batches []*stagedBatch, index uint64) {
 	for _, b := range batches {
 		if p := b.pieces; b.hot && len(p) == 1 && b.bytes > cap(p[0].data)/2 {
@@ -137,7 +150,7 @@ func (tx *Tx) countReference(id BatchID, delta int) {
 	e.refs[id] += delta
 }
 
-// location is the value of a batch's key.
+// location says where a batch is stored and how many references it has. It is the value of the batch's key.
 type location struct {
 	segment uint64
 	offset  int64
@@ -148,14 +161,16 @@ type location struct {
 	refs     int
 }
 
+// batchKey is the key that holds a batch's location.
 func batchKey(id BatchID) string { return Key(localResource, 0, tableBatch, uint64(id)) }
 
+// encode returns the stored form.
 func (l location) encode() []byte {
 	return core.AppendUvarints(make([]byte, 0, 16),
 		l.segment, uint64(l.offset), uint64(l.bytes), uint64(l.records), uint64(l.encoding), uint64(l.refs))
 }
 
-// locate returns a location without references for a batch that is gone.
+// locate returns a batch's location. For a batch that does not exist it returns the zero location.
 func (v *view) locate(id BatchID) (location, error) {
 	value, err := v.get(batchKey(id))
 	if value == nil || err != nil {
@@ -164,9 +179,17 @@ func (v *view) locate(id BatchID) (location, error) {
 	return decodeLocation(id, value)
 }
 
+// decodeLocation reads what Encode wrote. id is only for the error.
 func decodeLocation(id BatchID, value []byte) (location, error) {
 	d := core.Decode(value)
-	l := location{segment: d.Uint(), offset: d.Int(), bytes: int(d.Int()), records: int(d.Int()), encoding: encoding(d.Uint()), refs: int(d.Int())}
+	l := location{
+		segment:  d.Uint(),
+		offset:   d.Int(),
+		bytes:    int(d.Int()),
+		records:  int(d.Int()),
+		encoding: encoding(d.Uint()),
+		refs:     int(d.Int()),
+	}
 	if !d.OK() {
 		return location{}, Damagef("the location of batch %d is damaged", id)
 	}

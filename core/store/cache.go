@@ -19,7 +19,8 @@ type batchCache struct {
 type cachedBatch struct {
 	id    BatchID
 	batch *core.Batch
-	// It had references in the views with these indexes, and so in all between them.
+	// The batch is known to be live in the views with indexes from first to last. A hit in that range need not look up
+	// its location.
 	first, last uint64
 }
 
@@ -30,7 +31,7 @@ func cacheCost(batch *core.Batch) int {
 	return cap(batch.Data) + 4*len(batch.Ends) + bookkeeping
 }
 
-// get returns a batch or nil, and whether the view with that index is known to hold it.
+// get returns a cached batch or nil, and whether it is known to be live in the view with that index.
 func (c *batchCache) get(id BatchID, index uint64) (batch *core.Batch, live bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -43,7 +44,7 @@ func (c *batchCache) get(id BatchID, index uint64) (batch *core.Batch, live bool
 	return cached.batch, cached.first <= index && index <= cached.last
 }
 
-// put notes that the view with that index holds the batch.
+// put caches a batch, and records that it is live in the view with that index.
 func (c *batchCache) put(id BatchID, index uint64, batch *core.Batch) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -52,8 +53,10 @@ func (c *batchCache) put(id BatchID, index uint64, batch *core.Batch) {
 		cached.first, cached.last = min(cached.first, index), max(cached.last, index)
 		return
 	}
+
 	c.byID[id] = c.order.PushFront(&cachedBatch{id: id, batch: batch, first: index, last: index})
-	for c.bytes += cacheCost(batch); c.bytes > core.CacheBytes; {
+	c.bytes += cacheCost(batch)
+	for c.bytes > core.CacheBytes {
 		oldest := c.order.Remove(c.order.Back()).(*cachedBatch)
 		delete(c.byID, oldest.id)
 		c.bytes -= cacheCost(oldest.batch)

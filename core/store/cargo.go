@@ -2,13 +2,13 @@ package store
 
 import "github.com/tandem-mq/tandem/core"
 
-// Cargo is the records of one publish that go to one log or queue.
+// Cargo is a selection of records: those of one publish that go to one log or queue.
 type Cargo struct {
 	Batch *core.Batch
 	// Picked lists the records to take, in order. Nil takes all.
 	Picked []int
-	// Slots says where each record of Batch is staged already, when several
-	// targets share it. Nil, or a zero Slot, has the target stage its own.
+	// Slots says where each record of Batch is already staged, when several targets share it. With nil, or a zero
+	// Slot, the target stages its own copy.
 	Slots []Slot
 	// Origins, if set, has the partition that each record of Batch comes from, so that keyless ones stay in order.
 	Origins []int
@@ -22,7 +22,7 @@ func (c *Cargo) Len() int {
 	return len(c.Picked)
 }
 
-// Index is the place in Batch of the n-th record to take.
+// Index returns the index in Batch of the n-th record to take.
 func (c *Cargo) Index(n int) int {
 	if c.Picked == nil {
 		return n
@@ -30,7 +30,7 @@ func (c *Cargo) Index(n int) int {
 	return c.Picked[n]
 }
 
-// Place returns where record i of Batch lies, and stages it through own if it does not yet.
+// Place returns the address of record i of Batch. If the record is not staged yet, it stages it through own.
 func (c *Cargo) Place(tx *Tx, own *Packer, i int) Slot {
 	if c.Slots != nil && c.Slots[i].Batch != 0 {
 		return c.Slots[i]

@@ -18,23 +18,24 @@ type Definition[S any] struct {
 	Settings S     `json:"settings"`
 }
 
-// Catalog is one name space: the definitions, with settings S, on disk, and
-// each one's live form R in memory. It is used in the writer's turn.
+// Catalog holds the named resources of one kind. It stores each one's definition, with settings of type S, and keeps
+// its in-memory form R. Use it under the write lock.
 type Catalog[S, R any] struct {
 	noun   string
 	byName btree.Map[string, R]
 }
 
-// NewCatalog returns the empty name space of a noun such as "log", which is part of its keys.
+// NewCatalog returns an empty catalog for a kind of resource, such as "log". The noun is part of the stored keys.
 func NewCatalog[S, R any](noun string) *Catalog[S, R] { return &Catalog[S, R]{noun: noun} }
 
+// catalogKey is the key of a resource's definition.
 func catalogKey(noun, name string) string {
 	return Key(shardResource, 0, tableCatalog) + noun + "/" + name
 }
 
 func (c *Catalog[S, R]) key(name string) string { return catalogKey(c.noun, name) }
 
-// LoadError names the resource that could not be revived.
+// LoadError names the resource that could not be loaded.
 type LoadError struct {
 	Noun, Name string
 	Err        error
@@ -44,7 +45,7 @@ func (e *LoadError) Error() string { return fmt.Sprintf("%s %q: %v", e.Noun, e.N
 
 func (e *LoadError) Unwrap() error { return e.Err }
 
-// Load revives each stored definition.
+// Load reads the stored definitions, and calls revive to build each one's in-memory form.
 func (c *Catalog[S, R]) Load(tx *Tx, revive func(Definition[S]) (R, error)) error {
 	var definitions []Definition[S]
 	var err error
@@ -58,6 +59,7 @@ func (c *Catalog[S, R]) Load(tx *Tx, revive func(Definition[S]) (R, error)) erro
 	if err != nil {
 		return &LoadError{c.noun, definitions[len(definitions)-1].Name, Damagef("its settings are damaged: %w", err)}
 	}
+
 	for _, definition := range definitions {
 		resource, err := revive(definition)
 		if err != nil {

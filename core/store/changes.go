@@ -14,7 +14,7 @@ type Changes[R any] struct {
 	marks    []*ChangeMark
 }
 
-// ChangeMark is kept in each resource. It makes all but the first of its changes cost no lock.
+// ChangeMark is kept in each resource. It records that the resource is noted already, so further changes take no lock.
 type ChangeMark struct{ noted atomic.Bool }
 
 // Note adds a resource, unless it is there already.

@@ -12,7 +12,7 @@ import (
 
 const checkpointInterval = time.Second
 
-// checkpoint is the overlay as it stood behind one synced entry.
+// checkpoint is a frozen overlay on its way to Badger. It holds all key changes up to one synced entry.
 type checkpoint struct {
 	changes *overlay
 	reached progress
@@ -33,13 +33,13 @@ func (s *Store) freeze() *checkpoint {
 	return c
 }
 
-// IsCatchingUp reports that a checkpoint is still writing the keys of a turn that overfilled the overlay.
-// If another such turn came now, every writer would wait until that checkpoint ends.
+// IsCatchingUp reports that a checkpoint is still writing the keys of a transaction that overfilled the overlay. If
+// another such transaction ran now, every writer would wait until that checkpoint ends.
 func (tx *Tx) IsCatchingUp() bool {
 	return tx.store.frozenBytes > core.OverlayBytes+core.CheckpointBytes
 }
 
-// dropUnfinished keeps the segment that replay would start in.
+// dropUnfinished takes the segments that replay would still read off the list of dead ones.
 func (c *checkpoint) dropUnfinished() {
 	c.dead = slices.DeleteFunc(c.dead, func(segment uint64) bool { return segment >= c.reached.position.Segment })
 }
@@ -54,12 +54,16 @@ func (s *Store) Checkpoint() error {
 	return s.checkpoint()
 }
 
-// checkpointIfWorthIt spends no ballast on a checkpoint that frees nothing and can wait.
+// checkpointIfWorthIt is the background checkpoint. On a nearly full disk it skips a checkpoint that frees nothing and
+// can wait, so as not to spend ballast on it.
 func (s *Store) checkpointIfWorthIt() error {
 	s.mu.Lock()
-	canWait := s.overlayBytes < s.opts.CheckpointBytes && s.journalBytes < 2*s.opts.SegmentBytes && !s.hasDeadSegment()
+	canWait := s.overlayBytes < s.opts.CheckpointBytes &&
+		s.journalBytes < 2*s.opts.SegmentBytes &&
+		!s.hasDeadSegment()
 	isQuiet := s.staged.top.Len() < quietKeys
 	s.mu.Unlock()
+
 	if isQuiet && s.wantsShrink() {
 		return s.shrinkState()
 	}
@@ -69,7 +73,7 @@ func (s *Store) checkpointIfWorthIt() error {
 	return s.Checkpoint()
 }
 
-// checkpoint is for a caller that holds checkpointMu.
+// checkpoint does the work of Checkpoint. The caller holds checkpointMu.
 func (s *Store) checkpoint() error {
 	if err := s.makeRoomForOverlay(); err != nil {
 		return errors.Join(err, s.unlinkUnpinned())
@@ -85,7 +89,8 @@ func (s *Store) checkpoint() error {
 	return s.unlinkUnpinned()
 }
 
-// makeRoomForOverlay comes before each write to Badger, whose memory maps turn a full disk into SIGBUS.
+// makeRoomForOverlay frees disk space for the overlay's keys. Call it before each write to Badger, which writes
+// through memory maps and would die of SIGBUS on a full disk.
 func (s *Store) makeRoomForOverlay() error {
 	s.mu.Lock()
 	bytes := int64(s.overlayBytes + len(s.staging.changes))
@@ -93,6 +98,7 @@ func (s *Store) makeRoomForOverlay() error {
 	if bytes == 0 {
 		return nil
 	}
+
 	err := s.gauge.makeRoom(s.gauge.stateRoom() + bytes)
 	if err == nil && s.Space().Full {
 		// Another program may be taking all that comes free.
@@ -107,7 +113,7 @@ func (s *Store) makeRoomForOverlay() error {
 	return err
 }
 
-// awaitFreeze has the committer freeze the overlay behind its next entry. It returns nil if nothing is to do.
+// awaitFreeze has the committer freeze the overlay after its next entry. It returns nil if no checkpoint is needed.
 func (s *Store) awaitFreeze() (*checkpoint, error) {
 	frozen := make(chan *checkpoint, 1)
 	s.mu.Lock()
@@ -120,6 +126,7 @@ func (s *Store) awaitFreeze() (*checkpoint, error) {
 	if idle {
 		return nil, nil
 	}
+
 	s.commitWanted.Send()
 	if c := <-frozen; c != nil {
 		return c, nil
@@ -127,6 +134,7 @@ func (s *Store) awaitFreeze() (*checkpoint, error) {
 	return nil, s.refused()
 }
 
+// hasDeadSegment reports whether a finished segment has no live batch. The caller holds mu.
 func (s *Store) hasDeadSegment() bool {
 	for segment, usage := range s.usage {
 		if usage.batches == 0 && segment < s.synced.position.Segment {
@@ -136,7 +144,8 @@ func (s *Store) hasDeadSegment() bool {
 	return false
 }
 
-// thaw replaces the frozen overlay with the Badger that now holds it.
+// thaw ends a checkpoint: readers switch from the frozen overlay to a new generation of Badger, which holds the same
+// keys. If the checkpoint failed with err, it stops the store instead.
 func (s *Store) thaw(c *checkpoint, err error) {
 	if err != nil {
 		s.mu.Lock()
@@ -144,6 +153,7 @@ func (s *Store) thaw(c *checkpoint, err error) {
 		s.fail(fmt.Errorf("checkpoint: %w", err))
 		return
 	}
+
 	next := s.state.newGeneration()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -158,7 +168,8 @@ func (s *Store) thaw(c *checkpoint, err error) {
 	s.durableMu.Unlock()
 }
 
-// unlinkUnpinned goes oldest first, because a snapshot may need what any later checkpoint found dead.
+// unlinkUnpinned deletes the dead segments that no open snapshot can read. It stops at the oldest generation that has
+// a snapshot, because that may need a segment that any later checkpoint found dead.
 func (s *Store) unlinkUnpinned() error {
 	var failures []error
 	for len(s.retired) > 0 && s.retired[0].snapshots.Load() == 0 {
@@ -172,6 +183,7 @@ func (s *Store) unlinkUnpinned() error {
 			s.gauge.changed.Send()
 		}
 	}
+
 	s.gauge.pinned.Store(slices.ContainsFunc(s.retired, func(g *generation) bool { return len(g.dead) > 0 }))
 	return errors.Join(failures...)
 }

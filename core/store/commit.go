@@ -8,26 +8,28 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
-// sealed is an entry whose content and place are fixed.
+// sealed is an entry that takes no more changes, and whose position in the journal is fixed.
 type sealed struct {
 	*entry
 	at journal.Position
 	// stored lists the batches to write, in order.
 	stored []*stagedBatch
 	// top is the overlay that snapshots get once the entry is synced.
-	top     *overlay
+	top *overlay
+	// reached is the store's progress once the entry is synced.
 	reached progress
-	// shared is set if the entry goes through the replicator first.
+	// shared is set if the entry must be replicated before it is written.
 	shared     *effects
 	replicator Replicator
-	// checkpoint is set if the overlay was frozen behind this entry.
+	// checkpoint is set if the overlay was frozen right after this entry. It is sent to deliver once the entry is
+	// synced.
 	checkpoint *checkpoint
 	deliver    chan<- *checkpoint
 }
 
 // commitLoop is the only goroutine that writes to the journal.
 func (s *Store) commitLoop(writer *journal.Writer) {
-	defer func() { _ = writer.Close() }() // all that counts is synced
+	defer func() { _ = writer.Close() }() // every confirmed entry is synced already
 	var frame journal.Frame
 	var shared []byte
 	for {
@@ -37,7 +39,7 @@ func (s *Store) commitLoop(writer *journal.Writer) {
 			s.commit(writer, &frame, &shared)
 			return
 		}
-		// Writers that are ready to run join this entry and save a sync. With none, this takes no time.
+		// Yield, so that writers that are ready to run join this entry and share its sync.
 		runtime.Gosched()
 		s.commit(writer, &frame, &shared)
 		if frame.Cap() > core.PooledBufferBytes {
@@ -46,32 +48,24 @@ func (s *Store) commitLoop(writer *journal.Writer) {
 	}
 }
 
+// commit seals, replicates, writes and syncs one entry. frame and shared are buffers that it reuses.
 func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]byte) {
 	e := s.seal(writer)
 	if e == nil {
 		return
 	}
+
 	var err error
 	if e.shared != nil {
 		err = s.replicate(e, shared)
 	}
 	if e.advances {
-		e.changes = e.reached.applied.appendTo(append(e.changes, opApplied))
+		e.changes = appendApplied(append(e.changes, opApplied), e.reached.applied)
 	}
 	if len(e.changes) > 0 && err == nil {
-		frame.Reset()
-		for _, b := range e.stored {
-			frame.BeginBatch(uint64(b.id))
-			for _, p := range b.pieces {
-				frame.Write(p.data[p.start:p.end])
-			}
-			frame.EndBatch()
-		}
-		began := s.opts.Clock.Uptime()
-		if err = writer.Append(e.at, frame, e.changes); err == nil && s.opts.OnSync != nil {
-			s.opts.OnSync(s.opts.Clock.Uptime()-began, int(writer.End().Offset-e.at.Offset))
-		}
+		err = s.write(e, writer, frame)
 	}
+
 	if err == nil {
 		s.keepHot(e.stored, writer.End().Index)
 	}
@@ -82,13 +76,33 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]b
 	s.finish(e, err)
 }
 
-// seal ends the staging entry. It returns nil if there is nothing to write.
+// write appends an entry to the journal and syncs it.
+func (s *Store) write(e *sealed, writer *journal.Writer, frame *journal.Frame) error {
+	frame.Reset()
+	for _, b := range e.stored {
+		frame.BeginBatch(uint64(b.id))
+		for _, p := range b.pieces {
+			frame.Write(p.data[p.start:p.end])
+		}
+		frame.EndBatch()
+	}
+
+	began := s.opts.Clock.Uptime()
+	err := writer.Append(e.at, frame, e.changes)
+	if err == nil && s.opts.OnSync != nil {
+		s.opts.OnSync(s.opts.Clock.Uptime()-began, int(writer.End().Offset-e.at.Offset))
+	}
+	return err
+}
+
+// seal closes the staging entry and starts the next. It returns nil if there is nothing to write.
 func (s *Store) seal(writer *journal.Writer) *sealed {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.staging.isEmpty() && s.wantFreeze == nil && !s.wantSegment {
 		return nil
 	}
+
 	e := &sealed{entry: s.staging, at: writer.End(), deliver: s.wantFreeze}
 	if s.failure == nil {
 		_ = s.guarded(func(tx *Tx) error { s.fix(tx, e, writer); return nil })
@@ -98,6 +112,7 @@ func (s *Store) seal(writer *journal.Writer) *sealed {
 		s.abandon(e)
 		return nil
 	}
+
 	s.syncing, s.syncingBytes = e.ticket, e.bytes()
 	if e.shared != nil {
 		s.proposed.Add(1)
@@ -110,20 +125,24 @@ func (s *Store) seal(writer *journal.Writer) *sealed {
 	return e
 }
 
-// fix makes the entry's last changes: those that were put off, and those that depend on its place.
+// fix makes an entry's last changes: those that flushers have delayed, and those that depend on its position in the
+// journal.
 func (s *Store) fix(tx *Tx, e *sealed, writer *journal.Writer) {
 	for i := 0; i < len(e.flushers); i++ { //nolint:intrange // a flusher may add others
 		e.flushers[i].Flush(tx)
 	}
+
 	forced := s.wantSegment && e.at.Offset > journal.SegmentHeaderBytes
 	if forced || e.at.Offset >= s.opts.SegmentBytes {
 		e.at = writer.NextSegment()
 	}
+
 	e.replicator = s.replicator
 	if e.replicator != nil {
 		e.shared = s.effectsOf(e.entry)
 		e.advances = e.shared != nil
 	}
+
 	s.place(tx, e)
 	if forced || e.advances || len(e.changes) > 0 {
 		e.changes = core.AppendUvarints(e.changes, opCounters, uint64(s.stamp), uint64(s.lastBatch))
@@ -132,7 +151,8 @@ func (s *Store) fix(tx *Tx, e *sealed, writer *journal.Writer) {
 	e.reached = progress{stamp: s.stamp, lastBatch: s.lastBatch, applied: s.applied}
 }
 
-// place gives each batch its location and makes the reference counts absolute.
+// place gives each batch its location in the journal, and turns the entry's changes of reference counts into stored
+// totals, so that replaying the entry twice does no harm.
 func (s *Store) place(tx *Tx, e *sealed) {
 	tally := segmentTally{store: s}
 	offset := e.at.Offset + journal.EntryHeaderBytes
@@ -142,6 +162,7 @@ func (s *Store) place(tx *Tx, e *sealed) {
 		e.stored = append(e.stored, b)
 		tally.add(*l, 1)
 	}
+
 	for _, b := range e.batches {
 		b.sealed = true
 		if refs := e.refs[b.id]; refs > 0 {
@@ -153,6 +174,7 @@ func (s *Store) place(tx *Tx, e *sealed) {
 			s.suspects.forget(b.id)
 		}
 	}
+
 	for id, delta := range e.refs {
 		if delta == 0 {
 			continue
@@ -173,6 +195,8 @@ func (s *Store) place(tx *Tx, e *sealed) {
 			s.suspects.forget(id)
 		}
 	}
+
+	// A moved batch may have been released since it was read.
 	for _, b := range e.moves {
 		l, err := s.staged.locate(b.id)
 		tx.Must(err)
@@ -195,6 +219,7 @@ func (s *Store) finish(e *sealed, err error) {
 		s.abandon(e)
 		return
 	}
+
 	if end := e.reached.position; end != s.synced.position {
 		s.journalBytes += end.Offset - e.at.Offset
 		s.gauge.journalBytes.Add(end.Offset - e.at.Offset)
@@ -205,6 +230,7 @@ func (s *Store) finish(e *sealed, err error) {
 		s.applied = e.reached.applied
 		s.confirmed.Add(1)
 	}
+
 	s.durableMu.Lock()
 	s.durable = view{top: e.top, frozen: s.staged.frozen, base: s.staged.base, index: e.reached.position.Index}
 	s.durableMu.Unlock()
@@ -212,6 +238,7 @@ func (s *Store) finish(e *sealed, err error) {
 		f()
 	}
 	e.ticket.complete(nil)
+
 	if e.checkpoint != nil {
 		e.checkpoint.reached, s.journalBytes = e.reached, 0
 		e.checkpoint.dropUnfinished()
@@ -221,7 +248,7 @@ func (s *Store) finish(e *sealed, err error) {
 	}
 }
 
-// abandon answers the writers of an entry that may or may not be on disk.
+// abandon answers the writers of an entry that may or may not be on disk with outcome_unknown.
 func (s *Store) abandon(e *sealed) {
 	cause := "the server's storage failed while this was being written; once the server is back"
 	if errors.Is(s.failure, ErrDeposed) {

@@ -12,26 +12,32 @@ import (
 type encoding uint8
 
 const (
+	// plain is uncompressed.
 	plain encoding = iota
+	// zstandard is one zstd frame.
 	zstandard
 )
 
-// codec makes its encoder and decoder state only when first used.
+// codec compresses and decompresses batches. It allocates its working memory on first use.
 type codec struct {
 	encoder *zstd.Encoder
 	decoder *zstd.Decoder
 }
 
+// newCodec returns a codec that is safe for concurrent use.
 func newCodec() (codec, error) {
-	// The batch's own checksum covers the stored bytes.
-	encoder, err := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(core.BatchBytes))
+	// zstd's checksum is off, because the journal's checksum covers the stored bytes.
+	encoder, err := zstd.NewWriter(nil,
+		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderCRC(false), zstd.WithWindowSize(core.BatchBytes))
 	if err != nil {
 		return codec{}, err
 	}
-	decoder, err := zstd.NewReader(nil, zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(core.StoredBatchBytes))
+	decoder, err := zstd.NewReader(nil,
+		zstd.WithDecoderConcurrency(0), zstd.WithDecoderMaxMemory(core.StoredBatchBytes))
 	return codec{encoder: encoder, decoder: decoder}, err
 }
 
+// decode returns a batch's records, uncompressed.
 func (c codec) decode(stored []byte, how encoding) ([]byte, error) {
 	switch how {
 	case plain:
@@ -42,7 +48,7 @@ func (c codec) decode(stored []byte, how encoding) ([]byte, error) {
 	return nil, fmt.Errorf("a batch has the unknown encoding %d", how)
 }
 
-// open finds the records of a batch as it is stored.
+// open decodes a stored batch and indexes its records.
 func (c codec) open(stored []byte, l location) (*core.Batch, error) {
 	data, err := c.decode(stored, l.encoding)
 	if err != nil {
@@ -55,7 +61,7 @@ func (c codec) open(stored []byte, l location) (*core.Batch, error) {
 	return &batch, nil
 }
 
-// Packed is a whole batch, made ready outside the writer's turn.
+// Packed is a whole batch that was prepared outside the write lock.
 type Packed struct {
 	data     []byte
 	records  int
@@ -65,7 +71,8 @@ type Packed struct {
 // Pack makes a batch of records. With compress it uses zstd, if that saves space.
 func (s *Store) Pack(records []byte, count int, compress bool) Packed {
 	if compress {
-		if smaller := s.codec.encoder.EncodeAll(records, make([]byte, 0, len(records)/2)); len(smaller) < len(records) {
+		smaller := s.codec.encoder.EncodeAll(records, make([]byte, 0, len(records)/2))
+		if len(smaller) < len(records) {
 			return Packed{data: smaller, records: count, encoding: zstandard}
 		}
 	}

@@ -48,7 +48,8 @@ func markTableFault(err error) error {
 	return damageError{err}
 }
 
-// isBadgerDamage judges why Badger does not open dir. It goes by the text, which is all that Badger keeps of a cause.
+// isBadgerDamage reports whether Badger failed to open dir because of damage. It matches the error's text, which is
+// all that Badger keeps of a cause.
 func isBadgerDamage(dir string, err error) bool {
 	text := strings.ReplaceAll(err.Error(), dir, "")
 	return slices.ContainsFunc([]string{
@@ -57,11 +58,13 @@ func isBadgerDamage(dir string, err error) bool {
 		// The manifest.
 		"manifest has", "Manifest file might be corrupted", "MANIFEST invalid", "external magic number",
 		// The key registry, and the header of a log, which names a key in it.
-		"Encryption key mismatch", "key registry. err: EOF", "sanity text. err: EOF", "checksum for data key", "Invalid datakey id",
+		"Encryption key mismatch", "key registry. err: EOF", "sanity text. err: EOF", "checksum for data key",
+		"Invalid datakey id",
 	}, func(words string) bool { return strings.Contains(text, words) })
 }
 
-// panicError is the failure that a panic of the writer stands for. It is damage only if [Tx.Must] was given damage.
+// panicError turns a panic under the write lock into the store's failure. It counts as damage only if the panic's
+// value is an error that does, as from [Tx.Must].
 func panicError(cause any) error {
 	if err, ok := cause.(error); ok && IsDamage(err) {
 		return Damagef("%v", cause)
@@ -69,8 +72,8 @@ func panicError(cause any) error {
 	return fmt.Errorf("%v", cause)
 }
 
-// errMiscounted is for a change of references that a batch cannot take. The leader has made each change
-// before a follower does, so there it shows that the stores differ. Elsewhere it may be a bug. The caller holds mu.
+// errMiscounted is the error for an impossible change of a batch's reference count. On a follower it is damage: the
+// leader has already made the same change, so the stores differ. Elsewhere it may be a bug. The caller holds mu.
 func (s *Store) errMiscounted(id BatchID, refs, delta int) error {
 	err := fmt.Errorf("batch %d has %d references and cannot change by %d", id, refs, delta)
 	if s.opts.Member && s.replicator == nil {

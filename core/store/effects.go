@@ -6,7 +6,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// effects is the part of an entry that every node shares: all but where batches lie.
+// effects is the part of an entry that is replicated. It leaves out the locations of batches, which each node chooses
+// for itself.
 type effects struct {
 	stamp     int64
 	lastBatch BatchID
@@ -21,7 +22,8 @@ type reference struct {
 	delta int
 }
 
-// effectsOf must see the entry before it is placed. It returns nil if other nodes need not hear of it.
+// effectsOf extracts an entry's effects, or returns nil if there is nothing to replicate. Call it before
+// [Store.place], which adds this node's own keys to the entry.
 func (s *Store) effectsOf(e *entry) *effects {
 	shared := &effects{stamp: s.stamp, lastBatch: s.lastBatch, changes: e.changes}
 	for _, b := range e.batches {
@@ -41,7 +43,8 @@ func (s *Store) effectsOf(e *entry) *effects {
 }
 
 func (f *effects) encode(dst []byte) []byte {
-	dst = core.AppendSized(core.AppendUvarints(dst, uint64(f.stamp), uint64(f.lastBatch)), f.changes)
+	dst = core.AppendUvarints(dst, uint64(f.stamp), uint64(f.lastBatch))
+	dst = core.AppendSized(dst, f.changes)
 	dst = core.AppendUvarints(dst, uint64(len(f.refs)))
 	for _, r := range f.refs {
 		dst = core.AppendUvarints(dst, uint64(r.id), uint64(max(r.delta, 0)), uint64(max(-r.delta, 0)))
@@ -55,7 +58,7 @@ func (f *effects) encode(dst []byte) []byte {
 	return dst
 }
 
-// decodeEffects shares data's memory.
+// decodeEffects returns effects that point into data.
 func decodeEffects(data []byte) (*effects, error) {
 	d := core.Decode(data)
 	f := &effects{stamp: d.Int(), lastBatch: BatchID(d.Uint()), changes: d.Sized()}
@@ -75,7 +78,7 @@ func decodeEffects(data []byte) (*effects, error) {
 	return f, nil
 }
 
-// stage makes another node's effects this node's.
+// stage applies the leader's effects to this node's staging entry.
 func (f *effects) stage(tx *Tx) {
 	s := tx.store
 	s.stamp, s.lastBatch = max(s.stamp, f.stamp), max(s.lastBatch, f.lastBatch)

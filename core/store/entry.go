@@ -16,7 +16,7 @@ type outcome struct {
 	err  error
 }
 
-// Wait blocks for the sync. Its only error is outcome_unknown.
+// Wait blocks until the entry is synced. Its only error is outcome_unknown.
 func (t Ticket) Wait() error {
 	if t.outcome == nil {
 		return nil
@@ -43,22 +43,25 @@ func (t Ticket) complete(err error) {
 	close(t.outcome.done)
 }
 
-// entry is all that is staged between two syncs.
+// entry collects all that is staged between two syncs. It becomes one journal entry.
 type entry struct {
-	ticket  Ticket
+	ticket Ticket
+	// changes is the key changes, encoded as they will be in the journal.
 	changes []byte
 	batches []*stagedBatch
-	moves   []*stagedBatch
+	// moves are existing batches that are being copied out of a sparse segment.
+	moves []*stagedBatch
 	// refs holds the net change of each batch's reference count.
 	refs       map[BatchID]int
 	batchBytes int
 	flushers   []Flusher
 	onDurable  []func()
-	// awaited is set once a writer has taken the ticket, which must then complete.
+	// awaited is set once a writer has taken the ticket, so the entry must be committed even if it is empty.
 	awaited bool
-	// advances is set if the entry moves the store on in its cluster's journal, even with nothing in it.
+	// advances is set if the entry changes the store's position in the cluster's journal, which must be recorded even
+	// if the entry is otherwise empty.
 	advances bool
-	// spare is the disk's room as read for this entry's first messages, or 0.
+	// spare caches the free disk space that was read for this entry's first messages. 0 means not read.
 	spare int64
 }
 
@@ -69,10 +72,11 @@ func newEntry() *entry {
 func (e *entry) bytes() int { return e.batchBytes + len(e.changes) }
 
 func (e *entry) isEmpty() bool {
-	return !e.awaited && !e.advances && len(e.changes)+len(e.batches)+len(e.moves)+len(e.refs)+len(e.flushers)+len(e.onDurable) == 0
+	items := len(e.changes) + len(e.batches) + len(e.moves) + len(e.refs) + len(e.flushers) + len(e.onDurable)
+	return items == 0 && !e.awaited && !e.advances
 }
 
-// An entry's changes are a run of these, each followed by its operands.
+// A journal entry's changes are a sequence of these operations, each followed by its operands.
 const (
 	opPut      = 1 // sized key, sized value
 	opDelete   = 2 // sized key
@@ -80,7 +84,8 @@ const (
 	opApplied  = 4 // an Applied
 )
 
-// logChange stops the store rather than journal what Badger would refuse, then and at every later start.
+// logChange adds a key change to the entry. A nil value is a deletion. It panics, which stops the store, on a change
+// that Badger would refuse: once in the journal, that would fail every later start too.
 func (e *entry) logChange(key string, value []byte) {
 	if !isWithinBounds(key, value) {
 		panic(fmt.Sprintf("key %.64q has %d bytes and its value %d, which is out of bounds", key, len(key), len(value)))
@@ -88,7 +93,8 @@ func (e *entry) logChange(key string, value []byte) {
 	if value == nil {
 		e.changes = core.AppendSized(append(e.changes, opDelete), key)
 	} else {
-		e.changes = core.AppendSized(core.AppendSized(append(e.changes, opPut), key), value)
+		e.changes = core.AppendSized(append(e.changes, opPut), key)
+		e.changes = core.AppendSized(e.changes, value)
 	}
 }
 

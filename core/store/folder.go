@@ -14,8 +14,8 @@ import (
 // FormatVersion is the version of the keys and records, and of a lone server's data folder.
 const FormatVersion = 1
 
-// MemberFormat is that of a folder that has joined a cluster. Its journal also says how far it has
-// got there, and a build that knows no clusters must not take it for a lone server's.
+// MemberFormat is the version of a data folder that has joined a cluster. Its journal also records its position in the
+// cluster's journal, and a build without clustering must not open it as a lone server's.
 const MemberFormat = 2
 
 const (
@@ -27,9 +27,10 @@ const (
 	stateDir    = "state"
 )
 
-// runCheck ends each error that tells of damage.
+// runCheck is the advice that ends each error about damage.
 const runCheck = `run "tandem check" on the folder to see what can be salvaged, or restore a backup`
 
+// errNewerFormat is in the error for a folder that a later release wrote.
 var errNewerFormat = errors.New("run a newer Tandem (nothing was changed)")
 
 // prepareFolder checks the format version before it touches anything, then makes what is missing.
@@ -50,6 +51,7 @@ func prepareFolder(root string, member bool) error {
 	if err != nil {
 		return err
 	}
+
 	shard := filepath.Join(root, shardDir)
 	if err := makeDir(filepath.Join(shard, journalDir)); err != nil {
 		return err
@@ -57,6 +59,7 @@ func prepareFolder(root string, member bool) error {
 	return makeDir(filepath.Join(shard, stateDir))
 }
 
+// checkFinished refuses a folder that a restore or a salvage is writing, or has left incomplete.
 func checkFinished(root string) error {
 	if _, err := os.Stat(filepath.Join(root, unfinishedDir)); err == nil {
 		return errors.New("a restore or a salvage into it has not finished; wait for that, or if it has ended, empty the folder and run it again")
@@ -64,6 +67,7 @@ func checkFinished(root string) error {
 	return nil
 }
 
+// checkFormat parses the text of a FORMAT file, and refuses a version that this build cannot read.
 func checkFormat(root, text string) (version int, err error) {
 	if _, err := fmt.Sscanf(strings.TrimSpace(text)+"\n", formatText, &version); err != nil || version < 1 {
 		return 0, fmt.Errorf("%s does not name a format version; restore it, or point --data at a Tandem data folder", filepath.Join(root, formatFile))
@@ -74,6 +78,7 @@ func checkFormat(root, text string) (version int, err error) {
 	return version, nil
 }
 
+// beginFolder starts a new data folder.
 func beginFolder(root string) error {
 	if _, err := os.Stat(filepath.Join(root, shardDir)); err == nil {
 		return fmt.Errorf("it has data but no %s file, so its version is unknown; restore that file", formatFile)
@@ -88,7 +93,7 @@ func writeFormat(root string, version int) error {
 	return writeFile(root, formatFile, fmt.Sprintf(formatText, version))
 }
 
-// writeFile leaves the old text or the new one, whenever the power fails.
+// writeFile replaces a file atomically and durably: a power cut leaves either the old text or the new.
 func writeFile(dir, name, text string) error {
 	file, err := os.CreateTemp(dir, name+".*")
 	if err != nil {
@@ -106,7 +111,7 @@ func writeFile(dir, name, text string) error {
 	return journal.Disk{}.SyncDir(dir)
 }
 
-// makeDir is os.MkdirAll that also syncs each name it adds.
+// makeDir is os.MkdirAll, but also syncs the parent of each folder that it creates.
 func makeDir(dir string) error {
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || dir == filepath.Dir(dir) {
 		return err

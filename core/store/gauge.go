@@ -14,7 +14,8 @@ import (
 )
 
 const (
-	// mostTableRoom covers a flush of both memtables and two compactions at once.
+	// mostTableRoom is the most that Badger writes in the background: a flush of both memtables and two compactions at
+	// once.
 	mostTableRoom = 48 << 20
 	// spareStep is the unit in which the ballast grows. It is also what the journal writes ahead.
 	spareStep = 1 << 20
@@ -22,7 +23,7 @@ const (
 	filesPerInterval = 1000
 )
 
-// gauge reads the disk, and keeps the ballast.
+// gauge tracks the disk's free space and the data folder's size, and manages the ballast.
 type gauge struct {
 	fs      FS
 	dir     string
@@ -30,14 +31,16 @@ type gauge struct {
 	ballast ballast
 	// changed asks for a new reading.
 	changed Signal
-	// stateBytes and journalBytes are those folders' sizes and what was written since, and skip counts the readings until they are next sized.
+	// stateBytes and journalBytes are those folders' sizes as last measured, plus what was written since.
 	stateBytes, journalBytes atomic.Int64
-	skip                     int
+	// skip is the number of readings left until the folders are measured again.
+	skip int
 	// pinned is set while a snapshot keeps a dead segment from being unlinked.
 	pinned atomic.Bool
-	// contested is set while checkpoints wait for another program to stop filling the disk, and written counts what the journal takes.
+	// contested is set while checkpoints wait for another program to stop filling the disk.
 	contested atomic.Bool
-	written   atomic.Int64
+	// written counts the bytes written to the journal, to tell our own use of space from another program's.
+	written atomic.Int64
 
 	// mu is taken last, and never held across IO.
 	mu   sync.Mutex
@@ -54,7 +57,8 @@ func newGauge(opts Options) *gauge {
 	return g
 }
 
-// free asks the file system. One that cannot say is taken to have room, since writes will tell.
+// free reads the free space. If the file system cannot say, it is assumed to have room; a write will fail if it has
+// not.
 func (g *gauge) free() int64 {
 	total, free, err := g.fs.Space(g.dir)
 	g.mu.Lock()
@@ -66,6 +70,7 @@ func (g *gauge) free() int64 {
 	return free
 }
 
+// sizeFolder updates the size of the data folder.
 func (g *gauge) sizeFolder() {
 	g.skip--
 	if g.skip < 0 {
@@ -80,7 +85,8 @@ func (g *gauge) sizeFolder() {
 	g.last.Used = g.stateBytes.Load() + g.journalBytes.Load() + g.ballast.size.Load()
 }
 
-// folderSize passes over the files that go while it looks.
+// folderSize returns the disk space that the files under dir take, and their number. It skips files that are deleted
+// meanwhile.
 func folderSize(dir string) (bytes int64, files int) {
 	_ = filepath.WalkDir(dir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
@@ -97,8 +103,8 @@ func folderSize(dir string) (bytes int64, files int) {
 // stateRoom is what Badger may write by itself once it has been opened, written to or closed.
 func (g *gauge) stateRoom() int64 { return spareStep + min(2*g.stateBytes.Load(), mostTableRoom) }
 
-// wantedBallast follows the data, so a small folder has a small one. It pays for a
-// stop and a start, for acks and deletes, and for copying half a segment forward.
+// wantedBallast is the size that the ballast should have. It grows with the data, and is enough for a stop and a
+// start, for acks and deletes, and for copying half a segment.
 func (g *gauge) wantedBallast() int64 {
 	const least, mostForJournal = 6 << 20, 24 << 20
 	return (least + 2*g.stateRoom() + min(g.journalBytes.Load()/2, mostForJournal)) / spareStep * spareStep
@@ -122,17 +128,26 @@ func (g *gauge) makeRoom(bytes int64) error {
 		g.contested.Store(true)
 		return errContested()
 	}
-	if lacking := bytes - g.free(); lacking > 0 && !g.ballast.giveUp(lacking, 0) {
+	lacking := bytes - g.free()
+	if lacking <= 0 {
+		return nil
+	}
+	freed := g.ballast.giveUp(lacking, 0)
+	if !freed {
 		return g.errExhausted()
 	}
 	return nil
 }
 
-// isContested leaves a little space free and looks whether it stays so. If it does not, Badger would lose the race for more.
+// isContested reports whether another program takes space as soon as it comes free. It leaves a little free, and looks
+// again after a moment. Ballast that is given up for Badger would go to such a program instead.
 func (g *gauge) isContested(free int64) bool {
 	const bait, patience = 2 * ballastStep, 100 * time.Millisecond
-	if free < bait && g.ballast.giveUp(bait, 0) {
-		free += bait
+	if free < bait {
+		freed := g.ballast.giveUp(bait, 0)
+		if freed {
+			free += bait
+		}
 	}
 	before := g.written.Load()
 	time.Sleep(patience) // other programs run on the real clock
@@ -148,15 +163,21 @@ func (g *gauge) errExhausted() error {
 		core.RoundSize(g.wantedBallast()))
 }
 
-// refillBallast leaves Badger its room.
+// refillBallast brings the ballast towards its wanted size, without taking the room that Badger needs.
 func (g *gauge) refillBallast() error {
 	size, wanted := g.ballast.look(), g.wantedBallast()
-	// What the data no longer calls for goes only if it ends the refusals, since another program might take it in vain.
+	// Surplus ballast is given up only if that lets new messages in again. Otherwise another program might just take
+	// the space.
 	g.mu.Lock()
 	last := g.last
 	g.mu.Unlock()
-	if last.Full && size > wanted && g.free()+size-wanted >= last.resumeAt() && g.ballast.giveUp(size-wanted, 0) {
-		return nil
+	if last.Full && size > wanted && g.free()+size-wanted >= last.resumeAt() {
+		freed := g.ballast.giveUp(size-wanted, 0)
+		if freed {
+			return nil
+		}
 	}
-	return g.ballast.growTo(min(wanted, (size+g.free()-g.stateRoom()-2*spareStep)/spareStep*spareStep))
+
+	affordable := size + g.free() - g.stateRoom() - 2*spareStep
+	return g.ballast.growTo(min(wanted, affordable/spareStep*spareStep))
 }

@@ -13,46 +13,57 @@ type ResourceID uint64
 // Table tells apart the kinds of key that one resource has.
 type Table byte
 
-// HoldsBatch marks a table whose values start with [AppendBatchID] and each
-// own one reference to that batch, which the sweeper releases.
+// HoldsBatch is a flag for a [Table]. Each value in such a table starts with [AppendBatchID] and owns one reference to
+// that batch. The key is then called a holder of the batch. If the key is dropped, the sweeper releases the reference.
 const HoldsBatch Table = 0x80
 
 // The store's own resources.
 const (
 	// localResource describes this node's files, so it is never replicated.
 	localResource ResourceID = iota
+	// shardResource holds the bookkeeping that all nodes share.
 	shardResource
+	// firstResource is the lowest id that a log, a queue or the like can have.
 	firstResource
 )
 
 // Tables of localResource.
 const (
+	// tableCheckpoint holds the checkpoint markers, which say where replay starts.
 	tableCheckpoint Table = iota + 1
+	// tableBatch maps a batch's id to its location.
 	tableBatch
+	// tableSegment maps a segment's number to how much of it is live.
 	tableSegment
+	// tableShrink has one short-lived key, which is written only to make Badger compact.
 	tableShrink
 )
 
 // Tables of shardResource.
 const (
+	// tableLastID has one key, with the last resource id that was given out.
 	tableLastID Table = iota + 1
+	// tableSweep holds a marker for each key range that is yet to be deleted.
 	tableSweep
+	// tableCatalog holds the definitions of all named resources.
 	tableCatalog
+	// tableEra has one key, with the restore epoch.
 	tableEra
 )
 
 const (
 	prefixBytes = 8 + 2 + 1
-	// maxKeyBytes is Badger's bound.
+	// maxKeyBytes is the longest key that Badger accepts.
 	maxKeyBytes = 65000
 )
 
-// Key joins a resource, a partition, a table and numbers so that keys sort by
-// each in turn. Without numbers it is the table's prefix; text may be added to its end.
+// Key encodes a resource, a partition, a table and numbers, so that keys sort by those parts in that order. Without
+// numbers it is the table's prefix. Text may be appended to it.
 func Key(resource ResourceID, partition int, table Table, numbers ...uint64) string {
 	var scratch [prefixBytes + 3*8]byte
 	key := binary.BigEndian.AppendUint64(scratch[:0], uint64(resource))
-	key = append(binary.BigEndian.AppendUint16(key, uint16(partition)), byte(table))
+	key = binary.BigEndian.AppendUint16(key, uint16(partition))
+	key = append(key, byte(table))
 	for _, number := range numbers {
 		key = binary.BigEndian.AppendUint64(key, number)
 	}
@@ -89,6 +100,7 @@ func PrefixEnd(prefix string) string {
 	return string(end)
 }
 
+// commonPrefix returns the longest prefix of both a and b.
 func commonPrefix(a, b string) string {
 	for !strings.HasPrefix(b, a) {
 		a = a[:len(a)-1]
@@ -101,6 +113,7 @@ func KeyResource(key string) ResourceID { return resourceOf(key) }
 
 func resourceOf(key string) ResourceID { return ResourceID(binary.BigEndian.Uint64([]byte(key[:8]))) }
 
+// holdsBatch reports whether a key owns a reference to a batch.
 func holdsBatch(key string) bool { return KeyTable(key)&HoldsBatch != 0 }
 
 // isWithinBounds reports whether Badger takes the key and the value.

@@ -7,14 +7,14 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// LastUse is the uptime at which a temporary resource was last used. Any goroutine may stamp it.
-// Until Restart it reads no clock, so other resources pay next to nothing for it.
+// LastUse is the uptime at which a temporary resource was last used. It is safe for concurrent use. Until Restart is
+// called it reads no clock, so it costs other resources almost nothing.
 type LastUse struct {
 	clock atomic.Pointer[core.Clock]
 	at    atomic.Int64
 }
 
-// Restart counts as a use, and has the later ones timed.
+// Restart turns the timing on, and counts as a use.
 func (u *LastUse) Restart(clock core.Clock) {
 	u.clock.Store(&clock)
 	u.Stamp()

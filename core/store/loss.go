@@ -6,16 +6,17 @@ import (
 	"sort"
 )
 
-// Span is offsets or seqs from First up to and including Last.
+// Span is an interval of offsets or sequence numbers. It includes both First and Last.
 type Span struct {
 	First int64 `json:"first"`
 	Last  int64 `json:"last"`
 }
 
-// Spans is a set of offsets or seqs. Add in any order, then call Tidy before the rest.
+// Spans is a set of integers, such as offsets or sequence numbers, kept as intervals. Intervals may be added in any
+// order. The other methods need the sorted, disjoint form that Tidy returns.
 type Spans []Span
 
-// Add does nothing if last is less than first.
+// Add adds the numbers from first to last, both included. It does nothing if last is less than first.
 func (s *Spans) Add(first, last int64) {
 	if n := len(*s); n > 0 && first <= last && (*s)[n-1].Last+1 == first {
 		(*s)[n-1].Last = last
@@ -24,7 +25,7 @@ func (s *Spans) Add(first, last int64) {
 	}
 }
 
-// Tidy returns the set in order, with neighbours joined.
+// Tidy returns the set in order, with overlapping and adjacent intervals joined. It sorts s in place.
 func (s Spans) Tidy() (tidy Spans) {
 	slices.SortFunc(s, func(a, b Span) int { return cmp.Compare(a.First, b.First) })
 	for _, span := range s {
@@ -37,6 +38,7 @@ func (s Spans) Tidy() (tidy Spans) {
 	return tidy
 }
 
+// from returns the intervals that end at number or later.
 func (s Spans) from(number int64) Spans {
 	return s[sort.Search(len(s), func(i int) bool { return s[i].Last >= number }):]
 }
@@ -70,12 +72,13 @@ func (s Spans) Count() (count int64) {
 	return count
 }
 
-// Loss is the messages that a survey could not find of one partition of a log, or of a queue.
+// Loss lists the messages that a check could not find in a queue, or in one partition of a log.
 type Loss struct {
 	Log       string `json:"log,omitempty"`
 	Partition *int   `json:"partition,omitempty"`
 	Queue     string `json:"queue,omitempty"`
-	// Lost were there. Doubtful are missing too, but may have been acked, purged or compacted away.
+	// Lost messages are known to have existed. Doubtful ones are missing too, but may have been acked, purged or
+	// compacted away.
 	Lost     Spans `json:"lost,omitempty"`
 	Doubtful Spans `json:"doubtful,omitempty"`
 }

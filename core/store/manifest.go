@@ -15,7 +15,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/wreck"
 )
 
-// listedTables returns the tables that the MANIFEST names. Without it Badger would delete them all, so that is an error if there are any.
+// listedTables returns the paths of the tables that Badger's MANIFEST lists. If there are tables but no usable
+// MANIFEST, that is an error, because Badger would delete them all.
 func listedTables(dir string) (paths []string, err error) {
 	files, _ := journal.Disk{}.Sizes(dir)
 	has := map[string]bool{}
@@ -25,6 +26,7 @@ func listedTables(dir string) (paths []string, err error) {
 	if !has[".sst"] {
 		return nil, nil
 	}
+
 	path := filepath.Join(dir, badger.ManifestFilename)
 	file, err := os.Open(path)
 	if err != nil {
@@ -39,13 +41,15 @@ func listedTables(dir string) (paths []string, err error) {
 	if err != nil || len(manifest.Tables) == 0 && !has[".mem"] {
 		return nil, Damagef("%s is damaged", path)
 	}
+
 	for _, id := range slices.Sorted(maps.Keys(manifest.Tables)) {
 		paths = append(paths, table.NewFilename(id, dir))
 	}
 	return paths, nil
 }
 
-// checkTables finds the damage that Badger would answer by deleting files, or with a panic.
+// checkTables looks for damage in a Badger folder before Badger opens it. Badger would respond to such damage by
+// deleting files, or with a panic. Every start runs this check.
 func checkTables(dir string) error {
 	lock, err := journal.LockBadger(dir)
 	if err != nil {

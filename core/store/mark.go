@@ -9,7 +9,8 @@ import (
 const (
 	// markBytes bounds the memory for the batches that are marked together.
 	markBytes = 8 << 20
-	// markOverhead is about what a marked batch takes of that beside its set of records, and what each of its holders does.
+	// markOverhead is about the memory that a marked batch takes besides its set of records. Each of its holders takes
+	// about as much again.
 	markOverhead = 96
 )
 
@@ -47,9 +48,9 @@ type markedBatch struct {
 	live    recordSet
 }
 
-// isSparseWith judges the batch if that many of its stored bytes are live. Each holder counts as live bytes
-// too, for its key takes space, and a batch that is smaller than its holders' keys is not worth changing them all.
-func (l location) isSparseWith(live int) bool {
+// isSparseWith reports whether a batch is worth repacking if live of its stored bytes are in use. Each holder counts
+// as live bytes too: a batch that is smaller than its holders' keys is not worth rewriting them all.
+func isSparseWith(l location, live int) bool {
 	return 100*(int64(live)+batchOverhead*int64(l.refs)) < leastLiveOfBatch*(int64(l.bytes)+batchOverhead)
 }
 
@@ -58,6 +59,7 @@ func (b *markedBatch) hasDeadRecords() bool {
 	return len(b.holders) == b.refs && b.live.countBelow(b.records) < b.records
 }
 
+// addHolder marks the records that a key uses. A key with a damaged value is not added to the holders.
 func (b *markedBatch) addHolder(owner Holders, key string, value []byte) {
 	fits := true
 	err := owner.Records(key, value, func(first, count int) {
@@ -83,7 +85,7 @@ func (m markedBatches) firstIn(ids idRange) *markedBatch {
 	return m[i]
 }
 
-// mark takes some of the suspects, and finds which of their records are live.
+// mark takes some candidates from left, and finds their holders and live records.
 func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 	s := r.store
 	err = s.Do(func(*Tx) error {
@@ -93,15 +95,17 @@ func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 	if err != nil {
 		return nil, err
 	}
+
 	snapshot := s.Snapshot()
 	defer snapshot.Close()
-	// Copied after the snapshot, which may also show keys that were put since the turn above.
+	// Copied after the snapshot, which may also show keys that were put since the transaction above.
 	s.mu.Lock()
 	known := slices.Clone(s.zones)
 	s.mu.Unlock()
+
 	bytes := 0
 	err = left.take(&snapshot.view, func(id BatchID, l location) bool {
-		if l.records > 1 && l.isSparseWith(0) {
+		if l.records > 1 && isSparseWith(l, 0) {
 			marked = append(marked, &markedBatch{id: id, location: l, live: make(recordSet, (l.records+63)/64)})
 			bytes += l.records/8 + markOverhead*(1+l.refs)
 		}
@@ -110,6 +114,7 @@ func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 	if err != nil || len(marked) == 0 {
 		return nil, err
 	}
+
 	isWanted := func(ids idRange) bool { return marked.firstIn(ids) != nil }
 	scanned, err := known.scan(&snapshot.view, isWanted, func(key string, value []byte) error {
 		id := HeldBatch(value)
@@ -126,6 +131,7 @@ func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 	if err != nil {
 		return nil, err
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.zones = s.zones.endScan(scanned)

@@ -20,22 +20,25 @@ const (
 	clusterDir  = "cluster"
 	nameFile    = "NODE"
 	incomingDir = "incoming"
-	// asideDir keeps the last shard that was replaced though it may hold something that no other node has.
+	// asideDir keeps the last shard that was replaced while it may have held data that no other node has.
 	asideDir = "set-aside"
-	// appliedBytes has room for any Applied.
+	// appliedBytes is the fixed size of a snapshot's header, which has room for any encoded Applied.
 	appliedBytes = 40
 )
 
-// ErrReplaceable is in the error of a member's store that cannot be opened, but that a peer's snapshot would mend.
+// ErrReplaceable is in the error of a cluster node's store that is too damaged to open. A snapshot from a peer can
+// replace it.
 var ErrReplaceable = errors.New("the node's store is damaged")
 
-// Home is the data folder of a cluster's node, held for as long as the node runs, whether its store is open or not.
+// Home is the data folder of a cluster node. It stays locked for as long as the node runs, even while the store in it
+// is closed or being replaced.
 type Home struct {
 	root string
 	lock io.Closer
 }
 
-// EnterHome refuses a folder that is too new, in use, or another node's.
+// EnterHome locks a node's data folder, and creates it if need be. It refuses one that is too new, in use, or another
+// node's.
 func EnterHome(root, node string) (*Home, error) {
 	h := &Home{root: root}
 	err := prepareFolder(root, true)
@@ -62,7 +65,7 @@ func EnterHome(root, node string) (*Home, error) {
 	return h, nil
 }
 
-// checkName keeps one node's votes from being cast again under another name.
+// checkName ties the folder to one node name, so that its votes cannot be cast again under another.
 func (h *Home) checkName(node string) error {
 	text, err := os.ReadFile(h.path(nameFile))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -83,10 +86,11 @@ func (h *Home) shard() string { return filepath.Join(h.root, shardDir) }
 
 func (h *Home) clearIncoming() error { return os.RemoveAll(h.path(incomingDir)) }
 
-// Close lets go of the folder.
+// Close unlocks the folder.
 func (h *Home) Close() error { return h.lock.Close() }
 
-// Receive makes a shard of what [Store.Send] wrote, beside the one in use, and says how far that one is.
+// Receive restores a snapshot that [Store.Send] wrote into a new shard, beside the one in use. It returns the
+// snapshot's position in the cluster's journal.
 func (h *Home) Receive(ctx context.Context, in io.Reader) (Applied, error) {
 	head := make([]byte, appliedBytes)
 	if _, err := io.ReadFull(in, head); err != nil {
@@ -94,6 +98,7 @@ func (h *Home) Receive(ctx context.Context, in io.Reader) (Applied, error) {
 	}
 	d := core.Decode(head)
 	applied := decodeApplied(&d)
+
 	snapshot, err := ReadBackup(in)
 	if err != nil {
 		return Applied{}, err
@@ -158,18 +163,18 @@ func (h *Home) move(from, to string) error {
 // Aside is where Replace and SetAside keep a shard.
 func (h *Home) Aside() string { return h.path(asideDir) }
 
-// Send writes a snapshot for [Home.Receive]: how far the store has got, then a backup.
+// Send writes a snapshot for [Home.Receive]: the store's position in the cluster's journal, then a backup.
 func (s *Store) Send(ctx context.Context, out io.Writer) error {
 	_, err := s.backup(ctx, out, func(applied Applied) error {
 		head := make([]byte, appliedBytes)
-		copy(head, applied.appendTo(nil))
+		copy(head, appendApplied(nil, applied))
 		_, err := out.Write(head)
 		return err
 	})
 	return err
 }
 
-// Join makes the store, as it is, a member's that has got that far.
+// Join makes the store part of a cluster, with its present contents, at the given position.
 func (s *Store) Join(applied Applied) error {
 	if err := writeFormat(s.opts.Dir, MemberFormat); err != nil {
 		return err
@@ -178,7 +183,7 @@ func (s *Store) Join(applied Applied) error {
 	return cmp.Or(ticket.Wait(), err)
 }
 
-// IsBlank reports that the store holds nothing that nodes share.
+// IsBlank reports that the store has no replicated keys.
 func (s *Store) IsBlank() (blank bool, err error) {
 	blank = true
 	_, err = s.Inspect(func(tx *Tx) error {
@@ -191,7 +196,7 @@ func (s *Store) IsBlank() (blank bool, err error) {
 	return blank, err
 }
 
-// replaceable marks the faults that lie in the files of a shard that has joined a cluster.
+// replaceable adds ErrReplaceable to err if it reports damage and the folder has joined a cluster.
 func replaceable(root string, err error) error {
 	text, _ := os.ReadFile(filepath.Join(root, formatFile))
 	if version, _ := checkFormat(root, string(text)); version != MemberFormat || !IsDamage(err) {

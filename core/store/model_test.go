@@ -223,7 +223,7 @@ func (x *trial) reclaimAll(*rapid.T) {
 	x.must(x.Checkpoint())
 	x.expect(bodyTable, x.now().bodies)
 
-	refs, usage, files := map[BatchID]int{}, map[uint64]segmentUsage{}, x.disk.Files()
+	refs, usage, files := map[BatchID]int{}, map[uint64]liveCount{}, x.disk.Files()
 	s := x.Snapshot()
 	defer s.Close()
 	each := func(prefix string, visit func(number uint64, value []byte)) {
@@ -235,10 +235,10 @@ func (x *trial) reclaimAll(*rapid.T) {
 		if err != nil || l.refs != refs[BatchID(id)] {
 			x.t.Fatalf("batch %d counts %d references with error %v, and %d keys hold it", id, l.refs, err, refs[BatchID(id)])
 		}
-		usage[l.segment] = segmentUsage{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
+		usage[l.segment] = liveCount{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
 	})
 	each(Key(localResource, 0, tableSegment), func(segment uint64, value []byte) {
-		var stored segmentUsage
+		var stored liveCount
 		if !stored.decode(value) || stored != usage[segment] {
 			x.t.Fatalf("segment %d records %+v and holds %+v", segment, stored, usage[segment])
 		}

@@ -11,7 +11,7 @@ import (
 // Forever is a wait without an end.
 const Forever time.Duration = -1
 
-// Patience is the deadline of one long poll.
+// Patience is the deadline of one long poll. One goroutine uses it.
 type Patience struct {
 	store    *Store
 	wait     time.Duration
@@ -20,7 +20,7 @@ type Patience struct {
 	cancel   func()
 }
 
-// Patience starts a wait. It costs no timer unless Await is called.
+// Patience returns a deadline that is wait from now, or none for [Forever]. No timer runs until Await is called.
 func (s *Store) Patience(wait time.Duration) Patience {
 	p := Patience{store: s, wait: wait}
 	if wait > 0 {
@@ -29,7 +29,8 @@ func (s *Store) Patience(wait time.Duration) Patience {
 	return p
 }
 
-// Await reports whether the signal came in time. It fails if the caller has gone or the store has.
+// Await waits for the signal, and reports whether it came before the deadline. It fails if ctx ends or the store
+// stops.
 func (p *Patience) Await(ctx context.Context, signal <-chan struct{}) (bool, error) {
 	if p.wait == 0 {
 		return false, nil
@@ -41,6 +42,7 @@ func (p *Patience) Await(ctx context.Context, signal <-chan struct{}) (bool, err
 		p.store.polling.Add(1)
 		defer p.store.polling.Add(-1)
 	}
+
 	select {
 	case <-signal:
 		return true, nil
@@ -52,6 +54,7 @@ func (p *Patience) Await(ctx context.Context, signal <-chan struct{}) (bool, err
 	case <-p.store.failed:
 	case <-p.store.closing:
 	}
+	// The store has stopped, so this returns the error that every caller gets.
 	_, err := p.store.Inspect(func(*Tx) error { return nil })
 	return false, err
 }

@@ -13,11 +13,14 @@ import (
 
 const (
 	reclaimInterval = 2 * time.Second
-	// sparsePatience gives consumers time to finish a segment before its rest is copied.
+	// sparsePatience is how long a segment stays sparse before its live batches are copied. Consumers often release
+	// them in that time.
 	sparsePatience = 10 * time.Second
-	// A segment that is still being written is ended early only once it has this share of a full one.
+	// A sparse segment that is still being written is ended early only once it has 1/earlyEndShare of a full segment's
+	// size.
 	earlyEndShare = 32
-	moveBytes     = 1 << 20
+	// moveBytes is about how much is copied in one entry.
+	moveBytes = 1 << 20
 )
 
 // Reclaim frees all the space that can be freed now, without waiting for the background to do it.
@@ -37,6 +40,7 @@ func (s *Store) Reclaim() error {
 	return nil
 }
 
+// reclaim sweeps dropped keys, then empties the segments that have been sparse for at least patience.
 func (s *Store) reclaim(patience time.Duration) error {
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
@@ -48,6 +52,7 @@ func (s *Store) reclaim(patience time.Duration) error {
 			return err
 		}
 	}
+
 	if s.Space().Full {
 		patience = 0
 	}
@@ -63,7 +68,8 @@ func (s *Store) reclaim(patience time.Duration) error {
 	return nil
 }
 
-// findSparse returns the finished segments that have long been mostly dead, and has the current one ended if it is.
+// findSparse returns the finished segments that are worth emptying. If the current segment is sparse, it asks the
+// committer to start a new one.
 func (s *Store) findSparse(patience time.Duration) []uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -86,6 +92,7 @@ func (s *Store) findSparse(patience time.Duration) []uint64 {
 			s.commitWanted.Send()
 		}
 	}
+
 	sparse = append(sparse, s.findWasteful(now, patience)...)
 	// The cheapest go first, since a low disk may have room for no other.
 	slices.SortFunc(sparse, func(a, b uint64) int {
@@ -94,8 +101,9 @@ func (s *Store) findSparse(patience time.Duration) []uint64 {
 	return sparse
 }
 
-// findWasteful returns segments that are at least half live, if such segments have long been too empty together.
-// Copying one costs more than it frees, so it takes the emptiest, and no more than it must. The caller holds mu.
+// findWasteful returns segments to empty although they are at least half live. It does so once such segments, taken
+// together, have held too many dead bytes for at least patience. Copying one writes more than it frees, so it picks
+// the emptiest, and no more than it must. The caller holds mu.
 func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
 	var wasteful []uint64
 	excess := -s.opts.SegmentBytes / 2
@@ -108,6 +116,7 @@ func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
 			wasteful = append(wasteful, segment)
 		}
 	}
+
 	if excess <= 0 {
 		s.wastefulSince = nil
 		return nil
@@ -118,6 +127,7 @@ func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
 	if now-*s.wastefulSince < patience {
 		return nil
 	}
+
 	slices.SortFunc(wasteful, func(a, b uint64) int {
 		return cmp.Or(cmp.Compare(s.usage[b].excess(), s.usage[a].excess()), cmp.Compare(a, b))
 	})
@@ -154,6 +164,7 @@ func (s *Store) moveLive(segment uint64) error {
 			return nil
 		})
 	}
+
 	err := s.segments.Walk(segment, size, func(e *journal.Entry) error {
 		for batch := range e.Batches {
 			l, err := snapshot.view.locate(BatchID(batch.ID))
@@ -163,7 +174,10 @@ func (s *Store) moveLive(segment uint64) error {
 			if l.refs > 0 && l.segment == segment {
 				// A copy, so that the dead bytes around it are not held too.
 				moves = append(moves, &stagedBatch{
-					id: BatchID(batch.ID), from: segment, bytes: len(batch.Data), pieces: []piece{{data: slices.Clone(batch.Data), end: len(batch.Data)}},
+					id:     BatchID(batch.ID),
+					from:   segment,
+					bytes:  len(batch.Data),
+					pieces: []piece{{data: slices.Clone(batch.Data), end: len(batch.Data)}},
 				})
 				bytes += len(batch.Data)
 			}
@@ -177,12 +191,14 @@ func (s *Store) moveLive(segment uint64) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Any other fault may pass, so the next round tries again.
+	// Give up on the segment if it is damaged, or if live batches remain after a full pass. Any other fault may be
+	// temporary, so the next round tries again.
 	_, damaged := errors.AsType[*journal.DamageError](err)
 	usage.stuck = usage.batches > 0 && (damaged || err == nil)
 	if usage.stuck {
 		s.noteDamage()
-		return errors.Join(fmt.Errorf("%s keeps its space, because not all of its messages could be copied", s.segments.Path(segment)), err)
+		stuck := fmt.Errorf("%s keeps its space, because not all of its messages could be copied", s.segments.Path(segment))
+		return errors.Join(stuck, err)
 	}
 	return err
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
-// recover replays the journal past Badger's position. Nothing else runs yet.
+// recover replays the journal from the last checkpoint, and returns a writer for its end. No other goroutine runs yet.
 func (s *Store) recover() (*journal.Writer, error) {
 	s.staged = view{top: newOverlay(), frozen: newOverlay(), base: s.state.newGeneration()}
 	s.synced = s.state.saved
@@ -21,6 +21,7 @@ func (s *Store) recover() (*journal.Writer, error) {
 	} else if err != nil {
 		return nil, fmt.Errorf("%w; nothing was cut off: put the file right, or "+runCheck, markLostBytes(err))
 	}
+
 	writer, err := tail.Resume(s.opts.SegmentBytes)
 	if err != nil {
 		return nil, err
@@ -29,6 +30,7 @@ func (s *Store) recover() (*journal.Writer, error) {
 		s.opts.Logger.Warn("cut off a half-written last entry, as a crash leaves one",
 			"file", s.segments.Path(tail.End.Segment), "offset", tail.End.Offset, "bytes", tail.Torn)
 	}
+
 	s.stamp, s.lastBatch, s.applied = s.synced.stamp, s.synced.lastBatch, s.synced.applied
 	s.durable = view{top: s.staged.top.Copy(), frozen: s.staged.frozen, base: s.staged.base, index: tail.End.Index}
 	if s.overlayBytes > 0 {
@@ -37,8 +39,10 @@ func (s *Store) recover() (*journal.Writer, error) {
 	return writer, nil
 }
 
+// replay applies one journal entry to the overlay.
 func (s *Store) replay(e *journal.Entry) error {
-	// Saved before the entry and not after it: only one that another follows is known to be durable.
+	// A full overlay is saved before the entry is applied, not after. An entry is known to be durable only when
+	// another one follows it.
 	if s.overlayBytes >= core.OverlayBytes {
 		if err := s.makeRoomForOverlay(); err != nil {
 			return err
@@ -53,12 +57,14 @@ func (s *Store) replay(e *journal.Entry) error {
 	return replayChanges(e.Changes, &s.synced, func(key string, value []byte) { s.setKey(key, value, false) })
 }
 
-// adopt checks a journal that ends at end against the state, and loads the segments' usage.
+// adopt checks that the journal, which ends at end, has all that the state refers to. It also loads the segments'
+// usage.
 func (s *Store) adopt(end journal.Position) error {
 	if end.Index < s.state.horizon {
 		return &journal.DamageError{Path: s.segments.Path(end.Segment), Offset: end.Offset,
 			Cause: fmt.Sprintf("entry %d is missing or fails its checksum, and a checkpoint shows that it was once whole", end.Index)}
 	}
+
 	sizes, err := s.segments.Sizes()
 	if err != nil {
 		return err
@@ -70,6 +76,7 @@ func (s *Store) adopt(end journal.Position) error {
 			s.usage[segment] = &segmentUsage{size: size}
 		}
 	}
+
 	var fault error
 	err = s.staged.scan(Key(localResource, 0, tableSegment), "", func(key string, value []byte) bool {
 		segment := KeyNumber(key, 0)

@@ -14,36 +14,39 @@ import (
 // any logs and queues, may use the same ones. Nothing stored leads from a batch to its holders, since that would
 // cost each publish and each ack another key. Instead a round of [Store.Repack] takes these steps:
 //
-//  1. It takes the suspects: the batches that have lost messages since the last round (suspects.go).
+//  1. It takes the candidates: the batches that have lost messages since the last round (candidates.go).
 //     After a start, that is every batch.
 //  2. For a bounded number of them at a time, it scans the parts of the key space that may hold
 //     them (zones.go), and marks the records that any holder uses (mark.go). This reads a snapshot.
 //  3. It copies the marked records of each sparse batch to one new batch, and has the engines point
-//     the holders at that, in bounded turns. The old batch goes with its last reference.
+//     the holders at that, in small transactions. The old batch goes with its last reference.
 //
-// Only step 3 changes anything, and an engine checks each holder again in the turn. One that has changed
-// meanwhile may stay with the old batch, which is then a suspect of the next round.
+// Only step 3 changes anything, and an engine checks each holder again under the write lock. One that has changed
+// meanwhile may stay with the old batch, which is then a candidate for the next round.
 
 const (
-	// One turn points at most this many holders at new batches.
+	// repointedHolders is the most holders that one transaction points at new batches.
 	repointedHolders = 1024
 	// repackReadBytes is how much is read through one snapshot, which keeps segments from being unlinked.
 	repackReadBytes = 64 << 20
 )
 
-// Holders is what repacking needs of an engine.
+// Holders is what repacking needs from an engine, which alone knows the format of its keys' values.
 type Holders interface {
-	// Owns reports whether a key that holds a batch is one of this engine's. It needs no turn.
+	// Owns reports whether a key that holds a batch belongs to this engine. It is called without the write lock.
 	Owns(key string) bool
-	// Records visits the stretches of its batch that a key's value uses. It needs no turn.
+	// Records visits the ranges of records that a key's value uses in its batch. It is called without the write lock.
 	Records(key string, value []byte, visit func(first, count int)) error
-	// Lock keeps work that is planned outside the turn away from these keys. It is called outside the turn.
+	// Lock keeps the engine's own background work, such as compaction, away from these keys. It is called without the
+	// write lock.
 	Lock(keys []string) (unlock func(), err error)
-	// Repoint has a key hold the move's new batch, if it still holds the old one and the new one has all its records.
+	// Repoint makes a key hold the move's new batch, if it still holds the old one and the new one has all its
+	// records.
 	Repoint(tx *Tx, key string, move *Move)
 }
 
-// AddHolders has an engine's batches repacked. A batch that any other key holds stays as it is.
+// AddHolders registers an engine for repacking. A batch is never repacked while a key of no registered engine holds
+// it.
 func (tx *Tx) AddHolders(h Holders) { tx.store.holders = append(tx.store.holders, h) }
 
 // Move is the copy of a batch's live records to a new batch.
@@ -53,7 +56,8 @@ type Move struct {
 	pack     Packed
 }
 
-// Record returns the place in the new batch of a record of the old, and whether it and the count-1 behind it are there.
+// Record maps a record's index in the old batch to its index in the new one. It also reports whether all count records
+// from there on were copied.
 func (m *Move) Record(first, count int) (int, bool) {
 	at := m.kept.countBelow(first)
 	return at, m.kept.countBelow(first+count)-at == count
@@ -74,6 +78,7 @@ func (s *Store) Repack() error {
 	if err != nil {
 		return err
 	}
+
 	r := repacking{store: s}
 	var taken suspects
 	err = s.Do(func(*Tx) error {
@@ -93,19 +98,20 @@ func (s *Store) Repack() error {
 	return errors.Join(err, r.unreadable)
 }
 
-// repacking is one round.
+// repacking is the state of one call of Repack.
 type repacking struct {
 	store   *Store
 	holders []Holders
-	// unreadable is the error of the first batch that had to be passed over.
+	// unreadable is the error of the first batch that had to be skipped.
 	unreadable error
 }
 
-// ownerOf returns the place in holders of a key's engine, or -1.
+// ownerOf returns the index in holders of the engine that owns a key, or -1.
 func (r *repacking) ownerOf(key string) int {
 	return slices.IndexFunc(r.holders, func(h Holders) bool { return h.Owns(key) })
 }
 
+// repackSome takes as many candidates from left as can be marked at once, and repacks the sparse ones.
 func (r *repacking) repackSome(left *suspectList) error {
 	if err := r.store.AdmitRewrite(); err != nil {
 		return err
@@ -127,7 +133,7 @@ func (r *repacking) repackSome(left *suspectList) error {
 	return err
 }
 
-// repointing is one holder that is to follow a move.
+// repointing is a holder that is to be pointed at a move's new batch.
 type repointing struct {
 	key  string
 	move *Move
@@ -156,7 +162,8 @@ func (r *repacking) plan(batches []*markedBatch) (planned []repointing, rest []*
 	return planned, batches
 }
 
-// passOver leaves a damaged batch alone until it next loses a message. Any other fault may pass, so the next round tries again.
+// passOver handles a batch that cannot be read. A damaged one is left alone until it next loses a message. Any other
+// fault may be temporary, so the next round tries again.
 func (r *repacking) passOver(id BatchID, cause error) {
 	s := r.store
 	if r.unreadable == nil {
@@ -171,7 +178,8 @@ func (r *repacking) passOver(id BatchID, cause error) {
 	s.suspects.add(id)
 }
 
-// planMove returns nil for a batch that is gone or not sparse. It reads past the cache, which is for consumers.
+// planMove copies a batch's live records. It returns nil if the batch is gone or not sparse. It bypasses the cache, so
+// as not to evict what consumers need.
 func (s *Store) planMove(snapshot *Snapshot, b *markedBatch) (*Move, error) {
 	l, err := snapshot.view.locate(b.id)
 	if err != nil || l.refs == 0 {
@@ -181,19 +189,23 @@ func (s *Store) planMove(snapshot *Snapshot, b *markedBatch) (*Move, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	live := 0
 	for record := range b.live.all {
 		live += batch.Size(record)
 	}
-	// Compressed records are taken to have their share of the stored bytes.
-	if !b.isSparseWith(int(int64(live) * int64(l.bytes) / int64(len(batch.Data)))) {
+	// For a compressed batch, assume that all records compress equally well.
+	liveStored := int64(live) * int64(l.bytes) / int64(len(batch.Data))
+	if !isSparseWith(b.location, int(liveStored)) {
 		return nil, nil
 	}
+
 	records := make([]byte, 0, live)
 	for record := range b.live.all {
 		records = append(records, batch.Slice(record, record+1)...)
 	}
-	return &Move{From: b.id, kept: b.live, pack: s.Pack(records, b.live.countBelow(b.records), l.encoding == zstandard)}, nil
+	pack := s.Pack(records, b.live.countBelow(b.records), l.encoding == zstandard)
+	return &Move{From: b.id, kept: b.live, pack: pack}, nil
 }
 
 // repoint moves some holders in one entry.
@@ -201,6 +213,7 @@ func (r *repacking) repoint(planned []repointing) error {
 	if err := r.store.AdmitRewrite(); err != nil {
 		return err
 	}
+
 	keys := make([][]string, len(r.holders))
 	for _, p := range planned {
 		owner := r.ownerOf(p.key)
@@ -213,6 +226,7 @@ func (r *repacking) repoint(planned []repointing) error {
 		}
 		defer unlock()
 	}
+
 	return r.store.Do(func(tx *Tx) error {
 		var move *Move
 		for _, p := range planned {
@@ -226,7 +240,7 @@ func (r *repacking) repoint(planned []repointing) error {
 	})
 }
 
-// stage adds the new batch, unless an earlier turn has and it is still held.
+// stage adds the new batch, unless an earlier transaction has added it and it is still held.
 func (m *Move) stage(tx *Tx) {
 	if m.To == 0 || !tx.Holds(m.To) {
 		m.To = tx.Add(m.pack)
@@ -236,7 +250,7 @@ func (m *Move) stage(tx *Tx) {
 	tx.NoteDeadRecords(m.To)
 }
 
-// isWorthRepacking compares the most that the suspects can waste with what is let pass. The caller holds mu.
+// isWorthRepacking reports whether the candidates could waste more space than is tolerated. The caller holds mu.
 func (s *Store) isWorthRepacking() bool {
 	if s.suspects.count() == 0 {
 		return false
@@ -245,5 +259,7 @@ func (s *Store) isWorthRepacking() bool {
 	for _, usage := range s.usage {
 		stored += usage.bytes
 	}
-	return min(stored, s.suspects.count()*core.BatchBytes) > stored/unexaminedShare+s.opts.SegmentBytes/4
+	mostWasted := min(stored, s.suspects.count()*core.BatchBytes)
+	tolerated := stored/unexaminedShare + s.opts.SegmentBytes/4
+	return mostWasted > tolerated
 }

@@ -6,48 +6,54 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// Applied is how far a store has got in its cluster's journal. It is zero for a store that belongs to none.
+// Applied is a store's position in its cluster's journal. It is zero for a store that belongs to no cluster.
 type Applied struct {
-	// Cluster tells one journal from another.
+	// Cluster identifies the cluster's journal.
 	Cluster uint64 `json:"Cluster"`
-	// Seq is the last message of the last entry, and Epoch that of the claim under which it was written.
+	// Seq is the sequence number of the last entry's last message, and Epoch that of the leader who wrote it.
 	Seq   uint64 `json:"Seq"`
 	Epoch uint64 `json:"Epoch"`
 	// Sum is a checksum of all messages so far.
 	Sum uint32 `json:"Sum"`
 }
 
-func (a Applied) appendTo(dst []byte) []byte {
+// appendApplied appends the stored form of a.
+func appendApplied(dst []byte, a Applied) []byte {
 	return core.AppendUvarints(dst, a.Cluster, a.Seq, a.Epoch, uint64(a.Sum))
 }
 
+// decodeApplied reads what AppendApplied wrote.
 func decodeApplied(d *core.Decoder) Applied {
 	return Applied{Cluster: d.Uint(), Seq: d.Uint(), Epoch: d.Uint(), Sum: uint32(d.Uint())}
 }
 
-// Replicator takes a leader's entries to the other nodes.
+// Replicator sends a leader's entries to the other nodes.
 type Replicator interface {
-	// Commit returns once a majority has synced the entry. After an error it may or may not have, and Commit is not called again.
+	// Commit returns once a majority has synced the entry. After an error the outcome is unknown, and Commit is not
+	// called again.
 	Commit(effects []byte) (Applied, error)
-	// Admit says why the other nodes have no room for new messages, if so. It is called in the writer's turn.
+	// Admit returns an error if the other nodes have no room for new messages. It is called under the write lock.
 	Admit() error
 }
 
-// ErrDeposed is in the error of a store whose entry could not be replicated. Opening it again drops what it had staged.
+// ErrDeposed is in the error of a store that could not replicate an entry. Reopening the store discards what it had
+// staged.
 var ErrDeposed = errors.New("the entry did not reach a majority in time")
 
 func errNotLeading() error {
 	return core.Errorf(core.Unavailable, "the cluster is changing its leader; try again shortly")
 }
 
-// Applied is as of the last synced entry.
+// Applied returns the position as of the last synced entry.
 func (s *Store) Applied() Applied {
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.synced.applied
 }
 
-// Apply stages the next entry that a leader has committed. Without effects it only moves on. They must not change until the sync.
+// Apply stages the effects of the next entry that the leader has committed. If encoded is empty, it only advances the
+// position. encoded must not change until the ticket completes.
 func (s *Store) Apply(encoded []byte, reached Applied) (Ticket, error) {
 	f := &effects{}
 	if len(encoded) > 0 {
@@ -63,7 +69,8 @@ func (s *Store) Apply(encoded []byte, reached Applied) (Ticket, error) {
 	})
 }
 
-// Lead has all further entries committed through r. All that Apply has staged must be synced.
+// Lead makes the store a leader: all further entries are committed through r. All that Apply has staged must be synced
+// first.
 func (s *Store) Lead(r Replicator) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -72,7 +79,7 @@ func (s *Store) Lead(r Replicator) {
 	s.sweepWanted.Send()
 }
 
-// Resign refuses new writers and waits for the fate of what is staged. Only Close may follow.
+// Resign refuses new writers, and waits until what is staged is committed or has failed. Only Close may follow.
 func (s *Store) Resign() {
 	s.mu.Lock()
 	if s.refusal == nil {
@@ -81,24 +88,24 @@ func (s *Store) Resign() {
 	s.room.Broadcast()
 	ticket := s.lastTicket()
 	s.mu.Unlock()
-	_ = ticket.Wait() // its writers are told
+	_ = ticket.Wait() // the entry's own writers get the error
 }
 
-// isFollowing reports that only Apply may change what nodes share.
+// isFollowing reports that the store is a follower, whose replicated keys only Apply may change.
 func (s *Store) isFollowing() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.opts.Member && s.replicator == nil
 }
 
-// Mark is a moment in a leader's life, for [Store.Confirm].
+// Mark is a point in a leader's sequence of entries, for [Store.Confirm].
 type Mark uint64
 
-// Mark returns the present one.
+// Mark returns the current point.
 func (s *Store) Mark() Mark { return Mark(s.proposed.Load()) }
 
-// Confirm returns once a majority has taken an entry that was sealed after the mark, which
-// shows that no other node led before then. If no writer makes one, callers share an empty one.
+// Confirm checks that this node was still the leader at the mark, as Raft's read index does. It returns once a
+// majority has taken an entry that was sealed after the mark. If no writer makes one, the callers share an empty one.
 func (s *Store) Confirm(mark Mark) error {
 	if s.confirmed.Load() > uint64(mark) {
 		return nil
@@ -117,7 +124,8 @@ func (s *Store) Confirm(mark Mark) error {
 	return errNotLeading()
 }
 
-// replicate comes before the local write, since only what a majority has may enter a journal.
+// replicate commits an entry on a majority. It comes before the local write, because the journal may hold only
+// committed entries.
 func (s *Store) replicate(e *sealed, buffer *[]byte) (err error) {
 	*buffer = e.shared.encode((*buffer)[:0])
 	e.reached.applied, err = e.replicator.Commit(*buffer)

@@ -13,26 +13,29 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
-// unfinishedDir holds a data folder while it is being restored. It lies within its place, which may be a mount point.
+// unfinishedDir holds a data folder while it is being restored. It is inside the target folder and not beside it,
+// because the target may be a mount point.
 const unfinishedDir = "UNFINISHED"
 
-// Restore reads the rest of the backup into a new or empty folder. finish, unless nil, gets the
-// restored store before the folder counts as one. After an error nothing is left behind.
+// Restore reads the rest of the backup into a new or empty folder. finish, unless nil, may change the restored store
+// before the folder becomes usable. After an error nothing is left behind.
 func (r *BackupReader) Restore(ctx context.Context, dir string, finish func(*Store) error) error {
 	return r.restore(ctx, dir, false, finish)
 }
 
-// restore leaves a member's sweeping to its leader.
+// restore is Restore. With member, the store is opened as a follower, so that it does not sweep: only its leader may
+// do that.
 func (r *BackupReader) restore(ctx context.Context, dir string, member bool, finish func(*Store) error) error {
 	made, err := claimFolder(dir)
 	if err != nil {
 		return err
 	}
+
 	unfinished := filepath.Join(dir, unfinishedDir)
-	// The ballast is all the room that must be left.
+	// A restore may fill the disk, except for the ballast.
 	s, err := Open(Options{Dir: unfinished, MinFreeBytes: 1, Member: member})
 	if err == nil {
-		// The inner folder is marked too, or a server would start on it after a kill.
+		// The inner folder is marked as unfinished too, so that no server starts on it after a crash.
 		if err = makeDir(filepath.Join(unfinished, unfinishedDir)); err == nil {
 			err = s.load(ctx, r)
 		}
@@ -44,6 +47,7 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 	if errors.Is(err, core.DiskFull) {
 		err = core.Errorf(core.DiskFull, "the disk of %s has no room for %s of messages, their keys and a reserve; free space, or choose another disk", dir, core.RoundSize(r.Info.BatchBytes))
 	}
+
 	for _, name := range []string{shardDir, formatFile} {
 		if err == nil {
 			made = append(made, filepath.Join(dir, name))
@@ -59,13 +63,14 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 	if err == nil {
 		err = Disk{}.SyncDir(dir)
 	}
+
 	for i := 0; err != nil && i < len(made); i++ {
 		err = errors.Join(err, os.RemoveAll(made[i]))
 	}
 	return err
 }
 
-// CheckEmpty refuses a folder that has anything in it. One that does not exist will do.
+// CheckEmpty refuses a folder that has anything in it. A folder that does not exist counts as empty.
 func CheckEmpty(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) || dir == "" {
@@ -79,11 +84,13 @@ func CheckEmpty(dir string) error {
 	return nil
 }
 
-// claimFolder returns the topmost folder that it has made. Making unfinishedDir keeps a second restore out.
+// claimFolder creates dir and unfinishedDir in it, which keeps a second restore out. It returns the topmost folder
+// that it created, to be removed if the restore fails.
 func claimFolder(dir string) (made []string, err error) {
 	if err := CheckEmpty(dir); err != nil {
 		return nil, err
 	}
+
 	top := filepath.Join(dir, unfinishedDir)
 	for parent := filepath.Dir(top); parent != top; parent = filepath.Dir(top) {
 		if _, err := os.Lstat(parent); !errors.Is(err, fs.ErrNotExist) {
@@ -100,11 +107,12 @@ func claimFolder(dir string) (made []string, err error) {
 	return []string{top}, journal.Disk{}.SyncDir(dir)
 }
 
-// load writes a backup through the journal of an empty store, with the batches' own ids.
+// load writes a backup into an empty store, through the journal. Batches keep their ids.
 func (s *Store) load(ctx context.Context, r *BackupReader) error {
-	// Sweep markers come before the keys and batches that they would release.
+	// Keep the sweeper out: a backup's sweep markers arrive before the keys and batches that they cover.
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
+
 	stage := func(bytes int, change func(*Tx)) error {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -118,6 +126,7 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 		})
 		return err
 	}
+
 	err := stage(0, func(*Tx) { s.stamp, s.lastBatch = r.reached.stamp, r.reached.lastBatch })
 	if err == nil {
 		err = r.read(func(pairs []pair) error {
@@ -128,7 +137,13 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 			})
 		}, func(id BatchID, l location, data []byte) error {
 			return stage(len(data), func(tx *Tx) {
-				s.staging.batches = append(s.staging.batches, &stagedBatch{id: id, pieces: []piece{{data: data, end: len(data)}}, bytes: len(data), records: l.records, encoding: l.encoding})
+				s.staging.batches = append(s.staging.batches, &stagedBatch{
+					id:       id,
+					pieces:   []piece{{data: data, end: len(data)}},
+					bytes:    len(data),
+					records:  l.records,
+					encoding: l.encoding,
+				})
 				s.staging.batchBytes += len(data)
 				tx.countReference(id, l.refs)
 			})
@@ -137,7 +152,8 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 	if err == nil {
 		return s.Do(func(*Tx) error { return nil })
 	}
-	// The sweeper must not meet half a backup.
+
+	// Stop the store, so that the sweeper never runs on half a backup.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure != nil {
@@ -147,13 +163,14 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 	return err
 }
 
-// Era is 0 for a store that was never restored, and otherwise tells this restore from every other.
+// Era returns the restore epoch. It is 0 for a store that was never restored, and different after every restore.
 func (tx *Tx) Era() ResourceID {
 	d := core.Decode(tx.Get(Key(shardResource, 0, tableEra)))
 	return ResourceID(d.Uint())
 }
 
-// BeginEra notes that what happened after the state was saved may now happen differently.
+// BeginEra starts a new restore epoch. It records that the store has gone back in time, so offsets and ids from after
+// the backup may be reused for other messages.
 func (tx *Tx) BeginEra() {
 	tx.Put(Key(shardResource, 0, tableEra), core.AppendUvarints(nil, uint64(tx.NewID())))
 }

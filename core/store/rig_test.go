@@ -236,7 +236,7 @@ func (r *rig) saveState(t *testing.T) (restore func()) {
 
 // editState works on the Badger of a closed store.
 func (r *rig) editState(edit func(*state)) {
-	s, err := openState(r.stateDir(), slog.New(slog.DiscardHandler))
+	s, err := openState(r.stateDir(), slog.New(slog.DiscardHandler), checkTables)
 	r.must(err)
 	defer func() { r.must(s.db.Close()) }()
 	edit(s)

@@ -32,8 +32,9 @@ func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Du
 				return
 			}
 			var err error
-			if next, err = work(); errors.Is(err, core.DiskFull) {
-				next = max(next, s.opts.Clock.Uptime()+spaceInterval) // the log has said so once
+			next, err = work()
+			if errors.Is(err, core.DiskFull) {
+				next = max(next, s.opts.Clock.Uptime()+spaceInterval) // the disk monitor has logged this already
 			} else if err != nil && !s.isStopping() {
 				s.opts.Logger.Error("background work failed", "error", err)
 			}

@@ -7,8 +7,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// A turn has no rollback, so a value that is too large for its key can only stop the store. Settings are as large as a
-// request makes them. That is why a catalog takes them only as Storable, and the way to get one is a check that changes nothing.
+// A transaction has no rollback, so a value that is too large can only stop the store. Settings come from requests and
+// may have any size. A catalog therefore takes them only as a Storable, which only Check can make.
 
 // settingsBytes leaves room in a value for the rest of its definition.
 const settingsBytes = core.ValueBytes - len(`{"id":18446744073709551615,"created":-9223372036854775808,"settings":}`)
@@ -16,7 +16,7 @@ const settingsBytes = core.ValueBytes - len(`{"id":18446744073709551615,"created
 // Storable is settings that fit in a catalog, and that the next start will read back as they are.
 type Storable[S any] struct{ encoded json.RawMessage }
 
-// Check refuses settings that cannot be stored. Call it before the turn's first change, to memory or to keys.
+// Check refuses settings that cannot be stored. Call it before the transaction changes any key or any memory.
 func (c *Catalog[S, R]) Check(settings S) (Storable[S], error) {
 	encoded, err := json.Marshal(settings)
 	if err != nil {
@@ -32,7 +32,8 @@ func (c *Catalog[S, R]) Check(settings S) (Storable[S], error) {
 	return Storable[S]{encoded}, nil
 }
 
-// readsBack is false if encoding has replaced bytes that are not UTF-8. Such a text comes back changed and longer, and may no longer load.
+// readsBack reports whether settings survive a round trip through JSON. They do not if the encoder has replaced bytes
+// that are not UTF-8: the text comes back changed and longer, and may no longer load.
 func readsBack[S any](encoded []byte) bool {
 	if !bytes.Contains(encoded, []byte(`\ufffd`)) {
 		return true
@@ -48,7 +49,8 @@ func readsBack[S any](encoded []byte) bool {
 
 // Put stores a new or changed definition, with the settings that Check returned for it.
 func (c *Catalog[S, R]) Put(tx *Tx, definition Definition[S], settings Storable[S], resource R) {
-	value, err := json.Marshal(Definition[json.RawMessage]{ID: definition.ID, Created: definition.Created, Settings: settings.encoded})
+	stored := Definition[json.RawMessage]{ID: definition.ID, Created: definition.Created, Settings: settings.encoded}
+	value, err := json.Marshal(stored)
 	tx.Must(err)
 	tx.Put(c.key(definition.Name), value)
 	c.byName.Set(definition.Name, resource)

@@ -8,8 +8,9 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
-// A small disk has a trap. The ballast grows with Badger's files, deleting makes those larger, and
-// Badger tidies them only while it is written to. So the disk could stay low with nothing on it.
+// A small disk could stay nearly full with no messages on it. Deletions make Badger's files larger, the ballast grows
+// with those files, and Badger compacts them only while it is written to. Shrinking breaks that cycle by forcing a
+// compaction.
 
 const (
 	// On a disk over smallDiskBytes even the largest ballast leaves room.
@@ -18,6 +19,7 @@ const (
 	quietKeys = 256
 )
 
+// wantsShrink reports whether the disk is small and nearly full, and Badger has logged enough for a shrink to help.
 func (s *Store) wantsShrink() bool {
 	if space := s.Space(); !space.Full || space.Total > smallDiskBytes {
 		return false
@@ -38,14 +40,16 @@ func (s *Store) shrinkState() error {
 		return err
 	}
 	defer s.gauge.changed.Send()
+
 	// Badger offers this only as a part of DropPrefix, for a prefix that has a key.
 	key := []byte(Key(localResource, 0, tableShrink))
 	err := s.state.db.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) })
-	// It keeps what its oldest reader may need, so the readers move past the last checkpoint.
+	// Badger keeps every version that its oldest reader may need, so move the readers to a new generation.
 	s.thaw(&checkpoint{}, err)
 	if err != nil {
 		return err
 	}
+
 	unlinking := s.unlinkUnpinned()
 	s.state.logged = 0
 	if err = s.state.db.DropPrefix(key); err == nil {

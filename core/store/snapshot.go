@@ -16,7 +16,7 @@ type Snapshot struct {
 	view  view
 }
 
-// Snapshot returns all that is on disk now.
+// Snapshot returns a view of all that is synced now. The caller must close it.
 func (s *Store) Snapshot() *Snapshot {
 	s.durableMu.Lock()
 	defer s.durableMu.Unlock()
@@ -27,7 +27,7 @@ func (s *Store) Snapshot() *Snapshot {
 // Snapshot returns all that is on disk now, which matches what OnDurable has reported so far.
 func (tx *Tx) Snapshot() *Snapshot { return tx.store.Snapshot() }
 
-// Close must be called once.
+// Close releases the snapshot. It must be called exactly once.
 func (s *Snapshot) Close() { s.view.base.snapshots.Add(-1) }
 
 // Get returns a key's value, or nil. The value must not be changed.
@@ -44,6 +44,7 @@ func (s *Snapshot) Batch(id BatchID) (*core.Batch, error) {
 	if live {
 		return batch, nil
 	}
+
 	l, err := s.view.locate(id)
 	if err == nil && l.refs == 0 {
 		return nil, ErrGone
@@ -64,6 +65,7 @@ func (s *Store) noteDamage() {
 	}
 }
 
+// errUnreadable logs why a batch cannot be read, and returns the error for the client.
 func (s *Store) errUnreadable(cause error) error {
 	s.opts.Logger.Error("stored messages cannot be read", "error", cause)
 	if !IsDamage(markLostBytes(cause)) {
@@ -73,6 +75,7 @@ func (s *Store) errUnreadable(cause error) error {
 	return core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk, stop the server, and "+runCheck, cause)
 }
 
+// readBatch reads a batch from its segment, bypassing the cache.
 func (s *Store) readBatch(id BatchID, l location) (*core.Batch, error) {
 	data, err := s.segments.ReadBatch(uint64(id), l.segment, l.offset, l.bytes)
 	if err != nil {

@@ -8,7 +8,7 @@ import (
 
 const spaceInterval = time.Second
 
-// Space is the disk as of at most a second ago, in bytes.
+// Space describes the disk as of at most a second ago, in bytes.
 type Space struct {
 	// Total and Free are those of the file system, and Used is what the data folder takes of it.
 	Total, Free, Used int64
@@ -17,10 +17,11 @@ type Space struct {
 	Full    bool
 }
 
-// resumeAt keeps a disk that hovers at the limit from switching with every entry.
+// resumeAt is the free space at which new messages are accepted again. It is above MinFree, so that a disk near the
+// limit does not switch with every entry.
 func (s Space) resumeAt() int64 { return s.MinFree + s.MinFree/4 }
 
-// Space costs no system call.
+// Space returns the last reading. It makes no system call.
 func (s *Store) Space() Space {
 	s.gauge.mu.Lock()
 	defer s.gauge.mu.Unlock()
@@ -38,8 +39,9 @@ func (s *Store) AwaitSpace() <-chan struct{} {
 	return g.judged
 }
 
-// Admit is the check before new messages of about that size are staged. It reads the
-// disk once an entry and counts all that is on its way there, so no rate outruns it.
+// Admit returns an error if there is no room for about that many bytes of new messages. Call it before staging them.
+// It reads the free space once per entry and subtracts all that is not yet written, so publishers cannot fill the disk
+// between two readings.
 func (tx *Tx) Admit(bytes int) error {
 	s := tx.store
 	if s.replicator != nil {
@@ -47,6 +49,7 @@ func (tx *Tx) Admit(bytes int) error {
 			return err
 		}
 	}
+
 	spare := s.staging.spare
 	if spare == 0 {
 		spare = s.gauge.spare() - int64(s.syncingBytes)
@@ -62,12 +65,13 @@ func (tx *Tx) Admit(bytes int) error {
 		return core.Errorf(core.DiskFull, "the server's disk has no room for %s more; send less at a time, or free space on it", core.RoundSize(int64(bytes)))
 	}
 	if !s.staging.isEmpty() {
-		s.staging.spare = spare // an empty entry may wait for hours
+		s.staging.spare = spare // not for an empty entry, which may stay open for hours
 	}
 	return nil
 }
 
-// AdmitRewrite is the check before live messages are written anew to free others. It leaves room for acks and deletes.
+// AdmitRewrite returns an error if there is no room to copy live messages, as compaction and repacking do to free
+// others. It leaves room for acks and deletes.
 func (s *Store) AdmitRewrite() error {
 	if space := s.Space(); space.Full && s.gauge.spare() < space.MinFree/4 {
 		return core.Errorf(core.DiskFull, "the server's disk has no room to compact messages; free space on it")
@@ -75,7 +79,7 @@ func (s *Store) AdmitRewrite() error {
 	return nil
 }
 
-// setFull judges the room that is left, in the writer's turn.
+// setFull decides whether to refuse new messages with left bytes free, and logs a change. The caller holds mu.
 func (s *Store) setFull(left int64) Space {
 	g := s.gauge
 	g.mu.Lock()
@@ -83,6 +87,7 @@ func (s *Store) setFull(left int64) Space {
 	g.last.Full = s.exhausted || left < g.last.MinFree || was && left < g.last.resumeAt()
 	space := g.last
 	g.mu.Unlock()
+
 	if space.Full && !was {
 		s.opts.Logger.Warn("the disk is nearly full; new messages are refused, and reads, acks and deletes go on",
 			"folder", s.opts.Dir, "free", space.Free, "min_free", space.MinFree, "resumes_at", space.resumeAt())
@@ -97,10 +102,13 @@ func (s *Store) setFull(left int64) Space {
 // canCopy reports whether that many bytes leave room for the checkpoint that follows them. The caller holds mu.
 func (s *Store) canCopy(bytes int64) bool {
 	g := s.gauge
-	return g.free()+g.ballast.size.Load()-bytes >= g.stateRoom()+int64(s.overlayBytes+s.syncingBytes+s.staging.bytes())+2*spareStep
+	available := g.free() + g.ballast.size.Load() - bytes
+	unwritten := int64(s.overlayBytes + s.syncingBytes + s.staging.bytes())
+	return available >= g.stateRoom()+unwritten+2*spareStep
 }
 
-// checkExhausted refuses every change while the last of the ballast is needed to stop and start. The caller holds mu.
+// checkExhausted returns an error while the disk is so full that the rest of the ballast is needed to stop and restart
+// the server. The caller holds mu.
 func (s *Store) checkExhausted() error {
 	if s.exhausted {
 		s.setExhausted()
@@ -111,6 +119,7 @@ func (s *Store) checkExhausted() error {
 	return nil
 }
 
+// setExhausted updates s.exhausted from a new reading. The caller holds mu.
 func (s *Store) setExhausted() {
 	was := s.exhausted
 	s.exhausted = !s.canCopy(0)
@@ -120,6 +129,7 @@ func (s *Store) setExhausted() {
 	}
 }
 
+// judgeSpace reads the free space, updates what is refused, and wakes those who wait for room.
 func (s *Store) judgeSpace() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -127,7 +137,8 @@ func (s *Store) judgeSpace() {
 	if s.gauge.contested.Load() {
 		s.room.Broadcast()
 	}
-	full := s.setFull(s.gauge.spare() - int64(s.syncingBytes+s.staging.bytes())).Full
+	left := s.gauge.spare() - int64(s.syncingBytes+s.staging.bytes())
+	full := s.setFull(left).Full
 	g := s.gauge
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -137,6 +148,7 @@ func (s *Store) judgeSpace() {
 	}
 }
 
+// watchSpace is the disk monitor's periodic work.
 func (s *Store) watchSpace() error {
 	s.gauge.sizeFolder()
 	err := s.gauge.refillBallast()

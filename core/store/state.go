@@ -14,9 +14,10 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
+// memTableBytes is the size of each of Badger's memtables.
 const memTableBytes = 8 << 20
 
-// progress is all that replay needs to go on from a place in the journal.
+// progress is a position in the journal, with the counters that replay needs to continue from there.
 type progress struct {
 	position  journal.Position
 	stamp     int64
@@ -25,16 +26,19 @@ type progress struct {
 }
 
 func encodeMarker(p progress, horizon uint64) []byte {
-	marker := core.AppendUvarints(nil, p.position.Segment, uint64(p.position.Offset), p.position.Index, uint64(p.stamp), uint64(p.lastBatch), horizon)
+	marker := core.AppendUvarints(nil, p.position.Segment, uint64(p.position.Offset), p.position.Index)
+	marker = core.AppendUvarints(marker, uint64(p.stamp), uint64(p.lastBatch), horizon)
 	if p.applied.Cluster != 0 {
-		marker = p.applied.appendTo(marker)
+		marker = appendApplied(marker, p.applied)
 	}
 	return marker
 }
 
 func decodeMarker(value []byte) (p progress, horizon uint64, ok bool) {
 	d := core.Decode(value)
-	p = progress{position: journal.Position{Segment: d.Uint(), Offset: d.Int(), Index: d.Uint()}, stamp: d.Int(), lastBatch: BatchID(d.Uint())}
+	p.position = journal.Position{Segment: d.Uint(), Offset: d.Int(), Index: d.Uint()}
+	p.stamp = d.Int()
+	p.lastBatch = BatchID(d.Uint())
 	horizon = d.Uint()
 	if d.More() {
 		p.applied = decodeApplied(&d)
@@ -42,13 +46,13 @@ func decodeMarker(value []byte) (p progress, horizon uint64, ok bool) {
 	return p, horizon, d.OK()
 }
 
-// state is Badger and how far it has got.
+// state is the Badger database, and how much of the journal it holds.
 //
 // Each Badger transaction adds a numbered marker that holds the progress, and
 // deletes the marker before it. Badger drops the damaged end of a write-ahead
 // log silently, even when a later log follows; the marker that the lost
 // transactions should have deleted then survives, and replay starts from it.
-// No marker survives the loss of the very first ones; see [checkNothingForgotten].
+// No marker survives the loss of the very first ones, so package salvage checks for that.
 type state struct {
 	db  *badger.DB
 	dir string
@@ -56,11 +60,13 @@ type state struct {
 	saved progress
 	// horizon is the index of the first entry of which Badger holds no part. The journal must reach it.
 	horizon uint64
+	// markers has the numbers of the markers that Badger holds, oldest first.
 	markers []uint64
-	// logged is at least what has gone into Badger's write-ahead logs since it was opened or shrunk.
+	// logged is an upper bound on the bytes in Badger's write-ahead logs since it was opened or shrunk.
 	logged int64
 }
 
+// stateOptions returns the Badger options of every state folder.
 func stateOptions(dir string, logger *slog.Logger) badger.Options {
 	opts := badger.DefaultOptions(dir).
 		WithLogger(badgerLog{logger}).
@@ -78,17 +84,19 @@ func stateOptions(dir string, logger *slog.Logger) badger.Options {
 		WithDetectConflicts(false).
 		WithMetricsEnabled(false).
 		WithChecksumVerificationMode(options.OnTableRead)
-	// Badger builds some ten tables at once, each in twice its size of memory, so deep levels must not have larger ones.
+	// Badger builds about ten tables at once, and each takes twice its size in memory. So tables must not get larger
+	// in the deeper levels.
 	opts.TableSizeMultiplier = 1
 	return opts
 }
 
-func openState(dir string, logger *slog.Logger) (*state, error) {
+// openState opens the Badger folder dir, if check finds no fault in it first.
+func openState(dir string, logger *slog.Logger, check func(dir string) error) (*state, error) {
 	opts := stateOptions(dir, logger)
-	// A kill can leave empty files, and each fails one Open, which gives it a size.
+	// A crash can leave empty files. Each makes one Open fail, but that attempt gives the file a size.
 	retries := countEmptyFiles(dir)
 	var db *badger.DB
-	err := checkTables(dir)
+	err := check(dir)
 	for again := err == nil; again; retries-- {
 		db, err = badger.Open(opts)
 		again = err != nil && retries > 0 && !isLocked(err)
@@ -104,6 +112,7 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 		}
 		return nil, refusal
 	}
+
 	s := &state{db: db, dir: dir, saved: progress{position: journal.Start()}}
 	if err := s.readMarkers(); err != nil {
 		return nil, errors.Join(err, db.Close())
@@ -111,11 +120,12 @@ func openState(dir string, logger *slog.Logger) (*state, error) {
 	return s, nil
 }
 
+// errInUse is the error for a data folder that another process has locked.
 func errInUse() error {
 	return core.Errorf(core.Conflict, "another Tandem is using it; stop that one, or choose another folder with --data")
 }
 
-// countEmptyFiles leaves a folder that cannot be listed for Badger to report.
+// countEmptyFiles returns 0 for a folder that cannot be listed, and leaves that error for Badger to report.
 func countEmptyFiles(dir string) int {
 	sizes, _ := journal.Disk{}.Sizes(dir)
 	count := 0
@@ -127,11 +137,12 @@ func countEmptyFiles(dir string) int {
 	return count
 }
 
-// isLocked goes by the text, as Badger has no error value for this.
+// isLocked matches the error's text, because Badger has no error value for this.
 func isLocked(err error) bool {
 	return errors.Is(err, journal.ErrLocked) || strings.Contains(err.Error(), "Another process is using")
 }
 
+// readMarkers loads saved from the oldest marker, since a checkpoint after that one may be lost.
 func (s *state) readMarkers() error {
 	all := view{top: newOverlay(), frozen: newOverlay(), base: s.newGeneration()}
 	defer all.base.txn.Discard()
@@ -151,9 +162,11 @@ func (s *state) readMarkers() error {
 	return err
 }
 
+// newGeneration opens a read transaction on all that Badger holds now. The caller discards it.
 func (s *state) newGeneration() *generation { return &generation{txn: s.db.NewTransaction(false)} }
 
-// save writes the changes in as many transactions as they need, and reached last.
+// save writes a checkpoint, in as many transactions as it needs. Only the last one moves the marker to reached, so an
+// interrupted checkpoint is replayed from its start.
 func (s *state) save(changes *overlay, reached progress) error {
 	s.horizon = max(s.horizon, reached.position.Index)
 	rest := changes.Iter()
@@ -174,8 +187,10 @@ func (s *state) save(changes *overlay, reached progress) error {
 			if err != nil {
 				return err
 			}
+
 			for more && err == nil {
-				if err = applyChange(txn, rest.Key(), rest.Value().value); err == nil {
+				err = applyChange(txn, rest.Key(), rest.Value().value)
+				if err == nil {
 					more = rest.Next()
 				}
 			}
@@ -191,8 +206,10 @@ func (s *state) save(changes *overlay, reached progress) error {
 		if err != nil {
 			return err
 		}
+
 		s.markers = []uint64{marker}
-		// Badger does not sync the names of its new files, and a log's must be durable before the next transaction has it flushed.
+		// Badger does not sync the folder when it creates a file. A new write-ahead log's name must be durable before
+		// the next transaction causes a flush.
 		if err := (journal.Disk{}).SyncDir(s.dir); err != nil {
 			return err
 		}
@@ -201,7 +218,8 @@ func (s *state) save(changes *overlay, reached progress) error {
 	return nil
 }
 
-// allocateLog gives the next bytes of Badger's write-ahead log their blocks, where the system can. Its only error is a full disk.
+// allocateLog reserves disk blocks for the next bytes of Badger's write-ahead log, on systems that can. Its only error
+// is a full disk.
 func (s *state) allocateLog(bytes int64) error {
 	const slack = 64 << 10
 	sizes, _ := journal.Disk{}.Sizes(s.dir)
@@ -225,6 +243,7 @@ func applyChange(txn *badger.Txn, key string, value []byte) error {
 	return txn.Set([]byte(key), value)
 }
 
+// badgerLog passes Badger's errors and warnings to the server's log.
 type badgerLog struct{ *slog.Logger }
 
 func (l badgerLog) Errorf(format string, args ...any) {

@@ -24,20 +24,21 @@ type (
 	Disk = journal.Disk
 )
 
-// Options say where a store lies and what it runs on. Only Dir is required.
+// Options configures a store. Only Dir is required.
 type Options struct {
 	Dir    string
 	Clock  core.Clock
 	Logger *slog.Logger
 	FS     FS
-	// SegmentBytes and CheckpointBytes replace the bounds in core, so that small tests cross them.
+	// SegmentBytes and CheckpointBytes override the defaults in core, so that small tests can reach them.
 	SegmentBytes    int64
 	CheckpointBytes int
-	// MinFreeBytes is the free space below which new messages are refused. 0 is a tenth of the disk, up to core.MinFreeBytes.
+	// MinFreeBytes is the free space below which new messages are refused. The default is a tenth of the disk, up to
+	// core.MinFreeBytes.
 	MinFreeBytes int64
 	// OnSync is called after each journal write and sync, before its writers are answered, so it must be quick.
 	OnSync func(took time.Duration, bytes int)
-	// Member is set for the store of a cluster's node. It follows until it is told to [Store.Lead].
+	// Member is set for the store of a cluster node. Such a store is a follower until [Store.Lead] is called.
 	Member bool
 	// OnDamage is called when stored messages fail their checksum.
 	OnDamage func()
@@ -51,46 +52,60 @@ type Store struct {
 	cache    *batchCache
 	codec    codec
 	gauge    *gauge
-	backups  atomic.Int32
+	// backups counts the backups in progress.
+	backups atomic.Int32
 	// proposed counts the entries that have been sealed for the replicator, and confirmed those that it has committed.
 	proposed, confirmed atomic.Uint64
 
+	// mu is the write lock. It guards the fields from here to failure.
 	mu sync.Mutex
 	// room wakes writers that wait for the staging entry or the overlay to drain.
-	room    sync.Cond
-	tx      Tx
+	room sync.Cond
+	// tx is reused for every transaction, which saves an allocation.
+	tx Tx
+	// staged is the key space as writers see it, and staging is the entry that collects their changes.
 	staged  view
 	staging *entry
 	// syncing is the ticket of the entry that the committer is writing.
 	syncing      Ticket
 	syncingBytes int
+	// overlayBytes estimates the memory that staged.top takes.
 	overlayBytes int
 	// frozenBytes is the size of the overlay that a checkpoint is writing.
 	frozenBytes int
 	time        timekeeper
-	stamp       int64
-	lastBatch   BatchID
-	applied     Applied
-	replicator  Replicator
-	usage       map[uint64]*segmentUsage
-	holders     []Holders
-	suspects    suspects
-	zones       zones
-	// wastefulSince is when the segments together were first seen to be too empty, if they are.
+	// stamp is the highest time ever given out, in Unix nanoseconds.
+	stamp      int64
+	lastBatch  BatchID
+	applied    Applied
+	replicator Replicator
+	// usage says how much of each segment is live, by segment number.
+	usage    map[uint64]*segmentUsage
+	holders  []Holders
+	suspects suspects
+	zones    zones
+	// wastefulSince is the uptime since which the segments, taken together, have held too many dead bytes. It is nil
+	// while they do not.
 	wastefulSince *time.Duration
-	// synced is the progress as of the last synced entry, and journalBytes how far that is past the last freeze.
+	// synced is the progress as of the last synced entry. journalBytes is how much the journal has grown since the
+	// last checkpoint began.
 	synced       progress
 	journalBytes int64
-	wantSegment  bool
-	wantFreeze   chan<- *checkpoint
-	// exhausted is set while the disk has no room left for any change, the ballast's included.
+	// wantSegment asks the committer to start a new segment. wantFreeze asks it to freeze the overlay for a
+	// checkpoint, and receives the result.
+	wantSegment bool
+	wantFreeze  chan<- *checkpoint
+	// exhausted is set while the disk has no room for any change, even if the ballast is given up.
 	exhausted bool
-	// owed has the turns that Eventually has put off: one at most for each poll and subscription, and none begins meanwhile.
+	// owed holds the transactions that Eventually has put off. It is bounded: each long poll or subscription adds at
+	// most one, and no new ones start while the disk is exhausted.
 	owed []func(*Tx) error
 	// refusal is the error that all writers get once the store has failed or is closing.
 	refusal error
+	// failure is the reason that the store has stopped for good.
 	failure error
 
+	// durableMu guards durable, the key space as snapshots see it. It is taken after mu.
 	durableMu sync.Mutex
 	durable   view
 
@@ -104,6 +119,7 @@ type Store struct {
 	// repackMu admits one Repack at a time.
 	repackMu sync.Mutex
 
+	// polling counts the long polls that are waiting.
 	polling atomic.Int64
 
 	commitWanted, checkpointWanted, sweepWanted Signal
@@ -120,6 +136,7 @@ func Open(opts Options) (*Store, error) {
 	opts.FS = cmp.Or[FS](opts.FS, Disk{})
 	opts.SegmentBytes = cmp.Or(opts.SegmentBytes, core.SegmentBytes)
 	opts.CheckpointBytes = min(cmp.Or(opts.CheckpointBytes, core.CheckpointBytes), core.OverlayBytes)
+
 	var s *Store
 	err := prepareFolder(opts.Dir, opts.Member)
 	if err == nil {
@@ -138,8 +155,8 @@ func open(opts Options) (*Store, error) {
 	if err := gauge.makeRoom(gauge.stateRoom()); err != nil {
 		return nil, err
 	}
-	// Badger's lock is the folder's: the journal is not touched without it.
-	state, err := openState(filepath.Join(opts.Dir, shardDir, stateDir), opts.Logger)
+	// Badger's lock protects the whole folder, so the state is opened before the journal is touched.
+	state, err := openState(filepath.Join(opts.Dir, shardDir, stateDir), opts.Logger, checkTables)
 	if err != nil {
 		return nil, err
 	}
@@ -152,8 +169,10 @@ func open(opts Options) (*Store, error) {
 	if err != nil {
 		return nil, errors.Join(err, s.closeFiles())
 	}
+
 	s.time.resume(s.stamp)
 	s.judgeSpace()
+
 	s.committer.Go(func() { s.commitLoop(writer) })
 	s.Every(clockInterval, nil, s.watchClock)
 	s.Every(spaceInterval, gauge.changed, s.watchSpace)
@@ -163,15 +182,25 @@ func open(opts Options) (*Store, error) {
 	return s, nil
 }
 
-// newStore starts nothing.
+// newStore builds a Store without reading any file or starting any goroutine.
 func newStore(opts Options, state *state, gauge *gauge) (*Store, error) {
 	codec, err := newCodec()
 	s := &Store{
-		opts: opts, state: state, codec: codec, gauge: gauge, cache: newBatchCache(), staging: newEntry(),
-		suspects: everyBatch(), zones: oneZone(),
-		segments:     journal.NewFolder(opts.FS, filepath.Join(opts.Dir, shardDir, journalDir)),
-		commitWanted: NewSignal(), checkpointWanted: NewSignal(), sweepWanted: NewSignal(),
-		failed: make(chan struct{}), closing: make(chan struct{}), stopCommitter: make(chan struct{}),
+		opts:             opts,
+		state:            state,
+		segments:         journal.NewFolder(opts.FS, filepath.Join(opts.Dir, shardDir, journalDir)),
+		cache:            newBatchCache(),
+		codec:            codec,
+		gauge:            gauge,
+		staging:          newEntry(),
+		suspects:         everyBatch(),
+		zones:            oneZone(),
+		commitWanted:     NewSignal(),
+		checkpointWanted: NewSignal(),
+		sweepWanted:      NewSignal(),
+		failed:           make(chan struct{}),
+		closing:          make(chan struct{}),
+		stopCommitter:    make(chan struct{}),
 	}
 	s.room.L, s.tx.store, s.closeOnce = &s.mu, s, sync.OnceValue(s.shutDown)
 	s.time.start(opts)
@@ -189,6 +218,7 @@ func (s *Store) Failed() <-chan struct{} { return s.failed }
 
 func (s *Store) isStopping() bool { return s.refused() != nil }
 
+// refused returns the error that writers get, or nil while the store accepts writes.
 func (s *Store) refused() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -222,8 +252,10 @@ func (s *Store) shutDown() error {
 	}
 	s.room.Broadcast()
 	s.mu.Unlock()
+
 	close(s.closing)
 	s.upkeep.Wait()
+
 	// A caller's own Reclaim or Checkpoint may still be under way.
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
@@ -231,8 +263,9 @@ func (s *Store) shutDown() error {
 	defer s.checkpointMu.Unlock()
 	err := s.checkpoint()
 	if errors.Is(err, core.DiskFull) {
-		err = nil // the journal has it all
+		err = nil // nothing is lost: the next start replays the journal
 	}
+
 	s.closed = true
 	close(s.stopCommitter)
 	s.committer.Wait()

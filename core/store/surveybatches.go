@@ -32,7 +32,7 @@ func (v *Survey) eachHolder(visit func(key string, id BatchID)) error {
 
 // verifyBatches reads each live batch and compares the counts that the state keeps. It looks for other copies of those that it cannot read.
 func (v *Survey) verifyBatches() error {
-	s, counts, usage := v.store, holderCounts{}, map[uint64]segmentUsage{}
+	s, counts, usage := v.store, holderCounts{}, map[uint64]liveCount{}
 	if err := v.eachHolder(func(_ string, id BatchID) { *counts.of(id)++ }); err != nil {
 		return err
 	}
@@ -50,7 +50,7 @@ func (v *Survey) verifyBatches() error {
 		if holders != l.refs {
 			miscounted++
 		}
-		usage[l.segment] = segmentUsage{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
+		usage[l.segment] = liveCount{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
 		if err == nil {
 			_, err = s.readBatch(id, l)
 		}
@@ -96,10 +96,10 @@ func (v *Survey) verifyBatches() error {
 	return v.findCopies()
 }
 
-func (v *Survey) compareUsage(found map[uint64]segmentUsage) error {
-	stored := map[uint64]segmentUsage{}
+func (v *Survey) compareUsage(found map[uint64]liveCount) error {
+	stored := map[uint64]liveCount{}
 	err := v.Each(Key(localResource, 0, tableSegment), func(key string, value []byte) error {
-		var usage segmentUsage
+		var usage liveCount
 		usage.decode(value)
 		stored[KeyNumber(key, 0)] = usage
 		return nil
@@ -166,7 +166,7 @@ func (v *Survey) finishDrops() error {
 
 // recount makes the store's own tables agree with the keys as they have been edited.
 func (v *Survey) recount() error {
-	s, counts, usage := v.store, holderCounts{}, map[uint64]segmentUsage{}
+	s, counts, usage := v.store, holderCounts{}, map[uint64]liveCount{}
 	err := v.eachHolder(func(key string, id BatchID) {
 		if v.lost[id] {
 			v.Set(key, nil)
@@ -188,7 +188,7 @@ func (v *Survey) recount() error {
 			l.refs = refs
 			v.Set(key, l.encode())
 		}
-		usage[l.segment] = segmentUsage{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
+		usage[l.segment] = liveCount{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
 		return nil
 	})
 	if err != nil {

@@ -116,7 +116,7 @@ func (v *Survey) openCopy(folder string, names []string) error {
 	s := v.store
 	dir, err := v.copyFiles(folder, names)
 	if err == nil {
-		s.state, err = openState(dir, s.opts.Logger)
+		s.state, err = openState(dir, s.opts.Logger, checkTables)
 	}
 	if err == nil {
 		s.staged, s.synced = view{top: newOverlay(), frozen: newOverlay(), base: s.state.newGeneration()}, s.state.saved

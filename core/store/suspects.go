@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// mostSuspects is how many are known by id.
+// mostSuspects is how many candidates are tracked by id. Any more are tracked as one range of ids.
 const mostSuspects = 1 << 16
 
 // idRange is the batch ids from low to high, both included. The zero idRange is empty.
@@ -29,7 +29,8 @@ func (r idRange) with(other idRange) idRange {
 	return idRange{min(r.low, other.low), max(r.high, other.high)}
 }
 
-// suspects are the batches that may have dead records which no round of repacking has seen. They are not stored.
+// suspects are the batches that may have dead records which no round of repacking has seen. The set is kept only in
+// memory.
 type suspects struct {
 	ids map[BatchID]struct{}
 	// overflow covers the others, of which there are at most overflowCount.
@@ -37,7 +38,7 @@ type suspects struct {
 	overflowCount int64
 }
 
-// everyBatch is what a start suspects, since the run before may have left any batch sparse.
+// everyBatch returns the candidates at start-up, when any batch may have been left sparse.
 func everyBatch() suspects { return suspects{overflow: allBatches, overflowCount: math.MaxInt32} }
 
 // NoteDeadRecords says that a holder has let go of some of a batch's records, whether it keeps its reference or not.
@@ -64,10 +65,10 @@ func (s *suspects) addAll(other suspects) {
 	}
 }
 
-// forget is for a batch that is gone, or has only one record.
+// forget removes a batch that cannot be repacked, because it is gone or has only one record.
 func (s *suspects) forget(id BatchID) { delete(s.ids, id) }
 
-// suspectList is the suspects that a round has yet to look at.
+// suspectList is the candidates that a round has yet to look at.
 type suspectList struct {
 	// ids is sorted, and has none of overflow.
 	ids      []BatchID
@@ -75,12 +76,13 @@ type suspectList struct {
 }
 
 func (s *suspects) list() suspectList {
-	return suspectList{slices.DeleteFunc(slices.Sorted(maps.Keys(s.ids)), s.overflow.has), s.overflow}
+	ids := slices.Sorted(maps.Keys(s.ids))
+	return suspectList{ids: slices.DeleteFunc(ids, s.overflow.has), overflow: s.overflow}
 }
 
 func (l *suspectList) isEmpty() bool { return len(l.ids) == 0 && l.overflow.isEmpty() }
 
-// take removes suspects, and passes on those that still exist in the order of their ids, until visit returns false.
+// take removes candidates in the order of their ids, and visits those that still exist, until visit returns false.
 func (l *suspectList) take(v *view, visit func(BatchID, location) bool) error {
 	if len(l.ids) == 0 {
 		return l.takeOverflow(v, visit)
@@ -104,7 +106,11 @@ func (l *suspectList) takeOverflow(v *view, visit func(BatchID, location) bool) 
 			return false
 		}
 		// A damaged location is for readers to report.
-		if found, err := decodeLocation(id, value); err != nil || visit(id, found) {
+		found, err := decodeLocation(id, value)
+		if err != nil {
+			return true
+		}
+		if more := visit(id, found); more {
 			return true
 		}
 		l.overflow = idRange{id + 1, ids.high}

@@ -6,9 +6,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// Drop has the keys from from up to, but not including, to deleted in the
-// background, and their batches released. It stages one marker whatever their
-// number. The caller must neither read nor write that range again.
+// Drop deletes the keys in the range [from, to) in the background, and releases their batches. It stages a single
+// sweep marker, however many keys there are. The caller must never read or write that range again.
 func (tx *Tx) Drop(from, to string) {
 	tx.Insert(Key(shardResource, 0, tableSweep, uint64(tx.NewID())), encodeRange(from, to))
 	tx.OnDurable(tx.store.sweepWanted.Send)
@@ -17,10 +16,11 @@ func (tx *Tx) Drop(from, to string) {
 // DropResource drops all of a resource's keys.
 func (tx *Tx) DropResource(id ResourceID) { tx.Drop(Key(id, 0, 0), Key(id+1, 0, 0)) }
 
+// encodeRange returns the value of a sweep marker.
 func encodeRange(from, to string) []byte { return core.AppendSized(core.AppendSized(nil, from), to) }
 
-// sweep works off the markers, oldest first, a bounded entry at a time.
-// It ends with those that were there when it began, so that a stream of new ones does not hold up other work.
+// sweep deletes the ranges of the sweep markers, oldest first, a limited number of keys per entry. It stops after the
+// markers that existed when it began, so that a stream of new ones cannot hold up other work.
 func (s *Store) sweep() error {
 	snapshot := s.Snapshot()
 	value, err := snapshot.Get(Key(shardResource, 0, tableLastID))
@@ -30,6 +30,7 @@ func (s *Store) sweep() error {
 	}
 	lastID := core.Decode(value)
 	newest := Key(shardResource, 0, tableSweep, lastID.Uint())
+
 	for {
 		step, err := s.planSweep()
 		if err != nil || len(step.markers) == 0 {
@@ -49,6 +50,7 @@ func (s *Store) sweep() error {
 	}
 }
 
+// sweepStep is the deletions of one entry.
 type sweepStep struct {
 	markers []string
 	// rest is the new range of the last marker, if it is not finished.
@@ -57,8 +59,8 @@ type sweepStep struct {
 	keys map[string]BatchID
 }
 
-// planSweep reads outside the writer's turn. That is sound because nothing
-// else writes a dropped range, and each step is synced before the next is planned.
+// planSweep reads the next step's keys without the write lock. That is safe because nothing else writes a dropped
+// range, and each step is synced before the next is planned.
 func (s *Store) planSweep() (*sweepStep, error) {
 	snapshot := s.Snapshot()
 	defer snapshot.Close()
@@ -71,6 +73,7 @@ func (s *Store) planSweep() (*sweepStep, error) {
 			inner = Damagef("a sweep marker is damaged")
 			return false
 		}
+
 		step.markers = append(step.markers, marker)
 		inner = snapshot.Scan(commonPrefix(from, to), from, func(key string, value []byte) bool {
 			if key >= to {

@@ -20,11 +20,12 @@ import (
 const (
 	// clockTolerance is how far the two clocks may part between readings without that being a step.
 	clockTolerance = time.Second
-	// clockDrift is how far they may part before a reading is taken again, with care.
+	// clockDrift is how far they may part before both are read again with readSteadily.
 	clockDrift = clockTolerance / 10
-	// stepPatience is how long a step must last.
+	// stepPatience is how long a step must last before it is adopted.
 	stepPatience = time.Minute
-	longestSlew  = time.Minute
+	// longestSlew is the largest step back that is made up by running slow.
+	longestSlew = time.Minute
 	// While it slews, the store's time loses one part in slewShare.
 	slewShare     = 10
 	clockInterval = time.Second
@@ -33,7 +34,7 @@ const (
 // sleeper is a clock that knows for how long in all the machine was suspended, which Uptime leaves out.
 type sleeper interface{ Slept() time.Duration }
 
-// timekeeper gives the store's time. It is used in the writer's turn.
+// timekeeper computes the store's time. It is used under the write lock.
 type timekeeper struct {
 	clock  core.Clock
 	logger *slog.Logger
@@ -42,7 +43,8 @@ type timekeeper struct {
 	// step is the offset that the clock has shown since the uptime stepSince, if isStepping.
 	step, stepSince time.Duration
 	isStepping      bool
-	slept           time.Duration
+	// slept is the total time of suspension, as last read.
+	slept time.Duration
 	// started is the uptime of the start, and inherited the stamp that the folder had then.
 	started   time.Duration
 	inherited int64
@@ -51,7 +53,7 @@ type timekeeper struct {
 	lastRead time.Duration
 }
 
-// start believes the clock, since nothing tells how long the server was down.
+// start trusts the time of day, because nothing tells how long the server was down.
 func (k *timekeeper) start(opts Options) {
 	k.clock, k.logger = opts.Clock, opts.Logger
 	k.offset, k.started = k.readSteadily()
@@ -77,7 +79,8 @@ func (k *timekeeper) read() (offset, uptime time.Duration) {
 	return time.Duration(wall.UnixNano()) - uptime, uptime
 }
 
-// readSteadily does not take a pause between its readings of the two clocks for a step.
+// readSteadily reads both clocks, and repeats that if the goroutine was paused in between. Such a pause would look
+// like a step.
 func (k *timekeeper) readSteadily() (offset, uptime time.Duration) {
 	for {
 		before := k.clock.Uptime()
@@ -88,6 +91,7 @@ func (k *timekeeper) readSteadily() (offset, uptime time.Duration) {
 	}
 }
 
+// sleptSince returns how long the machine was suspended since the last call.
 func (k *timekeeper) sleptSince() time.Duration {
 	before := k.slept
 	if clock, ok := k.clock.(sleeper); ok {
@@ -107,6 +111,7 @@ func (k *timekeeper) now() int64 {
 	} else {
 		k.offset = offset
 	}
+
 	now, passed := int64(k.offset+uptime), uptime-k.lastRead
 	slewed := k.last.Load() + int64(passed-passed/slewShare)
 	if k.last.Load() != 0 && slewed > now && slewed-now <= int64(longestSlew) {
@@ -143,12 +148,13 @@ func (k *timekeeper) judgeStep(offset, uptime time.Duration) {
 	k.offset, k.isStepping = offset, false
 }
 
-// wasAheadAtStart reports a step back from a first reading that has not lasted either, to a time that fits the folder.
+// wasAheadAtStart reports that the clock was probably wrong at start-up: it has stepped back soon afterwards, to a
+// time that is not before the stored stamp.
 func (k *timekeeper) wasAheadAtStart(offset, uptime time.Duration) bool {
 	return offset < k.offset && uptime-k.started < stepPatience && k.inherited != 0 && int64(offset+uptime) >= k.inherited
 }
 
-// watchClock sees a step when it happens, also on a follower and on an idle server.
+// watchClock reads the time regularly, so that a step is noticed on a follower and on an idle server too.
 func (s *Store) watchClock() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -167,8 +173,9 @@ func (tx *Tx) Now() int64 {
 	return tx.now
 }
 
-// HighestTime is a time that no stamp in the store is after. It is [Tx.Now] unless that has gone back.
+// HighestTime returns the highest time that the store has ever given out. It equals [Tx.Now] unless the clock was set
+// back.
 func (tx *Tx) HighestTime() int64 { return max(tx.Now(), tx.store.stamp) }
 
-// LastTime is the time as it was last read, at most a second ago. It needs no turn.
+// LastTime returns the time as it was last read, at most a second ago. It does not take the write lock.
 func (s *Store) LastTime() int64 { return s.time.last.Load() }

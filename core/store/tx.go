@@ -8,26 +8,26 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// Tx is one turn of the writer. It is valid only inside the function that got it.
+// Tx is a transaction: one function's access to the store under the write lock. It is valid only inside the function
+// that received it.
 //
-// There is no rollback: check first, then change. Changes cannot fail; if the
-// state cannot even be read, the whole store does.
+// There is no rollback, so validate first and change afterwards. Changes return no errors. If the state cannot be
+// read, the whole store fails.
 type Tx struct {
 	store *Store
-	// The clocks are read once a turn, on first use.
+	// Each clock is read once per transaction, on first use. These flags say whether now and uptime are set.
 	stamped, timed bool
 	now            int64
 	uptime         time.Duration
-	// spent is what [Tx.Spend] has charged this turn.
+	// spent is what [Tx.Spend] has charged to this transaction.
 	spent int
 }
 
-// Flusher puts off its key changes until its entry is sealed, so that many turns cost one write.
+// Flusher delays its key changes until the entry is sealed, so that many transactions cost one write.
 type Flusher interface{ Flush(*Tx) }
 
-// Update runs decide as the only writer and returns its error. It waits while
-// too much is staged. The caller must wait for the ticket before it passes on
-// anything that decide saw, that error too.
+// Update runs decide under the write lock and returns its error. It blocks while too much is staged. The caller must
+// wait for the ticket before it reveals anything that decide saw, including that error.
 func (s *Store) Update(decide func(*Tx) error) (Ticket, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -37,21 +37,24 @@ func (s *Store) Update(decide func(*Tx) error) (Ticket, error) {
 	return s.turn(decide)
 }
 
-// Eventually is Update for letting go of what a departed caller held, which nobody would try again.
-// If the disk has no room for any change, letGo runs before the next change that it has room for.
+// Ticket returns the ticket of the entry being staged. It completes even if nothing else is staged.
 func (s *Store) Eventually(letGo func(*Tx)) Ticket {
-	decide := func(tx *Tx) error { letGo(tx); return nil }
+	decide := func(tx *Tx) error {
+		letGo(tx)
+		return nil
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.awaitRoom() != nil {
+	if err := s.awaitRoom(); err != nil {
 		s.owed = append(s.owed, decide)
 		return Ticket{}
 	}
-	ticket, _ := s.turn(decide) // a store that has stopped holds nothing for anybody
+	ticket, _ := s.turn(decide) // it fails only if the store has stopped, and then nothing is held
 	return ticket
 }
 
-// awaitRoom also gives the turns that are owed. Its only error is disk_full. The caller holds mu.
+// awaitRoom blocks until more may be staged, and runs the transactions that Eventually has put off. Its only error is
+// disk_full. The caller holds mu.
 func (s *Store) awaitRoom() error {
 	for s.refusal == nil {
 		if err := s.checkExhausted(); err != nil {
@@ -72,7 +75,8 @@ func (s *Store) awaitRoom() error {
 	return nil
 }
 
-// Load is Do for the turns of a start, which change next to nothing. A disk without room does not refuse them, so that reads go on.
+// Load is Do for the transactions that run at start-up, which change almost nothing. They run even on a full disk, so
+// that the server can start and serve reads.
 func (s *Store) Load(load func(*Tx) error) error {
 	ticket, err := s.Inspect(load)
 	return cmp.Or(ticket.Wait(), err)
@@ -95,6 +99,7 @@ func (s *Store) isFull() bool {
 	return s.staging.bytes() >= core.StagedBytes || s.overlayBytes >= core.OverlayBytes
 }
 
+// turn runs one transaction, and returns the ticket that covers all that it could see. The caller holds mu.
 func (s *Store) turn(decide func(*Tx) error) (Ticket, error) {
 	if s.refusal != nil {
 		return Ticket{}, s.refusal
@@ -115,7 +120,7 @@ func (s *Store) lastTicket() Ticket {
 	return s.staging.ticket
 }
 
-// guarded turns a panic into a failed store, since it may have left half a change.
+// guarded runs decide, and fails the store if it panics, because it may have made half a change.
 func (s *Store) guarded(decide func(*Tx) error) error {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -128,7 +133,7 @@ func (s *Store) guarded(decide func(*Tx) error) error {
 	return decide(&s.tx)
 }
 
-// Must stops the store on an error that a change cannot get around.
+// Must stops the store if err is not nil. It is for errors that a transaction cannot recover from.
 func (tx *Tx) Must(err error) {
 	if err != nil {
 		panic(err)
@@ -148,7 +153,8 @@ func (tx *Tx) Uptime() time.Duration {
 func (tx *Tx) NewID() ResourceID {
 	key := Key(shardResource, 0, tableLastID)
 	last := core.Decode(tx.Get(key))
-	id := max(ResourceID(last.Uint()+1), ResourceID(tx.Now()/int64(time.Microsecond)), firstResource)
+	fromClock := ResourceID(tx.Now() / int64(time.Microsecond))
+	id := max(ResourceID(last.Uint()+1), fromClock, firstResource)
 	tx.Put(key, core.AppendUvarints(nil, uint64(id)))
 	return id
 }
@@ -164,7 +170,7 @@ func (tx *Tx) BeforeSeal(f Flusher) {
 	tx.store.staging.flushers = append(tx.store.staging.flushers, f)
 }
 
-// OnDurable runs f in the writer's turn, at the moment that snapshots start to show the entry being staged.
+// OnDurable runs f under the write lock, at the moment when snapshots start to show the entry being staged.
 func (tx *Tx) OnDurable(f func()) {
 	tx.store.staging.onDurable = append(tx.store.staging.onDurable, f)
 }
@@ -185,8 +191,8 @@ func (tx *Tx) Scan(prefix, from string, visit func(key string, value []byte) boo
 // Put sets a key. The store keeps value.
 func (tx *Tx) Put(key string, value []byte) { tx.put(key, value, false) }
 
-// Insert is Put for a key that is known not to exist. If it is deleted before
-// the next checkpoint, Badger never hears of it.
+// Insert is Put for a key that is known not to exist. If the key is deleted before the next checkpoint, it is never
+// written to Badger.
 func (tx *Tx) Insert(key string, value []byte) { tx.put(key, value, true) }
 
 func (tx *Tx) put(key string, value []byte, isNew bool) {
@@ -206,20 +212,7 @@ func (tx *Tx) Delete(key string) {
 	tx.store.setKey(key, nil, false)
 }
 
-// setKey changes the overlay and keeps its size.
+// setKey changes a staged key without journaling it. A nil value deletes the key.
 func (s *Store) setKey(key string, value []byte, isNew bool) {
-	// An item takes 48 bytes, and the tree's nodes are about half full.
-	const itemOverhead = 112
-	top := s.staged.top
-	old, had := top.Get(key)
-	if had {
-		s.overlayBytes -= len(key) + cap(old.value) + itemOverhead
-		isNew = old.fresh
-	}
-	if value == nil && isNew {
-		top.Delete(key)
-		return
-	}
-	top.Set(key, change{value: value, fresh: isNew})
-	s.overlayBytes += len(key) + cap(value) + itemOverhead
+	s.overlayBytes += s.staged.Set(key, value, isNew)
 }

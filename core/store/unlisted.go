@@ -10,12 +10,12 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/wreck"
 )
 
-// checkNothingForgotten finds a Badger that would open without some of its transactions. It takes a MANIFEST that is
-// cut short or old for the truth, and deletes the tables that are not listed there.
+// checkNothingForgotten reports damage if Badger would open without some of its transactions. Badger trusts a MANIFEST
+// that is truncated or out of date, and deletes the tables that it does not list.
 //
 // Badger numbers its transactions from 1, and flushes them in order. It deletes a write-ahead log only once its table
-// is listed, and a compaction makes no new versions. So after a crash, each version in an unlisted table is either in
-// a log, or no newer than the listed tables.
+// is listed, and a compaction makes no new versions. So after a mere crash, each version in an unlisted table is
+// either in a log, or no newer than the listed tables.
 func checkNothingForgotten(dir string, listed []string) error {
 	files, _ := journal.Disk{}.Sizes(dir) // Badger reports a folder that cannot be listed
 	var unlisted, logs []string
@@ -30,6 +30,7 @@ func checkNothingForgotten(dir string, listed []string) error {
 	if len(listed) > 0 && len(unlisted) == 0 {
 		return nil
 	}
+
 	flushed, logged, err := keptVersions(listed, logs)
 	if err != nil {
 		return err
@@ -48,7 +49,9 @@ func checkNothingForgotten(dir string, listed []string) error {
 			return err
 		}
 	}
-	// A later gap leaves the marker before it, and replay starts there. A gap at the very start leaves none.
+
+	// If later transactions are lost, the checkpoint marker before them survives, and replay starts there. If the very
+	// first ones are lost, there is no such marker.
 	if len(listed) == 0 && len(logged) > 0 && !logged[1] {
 		return Damagef("the table or write-ahead log with its oldest changes is missing or damaged")
 	}

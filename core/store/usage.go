@@ -24,9 +24,9 @@ const (
 
 // segmentUsage says how much of a segment is live.
 type segmentUsage struct {
-	batches, bytes int64
+	liveCount
 
-	// The rest is not stored.
+	// size is the segment's length in bytes. It and the fields below are not stored.
 	size int64
 	// sparseSince is when the segment was first seen to be mostly dead, if it has been.
 	sparseSince *time.Duration
@@ -34,11 +34,16 @@ type segmentUsage struct {
 	stuck bool
 }
 
-func (u *segmentUsage) encode() []byte {
+// liveCount counts the live batches of one segment, and their bytes.
+type liveCount struct{ batches, bytes int64 }
+
+// encode returns the stored form.
+func (u *liveCount) encode() []byte {
 	return core.AppendUvarints(nil, uint64(u.batches), uint64(u.bytes))
 }
 
-func (u *segmentUsage) decode(value []byte) bool {
+// decode reads what Encode wrote, and reports whether that was well-formed.
+func (u *liveCount) decode(value []byte) bool {
 	d := core.Decode(value)
 	u.batches, u.bytes = d.Int(), d.Int()
 	return d.OK()
@@ -51,6 +56,7 @@ func (u *segmentUsage) isSparse() bool { return 2*u.live() < u.size }
 // excess is how much larger the segment is than its live batches allow. It is negative for one that is full enough.
 func (u *segmentUsage) excess() int64 { return u.size - u.live()*100/leastLiveOfSegments }
 
+// usageOf returns a segment's usage, and adds the segment if it is new. The caller holds mu.
 func (s *Store) usageOf(segment uint64) *segmentUsage {
 	usage := s.usage[segment]
 	if usage == nil {
@@ -66,6 +72,7 @@ type segmentTally struct {
 	touched []uint64
 }
 
+// add counts a batch into its segment if sign is 1, and out of it if sign is -1.
 func (t *segmentTally) add(l location, sign int64) {
 	usage := t.store.usageOf(l.segment)
 	usage.batches += sign

@@ -1,6 +1,6 @@
 package store
 
-// BatchUse says how large a stored batch is and how many hold it.
+// BatchUse is a stored batch's size and reference count.
 type BatchUse struct {
 	// Bytes is the size as stored.
 	Bytes int
@@ -8,7 +8,7 @@ type BatchUse struct {
 	References int
 }
 
-// Use lets a holder judge whether its share of a batch is worth the whole batch's space.
+// Use returns a batch's size and reference count, so that a holder can tell how much space it keeps alive.
 func (s *Snapshot) Use(id BatchID) (BatchUse, error) {
 	l, err := s.view.locate(id)
 	return BatchUse{Bytes: l.bytes, References: l.refs}, err

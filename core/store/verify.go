@@ -27,7 +27,7 @@ type BackupReader struct {
 	seed    maphash.Seed
 }
 
-// ReadBackup reads a backup's start.
+// ReadBackup reads a backup's header and summary. Verify or Restore reads the rest.
 func ReadBackup(in io.Reader) (*BackupReader, error) {
 	frames, err := backup.NewReader(bufio.NewReaderSize(in, streamBytes), FormatVersion)
 	if err != nil {
@@ -37,6 +37,7 @@ func ReadBackup(in io.Reader) (*BackupReader, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	r := &BackupReader{frames: frames, seed: maphash.MakeSeed()}
 	d := core.Decode(payload)
 	r.reached = progress{stamp: d.Int(), lastBatch: BatchID(d.Uint())}
@@ -54,7 +55,7 @@ func (r *BackupReader) Verify() error {
 	return r.read(func([]pair) error { return nil }, func(BatchID, location, []byte) error { return nil })
 }
 
-// read passes on only what it has verified. That the whole is sound is known when it returns.
+// read passes each frame on once it has verified it. Only a nil result shows that the backup as a whole is sound.
 func (r *BackupReader) read(keys func([]pair) error, batch func(BatchID, location, []byte) error) error {
 	for {
 		kind, payload, err := r.frames.Next()
@@ -79,7 +80,8 @@ func (r *BackupReader) readKeys(payload []byte, take func([]pair) error) error {
 	var pairs []pair
 	for d := core.Decode(payload); !d.OK(); {
 		p := pair{string(d.Sized()), d.Sized()}
-		if !d.More() && !d.OK() || !isWithinBounds(p.key, p.value) || p.key <= max(r.lastKey, Key(shardResource, 0, 0)) {
+		malformed := !d.More() && !d.OK()
+		if malformed || !isWithinBounds(p.key, p.value) || p.key <= max(r.lastKey, Key(shardResource, 0, 0)) {
 			return r.frames.Damage("a key is out of bounds or out of order")
 		}
 		if holdsBatch(p.key) {
@@ -94,13 +96,16 @@ func (r *BackupReader) readKeys(payload []byte, take func([]pair) error) error {
 func (r *BackupReader) readBatch(payload []byte, take func(BatchID, location, []byte) error) error {
 	d := core.Decode(payload)
 	id, records, how, refs, data := BatchID(d.Uint()), d.Int(), d.Uint(), d.Int(), d.Rest()
-	if !d.OK() || id <= r.lastBatch || id > r.reached.lastBatch || records < 1 || records > core.BatchRecords || how > uint64(zstandard) || refs < 1 {
+	inOrder := r.lastBatch < id && id <= r.reached.lastBatch
+	inBounds := records >= 1 && records <= core.BatchRecords && how <= uint64(zstandard) && refs >= 1
+	if !d.OK() || !inOrder || !inBounds {
 		return r.frames.Damage("batch %d is out of bounds or out of order", id)
 	}
 	l := location{bytes: len(data), records: int(records), encoding: encoding(how), refs: int(refs)}
 	if _, err := r.codec.open(data, l); err != nil {
 		return r.frames.Damage("%v", err)
 	}
+
 	r.balance -= uint64(refs) * maphash.Comparable(r.seed, id)
 	r.lastBatch, r.batchBytes = id, r.batchBytes+int64(len(data))
 	r.Info.Batches++
@@ -109,7 +114,9 @@ func (r *BackupReader) readBatch(payload []byte, take func(BatchID, location, []
 
 func (r *BackupReader) readEnd(payload []byte) error {
 	d := core.Decode(payload)
-	if d.Int() != r.Info.Keys || d.Int() != r.Info.Batches || !d.OK() || r.batchBytes != r.Info.BatchBytes {
+	keys := d.Int()
+	batches := d.Int()
+	if keys != r.Info.Keys || batches != r.Info.Batches || !d.OK() || r.batchBytes != r.Info.BatchBytes {
 		return r.frames.Damage("it does not hold as much as it says")
 	}
 	if r.balance != 0 {

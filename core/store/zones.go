@@ -23,7 +23,7 @@ type zones []zone
 
 func oneZone() zones { return zones{{start: Key(firstResource, 0, 0), held: allBatches}} }
 
-// find returns the place of a key's zone.
+// find returns the index of a key's zone.
 func (z zones) find(key string) int {
 	return max(0, sort.Search(len(z), func(i int) bool { return z[i].start > key })-1)
 }
@@ -36,6 +36,7 @@ func (z zones) end(i int) string {
 	return "\xff"
 }
 
+// notePut widens the ranges of a key's zone to cover the batch that the key holds.
 func (z zones) notePut(key string, id BatchID) {
 	in := &z[z.find(key)]
 	in.held, in.recent = in.held.with(idRange{id, id}), in.recent.with(idRange{id, id})
@@ -61,7 +62,7 @@ func (z zones) endScan(scanned zones) zones {
 	return scanned
 }
 
-// add appends a zone.
+// add appends a zone. At the limit it first halves their number by joining neighbours.
 func (z zones) add(next zone) zones {
 	if len(z) == mostZones {
 		for i := range mostZones / 2 {
@@ -85,8 +86,9 @@ func (z zones) scan(v *view, wanted func(idRange) bool, visit func(key string, v
 			i++
 		}
 		scanned = scanned.add(zone{start: start})
+
 		count := 0
-		err := v.scanHolders(start, z.end(i), func(key string, value []byte) error {
+		err := scanHolders(v, start, z.end(i), func(key string, value []byte) error {
 			if count == zoneHolders {
 				scanned, count = scanned.add(zone{start: key}), 0
 			}
@@ -103,7 +105,7 @@ func (z zones) scan(v *view, wanted func(idRange) bool, visit func(key string, v
 }
 
 // scanHolders visits the keys that hold batches from from up to, but not including, to.
-func (v *view) scanHolders(from, to string, visit func(key string, value []byte) error) error {
+func scanHolders(v *view, from, to string, visit func(key string, value []byte) error) error {
 	// A seek costs about as much as passing this many keys.
 	const longestPass = 64
 	var fault error

@@ -1,4 +1,5 @@
-// Package storetest has a disk that lies and fails on demand, for store.Options.FS.
+// Package storetest provides an in-memory disk for store.Options.FS that injects faults: power cuts, torn writes,
+// failed syncs and a full disk. Start with [Disk]; faults.go has the methods that set the faults.
 package storetest
 
 import (

@@ -18,6 +18,7 @@ var (
 // countdown is the number of calls up to and including the one that fails, or 0 if none will.
 type countdown int
 
+// isDue counts one call, and reports whether it is the one that fails.
 func (c *countdown) isDue() bool {
 	if *c == 0 {
 		return false
@@ -35,7 +36,7 @@ type faults struct {
 	hold                                                     *Hold
 }
 
-// Strikes counts the faults that have happened, as opposed to those that were only set.
+// Strikes counts the faults that have actually happened, as opposed to those that were only set.
 type Strikes struct {
 	// TornWrites are the power cuts that kept some of a file's unsynced sectors and dropped others. PowerCuts are the rest.
 	PowerCuts, TornWrites     int
@@ -71,7 +72,7 @@ func (d *Disk) locked(change func()) {
 func (d *Disk) FailRead(nth int) { d.locked(func() { d.failRead = countdown(nth) }) }
 
 // FailWrite fails the nth write from now, after it has written up to keep bytes.
-// The journal shrugs off a failed write of the zeros that may follow an entry.
+// The journal ignores a failed write of the zeros that may follow an entry.
 func (d *Disk) FailWrite(nth, keep int) {
 	d.locked(func() { d.failWrite, d.shortWrite = countdown(nth), keep })
 }
@@ -99,17 +100,20 @@ func (d *Disk) CutPowerAfterRemove(nth int, seed uint64) {
 // RestorePower ends a power cut. Close the store first.
 func (d *Disk) RestorePower() { d.locked(func() { d.off = false }) }
 
+// coin returns a seeded source of even odds.
 func coin(seed uint64) func() bool {
 	random := rand.New(rand.NewPCG(seed, 0))
 	return func() bool { return random.IntN(2) == 0 }
 }
 
+// countChange counts a call that changes or syncs something, and cuts the power if CutPowerAt chose it.
 func (d *Disk) countChange() {
 	if d.cut.isDue() {
 		d.cutPower(coin(d.cutSeed))
 	}
 }
 
+// cutPower decides what survives. It asks keep about each unsynced name, size and sector. The caller holds mu.
 func (d *Disk) cutPower(keep func() bool) {
 	if d.onCut != nil {
 		d.onCut()
@@ -133,6 +137,7 @@ func (d *Disk) cutPower(keep func() bool) {
 		torn = c.flush(size, keep) || torn
 		c.data, survivors[path] = bytes.Clone(c.synced), c
 	}
+
 	d.names, d.syncedNames, d.faults, d.off = survivors, maps.Clone(survivors), faults{}, true
 	d.boots++
 	if torn {
@@ -142,7 +147,7 @@ func (d *Disk) cutPower(keep func() bool) {
 	}
 }
 
-// Hold stops one sync before it has done anything.
+// Hold pauses one sync before it has done anything.
 type Hold struct {
 	reached, released chan struct{}
 	once              sync.Once

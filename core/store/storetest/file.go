@@ -30,15 +30,16 @@ func (c *content) markDirty(from, to int) {
 	}
 }
 
-// flush gives the medium a size and the dirty sectors that keep picks, and forgets the rest.
-// It reports whether that kept only a part of them.
+// flush makes size and the dirty sectors that keep picks durable, and forgets that the others were dirty. It reports
+// whether it kept some but not all of them.
 func (c *content) flush(size int, keep func() bool) (torn bool) {
 	kept := 0
 	c.synced = resized(c.synced, size)
 	for start := 0; start < size; start += SectorBytes {
 		if c.dirty[start/SectorBytes] && keep() {
 			sector := c.synced[start:min(start+SectorBytes, size)]
-			clear(sector[copy(sector, c.data[min(start, len(c.data)):]):])
+			copied := copy(sector, c.data[min(start, len(c.data)):])
+			clear(sector[copied:])
 			kept++
 		}
 	}
@@ -95,7 +96,8 @@ func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
 			data, fault = data[:fits], syscall.ENOSPC
 			f.disk.struck.FullWrites++
 		}
-		if end := int(offset) + len(data); len(data) > 0 {
+		if len(data) > 0 {
+			end := int(offset) + len(data)
 			f.data = resized(f.data, max(end, len(f.data)))
 			n = copy(f.data[offset:], data)
 			f.markDirty(int(offset), end)

@@ -40,7 +40,8 @@ var (
 
 // Writer writes frames.
 type Writer struct {
-	out   io.Writer
+	out io.Writer
+	// chain is the running checksum of the header and all payloads so far.
 	chain uint32
 	// Bytes counts what has been written.
 	Bytes int64
@@ -49,7 +50,8 @@ type Writer struct {
 // NewWriter writes the header. dataFormat is the version of the keys and records.
 func NewWriter(out io.Writer, dataFormat uint32) (*Writer, error) {
 	w := &Writer{out: out}
-	header := le.AppendUint32(le.AppendUint32([]byte(magic), Version), dataFormat)
+	header := le.AppendUint32([]byte(magic), Version)
+	header = le.AppendUint32(header, dataFormat)
 	w.chain = crc32.Checksum(header, castagnoli)
 	return w, w.write(le.AppendUint32(header, w.chain))
 }
@@ -60,7 +62,8 @@ func (w *Writer) Write(kind Kind, parts ...[]byte) error {
 	for _, part := range parts {
 		size, w.chain = size+len(part), crc32.Update(w.chain, castagnoli, part)
 	}
-	header := le.AppendUint32(le.AppendUint32([]byte{byte(kind)}, uint32(size)), w.chain)
+	header := le.AppendUint32([]byte{byte(kind)}, uint32(size))
+	header = le.AppendUint32(header, w.chain)
 	err := w.write(le.AppendUint32(header, crc32.Checksum(header, castagnoli)))
 	for i := 0; err == nil && i < len(parts); i++ {
 		err = w.write(parts[i])
@@ -86,12 +89,15 @@ type Reader struct {
 func NewReader(in io.Reader, dataFormat uint32) (*Reader, error) {
 	r := &Reader{in: in}
 	header, err := r.read(headerBytes)
-	if known := min(len(header), len(magic)); string(header[:known]) != magic[:known] || known == 0 && errors.Is(err, core.Damaged) {
-		return nil, core.Errorf(core.Invalid, `this is not a Tandem backup; name a file that "tandem backup" wrote, and unpack it first if it was compressed`)
+	known := min(len(header), len(magic))
+	if string(header[:known]) != magic[:known] || known == 0 && errors.Is(err, core.Damaged) {
+		return nil, core.Errorf(core.Invalid, `this is not a Tandem backup; name a file that "tandem backup" wrote, `+
+			`and unpack it first if it was compressed`)
 	}
 	if err != nil {
 		return nil, err
 	}
+
 	r.chain = crc32.Checksum(header[:16], castagnoli)
 	if r.chain != le.Uint32(header[16:]) {
 		return nil, r.Damage("its header fails its checksum")
@@ -116,6 +122,7 @@ func (r *Reader) Next() (Kind, []byte, error) {
 	if size > core.StoredBatchBytes {
 		return 0, nil, r.Damage("a frame is larger than any that a server writes")
 	}
+
 	payload, err := r.read(int(size))
 	if err != nil {
 		return 0, nil, err
@@ -127,7 +134,7 @@ func (r *Reader) Next() (Kind, []byte, error) {
 	return Kind(header[0]), payload, nil
 }
 
-// read takes memory as the bytes come, not as a length promises them.
+// read returns the next size bytes. It allocates as they arrive, so a damaged length cannot claim much memory.
 func (r *Reader) read(size int) ([]byte, error) {
 	const first = 1 << 20
 	data := make([]byte, min(size, first))
@@ -139,7 +146,7 @@ func (r *Reader) read(size int) ([]byte, error) {
 		data = buffer.Bytes()
 	}
 	r.Bytes += int64(len(data))
-	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped one is the source's own story
+	if err == io.EOF || err == io.ErrUnexpectedEOF { //nolint:errorlint // a wrapped EOF is a failure of the source
 		err = core.Errorf(core.Damaged, "the backup is cut off after %d bytes; copy it again, or use another", r.Bytes)
 	}
 	return data, err

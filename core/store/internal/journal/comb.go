@@ -4,17 +4,18 @@ import "bytes"
 
 const pageBytes = 4 << 10
 
-// Combed is all that can still be read of a segment.
+// Combed is all that can still be read of a segment that may be damaged.
 type Combed struct {
 	// FirstIndex is 0 if the segment's header is damaged.
 	FirstIndex uint64
 	// Entries have sound changes, and list only their sound batches.
 	Entries []CombedEntry
-	// Strays are the sound batches of entries whose changes are lost.
+	// Strays are the intact batches of entries whose key changes are lost, so that nothing says who holds them.
 	Strays []Batch
 	// Damage has the places that could not be read, in order.
 	Damage []error
-	// TornAt is where a last entry starts that is not whole, or 0. It is in Damage, and may be in Entries.
+	// TornAt is the offset of the last entry if that is incomplete, and otherwise 0. Such an entry is also listed in
+	// Damage, and may be in Entries.
 	TornAt int64
 }
 
@@ -25,20 +26,21 @@ type CombedEntry struct {
 	Batches []Batch
 }
 
-// Comb reads a whole segment, and goes on behind damage. What the disk cannot read counts as damage too.
+// Comb reads a whole segment, and continues past damage. A page that the disk cannot read counts as damage too.
 func (f *Folder) Comb(segment uint64, size int64) Combed {
 	var c Combed
 	note := func(offset int64, format string, args ...any) {
 		c.Damage = append(c.Damage, f.damage(segment, offset, format, args...))
 	}
 	data := make([]byte, max(size, SegmentHeaderBytes))
-	if f.readAt(segment, data[:size], 0) != nil {
+	if err := f.readAt(segment, data[:size], 0); err != nil {
 		for at := int64(0); at < size; at += pageBytes {
 			if err := f.readAt(segment, data[at:min(at+pageBytes, size)], at); err != nil && c.Damage == nil {
 				note(at, "it cannot be read: %v", err)
 			}
 		}
 	}
+
 	salt := le.Uint64(data[24:])
 	isEntry := func(at int64) bool { return validHeader(data[at:], at, salt) }
 	if header, ok := decodeSegmentHeader(data); ok && header.number == segment {
@@ -47,6 +49,7 @@ func (f *Folder) Comb(segment uint64, size int64) Combed {
 		note(0, "its header is not that of this segment")
 		isEntry = entryTestWithoutSalt(data, isEntry)
 	}
+
 	for at := int64(SegmentHeaderBytes); at < int64(len(data)); {
 		next, whole := at+1, false
 		if isEntry(at) {
@@ -69,7 +72,8 @@ func (f *Folder) Comb(segment uint64, size int64) Combed {
 	return c
 }
 
-// entryTestWithoutSalt learns from the first entry what the salt does to a checksum: CRC is linear, so that is the same for each.
+// entryTestWithoutSalt returns a test for entry headers that works when the segment's salt is lost. A CRC is linear,
+// so the salt changes every header's checksum in the same way, and the first entry shows how.
 func entryTestWithoutSalt(data []byte, withStoredSalt func(int64) bool) func(int64) bool {
 	saltsPart := func(at int64) (uint32, bool) {
 		if header := data[at:]; len(header) >= EntryHeaderBytes && string(header[:4]) == entryMagic {
@@ -84,6 +88,7 @@ func entryTestWithoutSalt(data []byte, withStoredSalt func(int64) bool) func(int
 	}
 }
 
+// nextEntry returns the offset of the first entry header at or after from, or the end of data.
 func nextEntry(data []byte, from int64, isEntry func(int64) bool) int64 {
 	for ; from < int64(len(data)); from++ {
 		skip := bytes.Index(data[from:], []byte(entryMagic))
@@ -98,7 +103,8 @@ func nextEntry(data []byte, from int64, isEntry func(int64) bool) int64 {
 	return int64(len(data))
 }
 
-// add takes the entry whose header is sound if its changes are, and returns where to look next.
+// add keeps the entry at a valid header if its key changes are intact. It returns where to look next, and whether all
+// of the entry was intact.
 func (c *Combed) add(data []byte, at Position) (next int64, whole bool) {
 	header := data[at.Offset:]
 	changesAt := at.Offset + EntryHeaderBytes + int64(le.Uint32(header[12:]))
@@ -106,19 +112,25 @@ func (c *Combed) add(data []byte, at Position) (next int64, whole bool) {
 	if end > int64(len(data)) || checksum(data[changesAt:end]) != le.Uint32(header[20:]) {
 		return at.Offset + 1, false
 	}
-	e := CombedEntry{At: at, End: Position{Segment: at.Segment, Offset: end, Index: at.Index + 1}, Changes: data[changesAt:end]}
+	e := CombedEntry{
+		At:      at,
+		End:     Position{Segment: at.Segment, Offset: end, Index: at.Index + 1},
+		Changes: data[changesAt:end],
+	}
 	e.Batches, whole = soundBatches(data, at.Offset+EntryHeaderBytes, changesAt)
 	c.Entries = append(c.Entries, e)
 	return end, whole
 }
 
-// soundBatches passes over a damaged batch by its length, which may be what is damaged.
+// soundBatches returns the intact batches between two offsets, and whether all were. It skips a damaged batch by its
+// stored length; if that is wrong too, the batches behind it are missed.
 func soundBatches(data []byte, offset, end int64) (batches []Batch, all bool) {
 	for all = true; offset < end; {
 		size, sound := verifyBatch(data[offset:end])
 		all = all && sound
 		if sound {
-			batches = append(batches, Batch{ID: le.Uint64(data[offset+8:]), Offset: offset, Data: data[offset+BatchHeaderBytes : offset+size]})
+			id := le.Uint64(data[offset+8:])
+			batches = append(batches, Batch{ID: id, Offset: offset, Data: data[offset+BatchHeaderBytes : offset+size]})
 		}
 		offset += max(size, BatchHeaderBytes)
 	}

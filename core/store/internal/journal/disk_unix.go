@@ -35,10 +35,11 @@ func Allocated(info fs.FileInfo) int64 {
 // IsFull reports whether a write failed for lack of space.
 func IsFull(err error) bool { return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) }
 
-// LockBadger keeps Badger from opening a folder, without writing to it. It returns ErrLocked if Badger has.
+// LockBadger takes the lock that Badger takes on a folder, without writing to it. It returns ErrLocked if Badger has
+// the folder open.
 func LockBadger(dir string) (io.Closer, error) { return lock(dir, syscall.LOCK_SH) }
 
-// Lock holds a folder against all others. It returns ErrLocked if another does.
+// Lock locks a folder exclusively. It returns ErrLocked if somebody else has.
 func Lock(dir string) (io.Closer, error) { return lock(dir, syscall.LOCK_EX) }
 
 func lock(dir string, how int) (io.Closer, error) {

@@ -31,10 +31,11 @@ func IsFull(err error) bool {
 	return errors.Is(err, windows.ERROR_DISK_FULL) || errors.Is(err, windows.ERROR_HANDLE_DISK_FULL)
 }
 
-// LockBadger keeps Badger from opening a folder, by a file that goes when it is closed. It returns ErrLocked if Badger has.
+// LockBadger takes the lock that Badger takes on a folder: a file that is deleted when it is closed. It returns
+// ErrLocked if Badger has the folder open.
 func LockBadger(dir string) (io.Closer, error) { return Lock(dir) }
 
-// Lock holds a folder against all others. It returns ErrLocked if another does.
+// Lock locks a folder exclusively. It returns ErrLocked if somebody else has.
 func Lock(dir string) (io.Closer, error) {
 	path := filepath.Join(dir, "LOCK")
 	name, err := windows.UTF16PtrFromString(path)

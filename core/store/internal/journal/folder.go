@@ -80,6 +80,7 @@ func (f *Folder) readAt(segment uint64, into []byte, offset int64) error {
 			return err
 		}
 	}
+
 	n, err := file.ReadAt(into, offset)
 	if n == len(into) {
 		return nil
@@ -90,6 +91,8 @@ func (f *Folder) readAt(segment uint64, into []byte, offset int64) error {
 	return err
 }
 
+// openForReading returns a segment's open file. At the limit of open files it closes an arbitrary other one. The
+// caller holds mu.
 func (f *Folder) openForReading(segment uint64) (File, error) {
 	if file, ok := f.open[segment]; ok {
 		return file, nil

@@ -30,7 +30,7 @@ func checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
 type Position struct {
 	Segment uint64
 	Offset  int64
-	// Index is that of the entry that comes next.
+	// Index is the number of the entry that comes next. Entries are numbered from 1, across segments.
 	Index uint64
 }
 
@@ -60,15 +60,22 @@ type segmentHeader struct {
 }
 
 func (h segmentHeader) encode() []byte {
-	out := le.AppendUint64(le.AppendUint64(le.AppendUint64([]byte(segmentMagic), h.number), h.firstIndex), h.salt)
+	out := le.AppendUint64([]byte(segmentMagic), h.number)
+	out = le.AppendUint64(out, h.firstIndex)
+	out = le.AppendUint64(out, h.salt)
 	return le.AppendUint32(out, checksum(out))
 }
 
 func decodeSegmentHeader(data []byte) (segmentHeader, bool) {
-	if len(data) < SegmentHeaderBytes || string(data[:8]) != segmentMagic || le.Uint32(data[32:]) != checksum(data[:32]) {
+	if len(data) < SegmentHeaderBytes || string(data[:8]) != segmentMagic ||
+		le.Uint32(data[32:]) != checksum(data[:32]) {
 		return segmentHeader{}, false
 	}
-	return segmentHeader{number: le.Uint64(data[8:]), firstIndex: le.Uint64(data[16:]), salt: le.Uint64(data[24:])}, true
+	return segmentHeader{
+		number:     le.Uint64(data[8:]),
+		firstIndex: le.Uint64(data[16:]),
+		salt:       le.Uint64(data[24:]),
+	}, true
 }
 
 // Frame is an entry being encoded: call Reset, then BeginBatch, Write and EndBatch for each batch.
@@ -86,7 +93,8 @@ func (f *Frame) Cap() int { return cap(f.data) }
 // BeginBatch starts a batch.
 func (f *Frame) BeginBatch(id uint64) {
 	f.batchStart = len(f.data)
-	f.data = le.AppendUint64(le.AppendUint64(f.data, 0), id)
+	f.data = le.AppendUint64(f.data, 0) // EndBatch puts the checksum and the length here
+	f.data = le.AppendUint64(f.data, id)
 }
 
 // Write adds bytes to the batch.
@@ -99,6 +107,7 @@ func (f *Frame) EndBatch() {
 	le.PutUint32(batch, checksum(batch[4:]))
 }
 
+// finish appends the key changes, fills in the entry's header, and returns the bytes to write.
 func (f *Frame) finish(changes []byte, at Position, salt uint64) []byte {
 	batchBytes := len(f.data) - EntryHeaderBytes
 	f.data = append(f.data, changes...)
@@ -111,8 +120,10 @@ func (f *Frame) finish(changes []byte, at Position, salt uint64) []byte {
 	return f.data
 }
 
+// headerChecksum also covers the salt and the entry's offset, so a header is valid only where it was written.
 func headerChecksum(header []byte, offset int64, salt uint64) uint32 {
-	place := le.AppendUint64(le.AppendUint64(make([]byte, 0, 16), salt), uint64(offset))
+	place := le.AppendUint64(make([]byte, 0, 16), salt)
+	place = le.AppendUint64(place, uint64(offset))
 	return crc32.Update(checksum(place), castagnoli, header[:EntryHeaderBytes-4])
 }
 
@@ -160,6 +171,7 @@ func decodeEntry(data []byte, at Position, salt uint64) (Entry, bool) {
 	if size > int64(len(data)) || checksum(data[changesAt:size]) != le.Uint32(data[20:]) {
 		return Entry{}, false
 	}
+
 	entry := Entry{
 		At: at, End: Position{Segment: at.Segment, Offset: at.Offset + size, Index: at.Index + 1},
 		batches: data[EntryHeaderBytes:changesAt], Changes: data[changesAt:size],

@@ -1,5 +1,7 @@
-// Package journal owns the segment files: their format, appending and syncing
-// entries, reading batches back, and telling a torn tail from damage.
+// Package journal owns the segment files of the store's write-ahead log: their format, appending and syncing entries,
+// reading batches back, and telling an entry that a crash tore from real damage.
+//
+// Start with format.go. writer.go appends, recover.go replays at start-up, and salvage.go reads past damage.
 package journal
 
 import (
@@ -9,7 +11,7 @@ import (
 	"runtime"
 )
 
-// FS is all that the journal asks of a disk, so that a test can make one lie.
+// FS is all that the journal needs from a file system. Tests replace it to inject faults.
 type FS interface {
 	// Open opens a file for reading and writing; with create, one that must not exist yet.
 	Open(path string, create bool) (File, error)

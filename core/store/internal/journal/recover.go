@@ -9,7 +9,7 @@ import (
 // ErrMissing is in the error of a replay that lacks a segment.
 var ErrMissing = errors.New("missing or empty")
 
-// Tail is how a replayed journal ends.
+// Tail describes the end of a replayed journal. Call Resume to continue writing there.
 type Tail struct {
 	// End is where the next entry goes.
 	End Position
@@ -22,7 +22,8 @@ type Tail struct {
 	last []byte
 	// unused is a segment that a crash left without an entry, or 0.
 	unused uint64
-	isNew  bool
+	// isNew is set if the journal has no segment yet.
+	isNew bool
 }
 
 // Replay passes each entry from a position on to apply, and changes no file.
@@ -68,7 +69,8 @@ func (f *Folder) Replay(from Position, apply func(*Entry) error) (*Tail, error) 
 	}
 }
 
-// checkFinished is for a segment that another follows, of that size: all its entries were synced.
+// checkFinished verifies that a segment is complete, given that the next one exists and has nextSize bytes. A segment
+// is started only after all entries of the one before it are synced, so a torn end is damage here.
 func (t *Tail) checkFinished(nextSize int64) error {
 	whole := t.Torn == 0
 	if nextSize >= SegmentHeaderBytes {
@@ -98,12 +100,16 @@ func (t *Tail) Resume(segmentBytes int64) (*Writer, error) {
 			return nil, err
 		}
 	}
+
 	w := &Writer{folder: f, segmentBytes: segmentBytes, salt: t.salt, end: t.End, written: t.End.Offset}
 	var err error
 	if t.isNew {
 		err = w.create(t.End)
-	} else if w.file, err = f.fs.Open(f.Path(t.End.Segment), false); err == nil {
-		err = t.rewriteEnd(w.file)
+	} else {
+		w.file, err = f.fs.Open(f.Path(t.End.Segment), false)
+		if err == nil {
+			err = t.rewriteEnd(w.file)
+		}
 	}
 	if err != nil {
 		return nil, errors.Join(err, w.Close())
@@ -117,7 +123,7 @@ func (t *Tail) rewriteEnd(file File) error {
 	if _, err := file.WriteAt(t.last, t.End.Offset-int64(len(t.last))); err != nil {
 		return err
 	}
-	// No remnant may follow a shorter new entry.
+	// Cut off a torn entry, so that none of it is left behind a shorter new one.
 	if err := file.Truncate(t.End.Offset); err != nil {
 		return err
 	}

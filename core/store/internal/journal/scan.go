@@ -11,6 +11,7 @@ func (f *Folder) Walk(segment uint64, size int64, visit func(*Entry) error) erro
 	return err
 }
 
+// scanResult says where a segment's valid entries end.
 type scanResult struct {
 	end  Position
 	salt uint64
@@ -43,13 +44,16 @@ func (f *Folder) scan(at Position, size int64, visit func(*Entry) error) (scanRe
 	case size < at.Offset:
 		return scanResult{}, f.damage(at.Segment, size, "the file ends before byte %d, which it is known to have reached", at.Offset)
 	}
+
 	var last, rest []byte
 	for {
 		entry, ok := decodeEntry(rest, at, header.salt)
 		if unread := size - at.Offset - int64(len(rest)); !ok && unread > 0 {
-			// New memory, since visit may keep what it got. Doubling gets past a large entry, or to the end behind a bad one.
+			// Read more, into new memory, because visit may have kept the old. The buffer doubles until it holds a
+			// large entry, or reaches the end of the file after a bad one.
 			longer := make([]byte, int64(len(rest))+min(unread, int64(max(scanBytes, len(rest)))))
-			if err := f.readAt(at.Segment, longer[copy(longer, rest):], size-unread); err != nil {
+			kept := copy(longer, rest)
+			if err := f.readAt(at.Segment, longer[kept:], size-unread); err != nil {
 				return scanResult{}, err
 			}
 			rest = longer
@@ -64,6 +68,7 @@ func (f *Folder) scan(at Position, size int64, visit func(*Entry) error) (scanRe
 		length := entry.End.Offset - at.Offset
 		last, rest, at = rest[:length], rest[length:], entry.End
 	}
+
 	if validHeader(rest, at.Offset, header.salt) && le.Uint64(rest[4:]) != at.Index {
 		return scanResult{}, f.damage(at.Segment, at.Offset, "entry %d lies where entry %d should, so the journal does not belong with the state", le.Uint64(rest[4:]), at.Index)
 	}
@@ -73,8 +78,8 @@ func (f *Folder) scan(at Position, size int64, visit func(*Entry) error) (scanRe
 	return scanResult{end: at, salt: header.salt, last: last, rest: rest}, nil
 }
 
-// laterEntryIn looks for a header past the first byte. A header is proof
-// enough: an entry is begun only once the one before it is synced.
+// laterEntryIn reports whether an entry header starts anywhere after the first byte of data. If so, the bad entry at
+// the start is damage and not a torn write: an entry is begun only once the one before it is synced.
 func laterEntryIn(data []byte, offset int64, salt uint64) bool {
 	for at := 1; at < len(data); at++ {
 		skip := bytes.Index(data[at:], []byte(entryMagic))

@@ -11,7 +11,7 @@ const (
 	prewriteBytes   = 1 << 20
 	smallEntryBytes = 64 << 10
 	pieceBytes      = 64 << 10
-	// usualEntries is about how many entries make up what is usual.
+	// usualEntries is about how many entries the moving average of their size covers.
 	usualEntries = 8
 )
 
@@ -25,7 +25,7 @@ type Writer struct {
 	end    Position
 	// written is the file's size, zeros included.
 	written int64
-	// usual is the size of the recent entries. A small one among large ones is no reason for zeros.
+	// usual is the moving average of the entries' size. Zeros are written ahead only while it is small.
 	usual int
 	// segmentBytes is where the zeros stop, since no entry starts past it.
 	segmentBytes int64
@@ -47,10 +47,12 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 			return err
 		}
 	}
+
 	data := frame.finish(changes, at, w.salt)
 	if _, err := w.file.WriteAt(data, at.Offset); err != nil {
 		return err
 	}
+
 	end := at.Offset + int64(len(data))
 	w.usual += (len(data) - w.usual) / usualEntries
 	if end > w.written {
@@ -59,6 +61,7 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 			w.prewrite()
 		}
 	}
+
 	if err := w.file.Sync(); err != nil {
 		return err
 	}
@@ -66,12 +69,13 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 	return nil
 }
 
-// prewrite may fail, as on a nearly full disk: the zeros only buy speed. It goes
-// in pieces, because Linux caches one large write as one large folio, and
-// each small entry would then dirty all of that.
+// prewrite writes zeros ahead of the last entry. They only buy speed, so it ignores errors, as on a nearly full disk.
+// It writes in pieces, because Linux caches one large write as one large folio, and each small entry would then dirty
+// all of that.
 func (w *Writer) prewrite() {
 	for end := min(w.written+prewriteBytes, w.segmentBytes); w.written < end; {
-		n, err := w.file.WriteAt(zeros[:min(pieceBytes-w.written%pieceBytes, end-w.written)], w.written)
+		size := min(pieceBytes-w.written%pieceBytes, end-w.written)
+		n, err := w.file.WriteAt(zeros[:size], w.written)
 		w.written += int64(n)
 		if err != nil {
 			return
@@ -87,7 +91,8 @@ func (w *Writer) create(at Position) error {
 		return err
 	}
 	w.file, w.salt, w.end, w.written = file, rand.Uint64(), at, SegmentHeaderBytes
-	if _, err := file.WriteAt(segmentHeader{number: at.Segment, firstIndex: at.Index, salt: w.salt}.encode(), 0); err != nil {
+	header := segmentHeader{number: at.Segment, firstIndex: at.Index, salt: w.salt}
+	if _, err := file.WriteAt(header.encode(), 0); err != nil {
 		return err
 	}
 	if err := file.Sync(); err != nil {

@@ -32,7 +32,7 @@ func Check(path string) error {
 	return nil
 }
 
-// isSoundBlock checks a block, which ends in its checksum and that one's length.
+// isSoundBlock verifies a block, which ends in its checksum followed by the checksum's length.
 func isSoundBlock(block []byte) bool {
 	lengthAt := int64(len(block)) - 4
 	if lengthAt < 0 {

@@ -13,19 +13,19 @@ import (
 	"google.golang.org/protobuf/proto"
 )
 
-// Version is one version of a key. A nil Value is its deletion.
+// Version is one version of a key in Badger. A nil Value is a deletion.
 type Version struct {
 	Key, Value []byte
 	Number     uint64
 }
 
-// Span is the keys from From up to and including To. An empty To has no end.
+// Span is the keys from From up to and including To. An empty To means no upper bound.
 type Span struct{ From, To string }
 
-// Covers reports whether a key lies in the span.
+// Covers reports whether a key lies in the range.
 func (s Span) Covers(key string) bool { return key >= s.From && (s.To == "" || key <= s.To) }
 
-// CheckIndex verifies a table's index, and returns where it starts. Badger ends the process on some damage there.
+// CheckIndex verifies a table's index, and returns its offset. Some damage there makes Badger end the process.
 func CheckIndex(path string) (start int64, err error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -56,13 +56,18 @@ func CheckIndex(path string) (start int64, err error) {
 	return end, err
 }
 
+// matches reports whether data has the checksum that Badger encoded.
 func matches(data, encodedSum []byte) bool {
 	var sum pb.Checksum
-	return proto.Unmarshal(encodedSum, &sum) == nil && sum.GetAlgo() == pb.Checksum_CRC32C && y.VerifyChecksum(data, &sum) == nil
+	if err := proto.Unmarshal(encodedSum, &sum); err != nil {
+		return false
+	}
+	return sum.GetAlgo() == pb.Checksum_CRC32C && y.VerifyChecksum(data, &sum) == nil
 }
 
-// Read passes on each version in a table's sound blocks, and returns the keys that the others may have held.
-// It needs no index, and does not use Badger's reader, which trusts lengths before it has checked them. Its error is visit's.
+// Read visits each version in a table's intact blocks, and returns the key ranges that the other blocks may have held.
+// It needs no index, and avoids Badger's reader, which trusts lengths before it has checked them. Its only error is
+// one from visit.
 func Read(path string, visit func(Version) error) (lost []Span, err error) {
 	data, _ := os.ReadFile(path) // what cannot be read is lost
 	reached, lastKey := 0, ""
@@ -87,8 +92,9 @@ func Read(path string, visit func(Version) error) (lost []Span, err error) {
 	return lost, nil
 }
 
-// blocks yields where each sound block starts and ends. A block ends in its checksum (a tag and
-// a varint) and that one's length. The next starts there, whether this one is sound or not.
+// blocks yields where each intact block starts and ends. It finds them without the index, by looking for what a block
+// ends in: a checksum (a tag and a varint), then the checksum's length. The next block starts there, whether this one
+// is intact or not.
 func blocks(data []byte) func(func(start, end int) bool) {
 	const sumTag, longestSum, guesses = 0x10, 6, 16
 	return func(yield func(int, int) bool) {
@@ -102,7 +108,9 @@ func blocks(data []byte) func(func(start, end int) bool) {
 			if !endsInOffsets(data[:sumAt]) {
 				continue
 			}
-			found := slices.IndexFunc(starts, func(start int) bool { return start < sumAt && matches(data[start:sumAt], data[sumAt:end-4]) })
+			found := slices.IndexFunc(starts, func(start int) bool {
+				return start < sumAt && matches(data[start:sumAt], data[sumAt:end-4])
+			})
 			if found >= 0 && !yield(starts[found], end) {
 				return
 			}
@@ -117,7 +125,8 @@ func blocks(data []byte) func(func(start, end int) bool) {
 	}
 }
 
-// endsInOffsets looks for a count, behind as many offsets of which the first is 0.
+// endsInOffsets reports whether data ends as a block's entries do: in a list of offsets that starts with 0, then their
+// count.
 func endsInOffsets(data []byte) bool {
 	if len(data) < 4 {
 		return false

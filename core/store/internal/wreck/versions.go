@@ -52,7 +52,8 @@ func LoggedVersions(path string) (versions []uint64, err error) {
 
 var errBadLogEntry = errors.New("not an entry")
 
-// readLogEntry reads two bytes of flags, the lengths of key and value and an expiry as uvarints, the key, the value, and a checksum of all that.
+// readLogEntry reads one entry of a write-ahead log: two bytes of flags; the key's length, the value's length and an
+// expiry, as uvarints; the key; the value; and a checksum of all that.
 func readLogEntry(log *bufio.Reader) (flags byte, key []byte, err error) {
 	const longestKey, longestValue = 1 << 16, 2 << 20
 	head := make([]byte, 2)
@@ -71,12 +72,15 @@ func readLogEntry(log *bufio.Reader) (flags byte, key []byte, err error) {
 	if keyBytes == 0 || keyBytes > longestKey || valueBytes > longestValue {
 		return 0, nil, errBadLogEntry
 	}
+
 	rest := make([]byte, keyBytes+valueBytes+crc32.Size)
 	if _, err := io.ReadFull(log, rest); err != nil {
 		return 0, nil, err
 	}
 	body, sum := rest[:keyBytes+valueBytes], rest[keyBytes+valueBytes:]
-	if crc32.Update(crc32.Checksum(head, y.CastagnoliCrcTable), y.CastagnoliCrcTable, body) != binary.BigEndian.Uint32(sum) {
+	computed := crc32.Checksum(head, y.CastagnoliCrcTable)
+	computed = crc32.Update(computed, y.CastagnoliCrcTable, body)
+	if computed != binary.BigEndian.Uint32(sum) {
 		return 0, nil, errBadLogEntry
 	}
 	return head[0], body[:keyBytes], nil
