@@ -62,7 +62,7 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 		if ctx.Err() != nil {
 			return Interrupted(ctx)
 		}
-		if s.gauge.pinned.Load() && s.Space().Full && s.isPinnedBy(snapshot) {
+		if s.monitor.pinned.Load() && s.Space().Full && s.isPinnedBy(snapshot) {
 			return core.Errorf(core.DiskFull, "the backup was ended because it kept space from coming back on a nearly full disk; free space, or back up the stopped server")
 		}
 		return nil
@@ -78,7 +78,7 @@ func (s *Store) isPinnedBy(snapshot *Snapshot) bool {
 }
 
 // writeBackup writes the snapshot as a backup. It calls goOn before each frame, and stops if that fails.
-func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() error) (BackupInfo, error) {
+func (s *Snapshot) writeBackup(out io.Writer, reached progress, interrupted func() error) (BackupInfo, error) {
 	info := BackupInfo{Time: core.Time(reached.stamp)}
 	err := s.Scan(Key(localResource, 0, tableSegment), "", func(_ string, value []byte) bool {
 		var usage segmentUsage
@@ -90,7 +90,7 @@ func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() erro
 	buffered := bufio.NewWriterSize(out, streamBytes)
 	w, fault := backup.NewWriter(buffered, FormatVersion)
 	write := func(kind backup.Kind, parts ...[]byte) error {
-		if err := goOn(); err != nil {
+		if err := interrupted(); err != nil {
 			return err
 		}
 		return w.Write(kind, parts...)

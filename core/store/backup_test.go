@@ -145,7 +145,7 @@ func TestABackupKeepsItsSegmentsUnlessTheDiskIsLow(t *testing.T) {
 	r.must(r.Reclaim(), patient())
 
 	r.disk.SetSpace(1<<30, 1<<30-50<<20)
-	r.judgeSpace()
+	r.updateSpace()
 	r.expectKind(unlucky(), core.DiskFull)
 	r.must(r.Checkpoint())
 	if len(r.disk.Files()) > 1 {

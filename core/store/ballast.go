@@ -22,8 +22,8 @@ type ballast struct {
 	size atomic.Int64
 }
 
-// look reads the file's size from disk, because an operator or an earlier run may have changed it.
-func (b *ballast) look() int64 {
+// refresh reads the file's size from disk, because an operator or an earlier run may have changed it.
+func (b *ballast) refresh() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.stat()
@@ -78,37 +78,37 @@ func (b *ballast) growTo(size int64) error {
 // unlike a failed sync.
 type ballastedFS struct {
 	FS
-	gauge *gauge
+	monitor *diskMonitor
 }
 
 type ballastedFile struct {
 	File
-	gauge *gauge
+	monitor *diskMonitor
 }
 
 func (b ballastedFS) Open(path string, create bool) (file File, err error) {
-	err = b.gauge.withBallast(0, func() (err error) {
+	err = b.monitor.withBallast(0, func() (err error) {
 		file, err = b.FS.Open(path, create)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return ballastedFile{file, b.gauge}, nil
+	return ballastedFile{file, b.monitor}, nil
 }
 
 func (b ballastedFile) WriteAt(data []byte, offset int64) (n int, err error) {
-	err = b.gauge.withBallast(len(data), func() (err error) {
+	err = b.monitor.withBallast(len(data), func() (err error) {
 		n, err = b.File.WriteAt(data, offset)
 		return err
 	})
-	b.gauge.written.Add(int64(n))
+	b.monitor.written.Add(int64(n))
 	return n, err
 }
 
 // withBallast runs write, and gives up ballast for as long as it fails for lack of space. It keeps enough ballast for
 // Badger to be closed and opened again.
-func (g *gauge) withBallast(bytes int, write func() error) error {
+func (g *diskMonitor) withBallast(bytes int, write func() error) error {
 	err := write()
 	for journal.IsFull(err) {
 		freed := g.ballast.giveUp(int64(bytes)+1, g.stateRoom())

@@ -65,7 +65,7 @@ func (p *Packer) Add(tx *Tx, source *core.Batch, i int) Slot {
 	size := source.Size(i)
 	b := p.open
 	if b == nil || b.sealed || b.bytes+size > core.BatchBytes || b.records >= core.BatchRecords ||
-		p.Hot && b.standsApartFrom(source) {
+		p.Hot && b.mustNotMixWith(source) {
 		b = tx.newBatch()
 		p.open, b.hot = b, p.Hot
 	}
@@ -86,40 +86,40 @@ func (p *Packer) Add(tx *Tx, source *core.Batch, i int) Slot {
 // A batch smaller than crumbBytes costs more in index entries and reads than in bytes, so it is joined with others.
 // Reading one record reads the whole joined batch, which joinedBytes keeps cheap.
 const (
-	crumbBytes  = 4 << 10
-	joinedBytes = 16 << 10
+	smallBatchBytes = 4 << 10
+	joinedBytes     = 16 << 10
 )
 
 // Join merges a small batch into p's open batch. It does so only if id is other's open batch, is small, and has no
 // reference yet. It returns the address of the batch's first record, whether that has moved or not.
 func (p *Packer) Join(tx *Tx, other *Packer, id BatchID) Slot {
-	crumb := other.open
+	small := other.open
 	_, retained := tx.store.staging.refs[id]
-	if retained || crumb == nil || crumb.id != id || crumb.sealed || crumb.bytes >= crumbBytes {
+	if retained || small == nil || small.id != id || small.sealed || small.bytes >= smallBatchBytes {
 		return Slot{Batch: id}
 	}
 
 	other.open = nil
 	b := p.open
-	if b == nil || b.sealed || b.bytes+crumb.bytes > joinedBytes || b.records+crumb.records > core.BatchRecords {
-		p.open = crumb
+	if b == nil || b.sealed || b.bytes+small.bytes > joinedBytes || b.records+small.records > core.BatchRecords {
+		p.open = small
 		return Slot{Batch: id}
 	}
 	first := Slot{Batch: b.id, Record: b.records}
-	b.pieces, b.bytes, b.records = append(b.pieces, crumb.pieces...), b.bytes+crumb.bytes, b.records+crumb.records
+	b.pieces, b.bytes, b.records = append(b.pieces, small.pieces...), b.bytes+small.bytes, b.records+small.records
 	return first
 }
 
-// standsApartFrom reports whether source needs a new batch: it is another request than the batch's last, and one of
+// mustNotMixWith reports whether source needs a new batch: it is another request than the batch's last, and one of
 // the two is large.
-func (b *stagedBatch) standsApartFrom(source *core.Batch) bool {
+func (b *stagedBatch) mustNotMixWith(source *core.Batch) bool {
 	last := b.pieces[len(b.pieces)-1]
 	return &last.data[0] != &source.Data[0] && max(last.end-last.start, len(source.Data)) >= hotBytes
 }
 
-// keepHot caches the hot batches that have just been written, without copying them. It takes only a batch that is most
+// cacheHot caches the hot batches that have just been written, without copying them. It takes only a batch that is most
 // of one request, because the cache keeps that request's whole buffer alive.
-func (s *Store) keepHot(batches []*stagedBatch, index uint64) {
+func (s *Store) cacheHot(batches []*stagedBatch, index uint64) {
 	for _, b := range batches {
 		if p := b.pieces; b.hot && len(p) == 1 && b.bytes > cap(p[0].data)/2 {
 			batch, _ := core.IndexBatch(p[0].data[p[0].start:p[0].end], b.records)

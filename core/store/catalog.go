@@ -46,7 +46,7 @@ func (e *LoadError) Error() string { return fmt.Sprintf("%s %q: %v", e.Noun, e.N
 func (e *LoadError) Unwrap() error { return e.Err }
 
 // Load reads the stored definitions, and calls revive to build each one's in-memory form.
-func (c *Catalog[S, R]) Load(tx *Tx, revive func(Definition[S]) (R, error)) error {
+func (c *Catalog[S, R]) Load(tx *Tx, build func(Definition[S]) (R, error)) error {
 	var definitions []Definition[S]
 	var err error
 	prefix := c.key("")
@@ -61,7 +61,7 @@ func (c *Catalog[S, R]) Load(tx *Tx, revive func(Definition[S]) (R, error)) erro
 	}
 
 	for _, definition := range definitions {
-		resource, err := revive(definition)
+		resource, err := build(definition)
 		if err != nil {
 			return &LoadError{c.noun, definition.Name, err}
 		}

@@ -49,7 +49,7 @@ func (s *Store) Checkpoint() error {
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
 	if s.closed {
-		return s.refused()
+		return s.writeError()
 	}
 	return s.checkpoint()
 }
@@ -67,7 +67,7 @@ func (s *Store) checkpointIfWorthIt() error {
 	if isQuiet && s.wantsShrink() {
 		return s.shrinkState()
 	}
-	if canWait && !s.gauge.pinned.Load() && s.Space().Free < s.gauge.stateRoom() {
+	if canWait && !s.monitor.pinned.Load() && s.Space().Free < s.monitor.stateRoom() {
 		return nil
 	}
 	return s.Checkpoint()
@@ -81,7 +81,7 @@ func (s *Store) checkpoint() error {
 	c, err := s.awaitFreeze()
 	if c != nil {
 		err = s.state.save(c.changes, c.reached)
-		s.thaw(c, err)
+		s.endCheckpoint(c, err)
 	}
 	if err != nil {
 		return err
@@ -99,15 +99,15 @@ func (s *Store) makeRoomForOverlay() error {
 		return nil
 	}
 
-	err := s.gauge.makeRoom(s.gauge.stateRoom() + bytes)
+	err := s.monitor.makeRoom(s.monitor.stateRoom() + bytes)
 	if err == nil && s.Space().Full {
 		// Another program may be taking all that comes free.
 		if err = s.state.allocateLog(bytes); err != nil {
-			err = s.gauge.errExhausted()
+			err = s.monitor.errExhausted()
 		}
 	}
 	if err == nil {
-		s.gauge.stateBytes.Add(bytes)
+		s.monitor.stateBytes.Add(bytes)
 		s.state.logged += bytes
 	}
 	return err
@@ -131,7 +131,7 @@ func (s *Store) awaitFreeze() (*checkpoint, error) {
 	if c := <-frozen; c != nil {
 		return c, nil
 	}
-	return nil, s.refused()
+	return nil, s.writeError()
 }
 
 // hasDeadSegment reports whether a finished segment has no live batch. The caller holds mu.
@@ -144,9 +144,9 @@ func (s *Store) hasDeadSegment() bool {
 	return false
 }
 
-// thaw ends a checkpoint: readers switch from the frozen overlay to a new generation of Badger, which holds the same
+// endCheckpoint ends a checkpoint: readers switch from the frozen overlay to a new generation of Badger, which holds the same
 // keys. If the checkpoint failed with err, it stops the store instead.
-func (s *Store) thaw(c *checkpoint, err error) {
+func (s *Store) endCheckpoint(c *checkpoint, err error) {
 	if err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -180,10 +180,10 @@ func (s *Store) unlinkUnpinned() error {
 			if err := s.segments.Remove(segment); !errors.Is(err, fs.ErrNotExist) {
 				failures = append(failures, err)
 			}
-			s.gauge.changed.Send()
+			s.monitor.changed.Send()
 		}
 	}
 
-	s.gauge.pinned.Store(slices.ContainsFunc(s.retired, func(g *generation) bool { return len(g.dead) > 0 }))
+	s.monitor.pinned.Store(slices.ContainsFunc(s.retired, func(g *generation) bool { return len(g.dead) > 0 }))
 	return errors.Join(failures...)
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
-// sealed is an entry that takes no more changes, and whose position in the journal is fixed.
-type sealed struct {
+// sealedEntry is an entry that takes no more changes, and whose position in the journal is fixed.
+type sealedEntry struct {
 	*entry
 	at journal.Position
 	// stored lists the batches to write, in order.
@@ -18,8 +18,8 @@ type sealed struct {
 	top *overlay
 	// reached is the store's progress once the entry is synced.
 	reached progress
-	// shared is set if the entry must be replicated before it is written.
-	shared     *effects
+	// effects is set if the entry must be replicated before it is written.
+	effects    *effects
 	replicator Replicator
 	// checkpoint is set if the overlay was frozen right after this entry. It is sent to deliver once the entry is
 	// synced.
@@ -56,7 +56,7 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]b
 	}
 
 	var err error
-	if e.shared != nil {
+	if e.effects != nil {
 		err = s.replicate(e, shared)
 	}
 	if e.advances {
@@ -67,7 +67,7 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]b
 	}
 
 	if err == nil {
-		s.keepHot(e.stored, writer.End().Index)
+		s.cacheHot(e.stored, writer.End().Index)
 	}
 	for _, b := range e.batches {
 		b.pieces = nil // an idle Packer must not keep requests in memory
@@ -77,7 +77,7 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]b
 }
 
 // write appends an entry to the journal and syncs it.
-func (s *Store) write(e *sealed, writer *journal.Writer, frame *journal.Frame) error {
+func (s *Store) write(e *sealedEntry, writer *journal.Writer, frame *journal.Frame) error {
 	frame.Reset()
 	for _, b := range e.stored {
 		frame.BeginBatch(uint64(b.id))
@@ -96,16 +96,16 @@ func (s *Store) write(e *sealed, writer *journal.Writer, frame *journal.Frame) e
 }
 
 // seal closes the staging entry and starts the next. It returns nil if there is nothing to write.
-func (s *Store) seal(writer *journal.Writer) *sealed {
+func (s *Store) seal(writer *journal.Writer) *sealedEntry {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.staging.isEmpty() && s.wantFreeze == nil && !s.wantSegment {
 		return nil
 	}
 
-	e := &sealed{entry: s.staging, at: writer.End(), deliver: s.wantFreeze}
+	e := &sealedEntry{entry: s.staging, at: writer.End(), deliver: s.wantFreeze}
 	if s.failure == nil {
-		_ = s.guarded(func(tx *Tx) error { s.fix(tx, e, writer); return nil })
+		_ = s.runGuarded(func(tx *Tx) error { s.finalize(tx, e, writer); return nil })
 	}
 	s.staging, s.wantFreeze, s.wantSegment = newEntry(), nil, false
 	if s.failure != nil {
@@ -114,7 +114,7 @@ func (s *Store) seal(writer *journal.Writer) *sealed {
 	}
 
 	s.syncing, s.syncingBytes = e.ticket, e.bytes()
-	if e.shared != nil {
+	if e.effects != nil {
 		s.proposed.Add(1)
 	}
 	if e.deliver != nil {
@@ -125,9 +125,9 @@ func (s *Store) seal(writer *journal.Writer) *sealed {
 	return e
 }
 
-// fix makes an entry's last changes: those that flushers have delayed, and those that depend on its position in the
+// finalize makes an entry's last changes: those that flushers have delayed, and those that depend on its position in the
 // journal.
-func (s *Store) fix(tx *Tx, e *sealed, writer *journal.Writer) {
+func (s *Store) finalize(tx *Tx, e *sealedEntry, writer *journal.Writer) {
 	for i := 0; i < len(e.flushers); i++ { //nolint:intrange // a flusher may add others
 		e.flushers[i].Flush(tx)
 	}
@@ -139,8 +139,8 @@ func (s *Store) fix(tx *Tx, e *sealed, writer *journal.Writer) {
 
 	e.replicator = s.replicator
 	if e.replicator != nil {
-		e.shared = s.effectsOf(e.entry)
-		e.advances = e.shared != nil
+		e.effects = s.effectsOf(e.entry)
+		e.advances = e.effects != nil
 	}
 
 	s.place(tx, e)
@@ -153,7 +153,7 @@ func (s *Store) fix(tx *Tx, e *sealed, writer *journal.Writer) {
 
 // place gives each batch its location in the journal, and turns the entry's changes of reference counts into stored
 // totals, so that replaying the entry twice does no harm.
-func (s *Store) place(tx *Tx, e *sealed) {
+func (s *Store) place(tx *Tx, e *sealedEntry) {
 	tally := segmentTally{store: s}
 	offset := e.at.Offset + journal.EntryHeaderBytes
 	store := func(b *stagedBatch, l *location) {
@@ -171,7 +171,7 @@ func (s *Store) place(tx *Tx, e *sealed) {
 			tx.Insert(batchKey(b.id), l.encode())
 			delete(e.refs, b.id)
 		} else {
-			s.suspects.forget(b.id)
+			s.candidates.forget(b.id)
 		}
 	}
 
@@ -192,7 +192,7 @@ func (s *Store) place(tx *Tx, e *sealed) {
 			tally.add(l, -1)
 		}
 		if l.refs == 0 || l.records == 1 {
-			s.suspects.forget(id)
+			s.candidates.forget(id)
 		}
 	}
 
@@ -210,7 +210,7 @@ func (s *Store) place(tx *Tx, e *sealed) {
 }
 
 // finish shows a synced entry to readers, then answers its writers.
-func (s *Store) finish(e *sealed, err error) {
+func (s *Store) finish(e *sealedEntry, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.syncing, s.syncingBytes = Ticket{}, 0
@@ -222,11 +222,11 @@ func (s *Store) finish(e *sealed, err error) {
 
 	if end := e.reached.position; end != s.synced.position {
 		s.journalBytes += end.Offset - e.at.Offset
-		s.gauge.journalBytes.Add(end.Offset - e.at.Offset)
+		s.monitor.journalBytes.Add(end.Offset - e.at.Offset)
 		s.usageOf(end.Segment).size = end.Offset
 	}
 	s.synced = e.reached
-	if e.shared != nil {
+	if e.effects != nil {
 		s.applied = e.reached.applied
 		s.confirmed.Add(1)
 	}
@@ -249,7 +249,7 @@ func (s *Store) finish(e *sealed, err error) {
 }
 
 // abandon answers the writers of an entry that may or may not be on disk with outcome_unknown.
-func (s *Store) abandon(e *sealed) {
+func (s *Store) abandon(e *sealedEntry) {
 	cause := "the server's storage failed while this was being written; once the server is back"
 	if errors.Is(s.failure, ErrDeposed) {
 		cause = "the leader lost its majority while this was being written; once there is a leader again"

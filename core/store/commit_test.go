@@ -117,8 +117,8 @@ func TestFailedSyncAnswersEveryoneWhoWaits(t *testing.T) {
 	go func() { waiting <- r.Do(func(*Tx) error { return errors.New("a writer got past a full entry") }) }()
 	go func() { waiting <- r.Checkpoint() }()
 	go func() {
-		patience := r.Patience(Forever)
-		_, err := patience.Await(t.Context(), nil)
+		grace := r.Patience(Forever)
+		_, err := grace.Await(t.Context(), nil)
 		waiting <- err
 	}()
 	r.disk.FailSync(1)

@@ -23,8 +23,8 @@ const (
 	filesPerInterval = 1000
 )
 
-// gauge tracks the disk's free space and the data folder's size, and manages the ballast.
-type gauge struct {
+// diskMonitor tracks the disk's free space and the data folder's size, and manages the ballast.
+type diskMonitor struct {
 	fs      FS
 	dir     string
 	minFree int64
@@ -45,21 +45,21 @@ type gauge struct {
 	// mu is taken last, and never held across IO.
 	mu   sync.Mutex
 	last Space
-	// judged is closed at the next reading that finds room. It is nil while nobody waits.
-	judged chan struct{}
+	// roomFound is closed at the next reading that finds room. It is nil while nobody waits.
+	roomFound chan struct{}
 }
 
-func newGauge(opts Options) *gauge {
-	g := &gauge{fs: opts.FS, dir: opts.Dir, minFree: opts.MinFreeBytes, changed: NewSignal()}
+func newDiskMonitor(opts Options) *diskMonitor {
+	g := &diskMonitor{fs: opts.FS, dir: opts.Dir, minFree: opts.MinFreeBytes, changed: NewSignal()}
 	g.ballast.path = filepath.Join(opts.Dir, ballastFile)
-	g.ballast.look()
-	g.sizeFolder()
+	g.ballast.refresh()
+	g.measureFolder()
 	return g
 }
 
 // free reads the free space. If the file system cannot say, it is assumed to have room; a write will fail if it has
 // not.
-func (g *gauge) free() int64 {
+func (g *diskMonitor) free() int64 {
 	total, free, err := g.fs.Space(g.dir)
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -70,8 +70,8 @@ func (g *gauge) free() int64 {
 	return free
 }
 
-// sizeFolder updates the size of the data folder.
-func (g *gauge) sizeFolder() {
+// measureFolder updates the size of the data folder.
+func (g *diskMonitor) measureFolder() {
 	g.skip--
 	if g.skip < 0 {
 		state, tables := folderSize(filepath.Join(g.dir, shardDir, stateDir))
@@ -101,27 +101,29 @@ func folderSize(dir string) (bytes int64, files int) {
 }
 
 // stateRoom is what Badger may write by itself once it has been opened, written to or closed.
-func (g *gauge) stateRoom() int64 { return spareStep + min(2*g.stateBytes.Load(), mostTableRoom) }
+func (g *diskMonitor) stateRoom() int64 { return spareStep + min(2*g.stateBytes.Load(), mostTableRoom) }
 
 // wantedBallast is the size that the ballast should have. It grows with the data, and is enough for a stop and a
 // start, for acks and deletes, and for copying half a segment.
-func (g *gauge) wantedBallast() int64 {
+func (g *diskMonitor) wantedBallast() int64 {
 	const least, mostForJournal = 6 << 20, 24 << 20
 	return (least + 2*g.stateRoom() + min(g.journalBytes.Load()/2, mostForJournal)) / spareStep * spareStep
 }
 
 // spare is the free space less what the ballast still lacks.
-func (g *gauge) spare() int64 { return g.free() - max(0, g.wantedBallast()-g.ballast.size.Load()) }
+func (g *diskMonitor) spare() int64 {
+	return g.free() - max(0, g.wantedBallast()-g.ballast.size.Load())
+}
 
 // makeRoom gives up as much ballast as it takes to have that many bytes free.
-func (g *gauge) makeRoom(bytes int64) error {
+func (g *diskMonitor) makeRoom(bytes int64) error {
 	free := g.free()
 	g.contested.Store(false)
 	if free >= bytes {
 		return nil
 	}
 	defer g.changed.Send()
-	if free+g.ballast.look() < bytes {
+	if free+g.ballast.refresh() < bytes {
 		return g.errExhausted()
 	}
 	if g.isContested(free) {
@@ -141,7 +143,7 @@ func (g *gauge) makeRoom(bytes int64) error {
 
 // isContested reports whether another program takes space as soon as it comes free. It leaves a little free, and looks
 // again after a moment. Ballast that is given up for Badger would go to such a program instead.
-func (g *gauge) isContested(free int64) bool {
+func (g *diskMonitor) isContested(free int64) bool {
 	const bait, patience = 2 * ballastStep, 100 * time.Millisecond
 	if free < bait {
 		freed := g.ballast.giveUp(bait, 0)
@@ -158,14 +160,14 @@ func errContested() error {
 	return core.Errorf(core.DiskFull, "the server's disk is full, and another program takes all space that comes free; stop that program")
 }
 
-func (g *gauge) errExhausted() error {
+func (g *diskMonitor) errExhausted() error {
 	return core.Errorf(core.DiskFull, "the server's disk is full and its reserve is spent, so nothing can be changed; free at least %s on that disk, or enlarge it",
 		core.RoundSize(g.wantedBallast()))
 }
 
 // refillBallast brings the ballast towards its wanted size, without taking the room that Badger needs.
-func (g *gauge) refillBallast() error {
-	size, wanted := g.ballast.look(), g.wantedBallast()
+func (g *diskMonitor) refillBallast() error {
+	size, wanted := g.ballast.refresh(), g.wantedBallast()
 	// Surplus ballast is given up only if that lets new messages in again. Otherwise another program might just take
 	// the space.
 	g.mu.Lock()

@@ -51,7 +51,7 @@ type markedBatch struct {
 // isSparseWith reports whether a batch is worth repacking if live of its stored bytes are in use. Each holder counts
 // as live bytes too: a batch that is smaller than its holders' keys is not worth rewriting them all.
 func isSparseWith(l location, live int) bool {
-	return 100*(int64(live)+batchOverhead*int64(l.refs)) < leastLiveOfBatch*(int64(l.bytes)+batchOverhead)
+	return 100*(int64(live)+batchOverhead*int64(l.refs)) < minLivePercentOfBatch*(int64(l.bytes)+batchOverhead)
 }
 
 // hasDeadRecords is false if a holder is unknown or damaged, since that may use any record.
@@ -86,7 +86,7 @@ func (m markedBatches) firstIn(ids idRange) *markedBatch {
 }
 
 // mark takes some candidates from left, and finds their holders and live records.
-func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
+func (r *repackRound) mark(left *candidateList) (marked markedBatches, err error) {
 	s := r.store
 	err = s.Do(func(*Tx) error {
 		s.zones.beginScan()
@@ -123,7 +123,7 @@ func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 		}
 		select {
 		case <-s.closing:
-			return s.refused()
+			return s.writeError()
 		default:
 			return nil
 		}

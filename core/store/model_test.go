@@ -50,7 +50,7 @@ func TestStoreMatchesItsModel(t *testing.T) {
 		defer func() { x.kill() }()
 		actions := map[string]func(*rapid.T){
 			"checkpoint": func(*rapid.T) { x.must(x.Checkpoint()) },
-			"wait":       func(*rapid.T) { x.clock.Advance(sparsePatience/2 + time.Second) },
+			"wait":       func(*rapid.T) { x.clock.Advance(sparseGrace/2 + time.Second) },
 			"read":       func(*rapid.T) { x.settle(); x.pin(); x.check(x.pins[len(x.pins)-1]) },
 			"pin":        func(*rapid.T) { x.pin() },
 			"reclaim":    x.reclaimAll,

@@ -13,9 +13,9 @@ import (
 
 const (
 	reclaimInterval = 2 * time.Second
-	// sparsePatience is how long a segment stays sparse before its live batches are copied. Consumers often release
+	// sparseGrace is how long a segment stays sparse before its live batches are copied. Consumers often release
 	// them in that time.
-	sparsePatience = 10 * time.Second
+	sparseGrace = 10 * time.Second
 	// A sparse segment that is still being written is ended early only once it has 1/earlyEndShare of a full segment's
 	// size.
 	earlyEndShare = 32
@@ -41,10 +41,10 @@ func (s *Store) Reclaim() error {
 }
 
 // reclaim sweeps dropped keys, then empties the segments that have been sparse for at least patience.
-func (s *Store) reclaim(patience time.Duration) error {
+func (s *Store) reclaim(grace time.Duration) error {
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
-	if err := s.refused(); err != nil {
+	if err := s.writeError(); err != nil {
 		return err
 	}
 	if !s.isFollowing() {
@@ -54,9 +54,9 @@ func (s *Store) reclaim(patience time.Duration) error {
 	}
 
 	if s.Space().Full {
-		patience = 0
+		grace = 0
 	}
-	for _, segment := range s.findSparse(patience) {
+	for _, segment := range s.findSparse(grace) {
 		err := s.moveLive(segment)
 		if err == nil && s.Space().Full {
 			err = s.Checkpoint() // this segment's space pays for the next move
@@ -70,7 +70,7 @@ func (s *Store) reclaim(patience time.Duration) error {
 
 // findSparse returns the finished segments that are worth emptying. If the current segment is sparse, it asks the
 // committer to start a new one.
-func (s *Store) findSparse(patience time.Duration) []uint64 {
+func (s *Store) findSparse(grace time.Duration) []uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now, current := s.opts.Clock.Uptime(), s.synced.position.Segment
@@ -83,17 +83,17 @@ func (s *Store) findSparse(patience time.Duration) []uint64 {
 		if usage.sparseSince == nil {
 			usage.sparseSince = &now
 		}
-		ripe := now-*usage.sparseSince >= patience
-		if segment < current && ripe && usage.batches > 0 {
+		due := now-*usage.sparseSince >= grace
+		if segment < current && due && usage.batches > 0 {
 			sparse = append(sparse, segment)
 		}
-		if segment == current && (ripe || usage.batches == 0) && usage.size >= s.opts.SegmentBytes/earlyEndShare {
+		if segment == current && (due || usage.batches == 0) && usage.size >= s.opts.SegmentBytes/earlyEndShare {
 			s.wantSegment = true
 			s.commitWanted.Send()
 		}
 	}
 
-	sparse = append(sparse, s.findWasteful(now, patience)...)
+	sparse = append(sparse, s.findWasteful(now, grace)...)
 	// The cheapest go first, since a low disk may have room for no other.
 	slices.SortFunc(sparse, func(a, b uint64) int {
 		return cmp.Or(cmp.Compare(s.usage[a].bytes, s.usage[b].bytes), cmp.Compare(a, b))
@@ -104,7 +104,7 @@ func (s *Store) findSparse(patience time.Duration) []uint64 {
 // findWasteful returns segments to empty although they are at least half live. It does so once such segments, taken
 // together, have held too many dead bytes for at least patience. Copying one writes more than it frees, so it picks
 // the emptiest, and no more than it must. The caller holds mu.
-func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
+func (s *Store) findWasteful(now, grace time.Duration) []uint64 {
 	var wasteful []uint64
 	excess := -s.opts.SegmentBytes / 2
 	for segment, usage := range s.usage {
@@ -124,7 +124,7 @@ func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
 	if s.wastefulSince == nil {
 		s.wastefulSince = &now
 	}
-	if now-*s.wastefulSince < patience {
+	if now-*s.wastefulSince < grace {
 		return nil
 	}
 

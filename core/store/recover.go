@@ -14,7 +14,7 @@ func (s *Store) recover() (*journal.Writer, error) {
 	s.synced = s.state.saved
 	tail, err := s.segments.Replay(s.synced.position, s.replay)
 	if err == nil {
-		err = s.adopt(tail.End)
+		err = s.reconcile(tail.End)
 	}
 	if errors.Is(err, core.DiskFull) {
 		return nil, err
@@ -57,9 +57,9 @@ func (s *Store) replay(e *journal.Entry) error {
 	return replayChanges(e.Changes, &s.synced, func(key string, value []byte) { s.setKey(key, value, false) })
 }
 
-// adopt checks that the journal, which ends at end, has all that the state refers to. It also loads the segments'
+// reconcile checks that the journal, which ends at end, has all that the state refers to. It also loads the segments'
 // usage.
-func (s *Store) adopt(end journal.Position) error {
+func (s *Store) reconcile(end journal.Position) error {
 	if end.Index < s.state.horizon {
 		return &journal.DamageError{Path: s.segments.Path(end.Segment), Offset: end.Offset,
 			Cause: fmt.Sprintf("entry %d is missing or fails its checksum, and a checkpoint shows that it was once whole", end.Index)}

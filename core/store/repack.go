@@ -25,8 +25,8 @@ import (
 // meanwhile may stay with the old batch, which is then a candidate for the next round.
 
 const (
-	// repointedHolders is the most holders that one transaction points at new batches.
-	repointedHolders = 1024
+	// maxRepointed is the most holders that one transaction points at new batches.
+	maxRepointed = 1024
 	// repackReadBytes is how much is read through one snapshot, which keeps segments from being unlinked.
 	repackReadBytes = 64 << 20
 )
@@ -70,7 +70,7 @@ func (s *Store) Repack() error {
 	defer s.repackMu.Unlock()
 	// What is about to be swept must not be copied.
 	s.reclaimMu.Lock()
-	err := s.refused()
+	err := s.writeError()
 	if err == nil {
 		err = s.sweep()
 	}
@@ -79,11 +79,11 @@ func (s *Store) Repack() error {
 		return err
 	}
 
-	r := repacking{store: s}
-	var taken suspects
+	r := repackRound{store: s}
+	var taken candidates
 	err = s.Do(func(*Tx) error {
 		if s.isWorthRepacking() {
-			taken, s.suspects, r.holders = s.suspects, suspects{}, s.holders
+			taken, s.candidates, r.holders = s.candidates, candidates{}, s.holders
 		}
 		return nil
 	})
@@ -92,14 +92,14 @@ func (s *Store) Repack() error {
 	}
 	if err != nil {
 		s.mu.Lock()
-		s.suspects.addAll(taken)
+		s.candidates.addAll(taken)
 		s.mu.Unlock()
 	}
 	return errors.Join(err, r.unreadable)
 }
 
-// repacking is the state of one call of Repack.
-type repacking struct {
+// repackRound is the state of one call of Repack.
+type repackRound struct {
 	store   *Store
 	holders []Holders
 	// unreadable is the error of the first batch that had to be skipped.
@@ -107,12 +107,12 @@ type repacking struct {
 }
 
 // ownerOf returns the index in holders of the engine that owns a key, or -1.
-func (r *repacking) ownerOf(key string) int {
+func (r *repackRound) ownerOf(key string) int {
 	return slices.IndexFunc(r.holders, func(h Holders) bool { return h.Owns(key) })
 }
 
 // repackSome takes as many candidates from left as can be marked at once, and repacks the sparse ones.
-func (r *repacking) repackSome(left *suspectList) error {
+func (r *repackRound) repackSome(left *candidateList) error {
 	if err := r.store.AdmitRewrite(); err != nil {
 		return err
 	}
@@ -121,13 +121,13 @@ func (r *repacking) repackSome(left *suspectList) error {
 	for len(marked) > 0 && err == nil {
 		var planned []repointing
 		planned, marked = r.plan(marked)
-		for some := range slices.Chunk(planned, repointedHolders) {
+		for some := range slices.Chunk(planned, maxRepointed) {
 			if err = r.repoint(some); err != nil {
 				break
 			}
 		}
 		if err == nil {
-			err = r.store.refused()
+			err = r.store.writeError()
 		}
 	}
 	return err
@@ -140,16 +140,16 @@ type repointing struct {
 }
 
 // plan makes a bounded amount of new batches, and returns the batches that it has not got to.
-func (r *repacking) plan(batches []*markedBatch) (planned []repointing, rest []*markedBatch) {
+func (r *repackRound) plan(batches []*markedBatch) (planned []repointing, rest []*markedBatch) {
 	snapshot := r.store.Snapshot()
 	defer snapshot.Close()
 	read, written := 0, 0
-	for len(batches) > 0 && read < repackReadBytes && written < moveBytes && len(planned) < repointedHolders {
+	for len(batches) > 0 && read < repackReadBytes && written < moveBytes && len(planned) < maxRepointed {
 		b := batches[0]
 		batches, read = batches[1:], read+b.bytes
 		move, err := r.store.planMove(snapshot, b)
 		if err != nil {
-			r.passOver(b.id, err)
+			r.skip(b.id, err)
 		}
 		if move == nil {
 			continue
@@ -162,9 +162,9 @@ func (r *repacking) plan(batches []*markedBatch) (planned []repointing, rest []*
 	return planned, batches
 }
 
-// passOver handles a batch that cannot be read. A damaged one is left alone until it next loses a message. Any other
+// skip handles a batch that cannot be read. A damaged one is left alone until it next loses a message. Any other
 // fault may be temporary, so the next round tries again.
-func (r *repacking) passOver(id BatchID, cause error) {
+func (r *repackRound) skip(id BatchID, cause error) {
 	s := r.store
 	if r.unreadable == nil {
 		r.unreadable = fmt.Errorf("batch %d keeps its space, because it cannot be read: %w", id, cause)
@@ -175,7 +175,7 @@ func (r *repacking) passOver(id BatchID, cause error) {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.suspects.add(id)
+	s.candidates.add(id)
 }
 
 // planMove copies a batch's live records. It returns nil if the batch is gone or not sparse. It bypasses the cache, so
@@ -209,7 +209,7 @@ func (s *Store) planMove(snapshot *Snapshot, b *markedBatch) (*Move, error) {
 }
 
 // repoint moves some holders in one entry.
-func (r *repacking) repoint(planned []repointing) error {
+func (r *repackRound) repoint(planned []repointing) error {
 	if err := r.store.AdmitRewrite(); err != nil {
 		return err
 	}
@@ -252,14 +252,14 @@ func (m *Move) stage(tx *Tx) {
 
 // isWorthRepacking reports whether the candidates could waste more space than is tolerated. The caller holds mu.
 func (s *Store) isWorthRepacking() bool {
-	if s.suspects.count() == 0 {
+	if s.candidates.count() == 0 {
 		return false
 	}
 	stored := int64(0)
 	for _, usage := range s.usage {
 		stored += usage.bytes
 	}
-	mostWasted := min(stored, s.suspects.count()*core.BatchBytes)
+	mostWasted := min(stored, s.candidates.count()*core.BatchBytes)
 	tolerated := stored/unexaminedShare + s.opts.SegmentBytes/4
 	return mostWasted > tolerated
 }

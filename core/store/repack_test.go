@@ -152,7 +152,7 @@ func TestRepackingReadsOnlyTheKeysNearWhatChanged(t *testing.T) {
 }
 
 func TestHoldersOfSeveralTurnsGetOneCopy(t *testing.T) {
-	const holders = 2*repointedHolders + 1
+	const holders = 2*maxRepointed + 1
 	r := newRepackRig(t, 16<<10)
 	var old BatchID
 	r.do(func(tx *Tx) {
@@ -214,17 +214,17 @@ func TestRepackingPassesOverWhatItCannotRead(t *testing.T) {
 }
 
 func TestSuspectsAndZonesAreBoundedAndMissNothing(t *testing.T) {
-	var s suspects
+	var s candidates
 	var z zones
-	for id := BatchID(1); id <= 3*mostSuspects; id++ {
+	for id := BatchID(1); id <= 3*maxCandidates; id++ {
 		s.add(id)
 		z = z.add(zone{start: bodyKey(int(id)), held: idRange{id, id}})
 	}
 	list := s.list()
-	if len(s.ids) > mostSuspects || len(z) > mostZones {
+	if len(s.ids) > maxCandidates || len(z) > maxZones {
 		t.Fatalf("there are %d suspects and %d zones", len(s.ids), len(z))
 	}
-	for id := BatchID(1); id <= 3*mostSuspects; id += 101 {
+	for id := BatchID(1); id <= 3*maxCandidates; id += 101 {
 		if _, listed := slices.BinarySearch(list.ids, id); !listed && !list.overflow.has(id) || !z[z.find(bodyKey(int(id)))].held.has(id) {
 			t.Fatalf("batch %d is missed", id)
 		}

@@ -126,8 +126,8 @@ func (s *Store) Confirm(mark Mark) error {
 
 // replicate commits an entry on a majority. It comes before the local write, because the journal may hold only
 // committed entries.
-func (s *Store) replicate(e *sealed, buffer *[]byte) (err error) {
-	*buffer = e.shared.encode((*buffer)[:0])
+func (s *Store) replicate(e *sealedEntry, buffer *[]byte) (err error) {
+	*buffer = e.effects.encode((*buffer)[:0])
 	e.reached.applied, err = e.replicator.Commit(*buffer)
 	if err != nil {
 		return errors.Join(ErrDeposed, err)

@@ -18,7 +18,7 @@ func (s *Store) Every(interval time.Duration, wanted Signal, work func() error) 
 
 // Schedule is Every for work that itself says at which uptime it is next due.
 func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Duration, error)) {
-	s.upkeep.Go(func() {
+	s.background.Go(func() {
 		for {
 			due, cancel := s.opts.Clock.Alarm(next)
 			select {

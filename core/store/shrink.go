@@ -36,16 +36,16 @@ func (s *Store) shrinkState() error {
 	if err := s.checkpoint(); err != nil {
 		return err
 	}
-	if err := s.gauge.makeRoom(s.gauge.stateRoom()); err != nil {
+	if err := s.monitor.makeRoom(s.monitor.stateRoom()); err != nil {
 		return err
 	}
-	defer s.gauge.changed.Send()
+	defer s.monitor.changed.Send()
 
 	// Badger offers this only as a part of DropPrefix, for a prefix that has a key.
 	key := []byte(Key(localResource, 0, tableShrink))
 	err := s.state.db.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) })
 	// Badger keeps every version that its oldest reader may need, so move the readers to a new generation.
-	s.thaw(&checkpoint{}, err)
+	s.endCheckpoint(&checkpoint{}, err)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (s *Store) shrinkState() error {
 		err = journal.Disk{}.SyncDir(s.state.dir)
 	}
 	if err != nil {
-		s.thaw(nil, err)
+		s.endCheckpoint(nil, err)
 	}
 	return errors.Join(err, unlinking)
 }

@@ -23,20 +23,20 @@ func (s Space) resumeAt() int64 { return s.MinFree + s.MinFree/4 }
 
 // Space returns the last reading. It makes no system call.
 func (s *Store) Space() Space {
-	s.gauge.mu.Lock()
-	defer s.gauge.mu.Unlock()
-	return s.gauge.last
+	s.monitor.mu.Lock()
+	defer s.monitor.mu.Unlock()
+	return s.monitor.last
 }
 
 // AwaitSpace returns a channel that is closed when it is worth asking [Tx.Admit] again.
 func (s *Store) AwaitSpace() <-chan struct{} {
-	g := s.gauge
+	g := s.monitor
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.judged == nil {
-		g.judged = make(chan struct{})
+	if g.roomFound == nil {
+		g.roomFound = make(chan struct{})
 	}
-	return g.judged
+	return g.roomFound
 }
 
 // Admit returns an error if there is no room for about that many bytes of new messages. Call it before staging them.
@@ -52,7 +52,7 @@ func (tx *Tx) Admit(bytes int) error {
 
 	spare := s.staging.spare
 	if spare == 0 {
-		spare = s.gauge.spare() - int64(s.syncingBytes)
+		spare = s.monitor.spare() - int64(s.syncingBytes)
 	}
 	left := spare - int64(s.staging.bytes())
 	space := s.setFull(left)
@@ -73,7 +73,7 @@ func (tx *Tx) Admit(bytes int) error {
 // AdmitRewrite returns an error if there is no room to copy live messages, as compaction and repacking do to free
 // others. It leaves room for acks and deletes.
 func (s *Store) AdmitRewrite() error {
-	if space := s.Space(); space.Full && s.gauge.spare() < space.MinFree/4 {
+	if space := s.Space(); space.Full && s.monitor.spare() < space.MinFree/4 {
 		return core.Errorf(core.DiskFull, "the server's disk has no room to compact messages; free space on it")
 	}
 	return nil
@@ -81,7 +81,7 @@ func (s *Store) AdmitRewrite() error {
 
 // setFull decides whether to refuse new messages with left bytes free, and logs a change. The caller holds mu.
 func (s *Store) setFull(left int64) Space {
-	g := s.gauge
+	g := s.monitor
 	g.mu.Lock()
 	was := g.last.Full
 	g.last.Full = s.exhausted || left < g.last.MinFree || was && left < g.last.resumeAt()
@@ -101,7 +101,7 @@ func (s *Store) setFull(left int64) Space {
 
 // canCopy reports whether that many bytes leave room for the checkpoint that follows them. The caller holds mu.
 func (s *Store) canCopy(bytes int64) bool {
-	g := s.gauge
+	g := s.monitor
 	available := g.free() + g.ballast.size.Load() - bytes
 	unwritten := int64(s.overlayBytes + s.syncingBytes + s.staging.bytes())
 	return available >= g.stateRoom()+unwritten+2*spareStep
@@ -113,7 +113,7 @@ func (s *Store) checkExhausted() error {
 	if s.exhausted {
 		s.setExhausted()
 		if s.exhausted {
-			return s.gauge.errExhausted()
+			return s.monitor.errExhausted()
 		}
 	}
 	return nil
@@ -129,29 +129,29 @@ func (s *Store) setExhausted() {
 	}
 }
 
-// judgeSpace reads the free space, updates what is refused, and wakes those who wait for room.
-func (s *Store) judgeSpace() {
+// updateSpace reads the free space, updates what is refused, and wakes those who wait for room.
+func (s *Store) updateSpace() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.setExhausted()
-	if s.gauge.contested.Load() {
+	if s.monitor.contested.Load() {
 		s.room.Broadcast()
 	}
-	left := s.gauge.spare() - int64(s.syncingBytes+s.staging.bytes())
+	left := s.monitor.spare() - int64(s.syncingBytes+s.staging.bytes())
 	full := s.setFull(left).Full
-	g := s.gauge
+	g := s.monitor
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if !full && g.judged != nil {
-		close(g.judged)
-		g.judged = nil
+	if !full && g.roomFound != nil {
+		close(g.roomFound)
+		g.roomFound = nil
 	}
 }
 
 // watchSpace is the disk monitor's periodic work.
 func (s *Store) watchSpace() error {
-	s.gauge.sizeFolder()
-	err := s.gauge.refillBallast()
-	s.judgeSpace()
+	s.monitor.measureFolder()
+	err := s.monitor.refillBallast()
+	s.updateSpace()
 	return err
 }

@@ -51,7 +51,7 @@ type Store struct {
 	segments *journal.Folder
 	cache    *batchCache
 	codec    codec
-	gauge    *gauge
+	monitor  *diskMonitor
 	// backups counts the backups in progress.
 	backups atomic.Int32
 	// proposed counts the entries that have been sealed for the replicator, and confirmed those that it has committed.
@@ -80,10 +80,10 @@ type Store struct {
 	applied    Applied
 	replicator Replicator
 	// usage says how much of each segment is live, by segment number.
-	usage    map[uint64]*segmentUsage
-	holders  []Holders
-	suspects suspects
-	zones    zones
+	usage      map[uint64]*segmentUsage
+	holders    []Holders
+	candidates candidates
+	zones      zones
 	// wastefulSince is the uptime since which the segments, taken together, have held too many dead bytes. It is nil
 	// while they do not.
 	wastefulSince *time.Duration
@@ -97,9 +97,9 @@ type Store struct {
 	wantFreeze  chan<- *checkpoint
 	// exhausted is set while the disk has no room for any change, even if the ballast is given up.
 	exhausted bool
-	// owed holds the transactions that Eventually has put off. It is bounded: each long poll or subscription adds at
+	// deferred holds the transactions that Eventually has put off. It is bounded: each long poll or subscription adds at
 	// most one, and no new ones start while the disk is exhausted.
-	owed []func(*Tx) error
+	deferred []func(*Tx) error
 	// refusal is the error that all writers get once the store has failed or is closing.
 	refusal error
 	// failure is the reason that the store has stopped for good.
@@ -125,7 +125,7 @@ type Store struct {
 	commitWanted, checkpointWanted, sweepWanted Signal
 
 	failed, closing, stopCommitter chan struct{}
-	upkeep, committer              sync.WaitGroup
+	background, committer          sync.WaitGroup
 	closeOnce                      func() error
 }
 
@@ -151,8 +151,8 @@ func Open(opts Options) (*Store, error) {
 }
 
 func open(opts Options) (*Store, error) {
-	gauge := newGauge(opts)
-	if err := gauge.makeRoom(gauge.stateRoom()); err != nil {
+	monitor := newDiskMonitor(opts)
+	if err := monitor.makeRoom(monitor.stateRoom()); err != nil {
 		return nil, err
 	}
 	// Badger's lock protects the whole folder, so the state is opened before the journal is touched.
@@ -160,8 +160,8 @@ func open(opts Options) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	opts.FS = ballastedFS{opts.FS, gauge}
-	s, err := newStore(opts, state, gauge)
+	opts.FS = ballastedFS{opts.FS, monitor}
+	s, err := newStore(opts, state, monitor)
 	if err != nil {
 		return nil, errors.Join(err, state.db.Close())
 	}
@@ -171,19 +171,19 @@ func open(opts Options) (*Store, error) {
 	}
 
 	s.time.resume(s.stamp)
-	s.judgeSpace()
+	s.updateSpace()
 
 	s.committer.Go(func() { s.commitLoop(writer) })
 	s.Every(clockInterval, nil, s.watchClock)
-	s.Every(spaceInterval, gauge.changed, s.watchSpace)
+	s.Every(spaceInterval, monitor.changed, s.watchSpace)
 	s.Every(checkpointInterval, s.checkpointWanted, s.checkpointIfWorthIt)
-	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparsePatience) })
+	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparseGrace) })
 	s.sweepWanted.Send()
 	return s, nil
 }
 
 // newStore builds a Store without reading any file or starting any goroutine.
-func newStore(opts Options, state *state, gauge *gauge) (*Store, error) {
+func newStore(opts Options, state *state, monitor *diskMonitor) (*Store, error) {
 	codec, err := newCodec()
 	s := &Store{
 		opts:             opts,
@@ -191,9 +191,9 @@ func newStore(opts Options, state *state, gauge *gauge) (*Store, error) {
 		segments:         journal.NewFolder(opts.FS, filepath.Join(opts.Dir, shardDir, journalDir)),
 		cache:            newBatchCache(),
 		codec:            codec,
-		gauge:            gauge,
+		monitor:          monitor,
 		staging:          newEntry(),
-		suspects:         everyBatch(),
+		candidates:       everyBatch(),
 		zones:            oneZone(),
 		commitWanted:     NewSignal(),
 		checkpointWanted: NewSignal(),
@@ -216,10 +216,10 @@ func (s *Store) Logger() *slog.Logger { return s.opts.Logger }
 // Failed is closed when the store has stopped writing for good. Close says why.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
 
-func (s *Store) isStopping() bool { return s.refused() != nil }
+func (s *Store) isStopping() bool { return s.writeError() != nil }
 
-// refused returns the error that writers get, or nil while the store accepts writes.
-func (s *Store) refused() error {
+// writeError returns the error that writers get, or nil while the store accepts writes.
+func (s *Store) writeError() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.refusal
@@ -254,7 +254,7 @@ func (s *Store) shutDown() error {
 	s.mu.Unlock()
 
 	close(s.closing)
-	s.upkeep.Wait()
+	s.background.Wait()
 
 	// A caller's own Reclaim or Checkpoint may still be under way.
 	s.reclaimMu.Lock()
@@ -277,7 +277,7 @@ func (s *Store) closeFiles() error {
 		g.txn.Discard()
 	}
 	s.segments.Close()
-	if err := s.gauge.makeRoom(s.gauge.stateRoom()); err != nil {
+	if err := s.monitor.makeRoom(s.monitor.stateRoom()); err != nil {
 		return fmt.Errorf("the state stays open until the process ends, and nothing is lost: %w", err)
 	}
 	return s.state.db.Close()

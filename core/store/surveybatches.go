@@ -117,7 +117,7 @@ func (v *Survey) findCopies() error {
 		if err := v.advance(0); err != nil || len(v.lost) == 0 {
 			return err
 		}
-		for _, e := range s.segments.Comb(segment, size).Entries {
+		for _, e := range s.segments.Salvage(segment, size).Entries {
 			for _, batch := range e.Batches {
 				if id := BatchID(batch.ID); v.lost[id] {
 					if l, ok := s.describe(batch, segment); ok {

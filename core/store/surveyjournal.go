@@ -20,7 +20,7 @@ func (v *Survey) replayJournal() error {
 	// endIsKnown is false while entries may have followed the last one that was read.
 	endIsKnown := len(segments) == 0 && from == journal.Start() && !v.isRebuilt
 	for i, segment := range segments {
-		combed := s.segments.Comb(segment, v.sizes[segment])
+		combed := s.segments.Salvage(segment, v.sizes[segment])
 		if segment > from.Segment && combed.FirstIndex != 0 {
 			v.reach(combed.FirstIndex)
 		}
@@ -38,7 +38,7 @@ func (v *Survey) replayJournal() error {
 				v.apply(e)
 			}
 		}
-		for _, batch := range combed.Strays {
+		for _, batch := range combed.Orphans {
 			if l, ok := s.describe(batch, segment); ok && isReplayed(batch.Offset) {
 				v.strays[BatchID(batch.ID)] = l
 			}
@@ -69,7 +69,7 @@ func (v *Survey) replayJournal() error {
 }
 
 // cutTornTail does as a start does: a bad last entry of which the state knows nothing was never confirmed, as far as anyone can tell.
-func (v *Survey) cutTornTail(combed *journal.Combed, segment uint64, from journal.Position) {
+func (v *Survey) cutTornTail(combed *journal.Salvaged, segment uint64, from journal.Position) {
 	if combed.TornAt == 0 || segment < from.Segment || segment == from.Segment && combed.TornAt < from.Offset {
 		return
 	}
@@ -85,7 +85,7 @@ func (v *Survey) cutTornTail(combed *journal.Combed, segment uint64, from journa
 		return
 	}
 	combed.Entries, combed.Damage = whole, combed.Damage[:len(combed.Damage)-1]
-	combed.Strays = slices.DeleteFunc(combed.Strays, func(batch journal.Batch) bool { return batch.Offset > combed.TornAt })
+	combed.Orphans = slices.DeleteFunc(combed.Orphans, func(batch journal.Batch) bool { return batch.Offset > combed.TornAt })
 	v.Notes = addLine(v.Notes, "%s ends in half an entry at byte %d, as a crash leaves one; a start cuts it off. If it was whole once, what it held cannot be known",
 		v.store.segments.Path(segment), combed.TornAt)
 }
@@ -103,7 +103,7 @@ func (v *Survey) reach(index uint64) {
 	at.Index = index
 }
 
-func (v *Survey) apply(e journal.CombedEntry) {
+func (v *Survey) apply(e journal.SalvagedEntry) {
 	s := v.store
 	v.reach(e.At.Index)
 	err := replayChanges(e.Changes, &s.synced, func(key string, value []byte) {

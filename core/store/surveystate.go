@@ -190,7 +190,7 @@ func (v *Survey) eachOldChange(lost []wreck.Span, visit func(*overlay) error) er
 			break
 		}
 		changes := newOverlay()
-		for _, e := range v.store.segments.Comb(segment, v.sizes[segment]).Entries {
+		for _, e := range v.store.segments.Salvage(segment, v.sizes[segment]).Entries {
 			_ = replayChanges(e.Changes, &progress{}, func(key string, value []byte) { // the replay reports it
 				if isWithinBounds(key, value) && slices.ContainsFunc(lost, func(span wreck.Span) bool { return span.Covers(key) }) {
 					changes.Set(key, change{value: value})

@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// mostSuspects is how many candidates are tracked by id. Any more are tracked as one range of ids.
-const mostSuspects = 1 << 16
+// maxCandidates is how many candidates are tracked by id. Any more are tracked as one range of ids.
+const maxCandidates = 1 << 16
 
 // idRange is the batch ids from low to high, both included. The zero idRange is empty.
 type idRange struct{ low, high BatchID }
@@ -29,9 +29,9 @@ func (r idRange) with(other idRange) idRange {
 	return idRange{min(r.low, other.low), max(r.high, other.high)}
 }
 
-// suspects are the batches that may have dead records which no round of repacking has seen. The set is kept only in
+// candidates are the batches that may have dead records which no round of repacking has seen. The set is kept only in
 // memory.
-type suspects struct {
+type candidates struct {
 	ids map[BatchID]struct{}
 	// overflow covers the others, of which there are at most overflowCount.
 	overflow      idRange
@@ -39,25 +39,25 @@ type suspects struct {
 }
 
 // everyBatch returns the candidates at start-up, when any batch may have been left sparse.
-func everyBatch() suspects { return suspects{overflow: allBatches, overflowCount: math.MaxInt32} }
+func everyBatch() candidates { return candidates{overflow: allBatches, overflowCount: math.MaxInt32} }
 
 // NoteDeadRecords says that a holder has let go of some of a batch's records, whether it keeps its reference or not.
-func (tx *Tx) NoteDeadRecords(id BatchID) { tx.store.suspects.add(id) }
+func (tx *Tx) NoteDeadRecords(id BatchID) { tx.store.candidates.add(id) }
 
-func (s *suspects) count() int64 { return int64(len(s.ids)) + s.overflowCount }
+func (s *candidates) count() int64 { return int64(len(s.ids)) + s.overflowCount }
 
-func (s *suspects) add(id BatchID) {
+func (s *candidates) add(id BatchID) {
 	if s.ids == nil {
 		s.ids = map[BatchID]struct{}{}
 	}
-	if len(s.ids) < mostSuspects {
+	if len(s.ids) < maxCandidates {
 		s.ids[id] = struct{}{}
 	} else if _, known := s.ids[id]; !known {
-		s.addAll(suspects{overflow: idRange{id, id}, overflowCount: 1})
+		s.addAll(candidates{overflow: idRange{id, id}, overflowCount: 1})
 	}
 }
 
-func (s *suspects) addAll(other suspects) {
+func (s *candidates) addAll(other candidates) {
 	s.overflow = s.overflow.with(other.overflow)
 	s.overflowCount = min(s.overflowCount+other.overflowCount, math.MaxInt32)
 	for id := range other.ids {
@@ -66,24 +66,24 @@ func (s *suspects) addAll(other suspects) {
 }
 
 // forget removes a batch that cannot be repacked, because it is gone or has only one record.
-func (s *suspects) forget(id BatchID) { delete(s.ids, id) }
+func (s *candidates) forget(id BatchID) { delete(s.ids, id) }
 
-// suspectList is the candidates that a round has yet to look at.
-type suspectList struct {
+// candidateList is the candidates that a round has yet to look at.
+type candidateList struct {
 	// ids is sorted, and has none of overflow.
 	ids      []BatchID
 	overflow idRange
 }
 
-func (s *suspects) list() suspectList {
+func (s *candidates) list() candidateList {
 	ids := slices.Sorted(maps.Keys(s.ids))
-	return suspectList{ids: slices.DeleteFunc(ids, s.overflow.has), overflow: s.overflow}
+	return candidateList{ids: slices.DeleteFunc(ids, s.overflow.has), overflow: s.overflow}
 }
 
-func (l *suspectList) isEmpty() bool { return len(l.ids) == 0 && l.overflow.isEmpty() }
+func (l *candidateList) isEmpty() bool { return len(l.ids) == 0 && l.overflow.isEmpty() }
 
 // take removes candidates in the order of their ids, and visits those that still exist, until visit returns false.
-func (l *suspectList) take(v *view, visit func(BatchID, location) bool) error {
+func (l *candidateList) take(v *view, visit func(BatchID, location) bool) error {
 	if len(l.ids) == 0 {
 		return l.takeOverflow(v, visit)
 	}
@@ -97,7 +97,7 @@ func (l *suspectList) take(v *view, visit func(BatchID, location) bool) error {
 	return nil
 }
 
-func (l *suspectList) takeOverflow(v *view, visit func(BatchID, location) bool) error {
+func (l *candidateList) takeOverflow(v *view, visit func(BatchID, location) bool) error {
 	ids := l.overflow
 	l.overflow = idRange{}
 	return v.scan(Key(localResource, 0, tableBatch), batchKey(ids.low), func(key string, value []byte) bool {

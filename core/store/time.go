@@ -22,17 +22,17 @@ const (
 	clockTolerance = time.Second
 	// clockDrift is how far they may part before both are read again with readSteadily.
 	clockDrift = clockTolerance / 10
-	// stepPatience is how long a step must last before it is adopted.
-	stepPatience = time.Minute
-	// longestSlew is the largest step back that is made up by running slow.
-	longestSlew = time.Minute
+	// stepGrace is how long a step must last before it is adopted.
+	stepGrace = time.Minute
+	// maxSlew is the largest step back that is made up by running slow.
+	maxSlew = time.Minute
 	// While it slews, the store's time loses one part in slewShare.
 	slewShare     = 10
 	clockInterval = time.Second
 )
 
-// sleeper is a clock that knows for how long in all the machine was suspended, which Uptime leaves out.
-type sleeper interface{ Slept() time.Duration }
+// suspendAwareClock is a clock that knows for how long in all the machine was suspended, which Uptime leaves out.
+type suspendAwareClock interface{ Slept() time.Duration }
 
 // timekeeper computes the store's time. It is used under the write lock.
 type timekeeper struct {
@@ -46,8 +46,8 @@ type timekeeper struct {
 	// slept is the total time of suspension, as last read.
 	slept time.Duration
 	// started is the uptime of the start, and inherited the stamp that the folder had then.
-	started   time.Duration
-	inherited int64
+	started    time.Duration
+	startStamp int64
 	// last is the time that was last given out, at the uptime lastRead.
 	last     atomic.Int64
 	lastRead time.Duration
@@ -63,9 +63,9 @@ func (k *timekeeper) start(opts Options) {
 
 // resume goes on from the highest time of an earlier run, or of another node, unless that is far in the future.
 func (k *timekeeper) resume(stamp int64) {
-	k.inherited = stamp
+	k.startStamp = stamp
 	ahead := time.Duration(stamp - k.now())
-	if ahead > longestSlew {
+	if ahead > maxSlew {
 		k.logger.Warn("the data has times that are ahead of the clock, so a clock is or was wrong; timers follow this machine's clock",
 			"ahead", ahead.Round(time.Second))
 	} else if ahead > 0 {
@@ -94,7 +94,7 @@ func (k *timekeeper) readSteadily() (offset, uptime time.Duration) {
 // sleptSince returns how long the machine was suspended since the last call.
 func (k *timekeeper) sleptSince() time.Duration {
 	before := k.slept
-	if clock, ok := k.clock.(sleeper); ok {
+	if clock, ok := k.clock.(suspendAwareClock); ok {
 		k.slept = clock.Slept()
 	}
 	return k.slept - before
@@ -107,14 +107,14 @@ func (k *timekeeper) now() int64 {
 	// A pause between the two readings must not split a step into two moves that are each within the tolerance.
 	if k.isStepping || (offset-k.offset).Abs() >= clockDrift {
 		offset, uptime = k.readSteadily()
-		k.judgeStep(offset, uptime)
+		k.evaluateStep(offset, uptime)
 	} else {
 		k.offset = offset
 	}
 
 	now, passed := int64(k.offset+uptime), uptime-k.lastRead
 	slewed := k.last.Load() + int64(passed-passed/slewShare)
-	if k.last.Load() != 0 && slewed > now && slewed-now <= int64(longestSlew) {
+	if k.last.Load() != 0 && slewed > now && slewed-now <= int64(maxSlew) {
 		now = slewed
 	}
 	k.last.Store(now)
@@ -122,8 +122,8 @@ func (k *timekeeper) now() int64 {
 	return now
 }
 
-// judgeStep decides whether to believe the offset that the clock shows.
-func (k *timekeeper) judgeStep(offset, uptime time.Duration) {
+// evaluateStep decides whether to believe the offset that the clock shows.
+func (k *timekeeper) evaluateStep(offset, uptime time.Duration) {
 	by := (offset - k.offset).Round(time.Second)
 	switch {
 	case agree(offset, k.offset):
@@ -132,7 +132,7 @@ func (k *timekeeper) judgeStep(offset, uptime time.Duration) {
 				"by", (offset - k.step).Round(time.Second), "lasted", (uptime - k.stepSince).Round(time.Second))
 		}
 	case k.isStepping && agree(offset, k.step):
-		if uptime-k.stepSince < stepPatience {
+		if uptime-k.stepSince < stepGrace {
 			return
 		}
 		k.logger.Warn("the clock's jump has lasted, so timers and new messages follow it", "by", by)
@@ -142,7 +142,7 @@ func (k *timekeeper) judgeStep(offset, uptime time.Duration) {
 		k.logger.Warn("the clock has jumped back just after the start; timers and new messages follow it", "by", by)
 	default:
 		k.step, k.stepSince, k.isStepping = offset, uptime, true
-		k.logger.Warn("the clock has jumped; timers and new messages ignore that unless it lasts", "by", by, "patience", stepPatience)
+		k.logger.Warn("the clock has jumped; timers and new messages ignore that unless it lasts", "by", by, "patience", stepGrace)
 		return
 	}
 	k.offset, k.isStepping = offset, false
@@ -151,7 +151,7 @@ func (k *timekeeper) judgeStep(offset, uptime time.Duration) {
 // wasAheadAtStart reports that the clock was probably wrong at start-up: it has stepped back soon afterwards, to a
 // time that is not before the stored stamp.
 func (k *timekeeper) wasAheadAtStart(offset, uptime time.Duration) bool {
-	return offset < k.offset && uptime-k.started < stepPatience && k.inherited != 0 && int64(offset+uptime) >= k.inherited
+	return offset < k.offset && uptime-k.started < stepGrace && k.startStamp != 0 && int64(offset+uptime) >= k.startStamp
 }
 
 // watchClock reads the time regularly, so that a step is noticed on a follower and on an idle server too.

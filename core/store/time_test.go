@@ -53,7 +53,7 @@ func TestAShortJumpOfTheClockIsLoggedAndIgnored(t *testing.T) {
 		r := newClockRig(t)
 		r.clock.Jump(jump)
 		r.expectAhead(-jump)
-		r.clock.Advance(stepPatience - 1)
+		r.clock.Advance(stepGrace - 1)
 		r.expectAhead(-jump)
 		r.expectLogged("the clock has jumped;", 1)
 		r.clock.Jump(-jump)
@@ -70,7 +70,7 @@ func TestAJumpThatLastsIsFollowed(t *testing.T) {
 		r := newClockRig(t)
 		r.clock.Jump(jump)
 		r.expectAhead(-jump)
-		r.clock.Advance(stepPatience)
+		r.clock.Advance(stepGrace)
 		r.expectAhead(0)
 		r.expectLogged("has lasted", 1)
 	}
@@ -81,7 +81,7 @@ func TestAClockThatKeepsJumpingIsNotFollowed(t *testing.T) {
 	for jumps := range time.Duration(5) {
 		r.clock.Jump(day)
 		r.expectAhead(-(jumps + 1) * day)
-		r.clock.Advance(stepPatience / 2)
+		r.clock.Advance(stepGrace / 2)
 	}
 }
 

@@ -34,22 +34,22 @@ func (s *Store) Update(decide func(*Tx) error) (Ticket, error) {
 	if err := s.awaitRoom(); err != nil {
 		return Ticket{}, err
 	}
-	return s.turn(decide)
+	return s.runLocked(decide)
 }
 
 // Ticket returns the ticket of the entry being staged. It completes even if nothing else is staged.
-func (s *Store) Eventually(letGo func(*Tx)) Ticket {
+func (s *Store) Eventually(cleanUp func(*Tx)) Ticket {
 	decide := func(tx *Tx) error {
-		letGo(tx)
+		cleanUp(tx)
 		return nil
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.awaitRoom(); err != nil {
-		s.owed = append(s.owed, decide)
+		s.deferred = append(s.deferred, decide)
 		return Ticket{}
 	}
-	ticket, _ := s.turn(decide) // it fails only if the store has stopped, and then nothing is held
+	ticket, _ := s.runLocked(decide) // it fails only if the store has stopped, and then nothing is held
 	return ticket
 }
 
@@ -61,15 +61,15 @@ func (s *Store) awaitRoom() error {
 			return err
 		}
 		switch {
-		case s.overlayBytes >= core.OverlayBytes && s.gauge.contested.Load():
+		case s.overlayBytes >= core.OverlayBytes && s.monitor.contested.Load():
 			return errContested()
 		case s.isFull():
 			s.room.Wait()
-		case len(s.owed) == 0:
+		case len(s.deferred) == 0:
 			return nil
 		default:
-			_, _ = s.turn(s.owed[0]) // the loop sees a failure
-			s.owed[0], s.owed = nil, s.owed[1:]
+			_, _ = s.runLocked(s.deferred[0]) // the loop sees a failure
+			s.deferred[0], s.deferred = nil, s.deferred[1:]
 		}
 	}
 	return nil
@@ -83,10 +83,10 @@ func (s *Store) Load(load func(*Tx) error) error {
 }
 
 // Inspect is Update for a caller that changes no key and no batch, and so need not wait for room.
-func (s *Store) Inspect(look func(*Tx) error) (Ticket, error) {
+func (s *Store) Inspect(inspect func(*Tx) error) (Ticket, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.turn(look)
+	return s.runLocked(inspect)
 }
 
 // Do is Update followed by the wait for its ticket.
@@ -99,12 +99,12 @@ func (s *Store) isFull() bool {
 	return s.staging.bytes() >= core.StagedBytes || s.overlayBytes >= core.OverlayBytes
 }
 
-// turn runs one transaction, and returns the ticket that covers all that it could see. The caller holds mu.
-func (s *Store) turn(decide func(*Tx) error) (Ticket, error) {
+// runLocked runs one transaction, and returns the ticket that covers all that it could see. The caller holds mu.
+func (s *Store) runLocked(decide func(*Tx) error) (Ticket, error) {
 	if s.refusal != nil {
 		return Ticket{}, s.refusal
 	}
-	err := s.guarded(decide)
+	err := s.runGuarded(decide)
 	if s.failure != nil {
 		return Ticket{}, s.refusal
 	}
@@ -120,8 +120,8 @@ func (s *Store) lastTicket() Ticket {
 	return s.staging.ticket
 }
 
-// guarded runs decide, and fails the store if it panics, because it may have made half a change.
-func (s *Store) guarded(decide func(*Tx) error) error {
+// runGuarded runs decide, and fails the store if it panics, because it may have made half a change.
+func (s *Store) runGuarded(decide func(*Tx) error) error {
 	defer func() {
 		if cause := recover(); cause != nil {
 			s.opts.Logger.Error("the writer panicked", "stack", string(debug.Stack()))

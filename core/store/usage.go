@@ -15,9 +15,9 @@ const batchOverhead = 64
 // These three keep the journal within twice what is live: 100/75 * 100/70 * 32/31 is 1.97.
 const (
 	// A batch is repacked if less than this percentage of it is live.
-	leastLiveOfBatch = 75
+	minLivePercentOfBatch = 75
 	// Segments are copied forward while less than this percentage of them all is in live batches.
-	leastLiveOfSegments = 70
+	minLivePercentOfSegments = 70
 	// Repacking waits while the batches that have lost messages are at most one part in this many of all.
 	unexaminedShare = 32
 )
@@ -54,7 +54,7 @@ func (u *segmentUsage) live() int64 { return u.bytes + batchOverhead*u.batches }
 func (u *segmentUsage) isSparse() bool { return 2*u.live() < u.size }
 
 // excess is how much larger the segment is than its live batches allow. It is negative for one that is full enough.
-func (u *segmentUsage) excess() int64 { return u.size - u.live()*100/leastLiveOfSegments }
+func (u *segmentUsage) excess() int64 { return u.size - u.live()*100/minLivePercentOfSegments }
 
 // usageOf returns a segment's usage, and adds the segment if it is new. The caller holds mu.
 func (s *Store) usageOf(segment uint64) *segmentUsage {

@@ -6,7 +6,7 @@ const (
 	// zoneHolders is how many holders a zone has when it is made.
 	zoneHolders = 512
 	// Past mostZones, neighbours are joined.
-	mostZones = 1 << 16
+	maxZones = 1 << 16
 )
 
 // zone is the keys from start up to the next zone's start.
@@ -64,11 +64,11 @@ func (z zones) endScan(scanned zones) zones {
 
 // add appends a zone. At the limit it first halves their number by joining neighbours.
 func (z zones) add(next zone) zones {
-	if len(z) == mostZones {
-		for i := range mostZones / 2 {
+	if len(z) == maxZones {
+		for i := range maxZones / 2 {
 			z[i] = zone{start: z[2*i].start, held: z[2*i].held.with(z[2*i+1].held)}
 		}
-		z = z[:mostZones/2]
+		z = z[:maxZones/2]
 	}
 	return append(z, next)
 }

@@ -23,8 +23,8 @@ func TestAHolderThatMovesJustAsAScanBeginsIsFound(t *testing.T) {
 	done := make(chan error)
 	go func() {
 		var err error
-		round := repacking{store: r.Store, holders: []Holders{&r.holders}}
-		marked, err = round.mark(&suspectList{ids: []BatchID{id}})
+		round := repackRound{store: r.Store, holders: []Holders{&r.holders}}
+		marked, err = round.mark(&candidateList{ids: []BatchID{id}})
 		done <- err
 	}()
 	for begun := false; !begun; runtime.Gosched() {

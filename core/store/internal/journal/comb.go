@@ -4,14 +4,14 @@ import "bytes"
 
 const pageBytes = 4 << 10
 
-// Combed is all that can still be read of a segment that may be damaged.
-type Combed struct {
+// Salvaged is all that can still be read of a segment that may be damaged.
+type Salvaged struct {
 	// FirstIndex is 0 if the segment's header is damaged.
 	FirstIndex uint64
 	// Entries have sound changes, and list only their sound batches.
-	Entries []CombedEntry
-	// Strays are the intact batches of entries whose key changes are lost, so that nothing says who holds them.
-	Strays []Batch
+	Entries []SalvagedEntry
+	// Orphans are the intact batches of entries whose key changes are lost, so that nothing says who holds them.
+	Orphans []Batch
 	// Damage has the places that could not be read, in order.
 	Damage []error
 	// TornAt is the offset of the last entry if that is incomplete, and otherwise 0. Such an entry is also listed in
@@ -19,16 +19,16 @@ type Combed struct {
 	TornAt int64
 }
 
-// CombedEntry is an entry of which some batches may be damaged.
-type CombedEntry struct {
+// SalvagedEntry is an entry of which some batches may be damaged.
+type SalvagedEntry struct {
 	At, End Position
 	Changes []byte
 	Batches []Batch
 }
 
-// Comb reads a whole segment, and continues past damage. A page that the disk cannot read counts as damage too.
-func (f *Folder) Comb(segment uint64, size int64) Combed {
-	var c Combed
+// Salvage reads a whole segment, and continues past damage. A page that the disk cannot read counts as damage too.
+func (f *Folder) Salvage(segment uint64, size int64) Salvaged {
+	var c Salvaged
 	note := func(offset int64, format string, args ...any) {
 		c.Damage = append(c.Damage, f.damage(segment, offset, format, args...))
 	}
@@ -63,8 +63,8 @@ func (f *Folder) Comb(segment uint64, size int64) Combed {
 			hasChanges := next > at+1
 			c.TornAt, next = at, nextEntry(data, next, isEntry)
 			if !hasChanges {
-				strays, _ := soundBatches(data, at+EntryHeaderBytes, next)
-				c.Strays = append(c.Strays, strays...)
+				orphans, _ := intactBatches(data, at+EntryHeaderBytes, next)
+				c.Orphans = append(c.Orphans, orphans...)
 			}
 		}
 		at = next
@@ -75,15 +75,15 @@ func (f *Folder) Comb(segment uint64, size int64) Combed {
 // entryTestWithoutSalt returns a test for entry headers that works when the segment's salt is lost. A CRC is linear,
 // so the salt changes every header's checksum in the same way, and the first entry shows how.
 func entryTestWithoutSalt(data []byte, withStoredSalt func(int64) bool) func(int64) bool {
-	saltsPart := func(at int64) (uint32, bool) {
+	saltEffect := func(at int64) (uint32, bool) {
 		if header := data[at:]; len(header) >= EntryHeaderBytes && string(header[:4]) == entryMagic {
 			return le.Uint32(header[24:]) ^ headerChecksum(header, at, 0), true
 		}
 		return 0, false
 	}
-	first, known := saltsPart(SegmentHeaderBytes)
+	first, known := saltEffect(SegmentHeaderBytes)
 	return func(at int64) bool {
-		part, ok := saltsPart(at)
+		part, ok := saltEffect(at)
 		return withStoredSalt(at) || known && ok && part == first
 	}
 }
@@ -105,30 +105,30 @@ func nextEntry(data []byte, from int64, isEntry func(int64) bool) int64 {
 
 // add keeps the entry at a valid header if its key changes are intact. It returns where to look next, and whether all
 // of the entry was intact.
-func (c *Combed) add(data []byte, at Position) (next int64, whole bool) {
+func (c *Salvaged) add(data []byte, at Position) (next int64, whole bool) {
 	header := data[at.Offset:]
 	changesAt := at.Offset + EntryHeaderBytes + int64(le.Uint32(header[12:]))
 	end := changesAt + int64(le.Uint32(header[16:]))
 	if end > int64(len(data)) || checksum(data[changesAt:end]) != le.Uint32(header[20:]) {
 		return at.Offset + 1, false
 	}
-	e := CombedEntry{
+	e := SalvagedEntry{
 		At:      at,
 		End:     Position{Segment: at.Segment, Offset: end, Index: at.Index + 1},
 		Changes: data[changesAt:end],
 	}
-	e.Batches, whole = soundBatches(data, at.Offset+EntryHeaderBytes, changesAt)
+	e.Batches, whole = intactBatches(data, at.Offset+EntryHeaderBytes, changesAt)
 	c.Entries = append(c.Entries, e)
 	return end, whole
 }
 
-// soundBatches returns the intact batches between two offsets, and whether all were. It skips a damaged batch by its
+// intactBatches returns the intact batches between two offsets, and whether all were. It skips a damaged batch by its
 // stored length; if that is wrong too, the batches behind it are missed.
-func soundBatches(data []byte, offset, end int64) (batches []Batch, all bool) {
+func intactBatches(data []byte, offset, end int64) (batches []Batch, all bool) {
 	for all = true; offset < end; {
-		size, sound := verifyBatch(data[offset:end])
-		all = all && sound
-		if sound {
+		size, intact := verifyBatch(data[offset:end])
+		all = all && intact
+		if intact {
 			id := le.Uint64(data[offset+8:])
 			batches = append(batches, Batch{ID: id, Offset: offset, Data: data[offset+BatchHeaderBytes : offset+size]})
 		}

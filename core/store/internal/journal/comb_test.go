@@ -11,7 +11,7 @@ import (
 func (r *rig) expectCombed(texts []string, isWhole func(i int) bool) {
 	r.t.Helper()
 	r.folder = journal.NewFolder(r.disk, "/journal")
-	combed := r.folder.Comb(1, int64(len(r.segment(1))))
+	combed := r.folder.Salvage(1, int64(len(r.segment(1))))
 	for _, e := range combed.Entries {
 		text := texts[e.At.Index-1]
 		if string(e.Changes) != text || slices.ContainsFunc(e.Batches, func(b journal.Batch) bool { return string(b.Data) != text }) {
@@ -19,7 +19,7 @@ func (r *rig) expectCombed(texts []string, isWhole func(i int) bool) {
 		}
 	}
 	for i := range texts {
-		found := slices.ContainsFunc(combed.Entries, func(e journal.CombedEntry) bool { return int(e.At.Index) == i+1 && len(e.Batches) == 1 })
+		found := slices.ContainsFunc(combed.Entries, func(e journal.SalvagedEntry) bool { return int(e.At.Index) == i+1 && len(e.Batches) == 1 })
 		if isWhole(i) && !found && (combed.FirstIndex != 0 || isWhole(0)) {
 			r.t.Fatalf("entry %d is whole and was not found", i+1)
 		}

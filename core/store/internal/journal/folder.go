@@ -101,7 +101,7 @@ func (f *Folder) openForReading(segment uint64) (File, error) {
 		if len(f.open) < core.OpenSegments {
 			break
 		}
-		f.forget(other)
+		f.closeSegment(other)
 	}
 	file, err := f.fs.Open(f.Path(segment), false)
 	if err == nil {
@@ -110,7 +110,7 @@ func (f *Folder) openForReading(segment uint64) (File, error) {
 	return file, err
 }
 
-func (f *Folder) forget(segment uint64) {
+func (f *Folder) closeSegment(segment uint64) {
 	if file, ok := f.open[segment]; ok {
 		_ = file.Close() // nothing was written through it
 		delete(f.open, segment)
@@ -120,7 +120,7 @@ func (f *Folder) forget(segment uint64) {
 // Remove unlinks a segment.
 func (f *Folder) Remove(segment uint64) error {
 	f.mu.Lock()
-	f.forget(segment)
+	f.closeSegment(segment)
 	f.mu.Unlock()
 	return f.fs.Remove(f.Path(segment))
 }
@@ -130,6 +130,6 @@ func (f *Folder) Close() {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for segment := range f.open {
-		f.forget(segment)
+		f.closeSegment(segment)
 	}
 }

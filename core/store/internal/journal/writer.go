@@ -11,8 +11,8 @@ const (
 	prewriteBytes   = 1 << 20
 	smallEntryBytes = 64 << 10
 	pieceBytes      = 64 << 10
-	// usualEntries is about how many entries the moving average of their size covers.
-	usualEntries = 8
+	// averagedEntries is about how many entries the moving average of their size covers.
+	averagedEntries = 8
 )
 
 var zeros [pieceBytes]byte //nolint:gochecknoglobals // never written
@@ -25,8 +25,8 @@ type Writer struct {
 	end    Position
 	// written is the file's size, zeros included.
 	written int64
-	// usual is the moving average of the entries' size. Zeros are written ahead only while it is small.
-	usual int
+	// averageBytes is the moving average of the entries' size. Zeros are written ahead only while it is small.
+	averageBytes int
 	// segmentBytes is where the zeros stop, since no entry starts past it.
 	segmentBytes int64
 }
@@ -54,10 +54,10 @@ func (w *Writer) Append(at Position, frame *Frame, changes []byte) error {
 	}
 
 	end := at.Offset + int64(len(data))
-	w.usual += (len(data) - w.usual) / usualEntries
+	w.averageBytes += (len(data) - w.averageBytes) / averagedEntries
 	if end > w.written {
 		w.written = end
-		if max(len(data), w.usual) < smallEntryBytes && end < w.segmentBytes {
+		if max(len(data), w.averageBytes) < smallEntryBytes && end < w.segmentBytes {
 			w.prewrite()
 		}
 	}
