@@ -9,14 +9,12 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/backup"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
-const (
-	// sliceBytes is about how many bytes of keys and values are in one chunk. A backup has one frame for each.
-	sliceBytes = 256 << 10
-	// streamBytes is the size of the buffer through which a backup is read or written.
-	streamBytes = 256 << 10
-)
+// streamBytes is the size of the buffer through which a backup is read or written.
+const streamBytes = 256 << 10
 
 // BackupInfo describes a backup.
 type BackupInfo struct {
@@ -44,10 +42,10 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 	}
 
 	var snapshot *Snapshot
-	var reached progress
+	var reached schema.Progress
 	_, err := s.Inspect(func(tx *Tx) error {
 		snapshot, reached = tx.Snapshot(), s.synced
-		reached.stamp = tx.HighestTime()
+		reached.Stamp = tx.HighestTime()
 		return nil
 	})
 	if err != nil {
@@ -55,7 +53,7 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 	}
 	defer snapshot.Close()
 
-	if err := begin(reached.applied); err != nil {
+	if err := begin(reached.Applied); err != nil {
 		return BackupInfo{}, err
 	}
 	return snapshot.writeBackup(out, reached, func() error {
@@ -74,16 +72,16 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 func (s *Store) isPinnedBy(snapshot *Snapshot) bool {
 	s.durableMu.Lock()
 	defer s.durableMu.Unlock()
-	return snapshot.view.base != s.durable.base
+	return snapshot.view.Base != s.durable.Base
 }
 
 // writeBackup writes the snapshot as a backup. It calls goOn before each frame, and stops if that fails.
-func (s *Snapshot) writeBackup(out io.Writer, reached progress, interrupted func() error) (BackupInfo, error) {
-	info := BackupInfo{Time: core.Time(reached.stamp)}
-	err := s.Scan(Key(localResource, 0, tableSegment), "", func(_ string, value []byte) bool {
+func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupted func() error) (BackupInfo, error) {
+	info := BackupInfo{Time: core.Time(reached.Stamp)}
+	err := s.Scan(Key(schema.LocalResource, 0, schema.TableSegment), "", func(_ string, value []byte) bool {
 		var usage segmentUsage
-		usage.decode(value)
-		info.BatchBytes += usage.bytes
+		usage.Decode(value)
+		info.BatchBytes += usage.Bytes
 		return true
 	})
 
@@ -98,33 +96,33 @@ func (s *Snapshot) writeBackup(out io.Writer, reached progress, interrupted func
 
 	if err = cmp.Or(err, fault); err == nil {
 		summary := core.AppendUvarints(nil,
-			uint64(reached.stamp), uint64(reached.lastBatch), s.view.index, uint64(info.BatchBytes))
+			uint64(reached.Stamp), uint64(reached.LastBatch), s.view.Index, uint64(info.BatchBytes))
 		err = write(backup.Summary, summary)
 	}
 	if err == nil {
 		var frame []byte
-		err = s.view.slices("", Key(shardResource, 0, 0), func(pairs []pair) error {
+		err = s.view.Chunks("", Key(schema.ShardResource, 0, 0), func(pairs []kv.Pair) error {
 			frame, info.Keys = frame[:0], info.Keys+int64(len(pairs))
 			for _, p := range pairs {
-				frame = core.AppendSized(frame, p.key)
-				frame = core.AppendSized(frame, p.value)
+				frame = core.AppendSized(frame, p.Key)
+				frame = core.AppendSized(frame, p.Value)
 			}
 			return write(backup.Keys, frame)
 		})
 	}
 	if err == nil {
-		err = s.view.each(Key(localResource, 0, tableBatch), "", func(key string, value []byte) error {
+		err = s.view.Each(Key(schema.LocalResource, 0, schema.TableBatch), "", func(key string, value []byte) error {
 			id := BatchID(KeyNumber(key, 0))
-			l, err := decodeLocation(id, value)
+			l, err := schema.DecodeLocation(id, value)
 			var data []byte
 			if err == nil {
-				data, err = s.store.segments.ReadBatch(uint64(id), l.segment, l.offset, l.bytes)
+				data, err = s.store.segments.ReadBatch(uint64(id), l.Segment, l.Offset, l.Bytes)
 			}
 			if err != nil {
 				return s.store.errUnreadable(err)
 			}
 			info.Batches++
-			header := core.AppendUvarints(nil, uint64(id), uint64(l.records), uint64(l.encoding), uint64(l.refs))
+			header := core.AppendUvarints(nil, uint64(id), uint64(l.Records), uint64(l.Encoding), uint64(l.Refs))
 			return write(backup.Batch, header, data)
 		})
 	}
@@ -137,42 +135,4 @@ func (s *Snapshot) writeBackup(out io.Writer, reached progress, interrupted func
 		return info, err
 	}
 	return info, buffered.Flush()
-}
-
-// pair is a key with its value.
-type pair struct {
-	key   string
-	value []byte
-}
-
-// slices is Scan for a visitor that may be slow. It reads a chunk of keys and closes Badger's iterator before it calls
-// visit, because an open iterator keeps Badger from deleting files.
-func (v *view) slices(prefix, from string, visit func([]pair) error) error {
-	for {
-		var pairs []pair
-		bytes := 0
-		err := v.scan(prefix, from, func(key string, value []byte) bool {
-			pairs, bytes = append(pairs, pair{key, value}), bytes+len(key)+len(value)
-			return bytes < sliceBytes
-		})
-		if err == nil && len(pairs) > 0 {
-			err = visit(pairs)
-		}
-		if err != nil || bytes < sliceBytes {
-			return err
-		}
-		from = After(pairs[len(pairs)-1].key)
-	}
-}
-
-// each is Chunks with one call of visit for each key.
-func (v *view) each(prefix, from string, visit func(key string, value []byte) error) error {
-	return v.slices(prefix, from, func(pairs []pair) error {
-		for _, p := range pairs {
-			if err := visit(p.key, p.value); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/backup"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 func (r *rig) backup() []byte {
@@ -186,16 +188,16 @@ func FuzzBackupReader(f *testing.F) {
 			references := map[BatchID]int{}
 			reader, err := ReadBackup(bytes.NewReader(data))
 			if err == nil {
-				err = reader.read(func(pairs []pair) error {
+				err = reader.read(func(pairs []kv.Pair) error {
 					for _, p := range pairs {
-						newEntry().logChange(p.key, p.value)
-						if holdsBatch(p.key) {
-							references[HeldBatch(p.value)]++
+						newEntry().logChange(p.Key, p.Value)
+						if schema.IsHolder(p.Key) {
+							references[HeldBatch(p.Value)]++
 						}
 					}
 					return nil
-				}, func(id BatchID, l location, _ []byte) error {
-					references[id] -= l.refs
+				}, func(id BatchID, l schema.Location, _ []byte) error {
+					references[id] -= l.Refs
 					return nil
 				})
 			}
@@ -218,7 +220,7 @@ func TestNoPartOfAnUnfinishedRestorePassesForADataFolder(t *testing.T) {
 	r.must(err)
 	dir := t.TempDir()
 	r.must(reader.Restore(context.Background(), dir, func(*Store) error {
-		for _, folder := range []string{dir, filepath.Join(dir, unfinishedDir)} {
+		for _, folder := range []string{dir, filepath.Join(dir, schema.UnfinishedDir)} {
 			_, opening := Open(Options{Dir: folder})
 			_, checking := Examine(context.Background(), folder, nil)
 			for _, err := range []error{opening, checking} {

@@ -11,6 +11,9 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
+// ballastFile is the ballast's name in the data folder.
+const ballastFile = "BALLAST"
+
 // ballastStep is the unit in which the ballast is given up.
 const ballastStep = 32 << 10
 

@@ -1,22 +1,18 @@
 package store
 
 import (
-	"encoding/binary"
-
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // BatchID identifies a stored batch, and stays the same when the batch is moved. Ids start at 1.
-type BatchID uint64
+type BatchID = schema.BatchID
 
 // AppendBatchID starts the value of a key in a table that [HoldsBatch].
-func AppendBatchID(dst []byte, id BatchID) []byte { return binary.AppendUvarint(dst, uint64(id)) }
+func AppendBatchID(dst []byte, id BatchID) []byte { return schema.AppendBatchID(dst, id) }
 
 // HeldBatch reads what AppendBatchID wrote.
-func HeldBatch(value []byte) BatchID {
-	d := core.Decode(value)
-	return BatchID(d.Uint())
-}
+func HeldBatch(value []byte) BatchID { return schema.HeldBatch(value) }
 
 // Slot is the address of one record: a batch, and an index in it.
 type Slot struct {
@@ -31,7 +27,7 @@ type stagedBatch struct {
 	pieces   []piece
 	bytes    int
 	records  int
-	encoding encoding
+	encoding schema.Encoding
 	// sealed is set once the batch's entry is sealed, and no more records may be added.
 	sealed bool
 	// hot is set if the batch will be read soon. See [Packer.Hot].
@@ -142,6 +138,13 @@ func (tx *Tx) Retain(id BatchID) { tx.countReference(id, 1) }
 // Release drops a reference. With the last one the batch's space is free.
 func (tx *Tx) Release(id BatchID) { tx.countReference(id, -1) }
 
+// Holds reports whether a batch that a snapshot showed still has a reference, so that it may be retained.
+func (tx *Tx) Holds(id BatchID) bool {
+	l, err := tx.store.staged.Locate(id)
+	tx.Must(err)
+	return l.Refs+tx.store.staging.refs[id] > 0
+}
+
 func (tx *Tx) countReference(id BatchID, delta int) {
 	e := tx.store.staging
 	if e.refs == nil {
@@ -150,48 +153,31 @@ func (tx *Tx) countReference(id BatchID, delta int) {
 	e.refs[id] += delta
 }
 
-// location says where a batch is stored and how many references it has. It is the value of the batch's key.
-type location struct {
-	segment uint64
-	offset  int64
-	// bytes is the length in the segment, without the header.
-	bytes    int
+// Packed is a whole batch that was prepared outside the write lock.
+type Packed struct {
+	data     []byte
 	records  int
-	encoding encoding
-	refs     int
+	encoding schema.Encoding
 }
 
-// batchKey is the key that holds a batch's location.
-func batchKey(id BatchID) string { return Key(localResource, 0, tableBatch, uint64(id)) }
-
-// encode returns the stored form.
-func (l location) encode() []byte {
-	return core.AppendUvarints(make([]byte, 0, 16),
-		l.segment, uint64(l.offset), uint64(l.bytes), uint64(l.records), uint64(l.encoding), uint64(l.refs))
+// Pack makes a batch of records. With compress it uses zstd, if that saves space.
+func (s *Store) Pack(records []byte, count int, compress bool) Packed {
+	if compress {
+		smaller := s.codec.Compress(make([]byte, 0, len(records)/2), records)
+		if len(smaller) < len(records) {
+			return Packed{data: smaller, records: count, encoding: schema.Zstandard}
+		}
+	}
+	return Packed{data: records, records: count}
 }
 
-// locate returns a batch's location. For a batch that does not exist it returns the zero location.
-func (v *view) locate(id BatchID) (location, error) {
-	value, err := v.get(batchKey(id))
-	if value == nil || err != nil {
-		return location{}, err
-	}
-	return decodeLocation(id, value)
-}
+// Bytes is the batch's size as stored.
+func (p Packed) Bytes() int { return len(p.data) }
 
-// decodeLocation reads what Encode wrote. id is only for the error.
-func decodeLocation(id BatchID, value []byte) (location, error) {
-	d := core.Decode(value)
-	l := location{
-		segment:  d.Uint(),
-		offset:   d.Int(),
-		bytes:    int(d.Int()),
-		records:  int(d.Int()),
-		encoding: encoding(d.Uint()),
-		refs:     int(d.Int()),
-	}
-	if !d.OK() {
-		return location{}, Damagef("the location of batch %d is damaged", id)
-	}
-	return l, nil
+// Add stages a packed batch. It is kept only if something retains it.
+func (tx *Tx) Add(p Packed) BatchID {
+	b := tx.newBatch()
+	b.pieces, b.bytes, b.records, b.encoding = []piece{{data: p.data, end: len(p.data)}}, len(p.data), p.records, p.encoding
+	tx.store.staging.batchBytes += b.bytes
+	return b.id
 }

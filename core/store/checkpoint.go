@@ -8,25 +8,27 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 const checkpointInterval = time.Second
 
 // checkpoint is a frozen overlay on its way to Badger. It holds all key changes up to one synced entry.
 type checkpoint struct {
-	changes *overlay
-	reached progress
+	changes *kv.Overlay
+	reached schema.Progress
 	// dead lists the segments that held no live batch at that point.
 	dead []uint64
 }
 
 // freeze sets the overlay aside for a checkpoint. The caller holds mu.
 func (s *Store) freeze() *checkpoint {
-	c := &checkpoint{changes: s.staged.top}
+	c := &checkpoint{changes: s.staged.Top}
 	s.frozenBytes = s.overlayBytes
-	s.staged.top, s.staged.frozen, s.overlayBytes = newOverlay(), c.changes, 0
+	s.staged.Top, s.staged.Frozen, s.overlayBytes = kv.NewOverlay(), c.changes, 0
 	for segment, usage := range s.usage {
-		if usage.batches == 0 {
+		if usage.Batches == 0 {
 			c.dead = append(c.dead, segment)
 		}
 	}
@@ -41,7 +43,7 @@ func (tx *Tx) IsCatchingUp() bool {
 
 // dropUnfinished takes the segments that replay would still read off the list of dead ones.
 func (c *checkpoint) dropUnfinished() {
-	c.dead = slices.DeleteFunc(c.dead, func(segment uint64) bool { return segment >= c.reached.position.Segment })
+	c.dead = slices.DeleteFunc(c.dead, func(segment uint64) bool { return segment >= c.reached.Position.Segment })
 }
 
 // Checkpoint writes all that is staged to Badger, and unlinks the segments that this frees.
@@ -61,7 +63,7 @@ func (s *Store) checkpointIfWorthIt() error {
 	canWait := s.overlayBytes < s.opts.CheckpointBytes &&
 		s.journalBytes < 2*s.opts.SegmentBytes &&
 		!s.hasDeadSegment()
-	isQuiet := s.staged.top.Len() < quietKeys
+	isQuiet := s.staged.Top.Len() < quietKeys
 	s.mu.Unlock()
 
 	if isQuiet && s.wantsShrink() {
@@ -80,7 +82,7 @@ func (s *Store) checkpoint() error {
 	}
 	c, err := s.awaitFreeze()
 	if c != nil {
-		err = s.state.save(c.changes, c.reached)
+		err = s.state.Save(c.changes, c.reached)
 		s.endCheckpoint(c, err)
 	}
 	if err != nil {
@@ -102,13 +104,13 @@ func (s *Store) makeRoomForOverlay() error {
 	err := s.monitor.makeRoom(s.monitor.stateRoom() + bytes)
 	if err == nil && s.Space().Full {
 		// Another program may be taking all that comes free.
-		if err = s.state.allocateLog(bytes); err != nil {
+		if err = s.state.AllocateLog(bytes); err != nil {
 			err = s.monitor.errExhausted()
 		}
 	}
 	if err == nil {
 		s.monitor.stateBytes.Add(bytes)
-		s.state.logged += bytes
+		s.state.Logged += bytes
 	}
 	return err
 }
@@ -118,7 +120,7 @@ func (s *Store) awaitFreeze() (*checkpoint, error) {
 	frozen := make(chan *checkpoint, 1)
 	s.mu.Lock()
 	idle := s.failure == nil && s.staging.isEmpty() && s.syncing.Done() && !s.wantSegment &&
-		s.synced.position == s.state.saved.position && !s.hasDeadSegment()
+		s.synced.Position == s.state.Saved.Position && !s.hasDeadSegment()
 	if !idle {
 		s.wantFreeze = frozen
 	}
@@ -137,7 +139,7 @@ func (s *Store) awaitFreeze() (*checkpoint, error) {
 // hasDeadSegment reports whether a finished segment has no live batch. The caller holds mu.
 func (s *Store) hasDeadSegment() bool {
 	for segment, usage := range s.usage {
-		if usage.batches == 0 && segment < s.synced.position.Segment {
+		if usage.Batches == 0 && segment < s.synced.Position.Segment {
 			return true
 		}
 	}
@@ -154,17 +156,17 @@ func (s *Store) endCheckpoint(c *checkpoint, err error) {
 		return
 	}
 
-	next := s.state.newGeneration()
+	next := s.state.NewGeneration()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, segment := range c.dead {
 		delete(s.usage, segment)
 	}
-	s.staged.base.dead = c.dead
-	s.retired = append(s.retired, s.staged.base)
-	s.staged.frozen, s.staged.base, s.frozenBytes = newOverlay(), next, 0
+	s.staged.Base.Dead = c.dead
+	s.retired = append(s.retired, s.staged.Base)
+	s.staged.Frozen, s.staged.Base, s.frozenBytes = kv.NewOverlay(), next, 0
 	s.durableMu.Lock()
-	s.durable.frozen, s.durable.base = s.staged.frozen, next
+	s.durable.Frozen, s.durable.Base = s.staged.Frozen, next
 	s.durableMu.Unlock()
 }
 
@@ -172,11 +174,11 @@ func (s *Store) endCheckpoint(c *checkpoint, err error) {
 // a snapshot, because that may need a segment that any later checkpoint found dead.
 func (s *Store) unlinkUnpinned() error {
 	var failures []error
-	for len(s.retired) > 0 && s.retired[0].snapshots.Load() == 0 {
+	for len(s.retired) > 0 && s.retired[0].Snapshots.Load() == 0 {
 		oldest := s.retired[0]
 		s.retired = s.retired[1:]
-		oldest.txn.Discard()
-		for _, segment := range oldest.dead {
+		oldest.Discard()
+		for _, segment := range oldest.Dead {
 			if err := s.segments.Remove(segment); !errors.Is(err, fs.ErrNotExist) {
 				failures = append(failures, err)
 			}
@@ -184,6 +186,6 @@ func (s *Store) unlinkUnpinned() error {
 		}
 	}
 
-	s.monitor.pinned.Store(slices.ContainsFunc(s.retired, func(g *generation) bool { return len(g.dead) > 0 }))
+	s.monitor.pinned.Store(slices.ContainsFunc(s.retired, func(g *kv.Generation) bool { return len(g.Dead) > 0 }))
 	return errors.Join(failures...)
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // sealedEntry is an entry that takes no more changes, and whose position in the journal is fixed.
@@ -15,9 +17,9 @@ type sealedEntry struct {
 	// stored lists the batches to write, in order.
 	stored []*stagedBatch
 	// top is the overlay that snapshots get once the entry is synced.
-	top *overlay
+	top *kv.Overlay
 	// reached is the store's progress once the entry is synced.
-	reached progress
+	reached schema.Progress
 	// effects is set if the entry must be replicated before it is written.
 	effects    *effects
 	replicator Replicator
@@ -60,7 +62,7 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]b
 		err = s.replicate(e, shared)
 	}
 	if e.advances {
-		e.changes = appendApplied(append(e.changes, opApplied), e.reached.applied)
+		e.changes = schema.AppendApplied(append(e.changes, schema.OpApplied), e.reached.Applied)
 	}
 	if len(e.changes) > 0 && err == nil {
 		err = s.write(e, writer, frame)
@@ -72,7 +74,7 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]b
 	for _, b := range e.batches {
 		b.pieces = nil // an idle Packer must not keep requests in memory
 	}
-	e.reached.position = writer.End()
+	e.reached.Position = writer.End()
 	s.finish(e, err)
 }
 
@@ -120,7 +122,7 @@ func (s *Store) seal(writer *journal.Writer) *sealedEntry {
 	if e.deliver != nil {
 		e.checkpoint = s.freeze()
 	}
-	e.top = s.staged.top.Copy()
+	e.top = s.staged.Top.Copy()
 	s.room.Broadcast()
 	return e
 }
@@ -145,10 +147,10 @@ func (s *Store) finalize(tx *Tx, e *sealedEntry, writer *journal.Writer) {
 
 	s.place(tx, e)
 	if forced || e.advances || len(e.changes) > 0 {
-		e.changes = core.AppendUvarints(e.changes, opCounters, uint64(s.stamp), uint64(s.lastBatch))
+		e.changes = core.AppendUvarints(e.changes, schema.OpCounters, uint64(s.stamp), uint64(s.lastBatch))
 		s.usageOf(e.at.Segment)
 	}
-	e.reached = progress{stamp: s.stamp, lastBatch: s.lastBatch, applied: s.applied}
+	e.reached = schema.Progress{Stamp: s.stamp, LastBatch: s.lastBatch, Applied: s.applied}
 }
 
 // place gives each batch its location in the journal, and turns the entry's changes of reference counts into stored
@@ -156,8 +158,8 @@ func (s *Store) finalize(tx *Tx, e *sealedEntry, writer *journal.Writer) {
 func (s *Store) place(tx *Tx, e *sealedEntry) {
 	tally := segmentTally{store: s}
 	offset := e.at.Offset + journal.EntryHeaderBytes
-	store := func(b *stagedBatch, l *location) {
-		l.segment, l.offset = e.at.Segment, offset
+	store := func(b *stagedBatch, l *schema.Location) {
+		l.Segment, l.Offset = e.at.Segment, offset
 		offset += int64(journal.BatchHeaderBytes + b.bytes)
 		e.stored = append(e.stored, b)
 		tally.add(*l, 1)
@@ -166,9 +168,9 @@ func (s *Store) place(tx *Tx, e *sealedEntry) {
 	for _, b := range e.batches {
 		b.sealed = true
 		if refs := e.refs[b.id]; refs > 0 {
-			l := location{bytes: b.bytes, records: b.records, encoding: b.encoding, refs: refs}
+			l := schema.Location{Bytes: b.bytes, Records: b.records, Encoding: b.encoding, Refs: refs}
 			store(b, &l)
-			tx.Insert(batchKey(b.id), l.encode())
+			tx.Insert(schema.BatchKey(b.id), l.Encode())
 			delete(e.refs, b.id)
 		} else {
 			s.candidates.forget(b.id)
@@ -179,31 +181,31 @@ func (s *Store) place(tx *Tx, e *sealedEntry) {
 		if delta == 0 {
 			continue
 		}
-		l, err := s.staged.locate(id)
+		l, err := s.staged.Locate(id)
 		tx.Must(err)
-		if l.refs == 0 || l.refs+delta < 0 {
-			tx.Must(s.errMiscounted(id, l.refs, delta))
+		if l.Refs == 0 || l.Refs+delta < 0 {
+			tx.Must(s.errMiscounted(id, l.Refs, delta))
 		}
-		l.refs += delta
-		if l.refs > 0 {
-			tx.Put(batchKey(id), l.encode())
+		l.Refs += delta
+		if l.Refs > 0 {
+			tx.Put(schema.BatchKey(id), l.Encode())
 		} else {
-			tx.Delete(batchKey(id))
+			tx.Delete(schema.BatchKey(id))
 			tally.add(l, -1)
 		}
-		if l.refs == 0 || l.records == 1 {
+		if l.Refs == 0 || l.Records == 1 {
 			s.candidates.forget(id)
 		}
 	}
 
 	// A moved batch may have been released since it was read.
 	for _, b := range e.moves {
-		l, err := s.staged.locate(b.id)
+		l, err := s.staged.Locate(b.id)
 		tx.Must(err)
-		if l.refs > 0 && l.segment == b.from {
+		if l.Refs > 0 && l.Segment == b.from {
 			tally.add(l, -1)
 			store(b, &l)
-			tx.Put(batchKey(b.id), l.encode())
+			tx.Put(schema.BatchKey(b.id), l.Encode())
 		}
 	}
 	tally.save(tx)
@@ -220,19 +222,19 @@ func (s *Store) finish(e *sealedEntry, err error) {
 		return
 	}
 
-	if end := e.reached.position; end != s.synced.position {
+	if end := e.reached.Position; end != s.synced.Position {
 		s.journalBytes += end.Offset - e.at.Offset
 		s.monitor.journalBytes.Add(end.Offset - e.at.Offset)
 		s.usageOf(end.Segment).size = end.Offset
 	}
 	s.synced = e.reached
 	if e.effects != nil {
-		s.applied = e.reached.applied
+		s.applied = e.reached.Applied
 		s.confirmed.Add(1)
 	}
 
 	s.durableMu.Lock()
-	s.durable = view{top: e.top, frozen: s.staged.frozen, base: s.staged.base, index: e.reached.position.Index}
+	s.durable = kv.View{Top: e.top, Frozen: s.staged.Frozen, Base: s.staged.Base, Index: e.reached.Position.Index}
 	s.durableMu.Unlock()
 	for _, f := range e.onDurable {
 		f()

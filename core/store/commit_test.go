@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 func TestNothingIsAnsweredOrShownBeforeTheSync(t *testing.T) {
@@ -134,7 +135,7 @@ func TestBrokenWriterLeavesNoHalfChange(t *testing.T) {
 	mistakes := map[string]func(*Tx){
 		"panic":          func(*Tx) { panic("bug") },
 		"huge value":     func(tx *Tx) { tx.Put(plainKey(3), make([]byte, core.ValueBytes+1)) },
-		"huge key":       func(tx *Tx) { tx.Delete(plainKey(3) + strings.Repeat("k", maxKeyBytes)) },
+		"huge key":       func(tx *Tx) { tx.Delete(plainKey(3) + strings.Repeat("k", schema.MaxKeyBytes)) },
 		"empty key":      func(tx *Tx) { tx.Put("", nil) },
 		"double release": func(tx *Tx) { tx.Release(1); tx.Release(1) },
 		"unknown batch":  func(tx *Tx) { tx.Retain(99) },

@@ -1,35 +1,57 @@
-// Package store is Tandem's storage: ordered keys, and immutable,
-// reference-counted batches of messages, changed together atomically.
+// Package store is Tandem's storage engine. It holds ordered keys, and immutable, reference-counted batches of
+// messages, and changes both atomically. Logs and queues are built on it. Start with tx.go and commit.go.
 //
-// # What is durable when
+// The data is in two places. The journal is a write-ahead log, split into segment files. It records every key change,
+// and is also where batches stay for good. The state is a Badger database that holds the keys as of the last
+// checkpoint.
 //
-// One writer at a time runs in [Store.Update]. What it changes is staged: the
-// next writer sees it, and nobody else does. One goroutine, the committer,
-// seals all that is staged into an entry, writes it to the journal, syncs it,
-// and only then shows it to snapshots and completes its [Ticket]. Whatever is
-// staged during a sync becomes the next entry. An answer that was decided from
-// staged state, an error too, must wait for the ticket that Update returned.
+// # The commit path
 //
-// Keys reach Badger in checkpoints of synced entries; until then an overlay
-// serves them. Every change is absolute, so start-up may replay the journal
-// over a Badger that is anywhere between its stored position and the journal's
-// end. Batches never leave the journal's segments.
+// A writer calls [Store.Update], which runs its function under the write lock. What it changes is staged: the next
+// writer sees it, but readers do not. One goroutine, the committer, seals all that is staged into a journal entry,
+// writes it and syncs it. Only then does it show the entry to snapshots and complete its [Ticket]. Whatever is staged
+// during a sync becomes the next entry, so concurrent writers share syncs (group commit).
 //
-// A failed write, sync or checkpoint, or a panic in a writer, stops the store
-// for good: memory no longer says what the disk holds.
+// Staged changes can still be lost. Any answer that was decided from them, even an error, must therefore wait for the
+// ticket that Update returned.
 //
-// In a cluster the leader's committer first has its [Replicator] commit the
-// entry's effects, and every other node passes those to [Store.Apply]. Each
-// entry records how far the store has got, so effects are applied exactly once.
+// In a cluster, the leader's committer first has its [Replicator] commit the entry's effects on a majority. The
+// followers pass those effects to [Store.Apply]. Each entry records the store's position in the cluster's journal, so
+// effects are applied exactly once.
 //
-// Space comes back in three ways: sweep.go deletes dropped keys, repack.go copies the
-// live records out of sparse batches, and reclaim.go the live batches out of sparse segments.
+// # Checkpoints and recovery
 //
-// # Who may touch what
+// Key changes collect in an in-memory overlay, which reads consult before Badger. A checkpoint freezes the overlay
+// after a synced entry and writes it to Badger. At start-up the store replays the journal from the last checkpoint.
+// Every change sets a value, and none increments one, so replay is correct even if Badger holds part of a later
+// checkpoint.
 //
-// Store.mu is the writer's turn. It guards the staged view, the staging entry,
-// the segment table, and by convention all memory of the engines. It is never
-// held across journal IO. Snapshots are immutable and need no lock. A segment
-// is unlinked only when it was dead at a completed checkpoint and every
-// snapshot from before that checkpoint is closed.
+// A failed write, sync or checkpoint, or a panic under the write lock, stops the store for good, because memory no
+// longer says what the disk holds.
+//
+// # Freeing space
+//
+// A key that refers to a batch is a holder of it, and a batch is live while it has a holder. A segment is deleted when
+// it has no live batch. Three background jobs get it there:
+//
+//   - sweep.go deletes the keys of dropped ranges, and releases their batches.
+//   - repack.go copies the live records out of batches that are mostly dead.
+//   - reclaim.go copies the live batches out of segments that are mostly dead.
+//
+// When the disk is nearly full, new messages are refused (space.go), and a reserve file, the ballast, is given up so
+// that acks and deletes still work (ballast.go).
+//
+// # Locking
+//
+// Store.mu is the write lock. It guards the staged keys, the staging entry and the segments' usage. By convention it
+// also guards all memory of the log and queue engines. It is never held during journal IO.
+//
+// Snapshots are immutable and need no lock. A segment is deleted only when it was dead at a completed checkpoint and
+// every snapshot from before that checkpoint is closed.
+//
+// # Packages below this one
+//
+// Under internal, journal has the segment files, kv has Badger and the overlays, and schema has the stored formats.
+// backup frames a backup stream, and damage marks the errors that mean damaged files. salvage checks a stopped data
+// folder and recovers what it can; check.go is its public face. storetest is a disk that injects faults.
 package store

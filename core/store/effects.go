@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // effects is the part of an entry that is replicated. It leaves out the locations of batches, which each node chooses
@@ -67,7 +68,7 @@ func decodeEffects(data []byte) (*effects, error) {
 		f.refs = append(f.refs, reference{id, int(gained - lost)})
 	}
 	for d.More() {
-		b := &stagedBatch{id: BatchID(d.Uint()), records: int(d.Int()), encoding: encoding(d.Uint())}
+		b := &stagedBatch{id: BatchID(d.Uint()), records: int(d.Int()), encoding: schema.Encoding(d.Uint())}
 		stored := d.Sized()
 		b.bytes, b.pieces = len(stored), []piece{{data: stored, end: len(stored)}}
 		f.batches = append(f.batches, b)
@@ -82,7 +83,7 @@ func decodeEffects(data []byte) (*effects, error) {
 func (f *effects) stage(tx *Tx) {
 	s := tx.store
 	s.stamp, s.lastBatch = max(s.stamp, f.stamp), max(s.lastBatch, f.lastBatch)
-	tx.Must(replayChanges(f.changes, &progress{}, func(key string, value []byte) {
+	tx.Must(schema.ReplayChanges(f.changes, &schema.Progress{}, func(key string, value []byte) {
 		if value == nil {
 			tx.Delete(key)
 		} else {

@@ -1,11 +1,10 @@
 package store
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // Ticket completes when an entry is on disk. The zero Ticket is complete.
@@ -76,47 +75,16 @@ func (e *entry) isEmpty() bool {
 	return items == 0 && !e.awaited && !e.advances
 }
 
-// A journal entry's changes are a sequence of these operations, each followed by its operands.
-const (
-	opPut      = 1 // sized key, sized value
-	opDelete   = 2 // sized key
-	opCounters = 3 // the last stamp, the last batch id
-	opApplied  = 4 // an Applied
-)
-
 // logChange adds a key change to the entry. A nil value is a deletion. It panics, which stops the store, on a change
 // that Badger would refuse: once in the journal, that would fail every later start too.
 func (e *entry) logChange(key string, value []byte) {
-	if !isWithinBounds(key, value) {
+	if !schema.IsWithinBounds(key, value) {
 		panic(fmt.Sprintf("key %.64q has %d bytes and its value %d, which is out of bounds", key, len(key), len(value)))
 	}
 	if value == nil {
-		e.changes = core.AppendSized(append(e.changes, opDelete), key)
+		e.changes = core.AppendSized(append(e.changes, schema.OpDelete), key)
 	} else {
-		e.changes = core.AppendSized(append(e.changes, opPut), key)
+		e.changes = core.AppendSized(append(e.changes, schema.OpPut), key)
 		e.changes = core.AppendSized(e.changes, value)
 	}
-}
-
-// replayChanges passes each change to set, with nil for a deletion, and updates the counters in reached.
-func replayChanges(changes []byte, reached *progress, set func(key string, value []byte)) error {
-	d := core.Decode(changes)
-	for d.More() {
-		switch d.Uint() {
-		case opPut:
-			set(string(d.Sized()), bytes.Clone(d.Sized()))
-		case opDelete:
-			set(string(d.Sized()), nil)
-		case opCounters:
-			reached.stamp, reached.lastBatch = d.Int(), BatchID(d.Uint())
-		case opApplied:
-			reached.applied = decodeApplied(&d)
-		default:
-			d.Fail()
-		}
-	}
-	if !d.OK() {
-		return errors.New("an entry passes its checksum but holds changes that this build cannot read")
-	}
-	return nil
 }

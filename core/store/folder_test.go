@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // listing describes all that a change to a folder would show in.
@@ -30,11 +32,11 @@ func TestUnknownFormatIsRefusedUntouched(t *testing.T) {
 	r := newRig(t, onRealDisk)
 	r.do(publish(1, "body"))
 	r.must(r.Close())
-	path := filepath.Join(r.options.Dir, formatFile)
+	path := filepath.Join(r.options.Dir, schema.FormatFile)
 	for text, words := range map[string]string{
-		fmt.Sprintf(formatText, MemberFormat+1): "run a newer Tandem",
-		"something else":                        "does not name a format version",
-		"":                                      "no FORMAT file",
+		fmt.Sprintf(schema.FormatText, MemberFormat+1): "run a newer Tandem",
+		"something else": "does not name a format version",
+		"":               "no FORMAT file",
 	} {
 		r.must(os.WriteFile(path, []byte(text), 0o600))
 		if text == "" {

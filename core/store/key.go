@@ -1,122 +1,43 @@
 package store
 
-import (
-	"encoding/binary"
-	"strings"
-
-	"github.com/tandem-mq/tandem/core"
-)
+import "github.com/tandem-mq/tandem/core/store/internal/schema"
 
 // ResourceID identifies a log, a queue or the like for its whole life, and never another.
-type ResourceID uint64
+type ResourceID = schema.ResourceID
 
 // Table tells apart the kinds of key that one resource has.
-type Table byte
+type Table = schema.Table
 
 // HoldsBatch is a flag for a [Table]. Each value in such a table starts with [AppendBatchID] and owns one reference to
 // that batch. The key is then called a holder of the batch. If the key is dropped, the sweeper releases the reference.
-const HoldsBatch Table = 0x80
-
-// The store's own resources.
-const (
-	// localResource describes this node's files, so it is never replicated.
-	localResource ResourceID = iota
-	// shardResource holds the bookkeeping that all nodes share.
-	shardResource
-	// firstResource is the lowest id that a log, a queue or the like can have.
-	firstResource
-)
-
-// Tables of localResource.
-const (
-	// tableCheckpoint holds the checkpoint markers, which say where replay starts.
-	tableCheckpoint Table = iota + 1
-	// tableBatch maps a batch's id to its location.
-	tableBatch
-	// tableSegment maps a segment's number to how much of it is live.
-	tableSegment
-	// tableShrink has one short-lived key, which is written only to make Badger compact.
-	tableShrink
-)
-
-// Tables of shardResource.
-const (
-	// tableLastID has one key, with the last resource id that was given out.
-	tableLastID Table = iota + 1
-	// tableSweep holds a marker for each key range that is yet to be deleted.
-	tableSweep
-	// tableCatalog holds the definitions of all named resources.
-	tableCatalog
-	// tableEra has one key, with the restore epoch.
-	tableEra
-)
-
-const (
-	prefixBytes = 8 + 2 + 1
-	// maxKeyBytes is the longest key that Badger accepts.
-	maxKeyBytes = 65000
-)
+const HoldsBatch Table = schema.HoldsBatch
 
 // Key encodes a resource, a partition, a table and numbers, so that keys sort by those parts in that order. Without
 // numbers it is the table's prefix. Text may be appended to it.
 func Key(resource ResourceID, partition int, table Table, numbers ...uint64) string {
-	var scratch [prefixBytes + 3*8]byte
-	key := binary.BigEndian.AppendUint64(scratch[:0], uint64(resource))
-	key = binary.BigEndian.AppendUint16(key, uint16(partition))
-	key = append(key, byte(table))
-	for _, number := range numbers {
-		key = binary.BigEndian.AppendUint64(key, number)
-	}
-	return string(key)
-}
-
-// KeyNumber returns the i-th number that [Key] put in a key.
-func KeyNumber(key string, i int) uint64 {
-	return binary.BigEndian.Uint64([]byte(key[prefixBytes+8*i:][:8]))
-}
-
-// ResourcePrefix starts all keys of a resource.
-func ResourcePrefix(id ResourceID) string { return Key(id, 0, 0)[:8] }
-
-// KeyPartition returns the partition that [Key] put in a key.
-func KeyPartition(key string) int { return int(key[8])<<8 | int(key[9]) }
-
-// KeyTable returns the table that [Key] put in a key.
-func KeyTable(key string) Table { return Table(key[prefixBytes-1]) }
-
-// KeyText returns all that follows a key's prefix.
-func KeyText(key string) string { return key[prefixBytes:] }
-
-// After is the first key that sorts after key.
-func After(key string) string { return key + "\x00" }
-
-// PrefixEnd is the first key that sorts after all that start with prefix.
-func PrefixEnd(prefix string) string {
-	end := []byte(prefix)
-	for end[len(end)-1] == 0xff {
-		end = end[:len(end)-1]
-	}
-	end[len(end)-1]++
-	return string(end)
-}
-
-// commonPrefix returns the longest prefix of both a and b.
-func commonPrefix(a, b string) string {
-	for !strings.HasPrefix(b, a) {
-		a = a[:len(a)-1]
-	}
-	return a
+	return schema.Key(resource, partition, table, numbers...)
 }
 
 // KeyResource returns the resource that [Key] put in a key.
-func KeyResource(key string) ResourceID { return resourceOf(key) }
+func KeyResource(key string) ResourceID { return schema.KeyResource(key) }
 
-func resourceOf(key string) ResourceID { return ResourceID(binary.BigEndian.Uint64([]byte(key[:8]))) }
+// KeyPartition returns the partition that [Key] put in a key.
+func KeyPartition(key string) int { return schema.KeyPartition(key) }
 
-// holdsBatch reports whether a key owns a reference to a batch.
-func holdsBatch(key string) bool { return KeyTable(key)&HoldsBatch != 0 }
+// KeyTable returns the table that [Key] put in a key.
+func KeyTable(key string) Table { return schema.KeyTable(key) }
 
-// isWithinBounds reports whether Badger takes the key and the value.
-func isWithinBounds(key string, value []byte) bool {
-	return len(key) >= prefixBytes && len(key) <= maxKeyBytes && len(value) <= core.ValueBytes
-}
+// KeyNumber returns the i-th number that [Key] put in a key.
+func KeyNumber(key string, i int) uint64 { return schema.KeyNumber(key, i) }
+
+// KeyText returns all that follows a key's prefix.
+func KeyText(key string) string { return schema.KeyText(key) }
+
+// ResourcePrefix starts all keys of a resource.
+func ResourcePrefix(id ResourceID) string { return schema.ResourcePrefix(id) }
+
+// After is the first key that sorts after key.
+func After(key string) string { return schema.After(key) }
+
+// PrefixEnd is the first key that sorts after all that start with prefix.
+func PrefixEnd(prefix string) string { return schema.PrefixEnd(prefix) }

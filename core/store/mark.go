@@ -4,6 +4,8 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
+
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 const (
@@ -43,27 +45,27 @@ func (s recordSet) all(yield func(record int) bool) {
 // markedBatch is a batch with its holders and the records that they use, as of one snapshot.
 type markedBatch struct {
 	id BatchID
-	location
+	schema.Location
 	holders []string
 	live    recordSet
 }
 
 // isSparseWith reports whether a batch is worth repacking if live of its stored bytes are in use. Each holder counts
 // as live bytes too: a batch that is smaller than its holders' keys is not worth rewriting them all.
-func isSparseWith(l location, live int) bool {
-	return 100*(int64(live)+batchOverhead*int64(l.refs)) < minLivePercentOfBatch*(int64(l.bytes)+batchOverhead)
+func isSparseWith(l schema.Location, live int) bool {
+	return 100*(int64(live)+batchOverhead*int64(l.Refs)) < minLivePercentOfBatch*(int64(l.Bytes)+batchOverhead)
 }
 
 // hasDeadRecords is false if a holder is unknown or damaged, since that may use any record.
 func (b *markedBatch) hasDeadRecords() bool {
-	return len(b.holders) == b.refs && b.live.countBelow(b.records) < b.records
+	return len(b.holders) == b.Refs && b.live.countBelow(b.Records) < b.Records
 }
 
 // addHolder marks the records that a key uses. A key with a damaged value is not added to the holders.
 func (b *markedBatch) addHolder(owner Holders, key string, value []byte) {
 	fits := true
 	err := owner.Records(key, value, func(first, count int) {
-		fits = fits && first >= 0 && count > 0 && count <= b.records-first
+		fits = fits && first >= 0 && count > 0 && count <= b.Records-first
 		for i := 0; fits && i < count; i++ {
 			b.live.add(first + i)
 		}
@@ -104,10 +106,10 @@ func (r *repackRound) mark(left *candidateList) (marked markedBatches, err error
 	s.mu.Unlock()
 
 	bytes := 0
-	err = left.take(&snapshot.view, func(id BatchID, l location) bool {
-		if l.records > 1 && isSparseWith(l, 0) {
-			marked = append(marked, &markedBatch{id: id, location: l, live: make(recordSet, (l.records+63)/64)})
-			bytes += l.records/8 + markOverhead*(1+l.refs)
+	err = left.take(&snapshot.view, func(id BatchID, l schema.Location) bool {
+		if l.Records > 1 && isSparseWith(l, 0) {
+			marked = append(marked, &markedBatch{id: id, Location: l, live: make(recordSet, (l.Records+63)/64)})
+			bytes += l.Records/8 + markOverhead*(1+l.Refs)
 		}
 		return bytes < markBytes
 	})

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 const (
@@ -223,23 +225,23 @@ func (x *trial) reclaimAll(*rapid.T) {
 	x.must(x.Checkpoint())
 	x.expect(bodyTable, x.now().bodies)
 
-	refs, usage, files := map[BatchID]int{}, map[uint64]liveCount{}, x.disk.Files()
+	refs, usage, files := map[BatchID]int{}, map[uint64]schema.Usage{}, x.disk.Files()
 	s := x.Snapshot()
 	defer s.Close()
 	each := func(prefix string, visit func(number uint64, value []byte)) {
 		x.must(s.Scan(prefix, "", func(key string, value []byte) bool { visit(KeyNumber(key, 0), value); return true }))
 	}
 	each(Key(testResource, 0, bodyTable), func(_ uint64, value []byte) { refs[HeldBatch(value)]++ })
-	each(Key(localResource, 0, tableBatch), func(id uint64, _ []byte) {
-		l, err := s.view.locate(BatchID(id))
-		if err != nil || l.refs != refs[BatchID(id)] {
-			x.t.Fatalf("batch %d counts %d references with error %v, and %d keys hold it", id, l.refs, err, refs[BatchID(id)])
+	each(Key(schema.LocalResource, 0, schema.TableBatch), func(id uint64, _ []byte) {
+		l, err := s.view.Locate(BatchID(id))
+		if err != nil || l.Refs != refs[BatchID(id)] {
+			x.t.Fatalf("batch %d counts %d references with error %v, and %d keys hold it", id, l.Refs, err, refs[BatchID(id)])
 		}
-		usage[l.segment] = liveCount{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
+		usage[l.Segment] = schema.Usage{Batches: usage[l.Segment].Batches + 1, Bytes: usage[l.Segment].Bytes + int64(l.Bytes)}
 	})
-	each(Key(localResource, 0, tableSegment), func(segment uint64, value []byte) {
-		var stored liveCount
-		if !stored.decode(value) || stored != usage[segment] {
+	each(Key(schema.LocalResource, 0, schema.TableSegment), func(segment uint64, value []byte) {
+		var stored schema.Usage
+		if !stored.Decode(value) || stored != usage[segment] {
 			x.t.Fatalf("segment %d records %+v and holds %+v", segment, stored, usage[segment])
 		}
 		delete(files, x.segments.Path(segment))

@@ -73,7 +73,7 @@ func (s *Store) reclaim(grace time.Duration) error {
 func (s *Store) findSparse(grace time.Duration) []uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, current := s.opts.Clock.Uptime(), s.synced.position.Segment
+	now, current := s.opts.Clock.Uptime(), s.synced.Position.Segment
 	var sparse []uint64
 	for segment, usage := range s.usage {
 		if !usage.isSparse() || usage.stuck {
@@ -84,10 +84,10 @@ func (s *Store) findSparse(grace time.Duration) []uint64 {
 			usage.sparseSince = &now
 		}
 		due := now-*usage.sparseSince >= grace
-		if segment < current && due && usage.batches > 0 {
+		if segment < current && due && usage.Batches > 0 {
 			sparse = append(sparse, segment)
 		}
-		if segment == current && (due || usage.batches == 0) && usage.size >= s.opts.SegmentBytes/earlyEndShare {
+		if segment == current && (due || usage.Batches == 0) && usage.size >= s.opts.SegmentBytes/earlyEndShare {
 			s.wantSegment = true
 			s.commitWanted.Send()
 		}
@@ -96,7 +96,7 @@ func (s *Store) findSparse(grace time.Duration) []uint64 {
 	sparse = append(sparse, s.findWasteful(now, grace)...)
 	// The cheapest go first, since a low disk may have room for no other.
 	slices.SortFunc(sparse, func(a, b uint64) int {
-		return cmp.Or(cmp.Compare(s.usage[a].bytes, s.usage[b].bytes), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(s.usage[a].Bytes, s.usage[b].Bytes), cmp.Compare(a, b))
 	})
 	return sparse
 }
@@ -108,7 +108,7 @@ func (s *Store) findWasteful(now, grace time.Duration) []uint64 {
 	var wasteful []uint64
 	excess := -s.opts.SegmentBytes / 2
 	for segment, usage := range s.usage {
-		if segment >= s.synced.position.Segment || usage.isSparse() || usage.stuck {
+		if segment >= s.synced.Position.Segment || usage.isSparse() || usage.stuck {
 			continue
 		}
 		excess += usage.excess()
@@ -146,7 +146,7 @@ func (s *Store) moveLive(segment uint64) error {
 	s.mu.Lock()
 	usage := s.usage[segment]
 	var size int64
-	if usage != nil && usage.batches > 0 && s.canCopy(usage.live()) {
+	if usage != nil && usage.Batches > 0 && s.canCopy(usage.live()) {
 		size = usage.size
 	}
 	s.mu.Unlock()
@@ -167,11 +167,11 @@ func (s *Store) moveLive(segment uint64) error {
 
 	err := s.segments.Walk(segment, size, func(e *journal.Entry) error {
 		for batch := range e.Batches {
-			l, err := snapshot.view.locate(BatchID(batch.ID))
+			l, err := snapshot.view.Locate(BatchID(batch.ID))
 			if err != nil {
 				return err
 			}
-			if l.refs > 0 && l.segment == segment {
+			if l.Refs > 0 && l.Segment == segment {
 				// A copy, so that the dead bytes around it are not held too.
 				moves = append(moves, &stagedBatch{
 					id:     BatchID(batch.ID),
@@ -194,7 +194,7 @@ func (s *Store) moveLive(segment uint64) error {
 	// Give up on the segment if it is damaged, or if live batches remain after a full pass. Any other fault may be
 	// temporary, so the next round tries again.
 	_, damaged := errors.AsType[*journal.DamageError](err)
-	usage.stuck = usage.batches > 0 && (damaged || err == nil)
+	usage.stuck = usage.Batches > 0 && (damaged || err == nil)
 	if usage.stuck {
 		s.noteDamage()
 		stuck := fmt.Errorf("%s keeps its space, because not all of its messages could be copied", s.segments.Path(segment))

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 	"github.com/tandem-mq/tandem/core/store/storetest"
 )
 
@@ -186,7 +187,7 @@ func TestDropResourceSparesItsNeighbours(t *testing.T) {
 	r.must(r.Reclaim())
 	var left []string
 	r.do(func(tx *Tx) {
-		tx.Scan("", Key(shardResource, 0, tableSweep), func(key string, _ []byte) bool { left = append(left, key); return true })
+		tx.Scan("", Key(schema.ShardResource, 0, schema.TableSweep), func(key string, _ []byte) bool { left = append(left, key); return true })
 	})
 	if len(left) != 1 || left[0] != plainKey(1) {
 		t.Errorf("the keys %q are left", left)

@@ -5,21 +5,24 @@ import (
 	"fmt"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/damage"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // recover replays the journal from the last checkpoint, and returns a writer for its end. No other goroutine runs yet.
 func (s *Store) recover() (*journal.Writer, error) {
-	s.staged = view{top: newOverlay(), frozen: newOverlay(), base: s.state.newGeneration()}
-	s.synced = s.state.saved
-	tail, err := s.segments.Replay(s.synced.position, s.replay)
+	s.staged = s.state.NewView()
+	s.synced = s.state.Saved
+	tail, err := s.segments.Replay(s.synced.Position, s.replay)
 	if err == nil {
 		err = s.reconcile(tail.End)
 	}
 	if errors.Is(err, core.DiskFull) {
 		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("%w; nothing was cut off: put the file right, or "+runCheck, markLostBytes(err))
+		return nil, fmt.Errorf("%w; nothing was cut off: put the file right, or "+damage.Advice, damage.MarkLostBytes(err))
 	}
 
 	writer, err := tail.Resume(s.opts.SegmentBytes)
@@ -31,8 +34,8 @@ func (s *Store) recover() (*journal.Writer, error) {
 			"file", s.segments.Path(tail.End.Segment), "offset", tail.End.Offset, "bytes", tail.Torn)
 	}
 
-	s.stamp, s.lastBatch, s.applied = s.synced.stamp, s.synced.lastBatch, s.synced.applied
-	s.durable = view{top: s.staged.top.Copy(), frozen: s.staged.frozen, base: s.staged.base, index: tail.End.Index}
+	s.stamp, s.lastBatch, s.applied = s.synced.Stamp, s.synced.LastBatch, s.synced.Applied
+	s.durable = kv.View{Top: s.staged.Top.Copy(), Frozen: s.staged.Frozen, Base: s.staged.Base, Index: tail.End.Index}
 	if s.overlayBytes > 0 {
 		s.checkpointWanted.Send()
 	}
@@ -47,20 +50,20 @@ func (s *Store) replay(e *journal.Entry) error {
 		if err := s.makeRoomForOverlay(); err != nil {
 			return err
 		}
-		if err := s.state.save(s.staged.top, s.synced); err != nil {
+		if err := s.state.Save(s.staged.Top, s.synced); err != nil {
 			return err
 		}
-		s.staged.base.txn.Discard()
-		s.staged.top, s.staged.base, s.overlayBytes = newOverlay(), s.state.newGeneration(), 0
+		s.staged.Base.Discard()
+		s.staged.Top, s.staged.Base, s.overlayBytes = kv.NewOverlay(), s.state.NewGeneration(), 0
 	}
-	s.synced.position = e.End
-	return replayChanges(e.Changes, &s.synced, func(key string, value []byte) { s.setKey(key, value, false) })
+	s.synced.Position = e.End
+	return schema.ReplayChanges(e.Changes, &s.synced, func(key string, value []byte) { s.setKey(key, value, false) })
 }
 
 // reconcile checks that the journal, which ends at end, has all that the state refers to. It also loads the segments'
 // usage.
 func (s *Store) reconcile(end journal.Position) error {
-	if end.Index < s.state.horizon {
+	if end.Index < s.state.Horizon {
 		return &journal.DamageError{Path: s.segments.Path(end.Segment), Offset: end.Offset,
 			Cause: fmt.Sprintf("entry %d is missing or fails its checksum, and a checkpoint shows that it was once whole", end.Index)}
 	}
@@ -69,7 +72,7 @@ func (s *Store) reconcile(end journal.Position) error {
 	if err != nil {
 		return err
 	}
-	s.synced.position, sizes[end.Segment] = end, end.Offset
+	s.synced.Position, sizes[end.Segment] = end, end.Offset
 	s.usage = make(map[uint64]*segmentUsage, len(sizes))
 	for segment, size := range sizes {
 		if segment <= end.Segment {
@@ -78,11 +81,11 @@ func (s *Store) reconcile(end journal.Position) error {
 	}
 
 	var fault error
-	err = s.staged.scan(Key(localResource, 0, tableSegment), "", func(key string, value []byte) bool {
+	err = s.staged.Scan(Key(schema.LocalResource, 0, schema.TableSegment), "", func(key string, value []byte) bool {
 		segment := KeyNumber(key, 0)
 		if usage := s.usage[segment]; usage == nil {
 			fault = Damagef("%s is missing, and it holds messages", s.segments.Path(segment))
-		} else if !usage.decode(value) {
+		} else if !usage.Decode(value) {
 			fault = Damagef("the state's record of %s is damaged", s.segments.Path(segment))
 		}
 		return fault == nil

@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/damage"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // Repacking gives back the space of dead records in batches that are still held.
@@ -146,7 +148,7 @@ func (r *repackRound) plan(batches []*markedBatch) (planned []repointing, rest [
 	read, written := 0, 0
 	for len(batches) > 0 && read < repackReadBytes && written < moveBytes && len(planned) < maxRepointed {
 		b := batches[0]
-		batches, read = batches[1:], read+b.bytes
+		batches, read = batches[1:], read+b.Bytes
 		move, err := r.store.planMove(snapshot, b)
 		if err != nil {
 			r.skip(b.id, err)
@@ -169,7 +171,7 @@ func (r *repackRound) skip(id BatchID, cause error) {
 	if r.unreadable == nil {
 		r.unreadable = fmt.Errorf("batch %d keeps its space, because it cannot be read: %w", id, cause)
 	}
-	if IsDamage(markLostBytes(cause)) {
+	if IsDamage(damage.MarkLostBytes(cause)) {
 		s.noteDamage()
 		return
 	}
@@ -181,8 +183,8 @@ func (r *repackRound) skip(id BatchID, cause error) {
 // planMove copies a batch's live records. It returns nil if the batch is gone or not sparse. It bypasses the cache, so
 // as not to evict what consumers need.
 func (s *Store) planMove(snapshot *Snapshot, b *markedBatch) (*Move, error) {
-	l, err := snapshot.view.locate(b.id)
-	if err != nil || l.refs == 0 {
+	l, err := snapshot.view.Locate(b.id)
+	if err != nil || l.Refs == 0 {
 		return nil, err
 	}
 	batch, err := s.readBatch(b.id, l)
@@ -195,8 +197,8 @@ func (s *Store) planMove(snapshot *Snapshot, b *markedBatch) (*Move, error) {
 		live += batch.Size(record)
 	}
 	// For a compressed batch, assume that all records compress equally well.
-	liveStored := int64(live) * int64(l.bytes) / int64(len(batch.Data))
-	if !isSparseWith(b.location, int(liveStored)) {
+	liveStored := int64(live) * int64(l.Bytes) / int64(len(batch.Data))
+	if !isSparseWith(b.Location, int(liveStored)) {
 		return nil, nil
 	}
 
@@ -204,7 +206,7 @@ func (s *Store) planMove(snapshot *Snapshot, b *markedBatch) (*Move, error) {
 	for record := range b.live.all {
 		records = append(records, batch.Slice(record, record+1)...)
 	}
-	pack := s.Pack(records, b.live.countBelow(b.records), l.encoding == zstandard)
+	pack := s.Pack(records, b.live.countBelow(b.Records), l.Encoding == schema.Zstandard)
 	return &Move{From: b.id, kept: b.live, pack: pack}, nil
 }
 
@@ -257,7 +259,7 @@ func (s *Store) isWorthRepacking() bool {
 	}
 	stored := int64(0)
 	for _, usage := range s.usage {
-		stored += usage.bytes
+		stored += usage.Bytes
 	}
 	mostWasted := min(stored, s.candidates.count()*core.BatchBytes)
 	tolerated := stored/unexaminedShare + s.opts.SegmentBytes/4

@@ -4,28 +4,14 @@ import (
 	"errors"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // Applied is a store's position in its cluster's journal. It is zero for a store that belongs to no cluster.
-type Applied struct {
-	// Cluster identifies the cluster's journal.
-	Cluster uint64 `json:"Cluster"`
-	// Seq is the sequence number of the last entry's last message, and Epoch that of the leader who wrote it.
-	Seq   uint64 `json:"Seq"`
-	Epoch uint64 `json:"Epoch"`
-	// Sum is a checksum of all messages so far.
-	Sum uint32 `json:"Sum"`
-}
-
-// appendApplied appends the stored form of a.
-func appendApplied(dst []byte, a Applied) []byte {
-	return core.AppendUvarints(dst, a.Cluster, a.Seq, a.Epoch, uint64(a.Sum))
-}
-
-// decodeApplied reads what AppendApplied wrote.
-func decodeApplied(d *core.Decoder) Applied {
-	return Applied{Cluster: d.Uint(), Seq: d.Uint(), Epoch: d.Uint(), Sum: uint32(d.Uint())}
-}
+//
+// Cluster identifies the journal. Seq is the sequence number of the last entry's last message, and Epoch that of the
+// leader who wrote it. Sum is a checksum of all messages so far.
+type Applied = schema.Applied
 
 // Replicator sends a leader's entries to the other nodes.
 type Replicator interface {
@@ -49,7 +35,7 @@ func (s *Store) Applied() Applied {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.synced.applied
+	return s.synced.Applied
 }
 
 // Apply stages the effects of the next entry that the leader has committed. If encoded is empty, it only advances the
@@ -128,7 +114,7 @@ func (s *Store) Confirm(mark Mark) error {
 // committed entries.
 func (s *Store) replicate(e *sealedEntry, buffer *[]byte) (err error) {
 	*buffer = e.effects.encode((*buffer)[:0])
-	e.reached.applied, err = e.replicator.Commit(*buffer)
+	e.reached.Applied, err = e.replicator.Commit(*buffer)
 	if err != nil {
 		return errors.Join(ErrDeposed, err)
 	}

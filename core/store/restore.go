@@ -11,11 +11,9 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
-
-// unfinishedDir holds a data folder while it is being restored. It is inside the target folder and not beside it,
-// because the target may be a mount point.
-const unfinishedDir = "UNFINISHED"
 
 // Restore reads the rest of the backup into a new or empty folder. finish, unless nil, may change the restored store
 // before the folder becomes usable. After an error nothing is left behind.
@@ -31,12 +29,12 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 		return err
 	}
 
-	unfinished := filepath.Join(dir, unfinishedDir)
+	unfinished := filepath.Join(dir, schema.UnfinishedDir)
 	// A restore may fill the disk, except for the ballast.
 	s, err := Open(Options{Dir: unfinished, MinFreeBytes: 1, Member: member})
 	if err == nil {
 		// The inner folder is marked as unfinished too, so that no server starts on it after a crash.
-		if err = makeDir(filepath.Join(unfinished, unfinishedDir)); err == nil {
+		if err = makeDir(filepath.Join(unfinished, schema.UnfinishedDir)); err == nil {
 			err = s.load(ctx, r)
 		}
 		if err == nil && finish != nil {
@@ -48,7 +46,7 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 		err = core.Errorf(core.DiskFull, "the disk of %s has no room for %s of messages, their keys and a reserve; free space, or choose another disk", dir, core.RoundSize(r.Info.BatchBytes))
 	}
 
-	for _, name := range []string{shardDir, formatFile} {
+	for _, name := range []string{schema.ShardDir, schema.FormatFile} {
 		if err == nil {
 			made = append(made, filepath.Join(dir, name))
 			err = os.Rename(filepath.Join(unfinished, name), filepath.Join(dir, name))
@@ -91,7 +89,7 @@ func claimFolder(dir string) (made []string, err error) {
 		return nil, err
 	}
 
-	top := filepath.Join(dir, unfinishedDir)
+	top := filepath.Join(dir, schema.UnfinishedDir)
 	for parent := filepath.Dir(top); parent != top; parent = filepath.Dir(top) {
 		if _, err := os.Lstat(parent); !errors.Is(err, fs.ErrNotExist) {
 			break
@@ -99,7 +97,7 @@ func claimFolder(dir string) (made []string, err error) {
 		top = parent
 	}
 	if err = makeDir(dir); err == nil {
-		err = os.Mkdir(filepath.Join(dir, unfinishedDir), 0o700)
+		err = os.Mkdir(filepath.Join(dir, schema.UnfinishedDir), 0o700)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the folder: %w", err)
@@ -127,25 +125,25 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 		return err
 	}
 
-	err := stage(0, func(*Tx) { s.stamp, s.lastBatch = r.reached.stamp, r.reached.lastBatch })
+	err := stage(0, func(*Tx) { s.stamp, s.lastBatch = r.reached.Stamp, r.reached.LastBatch })
 	if err == nil {
-		err = r.read(func(pairs []pair) error {
-			return stage(sliceBytes, func(tx *Tx) {
+		err = r.read(func(pairs []kv.Pair) error {
+			return stage(kv.ChunkBytes, func(tx *Tx) {
 				for _, p := range pairs {
-					tx.Insert(p.key, append([]byte{}, p.value...)) // a copy, since the overlay counts capacity
+					tx.Insert(p.Key, append([]byte{}, p.Value...)) // a copy, since the overlay counts capacity
 				}
 			})
-		}, func(id BatchID, l location, data []byte) error {
+		}, func(id BatchID, l schema.Location, data []byte) error {
 			return stage(len(data), func(tx *Tx) {
 				s.staging.batches = append(s.staging.batches, &stagedBatch{
 					id:       id,
 					pieces:   []piece{{data: data, end: len(data)}},
 					bytes:    len(data),
-					records:  l.records,
-					encoding: l.encoding,
+					records:  l.Records,
+					encoding: l.Encoding,
 				})
 				s.staging.batchBytes += len(data)
-				tx.countReference(id, l.refs)
+				tx.countReference(id, l.Refs)
 			})
 		})
 	}
@@ -165,12 +163,12 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 
 // Era returns the restore epoch. It is 0 for a store that was never restored, and different after every restore.
 func (tx *Tx) Era() ResourceID {
-	d := core.Decode(tx.Get(Key(shardResource, 0, tableEra)))
+	d := core.Decode(tx.Get(Key(schema.ShardResource, 0, schema.TableRestoreEpoch)))
 	return ResourceID(d.Uint())
 }
 
 // BeginEra starts a new restore epoch. It records that the store has gone back in time, so offsets and ids from after
 // the backup may be reused for other messages.
 func (tx *Tx) BeginEra() {
-	tx.Put(Key(shardResource, 0, tableEra), core.AppendUvarints(nil, uint64(tx.NewID())))
+	tx.Put(Key(schema.ShardResource, 0, schema.TableRestoreEpoch), core.AppendUvarints(nil, uint64(tx.NewID())))
 }

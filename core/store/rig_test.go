@@ -12,6 +12,9 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/clocktest"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/salvage"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 	"github.com/tandem-mq/tandem/core/store/storetest"
 )
 
@@ -166,7 +169,7 @@ func contents(s *Snapshot, table Table) (map[int]string, error) {
 	all := map[int]string{}
 	var fault error
 	err := s.Scan(Key(testResource, 0, table), "", func(key string, value []byte) bool {
-		if holdsBatch(key) {
+		if schema.IsHolder(key) {
 			var batch *core.Batch
 			batch, fault = s.Batch(HeldBatch(value))
 			if fault != nil {
@@ -213,7 +216,7 @@ func (r *rig) expectKind(err error, kind core.Kind) {
 func (r *rig) end() int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return int(r.synced.position.Offset)
+	return int(r.synced.Position.Offset)
 }
 
 func (r *rig) firstSegment() []byte { return r.disk.Files()[r.segments.Path(1)] }
@@ -225,7 +228,9 @@ func (r *rig) flip(at int) {
 	r.disk.SetFile(r.segments.Path(1), data)
 }
 
-func (r *rig) stateDir() string { return filepath.Join(r.options.Dir, shardDir, stateDir) }
+func (r *rig) stateDir() string {
+	return filepath.Join(r.options.Dir, schema.ShardDir, schema.StateDir)
+}
 
 // saveState copies Badger's files, and returns a function that puts the copy in their place.
 func (r *rig) saveState(t *testing.T) (restore func()) {
@@ -235,9 +240,9 @@ func (r *rig) saveState(t *testing.T) (restore func()) {
 }
 
 // editState works on the Badger of a closed store.
-func (r *rig) editState(edit func(*state)) {
-	s, err := openState(r.stateDir(), slog.New(slog.DiscardHandler), checkTables)
+func (r *rig) editState(edit func(*kv.State)) {
+	s, err := kv.Open(r.stateDir(), slog.New(slog.DiscardHandler), salvage.CheckTables)
 	r.must(err)
-	defer func() { r.must(s.db.Close()) }()
+	defer func() { r.must(s.DB.Close()) }()
 	edit(s)
 }

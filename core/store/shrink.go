@@ -6,6 +6,7 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // A small disk could stay nearly full with no messages on it. Deletions make Badger's files larger, the ballast grows
@@ -26,7 +27,7 @@ func (s *Store) wantsShrink() bool {
 	}
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	return s.state.logged >= spareStep
+	return s.state.Logged >= spareStep
 }
 
 // shrinkState is a checkpoint after which Badger empties its write-ahead logs and compacts its top level.
@@ -42,8 +43,8 @@ func (s *Store) shrinkState() error {
 	defer s.monitor.changed.Send()
 
 	// Badger offers this only as a part of DropPrefix, for a prefix that has a key.
-	key := []byte(Key(localResource, 0, tableShrink))
-	err := s.state.db.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) })
+	key := []byte(Key(schema.LocalResource, 0, schema.TableShrink))
+	err := s.state.DB.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) })
 	// Badger keeps every version that its oldest reader may need, so move the readers to a new generation.
 	s.endCheckpoint(&checkpoint{}, err)
 	if err != nil {
@@ -51,9 +52,9 @@ func (s *Store) shrinkState() error {
 	}
 
 	unlinking := s.unlinkUnpinned()
-	s.state.logged = 0
-	if err = s.state.db.DropPrefix(key); err == nil {
-		err = journal.Disk{}.SyncDir(s.state.dir)
+	s.state.Logged = 0
+	if err = s.state.DB.DropPrefix(key); err == nil {
+		err = journal.Disk{}.SyncDir(s.state.Dir)
 	}
 	if err != nil {
 		s.endCheckpoint(nil, err)

@@ -4,6 +4,9 @@ import (
 	"errors"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/damage"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // ErrGone is returned for a batch that has no references in the snapshot.
@@ -13,14 +16,14 @@ var ErrGone = errors.New("the batch has been released")
 // closed, so do not hold one while waiting for a client.
 type Snapshot struct {
 	store *Store
-	view  view
+	view  kv.View
 }
 
 // Snapshot returns a view of all that is synced now. The caller must close it.
 func (s *Store) Snapshot() *Snapshot {
 	s.durableMu.Lock()
 	defer s.durableMu.Unlock()
-	s.durable.base.snapshots.Add(1)
+	s.durable.Base.Snapshots.Add(1)
 	return &Snapshot{store: s, view: s.durable}
 }
 
@@ -28,25 +31,25 @@ func (s *Store) Snapshot() *Snapshot {
 func (tx *Tx) Snapshot() *Snapshot { return tx.store.Snapshot() }
 
 // Close releases the snapshot. It must be called exactly once.
-func (s *Snapshot) Close() { s.view.base.snapshots.Add(-1) }
+func (s *Snapshot) Close() { s.view.Base.Snapshots.Add(-1) }
 
 // Get returns a key's value, or nil. The value must not be changed.
-func (s *Snapshot) Get(key string) ([]byte, error) { return s.view.get(key) }
+func (s *Snapshot) Get(key string) ([]byte, error) { return s.view.Get(key) }
 
 // Scan visits in order the keys that have the prefix and are not before from, until visit returns false.
 func (s *Snapshot) Scan(prefix, from string, visit func(key string, value []byte) bool) error {
-	return s.view.scan(prefix, from, visit)
+	return s.view.Scan(prefix, from, visit)
 }
 
 // Batch returns a batch, verified. Its memory is shared, and stays valid after Close.
 func (s *Snapshot) Batch(id BatchID) (*core.Batch, error) {
-	batch, live := s.store.cache.get(id, s.view.index)
+	batch, live := s.store.cache.get(id, s.view.Index)
 	if live {
 		return batch, nil
 	}
 
-	l, err := s.view.locate(id)
-	if err == nil && l.refs == 0 {
+	l, err := s.view.Locate(id)
+	if err == nil && l.Refs == 0 {
 		return nil, ErrGone
 	}
 	if err == nil && batch == nil {
@@ -55,7 +58,7 @@ func (s *Snapshot) Batch(id BatchID) (*core.Batch, error) {
 	if err != nil {
 		return nil, s.store.errUnreadable(err)
 	}
-	s.store.cache.put(id, s.view.index, batch)
+	s.store.cache.put(id, s.view.Index, batch)
 	return batch, nil
 }
 
@@ -68,18 +71,32 @@ func (s *Store) noteDamage() {
 // errUnreadable logs why a batch cannot be read, and returns the error for the client.
 func (s *Store) errUnreadable(cause error) error {
 	s.opts.Logger.Error("stored messages cannot be read", "error", cause)
-	if !IsDamage(markLostBytes(cause)) {
+	if !IsDamage(damage.MarkLostBytes(cause)) {
 		return core.Errorf(core.Internal, "stored messages cannot be read at present: %v; mend the cause on the server, and try again", cause)
 	}
 	s.noteDamage()
-	return core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk, stop the server, and "+runCheck, cause)
+	return core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk, stop the server, and "+damage.Advice, cause)
 }
 
 // readBatch reads a batch from its segment, bypassing the cache.
-func (s *Store) readBatch(id BatchID, l location) (*core.Batch, error) {
-	data, err := s.segments.ReadBatch(uint64(id), l.segment, l.offset, l.bytes)
+func (s *Store) readBatch(id BatchID, l schema.Location) (*core.Batch, error) {
+	data, err := s.segments.ReadBatch(uint64(id), l.Segment, l.Offset, l.Bytes)
 	if err != nil {
 		return nil, err
 	}
-	return s.codec.open(data, l)
+	return s.codec.Open(data, l)
+}
+
+// BatchUse is a stored batch's size and reference count.
+type BatchUse struct {
+	// Bytes is the size as stored.
+	Bytes int
+	// References is 0 for a batch that is gone.
+	References int
+}
+
+// Use returns a batch's size and reference count, so that a holder can tell how much space it keeps alive.
+func (s *Snapshot) Use(id BatchID) (BatchUse, error) {
+	l, err := s.view.Locate(id)
+	return BatchUse{Bytes: l.Bytes, References: l.Refs}, err
 }

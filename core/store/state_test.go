@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
 )
 
 func TestOlderBadgerCatchesUpFromTheJournal(t *testing.T) {
@@ -53,9 +54,9 @@ func TestBadgerThatDropsTheEndOfItsLogCatchesUp(t *testing.T) {
 	log, err := os.ReadFile(path)
 	r.must(err, r.Close(), os.RemoveAll(r.stateDir()), os.Mkdir(r.stateDir(), 0o700))
 	r.must(os.WriteFile(path, bytes.Replace(log[:4096], []byte("damaged"), []byte("damagee"), 1), 0o600))
-	r.editState(func(s *state) {
-		if s.saved.position.Index != 2 {
-			t.Errorf("Badger came back at entry %d, want 2", s.saved.position.Index)
+	r.editState(func(s *kv.State) {
+		if s.Saved.Position.Index != 2 {
+			t.Errorf("Badger came back at entry %d, want 2", s.Saved.Position.Index)
 		}
 	})
 	r.open()
@@ -69,11 +70,11 @@ func TestBadgerThatLosesACheckpointButNotTheNextCatchesUp(t *testing.T) {
 	r.do(func(tx *Tx) { tx.Delete(plainKey(1)) })
 	r.do(put(2, "in the next"))
 	r.kill()
-	r.editState(func(s *state) {
-		next := newOverlay()
-		next.Set(plainKey(2), change{value: []byte("in the next")})
-		s.markers[0]++ // the lost checkpoint's
-		r.must(s.save(next, r.synced))
+	r.editState(func(s *kv.State) {
+		next := kv.NewOverlay()
+		next.Set(plainKey(2), kv.Change{Value: []byte("in the next")})
+		s.Markers[0]++ // the lost checkpoint's
+		r.must(s.Save(next, r.synced))
 	})
 	r.open()
 	r.expect(plainTable, map[int]string{2: "in the next"})
@@ -92,11 +93,11 @@ func (r *rig) cutCheckpoint() (want map[int]string) {
 		}
 	})
 	r.kill()
-	r.editState(func(s *state) {
-		r.staged.top.Set("!badger!", change{}) // sorts last, and Badger refuses it
-		err := s.save(r.staged.top, r.synced)
-		inBadger := &Snapshot{view: view{top: newOverlay(), frozen: newOverlay(), base: s.newGeneration()}}
-		defer inBadger.view.base.txn.Discard()
+	r.editState(func(s *kv.State) {
+		r.staged.Top.Set("!badger!", kv.Change{}) // sorts last, and Badger refuses it
+		err := s.Save(r.staged.Top, r.synced)
+		inBadger := &Snapshot{view: s.NewView()}
+		defer inBadger.view.Base.Discard()
 		if got, _ := contents(inBadger, plainTable); err == nil || got[1] == "" || len(got) == len(want) {
 			r.t.Fatalf("the checkpoint was not cut between transactions: %d keys, error %v", len(got), err)
 		}
@@ -122,7 +123,7 @@ func TestEntryWithMoreKeysThanABadgerTransaction(t *testing.T) {
 	r := newRig(t)
 	want := map[int]string{}
 	r.do(func(tx *Tx) {
-		for n := range int(r.state.db.MaxBatchCount()) + 100 {
+		for n := range int(r.state.DB.MaxBatchCount()) + 100 {
 			want[n] = fmt.Sprint(n)
 			put(n, want[n])(tx)
 		}
@@ -148,7 +149,7 @@ func TestReplayOfMoreThanAnOverlayCheckpointsOnTheWay(t *testing.T) {
 	empty()
 	r.open()
 	r.do(func(*Tx) {
-		if kept := r.staged.top.Len() + r.staged.frozen.Len(); kept > 2 {
+		if kept := r.staged.Top.Len() + r.staged.Frozen.Len(); kept > 2 {
 			t.Errorf("%d values are in memory, want at most 2", kept)
 		}
 	})

@@ -12,6 +12,9 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/salvage"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // The journal's file interface, for tests that make the disk lie.
@@ -47,10 +50,10 @@ type Options struct {
 // Store is one shard's storage. It is safe for concurrent use.
 type Store struct {
 	opts     Options
-	state    *state
+	state    *kv.State
 	segments *journal.Folder
 	cache    *batchCache
-	codec    codec
+	codec    schema.Codec
 	monitor  *diskMonitor
 	// backups counts the backups in progress.
 	backups atomic.Int32
@@ -64,7 +67,7 @@ type Store struct {
 	// tx is reused for every transaction, which saves an allocation.
 	tx Tx
 	// staged is the key space as writers see it, and staging is the entry that collects their changes.
-	staged  view
+	staged  kv.View
 	staging *entry
 	// syncing is the ticket of the entry that the committer is writing.
 	syncing      Ticket
@@ -89,7 +92,7 @@ type Store struct {
 	wastefulSince *time.Duration
 	// synced is the progress as of the last synced entry. journalBytes is how much the journal has grown since the
 	// last checkpoint began.
-	synced       progress
+	synced       schema.Progress
 	journalBytes int64
 	// wantSegment asks the committer to start a new segment. wantFreeze asks it to freeze the overlay for a
 	// checkpoint, and receives the result.
@@ -107,11 +110,11 @@ type Store struct {
 
 	// durableMu guards durable, the key space as snapshots see it. It is taken after mu.
 	durableMu sync.Mutex
-	durable   view
+	durable   kv.View
 
 	// checkpointMu admits one checkpoint at a time, and guards state, retired and closed.
 	checkpointMu sync.Mutex
-	retired      []*generation
+	retired      []*kv.Generation
 	closed       bool
 	// reclaimMu admits one sweep or move at a time, and guards sweepFrom.
 	reclaimMu sync.Mutex
@@ -156,14 +159,14 @@ func open(opts Options) (*Store, error) {
 		return nil, err
 	}
 	// Badger's lock protects the whole folder, so the state is opened before the journal is touched.
-	state, err := openState(filepath.Join(opts.Dir, shardDir, stateDir), opts.Logger, checkTables)
+	state, err := kv.Open(filepath.Join(opts.Dir, schema.ShardDir, schema.StateDir), opts.Logger, salvage.CheckTables)
 	if err != nil {
 		return nil, err
 	}
 	opts.FS = ballastedFS{opts.FS, monitor}
 	s, err := newStore(opts, state, monitor)
 	if err != nil {
-		return nil, errors.Join(err, state.db.Close())
+		return nil, errors.Join(err, state.DB.Close())
 	}
 	writer, err := s.recover()
 	if err != nil {
@@ -183,12 +186,12 @@ func open(opts Options) (*Store, error) {
 }
 
 // newStore builds a Store without reading any file or starting any goroutine.
-func newStore(opts Options, state *state, monitor *diskMonitor) (*Store, error) {
-	codec, err := newCodec()
+func newStore(opts Options, state *kv.State, monitor *diskMonitor) (*Store, error) {
+	codec, err := schema.NewCodec()
 	s := &Store{
 		opts:             opts,
 		state:            state,
-		segments:         journal.NewFolder(opts.FS, filepath.Join(opts.Dir, shardDir, journalDir)),
+		segments:         journal.NewFolder(opts.FS, filepath.Join(opts.Dir, schema.ShardDir, schema.JournalDir)),
 		cache:            newBatchCache(),
 		codec:            codec,
 		monitor:          monitor,
@@ -273,12 +276,12 @@ func (s *Store) shutDown() error {
 }
 
 func (s *Store) closeFiles() error {
-	for _, g := range append(s.retired, s.staged.base) {
-		g.txn.Discard()
+	for _, g := range append(s.retired, s.staged.Base) {
+		g.Discard()
 	}
 	s.segments.Close()
 	if err := s.monitor.makeRoom(s.monitor.stateRoom()); err != nil {
 		return fmt.Errorf("the state stays open until the process ends, and nothing is lost: %w", err)
 	}
-	return s.state.db.Close()
+	return s.state.DB.Close()
 }

@@ -4,32 +4,30 @@ import (
 	"errors"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // Drop deletes the keys in the range [from, to) in the background, and releases their batches. It stages a single
 // sweep marker, however many keys there are. The caller must never read or write that range again.
 func (tx *Tx) Drop(from, to string) {
-	tx.Insert(Key(shardResource, 0, tableSweep, uint64(tx.NewID())), encodeRange(from, to))
+	tx.Insert(Key(schema.ShardResource, 0, schema.TableSweep, uint64(tx.NewID())), schema.EncodeRange(from, to))
 	tx.OnDurable(tx.store.sweepWanted.Send)
 }
 
 // DropResource drops all of a resource's keys.
 func (tx *Tx) DropResource(id ResourceID) { tx.Drop(Key(id, 0, 0), Key(id+1, 0, 0)) }
 
-// encodeRange returns the value of a sweep marker.
-func encodeRange(from, to string) []byte { return core.AppendSized(core.AppendSized(nil, from), to) }
-
 // sweep deletes the ranges of the sweep markers, oldest first, a limited number of keys per entry. It stops after the
 // markers that existed when it began, so that a stream of new ones cannot hold up other work.
 func (s *Store) sweep() error {
 	snapshot := s.Snapshot()
-	value, err := snapshot.Get(Key(shardResource, 0, tableLastID))
+	value, err := snapshot.Get(Key(schema.ShardResource, 0, schema.TableLastID))
 	snapshot.Close()
 	if err != nil {
 		return err
 	}
 	lastID := core.Decode(value)
-	newest := Key(shardResource, 0, tableSweep, lastID.Uint())
+	newest := Key(schema.ShardResource, 0, schema.TableSweep, lastID.Uint())
 
 	for {
 		step, err := s.planSweep()
@@ -66,25 +64,24 @@ func (s *Store) planSweep() (*sweepStep, error) {
 	defer snapshot.Close()
 	step := &sweepStep{keys: map[string]BatchID{}}
 	var inner error
-	err := snapshot.Scan(Key(shardResource, 0, tableSweep), s.sweepFrom, func(marker string, value []byte) bool {
-		d := core.Decode(value)
-		from, to := string(d.Sized()), string(d.Sized())
-		if !d.OK() {
+	err := snapshot.Scan(Key(schema.ShardResource, 0, schema.TableSweep), s.sweepFrom, func(marker string, value []byte) bool {
+		from, to, ok := schema.DecodeRange(value)
+		if !ok {
 			inner = Damagef("a sweep marker is damaged")
 			return false
 		}
 
 		step.markers = append(step.markers, marker)
-		inner = snapshot.Scan(commonPrefix(from, to), from, func(key string, value []byte) bool {
+		inner = snapshot.Scan(schema.CommonPrefix(from, to), from, func(key string, value []byte) bool {
 			if key >= to {
 				return false
 			}
 			if len(step.keys) >= core.SweepKeys {
-				step.rest = encodeRange(key, to)
+				step.rest = schema.EncodeRange(key, to)
 				return false
 			}
 			step.keys[key] = 0
-			if holdsBatch(key) {
+			if schema.IsHolder(key) {
 				step.keys[key] = HeldBatch(value)
 			}
 			return true

@@ -125,8 +125,8 @@ func TestAStampInTheFutureDoesNotHoldUpTheTime(t *testing.T) {
 
 	// What is stored must not fall, since an older version takes it for the earliest time that it may append at.
 	r.crash()
-	if r.synced.stamp != highest.UnixNano() {
-		t.Fatalf("the stored stamp is %v, want %v", time.Unix(0, r.synced.stamp), highest)
+	if r.synced.Stamp != highest.UnixNano() {
+		t.Fatalf("the stored stamp is %v, want %v", time.Unix(0, r.synced.Stamp), highest)
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // Tx is a transaction: one function's access to the store under the write lock. It is valid only inside the function
@@ -151,10 +152,10 @@ func (tx *Tx) Uptime() time.Duration {
 // NewID returns an id that was never used. It starts from the time, so that a
 // wiped or restored folder does not repeat the ids in old cursors and receipts.
 func (tx *Tx) NewID() ResourceID {
-	key := Key(shardResource, 0, tableLastID)
+	key := Key(schema.ShardResource, 0, schema.TableLastID)
 	last := core.Decode(tx.Get(key))
 	fromClock := ResourceID(tx.Now() / int64(time.Microsecond))
-	id := max(ResourceID(last.Uint()+1), fromClock, firstResource)
+	id := max(ResourceID(last.Uint()+1), fromClock, schema.FirstResource)
 	tx.Put(key, core.AppendUvarints(nil, uint64(id)))
 	return id
 }
@@ -177,7 +178,7 @@ func (tx *Tx) OnDurable(f func()) {
 
 // Get returns a key's staged value, or nil. The value must not be changed.
 func (tx *Tx) Get(key string) []byte {
-	value, err := tx.store.staged.get(key)
+	value, err := tx.store.staged.Get(key)
 	tx.Must(err)
 	return value
 }
@@ -185,7 +186,7 @@ func (tx *Tx) Get(key string) []byte {
 // Scan visits in order the staged keys that have the prefix and are not
 // before from, until visit returns false. visit must not change keys.
 func (tx *Tx) Scan(prefix, from string, visit func(key string, value []byte) bool) {
-	tx.Must(tx.store.staged.scan(prefix, from, visit))
+	tx.Must(tx.store.staged.Scan(prefix, from, visit))
 }
 
 // Put sets a key. The store keeps value.
@@ -201,7 +202,7 @@ func (tx *Tx) put(key string, value []byte, isNew bool) {
 	}
 	tx.store.staging.logChange(key, value)
 	tx.store.setKey(key, value, isNew)
-	if holdsBatch(key) {
+	if schema.IsHolder(key) {
 		tx.store.zones.notePut(key, HeldBatch(value))
 	}
 }
@@ -216,3 +217,11 @@ func (tx *Tx) Delete(key string) {
 func (s *Store) setKey(key string, value []byte, isNew bool) {
 	s.overlayBytes += s.staged.Set(key, value, isNew)
 }
+
+// Spend charges this transaction for work that a later one could do just as well, such as firing due timers. The unit
+// is about one key that is read or changed.
+func (tx *Tx) Spend(keys int) { tx.spent += keys }
+
+// HasTime reports whether this transaction may take on more such work. It bounds how long the write lock is held,
+// however many resources one request touches.
+func (tx *Tx) HasTime() bool { return tx.spent < core.TurnKeys }

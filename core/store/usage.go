@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // batchOverhead is at least what a batch costs in a segment beside its own
@@ -24,7 +24,7 @@ const (
 
 // segmentUsage says how much of a segment is live.
 type segmentUsage struct {
-	liveCount
+	schema.Usage
 
 	// size is the segment's length in bytes. It and the fields below are not stored.
 	size int64
@@ -34,22 +34,7 @@ type segmentUsage struct {
 	stuck bool
 }
 
-// liveCount counts the live batches of one segment, and their bytes.
-type liveCount struct{ batches, bytes int64 }
-
-// encode returns the stored form.
-func (u *liveCount) encode() []byte {
-	return core.AppendUvarints(nil, uint64(u.batches), uint64(u.bytes))
-}
-
-// decode reads what Encode wrote, and reports whether that was well-formed.
-func (u *liveCount) decode(value []byte) bool {
-	d := core.Decode(value)
-	u.batches, u.bytes = d.Int(), d.Int()
-	return d.OK()
-}
-
-func (u *segmentUsage) live() int64 { return u.bytes + batchOverhead*u.batches }
+func (u *segmentUsage) live() int64 { return u.Bytes + batchOverhead*u.Batches }
 
 func (u *segmentUsage) isSparse() bool { return 2*u.live() < u.size }
 
@@ -73,23 +58,23 @@ type segmentTally struct {
 }
 
 // add counts a batch into its segment if sign is 1, and out of it if sign is -1.
-func (t *segmentTally) add(l location, sign int64) {
-	usage := t.store.usageOf(l.segment)
-	usage.batches += sign
-	usage.bytes += sign * int64(l.bytes)
-	if usage.batches < 0 {
-		panic(fmt.Sprintf("segment %d frees more batches than it holds", l.segment))
+func (t *segmentTally) add(l schema.Location, sign int64) {
+	usage := t.store.usageOf(l.Segment)
+	usage.Batches += sign
+	usage.Bytes += sign * int64(l.Bytes)
+	if usage.Batches < 0 {
+		panic(fmt.Sprintf("segment %d frees more batches than it holds", l.Segment))
 	}
-	if !slices.Contains(t.touched, l.segment) {
-		t.touched = append(t.touched, l.segment)
+	if !slices.Contains(t.touched, l.Segment) {
+		t.touched = append(t.touched, l.Segment)
 	}
 }
 
 func (t *segmentTally) save(tx *Tx) {
 	for _, segment := range t.touched {
-		key := Key(localResource, 0, tableSegment, segment)
-		if usage := t.store.usage[segment]; usage.batches > 0 {
-			tx.Put(key, usage.encode())
+		key := Key(schema.LocalResource, 0, schema.TableSegment, segment)
+		if usage := t.store.usage[segment]; usage.Batches > 0 {
+			tx.Put(key, usage.Encode())
 		} else {
 			tx.Delete(key)
 		}

@@ -1,6 +1,11 @@
 package store
 
-import "sort"
+import (
+	"sort"
+
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
+)
 
 const (
 	// zoneHolders is how many holders a zone has when it is made.
@@ -21,7 +26,7 @@ type zone struct {
 // read with exact ones. It is not stored; a start has one zone that may hold anything.
 type zones []zone
 
-func oneZone() zones { return zones{{start: Key(firstResource, 0, 0), held: allBatches}} }
+func oneZone() zones { return zones{{start: Key(schema.FirstResource, 0, 0), held: allBatches}} }
 
 // find returns the index of a key's zone.
 func (z zones) find(key string) int {
@@ -74,7 +79,7 @@ func (z zones) add(next zone) zones {
 }
 
 // scan visits the holders in the zones whose ranges are wanted, until visit fails. It returns the zones as they are then.
-func (z zones) scan(v *view, wanted func(idRange) bool, visit func(key string, value []byte) error) (zones, error) {
+func (z zones) scan(v *kv.View, wanted func(idRange) bool, visit func(key string, value []byte) error) (zones, error) {
 	scanned := make(zones, 0, len(z))
 	for i := 0; i < len(z); i++ {
 		if !wanted(z[i].held) {
@@ -105,24 +110,24 @@ func (z zones) scan(v *view, wanted func(idRange) bool, visit func(key string, v
 }
 
 // scanHolders visits the keys that hold batches from from up to, but not including, to.
-func scanHolders(v *view, from, to string, visit func(key string, value []byte) error) error {
+func scanHolders(v *kv.View, from, to string, visit func(key string, value []byte) error) error {
 	// A seek costs about as much as passing this many keys.
 	const longestPass = 64
 	var fault error
 	for from != "" && from < to && fault == nil {
 		start, passed := from, 0
 		from = ""
-		err := v.scan(commonPrefix(start, to), start, func(key string, value []byte) bool {
+		err := v.Scan(schema.CommonPrefix(start, to), start, func(key string, value []byte) bool {
 			switch {
 			case key >= to:
 				return false
-			case holdsBatch(key):
+			case schema.IsHolder(key):
 				passed, fault = 0, visit(key, value)
 			case passed < longestPass:
 				passed++
 			default:
 				// A partition's tables that hold batches sort behind its others.
-				from = Key(resourceOf(key), KeyPartition(key), HoldsBatch)
+				from = Key(KeyResource(key), KeyPartition(key), HoldsBatch)
 			}
 			return from == "" && fault == nil
 		})

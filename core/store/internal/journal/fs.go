@@ -7,7 +7,9 @@ package journal
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 )
 
@@ -100,3 +102,18 @@ func (ReadOnlyDisk) Remove(string) error { return errors.ErrUnsupported }
 
 // ErrLocked says that a server has the folder open.
 var ErrLocked = errors.New("a server is using it")
+
+// FolderSize returns the disk space that the files under dir take, and their number. It skips files that are deleted
+// meanwhile.
+func FolderSize(dir string) (bytes int64, files int) {
+	_ = filepath.WalkDir(dir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				bytes += Allocated(info)
+				files++
+			}
+		}
+		return nil
+	})
+	return bytes, files
+}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/salvage"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 func TestAFailedWriterBlamesTheFilesOnlyForMarkedDamage(t *testing.T) {
@@ -23,7 +25,7 @@ func TestAFailedWriterBlamesTheFilesOnlyForMarkedDamage(t *testing.T) {
 		"a value too long": {change: func(tx *Tx) { tx.Put(plainKey(1), make([]byte, core.ValueBytes+1)) }},
 		"a miscount":       {change: func(tx *Tx) { tx.Release(7) }},
 		"an engine's find": {change: func(tx *Tx) { tx.Must(Damagef("a record is damaged")) }, damaged: true},
-		"a bad location":   {change: func(tx *Tx) { tx.Put(batchKey(7), []byte{0xff}); tx.Holds(7) }, damaged: true},
+		"a bad location":   {change: func(tx *Tx) { tx.Put(schema.BatchKey(7), []byte{0xff}); tx.Holds(7) }, damaged: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
@@ -125,7 +127,7 @@ func TestAMemberThatDamageKeepsFromOpeningIsReplaceable(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			options := closedMember(t)
 			pattern, _, _ := strings.Cut(name, ",")
-			files, _ := filepath.Glob(filepath.Join(options.Dir, shardDir, pattern))
+			files, _ := filepath.Glob(filepath.Join(options.Dir, schema.ShardDir, pattern))
 			if err := harm(files[0]); err != nil {
 				t.Fatal(err)
 			}
@@ -152,7 +154,7 @@ func TestAHomeDeletesNothingAfterAFailedStep(t *testing.T) {
 	}
 	replace := func(h *Home) error {
 		// No file can take the name of a folder.
-		format := filepath.Join(h.root, formatFile)
+		format := filepath.Join(h.root, schema.FormatFile)
 		if err := errors.Join(os.Remove(format), os.Mkdir(format, 0o700)); err != nil {
 			t.Fatal(err)
 		}
@@ -189,10 +191,10 @@ func TestAHomeDeletesNothingAfterAFailedStep(t *testing.T) {
 }
 
 func TestEveryFlippedByteOfATableIsFoundBeforeBadgerMeetsIt(t *testing.T) {
-	dir := filepath.Join(closedMember(t).Dir, shardDir, stateDir)
+	dir := filepath.Join(closedMember(t).Dir, schema.ShardDir, schema.StateDir)
 	tables, _ := filepath.Glob(filepath.Join(dir, "*.sst"))
 	sound, err := os.ReadFile(tables[0])
-	if err = errors.Join(err, checkTables(dir)); err != nil {
+	if err = errors.Join(err, salvage.CheckTables(dir)); err != nil {
 		t.Fatal(err)
 	}
 	for at := range sound {
@@ -201,7 +203,7 @@ func TestEveryFlippedByteOfATableIsFoundBeforeBadgerMeetsIt(t *testing.T) {
 		if err := os.WriteFile(tables[0], flipped, 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if err := checkTables(dir); !IsDamage(err) {
+		if err := salvage.CheckTables(dir); !IsDamage(err) {
 			t.Errorf("with byte %d of %d flipped: %v", at, len(sound), err)
 		}
 	}

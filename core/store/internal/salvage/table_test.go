@@ -1,4 +1,4 @@
-package wreck_test
+package salvage
 
 import (
 	"bytes"
@@ -11,8 +11,6 @@ import (
 
 	"github.com/dgraph-io/badger/v4/table"
 	"github.com/dgraph-io/badger/v4/y"
-
-	"github.com/tandem-mq/tandem/core/store/internal/wreck"
 )
 
 func TestEachKeyOfADamagedTableIsReadOrSaidToBeLost(t *testing.T) {
@@ -36,7 +34,7 @@ func TestEachKeyOfADamagedTableIsReadOrSaidToBeLost(t *testing.T) {
 			t.Fatal(err)
 		}
 		read := map[string]bool{}
-		lost, err := wreck.Read(path, func(v wreck.Version) error {
+		lost, err := readTable(path, func(v keyVersion) error {
 			read[string(v.Key)] = true
 			if string(v.Value) != valueOf(string(v.Key)) || v.Number != 7 {
 				return fmt.Errorf("%q was read as %q", v.Key, v.Value)
@@ -47,7 +45,7 @@ func TestEachKeyOfADamagedTableIsReadOrSaidToBeLost(t *testing.T) {
 			t.Fatalf("damage at byte %d leaves %d keys, the spans %q and the error %v", at, len(read), lost, err)
 		}
 		for i := range keys {
-			if !read[keyOf(i)] && !slices.ContainsFunc(lost, func(s wreck.Span) bool { return s.Covers(keyOf(i)) }) {
+			if !read[keyOf(i)] && !slices.ContainsFunc(lost, func(s keyRange) bool { return s.covers(keyOf(i)) }) {
 				t.Fatalf("damage at byte %d loses %s without a word", at, keyOf(i))
 			}
 		}

@@ -14,6 +14,9 @@ import (
 	"testing"
 
 	"github.com/dgraph-io/badger/v4"
+
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // history is a closed store whose three runs have each put one key, and left one table.
@@ -37,17 +40,17 @@ func newHistory(t *testing.T) *history {
 	for run := range 3 {
 		h.do(func(tx *Tx) { put(run, threeRuns[run])(tx); publish(run, strings.Repeat("x", 16<<10))(tx) })
 		h.do(release(run))
-		db, err := badger.Open(stateOptions(dir, slog.New(slog.DiscardHandler)).WithNumCompactors(0))
+		db, err := badger.Open(kv.Options(dir, slog.New(slog.DiscardHandler)).WithNumCompactors(0))
 		h.must(err)
 		h.mu.Lock()
-		changes, reached := h.staged.top.Copy(), h.synced
+		changes, reached := h.staged.Top.Copy(), h.synced
 		h.mu.Unlock()
 		for earlier := range run {
 			changes.Delete(plainKey(earlier))
 		}
-		s := &state{db: db, dir: dir, markers: markers}
-		h.must(s.save(changes, reached))
-		markers = s.markers
+		s := &kv.State{DB: db, Dir: dir, Markers: markers}
+		h.must(s.Save(changes, reached))
+		markers = s.Markers
 		h.logs[run], h.manifests[run] = h.head(dir, "00001.mem"), h.head(dir, "MANIFEST")
 		h.must(db.Close())
 	}
@@ -157,12 +160,12 @@ func TestBadgerThatLosesNothingWithItsUnlistedTablesStarts(t *testing.T) {
 			return fileChanges{"000004.sst": h.files()["000003.sst"], "000005.sst": h.files()["000002.sst"][:40]}
 		},
 		"before the input of a shrink is deleted": func(h *history) fileChanges {
-			db, err := badger.Open(stateOptions(h.stateDir(), slog.New(slog.DiscardHandler)).WithNumCompactors(0))
+			db, err := badger.Open(kv.Options(h.stateDir(), slog.New(slog.DiscardHandler)).WithNumCompactors(0))
 			h.must(err)
-			key := []byte(Key(localResource, 0, tableShrink))
+			key := []byte(Key(schema.LocalResource, 0, schema.TableShrink))
 			h.must(db.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) }), db.Close())
 			input := h.files()["000004.sst"]
-			h.editState(func(s *state) { h.must(s.db.DropPrefix(key)) })
+			h.editState(func(s *kv.State) { h.must(s.DB.DropPrefix(key)) })
 			return fileChanges{"000004.sst": input}
 		},
 		"with a log deleted between two others": func(h *history) fileChanges {

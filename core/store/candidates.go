@@ -4,6 +4,9 @@ import (
 	"maps"
 	"math"
 	"slices"
+
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // maxCandidates is how many candidates are tracked by id. Any more are tracked as one range of ids.
@@ -83,30 +86,30 @@ func (s *candidates) list() candidateList {
 func (l *candidateList) isEmpty() bool { return len(l.ids) == 0 && l.overflow.isEmpty() }
 
 // take removes candidates in the order of their ids, and visits those that still exist, until visit returns false.
-func (l *candidateList) take(v *view, visit func(BatchID, location) bool) error {
+func (l *candidateList) take(v *kv.View, visit func(BatchID, schema.Location) bool) error {
 	if len(l.ids) == 0 {
 		return l.takeOverflow(v, visit)
 	}
 	for more := true; more && len(l.ids) > 0; l.ids = l.ids[1:] {
-		found, err := v.locate(l.ids[0])
+		found, err := v.Locate(l.ids[0])
 		if err != nil && !IsDamage(err) {
 			return err
 		}
-		more = found.refs == 0 || visit(l.ids[0], found)
+		more = found.Refs == 0 || visit(l.ids[0], found)
 	}
 	return nil
 }
 
-func (l *candidateList) takeOverflow(v *view, visit func(BatchID, location) bool) error {
+func (l *candidateList) takeOverflow(v *kv.View, visit func(BatchID, schema.Location) bool) error {
 	ids := l.overflow
 	l.overflow = idRange{}
-	return v.scan(Key(localResource, 0, tableBatch), batchKey(ids.low), func(key string, value []byte) bool {
+	return v.Scan(Key(schema.LocalResource, 0, schema.TableBatch), schema.BatchKey(ids.low), func(key string, value []byte) bool {
 		id := BatchID(KeyNumber(key, 0))
 		if id > ids.high {
 			return false
 		}
 		// A damaged location is for readers to report.
-		found, err := decodeLocation(id, value)
+		found, err := schema.DecodeLocation(id, value)
 		if err != nil {
 			return true
 		}

@@ -1,32 +1,33 @@
-// Package wreck reads the tables and write-ahead logs of a Badger that may not open, as far as their checksums hold.
-package wreck
+package salvage
 
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
 
+	"github.com/dgraph-io/badger/v4/fb"
 	"github.com/dgraph-io/badger/v4/pb"
 	"github.com/dgraph-io/badger/v4/y"
 	"google.golang.org/protobuf/proto"
 )
 
-// Version is one version of a key in Badger. A nil Value is a deletion.
-type Version struct {
+// keyVersion is one version of a key in Badger. A nil Value is a deletion.
+type keyVersion struct {
 	Key, Value []byte
 	Number     uint64
 }
 
-// Span is the keys from From up to and including To. An empty To means no upper bound.
-type Span struct{ From, To string }
+// keyRange is the keys from From up to and including To. An empty To means no upper bound.
+type keyRange struct{ From, To string }
 
-// Covers reports whether a key lies in the range.
-func (s Span) Covers(key string) bool { return key >= s.From && (s.To == "" || key <= s.To) }
+// covers reports whether a key lies in the range.
+func (s keyRange) covers(key string) bool { return key >= s.From && (s.To == "" || key <= s.To) }
 
-// CheckIndex verifies a table's index, and returns its offset. Some damage there makes Badger end the process.
-func CheckIndex(path string) (start int64, err error) {
+// verifyIndex verifies a table's index, and returns its offset. Some damage there makes Badger end the process.
+func verifyIndex(path string) (start int64, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return 0, err
@@ -50,14 +51,14 @@ func CheckIndex(path string) (start int64, err error) {
 		return data
 	}
 	encoded, index := takeSized(), takeSized()
-	if err == nil && !matches(index, encoded) {
+	if err == nil && !matchesChecksum(index, encoded) {
 		err = errors.New("its index fails its checksum")
 	}
 	return end, err
 }
 
-// matches reports whether data has the checksum that Badger encoded.
-func matches(data, encodedSum []byte) bool {
+// matchesChecksum reports whether data has the checksum that Badger encoded.
+func matchesChecksum(data, encodedSum []byte) bool {
 	var sum pb.Checksum
 	if err := proto.Unmarshal(encodedSum, &sum); err != nil {
 		return false
@@ -65,10 +66,10 @@ func matches(data, encodedSum []byte) bool {
 	return sum.GetAlgo() == pb.Checksum_CRC32C && y.VerifyChecksum(data, &sum) == nil
 }
 
-// Read visits each version in a table's intact blocks, and returns the key ranges that the other blocks may have held.
+// readTable visits each version in a table's intact blocks, and returns the key ranges that the other blocks may have held.
 // It needs no index, and avoids Badger's reader, which trusts lengths before it has checked them. Its only error is
 // one from visit.
-func Read(path string, visit func(Version) error) (lost []Span, err error) {
+func readTable(path string, visit func(keyVersion) error) (lost []keyRange, err error) {
 	data, _ := os.ReadFile(path) // what cannot be read is lost
 	reached, lastKey := 0, ""
 	for start, end := range blocks(data) {
@@ -77,7 +78,7 @@ func Read(path string, visit func(Version) error) (lost []Span, err error) {
 			continue
 		}
 		if start != reached {
-			lost = append(lost, Span{From: lastKey, To: string(versions[0].Key)})
+			lost = append(lost, keyRange{From: lastKey, To: string(versions[0].Key)})
 		}
 		for _, version := range versions {
 			if err := visit(version); err != nil {
@@ -86,8 +87,8 @@ func Read(path string, visit func(Version) error) (lost []Span, err error) {
 		}
 		reached, lastKey = end, string(versions[len(versions)-1].Key)
 	}
-	if indexAt, err := CheckIndex(path); err != nil || indexAt != int64(reached) {
-		lost = append(lost, Span{From: lastKey})
+	if indexAt, err := verifyIndex(path); err != nil || indexAt != int64(reached) {
+		lost = append(lost, keyRange{From: lastKey})
 	}
 	return lost, nil
 }
@@ -109,7 +110,7 @@ func blocks(data []byte) func(func(start, end int) bool) {
 				continue
 			}
 			found := slices.IndexFunc(starts, func(start int) bool {
-				return start < sumAt && matches(data[start:sumAt], data[sumAt:end-4])
+				return start < sumAt && matchesChecksum(data[start:sumAt], data[sumAt:end-4])
 			})
 			if found >= 0 && !yield(starts[found], end) {
 				return
@@ -138,7 +139,7 @@ func endsInOffsets(data []byte) bool {
 
 // decodeBlock reads entries, their offsets and their count. An entry is how much of the block's
 // first key it shares, the length of the rest of its key, that rest, and a value.
-func decodeBlock(block []byte) (versions []Version) {
+func decodeBlock(block []byte) (versions []keyVersion) {
 	const deleted = 1 // Badger's bitDelete
 	// Only bytes that pass a checksum by chance are out of range.
 	defer func() {
@@ -162,7 +163,7 @@ func decodeBlock(block []byte) (versions []Version) {
 			first = key
 		}
 		var value y.ValueStruct
-		version := Version{Key: y.ParseKey(key), Number: y.ParseTs(key)}
+		version := keyVersion{Key: y.ParseKey(key), Number: y.ParseTs(key)}
 		value.Decode(entry[valueAt:])
 		if value.Meta&deleted == 0 {
 			version.Value = append([]byte{}, value.Value...)
@@ -170,4 +171,51 @@ func decodeBlock(block []byte) (versions []Version) {
 		versions = append(versions, version)
 	}
 	return versions
+}
+
+// verifyTable verifies a table's index and all its blocks. Badger's own check trusts the lengths
+// at the end of a block, and ends the process with a panic if one of them is damaged.
+func verifyTable(path string) error {
+	indexAt, err := verifyIndex(path)
+	if err != nil {
+		return err
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	index := fb.GetRootAsTableIndex(data[indexAt:], 0)
+	var place fb.BlockOffset
+	for i := range index.OffsetsLength() {
+		index.Offsets(&place, i)
+		start := int64(place.Offset())
+		end := start + int64(place.Len())
+		if end > indexAt || !isIntactBlock(data[start:end]) {
+			return fmt.Errorf("the block at byte %d fails its checksum", start)
+		}
+	}
+	return nil
+}
+
+// isIntactBlock verifies a block, which ends in its checksum followed by the checksum's length.
+func isIntactBlock(block []byte) bool {
+	lengthAt := int64(len(block)) - 4
+	if lengthAt < 0 {
+		return false
+	}
+	sumAt := lengthAt - int64(binary.BigEndian.Uint32(block[lengthAt:]))
+	return sumAt >= 0 && matchesChecksum(block[:sumAt], block[sumAt:lengthAt])
+}
+
+// newestVersion returns the highest version in a table, as its index gives it.
+func newestVersion(path string) (uint64, error) {
+	indexAt, err := verifyIndex(path)
+	if err != nil {
+		return 0, err
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return 0, err
+	}
+	return fb.GetRootAsTableIndex(data[indexAt:], 0).MaxVersion(), nil
 }

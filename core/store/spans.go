@@ -71,14 +71,3 @@ func (s Spans) Count() (count int64) {
 	}
 	return count
 }
-
-// Loss lists the messages that a check could not find in a queue, or in one partition of a log.
-type Loss struct {
-	Log       string `json:"log,omitempty"`
-	Partition *int   `json:"partition,omitempty"`
-	Queue     string `json:"queue,omitempty"`
-	// Lost messages are known to have existed. Doubtful ones are missing too, but may have been acked, purged or
-	// compacted away.
-	Lost     Spans `json:"lost,omitempty"`
-	Doubtful Spans `json:"doubtful,omitempty"`
-}

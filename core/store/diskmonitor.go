@@ -2,7 +2,6 @@ package store
 
 import (
 	"cmp"
-	"io/fs"
 	"math"
 	"path/filepath"
 	"sync"
@@ -11,12 +10,11 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 const (
-	// mostTableRoom is the most that Badger writes in the background: a flush of both memtables and two compactions at
-	// once.
-	mostTableRoom = 48 << 20
 	// spareStep is the unit in which the ballast grows. It is also what the journal writes ahead.
 	spareStep = 1 << 20
 	// filesPerInterval spreads the cost of sizing a folder of very many files.
@@ -74,8 +72,8 @@ func (g *diskMonitor) free() int64 {
 func (g *diskMonitor) measureFolder() {
 	g.skip--
 	if g.skip < 0 {
-		state, tables := folderSize(filepath.Join(g.dir, shardDir, stateDir))
-		segments, files := folderSize(filepath.Join(g.dir, shardDir, journalDir))
+		state, tables := journal.FolderSize(filepath.Join(g.dir, schema.ShardDir, schema.StateDir))
+		segments, files := journal.FolderSize(filepath.Join(g.dir, schema.ShardDir, schema.JournalDir))
 		g.stateBytes.Store(state)
 		g.journalBytes.Store(segments)
 		g.skip = (tables + files) / filesPerInterval
@@ -85,23 +83,10 @@ func (g *diskMonitor) measureFolder() {
 	g.last.Used = g.stateBytes.Load() + g.journalBytes.Load() + g.ballast.size.Load()
 }
 
-// folderSize returns the disk space that the files under dir take, and their number. It skips files that are deleted
-// meanwhile.
-func folderSize(dir string) (bytes int64, files int) {
-	_ = filepath.WalkDir(dir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				bytes += journal.Allocated(info)
-				files++
-			}
-		}
-		return nil
-	})
-	return bytes, files
-}
-
 // stateRoom is what Badger may write by itself once it has been opened, written to or closed.
-func (g *diskMonitor) stateRoom() int64 { return spareStep + min(2*g.stateBytes.Load(), mostTableRoom) }
+func (g *diskMonitor) stateRoom() int64 {
+	return spareStep + min(2*g.stateBytes.Load(), kv.MaxTableRoom)
+}
 
 // wantedBallast is the size that the ballast should have. It grows with the data, and is enough for a stop and a
 // start, for acks and deletes, and for copying half a segment.

@@ -1,4 +1,4 @@
-package wreck
+package salvage
 
 import (
 	"bufio"
@@ -9,26 +9,12 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/dgraph-io/badger/v4/fb"
 	"github.com/dgraph-io/badger/v4/y"
 )
 
-// NewestVersion returns the highest version in a table, as its index gives it.
-func NewestVersion(path string) (uint64, error) {
-	indexAt, err := CheckIndex(path)
-	if err != nil {
-		return 0, err
-	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return 0, err
-	}
-	return fb.GetRootAsTableIndex(data[indexAt:], 0).MaxVersion(), nil
-}
-
-// LoggedVersions returns the versions of the transactions that Badger would recover from a write-ahead log:
+// loggedVersions returns the versions of the transactions that Badger would recover from a write-ahead log:
 // those that end before its first bad entry.
-func LoggedVersions(path string) (versions []uint64, err error) {
+func loggedVersions(path string) (versions []uint64, err error) {
 	const headerBytes, endsTransaction = 20, 1 << 7 // Badger's vlogHeaderSize and bitFinTxn
 	file, err := os.Open(path)
 	if err != nil {

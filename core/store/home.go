@@ -13,6 +13,8 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // What a cluster's node keeps beside its shard.
@@ -48,7 +50,7 @@ func EnterHome(root, node string) (*Home, error) {
 	if err == nil {
 		h.lock, err = journal.Lock(h.Dir())
 		if errors.Is(err, journal.ErrLocked) {
-			err = errInUse()
+			err = kv.InUseError()
 		}
 	}
 	if err == nil {
@@ -82,7 +84,7 @@ func (h *Home) Dir() string { return filepath.Join(h.root, clusterDir) }
 
 func (h *Home) path(name string) string { return filepath.Join(h.Dir(), name) }
 
-func (h *Home) shard() string { return filepath.Join(h.root, shardDir) }
+func (h *Home) shard() string { return filepath.Join(h.root, schema.ShardDir) }
 
 func (h *Home) clearIncoming() error { return os.RemoveAll(h.path(incomingDir)) }
 
@@ -97,7 +99,7 @@ func (h *Home) Receive(ctx context.Context, in io.Reader) (Applied, error) {
 		return Applied{}, err
 	}
 	d := core.Decode(head)
-	applied := decodeApplied(&d)
+	applied := schema.DecodeApplied(&d)
 
 	snapshot, err := ReadBackup(in)
 	if err != nil {
@@ -122,7 +124,7 @@ func (h *Home) Replace(keep bool) error {
 	if err := h.move(h.shard(), old); err != nil {
 		return err
 	}
-	if err := h.move(filepath.Join(h.path(incomingDir), shardDir), h.shard()); err != nil {
+	if err := h.move(filepath.Join(h.path(incomingDir), schema.ShardDir), h.shard()); err != nil {
 		return err
 	}
 	return h.clearIncoming()
@@ -167,7 +169,7 @@ func (h *Home) Aside() string { return h.path(asideDir) }
 func (s *Store) Send(ctx context.Context, out io.Writer) error {
 	_, err := s.backup(ctx, out, func(applied Applied) error {
 		head := make([]byte, appliedBytes)
-		copy(head, appendApplied(nil, applied))
+		copy(head, schema.AppendApplied(nil, applied))
 		_, err := out.Write(head)
 		return err
 	})
@@ -187,7 +189,7 @@ func (s *Store) Join(applied Applied) error {
 func (s *Store) IsBlank() (blank bool, err error) {
 	blank = true
 	_, err = s.Inspect(func(tx *Tx) error {
-		tx.Scan("", Key(shardResource, 0, 0), func(string, []byte) bool {
+		tx.Scan("", Key(schema.ShardResource, 0, 0), func(string, []byte) bool {
 			blank = false
 			return false
 		})
@@ -198,8 +200,8 @@ func (s *Store) IsBlank() (blank bool, err error) {
 
 // replaceable adds ErrReplaceable to err if it reports damage and the folder has joined a cluster.
 func replaceable(root string, err error) error {
-	text, _ := os.ReadFile(filepath.Join(root, formatFile))
-	if version, _ := checkFormat(root, string(text)); version != MemberFormat || !IsDamage(err) {
+	text, _ := os.ReadFile(filepath.Join(root, schema.FormatFile))
+	if version, _ := schema.CheckFormat(root, string(text)); version != MemberFormat || !IsDamage(err) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrReplaceable, err)

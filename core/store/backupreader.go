@@ -7,6 +7,8 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/backup"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // BackupReader reads a backup in bounded memory, and verifies all of it.
@@ -15,8 +17,8 @@ type BackupReader struct {
 	Info BackupInfo
 
 	frames  *backup.Reader
-	codec   codec
-	reached progress
+	codec   schema.Codec
+	reached schema.Progress
 
 	lastKey    string
 	lastBatch  BatchID
@@ -40,23 +42,23 @@ func ReadBackup(in io.Reader) (*BackupReader, error) {
 
 	r := &BackupReader{frames: frames, seed: maphash.MakeSeed()}
 	d := core.Decode(payload)
-	r.reached = progress{stamp: d.Int(), lastBatch: BatchID(d.Uint())}
-	r.reached.position.Index = d.Uint()
-	r.Info.Time, r.Info.BatchBytes = core.Time(r.reached.stamp), d.Int()
+	r.reached = schema.Progress{Stamp: d.Int(), LastBatch: BatchID(d.Uint())}
+	r.reached.Position.Index = d.Uint()
+	r.Info.Time, r.Info.BatchBytes = core.Time(r.reached.Stamp), d.Int()
 	if kind != backup.Summary || !d.OK() {
 		return nil, frames.Damage("it does not start with a summary")
 	}
-	r.codec, err = newCodec()
+	r.codec, err = schema.NewCodec()
 	return r, err
 }
 
 // Verify reads the rest, and keeps none of it.
 func (r *BackupReader) Verify() error {
-	return r.read(func([]pair) error { return nil }, func(BatchID, location, []byte) error { return nil })
+	return r.read(func([]kv.Pair) error { return nil }, func(BatchID, schema.Location, []byte) error { return nil })
 }
 
 // read passes each frame on once it has verified it. Only a nil result shows that the backup as a whole is sound.
-func (r *BackupReader) read(keys func([]pair) error, batch func(BatchID, location, []byte) error) error {
+func (r *BackupReader) read(keys func([]kv.Pair) error, batch func(BatchID, schema.Location, []byte) error) error {
 	for {
 		kind, payload, err := r.frames.Next()
 		switch {
@@ -76,33 +78,33 @@ func (r *BackupReader) read(keys func([]pair) error, batch func(BatchID, locatio
 	}
 }
 
-func (r *BackupReader) readKeys(payload []byte, take func([]pair) error) error {
-	var pairs []pair
+func (r *BackupReader) readKeys(payload []byte, take func([]kv.Pair) error) error {
+	var pairs []kv.Pair
 	for d := core.Decode(payload); !d.OK(); {
-		p := pair{string(d.Sized()), d.Sized()}
+		p := kv.Pair{Key: string(d.Sized()), Value: d.Sized()}
 		malformed := !d.More() && !d.OK()
-		if malformed || !isWithinBounds(p.key, p.value) || p.key <= max(r.lastKey, Key(shardResource, 0, 0)) {
+		if malformed || !schema.IsWithinBounds(p.Key, p.Value) || p.Key <= max(r.lastKey, Key(schema.ShardResource, 0, 0)) {
 			return r.frames.Damage("a key is out of bounds or out of order")
 		}
-		if holdsBatch(p.key) {
-			r.balance += maphash.Comparable(r.seed, HeldBatch(p.value))
+		if schema.IsHolder(p.Key) {
+			r.balance += maphash.Comparable(r.seed, HeldBatch(p.Value))
 		}
-		pairs, r.lastKey = append(pairs, p), p.key
+		pairs, r.lastKey = append(pairs, p), p.Key
 	}
 	r.Info.Keys += int64(len(pairs))
 	return take(pairs)
 }
 
-func (r *BackupReader) readBatch(payload []byte, take func(BatchID, location, []byte) error) error {
+func (r *BackupReader) readBatch(payload []byte, take func(BatchID, schema.Location, []byte) error) error {
 	d := core.Decode(payload)
 	id, records, how, refs, data := BatchID(d.Uint()), d.Int(), d.Uint(), d.Int(), d.Rest()
-	inOrder := r.lastBatch < id && id <= r.reached.lastBatch
-	inBounds := records >= 1 && records <= core.BatchRecords && how <= uint64(zstandard) && refs >= 1
+	inOrder := r.lastBatch < id && id <= r.reached.LastBatch
+	inBounds := records >= 1 && records <= core.BatchRecords && how <= uint64(schema.Zstandard) && refs >= 1
 	if !d.OK() || !inOrder || !inBounds {
 		return r.frames.Damage("batch %d is out of bounds or out of order", id)
 	}
-	l := location{bytes: len(data), records: int(records), encoding: encoding(how), refs: int(refs)}
-	if _, err := r.codec.open(data, l); err != nil {
+	l := schema.Location{Bytes: len(data), Records: int(records), Encoding: schema.Encoding(how), Refs: int(refs)}
+	if _, err := r.codec.Open(data, l); err != nil {
 		return r.frames.Damage("%v", err)
 	}
 
