@@ -38,13 +38,15 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 	defer s.backups.Add(-1)
 	running := s.backups.Add(1)
 	if running > core.Backups {
-		return BackupInfo{}, core.Errorf(core.Busy, "%d backups are under way, which is the limit; try again when one has ended", core.Backups)
+		return BackupInfo{}, core.Errorf(core.Busy, "%d backups are under way, which is the limit; "+
+			"try again when one has ended", core.Backups)
 	}
 
 	var snapshot *Snapshot
 	var reached schema.Progress
 	_, err := s.Inspect(func(tx *Tx) error {
-		snapshot, reached = tx.Snapshot(), s.synced
+		snapshot = tx.Snapshot()
+		reached = s.synced
 		reached.Stamp = tx.HighestTime()
 		return nil
 	})
@@ -61,7 +63,8 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 			return Interrupted(ctx)
 		}
 		if s.monitor.pinned.Load() && s.Space().Full && s.isPinnedBy(snapshot) {
-			return core.Errorf(core.DiskFull, "the backup was ended because it kept space from coming back on a nearly full disk; free space, or back up the stopped server")
+			return core.Errorf(core.DiskFull, "the backup was ended because it kept space from coming back on a "+
+				"nearly full disk; free space, or back up the stopped server")
 		}
 		return nil
 	})
@@ -94,7 +97,8 @@ func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupt
 		return w.Write(kind, parts...)
 	}
 
-	if err = cmp.Or(err, fault); err == nil {
+	err = cmp.Or(err, fault)
+	if err == nil {
 		summary := core.AppendUvarints(nil,
 			uint64(reached.Stamp), uint64(reached.LastBatch), s.view.Index, uint64(info.BatchBytes))
 		err = write(backup.Summary, summary)
@@ -102,7 +106,8 @@ func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupt
 	if err == nil {
 		var frame []byte
 		err = s.view.Chunks("", Key(schema.ShardResource, 0, 0), func(pairs []kv.Pair) error {
-			frame, info.Keys = frame[:0], info.Keys+int64(len(pairs))
+			frame = frame[:0]
+			info.Keys = info.Keys + int64(len(pairs))
 			for _, p := range pairs {
 				frame = core.AppendSized(frame, p.Key)
 				frame = core.AppendSized(frame, p.Value)

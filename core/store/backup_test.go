@@ -57,9 +57,11 @@ func restore(data []byte, dir string) error {
 
 func TestARestoredStoreHasWhatWasLiveAndGoesOn(t *testing.T) {
 	r := newRig(t, smallSegments)
-	bodies, values := map[int]string{}, map[int]string{}
+	bodies := map[int]string{}
+	values := map[int]string{}
 	for n := range 40 {
-		bodies[n], values[n] = strings.Repeat(string(rune('a'+n)), 2000), strings.Repeat("v", n*1000)
+		bodies[n] = strings.Repeat(string(rune('a'+n)), 2000)
+		values[n] = strings.Repeat("v", n*1000)
 		r.do(publish(n, bodies[n]))
 		r.do(put(n, values[n]))
 	}
@@ -138,7 +140,8 @@ func TestABackupKeepsItsSegmentsUnlessTheDiskIsLow(t *testing.T) {
 	for n := range 8 {
 		r.do(publish(n, strings.Repeat("x", 200<<10)))
 	}
-	patient, unlucky := r.stallBackup(), r.stallBackup()
+	patient := r.stallBackup()
+	unlucky := r.stallBackup()
 	_, err := r.Backup(t.Context(), io.Discard)
 	r.expectKind(err, core.Busy)
 	for n := range 8 {
@@ -174,7 +177,8 @@ func FuzzBackupReader(f *testing.F) {
 	for r, err := backup.NewReader(bytes.NewReader(data), FormatVersion); err == nil; {
 		var kind backup.Kind
 		var payload []byte
-		if kind, payload, err = r.Next(); err == nil {
+		kind, payload, err = r.Next()
+		if err == nil {
 			frames = append(binary.BigEndian.AppendUint16(append(frames, byte(kind)), uint16(len(payload))), payload...)
 		}
 	}

@@ -44,7 +44,8 @@ func ReadBackup(in io.Reader) (*BackupReader, error) {
 	d := core.Decode(payload)
 	r.reached = schema.Progress{Stamp: d.Int(), LastBatch: BatchID(d.Uint())}
 	r.reached.Position.Index = d.Uint()
-	r.Info.Time, r.Info.BatchBytes = core.Time(r.reached.Stamp), d.Int()
+	r.Info.Time = core.Time(r.reached.Stamp)
+	r.Info.BatchBytes = d.Int()
 	if kind != backup.Summary || !d.OK() {
 		return nil, frames.Damage("it does not start with a summary")
 	}
@@ -89,7 +90,8 @@ func (r *BackupReader) readKeys(payload []byte, take func([]kv.Pair) error) erro
 		if schema.IsHolder(p.Key) {
 			r.balance += maphash.Comparable(r.seed, HeldBatch(p.Value))
 		}
-		pairs, r.lastKey = append(pairs, p), p.Key
+		pairs = append(pairs, p)
+		r.lastKey = p.Key
 	}
 	r.Info.Keys += int64(len(pairs))
 	return take(pairs)
@@ -97,7 +99,11 @@ func (r *BackupReader) readKeys(payload []byte, take func([]kv.Pair) error) erro
 
 func (r *BackupReader) readBatch(payload []byte, take func(BatchID, schema.Location, []byte) error) error {
 	d := core.Decode(payload)
-	id, records, how, refs, data := BatchID(d.Uint()), d.Int(), d.Uint(), d.Int(), d.Rest()
+	id := BatchID(d.Uint())
+	records := d.Int()
+	how := d.Uint()
+	refs := d.Int()
+	data := d.Rest()
 	inOrder := r.lastBatch < id && id <= r.reached.LastBatch
 	inBounds := records >= 1 && records <= core.BatchRecords && how <= uint64(schema.Zstandard) && refs >= 1
 	if !d.OK() || !inOrder || !inBounds {
@@ -109,7 +115,8 @@ func (r *BackupReader) readBatch(payload []byte, take func(BatchID, schema.Locat
 	}
 
 	r.balance -= uint64(refs) * maphash.Comparable(r.seed, id)
-	r.lastBatch, r.batchBytes = id, r.batchBytes+int64(len(data))
+	r.lastBatch = id
+	r.batchBytes = r.batchBytes + int64(len(data))
 	r.Info.Batches++
 	return take(id, l, data)
 }

@@ -63,7 +63,8 @@ func (p *Packer) Add(tx *Tx, source *core.Batch, i int) Slot {
 	if b == nil || b.sealed || b.bytes+size > core.BatchBytes || b.records >= core.BatchRecords ||
 		p.Hot && b.mustNotMixWith(source) {
 		b = tx.newBatch()
-		p.open, b.hot = b, p.Hot
+		p.open = b
+		b.hot = p.Hot
 	}
 
 	// Consecutive records of one request share a piece.
@@ -102,7 +103,9 @@ func (p *Packer) Join(tx *Tx, other *Packer, id BatchID) Slot {
 		return Slot{Batch: id}
 	}
 	first := Slot{Batch: b.id, Record: b.records}
-	b.pieces, b.bytes, b.records = append(b.pieces, small.pieces...), b.bytes+small.bytes, b.records+small.records
+	b.pieces = append(b.pieces, small.pieces...)
+	b.bytes = b.bytes + small.bytes
+	b.records = b.records + small.records
 	return first
 }
 
@@ -177,7 +180,10 @@ func (p Packed) Bytes() int { return len(p.data) }
 // Add stages a packed batch. It is kept only if something retains it.
 func (tx *Tx) Add(p Packed) BatchID {
 	b := tx.newBatch()
-	b.pieces, b.bytes, b.records, b.encoding = []piece{{data: p.data, end: len(p.data)}}, len(p.data), p.records, p.encoding
+	b.pieces = []piece{{data: p.data, end: len(p.data)}}
+	b.bytes = len(p.data)
+	b.records = p.records
+	b.encoding = p.encoding
 	tx.store.staging.batchBytes += b.bytes
 	return b.id
 }

@@ -135,10 +135,12 @@ func (c *Catalog[S, R]) Check(settings S) (Storable[S], error) {
 	}
 	if len(encoded) > settingsBytes {
 		return Storable[S]{}, core.Errorf(core.TooLarge, "this %s would take %d bytes to store, and may take %d; "+
-			"shorten its longest texts and lists (each &, < and > counts as six bytes)", c.noun, len(encoded), settingsBytes)
+			"shorten its longest texts and lists (each &, < and > counts as six bytes)",
+			c.noun, len(encoded), settingsBytes)
 	}
 	if !readsBack[S](encoded) {
-		return Storable[S]{}, core.Errorf(core.Invalid, "a setting of this %s is not UTF-8; send it as UTF-8, in a URL too", c.noun)
+		return Storable[S]{}, core.Errorf(core.Invalid, "a setting of this %s is not UTF-8; "+
+			"send it as UTF-8, in a URL too", c.noun)
 	}
 	return Storable[S]{encoded}, nil
 }

@@ -37,6 +37,7 @@ func (c *Changes[R]) Take() []R {
 		mark.noted.Store(false)
 	}
 	changed := c.changed
-	c.changed, c.marks = nil, nil
+	c.changed = nil
+	c.marks = nil
 	return changed
 }

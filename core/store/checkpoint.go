@@ -26,7 +26,9 @@ type checkpoint struct {
 func (s *Store) freeze() *checkpoint {
 	c := &checkpoint{changes: s.staged.Top}
 	s.frozenBytes = s.overlayBytes
-	s.staged.Top, s.staged.Frozen, s.overlayBytes = kv.NewOverlay(), c.changes, 0
+	s.staged.Top = kv.NewOverlay()
+	s.staged.Frozen = c.changes
+	s.overlayBytes = 0
 	for segment, usage := range s.usage {
 		if usage.Batches == 0 {
 			c.dead = append(c.dead, segment)
@@ -146,8 +148,8 @@ func (s *Store) hasDeadSegment() bool {
 	return false
 }
 
-// endCheckpoint ends a checkpoint: readers switch from the frozen overlay to a new generation of Badger, which holds the same
-// keys. If the checkpoint failed with err, it stops the store instead.
+// endCheckpoint ends a checkpoint: readers switch from the frozen overlay to a new generation of Badger, which holds
+// the same keys. If the checkpoint failed with err, it stops the store instead.
 func (s *Store) endCheckpoint(c *checkpoint, err error) {
 	if err != nil {
 		s.mu.Lock()
@@ -164,9 +166,12 @@ func (s *Store) endCheckpoint(c *checkpoint, err error) {
 	}
 	s.staged.Base.Dead = c.dead
 	s.retired = append(s.retired, s.staged.Base)
-	s.staged.Frozen, s.staged.Base, s.frozenBytes = kv.NewOverlay(), next, 0
+	s.staged.Frozen = kv.NewOverlay()
+	s.staged.Base = next
+	s.frozenBytes = 0
 	s.durableMu.Lock()
-	s.durable.Frozen, s.durable.Base = s.staged.Frozen, next
+	s.durable.Frozen = s.staged.Frozen
+	s.durable.Base = next
 	s.durableMu.Unlock()
 }
 

@@ -45,7 +45,8 @@ func (s *Store) commitLoop(writer *journal.Writer) {
 		runtime.Gosched()
 		s.commit(writer, &frame, &shared)
 		if frame.Cap() > core.PooledBufferBytes {
-			frame, shared = journal.Frame{}, nil
+			frame = journal.Frame{}
+			shared = nil
 		}
 	}
 }
@@ -107,15 +108,21 @@ func (s *Store) seal(writer *journal.Writer) *sealedEntry {
 
 	e := &sealedEntry{entry: s.staging, at: writer.End(), deliver: s.wantFreeze}
 	if s.failure == nil {
-		_ = s.runGuarded(func(tx *Tx) error { s.finalize(tx, e, writer); return nil })
+		_ = s.runGuarded(func(tx *Tx) error {
+			s.finalize(tx, e, writer)
+			return nil
+		})
 	}
-	s.staging, s.wantFreeze, s.wantSegment = newEntry(), nil, false
+	s.staging = newEntry()
+	s.wantFreeze = nil
+	s.wantSegment = false
 	if s.failure != nil {
 		s.abandon(e)
 		return nil
 	}
 
-	s.syncing, s.syncingBytes = e.ticket, e.bytes()
+	s.syncing = e.ticket
+	s.syncingBytes = e.bytes()
 	if e.effects != nil {
 		s.proposed.Add(1)
 	}
@@ -127,8 +134,8 @@ func (s *Store) seal(writer *journal.Writer) *sealedEntry {
 	return e
 }
 
-// finalize makes an entry's last changes: those that flushers have delayed, and those that depend on its position in the
-// journal.
+// finalize makes an entry's last changes: those that flushers have delayed, and those that depend on its position in
+// the journal.
 func (s *Store) finalize(tx *Tx, e *sealedEntry, writer *journal.Writer) {
 	for i := 0; i < len(e.flushers); i++ { //nolint:intrange // a flusher may add others
 		e.flushers[i].Flush(tx)
@@ -159,7 +166,8 @@ func (s *Store) place(tx *Tx, e *sealedEntry) {
 	tally := segmentTally{store: s}
 	offset := e.at.Offset + journal.EntryHeaderBytes
 	store := func(b *stagedBatch, l *schema.Location) {
-		l.Segment, l.Offset = e.at.Segment, offset
+		l.Segment = e.at.Segment
+		l.Offset = offset
 		offset += int64(journal.BatchHeaderBytes + b.bytes)
 		e.stored = append(e.stored, b)
 		tally.add(*l, 1)
@@ -215,7 +223,8 @@ func (s *Store) place(tx *Tx, e *sealedEntry) {
 func (s *Store) finish(e *sealedEntry, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.syncing, s.syncingBytes = Ticket{}, 0
+	s.syncing = Ticket{}
+	s.syncingBytes = 0
 	if err != nil {
 		s.fail(err)
 		s.abandon(e)
@@ -242,7 +251,8 @@ func (s *Store) finish(e *sealedEntry, err error) {
 	e.ticket.complete(nil)
 
 	if e.checkpoint != nil {
-		e.checkpoint.reached, s.journalBytes = e.reached, 0
+		e.checkpoint.reached = e.reached
+		s.journalBytes = 0
 		e.checkpoint.dropUnfinished()
 		e.deliver <- e.checkpoint
 	} else if s.overlayBytes >= s.opts.CheckpointBytes || s.journalBytes >= 2*s.opts.SegmentBytes {

@@ -133,18 +133,25 @@ func TestFailedSyncAnswersEveryoneWhoWaits(t *testing.T) {
 
 func TestBrokenWriterLeavesNoHalfChange(t *testing.T) {
 	mistakes := map[string]func(*Tx){
-		"panic":          func(*Tx) { panic("bug") },
-		"huge value":     func(tx *Tx) { tx.Put(plainKey(3), make([]byte, core.ValueBytes+1)) },
-		"huge key":       func(tx *Tx) { tx.Delete(plainKey(3) + strings.Repeat("k", schema.MaxKeyBytes)) },
-		"empty key":      func(tx *Tx) { tx.Put("", nil) },
-		"double release": func(tx *Tx) { tx.Release(1); tx.Release(1) },
-		"unknown batch":  func(tx *Tx) { tx.Retain(99) },
+		"panic":      func(*Tx) { panic("bug") },
+		"huge value": func(tx *Tx) { tx.Put(plainKey(3), make([]byte, core.ValueBytes+1)) },
+		"huge key":   func(tx *Tx) { tx.Delete(plainKey(3) + strings.Repeat("k", schema.MaxKeyBytes)) },
+		"empty key":  func(tx *Tx) { tx.Put("", nil) },
+		"double release": func(tx *Tx) {
+			tx.Release(1)
+			tx.Release(1)
+		},
+		"unknown batch": func(tx *Tx) { tx.Retain(99) },
 	}
 	for name, mistake := range mistakes {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.do(publish(1, "confirmed"))
-			if r.Do(func(tx *Tx) error { put(2, "half")(tx); mistake(tx); return nil }) == nil {
+			if r.Do(func(tx *Tx) error {
+				put(2, "half")(tx)
+				mistake(tx)
+				return nil
+			}) == nil {
 				t.Fatal("the change was confirmed")
 			}
 			<-r.Failed()
@@ -174,7 +181,8 @@ func TestFullOverlayHoldsWritersUntilACheckpoint(t *testing.T) {
 			tx.Put(plainKey(n), value)
 		}
 	})
-	asking, answered := make(chan struct{}), make(chan error)
+	asking := make(chan struct{})
+	answered := make(chan error)
 	go func() {
 		close(asking)
 		answered <- r.Do(func(*Tx) error {
@@ -192,7 +200,8 @@ func TestFullOverlayHoldsWritersUntilACheckpoint(t *testing.T) {
 
 func TestCloseUnderLoadKeepsAllThatItAccepted(t *testing.T) {
 	r := newRig(t, smallSegments, func(o *Options) { o.CheckpointBytes = 2 << 10 })
-	want, busy := map[int]string{}, make(chan struct{})
+	want := map[int]string{}
+	busy := make(chan struct{})
 	var callers sync.WaitGroup
 	untilClosed := func(call func() error) {
 		callers.Go(func() {
@@ -241,7 +250,10 @@ func TestCloseUnderLoadKeepsAllThatItAccepted(t *testing.T) {
 func TestStampsAndIDsNeverGoBack(t *testing.T) {
 	r := newRig(t)
 	var last [3]int64
-	reclaimed := func() { r.must(r.Reclaim()); r.crash() }
+	reclaimed := func() {
+		r.must(r.Reclaim())
+		r.crash()
+	}
 	for round, interrupt := range []func(){func() {}, r.crash, r.restart, reclaimed, func() {}} {
 		var next [3]int64
 		r.do(func(tx *Tx) {

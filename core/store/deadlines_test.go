@@ -13,10 +13,12 @@ import (
 func TestDeadlinesAgreeWithAMap(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var deadlines store.Deadlines[int, int]
-		model, number := map[int]int{}, rapid.IntRange(0, 20)
+		model := map[int]int{}
+		number := rapid.IntRange(0, 20)
 		t.Repeat(map[string]func(*rapid.T){
 			"set": func(t *rapid.T) {
-				key, at := number.Draw(t, "key"), number.Draw(t, "at")
+				key := number.Draw(t, "key")
+				at := number.Draw(t, "at")
 				deadlines.Set(key, at)
 				model[key] = at
 			},

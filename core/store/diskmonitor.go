@@ -64,7 +64,9 @@ func (g *diskMonitor) free() int64 {
 	if err != nil || total == 0 {
 		return math.MaxInt64 / 2
 	}
-	g.last.Total, g.last.Free, g.last.MinFree = total, free, cmp.Or(g.minFree, min(total/10, core.MinFreeBytes))
+	g.last.Total = total
+	g.last.Free = free
+	g.last.MinFree = cmp.Or(g.minFree, min(total/10, core.MinFreeBytes))
 	return free
 }
 
@@ -142,17 +144,20 @@ func (g *diskMonitor) isContested(free int64) bool {
 }
 
 func errContested() error {
-	return core.Errorf(core.DiskFull, "the server's disk is full, and another program takes all space that comes free; stop that program")
+	return core.Errorf(core.DiskFull, "the server's disk is full, "+
+		"and another program takes all space that comes free; stop that program")
 }
 
 func (g *diskMonitor) errExhausted() error {
-	return core.Errorf(core.DiskFull, "the server's disk is full and its reserve is spent, so nothing can be changed; free at least %s on that disk, or enlarge it",
+	return core.Errorf(core.DiskFull, "the server's disk is full and its reserve is spent, "+
+		"so nothing can be changed; free at least %s on that disk, or enlarge it",
 		core.RoundSize(g.wantedBallast()))
 }
 
 // refillBallast brings the ballast towards its wanted size, without taking the room that Badger needs.
 func (g *diskMonitor) refillBallast() error {
-	size, wanted := g.ballast.refresh(), g.wantedBallast()
+	size := g.ballast.refresh()
+	wanted := g.wantedBallast()
 	// Surplus ballast is given up only if that lets new messages in again. Otherwise another program might just take
 	// the space.
 	g.mu.Lock()

@@ -64,13 +64,16 @@ func decodeEffects(data []byte) (*effects, error) {
 	d := core.Decode(data)
 	f := &effects{stamp: d.Int(), lastBatch: BatchID(d.Uint()), changes: d.Sized()}
 	for range d.Count() {
-		id, gained, lost := BatchID(d.Uint()), d.Int(), d.Int()
+		id := BatchID(d.Uint())
+		gained := d.Int()
+		lost := d.Int()
 		f.refs = append(f.refs, reference{id, int(gained - lost)})
 	}
 	for d.More() {
 		b := &stagedBatch{id: BatchID(d.Uint()), records: int(d.Int()), encoding: schema.Encoding(d.Uint())}
 		stored := d.Sized()
-		b.bytes, b.pieces = len(stored), []piece{{data: stored, end: len(stored)}}
+		b.bytes = len(stored)
+		b.pieces = []piece{{data: stored, end: len(stored)}}
 		f.batches = append(f.batches, b)
 	}
 	if !d.OK() {
@@ -82,7 +85,8 @@ func decodeEffects(data []byte) (*effects, error) {
 // stage applies the leader's effects to this node's staging entry.
 func (f *effects) stage(tx *Tx) {
 	s := tx.store
-	s.stamp, s.lastBatch = max(s.stamp, f.stamp), max(s.lastBatch, f.lastBatch)
+	s.stamp = max(s.stamp, f.stamp)
+	s.lastBatch = max(s.lastBatch, f.lastBatch)
 	tx.Must(schema.ReplayChanges(f.changes, &schema.Progress{}, func(key string, value []byte) {
 		if value == nil {
 			tx.Delete(key)

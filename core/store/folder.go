@@ -65,10 +65,12 @@ func writeFile(dir, name, text string) error {
 	if err != nil {
 		return err
 	}
-	if _, err = file.WriteString(text); err == nil {
+	_, err = file.WriteString(text)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = errors.Join(err, file.Close()); err == nil {
+	err = errors.Join(err, file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), filepath.Join(dir, name))
 	}
 	if err != nil {

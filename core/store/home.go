@@ -54,7 +54,8 @@ func EnterHome(root, node string) (*Home, error) {
 		}
 	}
 	if err == nil {
-		if err = h.checkName(node); err == nil {
+		err = h.checkName(node)
+		if err == nil {
 			err = h.clearIncoming()
 		}
 		if err != nil {
@@ -74,7 +75,8 @@ func (h *Home) checkName(node string) error {
 		return writeFile(h.Dir(), nameFile, node+"\n")
 	}
 	if owner := strings.TrimSpace(string(text)); err == nil && owner != node {
-		return fmt.Errorf("it belongs to node %s; give that name to --node, or give node %q an empty folder", core.Quote(owner), node)
+		return fmt.Errorf("it belongs to node %s; give that name to --node, or give node %q an empty folder",
+			core.Quote(owner), node)
 	}
 	return err
 }

@@ -25,11 +25,17 @@ func TestAFailedWriterBlamesTheFilesOnlyForMarkedDamage(t *testing.T) {
 		"a value too long": {change: func(tx *Tx) { tx.Put(plainKey(1), make([]byte, core.ValueBytes+1)) }},
 		"a miscount":       {change: func(tx *Tx) { tx.Release(7) }},
 		"an engine's find": {change: func(tx *Tx) { tx.Must(Damagef("a record is damaged")) }, damaged: true},
-		"a bad location":   {change: func(tx *Tx) { tx.Put(schema.BatchKey(7), []byte{0xff}); tx.Holds(7) }, damaged: true},
+		"a bad location": {change: func(tx *Tx) {
+			tx.Put(schema.BatchKey(7), []byte{0xff})
+			tx.Holds(7)
+		}, damaged: true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			if r.Do(func(tx *Tx) error { test.change(tx); return nil }) == nil {
+			if r.Do(func(tx *Tx) error {
+				test.change(tx)
+				return nil
+			}) == nil {
 				t.Fatal("the store has not failed")
 			}
 			if err := r.Close(); err == nil || IsDamage(err) != test.damaged {
@@ -72,7 +78,8 @@ func (d *unreadable) Open(path string, create bool) (File, error) {
 }
 
 func TestAFailedReadIsDamageOnlyIfTheBytesAreLost(t *testing.T) {
-	disk, noted := &unreadable{}, false
+	disk := &unreadable{}
+	noted := false
 	r := newRig(t, func(o *Options) { disk.FS, o.FS, o.OnDamage = o.FS, disk, func() { noted = true } })
 	r.do(publish(1, "one"))
 	snapshot := r.Snapshot()
@@ -84,7 +91,8 @@ func TestAFailedReadIsDamageOnlyIfTheBytesAreLost(t *testing.T) {
 		&fs.PathError{Op: "open", Err: syscall.ENOENT}: true,
 		&fs.PathError{Op: "read", Err: syscall.EIO}:    true,
 	} {
-		disk.fault, noted = fault, false
+		disk.fault = fault
+		noted = false
 		if _, err := snapshot.Batch(1); err == nil || noted != damaged || errors.Is(err, core.Damaged) != damaged {
 			t.Errorf("%v: noted is %v, and the read gave %v", fault, noted, err)
 		}
@@ -113,7 +121,10 @@ func TestAMemberThatDamageKeepsFromOpeningIsReplaceable(t *testing.T) {
 		}
 	}
 	flip := func(at int) func(string) error {
-		return rewrite(func(data []byte) []byte { data[(at+len(data))%len(data)] ^= 0x10; return data })
+		return rewrite(func(data []byte) []byte {
+			data[(at+len(data))%len(data)] ^= 0x10
+			return data
+		})
 	}
 	cut := rewrite(func(data []byte) []byte { return data[:10] })
 	// To Badger this is one more record, of four bytes.
@@ -147,7 +158,10 @@ func TestAMemberThatAnUnknownFaultKeepsFromOpeningIsNotReplaceable(t *testing.T)
 }
 
 func TestAHomeDeletesNothingAfterAFailedStep(t *testing.T) {
-	enter := func(h *Home) error { _, err := EnterHome(h.root, "another"); return err }
+	enter := func(h *Home) error {
+		_, err := EnterHome(h.root, "another")
+		return err
+	}
 	receive := func(h *Home) error {
 		_, err := h.Receive(t.Context(), bytes.NewReader(make([]byte, 2*appliedBytes)))
 		return err

@@ -38,12 +38,16 @@ func newHistory(t *testing.T) *history {
 	unlock := sync.OnceFunc(h.checkpointMu.Unlock)
 	defer unlock()
 	for run := range 3 {
-		h.do(func(tx *Tx) { put(run, threeRuns[run])(tx); publish(run, strings.Repeat("x", 16<<10))(tx) })
+		h.do(func(tx *Tx) {
+			put(run, threeRuns[run])(tx)
+			publish(run, strings.Repeat("x", 16<<10))(tx)
+		})
 		h.do(release(run))
 		db, err := badger.Open(kv.Options(dir, slog.New(slog.DiscardHandler)).WithNumCompactors(0))
 		h.must(err)
 		h.mu.Lock()
-		changes, reached := h.staged.Top.Copy(), h.synced
+		changes := h.staged.Top.Copy()
+		reached := h.synced
 		h.mu.Unlock()
 		for earlier := range run {
 			changes.Delete(plainKey(earlier))
@@ -51,7 +55,8 @@ func newHistory(t *testing.T) *history {
 		s := &kv.State{DB: db, Dir: dir, Markers: markers}
 		h.must(s.Save(changes, reached))
 		markers = s.Markers
-		h.logs[run], h.manifests[run] = h.head(dir, "00001.mem"), h.head(dir, "MANIFEST")
+		h.logs[run] = h.head(dir, "00001.mem")
+		h.manifests[run] = h.head(dir, "MANIFEST")
 		h.must(db.Close())
 	}
 	h.mu.Lock()
@@ -120,7 +125,8 @@ func TestBadgerThatWouldForgetCheckpointsIsRefusedUntouchedAndSalvaged(t *testin
 			t.Run(fmt.Sprintf("%s, whole journal %v", name, wholeJournal), func(t *testing.T) {
 				h := newHistory(t)
 				h.change(harm(h))
-				before, want := h.files(), maps.Clone(threeRuns)
+				before := h.files()
+				want := maps.Clone(threeRuns)
 				if !wholeJournal {
 					h.must(os.Remove(h.segments.Path(1)))
 					if before["000001.sst"] == nil {

@@ -53,10 +53,14 @@ func TestStoreMatchesItsModel(t *testing.T) {
 		actions := map[string]func(*rapid.T){
 			"checkpoint": func(*rapid.T) { x.must(x.Checkpoint()) },
 			"wait":       func(*rapid.T) { x.clock.Advance(sparseGrace/2 + time.Second) },
-			"read":       func(*rapid.T) { x.settle(); x.pin(); x.check(x.pins[len(x.pins)-1]) },
-			"pin":        func(*rapid.T) { x.pin() },
-			"reclaim":    x.reclaimAll,
-			"stop":       x.stop,
+			"read": func(*rapid.T) {
+				x.settle()
+				x.pin()
+				x.check(x.pins[len(x.pins)-1])
+			},
+			"pin":     func(*rapid.T) { x.pin() },
+			"reclaim": x.reclaimAll,
+			"stop":    x.stop,
 		}
 		for i := range 6 {
 			actions[fmt.Sprint("change ", i)] = x.change
@@ -87,14 +91,16 @@ func (x *trial) tryChange(t *rapid.T) error {
 		return nil
 	})
 	if err == nil {
-		x.history, x.tickets = append(x.history, m), append(x.tickets, ticket)
+		x.history = append(x.history, m)
+		x.tickets = append(x.tickets, ticket)
 	}
 	return err
 }
 
 // step changes the model, and returns the same change for the store.
 func (m *model) step(t *rapid.T) func(*Tx) {
-	n, other := rapid.IntRange(0, modelKeys).Draw(t, "key"), rapid.IntRange(0, modelKeys).Draw(t, "other key")
+	n := rapid.IntRange(0, modelKeys).Draw(t, "key")
+	other := rapid.IntRange(0, modelKeys).Draw(t, "other key")
 	_, exists := m.plain[n]
 	_, held := m.bodies[m.floor+n]
 	shared, canShare := m.bodies[m.floor+other]
@@ -121,7 +127,8 @@ func (m *model) step(t *rapid.T) func(*Tx) {
 		delete(m.bodies, m.floor+n)
 		return release(m.floor + n)
 	case kind == "share" && canShare:
-		n, other = m.floor+n, m.floor+other
+		n = m.floor + n
+		other = m.floor + other
 		m.bodies[n] = shared
 		return func(tx *Tx) { hold(tx, n, HeldBatch(tx.Get(bodyKey(other)))) }
 	default:
@@ -186,7 +193,8 @@ func (x *trial) unpin() {
 // stop ends the store in one of several ways, and goes on from what it recovers.
 func (x *trial) stop(t *rapid.T) {
 	x.unpin()
-	nth, seed := rapid.IntRange(1, 12).Draw(t, "call"), rapid.Uint64().Draw(t, "seed")
+	nth := rapid.IntRange(1, 12).Draw(t, "call")
+	seed := rapid.Uint64().Draw(t, "seed")
 	runIntoFault := func() {
 		for x.tryChange(t) == nil && x.tickets[len(x.tickets)-1].Wait() == nil {
 			if seed%2 == 0 {
@@ -211,7 +219,8 @@ func (x *trial) stop(t *rapid.T) {
 	x.open()
 	x.pin()
 	version, _ := strconv.Atoi(x.pins[0].model.plain[versionKey])
-	x.history, x.tickets = x.history[:version+1], make([]Ticket, version+1)
+	x.history = x.history[:version+1]
+	x.tickets = make([]Ticket, version+1)
 	x.unpin()
 }
 
@@ -225,11 +234,16 @@ func (x *trial) reclaimAll(*rapid.T) {
 	x.must(x.Checkpoint())
 	x.expect(bodyTable, x.now().bodies)
 
-	refs, usage, files := map[BatchID]int{}, map[uint64]schema.Usage{}, x.disk.Files()
+	refs := map[BatchID]int{}
+	usage := map[uint64]schema.Usage{}
+	files := x.disk.Files()
 	s := x.Snapshot()
 	defer s.Close()
 	each := func(prefix string, visit func(number uint64, value []byte)) {
-		x.must(s.Scan(prefix, "", func(key string, value []byte) bool { visit(KeyNumber(key, 0), value); return true }))
+		x.must(s.Scan(prefix, "", func(key string, value []byte) bool {
+			visit(KeyNumber(key, 0), value)
+			return true
+		}))
 	}
 	each(Key(testResource, 0, bodyTable), func(_ uint64, value []byte) { refs[HeldBatch(value)]++ })
 	each(Key(schema.LocalResource, 0, schema.TableBatch), func(id uint64, _ []byte) {

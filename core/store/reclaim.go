@@ -73,7 +73,8 @@ func (s *Store) reclaim(grace time.Duration) error {
 func (s *Store) findSparse(grace time.Duration) []uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, current := s.opts.Clock.Uptime(), s.synced.Position.Segment
+	now := s.opts.Clock.Uptime()
+	current := s.synced.Position.Segment
 	var sparse []uint64
 	for segment, usage := range s.usage {
 		if !usage.isSparse() || usage.stuck {
@@ -157,7 +158,10 @@ func (s *Store) moveLive(segment uint64) error {
 	var moves []*stagedBatch
 	bytes := 0
 	stage := func() error {
-		defer func() { moves, bytes = nil, 0 }()
+		defer func() {
+			moves = nil
+			bytes = 0
+		}()
 		return s.Do(func(*Tx) error {
 			s.staging.moves = append(s.staging.moves, moves...)
 			s.staging.batchBytes += bytes
@@ -197,7 +201,8 @@ func (s *Store) moveLive(segment uint64) error {
 	usage.stuck = usage.Batches > 0 && (damaged || err == nil)
 	if usage.stuck {
 		s.noteDamage()
-		stuck := fmt.Errorf("%s keeps its space, because not all of its messages could be copied", s.segments.Path(segment))
+		stuck := fmt.Errorf("%s keeps its space, because not all of its messages could be copied",
+			s.segments.Path(segment))
 		return errors.Join(stuck, err)
 	}
 	return err

@@ -53,7 +53,10 @@ func (r *rig) expectFirstSegment(present bool) {
 func TestSegmentGoesWithItsLastReferenceAndACheckpoint(t *testing.T) {
 	r := newRig(t, smallSegments)
 	body := strings.Repeat("x", 16<<10)
-	r.do(func(tx *Tx) { publish(1, body)(tx); hold(tx, 2, 1) })
+	r.do(func(tx *Tx) {
+		publish(1, body)(tx)
+		hold(tx, 2, 1)
+	})
 	r.do(release(1))
 	r.must(r.Checkpoint())
 	r.expect(bodyTable, map[int]string{2: body})
@@ -73,7 +76,8 @@ func TestSegmentGoesWithItsLastReferenceAndACheckpoint(t *testing.T) {
 		t.Errorf("a released batch that was read before gives %v", err)
 	}
 
-	// The power cut undoes the unlink. Reclaim waits for the sweep that follows a start, whose snapshot holds the segment.
+	// The power cut undoes the unlink. Reclaim waits for the sweep that follows a start, whose snapshot holds the
+	// segment.
 	r.crash()
 	r.must(r.Reclaim())
 	r.expectFirstSegment(false)
@@ -81,7 +85,10 @@ func TestSegmentGoesWithItsLastReferenceAndACheckpoint(t *testing.T) {
 
 func TestBatchThatNothingRetainsIsNotWritten(t *testing.T) {
 	r := newRig(t)
-	r.do(func(tx *Tx) { publish(1, "short-lived")(tx); release(1)(tx) })
+	r.do(func(tx *Tx) {
+		publish(1, "short-lived")(tx)
+		release(1)(tx)
+	})
 	if strings.Contains(string(r.firstSegment()), "short-lived") {
 		t.Error("the batch is in the journal")
 	}
@@ -138,7 +145,8 @@ func TestSpaceComesBackByItself(t *testing.T) {
 func TestSnapshotPinsSegmentsThroughLaterCheckpoints(t *testing.T) {
 	r := newRig(t, smallSegments)
 	bodies := r.fill(40)
-	then, s := maps.Clone(bodies), r.Snapshot()
+	then := maps.Clone(bodies)
+	s := r.Snapshot()
 	r.must(r.Checkpoint())
 	r.thin(bodies, 10)
 	r.must(r.Reclaim())
@@ -163,7 +171,10 @@ func TestDropIsFinishedAfterAPowerCutAtAnyStep(t *testing.T) {
 			hold(tx, keys, 1)
 		})
 		r.reclaimMu.Lock()
-		r.do(func(tx *Tx) { tx.Drop(bodyKey(0), bodyKey(100)); tx.Drop(bodyKey(50), bodyKey(keys)) })
+		r.do(func(tx *Tx) {
+			tx.Drop(bodyKey(0), bodyKey(100))
+			tx.Drop(bodyKey(50), bodyKey(keys))
+		})
 		r.disk.CutPowerAt(nth, uint64(nth))
 		r.reclaimMu.Unlock()
 		<-r.Failed()
@@ -187,7 +198,10 @@ func TestDropResourceSparesItsNeighbours(t *testing.T) {
 	r.must(r.Reclaim())
 	var left []string
 	r.do(func(tx *Tx) {
-		tx.Scan("", Key(schema.ShardResource, 0, schema.TableSweep), func(key string, _ []byte) bool { left = append(left, key); return true })
+		tx.Scan("", Key(schema.ShardResource, 0, schema.TableSweep), func(key string, _ []byte) bool {
+			left = append(left, key)
+			return true
+		})
 	})
 	if len(left) != 1 || left[0] != plainKey(1) {
 		t.Errorf("the keys %q are left", left)

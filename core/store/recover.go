@@ -22,7 +22,8 @@ func (s *Store) recover() (*journal.Writer, error) {
 	if errors.Is(err, core.DiskFull) {
 		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("%w; nothing was cut off: put the file right, or "+damage.Advice, damage.MarkLostBytes(err))
+		return nil, fmt.Errorf("%w; nothing was cut off: "+
+			"put the file right, or "+damage.Advice, damage.MarkLostBytes(err))
 	}
 
 	writer, err := tail.Resume(s.opts.SegmentBytes)
@@ -34,7 +35,9 @@ func (s *Store) recover() (*journal.Writer, error) {
 			"file", s.segments.Path(tail.End.Segment), "offset", tail.End.Offset, "bytes", tail.Torn)
 	}
 
-	s.stamp, s.lastBatch, s.applied = s.synced.Stamp, s.synced.LastBatch, s.synced.Applied
+	s.stamp = s.synced.Stamp
+	s.lastBatch = s.synced.LastBatch
+	s.applied = s.synced.Applied
 	s.durable = kv.View{Top: s.staged.Top.Copy(), Frozen: s.staged.Frozen, Base: s.staged.Base, Index: tail.End.Index}
 	if s.overlayBytes > 0 {
 		s.checkpointWanted.Send()
@@ -54,7 +57,9 @@ func (s *Store) replay(e *journal.Entry) error {
 			return err
 		}
 		s.staged.Base.Discard()
-		s.staged.Top, s.staged.Base, s.overlayBytes = kv.NewOverlay(), s.state.NewGeneration(), 0
+		s.staged.Top = kv.NewOverlay()
+		s.staged.Base = s.state.NewGeneration()
+		s.overlayBytes = 0
 	}
 	s.synced.Position = e.End
 	return schema.ReplayChanges(e.Changes, &s.synced, func(key string, value []byte) { s.setKey(key, value, false) })
@@ -65,14 +70,16 @@ func (s *Store) replay(e *journal.Entry) error {
 func (s *Store) reconcile(end journal.Position) error {
 	if end.Index < s.state.Horizon {
 		return &journal.DamageError{Path: s.segments.Path(end.Segment), Offset: end.Offset,
-			Cause: fmt.Sprintf("entry %d is missing or fails its checksum, and a checkpoint shows that it was once whole", end.Index)}
+			Cause: fmt.Sprintf("entry %d is missing or fails its checksum, "+
+				"and a checkpoint shows that it was once whole", end.Index)}
 	}
 
 	sizes, err := s.segments.Sizes()
 	if err != nil {
 		return err
 	}
-	s.synced.Position, sizes[end.Segment] = end, end.Offset
+	s.synced.Position = end
+	sizes[end.Segment] = end.Offset
 	s.usage = make(map[uint64]*segmentUsage, len(sizes))
 	for segment, size := range sizes {
 		if segment <= end.Segment {

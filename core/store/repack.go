@@ -85,7 +85,9 @@ func (s *Store) Repack() error {
 	var taken candidates
 	err = s.Do(func(*Tx) error {
 		if s.isWorthRepacking() {
-			taken, s.candidates, r.holders = s.candidates, candidates{}, s.holders
+			taken = s.candidates
+			s.candidates = candidates{}
+			r.holders = s.holders
 		}
 		return nil
 	})
@@ -145,10 +147,12 @@ type repointing struct {
 func (r *repackRound) plan(batches []*markedBatch) (planned []repointing, rest []*markedBatch) {
 	snapshot := r.store.Snapshot()
 	defer snapshot.Close()
-	read, written := 0, 0
+	read := 0
+	written := 0
 	for len(batches) > 0 && read < repackReadBytes && written < moveBytes && len(planned) < maxRepointed {
 		b := batches[0]
-		batches, read = batches[1:], read+b.Bytes
+		batches = batches[1:]
+		read = read + b.Bytes
 		move, err := r.store.planMove(snapshot, b)
 		if err != nil {
 			r.skip(b.id, err)

@@ -32,7 +32,6 @@ func errNotLeading() error {
 
 // Applied returns the position as of the last synced entry.
 func (s *Store) Applied() Applied {
-
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.synced.Applied
@@ -50,7 +49,8 @@ func (s *Store) Apply(encoded []byte, reached Applied) (Ticket, error) {
 	}
 	return s.Update(func(tx *Tx) error {
 		f.stage(tx)
-		s.applied, s.staging.advances = reached, true
+		s.applied = reached
+		s.staging.advances = true
 		return nil
 	})
 }

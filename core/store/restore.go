@@ -34,7 +34,8 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 	s, err := Open(Options{Dir: unfinished, MinFreeBytes: 1, Member: member})
 	if err == nil {
 		// The inner folder is marked as unfinished too, so that no server starts on it after a crash.
-		if err = makeDir(filepath.Join(unfinished, schema.UnfinishedDir)); err == nil {
+		err = makeDir(filepath.Join(unfinished, schema.UnfinishedDir))
+		if err == nil {
 			err = s.load(ctx, r)
 		}
 		if err == nil && finish != nil {
@@ -43,7 +44,8 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 		err = cmp.Or(err, s.Close())
 	}
 	if errors.Is(err, core.DiskFull) {
-		err = core.Errorf(core.DiskFull, "the disk of %s has no room for %s of messages, their keys and a reserve; free space, or choose another disk", dir, core.RoundSize(r.Info.BatchBytes))
+		err = core.Errorf(core.DiskFull, "the disk of %s has no room for %s of messages, their keys and a reserve; "+
+			"free space, or choose another disk", dir, core.RoundSize(r.Info.BatchBytes))
 	}
 
 	for _, name := range []string{schema.ShardDir, schema.FormatFile} {
@@ -76,7 +78,8 @@ func CheckEmpty(dir string) error {
 	}
 	for _, entry := range entries {
 		if entry.Name() != "lost+found" {
-			return core.Errorf(core.Conflict, "%s is not empty (it has %s), and nothing is ever written over; name a new or empty folder", dir, core.Quote(entry.Name()))
+			return core.Errorf(core.Conflict, "%s is not empty (it has %s), and nothing is ever written over; "+
+				"name a new or empty folder", dir, core.Quote(entry.Name()))
 		}
 	}
 	return nil
@@ -96,7 +99,8 @@ func claimFolder(dir string) (made []string, err error) {
 		}
 		top = parent
 	}
-	if err = makeDir(dir); err == nil {
+	err = makeDir(dir)
+	if err == nil {
 		err = os.Mkdir(filepath.Join(dir, schema.UnfinishedDir), 0o700)
 	}
 	if err != nil {
@@ -125,7 +129,10 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 		return err
 	}
 
-	err := stage(0, func(*Tx) { s.stamp, s.lastBatch = r.reached.Stamp, r.reached.LastBatch })
+	err := stage(0, func(*Tx) {
+		s.stamp = r.reached.Stamp
+		s.lastBatch = r.reached.LastBatch
+	})
 	if err == nil {
 		err = r.read(func(pairs []kv.Pair) error {
 			return stage(kv.ChunkBytes, func(tx *Tx) {

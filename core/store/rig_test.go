@@ -115,7 +115,10 @@ func (r *rig) expectRefusal(words string) {
 // stage takes a turn without waiting for its sync.
 func (r *rig) stage(change func(*Tx)) Ticket {
 	r.t.Helper()
-	ticket, err := r.Update(func(tx *Tx) error { change(tx); return nil })
+	ticket, err := r.Update(func(tx *Tx) error {
+		change(tx)
+		return nil
+	})
 	r.must(err)
 	return ticket
 }

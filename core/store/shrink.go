@@ -53,7 +53,8 @@ func (s *Store) shrinkState() error {
 
 	unlinking := s.unlinkUnpinned()
 	s.state.Logged = 0
-	if err = s.state.DB.DropPrefix(key); err == nil {
+	err = s.state.DB.DropPrefix(key)
+	if err == nil {
 		err = journal.Disk{}.SyncDir(s.state.Dir)
 	}
 	if err != nil {

@@ -72,10 +72,12 @@ func (s *Store) noteDamage() {
 func (s *Store) errUnreadable(cause error) error {
 	s.opts.Logger.Error("stored messages cannot be read", "error", cause)
 	if !IsDamage(damage.MarkLostBytes(cause)) {
-		return core.Errorf(core.Internal, "stored messages cannot be read at present: %v; mend the cause on the server, and try again", cause)
+		return core.Errorf(core.Internal, "stored messages cannot be read at present: %v; "+
+			"mend the cause on the server, and try again", cause)
 	}
 	s.noteDamage()
-	return core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; check the disk, stop the server, and "+damage.Advice, cause)
+	return core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; "+
+		"check the disk, stop the server, and "+damage.Advice, cause)
 }
 
 // readBatch reads a batch from its segment, bypassing the cache.

@@ -58,11 +58,14 @@ func (tx *Tx) Admit(bytes int) error {
 	space := s.setFull(left)
 	if space.Full {
 		s.staging.spare = 0
-		return core.Errorf(core.DiskFull, "the server's disk is nearly full, so it takes no new messages until %s are free (see --min-free); "+
-			"consume, purge, truncate or delete what is not needed, or enlarge the disk", core.RoundSize(space.resumeAt()))
+		return core.Errorf(core.DiskFull, "the server's disk is nearly full, "+
+			"so it takes no new messages until %s are free (see --min-free); "+
+			"consume, purge, truncate or delete what is not needed, or enlarge the disk",
+			core.RoundSize(space.resumeAt()))
 	}
 	if left-int64(bytes) < space.MinFree/2 {
-		return core.Errorf(core.DiskFull, "the server's disk has no room for %s more; send less at a time, or free space on it", core.RoundSize(int64(bytes)))
+		return core.Errorf(core.DiskFull, "the server's disk has no room for %s more; "+
+			"send less at a time, or free space on it", core.RoundSize(int64(bytes)))
 	}
 	if !s.staging.isEmpty() {
 		s.staging.spare = spare // not for an empty entry, which may stay open for hours
@@ -124,7 +127,8 @@ func (s *Store) setExhausted() {
 	was := s.exhausted
 	s.exhausted = !s.canCopy(0)
 	if s.exhausted && !was {
-		s.opts.Logger.Error("the disk is full and the ballast is spent; every change is refused until space is freed", "folder", s.opts.Dir)
+		s.opts.Logger.Error("the disk is full and the ballast is spent; every change is refused until space is freed",
+			"folder", s.opts.Dir)
 		s.room.Broadcast()
 	}
 }

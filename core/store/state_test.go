@@ -14,12 +14,21 @@ import (
 
 func TestOlderBadgerCatchesUpFromTheJournal(t *testing.T) {
 	r := newRig(t)
-	r.do(func(tx *Tx) { put(1, "deleted later")(tx); publish(1, "released later")(tx) })
+	r.do(func(tx *Tx) {
+		put(1, "deleted later")(tx)
+		publish(1, "released later")(tx)
+	})
 	r.must(r.Close())
 	older := r.saveState(t)
 	r.open()
-	r.do(func(tx *Tx) { tx.Delete(plainKey(1)); release(1)(tx) })
-	r.do(func(tx *Tx) { put(2, "")(tx); publish(2, "kept")(tx) })
+	r.do(func(tx *Tx) {
+		tx.Delete(plainKey(1))
+		release(1)(tx)
+	})
+	r.do(func(tx *Tx) {
+		put(2, "")(tx)
+		publish(2, "kept")(tx)
+	})
 	for _, setBack := range []func(){older, func() { r.must(os.RemoveAll(r.stateDir())) }} {
 		r.must(r.Close())
 		setBack()
@@ -140,7 +149,8 @@ func TestReplayOfMoreThanAnOverlayCheckpointsOnTheWay(t *testing.T) {
 	r.must(r.Close())
 	empty := r.saveState(t)
 	r.open()
-	want, value := map[int]string{}, strings.Repeat("v", core.ValueBytes)
+	want := map[int]string{}
+	value := strings.Repeat("v", core.ValueBytes)
 	for n := range core.OverlayBytes/core.ValueBytes + 2 {
 		want[n] = value
 		r.do(put(n, value))

@@ -100,8 +100,8 @@ type Store struct {
 	wantFreeze  chan<- *checkpoint
 	// exhausted is set while the disk has no room for any change, even if the ballast is given up.
 	exhausted bool
-	// deferred holds the transactions that Eventually has put off. It is bounded: each long poll or subscription adds at
-	// most one, and no new ones start while the disk is exhausted.
+	// deferred holds the transactions that Eventually has put off. It is bounded: each long poll or subscription adds
+	// at most one, and no new ones start while the disk is exhausted.
 	deferred []func(*Tx) error
 	// refusal is the error that all writers get once the store has failed or is closing.
 	refusal error
@@ -205,7 +205,9 @@ func newStore(opts Options, state *kv.State, monitor *diskMonitor) (*Store, erro
 		closing:          make(chan struct{}),
 		stopCommitter:    make(chan struct{}),
 	}
-	s.room.L, s.tx.store, s.closeOnce = &s.mu, s, sync.OnceValue(s.shutDown)
+	s.room.L = &s.mu
+	s.tx.store = s
+	s.closeOnce = sync.OnceValue(s.shutDown)
 	s.time.start(opts)
 	return s, err
 }
@@ -233,11 +235,14 @@ func (s *Store) fail(cause error) {
 	if s.failure != nil {
 		return
 	}
-	s.failure, s.refusal = cause, errNotLeading()
+	s.failure = cause
+	s.refusal = errNotLeading()
 	if !errors.Is(cause, ErrDeposed) {
 		s.opts.Logger.Error("storage failed; no more writes are taken", "error", cause)
-		s.failure = fmt.Errorf("storage failed: %w; mend the cause and start again, and all that was confirmed will be there", cause)
-		s.refusal = core.Errorf(core.Unavailable, "the server's storage has failed (see its log); try again once it has been restarted")
+		s.failure = fmt.Errorf("storage failed: %w; mend the cause and start again, "+
+			"and all that was confirmed will be there", cause)
+		s.refusal = core.Errorf(core.Unavailable, "the server's storage has failed (see its log); "+
+			"try again once it has been restarted")
 	}
 	close(s.failed)
 	s.room.Broadcast()

@@ -55,7 +55,8 @@ type timekeeper struct {
 
 // start trusts the time of day, because nothing tells how long the server was down.
 func (k *timekeeper) start(opts Options) {
-	k.clock, k.logger = opts.Clock, opts.Logger
+	k.clock = opts.Clock
+	k.logger = opts.Logger
 	k.offset, k.started = k.readSteadily()
 	k.lastRead = k.started
 	k.sleptSince()
@@ -66,7 +67,8 @@ func (k *timekeeper) resume(stamp int64) {
 	k.startStamp = stamp
 	ahead := time.Duration(stamp - k.now())
 	if ahead > maxSlew {
-		k.logger.Warn("the data has times that are ahead of the clock, so a clock is or was wrong; timers follow this machine's clock",
+		k.logger.Warn("the data has times that are ahead of the clock, so a clock is or was wrong; "+
+			"timers follow this machine's clock",
 			"ahead", ahead.Round(time.Second))
 	} else if ahead > 0 {
 		k.last.Store(stamp)
@@ -112,7 +114,8 @@ func (k *timekeeper) now() int64 {
 		k.offset = offset
 	}
 
-	now, passed := int64(k.offset+uptime), uptime-k.lastRead
+	now := int64(k.offset + uptime)
+	passed := uptime - k.lastRead
 	slewed := k.last.Load() + int64(passed-passed/slewShare)
 	if k.last.Load() != 0 && slewed > now && slewed-now <= int64(maxSlew) {
 		now = slewed
@@ -137,15 +140,20 @@ func (k *timekeeper) evaluateStep(offset, uptime time.Duration) {
 		}
 		k.logger.Warn("the clock's jump has lasted, so timers and new messages follow it", "by", by)
 	case agree(offset-k.offset, k.sleptSince()):
-		k.logger.Info("the clock has jumped because the machine was suspended; timers and new messages follow it", "by", by)
+		k.logger.Info("the clock has jumped because the machine was suspended; timers and new messages follow it",
+			"by", by)
 	case k.wasAheadAtStart(offset, uptime):
 		k.logger.Warn("the clock has jumped back just after the start; timers and new messages follow it", "by", by)
 	default:
-		k.step, k.stepSince, k.isStepping = offset, uptime, true
-		k.logger.Warn("the clock has jumped; timers and new messages ignore that unless it lasts", "by", by, "patience", stepGrace)
+		k.step = offset
+		k.stepSince = uptime
+		k.isStepping = true
+		k.logger.Warn("the clock has jumped; timers and new messages ignore that unless it lasts",
+			"by", by, "patience", stepGrace)
 		return
 	}
-	k.offset, k.isStepping = offset, false
+	k.offset = offset
+	k.isStepping = false
 }
 
 // wasAheadAtStart reports that the clock was probably wrong at start-up: it has stepped back soon afterwards, to a
@@ -167,7 +175,8 @@ func (s *Store) watchClock() error {
 func (tx *Tx) Now() int64 {
 	s := tx.store
 	if !tx.stamped {
-		tx.now, tx.stamped = s.time.now(), true
+		tx.now = s.time.now()
+		tx.stamped = true
 		s.stamp = max(s.stamp, tx.now)
 	}
 	return tx.now

@@ -70,7 +70,8 @@ func (s *Store) awaitRoom() error {
 			return nil
 		default:
 			_, _ = s.runLocked(s.deferred[0]) // the loop sees a failure
-			s.deferred[0], s.deferred = nil, s.deferred[1:]
+			s.deferred[0] = nil
+			s.deferred = s.deferred[1:]
 		}
 	}
 	return nil
@@ -129,7 +130,8 @@ func (s *Store) runGuarded(decide func(*Tx) error) error {
 			s.fail(panicError(cause))
 		}
 	}()
-	s.tx.stamped, s.tx.timed = false, false
+	s.tx.stamped = false
+	s.tx.timed = false
 	s.tx.spent = 0
 	return decide(&s.tx)
 }
@@ -144,7 +146,8 @@ func (tx *Tx) Must(err error) {
 // Uptime is the monotonic clock, for leases and sessions.
 func (tx *Tx) Uptime() time.Duration {
 	if !tx.timed {
-		tx.uptime, tx.timed = tx.store.opts.Clock.Uptime(), true
+		tx.uptime = tx.store.opts.Clock.Uptime()
+		tx.timed = true
 	}
 	return tx.uptime
 }

@@ -17,7 +17,8 @@ const (
 // zone is the keys from start up to the next zone's start.
 type zone struct {
 	start string
-	// held covers every batch that a key in the zone holds, and recent those of the keys that were put since a scan began.
+	// held covers every batch that a key in the zone holds, and recent those of the keys that were put since a scan
+	// began.
 	held, recent idRange
 }
 
@@ -44,7 +45,8 @@ func (z zones) end(i int) string {
 // notePut widens the ranges of a key's zone to cover the batch that the key holds.
 func (z zones) notePut(key string, id BatchID) {
 	in := &z[z.find(key)]
-	in.held, in.recent = in.held.with(idRange{id, id}), in.recent.with(idRange{id, id})
+	in.held = in.held.with(idRange{id, id})
+	in.recent = in.recent.with(idRange{id, id})
 }
 
 // beginScan starts the recent ranges anew. The scan's snapshot must show all that is staged now.
@@ -78,7 +80,8 @@ func (z zones) add(next zone) zones {
 	return append(z, next)
 }
 
-// scan visits the holders in the zones whose ranges are wanted, until visit fails. It returns the zones as they are then.
+// scan visits the holders in the zones whose ranges are wanted, until visit fails. It returns the zones as they are
+// then.
 func (z zones) scan(v *kv.View, wanted func(idRange) bool, visit func(key string, value []byte) error) (zones, error) {
 	scanned := make(zones, 0, len(z))
 	for i := 0; i < len(z); i++ {
@@ -95,9 +98,11 @@ func (z zones) scan(v *kv.View, wanted func(idRange) bool, visit func(key string
 		count := 0
 		err := scanHolders(v, start, z.end(i), func(key string, value []byte) error {
 			if count == zoneHolders {
-				scanned, count = scanned.add(zone{start: key}), 0
+				scanned = scanned.add(zone{start: key})
+				count = 0
 			}
-			last, id := &scanned[len(scanned)-1], HeldBatch(value)
+			last := &scanned[len(scanned)-1]
+			id := HeldBatch(value)
 			last.held = last.held.with(idRange{id, id})
 			count++
 			return visit(key, value)
@@ -115,14 +120,16 @@ func scanHolders(v *kv.View, from, to string, visit func(key string, value []byt
 	const longestPass = 64
 	var fault error
 	for from != "" && from < to && fault == nil {
-		start, passed := from, 0
+		start := from
+		passed := 0
 		from = ""
 		err := v.Scan(schema.CommonPrefix(start, to), start, func(key string, value []byte) bool {
 			switch {
 			case key >= to:
 				return false
 			case schema.IsHolder(key):
-				passed, fault = 0, visit(key, value)
+				passed = 0
+				fault = visit(key, value)
 			case passed < longestPass:
 				passed++
 			default:

@@ -131,7 +131,8 @@ func (d *Disk) Space(string) (total, free int64, err error) {
 func (d *Disk) SetSpace(capacity, foreign int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.capacity, d.foreign = capacity, foreign
+	d.capacity = capacity
+	d.foreign = foreign
 }
 
 func isIn(dir, path string) bool { return filepath.Dir(path) == filepath.Clean(dir) }

@@ -38,7 +38,8 @@ type faults struct {
 
 // Strikes counts the faults that have actually happened, as opposed to those that were only set.
 type Strikes struct {
-	// TornWrites are the power cuts that kept some of a file's unsynced sectors and dropped others. PowerCuts are the rest.
+	// TornWrites are the power cuts that kept some of a file's unsynced sectors and dropped others. PowerCuts are the
+	// rest.
 	PowerCuts, TornWrites     int
 	FailedWrites, FailedSyncs int
 	// FullWrites are the writes that found no space.
@@ -74,7 +75,10 @@ func (d *Disk) FailRead(nth int) { d.locked(func() { d.failRead = countdown(nth)
 // FailWrite fails the nth write from now, after it has written up to keep bytes.
 // The journal ignores a failed write of the zeros that may follow an entry.
 func (d *Disk) FailWrite(nth, keep int) {
-	d.locked(func() { d.failWrite, d.shortWrite = countdown(nth), keep })
+	d.locked(func() {
+		d.failWrite = countdown(nth)
+		d.shortWrite = keep
+	})
 }
 
 // FailSync fails the nth sync of a file or folder from now. As on Linux, what
@@ -89,12 +93,18 @@ func (d *Disk) CutPowerUnevenly(seed uint64) { d.locked(func() { d.cutPower(coin
 
 // CutPowerAt is CutPowerUnevenly just before the nth call from now that would change or sync something.
 func (d *Disk) CutPowerAt(nth int, seed uint64) {
-	d.locked(func() { d.cut, d.cutSeed = countdown(nth), seed })
+	d.locked(func() {
+		d.cut = countdown(nth)
+		d.cutSeed = seed
+	})
 }
 
 // CutPowerAfterRemove is CutPowerUnevenly just after the nth file from now has been removed.
 func (d *Disk) CutPowerAfterRemove(nth int, seed uint64) {
-	d.locked(func() { d.cutAfterRemove, d.cutSeed = countdown(nth), seed })
+	d.locked(func() {
+		d.cutAfterRemove = countdown(nth)
+		d.cutSeed = seed
+	})
 }
 
 // RestorePower ends a power cut. Close the store first.
@@ -135,10 +145,14 @@ func (d *Disk) cutPower(keep func() bool) {
 			size = len(c.data)
 		}
 		torn = c.flush(size, keep) || torn
-		c.data, survivors[path] = bytes.Clone(c.synced), c
+		c.data = bytes.Clone(c.synced)
+		survivors[path] = c
 	}
 
-	d.names, d.syncedNames, d.faults, d.off = survivors, maps.Clone(survivors), faults{}, true
+	d.names = survivors
+	d.syncedNames = maps.Clone(survivors)
+	d.faults = faults{}
+	d.off = true
 	d.boots++
 	if torn {
 		d.struck.TornWrites++
@@ -168,7 +182,10 @@ func (h *Hold) Release() { h.once.Do(func() { close(h.released) }) }
 
 func (d *Disk) awaitRelease() {
 	var h *Hold
-	d.locked(func() { h, d.hold = d.hold, nil })
+	d.locked(func() {
+		h = d.hold
+		d.hold = nil
+	})
 	if h != nil {
 		close(h.reached)
 		<-h.released

@@ -88,12 +88,14 @@ func (f *file) ReadAt(into []byte, offset int64) (n int, err error) {
 func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
 	err = f.use(true, func() (fault error) {
 		if f.disk.failWrite.isDue() {
-			data, fault = data[:min(len(data), f.disk.shortWrite)], ErrInjected
+			data = data[:min(len(data), f.disk.shortWrite)]
+			fault = ErrInjected
 			f.disk.struck.FailedWrites++
 		}
 		f.disk.full = f.disk.fill.isDue() || f.disk.full
 		if fits := max(0, len(f.data)-int(offset)); f.disk.full && len(data) > fits {
-			data, fault = data[:fits], syscall.ENOSPC
+			data = data[:fits]
+			fault = syscall.ENOSPC
 			f.disk.struck.FullWrites++
 		}
 		if len(data) > 0 {

@@ -60,7 +60,8 @@ func NewWriter(out io.Writer, dataFormat uint32) (*Writer, error) {
 func (w *Writer) Write(kind Kind, parts ...[]byte) error {
 	size := 0
 	for _, part := range parts {
-		size, w.chain = size+len(part), crc32.Update(w.chain, castagnoli, part)
+		size = size + len(part)
+		w.chain = crc32.Update(w.chain, castagnoli, part)
 	}
 	header := le.AppendUint32([]byte{byte(kind)}, uint32(size))
 	header = le.AppendUint32(header, w.chain)
@@ -103,7 +104,8 @@ func NewReader(in io.Reader, dataFormat uint32) (*Reader, error) {
 		return nil, r.Damage("its header fails its checksum")
 	}
 	if framing, data := le.Uint32(header[8:]), le.Uint32(header[12:]); framing > Version || data > dataFormat {
-		return nil, core.Errorf(core.Invalid, "the backup has format %d with data format %d, and this build reads up to %d and %d; run a newer Tandem", framing, data, Version, dataFormat)
+		return nil, core.Errorf(core.Invalid, "the backup has format %d with data format %d, "+
+			"and this build reads up to %d and %d; run a newer Tandem", framing, data, Version, dataFormat)
 	}
 	return r, nil
 }
@@ -167,5 +169,6 @@ func (r *Reader) ExpectEnd() error {
 
 // Damage is the error for a fault in the last frame.
 func (r *Reader) Damage(format string, args ...any) error {
-	return core.Errorf(core.Damaged, "the backup is damaged at byte %d: %s; copy it again, or use another", r.frameAt, fmt.Sprintf(format, args...))
+	return core.Errorf(core.Damaged, "the backup is damaged at byte %d: %s; copy it again, or use another",
+		r.frameAt, fmt.Sprintf(format, args...))
 }

@@ -36,7 +36,8 @@ func Is(err error) bool {
 	return marked || inJournal || errors.Is(err, journal.ErrMissing) || errors.Is(err, core.Damaged)
 }
 
-// MarkLostBytes marks the error of reading a file that must exist, if the file is gone or the disk cannot return its bytes.
+// MarkLostBytes marks the error of reading a file that must exist, if the file is gone or the disk cannot return its
+// bytes.
 func MarkLostBytes(err error) error {
 	failed, ok := errors.AsType[*fs.PathError](err)
 	if ok && (errors.Is(err, fs.ErrNotExist) || failed.Op == "read" && errors.Is(err, syscall.EIO)) {

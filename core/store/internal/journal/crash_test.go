@@ -68,7 +68,8 @@ func TestPowerCutAtEveryCallAndAgainDuringRecovery(t *testing.T) {
 			r.disk.CutPowerAt(nth, seed)
 			confirmed := 0
 			for at := r.writer.End(); confirmed < len(texts) && r.tryAppend(at, texts[confirmed]) == nil; {
-				confirmed, at = confirmed+1, r.writer.End()
+				confirmed = confirmed + 1
+				at = r.writer.End()
 				if confirmed%2 == 0 {
 					at = r.writer.NextSegment()
 				}

@@ -11,9 +11,12 @@ import (
 
 func TestFlippedByteAtEveryPositionOfAMiddleEntry(t *testing.T) {
 	followers := map[string]func(*rig){
-		"an entry":     func(r *rig) { r.add("last") },
-		"a torn entry": func(r *rig) { r.disk.FailWrite(1, journal.EntryHeaderBytes); _ = r.tryAppend(r.writer.End(), "last") },
-		"a segment":    func(r *rig) { r.addAt(r.writer.NextSegment(), "last") },
+		"an entry": func(r *rig) { r.add("last") },
+		"a torn entry": func(r *rig) {
+			r.disk.FailWrite(1, journal.EntryHeaderBytes)
+			_ = r.tryAppend(r.writer.End(), "last")
+		},
+		"a segment": func(r *rig) { r.addAt(r.writer.NextSegment(), "last") },
 		"an empty segment": func(r *rig) {
 			r.disk.FailWrite(2, 0)
 			_ = r.tryAppend(r.writer.NextSegment(), "last")

@@ -151,7 +151,8 @@ func (e *Entry) Batches(yield func(Batch) bool) {
 		if !yield(Batch{ID: le.Uint64(rest[8:]), Offset: offset, Data: rest[BatchHeaderBytes:size]}) {
 			return
 		}
-		rest, offset = rest[size:], offset+int64(size)
+		rest = rest[size:]
+		offset = offset + int64(size)
 	}
 }
 

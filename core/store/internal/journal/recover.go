@@ -40,7 +40,8 @@ func (f *Folder) Replay(from Position, apply func(*Entry) error) (*Tail, error) 
 	tail := &Tail{folder: f, End: from}
 	// A crash can leave the newest segment without its header, but then with nothing else either.
 	if last > 0 && sizes[last] <= SegmentHeaderBytes && (last > from.Segment || from == Start()) {
-		tail.unused, last = last, last-1
+		tail.unused = last
+		last = last - 1
 	}
 	tail.isNew = last == 0 && from == Start()
 	if tail.isNew {
@@ -50,13 +51,16 @@ func (f *Folder) Replay(from Position, apply func(*Entry) error) (*Tail, error) 
 	for at := from; ; at = tail.End.inNextSegment() {
 		size, ok := sizes[at.Segment]
 		if !ok || at.Segment > last {
-			return nil, fmt.Errorf("%s is %w, and the state cannot be rebuilt without it", f.Path(at.Segment), ErrMissing)
+			return nil, fmt.Errorf("%s is %w, and the state cannot be rebuilt without it",
+				f.Path(at.Segment), ErrMissing)
 		}
 		scanned, err := f.scan(at, size, apply)
 		if err != nil {
 			return nil, err
 		}
-		tail.End, tail.salt, tail.last = scanned.end, scanned.salt, scanned.last
+		tail.End = scanned.end
+		tail.salt = scanned.salt
+		tail.last = scanned.last
 		tail.Torn = len(bytes.TrimRight(scanned.rest, "\x00"))
 		if size, ok := sizes[at.Segment+1]; ok {
 			if err := tail.checkFinished(size); err != nil {
@@ -85,7 +89,8 @@ func (t *Tail) checkFinished(nextSize int64) error {
 	if whole {
 		return nil
 	}
-	return t.folder.damage(t.End.Segment, t.End.Offset, "entry %d is missing or fails its checksum, and a later segment was started", t.End.Index)
+	return t.folder.damage(t.End.Segment, t.End.Offset, "entry %d is missing or fails its checksum, "+
+		"and a later segment was started", t.End.Index)
 }
 
 // Resume makes all that was replayed durable, cuts off what follows it, and

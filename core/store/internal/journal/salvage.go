@@ -51,7 +51,8 @@ func (f *Folder) Salvage(segment uint64, size int64) Salvaged {
 	}
 
 	for at := int64(SegmentHeaderBytes); at < int64(len(data)); {
-		next, whole := at+1, false
+		next := at + 1
+		whole := false
 		if isEntry(at) {
 			next, whole = c.add(data, Position{Segment: segment, Offset: at, Index: le.Uint64(data[at+4:])})
 		} else if len(bytes.TrimRight(data[at:], "\x00")) == 0 {
@@ -61,7 +62,8 @@ func (f *Folder) Salvage(segment uint64, size int64) Salvaged {
 		if !whole {
 			note(at, "an entry fails its checksum")
 			hasChanges := next > at+1
-			c.TornAt, next = at, nextEntry(data, next, isEntry)
+			c.TornAt = at
+			next = nextEntry(data, next, isEntry)
 			if !hasChanges {
 				orphans, _ := intactBatches(data, at+EntryHeaderBytes, next)
 				c.Orphans = append(c.Orphans, orphans...)

@@ -27,7 +27,8 @@ func (r *rig) expectCombed(texts []string, isWhole func(i int) bool) {
 }
 
 func TestAFlippedBitCostsCombOneEntryAtMost(t *testing.T) {
-	r, texts := newRig(t), []string{"first", "second", "third"}
+	r := newRig(t)
+	texts := []string{"first", "second", "third"}
 	var starts, ends []int
 	for _, text := range texts {
 		from, to := r.add(text)

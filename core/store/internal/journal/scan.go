@@ -40,9 +40,11 @@ func (f *Folder) scan(at Position, size int64, visit func(*Entry) error) (scanRe
 	case !ok:
 		return scanResult{}, f.damage(at.Segment, 0, "its header is not that of this segment")
 	case at.Offset == SegmentHeaderBytes && header.firstIndex != at.Index:
-		return scanResult{}, f.damage(at.Segment, 0, "it starts at entry %d and should start at entry %d", header.firstIndex, at.Index)
+		return scanResult{}, f.damage(at.Segment, 0, "it starts at entry %d and should start at entry %d",
+			header.firstIndex, at.Index)
 	case size < at.Offset:
-		return scanResult{}, f.damage(at.Segment, size, "the file ends before byte %d, which it is known to have reached", at.Offset)
+		return scanResult{}, f.damage(at.Segment, size, "the file ends before byte %d, "+
+			"which it is known to have reached", at.Offset)
 	}
 
 	var last, rest []byte
@@ -66,14 +68,18 @@ func (f *Folder) scan(at Position, size int64, visit func(*Entry) error) (scanRe
 			return scanResult{}, err
 		}
 		length := entry.End.Offset - at.Offset
-		last, rest, at = rest[:length], rest[length:], entry.End
+		last = rest[:length]
+		rest = rest[length:]
+		at = entry.End
 	}
 
 	if validHeader(rest, at.Offset, header.salt) && le.Uint64(rest[4:]) != at.Index {
-		return scanResult{}, f.damage(at.Segment, at.Offset, "entry %d lies where entry %d should, so the journal does not belong with the state", le.Uint64(rest[4:]), at.Index)
+		return scanResult{}, f.damage(at.Segment, at.Offset, "entry %d lies where entry %d should, "+
+			"so the journal does not belong with the state", le.Uint64(rest[4:]), at.Index)
 	}
 	if laterEntryIn(rest, at.Offset, header.salt) {
-		return scanResult{}, f.damage(at.Segment, at.Offset, "entry %d fails its checksum, and later entries follow it", at.Index)
+		return scanResult{}, f.damage(at.Segment, at.Offset, "entry %d fails its checksum, and later entries follow it",
+			at.Index)
 	}
 	return scanResult{end: at, salt: header.salt, last: last, rest: rest}, nil
 }

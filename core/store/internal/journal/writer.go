@@ -90,7 +90,10 @@ func (w *Writer) create(at Position) error {
 	if err != nil {
 		return err
 	}
-	w.file, w.salt, w.end, w.written = file, rand.Uint64(), at, SegmentHeaderBytes
+	w.file = file
+	w.salt = rand.Uint64()
+	w.end = at
+	w.written = SegmentHeaderBytes
 	header := segmentHeader{number: at.Segment, firstIndex: at.Index, salt: w.salt}
 	if _, err := file.WriteAt(header.encode(), 0); err != nil {
 		return err

@@ -151,7 +151,8 @@ func (s *State) readMarkers() error {
 		if len(s.Markers) == 0 {
 			s.Saved = reached
 		}
-		s.Horizon, whole = max(s.Horizon, horizon), whole && ok
+		s.Horizon = max(s.Horizon, horizon)
+		whole = whole && ok
 		s.Markers = append(s.Markers, schema.KeyNumber(key, 0))
 		return true
 	})

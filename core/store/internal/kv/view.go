@@ -101,14 +101,16 @@ func valueOf(item *badger.Item) ([]byte, error) {
 // Scan visits in order the keys that have the prefix and are not before from, until visit returns false.
 func (v *View) Scan(prefix, from string, visit func(key string, value []byte) bool) error {
 	from = max(from, prefix)
-	top, frozen := seekOverlay(v.Top, prefix, from), seekOverlay(v.Frozen, prefix, from)
+	top := seekOverlay(v.Top, prefix, from)
+	frozen := seekOverlay(v.Frozen, prefix, from)
 	// Without Prefix, Badger walks on through the deleted keys of whatever follows.
 	base := v.Base.txn.NewIterator(badger.IteratorOptions{Prefix: []byte(prefix)})
 	defer base.Close()
 	base.Seek([]byte(from))
 	for {
 		// Find the smallest key in any layer. If several have it, the newest layer wins.
-		key, found := "", base.Valid()
+		key := ""
+		found := base.Valid()
 		if found {
 			key = string(base.Item().Key())
 		}
@@ -116,7 +118,9 @@ func (v *View) Scan(prefix, from string, visit func(key string, value []byte) bo
 		var newest *overlayCursor
 		for _, layer := range [...]*overlayCursor{&frozen, &top} {
 			if layer.valid && (!found || layer.Key() <= key) {
-				key, found, newest = layer.Key(), true, layer
+				key = layer.Key()
+				found = true
+				newest = layer
 			}
 		}
 		if !found {
@@ -189,7 +193,8 @@ func (v *View) Chunks(prefix, from string, visit func([]Pair) error) error {
 		var pairs []Pair
 		bytes := 0
 		err := v.Scan(prefix, from, func(key string, value []byte) bool {
-			pairs, bytes = append(pairs, Pair{key, value}), bytes+len(key)+len(value)
+			pairs = append(pairs, Pair{key, value})
+			bytes = bytes + len(key) + len(value)
 			return bytes < ChunkBytes
 		})
 		if err == nil && len(pairs) > 0 {

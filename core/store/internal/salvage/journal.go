@@ -35,7 +35,8 @@ func (c *Checker) replayJournal() error {
 		c.addFault("%s is missing, and the state has not passed its end", c.segments.Path(from.Segment))
 	}
 	if next := c.reached.Position.Index; !endIsKnown || next < c.state.Horizon {
-		c.addUnknown("the journal's end is lost: whether anything was confirmed from entry %d on, and what, cannot be known", max(next, 1))
+		c.addUnknown("the journal's end is lost: "+
+			"whether anything was confirmed from entry %d on, and what, cannot be known", max(next, 1))
 	}
 	if c.report.Faults != nil {
 		return nil
@@ -105,7 +106,8 @@ func (c *Checker) dropTornTail(found *journal.Salvaged, segment uint64, from jou
 	found.Entries = whole
 	found.Damage = found.Damage[:len(found.Damage)-1]
 	found.Orphans = slices.DeleteFunc(found.Orphans, func(b journal.Batch) bool { return b.Offset > found.TornAt })
-	c.report.Notes = AddLine(c.report.Notes, "%s ends in half an entry at byte %d, as a crash leaves one; a start cuts it off. If it was whole once, what it held cannot be known",
+	c.report.Notes = AddLine(c.report.Notes, "%s ends in half an entry at byte %d, as a crash leaves one; "+
+		"a start cuts it off. If it was whole once, what it held cannot be known",
 		c.segments.Path(segment), found.TornAt)
 }
 
@@ -117,7 +119,9 @@ func (c *Checker) skipTo(index uint64) {
 		if index == at.Index+1 {
 			which = fmt.Sprint("entry ", at.Index)
 		}
-		c.addUnknown("what journal %s changed cannot be known: publishes, acks, commits and settings of that moment may be lost without being listed; later entries are kept", which)
+		c.addUnknown("what journal %s changed cannot be known: "+
+			"publishes, acks, commits and settings of that moment may be lost without being listed; "+
+			"later entries are kept", which)
 	}
 	at.Index = index
 }

@@ -101,7 +101,8 @@ func checkNothingForgotten(dir string, listed []string) error {
 			if version.Number <= flushed || logged[version.Number] || string(version.Key) == shrinkKey {
 				return nil
 			}
-			return damage.Errorf("MANIFEST is cut short or out of date: it does not list %s, which holds changes that no other file has",
+			return damage.Errorf("MANIFEST is cut short or out of date: "+
+				"it does not list %s, which holds changes that no other file has",
 				filepath.Base(path))
 		})
 		if err != nil {

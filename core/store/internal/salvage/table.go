@@ -50,7 +50,8 @@ func verifyIndex(path string) (start int64, err error) {
 		_, err = file.ReadAt(data, end)
 		return data
 	}
-	encoded, index := takeSized(), takeSized()
+	encoded := takeSized()
+	index := takeSized()
 	if err == nil && !matchesChecksum(index, encoded) {
 		err = errors.New("its index fails its checksum")
 	}
@@ -66,12 +67,13 @@ func matchesChecksum(data, encodedSum []byte) bool {
 	return sum.GetAlgo() == pb.Checksum_CRC32C && y.VerifyChecksum(data, &sum) == nil
 }
 
-// readTable visits each version in a table's intact blocks, and returns the key ranges that the other blocks may have held.
-// It needs no index, and avoids Badger's reader, which trusts lengths before it has checked them. Its only error is
-// one from visit.
+// readTable visits each version in a table's intact blocks, and returns the key ranges that the other blocks may have
+// held. It needs no index, and avoids Badger's reader, which trusts lengths before it has checked them. Its only error
+// is one from visit.
 func readTable(path string, visit func(keyVersion) error) (lost []keyRange, err error) {
 	data, _ := os.ReadFile(path) // what cannot be read is lost
-	reached, lastKey := 0, ""
+	reached := 0
+	lastKey := ""
 	for start, end := range blocks(data) {
 		versions := decodeBlock(data[start:end])
 		if versions == nil {
@@ -85,7 +87,8 @@ func readTable(path string, visit func(keyVersion) error) (lost []keyRange, err 
 				return nil, err
 			}
 		}
-		reached, lastKey = end, string(versions[len(versions)-1].Key)
+		reached = end
+		lastKey = string(versions[len(versions)-1].Key)
 	}
 	if indexAt, err := verifyIndex(path); err != nil || indexAt != int64(reached) {
 		lost = append(lost, keyRange{From: lastKey})
@@ -157,7 +160,8 @@ func decodeBlock(block []byte) (versions []keyVersion) {
 			end = int(binary.NativeEndian.Uint32(block[offsetsAt+4*i+4:]))
 		}
 		entry := block[binary.NativeEndian.Uint32(block[offsetsAt+4*i:]):end]
-		shared, valueAt := binary.NativeEndian.Uint16(entry), 4+int(binary.NativeEndian.Uint16(entry[2:]))
+		shared := binary.NativeEndian.Uint16(entry)
+		valueAt := 4 + int(binary.NativeEndian.Uint16(entry[2:]))
 		key := slices.Concat(first[:shared], entry[4:valueAt])
 		if i == 0 {
 			first = key

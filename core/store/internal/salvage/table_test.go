@@ -16,15 +16,19 @@ import (
 func TestEachKeyOfADamagedTableIsReadOrSaidToBeLost(t *testing.T) {
 	const keys = 400
 	// Each value also looks like the end of a block.
-	keyOf, valueOf := func(i int) string { return fmt.Sprintf("key%04d", i) }, func(key string) string { return key + "\x10\x01\x00\x00\x00\x02" }
+	keyOf := func(i int) string { return fmt.Sprintf("key%04d", i) }
+	valueOf := func(key string) string { return key + "\x10\x01\x00\x00\x00\x02" }
 	builder := table.NewTableBuilder(table.Options{BlockSize: 1024, TableSize: 1 << 20, BloomFalsePositive: 0.01})
 	defer builder.Close()
 	for i := range keys {
 		builder.Add(y.KeyWithTs([]byte(keyOf(i)), 7), y.ValueStruct{Value: []byte(valueOf(keyOf(i)))}, 0)
 	}
-	whole, path, random := builder.Finish(), filepath.Join(t.TempDir(), "1.sst"), rand.New(rand.NewPCG(1, 2))
+	whole := builder.Finish()
+	path := filepath.Join(t.TempDir(), "1.sst")
+	random := rand.New(rand.NewPCG(1, 2))
 	for round := range 60 {
-		data, at := bytes.Clone(whole), random.IntN(len(whole))
+		data := bytes.Clone(whole)
+		at := random.IntN(len(whole))
 		if round%2 == 1 {
 			data[at] ^= 1 << random.IntN(8)
 		} else if round > 0 {

@@ -26,7 +26,8 @@ func loggedVersions(path string) (versions []uint64, err error) {
 	for err == nil {
 		var flags byte
 		var key []byte
-		if flags, key, err = readLogEntry(log); err == nil && flags&endsTransaction != 0 {
+		flags, key, err = readLogEntry(log)
+		if err == nil && flags&endsTransaction != 0 {
 			versions = append(versions, y.ParseTs(key))
 		}
 	}
@@ -63,7 +64,8 @@ func readLogEntry(log *bufio.Reader) (flags byte, key []byte, err error) {
 	if _, err := io.ReadFull(log, rest); err != nil {
 		return 0, nil, err
 	}
-	body, sum := rest[:keyBytes+valueBytes], rest[keyBytes+valueBytes:]
+	body := rest[:keyBytes+valueBytes]
+	sum := rest[keyBytes+valueBytes:]
 	computed := crc32.Checksum(head, y.CastagnoliCrcTable)
 	computed = crc32.Update(computed, y.CastagnoliCrcTable, body)
 	if computed != binary.BigEndian.Uint32(sum) {

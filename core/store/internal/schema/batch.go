@@ -70,6 +70,7 @@ func (u *Usage) Encode() []byte {
 // Decode reads what Encode wrote, and reports whether that was well-formed.
 func (u *Usage) Decode(value []byte) bool {
 	d := core.Decode(value)
-	u.Batches, u.Bytes = d.Int(), d.Int()
+	u.Batches = d.Int()
+	u.Bytes = d.Int()
 	return d.OK()
 }

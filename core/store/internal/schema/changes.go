@@ -26,7 +26,8 @@ func ReplayChanges(changes []byte, reached *Progress, set func(key string, value
 		case OpDelete:
 			set(string(d.Sized()), nil)
 		case OpCounters:
-			reached.Stamp, reached.LastBatch = d.Int(), BatchID(d.Uint())
+			reached.Stamp = d.Int()
+			reached.LastBatch = BatchID(d.Uint())
 		case OpApplied:
 			reached.Applied = DecodeApplied(&d)
 		default:

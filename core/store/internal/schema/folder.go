@@ -34,7 +34,8 @@ var ErrNewerFormat = errors.New("run a newer Tandem (nothing was changed)")
 // CheckFinished refuses a folder that a restore or a salvage is writing, or has left incomplete.
 func CheckFinished(root string) error {
 	if _, err := os.Stat(filepath.Join(root, UnfinishedDir)); err == nil {
-		return errors.New("a restore or a salvage into it has not finished; wait for that, or if it has ended, empty the folder and run it again")
+		return errors.New("a restore or a salvage into it has not finished; " +
+			"wait for that, or if it has ended, empty the folder and run it again")
 	}
 	return nil
 }
@@ -42,10 +43,12 @@ func CheckFinished(root string) error {
 // CheckFormat parses the text of a FORMAT file, and refuses a version that this build cannot read.
 func CheckFormat(root, text string) (version int, err error) {
 	if _, err := fmt.Sscanf(strings.TrimSpace(text)+"\n", FormatText, &version); err != nil || version < 1 {
-		return 0, fmt.Errorf("%s does not name a format version; restore it, or point --data at a Tandem data folder", filepath.Join(root, FormatFile))
+		return 0, fmt.Errorf("%s does not name a format version; restore it, or point --data at a Tandem data folder",
+			filepath.Join(root, FormatFile))
 	}
 	if version > MemberFormat {
-		return 0, fmt.Errorf("it has format version %d and this build reads up to %d; %w", version, MemberFormat, ErrNewerFormat)
+		return 0, fmt.Errorf("it has format version %d and this build reads up to %d; %w",
+			version, MemberFormat, ErrNewerFormat)
 	}
 	return version, nil
 }
