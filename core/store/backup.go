@@ -38,8 +38,8 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 	defer s.backups.Add(-1)
 	running := s.backups.Add(1)
 	if running > core.Backups {
-		return BackupInfo{}, core.Errorf(core.Busy, "%d backups are under way, which is the limit; "+
-			"try again when one has ended", core.Backups)
+		return BackupInfo{}, core.Errorf(core.Busy,
+			"%d backups are under way, which is the limit; try again when one has ended", core.Backups)
 	}
 
 	var snapshot *Snapshot
@@ -78,7 +78,7 @@ func (s *Store) isPinnedBy(snapshot *Snapshot) bool {
 	return snapshot.view.Base != s.durable.Base
 }
 
-// writeBackup writes the snapshot as a backup. It calls goOn before each frame, and stops if that fails.
+// writeBackup writes the snapshot as a backup. It calls interrupted before each frame, and stops if that fails.
 func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupted func() error) (BackupInfo, error) {
 	info := BackupInfo{Time: core.Time(reached.Stamp)}
 	err := s.Scan(Key(schema.LocalResource, 0, schema.TableSegment), "", func(_ string, value []byte) bool {
@@ -107,7 +107,7 @@ func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupt
 		var frame []byte
 		err = s.view.Chunks("", Key(schema.ShardResource, 0, 0), func(pairs []kv.Pair) error {
 			frame = frame[:0]
-			info.Keys = info.Keys + int64(len(pairs))
+			info.Keys += int64(len(pairs))
 			for _, p := range pairs {
 				frame = core.AppendSized(frame, p.Key)
 				frame = core.AppendSized(frame, p.Value)

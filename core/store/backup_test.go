@@ -105,7 +105,10 @@ func TestNoChangeToABackupGoesUnnoticed(t *testing.T) {
 	_, _ = backup.NewWriter(&newer, FormatVersion+1)
 	parent := t.TempDir()
 	for words, bad := range map[string][]byte{
-		"cut off": data[:len(data)-1], "more bytes follow": append(bytes.Clone(data), 0), "newer Tandem": newer.Bytes(), "not a Tandem backup": []byte("hello"),
+		"cut off":             data[:len(data)-1],
+		"more bytes follow":   append(bytes.Clone(data), 0),
+		"newer Tandem":        newer.Bytes(),
+		"not a Tandem backup": []byte("hello"),
 	} {
 		for _, dir := range []string{parent, filepath.Join(parent, "a", "b")} {
 			err := restore(bad, dir)

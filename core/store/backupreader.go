@@ -53,7 +53,7 @@ func ReadBackup(in io.Reader) (*BackupReader, error) {
 	return r, err
 }
 
-// Verify reads the rest, and keeps none of it.
+// Verify reads and verifies the rest of the backup, without storing any of it.
 func (r *BackupReader) Verify() error {
 	return r.read(func([]kv.Pair) error { return nil }, func(BatchID, schema.Location, []byte) error { return nil })
 }
@@ -84,7 +84,8 @@ func (r *BackupReader) readKeys(payload []byte, take func([]kv.Pair) error) erro
 	for d := core.Decode(payload); !d.OK(); {
 		p := kv.Pair{Key: string(d.Sized()), Value: d.Sized()}
 		malformed := !d.More() && !d.OK()
-		if malformed || !schema.IsWithinBounds(p.Key, p.Value) || p.Key <= max(r.lastKey, Key(schema.ShardResource, 0, 0)) {
+		inOrder := p.Key > max(r.lastKey, Key(schema.ShardResource, 0, 0))
+		if malformed || !schema.IsWithinBounds(p.Key, p.Value) || !inOrder {
 			return r.frames.Damage("a key is out of bounds or out of order")
 		}
 		if schema.IsHolder(p.Key) {
@@ -101,22 +102,22 @@ func (r *BackupReader) readBatch(payload []byte, take func(BatchID, schema.Locat
 	d := core.Decode(payload)
 	id := BatchID(d.Uint())
 	records := d.Int()
-	how := d.Uint()
+	encoding := d.Uint()
 	refs := d.Int()
 	data := d.Rest()
 	inOrder := r.lastBatch < id && id <= r.reached.LastBatch
-	inBounds := records >= 1 && records <= core.BatchRecords && how <= uint64(schema.Zstandard) && refs >= 1
+	inBounds := records >= 1 && records <= core.BatchRecords && encoding <= uint64(schema.Zstandard) && refs >= 1
 	if !d.OK() || !inOrder || !inBounds {
 		return r.frames.Damage("batch %d is out of bounds or out of order", id)
 	}
-	l := schema.Location{Bytes: len(data), Records: int(records), Encoding: schema.Encoding(how), Refs: int(refs)}
+	l := schema.Location{Bytes: len(data), Records: int(records), Encoding: schema.Encoding(encoding), Refs: int(refs)}
 	if _, err := r.codec.Open(data, l); err != nil {
 		return r.frames.Damage("%v", err)
 	}
 
 	r.balance -= uint64(refs) * maphash.Comparable(r.seed, id)
 	r.lastBatch = id
-	r.batchBytes = r.batchBytes + int64(len(data))
+	r.batchBytes += int64(len(data))
 	r.Info.Batches++
 	return take(id, l, data)
 }

@@ -55,6 +55,7 @@ func (b *ballast) giveUp(bytes, keep int64) bool {
 	return err == nil
 }
 
+// growTo extends the file to size. A full disk is not an error.
 func (b *ballast) growTo(size int64) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -65,8 +66,9 @@ func (b *ballast) growTo(size int64) error {
 	defer b.stat()
 	file, err := os.OpenFile(b.path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err == nil {
-		if err = journal.Allocate(b.path, size); errors.Is(err, errors.ErrUnsupported) {
-			// Random, or a file system that compresses would keep no space for it.
+		err = journal.Allocate(b.path, size)
+		if errors.Is(err, errors.ErrUnsupported) {
+			// The bytes are random, because a file system that compresses would reserve no space for zeros.
 			_, err = io.CopyN(io.NewOffsetWriter(file, from), rand.Reader, size-from)
 		}
 		err = errors.Join(err, file.Close())
@@ -111,14 +113,14 @@ func (b ballastedFile) WriteAt(data []byte, offset int64) (n int, err error) {
 
 // withBallast runs write, and gives up ballast for as long as it fails for lack of space. It keeps enough ballast for
 // Badger to be closed and opened again.
-func (g *diskMonitor) withBallast(bytes int, write func() error) error {
+func (m *diskMonitor) withBallast(bytes int, write func() error) error {
 	err := write()
 	for journal.IsFull(err) {
-		freed := g.ballast.giveUp(int64(bytes)+1, g.stateRoom())
+		freed := m.ballast.giveUp(int64(bytes)+1, m.stateRoom())
 		if !freed {
 			break
 		}
-		g.changed.Send()
+		m.changed.Send()
 		err = write()
 	}
 	return err

@@ -80,8 +80,8 @@ func (p *Packer) Add(tx *Tx, source *core.Batch, i int) Slot {
 	return Slot{Batch: b.id, Record: b.records - 1}
 }
 
-// A batch smaller than crumbBytes costs more in index entries and reads than in bytes, so it is joined with others.
-// Reading one record reads the whole joined batch, which joinedBytes keeps cheap.
+// A batch smaller than smallBatchBytes costs more in index entries and reads than in bytes, so it is joined with
+// others. Reading one record reads the whole joined batch, which joinedBytes keeps cheap.
 const (
 	smallBatchBytes = 4 << 10
 	joinedBytes     = 16 << 10
@@ -104,8 +104,8 @@ func (p *Packer) Join(tx *Tx, other *Packer, id BatchID) Slot {
 	}
 	first := Slot{Batch: b.id, Record: b.records}
 	b.pieces = append(b.pieces, small.pieces...)
-	b.bytes = b.bytes + small.bytes
-	b.records = b.records + small.records
+	b.bytes += small.bytes
+	b.records += small.records
 	return first
 }
 

@@ -10,7 +10,13 @@ import (
 
 // Records come back from the journal as they went in, whether a packer picked them or they were compressed.
 func FuzzStoredBatch(f *testing.F) {
-	keyed := (&core.Message{Key: []byte("k"), Headers: map[string]string{"a": "b"}, Kind: core.JSON, Body: []byte("[1]")}).AppendRecord(nil)
+	message := core.Message{
+		Key:     []byte("k"),
+		Headers: map[string]string{"a": "b"},
+		Kind:    core.JSON,
+		Body:    []byte("[1]"),
+	}
+	keyed := message.AppendRecord(nil)
 	f.Add(slices.Concat(keyed, record("").Data, record("plain").Data), uint64(0b101))
 	f.Add(bytes.Repeat(keyed, 70), ^uint64(2))
 	r := startRig(f, f.TempDir())
@@ -46,7 +52,9 @@ func FuzzStoredBatch(f *testing.F) {
 		for _, c := range copies {
 			stored, err := snapshot.Batch(c.at.Batch)
 			r.must(err)
-			if got, want := stored.Slice(c.at.Record, c.at.Record+1), source.Slice(c.record, c.record+1); !bytes.Equal(got, want) {
+			got := stored.Slice(c.at.Record, c.at.Record+1)
+			want := source.Slice(c.record, c.record+1)
+			if !bytes.Equal(got, want) {
 				t.Fatalf("record %d is %q, want %q", c.record, got, want)
 			}
 		}

@@ -50,7 +50,8 @@ func (c *batchCache) put(id BatchID, index uint64, batch *core.Batch) {
 	defer c.mu.Unlock()
 	if element := c.byID[id]; element != nil {
 		cached := element.Value.(*cachedBatch)
-		cached.first, cached.last = min(cached.first, index), max(cached.last, index)
+		cached.first = min(cached.first, index)
+		cached.last = max(cached.last, index)
 		return
 	}
 

@@ -103,7 +103,8 @@ func (l *candidateList) take(v *kv.View, visit func(BatchID, schema.Location) bo
 func (l *candidateList) takeOverflow(v *kv.View, visit func(BatchID, schema.Location) bool) error {
 	ids := l.overflow
 	l.overflow = idRange{}
-	return v.Scan(Key(schema.LocalResource, 0, schema.TableBatch), schema.BatchKey(ids.low), func(key string, value []byte) bool {
+	prefix := Key(schema.LocalResource, 0, schema.TableBatch)
+	return v.Scan(prefix, schema.BatchKey(ids.low), func(key string, value []byte) bool {
 		id := BatchID(KeyNumber(key, 0))
 		if id > ids.high {
 			return false
@@ -113,7 +114,7 @@ func (l *candidateList) takeOverflow(v *kv.View, visit func(BatchID, schema.Loca
 		if err != nil {
 			return true
 		}
-		if more := visit(id, found); more {
+		if visit(id, found) {
 			return true
 		}
 		l.overflow = idRange{id + 1, ids.high}

@@ -43,11 +43,13 @@ type LoadError struct {
 	Err        error
 }
 
+// Error returns the resource's kind and name, followed by the cause.
 func (e *LoadError) Error() string { return fmt.Sprintf("%s %q: %v", e.Noun, e.Name, e.Err) }
 
+// Unwrap returns the cause.
 func (e *LoadError) Unwrap() error { return e.Err }
 
-// Load reads the stored definitions, and calls revive to build each one's in-memory form.
+// Load reads the stored definitions, and calls build to build each one's in-memory form.
 func (c *Catalog[S, R]) Load(tx *Tx, build func(Definition[S]) (R, error)) error {
 	var definitions []Definition[S]
 	var err error
@@ -110,7 +112,8 @@ func (c *Catalog[S, R]) Get(name string) (R, bool) { return c.byName.Get(name) }
 func (c *Catalog[S, R]) Find(name string) (R, error) {
 	resource, ok := c.byName.Get(name)
 	if !ok {
-		return resource, core.Errorf(core.NotFound, "there is no %[1]s %[2]q; create it with PUT /v1/%[1]ss/%[2]s or `tandem %[1]s create %[2]s`", c.noun, name)
+		return resource, core.Errorf(core.NotFound,
+			"there is no %[1]s %[2]q; create it with PUT /v1/%[1]ss/%[2]s or `tandem %[1]s create %[2]s`", c.noun, name)
 	}
 	return resource, nil
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
-// This file is the public face of internal/salvage. It adds what needs this package's own types: snapshots,
+// This file is the exported interface to internal/salvage. It adds what needs this package's own types: snapshots,
 // transactions, catalog definitions and backups.
 
 // Survey is the result of checking a stopped data folder, and the workspace for salvaging it. It never changes the
@@ -29,7 +29,7 @@ type Survey struct {
 
 	ctx     context.Context
 	checker *salvage.Checker
-	// reader serves the batches of the survey's snapshots. It has no goroutines and no journal to write to.
+	// reader serves the batches of the check's snapshots. It has no goroutines and no journal to write to.
 	reader  *Store
 	certain *Snapshot
 }
@@ -79,7 +79,12 @@ func Examine(ctx context.Context, dir string, progress func(done, total int64)) 
 
 // newReader returns a store that can only read the batches of a folder that is being checked.
 func newReader(dir string, checker *salvage.Checker) (*Store, error) {
-	opts := Options{Dir: dir, FS: journal.ReadOnlyDisk{}, Clock: core.SystemClock(), Logger: slog.New(slog.DiscardHandler)}
+	opts := Options{
+		Dir:    dir,
+		FS:     journal.ReadOnlyDisk{},
+		Clock:  core.SystemClock(),
+		Logger: slog.New(slog.DiscardHandler),
+	}
 	s, err := newStore(opts, nil, nil)
 	s.segments = checker.Journal()
 	return s, err
@@ -134,7 +139,7 @@ func (v *Survey) Try(decide func(*Store, *Tx) error) error {
 	return cmp.Or(errors.Unwrap(s.failure), err)
 }
 
-// NewID is [Tx.NewID].
+// NewID returns a resource id that was never used, as [Tx.NewID] does, and records it in the keys.
 func (v *Survey) NewID() (id ResourceID, err error) {
 	err = v.Try(func(_ *Store, tx *Tx) error {
 		id = tx.NewID()
@@ -155,8 +160,8 @@ func (v *Survey) Backup(out io.Writer) (BackupInfo, error) {
 	return snapshot.writeBackup(out, reached, v.ctx.Err)
 }
 
-// Definitions returns the definitions in a survey's catalog for a noun such as "log". One that cannot be read is
-// deleted, and reported as a fault.
+// Definitions returns the definitions in a checked folder's catalog for a noun such as "log". One that cannot be read
+// is deleted, and reported as a fault.
 func Definitions[S any](v *Survey, noun string) (definitions []Definition[S], err error) {
 	prefix := catalogKey(noun, "")
 	err = v.Each(prefix, func(key string, value []byte) error {
@@ -172,7 +177,7 @@ func Definitions[S any](v *Survey, noun string) (definitions []Definition[S], er
 	return definitions, err
 }
 
-// Redefine stores a new or changed definition in a survey.
+// Redefine stores a new or changed definition in the copy of a checked folder's keys.
 func Redefine[S any](v *Survey, noun string, definition Definition[S]) error {
 	value, err := json.Marshal(definition)
 	if err == nil {

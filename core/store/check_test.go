@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-func TestASurveyOffersABatchThatHasLostOneOfItsHolders(t *testing.T) {
+func TestACheckOffersABatchThatHasLostOneOfItsHolders(t *testing.T) {
 	r := newRig(t, smallSegments, func(o *Options) { o.FS = Disk{} })
 	r.do(publish(0, strings.Repeat("x", 20<<10)))
 	var shared BatchID

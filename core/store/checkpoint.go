@@ -106,7 +106,8 @@ func (s *Store) makeRoomForOverlay() error {
 	err := s.monitor.makeRoom(s.monitor.stateRoom() + bytes)
 	if err == nil && s.Space().Full {
 		// Another program may be taking all that comes free.
-		if err = s.state.AllocateLog(bytes); err != nil {
+		err = s.state.AllocateLog(bytes)
+		if err != nil {
 			err = s.monitor.errExhausted()
 		}
 	}

@@ -33,26 +33,26 @@ type sealedEntry struct {
 func (s *Store) commitLoop(writer *journal.Writer) {
 	defer func() { _ = writer.Close() }() // every confirmed entry is synced already
 	var frame journal.Frame
-	var shared []byte
+	var effectsBuffer []byte
 	for {
 		select {
 		case <-s.commitWanted:
 		case <-s.stopCommitter:
-			s.commit(writer, &frame, &shared)
+			s.commit(writer, &frame, &effectsBuffer)
 			return
 		}
 		// Yield, so that writers that are ready to run join this entry and share its sync.
 		runtime.Gosched()
-		s.commit(writer, &frame, &shared)
+		s.commit(writer, &frame, &effectsBuffer)
 		if frame.Cap() > core.PooledBufferBytes {
 			frame = journal.Frame{}
-			shared = nil
+			effectsBuffer = nil
 		}
 	}
 }
 
-// commit seals, replicates, writes and syncs one entry. frame and shared are buffers that it reuses.
-func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]byte) {
+// commit seals, replicates, writes and syncs one entry. It reuses the memory of frame and effectsBuffer.
+func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, effectsBuffer *[]byte) {
 	e := s.seal(writer)
 	if e == nil {
 		return
@@ -60,7 +60,7 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, shared *[]b
 
 	var err error
 	if e.effects != nil {
-		err = s.replicate(e, shared)
+		err = s.replicate(e, effectsBuffer)
 	}
 	if e.advances {
 		e.changes = schema.AppendApplied(append(e.changes, schema.OpApplied), e.reached.Applied)

@@ -81,7 +81,8 @@ func TestFailedWriteOrSyncStopsAllWriting(t *testing.T) {
 		"sync":        func(r *rig) { r.disk.FailSync(1) },
 	}
 	for name, fault := range faults {
-		for _, size := range []int{10, 16 << 10} { // the larger fills its segment, so the fault strikes the next one's header
+		// The larger size fills its segment, so the fault hits the next one's header.
+		for _, size := range []int{10, 16 << 10} {
 			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
 				r := newRig(t, smallSegments)
 				want := map[int]string{1: strings.Repeat("c", size)}
@@ -118,8 +119,8 @@ func TestFailedSyncAnswersEveryoneWhoWaits(t *testing.T) {
 	go func() { waiting <- r.Do(func(*Tx) error { return errors.New("a writer got past a full entry") }) }()
 	go func() { waiting <- r.Checkpoint() }()
 	go func() {
-		grace := r.Patience(Forever)
-		_, err := grace.Await(t.Context(), nil)
+		deadline := r.Patience(Forever)
+		_, err := deadline.Await(t.Context(), nil)
 		waiting <- err
 	}()
 	r.disk.FailSync(1)
@@ -147,11 +148,12 @@ func TestBrokenWriterLeavesNoHalfChange(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.do(publish(1, "confirmed"))
-			if r.Do(func(tx *Tx) error {
+			err := r.Do(func(tx *Tx) error {
 				put(2, "half")(tx)
 				mistake(tx)
 				return nil
-			}) == nil {
+			})
+			if err == nil {
 				t.Fatal("the change was confirmed")
 			}
 			<-r.Failed()
@@ -163,7 +165,7 @@ func TestBrokenWriterLeavesNoHalfChange(t *testing.T) {
 	}
 }
 
-func TestTicketOfATurnThatStagesNothingCompletes(t *testing.T) {
+func TestTicketOfATransactionThatStagesNothingCompletes(t *testing.T) {
 	r := newRig(t)
 	var ticket Ticket
 	r.do(func(tx *Tx) { ticket = tx.Ticket() })

@@ -63,9 +63,10 @@ func TestFlippedByteAfterACheckpointIsNeverServed(t *testing.T) {
 	for at := from; at < to; at++ {
 		r.flip(at)
 		r.cache = newBatchCache()
+		wantText := fmt.Sprintf("damaged at byte %d", batchFrom)
 		if at < batchFrom || at >= batchTo { // Badger holds what the rest of the entry said
 			r.expect(bodyTable, map[int]string{1: "first", 2: "middle", 3: "last"})
-		} else if got, err := r.read(bodyTable); len(got) != 1 || !strings.Contains(fmt.Sprint(err), fmt.Sprintf("damaged at byte %d", batchFrom)) {
+		} else if got, err := r.read(bodyTable); len(got) != 1 || !strings.Contains(fmt.Sprint(err), wantText) {
 			t.Fatalf("with byte %d flipped, read %v with error %v", at, got, err)
 		} else {
 			r.expectKind(err, core.Damaged)

@@ -18,7 +18,7 @@ type deadline[K comparable, T cmp.Ordered] struct {
 	index int
 }
 
-// Set adds a key, or moves it.
+// Set gives a key a deadline, in place of any that it has.
 func (d *Deadlines[K, T]) Set(key K, at T) {
 	if known := d.byKey[key]; known != nil {
 		known.at = at
@@ -33,7 +33,7 @@ func (d *Deadlines[K, T]) Set(key K, at T) {
 	heap.Push(&d.heap, added)
 }
 
-// Remove does nothing if the key has no deadline.
+// Remove deletes a key's deadline, if it has one.
 func (d *Deadlines[K, T]) Remove(key K) {
 	if known := d.byKey[key]; known != nil {
 		heap.Remove(&d.heap, known.index)
@@ -80,7 +80,8 @@ func (h deadlineHeap[K, T]) Less(i, j int) bool { return h[i].at < h[j].at }
 
 func (h deadlineHeap[K, T]) Swap(i, j int) {
 	h[i], h[j] = h[j], h[i]
-	h[i].index, h[j].index = i, j
+	h[i].index = i
+	h[j].index = j
 }
 
 func (h *deadlineHeap[K, T]) Push(item any) {

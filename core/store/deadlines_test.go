@@ -31,7 +31,8 @@ func TestDeadlinesAgreeWithAMap(t *testing.T) {
 				now := number.Draw(t, "now")
 				due := maps.Clone(model)
 				maps.DeleteFunc(due, func(_, at int) bool { return at > now })
-				if got := slices.Sorted(slices.Values(deadlines.Due(now, 100))); !slices.Equal(got, slices.Sorted(maps.Keys(due))) {
+				got := slices.Sorted(slices.Values(deadlines.Due(now, 100)))
+				if !slices.Equal(got, slices.Sorted(maps.Keys(due))) {
 					t.Fatalf("due are %v, want %v", got, due)
 				}
 				key, ok := deadlines.TakeDue(now)

@@ -48,99 +48,102 @@ type diskMonitor struct {
 }
 
 func newDiskMonitor(opts Options) *diskMonitor {
-	g := &diskMonitor{fs: opts.FS, dir: opts.Dir, minFree: opts.MinFreeBytes, changed: NewSignal()}
-	g.ballast.path = filepath.Join(opts.Dir, ballastFile)
-	g.ballast.refresh()
-	g.measureFolder()
-	return g
+	m := &diskMonitor{fs: opts.FS, dir: opts.Dir, minFree: opts.MinFreeBytes, changed: NewSignal()}
+	m.ballast.path = filepath.Join(opts.Dir, ballastFile)
+	m.ballast.refresh()
+	m.measureFolder()
+	return m
 }
 
 // free reads the free space. If the file system cannot say, it is assumed to have room; a write will fail if it has
 // not.
-func (g *diskMonitor) free() int64 {
-	total, free, err := g.fs.Space(g.dir)
-	g.mu.Lock()
-	defer g.mu.Unlock()
+func (m *diskMonitor) free() int64 {
+	total, free, err := m.fs.Space(m.dir)
+	m.mu.Lock()
+	defer m.mu.Unlock()
 	if err != nil || total == 0 {
 		return math.MaxInt64 / 2
 	}
-	g.last.Total = total
-	g.last.Free = free
-	g.last.MinFree = cmp.Or(g.minFree, min(total/10, core.MinFreeBytes))
+	m.last.Total = total
+	m.last.Free = free
+	m.last.MinFree = cmp.Or(m.minFree, min(total/10, core.MinFreeBytes))
 	return free
 }
 
 // measureFolder updates the size of the data folder.
-func (g *diskMonitor) measureFolder() {
-	g.skip--
-	if g.skip < 0 {
-		state, tables := journal.FolderSize(filepath.Join(g.dir, schema.ShardDir, schema.StateDir))
-		segments, files := journal.FolderSize(filepath.Join(g.dir, schema.ShardDir, schema.JournalDir))
-		g.stateBytes.Store(state)
-		g.journalBytes.Store(segments)
-		g.skip = (tables + files) / filesPerInterval
+func (m *diskMonitor) measureFolder() {
+	m.skip--
+	if m.skip < 0 {
+		state, tables := journal.FolderSize(filepath.Join(m.dir, schema.ShardDir, schema.StateDir))
+		segments, files := journal.FolderSize(filepath.Join(m.dir, schema.ShardDir, schema.JournalDir))
+		m.stateBytes.Store(state)
+		m.journalBytes.Store(segments)
+		m.skip = (tables + files) / filesPerInterval
 	}
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	g.last.Used = g.stateBytes.Load() + g.journalBytes.Load() + g.ballast.size.Load()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.last.Used = m.stateBytes.Load() + m.journalBytes.Load() + m.ballast.size.Load()
 }
 
 // stateRoom is what Badger may write by itself once it has been opened, written to or closed.
-func (g *diskMonitor) stateRoom() int64 {
-	return spareStep + min(2*g.stateBytes.Load(), kv.MaxTableRoom)
+func (m *diskMonitor) stateRoom() int64 {
+	return spareStep + min(2*m.stateBytes.Load(), kv.MaxTableRoom)
 }
 
 // wantedBallast is the size that the ballast should have. It grows with the data, and is enough for a stop and a
 // start, for acks and deletes, and for copying half a segment.
-func (g *diskMonitor) wantedBallast() int64 {
-	const least, mostForJournal = 6 << 20, 24 << 20
-	return (least + 2*g.stateRoom() + min(g.journalBytes.Load()/2, mostForJournal)) / spareStep * spareStep
+func (m *diskMonitor) wantedBallast() int64 {
+	const least = 6 << 20
+	const mostForJournal = 24 << 20
+	wanted := least + 2*m.stateRoom() + min(m.journalBytes.Load()/2, mostForJournal)
+	return wanted / spareStep * spareStep
 }
 
 // spare is the free space less what the ballast still lacks.
-func (g *diskMonitor) spare() int64 {
-	return g.free() - max(0, g.wantedBallast()-g.ballast.size.Load())
+func (m *diskMonitor) spare() int64 {
+	return m.free() - max(0, m.wantedBallast()-m.ballast.size.Load())
 }
 
 // makeRoom gives up as much ballast as it takes to have that many bytes free.
-func (g *diskMonitor) makeRoom(bytes int64) error {
-	free := g.free()
-	g.contested.Store(false)
+func (m *diskMonitor) makeRoom(bytes int64) error {
+	free := m.free()
+	m.contested.Store(false)
 	if free >= bytes {
 		return nil
 	}
-	defer g.changed.Send()
-	if free+g.ballast.refresh() < bytes {
-		return g.errExhausted()
+	defer m.changed.Send()
+	if free+m.ballast.refresh() < bytes {
+		return m.errExhausted()
 	}
-	if g.isContested(free) {
-		g.contested.Store(true)
+	if m.isContested(free) {
+		m.contested.Store(true)
 		return errContested()
 	}
-	lacking := bytes - g.free()
+	lacking := bytes - m.free()
 	if lacking <= 0 {
 		return nil
 	}
-	freed := g.ballast.giveUp(lacking, 0)
+	freed := m.ballast.giveUp(lacking, 0)
 	if !freed {
-		return g.errExhausted()
+		return m.errExhausted()
 	}
 	return nil
 }
 
 // isContested reports whether another program takes space as soon as it comes free. It leaves a little free, and looks
 // again after a moment. Ballast that is given up for Badger would go to such a program instead.
-func (g *diskMonitor) isContested(free int64) bool {
-	const bait, patience = 2 * ballastStep, 100 * time.Millisecond
-	if free < bait {
-		freed := g.ballast.giveUp(bait, 0)
+func (m *diskMonitor) isContested(free int64) bool {
+	const probeBytes = 2 * ballastStep
+	const probeTime = 100 * time.Millisecond
+	if free < probeBytes {
+		freed := m.ballast.giveUp(probeBytes, 0)
 		if freed {
-			free += bait
+			free += probeBytes
 		}
 	}
-	before := g.written.Load()
-	time.Sleep(patience) // other programs run on the real clock
-	return g.free()+g.written.Load()-before < free/2
+	before := m.written.Load()
+	time.Sleep(probeTime) // other programs run on the real clock
+	return m.free()+m.written.Load()-before < free/2
 }
 
 func errContested() error {
@@ -148,28 +151,28 @@ func errContested() error {
 		"and another program takes all space that comes free; stop that program")
 }
 
-func (g *diskMonitor) errExhausted() error {
+func (m *diskMonitor) errExhausted() error {
 	return core.Errorf(core.DiskFull, "the server's disk is full and its reserve is spent, "+
 		"so nothing can be changed; free at least %s on that disk, or enlarge it",
-		core.RoundSize(g.wantedBallast()))
+		core.RoundSize(m.wantedBallast()))
 }
 
 // refillBallast brings the ballast towards its wanted size, without taking the room that Badger needs.
-func (g *diskMonitor) refillBallast() error {
-	size := g.ballast.refresh()
-	wanted := g.wantedBallast()
+func (m *diskMonitor) refillBallast() error {
+	size := m.ballast.refresh()
+	wanted := m.wantedBallast()
 	// Surplus ballast is given up only if that lets new messages in again. Otherwise another program might just take
 	// the space.
-	g.mu.Lock()
-	last := g.last
-	g.mu.Unlock()
-	if last.Full && size > wanted && g.free()+size-wanted >= last.resumeAt() {
-		freed := g.ballast.giveUp(size-wanted, 0)
+	m.mu.Lock()
+	last := m.last
+	m.mu.Unlock()
+	if last.Full && size > wanted && m.free()+size-wanted >= last.resumeAt() {
+		freed := m.ballast.giveUp(size-wanted, 0)
 		if freed {
 			return nil
 		}
 	}
 
-	affordable := size + g.free() - g.stateRoom() - 2*spareStep
-	return g.ballast.growTo(min(wanted, affordable/spareStep*spareStep))
+	affordable := size + m.free() - m.stateRoom() - 2*spareStep
+	return m.ballast.growTo(min(wanted, affordable/spareStep*spareStep))
 }

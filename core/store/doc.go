@@ -53,5 +53,5 @@
 //
 // Under internal, journal has the segment files, kv has Badger and the overlays, and schema has the stored formats.
 // backup frames a backup stream, and damage marks the errors that mean damaged files. salvage checks a stopped data
-// folder and recovers what it can; check.go is its public face. storetest is a disk that injects faults.
+// folder and recovers what it can; check.go exports it. Package storetest has a disk that injects faults.
 package store

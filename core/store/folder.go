@@ -31,7 +31,9 @@ func prepareFolder(root string, member bool) error {
 		version, err = schema.CheckFormat(root, string(text))
 	}
 	if version == MemberFormat && !member {
-		return errors.New(`it belongs to a cluster, and would part ways with it; give --node, --cluster, --peers and --cluster-secret, or make a lone server's folder of it with "tandem backup --data" and "tandem restore"`)
+		return errors.New("it belongs to a cluster, and would part ways with it; " +
+			"give --node, --cluster, --peers and --cluster-secret, " +
+			`or make a lone server's folder of it with "tandem backup --data" and "tandem restore"`)
 	}
 	if err != nil {
 		return err

@@ -134,14 +134,14 @@ func (h *Home) Replace(keep bool) error {
 
 // Discard makes room for a snapshot by deleting the shard in use, which must be closed.
 func (h *Home) Discard() error {
-	// Renamed first, so that a crash leaves all of it or nothing.
+	// The shard is renamed first, so that a crash leaves all of it or nothing.
 	if err := h.move(h.shard(), h.path(incomingDir)); err != nil {
 		return err
 	}
 	return h.clearIncoming()
 }
 
-// SetAside leaves the node without a shard. The one in use must be closed.
+// SetAside moves the shard in use, which must be closed, to [Home.Aside]. That leaves the node without a shard.
 func (h *Home) SetAside() error { return h.move(h.shard(), h.Aside()) }
 
 // TakeBack undoes SetAside, and drops the empty shard that was begun meanwhile.

@@ -32,10 +32,11 @@ func TestAFailedWriterBlamesTheFilesOnlyForMarkedDamage(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			if r.Do(func(tx *Tx) error {
+			refusal := r.Do(func(tx *Tx) error {
 				test.change(tx)
 				return nil
-			}) == nil {
+			})
+			if refusal == nil {
 				t.Fatal("the store has not failed")
 			}
 			if err := r.Close(); err == nil || IsDamage(err) != test.damaged {
@@ -130,10 +131,20 @@ func TestAMemberThatDamageKeepsFromOpeningIsReplaceable(t *testing.T) {
 	// To Badger this is one more record, of four bytes.
 	extend := rewrite(func(data []byte) []byte { return append(data, "\x00\x00\x00\x04junkjunk"...) })
 	for name, harm := range map[string]func(string) error{
-		"state/*.sst, a block": flip(10), "state/*.sst, the index": flip(-30), "state/*.sst, cut": cut, "state/*.sst, gone": os.Remove,
-		"state/MANIFEST, the start": flip(0), "state/MANIFEST, the end": flip(-1), "state/MANIFEST, gone": os.Remove,
-		"state/KEYREGISTRY, the end": flip(-1), "state/KEYREGISTRY, cut": cut, "state/KEYREGISTRY, longer": extend,
-		"state/*.vlog, the start": flip(0), "journal/*.seg, the start": flip(0), "journal/*.seg, cut": cut, "journal/*.seg, gone": os.Remove,
+		"state/*.sst, a block":       flip(10),
+		"state/*.sst, the index":     flip(-30),
+		"state/*.sst, cut":           cut,
+		"state/*.sst, gone":          os.Remove,
+		"state/MANIFEST, the start":  flip(0),
+		"state/MANIFEST, the end":    flip(-1),
+		"state/MANIFEST, gone":       os.Remove,
+		"state/KEYREGISTRY, the end": flip(-1),
+		"state/KEYREGISTRY, cut":     cut,
+		"state/KEYREGISTRY, longer":  extend,
+		"state/*.vlog, the start":    flip(0),
+		"journal/*.seg, the start":   flip(0),
+		"journal/*.seg, cut":         cut,
+		"journal/*.seg, gone":        os.Remove,
 	} {
 		t.Run(name, func(t *testing.T) {
 			options := closedMember(t)
@@ -208,7 +219,8 @@ func TestEveryFlippedByteOfATableIsFoundBeforeBadgerMeetsIt(t *testing.T) {
 	dir := filepath.Join(closedMember(t).Dir, schema.ShardDir, schema.StateDir)
 	tables, _ := filepath.Glob(filepath.Join(dir, "*.sst"))
 	sound, err := os.ReadFile(tables[0])
-	if err = errors.Join(err, salvage.CheckTables(dir)); err != nil {
+	err = errors.Join(err, salvage.CheckTables(dir))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for at := range sound {

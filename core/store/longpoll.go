@@ -62,7 +62,7 @@ func (p *Patience) Await(ctx context.Context, signal <-chan struct{}) (bool, err
 // Polling counts the long polls that are asleep now.
 func (s *Store) Polling() int64 { return s.polling.Load() }
 
-// Stop frees the timer.
+// Stop frees the timer, if Await has started one.
 func (p *Patience) Stop() {
 	if p.cancel != nil {
 		p.cancel()

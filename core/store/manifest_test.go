@@ -104,7 +104,8 @@ type fileChanges = map[string][]byte
 func TestBadgerThatWouldForgetCheckpointsIsRefusedUntouchedAndSalvaged(t *testing.T) {
 	for name, harm := range map[string]func(h *history) fileChanges{
 		"MANIFEST cut within its first table": func(h *history) fileChanges {
-			return fileChanges{"MANIFEST": h.manifests[1][:len(h.manifests[1])-4], "000003.sst": nil, "00001.mem": h.logs[2]}
+			cut := h.manifests[1][:len(h.manifests[1])-4]
+			return fileChanges{"MANIFEST": cut, "000003.sst": nil, "00001.mem": h.logs[2]}
 		},
 		"MANIFEST cut before its first table": func(h *history) fileChanges {
 			return fileChanges{"MANIFEST": h.manifests[0], "000003.sst": nil, "00001.mem": h.logs[2]}
@@ -112,7 +113,9 @@ func TestBadgerThatWouldForgetCheckpointsIsRefusedUntouchedAndSalvaged(t *testin
 		"MANIFEST rolled back, with a later log": func(h *history) fileChanges {
 			return fileChanges{"MANIFEST": h.manifests[1], "000003.sst": nil, "00001.mem": h.logs[2]}
 		},
-		"MANIFEST rolled back after a stop": func(h *history) fileChanges { return fileChanges{"MANIFEST": h.manifests[2]} },
+		"MANIFEST rolled back after a stop": func(h *history) fileChanges {
+			return fileChanges{"MANIFEST": h.manifests[2]}
+		},
 		"MANIFEST deleted": func(h *history) fileChanges {
 			return fileChanges{"MANIFEST": nil, "000003.sst": nil, "00001.mem": h.logs[2]}
 		},
@@ -138,7 +141,7 @@ func TestBadgerThatWouldForgetCheckpointsIsRefusedUntouchedAndSalvaged(t *testin
 				got, err := contents(v.Snapshot(), plainTable)
 				h.must(err, v.Close())
 				if !maps.Equal(got, want) || v.Faults == nil || (v.Unknown == nil) != wholeJournal {
-					t.Errorf("the survey has %v, the faults %q and the unknown %q", got, v.Faults, v.Unknown)
+					t.Errorf("the check has %v, the faults %q and the unknown %q", got, v.Faults, v.Unknown)
 				}
 				s, err := Open(h.options)
 				if err == nil {
@@ -155,9 +158,17 @@ func TestBadgerThatWouldForgetCheckpointsIsRefusedUntouchedAndSalvaged(t *testin
 func TestBadgerThatLosesNothingWithItsUnlistedTablesStarts(t *testing.T) {
 	for name, crash := range map[string]func(h *history) fileChanges{
 		"in the first flush": func(h *history) fileChanges {
-			return fileChanges{"MANIFEST": h.manifests[0], "000002.sst": nil, "000003.sst": nil, "00001.mem": h.logs[0], "00002.mem": h.logs[1]}
+			return fileChanges{
+				"MANIFEST":   h.manifests[0],
+				"000002.sst": nil,
+				"000003.sst": nil,
+				"00001.mem":  h.logs[0],
+				"00002.mem":  h.logs[1],
+			}
 		},
-		"in a later flush": func(h *history) fileChanges { return fileChanges{"MANIFEST": h.manifests[2], "00001.mem": h.logs[2]} },
+		"in a later flush": func(h *history) fileChanges {
+			return fileChanges{"MANIFEST": h.manifests[2], "00001.mem": h.logs[2]}
+		},
 		"while a flush is listed": func(h *history) fileChanges {
 			whole := h.files()["MANIFEST"]
 			return fileChanges{"MANIFEST": whole[:len(whole)-4], "00001.mem": h.logs[2]}
@@ -186,7 +197,7 @@ func TestBadgerThatLosesNothingWithItsUnlistedTablesStarts(t *testing.T) {
 			h.must(err)
 			h.must(v.Close())
 			if v.Faults != nil || v.Unknown != nil {
-				t.Errorf("the survey has the faults %q and the unknown %q", v.Faults, v.Unknown)
+				t.Errorf("the check has the faults %q and the unknown %q", v.Faults, v.Unknown)
 			}
 			h.open()
 			h.expect(plainTable, threeRuns)

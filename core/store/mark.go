@@ -100,7 +100,8 @@ func (r *repackRound) mark(left *candidateList) (marked markedBatches, err error
 
 	snapshot := s.Snapshot()
 	defer snapshot.Close()
-	// Copied after the snapshot, which may also show keys that were put since the transaction above.
+	// The zones are copied after the snapshot is taken, because it may also show keys that were put since the
+	// transaction above.
 	s.mu.Lock()
 	known := slices.Clone(s.zones)
 	s.mu.Unlock()
@@ -120,7 +121,9 @@ func (r *repackRound) mark(left *candidateList) (marked markedBatches, err error
 	isWanted := func(ids idRange) bool { return marked.firstIn(ids) != nil }
 	scanned, err := known.scan(&snapshot.view, isWanted, func(key string, value []byte) error {
 		id := HeldBatch(value)
-		if b, owner := marked.firstIn(idRange{id, id}), r.ownerOf(key); b != nil && owner >= 0 {
+		b := marked.firstIn(idRange{id, id})
+		owner := r.ownerOf(key)
+		if b != nil && owner >= 0 {
 			b.addHolder(r.holders[owner], key, value)
 		}
 		select {

@@ -16,11 +16,11 @@ import (
 
 const (
 	modelKeys = 40
-	// versionKey counts the turns, and so tells which of them a power cut has spared.
+	// versionKey counts the transactions, and so tells which of them a power cut has spared.
 	versionKey = 1000
 )
 
-// model is what the store should hold after one turn.
+// model is what the store should hold after one transaction.
 type model struct {
 	plain, bodies map[int]string
 	// floor is where the body keys that were not dropped start.
@@ -32,10 +32,10 @@ type pinned struct {
 	model    model
 }
 
-// trial runs the store beside its model.
-type trial struct {
+// modelRun runs the store beside its model.
+type modelRun struct {
 	*rig
-	// history has a model for each turn, and tickets that turn's ticket.
+	// history has a model for each transaction, and tickets that transaction's ticket.
 	history []model
 	tickets []Ticket
 	pins    []pinned
@@ -44,7 +44,7 @@ type trial struct {
 func TestStoreMatchesItsModel(t *testing.T) {
 	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		x := &trial{history: []model{{plain: map[int]string{}, bodies: map[int]string{}}}, tickets: []Ticket{{}}}
+		x := &modelRun{history: []model{{plain: map[int]string{}, bodies: map[int]string{}}}, tickets: []Ticket{{}}}
 		x.rig = startRig(t, newDir(), func(o *Options) {
 			o.SegmentBytes = int64(rapid.IntRange(4, 16).Draw(t, "segment KiB")) << 10
 			o.CheckpointBytes = rapid.SampledFrom([]int{500, 4000, 1 << 20}).Draw(t, "checkpoint bytes")
@@ -70,14 +70,14 @@ func TestStoreMatchesItsModel(t *testing.T) {
 	})
 }
 
-func (x *trial) now() model { return x.history[len(x.history)-1] }
+func (x *modelRun) now() model { return x.history[len(x.history)-1] }
 
-func (x *trial) settle() { x.must(x.tickets[len(x.tickets)-1].Wait()) }
+func (x *modelRun) settle() { x.must(x.tickets[len(x.tickets)-1].Wait()) }
 
-func (x *trial) change(t *rapid.T) { x.must(x.tryChange(t)) }
+func (x *modelRun) change(t *rapid.T) { x.must(x.tryChange(t)) }
 
-// tryChange takes one turn of several steps, and does not wait for its sync.
-func (x *trial) tryChange(t *rapid.T) error {
+// tryChange runs one transaction of several steps, and does not wait for its sync.
+func (x *modelRun) tryChange(t *rapid.T) error {
 	m := model{plain: maps.Clone(x.now().plain), bodies: maps.Clone(x.now().bodies), floor: x.now().floor}
 	m.plain[versionKey] = strconv.Itoa(len(x.history))
 	steps := []func(*Tx){put(versionKey, m.plain[versionKey])}
@@ -104,7 +104,9 @@ func (m *model) step(t *rapid.T) func(*Tx) {
 	_, exists := m.plain[n]
 	_, held := m.bodies[m.floor+n]
 	shared, canShare := m.bodies[m.floor+other]
-	switch kind := rapid.SampledFrom([]string{"body", "put", "body", "delete", "share", "body", "scan", "drop"}).Draw(t, "step"); {
+	kinds := []string{"body", "put", "body", "delete", "share", "body", "scan", "drop"}
+	kind := rapid.SampledFrom(kinds).Draw(t, "step")
+	switch {
 	case kind == "put":
 		value := strings.Repeat(m.plain[versionKey], other%3)
 		m.plain[n] = value
@@ -158,8 +160,8 @@ func (m *model) scanStep(from, most int) func(*Tx) {
 	}
 }
 
-// pin takes a snapshot, which must show a whole turn and none older than the last that was confirmed.
-func (x *trial) pin() {
+// pin takes a snapshot, which must show a whole transaction and none older than the last that was confirmed.
+func (x *modelRun) pin() {
 	confirmed := len(x.tickets) - 1
 	for !x.tickets[confirmed].Done() || x.tickets[confirmed].Wait() != nil {
 		confirmed--
@@ -168,12 +170,13 @@ func (x *trial) pin() {
 	value, err := s.Get(plainKey(versionKey))
 	version, _ := strconv.Atoi(string(value))
 	if err != nil || version < confirmed || version >= len(x.history) {
-		x.t.Fatalf("a snapshot shows turn %d with error %v, and turn %d was confirmed", version, err, confirmed)
+		x.t.Fatalf("a snapshot shows transaction %d with error %v, and transaction %d was confirmed",
+			version, err, confirmed)
 	}
 	x.pins = append(x.pins, pinned{s, x.history[version]})
 }
 
-func (x *trial) check(p pinned) {
+func (x *modelRun) check(p pinned) {
 	x.expectIn(p.snapshot, plainTable, p.model.plain)
 	bodies, err := contents(p.snapshot, bodyTable)
 	maps.DeleteFunc(bodies, func(n int, _ string) bool { return n < p.model.floor })
@@ -182,7 +185,7 @@ func (x *trial) check(p pinned) {
 	}
 }
 
-func (x *trial) unpin() {
+func (x *modelRun) unpin() {
 	for _, p := range x.pins {
 		x.check(p)
 		p.snapshot.Close()
@@ -191,7 +194,7 @@ func (x *trial) unpin() {
 }
 
 // stop ends the store in one of several ways, and goes on from what it recovers.
-func (x *trial) stop(t *rapid.T) {
+func (x *modelRun) stop(t *rapid.T) {
 	x.unpin()
 	nth := rapid.IntRange(1, 12).Draw(t, "call")
 	seed := rapid.Uint64().Draw(t, "seed")
@@ -225,7 +228,7 @@ func (x *trial) stop(t *rapid.T) {
 }
 
 // reclaimAll checks the store's books: references, usage, and which files are left.
-func (x *trial) reclaimAll(*rapid.T) {
+func (x *modelRun) reclaimAll(*rapid.T) {
 	x.must(x.Reclaim())
 	x.unpin()
 	// The background must not move anything between the checkpoint and the look at the files.
@@ -249,9 +252,11 @@ func (x *trial) reclaimAll(*rapid.T) {
 	each(Key(schema.LocalResource, 0, schema.TableBatch), func(id uint64, _ []byte) {
 		l, err := s.view.Locate(BatchID(id))
 		if err != nil || l.Refs != refs[BatchID(id)] {
-			x.t.Fatalf("batch %d counts %d references with error %v, and %d keys hold it", id, l.Refs, err, refs[BatchID(id)])
+			x.t.Fatalf("batch %d counts %d references with error %v, and %d keys hold it",
+				id, l.Refs, err, refs[BatchID(id)])
 		}
-		usage[l.Segment] = schema.Usage{Batches: usage[l.Segment].Batches + 1, Bytes: usage[l.Segment].Bytes + int64(l.Bytes)}
+		sum := usage[l.Segment]
+		usage[l.Segment] = schema.Usage{Batches: sum.Batches + 1, Bytes: sum.Bytes + int64(l.Bytes)}
 	})
 	each(Key(schema.LocalResource, 0, schema.TableSegment), func(segment uint64, value []byte) {
 		var stored schema.Usage

@@ -40,7 +40,7 @@ func (s *Store) Reclaim() error {
 	return nil
 }
 
-// reclaim sweeps dropped keys, then empties the segments that have been sparse for at least patience.
+// reclaim sweeps dropped keys, then empties the segments that have been sparse for at least grace.
 func (s *Store) reclaim(grace time.Duration) error {
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
@@ -103,7 +103,7 @@ func (s *Store) findSparse(grace time.Duration) []uint64 {
 }
 
 // findWasteful returns segments to empty although they are at least half live. It does so once such segments, taken
-// together, have held too many dead bytes for at least patience. Copying one writes more than it frees, so it picks
+// together, have held too many dead bytes for at least grace. Copying one writes more than it frees, so it picks
 // the emptiest, and no more than it must. The caller holds mu.
 func (s *Store) findWasteful(now, grace time.Duration) []uint64 {
 	var wasteful []uint64
@@ -141,7 +141,7 @@ func (s *Store) findWasteful(now, grace time.Duration) []uint64 {
 
 // moveLive copies a segment's live batches to the end of the journal.
 func (s *Store) moveLive(segment uint64) error {
-	// Taken before the check below, so the file cannot be unlinked while it is read.
+	// The snapshot is taken before the check below, so that the file cannot be unlinked while it is read.
 	snapshot := s.Snapshot()
 	defer snapshot.Close()
 	s.mu.Lock()
@@ -176,7 +176,7 @@ func (s *Store) moveLive(segment uint64) error {
 				return err
 			}
 			if l.Refs > 0 && l.Segment == segment {
-				// A copy, so that the dead bytes around it are not held too.
+				// The data is cloned, so that the dead bytes around it do not stay in memory too.
 				moves = append(moves, &stagedBatch{
 					id:     BatchID(batch.ID),
 					from:   segment,

@@ -126,7 +126,8 @@ func (r *repackRound) repackSome(left *candidateList) error {
 		var planned []repointing
 		planned, marked = r.plan(marked)
 		for some := range slices.Chunk(planned, maxRepointed) {
-			if err = r.repoint(some); err != nil {
+			err = r.repoint(some)
+			if err != nil {
 				break
 			}
 		}
@@ -143,7 +144,7 @@ type repointing struct {
 	move *Move
 }
 
-// plan makes a bounded amount of new batches, and returns the batches that it has not got to.
+// plan makes a bounded amount of new batches, and returns the batches that are left for the next call.
 func (r *repackRound) plan(batches []*markedBatch) (planned []repointing, rest []*markedBatch) {
 	snapshot := r.store.Snapshot()
 	defer snapshot.Close()
@@ -152,7 +153,7 @@ func (r *repackRound) plan(batches []*markedBatch) (planned []repointing, rest [
 	for len(batches) > 0 && read < repackReadBytes && written < moveBytes && len(planned) < maxRepointed {
 		b := batches[0]
 		batches = batches[1:]
-		read = read + b.Bytes
+		read += b.Bytes
 		move, err := r.store.planMove(snapshot, b)
 		if err != nil {
 			r.skip(b.id, err)

@@ -14,8 +14,8 @@ import (
 type stretchHolders struct {
 	// seen counts the keys that a round has looked at.
 	seen int
-	// beforeTurn, if set, runs once between a plan and its turn.
-	beforeTurn func()
+	// beforeRepoint, if set, runs once between a plan and its transaction.
+	beforeRepoint func()
 }
 
 func holdStretch(tx *Tx, n int, id BatchID, first, count int) {
@@ -40,8 +40,8 @@ func (*stretchHolders) Records(_ string, value []byte, visit func(first, count i
 }
 
 func (h *stretchHolders) Lock([]string) (func(), error) {
-	if act := h.beforeTurn; act != nil {
-		h.beforeTurn = nil
+	if act := h.beforeRepoint; act != nil {
+		h.beforeRepoint = nil
 		act()
 	}
 	return func() {}, nil
@@ -112,7 +112,8 @@ func TestAThinBatchInAThinSegmentStaysWithinTwiceItsLiveBytes(t *testing.T) {
 		r.must(r.Repack(), r.Reclaim())
 		liveBytes := batches * live[1] / 100 * live[0] * record(numberedBody(0, size)).Size(0)
 		if got := r.segmentBytes(); got > 2*liveBytes+segmentBytes {
-			t.Errorf("with %d%% of each batch and %d%% of the batches live, %d bytes keep %d", live[0], live[1], liveBytes, got)
+			t.Errorf("with %d%% of each batch and %d%% of the batches live, %d bytes keep %d",
+				live[0], live[1], liveBytes, got)
 		}
 	}
 }
@@ -151,7 +152,7 @@ func TestRepackingReadsOnlyTheKeysNearWhatChanged(t *testing.T) {
 	}
 }
 
-func TestHoldersOfSeveralTurnsGetOneCopy(t *testing.T) {
+func TestHoldersOfSeveralTransactionsGetOneCopy(t *testing.T) {
 	const holders = 2*maxRepointed + 1
 	r := newRepackRig(t, 16<<10)
 	var old BatchID
@@ -177,7 +178,7 @@ func TestAHolderThatComesDuringARoundKeepsItsRecord(t *testing.T) {
 		old = addNumbered(tx, 100, 1000)
 		holdStretch(tx, 1, old, 10, 1)
 	})
-	r.holders.beforeTurn = func() { r.do(func(tx *Tx) { holdStretch(tx, 2, old, 20, 1) }) }
+	r.holders.beforeRepoint = func() { r.do(func(tx *Tx) { holdStretch(tx, 2, old, 20, 1) }) }
 	r.must(r.Repack(), r.Repack())
 	for n, want := range map[int]string{1: "10", 2: "20"} {
 		if id, body := r.held(n); id == old || body != want {
@@ -213,7 +214,7 @@ func TestRepackingPassesOverWhatItCannotRead(t *testing.T) {
 	}
 }
 
-func TestSuspectsAndZonesAreBoundedAndMissNothing(t *testing.T) {
+func TestCandidatesAndZonesAreBoundedAndMissNothing(t *testing.T) {
 	var s candidates
 	var z zones
 	for id := BatchID(1); id <= 3*maxCandidates; id++ {
@@ -222,10 +223,11 @@ func TestSuspectsAndZonesAreBoundedAndMissNothing(t *testing.T) {
 	}
 	list := s.list()
 	if len(s.ids) > maxCandidates || len(z) > maxZones {
-		t.Fatalf("there are %d suspects and %d zones", len(s.ids), len(z))
+		t.Fatalf("there are %d candidates and %d zones", len(s.ids), len(z))
 	}
 	for id := BatchID(1); id <= 3*maxCandidates; id += 101 {
-		if _, listed := slices.BinarySearch(list.ids, id); !listed && !list.overflow.has(id) || !z[z.find(bodyKey(int(id)))].held.has(id) {
+		_, listed := slices.BinarySearch(list.ids, id)
+		if !listed && !list.overflow.has(id) || !z[z.find(bodyKey(int(id)))].held.has(id) {
 			t.Fatalf("batch %d is missed", id)
 		}
 	}

@@ -43,7 +43,8 @@ func (s *Store) Apply(encoded []byte, reached Applied) (Ticket, error) {
 	f := &effects{}
 	if len(encoded) > 0 {
 		var err error
-		if f, err = decodeEffects(encoded); err != nil {
+		f, err = decodeEffects(encoded)
+		if err != nil {
 			return Ticket{}, err
 		}
 	}

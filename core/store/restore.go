@@ -85,8 +85,8 @@ func CheckEmpty(dir string) error {
 	return nil
 }
 
-// claimFolder creates dir and unfinishedDir in it, which keeps a second restore out. It returns the topmost folder
-// that it created, to be removed if the restore fails.
+// claimFolder creates dir and schema.UnfinishedDir in it, which keeps a second restore out. It returns the topmost
+// folder that it created, to be removed if the restore fails.
 func claimFolder(dir string) (made []string, err error) {
 	if err := CheckEmpty(dir); err != nil {
 		return nil, err

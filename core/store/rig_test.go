@@ -112,7 +112,7 @@ func (r *rig) expectRefusal(words string) {
 	}
 }
 
-// stage takes a turn without waiting for its sync.
+// stage runs a transaction without waiting for its sync.
 func (r *rig) stage(change func(*Tx)) Ticket {
 	r.t.Helper()
 	ticket, err := r.Update(func(tx *Tx) error {

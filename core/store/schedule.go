@@ -10,7 +10,7 @@ import (
 // Every runs background work at an interval and when wanted, until the store closes.
 func (s *Store) Every(interval time.Duration, wanted Signal, work func() error) {
 	s.Schedule(s.opts.Clock.Uptime()+interval, wanted, func() (time.Duration, error) {
-		// Counted from the start, so that no time passes unseen between the work and the alarm.
+		// The interval starts before the work, so that time which passes during the work counts towards it.
 		next := s.opts.Clock.Uptime() + interval
 		return next, work()
 	})
@@ -48,7 +48,7 @@ type Signal chan struct{}
 // NewSignal returns a signal that has not been sent.
 func NewSignal() Signal { return make(Signal, 1) }
 
-// Send never blocks.
+// Send wakes the goroutine that waits for the signal, now or when it next waits. It never blocks.
 func (s Signal) Send() {
 	select {
 	case s <- struct{}{}:

@@ -30,13 +30,13 @@ func (s *Store) Space() Space {
 
 // AwaitSpace returns a channel that is closed when it is worth asking [Tx.Admit] again.
 func (s *Store) AwaitSpace() <-chan struct{} {
-	g := s.monitor
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.roomFound == nil {
-		g.roomFound = make(chan struct{})
+	m := s.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.roomFound == nil {
+		m.roomFound = make(chan struct{})
 	}
-	return g.roomFound
+	return m.roomFound
 }
 
 // Admit returns an error if there is no room for about that many bytes of new messages. Call it before staging them.
@@ -84,12 +84,12 @@ func (s *Store) AdmitRewrite() error {
 
 // setFull decides whether to refuse new messages with left bytes free, and logs a change. The caller holds mu.
 func (s *Store) setFull(left int64) Space {
-	g := s.monitor
-	g.mu.Lock()
-	was := g.last.Full
-	g.last.Full = s.exhausted || left < g.last.MinFree || was && left < g.last.resumeAt()
-	space := g.last
-	g.mu.Unlock()
+	m := s.monitor
+	m.mu.Lock()
+	was := m.last.Full
+	m.last.Full = s.exhausted || left < m.last.MinFree || was && left < m.last.resumeAt()
+	space := m.last
+	m.mu.Unlock()
 
 	if space.Full && !was {
 		s.opts.Logger.Warn("the disk is nearly full; new messages are refused, and reads, acks and deletes go on",
@@ -97,17 +97,17 @@ func (s *Store) setFull(left int64) Space {
 		s.sweepWanted.Send()
 	} else if was && !space.Full {
 		s.opts.Logger.Info("the disk has room again; new messages are taken", "folder", s.opts.Dir, "free", space.Free)
-		g.changed.Send()
+		m.changed.Send()
 	}
 	return space
 }
 
 // canCopy reports whether that many bytes leave room for the checkpoint that follows them. The caller holds mu.
 func (s *Store) canCopy(bytes int64) bool {
-	g := s.monitor
-	available := g.free() + g.ballast.size.Load() - bytes
+	m := s.monitor
+	available := m.free() + m.ballast.size.Load() - bytes
 	unwritten := int64(s.overlayBytes + s.syncingBytes + s.staging.bytes())
-	return available >= g.stateRoom()+unwritten+2*spareStep
+	return available >= m.stateRoom()+unwritten+2*spareStep
 }
 
 // checkExhausted returns an error while the disk is so full that the rest of the ballast is needed to stop and restart
@@ -143,12 +143,12 @@ func (s *Store) updateSpace() {
 	}
 	left := s.monitor.spare() - int64(s.syncingBytes+s.staging.bytes())
 	full := s.setFull(left).Full
-	g := s.monitor
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if !full && g.roomFound != nil {
-		close(g.roomFound)
-		g.roomFound = nil
+	m := s.monitor
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !full && m.roomFound != nil {
+		close(m.roomFound)
+		m.roomFound = nil
 	}
 }
 

@@ -170,7 +170,8 @@ func TestEmptyBadgerFilesDoNotStopOpen(t *testing.T) {
 	r := newRig(t)
 	r.do(put(1, "kept"))
 	r.must(r.Close())
-	for _, name := range []string{"00007.mem", "00008.mem", "00009.mem", "000007.vlog", "000008.vlog", "000009.sst", "DISCARD"} {
+	names := []string{"00007.mem", "00008.mem", "00009.mem", "000007.vlog", "000008.vlog", "000009.sst", "DISCARD"}
+	for _, name := range names {
 		r.must(os.WriteFile(filepath.Join(r.stateDir(), name), nil, 0o600))
 	}
 	r.open()

@@ -17,9 +17,9 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
-// The journal's file interface, for tests that make the disk lie.
+// The journal's file interface, for tests that inject disk faults.
 type (
-	// FS is what the journal asks of a disk.
+	// FS is all that the journal needs from a file system.
 	FS = journal.FS
 	// File is an open segment.
 	File = journal.File
@@ -72,7 +72,7 @@ type Store struct {
 	// syncing is the ticket of the entry that the committer is writing.
 	syncing      Ticket
 	syncingBytes int
-	// overlayBytes estimates the memory that staged.top takes.
+	// overlayBytes estimates the memory that staged.Top takes.
 	overlayBytes int
 	// frozenBytes is the size of the overlay that a checkpoint is writing.
 	frozenBytes int
@@ -143,7 +143,8 @@ func Open(opts Options) (*Store, error) {
 	var s *Store
 	err := prepareFolder(opts.Dir, opts.Member)
 	if err == nil {
-		if s, err = open(opts); err != nil {
+		s, err = open(opts)
+		if err != nil {
 			err = replaceable(opts.Dir, err)
 		}
 	}

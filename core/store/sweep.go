@@ -64,7 +64,8 @@ func (s *Store) planSweep() (*sweepStep, error) {
 	defer snapshot.Close()
 	step := &sweepStep{keys: map[string]BatchID{}}
 	var inner error
-	err := snapshot.Scan(Key(schema.ShardResource, 0, schema.TableSweep), s.sweepFrom, func(marker string, value []byte) bool {
+	prefix := Key(schema.ShardResource, 0, schema.TableSweep)
+	err := snapshot.Scan(prefix, s.sweepFrom, func(marker string, value []byte) bool {
 		from, to, ok := schema.DecodeRange(value)
 		if !ok {
 			inner = Damagef("a sweep marker is damaged")

@@ -12,15 +12,15 @@ import (
 //
 // When the time of day steps away from that, the offset stays as it was, so a clock that is wrong for a
 // moment expires nothing and stamps nothing. A step that lasts is a correction, and is adopted. A step
-// back of at most longestSlew is then made up by running slow. Only a larger one sets the store's time back.
+// back of at most maxSlew is then made up by running slow. Only a larger one sets the store's time back.
 //
-// Store.stamp is apart from this: it is the highest time that was ever given out, here or by an earlier
+// Store.stamp is separate: it is the highest time that was ever given out, here or by an earlier
 // leader, and is stored with each entry. Whatever must stay in order compares with it; see [Tx.HighestTime].
 
 const (
-	// clockTolerance is how far the two clocks may part between readings without that being a step.
+	// clockTolerance is how far the two clocks may diverge between readings without that being a step.
 	clockTolerance = time.Second
-	// clockDrift is how far they may part before both are read again with readSteadily.
+	// clockDrift is how far they may diverge before both are read again with readSteadily.
 	clockDrift = clockTolerance / 10
 	// stepGrace is how long a step must last before it is adopted.
 	stepGrace = time.Minute
@@ -45,7 +45,7 @@ type timekeeper struct {
 	isStepping      bool
 	// slept is the total time of suspension, as last read.
 	slept time.Duration
-	// started is the uptime of the start, and inherited the stamp that the folder had then.
+	// started is the uptime of the start, and startStamp the stamp that the folder had then.
 	started    time.Duration
 	startStamp int64
 	// last is the time that was last given out, at the uptime lastRead.
@@ -102,8 +102,10 @@ func (k *timekeeper) sleptSince() time.Duration {
 	return k.slept - before
 }
 
+// agree reports whether two offsets are within the tolerance of each other.
 func agree(a, b time.Duration) bool { return (a - b).Abs() <= clockTolerance }
 
+// now reads the clocks, and returns the store's time in Unix nanoseconds.
 func (k *timekeeper) now() int64 {
 	offset, uptime := k.read()
 	// A pause between the two readings must not split a step into two moves that are each within the tolerance.
@@ -159,7 +161,8 @@ func (k *timekeeper) evaluateStep(offset, uptime time.Duration) {
 // wasAheadAtStart reports that the clock was probably wrong at start-up: it has stepped back soon afterwards, to a
 // time that is not before the stored stamp.
 func (k *timekeeper) wasAheadAtStart(offset, uptime time.Duration) bool {
-	return offset < k.offset && uptime-k.started < stepGrace && k.startStamp != 0 && int64(offset+uptime) >= k.startStamp
+	steppedBackEarly := offset < k.offset && uptime-k.started < stepGrace
+	return steppedBackEarly && k.startStamp != 0 && int64(offset+uptime) >= k.startStamp
 }
 
 // watchClock reads the time regularly, so that a step is noticed on a follower and on an idle server too.

@@ -38,7 +38,8 @@ func (s *Store) Update(decide func(*Tx) error) (Ticket, error) {
 	return s.runLocked(decide)
 }
 
-// Ticket returns the ticket of the entry being staged. It completes even if nothing else is staged.
+// Eventually is Update for a clean-up that nobody would retry, such as releasing what a departed client held. If the
+// disk has no room for any change, cleanUp is put off, and runs before the next change for which there is room.
 func (s *Store) Eventually(cleanUp func(*Tx)) Ticket {
 	decide := func(tx *Tx) error {
 		cleanUp(tx)
@@ -64,7 +65,7 @@ func (s *Store) awaitRoom() error {
 		switch {
 		case s.overlayBytes >= core.OverlayBytes && s.monitor.contested.Load():
 			return errContested()
-		case s.isFull():
+		case s.isBacklogged():
 			s.room.Wait()
 		case len(s.deferred) == 0:
 			return nil
@@ -97,7 +98,8 @@ func (s *Store) Do(decide func(*Tx) error) error {
 	return cmp.Or(ticket.Wait(), err)
 }
 
-func (s *Store) isFull() bool {
+// isBacklogged reports whether so much is staged that writers must wait for a sync or a checkpoint.
+func (s *Store) isBacklogged() bool {
 	return s.staging.bytes() >= core.StagedBytes || s.overlayBytes >= core.OverlayBytes
 }
 
@@ -163,13 +165,13 @@ func (tx *Tx) NewID() ResourceID {
 	return id
 }
 
-// Ticket is that of the entry being staged.
+// Ticket returns the ticket of the entry being staged. It completes even if nothing else is staged.
 func (tx *Tx) Ticket() Ticket {
 	tx.store.staging.awaited = true
 	return tx.store.staging.ticket
 }
 
-// BeforeSeal has f flushed into the entry being staged.
+// BeforeSeal registers f to be flushed just before the entry being staged is sealed.
 func (tx *Tx) BeforeSeal(f Flusher) {
 	tx.store.staging.flushers = append(tx.store.staging.flushers, f)
 }

@@ -10,7 +10,7 @@ import (
 const (
 	// zoneHolders is how many holders a zone has when it is made.
 	zoneHolders = 512
-	// Past mostZones, neighbours are joined.
+	// Past maxZones, neighbours are joined.
 	maxZones = 1 << 16
 )
 
@@ -114,7 +114,7 @@ func (z zones) scan(v *kv.View, wanted func(idRange) bool, visit func(key string
 	return scanned, nil
 }
 
-// scanHolders visits the keys that hold batches from from up to, but not including, to.
+// scanHolders visits the keys in the range [from, to) that hold a batch.
 func scanHolders(v *kv.View, from, to string, visit func(key string, value []byte) error) error {
 	// A seek costs about as much as passing this many keys.
 	const longestPass = 64

@@ -16,7 +16,7 @@ func TestAHolderThatMovesJustAsAScanBeginsIsFound(t *testing.T) {
 	r.must(r.Repack())
 	id, _ := r.held(from)
 
-	// The scan's turn clears the zone's recent range, and then waits for the entry that the move joins.
+	// The scan's transaction clears the zone's recent range, and then waits for the entry that the move joins.
 	hold, _ := r.holdSync(t, put(1, "held"))
 	r.stage(func(tx *Tx) { tx.Put(bodyKey(0), tx.Get(bodyKey(0))) })
 	var marked markedBatches

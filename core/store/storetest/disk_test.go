@@ -37,7 +37,8 @@ func TestPowerCutKeepsOnlyWhatWasSynced(t *testing.T) {
 	create(t, d, "/j/unnamed", "gone")
 	d.CutPower()
 	d.RestorePower()
-	if files := d.Files(); len(files) != 2 || string(files["/j/kept"]) != "synced" || string(files["/j/removed"]) != "back" {
+	files := d.Files()
+	if len(files) != 2 || string(files["/j/kept"]) != "synced" || string(files["/j/removed"]) != "back" {
 		t.Errorf("files are %q", files)
 	}
 	if err := f.Sync(); !errors.Is(err, ErrPowerCut) {

@@ -39,7 +39,8 @@ func TestAFullDiskTakesOnlyWhatNeedsNoSpace(t *testing.T) {
 	must(t, write(f, "S", 0))
 	err := write(f, "ED and more", 4)
 	_, free, _ := d.Space("/j")
-	if text := string(d.Files()["/j/a"]); !journal.IsFull(err) || free != 0 || text != "SyncED" || d.Struck().FullWrites != 1 {
+	text := string(d.Files()["/j/a"])
+	if !journal.IsFull(err) || free != 0 || text != "SyncED" || d.Struck().FullWrites != 1 {
 		t.Errorf("got %v, %d bytes free, %q and %+v", err, free, text, d.Struck())
 	}
 	d.Disarm()

@@ -60,7 +60,7 @@ func NewWriter(out io.Writer, dataFormat uint32) (*Writer, error) {
 func (w *Writer) Write(kind Kind, parts ...[]byte) error {
 	size := 0
 	for _, part := range parts {
-		size = size + len(part)
+		size += len(part)
 		w.chain = crc32.Update(w.chain, castagnoli, part)
 	}
 	header := le.AppendUint32([]byte{byte(kind)}, uint32(size))

@@ -4,5 +4,5 @@ package journal
 
 import "errors"
 
-// Allocate has a system call only on Linux.
+// Allocate returns errors.ErrUnsupported, because only Linux has a system call for it.
 func Allocate(string, int64) error { return errors.ErrUnsupported }

@@ -68,7 +68,7 @@ func TestPowerCutAtEveryCallAndAgainDuringRecovery(t *testing.T) {
 			r.disk.CutPowerAt(nth, seed)
 			confirmed := 0
 			for at := r.writer.End(); confirmed < len(texts) && r.tryAppend(at, texts[confirmed]) == nil; {
-				confirmed = confirmed + 1
+				confirmed++
 				at = r.writer.End()
 				if confirmed%2 == 0 {
 					at = r.writer.NextSegment()
@@ -82,7 +82,8 @@ func TestPowerCutAtEveryCallAndAgainDuringRecovery(t *testing.T) {
 			r.disk.CutPowerUnevenly(seed)
 			got, _, err := r.recover(journal.Start())
 			if err != nil || len(got) < confirmed || len(got) > confirmed+1 || !slices.Equal(got, texts[:len(got)]) {
-				t.Fatalf("cut at call %d, seed %d: %d confirmed, recovered %.4q with error %v", nth, seed, confirmed, got, err)
+				t.Fatalf("cut at call %d, seed %d: %d confirmed, recovered %.4q with error %v",
+					nth, seed, confirmed, got, err)
 			}
 		}
 	}

@@ -67,7 +67,8 @@ func TestMissingSegmentIsRefused(t *testing.T) {
 		if err := r.folder.Remove(missing); err != nil {
 			t.Fatal(err)
 		}
-		if _, _, err := r.recover(journal.Start()); err == nil || !strings.Contains(err.Error(), r.folder.Path(missing)+" is missing") {
+		_, _, err := r.recover(journal.Start())
+		if err == nil || !strings.Contains(err.Error(), r.folder.Path(missing)+" is missing") {
 			t.Errorf("without segment %d, recovery gives %v", missing, err)
 		}
 	}
@@ -118,7 +119,8 @@ func FuzzReplay(f *testing.F) {
 	var starts, ends []int
 	for _, text := range texts {
 		from, to := sound.add(text)
-		starts, ends = append(starts, from), append(ends, to)
+		starts = append(starts, from)
+		ends = append(ends, to)
 		f.Add([]byte("\xf7TDE\x02\x00\x00\x00\x00\x00\x00\x00\xff\xff\xff\xff"), uint16(from), uint16(segmentBytes))
 		f.Add([]byte{}, uint16(0), uint16(to-1))
 	}
@@ -129,7 +131,7 @@ func FuzzReplay(f *testing.F) {
 		data = data[:min(int(size), len(data))]
 		r := sound.with(1, data)
 		r.t = t
-		r.expectCombed(texts, func(i int) bool {
+		r.expectSalvaged(texts, func(i int) bool {
 			return ends[i] <= len(data) && slices.Equal(data[starts[i]:ends[i]], whole[starts[i]:ends[i]])
 		})
 		got, _, err := r.recover(journal.Start())

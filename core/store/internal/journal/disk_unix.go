@@ -47,7 +47,8 @@ func lock(dir string, how int) (io.Closer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = syscall.Flock(int(folder.Fd()), how|syscall.LOCK_NB); errors.Is(err, syscall.EWOULDBLOCK) {
+	err = syscall.Flock(int(folder.Fd()), how|syscall.LOCK_NB)
+	if errors.Is(err, syscall.EWOULDBLOCK) {
 		err = ErrLocked
 	}
 	if err != nil {

@@ -76,7 +76,8 @@ func (f *Folder) readAt(segment uint64, into []byte, offset int64) error {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		var err error
-		if file, err = f.openForReading(segment); err != nil {
+		file, err = f.openForReading(segment)
+		if err != nil {
 			return err
 		}
 	}

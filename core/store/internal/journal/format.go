@@ -48,6 +48,7 @@ type DamageError struct {
 	Cause  string
 }
 
+// Error names the file, the offset and the cause.
 func (e *DamageError) Error() string {
 	return fmt.Sprintf("%s is damaged at byte %d: %s", e.Path, e.Offset, e.Cause)
 }
@@ -152,7 +153,7 @@ func (e *Entry) Batches(yield func(Batch) bool) {
 			return
 		}
 		rest = rest[size:]
-		offset = offset + int64(size)
+		offset += int64(size)
 	}
 }
 

@@ -41,7 +41,7 @@ func (f *Folder) Replay(from Position, apply func(*Entry) error) (*Tail, error) 
 	// A crash can leave the newest segment without its header, but then with nothing else either.
 	if last > 0 && sizes[last] <= SegmentHeaderBytes && (last > from.Segment || from == Start()) {
 		tail.unused = last
-		last = last - 1
+		last--
 	}
 	tail.isNew = last == 0 && from == Start()
 	if tail.isNew {

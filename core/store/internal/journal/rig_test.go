@@ -66,7 +66,8 @@ func (r *rig) recover(from journal.Position) (texts []string, torn int, err erro
 	tail, err := r.folder.Replay(from, func(e *journal.Entry) error {
 		for batch := range e.Batches {
 			if !bytes.Equal(batch.Data, e.Changes) {
-				return fmt.Errorf("entry %d was served with the batch %q and the changes %q", e.At.Index, batch.Data, e.Changes)
+				return fmt.Errorf("entry %d was served with the batch %q and the changes %q",
+					e.At.Index, batch.Data, e.Changes)
 			}
 		}
 		texts = append(texts, string(e.Changes))

@@ -8,7 +8,7 @@ const pageBytes = 4 << 10
 type Salvaged struct {
 	// FirstIndex is 0 if the segment's header is damaged.
 	FirstIndex uint64
-	// Entries have sound changes, and list only their sound batches.
+	// Entries have intact key changes, and list only their intact batches.
 	Entries []SalvagedEntry
 	// Orphans are the intact batches of entries whose key changes are lost, so that nothing says who holds them.
 	Orphans []Batch
@@ -28,14 +28,14 @@ type SalvagedEntry struct {
 
 // Salvage reads a whole segment, and continues past damage. A page that the disk cannot read counts as damage too.
 func (f *Folder) Salvage(segment uint64, size int64) Salvaged {
-	var c Salvaged
+	var found Salvaged
 	note := func(offset int64, format string, args ...any) {
-		c.Damage = append(c.Damage, f.damage(segment, offset, format, args...))
+		found.Damage = append(found.Damage, f.damage(segment, offset, format, args...))
 	}
 	data := make([]byte, max(size, SegmentHeaderBytes))
 	if err := f.readAt(segment, data[:size], 0); err != nil {
 		for at := int64(0); at < size; at += pageBytes {
-			if err := f.readAt(segment, data[at:min(at+pageBytes, size)], at); err != nil && c.Damage == nil {
+			if err := f.readAt(segment, data[at:min(at+pageBytes, size)], at); err != nil && found.Damage == nil {
 				note(at, "it cannot be read: %v", err)
 			}
 		}
@@ -44,7 +44,7 @@ func (f *Folder) Salvage(segment uint64, size int64) Salvaged {
 	salt := le.Uint64(data[24:])
 	isEntry := func(at int64) bool { return validHeader(data[at:], at, salt) }
 	if header, ok := decodeSegmentHeader(data); ok && header.number == segment {
-		c.FirstIndex = header.firstIndex
+		found.FirstIndex = header.firstIndex
 	} else {
 		note(0, "its header is not that of this segment")
 		isEntry = entryTestWithoutSalt(data, isEntry)
@@ -54,24 +54,24 @@ func (f *Folder) Salvage(segment uint64, size int64) Salvaged {
 		next := at + 1
 		whole := false
 		if isEntry(at) {
-			next, whole = c.add(data, Position{Segment: segment, Offset: at, Index: le.Uint64(data[at+4:])})
+			next, whole = found.add(data, Position{Segment: segment, Offset: at, Index: le.Uint64(data[at+4:])})
 		} else if len(bytes.TrimRight(data[at:], "\x00")) == 0 {
 			break
 		}
-		c.TornAt = 0
+		found.TornAt = 0
 		if !whole {
 			note(at, "an entry fails its checksum")
 			hasChanges := next > at+1
-			c.TornAt = at
+			found.TornAt = at
 			next = nextEntry(data, next, isEntry)
 			if !hasChanges {
 				orphans, _ := intactBatches(data, at+EntryHeaderBytes, next)
-				c.Orphans = append(c.Orphans, orphans...)
+				found.Orphans = append(found.Orphans, orphans...)
 			}
 		}
 		at = next
 	}
-	return c
+	return found
 }
 
 // entryTestWithoutSalt returns a test for entry headers that works when the segment's salt is lost. A CRC is linear,
@@ -107,7 +107,7 @@ func nextEntry(data []byte, from int64, isEntry func(int64) bool) int64 {
 
 // add keeps the entry at a valid header if its key changes are intact. It returns where to look next, and whether all
 // of the entry was intact.
-func (c *Salvaged) add(data []byte, at Position) (next int64, whole bool) {
+func (s *Salvaged) add(data []byte, at Position) (next int64, whole bool) {
 	header := data[at.Offset:]
 	changesAt := at.Offset + EntryHeaderBytes + int64(le.Uint32(header[12:]))
 	end := changesAt + int64(le.Uint32(header[16:]))
@@ -120,7 +120,7 @@ func (c *Salvaged) add(data []byte, at Position) (next int64, whole bool) {
 		Changes: data[changesAt:end],
 	}
 	e.Batches, whole = intactBatches(data, at.Offset+EntryHeaderBytes, changesAt)
-	c.Entries = append(c.Entries, e)
+	s.Entries = append(s.Entries, e)
 	return end, whole
 }
 

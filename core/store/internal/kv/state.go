@@ -141,12 +141,13 @@ func isLocked(err error) bool {
 	return errors.Is(err, journal.ErrLocked) || strings.Contains(err.Error(), "Another process is using")
 }
 
-// readMarkers loads saved from the oldest marker, since a checkpoint after that one may be lost.
+// readMarkers loads Saved from the oldest marker, since a checkpoint after that one may be lost.
 func (s *State) readMarkers() error {
 	all := s.NewView()
 	defer all.Base.Discard()
 	whole := true
-	err := all.Scan(schema.Key(schema.LocalResource, 0, schema.TableCheckpoint), "", func(key string, value []byte) bool {
+	prefix := schema.Key(schema.LocalResource, 0, schema.TableCheckpoint)
+	err := all.Scan(prefix, "", func(key string, value []byte) bool {
 		reached, horizon, ok := decodeMarker(value)
 		if len(s.Markers) == 0 {
 			s.Saved = reached

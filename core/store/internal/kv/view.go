@@ -132,7 +132,8 @@ func (v *View) Scan(prefix, from string, visit func(key string, value []byte) bo
 			value = newest.Value().Value
 		} else {
 			var err error
-			if value, err = valueOf(base.Item()); err != nil {
+			value, err = valueOf(base.Item())
+			if err != nil {
 				return err
 			}
 		}
@@ -194,7 +195,7 @@ func (v *View) Chunks(prefix, from string, visit func([]Pair) error) error {
 		bytes := 0
 		err := v.Scan(prefix, from, func(key string, value []byte) bool {
 			pairs = append(pairs, Pair{key, value})
-			bytes = bytes + len(key) + len(value)
+			bytes += len(key) + len(value)
 			return bytes < ChunkBytes
 		})
 		if err == nil && len(pairs) > 0 {

@@ -174,7 +174,13 @@ func (c *Checker) findCopies() error {
 // inferLocation works out a batch's encoding and number of records from its bytes. It tries zstd first, since plain
 // records are never a valid zstd frame by chance.
 func (c *Checker) inferLocation(batch journal.Batch, segment uint64) (schema.Location, bool) {
-	l := schema.Location{Segment: segment, Offset: batch.Offset, Bytes: len(batch.Data), Encoding: schema.Zstandard, Refs: 1}
+	l := schema.Location{
+		Segment:  segment,
+		Offset:   batch.Offset,
+		Bytes:    len(batch.Data),
+		Encoding: schema.Zstandard,
+		Refs:     1,
+	}
 	rest, err := c.codec.Decode(batch.Data, schema.Zstandard)
 	if err != nil {
 		rest = batch.Data

@@ -76,7 +76,8 @@ func Check(ctx context.Context, dir string, onProgress func(done, total int64)) 
 	}
 	for _, step := range []func() error{c.openFolder, c.copyState, c.replayJournal, c.verifyBatches, c.finishDrops} {
 		err := step()
-		if err = cmp.Or(err, c.failure); err != nil {
+		err = cmp.Or(err, c.failure)
+		if err != nil {
 			return nil, errors.Join(fmt.Errorf("cannot read the data folder %s: %w", dir, err), c.Close())
 		}
 	}

@@ -26,7 +26,8 @@ func CheckTables(dir string) error {
 	}
 	paths, err := listedTables(dir)
 	for i := 0; err == nil && i < len(paths); i++ {
-		if err = verifyTable(paths[i]); err != nil {
+		err = verifyTable(paths[i])
+		if err != nil {
 			err = fmt.Errorf("%s: %w", paths[i], markTableFault(err))
 		}
 	}

@@ -15,7 +15,8 @@ import (
 // loggedVersions returns the versions of the transactions that Badger would recover from a write-ahead log:
 // those that end before its first bad entry.
 func loggedVersions(path string) (versions []uint64, err error) {
-	const headerBytes, endsTransaction = 20, 1 << 7 // Badger's vlogHeaderSize and bitFinTxn
+	const headerBytes = 20         // Badger's vlogHeaderSize
+	const endsTransaction = 1 << 7 // Badger's bitFinTxn
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, err
@@ -55,7 +56,8 @@ func readLogEntry(log *bufio.Reader) (flags byte, key []byte, err error) {
 		}
 		head = binary.AppendUvarint(head, numbers[i])
 	}
-	keyBytes, valueBytes := numbers[0], numbers[1]
+	keyBytes := numbers[0]
+	valueBytes := numbers[1]
 	if keyBytes == 0 || keyBytes > longestKey || valueBytes > longestValue {
 		return 0, nil, errBadLogEntry
 	}

@@ -39,14 +39,14 @@ func NewCodec() (Codec, error) {
 }
 
 // Decode returns a batch's records, uncompressed.
-func (c Codec) Decode(stored []byte, how Encoding) ([]byte, error) {
-	switch how {
+func (c Codec) Decode(stored []byte, encoding Encoding) ([]byte, error) {
+	switch encoding {
 	case Plain:
 		return stored, nil
 	case Zstandard:
 		return c.decoder.DecodeAll(stored, nil)
 	}
-	return nil, fmt.Errorf("a batch has the unknown encoding %d", how)
+	return nil, fmt.Errorf("a batch has the unknown encoding %d", encoding)
 }
 
 // Open decodes a stored batch and indexes its records.

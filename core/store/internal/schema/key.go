@@ -29,7 +29,7 @@ const (
 	FirstResource
 )
 
-// Tables of localResource.
+// Tables of LocalResource.
 const (
 	// TableCheckpoint holds the checkpoint markers, which say where replay starts.
 	TableCheckpoint Table = iota + 1
@@ -41,7 +41,7 @@ const (
 	TableShrink
 )
 
-// Tables of shardResource.
+// Tables of ShardResource.
 const (
 	// TableLastID has one key, with the last resource id that was given out.
 	TableLastID Table = iota + 1
