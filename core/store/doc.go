@@ -19,6 +19,11 @@
 // followers pass those effects to [Store.Apply]. Each entry records the store's position in the cluster's journal, so
 // effects are applied exactly once.
 //
+// # Reading
+//
+// A reader takes a [Snapshot], which shows the keys as of the last synced entry. [Snapshot.Batch] looks up a batch's
+// location among those keys, reads it from its segment and verifies it. Recently used batches are cached (cache.go).
+//
 // # Checkpoints and recovery
 //
 // Key changes collect in an in-memory overlay, which reads consult before Badger. A checkpoint freezes the overlay
@@ -35,7 +40,7 @@
 // it has no live batch. Three background jobs get it there:
 //
 //   - sweep.go deletes the keys of dropped ranges, and releases their batches.
-//   - repack.go copies the live records out of batches that are mostly dead.
+//   - repack.go copies the live records out of batches of which over a quarter is dead.
 //   - reclaim.go copies the live batches out of segments that are mostly dead.
 //
 // When the disk is nearly full, new messages are refused (space.go), and a reserve file, the ballast, is given up so
@@ -46,8 +51,10 @@
 // Store.mu is the write lock. It guards the staged keys, the staging entry and the segments' usage. By convention it
 // also guards all memory of the log and queue engines. It is never held during journal IO.
 //
-// Snapshots are immutable and need no lock. A segment is deleted only when it was dead at a completed checkpoint and
-// every snapshot from before that checkpoint is closed.
+// The store's locks are taken in this order: repackMu, reclaimMu, checkpointMu, mu, durableMu.
+//
+// Snapshots are immutable, and do not need the write lock. A segment is deleted only when it was dead at a completed
+// checkpoint and every snapshot from before that checkpoint is closed.
 //
 // # Packages below this one
 //
