@@ -9,13 +9,12 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/backup"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
-const (
-	// sliceBytes is about how many bytes of keys are read at a time, and go into one frame.
-	sliceBytes  = 256 << 10
-	streamBytes = 256 << 10
-)
+// streamBytes is the size of the buffer through which a backup is read or written.
+const streamBytes = 256 << 10
 
 // BackupInfo describes a backup.
 type BackupInfo struct {
@@ -28,136 +27,117 @@ type BackupInfo struct {
 	Batches    int64 `json:"batches"`
 }
 
-// Backup writes the store as of one synced entry: all keys but this node's own, then every live batch.
-// Writers do not wait for it. It keeps segments from being unlinked, so out must not block for long.
+// Backup writes the store as of one synced entry: all keys except this node's local ones, then every live batch.
+// Writers do not wait for it. No segment can be deleted meanwhile, so out must not block for long.
 func (s *Store) Backup(ctx context.Context, out io.Writer) (BackupInfo, error) {
 	return s.backup(ctx, out, func(Applied) error { return nil })
 }
 
-// backup tells begin what it is about to write.
+// backup is Backup with a hook: begin gets the backup's position in the cluster before anything is written.
 func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) error) (BackupInfo, error) {
 	defer s.backups.Add(-1)
-	if s.backups.Add(1) > core.Backups {
-		return BackupInfo{}, core.Errorf(core.Busy, "%d backups are under way, which is the limit; try again when one has ended", core.Backups)
+	running := s.backups.Add(1)
+	if running > core.Backups {
+		return BackupInfo{}, core.Errorf(core.Busy,
+			"%d backups are under way, which is the limit; try again when one has ended", core.Backups)
 	}
+
 	var snapshot *Snapshot
-	var reached progress
-	if _, err := s.Inspect(func(tx *Tx) error {
-		snapshot, reached = tx.Snapshot(), s.synced
-		reached.stamp = tx.HighestTime()
+	var reached schema.Progress
+	_, err := s.Inspect(func(tx *Tx) error {
+		snapshot = tx.Snapshot()
+		reached = s.synced
+		reached.Stamp = tx.HighestTime()
 		return nil
-	}); err != nil {
+	})
+	if err != nil {
 		return BackupInfo{}, err
 	}
 	defer snapshot.Close()
-	if err := begin(reached.applied); err != nil {
+
+	if err := begin(reached.Applied); err != nil {
 		return BackupInfo{}, err
 	}
 	return snapshot.writeBackup(out, reached, func() error {
 		if ctx.Err() != nil {
 			return Interrupted(ctx)
 		}
-		if s.gauge.pinned.Load() && s.Space().Full && s.isPinnedBy(snapshot) {
-			return core.Errorf(core.DiskFull, "the backup was ended because it kept space from coming back on a nearly full disk; free space, or back up the stopped server")
+		if s.monitor.pinned.Load() && s.Space().Full && s.isPinnedBy(snapshot) {
+			return core.Errorf(core.DiskFull, "the backup was ended because it kept space from coming back on a "+
+				"nearly full disk; free space, or back up the stopped server")
 		}
 		return nil
 	})
 }
 
-// isPinnedBy reports whether a checkpoint has passed the snapshot.
+// isPinnedBy reports whether a checkpoint has ended since the snapshot was taken. The snapshot then keeps dead
+// segments on disk.
 func (s *Store) isPinnedBy(snapshot *Snapshot) bool {
 	s.durableMu.Lock()
 	defer s.durableMu.Unlock()
-	return snapshot.view.base != s.durable.base
+	return snapshot.view.Base != s.durable.Base
 }
 
-// writeBackup asks goOn before each frame.
-func (s *Snapshot) writeBackup(out io.Writer, reached progress, goOn func() error) (BackupInfo, error) {
-	info := BackupInfo{Time: core.Time(reached.stamp)}
-	err := s.Scan(Key(localResource, 0, tableSegment), "", func(_ string, value []byte) bool {
+// writeBackup writes the snapshot as a backup. It calls interrupted before each frame, and stops if that fails.
+func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupted func() error) (BackupInfo, error) {
+	info := BackupInfo{Time: core.Time(reached.Stamp)}
+	err := s.Scan(Key(schema.LocalResource, 0, schema.TableSegment), "", func(_ string, value []byte) bool {
 		var usage segmentUsage
-		usage.decode(value)
-		info.BatchBytes += usage.bytes
+		usage.Decode(value)
+		info.BatchBytes += usage.Bytes
 		return true
 	})
+
 	buffered := bufio.NewWriterSize(out, streamBytes)
 	w, fault := backup.NewWriter(buffered, FormatVersion)
 	write := func(kind backup.Kind, parts ...[]byte) error {
-		if err := goOn(); err != nil {
+		if err := interrupted(); err != nil {
 			return err
 		}
 		return w.Write(kind, parts...)
 	}
-	if err = cmp.Or(err, fault); err == nil {
-		err = write(backup.Summary, core.AppendUvarints(nil, uint64(reached.stamp), uint64(reached.lastBatch), s.view.index, uint64(info.BatchBytes)))
+
+	err = cmp.Or(err, fault)
+	if err == nil {
+		summary := core.AppendUvarints(nil,
+			uint64(reached.Stamp), uint64(reached.LastBatch), s.view.Index, uint64(info.BatchBytes))
+		err = write(backup.Summary, summary)
 	}
 	if err == nil {
 		var frame []byte
-		err = s.view.slices("", Key(shardResource, 0, 0), func(pairs []pair) error {
-			frame, info.Keys = frame[:0], info.Keys+int64(len(pairs))
+		err = s.view.Chunks("", Key(schema.ShardResource, 0, 0), func(pairs []kv.Pair) error {
+			frame = frame[:0]
+			info.Keys += int64(len(pairs))
 			for _, p := range pairs {
-				frame = core.AppendSized(core.AppendSized(frame, p.key), p.value)
+				frame = core.AppendSized(frame, p.Key)
+				frame = core.AppendSized(frame, p.Value)
 			}
 			return write(backup.Keys, frame)
 		})
 	}
 	if err == nil {
-		err = s.view.each(Key(localResource, 0, tableBatch), "", func(key string, value []byte) error {
+		err = s.view.Each(Key(schema.LocalResource, 0, schema.TableBatch), "", func(key string, value []byte) error {
 			id := BatchID(KeyNumber(key, 0))
-			l, err := decodeLocation(id, value)
+			l, err := schema.DecodeLocation(id, value)
 			var data []byte
 			if err == nil {
-				data, err = s.store.segments.ReadBatch(uint64(id), l.segment, l.offset, l.bytes)
+				data, err = s.store.segments.ReadBatch(uint64(id), l.Segment, l.Offset, l.Bytes)
 			}
 			if err != nil {
 				return s.store.errUnreadable(err)
 			}
 			info.Batches++
-			return write(backup.Batch, core.AppendUvarints(nil, uint64(id), uint64(l.records), uint64(l.encoding), uint64(l.refs)), data)
+			header := core.AppendUvarints(nil, uint64(id), uint64(l.Records), uint64(l.Encoding), uint64(l.Refs))
+			return write(backup.Batch, header, data)
 		})
 	}
 	if err == nil {
 		err = write(backup.End, core.AppendUvarints(nil, uint64(info.Keys), uint64(info.Batches)))
 	}
+
 	info.Bytes = w.Bytes
 	if err != nil {
 		return info, err
 	}
 	return info, buffered.Flush()
-}
-
-type pair struct {
-	key   string
-	value []byte
-}
-
-// slices is scan for a visitor that may take long: no iterator of Badger's, which would pin its files, is open meanwhile.
-func (v *view) slices(prefix, from string, visit func([]pair) error) error {
-	for {
-		var pairs []pair
-		bytes := 0
-		err := v.scan(prefix, from, func(key string, value []byte) bool {
-			pairs, bytes = append(pairs, pair{key, value}), bytes+len(key)+len(value)
-			return bytes < sliceBytes
-		})
-		if err == nil && len(pairs) > 0 {
-			err = visit(pairs)
-		}
-		if err != nil || bytes < sliceBytes {
-			return err
-		}
-		from = After(pairs[len(pairs)-1].key)
-	}
-}
-
-// each is slices, a key at a time.
-func (v *view) each(prefix, from string, visit func(key string, value []byte) error) error {
-	return v.slices(prefix, from, func(pairs []pair) error {
-		for _, p := range pairs {
-			if err := visit(p.key, p.value); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
 }

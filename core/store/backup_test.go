@@ -13,6 +13,8 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/backup"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 func (r *rig) backup() []byte {
@@ -55,9 +57,11 @@ func restore(data []byte, dir string) error {
 
 func TestARestoredStoreHasWhatWasLiveAndGoesOn(t *testing.T) {
 	r := newRig(t, smallSegments)
-	bodies, values := map[int]string{}, map[int]string{}
+	bodies := map[int]string{}
+	values := map[int]string{}
 	for n := range 40 {
-		bodies[n], values[n] = strings.Repeat(string(rune('a'+n)), 2000), strings.Repeat("v", n*1000)
+		bodies[n] = strings.Repeat(string(rune('a'+n)), 2000)
+		values[n] = strings.Repeat("v", n*1000)
 		r.do(publish(n, bodies[n]))
 		r.do(put(n, values[n]))
 	}
@@ -101,7 +105,10 @@ func TestNoChangeToABackupGoesUnnoticed(t *testing.T) {
 	_, _ = backup.NewWriter(&newer, FormatVersion+1)
 	parent := t.TempDir()
 	for words, bad := range map[string][]byte{
-		"cut off": data[:len(data)-1], "more bytes follow": append(bytes.Clone(data), 0), "newer Tandem": newer.Bytes(), "not a Tandem backup": []byte("hello"),
+		"cut off":             data[:len(data)-1],
+		"more bytes follow":   append(bytes.Clone(data), 0),
+		"newer Tandem":        newer.Bytes(),
+		"not a Tandem backup": []byte("hello"),
 	} {
 		for _, dir := range []string{parent, filepath.Join(parent, "a", "b")} {
 			err := restore(bad, dir)
@@ -136,7 +143,8 @@ func TestABackupKeepsItsSegmentsUnlessTheDiskIsLow(t *testing.T) {
 	for n := range 8 {
 		r.do(publish(n, strings.Repeat("x", 200<<10)))
 	}
-	patient, unlucky := r.stallBackup(), r.stallBackup()
+	patient := r.stallBackup()
+	unlucky := r.stallBackup()
 	_, err := r.Backup(t.Context(), io.Discard)
 	r.expectKind(err, core.Busy)
 	for n := range 8 {
@@ -145,7 +153,7 @@ func TestABackupKeepsItsSegmentsUnlessTheDiskIsLow(t *testing.T) {
 	r.must(r.Reclaim(), patient())
 
 	r.disk.SetSpace(1<<30, 1<<30-50<<20)
-	r.judgeSpace()
+	r.updateSpace()
 	r.expectKind(unlucky(), core.DiskFull)
 	r.must(r.Checkpoint())
 	if len(r.disk.Files()) > 1 {
@@ -172,7 +180,8 @@ func FuzzBackupReader(f *testing.F) {
 	for r, err := backup.NewReader(bytes.NewReader(data), FormatVersion); err == nil; {
 		var kind backup.Kind
 		var payload []byte
-		if kind, payload, err = r.Next(); err == nil {
+		kind, payload, err = r.Next()
+		if err == nil {
 			frames = append(binary.BigEndian.AppendUint16(append(frames, byte(kind)), uint16(len(payload))), payload...)
 		}
 	}
@@ -186,16 +195,16 @@ func FuzzBackupReader(f *testing.F) {
 			references := map[BatchID]int{}
 			reader, err := ReadBackup(bytes.NewReader(data))
 			if err == nil {
-				err = reader.read(func(pairs []pair) error {
+				err = reader.read(func(pairs []kv.Pair) error {
 					for _, p := range pairs {
-						newEntry().logChange(p.key, p.value)
-						if holdsBatch(p.key) {
-							references[HeldBatch(p.value)]++
+						newEntry().logChange(p.Key, p.Value)
+						if schema.IsHolder(p.Key) {
+							references[HeldBatch(p.Value)]++
 						}
 					}
 					return nil
-				}, func(id BatchID, l location, _ []byte) error {
-					references[id] -= l.refs
+				}, func(id BatchID, l schema.Location, _ []byte) error {
+					references[id] -= l.Refs
 					return nil
 				})
 			}
@@ -218,7 +227,7 @@ func TestNoPartOfAnUnfinishedRestorePassesForADataFolder(t *testing.T) {
 	r.must(err)
 	dir := t.TempDir()
 	r.must(reader.Restore(context.Background(), dir, func(*Store) error {
-		for _, folder := range []string{dir, filepath.Join(dir, unfinishedDir)} {
+		for _, folder := range []string{dir, filepath.Join(dir, schema.UnfinishedDir)} {
 			_, opening := Open(Options{Dir: folder})
 			_, checking := Examine(context.Background(), folder, nil)
 			for _, err := range []error{opening, checking} {

@@ -11,6 +11,9 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
+// ballastFile is the ballast's name in the data folder.
+const ballastFile = "BALLAST"
+
 // ballastStep is the unit in which the ballast is given up.
 const ballastStep = 32 << 10
 
@@ -22,13 +25,14 @@ type ballast struct {
 	size atomic.Int64
 }
 
-// look returns the size, which an operator or another start may have changed.
-func (b *ballast) look() int64 {
+// refresh reads the file's size from disk, because an operator or an earlier run may have changed it.
+func (b *ballast) refresh() int64 {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.stat()
 }
 
+// stat is refresh for a caller that holds mu.
 func (b *ballast) stat() (size int64) {
 	if info, err := os.Stat(b.path); err == nil {
 		size = min(info.Size(), journal.Allocated(info)) // a copy may be sparse
@@ -37,15 +41,21 @@ func (b *ballast) stat() (size int64) {
 	return size
 }
 
-// giveUp frees at least that many bytes if that leaves keep, and otherwise none.
+// giveUp shrinks the file by at least bytes, and reports whether it did. It does nothing if less than keep would
+// remain.
 func (b *ballast) giveUp(bytes, keep int64) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	defer b.stat()
 	left := b.stat() - bytes
-	return left >= keep && os.Truncate(b.path, left/ballastStep*ballastStep) == nil
+	if left < keep {
+		return false
+	}
+	err := os.Truncate(b.path, left/ballastStep*ballastStep)
+	return err == nil
 }
 
+// growTo extends the file to size. A full disk is not an error.
 func (b *ballast) growTo(size int64) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -56,54 +66,61 @@ func (b *ballast) growTo(size int64) error {
 	defer b.stat()
 	file, err := os.OpenFile(b.path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err == nil {
-		if err = journal.Allocate(b.path, size); errors.Is(err, errors.ErrUnsupported) {
-			// Random, or a file system that compresses would keep no space for it.
+		err = journal.Allocate(b.path, size)
+		if errors.Is(err, errors.ErrUnsupported) {
+			// The bytes are random, because a file system that compresses would reserve no space for zeros.
 			_, err = io.CopyN(io.NewOffsetWriter(file, from), rand.Reader, size-from)
 		}
 		err = errors.Join(err, file.Close())
 	}
 	if journal.IsFull(err) {
-		return nil // the next reading finds that
+		return nil // the next reading of the free space will show this
 	}
 	return err
 }
 
-// ballastedFS repeats, out of the ballast, a write that finds the disk full. Unlike a sync, a write may be repeated.
+// ballastedFS retries a write that finds the disk full, after giving up some ballast. A failed write is safe to retry,
+// unlike a failed sync.
 type ballastedFS struct {
 	FS
-	gauge *gauge
+	monitor *diskMonitor
 }
 
 type ballastedFile struct {
 	File
-	gauge *gauge
+	monitor *diskMonitor
 }
 
 func (b ballastedFS) Open(path string, create bool) (file File, err error) {
-	err = b.gauge.withBallast(0, func() (err error) {
+	err = b.monitor.withBallast(0, func() (err error) {
 		file, err = b.FS.Open(path, create)
 		return err
 	})
 	if err != nil {
 		return nil, err
 	}
-	return ballastedFile{file, b.gauge}, nil
+	return ballastedFile{file, b.monitor}, nil
 }
 
 func (b ballastedFile) WriteAt(data []byte, offset int64) (n int, err error) {
-	err = b.gauge.withBallast(len(data), func() (err error) {
+	err = b.monitor.withBallast(len(data), func() (err error) {
 		n, err = b.File.WriteAt(data, offset)
 		return err
 	})
-	b.gauge.written.Add(int64(n))
+	b.monitor.written.Add(int64(n))
 	return n, err
 }
 
-// withBallast keeps enough of it for Badger to be closed and opened.
-func (g *gauge) withBallast(bytes int, write func() error) error {
+// withBallast runs write, and gives up ballast for as long as it fails for lack of space. It keeps enough ballast for
+// Badger to be closed and opened again.
+func (m *diskMonitor) withBallast(bytes int, write func() error) error {
 	err := write()
-	for journal.IsFull(err) && g.ballast.giveUp(int64(bytes)+1, g.stateRoom()) {
-		g.changed.Send()
+	for journal.IsFull(err) {
+		freed := m.ballast.giveUp(int64(bytes)+1, m.stateRoom())
+		if !freed {
+			break
+		}
+		m.changed.Send()
 		err = write()
 	}
 	return err

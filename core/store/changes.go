@@ -14,7 +14,7 @@ type Changes[R any] struct {
 	marks    []*ChangeMark
 }
 
-// ChangeMark is kept in each resource. It makes all but the first of its changes cost no lock.
+// ChangeMark is kept in each resource. It records that the resource is noted already, so further changes take no lock.
 type ChangeMark struct{ noted atomic.Bool }
 
 // Note adds a resource, unless it is there already.
@@ -37,6 +37,7 @@ func (c *Changes[R]) Take() []R {
 		mark.noted.Store(false)
 	}
 	changed := c.changed
-	c.changed, c.marks = nil, nil
+	c.changed = nil
+	c.marks = nil
 	return changed
 }

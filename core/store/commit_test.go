@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 func TestNothingIsAnsweredOrShownBeforeTheSync(t *testing.T) {
@@ -80,7 +81,8 @@ func TestFailedWriteOrSyncStopsAllWriting(t *testing.T) {
 		"sync":        func(r *rig) { r.disk.FailSync(1) },
 	}
 	for name, fault := range faults {
-		for _, size := range []int{10, 16 << 10} { // the larger fills its segment, so the fault strikes the next one's header
+		// The larger size fills its segment, so the fault hits the next one's header.
+		for _, size := range []int{10, 16 << 10} {
 			t.Run(fmt.Sprint(name, "/", size), func(t *testing.T) {
 				r := newRig(t, smallSegments)
 				want := map[int]string{1: strings.Repeat("c", size)}
@@ -117,8 +119,8 @@ func TestFailedSyncAnswersEveryoneWhoWaits(t *testing.T) {
 	go func() { waiting <- r.Do(func(*Tx) error { return errors.New("a writer got past a full entry") }) }()
 	go func() { waiting <- r.Checkpoint() }()
 	go func() {
-		patience := r.Patience(Forever)
-		_, err := patience.Await(t.Context(), nil)
+		deadline := r.Patience(Forever)
+		_, err := deadline.Await(t.Context(), nil)
 		waiting <- err
 	}()
 	r.disk.FailSync(1)
@@ -132,18 +134,26 @@ func TestFailedSyncAnswersEveryoneWhoWaits(t *testing.T) {
 
 func TestBrokenWriterLeavesNoHalfChange(t *testing.T) {
 	mistakes := map[string]func(*Tx){
-		"panic":          func(*Tx) { panic("bug") },
-		"huge value":     func(tx *Tx) { tx.Put(plainKey(3), make([]byte, core.ValueBytes+1)) },
-		"huge key":       func(tx *Tx) { tx.Delete(plainKey(3) + strings.Repeat("k", maxKeyBytes)) },
-		"empty key":      func(tx *Tx) { tx.Put("", nil) },
-		"double release": func(tx *Tx) { tx.Release(1); tx.Release(1) },
-		"unknown batch":  func(tx *Tx) { tx.Retain(99) },
+		"panic":      func(*Tx) { panic("bug") },
+		"huge value": func(tx *Tx) { tx.Put(plainKey(3), make([]byte, core.ValueBytes+1)) },
+		"huge key":   func(tx *Tx) { tx.Delete(plainKey(3) + strings.Repeat("k", schema.MaxKeyBytes)) },
+		"empty key":  func(tx *Tx) { tx.Put("", nil) },
+		"double release": func(tx *Tx) {
+			tx.Release(1)
+			tx.Release(1)
+		},
+		"unknown batch": func(tx *Tx) { tx.Retain(99) },
 	}
 	for name, mistake := range mistakes {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.do(publish(1, "confirmed"))
-			if r.Do(func(tx *Tx) error { put(2, "half")(tx); mistake(tx); return nil }) == nil {
+			err := r.Do(func(tx *Tx) error {
+				put(2, "half")(tx)
+				mistake(tx)
+				return nil
+			})
+			if err == nil {
 				t.Fatal("the change was confirmed")
 			}
 			<-r.Failed()
@@ -155,7 +165,7 @@ func TestBrokenWriterLeavesNoHalfChange(t *testing.T) {
 	}
 }
 
-func TestTicketOfATurnThatStagesNothingCompletes(t *testing.T) {
+func TestTicketOfATransactionThatStagesNothingCompletes(t *testing.T) {
 	r := newRig(t)
 	var ticket Ticket
 	r.do(func(tx *Tx) { ticket = tx.Ticket() })
@@ -173,7 +183,8 @@ func TestFullOverlayHoldsWritersUntilACheckpoint(t *testing.T) {
 			tx.Put(plainKey(n), value)
 		}
 	})
-	asking, answered := make(chan struct{}), make(chan error)
+	asking := make(chan struct{})
+	answered := make(chan error)
 	go func() {
 		close(asking)
 		answered <- r.Do(func(*Tx) error {
@@ -191,7 +202,8 @@ func TestFullOverlayHoldsWritersUntilACheckpoint(t *testing.T) {
 
 func TestCloseUnderLoadKeepsAllThatItAccepted(t *testing.T) {
 	r := newRig(t, smallSegments, func(o *Options) { o.CheckpointBytes = 2 << 10 })
-	want, busy := map[int]string{}, make(chan struct{})
+	want := map[int]string{}
+	busy := make(chan struct{})
 	var callers sync.WaitGroup
 	untilClosed := func(call func() error) {
 		callers.Go(func() {
@@ -240,7 +252,10 @@ func TestCloseUnderLoadKeepsAllThatItAccepted(t *testing.T) {
 func TestStampsAndIDsNeverGoBack(t *testing.T) {
 	r := newRig(t)
 	var last [3]int64
-	reclaimed := func() { r.must(r.Reclaim()); r.crash() }
+	reclaimed := func() {
+		r.must(r.Reclaim())
+		r.crash()
+	}
 	for round, interrupt := range []func(){func() {}, r.crash, r.restart, reclaimed, func() {}} {
 		var next [3]int64
 		r.do(func(tx *Tx) {

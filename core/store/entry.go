@@ -1,11 +1,10 @@
 package store
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 // Ticket completes when an entry is on disk. The zero Ticket is complete.
@@ -16,7 +15,7 @@ type outcome struct {
 	err  error
 }
 
-// Wait blocks for the sync. Its only error is outcome_unknown.
+// Wait blocks until the entry is synced. Its only error is outcome_unknown.
 func (t Ticket) Wait() error {
 	if t.outcome == nil {
 		return nil
@@ -43,22 +42,26 @@ func (t Ticket) complete(err error) {
 	close(t.outcome.done)
 }
 
-// entry is all that is staged between two syncs.
+// entry collects all that is staged between two syncs. It becomes one journal entry.
 type entry struct {
-	ticket  Ticket
+	ticket Ticket
+	// changes is the key changes, encoded as they will be in the journal.
 	changes []byte
 	batches []*stagedBatch
-	moves   []*stagedBatch
+	// moves are existing batches that are being copied out of a sparse segment.
+	moves []*stagedBatch
 	// refs holds the net change of each batch's reference count.
 	refs       map[BatchID]int
 	batchBytes int
 	flushers   []Flusher
 	onDurable  []func()
-	// awaited is set once a writer has taken the ticket, which must then complete.
+	// awaited is set once a writer has taken the ticket, so the entry must be committed even if it is empty.
 	awaited bool
-	// advances is set if the entry moves the store on in its cluster's journal, even with nothing in it.
+	// advances is set if the entry changes the store's position in the cluster's journal, which must be recorded even
+	// if the entry is otherwise empty.
 	advances bool
-	// spare is the disk's room as read for this entry's first messages, or 0.
+	// spare caches the free disk space that was read for this entry's first messages. 0 means not read. Reading it
+	// for each publish slows pipelined WebSocket publishes to about 0.9x.
 	spare int64
 }
 
@@ -69,48 +72,20 @@ func newEntry() *entry {
 func (e *entry) bytes() int { return e.batchBytes + len(e.changes) }
 
 func (e *entry) isEmpty() bool {
-	return !e.awaited && !e.advances && len(e.changes)+len(e.batches)+len(e.moves)+len(e.refs)+len(e.flushers)+len(e.onDurable) == 0
+	items := len(e.changes) + len(e.batches) + len(e.moves) + len(e.refs) + len(e.flushers) + len(e.onDurable)
+	return items == 0 && !e.awaited && !e.advances
 }
 
-// An entry's changes are a run of these, each followed by its operands.
-const (
-	opPut      = 1 // sized key, sized value
-	opDelete   = 2 // sized key
-	opCounters = 3 // the last stamp, the last batch id
-	opApplied  = 4 // an Applied
-)
-
-// logChange stops the store rather than journal what Badger would refuse, then and at every later start.
+// logChange adds a key change to the entry. A nil value is a deletion. It panics, which stops the store, on a change
+// that Badger would refuse: once in the journal, that would fail every later start too.
 func (e *entry) logChange(key string, value []byte) {
-	if !isWithinBounds(key, value) {
+	if !schema.IsWithinBounds(key, value) {
 		panic(fmt.Sprintf("key %.64q has %d bytes and its value %d, which is out of bounds", key, len(key), len(value)))
 	}
 	if value == nil {
-		e.changes = core.AppendSized(append(e.changes, opDelete), key)
+		e.changes = core.AppendSized(append(e.changes, schema.OpDelete), key)
 	} else {
-		e.changes = core.AppendSized(core.AppendSized(append(e.changes, opPut), key), value)
+		e.changes = core.AppendSized(append(e.changes, schema.OpPut), key)
+		e.changes = core.AppendSized(e.changes, value)
 	}
-}
-
-// replayChanges passes each change to set, with nil for a deletion, and updates the counters in reached.
-func replayChanges(changes []byte, reached *progress, set func(key string, value []byte)) error {
-	d := core.Decode(changes)
-	for d.More() {
-		switch d.Uint() {
-		case opPut:
-			set(string(d.Sized()), bytes.Clone(d.Sized()))
-		case opDelete:
-			set(string(d.Sized()), nil)
-		case opCounters:
-			reached.stamp, reached.lastBatch = d.Int(), BatchID(d.Uint())
-		case opApplied:
-			reached.applied = decodeApplied(&d)
-		default:
-			d.Fail()
-		}
-	}
-	if !d.OK() {
-		return errors.New("an entry passes its checksum but holds changes that this build cannot read")
-	}
-	return nil
 }

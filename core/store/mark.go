@@ -4,12 +4,15 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
+
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 const (
 	// markBytes bounds the memory for the batches that are marked together.
 	markBytes = 8 << 20
-	// markOverhead is about what a marked batch takes of that beside its set of records, and what each of its holders does.
+	// markOverhead is about the memory that a marked batch takes besides its set of records. Each of its holders takes
+	// about as much again.
 	markOverhead = 96
 )
 
@@ -42,26 +45,27 @@ func (s recordSet) all(yield func(record int) bool) {
 // markedBatch is a batch with its holders and the records that they use, as of one snapshot.
 type markedBatch struct {
 	id BatchID
-	location
+	schema.Location
 	holders []string
 	live    recordSet
 }
 
-// isSparseWith judges the batch if that many of its stored bytes are live. Each holder counts as live bytes
-// too, for its key takes space, and a batch that is smaller than its holders' keys is not worth changing them all.
-func (l location) isSparseWith(live int) bool {
-	return 100*(int64(live)+batchOverhead*int64(l.refs)) < leastLiveOfBatch*(int64(l.bytes)+batchOverhead)
+// isSparseWith reports whether a batch is worth repacking if live of its stored bytes are in use. Each holder counts
+// as live bytes too: a batch that is smaller than its holders' keys is not worth rewriting them all.
+func isSparseWith(l schema.Location, live int) bool {
+	return 100*(int64(live)+batchOverhead*int64(l.Refs)) < minLivePercentOfBatch*(int64(l.Bytes)+batchOverhead)
 }
 
 // hasDeadRecords is false if a holder is unknown or damaged, since that may use any record.
 func (b *markedBatch) hasDeadRecords() bool {
-	return len(b.holders) == b.refs && b.live.countBelow(b.records) < b.records
+	return len(b.holders) == b.Refs && b.live.countBelow(b.Records) < b.Records
 }
 
+// addHolder marks the records that a key uses. A key with a damaged value is not added to the holders.
 func (b *markedBatch) addHolder(owner Holders, key string, value []byte) {
 	fits := true
 	err := owner.Records(key, value, func(first, count int) {
-		fits = fits && first >= 0 && count > 0 && count <= b.records-first
+		fits = fits && first >= 0 && count > 0 && count <= b.Records-first
 		for i := 0; fits && i < count; i++ {
 			b.live.add(first + i)
 		}
@@ -83,8 +87,8 @@ func (m markedBatches) firstIn(ids idRange) *markedBatch {
 	return m[i]
 }
 
-// mark takes some of the suspects, and finds which of their records are live.
-func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
+// mark takes some candidates from left, and finds their holders and live records.
+func (r *repackRound) mark(left *candidateList) (marked markedBatches, err error) {
 	s := r.store
 	err = s.Do(func(*Tx) error {
 		s.zones.beginScan()
@@ -93,32 +97,38 @@ func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 	if err != nil {
 		return nil, err
 	}
+
 	snapshot := s.Snapshot()
 	defer snapshot.Close()
-	// Copied after the snapshot, which may also show keys that were put since the turn above.
+	// The zones are copied after the snapshot is taken, because it may also show keys that were put since the
+	// transaction above.
 	s.mu.Lock()
 	known := slices.Clone(s.zones)
 	s.mu.Unlock()
+
 	bytes := 0
-	err = left.take(&snapshot.view, func(id BatchID, l location) bool {
-		if l.records > 1 && l.isSparseWith(0) {
-			marked = append(marked, &markedBatch{id: id, location: l, live: make(recordSet, (l.records+63)/64)})
-			bytes += l.records/8 + markOverhead*(1+l.refs)
+	err = left.take(&snapshot.view, func(id BatchID, l schema.Location) bool {
+		if l.Records > 1 && isSparseWith(l, 0) {
+			marked = append(marked, &markedBatch{id: id, Location: l, live: make(recordSet, (l.Records+63)/64)})
+			bytes += l.Records/8 + markOverhead*(1+l.Refs)
 		}
 		return bytes < markBytes
 	})
 	if err != nil || len(marked) == 0 {
 		return nil, err
 	}
+
 	isWanted := func(ids idRange) bool { return marked.firstIn(ids) != nil }
 	scanned, err := known.scan(&snapshot.view, isWanted, func(key string, value []byte) error {
 		id := HeldBatch(value)
-		if b, owner := marked.firstIn(idRange{id, id}), r.ownerOf(key); b != nil && owner >= 0 {
+		b := marked.firstIn(idRange{id, id})
+		owner := r.ownerOf(key)
+		if b != nil && owner >= 0 {
 			b.addHolder(r.holders[owner], key, value)
 		}
 		select {
 		case <-s.closing:
-			return s.refused()
+			return s.writeError()
 		default:
 			return nil
 		}
@@ -126,6 +136,7 @@ func (r *repacking) mark(left *suspectList) (marked markedBatches, err error) {
 	if err != nil {
 		return nil, err
 	}
+
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.zones = s.zones.endScan(scanned)

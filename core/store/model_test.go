@@ -10,15 +10,17 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
+
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
 const (
 	modelKeys = 40
-	// versionKey counts the turns, and so tells which of them a power cut has spared.
+	// versionKey counts the transactions, and so tells which of them a power cut has spared.
 	versionKey = 1000
 )
 
-// model is what the store should hold after one turn.
+// model is what the store should hold after one transaction.
 type model struct {
 	plain, bodies map[int]string
 	// floor is where the body keys that were not dropped start.
@@ -30,10 +32,10 @@ type pinned struct {
 	model    model
 }
 
-// trial runs the store beside its model.
-type trial struct {
+// modelRun runs the store beside its model.
+type modelRun struct {
 	*rig
-	// history has a model for each turn, and tickets that turn's ticket.
+	// history has a model for each transaction, and tickets that transaction's ticket.
 	history []model
 	tickets []Ticket
 	pins    []pinned
@@ -42,7 +44,7 @@ type trial struct {
 func TestStoreMatchesItsModel(t *testing.T) {
 	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		x := &trial{history: []model{{plain: map[int]string{}, bodies: map[int]string{}}}, tickets: []Ticket{{}}}
+		x := &modelRun{history: []model{{plain: map[int]string{}, bodies: map[int]string{}}}, tickets: []Ticket{{}}}
 		x.rig = startRig(t, newDir(), func(o *Options) {
 			o.SegmentBytes = int64(rapid.IntRange(4, 16).Draw(t, "segment KiB")) << 10
 			o.CheckpointBytes = rapid.SampledFrom([]int{500, 4000, 1 << 20}).Draw(t, "checkpoint bytes")
@@ -50,11 +52,15 @@ func TestStoreMatchesItsModel(t *testing.T) {
 		defer func() { x.kill() }()
 		actions := map[string]func(*rapid.T){
 			"checkpoint": func(*rapid.T) { x.must(x.Checkpoint()) },
-			"wait":       func(*rapid.T) { x.clock.Advance(sparsePatience/2 + time.Second) },
-			"read":       func(*rapid.T) { x.settle(); x.pin(); x.check(x.pins[len(x.pins)-1]) },
-			"pin":        func(*rapid.T) { x.pin() },
-			"reclaim":    x.reclaimAll,
-			"stop":       x.stop,
+			"wait":       func(*rapid.T) { x.clock.Advance(sparseGrace/2 + time.Second) },
+			"read": func(*rapid.T) {
+				x.settle()
+				x.pin()
+				x.check(x.pins[len(x.pins)-1])
+			},
+			"pin":     func(*rapid.T) { x.pin() },
+			"reclaim": x.reclaimAll,
+			"stop":    x.stop,
 		}
 		for i := range 6 {
 			actions[fmt.Sprint("change ", i)] = x.change
@@ -64,14 +70,14 @@ func TestStoreMatchesItsModel(t *testing.T) {
 	})
 }
 
-func (x *trial) now() model { return x.history[len(x.history)-1] }
+func (x *modelRun) now() model { return x.history[len(x.history)-1] }
 
-func (x *trial) settle() { x.must(x.tickets[len(x.tickets)-1].Wait()) }
+func (x *modelRun) settle() { x.must(x.tickets[len(x.tickets)-1].Wait()) }
 
-func (x *trial) change(t *rapid.T) { x.must(x.tryChange(t)) }
+func (x *modelRun) change(t *rapid.T) { x.must(x.tryChange(t)) }
 
-// tryChange takes one turn of several steps, and does not wait for its sync.
-func (x *trial) tryChange(t *rapid.T) error {
+// tryChange runs one transaction of several steps, and does not wait for its sync.
+func (x *modelRun) tryChange(t *rapid.T) error {
 	m := model{plain: maps.Clone(x.now().plain), bodies: maps.Clone(x.now().bodies), floor: x.now().floor}
 	m.plain[versionKey] = strconv.Itoa(len(x.history))
 	steps := []func(*Tx){put(versionKey, m.plain[versionKey])}
@@ -85,18 +91,22 @@ func (x *trial) tryChange(t *rapid.T) error {
 		return nil
 	})
 	if err == nil {
-		x.history, x.tickets = append(x.history, m), append(x.tickets, ticket)
+		x.history = append(x.history, m)
+		x.tickets = append(x.tickets, ticket)
 	}
 	return err
 }
 
 // step changes the model, and returns the same change for the store.
 func (m *model) step(t *rapid.T) func(*Tx) {
-	n, other := rapid.IntRange(0, modelKeys).Draw(t, "key"), rapid.IntRange(0, modelKeys).Draw(t, "other key")
+	n := rapid.IntRange(0, modelKeys).Draw(t, "key")
+	other := rapid.IntRange(0, modelKeys).Draw(t, "other key")
 	_, exists := m.plain[n]
 	_, held := m.bodies[m.floor+n]
 	shared, canShare := m.bodies[m.floor+other]
-	switch kind := rapid.SampledFrom([]string{"body", "put", "body", "delete", "share", "body", "scan", "drop"}).Draw(t, "step"); {
+	kinds := []string{"body", "put", "body", "delete", "share", "body", "scan", "drop"}
+	kind := rapid.SampledFrom(kinds).Draw(t, "step")
+	switch {
 	case kind == "put":
 		value := strings.Repeat(m.plain[versionKey], other%3)
 		m.plain[n] = value
@@ -119,7 +129,8 @@ func (m *model) step(t *rapid.T) func(*Tx) {
 		delete(m.bodies, m.floor+n)
 		return release(m.floor + n)
 	case kind == "share" && canShare:
-		n, other = m.floor+n, m.floor+other
+		n = m.floor + n
+		other = m.floor + other
 		m.bodies[n] = shared
 		return func(tx *Tx) { hold(tx, n, HeldBatch(tx.Get(bodyKey(other)))) }
 	default:
@@ -149,8 +160,8 @@ func (m *model) scanStep(from, most int) func(*Tx) {
 	}
 }
 
-// pin takes a snapshot, which must show a whole turn and none older than the last that was confirmed.
-func (x *trial) pin() {
+// pin takes a snapshot, which must show a whole transaction and none older than the last that was confirmed.
+func (x *modelRun) pin() {
 	confirmed := len(x.tickets) - 1
 	for !x.tickets[confirmed].Done() || x.tickets[confirmed].Wait() != nil {
 		confirmed--
@@ -159,12 +170,13 @@ func (x *trial) pin() {
 	value, err := s.Get(plainKey(versionKey))
 	version, _ := strconv.Atoi(string(value))
 	if err != nil || version < confirmed || version >= len(x.history) {
-		x.t.Fatalf("a snapshot shows turn %d with error %v, and turn %d was confirmed", version, err, confirmed)
+		x.t.Fatalf("a snapshot shows transaction %d with error %v, and transaction %d was confirmed",
+			version, err, confirmed)
 	}
 	x.pins = append(x.pins, pinned{s, x.history[version]})
 }
 
-func (x *trial) check(p pinned) {
+func (x *modelRun) check(p pinned) {
 	x.expectIn(p.snapshot, plainTable, p.model.plain)
 	bodies, err := contents(p.snapshot, bodyTable)
 	maps.DeleteFunc(bodies, func(n int, _ string) bool { return n < p.model.floor })
@@ -173,7 +185,7 @@ func (x *trial) check(p pinned) {
 	}
 }
 
-func (x *trial) unpin() {
+func (x *modelRun) unpin() {
 	for _, p := range x.pins {
 		x.check(p)
 		p.snapshot.Close()
@@ -182,9 +194,10 @@ func (x *trial) unpin() {
 }
 
 // stop ends the store in one of several ways, and goes on from what it recovers.
-func (x *trial) stop(t *rapid.T) {
+func (x *modelRun) stop(t *rapid.T) {
 	x.unpin()
-	nth, seed := rapid.IntRange(1, 12).Draw(t, "call"), rapid.Uint64().Draw(t, "seed")
+	nth := rapid.IntRange(1, 12).Draw(t, "call")
+	seed := rapid.Uint64().Draw(t, "seed")
 	runIntoFault := func() {
 		for x.tryChange(t) == nil && x.tickets[len(x.tickets)-1].Wait() == nil {
 			if seed%2 == 0 {
@@ -209,12 +222,13 @@ func (x *trial) stop(t *rapid.T) {
 	x.open()
 	x.pin()
 	version, _ := strconv.Atoi(x.pins[0].model.plain[versionKey])
-	x.history, x.tickets = x.history[:version+1], make([]Ticket, version+1)
+	x.history = x.history[:version+1]
+	x.tickets = make([]Ticket, version+1)
 	x.unpin()
 }
 
 // reclaimAll checks the store's books: references, usage, and which files are left.
-func (x *trial) reclaimAll(*rapid.T) {
+func (x *modelRun) reclaimAll(*rapid.T) {
 	x.must(x.Reclaim())
 	x.unpin()
 	// The background must not move anything between the checkpoint and the look at the files.
@@ -223,23 +237,30 @@ func (x *trial) reclaimAll(*rapid.T) {
 	x.must(x.Checkpoint())
 	x.expect(bodyTable, x.now().bodies)
 
-	refs, usage, files := map[BatchID]int{}, map[uint64]segmentUsage{}, x.disk.Files()
+	refs := map[BatchID]int{}
+	usage := map[uint64]schema.Usage{}
+	files := x.disk.Files()
 	s := x.Snapshot()
 	defer s.Close()
 	each := func(prefix string, visit func(number uint64, value []byte)) {
-		x.must(s.Scan(prefix, "", func(key string, value []byte) bool { visit(KeyNumber(key, 0), value); return true }))
+		x.must(s.Scan(prefix, "", func(key string, value []byte) bool {
+			visit(KeyNumber(key, 0), value)
+			return true
+		}))
 	}
 	each(Key(testResource, 0, bodyTable), func(_ uint64, value []byte) { refs[HeldBatch(value)]++ })
-	each(Key(localResource, 0, tableBatch), func(id uint64, _ []byte) {
-		l, err := s.view.locate(BatchID(id))
-		if err != nil || l.refs != refs[BatchID(id)] {
-			x.t.Fatalf("batch %d counts %d references with error %v, and %d keys hold it", id, l.refs, err, refs[BatchID(id)])
+	each(Key(schema.LocalResource, 0, schema.TableBatch), func(id uint64, _ []byte) {
+		l, err := s.view.Locate(BatchID(id))
+		if err != nil || l.Refs != refs[BatchID(id)] {
+			x.t.Fatalf("batch %d counts %d references with error %v, and %d keys hold it",
+				id, l.Refs, err, refs[BatchID(id)])
 		}
-		usage[l.segment] = segmentUsage{batches: usage[l.segment].batches + 1, bytes: usage[l.segment].bytes + int64(l.bytes)}
+		sum := usage[l.Segment]
+		usage[l.Segment] = schema.Usage{Batches: sum.Batches + 1, Bytes: sum.Bytes + int64(l.Bytes)}
 	})
-	each(Key(localResource, 0, tableSegment), func(segment uint64, value []byte) {
-		var stored segmentUsage
-		if !stored.decode(value) || stored != usage[segment] {
+	each(Key(schema.LocalResource, 0, schema.TableSegment), func(segment uint64, value []byte) {
+		var stored schema.Usage
+		if !stored.Decode(value) || stored != usage[segment] {
 			x.t.Fatalf("segment %d records %+v and holds %+v", segment, stored, usage[segment])
 		}
 		delete(files, x.segments.Path(segment))

@@ -13,11 +13,14 @@ import (
 
 const (
 	reclaimInterval = 2 * time.Second
-	// sparsePatience gives consumers time to finish a segment before its rest is copied.
-	sparsePatience = 10 * time.Second
-	// A segment that is still being written is ended early only once it has this share of a full one.
+	// sparseGrace is how long a segment stays sparse before its live batches are copied. Consumers often release
+	// them in that time.
+	sparseGrace = 10 * time.Second
+	// A sparse segment that is still being written is ended early only once it has 1/earlyEndShare of a full segment's
+	// size.
 	earlyEndShare = 32
-	moveBytes     = 1 << 20
+	// moveBytes is about how much is copied in one entry.
+	moveBytes = 1 << 20
 )
 
 // Reclaim frees all the space that can be freed now, without waiting for the background to do it.
@@ -37,10 +40,11 @@ func (s *Store) Reclaim() error {
 	return nil
 }
 
-func (s *Store) reclaim(patience time.Duration) error {
+// reclaim sweeps dropped keys, then empties the segments that have been sparse for at least grace.
+func (s *Store) reclaim(grace time.Duration) error {
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
-	if err := s.refused(); err != nil {
+	if err := s.writeError(); err != nil {
 		return err
 	}
 	if !s.isFollowing() {
@@ -48,10 +52,11 @@ func (s *Store) reclaim(patience time.Duration) error {
 			return err
 		}
 	}
+
 	if s.Space().Full {
-		patience = 0
+		grace = 0
 	}
-	for _, segment := range s.findSparse(patience) {
+	for _, segment := range s.findSparse(grace) {
 		err := s.moveLive(segment)
 		if err == nil && s.Space().Full {
 			err = s.Checkpoint() // this segment's space pays for the next move
@@ -63,11 +68,13 @@ func (s *Store) reclaim(patience time.Duration) error {
 	return nil
 }
 
-// findSparse returns the finished segments that have long been mostly dead, and has the current one ended if it is.
-func (s *Store) findSparse(patience time.Duration) []uint64 {
+// findSparse returns the finished segments that are worth emptying. If the current segment is sparse, it asks the
+// committer to start a new one.
+func (s *Store) findSparse(grace time.Duration) []uint64 {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	now, current := s.opts.Clock.Uptime(), s.synced.position.Segment
+	now := s.opts.Clock.Uptime()
+	current := s.synced.Position.Segment
 	var sparse []uint64
 	for segment, usage := range s.usage {
 		if !usage.isSparse() || usage.stuck {
@@ -77,30 +84,32 @@ func (s *Store) findSparse(patience time.Duration) []uint64 {
 		if usage.sparseSince == nil {
 			usage.sparseSince = &now
 		}
-		ripe := now-*usage.sparseSince >= patience
-		if segment < current && ripe && usage.batches > 0 {
+		due := now-*usage.sparseSince >= grace
+		if segment < current && due && usage.Batches > 0 {
 			sparse = append(sparse, segment)
 		}
-		if segment == current && (ripe || usage.batches == 0) && usage.size >= s.opts.SegmentBytes/earlyEndShare {
+		if segment == current && (due || usage.Batches == 0) && usage.size >= s.opts.SegmentBytes/earlyEndShare {
 			s.wantSegment = true
 			s.commitWanted.Send()
 		}
 	}
-	sparse = append(sparse, s.findWasteful(now, patience)...)
+
+	sparse = append(sparse, s.findWasteful(now, grace)...)
 	// The cheapest go first, since a low disk may have room for no other.
 	slices.SortFunc(sparse, func(a, b uint64) int {
-		return cmp.Or(cmp.Compare(s.usage[a].bytes, s.usage[b].bytes), cmp.Compare(a, b))
+		return cmp.Or(cmp.Compare(s.usage[a].Bytes, s.usage[b].Bytes), cmp.Compare(a, b))
 	})
 	return sparse
 }
 
-// findWasteful returns segments that are at least half live, if such segments have long been too empty together.
-// Copying one costs more than it frees, so it takes the emptiest, and no more than it must. The caller holds mu.
-func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
+// findWasteful returns segments to empty although they are at least half live. It does so once such segments, taken
+// together, have held too many dead bytes for at least grace. Copying one writes more than it frees, so it picks
+// the emptiest, and no more than it must. The caller holds mu.
+func (s *Store) findWasteful(now, grace time.Duration) []uint64 {
 	var wasteful []uint64
 	excess := -s.opts.SegmentBytes / 2
 	for segment, usage := range s.usage {
-		if segment >= s.synced.position.Segment || usage.isSparse() || usage.stuck {
+		if segment >= s.synced.Position.Segment || usage.isSparse() || usage.stuck {
 			continue
 		}
 		excess += usage.excess()
@@ -108,6 +117,7 @@ func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
 			wasteful = append(wasteful, segment)
 		}
 	}
+
 	if excess <= 0 {
 		s.wastefulSince = nil
 		return nil
@@ -115,9 +125,10 @@ func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
 	if s.wastefulSince == nil {
 		s.wastefulSince = &now
 	}
-	if now-*s.wastefulSince < patience {
+	if now-*s.wastefulSince < grace {
 		return nil
 	}
+
 	slices.SortFunc(wasteful, func(a, b uint64) int {
 		return cmp.Or(cmp.Compare(s.usage[b].excess(), s.usage[a].excess()), cmp.Compare(a, b))
 	})
@@ -130,13 +141,13 @@ func (s *Store) findWasteful(now, patience time.Duration) []uint64 {
 
 // moveLive copies a segment's live batches to the end of the journal.
 func (s *Store) moveLive(segment uint64) error {
-	// Taken before the check below, so the file cannot be unlinked while it is read.
+	// The snapshot is taken before the check below, so that the file cannot be unlinked while it is read.
 	snapshot := s.Snapshot()
 	defer snapshot.Close()
 	s.mu.Lock()
 	usage := s.usage[segment]
 	var size int64
-	if usage != nil && usage.batches > 0 && s.canCopy(usage.live()) {
+	if usage != nil && usage.Batches > 0 && s.canCopy(usage.live()) {
 		size = usage.size
 	}
 	s.mu.Unlock()
@@ -147,23 +158,30 @@ func (s *Store) moveLive(segment uint64) error {
 	var moves []*stagedBatch
 	bytes := 0
 	stage := func() error {
-		defer func() { moves, bytes = nil, 0 }()
+		defer func() {
+			moves = nil
+			bytes = 0
+		}()
 		return s.Do(func(*Tx) error {
 			s.staging.moves = append(s.staging.moves, moves...)
 			s.staging.batchBytes += bytes
 			return nil
 		})
 	}
+
 	err := s.segments.Walk(segment, size, func(e *journal.Entry) error {
 		for batch := range e.Batches {
-			l, err := snapshot.view.locate(BatchID(batch.ID))
+			l, err := snapshot.view.Locate(BatchID(batch.ID))
 			if err != nil {
 				return err
 			}
-			if l.refs > 0 && l.segment == segment {
-				// A copy, so that the dead bytes around it are not held too.
+			if l.Refs > 0 && l.Segment == segment {
+				// The data is cloned, so that the dead bytes around it do not stay in memory too.
 				moves = append(moves, &stagedBatch{
-					id: BatchID(batch.ID), from: segment, bytes: len(batch.Data), pieces: []piece{{data: slices.Clone(batch.Data), end: len(batch.Data)}},
+					id:     BatchID(batch.ID),
+					from:   segment,
+					bytes:  len(batch.Data),
+					pieces: []piece{{data: slices.Clone(batch.Data), end: len(batch.Data)}},
 				})
 				bytes += len(batch.Data)
 			}
@@ -177,12 +195,15 @@ func (s *Store) moveLive(segment uint64) error {
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	// Any other fault may pass, so the next round tries again.
+	// Give up on the segment if it is damaged, or if live batches remain after a full pass. Any other fault may be
+	// temporary, so the next round tries again.
 	_, damaged := errors.AsType[*journal.DamageError](err)
-	usage.stuck = usage.batches > 0 && (damaged || err == nil)
+	usage.stuck = usage.Batches > 0 && (damaged || err == nil)
 	if usage.stuck {
 		s.noteDamage()
-		return errors.Join(fmt.Errorf("%s keeps its space, because not all of its messages could be copied", s.segments.Path(segment)), err)
+		stuck := fmt.Errorf("%s keeps its space, because not all of its messages could be copied",
+			s.segments.Path(segment))
+		return errors.Join(stuck, err)
 	}
 	return err
 }

@@ -11,29 +11,31 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
-// unfinishedDir holds a data folder while it is being restored. It lies within its place, which may be a mount point.
-const unfinishedDir = "UNFINISHED"
-
-// Restore reads the rest of the backup into a new or empty folder. finish, unless nil, gets the
-// restored store before the folder counts as one. After an error nothing is left behind.
+// Restore reads the rest of the backup into a new or empty folder. finish, unless nil, may change the restored store
+// before the folder becomes usable. After an error nothing is left behind.
 func (r *BackupReader) Restore(ctx context.Context, dir string, finish func(*Store) error) error {
 	return r.restore(ctx, dir, false, finish)
 }
 
-// restore leaves a member's sweeping to its leader.
+// restore is Restore. With member, the store is opened as a follower, so that it does not sweep: only its leader may
+// do that.
 func (r *BackupReader) restore(ctx context.Context, dir string, member bool, finish func(*Store) error) error {
 	made, err := claimFolder(dir)
 	if err != nil {
 		return err
 	}
-	unfinished := filepath.Join(dir, unfinishedDir)
-	// The ballast is all the room that must be left.
+
+	unfinished := filepath.Join(dir, schema.UnfinishedDir)
+	// A restore may fill the disk, except for the ballast.
 	s, err := Open(Options{Dir: unfinished, MinFreeBytes: 1, Member: member})
 	if err == nil {
-		// The inner folder is marked too, or a server would start on it after a kill.
-		if err = makeDir(filepath.Join(unfinished, unfinishedDir)); err == nil {
+		// The inner folder is marked as unfinished too, so that no server starts on it after a crash.
+		err = makeDir(filepath.Join(unfinished, schema.UnfinishedDir))
+		if err == nil {
 			err = s.load(ctx, r)
 		}
 		if err == nil && finish != nil {
@@ -42,9 +44,11 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 		err = cmp.Or(err, s.Close())
 	}
 	if errors.Is(err, core.DiskFull) {
-		err = core.Errorf(core.DiskFull, "the disk of %s has no room for %s of messages, their keys and a reserve; free space, or choose another disk", dir, core.RoundSize(r.Info.BatchBytes))
+		err = core.Errorf(core.DiskFull, "the disk of %s has no room for %s of messages, their keys and a reserve; "+
+			"free space, or choose another disk", dir, core.RoundSize(r.Info.BatchBytes))
 	}
-	for _, name := range []string{shardDir, formatFile} {
+
+	for _, name := range []string{schema.ShardDir, schema.FormatFile} {
 		if err == nil {
 			made = append(made, filepath.Join(dir, name))
 			err = os.Rename(filepath.Join(unfinished, name), filepath.Join(dir, name))
@@ -59,13 +63,14 @@ func (r *BackupReader) restore(ctx context.Context, dir string, member bool, fin
 	if err == nil {
 		err = Disk{}.SyncDir(dir)
 	}
+
 	for i := 0; err != nil && i < len(made); i++ {
 		err = errors.Join(err, os.RemoveAll(made[i]))
 	}
 	return err
 }
 
-// CheckEmpty refuses a folder that has anything in it. One that does not exist will do.
+// CheckEmpty refuses a folder that has anything in it. A folder that does not exist counts as empty.
 func CheckEmpty(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) || dir == "" {
@@ -73,26 +78,30 @@ func CheckEmpty(dir string) error {
 	}
 	for _, entry := range entries {
 		if entry.Name() != "lost+found" {
-			return core.Errorf(core.Conflict, "%s is not empty (it has %s), and nothing is ever written over; name a new or empty folder", dir, core.Quote(entry.Name()))
+			return core.Errorf(core.Conflict, "%s is not empty (it has %s), and nothing is ever written over; "+
+				"name a new or empty folder", dir, core.Quote(entry.Name()))
 		}
 	}
 	return nil
 }
 
-// claimFolder returns the topmost folder that it has made. Making unfinishedDir keeps a second restore out.
+// claimFolder creates dir and schema.UnfinishedDir in it, which keeps a second restore out. It returns the topmost
+// folder that it created, to be removed if the restore fails.
 func claimFolder(dir string) (made []string, err error) {
 	if err := CheckEmpty(dir); err != nil {
 		return nil, err
 	}
-	top := filepath.Join(dir, unfinishedDir)
+
+	top := filepath.Join(dir, schema.UnfinishedDir)
 	for parent := filepath.Dir(top); parent != top; parent = filepath.Dir(top) {
 		if _, err := os.Lstat(parent); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 		top = parent
 	}
-	if err = makeDir(dir); err == nil {
-		err = os.Mkdir(filepath.Join(dir, unfinishedDir), 0o700)
+	err = makeDir(dir)
+	if err == nil {
+		err = os.Mkdir(filepath.Join(dir, schema.UnfinishedDir), 0o700)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot make the folder: %w", err)
@@ -100,11 +109,12 @@ func claimFolder(dir string) (made []string, err error) {
 	return []string{top}, journal.Disk{}.SyncDir(dir)
 }
 
-// load writes a backup through the journal of an empty store, with the batches' own ids.
+// load writes a backup into an empty store, through the journal. Batches keep their ids.
 func (s *Store) load(ctx context.Context, r *BackupReader) error {
-	// Sweep markers come before the keys and batches that they would release.
+	// Keep the sweeper out: a backup's sweep markers arrive before the keys and batches that they cover.
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
+
 	stage := func(bytes int, change func(*Tx)) error {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -118,26 +128,37 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 		})
 		return err
 	}
-	err := stage(0, func(*Tx) { s.stamp, s.lastBatch = r.reached.stamp, r.reached.lastBatch })
+
+	err := stage(0, func(*Tx) {
+		s.stamp = r.reached.Stamp
+		s.lastBatch = r.reached.LastBatch
+	})
 	if err == nil {
-		err = r.read(func(pairs []pair) error {
-			return stage(sliceBytes, func(tx *Tx) {
+		err = r.read(func(pairs []kv.Pair) error {
+			return stage(kv.ChunkBytes, func(tx *Tx) {
 				for _, p := range pairs {
-					tx.Insert(p.key, append([]byte{}, p.value...)) // a copy, since the overlay counts capacity
+					tx.Insert(p.Key, append([]byte{}, p.Value...)) // a copy, since the overlay counts capacity
 				}
 			})
-		}, func(id BatchID, l location, data []byte) error {
+		}, func(id BatchID, l schema.Location, data []byte) error {
 			return stage(len(data), func(tx *Tx) {
-				s.staging.batches = append(s.staging.batches, &stagedBatch{id: id, pieces: []piece{{data: data, end: len(data)}}, bytes: len(data), records: l.records, encoding: l.encoding})
+				s.staging.batches = append(s.staging.batches, &stagedBatch{
+					id:       id,
+					pieces:   []piece{{data: data, end: len(data)}},
+					bytes:    len(data),
+					records:  l.Records,
+					encoding: l.Encoding,
+				})
 				s.staging.batchBytes += len(data)
-				tx.countReference(id, l.refs)
+				tx.countReference(id, l.Refs)
 			})
 		})
 	}
 	if err == nil {
 		return s.Do(func(*Tx) error { return nil })
 	}
-	// The sweeper must not meet half a backup.
+
+	// Stop the store, so that the sweeper never runs on half a backup.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.failure != nil {
@@ -147,13 +168,14 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 	return err
 }
 
-// Era is 0 for a store that was never restored, and otherwise tells this restore from every other.
+// Era returns the restore epoch. It is 0 for a store that was never restored, and different after every restore.
 func (tx *Tx) Era() ResourceID {
-	d := core.Decode(tx.Get(Key(shardResource, 0, tableEra)))
+	d := core.Decode(tx.Get(Key(schema.ShardResource, 0, schema.TableRestoreEpoch)))
 	return ResourceID(d.Uint())
 }
 
-// BeginEra notes that what happened after the state was saved may now happen differently.
+// BeginEra starts a new restore epoch. It records that the store has gone back in time, so offsets and ids from after
+// the backup may be reused for other messages.
 func (tx *Tx) BeginEra() {
-	tx.Put(Key(shardResource, 0, tableEra), core.AppendUvarints(nil, uint64(tx.NewID())))
+	tx.Put(Key(schema.ShardResource, 0, schema.TableRestoreEpoch), core.AppendUvarints(nil, uint64(tx.NewID())))
 }

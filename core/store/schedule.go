@@ -10,7 +10,7 @@ import (
 // Every runs background work at an interval and when wanted, until the store closes.
 func (s *Store) Every(interval time.Duration, wanted Signal, work func() error) {
 	s.Schedule(s.opts.Clock.Uptime()+interval, wanted, func() (time.Duration, error) {
-		// Counted from the start, so that no time passes unseen between the work and the alarm.
+		// The interval starts before the work, so that time which passes during the work counts towards it.
 		next := s.opts.Clock.Uptime() + interval
 		return next, work()
 	})
@@ -18,7 +18,7 @@ func (s *Store) Every(interval time.Duration, wanted Signal, work func() error) 
 
 // Schedule is Every for work that itself says at which uptime it is next due.
 func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Duration, error)) {
-	s.upkeep.Go(func() {
+	s.background.Go(func() {
 		for {
 			due, cancel := s.opts.Clock.Alarm(next)
 			select {
@@ -32,8 +32,9 @@ func (s *Store) Schedule(next time.Duration, wanted Signal, work func() (time.Du
 				return
 			}
 			var err error
-			if next, err = work(); errors.Is(err, core.DiskFull) {
-				next = max(next, s.opts.Clock.Uptime()+spaceInterval) // the log has said so once
+			next, err = work()
+			if errors.Is(err, core.DiskFull) {
+				next = max(next, s.opts.Clock.Uptime()+spaceInterval) // the disk monitor has logged this already
 			} else if err != nil && !s.isStopping() {
 				s.opts.Logger.Error("background work failed", "error", err)
 			}
@@ -47,7 +48,7 @@ type Signal chan struct{}
 // NewSignal returns a signal that has not been sent.
 func NewSignal() Signal { return make(Signal, 1) }
 
-// Send never blocks.
+// Send wakes the goroutine that waits for the signal, now or when it next waits. It never blocks.
 func (s Signal) Send() {
 	select {
 	case s <- struct{}{}:

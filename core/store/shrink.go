@@ -6,10 +6,12 @@ import (
 	"github.com/dgraph-io/badger/v4"
 
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
-// A small disk has a trap. The ballast grows with Badger's files, deleting makes those larger, and
-// Badger tidies them only while it is written to. So the disk could stay low with nothing on it.
+// A small disk could stay nearly full with no messages on it. Deletions make Badger's files larger, the ballast grows
+// with those files, and Badger compacts them only while it is written to. Shrinking breaks that cycle by forcing a
+// compaction.
 
 const (
 	// On a disk over smallDiskBytes even the largest ballast leaves room.
@@ -18,13 +20,14 @@ const (
 	quietKeys = 256
 )
 
+// wantsShrink reports whether the disk is small and nearly full, and Badger has logged enough for a shrink to help.
 func (s *Store) wantsShrink() bool {
 	if space := s.Space(); !space.Full || space.Total > smallDiskBytes {
 		return false
 	}
 	s.checkpointMu.Lock()
 	defer s.checkpointMu.Unlock()
-	return s.state.logged >= spareStep
+	return s.state.Logged >= spareStep
 }
 
 // shrinkState is a checkpoint after which Badger empties its write-ahead logs and compacts its top level.
@@ -34,25 +37,28 @@ func (s *Store) shrinkState() error {
 	if err := s.checkpoint(); err != nil {
 		return err
 	}
-	if err := s.gauge.makeRoom(s.gauge.stateRoom()); err != nil {
+	if err := s.monitor.makeRoom(s.monitor.stateRoom()); err != nil {
 		return err
 	}
-	defer s.gauge.changed.Send()
+	defer s.monitor.changed.Send()
+
 	// Badger offers this only as a part of DropPrefix, for a prefix that has a key.
-	key := []byte(Key(localResource, 0, tableShrink))
-	err := s.state.db.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) })
-	// It keeps what its oldest reader may need, so the readers move past the last checkpoint.
-	s.thaw(&checkpoint{}, err)
+	key := []byte(Key(schema.LocalResource, 0, schema.TableShrink))
+	err := s.state.DB.Update(func(txn *badger.Txn) error { return txn.Set(key, nil) })
+	// Badger keeps every version that its oldest reader may need, so move the readers to a new generation.
+	s.endCheckpoint(&checkpoint{}, err)
 	if err != nil {
 		return err
 	}
+
 	unlinking := s.unlinkUnpinned()
-	s.state.logged = 0
-	if err = s.state.db.DropPrefix(key); err == nil {
-		err = journal.Disk{}.SyncDir(s.state.dir)
+	s.state.Logged = 0
+	err = s.state.DB.DropPrefix(key)
+	if err == nil {
+		err = journal.Disk{}.SyncDir(s.state.Dir)
 	}
 	if err != nil {
-		s.thaw(nil, err)
+		s.endCheckpoint(nil, err)
 	}
 	return errors.Join(err, unlinking)
 }

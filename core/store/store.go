@@ -12,11 +12,14 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
+	"github.com/tandem-mq/tandem/core/store/internal/kv"
+	"github.com/tandem-mq/tandem/core/store/internal/salvage"
+	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
-// The journal's file interface, for tests that make the disk lie.
+// The journal's file interface, for tests that inject disk faults.
 type (
-	// FS is what the journal asks of a disk.
+	// FS is all that the journal needs from a file system.
 	FS = journal.FS
 	// File is an open segment.
 	File = journal.File
@@ -24,20 +27,21 @@ type (
 	Disk = journal.Disk
 )
 
-// Options say where a store lies and what it runs on. Only Dir is required.
+// Options configures a store. Only Dir is required.
 type Options struct {
 	Dir    string
 	Clock  core.Clock
 	Logger *slog.Logger
 	FS     FS
-	// SegmentBytes and CheckpointBytes replace the bounds in core, so that small tests cross them.
+	// SegmentBytes and CheckpointBytes override the defaults in core, so that small tests can reach them.
 	SegmentBytes    int64
 	CheckpointBytes int
-	// MinFreeBytes is the free space below which new messages are refused. 0 is a tenth of the disk, up to core.MinFreeBytes.
+	// MinFreeBytes is the free space below which new messages are refused. The default is a tenth of the disk, up to
+	// core.MinFreeBytes.
 	MinFreeBytes int64
 	// OnSync is called after each journal write and sync, before its writers are answered, so it must be quick.
 	OnSync func(took time.Duration, bytes int)
-	// Member is set for the store of a cluster's node. It follows until it is told to [Store.Lead].
+	// Member is set for the store of a cluster node. Such a store is a follower until [Store.Lead] is called.
 	Member bool
 	// OnDamage is called when stored messages fail their checksum.
 	OnDamage func()
@@ -46,57 +50,71 @@ type Options struct {
 // Store is one shard's storage. It is safe for concurrent use.
 type Store struct {
 	opts     Options
-	state    *state
+	state    *kv.State
 	segments *journal.Folder
 	cache    *batchCache
-	codec    codec
-	gauge    *gauge
-	backups  atomic.Int32
+	codec    schema.Codec
+	monitor  *diskMonitor
+	// backups counts the backups in progress.
+	backups atomic.Int32
 	// proposed counts the entries that have been sealed for the replicator, and confirmed those that it has committed.
 	proposed, confirmed atomic.Uint64
 
+	// mu is the write lock. It guards the fields from here to failure.
 	mu sync.Mutex
 	// room wakes writers that wait for the staging entry or the overlay to drain.
-	room    sync.Cond
-	tx      Tx
-	staged  view
+	room sync.Cond
+	// tx is reused for every transaction, which saves an allocation.
+	tx Tx
+	// staged is the key space as writers see it, and staging is the entry that collects their changes.
+	staged  kv.View
 	staging *entry
 	// syncing is the ticket of the entry that the committer is writing.
 	syncing      Ticket
 	syncingBytes int
+	// overlayBytes estimates the memory that staged.Top takes.
 	overlayBytes int
 	// frozenBytes is the size of the overlay that a checkpoint is writing.
 	frozenBytes int
 	time        timekeeper
-	stamp       int64
-	lastBatch   BatchID
-	applied     Applied
-	replicator  Replicator
-	usage       map[uint64]*segmentUsage
-	holders     []Holders
-	suspects    suspects
-	zones       zones
-	// wastefulSince is when the segments together were first seen to be too empty, if they are.
+	// stamp is the highest time ever given out, in Unix nanoseconds.
+	stamp      int64
+	lastBatch  BatchID
+	applied    Applied
+	replicator Replicator
+	// usage says how much of each segment is live, by segment number.
+	usage      map[uint64]*segmentUsage
+	holders    []Holders
+	candidates candidates
+	zones      zones
+	// wastefulSince is the uptime since which the segments, taken together, have held too many dead bytes. It is nil
+	// while they do not.
 	wastefulSince *time.Duration
-	// synced is the progress as of the last synced entry, and journalBytes how far that is past the last freeze.
-	synced       progress
+	// synced is the progress as of the last synced entry. journalBytes is how much the journal has grown since the
+	// last checkpoint began.
+	synced       schema.Progress
 	journalBytes int64
-	wantSegment  bool
-	wantFreeze   chan<- *checkpoint
-	// exhausted is set while the disk has no room left for any change, the ballast's included.
+	// wantSegment asks the committer to start a new segment. wantFreeze asks it to freeze the overlay for a
+	// checkpoint, and receives the result.
+	wantSegment bool
+	wantFreeze  chan<- *checkpoint
+	// exhausted is set while the disk has no room for any change, even if the ballast is given up.
 	exhausted bool
-	// owed has the turns that Eventually has put off: one at most for each poll and subscription, and none begins meanwhile.
-	owed []func(*Tx) error
+	// deferred holds the transactions that Eventually has put off. It is bounded: each long poll or subscription adds
+	// at most one, and no new ones start while the disk is exhausted.
+	deferred []func(*Tx) error
 	// refusal is the error that all writers get once the store has failed or is closing.
 	refusal error
+	// failure is the reason that the store has stopped for good.
 	failure error
 
+	// durableMu guards durable, the key space as snapshots see it. It is taken after mu.
 	durableMu sync.Mutex
-	durable   view
+	durable   kv.View
 
 	// checkpointMu admits one checkpoint at a time, and guards state, retired and closed.
 	checkpointMu sync.Mutex
-	retired      []*generation
+	retired      []*kv.Generation
 	closed       bool
 	// reclaimMu admits one sweep or move at a time, and guards sweepFrom.
 	reclaimMu sync.Mutex
@@ -104,12 +122,13 @@ type Store struct {
 	// repackMu admits one Repack at a time.
 	repackMu sync.Mutex
 
+	// polling counts the long polls that are waiting.
 	polling atomic.Int64
 
 	commitWanted, checkpointWanted, sweepWanted Signal
 
 	failed, closing, stopCommitter chan struct{}
-	upkeep, committer              sync.WaitGroup
+	background, committer          sync.WaitGroup
 	closeOnce                      func() error
 }
 
@@ -120,10 +139,12 @@ func Open(opts Options) (*Store, error) {
 	opts.FS = cmp.Or[FS](opts.FS, Disk{})
 	opts.SegmentBytes = cmp.Or(opts.SegmentBytes, core.SegmentBytes)
 	opts.CheckpointBytes = min(cmp.Or(opts.CheckpointBytes, core.CheckpointBytes), core.OverlayBytes)
+
 	var s *Store
 	err := prepareFolder(opts.Dir, opts.Member)
 	if err == nil {
-		if s, err = open(opts); err != nil {
+		s, err = open(opts)
+		if err != nil {
 			err = replaceable(opts.Dir, err)
 		}
 	}
@@ -134,46 +155,60 @@ func Open(opts Options) (*Store, error) {
 }
 
 func open(opts Options) (*Store, error) {
-	gauge := newGauge(opts)
-	if err := gauge.makeRoom(gauge.stateRoom()); err != nil {
+	monitor := newDiskMonitor(opts)
+	if err := monitor.makeRoom(monitor.stateRoom()); err != nil {
 		return nil, err
 	}
-	// Badger's lock is the folder's: the journal is not touched without it.
-	state, err := openState(filepath.Join(opts.Dir, shardDir, stateDir), opts.Logger)
+	// Badger's lock protects the whole folder, so the state is opened before the journal is touched.
+	state, err := kv.Open(filepath.Join(opts.Dir, schema.ShardDir, schema.StateDir), opts.Logger, salvage.CheckTables)
 	if err != nil {
 		return nil, err
 	}
-	opts.FS = ballastedFS{opts.FS, gauge}
-	s, err := newStore(opts, state, gauge)
+	opts.FS = ballastedFS{opts.FS, monitor}
+	s, err := newStore(opts, state, monitor)
 	if err != nil {
-		return nil, errors.Join(err, state.db.Close())
+		return nil, errors.Join(err, state.DB.Close())
 	}
 	writer, err := s.recover()
 	if err != nil {
 		return nil, errors.Join(err, s.closeFiles())
 	}
+
 	s.time.resume(s.stamp)
-	s.judgeSpace()
+	s.updateSpace()
+
 	s.committer.Go(func() { s.commitLoop(writer) })
 	s.Every(clockInterval, nil, s.watchClock)
-	s.Every(spaceInterval, gauge.changed, s.watchSpace)
+	s.Every(spaceInterval, monitor.changed, s.watchSpace)
 	s.Every(checkpointInterval, s.checkpointWanted, s.checkpointIfWorthIt)
-	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparsePatience) })
+	s.Every(reclaimInterval, s.sweepWanted, func() error { return s.reclaim(sparseGrace) })
 	s.sweepWanted.Send()
 	return s, nil
 }
 
-// newStore starts nothing.
-func newStore(opts Options, state *state, gauge *gauge) (*Store, error) {
-	codec, err := newCodec()
+// newStore builds a Store without reading any file or starting any goroutine.
+func newStore(opts Options, state *kv.State, monitor *diskMonitor) (*Store, error) {
+	codec, err := schema.NewCodec()
 	s := &Store{
-		opts: opts, state: state, codec: codec, gauge: gauge, cache: newBatchCache(), staging: newEntry(),
-		suspects: everyBatch(), zones: oneZone(),
-		segments:     journal.NewFolder(opts.FS, filepath.Join(opts.Dir, shardDir, journalDir)),
-		commitWanted: NewSignal(), checkpointWanted: NewSignal(), sweepWanted: NewSignal(),
-		failed: make(chan struct{}), closing: make(chan struct{}), stopCommitter: make(chan struct{}),
+		opts:             opts,
+		state:            state,
+		segments:         journal.NewFolder(opts.FS, filepath.Join(opts.Dir, schema.ShardDir, schema.JournalDir)),
+		cache:            newBatchCache(),
+		codec:            codec,
+		monitor:          monitor,
+		staging:          newEntry(),
+		candidates:       everyBatch(),
+		zones:            oneZone(),
+		commitWanted:     NewSignal(),
+		checkpointWanted: NewSignal(),
+		sweepWanted:      NewSignal(),
+		failed:           make(chan struct{}),
+		closing:          make(chan struct{}),
+		stopCommitter:    make(chan struct{}),
 	}
-	s.room.L, s.tx.store, s.closeOnce = &s.mu, s, sync.OnceValue(s.shutDown)
+	s.room.L = &s.mu
+	s.tx.store = s
+	s.closeOnce = sync.OnceValue(s.shutDown)
 	s.time.start(opts)
 	return s, err
 }
@@ -187,9 +222,10 @@ func (s *Store) Logger() *slog.Logger { return s.opts.Logger }
 // Failed is closed when the store has stopped writing for good. Close says why.
 func (s *Store) Failed() <-chan struct{} { return s.failed }
 
-func (s *Store) isStopping() bool { return s.refused() != nil }
+func (s *Store) isStopping() bool { return s.writeError() != nil }
 
-func (s *Store) refused() error {
+// writeError returns the error that writers get, or nil while the store accepts writes.
+func (s *Store) writeError() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.refusal
@@ -200,11 +236,14 @@ func (s *Store) fail(cause error) {
 	if s.failure != nil {
 		return
 	}
-	s.failure, s.refusal = cause, errNotLeading()
+	s.failure = cause
+	s.refusal = errNotLeading()
 	if !errors.Is(cause, ErrDeposed) {
 		s.opts.Logger.Error("storage failed; no more writes are taken", "error", cause)
-		s.failure = fmt.Errorf("storage failed: %w; mend the cause and start again, and all that was confirmed will be there", cause)
-		s.refusal = core.Errorf(core.Unavailable, "the server's storage has failed (see its log); try again once it has been restarted")
+		s.failure = fmt.Errorf("storage failed: %w; mend the cause and start again, "+
+			"and all that was confirmed will be there", cause)
+		s.refusal = core.Errorf(core.Unavailable, "the server's storage has failed (see its log); "+
+			"try again once it has been restarted")
 	}
 	close(s.failed)
 	s.room.Broadcast()
@@ -222,8 +261,10 @@ func (s *Store) shutDown() error {
 	}
 	s.room.Broadcast()
 	s.mu.Unlock()
+
 	close(s.closing)
-	s.upkeep.Wait()
+	s.background.Wait()
+
 	// A caller's own Reclaim or Checkpoint may still be under way.
 	s.reclaimMu.Lock()
 	defer s.reclaimMu.Unlock()
@@ -231,8 +272,9 @@ func (s *Store) shutDown() error {
 	defer s.checkpointMu.Unlock()
 	err := s.checkpoint()
 	if errors.Is(err, core.DiskFull) {
-		err = nil // the journal has it all
+		err = nil // nothing is lost: the next start replays the journal
 	}
+
 	s.closed = true
 	close(s.stopCommitter)
 	s.committer.Wait()
@@ -240,12 +282,12 @@ func (s *Store) shutDown() error {
 }
 
 func (s *Store) closeFiles() error {
-	for _, g := range append(s.retired, s.staged.base) {
-		g.txn.Discard()
+	for _, g := range append(s.retired, s.staged.Base) {
+		g.Discard()
 	}
 	s.segments.Close()
-	if err := s.gauge.makeRoom(s.gauge.stateRoom()); err != nil {
+	if err := s.monitor.makeRoom(s.monitor.stateRoom()); err != nil {
 		return fmt.Errorf("the state stays open until the process ends, and nothing is lost: %w", err)
 	}
-	return s.state.db.Close()
+	return s.state.DB.Close()
 }

@@ -12,28 +12,29 @@ import (
 //
 // When the time of day steps away from that, the offset stays as it was, so a clock that is wrong for a
 // moment expires nothing and stamps nothing. A step that lasts is a correction, and is adopted. A step
-// back of at most longestSlew is then made up by running slow. Only a larger one sets the store's time back.
+// back of at most maxSlew is then made up by running slow. Only a larger one sets the store's time back.
 //
-// Store.stamp is apart from this: it is the highest time that was ever given out, here or by an earlier
+// Store.stamp is separate: it is the highest time that was ever given out, here or by an earlier
 // leader, and is stored with each entry. Whatever must stay in order compares with it; see [Tx.HighestTime].
 
 const (
-	// clockTolerance is how far the two clocks may part between readings without that being a step.
+	// clockTolerance is how far the two clocks may diverge between readings without that being a step.
 	clockTolerance = time.Second
-	// clockDrift is how far they may part before a reading is taken again, with care.
+	// clockDrift is how far they may diverge before both are read again with readSteadily.
 	clockDrift = clockTolerance / 10
-	// stepPatience is how long a step must last.
-	stepPatience = time.Minute
-	longestSlew  = time.Minute
+	// stepGrace is how long a step must last before it is adopted.
+	stepGrace = time.Minute
+	// maxSlew is the largest step back that is made up by running slow.
+	maxSlew = time.Minute
 	// While it slews, the store's time loses one part in slewShare.
 	slewShare     = 10
 	clockInterval = time.Second
 )
 
-// sleeper is a clock that knows for how long in all the machine was suspended, which Uptime leaves out.
-type sleeper interface{ Slept() time.Duration }
+// suspendAwareClock is a clock that knows for how long in all the machine was suspended, which Uptime leaves out.
+type suspendAwareClock interface{ Slept() time.Duration }
 
-// timekeeper gives the store's time. It is used in the writer's turn.
+// timekeeper computes the store's time. It is used under the write lock.
 type timekeeper struct {
 	clock  core.Clock
 	logger *slog.Logger
@@ -42,18 +43,20 @@ type timekeeper struct {
 	// step is the offset that the clock has shown since the uptime stepSince, if isStepping.
 	step, stepSince time.Duration
 	isStepping      bool
-	slept           time.Duration
-	// started is the uptime of the start, and inherited the stamp that the folder had then.
-	started   time.Duration
-	inherited int64
+	// slept is the total time of suspension, as last read.
+	slept time.Duration
+	// started is the uptime of the start, and startStamp the stamp that the folder had then.
+	started    time.Duration
+	startStamp int64
 	// last is the time that was last given out, at the uptime lastRead.
 	last     atomic.Int64
 	lastRead time.Duration
 }
 
-// start believes the clock, since nothing tells how long the server was down.
+// start trusts the time of day, because nothing tells how long the server was down.
 func (k *timekeeper) start(opts Options) {
-	k.clock, k.logger = opts.Clock, opts.Logger
+	k.clock = opts.Clock
+	k.logger = opts.Logger
 	k.offset, k.started = k.readSteadily()
 	k.lastRead = k.started
 	k.sleptSince()
@@ -61,10 +64,11 @@ func (k *timekeeper) start(opts Options) {
 
 // resume goes on from the highest time of an earlier run, or of another node, unless that is far in the future.
 func (k *timekeeper) resume(stamp int64) {
-	k.inherited = stamp
+	k.startStamp = stamp
 	ahead := time.Duration(stamp - k.now())
-	if ahead > longestSlew {
-		k.logger.Warn("the data has times that are ahead of the clock, so a clock is or was wrong; timers follow this machine's clock",
+	if ahead > maxSlew {
+		k.logger.Warn("the data has times that are ahead of the clock, so a clock is or was wrong; "+
+			"timers follow this machine's clock",
 			"ahead", ahead.Round(time.Second))
 	} else if ahead > 0 {
 		k.last.Store(stamp)
@@ -77,7 +81,8 @@ func (k *timekeeper) read() (offset, uptime time.Duration) {
 	return time.Duration(wall.UnixNano()) - uptime, uptime
 }
 
-// readSteadily does not take a pause between its readings of the two clocks for a step.
+// readSteadily reads both clocks, and repeats that if the goroutine was paused in between. Such a pause would look
+// like a step.
 func (k *timekeeper) readSteadily() (offset, uptime time.Duration) {
 	for {
 		before := k.clock.Uptime()
@@ -88,28 +93,33 @@ func (k *timekeeper) readSteadily() (offset, uptime time.Duration) {
 	}
 }
 
+// sleptSince returns how long the machine was suspended since the last call.
 func (k *timekeeper) sleptSince() time.Duration {
 	before := k.slept
-	if clock, ok := k.clock.(sleeper); ok {
+	if clock, ok := k.clock.(suspendAwareClock); ok {
 		k.slept = clock.Slept()
 	}
 	return k.slept - before
 }
 
+// agree reports whether two offsets are within the tolerance of each other.
 func agree(a, b time.Duration) bool { return (a - b).Abs() <= clockTolerance }
 
+// now reads the clocks, and returns the store's time in Unix nanoseconds.
 func (k *timekeeper) now() int64 {
 	offset, uptime := k.read()
 	// A pause between the two readings must not split a step into two moves that are each within the tolerance.
 	if k.isStepping || (offset-k.offset).Abs() >= clockDrift {
 		offset, uptime = k.readSteadily()
-		k.judgeStep(offset, uptime)
+		k.evaluateStep(offset, uptime)
 	} else {
 		k.offset = offset
 	}
-	now, passed := int64(k.offset+uptime), uptime-k.lastRead
+
+	now := int64(k.offset + uptime)
+	passed := uptime - k.lastRead
 	slewed := k.last.Load() + int64(passed-passed/slewShare)
-	if k.last.Load() != 0 && slewed > now && slewed-now <= int64(longestSlew) {
+	if k.last.Load() != 0 && slewed > now && slewed-now <= int64(maxSlew) {
 		now = slewed
 	}
 	k.last.Store(now)
@@ -117,8 +127,8 @@ func (k *timekeeper) now() int64 {
 	return now
 }
 
-// judgeStep decides whether to believe the offset that the clock shows.
-func (k *timekeeper) judgeStep(offset, uptime time.Duration) {
+// evaluateStep decides whether to believe the offset that the clock shows.
+func (k *timekeeper) evaluateStep(offset, uptime time.Duration) {
 	by := (offset - k.offset).Round(time.Second)
 	switch {
 	case agree(offset, k.offset):
@@ -127,28 +137,35 @@ func (k *timekeeper) judgeStep(offset, uptime time.Duration) {
 				"by", (offset - k.step).Round(time.Second), "lasted", (uptime - k.stepSince).Round(time.Second))
 		}
 	case k.isStepping && agree(offset, k.step):
-		if uptime-k.stepSince < stepPatience {
+		if uptime-k.stepSince < stepGrace {
 			return
 		}
 		k.logger.Warn("the clock's jump has lasted, so timers and new messages follow it", "by", by)
 	case agree(offset-k.offset, k.sleptSince()):
-		k.logger.Info("the clock has jumped because the machine was suspended; timers and new messages follow it", "by", by)
+		k.logger.Info("the clock has jumped because the machine was suspended; timers and new messages follow it",
+			"by", by)
 	case k.wasAheadAtStart(offset, uptime):
 		k.logger.Warn("the clock has jumped back just after the start; timers and new messages follow it", "by", by)
 	default:
-		k.step, k.stepSince, k.isStepping = offset, uptime, true
-		k.logger.Warn("the clock has jumped; timers and new messages ignore that unless it lasts", "by", by, "patience", stepPatience)
+		k.step = offset
+		k.stepSince = uptime
+		k.isStepping = true
+		k.logger.Warn("the clock has jumped; timers and new messages ignore that unless it lasts",
+			"by", by, "patience", stepGrace)
 		return
 	}
-	k.offset, k.isStepping = offset, false
+	k.offset = offset
+	k.isStepping = false
 }
 
-// wasAheadAtStart reports a step back from a first reading that has not lasted either, to a time that fits the folder.
+// wasAheadAtStart reports that the clock was probably wrong at start-up: it has stepped back soon afterwards, to a
+// time that is not before the stored stamp.
 func (k *timekeeper) wasAheadAtStart(offset, uptime time.Duration) bool {
-	return offset < k.offset && uptime-k.started < stepPatience && k.inherited != 0 && int64(offset+uptime) >= k.inherited
+	steppedBackEarly := offset < k.offset && uptime-k.started < stepGrace
+	return steppedBackEarly && k.startStamp != 0 && int64(offset+uptime) >= k.startStamp
 }
 
-// watchClock sees a step when it happens, also on a follower and on an idle server.
+// watchClock reads the time regularly, so that a step is noticed on a follower and on an idle server too.
 func (s *Store) watchClock() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -161,14 +178,16 @@ func (s *Store) watchClock() error {
 func (tx *Tx) Now() int64 {
 	s := tx.store
 	if !tx.stamped {
-		tx.now, tx.stamped = s.time.now(), true
+		tx.now = s.time.now()
+		tx.stamped = true
 		s.stamp = max(s.stamp, tx.now)
 	}
 	return tx.now
 }
 
-// HighestTime is a time that no stamp in the store is after. It is [Tx.Now] unless that has gone back.
+// HighestTime returns the highest time that the store has ever given out. It equals [Tx.Now] unless the clock was set
+// back.
 func (tx *Tx) HighestTime() int64 { return max(tx.Now(), tx.store.stamp) }
 
-// LastTime is the time as it was last read, at most a second ago. It needs no turn.
+// LastTime returns the time as it was last read, at most a second ago. It does not take the write lock.
 func (s *Store) LastTime() int64 { return s.time.last.Load() }

@@ -16,15 +16,15 @@ func TestAHolderThatMovesJustAsAScanBeginsIsFound(t *testing.T) {
 	r.must(r.Repack())
 	id, _ := r.held(from)
 
-	// The scan's turn clears the zone's recent range, and then waits for the entry that the move joins.
+	// The scan's transaction clears the zone's recent range, and then waits for the entry that the move joins.
 	hold, _ := r.holdSync(t, put(1, "held"))
 	r.stage(func(tx *Tx) { tx.Put(bodyKey(0), tx.Get(bodyKey(0))) })
 	var marked markedBatches
 	done := make(chan error)
 	go func() {
 		var err error
-		round := repacking{store: r.Store, holders: []Holders{&r.holders}}
-		marked, err = round.mark(&suspectList{ids: []BatchID{id}})
+		round := repackRound{store: r.Store, holders: []Holders{&r.holders}}
+		marked, err = round.mark(&candidateList{ids: []BatchID{id}})
 		done <- err
 	}()
 	for begun := false; !begun; runtime.Gosched() {

@@ -1,4 +1,5 @@
-// Package storetest has a disk that lies and fails on demand, for store.Options.FS.
+// Package storetest provides an in-memory disk for store.Options.FS that injects faults: power cuts, torn writes,
+// failed syncs and a full disk. Start with [Disk]; faults.go has the methods that set the faults.
 package storetest
 
 import (
@@ -130,7 +131,8 @@ func (d *Disk) Space(string) (total, free int64, err error) {
 func (d *Disk) SetSpace(capacity, foreign int64) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.capacity, d.foreign = capacity, foreign
+	d.capacity = capacity
+	d.foreign = foreign
 }
 
 func isIn(dir, path string) bool { return filepath.Dir(path) == filepath.Clean(dir) }

@@ -30,15 +30,16 @@ func (c *content) markDirty(from, to int) {
 	}
 }
 
-// flush gives the medium a size and the dirty sectors that keep picks, and forgets the rest.
-// It reports whether that kept only a part of them.
+// flush makes size and the dirty sectors that keep picks durable, and forgets that the others were dirty. It reports
+// whether it kept some but not all of them.
 func (c *content) flush(size int, keep func() bool) (torn bool) {
 	kept := 0
 	c.synced = resized(c.synced, size)
 	for start := 0; start < size; start += SectorBytes {
 		if c.dirty[start/SectorBytes] && keep() {
 			sector := c.synced[start:min(start+SectorBytes, size)]
-			clear(sector[copy(sector, c.data[min(start, len(c.data)):]):])
+			copied := copy(sector, c.data[min(start, len(c.data)):])
+			clear(sector[copied:])
 			kept++
 		}
 	}
@@ -87,15 +88,18 @@ func (f *file) ReadAt(into []byte, offset int64) (n int, err error) {
 func (f *file) WriteAt(data []byte, offset int64) (n int, err error) {
 	err = f.use(true, func() (fault error) {
 		if f.disk.failWrite.isDue() {
-			data, fault = data[:min(len(data), f.disk.shortWrite)], ErrInjected
+			data = data[:min(len(data), f.disk.shortWrite)]
+			fault = ErrInjected
 			f.disk.struck.FailedWrites++
 		}
 		f.disk.full = f.disk.fill.isDue() || f.disk.full
 		if fits := max(0, len(f.data)-int(offset)); f.disk.full && len(data) > fits {
-			data, fault = data[:fits], syscall.ENOSPC
+			data = data[:fits]
+			fault = syscall.ENOSPC
 			f.disk.struck.FullWrites++
 		}
-		if end := int(offset) + len(data); len(data) > 0 {
+		if len(data) > 0 {
+			end := int(offset) + len(data)
 			f.data = resized(f.data, max(end, len(f.data)))
 			n = copy(f.data[offset:], data)
 			f.markDirty(int(offset), end)

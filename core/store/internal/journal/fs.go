@@ -1,15 +1,19 @@
-// Package journal owns the segment files: their format, appending and syncing
-// entries, reading batches back, and telling a torn tail from damage.
+// Package journal owns the segment files of the store's write-ahead log: their format, appending and syncing entries,
+// reading batches back, and telling an entry that a crash tore from real damage.
+//
+// Start with format.go. writer.go appends, recover.go replays at start-up, and salvage.go reads past damage.
 package journal
 
 import (
 	"errors"
 	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"runtime"
 )
 
-// FS is all that the journal asks of a disk, so that a test can make one lie.
+// FS is all that the journal needs from a file system. Tests replace it to inject faults.
 type FS interface {
 	// Open opens a file for reading and writing; with create, one that must not exist yet.
 	Open(path string, create bool) (File, error)
@@ -98,3 +102,18 @@ func (ReadOnlyDisk) Remove(string) error { return errors.ErrUnsupported }
 
 // ErrLocked says that a server has the folder open.
 var ErrLocked = errors.New("a server is using it")
+
+// FolderSize returns the disk space that the files under dir take, and their number. It skips files that are deleted
+// meanwhile.
+func FolderSize(dir string) (bytes int64, files int) {
+	_ = filepath.WalkDir(dir+string(filepath.Separator), func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			if info, err := entry.Info(); err == nil {
+				bytes += Allocated(info)
+				files++
+			}
+		}
+		return nil
+	})
+	return bytes, files
+}
