@@ -9,7 +9,7 @@ import (
 // Buffers reuses the memory that answers are encoded in. The zero value is ready for use.
 type Buffers struct{ pool sync.Pool }
 
-// Get returns an empty buffer. Store what it grows into, then Put it.
+// Get returns an empty buffer. If appending reallocates it, store the new slice through the pointer before Put.
 func (b *Buffers) Get() *[]byte {
 	if buffer, ok := b.pool.Get().(*[]byte); ok {
 		return buffer

@@ -8,14 +8,15 @@ import (
 	"github.com/tandem-mq/tandem/gateway/access"
 )
 
-// Members is the nodes of a cluster.
+// Members manages the nodes of a cluster, which are the members of its Raft group.
 type Members interface {
+	// Describe lists the nodes with their roles and their lag.
 	Describe() *api.Cluster
 	// Remove forgets a dead node, so that one of another name can take its place.
 	Remove(ctx context.Context, name string) error
 }
 
-// Alone is the Members of a server on its own.
+// Alone implements Members for a server that is not part of a cluster.
 type Alone struct{ Node func() *api.Node }
 
 // Describe implements Members.
@@ -29,16 +30,21 @@ func (a Alone) Describe() *api.Cluster {
 
 // Remove implements Members.
 func (Alone) Remove(_ context.Context, name string) error {
-	return core.Errorf(core.NotFound, "there is no node %s to remove, since this server is not part of a cluster; check its address", core.Quote(name))
+	return core.Errorf(core.NotFound,
+		"there is no node %s to remove, since this server is not part of a cluster; check its address",
+		core.Quote(name))
 }
 
 func (g *Gateway) declareCluster() {
 	get := g.declare("cluster.get", "GET /v1/cluster", access.View, "Show the nodes, their roles and their lag",
-		inLine(func(*api.Nothing) (*api.Cluster, error) { return g.Members.Describe(), nil }))
+		serial(func(*api.Nothing) (*api.Cluster, error) { return g.Members.Describe(), nil }))
 	onlyIf(anyToken, get)
-	remove := g.declare("cluster.remove", "DELETE /v1/cluster/nodes/{name}", access.Administer, "Forget a dead node, so that one of another name can join",
-		aside(func(ctx context.Context, node *api.Target) (*api.Deleted, error) {
+	get.local = true
+
+	remove := g.declare("cluster.remove", "DELETE /v1/cluster/nodes/{name}", access.Administer,
+		"Forget a dead node, so that one of another name can join",
+		async(func(ctx context.Context, node *api.Target) (*api.Deleted, error) {
 			return &api.Deleted{Deleted: node.Name}, g.Members.Remove(ctx, node.Name)
 		}))
-	get.local, remove.local = true, true
+	remove.local = true
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway/bridge"
 )
 
-// Forwarder has calls run at the cluster's leader, in the order of their starts.
+// Forwarder runs calls at the cluster's leader, in the order in which they were started.
 type Forwarder interface {
 	Start(op *Operation, caller *access.Caller, request any) Call
 	Subscribe(caller *access.Caller, request *api.SubscribeRequest) Call
@@ -17,15 +17,15 @@ type Forwarder interface {
 	Attend(caller *access.Caller)
 }
 
-// NewFront returns the gateway that the doors of a cluster's node use, whoever leads.
-// It has the same table, but runs only what is about the node itself.
+// NewFront returns the gateway that the protocols of a cluster's node use, whichever node leads. It has the usual
+// table but no engines: it runs the operations that are about the node itself, and forwards all others.
 func NewFront(limits core.Limits, parts Parts, forwarder Forwarder) *Gateway {
 	g := New(&bridge.Bridge{Limits: &limits}, parts)
 	g.forwarder = forwarder
 	return g
 }
 
-// forward leaves the checks to the leader, and keeps to this node's own bounds.
+// forward sends a call to the leader, which checks it. This node only applies its own limits on reads.
 func (o *Operation) forward(caller *access.Caller, request any) Call {
 	start := func(caller *access.Caller, request any) Call { return o.gateway.forwarder.Start(o, caller, request) }
 	if read, ok := request.(api.Sized); ok {
@@ -34,7 +34,7 @@ func (o *Operation) forward(caller *access.Caller, request any) Call {
 	return start(caller, request)
 }
 
-// Forwarded finds an operation that a node has asked its leader for.
+// Forwarded looks up an operation that a node has forwarded to this leader. Unlike Lookup, it also finds the scrape.
 func (g *Gateway) Forwarded(name string) (*Operation, error) {
 	if name == g.scrape.Name {
 		return g.scrape, nil
@@ -42,7 +42,8 @@ func (g *Gateway) Forwarded(name string) (*Operation, error) {
 	return g.Lookup(name)
 }
 
-// Attend is for the NATS door to call before it lets a named token's first client in.
+// Attend waits until the leader listens for the caller's plain NATS messages. The NATS protocol calls it before it
+// accepts a named token's first client.
 func (g *Gateway) Attend(caller *access.Caller) {
 	if g.forwarder != nil && !caller.IsAdmin() {
 		g.forwarder.Attend(caller)

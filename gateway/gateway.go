@@ -1,9 +1,8 @@
-// Package gateway owns the table of operations. Each is declared once, with
-// who may call it, and the REST, WebSocket and NATS doors only translate to and from it.
 package gateway
 
 import (
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -15,7 +14,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
-// Parts are what the operations act on, and the doors share.
+// Parts are the components, beside the bridge, that the operations use and the protocols share.
 type Parts struct {
 	Tokens   *access.Tokens
 	Load     *load.Load
@@ -27,52 +26,58 @@ type Parts struct {
 	Logger  *slog.Logger
 }
 
-// Gateway is the operations on one bridge.
+// Gateway serves the table of operations on one bridge.
 type Gateway struct {
 	Parts
 	bridge *bridge.Bridge
 	table  []*Operation
 	byName map[string]*Operation
-	// reading counts the requests for messages that are under way.
+	// reading counts the requests for messages that are under way, including those that wait.
 	reading atomic.Int64
-	// recapture is called when the captured subjects may have changed.
-	recapture func()
+	// refreshCaptures is called when the captured subjects may have changed.
+	refreshCaptures func()
 	// forwarder is set on a front, which has no engines.
 	forwarder Forwarder
-	// scrape is in no table, since only the server asks for it.
+	// scrape reads the metrics. It is not in the table, since only the server itself calls it.
 	scrape *Operation
 }
 
 // New declares the operations.
 func New(b *bridge.Bridge, parts Parts) *Gateway {
-	g := &Gateway{Parts: parts, bridge: b, byName: map[string]*Operation{}, recapture: func() {}}
+	g := &Gateway{Parts: parts, bridge: b, byName: map[string]*Operation{}, refreshCaptures: func() {}}
 	g.declareLogs()
 	g.declareQueues()
 	g.declareGroups()
 	g.declareExchanges()
+	g.declareBindings()
 	g.declareTransactions()
 	g.declareFeeds()
-	g.declareWatching()
+	g.declareMonitoring()
 	g.declareTokens()
 	g.declareCluster()
-	g.scrape = g.newOperation("metrics.scrape", "GET", access.Administer, "", aside(ignoringContext(g.Monitor.Scrape)))
+	scrape := async(ignoringContext(g.Monitor.Scrape))
+	g.scrape = g.newOperation("metrics.scrape", "GET", access.Administer, "", scrape)
 	return g
 }
 
-// Limits are the server's.
+// Limits returns the server's limits.
 func (g *Gateway) Limits() *core.Limits { return g.bridge.Limits }
 
 // Operations returns the table.
 func (g *Gateway) Operations() []*Operation { return g.table }
 
-// Begin decodes and starts a request of that many bytes, which has waited that long already, as the server's load allows.
-func (g *Gateway) Begin(caller *access.Caller, op *Operation, bytes int, waited time.Duration, decode func() (any, error)) Call {
+// Begin decodes a request and starts it. bytes is its encoded size. A large request first queues for admission (see
+// [load.Turns]), where the time that it has already waited counts toward its deadline.
+func (g *Gateway) Begin(
+	caller *access.Caller, op *Operation, bytes int, waited time.Duration, decode func() (any, error),
+) Call {
 	if bytes > load.SmallRequest {
 		if err := g.Load.Turns.AwaitFor(g.Token(caller), waited); err != nil {
 			return Failed(err)
 		}
 		defer g.Load.Turns.End()
 	}
+
 	request, err := decode()
 	if err != nil {
 		return Failed(err)
@@ -80,13 +85,35 @@ func (g *Gateway) Begin(caller *access.Caller, op *Operation, bytes int, waited 
 	return op.Start(caller, request)
 }
 
-// Lookup finds an operation. also names the door's own, for the error's suggestion.
+// Lookup finds an operation by name. also lists the protocol's own operations, which the error may suggest too.
 func (g *Gateway) Lookup(name string, also ...string) (*Operation, error) {
 	if op := g.byName[name]; op != nil {
 		return op, nil
 	}
+
 	for _, op := range g.table {
 		also = append(also, op.Name)
 	}
 	return nil, core.Unknown("operation", name, also)
+}
+
+// declare adds an operation to the table. route is a method and a path, as in "GET /v1/logs".
+func (g *Gateway) declare(name, route string, action access.Action, summary string, h handler) *Operation {
+	op := g.newOperation(name, route, action, summary, h)
+	g.table = append(g.table, op)
+	g.byName[name] = op
+	return op
+}
+
+func (g *Gateway) newOperation(name, route string, action access.Action, summary string, h handler) *Operation {
+	method, path, _ := strings.Cut(route, " ")
+	op := &Operation{
+		Name: name, Method: method, Path: path, Action: action, Summary: summary,
+		Request: h.request, Answer: h.answer, Slow: h.slow, gateway: g, start: h.start,
+	}
+	if !h.reserves {
+		op.resultBytes = resultBytes(h.request, h.answer)
+	}
+	op.permit = usualRule(op)
+	return op
 }

@@ -1,7 +1,6 @@
 package gateway
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -12,9 +11,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/access"
-	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Operation is one row of the table.
@@ -34,13 +31,13 @@ type Operation struct {
 	// Slow is set if finishing may take longer than a sync.
 	Slow bool
 
-	// local is set if it is about the node that is asked, and so is never forwarded.
+	// local is set if the operation is about the node that is asked, and so is never forwarded.
 	local   bool
 	gateway *Gateway
 	permit  rule
 	start   func(caller *access.Caller, request any) Call
 	calls   atomic.Int64
-	// resultBytes is reserved before the answer is built.
+	// resultBytes is the memory to reserve before the answer is built, or 0.
 	resultBytes int
 }
 
@@ -53,8 +50,8 @@ func (o *Operation) IsRawPublish() bool { return o.Request == reflect.TypeFor[ap
 // Calls counts the operation's starts.
 func (o *Operation) Calls() int64 { return o.calls.Load() }
 
-// Start checks the request and the caller's right to it, and gives it its turn at
-// the writer. Requests take effect in the order of their Starts. The call must be finished.
+// Start validates the request, checks the caller's permission and runs the operation's first phase.
+// Requests take effect in the order in which they are started. The call must be finished.
 func (o *Operation) Start(caller *access.Caller, request any) Call {
 	o.calls.Add(1)
 	if o.gateway.forwarder != nil && !o.local {
@@ -63,23 +60,29 @@ func (o *Operation) Start(caller *access.Caller, request any) Call {
 	if err := o.check(caller, request); err != nil {
 		return Failed(err)
 	}
+
 	waiting, err := o.gateway.reserveWaiting(caller, request)
 	if err != nil {
 		return Failed(err)
 	}
+
 	var call Call
 	if read, ok := request.(api.Sized); ok {
 		call = o.startRead(caller, read, o.start)
 	} else {
-		call = o.startWithin(caller, request)
+		call = o.startReserved(caller, request)
 	}
-	call.caller, call.token, call.waiting = caller, o.gateway.Token(caller), waiting
+
+	call.caller = caller
+	call.token = o.gateway.Token(caller)
+	call.waiting = waiting
 	if o.Method != http.MethodGet && (o.Action == access.Manage || o.Action == access.Administer) {
-		call.ended = func(err error) { o.record(caller, request, err) }
+		call.onEnd = func(err error) { o.audit(caller, request, err) }
 	}
 	return call
 }
 
+// check validates the request's name and the caller's permission.
 func (o *Operation) check(caller *access.Caller, request any) error {
 	if targeted, ok := request.(api.Targeted); ok && !o.TakesID {
 		if name := targeted.Subject().Name; !o.TakesPattern || !core.HasWildcard(name) {
@@ -88,6 +91,7 @@ func (o *Operation) check(caller *access.Caller, request any) error {
 			}
 		}
 	}
+
 	if caller.IsAdmin() {
 		return nil
 	}
@@ -97,24 +101,29 @@ func (o *Operation) check(caller *access.Caller, request any) error {
 	return o.permit(caller, request)
 }
 
-// startRead holds a request for messages to the server's bounds on waiting calls and on answers.
+// startRead starts a request for messages. It counts the request against the limit on waiting calls, and lowers the
+// size of its answer if many others are reading.
 func (o *Operation) startRead(caller *access.Caller, request api.Sized, start func(*access.Caller, any) Call) Call {
-	g, waits, gathering := o.gateway, request.MayWait(), int64(1)
+	g := o.gateway
+	waits := request.MayWait()
+	activeReads := int64(1)
 	if g.forwarder == nil {
-		gathering += g.reading.Load() - g.bridge.Store.Polling()
+		// A long poll that is waiting loads no messages, so it does not count.
+		activeReads += g.reading.Load() - g.bridge.Store.Polling()
 	}
-	allowed, err := g.Load.Answers.Allowance(gathering)
+	allowed, err := g.Load.Answers.Allowance(activeReads)
 	if err == nil && waits {
 		err = g.Load.Waiting.Take()
 	}
 	if err != nil {
 		return Failed(err)
 	}
+
 	request.LimitBytes(allowed)
 	g.reading.Add(1)
 	call := start(caller, request)
 	call.waits = waits
-	call.ended = func(error) {
+	call.onEnd = func(error) {
 		g.reading.Add(-1)
 		if waits {
 			g.Load.Waiting.Give()
@@ -123,16 +132,21 @@ func (o *Operation) startRead(caller *access.Caller, request api.Sized, start fu
 	return call
 }
 
-// record logs who changed what. Settings change too often, with temporary queues, to show by default.
-func (o *Operation) record(caller *access.Caller, request any, err error) {
-	// An interrupted purge has done part of its work.
-	if trial, ok := request.(interface{ IsDryRun() bool }); err != nil && !errors.Is(err, core.OutcomeUnknown) || ok && trial.IsDryRun() {
+// audit logs who changed what. Changes of settings are logged at debug level, since temporary queues make many.
+func (o *Operation) audit(caller *access.Caller, request any, err error) {
+	// A call with an unknown outcome, such as an interrupted purge, may have done part of its work.
+	if err != nil && !errors.Is(err, core.OutcomeUnknown) {
 		return
 	}
+	if dryRunnable, ok := request.(interface{ IsDryRun() bool }); ok && dryRunnable.IsDryRun() {
+		return
+	}
+
 	level := slog.LevelInfo
 	if o.Action == access.Manage && (o.Method == http.MethodPut || o.Method == http.MethodPatch) {
 		level = slog.LevelDebug
 	}
+
 	attributes := []any{"operation", o.Name, "token", caller.Self().Name}
 	for _, part := range []string{"Name", "Group", "Binding"} {
 		if field := reflect.ValueOf(request).Elem().FieldByName(part); field.IsValid() {
@@ -142,73 +156,19 @@ func (o *Operation) record(caller *access.Caller, request any, err error) {
 	if err != nil {
 		attributes = append(attributes, "error", err)
 	}
+
 	o.gateway.Logger.Log(context.Background(), level, "changed", attributes...)
 }
 
-// Call is an operation that has started.
-type Call struct {
-	ticket store.Ticket
-	answer any
-	err    error
-	// then, if set, runs once a successful call is on disk.
-	then func()
-	// finish, if set, makes the answer. It is interrupted if the caller's token goes.
-	finish func(context.Context) (any, error)
-	caller *access.Caller
-	// conceal, if set, edits a successful call's answer.
-	conceal func(answer any)
-	// ended, if set, runs last, whatever the outcome.
-	ended func(error)
-	waits bool
-	// token is whose the answer's memory is. waiting is held until the call ends, and memory until its answer is written.
-	token           any
-	waiting, memory *memory.Reservation
-}
-
-// Waits reports a call that may wait for messages. Those have a bound of their own, and need not count as bytes in flight.
-func (c *Call) Waits() bool { return c.waits }
-
-// Failed is a call that ended before it reached the writer.
-func Failed(err error) Call { return Call{err: err} }
-
-// Deferred is a call whose outcome finish gives.
-func Deferred(finish func(context.Context) (any, error)) Call { return Call{finish: finish} }
-
-// Finish returns the answer, once all that it was decided from is on disk.
-func (c *Call) Finish(ctx context.Context) (answer any, err error) {
-	hold := memory.HoldOf(ctx)
-	if c.token != nil {
-		hold.SetToken(c.token)
+// QueryPath is a second REST route for an operation whose Path holds free text: a key or a transaction's id.
+// That text goes in the query there, since proxies and browsers rewrite a path such as "x/../a".
+// It is "" for all other operations.
+func (o *Operation) QueryPath() string {
+	if o.TakesID {
+		return strings.Replace(o.Path, "/transactions/{name}", "/transaction", 1)
 	}
-	defer hold.Adopt(c.memory)
-	defer c.waiting.Release()
-	if c.ended != nil {
-		defer func() { c.ended(err) }()
+	if path, ok := strings.CutSuffix(o.Path, "/{key:.*}"); ok {
+		return path
 	}
-	if answer, err = c.await(ctx); err == nil && c.conceal != nil {
-		c.conceal(answer)
-	}
-	return answer, err
-}
-
-// Abandon stands in for Finish where a slow call may no longer read the store. It gives back
-// the call's memory, and does nothing after a Finish.
-func (c *Call) Abandon() { c.waiting.Release() }
-
-func (c *Call) await(ctx context.Context) (any, error) {
-	if c.finish != nil && c.caller == nil {
-		return c.finish(ctx)
-	} else if c.finish != nil {
-		ctx, release := c.caller.Bind(ctx)
-		defer release()
-		return c.finish(ctx)
-	}
-	if err := cmp.Or(c.ticket.Wait(), c.err); err != nil {
-		return nil, err
-	}
-	if then := c.then; then != nil {
-		c.then = nil // it may keep a whole route alive
-		then()
-	}
-	return c.answer, nil
+	return ""
 }

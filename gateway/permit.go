@@ -9,11 +9,11 @@ import (
 	"github.com/tandem-mq/tandem/gateway/access"
 )
 
-// rule refuses a named token's request, or narrows it to what the token may see. The admin meets none.
+// rule refuses a named token's request, or narrows it to what the token may see. Rules do not apply to the admin.
 type rule func(caller *access.Caller, request any) error
 
-// usualRule asks for the action on the request's name, or else hides names in its
-// answer. An operation that fits neither is the admin's alone until it is given a rule.
+// usualRule requires the operation's action on the request's name. A listing has no name, so it is narrowed to the
+// names that the caller may view. Any other operation is for the admin alone, unless onlyIf gives it a rule.
 func usualRule(op *Operation) rule {
 	return func(caller *access.Caller, request any) error {
 		if targeted, ok := request.(api.Targeted); ok && !op.TakesID {
@@ -52,7 +52,7 @@ func alsoIf[R any](permit func(*access.Caller, *R) error, ops ...*Operation) {
 
 func anyToken(*access.Caller, *api.Nothing) error { return nil }
 
-// mayUse checks each name that is given, so that a malformed request cannot slip one past.
+// mayUse checks every name that is not empty, so that a request with more names than it should have hides none.
 func mayUse(caller *access.Caller, action access.Action, names ...string) error {
 	for _, name := range names {
 		if name != "" {
@@ -64,9 +64,13 @@ func mayUse(caller *access.Caller, action access.Action, names ...string) error 
 	return nil
 }
 
-// mayMove is the right to have the server itself carry messages, which is that of doing it by hand.
+// mayMove checks a binding or a feed. To have the server move messages takes the same permissions as consuming and
+// publishing them by hand.
 func mayMove(caller *access.Caller, from string, to api.Destination) error {
-	return cmp.Or(mayUse(caller, access.Consume, from), mayUse(caller, access.Publish, to.Log, to.Queue, to.Exchange, to.Subject))
+	return cmp.Or(
+		mayUse(caller, access.Consume, from),
+		mayUse(caller, access.Publish, to.Log, to.Queue, to.Exchange, to.Subject),
+	)
 }
 
 // mayCapture keeps an exchange from listening in on subjects that its manager may not read.
@@ -77,7 +81,7 @@ func mayCapture(caller *access.Caller, edit *api.ExchangeEdit) error {
 	return nil
 }
 
-// maySelect takes a filter for a read, since the counts of its matches would spell a message out.
+// maySelect treats a filter as a read, since counting the matches of many filters would reveal a message's content.
 func maySelect(caller *access.Caller, request *api.RedriveRequest) error {
 	if request.Filter == "" {
 		return nil
@@ -88,23 +92,31 @@ func maySelect(caller *access.Caller, request *api.RedriveRequest) error {
 	return nil
 }
 
-// mayBind runs in the binding's turn, since an edit that names no destination keeps the present one.
+func maySelectForPurge(caller *access.Caller, request *api.PurgeRequest) error {
+	return maySelect(caller, &request.RedriveRequest)
+}
+
+// mayBind runs under the write lock with the edit itself, since an edit without a destination keeps the present one.
 func (g *Gateway) mayBind(tx *store.Tx, caller *access.Caller, edit *api.BindingEdit) error {
 	to := edit.To
-	if present, err := g.bridge.Router.GetBinding(tx, &api.BindingTarget{Target: edit.Target, Binding: edit.Binding}); err == nil {
+	target := &api.BindingTarget{Target: edit.Target, Binding: edit.Binding}
+	if present, err := g.bridge.Router.GetBinding(tx, target); err == nil {
 		to = cmp.Or(to, present.To)
 	}
 	return mayMove(caller, edit.Name, to)
 }
 
-// mayFeed writes the ends that it checked into the edit, so that it cannot land on another feed made under that name meanwhile.
+// mayFeed checks a feed's source and destination, and writes them into the edit. The edit then fails if the feed is
+// replaced by one with other ends between this check and the change.
 func (g *Gateway) mayFeed(caller *access.Caller, edit *api.FeedEdit) error {
 	_, err := g.bridge.Store.Inspect(func(tx *store.Tx) error {
 		if present, err := g.bridge.GetFeed(tx, &edit.Target); err == nil {
-			edit.Log, edit.To = cmp.Or(edit.Log, present.Log), cmp.Or(edit.To, present.To)
+			edit.Log = cmp.Or(edit.Log, present.Log)
+			edit.To = cmp.Or(edit.To, present.To)
 		}
 		return nil
 	})
+
 	if len(edit.Given) > 0 {
 		edit.Given = append(edit.Given, "log", "to")
 	}
@@ -114,6 +126,7 @@ func (g *Gateway) mayFeed(caller *access.Caller, edit *api.FeedEdit) error {
 	return cmp.Or(mayMove(caller, edit.Log, edit.To), err)
 }
 
+// mayTransact checks every op, and makes the caller the transaction's owner.
 func mayTransact(caller *access.Caller, request *api.TransactionRequest) error {
 	request.By = api.Claimant{Token: caller.Self().Name, OwnOnly: true}
 	for i, op := range request.Ops {
@@ -128,7 +141,7 @@ func mayTransact(caller *access.Caller, request *api.TransactionRequest) error {
 	return nil
 }
 
-// claimantOf lets a token at its own transactions, and at all of them if it has the action for every name.
+// claimantOf gives a token access to its own transactions, or to all of them if it has the action for every name.
 func claimantOf(caller *access.Caller, action access.Action) api.Claimant {
 	return api.Claimant{Token: caller.Self().Name, OwnOnly: !caller.May(action, core.AnyWords)}
 }
@@ -136,8 +149,19 @@ func claimantOf(caller *access.Caller, action access.Action) api.Claimant {
 func mayResolve(caller *access.Caller, target *api.TransactionTarget) error {
 	target.By = claimantOf(caller, access.Manage)
 	if target.By.OwnOnly && !caller.MayAny(access.Publish) && !caller.MayAny(access.Consume) {
-		return core.Errorf(core.Forbidden, `token %q may neither publish nor consume, so it has no transactions; use the token that prepared this one, or one that may manage "#"`, caller.Self().Name)
+		return core.Errorf(core.Forbidden, `token %q may neither publish nor consume, so it has no transactions; `+
+			`use the token that prepared this one, or one that may manage "#"`, caller.Self().Name)
 	}
+	return nil
+}
+
+func mayGetTransaction(caller *access.Caller, target *api.TransactionTarget) error {
+	target.By = claimantOf(caller, access.View)
+	return nil
+}
+
+func mayListTransactions(caller *access.Caller, request *api.TransactionListRequest) error {
+	request.By = claimantOf(caller, access.View)
 	return nil
 }
 

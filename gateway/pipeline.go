@@ -11,13 +11,13 @@ import (
 // Respond takes the outcome of one call. The answer counts toward the memory budget until it returns.
 type Respond func(answer any, err error)
 
-// Pipeline runs one connection's requests: they start in the order sent, without
-// waiting for each other's sync, and only slow ones cost a goroutine. One goroutine feeds it.
+// Pipeline runs one connection's requests. They start in the order sent, without waiting for each other's sync, and
+// only slow ones get a goroutine of their own. Only one goroutine may call its methods.
 type Pipeline struct {
 	ctx context.Context
-	// started holds pointers, since each idle socket pays for its whole depth.
+	// started holds pointers to keep its buffer small, since every idle connection has one.
 	started chan *startedCall
-	// slowCalls has a token for each slow call under way.
+	// slowCalls is a semaphore with an element for each slow call under way.
 	slowCalls chan struct{}
 	running   sync.WaitGroup
 }
@@ -35,30 +35,35 @@ func NewPipeline(ctx context.Context, depth, slowCalls int) *Pipeline {
 	return p
 }
 
-// Run has start begin a call of op, unless too many slow ones are under way.
+// Run starts a call of op by calling start, and queues it for its answer. It refuses a slow call if too many are
+// under way.
 func (p *Pipeline) Run(op *Operation, respond Respond, start func() Call) {
 	if op.Slow {
 		select {
 		case p.slowCalls <- struct{}{}:
 		default:
-			p.Add(Failed(core.Errorf(core.Busy, "%d reads and receives are under way already; wait for some to end", cap(p.slowCalls))), respond)
+			err := core.Errorf(core.Busy,
+				"%d reads and receives are under way already; wait for some to end", cap(p.slowCalls))
+			p.Add(Failed(err), respond)
 			return
 		}
 	}
+
 	p.started <- &startedCall{Call: start(), slow: op.Slow, respond: respond}
 }
 
-// Add puts a call that is not slow in line for its answer.
+// Add queues a call that has started, and is not slow, for its answer.
 func (p *Pipeline) Add(call Call, respond Respond) {
 	p.started <- &startedCall{Call: call, respond: respond}
 }
 
-// finishInOrder lets a slow call go only when those before it are on disk, so a read sees them.
+// finishInOrder answers the calls in order. A slow call moves to its own goroutine only once the calls before it are
+// on disk, so that a read sees the connection's earlier writes.
 func (p *Pipeline) finishInOrder() {
 	ctx, hold := memory.NewHold(p.ctx)
 	for call := range p.started {
 		if call.slow {
-			p.finishAside(call)
+			p.finishAsync(call)
 		} else {
 			call.respond(call.Finish(ctx))
 			hold.Release()
@@ -66,7 +71,7 @@ func (p *Pipeline) finishInOrder() {
 	}
 }
 
-func (p *Pipeline) finishAside(call *startedCall) {
+func (p *Pipeline) finishAsync(call *startedCall) {
 	p.running.Go(func() {
 		ctx, hold := memory.NewHold(p.ctx)
 		call.respond(call.Finish(ctx))

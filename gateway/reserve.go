@@ -15,7 +15,7 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// What is reserved before an answer without messages is built. The reservation then shrinks to the answer.
+// These worst cases are reserved before an answer without messages is built. The reservation then shrinks to fit.
 const (
 	// itemBytes covers one resource at its largest, such as a group with all its members.
 	itemBytes = 3 << 19
@@ -33,9 +33,11 @@ func resultBytes(request, answer reflect.Type) int {
 		return 0
 	case reflect.TypeFor[api.Trial](), reflect.TypeFor[api.Transaction]():
 		return pageBytes
-	case reflect.TypeFor[api.Membership](), reflect.TypeFor[api.Done](), reflect.TypeFor[api.Node](), reflect.TypeFor[api.Cluster]():
+	case reflect.TypeFor[api.Membership](), reflect.TypeFor[api.Done](),
+		reflect.TypeFor[api.Node](), reflect.TypeFor[api.Cluster]():
 		return memory.SmallBytes
 	}
+
 	_, hasMessages := reflect.New(answer).Interface().(api.Carrier)
 	_, isPage := reflect.New(request).Interface().(interface{ Restrict(func(string) bool) })
 	switch {
@@ -47,7 +49,8 @@ func resultBytes(request, answer reflect.Type) int {
 	return itemBytes
 }
 
-// Token is what tells a caller apart when tokens take turns. It is nil on a server that has only one.
+// Token returns the key under which a caller gets its fair share of memory and admission. It is nil on a server
+// without tokens, where all callers are alike.
 func (g *Gateway) Token(caller *access.Caller) any {
 	if g.Tokens.IsOpen() {
 		return nil
@@ -55,11 +58,13 @@ func (g *Gateway) Token(caller *access.Caller) any {
 	return caller
 }
 
-// startWithin starts an operation once there is memory for its answer. A slow one waits for that only when it is finished.
-func (o *Operation) startWithin(caller *access.Caller, request any) Call {
+// startReserved starts an operation and reserves memory for its answer. A slow operation waits for the memory during
+// Finish, and any other before it starts.
+func (o *Operation) startReserved(caller *access.Caller, request any) Call {
 	if o.resultBytes == 0 {
 		return o.start(caller, request)
 	}
+
 	reserved := o.gateway.Load.Memory.Reservation(memory.Results, o.gateway.Token(caller))
 	if !o.Slow {
 		if err := reserved.AwaitBriefly(o.resultBytes); err != nil {
@@ -70,6 +75,7 @@ func (o *Operation) startWithin(caller *access.Caller, request any) Call {
 		call.memory = reserved
 		return call
 	}
+
 	call := o.start(caller, request)
 	if finish := call.finish; finish != nil {
 		call.memory = reserved
@@ -85,8 +91,8 @@ func (o *Operation) startWithin(caller *access.Caller, request any) Call {
 	return call
 }
 
-// routing is for an operation that may pass through exchanges. It grows a reservation as it goes,
-// and once all is on disk and announced, keeps of that only what its answer takes.
+// routing makes the handler of an operation that may pass through exchanges. start grows the reservation as it copies
+// messages. Once they are on disk and announced, the reservation shrinks to the size of the answer.
 func routing[R, A any](g *Gateway, start func(*R, *memory.Reservation) Call) handler {
 	h := handleFor[R, A](func(caller *access.Caller, request *R) Call {
 		reserved := g.Load.Memory.Reservation(memory.Routing, g.Token(caller))
@@ -95,9 +101,11 @@ func routing[R, A any](g *Gateway, start func(*R, *memory.Reservation) Call) han
 			reserved.Release()
 			return call
 		}
+
 		call.memory = reserved
-		answer, announce := call.answer, call.then
-		call.then = func() {
+		answer := call.answer
+		announce := call.onDurable
+		call.onDurable = func() {
 			if announce != nil {
 				announce()
 			}
@@ -116,19 +124,26 @@ func sizeOfOutcome(answer any, err error) int {
 	return memory.SizeOf(answer)
 }
 
-// reserveWaiting covers what a call keeps for as long as it may wait or scan, or refuses it. It returns nil if that is nothing.
+// reserveWaiting reserves the memory that a call keeps while it waits or scans: its goroutine, its request and its
+// compiled filter. It refuses the call if there is no room, and returns nil if the call needs none.
 func (g *Gateway) reserveWaiting(caller *access.Caller, request any) (*memory.Reservation, error) {
 	var log, filter string
 	waits := false
 	switch r := request.(type) {
 	case *api.SubscribeRequest:
-		log, filter, waits = r.Log, r.Filter, true
+		log = r.Log
+		filter = r.Filter
+		waits = true
 	case *api.ReadRequest:
-		log, filter, waits = r.Name, r.Filter, r.MayWait()
+		log = r.Name
+		filter = r.Filter
+		waits = r.MayWait()
 	case *api.PollRequest:
-		log, waits = r.Name, r.MayWait()
+		log = r.Name
+		waits = r.MayWait()
 	case *api.ReceiveRequest:
-		filter, waits = r.Filter, r.MayWait()
+		filter = r.Filter
+		waits = r.MayWait()
 	case *api.PeekRequest:
 		filter = r.Filter
 	case *api.PurgeRequest:
@@ -139,6 +154,7 @@ func (g *Gateway) reserveWaiting(caller *access.Caller, request any) (*memory.Re
 	if !waits && filter == "" {
 		return nil, nil
 	}
+
 	reserved := g.Load.Memory.Reservation(memory.Waiting, g.Token(caller))
 	bytes := g.filterBytes(filter, reserved)
 	if waits {
@@ -151,7 +167,8 @@ func (g *Gateway) reserveWaiting(caller *access.Caller, request any) (*memory.Re
 	return reserved, nil
 }
 
-// filterBytes compiles a filter to see how large it is, which its text does not tell. A fault is left for the operation to report.
+// filterBytes compiles a filter to learn its size, which the length of its text does not tell. If it does not
+// compile, the operation itself reports that.
 func (g *Gateway) filterBytes(source string, owner *memory.Reservation) int {
 	if source == "" {
 		return 0
@@ -164,7 +181,7 @@ func (g *Gateway) filterBytes(source string, owner *memory.Reservation) int {
 	return filter.Bytes()
 }
 
-// partitionsOf is 0 for a log that does not exist.
+// partitionsOf counts a log's partitions. It returns 0 for a log that does not exist.
 func (g *Gateway) partitionsOf(log string) (count int) {
 	if log == "" {
 		return 0

@@ -13,19 +13,20 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// Subscription is a stream of deliveries, for a door that has a connection to push them down.
+// Subscription is a stream of deliveries, for a protocol that can push them down a connection.
 type Subscription struct {
-	// Subscribed is the answer to the request, but for its Sub.
+	// Subscribed is the answer to the request. The protocol fills in its Sub.
 	api.Subscribed
-	// Next waits for the next delivery, and gives the rest of its frame.
+	// Next waits for the next delivery. The protocol adds the subscription's id to the frame.
 	Next func(ctx context.Context) (*api.Push, error)
-	// Close follows the last Next.
+	// Close must be called after the last Next has returned.
 	Close func()
 	// free, if set, gives back the subscription's memory.
 	free func()
 }
 
-// Abandon stands in for Close where the subscription's leases and membership must stay, for the next leader.
+// Abandon replaces Close when this node stops leading. It releases the memory, but leaves the subscription's leases
+// and group membership for the next leader.
 func (s *Subscription) Abandon() {
 	if s.free != nil {
 		s.free()
@@ -34,28 +35,34 @@ func (s *Subscription) Abandon() {
 
 // Subscribe starts a subscription. The call's answer is a *Subscription.
 func (g *Gateway) Subscribe(caller *access.Caller, request *api.SubscribeRequest) Call {
-	if err := cmp.Or(context.Cause(caller.Life()), mayUse(caller, access.Consume, request.Log, request.Queue, request.Exchange)); err != nil {
+	revoked := context.Cause(caller.Life())
+	forbidden := mayUse(caller, access.Consume, request.Log, request.Queue, request.Exchange)
+	if err := cmp.Or(revoked, forbidden); err != nil {
 		return Failed(err)
 	}
 	if g.forwarder != nil {
 		return g.forwarder.Subscribe(caller, request)
 	}
+
 	reserved, err := g.reserveWaiting(caller, request)
 	if err != nil {
 		return Failed(err)
 	}
+
 	call := g.subscribe(request)
 	call.waiting = reserved
-	call.then = func() {
+	call.onDurable = func() {
 		// From here on, the subscription gives the memory back when it closes.
 		call.answer.(*Subscription).keep(reserved.Move(), g.Token(caller))
 	}
 	return call
 }
 
-// keep has the subscription hold a reservation until it closes, and load its deliveries in a token's name.
+// keep makes the subscription hold a reservation until it ends, and charge its deliveries to a token.
 func (s *Subscription) keep(reserved *memory.Reservation, token any) {
-	next, end, free := s.Next, s.Close, s.free
+	next := s.Next
+	end := s.Close
+	free := s.free
 	s.Next = func(ctx context.Context) (*api.Push, error) {
 		memory.HoldOf(ctx).SetToken(token)
 		return next(ctx)
@@ -87,7 +94,8 @@ func (g *Gateway) subscribe(request *api.SubscribeRequest) Call {
 }
 
 func (g *Gateway) subscribeToLog(request *api.SubscribeRequest) Call {
-	if err := cmp.Or(api.TakesOnly(request, "a subscription to a log", "log", "from", "partition", "key", "filter"), core.CheckName(request.Log)); err != nil {
+	fieldErr := api.TakesOnly(request, "a subscription to a log", "log", "from", "partition", "key", "filter")
+	if err := cmp.Or(fieldErr, core.CheckName(request.Log)); err != nil {
 		return Failed(err)
 	}
 	reader, err := g.bridge.Logs.NewReader(&api.ReadRequest{
@@ -97,35 +105,50 @@ func (g *Gateway) subscribeToLog(request *api.SubscribeRequest) Call {
 	if err != nil {
 		return Failed(err)
 	}
+
 	from, err := reader.Locate()
-	return Call{err: err, answer: &Subscription{Subscribed: api.Subscribed{Next: from}, Close: func() {}, Next: func(ctx context.Context) (*api.Push, error) {
+	next := func(ctx context.Context) (*api.Push, error) {
 		answer, err := reader.Read(ctx, store.Forever)
 		if err != nil {
 			return nil, err
 		}
 		return &api.Push{Messages: answer.Messages, Next: answer.Next}, nil
-	}}}
+	}
+	return Call{err: err, answer: &Subscription{Subscribed: api.Subscribed{Next: from}, Next: next, Close: func() {}}}
 }
 
 func (g *Gateway) subscribeToGroup(request *api.SubscribeRequest) Call {
-	if err := cmp.Or(api.TakesOnly(request, "a subscription to a group", "log", "group", "member", "from", "session"), core.CheckName(request.Log)); err != nil {
+	fieldErr := api.TakesOnly(request, "a subscription to a group", "log", "group", "member", "from", "session")
+	if err := cmp.Or(fieldErr, core.CheckName(request.Log)); err != nil {
 		return Failed(err)
 	}
+
 	member := cmp.Or(request.Member, "ws-"+strings.ToLower(rand.Text()[:12]))
+	group := api.GroupTarget{Target: api.Target{Name: request.Log}, Group: request.Group}
 	poller, err := g.bridge.Logs.Join(&api.PollRequest{
-		MemberRequest: api.MemberRequest{GroupTarget: api.GroupTarget{Target: api.Target{Name: request.Log}, Group: request.Group}, Member: member},
-		After:         request.After, From: request.From, Session: request.Session, Max: g.Limits().Messages, MaxBytes: core.DeliveryBytes,
+		MemberRequest: api.MemberRequest{GroupTarget: group, Member: member},
+		After:         request.After,
+		From:          request.From,
+		Session:       request.Session,
+		Max:           g.Limits().Messages,
+		MaxBytes:      core.DeliveryBytes,
 	}, true)
 	if err != nil {
 		return Failed(err)
 	}
-	return Call{ticket: poller.Joined(), answer: &Subscription{Subscribed: api.Subscribed{Member: member}, Close: poller.Close, Next: func(ctx context.Context) (*api.Push, error) {
+
+	next := func(ctx context.Context) (*api.Push, error) {
 		answer, err := poller.Read(ctx, store.Forever)
 		if err != nil {
 			return nil, err
 		}
-		return &api.Push{Messages: answer.Messages, Next: answer.Next, Member: member, Partitions: answer.Partitions, Skipped: answer.Skipped}, nil
-	}}}
+		return &api.Push{
+			Messages: answer.Messages, Next: answer.Next,
+			Member: member, Partitions: answer.Partitions, Skipped: answer.Skipped,
+		}, nil
+	}
+	subscription := &Subscription{Subscribed: api.Subscribed{Member: member}, Next: next, Close: poller.Close}
+	return Call{ticket: poller.Joined(), answer: subscription}
 }
 
 func (g *Gateway) subscribeToQueue(request *api.SubscribeRequest) Call {
@@ -133,9 +156,11 @@ func (g *Gateway) subscribeToQueue(request *api.SubscribeRequest) Call {
 		Target: api.Target{Name: request.Queue}, Max: request.Prefetch, MaxBytes: core.DeliveryBytes,
 		Lease: request.Lease, Consumer: request.Consumer, Filter: request.Filter,
 	})
-	if err = cmp.Or(api.TakesOnly(request, "a subscription to a queue", "queue", "prefetch", "lease", "consumer", "filter"), err); err != nil {
+	fieldErr := api.TakesOnly(request, "a subscription to a queue", "queue", "prefetch", "lease", "consumer", "filter")
+	if err := cmp.Or(fieldErr, err); err != nil {
 		return Failed(err)
 	}
+
 	ticket, err := g.bridge.Store.Update(inner.Start)
 	return Call{ticket: ticket, err: err, answer: &Subscription{
 		Next: func(ctx context.Context) (*api.Push, error) {
@@ -154,9 +179,11 @@ func (g *Gateway) subscribeToQueue(request *api.SubscribeRequest) Call {
 
 func (g *Gateway) subscribeToExchange(request *api.SubscribeRequest) Call {
 	tap, err := g.bridge.Router.NewTap(request)
-	if err = cmp.Or(api.TakesOnly(request, "a subscription to an exchange", "exchange", "pattern", "filter"), core.CheckName(request.Exchange), err); err != nil {
+	fieldErr := api.TakesOnly(request, "a subscription to an exchange", "exchange", "pattern", "filter")
+	if err := cmp.Or(fieldErr, core.CheckName(request.Exchange), err); err != nil {
 		return Failed(err)
 	}
+
 	ticket, err := g.bridge.Store.Inspect(func(*store.Tx) error {
 		x, err := g.bridge.Router.Find(request.Exchange)
 		if err == nil {
@@ -164,8 +191,9 @@ func (g *Gateway) subscribeToExchange(request *api.SubscribeRequest) Call {
 		}
 		return err
 	})
-	return Call{ticket: ticket, err: err, answer: &Subscription{Close: tap.Close, free: tap.Close, Next: func(ctx context.Context) (*api.Push, error) {
+	next := func(ctx context.Context) (*api.Push, error) {
 		messages, err := tap.Next(ctx)
 		return &api.Push{Messages: messages}, err
-	}}}
+	}
+	return Call{ticket: ticket, err: err, answer: &Subscription{Next: next, Close: tap.Close, free: tap.Close}}
 }

@@ -6,7 +6,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Listing is one named token, as a leader tells its nodes of it.
+// Listing is one named token, in the form in which a leader sends it to the other nodes.
 type Listing struct {
 	Name  string    `wire:"Name"`
 	Hash  []byte    `wire:"Hash"`
@@ -14,12 +14,13 @@ type Listing struct {
 	Allow api.Allow `wire:"Allow"`
 }
 
-// NewMirror returns the tokens that a cluster's node checks at its doors. It stores nothing, and is told
-// of the named ones through Adopt. A secret that it does not know may belong to a token that it has not
-// been told of, so it first calls doubt, which waits for a leader. If that fails, its error takes the place of a refusal.
-func NewMirror(adminSecret string, doubt func() error) *Tokens {
+// NewMirror returns a cluster node's copy of the tokens. It stores nothing, and learns the named tokens through Adopt.
+//
+// A secret that it does not know may belong to a token that it has not heard of yet. So before it refuses one, it calls
+// awaitCurrent, which waits for a leader, and then looks again. If awaitCurrent fails, that error is returned instead.
+func NewMirror(adminSecret string, awaitCurrent func() error) *Tokens {
 	t := newTokens(adminSecret)
-	t.doubt = doubt
+	t.awaitCurrent = awaitCurrent
 	return t
 }
 
@@ -35,14 +36,18 @@ func (t *Tokens) Roster() (roster []Listing) {
 	return roster
 }
 
-// Adopt makes a mirror match a roster, and ends the callers that it changes. One goroutine at a time calls it.
+// Adopt makes a mirror match the leader's list of tokens, and ends the callers of those that have changed or gone.
+// Only one goroutine at a time may call it.
 func (t *Tokens) Adopt(roster []Listing) error {
 	gone := map[Digest]Listing{}
 	for _, known := range t.Roster() {
 		gone[Digest(known.Hash)] = known
 	}
+
 	for _, listing := range roster {
-		caller, err := newCaller(listing.Name, storedToken{TokenSettings: api.TokenSettings{Allow: listing.Allow}, Hash: listing.Hash, Slot: listing.Slot})
+		settings := api.TokenSettings{Allow: listing.Allow}
+		stored := storedToken{TokenSettings: settings, Hash: listing.Hash, Slot: listing.Slot}
+		caller, err := newCaller(listing.Name, stored)
 		if err != nil {
 			return err
 		}

@@ -10,10 +10,10 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// secretPrefix lets people and scanners tell a leaked secret for what it is.
+// secretPrefix lets people and secret scanners recognize a leaked secret.
 const secretPrefix = "tdm_"
 
-// Digest stands for a secret. It needs no salt and no stretching, since a secret that is stored is 128 random bits.
+// Digest is the SHA-256 of a secret. It needs no salt or stretching, since a stored secret is 128 random bits.
 type Digest = [sha256.Size]byte
 
 type storedToken struct {
@@ -28,19 +28,20 @@ type token struct {
 	caller *Caller
 }
 
-// Tokens is the admin's token and the named ones. The catalog is guarded by the writer's turn.
+// Tokens holds the admin's token and the named ones. The catalog is guarded by the write lock.
 type Tokens struct {
 	admin   *Caller
 	catalog *store.Catalog[storedToken, *token]
 
-	// callers follows the catalog as its changes reach the disk. Looking up by digest tells a timer nothing about a secret.
+	// mu guards callers, which follows the catalog as its changes reach the disk. It is keyed by digest, so that the
+	// time that a lookup takes reveals nothing about a secret.
 	mu      sync.RWMutex
 	callers map[Digest]*Caller
 
-	// slots is nil unless tokens are given slots. It is guarded by the writer's turn.
-	slots *slots
-	// doubt, in a mirror, waits for it to be current or says why it is not.
-	doubt func() error
+	// slots is nil until UseSlots is called. It is guarded by the write lock.
+	slots *accountSlots
+	// awaitCurrent is set in a mirror; see [NewMirror].
+	awaitCurrent func() error
 }
 
 func newTokens(adminSecret string) *Tokens {
@@ -63,7 +64,7 @@ func Open(s *store.Store, adminSecret string) (*Tokens, error) {
 	})
 }
 
-// IsOpen reports that the server has no token.
+// IsOpen reports whether the server runs without a token, so that every caller is the admin.
 func (t *Tokens) IsOpen() bool { return t.admin.self.Open }
 
 // Admin is the caller of the server's own token.
@@ -75,14 +76,17 @@ func (t *Tokens) Authenticate(secret string) (*Caller, error) {
 		return t.admin, nil
 	}
 	if secret == "" {
-		return nil, core.Errorf(core.Unauthorized, `this server needs a token; send it as "Authorization: Bearer TOKEN", in a WebSocket's first frame {"ref":0,"op":"auth","token":"TOKEN"}, or with --token`)
+		return nil, core.Errorf(core.Unauthorized,
+			`this server needs a token; send it as "Authorization: Bearer TOKEN", `+
+				`in a WebSocket's first frame {"ref":0,"op":"auth","token":"TOKEN"}, or with --token`)
 	}
+
 	digest := sha256.Sum256([]byte(secret))
 	caller, err := t.ByDigest(digest)
-	if err == nil || t.doubt == nil {
+	if err == nil || t.awaitCurrent == nil {
 		return caller, err
 	}
-	if err := t.doubt(); err != nil {
+	if err := t.awaitCurrent(); err != nil {
 		return nil, err
 	}
 	return t.ByDigest(digest)
@@ -95,7 +99,8 @@ func (t *Tokens) ByDigest(digest Digest) (*Caller, error) {
 	if caller := t.callers[digest]; caller != nil {
 		return caller, nil
 	}
-	return nil, core.Errorf(core.Unauthorized, "the token is wrong or has been revoked; check it, or ask the admin for another")
+	return nil, core.Errorf(core.Unauthorized,
+		"the token is wrong or has been revoked; check it, or ask the admin for another")
 }
 
 // Put creates a token, or changes what it allows.
@@ -104,17 +109,21 @@ func (t *Tokens) Put(tx *store.Tx, edit *api.TokenEdit) (*api.Token, error) {
 	switch {
 	case t.IsOpen():
 		// Whoever reached an open server could otherwise plant a token for later.
-		return nil, core.Errorf(core.Conflict, "this server lets everybody in, so a token would limit nobody; start it with --token first")
+		return nil, core.Errorf(core.Conflict,
+			"this server lets everybody in, so a token would limit nobody; start it with --token first")
 	case edit.Name == AdminName:
 		return nil, core.Errorf(core.Invalid, "%q is the name of the server's own token; choose another", AdminName)
 	case err != nil && edit.Patch:
 		return nil, err
 	case err != nil && t.catalog.Len() >= core.Tokens:
-		return nil, core.Errorf(core.Conflict, "there are %d tokens, which is the limit; revoke those that are not used", core.Tokens)
+		return nil, core.Errorf(core.Conflict,
+			"there are %d tokens, which is the limit; revoke those that are not used", core.Tokens)
 	case err == nil && len(edit.Given) == 0:
 		return new(old.describe()), nil
 	}
-	made, secret := &token{}, ""
+
+	made := &token{}
+	secret := ""
 	if old != nil {
 		made.Definition = old.Definition
 	} else {
@@ -122,7 +131,11 @@ func (t *Tokens) Put(tx *store.Tx, edit *api.TokenEdit) (*api.Token, error) {
 		hash := sha256.Sum256([]byte(secret))
 		made.Settings.Hash = hash[:]
 	}
-	settings := storedToken{TokenSettings: api.Apply(&edit.Edit, edit.TokenSettings, made.Settings.TokenSettings), Hash: made.Settings.Hash, Slot: t.slots.next()}
+	settings := storedToken{
+		TokenSettings: api.Apply(&edit.Edit, edit.TokenSettings, made.Settings.TokenSettings),
+		Hash:          made.Settings.Hash,
+		Slot:          t.slots.next(),
+	}
 	made.caller, err = newCaller(edit.Name, settings)
 	if err != nil {
 		return nil, err
@@ -132,19 +145,22 @@ func (t *Tokens) Put(tx *store.Tx, edit *api.TokenEdit) (*api.Token, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.slots.exchange(tx, settings.Slot, made.Settings.Slot)
+
+	t.slots.reassign(tx, settings.Slot, made.Settings.Slot)
 	if old == nil {
 		made.Definition = t.catalog.Define(tx, edit.Name, settings)
 	}
 	made.Settings = settings
 	t.catalog.Put(tx, made.Definition, storable, made)
 	tx.OnDurable(func() { t.replace(made.caller.digest, made.caller) })
+
 	described := made.describe()
-	described.New, described.Secret = old == nil, secret
+	described.New = old == nil
+	described.Secret = secret
 	return &described, nil
 }
 
-// replace has a secret stand for another caller, or for none, and ends the one before.
+// replace maps a digest to a new caller, or to none if that is nil, and ends the previous one.
 func (t *Tokens) replace(digest Digest, caller *Caller) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -166,7 +182,7 @@ func (t *Tokens) Delete(tx *store.Tx, target *api.Target) (*api.Deleted, error) 
 		return nil, err
 	}
 	t.catalog.Remove(tx, old.Definition)
-	t.slots.exchange(tx, 0, old.Settings.Slot)
+	t.slots.reassign(tx, 0, old.Settings.Slot)
 	tx.OnDurable(func() { t.replace(old.caller.digest, nil) })
 	return &api.Deleted{Deleted: old.Name}, nil
 }
@@ -186,5 +202,6 @@ func (t *Tokens) List(_ *store.Tx, request *api.ListRequest) (*api.List[api.Toke
 }
 
 func (t *token) describe() api.Token {
-	return api.Token{Identity: api.Identity{Name: t.Name, Created: core.Time(t.Created)}, TokenSettings: t.Settings.TokenSettings}
+	identity := api.Identity{Name: t.Name, Created: core.Time(t.Created)}
+	return api.Token{Identity: identity, TokenSettings: t.Settings.TokenSettings}
 }

@@ -1,6 +1,3 @@
-// Package bridge owns what needs both engines: publishing with deduplication
-// and through exchanges, transactions, feeds, deleting, and the background work
-// that drives the engines.
 package bridge
 
 import (
@@ -35,17 +32,17 @@ type Bridge struct {
 	Router *brokermode.Router
 	Limits *core.Limits
 	memory *memory.Budget
-	// send passes a stored message on to a NATS subject.
+	// send passes a stored message on to a NATS subject. It is nil until SendThrough is called.
 	send atomic.Pointer[func(subject string, record core.Record)]
 	// CapturesChanged fires when the background has deleted an exchange.
 	CapturesChanged store.Signal
 
-	// The rest, up to running, is guarded by the writer's turn.
+	// The fields from here to temporaries are guarded by the write lock.
 
 	sweeps idSweeps
-	// outcomes remembers how transactions ended.
+	// outcomes is where the dedup store keeps how transactions ended.
 	outcomes dedupTarget
-	prepared *store.Catalog[heldTerms, *heldTransaction]
+	prepared *store.Catalog[preparedState, *preparedTransaction]
 	// pins counts the prepared transactions that need each log and exchange. Queues keep their own count.
 	pins  map[brokermode.Target]int
 	feeds *store.Catalog[api.FeedSettings, *feed]
@@ -53,11 +50,11 @@ type Bridge struct {
 	feedsFrom, feedsInto feedIndex
 	temporaries          temporaries
 
-	// running is the context of the feeds. starting keeps one from starting while Close waits.
-	running  context.Context
-	stop     context.CancelFunc
-	starting sync.Mutex
-	movers   sync.WaitGroup
+	// running is the parent context of the feed workers. starting keeps one from starting while Close waits for them.
+	running     context.Context
+	stop        context.CancelFunc
+	starting    sync.Mutex
+	feedWorkers sync.WaitGroup
 }
 
 // Open loads the engines and starts their background work.
@@ -71,6 +68,7 @@ func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bri
 		b.Close()
 		return nil, err
 	}
+
 	b.drive(b.Queues.Tick, b.Queues.Earlier())
 	b.drive(b.Logs.Tick, b.Logs.Earlier())
 	s.Every(retentionInterval, nil, b.Logs.Retain)
@@ -84,11 +82,17 @@ func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bri
 
 func newBridge(s *store.Store, limits core.Limits) *Bridge {
 	b := &Bridge{
-		Store: s, Limits: &limits, CapturesChanged: store.NewSignal(), pins: map[brokermode.Target]int{},
-		prepared: store.NewCatalog[heldTerms, *heldTransaction]("transaction"), feeds: store.NewCatalog[api.FeedSettings, *feed]("feed"),
-		feedsFrom: feedIndex{}, feedsInto: feedIndex{},
+		Store:           s,
+		Limits:          &limits,
+		CapturesChanged: store.NewSignal(),
+		prepared:        store.NewCatalog[preparedState, *preparedTransaction]("transaction"),
+		pins:            map[brokermode.Target]int{},
+		feeds:           store.NewCatalog[api.FeedSettings, *feed]("feed"),
+		feedsFrom:       feedIndex{},
+		feedsInto:       feedIndex{},
 	}
-	b.sweeps.byID, b.temporaries.byID = map[store.ResourceID]*idSweep{}, map[store.ResourceID]*temporary{}
+	b.sweeps.byID = map[store.ResourceID]*idSweep{}
+	b.temporaries.byID = map[store.ResourceID]*temporary{}
 	b.running, b.stop = context.WithCancel(context.Background())
 	return b
 }
@@ -108,17 +112,20 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 		return err
 	}
 	b.Router.CountIn(b.memory)
+
 	if err := b.loadTransactions(tx); err != nil {
 		return err
 	}
+
 	for target := range b.dedupTargets {
+		// The age of the stored ids is not known, so every target is swept once.
 		b.sweeps.note(target, 0)
 	}
 	b.followSettings(tx)
 	return b.loadFeeds(tx)
 }
 
-// followSettings keeps the deadlines of idle resources and of remembered ids in step with each resource's settings.
+// followSettings keeps the deadlines for idle resources and for expired ids in step with each resource's settings.
 func (b *Bridge) followSettings(tx *store.Tx) {
 	b.Logs.Configured = func(tx *store.Tx, l *logmode.Log) {
 		b.sweeps.follow(dedupTarget{l.ID, *l.Settings.DedupWindow})
@@ -131,6 +138,7 @@ func (b *Bridge) followSettings(tx *store.Tx) {
 	b.Queues.Configured = func(_ *store.Tx, q *brokermode.Queue) {
 		b.sweeps.follow(dedupTarget{q.ID, *q.Settings.DedupWindow})
 	}
+
 	for _, l := range b.Logs.All {
 		b.watchLog(tx, l)
 	}
@@ -139,10 +147,11 @@ func (b *Bridge) followSettings(tx *store.Tx) {
 	}
 }
 
-// SendThrough names what passes messages on to NATS subjects. Until then nobody can be listening.
+// SendThrough sets the function that passes messages on to NATS subjects. Until it is called, they are dropped.
 func (b *Bridge) SendThrough(send func(subject string, record core.Record)) { b.send.Store(&send) }
 
-// drive gives an engine a turn whenever it has asked for one.
+// drive runs an engine's timers. tick runs under the write lock and returns when it is next due, and the engine
+// sends on earlier if it needs a tick sooner.
 func (b *Bridge) drive(tick func(*store.Tx) time.Duration, earlier store.Signal) {
 	b.Store.Schedule(0, earlier, func() (next time.Duration, err error) {
 		_, err = b.Store.Update(func(tx *store.Tx) error {
@@ -153,9 +162,16 @@ func (b *Bridge) drive(tick func(*store.Tx) time.Duration, earlier store.Signal)
 	})
 }
 
-// Tidy does now all that the background would get to.
+// Tidy runs all periodic housekeeping at once, without waiting for its timers.
 func (b *Bridge) Tidy() error {
-	return errors.Join(b.DeleteIdle(), b.Logs.Retain(), b.Logs.Compact(), b.Queues.Repack(), b.ForgetOldIDs(), b.Store.Reclaim())
+	return errors.Join(
+		b.DeleteIdle(),
+		b.Logs.Retain(),
+		b.Logs.Compact(),
+		b.Queues.Repack(),
+		b.ForgetOldIDs(),
+		b.Store.Reclaim(),
+	)
 }
 
 // Close stops the feeds. The other background work stops with the store.
@@ -163,5 +179,5 @@ func (b *Bridge) Close() {
 	b.starting.Lock()
 	b.stop()
 	b.starting.Unlock()
-	b.movers.Wait()
+	b.feedWorkers.Wait()
 }

@@ -32,13 +32,14 @@ func TestASalvageMovesAFeedBackToTheEndOfItsLog(t *testing.T) {
 			return err
 		}))
 	}
-	damaged, salvaged, b := t.TempDir(), t.TempDir(), testBridge{t: t}
+	damaged, salvaged := t.TempDir(), t.TempDir()
+	b := testBridge{t: t}
 	withFeed(damaged, func(b testBridge) {
 		putAll(b, b.Logs.Put, `{"name":"from","partitions":2}`, `{"name":"to"}`)
 		_, err := b.PutFeed(requestOf[api.FeedEdit](b, `{"name":"f","log":"from","to":{"log":"to"},"paused":true}`))
 		b.must(err)
 	}, func(tx *store.Tx, f *feed) {
-		// So it stands if the entries are lost that gave the log its messages and a third partition.
+		// This is the feed's state after losing the entries that gave the log its messages and a third partition.
 		f.progress.Next = []int64{0, 5, 1}
 		f.saveProgress(tx)
 	})
@@ -89,8 +90,8 @@ func TestASalvageDropsAPreparedTransactionThatHasLostItsPlan(t *testing.T) {
 		b.must(err)
 		b.must(done.Ticket.Wait())
 		b.must(b.Store.Do(func(tx *store.Tx) error {
-			held, _ := b.prepared.Get("t")
-			tx.Delete(store.Key(held.ID, 0, tablePlan))
+			prepared, _ := b.prepared.Get("t")
+			tx.Delete(store.Key(prepared.ID, 0, tablePlan))
 			return nil
 		}))
 	})

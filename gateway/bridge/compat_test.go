@@ -10,7 +10,7 @@ import (
 
 func TestStoredJSONIsThatOfEachPinnedRelease(t *testing.T) {
 	compattest.KeepsJSON[[]*step](t, "plan")
-	compattest.KeepsJSON[store.Definition[heldTerms]](t, "transaction")
+	compattest.KeepsJSON[store.Definition[preparedState]](t, "transaction")
 	compattest.KeepsJSON[feedProgress](t, "feed-progress")
 	compattest.KeepsJSON[store.Definition[api.FeedSettings]](t, "feed")
 	compattest.KeepsJSON[store.Definition[api.LogSettings]](t, "log")

@@ -8,25 +8,25 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// An id stands for a message that a log, a queue or a subject has taken. A message that an exchange sent nowhere uses up no
-// id: neither its own, nor its share of its batch's. So a repeated batch is a duplicate only in the messages that were
-// routed, and the others are routed again.
+// An id is used up only by a message that reaches a log, a queue or a subject. A message that an exchange routes
+// nowhere uses up neither its own id nor its share of its batch's. So when a batch is sent again, only the messages
+// that were routed the first time are duplicates, and the others are routed again.
 
-// The ids of messages and of whole batches do not collide.
+// These prefixes keep the ids of messages and of whole batches apart.
 const (
 	messageID = "m"
 	batchID   = "b"
 )
 
-// knows reads only the first part of a result, which may be large.
-func (t dedupTarget) knows(tx *store.Tx, key string) bool {
+// hasID reports whether the key is stored and within the window. It reads only the first part of the result.
+func (t dedupTarget) hasID(tx *store.Tx, key string) bool {
 	value := tx.Get(key)
 	return value != nil && storedAt(value)+int64(t.window) > tx.Now()
 }
 
-// firstResult returns the result of an id's first publish, or nil. What was stored then is marked as a duplicate.
+// firstResult returns the result of an id's first publish, or nil. The messages that it stored are marked Duplicate.
 func (t dedupTarget) firstResult(tx *store.Tx, key string) *api.Results {
-	_, stored := t.recall(tx, key)
+	_, stored := t.loadResult(tx, key)
 	if stored == nil {
 		return nil
 	}
@@ -49,98 +49,107 @@ func isAnyKept(results *api.Results) bool {
 	return slices.ContainsFunc(results.Runs, func(run api.ResultRun) bool { return isKept(results.Mode, run) })
 }
 
-// screening is what the ids of one publish say, before anything is changed.
-type screening struct {
+// dedupCheck is the result of looking up the ids of one publish. Making it changes nothing in the store.
+type dedupCheck struct {
 	target dedupTarget
-	// batchKey is set if the batch has an id, and repeat if that id answers for all of the batch.
+	// batchKey is set if the batch has an id.
 	batchKey string
-	repeat   *api.Results
-	// resumes is set if that id answers for only some of the batch.
-	resumes bool
-	// messages is nil if no id concerns single messages.
-	messages []screened
-	// relisted is shared by the publishes of a transaction.
-	relisted *placeCount
+	// batchResult is the first publish's result, if the batch's id makes the whole batch a duplicate.
+	batchResult *api.Results
+	// partial is set if the batch's id makes only some of its messages duplicates.
+	partial bool
+	// messages has an entry for each message. It is nil if there was no need to check them one by one.
+	messages []messageCheck
+	// listed is shared by the publishes of a transaction.
+	listed *destinationCount
 }
 
-type screened struct {
+// messageCheck is the dedup check of one message.
+type messageCheck struct {
+	// key is the message's key in the dedup store, if its own id was looked up.
 	key string
-	// repeats is set if the id is known, or was met earlier in the same request, or first is set.
-	repeats bool
-	// spends is set if the message uses up its id.
-	spends bool
+	// duplicate is set if the id is stored, or came earlier in the same request, or if first is set.
+	duplicate bool
+	// usesID is set if the message uses up its id.
+	usesID bool
 	// first is the message's result in the first publish of its batch.
 	first *api.ResultRun
 }
 
-func (s *screening) isFresh(message int) bool {
-	return s.repeat == nil && (s.messages == nil || !s.messages[message].repeats)
+// isFresh reports whether a message is not a duplicate.
+func (s *dedupCheck) isFresh(message int) bool {
+	return s.batchResult == nil && (s.messages == nil || !s.messages[message].duplicate)
 }
 
-// screenIDs notes the new ids in the drafts.
-func screenIDs(tx *store.Tx, target dedupTarget, p *publication, d *drafts) screening {
-	s := screening{target: target}
+// checkIDs looks up the ids of a publish. It adds those that the publish uses up to the drafts.
+func checkIDs(tx *store.Tx, target dedupTarget, p *publication, d *drafts) dedupCheck {
+	s := dedupCheck{target: target}
 	if target.window == 0 {
 		return s
 	}
 	if p.batchID != "" {
 		s.batchKey = target.prefix() + batchID + p.batchID
-		s.screenBatch(target.firstResult(tx, s.batchKey), p.Count)
+		s.checkBatchID(target.firstResult(tx, s.batchKey), p.Count)
 	}
-	if s.repeat == nil && p.Batch.Uses.Has(core.FieldID) {
-		s.relisted = &d.relisted
-		s.screenMessages(tx, p, d.ids)
+	if s.batchResult == nil && p.Batch.Uses.Has(core.FieldID) {
+		s.listed = &d.listed
+		s.checkMessageIDs(tx, p, d.ids)
 	}
 	return s
 }
 
-// screenBatch takes the first result under the batch's id, or nil.
-func (s *screening) screenBatch(first *api.Results, count int) {
+// checkBatchID applies the result that is stored under the batch's id, which may be nil.
+func (s *dedupCheck) checkBatchID(first *api.Results, count int) {
 	if first == nil || !isAnyKept(first) {
 		return
 	}
-	// A batch of another length is not the same batch, so its messages cannot be matched with the first's.
-	if first.Len() != count || !slices.ContainsFunc(first.Runs, func(run api.ResultRun) bool { return !run.Duplicate }) {
-		s.repeat = first
+	// A batch of another length cannot be matched with the first message by message, so all of it is a duplicate.
+	wasUnrouted := func(run api.ResultRun) bool { return !run.Duplicate }
+	if first.Len() != count || !slices.ContainsFunc(first.Runs, wasUnrouted) {
+		s.batchResult = first
 		return
 	}
-	s.resumes = true
+
+	s.partial = true
 	for one := range first.Each {
-		var m screened
+		var m messageCheck
 		if one.Duplicate {
-			m = screened{repeats: true, first: new(one)}
+			m = messageCheck{duplicate: true, first: new(one)}
 		}
 		s.messages = append(s.messages, m)
 	}
 }
 
-// screenMessages notes the ids that it uses up in met, which all publishes of a transaction share. It may be nil.
-func (s *screening) screenMessages(tx *store.Tx, p *publication, met map[string]bool) {
+// checkMessageIDs looks up each message's own id. seen has the keys that the transaction has met so far, and is added
+// to. It is nil for a publish on its own.
+func (s *dedupCheck) checkMessageIDs(tx *store.Tx, p *publication, seen map[string]bool) {
 	if s.messages == nil {
-		s.messages = make([]screened, p.Count)
+		s.messages = make([]messageCheck, p.Count)
 	}
-	if met == nil {
-		met = make(map[string]bool, p.Count)
+	if seen == nil {
+		seen = make(map[string]bool, p.Count)
 	}
-	prefix, spends := s.target.prefix()+messageID, p.spendsID()
+
+	prefix := s.target.prefix() + messageID
+	usesID := p.idUse()
 	for i := range s.messages {
 		id := p.Batch.Record(i).Fields.Get(core.FieldID)
-		if id == nil || s.messages[i].repeats {
+		if id == nil || s.messages[i].duplicate {
 			continue
 		}
-		m := screened{key: prefix + string(id)}
-		m.repeats = met[m.key] || s.target.knows(tx, m.key)
-		m.spends = !m.repeats && spends(i)
-		if m.repeats || m.spends {
-			met[m.key] = true
+		m := messageCheck{key: prefix + string(id)}
+		m.duplicate = seen[m.key] || s.target.hasID(tx, m.key)
+		m.usesID = !m.duplicate && usesID(i)
+		if m.duplicate || m.usesID {
+			seen[m.key] = true
 		}
 		s.messages[i] = m
 	}
 }
 
-// spendsID returns whether a new message uses up its id, which it does if it has a destination.
-func (p *publication) spendsID() func(message int) bool {
-	if p.To.Mode != api.ExchangeMode || p.spendsAllIDs {
+// idUse returns a function that reports whether a new message uses up its id, which it does if it has a destination.
+func (p *publication) idUse() func(message int) bool {
+	if p.To.Mode != api.ExchangeMode || p.usesAllIDs {
 		return func(int) bool { return true }
 	}
 	routed := make([]bool, p.Count)
@@ -152,59 +161,61 @@ func (p *publication) spendsID() func(message int) bool {
 	return func(message int) bool { return routed[message] }
 }
 
-// placeCount bounds what one answer lists for duplicates as routing bounds what it lists for new messages. Without it
-// a small batch could repeat, thousands of times, the id of a message that went to a million places.
-type placeCount struct{ places, nameBytes int }
+// destinationCount limits the destinations that one answer lists for duplicates, as routing does for new messages.
+// Without it, a small batch could repeat thousands of times the id of a message that went to a million destinations.
+type destinationCount struct{ destinations, nameBytes int }
 
-func (c *placeCount) isFull() bool {
-	return c.places >= core.Deliveries || c.nameBytes >= core.DerivedBytes
+func (c *destinationCount) isFull() bool {
+	return c.destinations >= core.Deliveries || c.nameBytes >= core.DerivedBytes
 }
 
-// duplicateResult is the result of a message that repeats. Once the answer is full, an exchange's has no places.
-func (s *screening) duplicateResult(tx *store.Tx, m screened, mode api.Mode) api.ResultRun {
+// duplicateResult returns a duplicate's result. For an exchange it omits the destinations once the answer is full.
+func (s *dedupCheck) duplicateResult(tx *store.Tx, m messageCheck, mode api.Mode) api.ResultRun {
 	if m.first != nil {
 		return *m.first
 	}
 	run := api.ResultRun{Count: 1}
-	if mode != api.ExchangeMode || !s.relisted.isFull() {
+	if mode != api.ExchangeMode || !s.listed.isFull() {
 		// A salvage may have kept only some parts of a large result.
 		if first := s.target.firstResult(tx, m.key); first != nil {
 			run = first.Runs[0]
 		}
 	}
-	s.relisted.places += len(run.Routed)
+	s.listed.destinations += len(run.Routed)
 	for _, to := range run.Routed {
-		s.relisted.nameBytes += len(to.Name)
+		s.listed.nameBytes += len(to.Name)
 	}
 	run.Duplicate = true
 	return run
 }
 
-// withDuplicates remembers the ids of the fresh messages, whose results it is
-// given, and returns a result for every message of the publish.
-func (b *Bridge) withDuplicates(tx *store.Tx, s *screening, fresh api.Results) api.Results {
+// withDuplicates takes the results of the fresh messages and stores their ids. It returns a result for every message
+// of the publish, with the duplicates' results back in their places.
+func (b *Bridge) withDuplicates(tx *store.Tx, s *dedupCheck, fresh api.Results) api.Results {
 	all := fresh
 	if s.messages != nil {
 		all = api.Results{Mode: fresh.Mode}
 		next := 0
-		addRepeats := func() {
-			for ; next < len(s.messages) && s.messages[next].repeats; next++ {
+		addDuplicates := func() {
+			for ; next < len(s.messages) && s.messages[next].duplicate; next++ {
 				all.Add(s.duplicateResult(tx, s.messages[next], fresh.Mode))
 			}
 		}
 		for one := range fresh.Each {
-			addRepeats()
-			if m := s.messages[next]; m.spends {
-				b.remember(tx, s.target, m.key, (&api.Results{Mode: fresh.Mode, Runs: []api.ResultRun{one}}).AppendRuns(nil))
+			addDuplicates()
+			if m := s.messages[next]; m.usesID {
+				result := api.Results{Mode: fresh.Mode, Runs: []api.ResultRun{one}}
+				b.storeResult(tx, s.target, m.key, result.AppendRuns(nil))
 			}
 			all.Add(one)
 			next++
 		}
-		addRepeats()
+		addDuplicates()
 	}
-	// A repeat that stores nothing must not start the window again.
-	if s.batchKey != "" && (isAnyKept(&fresh) || !s.resumes && isAnyKept(&all)) {
-		b.remember(tx, s.target, s.batchKey, all.AppendRuns(nil))
+
+	// A batch that is sent again and stores nothing must not restart its id's window.
+	if s.batchKey != "" && (isAnyKept(&fresh) || !s.partial && isAnyKept(&all)) {
+		b.storeResult(tx, s.target, s.batchKey, all.AppendRuns(nil))
 	}
 	return all
 }

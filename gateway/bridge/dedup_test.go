@@ -8,74 +8,29 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/core/clocktest"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/internal/memory"
 )
-
-// testBridge is a bridge on a real store, whose requests are given as JSON.
-type testBridge struct {
-	*Bridge
-	t testing.TB
-}
-
-func openTestBridge(t testing.TB) testBridge {
-	s, err := store.Open(store.Options{Dir: t.TempDir(), Clock: clocktest.New()})
-	b := testBridge{t: t}
-	b.must(err)
-	t.Cleanup(func() { b.must(s.Close()) })
-	b.Bridge, err = Open(s, core.DefaultLimits())
-	b.must(err)
-	t.Cleanup(b.Close)
-	return b
-}
-
-func (b testBridge) must(err error) {
-	b.t.Helper()
-	if err != nil {
-		b.t.Fatal(err)
-	}
-}
-
-func requestOf[R any](b testBridge, text string) *R {
-	b.t.Helper()
-	request := new(R)
-	b.must(api.Bind([]byte(text), request, b.Limits))
-	return request
-}
-
-// putAll runs an operation for each request, all in one turn.
-func putAll[R, A any](b testBridge, put func(*store.Tx, *R) (*A, error), requests ...string) {
-	b.t.Helper()
-	b.must(b.Store.Do(func(tx *store.Tx) error {
-		for _, text := range requests {
-			if _, err := put(tx, requestOf[R](b, text)); err != nil {
-				return err
-			}
-		}
-		return nil
-	}))
-}
-
-func numbered(count int, format string) (texts []string) {
-	for i := range count {
-		texts = append(texts, fmt.Sprintf(format, i))
-	}
-	return texts
-}
 
 func TestDuplicatesListNoMorePlacesThanAPublishCanHave(t *testing.T) {
 	const bindings, repeats = 1000, 5000
 	b := openTestBridge(t)
 	putAll(b, b.Router.Put, `{"name":"x"}`)
-	putAll(b, b.Bind, numbered(bindings, `{"name":"x","binding":"b%[1]d","pattern":"all","to":{"subject":"s%[1]d"}}`)...)
-	batch := `{"name":"x","messages":[{"id":"m","route":"all","value":1}` + strings.Repeat(`,{"id":"m","value":1}`, repeats) + `]}`
+	putAll(
+		b,
+		b.Bind,
+		numbered(bindings, `{"name":"x","binding":"b%[1]d","pattern":"all","to":{"subject":"s%[1]d"}}`)...)
+	batch := `{"name":"x","messages":[{"id":"m","route":"all","value":1}` + strings.Repeat(
+		`,{"id":"m","value":1}`,
+		repeats,
+	) + `]}`
 	done, err := b.Publish(api.ExchangeMode, requestOf[api.BatchRequest](b, batch))
 	b.must(err)
 	places, duplicates := 0, 0
 	for _, run := range done.Results.Runs {
 		if run.Duplicate {
-			places, duplicates = places+run.Count*len(run.Routed), duplicates+run.Count
+			places += run.Count * len(run.Routed)
+			duplicates += run.Count
 		}
 	}
 	if places != core.Deliveries || duplicates != repeats {
@@ -85,7 +40,10 @@ func TestDuplicatesListNoMorePlacesThanAPublishCanHave(t *testing.T) {
 
 func TestAPlanKeepsOnlyWhatItsCommitNeeds(t *testing.T) {
 	b := openTestBridge(t)
-	nack := fmt.Sprintf(`{"id":"t","prepare":true,"ops":[{"op":"nack","queue":"q","receipts":[],"reason":%q}]}`, strings.Repeat("<", 1<<20))
+	nack := fmt.Sprintf(
+		`{"id":"t","prepare":true,"ops":[{"op":"nack","queue":"q","receipts":[],"reason":%q}]}`,
+		strings.Repeat("<", 1<<20),
+	)
 	_, plan, err := b.newSteps(requestOf[api.TransactionRequest](b, nack), &memory.Meter{})
 	b.must(err)
 	if plan.Bytes() > 2*core.MaxReasonBytes {
@@ -93,24 +51,25 @@ func TestAPlanKeepsOnlyWhatItsCommitNeeds(t *testing.T) {
 	}
 }
 
-// A build that let an unrouted message use up its id did not check the later message with that id.
+// A plan without SparesIDs let an unrouted message use up its id, so the later message with that id was never checked.
 func TestADuplicateOfAnUnroutedMessageStaysOneIfItWasPreparedAsOne(t *testing.T) {
 	b := openTestBridge(t)
 	putAll(b, b.Router.Put, `{"name":"x"}`)
 	putAll(b, b.Logs.Put, `{"name":"l"}`)
 	putAll(b, b.Bind, `{"name":"x","binding":"l","pattern":"a","to":{"log":"l"}}`)
-	request := requestOf[api.TransactionRequest](b, `{"id":"t","prepare":true,"ops":[{"op":"publish","exchange":"x","messages":[
+	request := requestOf[api.TransactionRequest](b, `{"id":"t","prepare":true,
+		"ops":[{"op":"publish","exchange":"x","messages":[
 		{"id":"m","value":1},{"id":"m","route":"a","partition":9,"value":2}]}]}`)
 	steps, plan, err := b.newSteps(request, &memory.Meter{})
 	b.must(err)
-	steps[0].Publication.spendsAllIDs = true
+	steps[0].Publication.usesAllIDs = true
 	b.must(b.Store.Do(func(tx *store.Tx) error {
 		err := b.checkSteps(tx, steps)
 		if err == nil {
-			_, err = b.hold(tx, request, steps, plan)
+			_, err = b.prepare(tx, request, steps, plan)
 		}
-		if held, ok := b.prepared.Get("t"); ok {
-			held.Settings.SparesIDs = false
+		if prepared, ok := b.prepared.Get("t"); ok {
+			prepared.Settings.SparesIDs = false
 		}
 		return err
 	}))

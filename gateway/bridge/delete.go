@@ -39,8 +39,8 @@ func (b *Bridge) deleteIdleQueue(tx *store.Tx, q *brokermode.Queue) {
 	tx.Must(err) // an idle queue has no pins
 }
 
-// unbindSome is a first step towards deleting something idle that has more bindings than one turn may delete.
-// It reports whether it was needed.
+// unbindSome deletes some of the bindings to an idle resource, if it has more than can be deleted under one hold of
+// the write lock. It reports whether it did, in which case the resource itself must wait for a later attempt.
 func (b *Bridge) unbindSome(tx *store.Tx, what api.Destination) bool {
 	if b.Router.CountUsers(what) <= core.CascadedBindings {
 		return false
@@ -60,13 +60,18 @@ func (b *Bridge) DeleteExchange(tx *store.Tx, request *api.DeleteRequest) (*api.
 	return b.remove(tx, request, api.Destination{Exchange: x.Name}, x.ID, func(tx *store.Tx) { b.Router.Delete(tx, x) })
 }
 
-// remove deletes something unless it is in use, or, with cascade, together with its users.
-func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Destination, id store.ResourceID, remove func(*store.Tx)) (*api.Deleted, error) {
+// remove deletes a log, a queue or an exchange by calling remove. If bindings or feeds use it, they are deleted too
+// with cascade, and otherwise the request is refused.
+func (b *Bridge) remove(
+	tx *store.Tx, request *api.DeleteRequest, what api.Destination, id store.ResourceID, remove func(*store.Tx),
+) (*api.Deleted, error) {
 	mode, name, _ := what.One(api.LogMode, api.QueueMode, api.ExchangeMode)
 	if b.pins[brokermode.Target{Mode: mode, Name: name}] > 0 {
-		return nil, core.Errorf(core.Conflict, "a prepared transaction needs %s %q; commit it or roll it back first (GET /v1/transactions lists it)", mode, name)
+		return nil, core.Errorf(core.Conflict, "a prepared transaction needs %s %q; "+
+			"commit it or roll it back first (GET /v1/transactions lists it)", mode, name)
 	}
-	count, feeds := b.Router.CountUsers(what), b.feedsUsing(what)
+	count := b.Router.CountUsers(what)
+	feeds := b.feedsUsing(what)
 	if count+len(feeds) > 0 && !request.Cascade {
 		return nil, errInUse(mode, name, b.Router.SomeUsers(what, core.CascadedBindings), count, feeds)
 	}
@@ -74,6 +79,7 @@ func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Desti
 		return nil, core.Errorf(core.TooLarge, "%d bindings lead to %s %q, and one request deletes at most %d; "+
 			"first delete some of them, or the exchanges that have them", count, mode, name, core.CascadedBindings)
 	}
+
 	for _, binding := range b.Router.Users(what) {
 		b.Router.Unbind(tx, binding)
 	}
@@ -96,6 +102,7 @@ func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, bindin
 		described := binding.Describe()
 		users = append(users, api.User{Exchange: described.Exchange, Binding: described.Name})
 	}
+
 	var named []string
 	for _, user := range users[:min(len(users), mostNamed)] {
 		if user.Feed != "" {
@@ -107,7 +114,8 @@ func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, bindin
 	if more := bindingCount + len(feeds) - len(named); more > 0 {
 		named = append(named, fmt.Sprintf("%d more", more))
 	}
-	return core.Errorf(core.Conflict, "%s %q is used by %s; delete those first, or pass cascade=true to delete them with it",
+	return core.Errorf(core.Conflict,
+		"%s %q is used by %s; delete those first, or pass cascade=true to delete them with it",
 		mode, name, strings.Join(named, ", ")).With("used_by", users)
 }
 

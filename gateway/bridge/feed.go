@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 
@@ -20,21 +19,24 @@ import (
 // messages that the feed moves, which is what makes each move happen once.
 const tableProgress store.Table = 0x03
 
+// feedProgress is stored as JSON in tableProgress.
 type feedProgress struct {
 	logmode.Progress
+	// Passed counts the offsets that the feed has gone past, and Moved the messages that it has stored.
 	Passed int64 `json:"passed"`
 	Moved  int64 `json:"moved"`
 	// Failure is why the feed has stopped, if it has.
 	Failure string `json:"failure,omitempty"`
 }
 
-// feed is guarded by the writer's turn.
+// feed is a feed's definition and state. It is guarded by the write lock.
 type feed struct {
 	store.Definition[api.FeedSettings]
 	log      *logmode.Log
 	progress feedProgress
-	waiting  string
-	// stop ends the current mover, whose turns then do nothing.
+	// waiting says why the destination has no room, while the feed waits for some. It is not stored.
+	waiting string
+	// stop cancels the current feed worker, which changes nothing after that.
 	stop context.CancelFunc
 }
 
@@ -46,15 +48,16 @@ type feedRules struct {
 }
 
 func compileFeed(settings api.FeedSettings, limits *core.Limits) (r feedRules, err error) {
-	var faults [4]error
-	r.to.Mode, r.to.Name, err = settings.To.One(api.QueueMode, api.LogMode)
-	faults[0], faults[1] = inField("log", core.CheckName(settings.Log)), inField("to", err)
-	r.filter, faults[2] = expr.Optional("filter", settings.Filter, limits, expr.CompileFilter)
-	r.transform, faults[3] = expr.Optional("transform", settings.Transform, limits, expr.CompileTransform)
-	return r, cmp.Or(faults[:]...)
+	var toErr, filterErr, transformErr error
+	logErr := core.CheckName(settings.Log)
+	r.to.Mode, r.to.Name, toErr = settings.To.One(api.QueueMode, api.LogMode)
+	r.filter, filterErr = expr.Optional("filter", settings.Filter, limits, expr.CompileFilter)
+	r.transform, transformErr = expr.Optional("transform", settings.Transform, limits, expr.CompileTransform)
+	return r, cmp.Or(inField("log", logErr), inField("to", toErr), filterErr, transformErr)
 }
 
-// saveProgress fits in one value: the most partitions that a log can have would each need offsets of 15 digits to fill it.
+// saveProgress stores the progress as one value. It fits unless a log with the most partitions allowed has offsets of
+// 15 digits in all of them.
 func (f *feed) saveProgress(tx *store.Tx) {
 	value, err := json.Marshal(f.progress)
 	tx.Must(err)
@@ -70,29 +73,35 @@ func (b *Bridge) loadFeeds(tx *store.Tx) error {
 		if err != nil {
 			return nil, err
 		}
-		rules, err := compileFeed(f.Settings, expr.ForStored(b.Limits))
-		if err = cmp.Or(err, json.Unmarshal(tx.Get(store.Key(f.ID, 0, tableProgress)), &f.progress)); err == nil {
-			b.indexFeed(f)
-			b.restart(f, rules)
+
+		rules, rulesErr := compileFeed(f.Settings, expr.ForStored(b.Limits))
+		progressErr := json.Unmarshal(tx.Get(store.Key(f.ID, 0, tableProgress)), &f.progress)
+		if err := cmp.Or(rulesErr, progressErr); err != nil {
+			return f, err
 		}
-		return f, err
+		b.indexFeed(f)
+		b.restartWorker(f, rules)
+		return f, nil
 	})
 }
 
 // PutFeed creates a feed or changes it. A change keeps the progress, and restarts a feed that has failed.
 func (b *Bridge) PutFeed(edit *api.FeedEdit) (described *api.Feed, err error) {
-	// The first turn finds that the feed is new; its bounds are then resolved outside one.
-	for made := (*feed)(nil); ; {
+	// Creating a feed takes two passes. The first finds that it does not exist. Its "from" and "until" are then
+	// resolved outside the write lock, since that may read the log, and the second pass adds it.
+	var made *feed
+	for {
 		err = b.Store.Do(func(tx *store.Tx) error {
 			f, err := b.feeds.Find(edit.Name)
 			switch {
 			case err == nil:
 				err = b.changeFeed(tx, f, edit)
-			case edit.Patch:
+			case edit.Patch: // there is nothing to patch, and err says so
 			case made == nil:
 				return nil
 			default:
-				f, err = made, b.addFeed(tx, edit.Name, made)
+				f = made
+				err = b.addFeed(tx, edit.Name, made)
 			}
 			if err == nil {
 				described = new(f.describe())
@@ -103,12 +112,15 @@ func (b *Bridge) PutFeed(edit *api.FeedEdit) (described *api.Feed, err error) {
 		if err != nil || described != nil {
 			return described, err
 		}
-		if made, err = b.resolveFeed(edit.WithDefaults()); err != nil {
+
+		made, err = b.resolveFeed(edit.WithDefaults())
+		if err != nil {
 			return nil, err
 		}
 	}
 }
 
+// resolveFeed builds a new feed, with its "from" and "until" turned into offsets. It runs outside the write lock.
 func (b *Bridge) resolveFeed(settings api.FeedSettings) (f *feed, err error) {
 	if _, err := compileFeed(settings, b.Limits); err != nil {
 		return nil, err
@@ -119,12 +131,15 @@ func (b *Bridge) resolveFeed(settings api.FeedSettings) (f *feed, err error) {
 		return f, err
 	}
 	_, f.progress.Until, err = b.Logs.Resolve(settings.Log, "until", *settings.Until)
-	for i := 0; err == nil && i < min(len(f.progress.Next), len(f.progress.Until)); i++ {
+	if err != nil {
+		return f, err
+	}
+	for i := range min(len(f.progress.Next), len(f.progress.Until)) {
 		if f.progress.Until[i] < f.progress.Next[i] {
 			return nil, core.Errorf(core.Invalid, `"until" lies before "from" in partition %d; swap them`, i)
 		}
 	}
-	return f, err
+	return f, nil
 }
 
 func (b *Bridge) addFeed(tx *store.Tx, name string, f *feed) error {
@@ -132,26 +147,31 @@ func (b *Bridge) addFeed(tx *store.Tx, name string, f *feed) error {
 	if err != nil {
 		return err
 	}
-	if current, err := b.Logs.Find(f.Settings.Log); err != nil {
+	current, err := b.Logs.Find(f.Settings.Log)
+	if err != nil {
 		return err
-	} else if current != f.log {
-		return core.Errorf(core.Conflict, "log %q was deleted and made again meanwhile; repeat the request", current.Name)
+	}
+	if current != f.log {
+		return core.Errorf(core.Conflict,
+			"log %q was deleted and made again meanwhile; repeat the request", current.Name)
 	}
 	if err := cmp.Or(b.checkExists(rules.to), b.checkFeedCycle(f.Settings.Log, f.Settings.To.Log)); err != nil {
 		return inField("to", err)
 	}
 	if b.feeds.Len() >= core.Feeds {
-		return core.Errorf(core.Conflict, "there are %d feeds, which is the limit; delete those that are done", core.Feeds)
+		return core.Errorf(core.Conflict,
+			"there are %d feeds, which is the limit; delete those that are done", core.Feeds)
 	}
 	storable, err := b.feeds.Check(f.Settings)
 	if err != nil {
 		return err
 	}
+
 	f.Definition = b.feeds.Define(tx, name, f.Settings)
 	b.feeds.Put(tx, f.Definition, storable, f)
 	b.indexFeed(f)
 	f.saveProgress(tx)
-	b.restart(f, rules)
+	b.restartWorker(f, rules)
 	return nil
 }
 
@@ -159,29 +179,38 @@ func (b *Bridge) changeFeed(tx *store.Tx, f *feed, edit *api.FeedEdit) error {
 	if len(edit.Given) == 0 {
 		return nil
 	}
-	settings, before := api.Apply(&edit.Edit, edit.FeedSettings, f.Settings), f.Settings
-	// What cannot change need not be repeated.
-	settings.Log, settings.To, settings.From = cmp.Or(settings.Log, before.Log), cmp.Or(settings.To, before.To), cmp.Or(settings.From, before.From)
+
+	before := f.Settings
+	settings := api.Apply(&edit.Edit, edit.FeedSettings, before)
+	// A request may leave out the settings that cannot change.
+	settings.Log = cmp.Or(settings.Log, before.Log)
+	settings.To = cmp.Or(settings.To, before.To)
+	settings.From = cmp.Or(settings.From, before.From)
 	if !slices.Contains(edit.Given, "until") {
 		settings.Until = before.Until
 	}
 	settings = settings.WithDefaults()
+
 	rules, err := compileFeed(settings, b.Limits)
 	if err != nil {
 		return err
 	}
-	sameUntil := (settings.Until == nil) == (before.Until == nil) && (settings.Until == nil || *settings.Until == *before.Until)
+	sameUntil := (settings.Until == nil) == (before.Until == nil) &&
+		(settings.Until == nil || *settings.Until == *before.Until)
 	if settings.Log != before.Log || settings.To != before.To || *settings.From != *before.From || !sameUntil {
-		return core.Errorf(core.Conflict, `"log", "to", "from" and "until" of feed %q were fixed when it was made; delete it and make it again, or make another`, f.Name)
+		return core.Errorf(core.Conflict, `"log", "to", "from" and "until" of feed %q were fixed when it was made; `+
+			`delete it and make it again, or make another`, f.Name)
 	}
 	storable, err := b.feeds.Check(settings)
 	if err != nil {
 		return err
 	}
-	f.Settings, f.progress.Failure = settings, ""
+
+	f.Settings = settings
+	f.progress.Failure = ""
 	b.feeds.Put(tx, f.Definition, storable, f)
 	f.saveProgress(tx)
-	b.restart(f, rules)
+	b.restartWorker(f, rules)
 	return nil
 }
 
@@ -197,46 +226,10 @@ func (b *Bridge) checkFeedCycle(from, to string) error {
 		return sources
 	})
 	if path != nil {
-		return core.Errorf(core.Invalid, "this would close a cycle of feeds (%s); delete one of the others first", strings.Join(path, " -> "))
+		return core.Errorf(core.Invalid,
+			"this would close a cycle of feeds (%s); delete one of the others first", strings.Join(path, " -> "))
 	}
 	return nil
-}
-
-// feedIndex finds the feeds that have a log or a queue at one of their ends.
-type feedIndex map[api.Destination]map[*feed]struct{}
-
-func (x feedIndex) add(end api.Destination, f *feed) {
-	if x[end] == nil {
-		x[end] = map[*feed]struct{}{}
-	}
-	x[end][f] = struct{}{}
-}
-
-func (x feedIndex) remove(end api.Destination, f *feed) {
-	delete(x[end], f)
-	if len(x[end]) == 0 {
-		delete(x, end)
-	}
-}
-
-func (x feedIndex) sorted(end api.Destination) []*feed {
-	return slices.SortedFunc(maps.Keys(x[end]), byFeedName)
-}
-
-func byFeedName(a, b *feed) int { return cmp.Compare(a.Name, b.Name) }
-
-func (f *feed) source() api.Destination { return api.Destination{Log: f.Settings.Log} }
-
-func (b *Bridge) indexFeed(f *feed) {
-	b.feedsFrom.add(f.source(), f)
-	b.feedsInto.add(f.Settings.To, f)
-}
-
-// feedsUsing is in the order of their names. No feed has the same log at both ends.
-func (b *Bridge) feedsUsing(what api.Destination) []*feed {
-	feeds := slices.AppendSeq(slices.Collect(maps.Keys(b.feedsFrom[what])), maps.Keys(b.feedsInto[what]))
-	slices.SortFunc(feeds, byFeedName)
-	return feeds
 }
 
 func (b *Bridge) removeFeed(tx *store.Tx, f *feed) {
@@ -273,16 +266,26 @@ func (b *Bridge) ListFeeds(_ *store.Tx, request *api.ListRequest) (*api.List[api
 }
 
 func (f *feed) describe() api.Feed {
-	stats := api.FeedStats{State: api.FeedRunning, Lag: f.log.Lag(f.progress.Progress), Passed: f.progress.Passed, Moved: f.progress.Moved}
-	switch overtaken := f.log.CheckIntact(f.progress.Progress); {
+	stats := api.FeedStats{
+		State:  api.FeedRunning,
+		Lag:    f.log.Lag(f.progress.Progress),
+		Passed: f.progress.Passed,
+		Moved:  f.progress.Moved,
+	}
+	// The log may have deleted messages that the feed has not moved. A paused feed has no worker to notice that.
+	overtaken := f.log.CheckIntact(f.progress.Progress)
+	switch {
 	case f.progress.Failure != "":
-		stats.State, stats.Error = api.FeedFailed, new(f.progress.Failure)
-	case overtaken != nil: // a paused feed has no mover to notice
-		stats.State, stats.Error = api.FeedFailed, new(overtaken.Error())
+		stats.State = api.FeedFailed
+		stats.Error = new(f.progress.Failure)
+	case overtaken != nil:
+		stats.State = api.FeedFailed
+		stats.Error = new(overtaken.Error())
 	case f.progress.Until != nil && stats.Lag == 0:
 		stats.State = api.FeedDone
 	case f.waiting != "":
 		stats.Waiting = new(f.waiting)
 	}
-	return api.Feed{Identity: api.Identity{Name: f.Name, Created: core.Time(f.Created)}, FeedSettings: f.Settings, Stats: stats}
+	identity := api.Identity{Name: f.Name, Created: core.Time(f.Created)}
+	return api.Feed{Identity: identity, FeedSettings: f.Settings, Stats: stats}
 }

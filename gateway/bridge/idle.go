@@ -9,16 +9,16 @@ import (
 	"github.com/tandem-mq/tandem/logmode"
 )
 
-// temporary is a log or an exchange with an idle_timeout. Queues keep their own time.
+// temporary is a log or an exchange with an idle_timeout. The queue engine tracks idle queues itself.
 type temporary struct {
 	brokermode.Target
 	timeout time.Duration
 	lastUse *store.LastUse
-	// isAttended reports a use that is still going on.
-	isAttended func() bool
+	// isInUse reports a use that is still going on, such as a subscription.
+	isInUse func() bool
 }
 
-// temporaries orders them by the earliest time at which each can be idle, so that none is looked at before.
+// temporaries orders the temporary resources by the earliest time at which each can expire, so none needs polling.
 type temporaries struct {
 	byID map[store.ResourceID]*temporary
 	due  store.Deadlines[store.ResourceID, time.Duration]
@@ -32,9 +32,9 @@ func (all *temporaries) remove(id store.ResourceID) {
 func (b *Bridge) watchLog(tx *store.Tx, l *logmode.Log) {
 	b.watchIdle(tx, l.ID, l.Settings.IdleTimeout, temporary{
 		Target: brokermode.Target{Mode: api.LogMode, Name: l.Name}, lastUse: l.LastUse(),
-		isAttended: func() bool {
-			_, attended := l.Use()
-			return attended || b.isFeeding(l)
+		isInUse: func() bool {
+			_, inUse := l.Use()
+			return inUse || b.isFeeding(l)
 		},
 	})
 }
@@ -42,14 +42,15 @@ func (b *Bridge) watchLog(tx *store.Tx, l *logmode.Log) {
 func (b *Bridge) watchExchange(tx *store.Tx, x *brokermode.Exchange) {
 	b.watchIdle(tx, x.ID, x.Settings.IdleTimeout, temporary{
 		Target: brokermode.Target{Mode: api.ExchangeMode, Name: x.Name}, lastUse: x.LastUse(),
-		isAttended: func() bool {
-			_, attended := x.Use()
-			return attended
+		isInUse: func() bool {
+			_, inUse := x.Use()
+			return inUse
 		},
 	})
 }
 
-// watchIdle follows a start or a change of settings. A new timeout counts from now.
+// watchIdle starts, changes or ends the watch on a resource, at startup or when its settings change.
+// A new timeout counts from now.
 func (b *Bridge) watchIdle(tx *store.Tx, id store.ResourceID, timeout *api.Duration, t temporary) {
 	if timeout == nil {
 		b.temporaries.remove(id)
@@ -64,14 +65,14 @@ func (b *Bridge) watchIdle(tx *store.Tx, id store.ResourceID, timeout *api.Durat
 	b.temporaries.due.Set(id, tx.Uptime()+t.timeout)
 }
 
-// noteUse is for the end of a use that the log or the exchange itself does not see.
+// noteUse records the end of a use that the log or exchange does not see itself, such as a transaction's pin.
 func (b *Bridge) noteUse(target brokermode.Target) {
 	if found, err := b.dedupTargetOf(target); err == nil && b.temporaries.byID[found.id] != nil {
 		b.temporaries.byID[found.id].lastUse.Stamp()
 	}
 }
 
-// DeleteIdle removes the logs and exchanges whose idle_timeout has passed, as many in each turn as it has time for.
+// DeleteIdle removes the logs and exchanges whose idle_timeout has passed, in short holds of the write lock.
 func (b *Bridge) DeleteIdle() (err error) {
 	for more := true; more && err == nil; {
 		_, err = b.Store.Update(func(tx *store.Tx) error {
@@ -92,19 +93,29 @@ func (b *Bridge) deleteIfIdle(tx *store.Tx, id store.ResourceID) {
 	// Deleting a log goes through its partitions and groups.
 	const keysForEach = 128
 	tx.Spend(keysForEach)
+
 	t := b.temporaries.byID[id]
-	if t.isAttended() || b.pins[t.Target] > 0 {
+	if t.isInUse() || b.pins[t.Target] > 0 {
 		b.temporaries.due.Set(id, tx.Uptime()+max(t.timeout, idleInterval))
 		return
 	}
-	what, remove := api.Destination{Log: t.Name}, b.DeleteLog
+
+	what := api.Destination{Log: t.Name}
+	remove := b.DeleteLog
 	if t.Mode == api.ExchangeMode {
-		what, remove = api.Destination{Exchange: t.Name}, b.DeleteExchange
+		what = api.Destination{Exchange: t.Name}
+		remove = b.DeleteExchange
 	}
-	if end := t.lastUse.At() + t.timeout; end > tx.Uptime() || b.unbindSome(tx, what) {
+	end := t.lastUse.At() + t.timeout
+	if end > tx.Uptime() {
 		b.temporaries.due.Set(id, end)
 		return
 	}
+	if b.unbindSome(tx, what) {
+		b.temporaries.due.Set(id, end) // it is due again at once
+		return
+	}
+
 	if t.Mode == api.ExchangeMode {
 		tx.OnDurable(b.CapturesChanged.Send)
 	}
@@ -112,7 +123,7 @@ func (b *Bridge) deleteIfIdle(tx *store.Tx, id store.ResourceID) {
 	tx.Must(err) // it exists and has no pins
 }
 
-// isFeeding reports that a feed has yet to move some of the log's messages.
+// isFeeding reports whether a feed has yet to move some of the log's messages.
 func (b *Bridge) isFeeding(l *logmode.Log) bool {
 	for f := range b.feedsFrom[api.Destination{Log: l.Name}] {
 		if f.progress.Failure == "" && l.Lag(f.progress.Progress) > 0 {

@@ -8,14 +8,17 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// openOutcomes finds the resource under which the ends of transactions are kept, and makes it on the first start.
+// openOutcomes finds the resource under which transactions' outcomes are kept, and creates it on the first start.
 func (b *Bridge) openOutcomes(tx *store.Tx) error {
 	const name = "outcomes"
 	singletons := store.NewCatalog[struct{}, store.ResourceID]("shard")
-	err := singletons.Load(tx, func(definition store.Definition[struct{}]) (store.ResourceID, error) { return definition.ID, nil })
+	err := singletons.Load(tx, func(definition store.Definition[struct{}]) (store.ResourceID, error) {
+		return definition.ID, nil
+	})
 	if err != nil {
 		return err
 	}
+
 	id, exists := singletons.Get(name)
 	if !exists {
 		storable, err := singletons.Check(struct{}{})
@@ -30,24 +33,29 @@ func (b *Bridge) openOutcomes(tx *store.Tx) error {
 	return nil
 }
 
-func (b *Bridge) rememberOutcome(tx *store.Tx, t *api.Transaction) {
-	b.remember(tx, b.outcomes, b.outcomes.prefix()+t.ID, api.AppendOpResults(core.AppendSized(core.AppendSized(nil, t.State), t.Token), t.Results))
+func (b *Bridge) storeOutcome(tx *store.Tx, t *api.Transaction) {
+	value := core.AppendSized(nil, t.State)
+	value = core.AppendSized(value, t.Token)
+	value = api.AppendOpResults(value, t.Results)
+	b.storeResult(tx, b.outcomes, b.outcomes.prefix()+t.ID, value)
 }
 
-// describeTransaction returns nil for an id that is not known.
+// describeTransaction describes a transaction that is prepared or has ended. It returns nil for an unknown id.
 func (b *Bridge) describeTransaction(tx *store.Tx, id string) *api.Transaction {
 	if id == "" {
 		return nil
 	}
-	if held, ok := b.prepared.Get(id); ok {
-		return new(held.describe(tx))
+	if prepared, ok := b.prepared.Get(id); ok {
+		return new(prepared.describe(tx))
 	}
-	at, value := b.outcomes.recall(tx, b.outcomes.prefix()+id)
+	at, value := b.outcomes.loadResult(tx, b.outcomes.prefix()+id)
 	if value == nil {
 		return nil
 	}
+
 	d := core.Decode(value)
-	state, token := string(d.Sized()), string(d.Sized())
+	state := string(d.Sized())
+	token := string(d.Sized())
 	results, whole := api.DecodeOpResults(d.Rest())
 	if !whole {
 		tx.Must(errDamagedID)
@@ -73,24 +81,29 @@ func (b *Bridge) GetTransaction(tx *store.Tx, target *api.TransactionTarget) (*a
 	return known, err
 }
 
-// transactionFor is describeTransaction for somebody who may not be its owner.
+// transactionFor is describeTransaction with a check that the claimant may see the transaction.
 func (b *Bridge) transactionFor(tx *store.Tx, id string, by api.Claimant) (*api.Transaction, error) {
 	known := b.describeTransaction(tx, id)
 	if known != nil && !by.Sees(known.Token) {
-		return nil, core.Errorf(core.Forbidden, "transaction %s belongs to another token; use that token or the admin's, or choose ids that no other client does", core.Quote(id))
+		return nil, core.Errorf(core.Forbidden, "transaction %s belongs to another token; "+
+			"use that token or the admin's, or choose ids that no other client does", core.Quote(id))
 	}
 	return known, nil
 }
 
 func errNoTransaction(id string) error {
-	return core.Errorf(core.NotFound, "there is no transaction %s: it was never prepared, or ended more than %s ago; GET /v1/transactions lists the prepared ones", core.Quote(id), outcomeWindow)
+	return core.Errorf(core.NotFound, "there is no transaction %s: it was never prepared, or ended more than %s ago; "+
+		"GET /v1/transactions lists the prepared ones", core.Quote(id), outcomeWindow)
 }
 
 // ListTransactions describes one page of the prepared transactions.
-func (b *Bridge) ListTransactions(tx *store.Tx, request *api.TransactionListRequest) (*api.List[api.Transaction], error) {
+func (b *Bridge) ListTransactions(
+	tx *store.Tx, request *api.TransactionListRequest,
+) (*api.List[api.Transaction], error) {
 	request.Restrict(func(id string) bool {
-		held, _ := b.prepared.Get(id)
-		return request.By.Sees(held.Settings.Token)
+		prepared, _ := b.prepared.Get(id)
+		return request.By.Sees(prepared.Settings.Token)
 	})
-	return api.Page(&request.ListRequest, b.prepared, func(held *heldTransaction) api.Transaction { return held.describe(tx) }), nil
+	describe := func(prepared *preparedTransaction) api.Transaction { return prepared.describe(tx) }
+	return api.Page(&request.ListRequest, b.prepared, describe), nil
 }

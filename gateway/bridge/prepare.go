@@ -15,34 +15,37 @@ import (
 // tablePlan has one key, which holds the batch with a prepared transaction's steps.
 const tablePlan store.Table = 0x02 | store.HoldsBatch
 
-// heldTerms is what the turn of a prepare decided. The steps themselves, which
-// may be large, were encoded before it and lie in the batch Plan.
-type heldTerms struct {
+// preparedState is what a prepare decided under the write lock. It is stored as JSON. The steps themselves, which may
+// be large, are encoded before the lock is taken, and are stored in the batch Plan.
+type preparedState struct {
 	Plan    store.BatchID `json:"plan"`
 	Summary []string      `json:"summary"`
 	// Token is the owner's name.
 	Token string `json:"token,omitempty"`
-	// Skipped lists the publishes whose target was missing, and Offsets has what each commit moves, by op.
+	// Skipped lists the ops that publish to a missing target. Offsets has what each offset commit sets, by op.
 	Skipped []int                 `json:"skipped"`
 	Offsets map[int]map[int]int64 `json:"offsets"`
-	// Screened lists the publishes whose ids were looked up.
+	// Screened lists the ops whose messages' ids went through the dedup check.
 	Screened []int `json:"screened"`
 	// SparesIDs is set if a message that goes nowhere left its id free for a later message of the transaction.
 	// Where it is not set, that later message was never checked, so it must stay a duplicate at the commit.
 	SparesIDs bool `json:"spares_ids,omitempty"`
 }
 
-// heldTransaction is a prepared transaction. Its steps are read back when it ends.
-type heldTransaction struct{ store.Definition[heldTerms] }
+// preparedTransaction is a prepared transaction. Its steps are read back when it ends.
+type preparedTransaction struct {
+	store.Definition[preparedState]
+}
 
-func (h *heldTransaction) describe(tx *store.Tx) api.Transaction {
+func (h *preparedTransaction) describe(tx *store.Tx) api.Transaction {
 	return api.Transaction{
 		ID: h.Name, State: api.Prepared, Token: h.Settings.Token, Time: core.Time(h.Created),
 		Age: new(api.Duration(max(0, tx.Now()-h.Created))), Ops: h.Settings.Summary, Results: []api.OpResult{},
 	}
 }
 
-// packPlan keeps each exchange's routes as they are now, so that a later change of bindings cannot fail the commit.
+// packPlan encodes the steps as a batch of one record. The plan includes each exchange's routes as they are now, so
+// that a later change of bindings cannot fail the commit.
 func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 	for _, s := range steps {
 		// A refused message fails the prepare unless it is a duplicate, and then it must go nowhere.
@@ -50,6 +53,7 @@ func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 			p.Legs = p.legsOf(func(message int) bool { return p.route.Refusals[message] == nil })
 		}
 	}
+
 	var plan bytes.Buffer
 	encoder := json.NewEncoder(&plan)
 	encoder.SetEscapeHTML(false)
@@ -64,17 +68,21 @@ func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 		}
 		// JSON makes bodies a third larger, and the reasons of failed transforms up to six times.
 		if most := 2 * (b.Limits.RequestBytes + core.DerivedBytes); plan.Len() > most {
-			return store.Packed{}, core.Errorf(core.TooLarge, "a prepared transaction takes at most %d bytes to store; split it", most)
+			return store.Packed{}, core.Errorf(core.TooLarge,
+				"a prepared transaction takes at most %d bytes to store; split it", most)
 		}
 	}
 	plan.WriteByte(']')
-	return b.Store.Pack(core.AppendRecord(nil, core.Record{Body: plan.Bytes()}), 1, false), nil
+	record := core.AppendRecord(nil, core.Record{Body: plan.Bytes()})
+	return b.Store.Pack(record, 1, false), nil
 }
 
-// planned leaves out what the end of a prepared transaction does not need. What a commit moves is in the heldTerms.
+// planned returns the step without what the commit does not need. Committed offsets are kept in the preparedState.
 func (s *step) planned() *step {
 	op := s.Op
-	op.Reason, op.Cursor, op.Offsets = core.Shorten(op.Reason, core.MaxReasonBytes), "", nil
+	op.Reason = core.Shorten(op.Reason, core.MaxReasonBytes)
+	op.Cursor = ""
+	op.Offsets = nil
 	return &step{Op: op, Publication: s.Publication}
 }
 
@@ -86,21 +94,25 @@ func decodePlan(snapshot *store.Snapshot, plan store.BatchID) (steps []*step, er
 	return steps, err
 }
 
-func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step, error) {
+// readPlan decodes a prepared transaction's steps, and restores their unexported fields.
+func (b *Bridge) readPlan(snapshot *store.Snapshot, h *preparedTransaction) ([]*step, error) {
 	steps, err := decodePlan(snapshot, h.Settings.Plan)
 	for i := 0; err == nil && i < len(steps); i++ {
 		steps[i].skipped = slices.Contains(h.Settings.Skipped, i)
 		if p := steps[i].Publication; p != nil {
-			p.spendsAllIDs = !h.Settings.SparesIDs
+			p.usesAllIDs = !h.Settings.SparesIDs
 		}
 		err = steps[i].findSettlement(b)
 	}
 	return steps, err
 }
 
-// hold stores checked steps and pins all that they need.
-func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*step, plan store.Packed) (*api.Transaction, error) {
-	terms, offsets := heldTerms{Token: request.By.Token, Offsets: map[int]map[int]int64{}, SparesIDs: true}, 0
+// prepare stores checked steps and pins all that their commit will need.
+func (b *Bridge) prepare(
+	tx *store.Tx, request *api.TransactionRequest, steps []*step, plan store.Packed,
+) (*api.Transaction, error) {
+	terms := preparedState{Token: request.By.Token, Offsets: map[int]map[int]int64{}, SparesIDs: true}
+	offsets := 0
 	for i, s := range steps {
 		terms.Summary = append(terms.Summary, s.summary())
 		if s.skipped {
@@ -108,36 +120,42 @@ func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*st
 		} else if s.commit != nil {
 			terms.Offsets[i] = s.commit.Offsets()
 			offsets += len(terms.Offsets[i])
-		} else if s.publish != nil && s.publish.screen.messages != nil {
+		} else if s.publish != nil && s.publish.dedup.messages != nil {
 			terms.Screened = append(terms.Screened, i)
 		}
 	}
+
 	if offsets > core.PreparedOffsets {
-		return nil, core.Errorf(core.TooLarge, "a prepared transaction commits at most %d partitions; split it", core.PreparedOffsets)
+		return nil, core.Errorf(core.TooLarge,
+			"a prepared transaction commits at most %d partitions; split it", core.PreparedOffsets)
 	}
 	if b.prepared.Len() >= core.PreparedTransactions {
-		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
+		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; "+
+			"commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
 	}
-	// The plan has no id until it is staged, so the check takes the longest.
+	// The plan has no id until it is staged, so the size is checked with the longest possible id.
 	terms.Plan = math.MaxUint64
 	if _, err := b.prepared.Check(terms); err != nil {
 		return nil, err
 	}
-	repeats, err := findRepeats(tx, steps)
+	duplicates, err := findDuplicates(tx, steps)
 	if err != nil {
 		return nil, err
 	}
 	if err := tx.Admit(plan.Bytes()); err != nil {
 		return nil, err
 	}
+
+	// Nothing can be refused from here on.
 	terms.Plan = tx.Add(plan)
 	storable, err := b.prepared.Check(terms)
 	tx.Must(err)
-	h := &heldTransaction{b.prepared.Define(tx, request.ID, terms)}
+	h := &preparedTransaction{b.prepared.Define(tx, request.ID, terms)}
 	b.prepared.Put(tx, h.Definition, storable, h)
 	tx.Insert(store.Key(h.ID, 0, tablePlan), store.AppendBatchID(nil, terms.Plan))
 	tx.Retain(terms.Plan)
-	b.keepRepeats(tx, h, repeats)
+	b.keepDuplicates(tx, h, duplicates)
+
 	for _, s := range steps {
 		if s.settlement != nil {
 			s.settlement.Pin(tx)
@@ -147,9 +165,9 @@ func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*st
 	return new(h.describe(tx)), nil
 }
 
-// pin holds the offsets, destinations and room that the steps need, or with a
-// sign of -1 lets them go. These pins are in memory, and made again at each start.
-func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
+// pin pins the offsets, destinations and room that the steps need if sign is 1, and releases them if it is -1.
+// These pins are only in memory, and are made again at each start.
+func (b *Bridge) pin(h *preparedTransaction, steps []*step, sign int) error {
 	count := func(target brokermode.Target) {
 		b.pins[target] += sign
 		if b.pins[target] == 0 {
@@ -181,7 +199,8 @@ func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
 				if err != nil {
 					return err
 				}
-				enqueue := brokermode.Enqueue{Queue: q, Cargo: store.Cargo{Batch: &s.Publication.Batch, Picked: leg.Records}, Failures: leg.Failures}
+				cargo := store.Cargo{Batch: &s.Publication.Batch, Picked: leg.Records}
+				enqueue := brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures}
 				enqueue.Pin(sign)
 			}
 		}
@@ -195,12 +214,13 @@ func (b *Bridge) loadTransactions(tx *store.Tx) error {
 	}
 	snapshot := tx.Snapshot()
 	defer snapshot.Close()
-	return b.prepared.Load(tx, func(definition store.Definition[heldTerms]) (*heldTransaction, error) {
-		h := &heldTransaction{definition}
+	return b.prepared.Load(tx, func(definition store.Definition[preparedState]) (*preparedTransaction, error) {
+		h := &preparedTransaction{definition}
 		steps, err := b.readPlan(snapshot, h)
 		if err != nil {
 			return nil, err
 		}
+
 		for _, s := range steps {
 			if s.settlement != nil {
 				s.settlement.Restore()

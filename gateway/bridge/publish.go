@@ -12,10 +12,11 @@ import (
 	"github.com/tandem-mq/tandem/logmode"
 )
 
-// errReroute says that an exchange changed between a publish's routing and its turn.
+// errReroute says that an exchange changed after a publish was routed and before it got the write lock.
 var errReroute = errors.New("the route is out of date")
 
-// publication is a publish made ready outside the writer's turn. A prepared transaction stores its exported fields.
+// publication is a publish that has been routed and compressed, outside the write lock.
+// Its exported fields are stored as JSON in a prepared transaction's plan.
 type publication struct {
 	To brokermode.Target `json:"To"`
 	// Batch holds the Count messages of the request, then the records that bindings derived from them.
@@ -26,16 +27,17 @@ type publication struct {
 
 	batchID string
 	meter   *memory.Meter
-	// leastWindow has the ids screened even if the target has no dedup_window any more.
-	leastWindow api.Duration
-	// spendsAllIDs has a message use up its id even if it goes nowhere. See heldTerms.SparesIDs.
-	spendsAllIDs bool
-	// route is nil if the exchange was missing. In a prepared transaction that has been read back it only says whom to tell.
-	route  *brokermode.Route
+	// minWindow forces a dedup check even if the target has no dedup_window any more.
+	minWindow api.Duration
+	// usesAllIDs makes a message use up its id even if it goes nowhere. See preparedState.SparesIDs.
+	usesAllIDs bool
+	// route is nil if the exchange was missing. At a prepared transaction's commit it serves only for announcing.
+	route *brokermode.Route
+	// packed has the compressed copy for each log that has one, by name.
 	packed map[string]*logmode.Packed
 }
 
-// Published is a publish that has had its turn.
+// Published is a publish that has been staged. It is durable once the ticket is done.
 type Published struct {
 	Results api.Results
 	Ticket  store.Ticket
@@ -48,19 +50,24 @@ func (b *Bridge) Publish(mode api.Mode, request *api.BatchRequest) (Published, e
 	return b.PublishWithin(mode, request, nil)
 }
 
-// PublishWithin is Publish with a reservation that grows to cover the routed copies and the results. The caller releases it.
-func (b *Bridge) PublishWithin(mode api.Mode, request *api.BatchRequest, reserved *memory.Reservation) (done Published, err error) {
+// PublishWithin is Publish with a reservation that grows to cover the routed copies and the results.
+// The caller releases it.
+func (b *Bridge) PublishWithin(
+	mode api.Mode, request *api.BatchRequest, reserved *memory.Reservation,
+) (done Published, err error) {
 	if len(request.ID) > b.Limits.KeyBytes || !utf8.ValidString(request.ID) {
-		return done, core.Errorf(core.Invalid, "id: a batch's id is UTF-8 of at most %d bytes; shorten or encode it", b.Limits.KeyBytes)
+		return done, core.Errorf(core.Invalid,
+			"id: a batch's id is UTF-8 of at most %d bytes; shorten or encode it", b.Limits.KeyBytes)
 	}
-	err = b.untilCurrent(reserved, func(meter *memory.Meter) error {
+
+	err = b.withRetries(reserved, func(meter *memory.Meter) error {
 		p, err := b.newPublication(brokermode.Target{Mode: mode, Name: request.Name}, request.Messages, meter)
 		if err != nil {
 			return err
 		}
 		p.batchID = request.ID
 		done.Ticket, err = b.Store.Update(func(tx *store.Tx) error {
-			checked, err := b.check(tx, p, &drafts{})
+			checked, err := b.checkPublish(tx, p, &drafts{})
 			if err == nil {
 				done.Results, done.Announce = checked.apply(tx)
 			}
@@ -71,8 +78,8 @@ func (b *Bridge) PublishWithin(mode api.Mode, request *api.BatchRequest, reserve
 	return done, err
 }
 
-// untilCurrent repeats an attempt whose routes were out of date by its turn, or that had to wait for memory or a checkpoint.
-func (b *Bridge) untilCurrent(reserved *memory.Reservation, attempt func(*memory.Meter) error) error {
+// withRetries repeats an attempt whose routes went out of date, or that must first wait for memory or a checkpoint.
+func (b *Bridge) withRetries(reserved *memory.Reservation, attempt func(*memory.Meter) error) error {
 	const attempts = 16
 	for range attempts {
 		err := reserved.RetryBriefly(func() error { return attempt(reserved.Meter()) })
@@ -85,7 +92,8 @@ func (b *Bridge) untilCurrent(reserved *memory.Reservation, attempt func(*memory
 			}
 		}
 	}
-	return core.Errorf(core.Busy, "the exchange's bindings change faster than this request can be routed, or other large requests keep the store busy; "+
+	return core.Errorf(core.Busy, "the exchange's bindings change faster than this request can be routed, "+
+		"or other large requests keep the store busy; "+
 		"try again, with fewer messages if need be")
 }
 
@@ -99,7 +107,9 @@ func inOp(err error, op int) error {
 	return api.InOp(err, op)
 }
 
-func (b *Bridge) newPublication(to brokermode.Target, batch core.Batch, meter *memory.Meter) (p *publication, err error) {
+func (b *Bridge) newPublication(
+	to brokermode.Target, batch core.Batch, meter *memory.Meter,
+) (p *publication, err error) {
 	if err := checkFields(to.Mode, batch.Uses); err != nil {
 		return nil, err
 	}
@@ -110,7 +120,8 @@ func (b *Bridge) newPublication(to brokermode.Target, batch core.Batch, meter *m
 	case api.ExchangeMode:
 		p.route, err = b.Router.RouteWithin(to.Name, batch, meter)
 		if p.route != nil {
-			p.Batch, p.Legs = p.route.Batch, p.route.Legs
+			p.Batch = p.route.Batch
+			p.Legs = p.route.Legs
 			err = b.packLegs(p)
 		}
 	}
@@ -126,7 +137,8 @@ func (b *Bridge) packLegs(p *publication) error {
 		if leg.Mode != api.LogMode || !b.Logs.Compresses(leg.Name) {
 			continue
 		}
-		cargo, bytes := store.Cargo{Batch: &p.Batch, Picked: leg.Records}, 0
+		cargo := store.Cargo{Batch: &p.Batch, Picked: leg.Records}
+		bytes := 0
 		for n := range cargo.Len() {
 			bytes += p.Batch.Size(cargo.Index(n)) + recordBytes
 		}
@@ -142,6 +154,7 @@ func (b *Bridge) packLegs(p *publication) error {
 	return nil
 }
 
+// pack compresses the given records, or all if they are nil, for a log that asks for compression.
 func (b *Bridge) pack(p *publication, log string, records []int) {
 	if packed := b.Logs.Pack(log, store.Cargo{Batch: &p.Batch, Picked: records}); packed != nil {
 		if p.packed == nil {
@@ -151,18 +164,22 @@ func (b *Bridge) pack(p *publication, log string, records []int) {
 	}
 }
 
-// checkFields refuses a field that the target would otherwise ignore without a word.
+// checkFields refuses a message field that the target would otherwise silently ignore.
 func checkFields(mode api.Mode, uses core.FieldSet) error {
-	foreign, home := []core.Field{core.FieldExpectOffset, core.FieldExpectKeyOffset, core.FieldPartition}, api.LogMode
+	// foreign lists the fields to refuse, and home is where they have a meaning.
+	foreign := []core.Field{core.FieldExpectOffset, core.FieldExpectKeyOffset, core.FieldPartition}
+	home := api.LogMode
 	switch mode {
 	case api.LogMode:
-		foreign, home = []core.Field{core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL}, api.QueueMode
+		foreign = []core.Field{core.FieldPriority, core.FieldDelay, core.FieldDeliverAt, core.FieldTTL}
+		home = api.QueueMode
 	case api.ExchangeMode:
-		foreign = foreign[:2]
+		foreign = foreign[:2] // an exchange passes the partition on to its logs
 	}
 	for _, field := range foreign {
 		if uses.Has(field) {
-			return core.Errorf(core.Invalid, "%q has no meaning in this %s; leave it out, or publish straight to a %s", field, mode, home)
+			return core.Errorf(core.Invalid,
+				"%q has no meaning in this %s; leave it out, or publish straight to a %s", field, mode, home)
 		}
 	}
 	return nil

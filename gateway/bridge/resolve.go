@@ -15,7 +15,9 @@ func (b *Bridge) Resolve(target *api.TransactionTarget, state string) (*api.Tran
 }
 
 // ResolveWithin is Resolve with a reservation, as for [Bridge.PublishWithin].
-func (b *Bridge) ResolveWithin(target *api.TransactionTarget, state string, reserved *memory.Reservation) (*api.Transaction, error) {
+func (b *Bridge) ResolveWithin(
+	target *api.TransactionTarget, state string, reserved *memory.Reservation,
+) (*api.Transaction, error) {
 	id, err := idOf(target)
 	if err != nil {
 		return nil, err
@@ -28,12 +30,16 @@ func (b *Bridge) ResolveWithin(target *api.TransactionTarget, state string, rese
 	return answer, err
 }
 
-func (b *Bridge) resolve(id string, by api.Claimant, state string, meter *memory.Meter) (answer *api.Transaction, err error) {
-	// The first turn finds the transaction, and the second, with its steps read, ends it.
-	var read *heldTransaction
+// resolve takes two passes under the write lock. The first finds the transaction, whose plan is then read outside
+// the lock. The second ends it, unless another call has done so meanwhile.
+func (b *Bridge) resolve(
+	id string, by api.Claimant, state string, meter *memory.Meter,
+) (answer *api.Transaction, err error) {
+	var read *preparedTransaction // the transaction that steps belongs to
 	var steps []*step
-	for announce := func() {}; ; {
-		var found *heldTransaction
+	announce := func() {}
+	for {
+		var found *preparedTransaction
 		err = b.Store.Do(func(tx *store.Tx) error {
 			known, err := b.transactionFor(tx, id, by)
 			if err != nil {
@@ -42,15 +48,17 @@ func (b *Bridge) resolve(id string, by api.Claimant, state string, meter *memory
 			found, _ = b.prepared.Get(id)
 			switch found {
 			case nil:
-				// Only a bar changes anything, and its answer is too small to count.
-				if answer, err = b.resolveEnded(tx, known, id, by.Token, state); err == nil && known != nil {
-					err = coverRepeat(&answer, meter)
+				// A new fence has changed the store, so it must not be retried for memory. Its answer is small anyway.
+				answer, err = b.resolveEnded(tx, known, id, by.Token, state)
+				if err == nil && known != nil {
+					err = meterStoredAnswer(&answer, meter)
 				}
 			case read:
-				answer, announce, err = b.end(tx, found, steps, state)
+				answer, announce, err = b.endPrepared(tx, found, steps, state)
 			}
 			return err
 		})
+
 		if err != nil {
 			return nil, err
 		}
@@ -58,7 +66,8 @@ func (b *Bridge) resolve(id string, by api.Claimant, state string, meter *memory
 			announce()
 			return answer, nil
 		}
-		// A plan that is gone means that another call has ended the transaction, which the next turn finds.
+
+		// If the plan is gone, another call has ended the transaction, which the next pass finds.
 		steps, err = b.loadSteps(found, state, meter)
 		if err == nil {
 			read = found
@@ -68,8 +77,8 @@ func (b *Bridge) resolve(id string, by api.Claimant, state string, meter *memory
 	}
 }
 
-// loadSteps reads a plan, outside the turn.
-func (b *Bridge) loadSteps(h *heldTransaction, state string, meter *memory.Meter) ([]*step, error) {
+// loadSteps reads a plan outside the write lock, and gets its publishes ready if they are to be committed.
+func (b *Bridge) loadSteps(h *preparedTransaction, state string, meter *memory.Meter) ([]*step, error) {
 	snapshot := b.Store.Snapshot()
 	defer snapshot.Close()
 	plan, err := snapshot.Use(h.Settings.Plan)
@@ -79,10 +88,12 @@ func (b *Bridge) loadSteps(h *heldTransaction, state string, meter *memory.Meter
 	if err := meter.Add(planGrowth * plan.Bytes); err != nil {
 		return nil, err
 	}
+
 	steps, err := b.readPlan(snapshot, h)
 	if err != nil || state != api.Committed {
 		return steps, err
 	}
+
 	for _, s := range steps {
 		if p := s.Publication; p != nil && !s.skipped && p.Count > 0 {
 			p.meter = meter
@@ -94,8 +105,8 @@ func (b *Bridge) loadSteps(h *heldTransaction, state string, meter *memory.Meter
 	return steps, nil
 }
 
-// readyForCommit does what the plan does not keep: it compresses for the logs
-// that want it, and finds an exchange's stats. Its only error is a memory.Shortage.
+// readyForCommit rebuilds what the plan does not keep: the compressed copies for logs, and the route through which an
+// exchange counts and announces the messages. Its only error is a memory.Shortage.
 func (b *Bridge) readyForCommit(p *publication) (err error) {
 	if p.To.Mode == api.ExchangeMode {
 		sent := core.Batch{Data: p.Batch.Slice(0, p.Count), Ends: p.Batch.Ends[:p.Count], Uses: p.Batch.Uses}
@@ -114,30 +125,38 @@ func (b *Bridge) resolveEnded(tx *store.Tx, known *api.Transaction, id, token, s
 	case known == nil && state == api.Committed:
 		return nil, errNoTransaction(id)
 	case known == nil:
-		// The prepare may still be on its way, and must not take hold after this.
-		return b.bar(tx, id, token), nil
+		// The prepare may still be on its way, and must not succeed after this rollback.
+		return b.fence(tx, id, token), nil
 	case known.State != state:
-		return nil, core.Errorf(core.Conflict, "transaction %s has ended already, as %s, and that cannot be undone", core.Quote(id), known.State).With("state", known.State)
+		return nil, core.Errorf(core.Conflict, "transaction %s has ended already, as %s, and that cannot be undone",
+			core.Quote(id), known.State).With("state", known.State)
 	default:
 		known.Duplicate = true
 		return known, nil
 	}
 }
 
-func (b *Bridge) bar(tx *store.Tx, id, token string) *api.Transaction {
-	barred := &api.Transaction{ID: id, State: api.RolledBack, Token: token, Time: core.Time(tx.Now()), Results: []api.OpResult{}}
-	b.rememberOutcome(tx, barred)
-	return barred
+// fence records an id as rolled back, so that any transaction with that id is refused for as long as outcomes are kept.
+func (b *Bridge) fence(tx *store.Tx, id, token string) *api.Transaction {
+	outcome := &api.Transaction{
+		ID: id, State: api.RolledBack, Token: token, Time: core.Time(tx.Now()), Results: []api.OpResult{},
+	}
+	b.storeOutcome(tx, outcome)
+	return outcome
 }
 
-// end commits or rolls back. The pins have kept everything as it was checked; should a check fail all the same,
-// the transaction stays prepared and can still be rolled back.
-func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state string) (*api.Transaction, func(), error) {
+// endPrepared commits or rolls back, and returns the answer and the function that announces the messages. The pins
+// have kept everything as it was checked. Should a check fail all the same, the transaction stays prepared and can
+// still be rolled back.
+func (b *Bridge) endPrepared(
+	tx *store.Tx, h *preparedTransaction, steps []*step, state string,
+) (*api.Transaction, func(), error) {
 	if state == api.Committed {
-		if err := b.checkHeld(tx, h, steps); err != nil {
+		if err := b.checkPrepared(tx, h, steps); err != nil {
 			return nil, nil, err
 		}
 	}
+
 	tx.Must(b.pin(h, steps, -1))
 	b.prepared.Remove(tx, h.Definition)
 	for _, s := range steps {
@@ -145,22 +164,23 @@ func (b *Bridge) end(tx *store.Tx, h *heldTransaction, steps []*step, state stri
 			s.settlement.Unpin(tx)
 		}
 	}
+
 	if state == api.RolledBack {
-		return b.bar(tx, h.Name, h.Settings.Token), func() {}, nil
+		return b.fence(tx, h.Name, h.Settings.Token), func() {}, nil
 	}
 	answer, announce := b.commitSteps(tx, h.Name, h.Settings.Token, steps)
 	return answer, announce, nil
 }
 
-// checkHeld readies a prepared transaction's publishes to be applied in this turn.
-func (b *Bridge) checkHeld(tx *store.Tx, h *heldTransaction, steps []*step) (err error) {
-	b.restoreRepeats(tx, h, steps)
-	d := &drafts{ids: map[string]bool{}, held: true}
+// checkPrepared checks a prepared transaction's publishes again, so that they can be applied under this lock.
+func (b *Bridge) checkPrepared(tx *store.Tx, h *preparedTransaction, steps []*step) (err error) {
+	b.restoreDuplicates(tx, h, steps)
+	d := &drafts{ids: map[string]bool{}, prepared: true}
 	for i, s := range steps {
 		if s.Publication == nil || s.skipped {
 			continue
 		}
-		s.publish, err = b.check(tx, s.Publication, d)
+		s.publish, err = b.checkPublish(tx, s.Publication, d)
 		if err != nil {
 			return api.InOp(err, i)
 		}

@@ -8,14 +8,15 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// Restore makes a data folder of a backup. Cursors and receipts from after the backup are refused by it, where they could have meant other messages.
+// Restore creates a data folder from a backup. The folder starts a new restore epoch, so it refuses cursors and
+// receipts that were issued after the backup, which could otherwise refer to different messages.
 func Restore(ctx context.Context, backup *store.BackupReader, dir string) error {
-	return backup.Restore(ctx, dir, fork)
+	return backup.Restore(ctx, dir, beginRestoreEpoch)
 }
 
-func fork(s *store.Store) error {
+func beginRestoreEpoch(s *store.Store) error {
 	return s.Do(func(tx *store.Tx) error {
-		b, err := loadAtRest(s, tx)
+		b, err := loadOffline(s, tx)
 		if err != nil {
 			return fmt.Errorf("its logs and queues cannot be loaded: %w", err)
 		}
@@ -25,8 +26,8 @@ func fork(s *store.Store) error {
 	})
 }
 
-// loadAtRest loads the engines, and starts neither timers nor feeds.
-func loadAtRest(s *store.Store, tx *store.Tx) (*Bridge, error) {
+// loadOffline loads the engines, and starts neither timers nor feeds.
+func loadOffline(s *store.Store, tx *store.Tx) (*Bridge, error) {
 	b := newBridge(s, core.DefaultLimits())
 	b.stop()
 	return b, b.load(tx)

@@ -12,12 +12,14 @@ import (
 	"github.com/tandem-mq/tandem/logmode"
 )
 
-// step is one op of a transaction, made ready outside the writer's turn. A prepared transaction stores its exported fields.
+// step is one op of a transaction, made ready outside the write lock.
+// Its exported fields are stored as JSON in a prepared transaction's plan.
 type step struct {
 	// Op has no messages; they are in Publication.
 	Op          api.Op       `json:"Op"`
 	Publication *publication `json:"Publication"`
 
+	// settlement is set for an ack or a nack.
 	settlement *brokermode.Settlement
 	// The rest is set by check.
 	commit  *logmode.Commit
@@ -34,7 +36,8 @@ func (b *Bridge) newStep(op api.Op, meter *memory.Meter) (s *step, err error) {
 	case api.OpNack:
 		err = api.TakesOnly(&op, "a nack", "op", "queue", "receipts", "delay", "reason", "dead", "release")
 	case api.OpCommit:
-		if err = api.TakesOnly(&op, "a commit", "op", "log", "group", "member", "cursor", "offsets"); err == nil {
+		err = api.TakesOnly(&op, "a commit", "op", "log", "group", "member", "cursor", "offsets")
+		if err == nil {
 			err = inField("log", core.CheckName(op.Log))
 		}
 	case api.OpPublish:
@@ -48,6 +51,7 @@ func (b *Bridge) newStep(op api.Op, meter *memory.Meter) (s *step, err error) {
 	return s, s.findSettlement(b)
 }
 
+// inField says which field of the request an error is about. nil stays nil.
 func inField(field string, err error) error {
 	if err == nil {
 		return nil
@@ -55,6 +59,7 @@ func inField(field string, err error) error {
 	return core.AsError(err).In("%s", field)
 }
 
+// findSettlement sets the settlement of an ack or a nack, and does nothing for other ops.
 func (s *step) findSettlement(b *Bridge) (err error) {
 	if op := &s.Op; op.Op == api.OpAck || op.Op == api.OpNack {
 		s.settlement, err = b.Queues.NewSettlement(&api.NackRequest{
@@ -69,7 +74,8 @@ func (b *Bridge) publicationOf(op *api.Op, meter *memory.Meter) (*publication, e
 	if err := api.TakesOnly(op, "a publish", "op", "log", "queue", "exchange", "messages", "if_missing"); err != nil {
 		return nil, err
 	}
-	mode, name, err := api.Destination{Log: op.Log, Queue: op.Queue, Exchange: op.Exchange}.One(api.LogMode, api.QueueMode, api.ExchangeMode)
+	to := api.Destination{Log: op.Log, Queue: op.Queue, Exchange: op.Exchange}
+	mode, name, err := to.One(api.LogMode, api.QueueMode, api.ExchangeMode)
 	if err == nil && op.IfMissing != "" {
 		err = core.OneOf("if_missing", op.IfMissing, api.SkipMissing, "fail")
 	}
@@ -86,14 +92,16 @@ func (b *Bridge) publicationOf(op *api.Op, meter *memory.Meter) (*publication, e
 func (s *step) check(tx *store.Tx, b *Bridge, d *drafts) (err error) {
 	switch op := &s.Op; op.Op {
 	case api.OpCommit:
+		group := api.GroupTarget{Target: api.Target{Name: op.Log}, Group: op.Group}
 		s.commit, err = b.Logs.CheckCommit(tx, d.logs, &api.CommitRequest{
-			MemberRequest: api.MemberRequest{GroupTarget: api.GroupTarget{Target: api.Target{Name: op.Log}, Group: op.Group}, Member: op.Member},
-			Cursor:        op.Cursor, Offsets: op.Offsets,
+			MemberRequest: api.MemberRequest{GroupTarget: group, Member: op.Member},
+			Cursor:        op.Cursor,
+			Offsets:       op.Offsets,
 		})
 	case api.OpPublish:
 		s.skipped = op.IfMissing == api.SkipMissing && errors.Is(b.checkExists(s.Publication.To), core.NotFound)
 		if !s.skipped {
-			s.publish, err = b.check(tx, s.Publication, d)
+			s.publish, err = b.checkPublish(tx, s.Publication, d)
 		}
 	default:
 		err = s.settlement.Check(tx, d.queues)
@@ -110,6 +118,7 @@ func applySteps(tx *store.Tx, steps []*step) (results []api.OpResult, announce f
 			results[i].Done = s.settlement.Apply(tx)
 		}
 	}
+
 	var announcements []func()
 	for i, s := range steps {
 		results[i].Skipped = s.skipped

@@ -7,19 +7,19 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// SmallRequest is the size up to which a request is started without waiting for one of the [Turns].
+// SmallRequest is the size up to which a request starts without queueing for admission; see [Turns].
 const SmallRequest = 16 << 10
 
 // ReadPiece is the most that a client must send of a large request within the stall timeout.
 const ReadPiece = 64 << 10
 
-// Intake is the bytes of all requests between their arrival and their answer.
+// Intake counts the bytes of all requests between their arrival and their answer.
 type Intake struct {
 	Quota
 	budget *memory.Budget
 }
 
-// Claim is one request's part of the intake. One goroutine at a time uses it.
+// Claim is the memory reserved for one request. One goroutine at a time uses it.
 type Claim struct {
 	intake *Intake
 	memory memory.Reservation
@@ -42,25 +42,27 @@ func (c *Claim) Grow(bytes int) error {
 	return nil
 }
 
-// Release gives it all back.
+// Release gives back all of the claim.
 func (c *Claim) Release() {
 	c.intake.used.Add(-int64(c.memory.Bytes()))
 	c.memory.Release()
 }
 
-// ReadAtMost reads a body of unknown length, into spare if that has room, and claims its memory before
-// using it. It returns one byte more than the limit if there is more, and after an error what it has.
+// ReadAtMost reads a body of unknown length, into spare if that has room, and claims memory before using it. If the
+// body is longer than limit, it returns limit+1 bytes. With an error it returns what it has read.
 func (c *Claim) ReadAtMost(spare []byte, r io.Reader, limit int) (body []byte, err error) {
 	const firstRead = 2 << 10
 	body = spare[:0]
 	for claimed := 0; err == nil && len(body) <= limit; {
 		if len(body) == claimed {
 			more := min(max(len(body), firstRead), limit+1-len(body))
-			// The first part is read in any case, since it says whom to refuse.
-			if err = c.Grow(more); err != nil && len(body) > 0 {
+			// The first part is read even without memory, since it says which request is being refused.
+			err = c.Grow(more)
+			if err != nil && len(body) > 0 {
 				break
 			}
-			body, claimed = slices.Grow(body, more), claimed+more
+			body = slices.Grow(body, more)
+			claimed += more
 			if err != nil {
 				n, _ := io.ReadFull(r, body[:more])
 				return body[:n], err

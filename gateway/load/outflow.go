@@ -11,31 +11,31 @@ import (
 )
 
 const (
-	// piece is how much of an answer a client must take at a time to show that it is reading.
-	piece = core.BatchBytes
-	// fullReaders can be given whole answers at the same time.
+	// writeChunk is how much of an answer a client must take at a time to show that it is reading.
+	writeChunk = core.BatchBytes
+	// fullReaders is how many reads at a time may get answers of the full size.
 	fullReaders = 4
 )
 
-// Outflow is the bytes of the answers that are being encoded and written. An
-// answer is never refused, since its work is done: it waits, and reads get smaller.
+// Outflow counts the bytes of the answers that are being encoded and written. An answer is never refused, since its
+// work is done. Under pressure it waits for memory, and new reads get smaller answers.
 type Outflow struct {
 	budget *memory.Budget
 	// Reads get smaller as the answers near limit.
 	limit       int64
 	answerBytes int
-	// held has its memory, queued waits for it, and unsent waits for its own connection.
+	// Bytes of answers: held ones have their memory, queued ones wait for it, and unsent ones wait for their connection.
 	held, queued, unsent atomic.Int64
 }
 
 // Bytes is the size of the answers that are being written or wait to be.
 func (o *Outflow) Bytes() int64 { return o.held.Load() + o.queued.Load() + o.unsent.Load() }
 
-// CountUnsent adds or takes away answers that wait behind another on their connection.
+// CountUnsent adds bytes, which may be negative, to the answers that wait behind another on their connection.
 func (o *Outflow) CountUnsent(bytes int64) { o.unsent.Add(bytes) }
 
-// Allowance is how large the answer to a new read may be while that many gather
-// messages. It falls with the square of their number, so that many readers each get a little.
+// Allowance returns how large the answer to a new read may be while that many reads are loading messages.
+// It falls with the square of their number, so that many readers each get a little.
 // The error is always nil: a read that finds no room waits for it.
 func (o *Outflow) Allowance(readers int64) (int, error) {
 	allowed := int64(o.answerBytes)
@@ -45,45 +45,51 @@ func (o *Outflow) Allowance(readers int64) (int, error) {
 	if taken := o.Bytes(); taken > o.limit/2 {
 		allowed = min(allowed, (o.limit-taken)/8)
 	}
-	return int(max(allowed, piece)), nil
+	return int(max(allowed, writeChunk)), nil
 }
 
-// AwaitCalm returns once the answers that wait now have had their turn. A subscription calls it before it reads on.
+// AwaitCalm returns once the answers that now wait for memory have got it. A subscription calls it before it loads
+// more messages.
 func (o *Outflow) AwaitCalm(ctx context.Context) {
 	if o.queued.Load() > 0 {
-		place := o.budget.Reservation(memory.Output, nil)
-		_ = place.Await(ctx, memory.SmallBytes+1) // the caller's next step notices that ctx has ended
-		place.Release()
+		// A reservation that is just too large to count as small queues behind them.
+		marker := o.budget.Reservation(memory.Output, nil)
+		_ = marker.Await(ctx, memory.SmallBytes+1) // the caller's next step notices that ctx has ended
+		marker.Release()
 	}
 }
 
-// Sending is one large answer on its way. A nil one stands for a small answer.
+// Sending is the memory of one large answer while it is encoded and written. A nil one stands for a small answer.
 type Sending struct {
 	outflow *Outflow
 	memory  *memory.Reservation
 	// encodedBytes is the part of the memory that the encoded answer needs.
 	encodedBytes int
-	// client is told of each piece, and is the sending's own if Begin made it.
+	// client is told of each chunk that is written. ownsClient is set if Begin made it, so that End closes it.
 	client     *memory.Client
 	ownsClient bool
 }
 
-// Begin waits for room to encode an answer as JSON. cutOff must make its writes fail. End must follow.
+// Begin waits for room to encode an answer as JSON. cutOff is called if the client stops reading while others wait,
+// and must make its writes fail. End must follow.
 func (o *Outflow) Begin(answer any, cutOff func()) *Sending {
 	s := o.Reserve(nil, JSONSize(answer), 0)
 	if s != nil {
-		s.client, s.ownsClient = o.budget.Watch(cutOff), true
+		s.client = o.budget.Watch(cutOff)
+		s.ownsClient = true
 	}
 	return s
 }
 
-// Reserve waits for room to encode an answer of that size, and for spare bytes beside it. The client may be nil. End must follow.
+// Reserve waits for room to encode an answer of that size, and for spare bytes beside it. The client may be nil.
+// End must follow.
 func (o *Outflow) Reserve(client *memory.Client, encodedBytes, spare int) *Sending {
-	// So little is about what a socket's buffer takes without blocking.
+	// A socket's buffer takes about this much without blocking, so it needs no reservation.
 	if encodedBytes <= memory.SmallBytes {
 		return nil
 	}
-	s := &Sending{outflow: o, memory: o.budget.Reservation(memory.Output, nil), encodedBytes: encodedBytes, client: client}
+	reserved := o.budget.Reservation(memory.Output, nil)
+	s := &Sending{outflow: o, memory: reserved, encodedBytes: encodedBytes, client: client}
 	bytes := encodedBytes + spare
 	if !s.memory.Cover(bytes) {
 		o.queued.Add(int64(encodedBytes))
@@ -102,13 +108,13 @@ func (s *Sending) Grow(buffer []byte) []byte {
 	return slices.Grow(buffer, s.encodedBytes)
 }
 
-// Write writes the encoded answer, in pieces that show the client to be reading.
+// Write writes the encoded answer in chunks, each of which shows that the client is still reading.
 func (s *Sending) Write(w io.Writer, data []byte) error {
 	if s == nil {
 		_, err := w.Write(data)
 		return err
 	}
-	for part := range slices.Chunk(data, piece) {
+	for part := range slices.Chunk(data, writeChunk) {
 		s.client.BeginWrite()
 		if _, err := w.Write(part); err != nil {
 			return err

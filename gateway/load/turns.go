@@ -11,61 +11,65 @@ import (
 const (
 	// longestWait is about when clients give up, after which the work would be wasted.
 	longestWait = 5 * time.Second
-	// A wait past crowdedWait closes a token's line until it is empty. A WebSocket has one request in
-	// it and more behind that in its buffers, which only quick refusals keep from growing stale.
-	crowdedWait = 2 * time.Second
+	// Once one of a token's requests has waited longer than congestedWait, its new ones are refused until its queue is
+	// empty. A WebSocket has one request in the queue and more in its buffers, which go stale unless refusals are quick.
+	congestedWait = 2 * time.Second
 )
 
-// Turns admits a few large requests at a time to be parsed, routed and staged. That bounds
-// the memory of the work, and leaves time to refuse the others. Tokens take turns, so one with
-// many connections delays another's request by one of its own at most.
+// Turns is a fair semaphore that admits a few large requests at a time to be parsed, routed and staged. That limits
+// the memory of the work, and leaves CPU time to refuse the others. Tokens take turns, so one with many connections
+// delays another's request by at most one of its own.
 type Turns struct {
 	clock core.Clock
-	*line
+	*semaphore
 }
 
-// line lies behind a pointer because programs may compare Turns.
-type line struct {
-	mu   sync.Mutex
+// semaphore is behind a pointer so that Turns stays a comparable type.
+type semaphore struct {
+	mu sync.Mutex
+	// free is how many more requests can be admitted now.
 	free int
 	// waiting has a channel for each request, which is closed when it may start.
 	waiting fair.Queue[chan struct{}]
-	crowded map[any]bool
+	// congested has the tokens whose new requests are refused.
+	congested map[any]bool
 }
 
 func newTurns(count int, clock core.Clock) *Turns {
-	return &Turns{clock: clock, line: &line{free: count, crowded: map[any]bool{}}}
+	return &Turns{clock: clock, semaphore: &semaphore{free: count, congested: map[any]bool{}}}
 }
 
 // Await is AwaitFor on a server without tokens.
 func (t *Turns) Await(waited time.Duration) error { return t.AwaitFor(nil, waited) }
 
-// AwaitFor takes a token's request that has waited that long elsewhere. End must follow a success.
+// AwaitFor waits until a token's request is admitted, or refuses it as busy. waited is how long the request has waited
+// elsewhere. End must follow a success.
 func (t *Turns) AwaitFor(token any, waited time.Duration) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if waited >= longestWait || t.crowded[token] {
-		return errBehind()
+	if waited >= longestWait || t.congested[token] {
+		return errOverloaded()
 	}
 	if t.free > 0 {
 		t.free--
 		return nil
 	}
+
 	began := t.clock.Uptime()
-	admitted := t.waitInLine(token, began+longestWait-waited)
+	admitted := t.waitInQueue(token, began+longestWait-waited)
 	if !t.waiting.Has(token) {
-		delete(t.crowded, token)
-	} else if t.clock.Uptime()-began > crowdedWait {
-		t.crowded[token] = true
+		delete(t.congested, token)
+	} else if t.clock.Uptime()-began > congestedWait {
+		t.congested[token] = true
 	}
 	if !admitted {
-		return errBehind()
+		return errOverloaded()
 	}
 	return nil
 }
 
-// waitInLine lets go of mu while it waits.
-func (t *Turns) waitInLine(token any, deadline time.Duration) (admitted bool) {
+// waitInQueue waits until the request is admitted or the uptime reaches deadline. It releases mu meanwhile.
+func (t *Turns) waitInQueue(token any, deadline time.Duration) (admitted bool) {
 	ready := make(chan struct{})
 	place := t.waiting.Push(token, ready)
 	t.mu.Unlock()
@@ -85,7 +89,7 @@ func (t *Turns) waitInLine(token any, deadline time.Duration) (admitted bool) {
 	}
 }
 
-// End lets the next one in.
+// End ends an admitted request, and admits the next.
 func (t *Turns) End() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -96,6 +100,7 @@ func (t *Turns) End() {
 	}
 }
 
-func errBehind() error {
-	return core.Errorf(core.Busy, "large requests arrive faster than they can be stored; slow down and send this one again")
+func errOverloaded() error {
+	return core.Errorf(core.Busy,
+		"large requests arrive faster than they can be stored; slow down and send this one again")
 }

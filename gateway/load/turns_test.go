@@ -10,10 +10,11 @@ import (
 	"github.com/tandem-mq/tandem/core/clocktest"
 )
 
-func TestALongLineRefusesNewcomersUntilItIsEmpty(t *testing.T) {
+func TestALongQueueRefusesNewcomersUntilItIsEmpty(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		clock := clocktest.New()
-		turns, outcomes := newTurns(1, clock), make(chan error, 1)
+		turns := newTurns(1, clock)
+		outcomes := make(chan error, 1)
 		join := func() {
 			go func() { outcomes <- turns.Await(0) }()
 			synctest.Wait()
@@ -35,12 +36,12 @@ func TestALongLineRefusesNewcomersUntilItIsEmpty(t *testing.T) {
 		expect("the first", nil)
 		join()
 		join()
-		clock.Advance(crowdedWait + time.Second)
+		clock.Advance(congestedWait + time.Second)
 		turns.End()
 		expect("the second", nil)
 		join()
 		expect("a newcomer to a long line", core.Busy)
-		clock.Advance(longestWait - crowdedWait - time.Second)
+		clock.Advance(longestWait - congestedWait - time.Second)
 		expect("the third, at its deadline", core.Busy)
 		join()
 		join()
@@ -51,10 +52,11 @@ func TestALongLineRefusesNewcomersUntilItIsEmpty(t *testing.T) {
 	})
 }
 
-func TestATokenWithALongLineDelaysAnotherByOneRequest(t *testing.T) {
+func TestATokenWithALongQueueDelaysAnotherByOneRequest(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		clock := clocktest.New()
-		turns, admitted := newTurns(1, clock), make(chan string, 10)
+		turns := newTurns(1, clock)
+		admitted := make(chan string, 10)
 		join := func(token string) {
 			go func() {
 				if turns.AwaitFor(token, 0) == nil {
@@ -66,7 +68,7 @@ func TestATokenWithALongLineDelaysAnotherByOneRequest(t *testing.T) {
 		for range 5 {
 			join("greedy")
 		}
-		clock.Advance(crowdedWait + time.Second)
+		clock.Advance(congestedWait + time.Second)
 		turns.End()
 		synctest.Wait()
 		join("modest")

@@ -45,25 +45,31 @@ func sortKeys() map[string]func(*row) float64 {
 
 // Activity lists logs or queues with their counts as of now and their recent rates.
 func (m *Monitor) Activity(request *api.ActivityRequest) (*api.ActivityPage, error) {
-	keys, field := sortKeys(), cmp.Or(request.Sort, "name")
-	if err := cmp.Or(checkKind(request.Kind), core.OneOf("sort", field, slices.Sorted(maps.Keys(keys))...)); err != nil {
+	keys := sortKeys()
+	field := cmp.Or(request.Sort, "name")
+	sortErr := core.OneOf("sort", field, slices.Sorted(maps.Keys(keys))...)
+	if err := cmp.Or(checkKind(request.Kind), sortErr); err != nil {
 		return nil, err
 	}
-	readings, err := m.survey(request.Kind)
+	readings, err := m.readAll(request.Kind)
 	if err != nil {
 		return nil, err
 	}
+
 	page, rows := m.tabulate(request, readings)
+	// Details are costly, so they are read only for the page's rows unless the order depends on them.
 	sortsByDetail := field == "consumers" || field == "oldest"
 	if sortsByDetail {
 		err = m.addDetails(request.Kind, rows)
 	}
+
 	sortRows(rows, keys[field], request.Desc)
 	rows = rows[min(request.Skip, len(rows)):]
 	rows = rows[:min(len(rows), api.PageSize(request.Max))]
 	if !sortsByDetail {
 		err = m.addDetails(request.Kind, rows)
 	}
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, r := range rows {
@@ -81,20 +87,27 @@ func (m *Monitor) tabulate(request *api.ActivityRequest, readings []reading) (pa
 	defer m.mu.Unlock()
 	page = &api.ActivityPage{Items: []api.Activity{}, Sums: api.Activity{Trend: []float32{}}}
 	search := strings.ToLower(request.Search)
+
 	for _, found := range readings {
 		if !request.Shows(found.name) {
 			continue
 		}
-		r := &row{id: found.id, Activity: api.Activity{Name: found.name, Counts: found.Counts, Consumers: found.members}}
+		activity := api.Activity{Name: found.name, Counts: found.Counts, Consumers: found.members}
+		r := &row{id: found.id, Activity: activity}
 		var recent [rateSteps]values
 		m.kinds[request.Kind].byID[found.id].addTo(recent[:], m.step)
 		for _, v := range recent {
-			r.In, r.Out = r.In+float64(v[columnIn]), r.Out+float64(v[columnOut])
+			r.In += float64(v[columnIn])
+			r.Out += float64(v[columnOut])
 		}
 		// The very first sample has no rate.
 		samples := float64(min(max(m.step, 1), rateSteps))
-		r.In, r.Out = hundredths(r.In/samples), hundredths(r.Out/samples)
-		page.Total, page.Sums.In, page.Sums.Out = page.Total+1, hundredths(page.Sums.In+r.In), hundredths(page.Sums.Out+r.Out)
+		r.In = hundredths(r.In / samples)
+		r.Out = hundredths(r.Out / samples)
+
+		page.Total++
+		page.Sums.In = hundredths(page.Sums.In + r.In)
+		page.Sums.Out = hundredths(page.Sums.Out + r.Out)
 		addCounts(&page.Sums.Counts, r.Counts, 1)
 		if strings.Contains(strings.ToLower(r.Name), search) {
 			rows = append(rows, r)
@@ -118,7 +131,7 @@ func addCounts(sum *api.Counts, c api.Counts, sign int64) {
 	sum.Partitions += sign * c.Partitions
 }
 
-// sortRows takes rows that are in the order of their names.
+// sortRows sorts rows that are already in name order, which thus breaks ties. A nil key sorts by name.
 func sortRows(rows []*row, key func(*row) float64, descending bool) {
 	switch {
 	case key != nil && descending:
@@ -130,6 +143,7 @@ func sortRows(rows []*row, key func(*row) float64, descending bool) {
 	}
 }
 
+// addDetails fills in the fields that need a queue's full description. Logs have none.
 func (m *Monitor) addDetails(kind string, rows []*row) error {
 	if kind != api.KindQueues {
 		return nil
@@ -140,6 +154,8 @@ func (m *Monitor) addDetails(kind string, rows []*row) error {
 	}
 	return m.describe(slices.Collect(maps.Keys(byName)), func(q api.Queue) {
 		r := byName[q.Name]
-		r.Consumers, r.Oldest, r.Paused = q.Stats.Consumers, q.Stats.Oldest, *q.Paused
+		r.Consumers = q.Stats.Consumers
+		r.Oldest = q.Stats.Oldest
+		r.Paused = *q.Paused
 	})
 }

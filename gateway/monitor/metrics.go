@@ -12,10 +12,10 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// Door is where a request came in.
+// Door is the protocol by which a request arrived. Its value is that of the metric label "door".
 type Door string
 
-// The three doors.
+// The protocols.
 const (
 	REST      Door = "rest"
 	WebSocket Door = "websocket"
@@ -24,11 +24,11 @@ const (
 
 const (
 	namespace = "tandem"
-	// scrapes is how many may run at once.
-	scrapes = 4
+	// maxScrapes is how many scrapes may run at once.
+	maxScrapes = 4
 )
 
-// Counters are the metrics that doors push, where all others are read at a scrape.
+// Counters are the metrics that the protocols count as things happen. Most others are read at each scrape.
 type Counters struct {
 	failures *prometheus.CounterVec
 	dropped  prometheus.Counter
@@ -46,17 +46,17 @@ func NewCounters() *Counters {
 	}
 }
 
-// CountFailure does nothing with nil.
-func (c *Counters) CountFailure(door Door, err error) {
+// CountFailure counts a request that was answered with an error. It does nothing if err is nil.
+func (c *Counters) CountFailure(protocol Door, err error) {
 	if err != nil {
-		c.failures.WithLabelValues(string(door), string(core.AsError(err).Kind)).Inc()
+		c.failures.WithLabelValues(string(protocol), string(core.AsError(err).Kind)).Inc()
 	}
 }
 
 // CountDrop counts a NATS message that was lost.
 func (c *Counters) CountDrop() { c.dropped.Inc() }
 
-// Scrape takes the metrics of one request for them. Labels come as names and values in turn.
+// Scrape collects the samples of one Prometheus scrape. Labels are given as alternating names and values.
 type Scrape struct {
 	Samples []Sample `wire:"Samples"`
 }
@@ -77,10 +77,11 @@ func (s *Scrape) Gauge(name, help string, value float64, labels ...string) {
 
 // Counter reports a count that only grows.
 func (s *Scrape) Counter(name, help string, value int64, labels ...string) {
-	s.Samples = append(s.Samples, Sample{Name: name, Help: help, IsCounter: true, Value: float64(value), Labels: labels})
+	sample := Sample{Name: name, Help: help, IsCounter: true, Value: float64(value), Labels: labels}
+	s.Samples = append(s.Samples, sample)
 }
 
-// collector describes nothing beforehand, which the library allows for metrics that come and go.
+// collector is an unchecked Prometheus collector: it declares no metrics in advance, since they come and go.
 type collector func(*Scrape) error
 
 func (collector) Describe(chan<- *prometheus.Desc) {}
@@ -90,11 +91,13 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	if err := c(&scrape); err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
 	}
+
 	descs := map[string]*prometheus.Desc{}
 	for _, s := range scrape.Samples {
 		var names, values []string
 		for i := 0; i+1 < len(s.Labels); i += 2 {
-			names, values = append(names, s.Labels[i]), append(values, s.Labels[i+1])
+			names = append(names, s.Labels[i])
+			values = append(values, s.Labels[i+1])
 		}
 		if descs[s.Name] == nil {
 			descs[s.Name] = prometheus.NewDesc(namespace+"_"+s.Name, s.Help, names, nil)
@@ -107,14 +110,17 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-// Metrics serves Prometheus. report adds all that is read at a scrape.
+// Metrics returns the handler of the Prometheus endpoint. report adds the metrics that are read at each scrape.
 func (c *Counters) Metrics(syncs *Syncs, report func(*Scrape) error) http.Handler {
 	// Made at the first scrape, since most servers never get one.
 	handler := sync.OnceValue(func() http.Handler {
 		registry := prometheus.NewRegistry()
-		registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
-			c.failures, c.dropped, syncs.seconds, syncs.bytes, collector(report))
-		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: scrapes, Timeout: time.Minute})
+		registry.MustRegister(
+			collectors.NewGoCollector(),
+			collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+			c.failures, c.dropped, syncs.seconds, syncs.bytes, collector(report),
+		)
+		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, Timeout: time.Minute})
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
 }

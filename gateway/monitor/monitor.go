@@ -1,5 +1,6 @@
-// Package monitor watches the logs and queues: it samples them, keeps a bounded
-// recent past in memory, and turns that into rates, histories and metrics.
+// Package monitor watches the logs and queues. It samples their counts every [Step], keeps the last 15 minutes in
+// memory, and serves rates (activity.go), histories and Prometheus metrics (metrics.go, scrape.go).
+// Start at [Monitor.Sample]. Steps are numbered from the monitor's start.
 package monitor
 
 import (
@@ -17,12 +18,12 @@ const Step = 2 * time.Second
 
 const (
 	historySteps = int32(15 * time.Minute / Step)
-	// A current rate is the average of rateSteps samples, and a trend has trendSteps.
+	// A current rate is the average of the last rateSteps samples, and a trend shows the last trendSteps.
 	rateSteps  = 3
 	trendSteps = 30
 )
 
-// Monitor is the recent past of one bridge.
+// Monitor keeps the recent history of one bridge's logs and queues.
 type Monitor struct {
 	bridge *bridge.Bridge
 
@@ -30,7 +31,8 @@ type Monitor struct {
 	sampling sync.Mutex
 	// mu guards the rest.
 	mu sync.Mutex
-	// began and sampled are the uptimes of the first and the last sample. step and end are the last one's.
+	// began and sampled are the uptimes of the first and the last sample. step is the number of the last, or -1, and
+	// end is its wall time.
 	began, sampled time.Duration
 	step           int32
 	end            time.Time
@@ -45,13 +47,14 @@ func Start(b *bridge.Bridge) (*Monitor, error) {
 	}
 	err := m.Sample()
 	b.Store.Schedule(m.began+Step, nil, func() (time.Duration, error) {
-		next := m.began + (b.Store.Clock().Uptime()-m.began)/Step*Step + Step
+		elapsed := b.Store.Clock().Uptime() - m.began
+		next := m.began + elapsed/Step*Step + Step
 		return next, m.Sample()
 	})
 	return m, err
 }
 
-// Sample does nothing if this step has had its sample.
+// Sample records the current counts, unless this step has been sampled already.
 func (m *Monitor) Sample() error {
 	m.sampling.Lock()
 	defer m.sampling.Unlock()
@@ -65,6 +68,7 @@ func (m *Monitor) Sample() error {
 	if err != nil {
 		return err
 	}
+
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	// The first sample only finds where the counts stand.
@@ -74,11 +78,13 @@ func (m *Monitor) Sample() error {
 	}
 	m.kinds[api.KindLogs].record(logs, m.step+1, step, perSecond)
 	m.kinds[api.KindQueues].record(queues, m.step+1, step, perSecond)
-	m.sampled, m.step, m.end = now, step, clock.Wall().UTC()
+	m.sampled = now
+	m.step = step
+	m.end = clock.Wall().UTC()
 	return nil
 }
 
-// History answers for one name, or for all that the caller may view together.
+// History returns the history of one log or queue, or the sum over all that the caller may view.
 func (m *Monitor) History(request *api.HistoryRequest) (*api.History, error) {
 	ids, err := m.choose(request)
 	if err != nil {
@@ -86,7 +92,8 @@ func (m *Monitor) History(request *api.HistoryRequest) (*api.History, error) {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	k, rows := m.kinds[request.Kind], make([]values, min(m.step+1, historySteps))
+	k := m.kinds[request.Kind]
+	rows := make([]values, min(m.step+1, historySteps))
 	if request.Name == "" && request.Within == nil {
 		k.sum.addTo(rows, m.step)
 	}
@@ -100,7 +107,8 @@ func (m *Monitor) History(request *api.HistoryRequest) (*api.History, error) {
 	}, nil
 }
 
-// choose returns the resources whose series make up a history. The sum of all has a series of its own.
+// choose returns the resources whose series add up to a history. It returns none for the sum of all, which has a
+// series of its own.
 func (m *Monitor) choose(request *api.HistoryRequest) (ids []store.ResourceID, err error) {
 	if err := checkKind(request.Kind); err != nil {
 		return nil, err
@@ -110,7 +118,7 @@ func (m *Monitor) choose(request *api.HistoryRequest) (ids []store.ResourceID, e
 		id, err := m.find(request.Kind, request.Name)
 		return []store.ResourceID{id}, err
 	case request.Within != nil:
-		readings, err := m.survey(request.Kind)
+		readings, err := m.readAll(request.Kind)
 		for _, r := range readings {
 			if request.Within(r.name) {
 				ids = append(ids, r.id)

@@ -20,12 +20,19 @@ const (
 	columns
 )
 
+// values is one row of a history.
 type values [columns]float32
 
 func valuesOf(counts api.Counts, in, out float64) values {
 	return values{
-		columnIn: float32(in), columnOut: float32(out), columnBacklog: float32(counts.Backlog), columnBytes: float32(counts.Bytes),
-		columnReady: float32(counts.Ready), columnLeased: float32(counts.Leased), columnDelayed: float32(counts.Delayed), columnDead: float32(counts.Dead),
+		columnIn:      float32(in),
+		columnOut:     float32(out),
+		columnBacklog: float32(counts.Backlog),
+		columnBytes:   float32(counts.Bytes),
+		columnReady:   float32(counts.Ready),
+		columnLeased:  float32(counts.Leased),
+		columnDelayed: float32(counts.Delayed),
+		columnDead:    float32(counts.Dead),
 	}
 }
 
@@ -35,13 +42,13 @@ func (v *values) add(other values, weight float32) {
 	}
 }
 
-// point holds from its step until the next point's, so a quiet resource costs one.
+// point has the values from its step until the next point's, so a resource that does not change needs only one.
 type point struct {
 	step int32
 	values
 }
 
-// series is one resource's recent past.
+// series is one resource's recent history.
 type series struct {
 	points []point
 	// flow and counts are as of the last reading.
@@ -64,14 +71,16 @@ func (s *series) record(step int32, v values, oldest int32) {
 	}
 }
 
-// thin merges the shortest neighbours into their average, so that a series loses detail and not its past.
+// downsample merges the shortest neighbours into their average, so that a series loses detail but keeps its length.
 // The newest points, which the current rates come from, stay as they are.
-func (s *series) thin(keep int) {
+func (s *series) downsample(keep int) {
 	for len(s.points) > max(keep, rateSteps+2) {
-		at, shortest := 0, int32(math.MaxInt32)
+		at := 0
+		shortest := int32(math.MaxInt32)
 		for i := range len(s.points) - rateSteps - 1 {
 			if span := s.points[i+2].step - s.points[i].step; span < shortest {
-				at, shortest = i, span
+				at = i
+				shortest = span
 			}
 		}
 		first, second := s.points[at], s.points[at+1]
@@ -83,14 +92,15 @@ func (s *series) thin(keep int) {
 	}
 }
 
-// addTo adds the values of the steps up to last into rows, whose last is for that step. A nil series adds nothing.
+// addTo adds the series into rows, one for each step, the final one for the step last. A nil series adds nothing.
 func (s *series) addTo(rows []values, last int32) {
 	if s == nil {
 		return
 	}
 	at := len(s.points) - 1
-	for i := len(rows) - 1; i >= 0; i, last = i-1, last-1 {
-		for at >= 0 && s.points[at].step > last {
+	for i := len(rows) - 1; i >= 0; i-- {
+		step := last - int32(len(rows)-1-i)
+		for at >= 0 && s.points[at].step > step {
 			at--
 		}
 		if at < 0 {

@@ -22,7 +22,8 @@ func TestManyBusySeriesStayWithinTheBoundAndKeepTheirTotals(t *testing.T) {
 			t.Fatalf("step %d keeps %d points", step, k.points)
 		}
 	}
-	rows, total := make([]values, steps), 0.0
+	rows := make([]values, steps)
+	total := 0.0
 	k.byID[0].addTo(rows, steps-1)
 	for _, row := range rows {
 		total += float64(row[columnIn])

@@ -7,26 +7,28 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// Syncs watches the journal's writes. It exists before the store does.
+// Syncs measures the journal's writes. It is separate from Monitor because it must exist before the store opens.
 type Syncs struct {
-	// average follows the last few dozen writes, in nanoseconds.
+	// average is a moving average over the last few dozen writes, in nanoseconds.
 	average atomic.Int64
 	seconds prometheus.Histogram
 	bytes   prometheus.Counter
 }
 
-// NewSyncs has seen none.
+// NewSyncs returns a Syncs with no observations.
 func NewSyncs() *Syncs {
 	return &Syncs{
 		seconds: prometheus.NewHistogram(prometheus.HistogramOpts{
 			Namespace: namespace, Name: "sync_seconds", Help: "How long a write to the journal took, with its sync.",
 			Buckets: prometheus.ExponentialBuckets(0.0001, 2, 17),
 		}),
-		bytes: prometheus.NewCounter(prometheus.CounterOpts{Namespace: namespace, Name: "journal_bytes_total", Help: "Bytes written to the journal."}),
+		bytes: prometheus.NewCounter(prometheus.CounterOpts{
+			Namespace: namespace, Name: "journal_bytes_total", Help: "Bytes written to the journal.",
+		}),
 	}
 }
 
-// Observe is the store's OnSync, which one goroutine calls.
+// Observe records one write. It serves as the store's OnSync, and only one goroutine may call it.
 func (s *Syncs) Observe(took time.Duration, bytes int) {
 	const inertia = 16
 	s.seconds.Observe(took.Seconds())

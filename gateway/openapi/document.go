@@ -1,4 +1,6 @@
-// Package openapi describes the REST door in OpenAPI 3.1, from the table of operations and its Go types.
+// Package openapi generates the OpenAPI 3.1 description of the REST protocol from the gateway's table of operations.
+// Start at [Document]. schema.go derives schemas from Go types, and message.go spells out those of the types that have
+// their own JSON encoding.
 package openapi
 
 import (
@@ -25,7 +27,8 @@ var pathVariable = regexp.MustCompile(`\{(\w+)[^}]*}`)
 
 // Document returns the description as JSON.
 func Document(operations []*gateway.Operation) ([]byte, error) {
-	s, paths := &schemas{named: messageSchemas()}, map[string]object{}
+	s := &schemas{named: messageSchemas()}
+	paths := map[string]object{}
 	for _, op := range operations {
 		path := pathVariable.ReplaceAllString(op.Path, "{$1}")
 		if paths[path] == nil {
@@ -37,19 +40,26 @@ func Document(operations []*gateway.Operation) ([]byte, error) {
 		}
 	}
 	addPlainRoutes(paths)
+
 	return json.Marshal(object{
 		"openapi": "3.1.0",
 		"info": object{
-			"title": "Tandem", "version": core.Version(), "license": object{"name": "Apache-2.0", "identifier": "Apache-2.0"},
-			"description": "Logs, queues and exchanges on one journal. WebSocket and NATS carry the same JSON, under each operationId.",
+			"title":   "Tandem",
+			"version": core.Version(),
+			"license": object{"name": "Apache-2.0", "identifier": "Apache-2.0"},
+			"description": "Logs, queues and exchanges on one journal. " +
+				"WebSocket and NATS carry the same JSON, under each operationId.",
 		},
 		"security": []object{{"token": []string{}}, {}},
 		"paths":    paths,
 		"components": object{
-			"schemas":         s.named,
-			"securitySchemes": object{"token": object{"type": "http", "scheme": "bearer", "description": "Needed if the server has --token."}},
+			"schemas": s.named,
+			"securitySchemes": object{
+				"token": object{"type": "http", "scheme": "bearer", "description": "Needed if the server has --token."},
+			},
 			"responses": object{"Failure": object{
-				"description": "The request failed. Retry-After is set where waiting helps.", "content": content(jsonType, ref("Failure")),
+				"description": "The request failed. Retry-After is set where waiting helps.",
+				"content":     content(jsonType, ref("Failure")),
 			}},
 		},
 	})
@@ -63,10 +73,11 @@ func failure() object { return object{"$ref": "#/components/responses/Failure"} 
 
 func (s *schemas) operation(op *gateway.Operation) object {
 	kind, _, _ := strings.Cut(op.Name, ".")
-	answer := content(jsonType, s.of(op.Answer, answering))
+	answer := content(jsonType, s.of(op.Answer, forAnswer))
 	if api.HasBinaryForm(reflect.New(op.Answer).Interface()) {
 		answer[api.BinaryType] = object{}
 	}
+
 	responses := object{"200": object{"description": "Done, and on disk.", "content": answer}, "default": failure()}
 	if op.Method == http.MethodPut {
 		responses["201"] = object{"description": "Created.", "content": answer}
@@ -102,9 +113,10 @@ func (s *schemas) byQuery(op *gateway.Operation) object {
 
 // request puts each field where REST takes it: in the path, in the query of a GET or a DELETE, or else in the body.
 func (s *schemas) request(op *gateway.Operation) (parameters []object, body object) {
-	fields := s.fields(op.Request, requesting)["properties"].(object)
+	fields := s.fields(op.Request, forRequest)["properties"].(object)
 	for _, match := range pathVariable.FindAllStringSubmatch(op.Path, -1) {
-		parameters = append(parameters, object{"name": match[1], "in": "path", "required": true, "schema": typed("string")})
+		parameter := object{"name": match[1], "in": "path", "required": true, "schema": typed("string")}
+		parameters = append(parameters, parameter)
 		// What a GET returned can be sent back, name and all.
 		if op.Method != http.MethodPut && op.Method != http.MethodPatch {
 			delete(fields, match[1])
@@ -116,11 +128,12 @@ func (s *schemas) request(op *gateway.Operation) (parameters []object, body obje
 	case op.Method == http.MethodGet || op.Method == http.MethodDelete:
 		return append(parameters, inQuery(fields)...), nil
 	case op.Request == reflect.TypeFor[api.BatchRequest]():
-		body = content(jsonType, object{"anyOf": []object{closed(fields), arrayOf(ref("Message"))}})
-		body["application/x-ndjson"], body[api.BinaryType] = object{}, object{}
+		body = content(jsonType, object{"anyOf": []object{closedObject(fields), arrayOf(ref("Message"))}})
+		body["application/x-ndjson"] = object{}
+		body[api.BinaryType] = object{}
 		return parameters, body
 	}
-	return parameters, content(jsonType, closed(fields))
+	return parameters, content(jsonType, closedObject(fields))
 }
 
 func inQuery(fields object, except ...string) (parameters []object) {
@@ -133,9 +146,9 @@ func inQuery(fields object, except ...string) (parameters []object) {
 	return parameters
 }
 
-// addPlainRoutes adds those that are not operations.
+// addPlainRoutes adds the routes that are not in the table of operations.
 func addPlainRoutes(paths map[string]object) {
-	status := content(jsonType, record(object{"status": typed("string")}, "status"))
+	status := content(jsonType, openObject(object{"status": typed("string")}, "status"))
 	for _, route := range []struct {
 		path, id, summary string
 		answer            object

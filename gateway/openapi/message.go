@@ -9,8 +9,8 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// keptFields are those that a message is read back with, beside its body.
-func keptFields() object {
+// storedFields returns the fields that a message is read back with, beside its body.
+func storedFields() object {
 	fields := object{
 		"headers":   object{"type": "object", "additionalProperties": typed("string")},
 		"priority":  object{"type": "integer", "minimum": 0, "maximum": core.MaxPriority},
@@ -22,9 +22,9 @@ func keptFields() object {
 	return fields
 }
 
-// messageFields adds those that only steer a publish.
+// messageFields returns the fields of a message to publish: the stored ones, and those that only direct the publish.
 func messageFields() object {
-	return merged(keptFields(), object{
+	return merged(storedFields(), object{
 		"partition": typed("integer"), "expect_offset": typed("integer"), "expect_key_offset": typed("integer"),
 		"delay": text("A duration or an RFC 3339 time."), "ttl": text("A duration."),
 	})
@@ -37,6 +37,7 @@ func merged(fields object, more ...object) object {
 	return fields
 }
 
+// withOneBody adds the ways to give a body to a message's schema, and requires exactly one.
 func withOneBody(schema object) object {
 	merged(schema["properties"].(object), object{
 		"value": object{"description": "Any JSON, kept byte for byte."}, "text": typed("string"),
@@ -52,24 +53,31 @@ func withOneBody(schema object) object {
 
 // messageSchemas describes the JSON that is written and scanned without reflection.
 func messageSchemas() object {
-	stamp := byHand(reflect.TypeFor[time.Time](), answering)
+	stamp := customSchema(reflect.TypeFor[time.Time](), forAnswer)
 	place := object{"partition": typed("integer"), "offset": typed("integer"), "seq": typed("integer")}
 	source := object{"log": typed("string"), "queue": typed("string")}
+	deadLetter := openObject(object{"reason": typed("string"), "detail": typed("string"), "time": stamp},
+		"reason", "detail", "time")
+	delivery := merged(storedFields(), place, source, object{
+		"time": stamp, "attempt": typed("integer"), "receipt": typed("string"),
+		"state": customSchema(reflect.TypeFor[api.State](), forAnswer), "due": stamp, "expires": stamp, "dead": deadLetter,
+	})
+	destination := openObject(merged(object{"subject": typed("string")}, source, place))
+	result := merged(object{"duplicate": typed("boolean"), "routed": arrayOf(destination)}, place)
+	opResult := object{"results": arrayOf(ref("Result")), "done": typed("integer"), "skipped": typed("boolean")}
+	errorSchema := openObject(object{
+		"code":        typed("integer"),
+		"kind":        text("What programs match on, such as not_found."),
+		"description": text("The cause and the cure, for people."),
+	}, "code", "kind", "description")
+
 	return object{
-		"Message": withOneBody(closed(messageFields())),
-		"Delivery": withOneBody(record(merged(keptFields(), place, source, object{
-			"time": stamp, "attempt": typed("integer"), "receipt": typed("string"),
-			"state": byHand(reflect.TypeFor[api.State](), answering), "due": stamp, "expires": stamp,
-			"dead": record(object{"reason": typed("string"), "detail": typed("string"), "time": stamp}, "reason", "detail", "time"),
-		}), "time")),
-		"Result": record(merged(object{
-			"duplicate": typed("boolean"), "routed": arrayOf(record(merged(object{"subject": typed("string")}, source, place))),
-		}, place)),
-		"Results":  record(object{"results": arrayOf(ref("Result"))}, "results"),
-		"OpResult": record(object{"results": arrayOf(ref("Result")), "done": typed("integer"), "skipped": typed("boolean")}),
-		"Error": merged(record(object{
-			"code": typed("integer"), "kind": text("What programs match on, such as not_found."), "description": text("The cause and the cure, for people."),
-		}, "code", "kind", "description"), object{"additionalProperties": true}),
-		"Failure": record(object{"error": ref("Error")}, "error"),
+		"Message":  withOneBody(closedObject(messageFields())),
+		"Delivery": withOneBody(openObject(delivery, "time")),
+		"Result":   openObject(result),
+		"Results":  openObject(object{"results": arrayOf(ref("Result"))}, "results"),
+		"OpResult": openObject(opResult),
+		"Error":    merged(errorSchema, object{"additionalProperties": true}),
+		"Failure":  openObject(object{"error": ref("Error")}, "error"),
 	}
 }

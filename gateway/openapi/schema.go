@@ -10,15 +10,16 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// direction matters since a request may leave out any field and spell a value in more ways.
+// direction says whether a schema is for a request or an answer. A request may leave out any field, and has more ways
+// to spell some values.
 type direction bool
 
 const (
-	requesting direction = false
-	answering  direction = true
+	forRequest direction = false
+	forAnswer  direction = true
 )
 
-// schemas turns Go types into JSON Schema. Those of answers get names.
+// schemas turns Go types into JSON Schema. named collects the schemas of answers, which are referred to by name.
 type schemas struct{ named object }
 
 func typed(name string) object { return object{"type": name} }
@@ -31,8 +32,8 @@ func orNull(schema object) object { return object{"anyOf": []object{schema, type
 
 func text(description string) object { return object{"type": "string", "description": description} }
 
-// record allows further fields, since later versions add some.
-func record(properties object, required ...string) object {
+// openObject is the schema of an object that may have further fields, since later versions add some.
+func openObject(properties object, required ...string) object {
 	schema := object{"type": "object", "properties": properties}
 	if len(required) > 0 {
 		schema["required"] = required
@@ -40,12 +41,13 @@ func record(properties object, required ...string) object {
 	return schema
 }
 
-func closed(properties object) object {
+// closedObject is the schema of an object that may have no other fields.
+func closedObject(properties object) object {
 	return object{"type": "object", "properties": properties, "additionalProperties": false}
 }
 
-// byHand returns the schema of a type that writes or reads its own JSON, or nil.
-func byHand(t reflect.Type, way direction) object {
+// customSchema returns the schema of a type that writes or reads its own JSON, or nil.
+func customSchema(t reflect.Type, dir direction) object {
 	switch t {
 	case reflect.TypeFor[time.Time]():
 		return object{"type": "string", "format": "date-time"}
@@ -73,25 +75,31 @@ func byHand(t reflect.Type, way direction) object {
 		return ref("Error")
 	}
 	switch {
-	case way == requesting && t == reflect.TypeFor[api.Size]():
-		return object{"type": []string{"integer", "string"}, "description": "Bytes, or a size with a unit, such as 512MB."}
-	case way == requesting && t == reflect.TypeFor[api.Position]():
-		return object{"type": []string{"string", "integer"}, "description": "earliest, latest, an offset, an RFC 3339 time or a cursor."}
+	case dir == forRequest && t == reflect.TypeFor[api.Size]():
+		return object{
+			"type":        []string{"integer", "string"},
+			"description": "Bytes, or a size with a unit, such as 512MB.",
+		}
+	case dir == forRequest && t == reflect.TypeFor[api.Position]():
+		return object{
+			"type":        []string{"string", "integer"},
+			"description": "earliest, latest, an offset, an RFC 3339 time or a cursor.",
+		}
 	}
 	return nil
 }
 
-func (s *schemas) of(t reflect.Type, way direction) object {
-	if schema := byHand(t, way); schema != nil {
+func (s *schemas) of(t reflect.Type, dir direction) object {
+	if schema := customSchema(t, dir); schema != nil {
 		return schema
 	}
 	switch t.Kind() {
 	case reflect.Pointer:
-		return orNull(s.of(t.Elem(), way))
+		return orNull(s.of(t.Elem(), dir))
 	case reflect.Slice:
-		return arrayOf(s.of(t.Elem(), way))
+		return arrayOf(s.of(t.Elem(), dir))
 	case reflect.Map:
-		return object{"type": "object", "additionalProperties": s.of(t.Elem(), way)}
+		return object{"type": "object", "additionalProperties": s.of(t.Elem(), dir)}
 	case reflect.String:
 		return typed("string")
 	case reflect.Bool:
@@ -101,31 +109,33 @@ func (s *schemas) of(t reflect.Type, way direction) object {
 	case reflect.Float32, reflect.Float64:
 		return typed("number")
 	}
-	if way == requesting {
-		return s.fields(t, way)
+	if dir == forRequest {
+		return s.fields(t, dir)
 	}
 	name := nameOf(t)
-	s.named[name] = s.fields(t, way)
+	s.named[name] = s.fields(t, dir)
 	return ref(name)
 }
 
-// nameOf makes LogList of List[api.Log].
+// nameOf returns a type's name in the document. List[api.Log] becomes LogList.
 func nameOf(t reflect.Type) string {
 	outer, argument, _ := strings.Cut(strings.TrimSuffix(t.Name(), "]"), "[")
 	return argument[strings.LastIndex(argument, ".")+1:] + outer
 }
 
-func (s *schemas) fields(t reflect.Type, way direction) object {
-	properties, required := object{}, []string(nil)
+func (s *schemas) fields(t reflect.Type, dir direction) object {
+	properties := object{}
+	var required []string
 	if reflect.PointerTo(t).Implements(reflect.TypeFor[api.Carrier]()) {
-		properties["messages"], required = arrayOf(ref("Delivery")), []string{"messages"}
+		properties["messages"] = arrayOf(ref("Delivery"))
+		required = []string{"messages"}
 	}
 	for _, field := range reflect.VisibleFields(t) {
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if name == "" || name == "-" {
 			continue
 		}
-		schema := s.of(field.Type, way)
+		schema := s.of(field.Type, dir)
 		if least, err := strconv.Atoi(field.Tag.Get("min")); err == nil && schema["type"] == "integer" {
 			schema["minimum"] = least
 		}
@@ -134,8 +144,8 @@ func (s *schemas) fields(t reflect.Type, way direction) object {
 			required = append(required, name)
 		}
 	}
-	if way == requesting {
-		return closed(properties)
+	if dir == forRequest {
+		return closedObject(properties)
 	}
-	return record(properties, required...)
+	return openObject(properties, required...)
 }

@@ -9,7 +9,8 @@ func TestOwnersTakeTurnsAndKeepTheirOwnOrder(t *testing.T) {
 	var q Queue[string]
 	var leaving Place
 	for _, item := range []string{"a1", "a2", "a3", "a4", "b1", "c1", "b2"} {
-		if place := q.Push(item[0], item); item == "a2" {
+		place := q.Push(item[0], item)
+		if item == "a2" {
 			leaving = place
 		}
 	}

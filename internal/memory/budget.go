@@ -7,10 +7,10 @@ import (
 	"github.com/tandem-mq/tandem/internal/fair"
 )
 
-// Pool is one use of the budget.
+// Pool is the part of the budget for one purpose.
 type Pool int
 
-// The pools, in the order in which work may wait for them.
+// The pools. Work that holds memory in one may wait only in those after it.
 const (
 	// Waiting is what subscriptions and long polls keep between deliveries, compiled filters, and large HTTP headers.
 	Waiting Pool = iota
@@ -22,11 +22,11 @@ const (
 	Routing
 	// Feeds is the messages that feeds are moving.
 	Feeds
-	// Backlogs is what subscriptions to exchanges have yet to take.
+	// Backlogs is the messages that subscriptions to exchanges have yet to take.
 	Backlogs
 	// Messages are loaded for answers and deliveries that have yet to be written.
 	Messages
-	// Scans is the stored batch that each read has in hand.
+	// Scans is the stored batch that each read is working through.
 	Scans
 	// Expressions is the large values that filters and transforms decode and build.
 	Expressions
@@ -47,8 +47,8 @@ const SmallBytes = 32 << 10
 var layout = [Pools]struct {
 	name           string
 	floor, ceiling int64
-	// unread is set if a client that does not read can keep the pool full.
-	unread bool
+	// heldByReaders is set if a client that does not read can keep the pool full.
+	heldByReaders bool
 }{
 	Waiting:     {"waiting", 8, DefaultBytes >> 20, false},
 	Requests:    {"requests", 16, 96, false},
@@ -64,38 +64,41 @@ var layout = [Pools]struct {
 
 func (p Pool) String() string { return layout[p].name }
 
-// Budget is safe for concurrent use.
+// Budget accounts for the memory of all pools. It is safe for concurrent use.
 type Budget struct {
 	limit int64
-	made  time.Time
+	// created is the origin of the clients' write times.
+	created time.Time
 
 	mu    sync.Mutex
 	pools [Pools]pool
-	// shared is what is left of the part that is no pool's floor. Forced reservations can take it below 0.
+	// shared is what is left of the part that is no pool's floor. A reservation that must fit can take it below 0.
 	shared int64
-	// waiters counts those of all pools.
+	// waiters counts the waiters of all pools.
 	waiters int
 	clients map[*Client]struct{}
-	// patrol is set while somebody waits, and looks for clients that have stopped reading.
-	patrol *time.Timer
+	// stallTimer is set while somebody waits. It looks for clients that have stopped reading.
+	stallTimer *time.Timer
 }
 
 type pool struct {
 	floor, ceiling, used int64
 	// smallUsed is the part of used that is in small reservations.
 	smallUsed int64
-	byToken   map[any]int64
-	// Small waiters have a queue of their own, so that they never stand behind one that needs much.
+	// byToken is how much of used each token holds.
+	byToken map[any]int64
+	// Small waiters have a queue of their own, so that they never wait behind a large one.
 	small, large fair.Queue[*waiter]
 }
 
 // New returns a budget of that many bytes, in which requests may take up to requestBytes.
 func New(bytes, requestBytes int64) *Budget {
-	b := &Budget{limit: bytes, made: time.Now(), shared: bytes, clients: map[*Client]struct{}{}}
+	b := &Budget{limit: bytes, created: time.Now(), shared: bytes, clients: map[*Client]struct{}{}}
 	mebibyte := bytes / (DefaultBytes >> 20)
 	for i := range b.pools {
 		p := &b.pools[i]
-		p.floor, p.ceiling = layout[i].floor*mebibyte, layout[i].ceiling*mebibyte
+		p.floor = layout[i].floor * mebibyte
+		p.ceiling = layout[i].ceiling * mebibyte
 		p.byToken = map[any]int64{}
 		b.shared -= p.floor
 	}
@@ -113,7 +116,7 @@ func (b *Budget) Used(p Pool) int64 {
 	return b.pools[p].used
 }
 
-// Reservation returns an empty reservation. The token is any comparable value that says whose it is.
+// Reservation returns an empty reservation. The token is any comparable value that identifies its owner, or nil.
 func (b *Budget) Reservation(p Pool, token any) *Reservation {
 	if b == nil {
 		return nil
@@ -123,14 +126,17 @@ func (b *Budget) Reservation(p Pool, token any) *Reservation {
 
 // fits reports whether the reservation may grow to that size now. The caller holds mu.
 func (b *Budget) fits(r *Reservation, bytes int64) bool {
-	p, more := &b.pools[r.pool], bytes-r.bytes
+	p := &b.pools[r.pool]
+	more := bytes - r.bytes
 	if p.used == r.bytes {
-		return true
+		return true // it is alone in its pool
 	}
-	// Large reservations may have taken the floor too, before another pool used up what is shared.
+	// Small reservations can always have a quarter of the floor. Large ones may have taken all of the floor before
+	// another pool used up the shared part, which would otherwise leave nothing for them.
 	if bytes <= SmallBytes && p.smallUsed+bytes <= p.floor/4 && p.used+more <= p.ceiling {
 		return true
 	}
+
 	room := min(p.ceiling, max(p.floor, p.used+b.shared))
 	eighth := room / 8
 	if bytes > SmallBytes {
@@ -142,9 +148,11 @@ func (b *Budget) fits(r *Reservation, bytes int64) bool {
 	return p.used+more <= room
 }
 
-// resize books a reservation's new size. The caller holds mu.
+// resize sets a reservation's size and updates every count that includes it. The caller holds mu.
 func (b *Budget) resize(r *Reservation, bytes int64) {
-	p, change := &b.pools[r.pool], bytes-r.bytes
+	p := &b.pools[r.pool]
+	change := bytes - r.bytes
+	// Only what a pool uses above its floor comes out of the shared part.
 	b.shared += max(0, p.used-p.floor)
 	p.used += change
 	b.shared -= max(0, p.used-p.floor)

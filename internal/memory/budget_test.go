@@ -151,13 +151,14 @@ func TestOnlyAStalledClientIsCutOffAndOnlyWhenOthersWait(t *testing.T) {
 		idle.EndWrite()
 		time.Sleep(time.Hour)
 		watch("reading").BeginWrite()
-		if err := b.Reservation(Messages, nil).AwaitBriefly(mebibyte); err != nil || !slices.Equal(cut, []string{"stalled"}) {
+		err := b.Reservation(Messages, nil).AwaitBriefly(mebibyte)
+		if err != nil || !slices.Equal(cut, []string{"stalled"}) {
 			t.Errorf("cut off %v, and then: %v", cut, err)
 		}
 	})
 }
 
-func TestOnlyAClientFarPastItsShareIsCutOffAsTheGreediest(t *testing.T) {
+func TestOnlyAClientFarPastItsShareIsCutOffForItsBacklog(t *testing.T) {
 	b := newDefault()
 	var cut []int
 	for _, unread := range []int{20, 40, 10} {
@@ -209,7 +210,9 @@ func TestWorkThatWaitsInOrderAlwaysEndsAndGivesAllBack(t *testing.T) {
 
 func TestSizesCoverJSON(t *testing.T) {
 	for _, text := range []string{"", "plain text of some length", strings.Repeat("\x01", 21), `"é" \ 日本語` + "\n\t"} {
-		if got, want := EscapedSize([]byte(text)), len(core.AppendJSONString(nil, []byte(text)))-len(`""`); got != want {
+		got := EscapedSize([]byte(text))
+		want := len(core.AppendJSONString(nil, []byte(text))) - len(`""`)
+		if got != want {
 			t.Errorf("%q takes %d bytes, not %d", text, want, got)
 		}
 		value := struct {

@@ -8,25 +8,27 @@ import (
 
 const (
 	// A client that has taken nothing for stalledAfter loses its connection, if others wait for memory.
-	// This is about the network, so it runs on the machine's clock.
-	stalledAfter   = 3 * time.Second
-	patrolInterval = stalledAfter / 6
+	// This is about the network, so it uses real time and not the store's clock.
+	stalledAfter       = 3 * time.Second
+	stallCheckInterval = stalledAfter / 6
 )
 
 // Client is one connection that answers are written to.
 type Client struct {
 	budget *Budget
+	// cutOff makes the connection's writes fail.
 	cutOff func()
 	// writingSince is when the write that is under way began, as time since the budget was made, or 0.
 	writingSince atomic.Int64
 
 	// No more messages are loaded for the client while it has limit bytes of them unread.
 	limit int64
-	// unread is guarded by the budget's lock, and drained is signalled when it falls.
+	// unread is guarded by the budget's lock. drained is signalled when it falls below limit.
 	unread  int64
 	drained chan struct{}
-	// turn is held by the one of its calls that may wait in a pool.
-	turn chan struct{}
+	// waitLock is held by the one call of the client that may wait in a pool. It is a channel so that waiting for it
+	// can be cancelled.
+	waitLock chan struct{}
 }
 
 // Watch returns a client that is cut off if it stops reading while others wait.
@@ -42,8 +44,9 @@ func (b *Budget) Watch(cutOff func()) *Client {
 	return c
 }
 
-// Connect returns a client with many calls at a time, which may have limit bytes of messages unread,
-// and a context for those calls. cutOff is as for [Budget.Watch], or nil for a client that stands for many.
+// Connect returns a client for a connection with many calls at a time, and a context for those calls. The client may
+// have limit bytes of messages unread. cutOff is as for [Budget.Watch]. It is nil for a connection that carries the
+// calls of many clients, which must never be cut off.
 func (b *Budget) Connect(ctx context.Context, limit int, cutOff func()) (context.Context, *Client) {
 	if b == nil {
 		return ctx, nil
@@ -52,7 +55,9 @@ func (b *Budget) Connect(ctx context.Context, limit int, cutOff func()) (context
 	if cutOff != nil {
 		c = b.Watch(cutOff)
 	}
-	c.limit, c.drained, c.turn = int64(limit), make(chan struct{}, 1), make(chan struct{}, 1)
+	c.limit = int64(limit)
+	c.drained = make(chan struct{}, 1)
+	c.waitLock = make(chan struct{}, 1)
 	return context.WithValue(ctx, clientKey{}, c), c
 }
 
@@ -66,24 +71,25 @@ func (c *Client) Close() {
 	delete(c.budget.clients, c)
 }
 
-// BeginWrite notes that the client is offered something, having taken all that came before.
+// BeginWrite records that a write to the client begins, and so that it has taken all earlier ones.
 func (c *Client) BeginWrite() {
 	if c != nil {
-		c.writingSince.Store(max(1, int64(time.Since(c.budget.made))))
+		c.writingSince.Store(max(1, int64(time.Since(c.budget.created))))
 	}
 }
 
-// EndWrite notes that the client has taken all that it was offered.
+// EndWrite records that the client has taken all that was written.
 func (c *Client) EndWrite() {
 	if c != nil {
 		c.writingSince.Store(0)
 	}
 }
 
-// isFull leaves out the bytes of the reservation that asks. The caller holds the budget's lock.
+// isFull reports whether the client has reached its limit, not counting own, the bytes of the reservation that asks.
+// The caller holds the budget's lock.
 func (c *Client) isFull(own int64) bool { return c != nil && c.unread-own >= c.limit }
 
-// add is called under the budget's lock.
+// add changes the count of unread bytes. The caller holds the budget's lock.
 func (c *Client) add(bytes int64) {
 	if c == nil {
 		return
@@ -98,13 +104,14 @@ func (c *Client) add(bytes int64) {
 	}
 }
 
-// awaitTurn returns when no other call of the client waits, and it has room for more. endTurn must follow a success.
-func (c *Client) awaitTurn(ctx context.Context) error {
+// beginWait returns once no other call of the client waits and the client is under its limit.
+// endWait must follow a success.
+func (c *Client) beginWait(ctx context.Context) error {
 	if c == nil {
 		return nil
 	}
 	select {
-	case c.turn <- struct{}{}:
+	case c.waitLock <- struct{}{}:
 	case <-ctx.Done():
 		return interrupted(ctx)
 	}
@@ -112,7 +119,7 @@ func (c *Client) awaitTurn(ctx context.Context) error {
 		select {
 		case <-c.drained:
 		case <-ctx.Done():
-			c.endTurn()
+			c.endWait()
 			return interrupted(ctx)
 		}
 	}
@@ -125,29 +132,31 @@ func (c *Client) hasRoom() bool {
 	return !c.isFull(0)
 }
 
-func (c *Client) endTurn() {
+func (c *Client) endWait() {
 	if c != nil {
-		<-c.turn
+		<-c.waitLock
 	}
 }
 
-// startPatrol makes sure that stalled clients are looked for while anybody waits. The caller holds mu.
-func (b *Budget) startPatrol() {
-	if b.patrol == nil && b.waiters > 0 {
-		b.patrol = time.AfterFunc(patrolInterval, b.cutOffStalled)
+// watchForStalls keeps the stall timer running while anybody waits. The caller holds mu.
+func (b *Budget) watchForStalls() {
+	if b.stallTimer == nil && b.waiters > 0 {
+		b.stallTimer = time.AfterFunc(stallCheckInterval, b.cutOffStalled)
 	}
 }
 
 func (b *Budget) cutOffStalled() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.patrol = nil
-	b.startPatrol()
+	b.stallTimer = nil
+	b.watchForStalls()
 	if !b.waitsForReaders() {
 		return
 	}
+
 	for c := range b.clients {
-		if since := c.writingSince.Load(); since != 0 && time.Since(c.budget.made)-time.Duration(since) > stalledAfter {
+		since := time.Duration(c.writingSince.Load())
+		if since != 0 && time.Since(b.created)-since > stalledAfter {
 			delete(b.clients, c)
 			c.cutOff()
 		}
@@ -157,7 +166,8 @@ func (b *Budget) cutOffStalled() {
 // waitsForReaders reports whether anybody waits in a pool that unread answers can fill. The caller holds mu.
 func (b *Budget) waitsForReaders() bool {
 	for i := range b.pools {
-		if p := &b.pools[i]; layout[i].unread && (!p.small.IsEmpty() || !p.large.IsEmpty()) {
+		p := &b.pools[i]
+		if layout[i].heldByReaders && (!p.small.IsEmpty() || !p.large.IsEmpty()) {
 			return true
 		}
 	}
@@ -173,20 +183,20 @@ func (r *Reservation) chargeTo(c *Client) {
 	c.add(r.bytes)
 }
 
-// CutOffGreediest ends the connection with the most unread messages, if that is far more than it may have loaded.
-// It is for messages that arrive whether or not there is room, where waiting for one slow client would hold up all.
+// CutOffGreediest disconnects the slow consumer with the most unread messages, if it is far over its limit.
+// It is for messages that arrive whether or not there is room, where waiting for one client would hold up all.
 func (b *Budget) CutOffGreediest() {
 	const far = 4
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	var greediest *Client
+	var slowest *Client
 	for c := range b.clients {
-		if c.unread > far*c.limit && (greediest == nil || c.unread > greediest.unread) {
-			greediest = c
+		if c.unread > far*c.limit && (slowest == nil || c.unread > slowest.unread) {
+			slowest = c
 		}
 	}
-	if greediest != nil {
-		delete(b.clients, greediest)
-		greediest.cutOff()
+	if slowest != nil {
+		delete(b.clients, slowest)
+		slowest.cutOff()
 	}
 }

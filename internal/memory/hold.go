@@ -15,7 +15,8 @@ type (
 	clientKey struct{}
 )
 
-// NewHold returns an empty hold for the context's client, or nil if it has none, and a context that carries the hold.
+// NewHold returns a context that carries an empty hold for the context's client, and the hold.
+// If the context has no client, the hold is nil.
 func NewHold(ctx context.Context) (context.Context, *Hold) {
 	c, _ := ctx.Value(clientKey{}).(*Client)
 	if c == nil {
@@ -42,7 +43,7 @@ func HoldOf(ctx context.Context) *Hold {
 	return h
 }
 
-// SetToken says whose the messages will be. The hold must be empty.
+// SetToken sets the token that the messages will be charged to. It does nothing once the hold has messages.
 func (h *Hold) SetToken(token any) {
 	if h != nil && h.messages.bytes == 0 {
 		h.messages.token = token

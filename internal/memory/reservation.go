@@ -47,7 +47,7 @@ func (r *Reservation) Cover(bytes int) bool {
 }
 
 // Set gives the reservation that size whether or not there is room. It is for shrinking,
-// and for putting right an estimate whose error something else bounds.
+// and for correcting an estimate whose error is limited in some other way.
 func (r *Reservation) Set(bytes int) {
 	if r == nil || int64(bytes) == r.bytes {
 		return
@@ -75,8 +75,8 @@ type Shortage int
 
 func (Shortage) Error() string { return "the reservation is too small" }
 
-// Retry runs attempt until it ends with anything but a [Shortage], and between tries waits for the bytes that it lacked.
-// An attempt that fails so must have changed nothing, and keep nothing in memory.
+// Retry runs attempt until it returns anything but a [Shortage], and between tries waits for the bytes that it needs.
+// An attempt that returns a Shortage must have changed nothing, and must keep nothing in memory.
 func (r *Reservation) Retry(ctx context.Context, attempt func() error) error {
 	return retry(attempt, func(bytes int) error { return r.Await(ctx, bytes) })
 }

@@ -9,8 +9,8 @@ import (
 // BatchBytes is the size of the largest batch that a server with these limits stores.
 func BatchBytes(limits *core.Limits) int { return limits.MessageBytes + core.BatchBytes }
 
-// BeginScan waits until the reservation's token may have a stored batch in hand, and returns the reservation for that.
-// Those who hold one wait for no client, so the wait is short.
+// BeginScan waits for the memory to read one stored batch, and returns it as a new reservation for the same token.
+// The wait is short, since nobody holds such a reservation while waiting for a client.
 func (r *Reservation) BeginScan(limits *core.Limits) *Reservation {
 	scan := r.Beside(Scans)
 	_ = scan.AwaitShare(context.Background(), BatchBytes(limits)) // it fails only with its context

@@ -14,13 +14,14 @@ const longestWait = 10 * time.Second
 
 // ErrBusy refuses work for which the budget has no room.
 var ErrBusy = core.Errorf(core.Busy,
-	"the server's memory for work in progress is taken; try again shortly, ask for less at a time, or raise --max-memory")
+	"the server's memory for work in progress is taken; "+
+		"try again shortly, ask for less at a time, or raise --max-memory")
 
-// waiter is a reservation that waits to have a size.
+// waiter is a reservation that waits to grow to bytes.
 type waiter struct {
 	reservation *Reservation
 	bytes       int64
-	// granted is closed once it has.
+	// granted is closed once it has grown.
 	granted chan struct{}
 }
 
@@ -31,7 +32,8 @@ func (p *pool) queueFor(bytes int64) *fair.Queue[*waiter] {
 	return &p.large
 }
 
-// admits is fits for a reservation that must not overtake those who wait. The caller holds mu.
+// admits reports whether a reservation may grow without waiting: it fits, nobody is queued before it, and its client
+// is under its limit. The caller holds mu.
 func (b *Budget) admits(r *Reservation, bytes int64) bool {
 	return b.pools[r.pool].queueFor(bytes).IsEmpty() && !r.client.isFull(r.bytes) && b.fits(r, bytes)
 }
@@ -42,10 +44,10 @@ func (r *Reservation) Await(ctx context.Context, bytes int) error {
 		return nil
 	}
 	r.Release()
-	if err := r.client.awaitTurn(ctx); err != nil {
+	if err := r.client.beginWait(ctx); err != nil {
 		return err
 	}
-	defer r.client.endTurn()
+	defer r.client.endWait()
 
 	b := r.budget
 	w := &waiter{reservation: r, bytes: int64(bytes), granted: make(chan struct{})}
@@ -54,7 +56,7 @@ func (r *Reservation) Await(ctx context.Context, bytes int) error {
 	place := queue.Push(r.token, w)
 	b.waiters++
 	b.serveWaiters()
-	b.startPatrol()
+	b.watchForStalls()
 	b.mu.Unlock()
 
 	select {
@@ -62,6 +64,7 @@ func (r *Reservation) Await(ctx context.Context, bytes int) error {
 		return nil
 	case <-ctx.Done():
 	}
+
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if r.bytes > 0 {
@@ -83,7 +86,7 @@ func (r *Reservation) AwaitBriefly(bytes int) error {
 	return r.Await(ctx, bytes)
 }
 
-// AwaitShare waits for a worst case that is rarely reached. It takes at most a quarter of the pool,
+// AwaitShare is Await for a worst case that is rarely reached. It takes at most a quarter of the pool,
 // so that limits far above the defaults do not make all work go one at a time.
 func (r *Reservation) AwaitShare(ctx context.Context, bytes int) error {
 	if r == nil {
@@ -94,9 +97,11 @@ func (r *Reservation) AwaitShare(ctx context.Context, bytes int) error {
 
 // AwaitAtMostAll is Await for a worst case that may be larger than the pool. It then waits for the whole pool.
 func (r *Reservation) AwaitAtMostAll(bytes int) {
-	if r != nil {
-		_ = r.Await(context.Background(), min(bytes, int(r.budget.pools[r.pool].ceiling))) // it fails only with its context
+	if r == nil {
+		return
 	}
+	ceiling := int(r.budget.pools[r.pool].ceiling)
+	_ = r.Await(context.Background(), min(bytes, ceiling)) // it fails only with its context
 }
 
 // serveWaiters grants all that fits now. The caller holds mu.
@@ -121,13 +126,14 @@ func (b *Budget) serve(queue *fair.Queue[*waiter]) {
 	}
 }
 
-// fitsInTurn is fits for the waiter whose turn it is. Taking turns is what keeps tokens even here, so what its token holds
-// does not count. It need not wait for the pool to be quite empty either, which small reservations might never let it be.
+// fitsInTurn is fits for the waiter whose turn it is. What its token holds does not count, since taking turns is fair
+// already. A nearly empty pool counts as empty, since small reservations might never let it drain completely.
 func (b *Budget) fitsInTurn(w *waiter) bool {
 	p := &b.pools[w.reservation.pool]
 	return p.used <= p.floor/8 || b.fits(&Reservation{pool: w.reservation.pool}, w.bytes)
 }
 
+// interrupted returns the error for a wait whose context has ended.
 func interrupted(ctx context.Context) error {
 	if known, ok := errors.AsType[*core.Error](context.Cause(ctx)); ok {
 		return known

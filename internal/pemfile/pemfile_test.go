@@ -26,7 +26,13 @@ func binaryOf(text string) string {
 
 func newPair(t *testing.T) (cert, key string) {
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	certBytes, certErr := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, private.Public(), private)
+	certBytes, certErr := x509.CreateCertificate(
+		rand.Reader,
+		&x509.Certificate{},
+		&x509.Certificate{},
+		private.Public(),
+		private,
+	)
 	keyBytes, keyErr := x509.MarshalPKCS8PrivateKey(private)
 	if err := errors.Join(err, certErr, keyErr); err != nil {
 		t.Fatal(err)
@@ -71,7 +77,12 @@ func TestFilesAreReadAsEditorsSaveThem(t *testing.T) {
 func TestAFileThatCannotBeLoadedIsNamedWithTheCause(t *testing.T) {
 	cert, key := newPair(t)
 	otherCert, otherKey := newPair(t)
-	legacy := strings.Replace(encode("RSA PRIVATE KEY", []byte("x")), "-\n", "-\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00\n\n", 1)
+	legacy := strings.Replace(
+		encode("RSA PRIVATE KEY", []byte("x")),
+		"-\n",
+		"-\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00\n\n",
+		1,
+	)
 	for _, test := range []struct{ cert, key, want string }{
 		{key, cert, "key.pem the certificate; swap them"},
 		{cert, otherKey, "key.pem belongs to another certificate"},
@@ -95,13 +106,18 @@ func TestAFileThatCannotBeLoadedIsNamedWithTheCause(t *testing.T) {
 	} {
 		certPath := save(t, "cert.pem", test.cert)
 		_, err := KeyPair(certPath, save(t, "key.pem", test.key))
-		if err == nil || !strings.Contains(err.Error(), test.want) || strings.Contains(err.Error(), strings.Split(key, "\n")[1]) {
+		if err == nil || !strings.Contains(err.Error(), test.want) ||
+			strings.Contains(err.Error(), strings.Split(key, "\n")[1]) {
 			t.Errorf("want %q, got %v", test.want, err)
 		}
 		if !strings.HasPrefix(test.want, "cert.pem") || strings.HasSuffix(test.want, "order") {
 			continue
 		}
-		if err := AddCertificates(x509.NewCertPool(), certPath); err == nil || !strings.Contains(err.Error(), test.want) {
+		if err := AddCertificates(
+			x509.NewCertPool(),
+			certPath,
+		); err == nil ||
+			!strings.Contains(err.Error(), test.want) {
 			t.Errorf("as an authority: want %q, got %v", test.want, err)
 		}
 	}

@@ -16,14 +16,15 @@ const (
 	finalFactor = 8
 )
 
-// List is runs that point into stored batches. That saves a copy, but keeps each batch alive
-// however little of it is used. So when they use too little, the list copies its records out.
+// List collects runs, which are sequences of messages that point into stored batches. Pointing saves a copy, but keeps
+// a whole batch alive however little of it is used. So when its runs use too little, the list copies their records.
 // The zero List is empty.
 type List struct {
 	runs []api.Run
-	// The first copied runs have memory of their own, and ownBytes is its size with that of all runs' notes.
+	// runs[:copied] have memory of their own. ownBytes is its size, plus that of all runs' notes.
 	copied, ownBytes int
-	// The other runs use usedBytes of the pinnedBytes of the pinned batches, of which last is the newest.
+	// The other runs point into last, the newest batch, and the earlier ones in pinned. Those batches take pinnedBytes,
+	// of which the runs use usedBytes.
 	pinned                 map[*core.Batch]struct{}
 	last                   *core.Batch
 	pinnedBytes, usedBytes int
@@ -35,7 +36,7 @@ func (l *List) Len() int { return len(l.runs) }
 // Bytes is all the memory that the list keeps alive.
 func (l *List) Bytes() int { return l.ownBytes + l.pinnedBytes + cap(l.runs)*runBytes }
 
-// Pins reports that adding a run of that batch would keep nothing more alive.
+// Pins reports whether the list keeps that batch alive already, so that another run of it costs no more memory.
 func (l *List) Pins(batch *core.Batch) bool {
 	if batch == l.last {
 		return true
@@ -88,5 +89,5 @@ func (l *List) Finish() []api.Run {
 	return l.runs
 }
 
-// BytesFor is the memory of a list of that many runs, once their records, of that size together, are copied.
+// BytesFor estimates the memory of a list with that many runs and bytes of records, once they are copied.
 func BytesFor(runs, recordBytes int) int { return recordBytes + 2*runs*runBytes }

@@ -11,13 +11,16 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
+// The dedup store keeps ids with their first results, each under the resource that it was sent to. It also serves for
+// the outcomes of transactions.
+
 // tableIDs maps a target's ids to when they were first used, and the result.
 const tableIDs store.Table = 0x01
 
-// outcomeWindow is how long the end of a transaction is remembered.
+// outcomeWindow is how long the outcome of a transaction is kept.
 const outcomeWindow = api.Duration(24 * time.Hour)
 
-// dedupTarget is something that remembers ids for a while.
+// dedupTarget is a resource that keeps ids, with how long it keeps them.
 type dedupTarget struct {
 	id     store.ResourceID
 	window api.Duration
@@ -46,6 +49,7 @@ func (b *Bridge) dedupTargetOf(target brokermode.Target) (dedupTarget, error) {
 	return dedupTarget{x.ID, *x.Settings.DedupWindow}, nil
 }
 
+// dedupTargets iterates over everything that keeps ids.
 func (b *Bridge) dedupTargets(yield func(dedupTarget) bool) {
 	more := yield(b.outcomes)
 	for _, l := range b.Logs.All {
@@ -61,8 +65,8 @@ func (b *Bridge) dedupTargets(yield func(dedupTarget) bool) {
 
 func (t dedupTarget) prefix() string { return store.Key(t.id, 0, tableIDs) }
 
-// A value is its time, the number of keys that the result takes, and its part
-// of the result. Ids are UTF-8, so the further keys collide with none.
+// partKey returns the key of one part of a result, since a large result is split over several. Each value has the
+// time, the number of parts, and its part. Ids are UTF-8, which has no byte 0xff, so a part's key is never an id's.
 func partKey(key string, part int) string {
 	if part == 0 {
 		return key
@@ -70,23 +74,28 @@ func partKey(key string, part int) string {
 	return key + "\xff" + strconv.Itoa(part)
 }
 
-// remember stores a result, which is not empty, under a key that starts with the target's prefix.
-func (b *Bridge) remember(tx *store.Tx, target dedupTarget, key string, result []byte) {
+// storeResult stores a result, which must not be empty, under a key that starts with the target's prefix.
+func (b *Bridge) storeResult(tx *store.Tx, target dedupTarget, key string, result []byte) {
 	const partBytes = core.ValueBytes / 2
-	part, parts := 0, (len(result)+partBytes-1)/partBytes
+	parts := (len(result) + partBytes - 1) / partBytes
+	part := 0
 	for piece := range slices.Chunk(result, partBytes) {
-		tx.Put(partKey(key, part), append(core.AppendUvarints(make([]byte, 0, 12+len(piece)), uint64(tx.Now()), uint64(parts)), piece...))
+		value := make([]byte, 0, 12+len(piece))
+		value = core.AppendUvarints(value, uint64(tx.Now()), uint64(parts))
+		value = append(value, piece...)
+		tx.Put(partKey(key, part), value)
 		part++
 	}
 	b.sweeps.note(target, tx.Now())
 }
 
-// recall returns nil once the window has passed.
-func (t dedupTarget) recall(tx *store.Tx, key string) (at int64, result []byte) {
+// loadResult returns a result and when it was stored. The result is nil if there is none or its window has passed.
+func (t dedupTarget) loadResult(tx *store.Tx, key string) (at int64, result []byte) {
 	for part, parts := 0, 1; part < parts; part++ {
 		value := tx.Get(partKey(key, part))
 		d := core.Decode(value)
-		at, parts = d.Int(), int(d.Int())
+		at = d.Int()
+		parts = int(d.Int())
 		if value == nil || at+int64(t.window) <= tx.Now() {
 			return 0, nil
 		}
@@ -97,6 +106,7 @@ func (t dedupTarget) recall(tx *store.Tx, key string) (at int64, result []byte) 
 
 var errDamagedID = store.Damagef("a remembered id is damaged")
 
+// storedAt returns the time in a value of the dedup store.
 func storedAt(value []byte) int64 {
 	d := core.Decode(value)
 	return d.Int()

@@ -8,9 +8,9 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// idSweeps orders the targets that remember ids by when some of those can be deleted.
+// idSweeps schedules the deletion of expired ids. It orders the dedup targets by when they are next worth sweeping.
 type idSweeps struct {
-	// running admits one ForgetOldIDs at a time. The rest is guarded by the writer's turn.
+	// running admits one ForgetOldIDs at a time. The rest is guarded by the write lock.
 	running sync.Mutex
 	byID    map[store.ResourceID]*idSweep
 	due     store.Deadlines[store.ResourceID, int64]
@@ -18,13 +18,14 @@ type idSweeps struct {
 
 type idSweep struct {
 	dedupTarget
-	// oldest is a time that none of its ids is older than. A sweep sets it to noIDs, and lowers it for each that stays.
+	// oldest is a lower bound on the times of the target's ids. A sweep resets it to noIDs, and then lowers it for
+	// each id that stays.
 	oldest int64
 }
 
 const noIDs = math.MaxInt64
 
-// note records that a target has an id from a time.
+// note records that a target has an id that was stored at the given time, and schedules its sweep.
 func (s *idSweeps) note(target dedupTarget, at int64) {
 	sweep := s.byID[target.id]
 	if sweep == nil {
@@ -34,14 +35,15 @@ func (s *idSweeps) note(target dedupTarget, at int64) {
 	if at >= sweep.oldest && target == sweep.dedupTarget {
 		return
 	}
-	sweep.dedupTarget, sweep.oldest = target, min(sweep.oldest, at)
+	sweep.dedupTarget = target
+	sweep.oldest = min(sweep.oldest, at)
 	if sweep.oldest != noIDs {
-		// Waiting until the oldest is half a window overdue has each id looked at about three times.
+		// Waiting until the oldest id is half a window overdue means that each id is scanned about three times.
 		s.due.Set(target.id, sweep.oldest+int64(target.window+target.window/2))
 	}
 }
 
-// follow is for a target whose window may have changed.
+// follow reschedules a target whose window may have changed.
 func (s *idSweeps) follow(target dedupTarget) {
 	if s.byID[target.id] != nil {
 		s.note(target, noIDs)
@@ -57,16 +59,22 @@ func (s *idSweeps) remove(id store.ResourceID) {
 func (b *Bridge) ForgetOldIDs() error {
 	b.sweeps.running.Lock()
 	defer b.sweeps.running.Unlock()
+
 	var due []dedupTarget
 	var now int64
 	err := b.Store.Do(func(tx *store.Tx) error {
 		now = tx.Now()
-		for id, ok := b.sweeps.due.TakeDue(now); ok; id, ok = b.sweeps.due.TakeDue(now) {
+		for {
+			id, ok := b.sweeps.due.TakeDue(now)
+			if !ok {
+				return nil
+			}
 			sweep := b.sweeps.byID[id]
-			due, sweep.oldest = append(due, sweep.dedupTarget), noIDs
+			due = append(due, sweep.dedupTarget)
+			sweep.oldest = noIDs
 		}
-		return nil
 	})
+
 	for i, target := range due {
 		for from := target.prefix(); err == nil && from != ""; {
 			from, err = b.forgetSome(target, from, now-int64(target.window))
@@ -79,9 +87,9 @@ func (b *Bridge) ForgetOldIDs() error {
 	return err
 }
 
-// sweepAgain leaves targets whose sweep has failed, as on a full disk, to the next call.
+// sweepAgain reschedules targets whose sweep has failed, as on a full disk, for the next call.
 func (b *Bridge) sweepAgain(targets []dedupTarget) {
-	// A store that has stopped sweeps all at its next start.
+	// This fails only if the store has stopped, and every target is swept after a restart.
 	_, _ = b.Store.Inspect(func(*store.Tx) error {
 		for _, target := range targets {
 			if sweep := b.sweeps.byID[target.id]; sweep != nil {
@@ -92,10 +100,12 @@ func (b *Bridge) sweepAgain(targets []dedupTarget) {
 	})
 }
 
-// forgetSome looks at a bounded number of ids outside the writer's turn, and returns where to go on.
+// forgetSome scans a bounded number of ids in a snapshot, and then deletes the expired ones under the write lock.
+// It returns the key to continue from, or "" at the end.
 func (b *Bridge) forgetSome(target dedupTarget, from string, cutoff int64) (next string, err error) {
 	var expired []string
-	oldestKept, seen := int64(noIDs), 0
+	oldestKept := int64(noIDs)
+	seen := 0
 	snapshot := b.Store.Snapshot()
 	err = snapshot.Scan(target.prefix(), from, func(key string, value []byte) bool {
 		seen++
@@ -112,6 +122,7 @@ func (b *Bridge) forgetSome(target dedupTarget, from string, cutoff int64) (next
 	if err != nil {
 		return "", err
 	}
+
 	return next, b.Store.Do(func(tx *store.Tx) error {
 		sweep := b.sweeps.byID[target.id]
 		if sweep == nil {
@@ -121,6 +132,7 @@ func (b *Bridge) forgetSome(target dedupTarget, from string, cutoff int64) (next
 		if next == "" && sweep.oldest == noIDs {
 			b.sweeps.remove(target.id)
 		}
+
 		for _, key := range expired {
 			// The id may have been published again since the snapshot.
 			if value := tx.Get(key); value != nil && storedAt(value) <= cutoff {

@@ -12,47 +12,55 @@ import (
 	"github.com/tandem-mq/tandem/logmode"
 )
 
-// What one turn of the writer is held for: resources counted, or queues described in full.
+// These limit one hold of the write lock: how many resources are counted, or how many queues are described in full.
 const (
-	countsInOneTurn  = 512
-	detailsInOneTurn = 32
+	countsPerLock  = 512
+	detailsPerLock = 32
 )
 
-// reading is one log or queue as a survey found it.
+// reading is the counts of one log or queue at one moment.
 type reading struct {
 	name string
 	id   store.ResourceID
 	api.Counts
 	flow api.Flow
-	// members is a log's. A queue's consumers cost more, and are left to describe.
+	// members counts the members of a log's groups. A queue's consumers cost more to count, and are left to describe.
 	members            int
 	temporary, deleted bool
 }
 
 func readLog(l *logmode.Log) reading {
 	counts, flow := l.Counts()
-	return reading{l.Name, l.ID, counts, flow, l.Members(), l.Settings.IdleTimeout != nil, l.IsDeleted()}
+	return reading{
+		name: l.Name, id: l.ID, Counts: counts, flow: flow, members: l.Members(),
+		temporary: l.Settings.IdleTimeout != nil, deleted: l.IsDeleted(),
+	}
 }
 
 func readQueue(q *brokermode.Queue) reading {
 	counts, flow := q.Counts()
-	return reading{q.Name, q.ID, counts, flow, 0, q.Settings.IdleTimeout != nil, q.IsDeleted()}
+	return reading{
+		name: q.Name, id: q.ID, Counts: counts, flow: flow,
+		temporary: q.Settings.IdleTimeout != nil, deleted: q.IsDeleted(),
+	}
 }
 
-// work is what the reading took, in the unit of countsInOneTurn.
+// work is the cost of taking the reading, in the unit of countsPerLock.
 func (r *reading) work() int64 { return 1 + r.Partitions*(1+r.Groups)/16 }
 
-// survey counts every resource of a kind, by name, in short turns.
-func (m *Monitor) survey(kind string) (readings []reading, err error) {
+// readAll reads every resource of a kind, in name order, in short holds of the write lock.
+func (m *Monitor) readAll(kind string) (readings []reading, err error) {
 	for more := true; more && err == nil; {
-		from, work := "", int64(0)
+		from := ""
+		work := int64(0)
 		more = false
 		if len(readings) > 0 {
 			from = readings[len(readings)-1].name + "\x00"
 		}
 		take := func(r reading) bool {
-			readings, work = append(readings, r), work+r.work()
-			more = work >= countsInOneTurn
+			readings = append(readings, r)
+			work += r.work()
+			more = work >= countsPerLock
 			return !more
 		}
 		_, err = m.bridge.Store.Inspect(func(*store.Tx) error {
@@ -67,19 +75,22 @@ func (m *Monitor) survey(kind string) (readings []reading, err error) {
 	return readings, err
 }
 
-// describe passes on the full description of each of the named queues that still exists.
+// describe calls use, under the write lock, with the full description of each named queue that still exists.
 func (m *Monitor) describe(names []string, use func(api.Queue)) error {
-	for some := range slices.Chunk(names, detailsInOneTurn) {
-		if _, err := m.bridge.Store.Update(func(tx *store.Tx) error {
+	for some := range slices.Chunk(names, detailsPerLock) {
+		// Describing a queue runs its timers, which may change it, so this needs Update.
+		_, err := m.bridge.Store.Update(func(tx *store.Tx) error {
 			for _, name := range some {
 				if q, err := m.bridge.Queues.Find(name); err == nil {
 					use(q.Describe(tx))
 				}
 			}
 			return nil
-		}); errors.Is(err, core.DiskFull) {
-			return nil // describing runs a queue's timers, and the other numbers matter most now
-		} else if err != nil {
+		})
+		if errors.Is(err, core.DiskFull) {
+			return nil // the other numbers are needed most when the disk is full
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-func TestAFreedSlotRestsWhileAllOthersAreGivenOutWhoeverLeads(t *testing.T) {
+func TestAFreedSlotIsReusedLastWhoeverLeads(t *testing.T) {
 	must := func(_ any, err error) {
 		t.Helper()
 		if err != nil {
@@ -21,15 +21,18 @@ func TestAFreedSlotRestsWhileAllOthersAreGivenOutWhoeverLeads(t *testing.T) {
 	must(s, err)
 	defer s.Close()
 	const terms, changes, rest = 8, 150, core.TokenSlots - core.Tokens - 1
-	random, given := rand.New(rand.NewPCG(1, 0)), 0
-	held, freedAt := map[int]bool{}, map[int]int{}
+	random := rand.New(rand.NewPCG(1, 0))
+	given := 0
+	held := map[int]bool{}
+	freedAt := map[int]int{}
 	for term := range terms {
 		tokens, err := Open(s, "the admin's secret")
 		must(tokens, err)
 		must(nil, tokens.UseSlots(s))
 		change := func(tx *store.Tx, name string, revoke bool) error {
 			if old, ok := tokens.catalog.Get(name); ok {
-				held[old.Settings.Slot], freedAt[old.Settings.Slot] = false, given
+				held[old.Settings.Slot] = false
+				freedAt[old.Settings.Slot] = given
 				if revoke {
 					_, _ = tokens.Delete(tx, &api.Target{Name: name})
 				}
@@ -41,10 +44,13 @@ func TestAFreedSlotRestsWhileAllOthersAreGivenOutWhoeverLeads(t *testing.T) {
 			}
 			made, _ := tokens.catalog.Get(name)
 			slot := made.caller.Slot()
-			if at, used := freedAt[slot]; slot < 1 || slot > core.TokenSlots || held[slot] || used && given-at < rest {
-				return fmt.Errorf("term %d gives slot %d, which is held (%v) or was freed %d changes ago", term, slot, held[slot], given-at)
+			at, used := freedAt[slot]
+			if slot < 1 || slot > core.TokenSlots || held[slot] || used && given-at < rest {
+				return fmt.Errorf("term %d gives slot %d, which is held (%v) or was freed %d changes ago",
+					term, slot, held[slot], given-at)
 			}
-			held[slot], given = true, given+1
+			held[slot] = true
+			given++
 			return nil
 		}
 		must(nil, s.Do(func(tx *store.Tx) (err error) {

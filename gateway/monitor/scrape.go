@@ -10,14 +10,14 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// roster gives series to the first names of a kind, which keeps the choice steady from scrape to scrape.
-// Temporary resources get none: each would leave a new label value behind.
-type roster struct {
+// seriesLimit limits how many resources of a kind get Prometheus series of their own. The first by name do, which keeps
+// the choice steady between scrapes. Temporary resources get none, since each would leave a new label value behind.
+type seriesLimit struct {
 	kind          string
 	room, omitted int
 }
 
-func (r *roster) admits(temporary bool) bool {
+func (r *seriesLimit) admits(temporary bool) bool {
 	if temporary || r.room == 0 {
 		r.omitted++
 		return false
@@ -26,8 +26,10 @@ func (r *roster) admits(temporary bool) bool {
 	return true
 }
 
-func (r *roster) report(s *Scrape) {
-	s.Gauge("metrics_omitted", "Things that have no series of their own: temporary ones, and those past --metrics-names.", float64(r.omitted), "kind", r.kind)
+func (r *seriesLimit) report(s *Scrape) {
+	s.Gauge("metrics_omitted",
+		"Things that have no series of their own: temporary ones, and those past --metrics-names.",
+		float64(r.omitted), "kind", r.kind)
 }
 
 // ScrapeRequest says how many logs, groups, queues, exchanges and feeds each get series of their own.
@@ -35,13 +37,21 @@ type ScrapeRequest struct{ Names int }
 
 // Scrape reads the metrics of all that is stored.
 func (m *Monitor) Scrape(request *ScrapeRequest) (*Scrape, error) {
-	s, names := &Scrape{}, request.Names
-	return s, errors.Join(m.reportLogs(s, names), m.reportQueues(s, names), m.reportRouting(s, names), m.reportPrepared(s))
+	s := &Scrape{}
+	err := errors.Join(
+		m.reportLogs(s, request.Names),
+		m.reportQueues(s, request.Names),
+		m.reportRouting(s, request.Names),
+		m.reportPrepared(s),
+	)
+	return s, err
 }
 
 func (m *Monitor) reportLogs(s *Scrape, names int) error {
-	readings, err := m.survey(api.KindLogs)
-	logs, groups, sum := roster{kind: "logs", room: names}, roster{kind: "groups", room: names}, api.Counts{}
+	readings, err := m.readAll(api.KindLogs)
+	logs := seriesLimit{kind: "logs", room: names}
+	groups := seriesLimit{kind: "groups", room: names}
+	var sum api.Counts
 	for _, r := range readings {
 		addCounts(&sum, r.Counts, 1)
 		if !logs.admits(r.temporary) {
@@ -56,6 +66,7 @@ func (m *Monitor) reportLogs(s *Scrape, names int) error {
 			err = cmp.Or(err, m.reportGroups(s, r.name, &groups))
 		}
 	}
+
 	s.Gauge("logs", "Logs that exist.", float64(len(readings)))
 	s.Gauge("logs_bytes", "The size of all logs together.", float64(sum.Bytes))
 	s.Gauge("logs_lag", "The lag of all groups together.", float64(sum.Backlog))
@@ -64,7 +75,7 @@ func (m *Monitor) reportLogs(s *Scrape, names int) error {
 	return err
 }
 
-func (m *Monitor) reportGroups(s *Scrape, log string, groups *roster) error {
+func (m *Monitor) reportGroups(s *Scrape, log string, groups *seriesLimit) error {
 	lags := map[string]int64{}
 	_, err := m.bridge.Store.Inspect(func(*store.Tx) error {
 		if l, missing := m.bridge.Logs.Find(log); missing == nil {
@@ -83,8 +94,9 @@ func (m *Monitor) reportGroups(s *Scrape, log string, groups *roster) error {
 }
 
 func (m *Monitor) reportQueues(s *Scrape, names int) error {
-	readings, err := m.survey(api.KindQueues)
-	queues, sum := roster{kind: "queues", room: names}, api.Counts{}
+	readings, err := m.readAll(api.KindQueues)
+	queues := seriesLimit{kind: "queues", room: names}
+	var sum api.Counts
 	var named []string
 	for _, r := range readings {
 		addCounts(&sum, r.Counts, 1)
@@ -92,24 +104,14 @@ func (m *Monitor) reportQueues(s *Scrape, names int) error {
 			named = append(named, r.name)
 		}
 	}
+
 	var described []api.Queue
 	err = cmp.Or(err, m.describe(named, func(q api.Queue) { described = append(described, q) }))
 	now := m.bridge.Store.Clock().Wall()
 	for _, q := range described {
-		stats, oldest := q.Stats, time.Duration(0)
-		if stats.Oldest != nil {
-			oldest = max(0, now.Sub(*stats.Oldest))
-		}
-		for state, count := range byState(stats.Ready, stats.Leased, stats.Delayed, stats.Dead) {
-			s.Gauge("queue_messages", "Messages in the queue, by state.", float64(count), "queue", q.Name, "state", string(state))
-		}
-		s.Counter("queue_published_total", "Messages published to the queue.", stats.Published, "queue", q.Name)
-		s.Counter("queue_acked_total", "Messages acked in the queue.", stats.Acked, "queue", q.Name)
-		s.Counter("queue_dropped_total", "Messages that on_expiry, dead_ttl or overflow removed.", stats.Dropped, "queue", q.Name)
-		s.Gauge("queue_bytes", "The size of the queue's messages that are not dead.", float64(stats.Bytes), "queue", q.Name)
-		s.Gauge("queue_consumers", "The queue's consumers.", float64(stats.Consumers), "queue", q.Name)
-		s.Gauge("queue_oldest_seconds", "The age of the longest-waiting ready message, or 0.", oldest.Seconds(), "queue", q.Name)
+		reportQueue(s, q, now)
 	}
+
 	for state, count := range byState(sum.Ready, sum.Leased, sum.Delayed, sum.Dead) {
 		s.Gauge("queues_messages", "Messages in all queues together, by state.", float64(count), "state", string(state))
 	}
@@ -118,18 +120,41 @@ func (m *Monitor) reportQueues(s *Scrape, names int) error {
 	return err
 }
 
+func reportQueue(s *Scrape, q api.Queue, now time.Time) {
+	stats := q.Stats
+	var oldest time.Duration
+	if stats.Oldest != nil {
+		oldest = max(0, now.Sub(*stats.Oldest))
+	}
+
+	for state, count := range byState(stats.Ready, stats.Leased, stats.Delayed, stats.Dead) {
+		s.Gauge("queue_messages", "Messages in the queue, by state.",
+			float64(count), "queue", q.Name, "state", string(state))
+	}
+	s.Counter("queue_published_total", "Messages published to the queue.", stats.Published, "queue", q.Name)
+	s.Counter("queue_acked_total", "Messages acked in the queue.", stats.Acked, "queue", q.Name)
+	s.Counter("queue_dropped_total", "Messages that on_expiry, dead_ttl or overflow removed.",
+		stats.Dropped, "queue", q.Name)
+	s.Gauge("queue_bytes", "The size of the queue's messages that are not dead.", float64(stats.Bytes), "queue", q.Name)
+	s.Gauge("queue_consumers", "The queue's consumers.", float64(stats.Consumers), "queue", q.Name)
+	s.Gauge("queue_oldest_seconds", "The age of the longest-waiting ready message, or 0.",
+		oldest.Seconds(), "queue", q.Name)
+}
+
 func byState(ready, leased, delayed, dead int64) map[api.State]int64 {
 	return map[api.State]int64{api.Ready: ready, api.Leased: leased, api.Delayed: delayed, api.Dead: dead}
 }
 
-// everyPage passes on a list's items, outside the turns that fetch its pages.
+// everyPage calls use for each item of a paged list. page runs under the write lock, and use outside it.
 func everyPage[T any](m *Monitor, page func(*store.Tx, api.ListRequest) (*api.List[T], error), use func(T)) error {
-	for request := (api.ListRequest{Max: core.MaxListItems / 4}); ; {
+	request := api.ListRequest{Max: core.MaxListItems / 4}
+	for {
 		var list *api.List[T]
-		if _, err := m.bridge.Store.Inspect(func(tx *store.Tx) (err error) {
+		_, err := m.bridge.Store.Inspect(func(tx *store.Tx) (err error) {
 			list, err = page(tx, request)
 			return err
-		}); err != nil {
+		})
+		if err != nil {
 			return err
 		}
 		for _, item := range list.Items {
@@ -143,18 +168,25 @@ func everyPage[T any](m *Monitor, page func(*store.Tx, api.ListRequest) (*api.Li
 }
 
 func (m *Monitor) reportRouting(s *Scrape, names int) error {
-	exchanges, feeds, failed := roster{kind: "exchanges", room: names}, roster{kind: "feeds", room: names}, 0
-	err := everyPage(m, func(_ *store.Tx, page api.ListRequest) (*api.List[api.Exchange], error) {
+	exchanges := seriesLimit{kind: "exchanges", room: names}
+	listExchanges := func(_ *store.Tx, page api.ListRequest) (*api.List[api.Exchange], error) {
 		return m.bridge.Router.List(&page), nil
-	}, func(x api.Exchange) {
+	}
+	exchangesErr := everyPage(m, listExchanges, func(x api.Exchange) {
 		if exchanges.admits(x.IdleTimeout != nil) {
-			s.Counter("exchange_published_total", "Messages that came to the exchange since the server started.", x.Stats.Published, "exchange", x.Name)
-			s.Counter("exchange_unrouted_total", "Those of them that no binding took.", x.Stats.Unrouted, "exchange", x.Name)
+			s.Counter("exchange_published_total", "Messages that came to the exchange since the server started.",
+				x.Stats.Published, "exchange", x.Name)
+			s.Counter("exchange_unrouted_total", "Those of them that no binding took.",
+				x.Stats.Unrouted, "exchange", x.Name)
 		}
 	})
-	err = errors.Join(err, everyPage(m, func(tx *store.Tx, page api.ListRequest) (*api.List[api.Feed], error) {
+
+	feeds := seriesLimit{kind: "feeds", room: names}
+	failed := 0
+	listFeeds := func(tx *store.Tx, page api.ListRequest) (*api.List[api.Feed], error) {
 		return m.bridge.ListFeeds(tx, &page)
-	}, func(f api.Feed) {
+	}
+	feedsErr := everyPage(m, listFeeds, func(f api.Feed) {
 		if f.Stats.State == api.FeedFailed {
 			failed++
 		}
@@ -162,18 +194,24 @@ func (m *Monitor) reportRouting(s *Scrape, names int) error {
 			s.Gauge("feed_lag", "Offsets that the feed has yet to look at.", float64(f.Stats.Lag), "feed", f.Name)
 			s.Counter("feed_moved_total", "Messages that the feed has stored.", f.Stats.Moved, "feed", f.Name)
 		}
-	}))
+	})
+
 	s.Gauge("feeds_failed", "Feeds that have stopped on a failure.", float64(failed))
 	exchanges.report(s)
 	feeds.report(s)
-	return err
+	return errors.Join(exchangesErr, feedsErr)
 }
 
 func (m *Monitor) reportPrepared(s *Scrape) error {
-	count, oldest := 0, api.Duration(0)
-	err := everyPage(m, func(tx *store.Tx, page api.ListRequest) (*api.List[api.Transaction], error) {
+	count := 0
+	var oldest api.Duration
+	list := func(tx *store.Tx, page api.ListRequest) (*api.List[api.Transaction], error) {
 		return m.bridge.ListTransactions(tx, &api.TransactionListRequest{ListRequest: page})
-	}, func(t api.Transaction) { count, oldest = count+1, max(oldest, *t.Age) })
+	}
+	err := everyPage(m, list, func(t api.Transaction) {
+		count++
+		oldest = max(oldest, *t.Age)
+	})
 	s.Gauge("prepared_transactions", "Transactions that wait for a commit or a rollback.", float64(count))
 	s.Gauge("prepared_oldest_seconds", "The age of the oldest of them, or 0.", time.Duration(oldest).Seconds())
 	return err

@@ -28,7 +28,8 @@ func TestManyFeedsMayBringOneBatchToALogAtOnce(t *testing.T) {
 	logs := map[string]*logmode.Log{}
 	for _, name := range []string{"from", "to"} {
 		must(storage.Do(func(tx *store.Tx) (err error) {
-			if _, err = b.Logs.Put(tx, &api.LogEdit{Edit: api.Edit{Target: api.Target{Name: name}}}); err == nil {
+			_, err = b.Logs.Put(tx, &api.LogEdit{Edit: api.Edit{Target: api.Target{Name: name}}})
+			if err == nil {
 				logs[name], err = b.Logs.Find(name)
 			}
 			return err
@@ -42,16 +43,19 @@ func TestManyFeedsMayBringOneBatchToALogAtOnce(t *testing.T) {
 	must(err)
 	must(done.Ticket.Wait())
 
-	m := &mover{bridge: b, ctx: t.Context()}
-	m.feedRules, err = compileFeed(api.FeedSettings{Log: "from", To: api.Destination{Log: "to"}, Filter: new("value == 1")}, b.Limits)
+	m := &feedWorker{bridge: b, ctx: t.Context()}
+	m.feedRules, err = compileFeed(
+		api.FeedSettings{Log: "from", To: api.Destination{Log: "to"}, Filter: new("value == 1")},
+		b.Limits,
+	)
 	must(err)
-	haul, err := logs["from"].Pull(logmode.Progress{}, 0)
+	fetched, err := logs["from"].Pull(logmode.Progress{}, 0)
 	must(err)
-	l, err := m.sift(haul)
+	l, err := m.buildBatch(fetched)
 	must(err)
 	must(storage.Do(func(tx *store.Tx) (err error) {
 		for i := 0; i < feeds && err == nil; i++ {
-			_, err = m.store(tx, l, 0)
+			_, err = m.stage(tx, l, 0)
 		}
 		return err
 	}))
@@ -63,7 +67,7 @@ func TestManyFeedsMayBringOneBatchToALogAtOnce(t *testing.T) {
 	}))
 }
 
-func TestAFeedStoresAnewWhatCompactionLetGoSinceItsPull(t *testing.T) {
+func TestAFeedStoresAnewWhatCompactionReleasedSinceItsFetch(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
 		if err != nil {
@@ -101,7 +105,9 @@ func TestAFeedStoresAnewWhatCompactionLetGoSinceItsPull(t *testing.T) {
 	publish := func(key, body string) {
 		request := &api.BatchRequest{Target: api.Target{Name: "from"}}
 		request.Messages.Uses = 1 << core.FieldKey
-		request.Messages.Append(core.Record{Kind: core.Text, Fields: core.AppendField(nil, core.FieldKey, []byte(key)), Body: []byte(body)})
+		request.Messages.Append(
+			core.Record{Kind: core.Text, Fields: core.AppendField(nil, core.FieldKey, []byte(key)), Body: []byte(body)},
+		)
 		done, err := b.Publish(api.LogMode, request)
 		must(err)
 		must(done.Ticket.Wait())
@@ -109,12 +115,12 @@ func TestAFeedStoresAnewWhatCompactionLetGoSinceItsPull(t *testing.T) {
 	publish("a", "superseded")
 	publish("b", "kept")
 
-	haul, err := from.Pull(logmode.Progress{}, 0)
+	fetched, err := from.Pull(logmode.Progress{}, 0)
 	must(err)
-	m := &mover{bridge: b, ctx: t.Context()}
+	m := &feedWorker{bridge: b, ctx: t.Context()}
 	m.feedRules, err = compileFeed(api.FeedSettings{Log: "from", To: api.Destination{Log: "to"}}, b.Limits)
 	must(err)
-	l, err := m.sift(haul)
+	l, err := m.buildBatch(fetched)
 	must(err)
 	publish("a", "newer")
 	must(b.Logs.Compact())
@@ -122,7 +128,7 @@ func TestAFeedStoresAnewWhatCompactionLetGoSinceItsPull(t *testing.T) {
 		if tx.Holds(l.slots[0].Batch) || !tx.Holds(l.slots[1].Batch) {
 			t.Error("compaction must have let go of the first batch, and only of that")
 		}
-		_, err := m.store(tx, l, 0)
+		_, err := m.stage(tx, l, 0)
 		return err
 	}))
 

@@ -7,17 +7,20 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// slots gives out the slot that has been free for longest, since a node that lags may still have clients in one
-// that was just freed. The order is stored, so that it holds from leader to leader. A nil slots gives none.
-type slots struct {
+// accountSlots assigns tokens to slots. A cluster has a fixed set of numbered NATS accounts, and a token's slot is the
+// number of the one that its clients use.
+//
+// The slot that has been free the longest is assigned first, since a node that lags may still have clients in one that
+// was just freed. That order is stored, so that it survives a change of leader. A nil accountSlots assigns none.
+type accountSlots struct {
 	catalog *store.Catalog[[]int, struct{}]
-	// freed has as its settings the slots that tokens have given up, oldest first.
+	// freed is stored. Its Settings are the slots that tokens have given up, oldest first.
 	freed store.Definition[[]int]
 	// unused are those that no token is known to have had.
 	unused []int
 }
 
-// UseSlots gives one to each token that lacks it, and to each that is made or changed from now on.
+// UseSlots assigns a slot to each token that lacks one, and from then on to each token that is created or changed.
 func (t *Tokens) UseSlots(s *store.Store) error {
 	return s.Do(func(tx *store.Tx) error {
 		var lacking []*token
@@ -29,11 +32,12 @@ func (t *Tokens) UseSlots(s *store.Store) error {
 			}
 			return true
 		})
+
 		t.slots = loadSlots(tx, taken)
 		for _, each := range lacking {
 			each.Settings.Slot = t.slots.next()
 			each.caller.slot = each.Settings.Slot
-			t.slots.exchange(tx, each.Settings.Slot, 0)
+			t.slots.reassign(tx, each.Settings.Slot, 0)
 			storable, err := t.catalog.Check(each.Settings)
 			tx.Must(err) // core.TokenPatterns keeps a token to a third of what fits
 			t.catalog.Put(tx, each.Definition, storable, each)
@@ -42,10 +46,11 @@ func (t *Tokens) UseSlots(s *store.Store) error {
 	})
 }
 
-// loadSlots goes by the tokens where the stored order differs, as it may after a salvage or a time as a lone server.
-func loadSlots(tx *store.Tx, taken map[int]bool) *slots {
-	s := &slots{catalog: store.NewCatalog[[]int, struct{}]("slots")}
-	// An order that cannot be read is no reason not to lead.
+// loadSlots reads the stored order. Where that disagrees with the slots that tokens have, as it may after a salvage or
+// after running outside a cluster, the tokens win.
+func loadSlots(tx *store.Tx, taken map[int]bool) *accountSlots {
+	s := &accountSlots{catalog: store.NewCatalog[[]int, struct{}]("slots")}
+	// An order that cannot be read must not keep this node from leading.
 	_ = s.catalog.Load(tx, func(stored store.Definition[[]int]) (struct{}, error) {
 		s.freed = stored
 		return struct{}{}, nil
@@ -59,8 +64,8 @@ func loadSlots(tx *store.Tx, taken map[int]bool) *slots {
 	return s
 }
 
-// next always finds one, since there are more slots than tokens.
-func (s *slots) next() int {
+// next returns the slot to assign next. There always is one, since there are more slots than tokens.
+func (s *accountSlots) next() int {
 	switch {
 	case s == nil:
 		return 0
@@ -70,15 +75,16 @@ func (s *slots) next() int {
 	return s.freed.Settings[0]
 }
 
-// exchange notes that a token takes one slot and gives up another. Either may be 0.
-func (s *slots) exchange(tx *store.Tx, taken, given int) {
+// reassign records that a token takes one slot and gives up another. Either may be 0, for none.
+func (s *accountSlots) reassign(tx *store.Tx, taken, given int) {
 	if s == nil {
 		return
 	}
 	isTaken := func(slot int) bool { return slot == taken }
-	s.unused, s.freed.Settings = slices.DeleteFunc(s.unused, isTaken), slices.DeleteFunc(s.freed.Settings, isTaken)
+	s.unused = slices.DeleteFunc(s.unused, isTaken)
+	s.freed.Settings = slices.DeleteFunc(s.freed.Settings, isTaken)
 	if given == 0 {
-		return // loadSlots drops a taken one
+		return // nothing needs storing, since loadSlots drops the slots that are taken
 	}
 	if s.freed.ID == 0 {
 		s.freed = s.catalog.Define(tx, "freed", s.freed.Settings)

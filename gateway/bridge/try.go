@@ -24,7 +24,8 @@ func (b *Bridge) TryContext(ctx context.Context, request *api.TryRequest) (trial
 	if err := cmp.Or(request.Message.CheckGiven(), checkFields(api.ExchangeMode, message.Uses)); err != nil {
 		return nil, err
 	}
-	err = b.untilCurrent(reserved, func(meter *memory.Meter) error {
+
+	err = b.withRetries(reserved, func(meter *memory.Meter) error {
 		route, err := b.Router.TryWithin(request.Name, message, meter)
 		if err != nil {
 			return err
@@ -46,6 +47,7 @@ func (b *Bridge) TryContext(ctx context.Context, request *api.TryRequest) (trial
 	return trial, err
 }
 
+// refusalOf returns the error that publishing the route's one message would get, or nil.
 func (b *Bridge) refusalOf(tx *store.Tx, route *brokermode.Route) error {
 	refusal := route.Refusals[0]
 	for _, leg := range route.Legs {

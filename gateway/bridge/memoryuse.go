@@ -16,18 +16,18 @@ const (
 	placeBytes = int(unsafe.Sizeof(api.Routed{}))
 	// A plan is in memory planGrowth times over while it is encoded or decoded.
 	planGrowth = 4
-	// A remembered result takes up to resultGrowth times its stored size once it is decoded.
+	// A result from the dedup store takes up to resultGrowth times its stored size once it is decoded.
 	resultGrowth = 8
 )
 
-// ResultBytes is the memory of the answer to a publish or a transaction.
+// ResultBytes estimates the memory that the answer to a publish or a transaction takes.
 func ResultBytes(answer any) (bytes int) {
 	switch answer := answer.(type) {
 	case *api.Results:
 		for _, run := range answer.Runs {
 			bytes += runBytes + placeBytes*len(run.Routed)
 			for i := 0; run.Duplicate && i < len(run.Routed); i++ {
-				bytes += len(run.Routed[i].Name) // a remembered name is a copy
+				bytes += len(run.Routed[i].Name) // a name from the dedup store is a copy
 			}
 		}
 	case *api.OneResult:
@@ -43,8 +43,9 @@ func ResultBytes(answer any) (bytes int) {
 	return bytes
 }
 
-// coverRepeat counts a remembered answer, which may be far larger than the request that repeats it. It drops one that does not fit.
-func coverRepeat(answer **api.Transaction, meter *memory.Meter) error {
+// meterStoredAnswer counts the memory of an answer that was read from the store, which may be far larger than the
+// request. If there is no room it sets the answer to nil, so that it is not kept while the request waits.
+func meterStoredAnswer(answer **api.Transaction, meter *memory.Meter) error {
 	err := meter.Add(ResultBytes(*answer))
 	if err != nil {
 		*answer = nil
@@ -52,28 +53,29 @@ func coverRepeat(answer **api.Transaction, meter *memory.Meter) error {
 	return err
 }
 
-// repeatBytes is about the memory that the answer takes for a publish's duplicates.
-func (s *screening) repeatBytes(tx *store.Tx, mode api.Mode) (bytes int) {
-	if s.repeat != nil {
-		return ResultBytes(s.repeat)
+// duplicateBytes estimates the memory that the answer takes for a publish's duplicates.
+func (s *dedupCheck) duplicateBytes(tx *store.Tx, mode api.Mode) (bytes int) {
+	if s.batchResult != nil {
+		return ResultBytes(s.batchResult)
 	}
 	const most = core.Deliveries*placeBytes + core.DerivedBytes
 	for i := 0; mode == api.ExchangeMode && i < len(s.messages) && bytes < most; i++ {
 		switch m := s.messages[i]; {
 		case m.first != nil:
 			bytes += placeBytes * len(m.first.Routed)
-		case m.repeats:
+		case m.duplicate:
 			bytes += resultGrowth * storedBytes(tx, m.key)
 		}
 	}
 	return bytes
 }
 
-// storedBytes is about the stored size of a remembered result.
+// storedBytes estimates the size of a result in the dedup store from its first part.
 func storedBytes(tx *store.Tx, key string) int {
 	value := tx.Get(key)
 	d := core.Decode(value)
-	_, parts := d.Int(), d.Int()
+	d.Int() // the time
+	parts := d.Int()
 	return int(parts) * len(value)
 }
 

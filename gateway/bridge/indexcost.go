@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"errors"
+
 	"github.com/tandem-mq/tandem/brokermode"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -10,21 +11,23 @@ import (
 )
 
 const (
-	// Up to manyEntries, the store's own bounds cover a request's keys. More overfill its overlay.
+	// A request with up to manyEntries index entries is covered by the store's own limits. One with more can overfill
+	// the store's overlay, so it reserves entryBytes of memory for each.
 	manyEntries = 40_000
 	entryBytes  = 320
 )
 
-// errCatchingUp has a request with many entries wait for a checkpoint by itself, where it would make all others wait with it.
+// errCatchingUp makes a request with many index entries wait for a checkpoint outside the write lock and try again.
+// If it went ahead, it would fill the overlay and make every other writer wait.
 var errCatchingUp = errors.New("the store is still writing the entries of an earlier request")
 
-// cost counts the keys that the publishes of one request will write.
-type cost struct {
+// indexCost counts the index entries that the publishes of one request will write.
+type indexCost struct {
 	messages, entries int
-	// Publishes to one exchange that follow each other share stored batches, and thereby keys.
+	// Consecutive publishes to one exchange share stored batches, and so entries. The rest is about the current series.
 	exchange string
 	queues   brokermode.Estimate
-	// logs has how many messages each log has got from them.
+	// logs counts the messages that each log has received.
 	logs map[string]int
 }
 
@@ -36,16 +39,21 @@ type cost struct {
 func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
 	// No message counts for more than a keyed one in a partition of its own in a compacted log.
 	const mostForOneMessage = 6
-	if c.To.Mode != api.ExchangeMode || d.held {
+	if c.To.Mode != api.ExchangeMode || d.prepared {
 		return nil
 	}
-	if isAlone := d.queues == nil; isAlone && mostForOneMessage*c.Count*len(c.legs) <= manyEntries {
+	inTransaction := d.queues != nil
+	if !inTransaction && mostForOneMessage*c.Count*len(c.legs) <= manyEntries {
 		return nil
 	}
+
 	sum := &d.cost
 	if sum.exchange != c.To.Name {
-		sum.exchange, sum.queues, sum.logs = c.To.Name, brokermode.Estimate{}, map[string]int{}
+		sum.exchange = c.To.Name
+		sum.queues = brokermode.Estimate{}
+		sum.logs = map[string]int{}
 	}
+
 	sum.messages += c.Count
 	before := sum.entries
 	for _, leg := range c.legs {
@@ -55,6 +63,7 @@ func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
 		}
 	}
 	sum.queues.Pass(&c.Batch)
+
 	if sum.entries <= manyEntries {
 		return nil
 	}
@@ -64,13 +73,14 @@ func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
 	return c.meter.Add(entryBytes * (sum.entries - before))
 }
 
-// indexEntries is 0 for a destination that is missing, which a later check reports.
+// indexEntries estimates one leg's entries. It returns 0 for a missing destination, which a later check reports.
 func (c *checkedPublish) indexEntries(leg *brokermode.Leg, d *drafts) int {
 	switch leg.Mode {
 	case api.QueueMode:
 		if q, err := c.bridge.Queues.Find(leg.Name); err == nil {
 			cargo := store.Cargo{Batch: &c.Batch, Picked: leg.Records}
-			return d.cost.queues.Add(&brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures, Terms: d.terms})
+			enqueue := &brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures, Terms: d.terms}
+			return d.cost.queues.Add(enqueue)
 		}
 	case api.LogMode:
 		if l, err := c.bridge.Logs.Find(leg.Name); err == nil {
@@ -80,7 +90,7 @@ func (c *checkedPublish) indexEntries(leg *brokermode.Leg, d *drafts) int {
 	return 0
 }
 
-func (c *cost) addToLog(l *logmode.Log, uses core.FieldSet, messages int) int {
+func (c *indexCost) addToLog(l *logmode.Log, uses core.FieldSet, messages int) int {
 	// Each partition that gets a message has an entry for its batch, and one for its end.
 	const forEachPartition = 2
 	untouched := max(0, *l.Settings.Partitions-c.logs[l.Name])
@@ -99,6 +109,8 @@ func (c *cost) addToLog(l *logmode.Log, uses core.FieldSet, messages int) int {
 }
 
 func errTooManyEntries(exchange string) error {
-	return core.Errorf(core.TooLarge, "the destinations of exchange %q would need over %d index entries for these messages, "+
-		"since each destination has its own for each key, delay, ttl or partition; send fewer messages at a time", exchange, core.IndexEntries)
+	return core.Errorf(core.TooLarge,
+		"the destinations of exchange %q would need over %d index entries for these messages, "+
+			"since each destination has its own for each key, delay, ttl or partition; send fewer messages at a time",
+		exchange, core.IndexEntries)
 }

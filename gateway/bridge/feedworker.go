@@ -1,0 +1,289 @@
+package bridge
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/tandem-mq/tandem/brokermode"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/expr"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
+	"github.com/tandem-mq/tandem/logmode"
+)
+
+// feedFields are the message fields that a feed's destination acts on. The others applied only to the first publish.
+const feedFields core.FieldSet = 1<<core.FieldKey | 1<<core.FieldPriority
+
+// feedWorker is the goroutine that moves one feed's messages. A change of the feed's settings replaces it.
+type feedWorker struct {
+	bridge *Bridge
+	feed   *feed
+	feedRules
+	ctx context.Context
+	// at is the worker's copy of the feed's progress, which it can read without the write lock.
+	at    logmode.Progress
+	input expr.Input
+	// rotation is the partition at which the next fetch starts, so that all partitions get their turn.
+	rotation int
+	// fetchLimit is how many messages the next fetch takes. It falls while the destination has little room.
+	fetchLimit int
+}
+
+// restartWorker stops the feed's worker, and starts another unless the feed is paused or has failed.
+// The caller holds the write lock.
+func (b *Bridge) restartWorker(f *feed, rules feedRules) {
+	if f.stop != nil {
+		f.stop()
+	}
+	m := &feedWorker{bridge: b, feed: f, feedRules: rules, at: f.progress.Progress, fetchLimit: core.BatchRecords}
+	m.ctx, f.stop = context.WithCancel(b.running)
+	f.waiting = ""
+
+	b.starting.Lock()
+	defer b.starting.Unlock()
+	if !*f.Settings.Paused && f.progress.Failure == "" && b.running.Err() == nil {
+		b.feedWorkers.Go(m.run)
+	}
+}
+
+// run moves messages until the feed is done, is stopped or fails. It stores a failure in the feed's progress.
+func (m *feedWorker) run() {
+	err := m.moveAll()
+	if err == nil || m.ctx.Err() != nil {
+		return
+	}
+	// This fails if the store has stopped. The failure is then not stored, and the feed resumes after the restart.
+	_ = m.update(func(tx *store.Tx) error {
+		m.bridge.Store.Logger().Warn("a feed has stopped", "feed", m.feed.Name, "error", err)
+		m.feed.progress.Failure = core.Shorten(err.Error(), core.MaxReasonBytes)
+		m.feed.saveProgress(tx)
+		return nil
+	})
+}
+
+// update runs act under the write lock, and waits for space if the disk is full. A worker is stopped under the same
+// lock, so act never runs for one that has been replaced.
+func (m *feedWorker) update(act func(*store.Tx) error) error {
+	for {
+		err := m.bridge.Store.Do(func(tx *store.Tx) error {
+			if err := m.ctx.Err(); err != nil {
+				return err
+			}
+			return act(tx)
+		})
+		// When the disk has no room for any change, the store refuses the write lock without calling act.
+		if !errors.Is(err, core.DiskFull) {
+			return err
+		}
+		m.showWaiting(err.Error())
+		select {
+		case <-m.bridge.Store.AwaitSpace():
+			m.showWaiting("")
+		case <-m.ctx.Done():
+			return m.ctx.Err()
+		}
+	}
+}
+
+// showWaiting sets the reason for waiting that the feed's description shows. It stores nothing, so it works on a
+// full disk.
+func (m *feedWorker) showWaiting(cause string) {
+	_, _ = m.bridge.Store.Inspect(func(*store.Tx) error { // a store that has stopped describes no feeds
+		if m.ctx.Err() == nil {
+			m.feed.waiting = cause
+		}
+		return nil
+	})
+}
+
+// wakeup is what a blocked worker waits for: room at the destination, or a change in the source log.
+// Either channel may be nil.
+type wakeup struct{ room, changed <-chan struct{} }
+
+// moveAll is the worker's loop. It holds no messages while it waits, since thousands of feeds may wait for days.
+func (m *feedWorker) moveAll() error {
+	for m.ctx.Err() == nil {
+		wait, err := m.moveSome()
+		if errors.Is(err, errFeedDone) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if wait == nil {
+			continue
+		}
+		select {
+		case <-wait.room:
+		case <-wait.changed:
+		case <-m.ctx.Done():
+		}
+	}
+	return nil
+}
+
+var errFeedDone = errors.New("the feed has reached its end")
+
+// moveSome fetches once, and stores as much as the destination has room for. It returns a wakeup if the worker must
+// wait before it tries again.
+func (m *feedWorker) moveSome() (*wakeup, error) {
+	reserved := m.bridge.memory.Reservation(memory.Feeds, nil)
+	defer reserved.Release()
+	// The stored batch being read, the fetched messages and the feedBatch may each be as large as the largest message.
+	if err := reserved.AwaitShare(m.ctx, 3*memory.BatchBytes(m.bridge.Limits)); err != nil {
+		return nil, err
+	}
+
+	fetched, err := m.feed.log.PullAtMost(m.at, m.rotation, m.fetchLimit)
+	if err != nil {
+		return nil, err
+	}
+	m.rotation = fetched.Turn
+	if len(fetched.Runs) == 0 && m.offsetsUpTo(fetched.Next) == 0 {
+		if m.at.Until != nil {
+			return nil, errFeedDone
+		}
+		return &wakeup{changed: fetched.Changed}, nil
+	}
+
+	m.input.Within(reserved.Beside(memory.Expressions))
+	l, transformErr := m.buildBatch(fetched)
+	m.input.Close()
+	reserved.Set(l.bytes())
+	wait, err := m.move(l)
+	if wait != nil || err != nil {
+		return wait, err
+	}
+	// A failed transform stops the feed only once the messages before it are stored.
+	return nil, transformErr
+}
+
+// offsetsUpTo counts the offsets between the worker's progress and next.
+func (m *feedWorker) offsetsUpTo(next []int64) (count int64) {
+	for i, offset := range next {
+		count += offset
+		if i < len(m.at.Next) {
+			count -= m.at.Next[i]
+		}
+	}
+	return count
+}
+
+// progressOver returns a copy of the worker's progress, padded with zeros to that many partitions.
+func (m *feedWorker) progressOver(partitions int) []int64 {
+	return slices.Concat(m.at.Next, make([]int64, max(0, partitions-len(m.at.Next))))
+}
+
+// move stores a batch, in parts if need be. If the destination runs out of room, it returns what to wait for.
+func (m *feedWorker) move(l *feedBatch) (wait *wakeup, err error) {
+	const minFetchLimit = 16
+	done := 0
+	for finished := false; !finished && wait == nil && err == nil; {
+		err = m.update(func(tx *store.Tx) error {
+			if err := m.feed.log.CheckIntact(m.at); err != nil {
+				return err
+			}
+			count, err := m.stage(tx, l, done)
+			m.feed.waiting = ""
+			wait = m.wakeupFor(err)
+			if wait != nil {
+				m.feed.waiting = err.Error()
+				return nil
+			}
+			if err != nil {
+				return err
+			}
+			m.advance(tx, m.progressAfter(l, done, count), count)
+			done += count
+			finished = done == l.batch.Len()
+			return nil
+		})
+	}
+
+	if wait == nil {
+		m.fetchLimit = min(2*m.fetchLimit, core.BatchRecords)
+	} else {
+		m.fetchLimit = min(max(2*done, minFetchLimit), core.BatchRecords)
+	}
+	return wait, err
+}
+
+// wakeupFor returns what to wait for if err is a lack of room, and otherwise nil. The caller holds the write lock.
+func (m *feedWorker) wakeupFor(err error) *wakeup {
+	switch {
+	case errors.Is(err, core.QueueFull):
+		q, _ := m.bridge.Queues.Find(m.to.Name)
+		return &wakeup{room: q.AwaitRoom(), changed: m.feed.log.AwaitChange()}
+	case errors.Is(err, core.DiskFull):
+		return &wakeup{room: m.bridge.Store.AwaitSpace(), changed: m.feed.log.AwaitChange()}
+	}
+	return nil
+}
+
+// progressAfter returns the progress once count more of the batch's messages, starting at from, are stored.
+func (m *feedWorker) progressAfter(l *feedBatch, from, count int) []int64 {
+	if from+count == l.batch.Len() {
+		return l.next
+	}
+	next := m.progressOver(len(l.next))
+	for i := from; i < from+count; i++ {
+		next[l.origins[i]] = l.offsets[i] + 1
+	}
+	return next
+}
+
+// stage stages as many of the batch's messages, starting at from, as there is room for, and returns their number.
+func (m *feedWorker) stage(tx *store.Tx, l *feedBatch, from int) (int, error) {
+	leg := &brokermode.Leg{Target: m.to, Failures: map[int]string{}}
+	holds := map[store.BatchID]bool{0: false} // whether each stored batch still exists
+	added := 0                                // the bytes that need a new copy on disk
+	for i := from; i < l.batch.Len(); i++ {
+		// Compaction may have released the stored batch since the fetch. The record is then stored anew.
+		batch := l.slots[i].Batch
+		if _, known := holds[batch]; !known {
+			holds[batch] = tx.Holds(batch)
+		}
+		if !holds[batch] {
+			l.slots[i] = store.Slot{}
+			added += l.batch.Size(i)
+		}
+		if failure := l.failures[i]; failure != "" {
+			leg.Failures[i-from] = failure
+		}
+		leg.Records = append(leg.Records, i)
+	}
+
+	// If the queue cannot take them all, try half as many.
+	for count := len(leg.Records); count > 0; count /= 2 {
+		cargo := store.Cargo{Batch: &l.batch, Picked: leg.Records[:count], Slots: l.slots, Origins: l.origins}
+		apply, err := m.bridge.checkLeg(tx, leg, cargo, nil, &drafts{})
+		if err == nil {
+			err = tx.Admit(added)
+		}
+		if err == nil {
+			if m.to.Mode == api.LogMode {
+				to, _ := m.bridge.Logs.Find(m.to.Name) // the check has found it
+				to.BeginLoad(tx)
+			}
+			apply(tx)
+			return count, nil
+		}
+		if count == 1 || !errors.Is(err, core.QueueFull) {
+			return 0, err
+		}
+	}
+	return 0, nil
+}
+
+// advance saves the feed's progress, in the same journal entry as the messages that were just staged.
+func (m *feedWorker) advance(tx *store.Tx, next []int64, moved int) {
+	progress := &m.feed.progress
+	progress.Passed += m.offsetsUpTo(next)
+	progress.Moved += int64(moved)
+	m.at.Next = next
+	progress.Next = next
+	m.feed.saveProgress(tx)
+}

@@ -1,0 +1,301 @@
+package bridge
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tandem-mq/tandem/brokermode"
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/logmode"
+)
+
+// reportChange adds a line to the findings' Changes.
+func (n *Inspection) reportChange(format string, args ...any) {
+	n.Changes = append(n.Changes, fmt.Sprintf(format, args...))
+}
+
+// adoptOrphans handles keys whose resource has lost its definition. A log or a queue gets a new name, and anything
+// else is dropped.
+func (n *Inspection) adoptOrphans() error {
+	orphans, err := n.checker.FindNameless()
+	if err != nil {
+		return err
+	}
+
+	for _, found := range orphans {
+		noun := "log"
+		adopted, err := logmode.Adopt(n.checker, found)
+		if err == nil && !adopted {
+			noun = "queue"
+			adopted, err = brokermode.Adopt(n.checker, found)
+		}
+		if err != nil {
+			return err
+		}
+		if adopted {
+			n.reportChange("a %s has lost its name and settings; it is kept as %q", noun, found.Name())
+			continue
+		}
+		if err := n.checker.Clear(store.ResourcePrefix(found.ID)); err != nil {
+			return err
+		}
+		n.reportChange("resource %d has lost its name and settings, and held no messages or was a prepared transaction; "+
+			"it is dropped", found.ID)
+	}
+	return nil
+}
+
+func (n *Inspection) repairLogs() error {
+	losses, err := logmode.Mend(n.checker)
+	if err != nil {
+		return err
+	}
+	n.Losses = append(n.Losses, losses...)
+	name, count, err := logmode.Place(n.checker)
+	if count > 0 {
+		n.reportChange("%d messages were found without their log or queue, and may include some that are listed as lost; "+
+			"they are kept in the new log %q", count, name)
+	}
+	return err
+}
+
+// dropDangling drops the bindings and feeds whose destination is lost. Loading the engines would not notice them.
+func (n *Inspection) dropDangling() error {
+	exists := map[api.Destination]bool{}
+	logs, logsErr := store.Definitions[json.RawMessage](n.checker, "log")
+	queues, queuesErr := store.Definitions[json.RawMessage](n.checker, "queue")
+	exchanges, exchangesErr := store.Definitions[json.RawMessage](n.checker, "exchange")
+	for _, d := range logs {
+		exists[api.Destination{Log: d.Name}] = true
+	}
+	for _, d := range queues {
+		exists[api.Destination{Queue: d.Name}] = true
+	}
+	for _, d := range exchanges {
+		exists[api.Destination{Exchange: d.Name}] = true
+	}
+	n.Logs = len(logs)
+	n.Queues = len(queues)
+	if err := cmp.Or(logsErr, queuesErr, exchangesErr); err != nil {
+		return err
+	}
+
+	for _, noun := range []string{"binding", "feed"} {
+		links, err := store.Definitions[struct{ To api.Destination }](n.checker, noun)
+		if err != nil {
+			return err
+		}
+		for _, link := range links {
+			if to := link.Settings.To; to.Subject == "" && !exists[to] {
+				if err := n.drop(noun, link.Name, "its destination is lost"); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// dropPlanless drops the prepared transactions that have lost the key that refers to their plan's batch. Such a
+// transaction would still load here, but a salvage copies only the batches that some key refers to.
+func (n *Inspection) dropPlanless() error {
+	prepared, err := store.Definitions[preparedState](n.checker, "transaction")
+	if err != nil {
+		return err
+	}
+	for _, definition := range prepared {
+
+		reference, err := n.checker.Snapshot().Get(store.Key(definition.ID, 0, tablePlan))
+		if err == nil && store.HeldBatch(reference) != definition.Settings.Plan {
+			err = n.drop("transaction", definition.Name, "its plan is lost")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (n *Inspection) drop(noun, name, why string) error {
+	why, _, _ = strings.Cut(why, ";") // an error's advice follows the semicolon, and does not apply here
+	n.reportChange("%s %q is dropped: %s", noun, name, why)
+	return n.checker.Undefine(noun, name)
+}
+
+// repairQueues repairs the queues, and then drops whatever keeps the engines from loading. Dropping a prepared
+// transaction unpins its messages, so the queues are then repaired again. Only the first pass reports losses.
+func (n *Inspection) repairQueues() error {
+	for first := true; ; first = false {
+
+		pins, err := n.pinnedReceipts()
+		if err != nil {
+			return err
+		}
+		faults := n.checker.Faults
+		losses, err := brokermode.Mend(n.checker, pins)
+		if first {
+			n.Losses = append(n.Losses, losses...)
+		} else {
+			n.checker.Faults = faults
+		}
+		if err != nil {
+			return err
+		}
+
+		droppedTransaction, err := n.dropUnloadable()
+		if err != nil || !droppedTransaction {
+			return err
+		}
+	}
+}
+
+// dropUnloadable drops one resource after another until the engines load. It stops early after a transaction.
+func (n *Inspection) dropUnloadable() (droppedTransaction bool, err error) {
+	for {
+		err := n.checker.Try(func(s *store.Store, tx *store.Tx) error {
+			_, err := loadOffline(s, tx)
+			return err
+		})
+		broken, ok := errors.AsType[*store.LoadError](err)
+		if !ok {
+			return false, err
+		}
+		if err := n.drop(broken.Noun, broken.Name, broken.Err.Error()); err != nil {
+			return false, err
+		}
+		if broken.Noun == "transaction" {
+			return true, nil
+		}
+	}
+}
+
+// pinnedReceipts lists the receipts that prepared transactions pin. It skips a plan that cannot be read, whose
+// transaction dropUnloadable drops.
+func (n *Inspection) pinnedReceipts() (brokermode.Pins, error) {
+	pins := brokermode.Pins{}
+	prepared, err := store.Definitions[preparedState](n.checker, "transaction")
+	for _, definition := range prepared {
+		steps, _ := decodePlan(n.checker.Snapshot(), definition.Settings.Plan)
+		for _, s := range steps {
+			for _, receipt := range s.Op.Receipts {
+				pins[receipt] = s.Op.Queue
+			}
+		}
+	}
+	return pins, err
+}
+
+// forgetLostIDs deletes the dedup ids of lost messages, so that they can be published again under the same ids.
+func (n *Inspection) forgetLostIDs() error {
+	if len(n.Losses) == 0 {
+		return nil
+	}
+	lost := map[api.Routed]store.Spans{}
+	for _, loss := range n.Losses {
+		place := api.Routed{Mode: api.QueueMode, Name: loss.Queue}
+		if loss.Log != "" {
+			place = api.Routed{Mode: api.LogMode, Name: loss.Log, Partition: *loss.Partition}
+		}
+		lost[place] = slices.Concat(loss.Lost, loss.Doubtful).Tidy()
+	}
+
+	for _, noun := range []string{"log", "queue", "exchange"} {
+		targets, err := store.Definitions[json.RawMessage](n.checker, noun)
+		if err != nil {
+			return err
+		}
+		for _, target := range targets {
+			err := n.checker.Each(dedupTarget{id: target.ID}.prefix(), func(key string, value []byte) error {
+				if refersToLoss(value, target.Name, lost) {
+					n.checker.Set(key, nil)
+				}
+				return nil
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// refersToLoss reports whether a value of the dedup store names a lost position. A result that is split over several
+// keys is assumed to, since it is too large to be worth reassembling.
+func refersToLoss(stored []byte, target string, lost map[api.Routed]store.Spans) bool {
+	d := core.Decode(stored)
+	d.Int() // the time
+	parts := d.Int()
+	var results api.Results
+	if parts != 1 || !results.DecodeRuns(d.Rest()) {
+		return true
+	}
+
+	for _, run := range results.Runs {
+		if results.Mode != api.ExchangeMode {
+			run.Routed = []api.Routed{{Mode: results.Mode, Name: target, Partition: run.Partition, Position: run.First}}
+		}
+		for _, to := range run.Routed {
+			spans := lost[api.Routed{Mode: to.Mode, Name: to.Name, Partition: to.Partition}]
+			if spans.Touches(to.Position, to.Position+int64(run.Count)-1) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// repairFeeds moves back each feed that is past the end of its log, which damage may have left with fewer partitions
+// or offsets. The log will assign those offsets again, and the feed must not skip the messages that get them.
+func (n *Inspection) repairFeeds() error {
+	if n.checker.Faults == nil && n.checker.Unknown == nil {
+		return nil
+	}
+
+	var moved []*feed
+	err := n.checker.Try(func(s *store.Store, tx *store.Tx) error {
+		b, err := loadOffline(s, tx)
+		if err != nil {
+			return err
+		}
+		b.feeds.Ascend("", func(_ string, f *feed) bool {
+			partitions := f.log.Describe().Stats.Partitions
+			next := withinLog(f.progress.Next, partitions)
+			until := withinLog(f.progress.Until, partitions)
+			if !slices.Equal(next, f.progress.Next) || !slices.Equal(until, f.progress.Until) {
+				f.progress.Next = next
+				f.progress.Until = until
+				moved = append(moved, f)
+			}
+			return true
+		})
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+
+	for _, f := range moved {
+		value, err := json.Marshal(f.progress)
+		if err != nil {
+			return err
+		}
+		n.checker.Set(store.Key(f.ID, 0, tableProgress), value)
+		n.reportChange("feed %q had passed the end of what is left of its log; it is moved back to that end", f.Name)
+	}
+	return nil
+}
+
+// withinLog returns a copy of the offsets that is clamped to the log's partitions and their ends. nil stays nil.
+func withinLog(offsets []int64, partitions []api.PartitionStats) []int64 {
+	offsets = slices.Clone(offsets[:min(len(offsets), len(partitions))])
+	for i := range offsets {
+		offsets[i] = min(offsets[i], partitions[i].Latest)
+	}
+	return offsets
+}
