@@ -1,12 +1,18 @@
 package bridge
 
 import (
+	"errors"
 	"slices"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/clocktest"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/core/store/storetest"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/logmode"
 )
 
@@ -43,19 +49,19 @@ func TestManyFeedsMayBringOneBatchToALogAtOnce(t *testing.T) {
 	must(err)
 	must(done.Ticket.Wait())
 
-	m := &feedWorker{bridge: b, ctx: t.Context()}
-	m.feedRules, err = compileFeed(
+	w := &feedWorker{bridge: b, ctx: t.Context()}
+	w.feedRules, err = compileFeed(
 		api.FeedSettings{Log: "from", To: api.Destination{Log: "to"}, Filter: new("value == 1")},
 		b.Limits,
 	)
 	must(err)
 	fetched, err := logs["from"].Pull(logmode.Progress{}, 0)
 	must(err)
-	l, err := m.buildBatch(fetched)
+	fb, err := w.buildBatch(fetched)
 	must(err)
 	must(storage.Do(func(tx *store.Tx) (err error) {
 		for i := 0; i < feeds && err == nil; i++ {
-			_, err = m.stage(tx, l, 0)
+			_, err = w.stage(tx, fb, 0)
 		}
 		return err
 	}))
@@ -117,18 +123,18 @@ func TestAFeedStoresAnewWhatCompactionReleasedSinceItsFetch(t *testing.T) {
 
 	fetched, err := from.Pull(logmode.Progress{}, 0)
 	must(err)
-	m := &feedWorker{bridge: b, ctx: t.Context()}
-	m.feedRules, err = compileFeed(api.FeedSettings{Log: "from", To: api.Destination{Log: "to"}}, b.Limits)
+	w := &feedWorker{bridge: b, ctx: t.Context()}
+	w.feedRules, err = compileFeed(api.FeedSettings{Log: "from", To: api.Destination{Log: "to"}}, b.Limits)
 	must(err)
-	l, err := m.buildBatch(fetched)
+	fb, err := w.buildBatch(fetched)
 	must(err)
 	publish("a", "newer")
 	must(b.Logs.Compact())
 	must(b.Store.Do(func(tx *store.Tx) error {
-		if tx.Holds(l.slots[0].Batch) || !tx.Holds(l.slots[1].Batch) {
+		if tx.Holds(fb.slots[0].Batch) || !tx.Holds(fb.slots[1].Batch) {
 			t.Error("compaction must have let go of the first batch, and only of that")
 		}
-		_, err := m.stage(tx, l, 0)
+		_, err := w.stage(tx, fb, 0)
 		return err
 	}))
 
@@ -147,5 +153,70 @@ func TestAFeedStoresAnewWhatCompactionReleasedSinceItsFetch(t *testing.T) {
 	}
 	if !slices.Equal(got, []string{"a=superseded", "b=kept"}) {
 		t.Errorf("the destination has %q", got)
+	}
+}
+
+// A disk that is only nearly full refuses the feed's messages. This one refuses the write lock itself.
+func TestAFeedShowsThatItWaitsWhileTheDiskRefusesEveryChange(t *testing.T) {
+	const capacity = 1 << 30
+	b := testBridge{t: t}
+	clock := clocktest.New()
+	disk := storetest.NewDisk()
+	s, err := store.Open(store.Options{Dir: t.TempDir(), Clock: clock, FS: disk})
+	b.must(err)
+	defer func() { b.must(s.Close()) }()
+	budget := memory.New(memory.DefaultBytes, memory.DefaultBytes)
+	b.Bridge, err = OpenWithin(s, core.DefaultLimits(), budget)
+	b.must(err)
+	defer b.Close()
+
+	// The store reads the disk's free space once a second.
+	eventually := func(what string, holds func() bool) {
+		t.Helper()
+		deadline := time.Now().Add(10 * time.Second)
+		for !holds() {
+			if time.Now().After(deadline) {
+				t.Fatalf("timed out until %s", what)
+			}
+			clock.Advance(time.Second)
+			time.Sleep(time.Millisecond)
+		}
+	}
+	stats := func() api.FeedStats {
+		var described *api.Feed
+		_, err := s.Inspect(func(tx *store.Tx) (err error) {
+			described, err = b.GetFeed(tx, &api.Target{Name: "f"})
+			return err
+		})
+		b.must(err)
+		return described.Stats
+	}
+
+	// Taking all memory for feeds keeps the worker from moving the message before the disk is full.
+	feedMemory := budget.Reservation(memory.Feeds, nil)
+	feedMemory.Set(memory.DefaultBytes)
+	putAll(b, b.Logs.Put, `{"name":"from"}`, `{"name":"to"}`)
+	done, err := b.Publish(api.LogMode, requestOf[api.BatchRequest](b, `{"name":"from","messages":[{"value":1}]}`))
+	b.must(errors.Join(err, done.Ticket.Wait()))
+	_, err = b.PutFeed(requestOf[api.FeedEdit](b, `{"name":"f","log":"from","from":"earliest","to":{"log":"to"}}`))
+	b.must(err)
+
+	// The clock has stood still, so the store has no ballast to give up.
+	disk.SetSpace(capacity, capacity)
+	eventually("the store refuses the write lock", func() bool {
+		return errors.Is(s.Do(func(*store.Tx) error { return nil }), core.DiskFull)
+	})
+	feedMemory.Release()
+	eventually("the feed shows that it waits", func() bool { return stats().Waiting != nil })
+	got := stats()
+	if got.State != api.FeedRunning || got.Moved != 0 || !strings.Contains(*got.Waiting, "reserve is spent") {
+		t.Errorf("on a full disk the feed is %s, has moved %d and waits for %q", got.State, got.Moved, *got.Waiting)
+	}
+
+	disk.SetSpace(capacity, 0)
+	eventually("the feed moves the message", func() bool { return stats().Moved > 0 })
+	got = stats()
+	if got.State != api.FeedRunning || got.Moved != 1 || got.Waiting != nil {
+		t.Errorf("with space again the feed has %+v", got)
 	}
 }
