@@ -25,60 +25,60 @@ type feedBatch struct {
 // feedBatchBytes limits a feedBatch that transforms have made large. The remaining messages are fetched again.
 const feedBatchBytes = 2 * core.DeliveryBytes
 
-func (l *feedBatch) bytes() int {
+func (fb *feedBatch) bytes() int {
 	const perRecord = 64
-	return cap(l.batch.Data) + perRecord*l.batch.Len() + core.MaxReasonBytes*len(l.failures) + 8*len(l.next)
+	return cap(fb.batch.Data) + perRecord*fb.batch.Len() + core.MaxReasonBytes*len(fb.failures) + 8*len(fb.next)
 }
 
 // buildBatch filters and transforms fetched messages. After an error, the batch has those before the one that failed.
-func (m *feedWorker) buildBatch(fetched *logmode.Haul) (*feedBatch, error) {
-	l := &feedBatch{batch: core.Batch{Uses: feedFields}, failures: map[int]string{}}
-	l.next = m.progressOver(len(fetched.Next))
+func (w *feedWorker) buildBatch(fetched *logmode.Haul) (*feedBatch, error) {
+	fb := &feedBatch{batch: core.Batch{Uses: feedFields}, failures: map[int]string{}}
+	fb.next = w.progressOver(len(fetched.Next))
 	// The work on expressions is limited, since other feeds may be waiting for the memory that this one holds.
-	workLimit := m.input.Work() + core.ScanWork
+	workLimit := w.input.Work() + core.ScanWork
 	for i := range fetched.Runs {
 		run := &fetched.Runs[i]
 		for offset, record := range run.All {
-			if l.bytes() >= feedBatchBytes || m.input.Work() >= workLimit {
-				return l, nil
+			if fb.bytes() >= feedBatchBytes || w.input.Work() >= workLimit {
+				return fb, nil
 			}
-			m.input.Reset(record)
-			if m.filter != nil {
-				matches, _ := m.filter.Match(&m.input) // a filter that fails does not match
-				if !matches && m.ctx.Err() == nil {
-					l.next[run.Partition] = offset + 1
+			w.input.Reset(record)
+			if w.filter != nil {
+				matches, _ := w.filter.Match(&w.input) // a filter that fails does not match
+				if !matches && w.ctx.Err() == nil {
+					fb.next[run.Partition] = offset + 1
 					continue
 				}
 			}
 
 			slot := store.Slot{Batch: fetched.Slots[i].Batch, Record: fetched.Slots[i].Record + int(offset-run.First)}
-			if m.transform != nil && record.Kind != core.Tombstone {
-				kind, body, err := m.transform.Apply(&m.input)
+			if w.transform != nil && record.Kind != core.Tombstone {
+				kind, body, err := w.transform.Apply(&w.input)
 				switch {
 				case err == nil:
 					record.Kind, record.Body = kind, body
 					slot = store.Slot{}
-				case m.to.Mode == api.QueueMode:
-					reason := "feed " + m.feed.Name + ": transform: " + err.Error()
-					l.failures[l.batch.Len()] = core.Shorten(reason, core.MaxReasonBytes)
+				case w.to.Mode == api.QueueMode:
+					reason := "feed " + w.feed.Name + ": transform: " + err.Error()
+					fb.failures[fb.batch.Len()] = core.Shorten(reason, core.MaxReasonBytes)
 				default:
-					return l, core.Errorf(core.TransformFailed,
+					return fb, core.Errorf(core.TransformFailed,
 						"the transform failed at offset %d of partition %d: %v; "+
 							"change it, or filter that message out, and the feed goes on from there",
 						offset, run.Partition, err)
 				}
 			}
-			if err := m.ctx.Err(); err != nil {
-				return l, err
+			if err := w.ctx.Err(); err != nil {
+				return fb, err
 			}
 
-			l.batch.Append(record)
-			l.slots = append(l.slots, slot)
-			l.origins = append(l.origins, run.Partition)
-			l.offsets = append(l.offsets, offset)
-			l.next[run.Partition] = offset + 1
+			fb.batch.Append(record)
+			fb.slots = append(fb.slots, slot)
+			fb.origins = append(fb.origins, run.Partition)
+			fb.offsets = append(fb.offsets, offset)
+			fb.next[run.Partition] = offset + 1
 		}
 	}
-	l.next = fetched.Next
-	return l, nil
+	fb.next = fetched.Next
+	return fb, nil
 }

@@ -38,38 +38,38 @@ func (b *Bridge) restartWorker(f *feed, rules feedRules) {
 	if f.stop != nil {
 		f.stop()
 	}
-	m := &feedWorker{bridge: b, feed: f, feedRules: rules, at: f.progress.Progress, fetchLimit: core.BatchRecords}
-	m.ctx, f.stop = context.WithCancel(b.running)
+	w := &feedWorker{bridge: b, feed: f, feedRules: rules, at: f.progress.Progress, fetchLimit: core.BatchRecords}
+	w.ctx, f.stop = context.WithCancel(b.running)
 	f.waiting = ""
 
 	b.starting.Lock()
 	defer b.starting.Unlock()
 	if !*f.Settings.Paused && f.progress.Failure == "" && b.running.Err() == nil {
-		b.feedWorkers.Go(m.run)
+		b.feedWorkers.Go(w.run)
 	}
 }
 
 // run moves messages until the feed is done, is stopped or fails. It stores a failure in the feed's progress.
-func (m *feedWorker) run() {
-	err := m.moveAll()
-	if err == nil || m.ctx.Err() != nil {
+func (w *feedWorker) run() {
+	err := w.moveAll()
+	if err == nil || w.ctx.Err() != nil {
 		return
 	}
 	// This fails if the store has stopped. The failure is then not stored, and the feed resumes after the restart.
-	_ = m.update(func(tx *store.Tx) error {
-		m.bridge.Store.Logger().Warn("a feed has stopped", "feed", m.feed.Name, "error", err)
-		m.feed.progress.Failure = core.Shorten(err.Error(), core.MaxReasonBytes)
-		m.feed.saveProgress(tx)
+	_ = w.update(func(tx *store.Tx) error {
+		w.bridge.Store.Logger().Warn("a feed has stopped", "feed", w.feed.Name, "error", err)
+		w.feed.progress.Failure = core.Shorten(err.Error(), core.MaxReasonBytes)
+		w.feed.saveProgress(tx)
 		return nil
 	})
 }
 
 // update runs act under the write lock, and waits for space if the disk is full. A worker is stopped under the same
 // lock, so act never runs for one that has been replaced.
-func (m *feedWorker) update(act func(*store.Tx) error) error {
+func (w *feedWorker) update(act func(*store.Tx) error) error {
 	for {
-		err := m.bridge.Store.Do(func(tx *store.Tx) error {
-			if err := m.ctx.Err(); err != nil {
+		err := w.bridge.Store.Do(func(tx *store.Tx) error {
+			if err := w.ctx.Err(); err != nil {
 				return err
 			}
 			return act(tx)
@@ -78,22 +78,22 @@ func (m *feedWorker) update(act func(*store.Tx) error) error {
 		if !errors.Is(err, core.DiskFull) {
 			return err
 		}
-		m.showWaiting(err.Error())
+		w.showWaiting(err.Error())
 		select {
-		case <-m.bridge.Store.AwaitSpace():
-			m.showWaiting("")
-		case <-m.ctx.Done():
-			return m.ctx.Err()
+		case <-w.bridge.Store.AwaitSpace():
+			w.showWaiting("")
+		case <-w.ctx.Done():
+			return w.ctx.Err()
 		}
 	}
 }
 
 // showWaiting sets the reason for waiting that the feed's description shows. It stores nothing, so it works on a
 // full disk.
-func (m *feedWorker) showWaiting(cause string) {
-	_, _ = m.bridge.Store.Inspect(func(*store.Tx) error { // a store that has stopped describes no feeds
-		if m.ctx.Err() == nil {
-			m.feed.waiting = cause
+func (w *feedWorker) showWaiting(cause string) {
+	_, _ = w.bridge.Store.Inspect(func(*store.Tx) error { // a store that has stopped describes no feeds
+		if w.ctx.Err() == nil {
+			w.feed.waiting = cause
 		}
 		return nil
 	})
@@ -104,9 +104,9 @@ func (m *feedWorker) showWaiting(cause string) {
 type wakeup struct{ room, changed <-chan struct{} }
 
 // moveAll is the worker's loop. It holds no messages while it waits, since thousands of feeds may wait for days.
-func (m *feedWorker) moveAll() error {
-	for m.ctx.Err() == nil {
-		wait, err := m.moveSome()
+func (w *feedWorker) moveAll() error {
+	for w.ctx.Err() == nil {
+		wait, err := w.moveSome()
 		if errors.Is(err, errFeedDone) {
 			return nil
 		}
@@ -119,7 +119,7 @@ func (m *feedWorker) moveAll() error {
 		select {
 		case <-wait.room:
 		case <-wait.changed:
-		case <-m.ctx.Done():
+		case <-w.ctx.Done():
 		}
 	}
 	return nil
@@ -129,31 +129,31 @@ var errFeedDone = errors.New("the feed has reached its end")
 
 // moveSome fetches once, and stores as much as the destination has room for. It returns a wakeup if the worker must
 // wait before it tries again.
-func (m *feedWorker) moveSome() (*wakeup, error) {
-	reserved := m.bridge.memory.Reservation(memory.Feeds, nil)
+func (w *feedWorker) moveSome() (*wakeup, error) {
+	reserved := w.bridge.memory.Reservation(memory.Feeds, nil)
 	defer reserved.Release()
 	// The stored batch being read, the fetched messages and the feedBatch may each be as large as the largest message.
-	if err := reserved.AwaitShare(m.ctx, 3*memory.BatchBytes(m.bridge.Limits)); err != nil {
+	if err := reserved.AwaitShare(w.ctx, 3*memory.BatchBytes(w.bridge.Limits)); err != nil {
 		return nil, err
 	}
 
-	fetched, err := m.feed.log.PullAtMost(m.at, m.rotation, m.fetchLimit)
+	fetched, err := w.feed.log.PullAtMost(w.at, w.rotation, w.fetchLimit)
 	if err != nil {
 		return nil, err
 	}
-	m.rotation = fetched.Turn
-	if len(fetched.Runs) == 0 && m.offsetsUpTo(fetched.Next) == 0 {
-		if m.at.Until != nil {
+	w.rotation = fetched.Turn
+	if len(fetched.Runs) == 0 && w.offsetsUpTo(fetched.Next) == 0 {
+		if w.at.Until != nil {
 			return nil, errFeedDone
 		}
 		return &wakeup{changed: fetched.Changed}, nil
 	}
 
-	m.input.Within(reserved.Beside(memory.Expressions))
-	l, transformErr := m.buildBatch(fetched)
-	m.input.Close()
-	reserved.Set(l.bytes())
-	wait, err := m.move(l)
+	w.input.Within(reserved.Beside(memory.Expressions))
+	fb, transformErr := w.buildBatch(fetched)
+	w.input.Close()
+	reserved.Set(fb.bytes())
+	wait, err := w.move(fb)
 	if wait != nil || err != nil {
 		return wait, err
 	}
@@ -162,95 +162,95 @@ func (m *feedWorker) moveSome() (*wakeup, error) {
 }
 
 // offsetsUpTo counts the offsets between the worker's progress and next.
-func (m *feedWorker) offsetsUpTo(next []int64) (count int64) {
+func (w *feedWorker) offsetsUpTo(next []int64) (count int64) {
 	for i, offset := range next {
 		count += offset
-		if i < len(m.at.Next) {
-			count -= m.at.Next[i]
+		if i < len(w.at.Next) {
+			count -= w.at.Next[i]
 		}
 	}
 	return count
 }
 
 // progressOver returns a copy of the worker's progress, padded with zeros to that many partitions.
-func (m *feedWorker) progressOver(partitions int) []int64 {
-	return slices.Concat(m.at.Next, make([]int64, max(0, partitions-len(m.at.Next))))
+func (w *feedWorker) progressOver(partitions int) []int64 {
+	return slices.Concat(w.at.Next, make([]int64, max(0, partitions-len(w.at.Next))))
 }
 
 // move stores a batch, in parts if need be. If the destination runs out of room, it returns what to wait for.
-func (m *feedWorker) move(l *feedBatch) (wait *wakeup, err error) {
+func (w *feedWorker) move(fb *feedBatch) (wait *wakeup, err error) {
 	const minFetchLimit = 16
 	done := 0
 	for finished := false; !finished && wait == nil && err == nil; {
-		err = m.update(func(tx *store.Tx) error {
-			if err := m.feed.log.CheckIntact(m.at); err != nil {
+		err = w.update(func(tx *store.Tx) error {
+			if err := w.feed.log.CheckIntact(w.at); err != nil {
 				return err
 			}
-			count, err := m.stage(tx, l, done)
-			m.feed.waiting = ""
-			wait = m.wakeupFor(err)
+			count, err := w.stage(tx, fb, done)
+			w.feed.waiting = ""
+			wait = w.wakeupFor(err)
 			if wait != nil {
-				m.feed.waiting = err.Error()
+				w.feed.waiting = err.Error()
 				return nil
 			}
 			if err != nil {
 				return err
 			}
-			m.advance(tx, m.progressAfter(l, done, count), count)
+			w.advance(tx, w.progressAfter(fb, done, count), count)
 			done += count
-			finished = done == l.batch.Len()
+			finished = done == fb.batch.Len()
 			return nil
 		})
 	}
 
 	if wait == nil {
-		m.fetchLimit = min(2*m.fetchLimit, core.BatchRecords)
+		w.fetchLimit = min(2*w.fetchLimit, core.BatchRecords)
 	} else {
-		m.fetchLimit = min(max(2*done, minFetchLimit), core.BatchRecords)
+		w.fetchLimit = min(max(2*done, minFetchLimit), core.BatchRecords)
 	}
 	return wait, err
 }
 
 // wakeupFor returns what to wait for if err is a lack of room, and otherwise nil. The caller holds the write lock.
-func (m *feedWorker) wakeupFor(err error) *wakeup {
+func (w *feedWorker) wakeupFor(err error) *wakeup {
 	switch {
 	case errors.Is(err, core.QueueFull):
-		q, _ := m.bridge.Queues.Find(m.to.Name)
-		return &wakeup{room: q.AwaitRoom(), changed: m.feed.log.AwaitChange()}
+		q, _ := w.bridge.Queues.Find(w.to.Name)
+		return &wakeup{room: q.AwaitRoom(), changed: w.feed.log.AwaitChange()}
 	case errors.Is(err, core.DiskFull):
-		return &wakeup{room: m.bridge.Store.AwaitSpace(), changed: m.feed.log.AwaitChange()}
+		return &wakeup{room: w.bridge.Store.AwaitSpace(), changed: w.feed.log.AwaitChange()}
 	}
 	return nil
 }
 
 // progressAfter returns the progress once count more of the batch's messages, starting at from, are stored.
-func (m *feedWorker) progressAfter(l *feedBatch, from, count int) []int64 {
-	if from+count == l.batch.Len() {
-		return l.next
+func (w *feedWorker) progressAfter(fb *feedBatch, from, count int) []int64 {
+	if from+count == fb.batch.Len() {
+		return fb.next
 	}
-	next := m.progressOver(len(l.next))
+	next := w.progressOver(len(fb.next))
 	for i := from; i < from+count; i++ {
-		next[l.origins[i]] = l.offsets[i] + 1
+		next[fb.origins[i]] = fb.offsets[i] + 1
 	}
 	return next
 }
 
 // stage stages as many of the batch's messages, starting at from, as there is room for, and returns their number.
-func (m *feedWorker) stage(tx *store.Tx, l *feedBatch, from int) (int, error) {
-	leg := &brokermode.Leg{Target: m.to, Failures: map[int]string{}}
+func (w *feedWorker) stage(tx *store.Tx, fb *feedBatch, from int) (int, error) {
+	leg := &brokermode.Leg{Target: w.to, Failures: map[int]string{}}
 	holds := map[store.BatchID]bool{0: false} // whether each stored batch still exists
 	added := 0                                // the bytes that need a new copy on disk
-	for i := from; i < l.batch.Len(); i++ {
+	for i := from; i < fb.batch.Len(); i++ {
 		// Compaction may have released the stored batch since the fetch. The record is then stored anew.
-		batch := l.slots[i].Batch
+		batch := fb.slots[i].Batch
 		if _, known := holds[batch]; !known {
 			holds[batch] = tx.Holds(batch)
 		}
 		if !holds[batch] {
-			l.slots[i] = store.Slot{}
-			added += l.batch.Size(i)
+			fb.slots[i] = store.Slot{}
+			added += fb.batch.Size(i)
 		}
-		if failure := l.failures[i]; failure != "" {
+		if failure := fb.failures[i]; failure != "" {
 			leg.Failures[i-from] = failure
 		}
 		leg.Records = append(leg.Records, i)
@@ -258,14 +258,14 @@ func (m *feedWorker) stage(tx *store.Tx, l *feedBatch, from int) (int, error) {
 
 	// If the queue cannot take them all, try half as many.
 	for count := len(leg.Records); count > 0; count /= 2 {
-		cargo := store.Cargo{Batch: &l.batch, Picked: leg.Records[:count], Slots: l.slots, Origins: l.origins}
-		apply, err := m.bridge.checkLeg(tx, leg, cargo, nil, &drafts{})
+		cargo := store.Cargo{Batch: &fb.batch, Picked: leg.Records[:count], Slots: fb.slots, Origins: fb.origins}
+		apply, err := w.bridge.checkLeg(tx, leg, cargo, nil, &drafts{})
 		if err == nil {
 			err = tx.Admit(added)
 		}
 		if err == nil {
-			if m.to.Mode == api.LogMode {
-				to, _ := m.bridge.Logs.Find(m.to.Name) // the check has found it
+			if w.to.Mode == api.LogMode {
+				to, _ := w.bridge.Logs.Find(w.to.Name) // the check has found it
 				to.BeginLoad(tx)
 			}
 			apply(tx)
@@ -279,11 +279,11 @@ func (m *feedWorker) stage(tx *store.Tx, l *feedBatch, from int) (int, error) {
 }
 
 // advance saves the feed's progress, in the same journal entry as the messages that were just staged.
-func (m *feedWorker) advance(tx *store.Tx, next []int64, moved int) {
-	progress := &m.feed.progress
-	progress.Passed += m.offsetsUpTo(next)
+func (w *feedWorker) advance(tx *store.Tx, next []int64, moved int) {
+	progress := &w.feed.progress
+	progress.Passed += w.offsetsUpTo(next)
 	progress.Moved += int64(moved)
-	m.at.Next = next
+	w.at.Next = next
 	progress.Next = next
-	m.feed.saveProgress(tx)
+	w.feed.saveProgress(tx)
 }

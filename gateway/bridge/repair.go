@@ -45,8 +45,8 @@ func (n *Inspection) adoptOrphans() error {
 		if err := n.checker.Clear(store.ResourcePrefix(found.ID)); err != nil {
 			return err
 		}
-		n.reportChange("resource %d has lost its name and settings, and held no messages or was a prepared transaction; "+
-			"it is dropped", found.ID)
+		n.reportChange("resource %d has lost its name and settings, "+
+			"and held no messages or was a prepared transaction; it is dropped", found.ID)
 	}
 	return nil
 }
@@ -59,8 +59,8 @@ func (n *Inspection) repairLogs() error {
 	n.Losses = append(n.Losses, losses...)
 	name, count, err := logmode.Place(n.checker)
 	if count > 0 {
-		n.reportChange("%d messages were found without their log or queue, and may include some that are listed as lost; "+
-			"they are kept in the new log %q", count, name)
+		n.reportChange("%d messages were found without their log or queue, "+
+			"and may include some that are listed as lost; they are kept in the new log %q", count, name)
 	}
 	return err
 }

@@ -29,12 +29,10 @@ func New(limits *core.Limits) *Load { return NewWithin(limits, NewBudget(limits)
 
 // NewWithin is New for one of several gateways that share a budget.
 func NewWithin(limits *core.Limits, budget *memory.Budget) *Load {
-	l := &Load{
-		Memory:  budget,
-		Turns:   newTurns(2*runtime.GOMAXPROCS(0), core.SystemClock()),
-		Answers: &Outflow{budget: budget, limit: max(1, int64(limits.InFlightBytes)/3), answerBytes: limits.AnswerBytes},
-	}
+	l := &Load{Memory: budget, Turns: newTurns(2*runtime.GOMAXPROCS(0), core.SystemClock())}
+	l.Answers = &Outflow{budget: budget, limit: max(1, int64(limits.InFlightBytes)/3), answerBytes: limits.AnswerBytes}
 	l.Requests.budget = budget
+
 	l.Connections.set(limits.Connections, "the server has %d connections, which is the limit; "+
 		"reuse connections, try again shortly, or raise --max-connections")
 	l.Subscriptions.set(limits.Subscriptions, "the server has %d subscriptions, which is the limit; "+

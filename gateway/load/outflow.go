@@ -24,7 +24,8 @@ type Outflow struct {
 	// Reads get smaller as the answers near limit.
 	limit       int64
 	answerBytes int
-	// Bytes of answers: held ones have their memory, queued ones wait for it, and unsent ones wait for their connection.
+	// These count the bytes of answers. Held ones have their memory, queued ones wait for it, and unsent ones wait
+	// for their connection.
 	held, queued, unsent atomic.Int64
 }
 

@@ -12,7 +12,8 @@ const (
 	// longestWait is about when clients give up, after which the work would be wasted.
 	longestWait = 5 * time.Second
 	// Once one of a token's requests has waited longer than congestedWait, its new ones are refused until its queue is
-	// empty. A WebSocket has one request in the queue and more in its buffers, which go stale unless refusals are quick.
+	// empty. A WebSocket has one request in the queue and more in its buffers, which go stale unless refusals
+	// are quick.
 	congestedWait = 2 * time.Second
 )
 

@@ -120,7 +120,8 @@ func (c *Counters) Metrics(syncs *Syncs, report func(*Scrape) error) http.Handle
 			collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 			c.failures, c.dropped, syncs.seconds, syncs.bytes, collector(report),
 		)
-		return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, Timeout: time.Minute})
+		options := promhttp.HandlerOpts{MaxRequestsInFlight: maxScrapes, Timeout: time.Minute}
+		return promhttp.HandlerFor(registry, options)
 	})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { handler().ServeHTTP(w, r) })
 }

@@ -60,7 +60,8 @@ func messageSchemas() object {
 		"reason", "detail", "time")
 	delivery := merged(storedFields(), place, source, object{
 		"time": stamp, "attempt": typed("integer"), "receipt": typed("string"),
-		"state": customSchema(reflect.TypeFor[api.State](), forAnswer), "due": stamp, "expires": stamp, "dead": deadLetter,
+		"state": customSchema(reflect.TypeFor[api.State](), forAnswer), "due": stamp, "expires": stamp,
+		"dead": deadLetter,
 	})
 	destination := openObject(merged(object{"subject": typed("string")}, source, place))
 	result := merged(object{"duplicate": typed("boolean"), "routed": arrayOf(destination)}, place)

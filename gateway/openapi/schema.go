@@ -56,7 +56,8 @@ func customSchema(t reflect.Type, dir direction) object {
 	case reflect.TypeFor[api.Receipt]():
 		return text("The receipt of one delivery.")
 	case reflect.TypeFor[api.State]():
-		return object{"type": "string", "enum": []api.State{api.Ready, api.Leased, api.Delayed, api.Dead, api.AllStates}}
+		states := []api.State{api.Ready, api.Leased, api.Delayed, api.Dead, api.AllStates}
+		return object{"type": "string", "enum": states}
 	case reflect.TypeFor[api.Ignored]():
 		return object{"description": "Ignored, so that what a GET returned can be sent back."}
 	case reflect.TypeFor[api.OneMessage]():
