@@ -32,8 +32,8 @@ type Gateway struct {
 	bridge *bridge.Bridge
 	table  []*Operation
 	byName map[string]*Operation
-	// reading counts the requests for messages that are under way, including those that wait.
-	reading atomic.Int64
+	// activeReads counts the requests for messages that are under way, including those that wait.
+	activeReads atomic.Int64
 	// refreshCaptures is called when the captured subjects may have changed.
 	refreshCaptures func()
 	// forwarder is set on a front, which has no engines.
@@ -114,6 +114,6 @@ func (g *Gateway) newOperation(name, route string, action access.Action, summary
 	if !h.reserves {
 		op.resultBytes = resultBytes(h.request, h.answer)
 	}
-	op.permit = usualRule(op)
+	op.permit = defaultRule(op)
 	return op
 }

@@ -106,12 +106,12 @@ func (o *Operation) check(caller *access.Caller, request any) error {
 func (o *Operation) startRead(caller *access.Caller, request api.Sized, start func(*access.Caller, any) Call) Call {
 	g := o.gateway
 	waits := request.MayWait()
-	activeReads := int64(1)
+	readers := int64(1)
 	if g.forwarder == nil {
 		// A long poll that is waiting loads no messages, so it does not count.
-		activeReads += g.reading.Load() - g.bridge.Store.Polling()
+		readers += g.activeReads.Load() - g.bridge.Store.Polling()
 	}
-	allowed, err := g.Load.Answers.Allowance(activeReads)
+	allowed, err := g.Load.Answers.Allowance(readers)
 	if err == nil && waits {
 		err = g.Load.Waiting.Take()
 	}
@@ -120,11 +120,11 @@ func (o *Operation) startRead(caller *access.Caller, request api.Sized, start fu
 	}
 
 	request.LimitBytes(allowed)
-	g.reading.Add(1)
+	g.activeReads.Add(1)
 	call := start(caller, request)
 	call.waits = waits
 	call.onEnd = func(error) {
-		g.reading.Add(-1)
+		g.activeReads.Add(-1)
 		if waits {
 			g.Load.Waiting.Give()
 		}

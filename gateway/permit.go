@@ -12,9 +12,9 @@ import (
 // rule refuses a named token's request, or narrows it to what the token may see. Rules do not apply to the admin.
 type rule func(caller *access.Caller, request any) error
 
-// usualRule requires the operation's action on the request's name. A listing has no name, so it is narrowed to the
+// defaultRule requires the operation's action on the request's name. A listing has no name, so it is narrowed to the
 // names that the caller may view. Any other operation is for the admin alone, unless onlyIf gives it a rule.
-func usualRule(op *Operation) rule {
+func defaultRule(op *Operation) rule {
 	return func(caller *access.Caller, request any) error {
 		if targeted, ok := request.(api.Targeted); ok && !op.TakesID {
 			return caller.Check(op.Action, targeted.Subject().Name)
@@ -30,19 +30,19 @@ func usualRule(op *Operation) rule {
 	}
 }
 
-// onlyIf replaces the operations' usual rule.
+// onlyIf replaces the operations' default rule.
 func onlyIf[R any](permit func(*access.Caller, *R) error, ops ...*Operation) {
 	for _, op := range ops {
 		op.permit = func(caller *access.Caller, request any) error { return permit(caller, request.(*R)) }
 	}
 }
 
-// alsoIf adds to the operations' usual rule.
+// alsoIf adds to the operations' default rule.
 func alsoIf[R any](permit func(*access.Caller, *R) error, ops ...*Operation) {
 	for _, op := range ops {
-		usual := op.permit
+		previous := op.permit
 		op.permit = func(caller *access.Caller, request any) error {
-			if err := usual(caller, request); err != nil {
+			if err := previous(caller, request); err != nil {
 				return err
 			}
 			return permit(caller, request.(*R))
@@ -73,7 +73,7 @@ func mayMove(caller *access.Caller, from string, to api.Destination) error {
 	)
 }
 
-// mayCapture keeps an exchange from listening in on subjects that its manager may not read.
+// mayCapture keeps an exchange from capturing subjects that its manager may not read.
 func mayCapture(caller *access.Caller, edit *api.ExchangeEdit) error {
 	if err := mayUse(caller, access.Consume, edit.Subjects...); err != nil {
 		return core.AsError(err).In("subjects")
@@ -96,12 +96,12 @@ func maySelectForPurge(caller *access.Caller, request *api.PurgeRequest) error {
 	return maySelect(caller, &request.RedriveRequest)
 }
 
-// mayBind runs under the write lock with the edit itself, since an edit without a destination keeps the present one.
+// mayBind runs under the write lock with the edit itself, since an edit without a destination keeps the existing one.
 func (g *Gateway) mayBind(tx *store.Tx, caller *access.Caller, edit *api.BindingEdit) error {
 	to := edit.To
 	target := &api.BindingTarget{Target: edit.Target, Binding: edit.Binding}
-	if present, err := g.bridge.Router.GetBinding(tx, target); err == nil {
-		to = cmp.Or(to, present.To)
+	if existing, err := g.bridge.Router.GetBinding(tx, target); err == nil {
+		to = cmp.Or(to, existing.To)
 	}
 	return mayMove(caller, edit.Name, to)
 }
@@ -110,9 +110,9 @@ func (g *Gateway) mayBind(tx *store.Tx, caller *access.Caller, edit *api.Binding
 // replaced by one with other ends between this check and the change.
 func (g *Gateway) mayFeed(caller *access.Caller, edit *api.FeedEdit) error {
 	_, err := g.bridge.Store.Inspect(func(tx *store.Tx) error {
-		if present, err := g.bridge.GetFeed(tx, &edit.Target); err == nil {
-			edit.Log = cmp.Or(edit.Log, present.Log)
-			edit.To = cmp.Or(edit.To, present.To)
+		if existing, err := g.bridge.GetFeed(tx, &edit.Target); err == nil {
+			edit.Log = cmp.Or(edit.Log, existing.Log)
+			edit.To = cmp.Or(edit.To, existing.To)
 		}
 		return nil
 	})

@@ -53,13 +53,13 @@ func (g *Gateway) Subscribe(caller *access.Caller, request *api.SubscribeRequest
 	call.waiting = reserved
 	call.onDurable = func() {
 		// From here on, the subscription gives the memory back when it closes.
-		call.answer.(*Subscription).keep(reserved.Move(), g.Token(caller))
+		call.answer.(*Subscription).holdMemory(reserved.Move(), g.Token(caller))
 	}
 	return call
 }
 
-// keep makes the subscription hold a reservation until it ends, and charge its deliveries to a token.
-func (s *Subscription) keep(reserved *memory.Reservation, token any) {
+// holdMemory makes the subscription hold a reservation until it ends, and charge its deliveries to a token.
+func (s *Subscription) holdMemory(reserved *memory.Reservation, token any) {
 	next := s.Next
 	end := s.Close
 	free := s.free

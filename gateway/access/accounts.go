@@ -23,18 +23,18 @@ type accountSlots struct {
 // UseSlots assigns a slot to each token that lacks one, and from then on to each token that is created or changed.
 func (t *Tokens) UseSlots(s *store.Store) error {
 	return s.Do(func(tx *store.Tx) error {
-		var lacking []*token
+		var unassigned []*token
 		taken := map[int]bool{}
 		t.catalog.Ascend("", func(_ string, each *token) bool {
 			taken[each.Settings.Slot] = true
 			if each.Settings.Slot == 0 {
-				lacking = append(lacking, each)
+				unassigned = append(unassigned, each)
 			}
 			return true
 		})
 
 		t.slots = loadSlots(tx, taken)
-		for _, each := range lacking {
+		for _, each := range unassigned {
 			each.Settings.Slot = t.slots.next()
 			each.caller.slot = each.Settings.Slot
 			t.slots.reassign(tx, each.Settings.Slot, 0)
@@ -76,20 +76,20 @@ func (s *accountSlots) next() int {
 }
 
 // reassign records that a token takes one slot and gives up another. Either may be 0, for none.
-func (s *accountSlots) reassign(tx *store.Tx, taken, given int) {
+func (s *accountSlots) reassign(tx *store.Tx, taken, released int) {
 	if s == nil {
 		return
 	}
 	isTaken := func(slot int) bool { return slot == taken }
 	s.unused = slices.DeleteFunc(s.unused, isTaken)
 	s.freed.Settings = slices.DeleteFunc(s.freed.Settings, isTaken)
-	if given == 0 {
+	if released == 0 {
 		return // nothing needs storing, since loadSlots drops the slots that are taken
 	}
 	if s.freed.ID == 0 {
 		s.freed = s.catalog.Define(tx, "freed", s.freed.Settings)
 	}
-	s.freed.Settings = append(s.freed.Settings, given)
+	s.freed.Settings = append(s.freed.Settings, released)
 	storable, err := s.catalog.Check(s.freed.Settings)
 	tx.Must(err) // at most core.TokenSlots small numbers
 	s.catalog.Put(tx, s.freed, storable, struct{}{})

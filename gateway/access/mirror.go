@@ -39,9 +39,9 @@ func (t *Tokens) Roster() (roster []Listing) {
 // Adopt makes a mirror match the leader's list of tokens, and ends the callers of those that have changed or gone.
 // Only one goroutine at a time may call it.
 func (t *Tokens) Adopt(roster []Listing) error {
-	gone := map[Digest]Listing{}
+	stale := map[Digest]Listing{}
 	for _, known := range t.Roster() {
-		gone[Digest(known.Hash)] = known
+		stale[Digest(known.Hash)] = known
 	}
 
 	for _, listing := range roster {
@@ -51,12 +51,12 @@ func (t *Tokens) Adopt(roster []Listing) error {
 		if err != nil {
 			return err
 		}
-		if !reflect.DeepEqual(gone[caller.digest], listing) {
+		if !reflect.DeepEqual(stale[caller.digest], listing) {
 			t.replace(caller.digest, caller)
 		}
-		delete(gone, caller.digest)
+		delete(stale, caller.digest)
 	}
-	for digest := range gone {
+	for digest := range stale {
 		t.replace(digest, nil)
 	}
 	return nil

@@ -122,39 +122,39 @@ func (t *Tokens) Put(tx *store.Tx, edit *api.TokenEdit) (*api.Token, error) {
 		return new(old.describe()), nil
 	}
 
-	made := &token{}
+	updated := &token{}
 	secret := ""
 	if old != nil {
-		made.Definition = old.Definition
+		updated.Definition = old.Definition
 	} else {
 		secret = secretPrefix + rand.Text()
 		hash := sha256.Sum256([]byte(secret))
-		made.Settings.Hash = hash[:]
+		updated.Settings.Hash = hash[:]
 	}
 	settings := storedToken{
-		TokenSettings: api.Apply(&edit.Edit, edit.TokenSettings, made.Settings.TokenSettings),
-		Hash:          made.Settings.Hash,
+		TokenSettings: api.Apply(&edit.Edit, edit.TokenSettings, updated.Settings.TokenSettings),
+		Hash:          updated.Settings.Hash,
 		Slot:          t.slots.next(),
 	}
-	made.caller, err = newCaller(edit.Name, settings)
+	updated.caller, err = newCaller(edit.Name, settings)
 	if err != nil {
 		return nil, err
 	}
-	settings.Allow = made.caller.self.Allow
+	settings.Allow = updated.caller.self.Allow
 	storable, err := t.catalog.Check(settings)
 	if err != nil {
 		return nil, err
 	}
 
-	t.slots.reassign(tx, settings.Slot, made.Settings.Slot)
+	t.slots.reassign(tx, settings.Slot, updated.Settings.Slot)
 	if old == nil {
-		made.Definition = t.catalog.Define(tx, edit.Name, settings)
+		updated.Definition = t.catalog.Define(tx, edit.Name, settings)
 	}
-	made.Settings = settings
-	t.catalog.Put(tx, made.Definition, storable, made)
-	tx.OnDurable(func() { t.replace(made.caller.digest, made.caller) })
+	updated.Settings = settings
+	t.catalog.Put(tx, updated.Definition, storable, updated)
+	tx.OnDurable(func() { t.replace(updated.caller.digest, updated.caller) })
 
-	described := made.describe()
+	described := updated.describe()
 	described.New = old == nil
 	described.Secret = secret
 	return &described, nil

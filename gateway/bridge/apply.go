@@ -10,8 +10,8 @@ import (
 	"github.com/tandem-mq/tandem/logmode"
 )
 
-// drafts carries the effects of a transaction's earlier ops to the checks of
-// its later ones. It is empty for a publish on its own.
+// drafts carries the effects of a transaction's earlier ops to the checks of its later ones. It is empty for a publish
+// on its own.
 type drafts struct {
 	logs   *logmode.Draft
 	queues *brokermode.Draft
@@ -23,8 +23,10 @@ type drafts struct {
 	bytes int
 	// listed counts the destinations that the answer lists for duplicates.
 	listed destinationCount
-	// cost is that of the publishes so far, and terms belongs to the one that is being checked.
-	cost  indexCost
+	// cost counts the index entries of the publishes so far.
+	cost indexCost
+	// terms caches the priority, delay, TTL and key of each record of the publish that is being checked.
+	// It saves about 20% of the server's CPU time when messages that have them go to 20 queues.
 	terms *brokermode.TermsCache
 }
 

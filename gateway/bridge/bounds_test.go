@@ -17,10 +17,8 @@ func TestACompressedBatchKeepsItsPartitionsWithoutItsDuplicates(t *testing.T) {
 	messages := numbered(4, `{"id":"m%[1]d","partition":%[1]d,"text":"`+strings.Repeat("a", 1000)+`"}`)
 	var partitions []int
 	for _, sent := range [][]string{messages[1:2], messages} {
-		done, err := b.Publish(
-			api.LogMode,
-			requestOf[api.BatchRequest](b, `{"name":"l","messages":[`+strings.Join(sent, ",")+`]}`),
-		)
+		request := requestOf[api.BatchRequest](b, `{"name":"l","messages":[`+strings.Join(sent, ",")+`]}`)
+		done, err := b.Publish(api.LogMode, request)
 		b.must(err)
 		for result := range done.Results.All {
 			partitions = append(partitions, result.Partition)

@@ -69,8 +69,8 @@ func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bri
 		return nil, err
 	}
 
-	b.drive(b.Queues.Tick, b.Queues.Earlier())
-	b.drive(b.Logs.Tick, b.Logs.Earlier())
+	b.runTimers(b.Queues.Tick, b.Queues.Earlier())
+	b.runTimers(b.Logs.Tick, b.Logs.Earlier())
 	s.Every(retentionInterval, nil, b.Logs.Retain)
 	s.Every(compactionInterval, b.Logs.CompactWanted(), b.Logs.Compact)
 	s.Every(time.Hour, b.Logs.ReadAheadWanted(), b.Logs.ReadAhead)
@@ -150,9 +150,9 @@ func (b *Bridge) followSettings(tx *store.Tx) {
 // SendThrough sets the function that passes messages on to NATS subjects. Until it is called, they are dropped.
 func (b *Bridge) SendThrough(send func(subject string, record core.Record)) { b.send.Store(&send) }
 
-// drive runs an engine's timers. tick runs under the write lock and returns when it is next due, and the engine
+// runTimers runs an engine's timers. tick runs under the write lock and returns when it is next due, and the engine
 // sends on earlier if it needs a tick sooner.
-func (b *Bridge) drive(tick func(*store.Tx) time.Duration, earlier store.Signal) {
+func (b *Bridge) runTimers(tick func(*store.Tx) time.Duration, earlier store.Signal) {
 	b.Store.Schedule(0, earlier, func() (next time.Duration, err error) {
 		_, err = b.Store.Update(func(tx *store.Tx) error {
 			next = tick(tx)

@@ -40,9 +40,15 @@ func Inspect(ctx context.Context, dir string, progress func(done, total int64)) 
 		return nil, err
 	}
 
-	n := &Inspection{checker: checker, Findings: Findings{Losses: []store.Loss{}, Changes: []string{}}}
+	in := &Inspection{checker: checker, Findings: Findings{Losses: []store.Loss{}, Changes: []string{}}}
 	repairs := []func() error{
-		n.adoptOrphans, n.repairLogs, n.dropDangling, n.dropPlanless, n.repairQueues, n.repairFeeds, n.forgetLostIDs,
+		in.adoptOrphans,
+		in.repairLogs,
+		in.dropDangling,
+		in.dropWithoutPlan,
+		in.repairQueues,
+		in.repairFeeds,
+		in.forgetLostIDs,
 	}
 	for _, repair := range repairs {
 		if err := repair(); err != nil {
@@ -50,30 +56,30 @@ func Inspect(ctx context.Context, dir string, progress func(done, total int64)) 
 		}
 	}
 
-	n.Segments = checker.Segments
-	n.Batches = checker.Batches
-	n.BatchBytes = checker.BatchBytes
+	in.Segments = checker.Segments
+	in.Batches = checker.Batches
+	in.BatchBytes = checker.BatchBytes
 	// The lists are never nil, so that JSON shows an empty one as [].
-	n.Faults = append([]string{}, checker.Faults...)
-	n.Unknown = append([]string{}, checker.Unknown...)
-	n.Notes = append([]string{}, checker.Notes...)
-	n.Sound = len(n.Faults)+len(n.Losses)+len(n.Changes) == 0
-	return n, nil
+	in.Faults = append([]string{}, checker.Faults...)
+	in.Unknown = append([]string{}, checker.Unknown...)
+	in.Notes = append([]string{}, checker.Notes...)
+	in.Sound = len(in.Faults)+len(in.Losses)+len(in.Changes) == 0
+	return in, nil
 }
 
 // Close releases the folder, so that a server can open it.
-func (n *Inspection) Close() error { return n.checker.Close() }
+func (in *Inspection) Close() error { return in.checker.Close() }
 
 // Backup writes a backup of all that can be read.
-func (n *Inspection) Backup(out io.Writer) (store.BackupInfo, error) { return n.checker.Backup(out) }
+func (in *Inspection) Backup(out io.Writer) (store.BackupInfo, error) { return in.checker.Backup(out) }
 
 // Salvage restores all that can be read into a new or empty folder. progress gets the bytes as they are copied.
-func (n *Inspection) Salvage(ctx context.Context, dir string, progress io.Writer) error {
+func (in *Inspection) Salvage(ctx context.Context, dir string, progress io.Writer) error {
 	reader, writer := io.Pipe()
 	written := make(chan struct{})
 	go func() {
 		defer close(written)
-		_, err := n.Backup(io.MultiWriter(writer, progress))
+		_, err := in.Backup(io.MultiWriter(writer, progress))
 		_ = writer.CloseWithError(err) // it cannot fail
 	}()
 	backup, err := store.ReadBackup(reader)

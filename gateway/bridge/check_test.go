@@ -109,9 +109,9 @@ func TestASalvageLeavesTheNextMessageOfAKeyReadyWhateverTheClockSays(t *testing.
 		b.must(err)
 		b.must(done.Ticket.Wait())
 		b.must(b.Store.Do(func(tx *store.Tx) error {
-			const readyTable, leader = 0x91, 1
+			const readyTable, firstSeq = 0x91, 1
 			q, err := b.Queues.Find("q")
-			tx.Delete(store.Key(q.ID, 0, readyTable, 0, 0, leader))
+			tx.Delete(store.Key(q.ID, 0, readyTable, 0, 0, firstSeq))
 			return err
 		}))
 		clock.Jump(-24 * time.Hour)

@@ -35,18 +35,18 @@ func (t dedupTarget) firstResult(tx *store.Tx, key string) *api.Results {
 		tx.Must(errDamagedID)
 	}
 	for i, run := range first.Runs {
-		first.Runs[i].Duplicate = isKept(first.Mode, run)
+		first.Runs[i].Duplicate = hasDestination(first.Mode, run)
 	}
 	return &first
 }
 
-// isKept reports whether some destination has the messages of a result.
-func isKept(mode api.Mode, run api.ResultRun) bool {
+// hasDestination reports whether some destination has the messages of a result.
+func hasDestination(mode api.Mode, run api.ResultRun) bool {
 	return mode != api.ExchangeMode || run.Duplicate || len(run.Routed) > 0
 }
 
-func isAnyKept(results *api.Results) bool {
-	return slices.ContainsFunc(results.Runs, func(run api.ResultRun) bool { return isKept(results.Mode, run) })
+func anyHasDestination(results *api.Results) bool {
+	return slices.ContainsFunc(results.Runs, func(run api.ResultRun) bool { return hasDestination(results.Mode, run) })
 }
 
 // dedupCheck is the result of looking up the ids of one publish. Making it changes nothing in the store.
@@ -77,73 +77,73 @@ type messageCheck struct {
 }
 
 // isFresh reports whether a message is not a duplicate.
-func (s *dedupCheck) isFresh(message int) bool {
-	return s.batchResult == nil && (s.messages == nil || !s.messages[message].duplicate)
+func (dc *dedupCheck) isFresh(message int) bool {
+	return dc.batchResult == nil && (dc.messages == nil || !dc.messages[message].duplicate)
 }
 
 // checkIDs looks up the ids of a publish. It adds those that the publish uses up to the drafts.
 func checkIDs(tx *store.Tx, target dedupTarget, p *publication, d *drafts) dedupCheck {
-	s := dedupCheck{target: target}
+	dc := dedupCheck{target: target}
 	if target.window == 0 {
-		return s
+		return dc
 	}
 	if p.batchID != "" {
-		s.batchKey = target.prefix() + batchID + p.batchID
-		s.checkBatchID(target.firstResult(tx, s.batchKey), p.Count)
+		dc.batchKey = target.prefix() + batchID + p.batchID
+		dc.checkBatchID(target.firstResult(tx, dc.batchKey), p.Count)
 	}
-	if s.batchResult == nil && p.Batch.Uses.Has(core.FieldID) {
-		s.listed = &d.listed
-		s.checkMessageIDs(tx, p, d.ids)
+	if dc.batchResult == nil && p.Batch.Uses.Has(core.FieldID) {
+		dc.listed = &d.listed
+		dc.checkMessageIDs(tx, p, d.ids)
 	}
-	return s
+	return dc
 }
 
 // checkBatchID applies the result that is stored under the batch's id, which may be nil.
-func (s *dedupCheck) checkBatchID(first *api.Results, count int) {
-	if first == nil || !isAnyKept(first) {
+func (dc *dedupCheck) checkBatchID(first *api.Results, count int) {
+	if first == nil || !anyHasDestination(first) {
 		return
 	}
 	// A batch of another length cannot be matched with the first message by message, so all of it is a duplicate.
 	wasUnrouted := func(run api.ResultRun) bool { return !run.Duplicate }
 	if first.Len() != count || !slices.ContainsFunc(first.Runs, wasUnrouted) {
-		s.batchResult = first
+		dc.batchResult = first
 		return
 	}
 
-	s.partial = true
+	dc.partial = true
 	for one := range first.Each {
 		var m messageCheck
 		if one.Duplicate {
 			m = messageCheck{duplicate: true, first: new(one)}
 		}
-		s.messages = append(s.messages, m)
+		dc.messages = append(dc.messages, m)
 	}
 }
 
 // checkMessageIDs looks up each message's own id. seen has the keys that the transaction has met so far, and is added
 // to. It is nil for a publish on its own.
-func (s *dedupCheck) checkMessageIDs(tx *store.Tx, p *publication, seen map[string]bool) {
-	if s.messages == nil {
-		s.messages = make([]messageCheck, p.Count)
+func (dc *dedupCheck) checkMessageIDs(tx *store.Tx, p *publication, seen map[string]bool) {
+	if dc.messages == nil {
+		dc.messages = make([]messageCheck, p.Count)
 	}
 	if seen == nil {
 		seen = make(map[string]bool, p.Count)
 	}
 
-	prefix := s.target.prefix() + messageID
+	prefix := dc.target.prefix() + messageID
 	usesID := p.idUse()
-	for i := range s.messages {
+	for i := range dc.messages {
 		id := p.Batch.Record(i).Fields.Get(core.FieldID)
-		if id == nil || s.messages[i].duplicate {
+		if id == nil || dc.messages[i].duplicate {
 			continue
 		}
 		m := messageCheck{key: prefix + string(id)}
-		m.duplicate = seen[m.key] || s.target.hasID(tx, m.key)
+		m.duplicate = seen[m.key] || dc.target.hasID(tx, m.key)
 		m.usesID = !m.duplicate && usesID(i)
 		if m.duplicate || m.usesID {
 			seen[m.key] = true
 		}
-		s.messages[i] = m
+		dc.messages[i] = m
 	}
 }
 
@@ -170,20 +170,20 @@ func (c *destinationCount) isFull() bool {
 }
 
 // duplicateResult returns a duplicate's result. For an exchange it omits the destinations once the answer is full.
-func (s *dedupCheck) duplicateResult(tx *store.Tx, m messageCheck, mode api.Mode) api.ResultRun {
+func (dc *dedupCheck) duplicateResult(tx *store.Tx, m messageCheck, mode api.Mode) api.ResultRun {
 	if m.first != nil {
 		return *m.first
 	}
 	run := api.ResultRun{Count: 1}
-	if mode != api.ExchangeMode || !s.listed.isFull() {
+	if mode != api.ExchangeMode || !dc.listed.isFull() {
 		// A salvage may have kept only some parts of a large result.
-		if first := s.target.firstResult(tx, m.key); first != nil {
+		if first := dc.target.firstResult(tx, m.key); first != nil {
 			run = first.Runs[0]
 		}
 	}
-	s.listed.destinations += len(run.Routed)
+	dc.listed.destinations += len(run.Routed)
 	for _, to := range run.Routed {
-		s.listed.nameBytes += len(to.Name)
+		dc.listed.nameBytes += len(to.Name)
 	}
 	run.Duplicate = true
 	return run
@@ -191,21 +191,21 @@ func (s *dedupCheck) duplicateResult(tx *store.Tx, m messageCheck, mode api.Mode
 
 // withDuplicates takes the results of the fresh messages and stores their ids. It returns a result for every message
 // of the publish, with the duplicates' results back in their places.
-func (b *Bridge) withDuplicates(tx *store.Tx, s *dedupCheck, fresh api.Results) api.Results {
+func (b *Bridge) withDuplicates(tx *store.Tx, dc *dedupCheck, fresh api.Results) api.Results {
 	all := fresh
-	if s.messages != nil {
+	if dc.messages != nil {
 		all = api.Results{Mode: fresh.Mode}
 		next := 0
 		addDuplicates := func() {
-			for ; next < len(s.messages) && s.messages[next].duplicate; next++ {
-				all.Add(s.duplicateResult(tx, s.messages[next], fresh.Mode))
+			for ; next < len(dc.messages) && dc.messages[next].duplicate; next++ {
+				all.Add(dc.duplicateResult(tx, dc.messages[next], fresh.Mode))
 			}
 		}
 		for one := range fresh.Each {
 			addDuplicates()
-			if m := s.messages[next]; m.usesID {
+			if m := dc.messages[next]; m.usesID {
 				result := api.Results{Mode: fresh.Mode, Runs: []api.ResultRun{one}}
-				b.storeResult(tx, s.target, m.key, result.AppendRuns(nil))
+				b.storeResult(tx, dc.target, m.key, result.AppendRuns(nil))
 			}
 			all.Add(one)
 			next++
@@ -214,8 +214,8 @@ func (b *Bridge) withDuplicates(tx *store.Tx, s *dedupCheck, fresh api.Results) 
 	}
 
 	// A batch that is sent again and stores nothing must not restart its id's window.
-	if s.batchKey != "" && (isAnyKept(&fresh) || !s.partial && isAnyKept(&all)) {
-		b.storeResult(tx, s.target, s.batchKey, all.AppendRuns(nil))
+	if dc.batchKey != "" && (anyHasDestination(&fresh) || !dc.partial && anyHasDestination(&all)) {
+		b.storeResult(tx, dc.target, dc.batchKey, all.AppendRuns(nil))
 	}
 	return all
 }

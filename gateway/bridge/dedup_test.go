@@ -12,29 +12,26 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-func TestDuplicatesListNoMorePlacesThanAPublishCanHave(t *testing.T) {
+func TestDuplicatesListNoMoreDestinationsThanAPublishCanHave(t *testing.T) {
 	const bindings, repeats = 1000, 5000
 	b := openTestBridge(t)
 	putAll(b, b.Router.Put, `{"name":"x"}`)
-	putAll(
-		b,
-		b.Bind,
-		numbered(bindings, `{"name":"x","binding":"b%[1]d","pattern":"all","to":{"subject":"s%[1]d"}}`)...)
-	batch := `{"name":"x","messages":[{"id":"m","route":"all","value":1}` + strings.Repeat(
-		`,{"id":"m","value":1}`,
-		repeats,
-	) + `]}`
+	const binding = `{"name":"x","binding":"b%[1]d","pattern":"all","to":{"subject":"s%[1]d"}}`
+	putAll(b, b.Bind, numbered(bindings, binding)...)
+	repeated := strings.Repeat(`,{"id":"m","value":1}`, repeats)
+	batch := `{"name":"x","messages":[{"id":"m","route":"all","value":1}` + repeated + `]}`
 	done, err := b.Publish(api.ExchangeMode, requestOf[api.BatchRequest](b, batch))
 	b.must(err)
-	places, duplicates := 0, 0
+	destinations, duplicates := 0, 0
 	for _, run := range done.Results.Runs {
 		if run.Duplicate {
-			places += run.Count * len(run.Routed)
+			destinations += run.Count * len(run.Routed)
 			duplicates += run.Count
 		}
 	}
-	if places != core.Deliveries || duplicates != repeats {
-		t.Errorf("%d duplicates list %d places; want %d and %d", duplicates, places, repeats, core.Deliveries)
+	if destinations != core.Deliveries || duplicates != repeats {
+		t.Errorf("%d duplicates list %d destinations; want %d and %d",
+			duplicates, destinations, repeats, core.Deliveries)
 	}
 }
 
@@ -51,7 +48,7 @@ func TestAPlanKeepsOnlyWhatItsCommitNeeds(t *testing.T) {
 	}
 }
 
-// A plan without SparesIDs let an unrouted message use up its id, so the later message with that id was never checked.
+// In a plan without UnroutedIDsFree an unrouted message uses up its id, so a later one with that id was never checked.
 func TestADuplicateOfAnUnroutedMessageStaysOneIfItWasPreparedAsOne(t *testing.T) {
 	b := openTestBridge(t)
 	putAll(b, b.Router.Put, `{"name":"x"}`)
@@ -69,7 +66,7 @@ func TestADuplicateOfAnUnroutedMessageStaysOneIfItWasPreparedAsOne(t *testing.T)
 			_, err = b.prepare(tx, request, steps, plan)
 		}
 		if prepared, ok := b.prepared.Get("t"); ok {
-			prepared.Settings.SparesIDs = false
+			prepared.Settings.UnroutedIDsFree = false
 		}
 		return err
 	}))

@@ -77,7 +77,7 @@ func (b *Bridge) ForgetOldIDs() error {
 
 	for i, target := range due {
 		for from := target.prefix(); err == nil && from != ""; {
-			from, err = b.forgetSome(target, from, now-int64(target.window))
+			from, err = b.sweepSome(target, from, now-int64(target.window))
 		}
 		if err != nil {
 			b.sweepAgain(due[i:])
@@ -100,9 +100,9 @@ func (b *Bridge) sweepAgain(targets []dedupTarget) {
 	})
 }
 
-// forgetSome scans a bounded number of ids in a snapshot, and then deletes the expired ones under the write lock.
+// sweepSome scans a bounded number of ids in a snapshot, and then deletes the expired ones under the write lock.
 // It returns the key to continue from, or "" at the end.
-func (b *Bridge) forgetSome(target dedupTarget, from string, cutoff int64) (next string, err error) {
+func (b *Bridge) sweepSome(target dedupTarget, from string, cutoff int64) (next string, err error) {
 	var expired []string
 	oldestKept := int64(noIDs)
 	seen := 0

@@ -16,7 +16,7 @@ func (b *Bridge) DeleteLog(tx *store.Tx, request *api.DeleteRequest) (*api.Delet
 	if err != nil {
 		return nil, err
 	}
-	return b.remove(tx, request, api.Destination{Log: l.Name}, l.ID, l.Delete)
+	return b.deleteResource(tx, request, api.Destination{Log: l.Name}, l.ID, l.Delete)
 }
 
 // DeleteQueue removes a queue.
@@ -28,7 +28,7 @@ func (b *Bridge) DeleteQueue(tx *store.Tx, request *api.DeleteRequest) (*api.Del
 	if err != nil {
 		return nil, err
 	}
-	return b.remove(tx, request, api.Destination{Queue: q.Name}, q.ID, q.Delete)
+	return b.deleteResource(tx, request, api.Destination{Queue: q.Name}, q.ID, q.Delete)
 }
 
 func (b *Bridge) deleteIdleQueue(tx *store.Tx, q *brokermode.Queue) {
@@ -57,12 +57,13 @@ func (b *Bridge) DeleteExchange(tx *store.Tx, request *api.DeleteRequest) (*api.
 	if err != nil {
 		return nil, err
 	}
-	return b.remove(tx, request, api.Destination{Exchange: x.Name}, x.ID, func(tx *store.Tx) { b.Router.Delete(tx, x) })
+	remove := func(tx *store.Tx) { b.Router.Delete(tx, x) }
+	return b.deleteResource(tx, request, api.Destination{Exchange: x.Name}, x.ID, remove)
 }
 
-// remove deletes a log, a queue or an exchange by calling remove. If bindings or feeds use it, they are deleted too
-// with cascade, and otherwise the request is refused.
-func (b *Bridge) remove(
+// deleteResource deletes a log, a queue or an exchange by calling remove. If bindings or feeds use it, they are
+// deleted too with cascade, and otherwise the request is refused.
+func (b *Bridge) deleteResource(
 	tx *store.Tx, request *api.DeleteRequest, what api.Destination, id store.ResourceID, remove func(*store.Tx),
 ) (*api.Deleted, error) {
 	mode, name, _ := what.One(api.LogMode, api.QueueMode, api.ExchangeMode)
@@ -93,7 +94,7 @@ func (b *Bridge) remove(
 }
 
 func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, bindingCount int, feeds []*feed) error {
-	const mostNamed = 3
+	const maxNamed = 3
 	var users []api.User
 	for _, f := range feeds[:min(len(feeds), core.MaxListItems)] {
 		users = append(users, api.User{Feed: f.Name})
@@ -104,7 +105,7 @@ func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, bindin
 	}
 
 	var named []string
-	for _, user := range users[:min(len(users), mostNamed)] {
+	for _, user := range users[:min(len(users), maxNamed)] {
 		if user.Feed != "" {
 			named = append(named, fmt.Sprintf("feed %q", user.Feed))
 		} else {

@@ -11,11 +11,11 @@ import (
 // that announces them.
 func (c *checkedPublish) fanOut(tx *store.Tx) (api.Results, func()) {
 	c.stageShared(tx)
-	places := make([]positionCursor, len(c.legs))
+	cursors := make([]positionCursor, len(c.legs))
 	for i, leg := range c.legs {
-		places[i].to = api.Routed{Mode: leg.Mode, Name: leg.Name}
+		cursors[i].to = api.Routed{Mode: leg.Mode, Name: leg.Name}
 		if c.appliers[i] != nil {
-			places[i].runs = c.appliers[i](tx).Runs
+			cursors[i].runs = c.appliers[i](tx).Runs
 		}
 	}
 
@@ -25,7 +25,7 @@ func (c *checkedPublish) fanOut(tx *store.Tx) (api.Results, func()) {
 	for message := range c.Count {
 		routed = routed[:0]
 		for _, leg := range legs[starts[message]:starts[message+1]] {
-			routed = append(routed, places[leg].next())
+			routed = append(routed, cursors[leg].next())
 		}
 		if !c.dedup.isFresh(message) {
 			continue
@@ -91,19 +91,19 @@ func (c *checkedPublish) stageShared(tx *store.Tx) {
 	if c.slots == nil {
 		return
 	}
-	takers := make([]uint8, len(c.slots)) // for each record: 0, 1, or 2 for several
+	users := make([]uint8, len(c.slots)) // for each record: 0, 1, or 2 for several
 	for _, leg := range c.legs {
 		if leg.Mode == api.QueueMode || leg.Mode == api.LogMode && c.packed[leg.Name] == nil {
 			for _, record := range leg.Records {
-				takers[record] = min(takers[record]+1, 2)
+				users[record] = min(users[record]+1, 2)
 			}
 		}
 	}
 
 	// If any record is shared, all go into the shared batch, so that each destination's records stay contiguous.
-	if slices.Contains(takers, 2) {
+	if slices.Contains(users, 2) {
 		packer := c.bridge.Router.Packer(c.To.Name)
-		for record, count := range takers {
+		for record, count := range users {
 			if count > 0 {
 				c.slots[record] = packer.Add(tx, &c.Batch, record)
 			}

@@ -89,7 +89,7 @@ func (b *Bridge) loadFeeds(tx *store.Tx) error {
 func (b *Bridge) PutFeed(edit *api.FeedEdit) (described *api.Feed, err error) {
 	// Creating a feed takes two passes. The first finds that it does not exist. Its "from" and "until" are then
 	// resolved outside the write lock, since that may read the log, and the second pass adds it.
-	var made *feed
+	var created *feed
 	for {
 		err = b.Store.Do(func(tx *store.Tx) error {
 			f, err := b.feeds.Find(edit.Name)
@@ -97,15 +97,15 @@ func (b *Bridge) PutFeed(edit *api.FeedEdit) (described *api.Feed, err error) {
 			case err == nil:
 				err = b.changeFeed(tx, f, edit)
 			case edit.Patch: // there is nothing to patch, and err says so
-			case made == nil:
+			case created == nil:
 				return nil
 			default:
-				f = made
-				err = b.addFeed(tx, edit.Name, made)
+				f = created
+				err = b.addFeed(tx, edit.Name, created)
 			}
 			if err == nil {
 				described = new(f.describe())
-				described.New = f == made
+				described.New = f == created
 			}
 			return err
 		})
@@ -113,7 +113,7 @@ func (b *Bridge) PutFeed(edit *api.FeedEdit) (described *api.Feed, err error) {
 			return described, err
 		}
 
-		made, err = b.resolveFeed(edit.WithDefaults())
+		created, err = b.resolveFeed(edit.WithDefaults())
 		if err != nil {
 			return nil, err
 		}
@@ -273,14 +273,14 @@ func (f *feed) describe() api.Feed {
 		Moved:  f.progress.Moved,
 	}
 	// The log may have deleted messages that the feed has not moved. A paused feed has no worker to notice that.
-	overtaken := f.log.CheckIntact(f.progress.Progress)
+	truncatedErr := f.log.CheckIntact(f.progress.Progress)
 	switch {
 	case f.progress.Failure != "":
 		stats.State = api.FeedFailed
 		stats.Error = new(f.progress.Failure)
-	case overtaken != nil:
+	case truncatedErr != nil:
 		stats.State = api.FeedFailed
-		stats.Error = new(overtaken.Error())
+		stats.Error = new(truncatedErr.Error())
 	case f.progress.Until != nil && stats.Lag == 0:
 		stats.State = api.FeedDone
 	case f.waiting != "":

@@ -51,7 +51,8 @@ func (w *feedWorker) buildBatch(fetched *logmode.Haul) (*feedBatch, error) {
 				}
 			}
 
-			slot := store.Slot{Batch: fetched.Slots[i].Batch, Record: fetched.Slots[i].Record + int(offset-run.First)}
+			slot := fetched.Slots[i]
+			slot.Record += int(offset - run.First)
 			if w.transform != nil && record.Kind != core.Tombstone {
 				kind, body, err := w.transform.Apply(&w.input)
 				switch {

@@ -50,10 +50,8 @@ func TestManyFeedsMayBringOneBatchToALogAtOnce(t *testing.T) {
 	must(done.Ticket.Wait())
 
 	w := &feedWorker{bridge: b, ctx: t.Context()}
-	w.feedRules, err = compileFeed(
-		api.FeedSettings{Log: "from", To: api.Destination{Log: "to"}, Filter: new("value == 1")},
-		b.Limits,
-	)
+	settings := api.FeedSettings{Log: "from", To: api.Destination{Log: "to"}, Filter: new("value == 1")}
+	w.feedRules, err = compileFeed(settings, b.Limits)
 	must(err)
 	fetched, err := logs["from"].Pull(logmode.Progress{}, 0)
 	must(err)
@@ -111,9 +109,8 @@ func TestAFeedStoresAnewWhatCompactionReleasedSinceItsFetch(t *testing.T) {
 	publish := func(key, body string) {
 		request := &api.BatchRequest{Target: api.Target{Name: "from"}}
 		request.Messages.Uses = 1 << core.FieldKey
-		request.Messages.Append(
-			core.Record{Kind: core.Text, Fields: core.AppendField(nil, core.FieldKey, []byte(key)), Body: []byte(body)},
-		)
+		fields := core.AppendField(nil, core.FieldKey, []byte(key))
+		request.Messages.Append(core.Record{Kind: core.Text, Fields: fields, Body: []byte(body)})
 		done, err := b.Publish(api.LogMode, request)
 		must(err)
 		must(done.Ticket.Wait())
@@ -176,7 +173,7 @@ func TestAFeedShowsThatItWaitsWhileTheDiskRefusesEveryChange(t *testing.T) {
 		deadline := time.Now().Add(10 * time.Second)
 		for !holds() {
 			if time.Now().After(deadline) {
-				t.Fatalf("timed out until %s", what)
+				t.Fatalf("timed out waiting until %s", what)
 			}
 			clock.Advance(time.Second)
 			time.Sleep(time.Millisecond)

@@ -91,8 +91,8 @@ func (b *Bridge) DeleteIdle() (err error) {
 
 func (b *Bridge) deleteIfIdle(tx *store.Tx, id store.ResourceID) {
 	// Deleting a log goes through its partitions and groups.
-	const keysForEach = 128
-	tx.Spend(keysForEach)
+	const keysPerResource = 128
+	tx.Spend(keysPerResource)
 
 	t := b.temporaries.byID[id]
 	if t.isInUse() || b.pins[t.Target] > 0 {

@@ -11,10 +11,10 @@ import (
 )
 
 const (
-	// A request with up to manyEntries index entries is covered by the store's own limits. One with more can overfill
-	// the store's overlay, so it reserves entryBytes of memory for each.
-	manyEntries = 40_000
-	entryBytes  = 320
+	// A request with up to largeRequestEntries index entries is covered by the store's own limits. One with more can
+	// overfill the store's overlay, so it reserves entryBytes of memory for each.
+	largeRequestEntries = 40_000
+	entryBytes          = 320
 )
 
 // errCatchingUp makes a request with many index entries wait for a checkpoint outside the write lock and try again.
@@ -24,7 +24,8 @@ var errCatchingUp = errors.New("the store is still writing the entries of an ear
 // indexCost counts the index entries that the publishes of one request will write.
 type indexCost struct {
 	messages, entries int
-	// Consecutive publishes to one exchange share stored batches, and so entries. The rest is about the current series.
+	// Consecutive publishes to one exchange share stored batches, and so entries. The fields below start afresh when
+	// the exchange changes.
 	exchange string
 	queues   brokermode.Estimate
 	// logs counts the messages that each log has received.
@@ -37,13 +38,13 @@ type indexCost struct {
 // A publish straight to a log or a queue is small enough by --max-messages. A single message is never refused,
 // since its sender could not send less.
 func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
-	// No message counts for more than a keyed one in a partition of its own in a compacted log.
-	const mostForOneMessage = 6
+	// The costliest message has a key and is the only one for its partition of a compacted log; see addToLog.
+	const maxPerMessage = 6
 	if c.To.Mode != api.ExchangeMode || d.prepared {
 		return nil
 	}
 	inTransaction := d.queues != nil
-	if !inTransaction && mostForOneMessage*c.Count*len(c.legs) <= manyEntries {
+	if !inTransaction && maxPerMessage*c.Count*len(c.legs) <= largeRequestEntries {
 		return nil
 	}
 
@@ -64,7 +65,7 @@ func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
 	}
 	sum.queues.Pass(&c.Batch)
 
-	if sum.entries <= manyEntries {
+	if sum.entries <= largeRequestEntries {
 		return nil
 	}
 	if tx.IsCatchingUp() {
@@ -92,16 +93,16 @@ func (c *checkedPublish) indexEntries(leg *brokermode.Leg, d *drafts) int {
 
 func (c *indexCost) addToLog(l *logmode.Log, uses core.FieldSet, messages int) int {
 	// Each partition that gets a message has an entry for its batch, and one for its end.
-	const forEachPartition = 2
+	const perPartition = 2
 	untouched := max(0, *l.Settings.Partitions-c.logs[l.Name])
 	c.logs[l.Name] += messages
-	entries := forEachPartition * min(messages, untouched)
+	entries := perPartition * min(messages, untouched)
 	// A compacted log also reads each key's entry, and a read from disk costs several writes to memory.
-	const forEachCompactedKey = 4
+	const perCompactedKey = 4
 	switch {
 	case !uses.Has(core.FieldKey):
 	case *l.Settings.Compact:
-		entries += forEachCompactedKey * messages
+		entries += perCompactedKey * messages
 	case *l.Settings.IndexKeys:
 		entries += messages
 	}

@@ -12,8 +12,8 @@ import (
 // This file estimates the memory of what publishes and transactions build.
 
 const (
-	runBytes   = int(unsafe.Sizeof(api.ResultRun{}))
-	placeBytes = int(unsafe.Sizeof(api.Routed{}))
+	runBytes    = int(unsafe.Sizeof(api.ResultRun{}))
+	routedBytes = int(unsafe.Sizeof(api.Routed{}))
 	// A plan is in memory planGrowth times over while it is encoded or decoded.
 	planGrowth = 4
 	// A result from the dedup store takes up to resultGrowth times its stored size once it is decoded.
@@ -25,7 +25,7 @@ func ResultBytes(answer any) (bytes int) {
 	switch answer := answer.(type) {
 	case *api.Results:
 		for _, run := range answer.Runs {
-			bytes += runBytes + placeBytes*len(run.Routed)
+			bytes += runBytes + routedBytes*len(run.Routed)
 			for i := 0; run.Duplicate && i < len(run.Routed); i++ {
 				bytes += len(run.Routed[i].Name) // a name from the dedup store is a copy
 			}
@@ -54,15 +54,15 @@ func meterStoredAnswer(answer **api.Transaction, meter *memory.Meter) error {
 }
 
 // duplicateBytes estimates the memory that the answer takes for a publish's duplicates.
-func (s *dedupCheck) duplicateBytes(tx *store.Tx, mode api.Mode) (bytes int) {
-	if s.batchResult != nil {
-		return ResultBytes(s.batchResult)
+func (dc *dedupCheck) duplicateBytes(tx *store.Tx, mode api.Mode) (bytes int) {
+	if dc.batchResult != nil {
+		return ResultBytes(dc.batchResult)
 	}
-	const most = core.Deliveries*placeBytes + core.DerivedBytes
-	for i := 0; mode == api.ExchangeMode && i < len(s.messages) && bytes < most; i++ {
-		switch m := s.messages[i]; {
+	const limit = core.Deliveries*routedBytes + core.DerivedBytes
+	for i := 0; mode == api.ExchangeMode && i < len(dc.messages) && bytes < limit; i++ {
+		switch m := dc.messages[i]; {
 		case m.first != nil:
-			bytes += placeBytes * len(m.first.Routed)
+			bytes += routedBytes * len(m.first.Routed)
 		case m.duplicate:
 			bytes += resultGrowth * storedBytes(tx, m.key)
 		}

@@ -25,22 +25,23 @@ type preparedState struct {
 	// Skipped lists the ops that publish to a missing target. Offsets has what each offset commit sets, by op.
 	Skipped []int                 `json:"skipped"`
 	Offsets map[int]map[int]int64 `json:"offsets"`
-	// Screened lists the ops whose messages' ids went through the dedup check.
-	Screened []int `json:"screened"`
-	// SparesIDs is set if a message that goes nowhere left its id free for a later message of the transaction.
-	// Where it is not set, that later message was never checked, so it must stay a duplicate at the commit.
-	SparesIDs bool `json:"spares_ids,omitempty"`
+	// DedupChecked lists the ops whose messages' ids went through the dedup check.
+	DedupChecked []int `json:"screened"`
+	// UnroutedIDsFree is set by every new prepare: a message that goes nowhere leaves its id free for a later message
+	// of the transaction. In a stored plan without it, that later message counted as a duplicate and was never checked,
+	// so it must stay one at the commit.
+	UnroutedIDsFree bool `json:"spares_ids,omitempty"`
 }
 
-// preparedTransaction is a prepared transaction. Its steps are read back when it ends.
+// preparedTransaction is what stays in memory between a prepare and its end. The steps are read back only then.
 type preparedTransaction struct {
 	store.Definition[preparedState]
 }
 
-func (h *preparedTransaction) describe(tx *store.Tx) api.Transaction {
+func (txn *preparedTransaction) describe(tx *store.Tx) api.Transaction {
 	return api.Transaction{
-		ID: h.Name, State: api.Prepared, Token: h.Settings.Token, Time: core.Time(h.Created),
-		Age: new(api.Duration(max(0, tx.Now()-h.Created))), Ops: h.Settings.Summary, Results: []api.OpResult{},
+		ID: txn.Name, State: api.Prepared, Token: txn.Settings.Token, Time: core.Time(txn.Created),
+		Age: new(api.Duration(max(0, tx.Now()-txn.Created))), Ops: txn.Settings.Summary, Results: []api.OpResult{},
 	}
 }
 
@@ -67,9 +68,9 @@ func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 			return store.Packed{}, err
 		}
 		// JSON makes bodies a third larger, and the reasons of failed transforms up to six times.
-		if most := 2 * (b.Limits.RequestBytes + core.DerivedBytes); plan.Len() > most {
+		if limit := 2 * (b.Limits.RequestBytes + core.DerivedBytes); plan.Len() > limit {
 			return store.Packed{}, core.Errorf(core.TooLarge,
-				"a prepared transaction takes at most %d bytes to store; split it", most)
+				"a prepared transaction takes at most %d bytes to store; split it", limit)
 		}
 	}
 	plan.WriteByte(']')
@@ -95,12 +96,12 @@ func decodePlan(snapshot *store.Snapshot, plan store.BatchID) (steps []*step, er
 }
 
 // readPlan decodes a prepared transaction's steps, and restores their unexported fields.
-func (b *Bridge) readPlan(snapshot *store.Snapshot, h *preparedTransaction) ([]*step, error) {
-	steps, err := decodePlan(snapshot, h.Settings.Plan)
+func (b *Bridge) readPlan(snapshot *store.Snapshot, txn *preparedTransaction) ([]*step, error) {
+	steps, err := decodePlan(snapshot, txn.Settings.Plan)
 	for i := 0; err == nil && i < len(steps); i++ {
-		steps[i].skipped = slices.Contains(h.Settings.Skipped, i)
+		steps[i].skipped = slices.Contains(txn.Settings.Skipped, i)
 		if p := steps[i].Publication; p != nil {
-			p.usesAllIDs = !h.Settings.SparesIDs
+			p.usesAllIDs = !txn.Settings.UnroutedIDsFree
 		}
 		err = steps[i].findSettlement(b)
 	}
@@ -111,17 +112,17 @@ func (b *Bridge) readPlan(snapshot *store.Snapshot, h *preparedTransaction) ([]*
 func (b *Bridge) prepare(
 	tx *store.Tx, request *api.TransactionRequest, steps []*step, plan store.Packed,
 ) (*api.Transaction, error) {
-	terms := preparedState{Token: request.By.Token, Offsets: map[int]map[int]int64{}, SparesIDs: true}
+	state := preparedState{Token: request.By.Token, Offsets: map[int]map[int]int64{}, UnroutedIDsFree: true}
 	offsets := 0
 	for i, s := range steps {
-		terms.Summary = append(terms.Summary, s.summary())
+		state.Summary = append(state.Summary, s.summary())
 		if s.skipped {
-			terms.Skipped = append(terms.Skipped, i)
+			state.Skipped = append(state.Skipped, i)
 		} else if s.commit != nil {
-			terms.Offsets[i] = s.commit.Offsets()
-			offsets += len(terms.Offsets[i])
+			state.Offsets[i] = s.commit.Offsets()
+			offsets += len(state.Offsets[i])
 		} else if s.publish != nil && s.publish.dedup.messages != nil {
-			terms.Screened = append(terms.Screened, i)
+			state.DedupChecked = append(state.DedupChecked, i)
 		}
 	}
 
@@ -134,8 +135,8 @@ func (b *Bridge) prepare(
 			"commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
 	}
 	// The plan has no id until it is staged, so the size is checked with the longest possible id.
-	terms.Plan = math.MaxUint64
-	if _, err := b.prepared.Check(terms); err != nil {
+	state.Plan = math.MaxUint64
+	if _, err := b.prepared.Check(state); err != nil {
 		return nil, err
 	}
 	duplicates, err := findDuplicates(tx, steps)
@@ -147,28 +148,28 @@ func (b *Bridge) prepare(
 	}
 
 	// Nothing can be refused from here on.
-	terms.Plan = tx.Add(plan)
-	storable, err := b.prepared.Check(terms)
+	state.Plan = tx.Add(plan)
+	storable, err := b.prepared.Check(state)
 	tx.Must(err)
-	h := &preparedTransaction{b.prepared.Define(tx, request.ID, terms)}
-	b.prepared.Put(tx, h.Definition, storable, h)
-	tx.Insert(store.Key(h.ID, 0, tablePlan), store.AppendBatchID(nil, terms.Plan))
-	tx.Retain(terms.Plan)
-	b.keepDuplicates(tx, h, duplicates)
+	txn := &preparedTransaction{b.prepared.Define(tx, request.ID, state)}
+	b.prepared.Put(tx, txn.Definition, storable, txn)
+	tx.Insert(store.Key(txn.ID, 0, tablePlan), store.AppendBatchID(nil, state.Plan))
+	tx.Retain(state.Plan)
+	b.keepDuplicates(tx, txn, duplicates)
 
 	for _, s := range steps {
 		if s.settlement != nil {
 			s.settlement.Pin(tx)
 		}
 	}
-	tx.Must(b.pin(h, steps, 1))
-	return new(h.describe(tx)), nil
+	tx.Must(b.pin(txn, steps, 1))
+	return new(txn.describe(tx)), nil
 }
 
 // pin pins the offsets, destinations and room that the steps need if sign is 1, and releases them if it is -1.
 // These pins are only in memory, and are made again at each start.
-func (b *Bridge) pin(h *preparedTransaction, steps []*step, sign int) error {
-	count := func(target brokermode.Target) {
+func (b *Bridge) pin(txn *preparedTransaction, steps []*step, sign int) error {
+	addPin := func(target brokermode.Target) {
 		b.pins[target] += sign
 		if b.pins[target] == 0 {
 			delete(b.pins, target)
@@ -177,23 +178,23 @@ func (b *Bridge) pin(h *preparedTransaction, steps []*step, sign int) error {
 	}
 	for i, s := range steps {
 		// A commit that moves nothing pins nothing, so its group may be gone.
-		if len(h.Settings.Offsets[i]) > 0 {
+		if len(txn.Settings.Offsets[i]) > 0 {
 			l, err := b.Logs.Find(s.Op.Log)
 			if err == nil {
-				s.commit, err = l.PreparedCommit(s.Op.Group, h.Settings.Offsets[i])
+				s.commit, err = l.PreparedCommit(s.Op.Group, txn.Settings.Offsets[i])
 			}
 			if err != nil {
 				return err
 			}
 			s.commit.Pin(sign)
-			count(brokermode.Target{Mode: api.LogMode, Name: s.Op.Log})
+			addPin(brokermode.Target{Mode: api.LogMode, Name: s.Op.Log})
 		}
 		if s.Publication == nil || s.skipped {
 			continue
 		}
-		count(s.Publication.To)
+		addPin(s.Publication.To)
 		for _, leg := range s.Publication.allLegs() {
-			count(leg.Target)
+			addPin(leg.Target)
 			if leg.Mode == api.QueueMode {
 				q, err := b.Queues.Find(leg.Name)
 				if err != nil {
@@ -215,8 +216,8 @@ func (b *Bridge) loadTransactions(tx *store.Tx) error {
 	snapshot := tx.Snapshot()
 	defer snapshot.Close()
 	return b.prepared.Load(tx, func(definition store.Definition[preparedState]) (*preparedTransaction, error) {
-		h := &preparedTransaction{definition}
-		steps, err := b.readPlan(snapshot, h)
+		txn := &preparedTransaction{definition}
+		steps, err := b.readPlan(snapshot, txn)
 		if err != nil {
 			return nil, err
 		}
@@ -226,6 +227,6 @@ func (b *Bridge) loadTransactions(tx *store.Tx) error {
 				s.settlement.Restore()
 			}
 		}
-		return h, b.pin(h, steps, 1)
+		return txn, b.pin(txn, steps, 1)
 	})
 }

@@ -8,13 +8,12 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A message that is a duplicate when its transaction is prepared is not checked
-// any further. So it must still be one at the commit, though its target may have
-// forgotten the id by then. The transaction keeps its own copy of such ids.
+// A message that is a duplicate when its transaction is prepared is not checked any further. So it must still be one
+// at the commit, though the id may have expired at its target by then. The transaction keeps its own copy of such ids.
 
 // keptIDs is the part of the dedup store in which the transaction keeps those ids.
-func (h *preparedTransaction) keptIDs() dedupTarget {
-	return dedupTarget{id: h.ID, window: api.Duration(core.MaxDuration)}
+func (txn *preparedTransaction) keptIDs() dedupTarget {
+	return dedupTarget{id: txn.ID, window: api.Duration(core.MaxDuration)}
 }
 
 // findDuplicates returns the first result of each duplicate among the checked steps, by its key.
@@ -42,9 +41,9 @@ func findDuplicates(tx *store.Tx, steps []*step) (map[string][]byte, error) {
 	return duplicates, nil
 }
 
-// keepDuplicates stores the transaction's copy of what findRepeats returned.
-func (b *Bridge) keepDuplicates(tx *store.Tx, h *preparedTransaction, duplicates map[string][]byte) {
-	kept := h.keptIDs()
+// keepDuplicates stores the transaction's copy of what findDuplicates returned.
+func (b *Bridge) keepDuplicates(tx *store.Tx, txn *preparedTransaction, duplicates map[string][]byte) {
+	kept := txn.keptIDs()
 	for key, first := range duplicates {
 		b.storeResult(tx, kept, kept.prefix()+key, first)
 	}
@@ -52,10 +51,10 @@ func (b *Bridge) keepDuplicates(tx *store.Tx, h *preparedTransaction, duplicates
 }
 
 // restoreDuplicates writes the kept ids back to the targets at which they have expired since the prepare.
-func (b *Bridge) restoreDuplicates(tx *store.Tx, h *preparedTransaction, steps []*step) {
-	kept := h.keptIDs()
+func (b *Bridge) restoreDuplicates(tx *store.Tx, txn *preparedTransaction, steps []*step) {
+	kept := txn.keptIDs()
 	for op, s := range steps {
-		if !slices.Contains(h.Settings.Screened, op) {
+		if !slices.Contains(txn.Settings.DedupChecked, op) {
 			continue
 		}
 		// If the target has stopped deduplicating, the shortest window is enough: time stands still under the lock.

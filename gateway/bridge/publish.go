@@ -29,7 +29,7 @@ type publication struct {
 	meter   *memory.Meter
 	// minWindow forces a dedup check even if the target has no dedup_window any more.
 	minWindow api.Duration
-	// usesAllIDs makes a message use up its id even if it goes nowhere. See preparedState.SparesIDs.
+	// usesAllIDs makes a message use up its id even if it goes nowhere. See preparedState.UnroutedIDsFree.
 	usesAllIDs bool
 	// route is nil if the exchange was missing. At a prepared transaction's commit it serves only for announcing.
 	route *brokermode.Route

@@ -16,61 +16,61 @@ import (
 )
 
 // reportChange adds a line to the findings' Changes.
-func (n *Inspection) reportChange(format string, args ...any) {
-	n.Changes = append(n.Changes, fmt.Sprintf(format, args...))
+func (in *Inspection) reportChange(format string, args ...any) {
+	in.Changes = append(in.Changes, fmt.Sprintf(format, args...))
 }
 
 // adoptOrphans handles keys whose resource has lost its definition. A log or a queue gets a new name, and anything
 // else is dropped.
-func (n *Inspection) adoptOrphans() error {
-	orphans, err := n.checker.FindNameless()
+func (in *Inspection) adoptOrphans() error {
+	orphans, err := in.checker.FindNameless()
 	if err != nil {
 		return err
 	}
 
 	for _, found := range orphans {
 		noun := "log"
-		adopted, err := logmode.Adopt(n.checker, found)
+		adopted, err := logmode.Adopt(in.checker, found)
 		if err == nil && !adopted {
 			noun = "queue"
-			adopted, err = brokermode.Adopt(n.checker, found)
+			adopted, err = brokermode.Adopt(in.checker, found)
 		}
 		if err != nil {
 			return err
 		}
 		if adopted {
-			n.reportChange("a %s has lost its name and settings; it is kept as %q", noun, found.Name())
+			in.reportChange("a %s has lost its name and settings; it is kept as %q", noun, found.Name())
 			continue
 		}
-		if err := n.checker.Clear(store.ResourcePrefix(found.ID)); err != nil {
+		if err := in.checker.Clear(store.ResourcePrefix(found.ID)); err != nil {
 			return err
 		}
-		n.reportChange("resource %d has lost its name and settings, "+
+		in.reportChange("resource %d has lost its name and settings, "+
 			"and held no messages or was a prepared transaction; it is dropped", found.ID)
 	}
 	return nil
 }
 
-func (n *Inspection) repairLogs() error {
-	losses, err := logmode.Mend(n.checker)
+func (in *Inspection) repairLogs() error {
+	losses, err := logmode.Mend(in.checker)
 	if err != nil {
 		return err
 	}
-	n.Losses = append(n.Losses, losses...)
-	name, count, err := logmode.Place(n.checker)
+	in.Losses = append(in.Losses, losses...)
+	name, count, err := logmode.Place(in.checker)
 	if count > 0 {
-		n.reportChange("%d messages were found without their log or queue, "+
+		in.reportChange("%d messages were found without their log or queue, "+
 			"and may include some that are listed as lost; they are kept in the new log %q", count, name)
 	}
 	return err
 }
 
 // dropDangling drops the bindings and feeds whose destination is lost. Loading the engines would not notice them.
-func (n *Inspection) dropDangling() error {
+func (in *Inspection) dropDangling() error {
 	exists := map[api.Destination]bool{}
-	logs, logsErr := store.Definitions[json.RawMessage](n.checker, "log")
-	queues, queuesErr := store.Definitions[json.RawMessage](n.checker, "queue")
-	exchanges, exchangesErr := store.Definitions[json.RawMessage](n.checker, "exchange")
+	logs, logsErr := store.Definitions[json.RawMessage](in.checker, "log")
+	queues, queuesErr := store.Definitions[json.RawMessage](in.checker, "queue")
+	exchanges, exchangesErr := store.Definitions[json.RawMessage](in.checker, "exchange")
 	for _, d := range logs {
 		exists[api.Destination{Log: d.Name}] = true
 	}
@@ -80,20 +80,20 @@ func (n *Inspection) dropDangling() error {
 	for _, d := range exchanges {
 		exists[api.Destination{Exchange: d.Name}] = true
 	}
-	n.Logs = len(logs)
-	n.Queues = len(queues)
+	in.Logs = len(logs)
+	in.Queues = len(queues)
 	if err := cmp.Or(logsErr, queuesErr, exchangesErr); err != nil {
 		return err
 	}
 
 	for _, noun := range []string{"binding", "feed"} {
-		links, err := store.Definitions[struct{ To api.Destination }](n.checker, noun)
+		links, err := store.Definitions[struct{ To api.Destination }](in.checker, noun)
 		if err != nil {
 			return err
 		}
 		for _, link := range links {
 			if to := link.Settings.To; to.Subject == "" && !exists[to] {
-				if err := n.drop(noun, link.Name, "its destination is lost"); err != nil {
+				if err := in.drop(noun, link.Name, "its destination is lost"); err != nil {
 					return err
 				}
 			}
@@ -102,18 +102,17 @@ func (n *Inspection) dropDangling() error {
 	return nil
 }
 
-// dropPlanless drops the prepared transactions that have lost the key that refers to their plan's batch. Such a
+// dropWithoutPlan drops the prepared transactions that have lost the key that refers to their plan's batch. Such a
 // transaction would still load here, but a salvage copies only the batches that some key refers to.
-func (n *Inspection) dropPlanless() error {
-	prepared, err := store.Definitions[preparedState](n.checker, "transaction")
+func (in *Inspection) dropWithoutPlan() error {
+	prepared, err := store.Definitions[preparedState](in.checker, "transaction")
 	if err != nil {
 		return err
 	}
 	for _, definition := range prepared {
-
-		reference, err := n.checker.Snapshot().Get(store.Key(definition.ID, 0, tablePlan))
+		reference, err := in.checker.Snapshot().Get(store.Key(definition.ID, 0, tablePlan))
 		if err == nil && store.HeldBatch(reference) != definition.Settings.Plan {
-			err = n.drop("transaction", definition.Name, "its plan is lost")
+			err = in.drop("transaction", definition.Name, "its plan is lost")
 		}
 		if err != nil {
 			return err
@@ -122,33 +121,32 @@ func (n *Inspection) dropPlanless() error {
 	return nil
 }
 
-func (n *Inspection) drop(noun, name, why string) error {
+func (in *Inspection) drop(noun, name, why string) error {
 	why, _, _ = strings.Cut(why, ";") // an error's advice follows the semicolon, and does not apply here
-	n.reportChange("%s %q is dropped: %s", noun, name, why)
-	return n.checker.Undefine(noun, name)
+	in.reportChange("%s %q is dropped: %s", noun, name, why)
+	return in.checker.Undefine(noun, name)
 }
 
 // repairQueues repairs the queues, and then drops whatever keeps the engines from loading. Dropping a prepared
 // transaction unpins its messages, so the queues are then repaired again. Only the first pass reports losses.
-func (n *Inspection) repairQueues() error {
+func (in *Inspection) repairQueues() error {
 	for first := true; ; first = false {
-
-		pins, err := n.pinnedReceipts()
+		pins, err := in.pinnedReceipts()
 		if err != nil {
 			return err
 		}
-		faults := n.checker.Faults
-		losses, err := brokermode.Mend(n.checker, pins)
+		faults := in.checker.Faults
+		losses, err := brokermode.Mend(in.checker, pins)
 		if first {
-			n.Losses = append(n.Losses, losses...)
+			in.Losses = append(in.Losses, losses...)
 		} else {
-			n.checker.Faults = faults
+			in.checker.Faults = faults
 		}
 		if err != nil {
 			return err
 		}
 
-		droppedTransaction, err := n.dropUnloadable()
+		droppedTransaction, err := in.dropUnloadable()
 		if err != nil || !droppedTransaction {
 			return err
 		}
@@ -156,9 +154,9 @@ func (n *Inspection) repairQueues() error {
 }
 
 // dropUnloadable drops one resource after another until the engines load. It stops early after a transaction.
-func (n *Inspection) dropUnloadable() (droppedTransaction bool, err error) {
+func (in *Inspection) dropUnloadable() (droppedTransaction bool, err error) {
 	for {
-		err := n.checker.Try(func(s *store.Store, tx *store.Tx) error {
+		err := in.checker.Try(func(s *store.Store, tx *store.Tx) error {
 			_, err := loadOffline(s, tx)
 			return err
 		})
@@ -166,7 +164,7 @@ func (n *Inspection) dropUnloadable() (droppedTransaction bool, err error) {
 		if !ok {
 			return false, err
 		}
-		if err := n.drop(broken.Noun, broken.Name, broken.Err.Error()); err != nil {
+		if err := in.drop(broken.Noun, broken.Name, broken.Err.Error()); err != nil {
 			return false, err
 		}
 		if broken.Noun == "transaction" {
@@ -177,11 +175,11 @@ func (n *Inspection) dropUnloadable() (droppedTransaction bool, err error) {
 
 // pinnedReceipts lists the receipts that prepared transactions pin. It skips a plan that cannot be read, whose
 // transaction dropUnloadable drops.
-func (n *Inspection) pinnedReceipts() (brokermode.Pins, error) {
+func (in *Inspection) pinnedReceipts() (brokermode.Pins, error) {
 	pins := brokermode.Pins{}
-	prepared, err := store.Definitions[preparedState](n.checker, "transaction")
+	prepared, err := store.Definitions[preparedState](in.checker, "transaction")
 	for _, definition := range prepared {
-		steps, _ := decodePlan(n.checker.Snapshot(), definition.Settings.Plan)
+		steps, _ := decodePlan(in.checker.Snapshot(), definition.Settings.Plan)
 		for _, s := range steps {
 			for _, receipt := range s.Op.Receipts {
 				pins[receipt] = s.Op.Queue
@@ -192,12 +190,12 @@ func (n *Inspection) pinnedReceipts() (brokermode.Pins, error) {
 }
 
 // forgetLostIDs deletes the dedup ids of lost messages, so that they can be published again under the same ids.
-func (n *Inspection) forgetLostIDs() error {
-	if len(n.Losses) == 0 {
+func (in *Inspection) forgetLostIDs() error {
+	if len(in.Losses) == 0 {
 		return nil
 	}
 	lost := map[api.Routed]store.Spans{}
-	for _, loss := range n.Losses {
+	for _, loss := range in.Losses {
 		place := api.Routed{Mode: api.QueueMode, Name: loss.Queue}
 		if loss.Log != "" {
 			place = api.Routed{Mode: api.LogMode, Name: loss.Log, Partition: *loss.Partition}
@@ -206,14 +204,14 @@ func (n *Inspection) forgetLostIDs() error {
 	}
 
 	for _, noun := range []string{"log", "queue", "exchange"} {
-		targets, err := store.Definitions[json.RawMessage](n.checker, noun)
+		targets, err := store.Definitions[json.RawMessage](in.checker, noun)
 		if err != nil {
 			return err
 		}
 		for _, target := range targets {
-			err := n.checker.Each(dedupTarget{id: target.ID}.prefix(), func(key string, value []byte) error {
+			err := in.checker.Each(dedupTarget{id: target.ID}.prefix(), func(key string, value []byte) error {
 				if refersToLoss(value, target.Name, lost) {
-					n.checker.Set(key, nil)
+					in.checker.Set(key, nil)
 				}
 				return nil
 			})
@@ -252,13 +250,13 @@ func refersToLoss(stored []byte, target string, lost map[api.Routed]store.Spans)
 
 // repairFeeds moves back each feed that is past the end of its log, which damage may have left with fewer partitions
 // or offsets. The log will assign those offsets again, and the feed must not skip the messages that get them.
-func (n *Inspection) repairFeeds() error {
-	if n.checker.Faults == nil && n.checker.Unknown == nil {
+func (in *Inspection) repairFeeds() error {
+	if in.checker.Faults == nil && in.checker.Unknown == nil {
 		return nil
 	}
 
 	var moved []*feed
-	err := n.checker.Try(func(s *store.Store, tx *store.Tx) error {
+	err := in.checker.Try(func(s *store.Store, tx *store.Tx) error {
 		b, err := loadOffline(s, tx)
 		if err != nil {
 			return err
@@ -285,8 +283,8 @@ func (n *Inspection) repairFeeds() error {
 		if err != nil {
 			return err
 		}
-		n.checker.Set(store.Key(f.ID, 0, tableProgress), value)
-		n.reportChange("feed %q had passed the end of what is left of its log; it is moved back to that end", f.Name)
+		in.checker.Set(store.Key(f.ID, 0, tableProgress), value)
+		in.reportChange("feed %q had passed the end of what is left of its log; it is moved back to that end", f.Name)
 	}
 	return nil
 }

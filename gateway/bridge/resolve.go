@@ -35,7 +35,7 @@ func (b *Bridge) ResolveWithin(
 func (b *Bridge) resolve(
 	id string, by api.Claimant, state string, meter *memory.Meter,
 ) (answer *api.Transaction, err error) {
-	var read *preparedTransaction // the transaction that steps belongs to
+	var loaded *preparedTransaction // the transaction that steps belongs to
 	var steps []*step
 	announce := func() {}
 	for {
@@ -53,7 +53,7 @@ func (b *Bridge) resolve(
 				if err == nil && known != nil {
 					err = meterStoredAnswer(&answer, meter)
 				}
-			case read:
+			case loaded:
 				answer, announce, err = b.endPrepared(tx, found, steps, state)
 			}
 			return err
@@ -70,7 +70,7 @@ func (b *Bridge) resolve(
 		// If the plan is gone, another call has ended the transaction, which the next pass finds.
 		steps, err = b.loadSteps(found, state, meter)
 		if err == nil {
-			read = found
+			loaded = found
 		} else if !errors.Is(err, store.ErrGone) {
 			return nil, err
 		}
@@ -78,10 +78,10 @@ func (b *Bridge) resolve(
 }
 
 // loadSteps reads a plan outside the write lock, and gets its publishes ready if they are to be committed.
-func (b *Bridge) loadSteps(h *preparedTransaction, state string, meter *memory.Meter) ([]*step, error) {
+func (b *Bridge) loadSteps(txn *preparedTransaction, state string, meter *memory.Meter) ([]*step, error) {
 	snapshot := b.Store.Snapshot()
 	defer snapshot.Close()
-	plan, err := snapshot.Use(h.Settings.Plan)
+	plan, err := snapshot.Use(txn.Settings.Plan)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func (b *Bridge) loadSteps(h *preparedTransaction, state string, meter *memory.M
 		return nil, err
 	}
 
-	steps, err := b.readPlan(snapshot, h)
+	steps, err := b.readPlan(snapshot, txn)
 	if err != nil || state != api.Committed {
 		return steps, err
 	}
@@ -149,16 +149,16 @@ func (b *Bridge) fence(tx *store.Tx, id, token string) *api.Transaction {
 // have kept everything as it was checked. Should a check fail all the same, the transaction stays prepared and can
 // still be rolled back.
 func (b *Bridge) endPrepared(
-	tx *store.Tx, h *preparedTransaction, steps []*step, state string,
+	tx *store.Tx, txn *preparedTransaction, steps []*step, state string,
 ) (*api.Transaction, func(), error) {
 	if state == api.Committed {
-		if err := b.checkPrepared(tx, h, steps); err != nil {
+		if err := b.checkPrepared(tx, txn, steps); err != nil {
 			return nil, nil, err
 		}
 	}
 
-	tx.Must(b.pin(h, steps, -1))
-	b.prepared.Remove(tx, h.Definition)
+	tx.Must(b.pin(txn, steps, -1))
+	b.prepared.Remove(tx, txn.Definition)
 	for _, s := range steps {
 		if s.settlement != nil {
 			s.settlement.Unpin(tx)
@@ -166,15 +166,15 @@ func (b *Bridge) endPrepared(
 	}
 
 	if state == api.RolledBack {
-		return b.fence(tx, h.Name, h.Settings.Token), func() {}, nil
+		return b.fence(tx, txn.Name, txn.Settings.Token), func() {}, nil
 	}
-	answer, announce := b.commitSteps(tx, h.Name, h.Settings.Token, steps)
+	answer, announce := b.commitSteps(tx, txn.Name, txn.Settings.Token, steps)
 	return answer, announce, nil
 }
 
 // checkPrepared checks a prepared transaction's publishes again, so that they can be applied under this lock.
-func (b *Bridge) checkPrepared(tx *store.Tx, h *preparedTransaction, steps []*step) (err error) {
-	b.restoreDuplicates(tx, h, steps)
+func (b *Bridge) checkPrepared(tx *store.Tx, txn *preparedTransaction, steps []*step) (err error) {
+	b.restoreDuplicates(tx, txn, steps)
 	d := &drafts{ids: map[string]bool{}, prepared: true}
 	for i, s := range steps {
 		if s.Publication == nil || s.skipped {

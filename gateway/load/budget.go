@@ -18,8 +18,9 @@ func NewBudget(limits *core.Limits) *memory.Budget {
 	if limits.MemoryBytes > 0 {
 		return memory.New(min(int64(limits.MemoryBytes), largest), inFlight)
 	}
-	usual := core.DefaultLimits()
-	moreWaiters := max(0, limits.Subscriptions-usual.Subscriptions) + max(0, limits.WaitingCalls-usual.WaitingCalls)
-	moreInFlight := max(0, inFlight-int64(usual.InFlightBytes))
-	return memory.New(memory.DefaultBytes+2*moreInFlight+2*WaiterBytes*int64(moreWaiters), inFlight)
+	defaults := core.DefaultLimits()
+	moreSubscriptions := max(0, limits.Subscriptions-defaults.Subscriptions)
+	moreCalls := max(0, limits.WaitingCalls-defaults.WaitingCalls)
+	moreInFlight := max(0, inFlight-int64(defaults.InFlightBytes))
+	return memory.New(memory.DefaultBytes+2*moreInFlight+2*WaiterBytes*int64(moreSubscriptions+moreCalls), inFlight)
 }

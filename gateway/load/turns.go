@@ -9,17 +9,16 @@ import (
 )
 
 const (
-	// longestWait is about when clients give up, after which the work would be wasted.
-	longestWait = 5 * time.Second
+	// maxWait is about when clients give up, after which the work would be wasted.
+	maxWait = 5 * time.Second
 	// Once one of a token's requests has waited longer than congestedWait, its new ones are refused until its queue is
-	// empty. A WebSocket has one request in the queue and more in its buffers, which go stale unless refusals
-	// are quick.
+	// empty. Refusals must be quick, or the requests in a WebSocket's buffers go stale behind its one in the queue.
 	congestedWait = 2 * time.Second
 )
 
 // Turns is a fair semaphore that admits a few large requests at a time to be parsed, routed and staged. That limits
-// the memory of the work, and leaves CPU time to refuse the others. Tokens take turns, so one with many connections
-// delays another's request by at most one of its own.
+// the memory of the work, and leaves CPU time to refuse the others. Tokens are served round robin, so one with many
+// connections delays another's request by at most one of its own.
 type Turns struct {
 	clock core.Clock
 	*semaphore
@@ -48,7 +47,7 @@ func (t *Turns) Await(waited time.Duration) error { return t.AwaitFor(nil, waite
 func (t *Turns) AwaitFor(token any, waited time.Duration) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if waited >= longestWait || t.congested[token] {
+	if waited >= maxWait || t.congested[token] {
 		return errOverloaded()
 	}
 	if t.free > 0 {
@@ -57,7 +56,7 @@ func (t *Turns) AwaitFor(token any, waited time.Duration) error {
 	}
 
 	began := t.clock.Uptime()
-	admitted := t.waitInQueue(token, began+longestWait-waited)
+	admitted := t.waitInQueue(token, began+maxWait-waited)
 	if !t.waiting.Has(token) {
 		delete(t.congested, token)
 	} else if t.clock.Uptime()-began > congestedWait {

@@ -29,7 +29,7 @@ func TestALongQueueRefusesNewcomersUntilItIsEmpty(t *testing.T) {
 				t.Fatalf("%s: got %v, want %v", what, got, want)
 			}
 		}
-		if err := turns.Await(longestWait); !errors.Is(err, core.Busy) {
+		if err := turns.Await(maxWait); !errors.Is(err, core.Busy) {
 			t.Errorf("one that is stale on arrival: %v", err)
 		}
 		join()
@@ -40,8 +40,8 @@ func TestALongQueueRefusesNewcomersUntilItIsEmpty(t *testing.T) {
 		turns.End()
 		expect("the second", nil)
 		join()
-		expect("a newcomer to a long line", core.Busy)
-		clock.Advance(longestWait - congestedWait - time.Second)
+		expect("a newcomer to a long queue", core.Busy)
+		clock.Advance(maxWait - congestedWait - time.Second)
 		expect("the third, at its deadline", core.Busy)
 		join()
 		join()
@@ -80,6 +80,6 @@ func TestATokenWithALongQueueDelaysAnotherByOneRequest(t *testing.T) {
 				t.Errorf("request %d is %s's", i, got)
 			}
 		}
-		clock.Advance(longestWait)
+		clock.Advance(maxWait)
 	})
 }

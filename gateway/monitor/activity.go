@@ -12,6 +12,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
+// row is one log or queue in a listing of activity.
 type row struct {
 	api.Activity
 	id store.ResourceID
@@ -56,7 +57,7 @@ func (m *Monitor) Activity(request *api.ActivityRequest) (*api.ActivityPage, err
 		return nil, err
 	}
 
-	page, rows := m.tabulate(request, readings)
+	page, rows := m.buildRows(request, readings)
 	// Details are costly, so they are read only for the page's rows unless the order depends on them.
 	sortsByDetail := field == "consumers" || field == "oldest"
 	if sortsByDetail {
@@ -81,8 +82,8 @@ func (m *Monitor) Activity(request *api.ActivityRequest) (*api.ActivityPage, err
 	return page, err
 }
 
-// tabulate sums up what the caller may view, and returns the rows that the search keeps.
-func (m *Monitor) tabulate(request *api.ActivityRequest, readings []reading) (page *api.ActivityPage, rows []*row) {
+// buildRows sums up what the caller may view, and returns the rows that the search keeps.
+func (m *Monitor) buildRows(request *api.ActivityRequest, readings []reading) (page *api.ActivityPage, rows []*row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	page = &api.ActivityPage{Items: []api.Activity{}, Sums: api.Activity{Trend: []float32{}}}

@@ -86,7 +86,7 @@ func (m *Monitor) Sample() error {
 
 // History returns the history of one log or queue, or the sum over all that the caller may view.
 func (m *Monitor) History(request *api.HistoryRequest) (*api.History, error) {
-	ids, err := m.choose(request)
+	ids, err := m.resourcesOf(request)
 	if err != nil {
 		return nil, err
 	}
@@ -107,9 +107,9 @@ func (m *Monitor) History(request *api.HistoryRequest) (*api.History, error) {
 	}, nil
 }
 
-// choose returns the resources whose series add up to a history. It returns none for the sum of all, which has a
+// resourcesOf returns the resources whose series add up to a history. It returns none for the sum of all, which has a
 // series of its own.
-func (m *Monitor) choose(request *api.HistoryRequest) (ids []store.ResourceID, err error) {
+func (m *Monitor) resourcesOf(request *api.HistoryRequest) (ids []store.ResourceID, err error) {
 	if err := checkKind(request.Kind); err != nil {
 		return nil, err
 	}

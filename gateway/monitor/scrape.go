@@ -17,19 +17,19 @@ type seriesLimit struct {
 	room, omitted int
 }
 
-func (r *seriesLimit) admits(temporary bool) bool {
-	if temporary || r.room == 0 {
-		r.omitted++
+func (l *seriesLimit) admits(temporary bool) bool {
+	if temporary || l.room == 0 {
+		l.omitted++
 		return false
 	}
-	r.room--
+	l.room--
 	return true
 }
 
-func (r *seriesLimit) report(s *Scrape) {
+func (l *seriesLimit) report(s *Scrape) {
 	s.Gauge("metrics_omitted",
 		"Things that have no series of their own: temporary ones, and those past --metrics-names.",
-		float64(r.omitted), "kind", r.kind)
+		float64(l.omitted), "kind", l.kind)
 }
 
 // ScrapeRequest says how many logs, groups, queues, exchanges and feeds each get series of their own.
@@ -78,7 +78,7 @@ func (m *Monitor) reportLogs(s *Scrape, names int) error {
 func (m *Monitor) reportGroups(s *Scrape, log string, groups *seriesLimit) error {
 	lags := map[string]int64{}
 	_, err := m.bridge.Store.Inspect(func(*store.Tx) error {
-		if l, missing := m.bridge.Logs.Find(log); missing == nil {
+		if l, err := m.bridge.Logs.Find(log); err == nil {
 			for group, lag := range l.Lags {
 				if groups.admits(false) {
 					lags[group] = lag

@@ -137,8 +137,8 @@ func (s *schemas) fields(t reflect.Type, dir direction) object {
 			continue
 		}
 		schema := s.of(field.Type, dir)
-		if least, err := strconv.Atoi(field.Tag.Get("min")); err == nil && schema["type"] == "integer" {
-			schema["minimum"] = least
+		if minimum, err := strconv.Atoi(field.Tag.Get("min")); err == nil && schema["type"] == "integer" {
+			schema["minimum"] = minimum
 		}
 		properties[name] = schema
 		if !strings.HasPrefix(options, "omit") {

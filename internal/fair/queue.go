@@ -32,30 +32,30 @@ func (q *Queue[T]) Has(owner any) bool { return q.byOwner[owner] != nil }
 
 // Push adds an item behind its owner's others. The owner must be comparable, and may be nil.
 func (q *Queue[T]) Push(owner any, item T) Place {
-	l := q.byOwner[owner]
-	if l == nil {
+	own := q.byOwner[owner]
+	if own == nil {
 		if q.byOwner == nil {
 			q.byOwner = map[any]*ownerQueue{}
 		}
-		l = &ownerQueue{owner: owner}
-		l.place = q.rotation.PushBack(l)
-		q.byOwner[owner] = l
+		own = &ownerQueue{owner: owner}
+		own.place = q.rotation.PushBack(own)
+		q.byOwner[owner] = own
 	}
-	return Place{l, l.items.PushBack(item)}
+	return Place{own, own.items.PushBack(item)}
 }
 
 // Peek returns the item that Pop would. The queue must not be empty.
 func (q *Queue[T]) Peek() T {
-	l := q.rotation.Front().Value.(*ownerQueue)
-	return l.items.Front().Value.(T)
+	own := q.rotation.Front().Value.(*ownerQueue)
+	return own.items.Front().Value.(T)
 }
 
 // Pop takes the next item, and sends its owner to the back. The queue must not be empty.
 func (q *Queue[T]) Pop() T {
-	l := q.rotation.Front().Value.(*ownerQueue)
-	first := l.items.Front()
-	q.rotation.MoveToBack(l.place)
-	q.Remove(Place{l, first})
+	own := q.rotation.Front().Value.(*ownerQueue)
+	first := own.items.Front()
+	q.rotation.MoveToBack(own.place)
+	q.Remove(Place{own, first})
 	return first.Value.(T)
 }
 

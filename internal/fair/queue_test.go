@@ -5,7 +5,7 @@ import (
 	"testing"
 )
 
-func TestOwnersTakeTurnsAndKeepTheirOwnOrder(t *testing.T) {
+func TestOwnersAreServedRoundRobinAndKeepTheirOwnOrder(t *testing.T) {
 	var q Queue[string]
 	var leaving Place
 	for _, item := range []string{"a1", "a2", "a3", "a4", "b1", "c1", "b2"} {

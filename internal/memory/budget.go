@@ -62,6 +62,7 @@ var layout = [Pools]struct {
 	Output:      {"output", 8, 48, true},
 }
 
+// String returns the name of the pool.
 func (p Pool) String() string { return layout[p].name }
 
 // Budget accounts for the memory of all pools. It is safe for concurrent use.

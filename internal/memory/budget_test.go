@@ -76,7 +76,7 @@ func TestTheLargestFitsAloneAndOnlyAlone(t *testing.T) {
 	}
 }
 
-func TestTokensTakeTurnsAtAFullPool(t *testing.T) {
+func TestTokensAreServedRoundRobinAtAFullPool(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		b := newDefault()
 		taken := fill(b, Scans, nil, mebibyte)
@@ -106,7 +106,7 @@ func TestARequestThatFindsNoRoomIsBusyAndHoldsNobodyUp(t *testing.T) {
 			t.Errorf("got %v", err)
 		}
 		if !b.Reservation(Results, nil).Cover(mebibyte) {
-			t.Error("the waiter that gave up is still in line")
+			t.Error("the waiter that gave up is still queued")
 		}
 	})
 }

@@ -186,12 +186,12 @@ func (r *Reservation) chargeTo(c *Client) {
 // CutOffGreediest disconnects the slow consumer with the most unread messages, if it is far over its limit.
 // It is for messages that arrive whether or not there is room, where waiting for one client would hold up all.
 func (b *Budget) CutOffGreediest() {
-	const far = 4
+	const overLimitFactor = 4
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var slowest *Client
 	for c := range b.clients {
-		if c.unread > far*c.limit && (slowest == nil || c.unread > slowest.unread) {
+		if c.unread > overLimitFactor*c.limit && (slowest == nil || c.unread > slowest.unread) {
 			slowest = c
 		}
 	}

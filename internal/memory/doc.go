@@ -32,8 +32,8 @@
 // # Who is served next
 //
 // Each pool queues small and large waiters apart, and a newcomer never overtakes its queue. Within a queue, tokens
-// take turns. A [Client], which is one connection, has at most one waiter for messages at a time, so a token's
-// connections take turns too. While anybody waits for memory that unread answers hold, the clients that have stopped
+// are served round robin. So are a token's connections, since a [Client], which is one connection, has at most one
+// waiter for messages at a time. While anybody waits for memory that unread answers hold, the clients that have stopped
 // reading are disconnected.
 //
 // A nil Client, Hold or Reservation works and counts nothing, and a nil Budget hands out nil ones.

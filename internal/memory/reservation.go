@@ -73,6 +73,7 @@ func (r *Reservation) Move() *Reservation {
 // Shortage is the error of an attempt whose reservation could not cover the bytes that it needs.
 type Shortage int
 
+// Error implements error.
 func (Shortage) Error() string { return "the reservation is too small" }
 
 // Retry runs attempt until it returns anything but a [Shortage], and between tries waits for the bytes that it needs.

@@ -9,8 +9,8 @@ import (
 	"github.com/tandem-mq/tandem/internal/fair"
 )
 
-// longestWait is how long a request waits for memory, after which its client has probably given up.
-const longestWait = 10 * time.Second
+// maxWait is how long a request waits for memory, after which its client has probably given up.
+const maxWait = 10 * time.Second
 
 // ErrBusy refuses work for which the budget has no room.
 var ErrBusy = core.Errorf(core.Busy,
@@ -81,7 +81,7 @@ func (r *Reservation) AwaitBriefly(bytes int) error {
 	if r.Cover(bytes) {
 		return nil
 	}
-	ctx, cancel := context.WithTimeoutCause(context.Background(), longestWait, ErrBusy)
+	ctx, cancel := context.WithTimeoutCause(context.Background(), maxWait, ErrBusy)
 	defer cancel()
 	return r.Await(ctx, bytes)
 }
@@ -116,7 +116,7 @@ func (b *Budget) serveWaiters() {
 func (b *Budget) serve(queue *fair.Queue[*waiter]) {
 	for !queue.IsEmpty() {
 		w := queue.Peek()
-		if !b.fitsInTurn(w) {
+		if !b.fitsAtHead(w) {
 			return
 		}
 		queue.Pop()
@@ -126,9 +126,9 @@ func (b *Budget) serve(queue *fair.Queue[*waiter]) {
 	}
 }
 
-// fitsInTurn is fits for the waiter whose turn it is. What its token holds does not count, since taking turns is fair
-// already. A nearly empty pool counts as empty, since small reservations might never let it drain completely.
-func (b *Budget) fitsInTurn(w *waiter) bool {
+// fitsAtHead is fits for the waiter at the head of a queue. What its token holds does not count, since the queue is
+// fair already. A nearly empty pool counts as empty, since small reservations might never let it drain completely.
+func (b *Budget) fitsAtHead(w *waiter) bool {
 	p := &b.pools[w.reservation.pool]
 	return p.used <= p.floor/8 || b.fits(&Reservation{pool: w.reservation.pool}, w.bytes)
 }
