@@ -16,7 +16,7 @@ func (b *Bridge) DeleteLog(tx *store.Tx, request *api.DeleteRequest) (*api.Delet
 	if err != nil {
 		return nil, err
 	}
-	return b.remove(tx, request, api.Destination{Log: l.Name}, l.ID, l.Delete)
+	return b.deleteResource(tx, request, api.Destination{Log: l.Name}, l.ID, l.Delete)
 }
 
 // DeleteQueue removes a queue.
@@ -28,7 +28,7 @@ func (b *Bridge) DeleteQueue(tx *store.Tx, request *api.DeleteRequest) (*api.Del
 	if err != nil {
 		return nil, err
 	}
-	return b.remove(tx, request, api.Destination{Queue: q.Name}, q.ID, q.Delete)
+	return b.deleteResource(tx, request, api.Destination{Queue: q.Name}, q.ID, q.Delete)
 }
 
 func (b *Bridge) deleteIdleQueue(tx *store.Tx, q *brokermode.Queue) {
@@ -39,8 +39,8 @@ func (b *Bridge) deleteIdleQueue(tx *store.Tx, q *brokermode.Queue) {
 	tx.Must(err) // an idle queue has no pins
 }
 
-// unbindSome is a first step towards deleting something idle that has more bindings than one turn may delete.
-// It reports whether it was needed.
+// unbindSome deletes some of the bindings to an idle resource, if it has more than can be deleted under one hold of
+// the write lock. It reports whether it did, in which case the resource itself must wait for a later attempt.
 func (b *Bridge) unbindSome(tx *store.Tx, what api.Destination) bool {
 	if b.Router.CountUsers(what) <= core.CascadedBindings {
 		return false
@@ -57,16 +57,22 @@ func (b *Bridge) DeleteExchange(tx *store.Tx, request *api.DeleteRequest) (*api.
 	if err != nil {
 		return nil, err
 	}
-	return b.remove(tx, request, api.Destination{Exchange: x.Name}, x.ID, func(tx *store.Tx) { b.Router.Delete(tx, x) })
+	remove := func(tx *store.Tx) { b.Router.Delete(tx, x) }
+	return b.deleteResource(tx, request, api.Destination{Exchange: x.Name}, x.ID, remove)
 }
 
-// remove deletes something unless it is in use, or, with cascade, together with its users.
-func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Destination, id store.ResourceID, remove func(*store.Tx)) (*api.Deleted, error) {
+// deleteResource deletes a log, a queue or an exchange by calling remove. If bindings or feeds use it, they are
+// deleted too with cascade, and otherwise the request is refused.
+func (b *Bridge) deleteResource(
+	tx *store.Tx, request *api.DeleteRequest, what api.Destination, id store.ResourceID, remove func(*store.Tx),
+) (*api.Deleted, error) {
 	mode, name, _ := what.One(api.LogMode, api.QueueMode, api.ExchangeMode)
 	if b.pins[brokermode.Target{Mode: mode, Name: name}] > 0 {
-		return nil, core.Errorf(core.Conflict, "a prepared transaction needs %s %q; commit it or roll it back first (GET /v1/transactions lists it)", mode, name)
+		return nil, core.Errorf(core.Conflict, "a prepared transaction needs %s %q; "+
+			"commit it or roll it back first (GET /v1/transactions lists it)", mode, name)
 	}
-	count, feeds := b.Router.CountUsers(what), b.feedsUsing(what)
+	count := b.Router.CountUsers(what)
+	feeds := b.feedsUsing(what)
 	if count+len(feeds) > 0 && !request.Cascade {
 		return nil, errInUse(mode, name, b.Router.SomeUsers(what, core.CascadedBindings), count, feeds)
 	}
@@ -74,6 +80,7 @@ func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Desti
 		return nil, core.Errorf(core.TooLarge, "%d bindings lead to %s %q, and one request deletes at most %d; "+
 			"first delete some of them, or the exchanges that have them", count, mode, name, core.CascadedBindings)
 	}
+
 	for _, binding := range b.Router.Users(what) {
 		b.Router.Unbind(tx, binding)
 	}
@@ -87,7 +94,7 @@ func (b *Bridge) remove(tx *store.Tx, request *api.DeleteRequest, what api.Desti
 }
 
 func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, bindingCount int, feeds []*feed) error {
-	const mostNamed = 3
+	const maxNamed = 3
 	var users []api.User
 	for _, f := range feeds[:min(len(feeds), core.MaxListItems)] {
 		users = append(users, api.User{Feed: f.Name})
@@ -96,8 +103,9 @@ func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, bindin
 		described := binding.Describe()
 		users = append(users, api.User{Exchange: described.Exchange, Binding: described.Name})
 	}
+
 	var named []string
-	for _, user := range users[:min(len(users), mostNamed)] {
+	for _, user := range users[:min(len(users), maxNamed)] {
 		if user.Feed != "" {
 			named = append(named, fmt.Sprintf("feed %q", user.Feed))
 		} else {
@@ -107,7 +115,8 @@ func errInUse(mode api.Mode, name string, bindings []*brokermode.Binding, bindin
 	if more := bindingCount + len(feeds) - len(named); more > 0 {
 		named = append(named, fmt.Sprintf("%d more", more))
 	}
-	return core.Errorf(core.Conflict, "%s %q is used by %s; delete those first, or pass cascade=true to delete them with it",
+	return core.Errorf(core.Conflict,
+		"%s %q is used by %s; delete those first, or pass cascade=true to delete them with it",
 		mode, name, strings.Join(named, ", ")).With("used_by", users)
 }
 

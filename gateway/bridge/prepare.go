@@ -15,34 +15,38 @@ import (
 // tablePlan has one key, which holds the batch with a prepared transaction's steps.
 const tablePlan store.Table = 0x02 | store.HoldsBatch
 
-// heldTerms is what the turn of a prepare decided. The steps themselves, which
-// may be large, were encoded before it and lie in the batch Plan.
-type heldTerms struct {
+// preparedState is what a prepare decided under the write lock. It is stored as JSON. The steps themselves, which may
+// be large, are encoded before the lock is taken, and are stored in the batch Plan.
+type preparedState struct {
 	Plan    store.BatchID `json:"plan"`
 	Summary []string      `json:"summary"`
 	// Token is the owner's name.
 	Token string `json:"token,omitempty"`
-	// Skipped lists the publishes whose target was missing, and Offsets has what each commit moves, by op.
+	// Skipped lists the ops that publish to a missing target. Offsets has what each offset commit sets, by op.
 	Skipped []int                 `json:"skipped"`
 	Offsets map[int]map[int]int64 `json:"offsets"`
-	// Screened lists the publishes whose ids were looked up.
-	Screened []int `json:"screened"`
-	// SparesIDs is set if a message that goes nowhere left its id free for a later message of the transaction.
-	// Where it is not set, that later message was never checked, so it must stay a duplicate at the commit.
-	SparesIDs bool `json:"spares_ids,omitempty"`
+	// DedupChecked lists the ops whose messages' ids went through the dedup check.
+	DedupChecked []int `json:"screened"`
+	// UnroutedIDsFree is set by every new prepare: a message that goes nowhere leaves its id free for a later message
+	// of the transaction. In a stored plan without it, that later message counted as a duplicate and was never checked,
+	// so it must stay one at the commit.
+	UnroutedIDsFree bool `json:"spares_ids,omitempty"`
 }
 
-// heldTransaction is a prepared transaction. Its steps are read back when it ends.
-type heldTransaction struct{ store.Definition[heldTerms] }
+// preparedTransaction is what stays in memory between a prepare and its end. The steps are read back only then.
+type preparedTransaction struct {
+	store.Definition[preparedState]
+}
 
-func (h *heldTransaction) describe(tx *store.Tx) api.Transaction {
+func (txn *preparedTransaction) describe(tx *store.Tx) api.Transaction {
 	return api.Transaction{
-		ID: h.Name, State: api.Prepared, Token: h.Settings.Token, Time: core.Time(h.Created),
-		Age: new(api.Duration(max(0, tx.Now()-h.Created))), Ops: h.Settings.Summary, Results: []api.OpResult{},
+		ID: txn.Name, State: api.Prepared, Token: txn.Settings.Token, Time: core.Time(txn.Created),
+		Age: new(api.Duration(max(0, tx.Now()-txn.Created))), Ops: txn.Settings.Summary, Results: []api.OpResult{},
 	}
 }
 
-// packPlan keeps each exchange's routes as they are now, so that a later change of bindings cannot fail the commit.
+// packPlan encodes the steps as a batch of one record. The plan includes each exchange's routes as they are now, so
+// that a later change of bindings cannot fail the commit.
 func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 	for _, s := range steps {
 		// A refused message fails the prepare unless it is a duplicate, and then it must go nowhere.
@@ -50,6 +54,7 @@ func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 			p.Legs = p.legsOf(func(message int) bool { return p.route.Refusals[message] == nil })
 		}
 	}
+
 	var plan bytes.Buffer
 	encoder := json.NewEncoder(&plan)
 	encoder.SetEscapeHTML(false)
@@ -63,18 +68,22 @@ func (b *Bridge) packPlan(steps []*step) (store.Packed, error) {
 			return store.Packed{}, err
 		}
 		// JSON makes bodies a third larger, and the reasons of failed transforms up to six times.
-		if most := 2 * (b.Limits.RequestBytes + core.DerivedBytes); plan.Len() > most {
-			return store.Packed{}, core.Errorf(core.TooLarge, "a prepared transaction takes at most %d bytes to store; split it", most)
+		if limit := 2 * (b.Limits.RequestBytes + core.DerivedBytes); plan.Len() > limit {
+			return store.Packed{}, core.Errorf(core.TooLarge,
+				"a prepared transaction takes at most %d bytes to store; split it", limit)
 		}
 	}
 	plan.WriteByte(']')
-	return b.Store.Pack(core.AppendRecord(nil, core.Record{Body: plan.Bytes()}), 1, false), nil
+	record := core.AppendRecord(nil, core.Record{Body: plan.Bytes()})
+	return b.Store.Pack(record, 1, false), nil
 }
 
-// planned leaves out what the end of a prepared transaction does not need. What a commit moves is in the heldTerms.
+// planned returns the step without what the commit does not need. Committed offsets are kept in the preparedState.
 func (s *step) planned() *step {
 	op := s.Op
-	op.Reason, op.Cursor, op.Offsets = core.Shorten(op.Reason, core.MaxReasonBytes), "", nil
+	op.Reason = core.Shorten(op.Reason, core.MaxReasonBytes)
+	op.Cursor = ""
+	op.Offsets = nil
 	return &step{Op: op, Publication: s.Publication}
 }
 
@@ -86,71 +95,81 @@ func decodePlan(snapshot *store.Snapshot, plan store.BatchID) (steps []*step, er
 	return steps, err
 }
 
-func (b *Bridge) readPlan(snapshot *store.Snapshot, h *heldTransaction) ([]*step, error) {
-	steps, err := decodePlan(snapshot, h.Settings.Plan)
+// readPlan decodes a prepared transaction's steps, and restores their unexported fields.
+func (b *Bridge) readPlan(snapshot *store.Snapshot, txn *preparedTransaction) ([]*step, error) {
+	steps, err := decodePlan(snapshot, txn.Settings.Plan)
 	for i := 0; err == nil && i < len(steps); i++ {
-		steps[i].skipped = slices.Contains(h.Settings.Skipped, i)
+		steps[i].skipped = slices.Contains(txn.Settings.Skipped, i)
 		if p := steps[i].Publication; p != nil {
-			p.spendsAllIDs = !h.Settings.SparesIDs
+			p.usesAllIDs = !txn.Settings.UnroutedIDsFree
 		}
 		err = steps[i].findSettlement(b)
 	}
 	return steps, err
 }
 
-// hold stores checked steps and pins all that they need.
-func (b *Bridge) hold(tx *store.Tx, request *api.TransactionRequest, steps []*step, plan store.Packed) (*api.Transaction, error) {
-	terms, offsets := heldTerms{Token: request.By.Token, Offsets: map[int]map[int]int64{}, SparesIDs: true}, 0
+// prepare stores checked steps and pins all that their commit will need.
+func (b *Bridge) prepare(
+	tx *store.Tx, request *api.TransactionRequest, steps []*step, plan store.Packed,
+) (*api.Transaction, error) {
+	state := preparedState{Token: request.By.Token, Offsets: map[int]map[int]int64{}, UnroutedIDsFree: true}
+	offsets := 0
 	for i, s := range steps {
-		terms.Summary = append(terms.Summary, s.summary())
+		state.Summary = append(state.Summary, s.summary())
 		if s.skipped {
-			terms.Skipped = append(terms.Skipped, i)
+			state.Skipped = append(state.Skipped, i)
 		} else if s.commit != nil {
-			terms.Offsets[i] = s.commit.Offsets()
-			offsets += len(terms.Offsets[i])
-		} else if s.publish != nil && s.publish.screen.messages != nil {
-			terms.Screened = append(terms.Screened, i)
+			state.Offsets[i] = s.commit.Offsets()
+			offsets += len(state.Offsets[i])
+		} else if s.publish != nil && s.publish.dedup.messages != nil {
+			state.DedupChecked = append(state.DedupChecked, i)
 		}
 	}
+
 	if offsets > core.PreparedOffsets {
-		return nil, core.Errorf(core.TooLarge, "a prepared transaction commits at most %d partitions; split it", core.PreparedOffsets)
+		return nil, core.Errorf(core.TooLarge,
+			"a prepared transaction commits at most %d partitions; split it", core.PreparedOffsets)
 	}
 	if b.prepared.Len() >= core.PreparedTransactions {
-		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
+		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; "+
+			"commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
 	}
-	// The plan has no id until it is staged, so the check takes the longest.
-	terms.Plan = math.MaxUint64
-	if _, err := b.prepared.Check(terms); err != nil {
+	// The plan has no id until it is staged, so the size is checked with the longest possible id.
+	state.Plan = math.MaxUint64
+	if _, err := b.prepared.Check(state); err != nil {
 		return nil, err
 	}
-	repeats, err := findRepeats(tx, steps)
+	duplicates, err := findDuplicates(tx, steps)
 	if err != nil {
 		return nil, err
 	}
 	if err := tx.Admit(plan.Bytes()); err != nil {
 		return nil, err
 	}
-	terms.Plan = tx.Add(plan)
-	storable, err := b.prepared.Check(terms)
+
+	// Nothing can be refused from here on.
+	state.Plan = tx.Add(plan)
+	storable, err := b.prepared.Check(state)
 	tx.Must(err)
-	h := &heldTransaction{b.prepared.Define(tx, request.ID, terms)}
-	b.prepared.Put(tx, h.Definition, storable, h)
-	tx.Insert(store.Key(h.ID, 0, tablePlan), store.AppendBatchID(nil, terms.Plan))
-	tx.Retain(terms.Plan)
-	b.keepRepeats(tx, h, repeats)
+	txn := &preparedTransaction{b.prepared.Define(tx, request.ID, state)}
+	b.prepared.Put(tx, txn.Definition, storable, txn)
+	tx.Insert(store.Key(txn.ID, 0, tablePlan), store.AppendBatchID(nil, state.Plan))
+	tx.Retain(state.Plan)
+	b.keepDuplicates(tx, txn, duplicates)
+
 	for _, s := range steps {
 		if s.settlement != nil {
 			s.settlement.Pin(tx)
 		}
 	}
-	tx.Must(b.pin(h, steps, 1))
-	return new(h.describe(tx)), nil
+	tx.Must(b.pin(txn, steps, 1))
+	return new(txn.describe(tx)), nil
 }
 
-// pin holds the offsets, destinations and room that the steps need, or with a
-// sign of -1 lets them go. These pins are in memory, and made again at each start.
-func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
-	count := func(target brokermode.Target) {
+// pin pins the offsets, destinations and room that the steps need if sign is 1, and releases them if it is -1.
+// These pins are only in memory, and are made again at each start.
+func (b *Bridge) pin(txn *preparedTransaction, steps []*step, sign int) error {
+	addPin := func(target brokermode.Target) {
 		b.pins[target] += sign
 		if b.pins[target] == 0 {
 			delete(b.pins, target)
@@ -159,29 +178,30 @@ func (b *Bridge) pin(h *heldTransaction, steps []*step, sign int) error {
 	}
 	for i, s := range steps {
 		// A commit that moves nothing pins nothing, so its group may be gone.
-		if len(h.Settings.Offsets[i]) > 0 {
+		if len(txn.Settings.Offsets[i]) > 0 {
 			l, err := b.Logs.Find(s.Op.Log)
 			if err == nil {
-				s.commit, err = l.PreparedCommit(s.Op.Group, h.Settings.Offsets[i])
+				s.commit, err = l.PreparedCommit(s.Op.Group, txn.Settings.Offsets[i])
 			}
 			if err != nil {
 				return err
 			}
 			s.commit.Pin(sign)
-			count(brokermode.Target{Mode: api.LogMode, Name: s.Op.Log})
+			addPin(brokermode.Target{Mode: api.LogMode, Name: s.Op.Log})
 		}
 		if s.Publication == nil || s.skipped {
 			continue
 		}
-		count(s.Publication.To)
+		addPin(s.Publication.To)
 		for _, leg := range s.Publication.allLegs() {
-			count(leg.Target)
+			addPin(leg.Target)
 			if leg.Mode == api.QueueMode {
 				q, err := b.Queues.Find(leg.Name)
 				if err != nil {
 					return err
 				}
-				enqueue := brokermode.Enqueue{Queue: q, Cargo: store.Cargo{Batch: &s.Publication.Batch, Picked: leg.Records}, Failures: leg.Failures}
+				cargo := store.Cargo{Batch: &s.Publication.Batch, Picked: leg.Records}
+				enqueue := brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures}
 				enqueue.Pin(sign)
 			}
 		}
@@ -195,17 +215,18 @@ func (b *Bridge) loadTransactions(tx *store.Tx) error {
 	}
 	snapshot := tx.Snapshot()
 	defer snapshot.Close()
-	return b.prepared.Load(tx, func(definition store.Definition[heldTerms]) (*heldTransaction, error) {
-		h := &heldTransaction{definition}
-		steps, err := b.readPlan(snapshot, h)
+	return b.prepared.Load(tx, func(definition store.Definition[preparedState]) (*preparedTransaction, error) {
+		txn := &preparedTransaction{definition}
+		steps, err := b.readPlan(snapshot, txn)
 		if err != nil {
 			return nil, err
 		}
+
 		for _, s := range steps {
 			if s.settlement != nil {
 				s.settlement.Restore()
 			}
 		}
-		return h, b.pin(h, steps, 1)
+		return txn, b.pin(txn, steps, 1)
 	})
 }

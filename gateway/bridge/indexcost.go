@@ -2,6 +2,7 @@ package bridge
 
 import (
 	"errors"
+
 	"github.com/tandem-mq/tandem/brokermode"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -10,21 +11,24 @@ import (
 )
 
 const (
-	// Up to manyEntries, the store's own bounds cover a request's keys. More overfill its overlay.
-	manyEntries = 40_000
-	entryBytes  = 320
+	// A request with up to largeRequestEntries index entries is covered by the store's own limits. One with more can
+	// overfill the store's overlay, so it reserves entryBytes of memory for each.
+	largeRequestEntries = 40_000
+	entryBytes          = 320
 )
 
-// errCatchingUp has a request with many entries wait for a checkpoint by itself, where it would make all others wait with it.
+// errCatchingUp makes a request with many index entries wait for a checkpoint outside the write lock and try again.
+// If it went ahead, it would fill the overlay and make every other writer wait.
 var errCatchingUp = errors.New("the store is still writing the entries of an earlier request")
 
-// cost counts the keys that the publishes of one request will write.
-type cost struct {
+// indexCost counts the index entries that the publishes of one request will write.
+type indexCost struct {
 	messages, entries int
-	// Publishes to one exchange that follow each other share stored batches, and thereby keys.
+	// Consecutive publishes to one exchange share stored batches, and so entries. The fields below start afresh when
+	// the exchange changes.
 	exchange string
 	queues   brokermode.Estimate
-	// logs has how many messages each log has got from them.
+	// logs counts the messages that each log has received.
 	logs map[string]int
 }
 
@@ -34,18 +38,23 @@ type cost struct {
 // A publish straight to a log or a queue is small enough by --max-messages. A single message is never refused,
 // since its sender could not send less.
 func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
-	// No message counts for more than a keyed one in a partition of its own in a compacted log.
-	const mostForOneMessage = 6
-	if c.To.Mode != api.ExchangeMode || d.held {
+	// The costliest message has a key and is the only one for its partition of a compacted log; see addToLog.
+	const maxPerMessage = 6
+	if c.To.Mode != api.ExchangeMode || d.prepared {
 		return nil
 	}
-	if isAlone := d.queues == nil; isAlone && mostForOneMessage*c.Count*len(c.legs) <= manyEntries {
+	inTransaction := d.queues != nil
+	if !inTransaction && maxPerMessage*c.Count*len(c.legs) <= largeRequestEntries {
 		return nil
 	}
+
 	sum := &d.cost
 	if sum.exchange != c.To.Name {
-		sum.exchange, sum.queues, sum.logs = c.To.Name, brokermode.Estimate{}, map[string]int{}
+		sum.exchange = c.To.Name
+		sum.queues = brokermode.Estimate{}
+		sum.logs = map[string]int{}
 	}
+
 	sum.messages += c.Count
 	before := sum.entries
 	for _, leg := range c.legs {
@@ -55,7 +64,8 @@ func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
 		}
 	}
 	sum.queues.Pass(&c.Batch)
-	if sum.entries <= manyEntries {
+
+	if sum.entries <= largeRequestEntries {
 		return nil
 	}
 	if tx.IsCatchingUp() {
@@ -64,13 +74,14 @@ func (c *checkedPublish) checkCost(tx *store.Tx, d *drafts) error {
 	return c.meter.Add(entryBytes * (sum.entries - before))
 }
 
-// indexEntries is 0 for a destination that is missing, which a later check reports.
+// indexEntries estimates one leg's entries. It returns 0 for a missing destination, which a later check reports.
 func (c *checkedPublish) indexEntries(leg *brokermode.Leg, d *drafts) int {
 	switch leg.Mode {
 	case api.QueueMode:
 		if q, err := c.bridge.Queues.Find(leg.Name); err == nil {
 			cargo := store.Cargo{Batch: &c.Batch, Picked: leg.Records}
-			return d.cost.queues.Add(&brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures, Terms: d.terms})
+			enqueue := &brokermode.Enqueue{Queue: q, Cargo: cargo, Failures: leg.Failures, Terms: d.terms}
+			return d.cost.queues.Add(enqueue)
 		}
 	case api.LogMode:
 		if l, err := c.bridge.Logs.Find(leg.Name); err == nil {
@@ -80,18 +91,18 @@ func (c *checkedPublish) indexEntries(leg *brokermode.Leg, d *drafts) int {
 	return 0
 }
 
-func (c *cost) addToLog(l *logmode.Log, uses core.FieldSet, messages int) int {
+func (c *indexCost) addToLog(l *logmode.Log, uses core.FieldSet, messages int) int {
 	// Each partition that gets a message has an entry for its batch, and one for its end.
-	const forEachPartition = 2
+	const perPartition = 2
 	untouched := max(0, *l.Settings.Partitions-c.logs[l.Name])
 	c.logs[l.Name] += messages
-	entries := forEachPartition * min(messages, untouched)
+	entries := perPartition * min(messages, untouched)
 	// A compacted log also reads each key's entry, and a read from disk costs several writes to memory.
-	const forEachCompactedKey = 4
+	const perCompactedKey = 4
 	switch {
 	case !uses.Has(core.FieldKey):
 	case *l.Settings.Compact:
-		entries += forEachCompactedKey * messages
+		entries += perCompactedKey * messages
 	case *l.Settings.IndexKeys:
 		entries += messages
 	}
@@ -99,6 +110,8 @@ func (c *cost) addToLog(l *logmode.Log, uses core.FieldSet, messages int) int {
 }
 
 func errTooManyEntries(exchange string) error {
-	return core.Errorf(core.TooLarge, "the destinations of exchange %q would need over %d index entries for these messages, "+
-		"since each destination has its own for each key, delay, ttl or partition; send fewer messages at a time", exchange, core.IndexEntries)
+	return core.Errorf(core.TooLarge,
+		"the destinations of exchange %q would need over %d index entries for these messages, "+
+			"since each destination has its own for each key, delay, ttl or partition; send fewer messages at a time",
+		exchange, core.IndexEntries)
 }
