@@ -4,6 +4,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // Draft is what a transaction's operations would do to the queues, as far as they have been checked. Nothing is
@@ -131,5 +132,5 @@ func (q *Queue) CheckUnpinned() error {
 
 func (q *Queue) errPinned() error {
 	return core.Errorf(core.Conflict, "a prepared transaction holds messages or room in queue %q "+
-		"that this would disturb; commit it or roll it back first (GET /v1/transactions lists it)", q.Name)
+		"that this would disturb; commit it or roll it back first", q.Name).Suggest(remedy.ListPrepared{})
 }

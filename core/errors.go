@@ -7,6 +7,8 @@ import (
 	"maps"
 	"strconv"
 	"strings"
+
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // Kind is the stable class of an error. It is an error itself, so that
@@ -79,6 +81,8 @@ type Error struct {
 	Description string
 	// Details are further fields of the error's JSON, such as "earliest".
 	Details map[string]any
+	// Remedy is for use inside the server, where it becomes the end of the description. It is never sent.
+	Remedy remedy.Remedy
 }
 
 // Errorf makes an Error. Pass users' text through [Quote].
@@ -104,13 +108,18 @@ func (e *Error) Unwrap() error { return e.Kind }
 func (e *Error) With(name string, value any) *Error {
 	details := map[string]any{name: value}
 	maps.Copy(details, e.Details)
-	return &Error{Kind: e.Kind, Description: e.Description, Details: details}
+	return &Error{Kind: e.Kind, Description: e.Description, Details: details, Remedy: e.Remedy}
 }
 
 // In returns a copy whose description starts with the part of the request that is at fault, such as "messages[3]".
 func (e *Error) In(format string, args ...any) *Error {
 	place := fmt.Sprintf(format, args...)
-	return &Error{Kind: e.Kind, Description: place + ": " + e.Description, Details: e.Details}
+	return &Error{Kind: e.Kind, Description: place + ": " + e.Description, Details: e.Details, Remedy: e.Remedy}
+}
+
+// Suggest returns a copy that carries a remedy.
+func (e *Error) Suggest(r remedy.Remedy) *Error {
+	return &Error{Kind: e.Kind, Description: e.Description, Details: e.Details, Remedy: r}
 }
 
 // MarshalJSON writes the details beside code, kind and description.

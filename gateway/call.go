@@ -55,10 +55,13 @@ func (c *Call) Finish(ctx context.Context) (answer any, err error) {
 	}
 
 	answer, err = c.await(ctx)
-	if err == nil && c.redact != nil {
+	if err != nil {
+		return answer, Advise(err)
+	}
+	if c.redact != nil {
 		c.redact(answer)
 	}
-	return answer, err
+	return answer, nil
 }
 
 // Abandon replaces Finish for a slow call that may no longer read the store. It releases the call's memory, and does

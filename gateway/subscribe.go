@@ -65,7 +65,8 @@ func (s *Subscription) holdMemory(reserved *memory.Reservation, token any) {
 	free := s.free
 	s.Next = func(ctx context.Context) (*api.Push, error) {
 		memory.HoldOf(ctx).SetToken(token)
-		return next(ctx)
+		push, err := next(ctx)
+		return push, Advise(err)
 	}
 	s.Close = func() {
 		end()

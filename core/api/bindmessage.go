@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // errStopScan ends a look ahead early.
@@ -37,9 +38,8 @@ func (b *binder) bareMessages(batch *core.Batch) error {
 		return b.messageArray(batch)
 	}
 	if b.scanner.Peek() != '{' {
-		return core.Errorf(core.Invalid, `%v; a batch is JSON with nothing above it, such as {"value":1} on each line`+
-			`; for CSV or plain lines use "tandem publish --file"`,
-			b.scanner.Expected("{ or ["))
+		return core.Errorf(core.Invalid, `%v; a batch is JSON with nothing above it, such as {"value":1} on each line`,
+			b.scanner.Expected("{ or [")).Suggest(remedy.PublishFile{})
 	}
 	next := b.messageReader(batch)
 	for b.scanner.Left() > 0 {

@@ -164,7 +164,7 @@ func TestABadBatchNamesItsLineAndCause(t *testing.T) {
 		"{\"value\":1}\r\r{\"valu\":1}":        "starts on line 3",
 		"{\"value\":1}\r\n{\"text\":\"\xe9\"}": "line 2, column 10: expected UTF-8",
 		"\xff\xfe[\x00\n\x00\x00\xd8]\x00":     "line 2, column 1",
-		"id;name\n1;Al\n":                      `for CSV or plain lines use "tandem publish --file"`,
+		"id;name\n1;Al\n":                      "a batch is JSON with nothing above it",
 	} {
 		err := api.Bind([]byte(body), new(api.BatchRequest), limits())
 		if err == nil || !strings.Contains(err.Error(), words) {

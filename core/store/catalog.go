@@ -9,6 +9,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store/internal/schema"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // Definition is the stored record of a named resource.
@@ -112,8 +113,8 @@ func (c *Catalog[S, R]) Get(name string) (R, bool) { return c.byName.Get(name) }
 func (c *Catalog[S, R]) Find(name string) (R, error) {
 	resource, ok := c.byName.Get(name)
 	if !ok {
-		return resource, core.Errorf(core.NotFound,
-			"there is no %[1]s %[2]q; create it with PUT /v1/%[1]ss/%[2]s or `tandem %[1]s create %[2]s`", c.noun, name)
+		return resource, core.Errorf(core.NotFound, "there is no %s %q; create it", c.noun, name).
+			Suggest(remedy.Create{Noun: c.noun, Name: name})
 	}
 	return resource, nil
 }

@@ -33,7 +33,7 @@ func prepareFolder(root string, member bool) error {
 	if version == MemberFormat && !member {
 		return errors.New("it belongs to a cluster, and would part ways with it; " +
 			"give --node, --cluster, --peers and --cluster-secret, " +
-			`or make a lone server's folder of it with "tandem backup --data" and "tandem restore"`)
+			"or make a standalone server's folder of it by backing the folder up and restoring that backup")
 	}
 	if err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 	"github.com/tandem-mq/tandem/core/store/internal/kv"
 	"github.com/tandem-mq/tandem/core/store/internal/schema"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // recover replays the journal from the last checkpoint, and returns a writer for its end. No other goroutine runs yet.
@@ -22,8 +23,8 @@ func (s *Store) recover() (*journal.Writer, error) {
 	if errors.Is(err, core.DiskFull) {
 		return nil, err
 	} else if err != nil {
-		return nil, fmt.Errorf("%w; nothing was cut off: "+
-			"put the file right, or "+damage.Advice, damage.MarkLostBytes(err))
+		return nil, fmt.Errorf("%w; nothing was cut off: put the file right, or %w",
+			damage.MarkLostBytes(err), remedy.Check{})
 	}
 
 	writer, err := tail.Resume(s.opts.SegmentBytes)

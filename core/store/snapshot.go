@@ -7,6 +7,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/damage"
 	"github.com/tandem-mq/tandem/core/store/internal/kv"
 	"github.com/tandem-mq/tandem/core/store/internal/schema"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // ErrGone is returned for a batch that has no references in the snapshot.
@@ -77,7 +78,7 @@ func (s *Store) errUnreadable(cause error) error {
 	}
 	s.noteDamage()
 	return core.Errorf(core.Damaged, "stored messages cannot be read, so they are not served: %v; "+
-		"check the disk, stop the server, and "+damage.Advice, cause)
+		"check the disk, stop the server, and %v", cause, remedy.Check{}).Suggest(remedy.Check{})
 }
 
 // readBatch reads a batch from its segment, bypassing the cache.

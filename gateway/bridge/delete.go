@@ -8,6 +8,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // DeleteLog removes a log.
@@ -69,7 +70,7 @@ func (b *Bridge) deleteResource(
 	mode, name, _ := what.One(api.LogMode, api.QueueMode, api.ExchangeMode)
 	if b.pins[brokermode.Target{Mode: mode, Name: name}] > 0 {
 		return nil, core.Errorf(core.Conflict, "a prepared transaction needs %s %q; "+
-			"commit it or roll it back first (GET /v1/transactions lists it)", mode, name)
+			"commit it or roll it back first", mode, name).Suggest(remedy.ListPrepared{})
 	}
 	count := b.Router.CountUsers(what)
 	feeds := b.feedsUsing(what)

@@ -6,6 +6,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // openOutcomes finds the resource under which transactions' outcomes are kept, and creates it on the first start.
@@ -92,8 +93,8 @@ func (b *Bridge) transactionFor(tx *store.Tx, id string, by api.Claimant) (*api.
 }
 
 func errNoTransaction(id string) error {
-	return core.Errorf(core.NotFound, "there is no transaction %s: it was never prepared, or ended more than %s ago; "+
-		"GET /v1/transactions lists the prepared ones", core.Quote(id), outcomeWindow)
+	return core.Errorf(core.NotFound, "there is no transaction %s: it was never prepared, or ended more than %s ago",
+		core.Quote(id), outcomeWindow).Suggest(remedy.ListPrepared{})
 }
 
 // ListTransactions describes one page of the prepared transactions.

@@ -10,6 +10,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // tablePlan has one key, which holds the batch with a prepared transaction's steps.
@@ -132,7 +133,7 @@ func (b *Bridge) prepare(
 	}
 	if b.prepared.Len() >= core.PreparedTransactions {
 		return nil, core.Errorf(core.Busy, "%d transactions are prepared, which is the limit; "+
-			"commit some or roll them back (GET /v1/transactions lists them)", core.PreparedTransactions)
+			"commit some or roll them back", core.PreparedTransactions).Suggest(remedy.ListPrepared{})
 	}
 	// The plan has no id until it is staged, so the size is checked with the longest possible id.
 	state.Plan = math.MaxUint64

@@ -10,6 +10,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/expr"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // Binding leads the messages of an exchange that match it to one target. Routing reads it without a lock, so it is
@@ -121,8 +122,8 @@ func (r *Router) findBinding(target *api.BindingTarget) (*Binding, error) {
 	}
 	b, ok := x.bindings.Get(target.Binding)
 	if !ok {
-		return nil, core.Errorf(core.NotFound, "exchange %[1]q has no binding %[2]q; "+
-			"create it with PUT /v1/exchanges/%[1]s/bindings/%[2]s or `tandem bind`", x.Name, target.Binding)
+		return nil, core.Errorf(core.NotFound, "exchange %q has no binding %q; create it", x.Name, target.Binding).
+			Suggest(remedy.Bind{Exchange: x.Name, Binding: target.Binding})
 	}
 	return b, nil
 }

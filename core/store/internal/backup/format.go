@@ -92,8 +92,8 @@ func NewReader(in io.Reader, dataFormat uint32) (*Reader, error) {
 	header, err := r.read(headerBytes)
 	known := min(len(header), len(magic))
 	if string(header[:known]) != magic[:known] || known == 0 && errors.Is(err, core.Damaged) {
-		return nil, core.Errorf(core.Invalid, `this is not a Tandem backup; name a file that "tandem backup" wrote, `+
-			`and unpack it first if it was compressed`)
+		return nil, core.Errorf(core.Invalid, "this is not a Tandem backup; name the file that a backup wrote, "+
+			"and unpack it first if it was compressed")
 	}
 	if err != nil {
 		return nil, err

@@ -15,9 +15,6 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 )
 
-// Advice is the advice that ends each error about damage.
-const Advice = `run "tandem check" on the folder to see what can be salvaged, or restore a backup`
-
 // damageError marks its cause as damage, and adds nothing to the text.
 type damageError struct{ error }
 

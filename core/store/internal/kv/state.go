@@ -15,6 +15,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/damage"
 	"github.com/tandem-mq/tandem/core/store/internal/journal"
 	"github.com/tandem-mq/tandem/core/store/internal/schema"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // MemTableBytes is the size of each of Badger's memtables.
@@ -105,7 +106,7 @@ func Open(dir string, logger *slog.Logger, check func(dir string) error) (*State
 	}
 	if err != nil {
 		reason, _, _ := strings.Cut(err.Error(), "\n")
-		refusal := fmt.Errorf("open %s: %s; mend the cause; if a file is damaged, "+damage.Advice, dir, reason)
+		refusal := fmt.Errorf("open %s: %s; mend the cause; if a file is damaged, %w", dir, reason, remedy.Check{})
 		if damage.Is(err) || isBadgerDamage(dir, err) {
 			return nil, damage.Mark(refusal)
 		}
