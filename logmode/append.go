@@ -8,23 +8,29 @@ import (
 
 // Append is a publish to one log that has been checked and cannot fail.
 type Append struct {
-	log   *Log
-	cargo store.Cargo
-	// partitions has the partition of each record of the cargo, or is nil if the log has only one.
+	log     *Log
+	records store.Cargo
+	// partitions has the partition of each of the records. It is nil if all go to the log's only partition.
 	partitions []uint16
 	packed     *Packed
 }
 
-// Check decides where each message goes and whether it may, and changes
-// nothing that can be seen. packed may be nil, and so may draft outside a transaction.
-func (l *Log) Check(tx *store.Tx, draft *Draft, cargo store.Cargo, packed *Packed) (a Append, err error) {
-	a = Append{log: l, cargo: cargo}
+// Check assigns each message a partition and checks its expectations. It changes nothing that a client can see.
+// packed may be nil, and so may draft outside a transaction.
+func (l *Log) Check(tx *store.Tx, draft *Draft, records store.Cargo, packed *Packed) (a Append, err error) {
+	a = Append{log: l, records: records}
+	// The log may have been replaced or have grown since the publish was compressed.
 	if packed != nil && packed.log == l && packed.partitionCount == len(l.partitions) {
-		a.partitions, a.packed = packed.partitionsOf(cargo), packed
-	} else if a.partitions, err = l.assign(cargo, len(l.partitions)); err != nil {
-		return a, err
+		a.partitions = packed.partitionsOf(records)
+		a.packed = packed
+	} else {
+		a.partitions, err = l.assign(records, len(l.partitions))
+		if err != nil {
+			return a, err
+		}
 	}
-	if draft == nil && cargo.Batch.Uses.Has(core.FieldExpectOffset, core.FieldExpectKeyOffset) {
+
+	if draft == nil && records.Batch.Uses.Has(core.FieldExpectOffset, core.FieldExpectKeyOffset) {
 		draft = &Draft{}
 	}
 	if draft != nil {
@@ -33,20 +39,21 @@ func (l *Log) Check(tx *store.Tx, draft *Draft, cargo store.Cargo, packed *Packe
 	return a, err
 }
 
-// assign picks each message's partition. It needs no turn.
-func (l *Log) assign(cargo store.Cargo, count int) ([]uint16, error) {
-	uses := cargo.Batch.Uses
+// assign picks each message's partition among count: the one that it names, or else by its key, or else by the
+// partition that a feed took it from, or else by the sticky partitioner. It does not need the write lock.
+func (l *Log) assign(records store.Cargo, count int) ([]uint16, error) {
+	uses := records.Batch.Uses
 	if count == 1 && !uses.Has(core.FieldPartition) {
 		return nil, nil
 	}
 	const keyless = 1<<16 - 1
-	partitions := make([]uint16, cargo.Len())
+	partitions := make([]uint16, records.Len())
 	spreadOver := 0
-	for n := range cargo.Len() {
-		i := cargo.Index(n)
+	for n := range records.Len() {
+		i := records.Index(n)
 		var fields core.Fields
 		if uses.Has(core.FieldKey, core.FieldPartition) {
-			fields = cargo.Batch.Record(i).Fields
+			fields = records.Batch.Record(i).Fields
 		}
 		if index, given := fields.Number(core.FieldPartition); given && uses.Has(core.FieldPartition) {
 			if index >= int64(count) {
@@ -55,18 +62,21 @@ func (l *Log) assign(cargo store.Cargo, count int) ([]uint16, error) {
 			partitions[n] = uint16(index)
 		} else if key := fields.Get(core.FieldKey); key != nil {
 			partitions[n] = uint16(partitionOf(key, count))
-		} else if cargo.Origins != nil {
-			partitions[n] = uint16(cargo.Origins[i] % count)
+		} else if records.Origins != nil {
+			partitions[n] = uint16(records.Origins[i] % count)
 		} else {
 			partitions[n] = keyless
 			spreadOver++
 		}
 	}
-	if next := 0; spreadOver > 0 {
-		l.dealer.deal(spreadOver, count, l.engine.store.Clock().Uptime(), func(partition, messages int) {
+
+	if spreadOver > 0 {
+		next := 0
+		l.partitioner.spread(spreadOver, count, l.engine.store.Clock().Uptime(), func(partition, messages int) {
 			for ; messages > 0; next++ {
 				if partitions[next] == keyless {
-					partitions[next], messages = uint16(partition), messages-1
+					partitions[next] = uint16(partition)
+					messages--
 				}
 			}
 		})
@@ -74,7 +84,7 @@ func (l *Log) assign(cargo store.Cargo, count int) ([]uint16, error) {
 	return partitions, nil
 }
 
-// partition is that of the cargo's n-th record.
+// partition returns the partition of the n-th record.
 func (a *Append) partition(n int) *partition {
 	if a.partitions == nil {
 		return a.log.partitions[0]
@@ -84,25 +94,69 @@ func (a *Append) partition(n int) *partition {
 
 // Apply stages the messages and returns their offsets.
 func (a *Append) Apply(tx *store.Tx) api.Results {
-	results, batch := api.Results{Mode: api.LogMode}, a.cargo.Batch
+	results := api.Results{Mode: api.LogMode}
+	batch := a.records.Batch
 	if a.partitions != nil && batch.Uses.Has(core.FieldKey) {
-		results.Runs = make([]api.ResultRun, 0, a.cargo.Len())
+		results.Runs = make([]api.ResultRun, 0, a.records.Len())
 	}
 	indexed := *a.log.Settings.IndexKeys && batch.Uses.Has(core.FieldKey)
 	time := a.log.appendTime(tx)
-	for n := range a.cargo.Len() {
-		i := a.cargo.Index(n)
+	for n := range a.records.Len() {
+		i := a.records.Index(n)
 		p := a.partition(n)
 		slot, size := a.packed.place(tx, i)
 		if slot.Batch == 0 {
-			slot, size = a.cargo.Place(tx, &p.packer, i), batch.Size(i)
+			slot = a.records.Place(tx, &p.packer, i)
+			size = batch.Size(i)
 		}
 		offset := p.add(tx, slot, size, time)
 		if indexed {
-			a.log.index.add(tx, batch.Record(i), indexEntry{place{p.index, offset}, time})
+			a.log.keyIndex.add(tx, batch.Record(i), keyEntry{address{p.index, offset}, time})
 		}
 		results.Add(api.ResultRun{Partition: p.index, First: offset, Count: 1})
 	}
-	a.packed.noteDuplicates(tx, a.cargo.Len())
+	a.packed.noteDuplicates(tx, a.records.Len())
 	return results
+}
+
+// appendTime returns the time for new messages. Seeks and retention need times that never fall, so after the clock has
+// been set back, this stays at the time of the log's newest message until the clock catches up.
+func (l *Log) appendTime(tx *store.Tx) int64 {
+	if l.newest == 0 && tx.Now() < tx.HighestTime() {
+		for _, p := range l.partitions {
+			l.newest = max(l.newest, p.lastTime(tx))
+		}
+	}
+	l.newest = max(l.newest, tx.Now())
+	return l.newest
+}
+
+// lastTime returns the time of the partition's last stored message, or 0. It searches by bisection, since compaction
+// may have left a gap at the end.
+func (p *partition) lastTime(tx *store.Tx) (time int64) {
+	low, high := p.staged.earliest, p.staged.latest
+	for from := high - 1; low < high; from = low + (high-low)/2 {
+		var found []byte
+		tx.Scan(p.key(tableIndex), p.key(tableIndex, uint64(from)), func(_ string, value []byte) bool {
+			found = value
+			return false
+		})
+		// A damaged entry is for readers to report.
+		entry, err := decodeIndexEntry(found)
+		if err == nil && entry.last() >= from {
+			low = entry.last() + 1
+			time = entry.runs[len(entry.runs)-1].time
+		} else {
+			high = from
+		}
+	}
+	return time
+}
+
+// BeginLoad must be called before a feed appends. Several feeds may bring records of the same batch in one journal
+// entry, and an index entry may list each record of its batch only once, so the open ones are closed.
+func (l *Log) BeginLoad(tx *store.Tx) {
+	for _, p := range l.partitions {
+		p.closeIndexEntry(tx)
+	}
 }

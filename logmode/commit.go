@@ -1,6 +1,7 @@
 package logmode
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 
@@ -9,74 +10,26 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-const groupCursorMark = "g"
-
-// groupCursor covers all that a member has read since the last commit.
-type groupCursor struct {
-	log, group store.ResourceID
-	seeks      uint64
-	turn       int
-	// spans leaves out the partitions in which nothing was read.
-	spans []span
-}
-
-// span is read but not committed: from is where the group stood, and to is the next offset.
-type span struct {
-	partition int
-	from, to  int64
-}
-
-// reached is the next offset in each partition that was read, and empty for no cursor or one from before a seek.
-func (c *groupCursor) reached(g *group) map[int]int64 {
-	if c == nil || c.seeks != g.seeks {
-		return nil
-	}
-	offsets := make(map[int]int64, len(c.spans))
-	for _, s := range c.spans {
-		offsets[s.partition] = s.to
-	}
-	return offsets
-}
-
-func (c *groupCursor) encode() api.Position {
-	raw := core.AppendUvarints(make([]byte, 0, 48), uint64(c.log), uint64(c.group), c.seeks, uint64(c.turn))
-	for _, s := range c.spans {
-		raw = core.AppendUvarints(raw, uint64(s.partition), uint64(s.from), uint64(s.to-s.from))
-	}
-	return sealCursor(groupCursorMark, raw)
-}
-
-func decodeGroupCursor(text api.Position) (*groupCursor, bool) {
-	d := openCursor(groupCursorMark, text)
-	c := &groupCursor{log: store.ResourceID(d.Uint()), group: store.ResourceID(d.Uint()), seeks: d.Uint(), turn: int(d.Int())}
-	for d.More() {
-		s := span{partition: int(d.Int()), from: d.Int()}
-		s.to = s.from + d.Int()
-		if s.to < s.from {
-			d.Fail()
-		}
-		c.spans = append(c.spans, s)
-	}
-	return c, d.OK()
-}
-
-// parseGroupCursor returns nil for an empty text.
+// parseGroupCursor decodes and checks the cursor in a field of a request. It returns nil for an empty text.
 func (l *Log) parseGroupCursor(field, group string, text api.Position) (*groupCursor, error) {
 	if text == "" {
 		return nil, nil
 	}
 	c, ok := decodeGroupCursor(text)
 	if !ok {
-		return nil, core.Errorf(core.Invalid, `%s: %s is not a group's cursor; pass the "next" of a poll unchanged`, field, core.Quote(text))
+		return nil, core.Errorf(core.Invalid,
+			`%s: %s is not a group's cursor; pass the "next" of a poll unchanged`, field, core.Quote(text))
 	}
 	if c.log != l.ID {
-		return nil, core.Errorf(core.Invalid, "%s: the cursor is from another log, or from an earlier log named %q; poll again without it", field, l.Name)
+		return nil, core.Errorf(core.Invalid,
+			"%s: the cursor is from another log, or from an earlier log named %q; poll again without it", field, l.Name)
 	}
-	// A void cursor's offsets are never used, and after a restore they may lie beyond the log's end.
+	// The offsets in a cursor of another group, or from before a seek, are never used. They are not checked, since
+	// after a restore they may lie beyond the log's end.
 	if g, exists := l.groups.Get(group); !exists || g.id != c.group || g.seeks != c.seeks {
 		return c, nil
 	}
-	for _, s := range c.spans {
+	for _, s := range c.ranges {
 		if err := l.checkOffset(s.partition, s.to); err != nil {
 			return nil, err
 		}
@@ -84,19 +37,23 @@ func (l *Log) parseGroupCursor(field, group string, text api.Position) (*groupCu
 	return c, nil
 }
 
-// checkOffset lets an offset before the earliest pass: a slow member may commit what retention has since taken.
+// checkOffset refuses an offset that a group cannot commit. One before the earliest is allowed: a slow member may
+// commit messages that retention has deleted since it read them.
 func (l *Log) checkOffset(partition int, offset int64) error {
 	if err := l.checkPartition(int64(partition)); err != nil {
 		return err
 	}
-	if t := (track{partition: l.partitions[partition], extent: l.partitions[partition].durable}); offset < 0 || offset > t.extent.latest {
-		return t.checkRange(offset)
+	p := l.partitions[partition]
+	if offset < 0 || offset > p.durable.latest {
+		c := partitionCursor{partition: p, extent: p.durable}
+		return c.checkRange(offset)
 	}
 	return nil
 }
 
 func errStaleCommit(format string, args ...any) error {
-	return core.Errorf(core.StaleCommit, format+"; poll again without it, and expect to see some messages again", args...)
+	const advice = "; poll again without it, and expect to see some messages again"
+	return core.Errorf(core.StaleCommit, format+advice, args...)
 }
 
 func errOtherGroup(name string) error {
@@ -105,12 +62,12 @@ func errOtherGroup(name string) error {
 
 // Commit is a checked move of a group's offsets that cannot fail.
 type Commit struct {
-	group  *group
-	member *member
-	places []place
+	group   *group
+	member  *member
+	offsets []address
 }
 
-// Commit moves a group on.
+// Commit stores a group's progress.
 func (e *Engine) Commit(tx *store.Tx, request *api.CommitRequest) (*api.Membership, error) {
 	c, err := e.CheckCommit(tx, nil, request)
 	if err != nil {
@@ -119,11 +76,12 @@ func (e *Engine) Commit(tx *store.Tx, request *api.CommitRequest) (*api.Membersh
 	return c.Apply(tx), nil
 }
 
-// CheckCommit moves no offset. With a draft it is part of a transaction, and
-// then holds only if the group stands where it stood when the cursor was read.
+// CheckCommit checks a commit, and moves no offset. With a draft the commit is part of a transaction, and is then
+// valid only if the group's offsets are still where they were when the cursor was read.
 func (e *Engine) CheckCommit(tx *store.Tx, draft *Draft, request *api.CommitRequest) (*Commit, error) {
 	if (request.Cursor == "") == (request.Offsets == nil) {
-		return nil, core.Errorf(core.Invalid, `a commit takes exactly one of "cursor" (the "next" of a poll) and "offsets" (such as {"0":12})`)
+		return nil, core.Errorf(core.Invalid,
+			`a commit takes exactly one of "cursor" (the "next" of a poll) and "offsets" (such as {"0":12})`)
 	}
 	g, m, err := e.findMember(tx, &request.MemberRequest)
 	if err != nil {
@@ -136,21 +94,21 @@ func (e *Engine) CheckCommit(tx *store.Tx, draft *Draft, request *api.CommitRequ
 		}
 		return g.checkCursor(draft, request.Member, cursor)
 	}
-	var spans []span
+	var ranges []offsetRange
 	for _, partition := range slices.Sorted(maps.Keys(request.Offsets)) {
 		if err := g.log.checkOffset(partition, request.Offsets[partition]); err != nil {
 			return nil, err
 		}
-		spans = append(spans, span{partition: partition, from: unknownStart, to: request.Offsets[partition]})
+		ranges = append(ranges, offsetRange{partition: partition, from: unknownStart, to: request.Offsets[partition]})
 	}
-	// Offsets do not say when they were read, as a cursor does.
-	if m != nil && len(spans) > 0 && g.missedSeek(m) {
+	// Unlike a cursor, plain offsets do not say whether they were read before the last seek. The member's last poll does.
+	if m != nil && len(ranges) > 0 && g.missedSeek(m) {
 		return nil, errStaleCommit("member %s has not polled since the last seek of group %q", core.Quote(m.name), g.name)
 	}
-	return g.checkSpans(draft, request.Member, spans)
+	return g.checkRanges(draft, request.Member, ranges)
 }
 
-// unknownStart is the from of a span that was given as an offset.
+// unknownStart is the from of a range that was given as an offset and not as a cursor.
 const unknownStart = -1
 
 func (g *group) checkCursor(draft *Draft, memberName string, cursor *groupCursor) (*Commit, error) {
@@ -160,56 +118,67 @@ func (g *group) checkCursor(draft *Draft, memberName string, cursor *groupCursor
 	if cursor.seeks != g.seeks {
 		return nil, errStaleCommit("the cursor is from before a seek of group %q", g.name)
 	}
-	return g.checkSpans(draft, memberName, cursor.spans)
+	return g.checkRanges(draft, memberName, cursor.ranges)
 }
 
-func (g *group) checkSpans(draft *Draft, memberName string, spans []span) (*Commit, error) {
-	if draft != nil {
-		draft.spans += len(spans)
-		if draft.spans > core.TransactionOffsets {
-			return nil, core.Errorf(core.TooLarge, "a transaction commits at most %d partitions; split it", core.TransactionOffsets)
+// checkRanges decides which offsets a commit moves. A plain commit may be repeated, even by a partition's former owner,
+// and then moves nothing. A commit in a transaction must come from the owner, start where the group stands, and move
+// something, or the transaction's other parts would take effect twice.
+func (g *group) checkRanges(draft *Draft, memberName string, ranges []offsetRange) (*Commit, error) {
+	inTransaction := draft != nil
+	if inTransaction {
+		draft.commitCount += len(ranges)
+		if draft.commitCount > core.TransactionOffsets {
+			return nil, core.Errorf(core.TooLarge,
+				"a transaction commits at most %d partitions; split it", core.TransactionOffsets)
 		}
 	}
+
 	c := &Commit{group: g, member: g.members[memberName]}
-	for _, each := range spans {
-		s := g.slots[each.partition]
-		committed := draft.standing(s)
+	for _, each := range ranges {
+		s := g.partitions[each.partition]
+		committed := draft.committedOffset(s)
 		owns := c.member != nil && s.owner == c.member
-		repeats := slices.ContainsFunc(s.past, func(h handover) bool { return h.member == memberName && each.to <= h.committed })
+		repeats := slices.ContainsFunc(s.formerOwners, func(h handover) bool {
+			return h.member == memberName && each.to <= h.committed
+		})
 		switch {
-		case draft != nil && (each.to < committed || each.from != unknownStart && each.from != committed):
-			return nil, errStaleCommit("group %q stands at offset %d of partition %d, not where this commit starts", g.name, committed, s.index)
-		case !owns && (draft != nil || !repeats):
-			return nil, errStaleCommit("member %s does not own partition %d of group %q any more", core.Quote(memberName), s.index, g.name)
+		case inTransaction && (each.to < committed || each.from != unknownStart && each.from != committed):
+			return nil, errStaleCommit("group %q stands at offset %d of partition %d, not where this commit starts",
+				g.name, committed, s.index)
+		case !owns && (inTransaction || !repeats):
+			return nil, errStaleCommit("member %s does not own partition %d of group %q any more",
+				core.Quote(memberName), s.index, g.name)
 		case owns && each.to > committed:
 			if err := g.checkUnpinned(s); err != nil {
 				return nil, err
 			}
-			c.places = append(c.places, place{s.index, each.to})
+			c.offsets = append(c.offsets, address{s.index, each.to})
 			draft.commit(s, each.to)
 		}
 	}
-	if draft != nil && len(spans) > 0 && len(c.places) == 0 {
+	if inTransaction && len(ranges) > 0 && len(c.offsets) == 0 {
 		return nil, errStaleCommit("group %q has committed these offsets already", g.name)
 	}
 	return c, nil
 }
 
-// Apply moves the offsets.
+// Apply stages the new offsets, and returns the member's partitions.
 func (c *Commit) Apply(tx *store.Tx) *api.Membership {
 	g := c.group
-	for _, p := range c.places {
-		s := g.slots[p.partition]
+	for _, p := range c.offsets {
+		s := g.partitions[p.partition]
 		s.committed = p.offset
-		g.saveSlot(tx, s)
-		if s.owner != s.heir {
+		g.savePartition(tx, s)
+		if s.owner != s.target {
 			g.log.wakeReaders() // a subscription hands over once it has committed
 		}
 	}
 	return g.membership(c.member)
 }
 
-func (d *Draft) standing(s *slot) int64 {
+// committedOffset is a partition's committed offset after the earlier parts of the transaction. d may be nil.
+func (d *Draft) committedOffset(s *groupPartition) int64 {
 	if d != nil {
 		if committed, drafted := d.committed[s]; drafted {
 			return committed
@@ -218,12 +187,41 @@ func (d *Draft) standing(s *slot) int64 {
 	return s.committed
 }
 
-func (d *Draft) commit(s *slot, offset int64) {
+func (d *Draft) commit(s *groupPartition, offset int64) {
 	if d == nil {
 		return
 	}
 	if d.committed == nil {
-		d.committed = map[*slot]int64{}
+		d.committed = map[*groupPartition]int64{}
 	}
 	d.committed[s] = offset
+}
+
+// Offsets returns the new offset of each partition that the commit moves, for a prepared transaction to store.
+func (c *Commit) Offsets() map[int]int64 {
+	offsets := make(map[int]int64, len(c.offsets))
+	for _, p := range c.offsets {
+		offsets[p.partition] = p.offset
+	}
+	return offsets
+}
+
+// PreparedCommit rebuilds a commit from its Offsets. Its pins have kept it valid, whoever owns the partitions by now.
+func (l *Log) PreparedCommit(group string, offsets map[int]int64) (*Commit, error) {
+	g, ok := l.groups.Get(group)
+	if !ok {
+		return nil, fmt.Errorf("group %q of log %q is missing", group, l.Name)
+	}
+	c := &Commit{group: g}
+	for _, partition := range slices.Sorted(maps.Keys(offsets)) {
+		c.offsets = append(c.offsets, address{partition, offsets[partition]})
+	}
+	return c, nil
+}
+
+// Pin, with a sign of 1, keeps everybody else from moving the offsets of the commit's partitions. -1 undoes that.
+func (c *Commit) Pin(sign int) {
+	for _, p := range c.offsets {
+		c.group.partitions[p.partition].pins += sign
+	}
 }

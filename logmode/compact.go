@@ -14,10 +14,11 @@ func (e *Engine) Compact() error {
 }
 
 // CompactWanted fires when settings have changed, and Compact should not wait for its interval.
-func (e *Engine) CompactWanted() store.Signal { return e.upkeepWanted }
+func (e *Engine) CompactWanted() store.Signal { return e.compactWanted }
 
+// compactionDue returns the time at which the log next needs compact.
 func (l *Log) compactionDue() int64 {
-	x := &l.index
+	x := &l.keyIndex
 	switch {
 	case !*l.Settings.IndexKeys:
 		return never
@@ -29,53 +30,60 @@ func (l *Log) compactionDue() int64 {
 	return never
 }
 
-// compact does what was due when it started, so it ends however fast the log is written.
+// compact does only the work that was due when it started, so it ends however fast the log is written.
 func (l *Log) compact() error {
 	for complete := false; !complete; {
 		var err error
-		if complete, err = l.backfillSome(); err != nil {
+		complete, err = l.backfillSome()
+		if err != nil {
 			return err
 		}
 	}
+
+	// round is a copy of the key index's state, whose worklists end where they do at this moment.
 	var round keyIndex
 	var tombstonesBy int64
-	var edition uint64
-	err := l.change(func(tx *store.Tx) {
-		if *l.Settings.Compact && l.index.isComplete() {
-			round, tombstonesBy, edition = l.index, tx.Now()-int64(*l.Settings.TombstoneAge), l.edition
+	var version uint64
+	err := l.update(func(tx *store.Tx) {
+		if *l.Settings.Compact && l.keyIndex.isComplete() {
+			round = l.keyIndex
+			tombstonesBy = tx.Now() - int64(*l.Settings.TombstoneAge)
+			version = l.settingsVersion
 		}
 	})
-	// A tombstone goes only after all that it superseded, or an old value would come back.
-	if err == nil {
-		err = l.workOff(&l.index.superseded, round.superseded, math.MaxInt64, edition)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = l.workOff(&l.index.tombstones, round.tombstones, tombstonesBy, edition)
+
+	// A tombstone is removed only after all that it superseded, or an old value would come back.
+	if err := l.drainWorklist(&l.keyIndex.superseded, round.superseded, math.MaxInt64, version); err != nil {
+		return err
 	}
-	if err == nil {
-		err = l.cleanIndex()
+	if err := l.drainWorklist(&l.keyIndex.tombstones, round.tombstones, tombstonesBy, version); err != nil {
+		return err
 	}
-	return err
+	return l.cleanKeyIndex()
 }
 
-// workOff removes the messages in the part of a worklist that round covers. It stops if the settings change.
-func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, edition uint64) error {
+// drainWorklist removes the messages that were listed by the time writtenBy, in the part of list that round covers.
+// round is an earlier copy of list. It stops if the settings change.
+func (l *Log) drainWorklist(list *worklist, round worklist, writtenBy int64, version uint64) error {
 	for round.head < round.tail {
 		snapshot := l.engine.store.Snapshot()
 		due, err := round.read(snapshot, l, round.tail, writtenBy)
 		snapshot.Close()
-		slices.SortFunc(due.places, func(a, b place) int {
+		slices.SortFunc(due.addresses, func(a, b address) int {
 			return cmp.Or(cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
 		})
 		current := true
-		for left := due.places; len(left) > 0 && current && err == nil; {
-			left, current, err = l.removeSome(left, list == &l.index.tombstones, edition)
+		for left := due.addresses; len(left) > 0 && current && err == nil; {
+			left, current, err = l.removeSome(left, list == &l.keyIndex.tombstones, version)
 		}
 		if err != nil || !current {
 			return err
 		}
-		err = l.change(func(tx *store.Tx) {
-			current = l.edition == edition
+		err = l.update(func(tx *store.Tx) {
+			current = l.settingsVersion == version
 			if current {
 				list.finish(tx, l, due)
 			}
@@ -88,22 +96,26 @@ func (l *Log) workOff(list *worklist, round worklist, writtenBy int64, edition u
 	return nil
 }
 
-// removeSome removes the first of some sorted places in one bounded entry, and returns the rest.
-func (l *Log) removeSome(places []place, areTombstones bool, edition uint64) (left []place, current bool, err error) {
+// removeSome removes the first of some sorted messages in one bounded update, and returns the rest.
+// current is false, and nothing is removed, if the log's settings are no longer at that version.
+func (l *Log) removeSome(
+	addresses []address, areTombstones bool, version uint64,
+) (left []address, current bool, err error) {
 	if err := l.engine.store.AdmitRewrite(); err != nil {
 		return nil, false, err
 	}
-	l.reshaping.Lock()
-	defer l.reshaping.Unlock()
-	r := rewrite{places: places, unindex: areTombstones}
-	if err := l.inspect(&places[0].partition, nil, r.plan); err != nil {
+	l.rewriteMu.Lock()
+	defer l.rewriteMu.Unlock()
+
+	r := rewrite{addresses: addresses, unindex: areTombstones}
+	if err := l.withSnapshot(&addresses[0].partition, nil, r.plan); err != nil {
 		return nil, false, err
 	}
-	err = l.change(func(tx *store.Tx) {
-		current = l.edition == edition
+	err = l.update(func(tx *store.Tx) {
+		current = l.settingsVersion == version
 		if current {
 			r.apply(tx)
 		}
 	})
-	return r.places, current, err
+	return r.addresses, current, err
 }

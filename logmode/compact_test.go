@@ -83,10 +83,13 @@ func TestNoNewestValueIsLostWhileAllRunsAtOnce(t *testing.T) {
 		})
 	}
 	repeat(r.engine.Compact)
-	repeat(func() error { _, err := r.read(api.ReadRequest{Max: 7}); return err })
+	repeat(func() error {
+		_, err := r.read(api.ReadRequest{Max: 7})
+		return err
+	})
 	repeat(func() error {
 		for _, settings := range []string{`{"compact":false,"compression":"zstd"}`, `{"compact":true,"compression":"none"}`} {
-			if _, err := inTurn(r, r.engine.Put, r.edit(settings)); err != nil {
+			if _, err := underLock(r, r.engine.Put, r.edit(settings)); err != nil {
 				return err
 			}
 		}
@@ -143,13 +146,13 @@ func TestARoundStopsWhenCompactionIsSwitchedOff(t *testing.T) {
 	r.publish(keyed("a", "1"), keyed("a", "2"))
 	l, other, off := r.log(), r.edit(`{"max_age":"1h"}`), r.edit(`{"compact":false}`)
 	var round worklist
-	var edition uint64
+	var version uint64
 	r.must(r.store.Do(func(tx *store.Tx) error {
 		_, first := r.engine.Put(tx, other)
-		round, edition = l.index.superseded, l.edition
+		round, version = l.keyIndex.superseded, l.settingsVersion
 		_, second := r.engine.Put(tx, off)
 		return errors.Join(first, second)
 	}))
-	r.must(l.workOff(&l.index.superseded, round, r.clock.Wall().UnixNano(), edition))
+	r.must(l.drainWorklist(&l.keyIndex.superseded, round, r.clock.Wall().UnixNano(), version))
 	r.wantTexts(api.Earliest, "1", "2")
 }

@@ -5,11 +5,14 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// Counts is the log's staged contents and its traffic. Reads count since the server started.
+// Counts returns the log's staged contents and its traffic. Messages read are counted since the server started.
 func (l *Log) Counts() (api.Counts, api.Flow) {
-	counts, flow := api.Counts{Groups: int64(l.groups.Len()), Partitions: int64(len(l.partitions))}, api.Flow{Out: l.served.Load()}
+	counts := api.Counts{Groups: int64(l.groups.Len()), Partitions: int64(len(l.partitions))}
+	flow := api.Flow{Out: l.served.Load()}
 	for _, p := range l.partitions {
-		counts.Messages, counts.Bytes, flow.In = counts.Messages+p.staged.messages, counts.Bytes+p.staged.bytes, flow.In+p.staged.latest
+		counts.Messages += p.staged.messages
+		counts.Bytes += p.staged.bytes
+		flow.In += p.staged.latest
 	}
 	for _, lag := range l.Lags {
 		counts.Backlog += lag
@@ -21,17 +24,17 @@ func (l *Log) Counts() (api.Counts, api.Flow) {
 func (l *Log) Lags(yield func(group string, lag int64) bool) {
 	l.groups.Scan(func(name string, g *group) bool {
 		var lag int64
-		for _, s := range g.slots {
+		for _, s := range g.partitions {
 			lag += g.lagOf(s)
 		}
-		for index := len(g.slots); index < len(l.partitions); index++ {
-			lag += g.lagOf(&slot{index: index})
+		for index := len(g.partitions); index < len(l.partitions); index++ {
+			lag += g.lagOf(&groupPartition{index: index})
 		}
 		return yield(name, lag)
 	})
 }
 
-func (g *group) lagOf(s *slot) int64 {
+func (g *group) lagOf(s *groupPartition) int64 {
 	e := &g.log.partitions[s.index].staged
 	return e.latest - max(s.committed, e.earliest)
 }
@@ -45,7 +48,8 @@ func (l *Log) Members() (count int) {
 	return count
 }
 
-// Use returns a number that grows with each publish and read, and whether somebody reads now or is a member of a group.
+// Use tells whether the log is idle. uses grows with each publish and read, and attended is set while somebody is
+// reading or is a member of one of its groups.
 func (l *Log) Use() (uses int64, attended bool) {
 	uses = l.reads.Load()
 	for _, p := range l.partitions {
@@ -68,12 +72,12 @@ func (l *Log) endRead() {
 // LastUse is when the log last had a publish, a reader or a member of a group.
 func (l *Log) LastUse() *store.LastUse { return &l.used }
 
-// noteCounts follows anything that may change [Log.Counts].
+// noteCounts must be called after anything that may change [Log.Counts].
 func (l *Log) noteCounts() { l.engine.changes.Note(l, &l.changeMark) }
 
-// TakeChanged returns the logs that have been made, changed, read or deleted since the last call. It needs no turn.
-// The first call only starts the count.
+// TakeChanged returns the logs that have been created, changed, read or deleted since the last call. The first call
+// only starts the tracking. It does not need the write lock.
 func (e *Engine) TakeChanged() []*Log { return e.changes.Take() }
 
-// IsDeleted is for a log that was found in an earlier turn.
+// IsDeleted reports whether the log has been deleted since it was found. Call it under the write lock.
 func (l *Log) IsDeleted() bool { return l.deleted }

@@ -11,21 +11,22 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// readCursorMark opens a read's cursor. No other position starts with it.
-const readCursorMark = "c"
+// readCursorPrefix begins a read's cursor, and no other kind of position.
+const readCursorPrefix = "c"
 
-// cursor is a reader's place in a log.
-type cursor struct {
+// readCursor is a reader's position in a log. Clients get it, encoded, as the "next" of a read.
+type readCursor struct {
+	// log is the log's epoch, which is its id unless it has been restored.
 	log store.ResourceID
-	// only is the one partition that it covers, or nil for all, those added later too.
+	// only is the one partition that it covers. Nil means all, including those that are added later.
 	only *int
-	// turn is the partition at which a read starts to look, so that none starves.
+	// turn is the index in offsets at which the next read begins to choose partitions, so that none starves.
 	turn int
 	// offsets holds the next offset in each covered partition.
 	offsets []int64
 }
 
-func (c *cursor) encode() api.Position {
+func (c *readCursor) encode() api.Position {
 	only := 0
 	if c.only != nil {
 		only = *c.only + 1
@@ -34,13 +35,14 @@ func (c *cursor) encode() api.Position {
 	for _, offset := range c.offsets {
 		raw = binary.AppendUvarint(raw, uint64(offset))
 	}
-	return sealCursor(readCursorMark, raw)
+	return sealCursor(readCursorPrefix, raw)
 }
 
-func decodeCursor(text api.Position) (cursor, bool) {
-	d := openCursor(readCursorMark, text)
-	c := cursor{log: store.ResourceID(d.Uint())}
-	if only := int(d.Int()); only > 0 {
+func decodeReadCursor(text api.Position) (readCursor, bool) {
+	d := openCursor(readCursorPrefix, text)
+	c := readCursor{log: store.ResourceID(d.Uint())}
+	only := int(d.Int())
+	if only > 0 {
 		c.only = new(only - 1)
 	}
 	c.turn = int(d.Int())
@@ -50,12 +52,13 @@ func decodeCursor(text api.Position) (cursor, bool) {
 	return c, d.OK() && len(c.offsets) > 0 && (c.only == nil || len(c.offsets) == 1)
 }
 
-// sealCursor adds a checksum, so that a cursor that was cut or mistyped is refused and not misread.
+// sealCursor encodes a cursor with a checksum, so that one that was cut short or mistyped is refused and not misread.
 func sealCursor(mark string, raw []byte) api.Position {
 	raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
 	return api.Position(mark + base64.RawURLEncoding.EncodeToString(raw))
 }
 
+// openCursor undoes sealCursor. If the text is not a sound cursor with that prefix, the decoder has already failed.
 func openCursor(mark string, text api.Position) core.Decoder {
 	encoded, marked := strings.CutPrefix(string(text), mark)
 	raw, err := base64.RawURLEncoding.DecodeString(encoded)
@@ -66,4 +69,62 @@ func openCursor(mark string, text api.Position) core.Decoder {
 		return d
 	}
 	return core.Decode(raw[:end])
+}
+
+const groupCursorPrefix = "g"
+
+// groupCursor is all that a member has read since the last commit. Clients get it, encoded, as the "next" of a poll.
+type groupCursor struct {
+	log, group store.ResourceID
+	// seeks is the group's count of seeks when the cursor was made.
+	seeks uint64
+	// turn is as in a readCursor.
+	turn int
+	// ranges leaves out the partitions in which nothing was read.
+	ranges []offsetRange
+}
+
+// offsetRange is what was read of a partition and not committed: from is the committed offset, and to the next to read.
+type offsetRange struct {
+	partition int
+	from, to  int64
+}
+
+// reached returns the next offset in each partition that was read. It is nil if c is nil or from before a seek.
+func (c *groupCursor) reached(g *group) map[int]int64 {
+	if c == nil || c.seeks != g.seeks {
+		return nil
+	}
+	offsets := make(map[int]int64, len(c.ranges))
+	for _, s := range c.ranges {
+		offsets[s.partition] = s.to
+	}
+	return offsets
+}
+
+func (c *groupCursor) encode() api.Position {
+	raw := core.AppendUvarints(make([]byte, 0, 48), uint64(c.log), uint64(c.group), c.seeks, uint64(c.turn))
+	for _, s := range c.ranges {
+		raw = core.AppendUvarints(raw, uint64(s.partition), uint64(s.from), uint64(s.to-s.from))
+	}
+	return sealCursor(groupCursorPrefix, raw)
+}
+
+func decodeGroupCursor(text api.Position) (*groupCursor, bool) {
+	d := openCursor(groupCursorPrefix, text)
+	c := &groupCursor{
+		log:   store.ResourceID(d.Uint()),
+		group: store.ResourceID(d.Uint()),
+		seeks: d.Uint(),
+		turn:  int(d.Int()),
+	}
+	for d.More() {
+		s := offsetRange{partition: int(d.Int()), from: d.Int()}
+		s.to = s.from + d.Int()
+		if s.to < s.from {
+			d.Fail()
+		}
+		c.ranges = append(c.ranges, s)
+	}
+	return c, d.OK()
 }

@@ -13,24 +13,24 @@ func FuzzCursors(f *testing.F) {
 		f.Add([]byte(raw), uint8(len(raw)))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte, cut uint8) {
-		if read, ok := decodeCursor(sealCursor(readCursorMark, raw)); ok {
+		if read, ok := decodeReadCursor(sealCursor(readCursorPrefix, raw)); ok {
 			text := read.encode()
-			again, ok := decodeCursor(text)
+			again, ok := decodeReadCursor(text)
 			_, asGroups := decodeGroupCursor(text)
-			_, mistyped := decodeCursor(mistype(text, cut))
+			_, mistyped := decodeReadCursor(mistype(text, cut))
 			if !ok || !reflect.DeepEqual(read, again) || asGroups || mistyped || read.only != nil && *read.only < 0 {
 				t.Fatalf("%+v became %+v; taken as a group's: %v, mistyped: %v", read, again, asGroups, mistyped)
 			}
 		}
-		if polled, ok := decodeGroupCursor(sealCursor(groupCursorMark, raw)); ok {
+		if polled, ok := decodeGroupCursor(sealCursor(groupCursorPrefix, raw)); ok {
 			text := polled.encode()
 			again, ok := decodeGroupCursor(text)
-			_, asReads := decodeCursor(text)
+			_, asReads := decodeReadCursor(text)
 			_, mistyped := decodeGroupCursor(mistype(text, cut))
 			if !ok || !reflect.DeepEqual(polled, again) || asReads || mistyped {
 				t.Fatalf("%+v became %+v; taken as a read's: %v, mistyped: %v", polled, again, asReads, mistyped)
 			}
-			for _, s := range polled.spans {
+			for _, s := range polled.ranges {
 				if s.to < s.from {
 					t.Fatalf("a span runs backwards: %+v", s)
 				}

@@ -5,25 +5,29 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// Draft is what the checked but not yet applied parts of one request would do
-// to the logs, so that each later part is checked against them. The zero Draft is empty.
+// Draft records what the parts of one request that are checked but not yet applied would do to the logs, so that each
+// later part is checked as if they had been. The zero Draft is empty.
 type Draft struct {
-	appended  map[*partition]int64
+	// appended counts the new messages of each partition.
+	appended map[*partition]int64
+	// keys has the offset of each key's newest message, by its key in the store.
 	keys      map[string]int64
-	committed map[*slot]int64
-	// spans counts the partitions that the commits name.
-	spans int
+	committed map[*groupPartition]int64
+	// commitCount counts the partitions that the commits name.
+	commitCount int
 }
 
 // append checks each message's expectations and notes its offset.
 func (d *Draft) append(tx *store.Tx, a *Append) error {
 	if d.appended == nil {
-		d.appended, d.keys = map[*partition]int64{}, map[string]int64{}
+		d.appended = map[*partition]int64{}
+		d.keys = map[string]int64{}
 	}
-	l, batch := a.log, a.cargo.Batch
+	l := a.log
+	batch := a.records.Batch
 	hasFields := batch.Uses.Has(core.FieldKey, core.FieldExpectOffset, core.FieldExpectKeyOffset)
-	for n := range a.cargo.Len() {
-		i := a.cargo.Index(n)
+	for n := range a.records.Len() {
+		i := a.records.Index(n)
 		p := a.partition(n)
 		offset := p.staged.latest + d.appended[p]
 		d.appended[p]++
@@ -32,9 +36,10 @@ func (d *Draft) append(tx *store.Tx, a *Append) error {
 		}
 		fields := batch.Record(i).Fields
 		if expected, given := fields.Number(core.FieldExpectOffset); given && expected != offset {
-			return core.InMessage(core.Errorf(core.Conflict,
-				"it expects offset %d but would get %d in partition %d of log %q; read what was appended meanwhile, then try again",
-				expected, offset, p.index, l.Name).With("partition", p.index).With("latest", offset), i)
+			conflict := core.Errorf(core.Conflict,
+				"it expects offset %d but would get %d in partition %d of log %q; "+
+					"read what was appended meanwhile, then try again", expected, offset, p.index, l.Name)
+			return core.InMessage(conflict.With("partition", p.index).With("latest", offset), i)
 		}
 		key := fields.Get(core.FieldKey)
 		if expected, given := fields.Number(core.FieldExpectKeyOffset); given {
@@ -43,31 +48,34 @@ func (d *Draft) append(tx *store.Tx, a *Append) error {
 			}
 		}
 		if key != nil && *l.Settings.IndexKeys {
-			d.keys[l.index.keyOf(key)] = offset
+			d.keys[l.keyIndex.keyOf(key)] = offset
 		}
 	}
 	return nil
 }
 
+// checkKey checks a message's expect_key_offset against the offset of its key's newest message.
 func (d *Draft) checkKey(tx *store.Tx, l *Log, key []byte, expected int64) error {
 	switch {
 	case !*l.Settings.IndexKeys:
 		return l.errNoIndex("expect_key_offset")
 	case key == nil:
 		return core.Errorf(core.Invalid, `"expect_key_offset" needs a "key"; add one, or use "expect_offset"`)
-	case !l.index.isComplete():
+	case !l.keyIndex.isComplete():
 		return core.Errorf(core.Busy, "the key index of log %q is still being built; try again shortly", l.Name)
 	}
-	newest, drafted := d.keys[l.index.keyOf(key)]
+	newest, drafted := d.keys[l.keyIndex.keyOf(key)]
 	if !drafted {
 		newest = -1
-		if entry, ok := l.index.get(tx, l.index.keyOf(key)); ok {
+		if entry, ok := l.keyIndex.get(tx, l.keyIndex.keyOf(key)); ok {
 			newest = entry.offset
 		}
 	}
 	if newest == expected {
 		return nil
 	}
-	return core.Errorf(core.Conflict, "it expects key %s to stand at offset %d, but it stands at %d (-1 is none); read the key's newer messages, then try again",
+	return core.Errorf(core.Conflict,
+		"it expects key %s to stand at offset %d, but it stands at %d (-1 is none); "+
+			"read the key's newer messages, then try again",
 		core.Quote(key), expected, newest).With("key_offset", newest)
 }

@@ -1,11 +1,7 @@
-// Package logmode owns logs: partitions, reads, retention, compaction and consumer groups.
-//
-// It holds rules only. Its memory is guarded by the store's writer turn, and
-// time comes from the turn. Readers copy a partition's durable extent in a
-// turn, then read a snapshot outside it.
 package logmode
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -19,20 +15,20 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A log's tables. Tables below 0x10 are left to the bridge.
+// The tables of a log's keys in the store. Tables below 0x10 are left to the bridge.
 const (
-	tableExtent store.Table = 0x10                    // one key a partition
-	tableRefs   store.Table = 0x11 | store.HoldsBatch // by last offset
+	tableExtent store.Table = 0x10                    // one key for each partition
+	tableIndex  store.Table = 0x11 | store.HoldsBatch // a partition's index entries, by last offset
 
-	// The rest belong to the whole log, and lie under partition 0.
-	tableIndexState store.Table = 0x12
-	tableKeys       store.Table = 0x13 // by the index's epoch, then key
-	tableSuperseded store.Table = 0x14 // a worklist
-	tableTombstones store.Table = 0x15 // a worklist
-	tableGroups     store.Table = 0x16 // by name
-	tableGroupState store.Table = 0x17 // by group id, then slots and members
-	tableForks      store.Table = 0x18 // by the mark that a restore ended
-	tableSeeksSeen  store.Table = 0x19 // by group id, then member
+	// The rest belong to the whole log, and are stored under partition 0.
+	tableKeyIndexState store.Table = 0x12
+	tableKeys          store.Table = 0x13 // the key index, by its generation and then by message key
+	tableSuperseded    store.Table = 0x14 // a worklist
+	tableTombstones    store.Table = 0x15 // a worklist
+	tableGroups        store.Table = 0x16 // by name
+	tableGroupState    store.Table = 0x17 // by group id, then members and partitions
+	tableEpochs        store.Table = 0x18 // by the restore epoch that has ended
+	tableSeeksSeen     store.Table = 0x19 // by group id, then member
 )
 
 // Engine is all the logs of one store.
@@ -41,52 +37,61 @@ type Engine struct {
 	limits *core.Limits
 	logs   *store.Catalog[api.LogSettings, *Log]
 	byID   map[store.ResourceID]*Log
-	// compressed maps the name of each log with compression to its *layout, for use outside the turn.
+	// compressed maps the name of each log with compression to its *layout, for use outside the write lock.
 	compressed            sync.Map
-	retention, compaction *agenda
-	upkeepWanted          store.Signal
+	retention, compaction *scheduler
+	compactWanted         store.Signal
+	indexCache            indexCache
 
-	// expected is the one reader whose next page is to be read ahead.
-	expected        atomic.Pointer[Reader]
+	// nextReadAhead is the one reader whose next page is to be read ahead.
+	nextReadAhead   atomic.Pointer[Reader]
 	readAheadWanted store.Signal
-	excerpts        excerpts
 
 	changes store.Changes[*Log]
-	// Configured, if set, is called when a log has been made or its settings changed.
+	// Configured, if set, is called when a log has been created or its settings have changed.
 	Configured func(*store.Tx, *Log)
 
-	// attended holds the groups that have members, and armed is when the driver will call Tick next.
-	attended *btree.BTreeG[*group]
-	armed    time.Duration
+	// activeGroups holds the groups that have members, ordered by group.due.
+	activeGroups *btree.BTreeG[*group]
+	// nextTick is the uptime at which Tick will be called next, and earlier fires when that must be sooner.
+	nextTick time.Duration
 	earlier  store.Signal
 }
 
-// Log is one log.
+// Log is one log. The write lock guards its fields, except those that are atomic or say otherwise.
 type Log struct {
 	engine *Engine
 	store.Definition[api.LogSettings]
 	partitions []*partition
-	// forkedAs and formerEnds are set by restores, and never change while a server runs.
-	forkedAs   store.ResourceID
-	formerEnds map[store.ResourceID][]int64
+	keyIndex   keyIndex
+	groups     btree.Map[string, *group]
+	deleted    bool
+
+	// restoreEpoch is 0 until the log is restored from a backup. epochEnds has, for each earlier epoch, the next offset
+	// of each partition at the restore that ended it. Neither changes while a server runs. See epoch.go.
+	restoreEpoch store.ResourceID
+	epochEnds    map[store.ResourceID][]int64
+
 	// defined completes when the log's settings are on disk.
 	defined store.Ticket
-	// edition counts changes of the settings, so that background work can tell that its plan is out of date.
-	edition uint64
-	deleted bool
-	dealer  dealer
-	crumbs  store.Packer
-	// newest is the time of the last append, or 0 if there was none since the start.
+	// settingsVersion counts changes of the settings, so that background work can tell that its plan is out of date.
+	settingsVersion uint64
+
+	// partitioner has its own lock.
+	partitioner stickyPartitioner
+	// smallBatches collects the records of the partitions that get only a few in one journal entry.
+	smallBatches store.Packer
+	// newest is the time of the last append, or 0 if there has been none since the server started.
 	newest int64
+
 	// reads counts the reads and polls that have begun, reading those under way, and served their messages.
 	reads, reading, served atomic.Int64
 	used                   store.LastUse
 	changeMark             store.ChangeMark
-	index                  keyIndex
-	groups                 btree.Map[string, *group]
-	// reshaping is held by whoever changes stored refs, from taking a snapshot
-	// until the change is on disk. Appends only add refs, so they do not take it.
-	reshaping sync.Mutex
+
+	// rewriteMu is held by whoever changes stored index entries, from taking a snapshot until the change is on disk.
+	// It is taken before the write lock. Appends only add entries, so they do not need it.
+	rewriteMu sync.Mutex
 	// mayBeTooLarge is set if the log has changed since retention last looked at its size.
 	mayBeTooLarge atomic.Bool
 	// changed is closed when readers have something new to see. It is nil while none waits.
@@ -96,35 +101,58 @@ type Log struct {
 // Open loads the logs.
 func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 	e := &Engine{
-		byID: map[store.ResourceID]*Log{}, retention: newAgenda(), compaction: newAgenda(),
-		store: s, limits: limits, logs: store.NewCatalog[api.LogSettings, *Log]("log"),
-		upkeepWanted: store.NewSignal(), readAheadWanted: store.NewSignal(), attended: newAttended(), earlier: store.NewSignal(),
+		store:           s,
+		limits:          limits,
+		logs:            store.NewCatalog[api.LogSettings, *Log]("log"),
+		byID:            map[store.ResourceID]*Log{},
+		retention:       newScheduler(),
+		compaction:      newScheduler(),
+		compactWanted:   store.NewSignal(),
+		readAheadWanted: store.NewSignal(),
+		activeGroups:    newActiveGroups(),
+		earlier:         store.NewSignal(),
 	}
-	tx.AddHolders(refHolders{e})
+	tx.AddHolders(batchHolders{e})
 	return e, e.logs.Load(tx, func(definition store.Definition[api.LogSettings]) (*Log, error) {
 		definition.Settings = definition.Settings.WithDefaults()
 		l := e.newLog()
 		l.Definition = definition
 		e.byID[l.ID] = l
-		l.adoptSettings()
+		l.applySettings()
 		l.noteSettings()
 		for _, p := range l.partitions {
 			if err := p.load(tx); err != nil {
 				return nil, err
 			}
 		}
-		return l, errors.Join(l.index.load(tx), l.loadGroups(tx), l.loadForks(tx))
+		return l, errors.Join(l.keyIndex.load(tx), l.loadGroups(tx), l.loadEpochs(tx))
 	})
 }
 
 func (e *Engine) newLog() *Log {
 	l := &Log{engine: e}
-	l.index = keyIndex{log: l, superseded: worklist{table: tableSuperseded}, tombstones: worklist{table: tableTombstones}}
+	l.keyIndex = keyIndex{
+		log:        l,
+		superseded: worklist{table: tableSuperseded},
+		tombstones: worklist{table: tableTombstones},
+	}
 	return l
 }
 
-// Find returns a log, or an error that says how to create it.
+// Find returns a log, or an error that says how to create it. Call it under the write lock.
 func (e *Engine) Find(name string) (*Log, error) { return e.logs.Find(name) }
+
+// lockAndFind is Find for a caller that does not hold the write lock.
+func (e *Engine) lockAndFind(name string) (l *Log, err error) {
+	ticket, err := e.store.Inspect(func(*store.Tx) (err error) {
+		l, err = e.Find(name)
+		return err
+	})
+	if err != nil {
+		return nil, cmp.Or(ticket.Wait(), err)
+	}
+	return l, nil
+}
 
 // All yields every log, by name.
 func (e *Engine) All(yield func(string, *Log) bool) { e.logs.Ascend("", yield) }
@@ -154,18 +182,21 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	before := l.Settings.WithDefaults()
 	if isNew {
 		l.Definition = e.logs.Define(tx, edit.Name, settings)
 		e.byID[l.ID] = l
 	}
 	if isNew || len(edit.Given) > 0 {
-		l.Settings, l.defined, l.edition = settings, tx.Ticket(), l.edition+1
-		l.adoptSettings()
+		l.Settings = settings
+		l.defined = tx.Ticket()
+		l.settingsVersion++
+		l.applySettings()
 		l.noteSettings()
-		l.index.follow(tx, before)
+		l.keyIndex.applySettings(tx, before)
 		e.logs.Put(tx, l.Definition, storable, l)
-		tx.OnDurable(e.upkeepWanted.Send)
+		tx.OnDurable(e.compactWanted.Send)
 		l.noteCounts()
 		if e.Configured != nil {
 			e.Configured(tx, l)
@@ -179,18 +210,24 @@ func (e *Engine) Put(tx *store.Tx, edit *api.LogEdit) (*api.Log, error) {
 func (l *Log) checkSettings(settings api.LogSettings) error {
 	count := *settings.Partitions
 	if most := l.engine.limits.Partitions; count > most && count > len(l.partitions) {
-		return core.Errorf(core.Invalid, "partitions: a log has at most %d; ask for fewer, or raise --max-partitions", most)
+		return core.Errorf(core.Invalid,
+			"partitions: a log has at most %d; ask for fewer, or raise --max-partitions", most)
 	}
 	if count < len(l.partitions) {
-		return core.Errorf(core.Conflict, "log %q has %d partitions and cannot shrink to %d; copy it into a new log that has fewer", l.Name, len(l.partitions), count)
+		return core.Errorf(core.Conflict,
+			"log %q has %d partitions and cannot shrink to %d; copy it into a new log that has fewer",
+			l.Name, len(l.partitions), count)
 	}
 	if count > len(l.partitions) && *settings.IndexKeys && l.Describe().Stats.Messages > 0 {
-		return core.Errorf(core.Conflict, "log %q has messages and a key index, and growing would move its keys; feed it into a new log that has more partitions", l.Name)
+		return core.Errorf(core.Conflict,
+			"log %q has messages and a key index, and growing would move its keys; "+
+				"feed it into a new log that has more partitions", l.Name)
 	}
 	return settings.Check()
 }
 
-func (l *Log) adoptSettings() {
+// applySettings adds the partitions that the settings call for, and publishes what compression needs to know.
+func (l *Log) applySettings() {
 	l.partitions = slices.Grow(l.partitions, *l.Settings.Partitions-len(l.partitions))
 	for index := len(l.partitions); index < *l.Settings.Partitions; index++ {
 		l.partitions = append(l.partitions, &partition{log: l, index: index})
@@ -202,14 +239,14 @@ func (l *Log) adoptSettings() {
 // Delete removes the log. Its space comes back in the background.
 func (l *Log) Delete(tx *store.Tx) {
 	for _, p := range l.partitions {
-		p.closeRef(tx)
+		p.closeIndexEntry(tx)
 	}
 	l.deleted = true
 	l.noteCounts()
 	l.noteSettings()
 	l.publishLayout()
 	for _, g := range l.groups.Values() {
-		l.engine.attended.Delete(g)
+		l.engine.activeGroups.Delete(g)
 	}
 	delete(l.engine.byID, l.ID)
 	l.engine.logs.Remove(tx, l.Definition)
@@ -229,9 +266,11 @@ func (l *Log) Describe() api.Log {
 		stats.Bytes += p.staged.bytes
 		stats.Partitions[i] = api.PartitionStats{Partition: i, Earliest: p.staged.earliest, Latest: p.staged.latest}
 	}
-	return api.Log{Identity: api.Identity{Name: l.Name, Created: core.Time(l.Created)}, LogSettings: l.Settings, Stats: stats}
+	identity := api.Identity{Name: l.Name, Created: core.Time(l.Created)}
+	return api.Log{Identity: identity, LogSettings: l.Settings, Stats: stats}
 }
 
+// key makes a store key in one of the tables that belong to the whole log.
 func (l *Log) key(table store.Table, numbers ...uint64) string {
 	return store.Key(l.ID, 0, table, numbers...)
 }
@@ -263,4 +302,16 @@ func (l *Log) wakeReaders() {
 		close(l.changed)
 		l.changed = nil
 	}
+}
+
+// update takes the write lock to apply work that was planned outside it, and waits for the sync.
+// It fails if the log has been deleted in the meantime.
+func (l *Log) update(apply func(*store.Tx)) error {
+	return l.engine.store.Do(func(tx *store.Tx) error {
+		if l.deleted {
+			return l.errDeleted()
+		}
+		apply(tx)
+		return nil
+	})
 }

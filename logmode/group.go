@@ -11,55 +11,63 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// group is a consumer group: a committed offset and an owner for each partition.
+// group is a consumer group. It has a committed offset and an owner for each partition of its log.
+//
+// A rebalance (membership.go) only sets each partition's target. The owner hands the partition over at its next poll
+// (poll.go), after that poll's commit, so two members never read the same partition at once. A partition moves without
+// its owner only when that member leaves or its session expires (session.go).
 type group struct {
 	log  *Log
 	name string
 	id   store.ResourceID
 	// seeks counts the group's seeks. A cursor from before the last one is void.
-	seeks   uint64
-	slots   []*slot
-	members map[string]*member
-	// balanced is set once the slots have their heirs. See catchUp.
+	seeks uint64
+	// partitions may be shorter than the log's, until catchUp.
+	partitions []*groupPartition
+	members    map[string]*member
+	// balanced is set once the partitions have their targets, which are not stored. See catchUp.
 	balanced bool
-	// due is a time before which no session ends. Only setDue changes it.
+	// due is an uptime before which no session ends. Only setDue may change it, as it orders Engine.activeGroups.
 	due time.Duration
 	// changed completes when the group's last change is on disk.
 	changed store.Ticket
 	deleted bool
 }
 
-// slot is a group's state in one partition.
-type slot struct {
-	index     int
+// groupPartition is a group's state in one partition.
+type groupPartition struct {
+	index int
+	// committed is the next offset that the group has to process.
 	committed int64
-	// owner reads it now, and heir is who should. Both are nil only while the group is empty.
-	owner, heir *member
-	// past tells a former owner who repeats a commit from one who makes a late one.
-	past []handover
+	// owner is the member that reads it, and target the member that should. Both are nil while the group is empty.
+	owner, target *member
+	// formerOwners has the last few handovers. They tell a former owner's repeated commit from a late one.
+	formerOwners []handover
 	// pins counts the prepared transactions that will commit it.
 	pins int
 }
 
-// handover is where a member left a partition.
+// handover records the committed offset at which a member gave up a partition.
 type handover struct {
 	member    string
 	committed int64
 }
 
+// member is one consumer in a group.
 type member struct {
-	name     string
+	name string
+	// session is its session timeout, and deadline the uptime at which its current session ends.
 	session  time.Duration
 	deadline time.Duration
-	// polling counts its polls and subscriptions under way, which keep it alive.
+	// polling counts its polls and subscriptions under way. Its session does not end while there is one.
 	polling int
-	// polls numbers them, so that an abandoned one hands nothing over behind a newer one's back.
+	// polls is the number of its latest poll. An older one that is still running must not hand partitions over.
 	polls uint64
 	// seeksSeen is the group's count of seeks when the member last polled.
 	seeksSeen uint64
 }
 
-// firstSeek is the seek that places a new group. No member can have read anything before it.
+// firstSeek is the seek that sets a new group's offsets. No member can have read anything before it.
 const firstSeek = 1
 
 // notePoll records that a member reads from where the last seek has put the group.
@@ -70,31 +78,31 @@ func (g *group) notePoll(tx *store.Tx, m *member) {
 	}
 }
 
-// missedSeek reports that all that the member has read is from before the last seek.
+// missedSeek reports whether the member has not polled since the last seek, so that all it has read is out of date.
 func (g *group) missedSeek(m *member) bool { return m.seeksSeen != g.seeks }
 
 func (l *Log) newGroup(name string, id store.ResourceID) *group {
 	g := &group{log: l, name: name, id: id, members: map[string]*member{}, due: notDue}
-	g.addSlots()
+	g.addPartitions()
 	l.groups.Set(name, g)
 	return g
 }
 
-func (g *group) addSlots() {
-	for index := len(g.slots); index < len(g.log.partitions); index++ {
-		g.slots = append(g.slots, &slot{index: index})
+func (g *group) addPartitions() {
+	for index := len(g.partitions); index < len(g.log.partitions); index++ {
+		g.partitions = append(g.partitions, &groupPartition{index: index})
 	}
 }
 
-// slotAt is a copy of a partition's slot, which may be one that the group has yet to add.
-func (g *group) slotAt(index int) slot {
-	if index < len(g.slots) {
-		return *g.slots[index]
+// partitionAt returns a copy of the group's state in a partition, which may be one that the group has yet to add.
+func (g *group) partitionAt(index int) groupPartition {
+	if index < len(g.partitions) {
+		return *g.partitions[index]
 	}
-	return slot{index: index}
+	return groupPartition{index: index}
 }
 
-// findGroup also ends the sessions that have run out.
+// findGroup returns a group, after bringing it up to date with catchUp.
 func (e *Engine) findGroup(tx *store.Tx, target *api.GroupTarget) (*group, error) {
 	if err := core.CheckName(target.Group); err != nil {
 		return nil, core.AsError(err).In("group")
@@ -105,7 +113,9 @@ func (e *Engine) findGroup(tx *store.Tx, target *api.GroupTarget) (*group, error
 	}
 	g, ok := l.groups.Get(target.Group)
 	if !ok {
-		return nil, core.Errorf(core.NotFound, "log %[1]q has no group %[2]q; a first poll creates it: POST /v1/logs/%[1]s/groups/%[2]s/poll", l.Name, target.Group)
+		return nil, core.Errorf(core.NotFound,
+			"log %[1]q has no group %[2]q; a first poll creates it: POST /v1/logs/%[1]s/groups/%[2]s/poll",
+			l.Name, target.Group)
 	}
 	g.catchUp(tx)
 	return g, nil
@@ -128,9 +138,9 @@ func (e *Engine) ListGroups(tx *store.Tx, request *api.PartsRequest) (*api.List[
 	}
 	work := 0
 	return api.Page(&request.ListRequest, &l.groups, func(g *group) api.Group {
-		// Past the bound a group is shown as its last use or timer left it.
+		// The work under the write lock is bounded. Beyond that, a group is shown without catching up.
 		if work < groupWork && (g.hasSessionDue(tx) || g.needsRebalance() && len(g.members) > 0) {
-			work += g.work()
+			work += g.cost()
 			g.catchUp(tx)
 		}
 		return g.describe()
@@ -141,7 +151,7 @@ func (e *Engine) ListGroups(tx *store.Tx, request *api.PartsRequest) (*api.List[
 func (e *Engine) DeleteGroup(tx *store.Tx, request *api.GroupTarget) (*api.Deleted, error) {
 	g, err := e.findGroup(tx, request)
 	if err == nil {
-		err = g.checkUnpinned(g.slots...)
+		err = g.checkUnpinned(g.partitions...)
 	}
 	if err != nil {
 		return nil, err
@@ -150,10 +160,12 @@ func (e *Engine) DeleteGroup(tx *store.Tx, request *api.GroupTarget) (*api.Delet
 	return &api.Deleted{Deleted: g.name}, nil
 }
 
-func (g *group) checkUnpinned(slots ...*slot) error {
-	for _, s := range slots {
-		if s.pins > 0 {
-			return core.Errorf(core.Conflict, "a prepared transaction holds partition %d of group %q; commit it or roll it back first (GET /v1/transactions lists it)", s.index, g.name)
+func (g *group) checkUnpinned(slots ...*groupPartition) error {
+	for _, gp := range slots {
+		if gp.pins > 0 {
+			return core.Errorf(core.Conflict,
+				"a prepared transaction holds partition %d of group %q; "+
+					"commit it or roll it back first (GET /v1/transactions lists it)", gp.index, g.name)
 		}
 	}
 	return nil
@@ -166,12 +178,18 @@ func (g *group) describe() api.Group {
 	}
 	slices.Sort(described.Members)
 	for i := range described.Partitions {
-		s := g.slotAt(i)
-		progress := api.GroupPartition{Partition: i, Committed: s.committed, Latest: g.log.partitions[i].staged.latest, Lag: g.lagOf(&s)}
-		if s.owner != nil {
-			progress.Member = &s.owner.name
+		gp := g.partitionAt(i)
+		progress := api.GroupPartition{
+			Partition: i,
+			Committed: gp.committed,
+			Latest:    g.log.partitions[i].staged.latest,
+			Lag:       g.lagOf(&gp),
 		}
-		described.Partitions[i], described.Lag = progress, described.Lag+progress.Lag
+		if gp.owner != nil {
+			progress.Member = &gp.owner.name
+		}
+		described.Partitions[i] = progress
+		described.Lag += progress.Lag
 	}
 	return described
 }
@@ -179,17 +197,18 @@ func (g *group) describe() api.Group {
 // Seek moves a group's offsets. Its members keep their partitions and go on from there.
 func (e *Engine) Seek(request *api.SeekRequest) (described *api.Group, err error) {
 	if request.To == "" {
-		return nil, core.Errorf(core.Invalid, `"to" is missing; give "earliest", "latest", an offset, a time or a cursor`)
+		return nil, core.Errorf(core.Invalid,
+			`"to" is missing; give "earliest", "latest", an offset, a time or a cursor`)
 	}
 	to, err := parsePosition("to", request.To)
 	if err != nil {
 		return nil, err
 	}
-	l, err := e.open(request.Name)
+	l, err := e.lockAndFind(request.Name)
 	if err != nil {
 		return nil, err
 	}
-	places, err := l.locate(to, request.Partition)
+	addresses, err := l.locate(to, request.Partition)
 	if err != nil {
 		return nil, err
 	}
@@ -198,11 +217,11 @@ func (e *Engine) Seek(request *api.SeekRequest) (described *api.Group, err error
 			return l.errDeleted()
 		}
 		g, err := e.findGroup(tx, &request.GroupTarget)
-		for i := 0; err == nil && i < len(places); i++ {
-			err = g.checkUnpinned(g.slots[places[i].partition])
+		for i := 0; err == nil && i < len(addresses); i++ {
+			err = g.checkUnpinned(g.partitions[addresses[i].partition])
 		}
 		if err == nil {
-			g.seek(tx, places)
+			g.seek(tx, addresses)
 			described = new(g.describe())
 		}
 		return err
@@ -211,60 +230,66 @@ func (e *Engine) Seek(request *api.SeekRequest) (described *api.Group, err error
 }
 
 // locate resolves a position to an offset in each partition that it covers.
-func (l *Log) locate(to position, only *int) (places []place, err error) {
-	err = l.inspect(to.partitionOf(only), nil, func(s *sight) error {
+func (l *Log) locate(to position, only *int) (addresses []address, err error) {
+	err = l.withSnapshot(to.partitionOf(only), nil, func(s *logSnapshot) error {
 		err := s.seekWithin(to)
-		for _, t := range s.tracks {
-			places = append(places, place{t.index, t.next})
+		for _, c := range s.cursors {
+			addresses = append(addresses, address{c.index, c.next})
 		}
 		return err
 	})
-	return places, err
+	return addresses, err
 }
 
-// withEarliest has a place for each partition: the given one, or else its earliest offset.
-func (l *Log) withEarliest(given []place) []place {
-	places := make([]place, len(l.partitions))
+// withEarliest returns an address in each partition: the given one, or else the partition's earliest offset.
+func (l *Log) withEarliest(given []address) []address {
+	addresses := make([]address, len(l.partitions))
 	for i, partition := range l.partitions {
-		places[i] = place{i, partition.durable.earliest}
+		addresses[i] = address{i, partition.durable.earliest}
 	}
 	for _, p := range given {
-		places[p.partition] = p
+		addresses[p.partition] = p
 	}
-	return places
+	return addresses
 }
 
-func (g *group) seek(tx *store.Tx, places []place) {
+// seek sets committed offsets, and voids all cursors of the group.
+func (g *group) seek(tx *store.Tx, addresses []address) {
 	g.seeks++
 	g.save(tx)
-	for _, p := range places {
-		s := g.slots[p.partition]
-		s.committed, s.past = p.offset, nil
-		g.saveSlot(tx, s)
+	for _, p := range addresses {
+		gp := g.partitions[p.partition]
+		gp.committed = p.offset
+		gp.formerOwners = nil
+		g.savePartition(tx, gp)
 	}
 	g.log.wakeReaders()
 }
 
 func checkMemberName(name string) error {
 	if name == "" || len(name) > core.MaxNameBytes {
-		return core.Errorf(core.Invalid, `"member" is required and has at most %d bytes; choose a name that no other running consumer has, such as its host name`, core.MaxNameBytes)
+		return core.Errorf(core.Invalid, `"member" is required and has at most %d bytes; `+
+			"choose a name that no other running consumer has, such as its host name", core.MaxNameBytes)
 	}
 	return nil
 }
 
+// membership lists the partitions that a member owns, and those of them that it is to hand over. m may be nil.
 func (g *group) membership(m *member) *api.Membership {
 	answer := &api.Membership{Partitions: []int{}, Handover: []int{}}
-	for _, s := range g.slots {
-		if m != nil && s.owner == m {
-			answer.Partitions = append(answer.Partitions, s.index)
-			if s.heir != m {
-				answer.Handover = append(answer.Handover, s.index)
+	for _, gp := range g.partitions {
+		if m != nil && gp.owner == m {
+			answer.Partitions = append(answer.Partitions, gp.index)
+			if gp.target != m {
+				answer.Handover = append(answer.Handover, gp.index)
 			}
 		}
 	}
 	return answer
 }
 
-func sortedMembers(members map[string]*member, before func(a, b *member) int) []*member {
-	return slices.SortedFunc(maps.Values(members), func(a, b *member) int { return cmp.Or(before(a, b), cmp.Compare(a.name, b.name)) })
+func sortedMembers(members map[string]*member, compare func(a, b *member) int) []*member {
+	return slices.SortedFunc(maps.Values(members), func(a, b *member) int {
+		return cmp.Or(compare(a, b), cmp.Compare(a.name, b.name))
+	})
 }

@@ -7,10 +7,10 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-func (x *groupTrial) members() []string { return slices.Sorted(maps.Keys(x.deadlines)) }
+func (x *groupModel) members() []string { return slices.Sorted(maps.Keys(x.deadlines)) }
 
-func (x *groupTrial) ownedBy(name string) (owned []int) {
-	for p, l := range x.lots {
+func (x *groupModel) ownedBy(name string) (owned []int) {
+	for p, l := range x.partitions {
 		if l.owner == name {
 			owned = append(owned, p)
 		}
@@ -19,30 +19,30 @@ func (x *groupTrial) ownedBy(name string) (owned []int) {
 }
 
 // countMoves finds the fewest moves that give even shares, after members or partitions have changed.
-func (x *groupTrial) countMoves() {
+func (x *groupModel) countMoves() {
 	above := 0
 	x.moves = 0
 	for name := range x.deadlines {
-		if excess := len(x.ownedBy(name)) - len(x.lots)/len(x.deadlines); excess > 0 {
+		if excess := len(x.ownedBy(name)) - len(x.partitions)/len(x.deadlines); excess > 0 {
 			x.moves, above = x.moves+excess, above+1
 		}
 	}
 	if above > 0 {
-		x.moves -= min(above, len(x.lots)%len(x.deadlines))
+		x.moves -= min(above, len(x.partitions)%len(x.deadlines))
 	}
 }
 
 // observe checks the group after each step. Only the member that has just polled may have lost partitions.
-func (x *groupTrial) observe(polled string) *api.Group {
+func (x *groupModel) observe(polled string) *api.Group {
 	x.Helper()
-	group, err := inTurn(x.rig, x.engine.GetGroup, new(asMember("").GroupTarget))
+	group, err := underLock(x.rig, x.engine.GetGroup, new(asMember("").GroupTarget))
 	x.must(err)
-	if !slices.Equal(group.Members, x.members()) || len(group.Partitions) != len(x.lots) {
-		x.Fatalf("the group is %+v; want the members %v and %d partitions", group, x.members(), len(x.lots))
+	if !slices.Equal(group.Members, x.members()) || len(group.Partitions) != len(x.partitions) {
+		x.Fatalf("the group is %+v; want the members %v and %d partitions", group, x.members(), len(x.partitions))
 	}
 	lag := int64(0)
 	for p, got := range group.Partitions {
-		l, owner := x.lots[p], ""
+		l, owner := x.partitions[p], ""
 		if got.Member != nil {
 			owner = *got.Member
 		}
@@ -63,8 +63,8 @@ func (x *groupTrial) observe(polled string) *api.Group {
 	return group
 }
 
-func (x *groupTrial) moved(p int, to, polled string) {
-	l := x.lots[p]
+func (x *groupModel) moved(p int, to, polled string) {
+	l := x.partitions[p]
 	if _, isMember := x.deadlines[l.owner]; isMember {
 		x.moves--
 		if l.owner != polled {
@@ -77,17 +77,17 @@ func (x *groupTrial) moved(p int, to, polled string) {
 }
 
 // settle has every member commit and poll, after which the shares must be even.
-func (x *groupTrial) settle() {
+func (x *groupModel) settle() {
 	for _, name := range x.members() {
 		// A stale commit refuses the first poll.
-		x.poll(name, pollPlan{max: 5, commit: true})
+		x.poll(name, pollOptions{max: 5, commit: true})
 		if x.holds[name] == nil {
-			x.poll(name, pollPlan{max: 5})
+			x.poll(name, pollOptions{max: 5})
 		}
 	}
 	for _, name := range x.members() {
-		if extra := len(x.ownedBy(name)) - len(x.lots)/len(x.deadlines); extra != 0 && extra != 1 {
-			x.Fatalf("%s owns %v of %d partitions among %v", name, x.ownedBy(name), len(x.lots), x.members())
+		if extra := len(x.ownedBy(name)) - len(x.partitions)/len(x.deadlines); extra != 0 && extra != 1 {
+			x.Fatalf("%s owns %v of %d partitions among %v", name, x.ownedBy(name), len(x.partitions), x.members())
 		}
 	}
 }

@@ -26,8 +26,8 @@ type event struct {
 	accounted, delivered bool
 }
 
-// lot is the model of one partition.
-type lot struct {
+// partitionModel is the model of one partition.
+type partitionModel struct {
 	events              []*event
 	earliest, committed int64
 	owner               string
@@ -42,12 +42,12 @@ type bookmark struct {
 	to    map[int]int64
 }
 
-// groupTrial runs a group beside its model. The model does not choose owners; it checks the group's choice.
-type groupTrial struct {
+// groupModel runs a group beside its model. The model does not choose owners; it checks the group's choice.
+type groupModel struct {
 	*rig
-	lots      []*lot
-	newest    map[string]*event
-	deadlines map[string]time.Duration
+	partitions []*partitionModel
+	newest     map[string]*event
+	deadlines  map[string]time.Duration
 	// holds is the cursor that each consumer would pass on, and held every one that it got.
 	holds map[string]*bookmark
 	held  map[string][]*bookmark
@@ -64,17 +64,17 @@ func TestAGroupMatchesItsModel(t *testing.T) {
 	t.Parallel()
 	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		x := &groupTrial{
+		x := &groupModel{
 			rig: startRig(t, newDir()), clean: rapid.IntRange(0, 2).Draw(t, "clean") == 0,
 			deadlines: map[string]time.Duration{}, holds: map[string]*bookmark{}, held: map[string][]*bookmark{},
 			polledAt: map[string]int{},
 		}
 		defer x.stop()
 		x.grow(rapid.IntRange(1, 7).Draw(t, "partitions"))
-		x.poll("a", pollPlan{max: 1})
+		x.poll("a", pollOptions{max: 1})
 		actions := map[string]func(*rapid.T){
 			"publish": x.append, "publish more": x.append, "poll": x.anyPoll, "poll more": x.anyPoll, "poll again": x.anyPoll,
-			"commit": x.anyCommit, "heartbeat": x.heartbeat, "leave": x.leave, "truncate": x.cut, "upset": x.upset,
+			"commit": x.anyCommit, "heartbeat": x.heartbeat, "leave": x.leave, "truncate": x.truncateSome, "upset": x.disrupt,
 			"settle": func(*rapid.T) { x.settle() },
 		}
 		if !x.clean {
@@ -86,7 +86,7 @@ func TestAGroupMatchesItsModel(t *testing.T) {
 			if round == enoughRounds {
 				t.Fatal("the group never catches up")
 			}
-			x.poll("a", pollPlan{max: 100, commit: true})
+			x.poll("a", pollOptions{max: 100, commit: true})
 			x.settle()
 		}
 	})
@@ -109,15 +109,15 @@ func (r *rig) pollOnce(request api.PollRequest) (*api.PollAnswer, error) {
 	return poller.Read(context.Background(), 0)
 }
 
-func (x *groupTrial) grow(by int) {
+func (x *groupModel) grow(by int) {
 	for range by {
-		x.lots = append(x.lots, &lot{leftAt: map[string]int64{}})
+		x.partitions = append(x.partitions, &partitionModel{leftAt: map[string]int64{}})
 	}
 	x.newest = map[string]*event{}
-	x.configure(fmt.Sprintf(`{"partitions":%d}`, len(x.lots)))
+	x.configure(fmt.Sprintf(`{"partitions":%d}`, len(x.partitions)))
 }
 
-func (x *groupTrial) append(t *rapid.T) {
+func (x *groupModel) append(t *rapid.T) {
 	messages := make([]core.Message, rapid.IntRange(1, 10).Draw(t, "count"))
 	for i := range messages {
 		messages[i] = keyed(drawKey(t), fmt.Sprint(x.clock.Uptime(), i))
@@ -125,30 +125,30 @@ func (x *groupTrial) append(t *rapid.T) {
 	for i, result := range x.publish(messages...) {
 		key := string(messages[i].Key)
 		x.newest[key] = &event{text: string(messages[i].Body), follows: x.newest[key]}
-		x.lots[result.Partition].events = append(x.lots[result.Partition].events, x.newest[key])
+		x.partitions[result.Partition].events = append(x.partitions[result.Partition].events, x.newest[key])
 	}
 	x.advance(time.Microsecond)
 }
 
-func (x *groupTrial) renew(name string) {
+func (x *groupModel) renew(name string) {
 	if _, isMember := x.deadlines[name]; isMember {
 		x.deadlines[name] = x.clock.Uptime() + modelSession
 	}
 }
 
-type pollPlan struct {
+type pollOptions struct {
 	max                 int
 	commit, after, lost bool
 }
 
-func (x *groupTrial) anyPoll(t *rapid.T) {
-	plan := pollPlan{max: rapid.IntRange(1, 8).Draw(t, "max"), lost: rapid.IntRange(0, 4).Draw(t, "lost") == 4}
+func (x *groupModel) anyPoll(t *rapid.T) {
+	plan := pollOptions{max: rapid.IntRange(1, 8).Draw(t, "max"), lost: rapid.IntRange(0, 4).Draw(t, "lost") == 4}
 	plan.commit = x.clean || rapid.Bool().Draw(t, "commit")
 	plan.after = !plan.commit && rapid.Bool().Draw(t, "after")
 	x.poll(drawMember(t), plan)
 }
 
-func (x *groupTrial) poll(name string, plan pollPlan) {
+func (x *groupModel) poll(name string, plan pollOptions) {
 	request, mark := api.PollRequest{MemberRequest: asMember(name), Max: plan.max, Session: api.Duration(modelSession)}, x.holds[name]
 	var read map[int]int64
 	if mark != nil && plan.commit {
@@ -173,8 +173,8 @@ func (x *groupTrial) poll(name string, plan pollPlan) {
 		x.countMoves()
 	}
 	x.observe(name)
-	if owned := x.ownedBy(name); !slices.Equal(answer.Partitions, owned) || len(owned) > (len(x.lots)+len(x.deadlines)-1)/len(x.deadlines) {
-		x.Fatalf("%s is told that it owns %v, and owns %v of %d", name, answer.Partitions, owned, len(x.lots))
+	if owned := x.ownedBy(name); !slices.Equal(answer.Partitions, owned) || len(owned) > (len(x.partitions)+len(x.deadlines)-1)/len(x.deadlines) {
+		x.Fatalf("%s is told that it owns %v, and owns %v of %d", name, answer.Partitions, owned, len(x.partitions))
 	}
 	mark = x.checkAnswer(answer, plan, read)
 	if !plan.lost {
@@ -183,10 +183,10 @@ func (x *groupTrial) poll(name string, plan pollPlan) {
 }
 
 // checkAnswer wants each owned partition to go on just where the group, or the cursor in "after", stands.
-func (x *groupTrial) checkAnswer(answer *api.PollAnswer, plan pollPlan, read map[int]int64) *bookmark {
+func (x *groupModel) checkAnswer(answer *api.PollAnswer, plan pollOptions, read map[int]int64) *bookmark {
 	next, skipped, waiting := map[int]int64{}, int64(0), 0
 	for _, p := range answer.Partitions {
-		l := x.lots[p]
+		l := x.partitions[p]
 		for next[p] = max(l.committed, read[p]); next[p] < l.earliest; next[p]++ {
 			skipped++
 			l.events[next[p]].accounted = l.events[next[p]].accounted || !plan.lost
@@ -197,7 +197,7 @@ func (x *groupTrial) checkAnswer(answer *api.PollAnswer, plan pollPlan, read map
 		x.Fatalf("got %d messages and %d skipped, want %d and %d", answer.Len(), answer.Skipped, min(waiting, plan.max), skipped)
 	}
 	for d := range answer.All {
-		e := x.lots[d.Partition].events[d.Offset]
+		e := x.partitions[d.Partition].events[d.Offset]
 		if want, owns := next[d.Partition]; !owns || d.Offset != want || string(d.Body) != e.text {
 			x.Fatalf("got %+v; want the next of %v", d, next)
 		}
@@ -210,62 +210,62 @@ func (x *groupTrial) checkAnswer(answer *api.PollAnswer, plan pollPlan, read map
 		}
 		e.accounted, e.delivered = true, true
 	}
-	maps.DeleteFunc(next, func(p int, to int64) bool { return to == x.lots[p].committed })
+	maps.DeleteFunc(next, func(p int, to int64) bool { return to == x.partitions[p].committed })
 	return &bookmark{text: answer.Next, seeks: x.seeks, to: next}
 }
 
 // committed checks the outcome of committing a cursor, follows it, and reports whether it held.
-func (x *groupTrial) committed(name string, mark *bookmark, err error) bool {
+func (x *groupModel) committed(name string, mark *bookmark, err error) bool {
 	stale := mark.seeks != x.seeks
 	for p, to := range mark.to {
-		stale = stale || x.lots[p].owner != name && to > x.lots[p].leftAt[name]
+		stale = stale || x.partitions[p].owner != name && to > x.partitions[p].leftAt[name]
 	}
 	x.wantKind(err, core.StaleCommit, stale)
 	if stale {
 		return false
 	}
 	for p, to := range mark.to {
-		x.lots[p].committed = max(x.lots[p].committed, to)
+		x.partitions[p].committed = max(x.partitions[p].committed, to)
 	}
 	return true
 }
 
-func (x *groupTrial) anyCommit(t *rapid.T) {
+func (x *groupModel) anyCommit(t *rapid.T) {
 	if name := drawMember(t); len(x.held[name]) > 0 {
 		x.commit(name, x.held[name][len(x.held[name])-1-rapid.IntRange(0, len(x.held[name])-1).Draw(t, "cursors ago")])
 	}
 }
 
-func (x *groupTrial) commit(name string, mark *bookmark) {
-	_, err := inTurn(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Cursor: mark.text})
+func (x *groupModel) commit(name string, mark *bookmark) {
+	_, err := underLock(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Cursor: mark.text})
 	x.renew(name)
 	x.committed(name, mark, err)
 	x.observe("")
 }
 
 // commitOffsets commits how far a consumer has read in the partitions that it owns, which after a seek may be out of date.
-func (x *groupTrial) commitOffsets(t *rapid.T) {
+func (x *groupModel) commitOffsets(t *rapid.T) {
 	name := drawMember(t)
 	if x.holds[name] == nil {
 		return
 	}
 	offsets := maps.Clone(x.holds[name].to)
-	maps.DeleteFunc(offsets, func(p int, _ int64) bool { return x.lots[p].owner != name })
-	_, err := inTurn(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Offsets: offsets})
+	maps.DeleteFunc(offsets, func(p int, _ int64) bool { return x.partitions[p].owner != name })
+	_, err := underLock(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Offsets: offsets})
 	x.renew(name)
 	stale := len(offsets) > 0 && x.polledAt[name] != x.seeks
 	x.wantKind(err, core.StaleCommit, stale)
 	for p, to := range offsets {
 		if !stale {
-			x.lots[p].committed = max(x.lots[p].committed, to)
+			x.partitions[p].committed = max(x.partitions[p].committed, to)
 		}
 	}
 	x.observe("")
 }
 
-func (x *groupTrial) heartbeat(t *rapid.T) {
+func (x *groupModel) heartbeat(t *rapid.T) {
 	name := drawMember(t)
-	answer, err := inTurn(x.rig, x.engine.Heartbeat, new(asMember(name)))
+	answer, err := underLock(x.rig, x.engine.Heartbeat, new(asMember(name)))
 	_, isMember := x.deadlines[name]
 	x.wantKind(err, core.NotFound, !isMember)
 	if isMember && !slices.Equal(answer.Partitions, x.ownedBy(name)) {
@@ -275,26 +275,29 @@ func (x *groupTrial) heartbeat(t *rapid.T) {
 	x.observe("")
 }
 
-func (x *groupTrial) leave(t *rapid.T) {
+func (x *groupModel) leave(t *rapid.T) {
 	name := drawMember(t)
 	if x.clean && x.holds[name] != nil {
 		x.commit(name, x.holds[name])
 	}
-	_, err := inTurn(x.rig, x.engine.Leave, new(asMember(name)))
+	_, err := underLock(x.rig, x.engine.Leave, new(asMember(name)))
 	x.must(err)
 	delete(x.deadlines, name)
 	x.countMoves()
 	x.observe("")
 }
 
-func (x *groupTrial) wait(t *rapid.T) {
+func (x *groupModel) wait(t *rapid.T) {
 	x.advance(time.Duration(rapid.IntRange(1, 6).Draw(t, "seconds")) * time.Second)
 }
 
-func (x *groupTrial) advance(by time.Duration) {
+func (x *groupModel) advance(by time.Duration) {
 	x.clock.Advance(by)
 	var due time.Duration
-	x.must(x.store.Do(func(tx *store.Tx) error { due = x.engine.Tick(tx); return nil }))
+	x.must(x.store.Do(func(tx *store.Tx) error {
+		due = x.engine.Tick(tx)
+		return nil
+	}))
 	maps.DeleteFunc(x.deadlines, func(_ string, deadline time.Duration) bool { return deadline <= x.clock.Uptime() })
 	if len(x.deadlines) > 0 && due != slices.Min(slices.Collect(maps.Values(x.deadlines))) {
 		x.Fatalf("the next tick is due at %v, and sessions end at %v", due, x.deadlines)
@@ -303,17 +306,17 @@ func (x *groupTrial) advance(by time.Duration) {
 	x.observe("")
 }
 
-func (x *groupTrial) seek(t *rapid.T) {
-	request, p := api.SeekRequest{GroupTarget: asMember("").GroupTarget, To: api.Earliest}, rapid.IntRange(-1, len(x.lots)-1).Draw(t, "partition")
+func (x *groupModel) seek(t *rapid.T) {
+	request, p := api.SeekRequest{GroupTarget: asMember("").GroupTarget, To: api.Earliest}, rapid.IntRange(-1, len(x.partitions)-1).Draw(t, "partition")
 	if p >= 0 {
-		l := x.lots[p]
+		l := x.partitions[p]
 		l.committed = rapid.Int64Range(l.earliest, int64(len(l.events))).Draw(t, "to")
 		request.To, request.Partition = api.AtOffset(l.committed), &p
 	}
 	_, err := x.engine.Seek(&request)
 	x.must(err)
 	x.seeks++
-	for _, l := range x.lots {
+	for _, l := range x.partitions {
 		if p < 0 {
 			l.committed = l.earliest
 		}
@@ -324,17 +327,17 @@ func (x *groupTrial) seek(t *rapid.T) {
 	x.observe("")
 }
 
-func (x *groupTrial) cut(t *rapid.T) {
-	p := rapid.IntRange(0, len(x.lots)-1).Draw(t, "partition")
-	l := x.lots[p]
+func (x *groupModel) truncateSome(t *rapid.T) {
+	p := rapid.IntRange(0, len(x.partitions)-1).Draw(t, "partition")
+	l := x.partitions[p]
 	l.earliest = rapid.Int64Range(l.earliest, int64(len(l.events))).Draw(t, "before")
 	_, err := x.truncate(api.AtOffset(l.earliest), &p)
 	x.must(err)
 	x.observe("")
 }
 
-// upset grows the log or restarts the server.
-func (x *groupTrial) upset(t *rapid.T) {
+// disrupt grows the log or restarts the server.
+func (x *groupModel) disrupt(t *rapid.T) {
 	switch rapid.IntRange(0, 3).Draw(t, "upset") {
 	case 1:
 		x.grow(rapid.IntRange(1, 2).Draw(t, "by"))

@@ -7,10 +7,11 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// The two parts of a group's keys in tableGroupState. Members sort first, since slots name them.
+// The two parts of a group's keys in tableGroupState. Members sort first, so they are loaded before the partitions
+// that name them as owners.
 const (
 	partMembers = iota
-	partSlots
+	partPartitions
 )
 
 func (g *group) key() string { return g.log.key(tableGroups) + g.name }
@@ -33,8 +34,9 @@ func (g *group) saveMember(tx *store.Tx, m *member) {
 	g.put(tx, g.stateKey(partMembers)+m.name, core.AppendUvarints(nil, uint64(m.session)))
 }
 
-// The seeks that members have seen lie in a table of their own, because builds that do not know them refuse a longer record of
-// a member. Such a build leaves them behind when it seeks, which only asks each member for one more poll.
+// seeksSeenPrefix begins the keys of member.seeksSeen. That has a table of its own, because earlier releases refuse a
+// member's record if it is longer. Such a release leaves these keys out of date when it seeks, which only costs each
+// member one more poll before it may commit by offsets.
 func (g *group) seeksSeenPrefix() string { return g.log.key(tableSeeksSeen, uint64(g.id)) }
 
 func (g *group) saveSeeksSeen(tx *store.Tx, m *member) {
@@ -50,16 +52,18 @@ func (g *group) forgetMember(tx *store.Tx, m *member) {
 	g.changed = tx.Ticket()
 }
 
-func (g *group) saveSlot(tx *store.Tx, s *slot) {
+func (g *group) savePartition(tx *store.Tx, gp *groupPartition) {
 	owner := ""
-	if s.owner != nil {
-		owner = s.owner.name
+	if gp.owner != nil {
+		owner = gp.owner.name
 	}
-	value := core.AppendSized(core.AppendUvarints(nil, uint64(s.committed)), owner)
-	for _, h := range s.past {
-		value = core.AppendUvarints(core.AppendSized(value, h.member), uint64(h.committed))
+	value := core.AppendUvarints(nil, uint64(gp.committed))
+	value = core.AppendSized(value, owner)
+	for _, h := range gp.formerOwners {
+		value = core.AppendSized(value, h.member)
+		value = core.AppendUvarints(value, uint64(h.committed))
 	}
-	g.put(tx, g.stateKey(partSlots, uint64(s.index)), value)
+	g.put(tx, g.stateKey(partPartitions, uint64(gp.index)), value)
 }
 
 func (g *group) remove(tx *store.Tx) {
@@ -74,18 +78,21 @@ func (g *group) remove(tx *store.Tx) {
 	if len(g.members) > 0 {
 		g.log.used.Stamp()
 	}
-	g.log.engine.attended.Delete(g)
+	g.log.engine.activeGroups.Delete(g)
 	g.log.wakeReaders()
 }
 
-// loadGroups gives each member a fresh session.
+// loadGroups loads the log's groups, and gives each member a fresh session.
 func (l *Log) loadGroups(tx *store.Tx) error {
 	whole := true
 	tx.Scan(l.key(tableGroups), "", func(key string, value []byte) bool {
 		d := core.Decode(value)
 		g := l.newGroup(store.KeyText(key), store.ResourceID(d.Uint()))
 		g.seeks = d.Uint()
-		whole = d.OK() && g.load(tx)
+		whole = d.OK()
+		if whole {
+			whole = g.load(tx)
+		}
 		return whole
 	})
 	if !whole {
@@ -99,6 +106,7 @@ func (l *Log) loadGroups(tx *store.Tx) error {
 	return nil
 }
 
+// load reads the group's members and partitions, and reports whether all their records are sound.
 func (g *group) load(tx *store.Tx) bool {
 	whole := true
 	tx.Scan(g.stateKey(), "", func(key string, value []byte) bool {
@@ -107,10 +115,11 @@ func (g *group) load(tx *store.Tx) bool {
 			name := key[len(g.stateKey(partMembers)):]
 			g.members[name] = &member{name: name, session: time.Duration(d.Int()), seeksSeen: firstSeek}
 		} else {
-			s := g.slots[store.KeyNumber(key, 2)]
-			s.committed, s.owner = d.Int(), g.members[string(d.Sized())]
+			gp := g.partitions[store.KeyNumber(key, 2)]
+			gp.committed = d.Int()
+			gp.owner = g.members[string(d.Sized())]
 			for d.More() {
-				s.past = append(s.past, handover{member: string(d.Sized()), committed: d.Int()})
+				gp.formerOwners = append(gp.formerOwners, handover{member: string(d.Sized()), committed: d.Int()})
 			}
 		}
 		whole = d.OK()
@@ -122,7 +131,7 @@ func (g *group) load(tx *store.Tx) bool {
 	return whole
 }
 
-// loadSeeksSeen takes a record that it cannot read for a missed seek, which the member's next poll mends.
+// loadSeeksSeen treats a record that it cannot read as a missed seek, which the member's next poll puts right.
 func (g *group) loadSeeksSeen(tx *store.Tx) {
 	prefix := g.seeksSeenPrefix()
 	tx.Scan(prefix, "", func(key string, value []byte) bool {

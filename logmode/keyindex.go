@@ -8,102 +8,107 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// place is a message's address in its log.
-type place struct {
+// address locates a message in its log.
+type address struct {
 	partition int
 	offset    int64
 }
 
-// indexEntry is a key's newest message.
-type indexEntry struct {
-	place
-	// time orders a key's messages that "partition" has put into different partitions.
+// keyEntry is the key index's value for one key: where its newest message is.
+type keyEntry struct {
+	address
+	// time orders the messages of a key that publishers have sent to different partitions by naming them.
 	time int64
 }
 
-func (e indexEntry) encode() []byte {
+func (e keyEntry) encode() []byte {
 	return core.AppendUvarints(make([]byte, 0, 16), uint64(e.partition), uint64(e.offset), uint64(e.time))
 }
 
-func decodeIndexEntry(value []byte) (indexEntry, bool) {
+func decodeKeyEntry(value []byte) (keyEntry, bool) {
 	d := core.Decode(value)
-	return indexEntry{place{int(d.Int()), d.Int()}, d.Int()}, value != nil && d.OK()
+	entry := keyEntry{address: address{partition: int(d.Int()), offset: d.Int()}, time: d.Int()}
+	return entry, value != nil && d.OK()
 }
 
-func (e indexEntry) isAfter(other indexEntry) bool {
+func (e keyEntry) isNewerThan(other keyEntry) bool {
 	if e.partition == other.partition {
 		return e.offset > other.offset
 	}
 	return e.time > other.time
 }
 
-// keyIndex maps each key to its newest message. In a compacted log each write
-// also lists the message that it supersedes, so that compaction costs what
-// changed and never scans or holds the whole set of keys.
+// keyIndex maps each message key to its newest message. In a compacted log, each append also lists the message that it
+// supersedes. So the cost of compaction follows what has changed, and it never scans or holds the whole set of keys.
 type keyIndex struct {
 	log *Log
-	// epoch changes when the index is switched off, since its keys are then swept in the background.
-	epoch uint64
-	// cutSinceCleaning counts the messages that retention took while entries may still name them.
-	cutSinceCleaning       int64
+	// generation is part of each stored key. It changes when the index is switched off, so that a new index does not
+	// meet the old keys while those are deleted in the background.
+	generation uint64
+	// truncatedSinceCleaning counts the messages that were truncated away, and that entries may still point at.
+	truncatedSinceCleaning int64
+	// superseded and tombstones list the messages that compaction is to remove.
 	superseded, tombstones worklist
-	dirty                  bool
+	// dirty is set while a Flush is due.
+	dirty bool
 }
 
-func (x *keyIndex) prefix() string { return x.log.key(tableKeys, x.epoch) }
+func (x *keyIndex) prefix() string { return x.log.key(tableKeys, x.generation) }
 
+// keyOf returns the store's key for a message key.
 func (x *keyIndex) keyOf(key []byte) string { return x.prefix() + string(key) }
 
-// get leaves out an entry whose message retention has taken.
-func (x *keyIndex) get(tx *store.Tx, indexKey string) (indexEntry, bool) {
-	entry, ok := decodeIndexEntry(tx.Get(indexKey))
+// get returns a key's entry. It reports false if there is none, or if its message has been truncated away.
+func (x *keyIndex) get(tx *store.Tx, storeKey string) (keyEntry, bool) {
+	entry, ok := decodeKeyEntry(tx.Get(storeKey))
 	return entry, ok && entry.offset >= x.log.partitions[entry.partition].staged.earliest
 }
 
 // add indexes a message that is being appended.
-func (x *keyIndex) add(tx *store.Tx, record core.Record, entry indexEntry) {
+func (x *keyIndex) add(tx *store.Tx, record core.Record, entry keyEntry) {
 	key := record.Fields.Get(core.FieldKey)
 	if key == nil {
 		return
 	}
-	indexKey := x.keyOf(key)
+	storeKey := x.keyOf(key)
 	if *x.log.Settings.Compact {
-		if old, ok := x.get(tx, indexKey); ok {
-			x.list(tx, &x.superseded, old.place)
+		if old, ok := x.get(tx, storeKey); ok {
+			x.enqueue(tx, &x.superseded, old.address)
 		}
 	}
-	x.set(tx, indexKey, record, entry)
+	x.set(tx, storeKey, record, entry)
 }
 
 // set makes a message its key's newest.
-func (x *keyIndex) set(tx *store.Tx, indexKey string, record core.Record, entry indexEntry) {
+func (x *keyIndex) set(tx *store.Tx, storeKey string, record core.Record, entry keyEntry) {
 	if record.Kind == core.Tombstone {
-		x.list(tx, &x.tombstones, entry.place)
+		x.enqueue(tx, &x.tombstones, entry.address)
 	}
-	tx.Put(indexKey, entry.encode())
+	tx.Put(storeKey, entry.encode())
 }
 
-// list does nothing unless the log is compacted.
-func (x *keyIndex) list(tx *store.Tx, w *worklist, p place) {
+// enqueue adds a message to a worklist, if the log is compacted.
+func (x *keyIndex) enqueue(tx *store.Tx, w *worklist, p address) {
 	if *x.log.Settings.Compact {
 		w.pending = append(w.pending, p)
 		x.touch(tx)
 	}
 }
 
-// follow brings the index in line with changed settings.
-func (x *keyIndex) follow(tx *store.Tx, before api.LogSettings) {
+// applySettings drops the index or starts its backfill, as a change of the log's settings requires.
+func (x *keyIndex) applySettings(tx *store.Tx, before api.LogSettings) {
 	now := x.log.Settings
 	rebuild := *now.IndexKeys && !*before.IndexKeys || *now.Compact && !*before.Compact
 	drop := *before.IndexKeys && !*now.IndexKeys
 	if *before.Compact && !*now.Compact {
-		// Switching it on again lists everything anew.
+		// If compaction is switched on again, the backfill lists everything anew.
 		x.superseded.clear(tx, x.log)
 		x.tombstones.clear(tx, x.log)
 	}
 	if drop {
 		tx.Drop(x.prefix(), store.PrefixEnd(x.prefix()))
-		x.epoch, x.cutSinceCleaning = x.epoch+1, 0
+		x.generation++
+		x.truncatedSinceCleaning = 0
 		x.touch(tx)
 	}
 	for _, p := range x.log.partitions {
@@ -117,17 +122,19 @@ func (x *keyIndex) follow(tx *store.Tx, before api.LogSettings) {
 	}
 }
 
+// isComplete reports whether no partition awaits a backfill.
 func (x *keyIndex) isComplete() bool {
 	return !slices.ContainsFunc(x.log.partitions, func(p *partition) bool { return !p.staged.isIndexed() })
 }
 
-func (x *keyIndex) noteCut(tx *store.Tx, messages int64) {
+func (x *keyIndex) noteTruncated(tx *store.Tx, messages int64) {
 	if *x.log.Settings.IndexKeys {
-		x.cutSinceCleaning += messages
+		x.truncatedSinceCleaning += messages
 		x.touch(tx)
 	}
 }
 
+// touch makes the store call Flush before it seals the current journal entry.
 func (x *keyIndex) touch(tx *store.Tx) {
 	if !x.dirty {
 		x.dirty = true
@@ -143,18 +150,20 @@ func (x *keyIndex) Flush(tx *store.Tx) {
 	}
 	x.superseded.flush(tx, x.log)
 	x.tombstones.flush(tx, x.log)
-	tx.Put(x.log.key(tableIndexState), core.AppendUvarints(nil, x.epoch, uint64(x.cutSinceCleaning),
+	tx.Put(x.log.key(tableKeyIndexState), core.AppendUvarints(nil, x.generation, uint64(x.truncatedSinceCleaning),
 		x.superseded.head, x.superseded.tail, x.tombstones.head, x.tombstones.tail))
 }
 
 func (x *keyIndex) load(tx *store.Tx) error {
-	value := tx.Get(x.log.key(tableIndexState))
+	value := tx.Get(x.log.key(tableKeyIndexState))
 	if value == nil {
 		return nil
 	}
 	d := core.Decode(value)
-	x.epoch, x.cutSinceCleaning = d.Uint(), d.Int()
-	x.superseded.head, x.superseded.tail, x.tombstones.head, x.tombstones.tail = d.Uint(), d.Uint(), d.Uint(), d.Uint()
+	x.generation = d.Uint()
+	x.truncatedSinceCleaning = d.Int()
+	x.superseded.head, x.superseded.tail = d.Uint(), d.Uint()
+	x.tombstones.head, x.tombstones.tail = d.Uint(), d.Uint()
 	if !d.OK() {
 		return store.Damagef("the record of its key index is damaged")
 	}
@@ -162,5 +171,7 @@ func (x *keyIndex) load(tx *store.Tx) error {
 }
 
 func (l *Log) errNoIndex(what string) error {
-	return core.Errorf(core.Invalid, `%s needs a key index, and log %q has none; turn it on with PATCH /v1/logs/%[2]s {"index_keys":true}`, what, l.Name)
+	return core.Errorf(core.Invalid,
+		`%s needs a key index, and log %q has none; turn it on with PATCH /v1/logs/%[2]s {"index_keys":true}`,
+		what, l.Name)
 }

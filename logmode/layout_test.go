@@ -40,7 +40,10 @@ func TestPartitionsThatGetLittleShareBatches(t *testing.T) {
 		}
 		batches, snapshot := map[store.BatchID]bool{}, r.store.Snapshot()
 		for _, p := range r.log().partitions {
-			r.must(p.scanRefs(snapshot, 0, func(r ref) bool { batches[r.batch] = true; return true }))
+			r.must(p.scanIndex(snapshot, 0, func(r indexEntry) bool {
+				batches[r.batch] = true
+				return true
+			}))
 		}
 		snapshot.Close()
 		if len(batches) != min(c.batches, partitions-1) {
@@ -61,13 +64,13 @@ func TestAReadThatGoesOnSeesWhatWasCompactedMeanwhile(t *testing.T) {
 	r.wantTexts(page.Next, "third", "new")
 }
 
-func TestExcerptsAreBounded(t *testing.T) {
-	var x excerpts
-	l, stretches := &Log{}, make([]stretch, core.RememberedRuns/4)
+func TestTheIndexCacheIsBounded(t *testing.T) {
+	var x indexCache
+	l, stretches := &Log{}, make([]batchRun, core.RememberedRuns/4)
 	for i := range 20 {
-		x.remember(&partition{log: l, index: i / 2}, excerpt{stretches: stretches})
-		if want := i/2%4 + 1; len(x.last) != want {
-			t.Fatalf("after %d reads it holds %d excerpts, want %d", i+1, len(x.last), want)
+		x.put(&partition{log: l, index: i / 2}, indexRange{runs: stretches})
+		if want := i/2%4 + 1; len(x.ranges) != want {
+			t.Fatalf("after %d reads it holds %d excerpts, want %d", i+1, len(x.ranges), want)
 		}
 	}
 }

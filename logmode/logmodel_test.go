@@ -19,7 +19,7 @@ import (
 // stored is a message that the model holds.
 type stored struct {
 	core.Message
-	place
+	address
 	// number counts up through the whole log, and is in the body.
 	number, size int
 	time         time.Time
@@ -27,8 +27,8 @@ type stored struct {
 	agesFrom time.Time
 }
 
-// logTrial runs a log beside a plain list of its messages.
-type logTrial struct {
+// logModel runs a log beside a plain list of its messages.
+type logModel struct {
 	*rig
 	settings api.LogSettings
 	messages []*stored
@@ -42,13 +42,13 @@ func TestALogMatchesItsModel(t *testing.T) {
 	t.Parallel()
 	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		x := &logTrial{rig: startRig(t, newDir())}
+		x := &logModel{rig: startRig(t, newDir())}
 		defer x.stop()
 		x.configure(fmt.Sprintf(`{"partitions":%d,"compact":%v,"tombstone_age":"5s"}`, rapid.IntRange(1, 3).Draw(t, "partitions"), rapid.Bool().Draw(t, "compact")))
 		x.adoptSettings()
 		t.Repeat(map[string]func(*rapid.T){
 			"publish": x.append, "publish more": x.append, "publish again": x.append, "expect": x.expect,
-			"settings": x.change, "retain": x.retain, "truncate": x.cut, "compact": x.compact, "lookup": x.find, "read": x.search,
+			"settings": x.change, "retain": x.retain, "truncate": x.truncateSome, "compact": x.compact, "lookup": x.find, "read": x.search,
 			"wait": func(t *rapid.T) {
 				x.clock.Advance(time.Duration(rapid.IntRange(1, 8).Draw(t, "seconds")) * time.Second)
 			},
@@ -66,7 +66,7 @@ func TestALogMatchesItsModel(t *testing.T) {
 	})
 }
 
-func (x *logTrial) adoptSettings() {
+func (x *logModel) adoptSettings() {
 	x.settings = x.describe().LogSettings
 	for p := len(x.ranges); p < *x.settings.Partitions; p++ {
 		x.ranges = append(x.ranges, api.PartitionStats{Partition: p})
@@ -74,7 +74,7 @@ func (x *logTrial) adoptSettings() {
 	x.compressed = x.compressed || *x.settings.Compression == api.Zstd
 }
 
-func (x *logTrial) change(t *rapid.T) {
+func (x *logModel) change(t *rapid.T) {
 	settings := rapid.SampledFrom([]string{
 		`{"compact":true}`, `{"compact":false}`, `{"index_keys":true}`, `{"compact":false,"index_keys":false}`,
 		`{"max_bytes":3000}`, `{"max_bytes":12000}`, `{"max_age":"20s"}`, `{"max_age":"1m"}`, `{"max_age":null,"max_bytes":null}`,
@@ -82,7 +82,7 @@ func (x *logTrial) change(t *rapid.T) {
 		fmt.Sprintf(`{"partitions":%d}`, len(x.ranges)+1),
 	}).Draw(t, "settings")
 	before := x.settings
-	_, err := inTurn(x.rig, x.engine.Put, x.edit(settings))
+	_, err := underLock(x.rig, x.engine.Put, x.edit(settings))
 	x.wantKind(err, core.Conflict, strings.Contains(settings, "partitions") && *before.IndexKeys && len(x.messages) > 0)
 	x.adoptSettings()
 	x.building = x.building || *x.settings.IndexKeys && !*before.IndexKeys || *x.settings.Compact && !*before.Compact
@@ -97,7 +97,7 @@ func drawKey(t *rapid.T) string {
 	return rapid.SampledFrom([]string{"", "a", "b", "c", "d/e", "f", "g", "h", "i", "j", "k", "l"}).Draw(t, "key")
 }
 
-func (x *logTrial) drawMessage(t *rapid.T) core.Message {
+func (x *logModel) drawMessage(t *rapid.T) core.Message {
 	x.numbers++
 	padding := strings.Repeat("pad", rapid.SampledFrom([]int{0, 10, 40, 300}).Draw(t, "padding"))
 	message := core.Message{Kind: core.JSON, Body: fmt.Appendf(nil, `{"n":%d,"pad":%q}`, x.numbers, padding), Key: []byte(drawKey(t))}
@@ -112,11 +112,11 @@ func (x *logTrial) drawMessage(t *rapid.T) core.Message {
 	return message
 }
 
-func (x *logTrial) drawPartition(t *rapid.T) int {
+func (x *logModel) drawPartition(t *rapid.T) int {
 	return rapid.IntRange(0, len(x.ranges)-1).Draw(t, "partition")
 }
 
-func (x *logTrial) append(t *rapid.T) {
+func (x *logModel) append(t *rapid.T) {
 	messages := make([]core.Message, rapid.IntRange(1, 12).Draw(t, "count"))
 	for i := range messages {
 		messages[i] = x.drawMessage(t)
@@ -125,13 +125,13 @@ func (x *logTrial) append(t *rapid.T) {
 }
 
 // record takes the last numbers that were drawn, and moves the clock so that no two publishes share a time.
-func (x *logTrial) record(messages []core.Message, results []api.Result) {
+func (x *logModel) record(messages []core.Message, results []api.Result) {
 	for i, message := range messages {
 		p := results[i].Partition
 		if message.Key != nil && p != partitionOf(message.Key, len(x.ranges)) || message.Partition != nil && p != *message.Partition || results[i].Offset != x.ranges[p].Latest {
 			x.Fatalf("message %d went to %+v; the log stood at %+v", i, results[i], x.ranges)
 		}
-		m := &stored{Message: message, place: place{p, results[i].Offset}, number: x.numbers - len(messages) + i + 1, size: len(message.AppendRecord(nil)), time: x.clock.Wall()}
+		m := &stored{Message: message, address: address{p, results[i].Offset}, number: x.numbers - len(messages) + i + 1, size: len(message.AppendRecord(nil)), time: x.clock.Wall()}
 		if *x.settings.Compact {
 			m.agesFrom = m.time
 		}
@@ -142,7 +142,7 @@ func (x *logTrial) record(messages []core.Message, results []api.Result) {
 }
 
 // expect sends a key twice, so that the second message's expectation depends on the first.
-func (x *logTrial) expect(t *rapid.T) {
+func (x *logModel) expect(t *rapid.T) {
 	key, byKey := drawKey(t), rapid.Bool().Draw(t, "by key")
 	next, newest := x.ranges[partitionOf([]byte(key), len(x.ranges))].Latest, int64(-1)
 	if m := x.newest(key); m != nil {
@@ -169,7 +169,7 @@ func (x *logTrial) expect(t *rapid.T) {
 	}
 }
 
-func (x *logTrial) newest(key string) *stored {
+func (x *logModel) newest(key string) *stored {
 	for _, m := range slices.Backward(x.messages) {
 		if m.Key != nil && string(m.Key) == key {
 			return m
@@ -178,7 +178,7 @@ func (x *logTrial) newest(key string) *stored {
 	return nil
 }
 
-func (x *logTrial) finishIndex() {
+func (x *logModel) finishIndex() {
 	x.building = false
 	for _, m := range x.messages {
 		if *x.settings.Compact && m.agesFrom.IsZero() {
@@ -187,7 +187,7 @@ func (x *logTrial) finishIndex() {
 	}
 }
 
-func (x *logTrial) compact(*rapid.T) {
+func (x *logModel) compact(*rapid.T) {
 	x.must(x.engine.Compact())
 	x.finishIndex()
 	if *x.settings.Compact {
@@ -198,7 +198,7 @@ func (x *logTrial) compact(*rapid.T) {
 	}
 }
 
-func (x *logTrial) find(t *rapid.T) {
+func (x *logModel) find(t *rapid.T) {
 	key := drawKey(t)
 	found, err := x.lookup(key)
 	if !*x.settings.IndexKeys {
@@ -212,12 +212,12 @@ func (x *logTrial) find(t *rapid.T) {
 	}
 }
 
-func (x *logTrial) matching(matches func(*stored) bool) []*stored {
+func (x *logModel) matching(matches func(*stored) bool) []*stored {
 	return slices.DeleteFunc(slices.Clone(x.messages), func(m *stored) bool { return !matches(m) })
 }
 
 // same wants each partition in order, and the partitions interleaved by time.
-func (x *logTrial) same(got []api.Delivery, want []*stored) {
+func (x *logModel) same(got []api.Delivery, want []*stored) {
 	x.Helper()
 	if len(got) != len(want) || !slices.IsSortedFunc(got, func(a, b api.Delivery) int { return a.Time.Compare(b.Time) }) {
 		x.Fatalf("got %d messages; want %d, in the order of time", len(got), len(want))
@@ -227,14 +227,14 @@ func (x *logTrial) same(got []api.Delivery, want []*stored) {
 	slices.SortStableFunc(want, func(a, b *stored) int { return a.partition - b.partition })
 	for i, m := range want {
 		d := got[i]
-		if (place{d.Partition, d.Offset}) != m.place || !d.Time.Equal(m.time) || d.Kind != m.Kind || !bytes.Equal(d.Body, m.Body) ||
+		if (address{d.Partition, d.Offset}) != m.address || !d.Time.Equal(m.time) || d.Kind != m.Kind || !bytes.Equal(d.Body, m.Body) ||
 			!bytes.Equal(d.Key, m.Key) || (d.Key == nil) != (m.Key == nil) {
 			x.Fatalf("got %+v, want %+v", d, m)
 		}
 	}
 }
 
-func (x *logTrial) drawTime(t *rapid.T) time.Time {
+func (x *logModel) drawTime(t *rapid.T) time.Time {
 	at := x.clock.Wall()
 	if len(x.messages) > 0 {
 		at = x.messages[rapid.IntRange(0, len(x.messages)-1).Draw(t, "time of")].time
@@ -242,7 +242,7 @@ func (x *logTrial) drawTime(t *rapid.T) time.Time {
 	return at.Add(time.Duration(rapid.IntRange(-1, 1).Draw(t, "nanoseconds")))
 }
 
-func (x *logTrial) search(t *rapid.T) {
+func (x *logModel) search(t *rapid.T) {
 	request, want, outside := api.ReadRequest{Max: rapid.IntRange(1, 9).Draw(t, "max")}, x.messages, false
 	switch rapid.IntRange(0, 2).Draw(t, "from") {
 	case 0:
@@ -269,7 +269,7 @@ func (x *logTrial) search(t *rapid.T) {
 	}
 }
 
-func (x *logTrial) check(*rapid.T) {
+func (x *logModel) check(*rapid.T) {
 	stats, size := x.describe().Stats, int64(0)
 	for _, m := range x.messages {
 		size += int64(m.size)
@@ -284,7 +284,7 @@ func (x *logTrial) check(*rapid.T) {
 }
 
 // empty truncates everything, and wants back every key and byte that the messages took.
-func (x *logTrial) empty(t *rapid.T) {
+func (x *logModel) empty(t *rapid.T) {
 	_, err := x.truncate(api.Latest, nil)
 	x.must(err)
 	x.messages = nil
@@ -294,7 +294,7 @@ func (x *logTrial) empty(t *rapid.T) {
 	x.clock.Advance(time.Minute)
 	x.compact(t)
 	x.must(x.store.Reclaim())
-	for _, table := range []store.Table{tableRefs, tableKeys, tableSuperseded, tableTombstones} {
+	for _, table := range []store.Table{tableIndex, tableKeys, tableSuperseded, tableTombstones} {
 		if count := x.keysIn(table); count > 0 {
 			x.Fatalf("table %#x still has %d keys", table, count)
 		}

@@ -31,15 +31,15 @@ func (g *group) join(tx *store.Tx, name string, session time.Duration) *member {
 	return m
 }
 
-// dismiss takes members out and frees their partitions.
-func (g *group) dismiss(tx *store.Tx, members ...*member) {
+// removeMembers takes members out of the group, and gives their partitions to the others at once.
+func (g *group) removeMembers(tx *store.Tx, members ...*member) {
 	for _, m := range members {
 		delete(g.members, m.name)
 		g.forgetMember(tx, m)
 	}
-	for _, s := range g.slots {
-		if s.owner != nil && g.members[s.owner.name] == nil {
-			g.handOver(tx, s, nil)
+	for _, gp := range g.partitions {
+		if gp.owner != nil && g.members[gp.owner.name] == nil {
+			g.handOver(tx, gp, nil)
 		}
 	}
 	g.rebalance(tx)
@@ -48,8 +48,9 @@ func (g *group) dismiss(tx *store.Tx, members ...*member) {
 	}
 }
 
-// catchUp comes before each use of a group. A log's growth and a start leave their rebalance to it, since they would
-// otherwise write a key for each partition of each of thousands of groups in one turn.
+// catchUp must be called before each use of a group. It expires sessions, and does the rebalance that is owed after the
+// log has grown or the server has started. Those two leave it undone, since they would otherwise write a key for each
+// partition of each of thousands of groups while they hold the write lock.
 func (g *group) catchUp(tx *store.Tx) {
 	if g.hasSessionDue(tx) {
 		g.expire(tx)
@@ -59,61 +60,67 @@ func (g *group) catchUp(tx *store.Tx) {
 	}
 }
 
-func (g *group) needsRebalance() bool { return !g.balanced || len(g.slots) < len(g.log.partitions) }
+func (g *group) needsRebalance() bool {
+	return !g.balanced || len(g.partitions) < len(g.log.partitions)
+}
 
-// rebalance names each partition's heir: shares differ by at most one, and as
-// few partitions move as that allows. One without an owner goes to its heir at
-// once; the others wait for their owner's next poll.
+// rebalance computes the target assignment. Members' shares differ by at most one, and as few partitions move as that
+// allows. A partition without an owner goes to its target at once, and the others at their owner's next poll.
 func (g *group) rebalance(tx *store.Tx) {
-	g.addSlots()
+	g.addPartitions()
 	g.balanced = true
 	owned := map[*member]int{}
-	for _, s := range g.slots {
-		owned[s.owner]++
+	for _, gp := range g.partitions {
+		owned[gp.owner]++
 	}
-	// Those who own the most get the larger shares.
+
+	// Those who own the most get the larger shares. room is how many more partitions each member is to get.
 	members := sortedMembers(g.members, func(a, b *member) int { return cmp.Compare(owned[b], owned[a]) })
 	room := map[*member]int{}
 	for i, m := range members {
-		room[m] = len(g.slots) / len(members)
-		if i < len(g.slots)%len(members) {
+		room[m] = len(g.partitions) / len(members)
+		if i < len(g.partitions)%len(members) {
 			room[m]++
 		}
 	}
-	for _, s := range g.slots {
-		s.heir = nil
-		if room[s.owner] > 0 {
-			s.heir = s.owner
-			room[s.owner]--
+	for _, gp := range g.partitions {
+		gp.target = nil
+		if room[gp.owner] > 0 {
+			gp.target = gp.owner
+			room[gp.owner]--
 		}
 	}
-	for _, s := range g.slots {
-		for s.heir == nil && len(members) > 0 {
+	for _, gp := range g.partitions {
+		for gp.target == nil && len(members) > 0 {
 			if room[members[0]] == 0 {
 				members = members[1:]
 				continue
 			}
-			s.heir = members[0]
-			room[s.heir]--
+			gp.target = members[0]
+			room[gp.target]--
 		}
-		if s.owner == nil && s.heir != nil {
-			g.handOver(tx, s, s.heir)
+		if gp.owner == nil && gp.target != nil {
+			g.handOver(tx, gp, gp.target)
 		}
 	}
 	g.log.wakeReaders()
 }
 
-func (g *group) handOver(tx *store.Tx, s *slot, to *member) {
+// handOver changes a partition's owner. to may be nil.
+func (g *group) handOver(tx *store.Tx, gp *groupPartition, to *member) {
 	// An owner that has missed a seek has no commit to repeat.
-	if from := s.owner; from != nil && !g.missedSeek(from) {
-		s.past = slices.DeleteFunc(s.past, func(h handover) bool { return h.member == from.name })
-		s.past = append(s.past[max(0, len(s.past)+1-core.Handovers):], handover{from.name, s.committed})
+	if from := gp.owner; from != nil && !g.missedSeek(from) {
+		gp.formerOwners = slices.DeleteFunc(gp.formerOwners, func(h handover) bool { return h.member == from.name })
+		forgotten := max(0, len(gp.formerOwners)+1-core.Handovers)
+		gp.formerOwners = append(gp.formerOwners[forgotten:], handover{from.name, gp.committed})
 	}
-	s.owner = to
-	g.saveSlot(tx, s)
+	gp.owner = to
+	g.savePartition(tx, gp)
 	g.log.wakeReaders()
 }
 
+// findMember returns a request's group and member, and renews the member's session. The member is nil if the group has
+// none of that name.
 func (e *Engine) findMember(tx *store.Tx, request *api.MemberRequest) (*group, *member, error) {
 	if err := checkMemberName(request.Member); err != nil {
 		return nil, nil, err
@@ -142,17 +149,18 @@ func (e *Engine) Heartbeat(tx *store.Tx, request *api.MemberRequest) (*api.Membe
 }
 
 func (g *group) errNoMember(name string) error {
-	return core.Errorf(core.NotFound, "%s is not a member of group %q: it left, or its session ran out; poll to join again", core.Quote(name), g.name)
+	return core.Errorf(core.NotFound,
+		"%s is not a member of group %q: it left, or its session ran out; poll to join again", core.Quote(name), g.name)
 }
 
-// Leave hands a member's partitions on at once. Leaving twice is no fault.
+// Leave removes a member, and gives its partitions to the others at once. Leaving twice is not an error.
 func (e *Engine) Leave(tx *store.Tx, request *api.MemberRequest) (*api.Membership, error) {
 	g, m, err := e.findMember(tx, request)
 	if err != nil {
 		return nil, err
 	}
 	if m != nil {
-		g.dismiss(tx, m)
+		g.removeMembers(tx, m)
 	}
 	return g.membership(nil), nil
 }

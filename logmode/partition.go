@@ -7,37 +7,52 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// extent is what a partition holds. latest is the next offset.
+// extent summarizes what a partition holds.
 type extent struct {
-	earliest, latest, messages, bytes int64
+	// earliest is the first offset that can be read, and latest the offset that the next message will get.
+	earliest, latest int64
+	// bytes is the size as stored, after compression.
+	messages, bytes int64
 	// The key index still lacks the offsets from unindexedFrom up to unindexedTo.
 	unindexedFrom, unindexedTo int64
-	// rewrites counts the compactions of its refs since the start. It is not stored.
+	// rewrites counts how often compaction or repacking has changed the partition's index entries since the server
+	// started. It invalidates the index cache, and is not stored.
 	rewrites int64
 }
 
+// isIndexed reports whether the key index covers all of the partition's messages.
 func (e extent) isIndexed() bool { return max(e.unindexedFrom, e.earliest) >= e.unindexedTo }
 
 func (e extent) encode() []byte {
-	return core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest), uint64(e.messages), uint64(e.bytes),
-		uint64(e.unindexedFrom), uint64(e.unindexedTo))
+	return core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest),
+		uint64(e.messages), uint64(e.bytes), uint64(e.unindexedFrom), uint64(e.unindexedTo))
 }
 
 func decodeExtent(value []byte) (extent, bool) {
 	d := core.Decode(value)
-	return extent{earliest: d.Int(), latest: d.Int(), messages: d.Int(), bytes: d.Int(), unindexedFrom: d.Int(), unindexedTo: d.Int()}, d.OK()
+	e := extent{
+		earliest:      d.Int(),
+		latest:        d.Int(),
+		messages:      d.Int(),
+		bytes:         d.Int(),
+		unindexedFrom: d.Int(),
+		unindexedTo:   d.Int(),
+	}
+	return e, d.OK()
 }
 
+// partition is one ordered sequence of a log's messages.
 type partition struct {
 	log   *Log
 	index int
-	// Writers decide by staged; readers see durable.
+	// Writers decide by staged. Readers see durable, which follows it when the journal has been synced.
 	staged, durable extent
 	packer          store.Packer
-	// open takes appends until its batch is full or the entry is sealed.
-	open  ref
+	// open is the index entry that appends add to, until they move to another batch or the journal entry is sealed.
+	open indexEntry
+	// dirty is set while a Flush is due.
 	dirty bool
-	// oldest is a time that no message is older than, so that retention need not look each time.
+	// oldest is a lower bound on the times of the messages, so that retention need not read the index each time.
 	oldest atomic.Int64
 }
 
@@ -58,10 +73,10 @@ func (p *partition) load(tx *store.Tx) error {
 	return nil
 }
 
-// add gives the record in slot the next offset.
+// add gives the record in slot the next offset, and returns that.
 func (p *partition) add(tx *store.Tx, slot store.Slot, size int, time int64) int64 {
 	if slot.Batch != p.open.batch {
-		p.closeRef(tx)
+		p.closeIndexEntry(tx)
 		p.open.batch = slot.Batch
 		p.log.used.Stamp()
 		p.touch(tx)
@@ -78,27 +93,29 @@ func (p *partition) add(tx *store.Tx, slot store.Slot, size int, time int64) int
 	return offset
 }
 
-func (p *partition) closeRef(tx *store.Tx) {
+// closeIndexEntry stages the open index entry, if it has any records, and begins an empty one.
+func (p *partition) closeIndexEntry(tx *store.Tx) {
 	if len(p.open.runs) > 0 {
-		tx.Insert(p.key(tableRefs, uint64(p.open.last())), p.open.encode())
+		tx.Insert(p.key(tableIndex, uint64(p.open.last())), p.open.encode())
 		tx.Retain(p.open.batch)
 	}
-	p.open = ref{runs: p.open.runs[:0]}
+	p.open = indexEntry{runs: p.open.runs[:0]}
 }
 
-// joinCrumbs lets partitions that got little in this entry share a batch.
-// Not in a compacted log, where one message that stays would keep the space of all the others.
-func (p *partition) joinCrumbs(tx *store.Tx) {
+// shareSmallBatch lets the partitions that got only a few records in this journal entry share one batch. It does not
+// do so in a compacted log, where one message that stays would keep the space of all the others.
+func (p *partition) shareSmallBatch(tx *store.Tx) {
 	if *p.log.Settings.Compact {
 		return
 	}
-	first := p.log.crumbs.Join(tx, &p.packer, p.open.batch)
+	first := p.log.smallBatches.Join(tx, &p.packer, p.open.batch)
 	p.open.batch = first.Batch
 	for i := range p.open.runs {
 		p.open.runs[i].record += first.Record
 	}
 }
 
+// touch makes the store call Flush before it seals the current journal entry.
 func (p *partition) touch(tx *store.Tx) {
 	if !p.dirty {
 		p.dirty = true
@@ -112,8 +129,8 @@ func (p *partition) Flush(tx *store.Tx) {
 	if p.log.deleted {
 		return
 	}
-	p.joinCrumbs(tx)
-	p.closeRef(tx)
+	p.shareSmallBatch(tx)
+	p.closeIndexEntry(tx)
 	p.log.noteCounts()
 	e := p.staged
 	tx.Put(p.key(tableExtent), e.encode())

@@ -3,8 +3,12 @@ package logmode
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
+	"time"
+
+	"pgregory.net/rapid"
 )
 
 func TestKeysHashAsInKafka(t *testing.T) {
@@ -20,5 +24,39 @@ func TestKeysHashAsInKafka(t *testing.T) {
 		if got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
+	}
+}
+
+func TestKeylessMessagesStayEvenAtAnyRate(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var d stickyPartitioner
+		var now time.Duration
+		held := make([]int, rapid.IntRange(2, 100).Draw(t, "partitions"))
+		sizes, total := rapid.SliceOfN(rapid.IntRange(1, 2000), 1, 4).Draw(t, "sizes"), 0
+		pause := rapid.SampledFrom([]time.Duration{0, time.Millisecond, 30 * time.Millisecond, time.Second}).Draw(t, "pause")
+		for call := range 2000 {
+			size, given := sizes[call%len(sizes)], 0
+			now += pause
+			d.spread(size, len(held), now, func(partition, count int) { held[partition], given = held[partition]+count, given+count })
+			total += size
+			if spread := slices.Max(held) - slices.Min(held); given != size || spread > 1+total/len(held)/evenness {
+				t.Fatalf("after %d messages, %d of the last %d were dealt, and the partitions differ by %d", total, given, size, spread)
+			}
+		}
+	})
+}
+
+func TestABatchStaysTogetherOnlyAtAHighRate(t *testing.T) {
+	var d stickyPartitioner
+	touched := func(now time.Duration) (partitions int) {
+		d.spread(500, 100, now, func(int, int) { partitions++ })
+		return partitions
+	}
+	first := touched(0)
+	for call := range 6000 {
+		touched(time.Duration(call) * time.Millisecond / 2)
+	}
+	if busy, calm := touched(3*time.Second), touched(time.Minute); first != 100 || busy > 2 || calm != 100 {
+		t.Errorf("a batch went to %d partitions at first, %d under load and %d afterwards", first, busy, calm)
 	}
 }

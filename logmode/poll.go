@@ -12,28 +12,34 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// Poller is a member's poll or subscription. It keeps the member alive until it is closed.
+// Poller is a member's poll or subscription. It keeps the member's session alive until it is closed.
 type Poller struct {
 	group  *group
 	member *member
+	// serial is this poll's number. It is the member's latest poll while that equals member.polls.
 	serial uint64
 	joined store.Ticket
 	budget api.Budget
-	// at is what has been read but not committed, if anything.
-	at *groupCursor
-	// owned is what the member owned when it last looked.
+	// position is what has been read but not committed, or nil.
+	position *groupCursor
+	// owned is the partitions that the member owned at the last read.
 	owned []int
-	// subscribed delays a handover until all that was delivered is committed, or until graceEnds.
+
+	// subscribed is set for a subscription, whose commits come separately from its reads. It delays the handover of
+	// a partition until all that was delivered from it is committed, or until the uptime graceEnds.
 	subscribed bool
-	// told is the last cursor that came with something. at may be further, past offsets that compaction has emptied.
-	told      *groupCursor
-	graceEnds time.Duration
+	graceEnds  time.Duration
+	// delivered is the last cursor that came with messages or a skipped count, and so the last that a subscriber can
+	// commit. position may be further, past offsets that compaction has emptied.
+	delivered *groupCursor
 }
 
-// Join commits what the request carries and joins the group, which it creates if need be.
+// Join applies the commit that the request carries, and joins the group, which it creates if need be.
+// subscribed says that the caller is a subscription and not a single poll.
 func (e *Engine) Join(request *api.PollRequest, subscribed bool) (*Poller, error) {
 	budget, err := api.NewBudget(cmp.Or(request.Max, api.DefaultReadMax), request.MaxBytes, request.Wait, e.limits)
-	if err = cmp.Or(err, checkMemberName(request.Member)); err != nil {
+	err = cmp.Or(err, checkMemberName(request.Member))
+	if err != nil {
 		return nil, err
 	}
 	if err := core.CheckName(request.Group); err != nil {
@@ -43,13 +49,14 @@ func (e *Engine) Join(request *api.PollRequest, subscribed bool) (*Poller, error
 	if err != nil {
 		return nil, err
 	}
-	l, err := e.open(request.Name)
+	l, err := e.lockAndFind(request.Name)
 	if err != nil {
 		return nil, err
 	}
 	p := &Poller{budget: budget, subscribed: subscribed}
-	// The second try, if there is one, knows where the new group starts.
-	for start := []place(nil); ; {
+	// Finding where a new group starts may read the disk, so it happens outside the write lock, between two tries.
+	var start []address
+	for {
 		ticket, err := e.store.Update(func(tx *store.Tx) error { return p.join(tx, l, request, from, start) })
 		if err != nil {
 			return nil, cmp.Or(ticket.Wait(), err)
@@ -57,14 +64,16 @@ func (e *Engine) Join(request *api.PollRequest, subscribed bool) (*Poller, error
 		if p.group != nil {
 			return p, nil
 		}
-		if start, err = l.locate(from, nil); err != nil {
+		start, err = l.locate(from, nil)
+		if err != nil {
 			return nil, core.AsError(err).In("from")
 		}
 	}
 }
 
-// join leaves p.group nil if the group is new and start is not known yet.
-func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from position, start []place) error {
+// join is the part of Join that runs under the write lock. If the group is new and start is nil, it does nothing and
+// leaves p.group nil.
+func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from position, start []address) error {
 	if l.deleted {
 		return l.errDeleted()
 	}
@@ -72,18 +81,23 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 	if err != nil {
 		return err
 	}
-	p.at, err = l.parseGroupCursor("after", request.Group, request.After)
+	p.position, err = l.parseGroupCursor("after", request.Group, request.After)
 	if err != nil {
 		return err
 	}
+
 	g, exists := l.groups.Get(request.Group)
 	switch {
-	case !exists && (commit != nil || p.at != nil), p.at != nil && p.at.group != g.id:
+	case !exists && (commit != nil || p.position != nil), p.position != nil && p.position.group != g.id:
 		return errOtherGroup(request.Group)
 	case !exists && l.groups.Len() >= core.Groups:
-		return core.Errorf(core.Conflict, "log %q has %d groups, which is the limit; delete those that are not used, or read without a group", l.Name, core.Groups)
+		return core.Errorf(core.Conflict,
+			"log %q has %d groups, which is the limit; delete those that are not used, or read without a group",
+			l.Name, core.Groups)
 	case !exists && start == nil && from.offset != nil && len(l.partitions) > 1:
-		return core.Errorf(core.Invalid, `from: log %q has %d partitions, each with its own offsets; start the group at "earliest", "latest", a time or a cursor, then seek single partitions`, l.Name, len(l.partitions))
+		return core.Errorf(core.Invalid, "from: log %q has %d partitions, each with its own offsets; "+
+			`start the group at "earliest", "latest", a time or a cursor, then seek single partitions`,
+			l.Name, len(l.partitions))
 	case !exists && start == nil:
 		return nil
 	case !exists:
@@ -93,8 +107,10 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 	g.catchUp(tx)
 	m := g.members[request.Member]
 	if m == nil && len(g.members) >= core.GroupMembers {
-		return core.Errorf(core.Busy, "group %q has %d members, which is the limit; keep a member's name between polls", g.name, core.GroupMembers)
-	} else if m != nil {
+		return core.Errorf(core.Busy,
+			"group %q has %d members, which is the limit; keep a member's name between polls", g.name, core.GroupMembers)
+	}
+	if m != nil {
 		g.renew(tx, m)
 	}
 	if commit != nil {
@@ -103,25 +119,30 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 			return err
 		}
 		checked.Apply(tx)
-		p.at = cmp.Or(p.at, commit)
+		p.position = cmp.Or(p.position, commit)
 	}
 	if p.subscribed {
-		p.told = p.at
+		p.delivered = p.position
 	}
+
 	m = g.join(tx, request.Member, time.Duration(request.Session))
 	m.polls++
 	m.polling++
 	if m.polling > 1 {
-		l.wakeReaders()
+		l.wakeReaders() // so that the member's older poll ends
 	}
-	p.group, p.member, p.serial, p.joined, p.owned = g, m, m.polls, g.changed, g.membership(m).Partitions
+	p.group = g
+	p.member = m
+	p.serial = m.polls
+	p.joined = g.changed
+	p.owned = g.membership(m).Partitions
 	return nil
 }
 
 // Joined completes when the membership is on disk.
 func (p *Poller) Joined() store.Ticket { return p.joined }
 
-// Close follows the last Read. A subscription's member then leaves; a poll's starts a new session.
+// Close must follow the last Read. A subscription's member then leaves the group, and a poll's begins a new session.
 func (p *Poller) Close() {
 	g, m := p.group, p.member
 	// If the store has stopped, the member simply times out after the restart.
@@ -131,7 +152,7 @@ func (p *Poller) Close() {
 			return
 		}
 		if p.subscribed && m.polls == p.serial {
-			g.dismiss(tx, m)
+			g.removeMembers(tx, m)
 		} else {
 			g.renew(tx, m)
 		}
@@ -141,31 +162,31 @@ func (p *Poller) Close() {
 // Read returns as soon as there is a message, the member's partitions change, or wait has passed.
 func (p *Poller) Read(ctx context.Context, wait time.Duration) (*api.PollAnswer, error) {
 	s := p.group.log.engine.store
-	patience := s.Patience(wait)
-	defer patience.Stop()
+	deadline := s.Patience(wait)
+	defer deadline.Stop()
 	p.group.log.beginRead()
 	defer p.group.log.endRead()
 	for {
 		before := p.owned
 		var answer *api.PollAnswer
-		var look *pollLook
+		var plan *pollPlan
 		messages := memory.HoldOf(ctx).Messages()
 		err := messages.Retry(ctx, func() (err error) {
-			answer, look, err = p.readOnce(messages)
+			answer, plan, err = p.readOnce(messages)
 			return err
 		})
-		if err != nil || len(answer.Runs) > 0 || answer.Skipped > 0 || look.ended || !slices.Equal(before, p.owned) {
+		if err != nil || len(answer.Runs) > 0 || answer.Skipped > 0 || plan.ended || !slices.Equal(before, p.owned) {
 			return answer, err
 		}
 		again := true
 		switch {
-		case look.more:
+		case plan.more: // read on at once
 		case p.graceEnds != 0:
 			grace := s.Patience(max(0, p.graceEnds-s.Clock().Uptime()))
-			_, err = grace.Await(ctx, look.changed)
+			_, err = grace.Await(ctx, plan.changed)
 			grace.Stop()
 		default:
-			again, err = patience.Await(ctx, look.changed)
+			again, err = deadline.Await(ctx, plan.changed)
 		}
 		if !again || err != nil {
 			return answer, err
@@ -173,105 +194,117 @@ func (p *Poller) Read(ctx context.Context, wait time.Duration) (*api.PollAnswer,
 	}
 }
 
-// pollLook is what one turn found for a poller.
-type pollLook struct {
+// pollPlan is what one read of a poller has decided under the write lock, and then carries out on the snapshot.
+type pollPlan struct {
 	snapshot *store.Snapshot
-	// tracks are the partitions to read, and held those that only wait for their commit.
-	tracks, held []track
-	committed    map[int]int64
-	next         groupCursor
-	skipped      int64
-	changed      <-chan struct{}
-	// ended is set if the member has left or polled again; more, if a partition was not read to its end.
+	// cursors are the partitions to read. revoking are those that the member still owns, but reads no further.
+	cursors, revoking []partitionCursor
+	// committed has the committed offset of each of those partitions.
+	committed map[int]int64
+	next      groupCursor
+	// skipped counts the offsets that were truncated away before the group had read them.
+	skipped int64
+	changed <-chan struct{}
+	// ended is set if the member has left or has polled again, and more if a partition was not read to its end.
 	ended, more bool
 }
 
-func (p *Poller) readOnce(reserved *memory.Reservation) (*api.PollAnswer, *pollLook, error) {
+// readOnce reads one page from one snapshot, and does not wait for messages.
+func (p *Poller) readOnce(reserved *memory.Reservation) (*api.PollAnswer, *pollPlan, error) {
 	scan := reserved.BeginScan(p.group.log.engine.limits)
 	defer scan.Release()
-	look := &pollLook{committed: map[int]int64{}}
+	plan := &pollPlan{committed: map[int]int64{}}
 	var changed store.Ticket
 	ticket, err := p.group.log.engine.store.Update(func(tx *store.Tx) error {
-		err := p.look(tx, look)
+		err := p.plan(tx, plan)
 		changed = p.group.changed
 		return err
 	})
 	if err != nil {
 		return nil, nil, cmp.Or(ticket.Wait(), err)
 	}
-	defer look.snapshot.Close()
-	g := gathering{snapshot: look.snapshot, budget: p.budget, memory: reserved}
-	if len(look.tracks) > 0 {
-		look.next.turn, err = g.gather(look.tracks, look.next.turn)
+	defer plan.snapshot.Close()
+	merge := mergingIter{snapshot: plan.snapshot, budget: p.budget, memory: reserved}
+	if len(plan.cursors) > 0 {
+		plan.next.turn, err = merge.fill(plan.cursors, plan.next.turn)
 	} else {
 		reserved.Release()
 	}
 	scan.Release()
-	// Reading overlaps the sync of the poll's commit, but nothing is told before it.
-	if err = cmp.Or(changed.Wait(), err); err != nil {
+
+	// The read has overlapped the sync of the poll's commit and handovers, but the answer must wait for that.
+	err = cmp.Or(changed.Wait(), err)
+	if err != nil {
 		return nil, nil, err
 	}
-	for i, t := range slices.Concat(look.tracks, look.held) {
-		if from := look.committed[t.index]; t.next > from {
-			look.next.spans = append(look.next.spans, span{t.index, from, t.next})
+	for i, c := range slices.Concat(plan.cursors, plan.revoking) {
+		if from := plan.committed[c.index]; c.next > from {
+			plan.next.ranges = append(plan.next.ranges, offsetRange{c.index, from, c.next})
 		}
-		look.more = look.more || i < len(look.tracks) && t.next < t.extent.latest
+		plan.more = plan.more || i < len(plan.cursors) && c.next < c.extent.latest
 	}
-	p.at = &look.next
-	if len(g.runs) > 0 || look.skipped > 0 {
-		p.told = p.at
+	p.position = &plan.next
+	if len(merge.runs) > 0 || plan.skipped > 0 {
+		p.delivered = p.position
 	}
-	messages := api.Messages{Runs: g.runs}
+	messages := api.Messages{Runs: merge.runs}
 	p.group.log.served.Add(int64(messages.Len()))
-	return &api.PollAnswer{Messages: messages, Partitions: p.owned, Next: look.next.encode(), Skipped: look.skipped}, look, nil
+	answer := &api.PollAnswer{Messages: messages, Partitions: p.owned, Next: plan.next.encode(), Skipped: plan.skipped}
+	return answer, plan, nil
 }
 
-// look hands over what is due, and finds where each remaining partition is to be read.
-func (p *Poller) look(tx *store.Tx, look *pollLook) error {
+// plan hands over the partitions that are due, and finds where each of the others is to be read.
+func (p *Poller) plan(tx *store.Tx, plan *pollPlan) error {
 	g, m := p.group, p.member
-	look.ended = g.members[m.name] != m || m.polls != p.serial
+	plan.ended = g.members[m.name] != m || m.polls != p.serial
 	switch {
 	case g.log.deleted:
 		return g.log.errDeleted()
 	case g.deleted:
 		return core.Errorf(core.NotFound, "group %q has been deleted; poll again to start a new one", g.name)
-	case look.ended && p.subscribed:
-		return core.Errorf(core.Conflict, "member %s has left group %q, or another consumer uses its name; subscribe again under a name of its own", core.Quote(m.name), g.name)
+	case plan.ended && p.subscribed:
+		return core.Errorf(core.Conflict,
+			"member %s has left group %q, or another consumer uses its name; subscribe again under a name of its own",
+			core.Quote(m.name), g.name)
 	}
 	g.catchUp(tx)
-	if !look.ended {
+	if !plan.ended {
 		g.notePoll(tx, m)
 	}
-	look.next = groupCursor{log: g.log.ID, group: g.id, seeks: g.seeks}
-	if p.at != nil {
-		look.next.turn = p.at.turn
+	plan.next = groupCursor{log: g.log.ID, group: g.id, seeks: g.seeks}
+	if p.position != nil {
+		plan.next.turn = p.position.turn
 	}
-	read, told := p.at.reached(g), p.told.reached(g)
+
+	read := p.position.reached(g)
+	delivered := p.delivered.reached(g)
 	inGrace := p.subscribed && (p.graceEnds == 0 || tx.Uptime() < p.graceEnds)
-	for _, s := range g.slots {
-		if s.owner != m {
+	for _, gp := range g.partitions {
+		if gp.owner != m {
 			continue
 		}
-		partition := g.log.partitions[s.index]
-		t := track{partition: partition, extent: partition.durable, next: max(s.committed, read[s.index])}
-		look.committed[s.index] = s.committed
+		partition := g.log.partitions[gp.index]
+		c := partitionCursor{partition: partition, extent: partition.durable, next: max(gp.committed, read[gp.index])}
+		plan.committed[gp.index] = gp.committed
 		switch {
-		case look.ended, s.heir != m && inGrace && told[s.index] > s.committed:
-			look.held = append(look.held, t)
-		case s.heir != m:
-			g.handOver(tx, s, s.heir)
+		case plan.ended, gp.target != m && inGrace && delivered[gp.index] > gp.committed:
+			plan.revoking = append(plan.revoking, c)
+		case gp.target != m:
+			g.handOver(tx, gp, gp.target)
 		default:
-			look.skipped += max(0, t.extent.earliest-t.next)
-			t.next = max(t.next, t.extent.earliest)
-			look.tracks = append(look.tracks, t)
+			plan.skipped += max(0, c.extent.earliest-c.next)
+			c.next = max(c.next, c.extent.earliest)
+			plan.cursors = append(plan.cursors, c)
 		}
 	}
-	if len(look.held) == 0 || look.ended {
+
+	if len(plan.revoking) == 0 || plan.ended {
 		p.graceEnds = 0
 	} else if p.graceEnds == 0 {
 		p.graceEnds = tx.Uptime() + m.session
 	}
 	p.owned = g.membership(m).Partitions
-	look.snapshot, look.changed = tx.Snapshot(), g.log.awaitChange()
+	plan.snapshot = tx.Snapshot()
+	plan.changed = g.log.awaitChange()
 	return nil
 }

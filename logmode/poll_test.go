@@ -63,7 +63,7 @@ func TestAGroupsMembersAreBounded(t *testing.T) {
 	_, err := r.pollOnce(api.PollRequest{MemberRequest: asMember("a")})
 	r.must(err)
 	l := r.log()
-	r.must(l.change(func(*store.Tx) {
+	r.must(l.update(func(*store.Tx) {
 		g, _ := l.groups.Get("g")
 		for len(g.members) < core.GroupMembers {
 			name := fmt.Sprint(len(g.members))

@@ -10,12 +10,12 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// position is a parsed api.Position. Exactly one field is set, or none for the earliest offset.
+// position is a parsed api.Position. At most one field is set, and none means the earliest offset.
 type position struct {
 	latest bool
 	offset *int64
 	time   *int64
-	cursor *cursor
+	cursor *readCursor
 }
 
 func parsePosition(field string, text api.Position) (position, error) {
@@ -28,7 +28,7 @@ func parsePosition(field string, text api.Position) (position, error) {
 	if offset, err := strconv.ParseInt(string(text), 10, 64); err == nil {
 		return position{offset: &offset}, nil
 	}
-	if c, ok := decodeCursor(text); ok {
+	if c, ok := decodeReadCursor(text); ok {
 		return position{cursor: &c}, nil
 	}
 	if at, err := core.ParseTime(string(text)); err == nil {
@@ -37,15 +37,17 @@ func parsePosition(field string, text api.Position) (position, error) {
 	hint := ""
 	if _, ok := decodeGroupCursor(text); ok {
 		hint = " (it is a group's cursor, which only a poll or a commit takes)"
-	} else if strings.HasPrefix(string(text), readCursorMark) {
+	} else if strings.HasPrefix(string(text), readCursorPrefix) {
 		hint = " (it looks like a cursor that was cut short or changed)"
 	}
 	return position{}, core.Errorf(core.Invalid,
-		`%s: %s is not a position%s; use "earliest", "latest", an offset such as 42, a time such as 2030-01-31T09:00:00Z, or the "next" of an earlier read`,
+		`%s: %s is not a position%s; use "earliest", "latest", an offset such as 42, `+
+			`a time such as 2030-01-31T09:00:00Z, or the "next" of an earlier read`,
 		field, core.Quote(text), hint)
 }
 
-// partitionOf is the one partition that a request covers: the one it names, or else its cursor's.
+// partitionOf returns the one partition that a request covers: the one that it names, or else its cursor's.
+// Nil means all.
 func (p position) partitionOf(named *int) *int {
 	if named == nil && p.cursor != nil {
 		return p.cursor.only
@@ -53,78 +55,90 @@ func (p position) partitionOf(named *int) *int {
 	return named
 }
 
-// seek sets each track's next offset. It does not check that they lie within the log.
-func (s *sight) seek(to position) error {
-	if err := s.admits(to); err != nil {
+// seek sets each cursor's next offset. It does not check that those lie within the log.
+func (s *logSnapshot) seek(to position) error {
+	if err := s.checkPosition(to); err != nil {
 		return err
 	}
-	for i := range s.tracks {
-		t := &s.tracks[i]
+	for i := range s.cursors {
+		pc := &s.cursors[i]
 		switch {
 		case to.latest:
-			t.next = t.extent.latest
+			pc.next = pc.extent.latest
 		case to.offset != nil:
-			t.next = *to.offset
+			pc.next = *to.offset
 		case to.time != nil:
 			var err error
-			t.next, err = t.offsetAt(s.snapshot, *to.time)
+			pc.next, err = pc.offsetAt(s.stored, *to.time)
 			if err != nil {
 				return err
 			}
 		case to.cursor != nil && to.cursor.only != nil:
-			t.next = to.cursor.offsets[0]
-		case to.cursor != nil && t.index < len(to.cursor.offsets):
-			t.next = to.cursor.offsets[t.index]
+			pc.next = to.cursor.offsets[0]
+		case to.cursor != nil && pc.index < len(to.cursor.offsets):
+			pc.next = to.cursor.offsets[pc.index]
 		case to.cursor != nil:
-			t.next = 0 // the partition was added after the cursor was made
+			pc.next = 0 // the partition was added after the cursor was made
 		default:
-			t.next = t.extent.earliest
+			pc.next = pc.extent.earliest
 		}
 	}
 	return nil
 }
 
-func (s *sight) admits(to position) error {
+// checkPosition refuses a position that does not fit the log, or the partitions that the snapshot covers.
+func (s *logSnapshot) checkPosition(to position) error {
 	switch c := to.cursor; {
-	case to.offset != nil && len(s.tracks) > 1:
-		return core.Errorf(core.Invalid, `log %q has %d partitions, each with its own offsets; add "partition" (0 to %d), or use a time or a cursor`,
+	case to.offset != nil && len(s.cursors) > 1:
+		return core.Errorf(core.Invalid,
+			`log %q has %d partitions, each with its own offsets; add "partition" (0 to %d), or use a time or a cursor`,
 			s.log.Name, s.partitions, s.partitions-1)
-	case c != nil && (c.log != s.log.mark() && s.log.formerEnds[c.log] == nil || len(c.offsets) > s.partitions):
-		return core.Errorf(core.Invalid, `the cursor is from another log, or from an earlier log named %q; start again from "earliest" or "latest"`, s.log.Name)
+	case c != nil && (c.log != s.log.epoch() && s.log.epochEnds[c.log] == nil || len(c.offsets) > s.partitions):
+		return core.Errorf(core.Invalid,
+			`the cursor is from another log, or from an earlier log named %q; start again from "earliest" or "latest"`,
+			s.log.Name)
 	case c != nil && c.only != nil && *c.only != *s.only:
-		return core.Errorf(core.Invalid, `the cursor is from partition %d, not %d; leave "partition" out`, *c.only, *s.only)
+		return core.Errorf(core.Invalid,
+			`the cursor is from partition %d, not %d; leave "partition" out`, *c.only, *s.only)
 	case c != nil:
-		return s.checkNotForked(c)
+		return s.checkEpoch(c)
 	}
 	return nil
 }
 
-// seekWithin is seek, and refuses a place outside the log.
-func (s *sight) seekWithin(to position) error {
+// seekWithin is seek, but refuses an offset outside its partition.
+func (s *logSnapshot) seekWithin(to position) error {
 	err := s.seek(to)
-	for i := 0; err == nil && i < len(s.tracks); i++ {
-		err = s.tracks[i].checkRange(s.tracks[i].next)
+	for i := 0; err == nil && i < len(s.cursors); i++ {
+		err = s.cursors[i].checkRange(s.cursors[i].next)
 	}
 	return err
 }
 
-func (t *track) checkRange(offset int64) error {
-	e := t.extent
+func (pc *partitionCursor) checkRange(offset int64) error {
+	e := pc.extent
 	if offset >= e.earliest && offset <= e.latest {
 		return nil
 	}
-	return core.Errorf(core.OffsetOutOfRange, `offset %d is outside partition %d of log %q; use one from %d to %d, "earliest" or "latest"`,
-		offset, t.index, t.log.Name, e.earliest, e.latest).With("partition", t.index).With("earliest", e.earliest).With("latest", e.latest)
+	err := core.Errorf(core.OffsetOutOfRange,
+		`offset %d is outside partition %d of log %q; use one from %d to %d, "earliest" or "latest"`,
+		offset, pc.index, pc.log.Name, e.earliest, e.latest)
+	return err.With("partition", pc.index).With("earliest", e.earliest).With("latest", e.latest)
 }
 
-// offsetAt finds the first message stored at or after a time, by bisection: times never fall as offsets rise.
-func (t *track) offsetAt(snapshot *store.Snapshot, time int64) (int64, error) {
+// offsetAt returns the offset of the first message stored at or after a time. It searches by bisection, since times
+// never fall as offsets rise.
+func (pc *partitionCursor) offsetAt(snapshot *store.Snapshot, time int64) (int64, error) {
 	// All messages before low are earlier, and none from high on is.
-	low, high := t.extent.earliest, t.extent.latest
+	low, high := pc.extent.earliest, pc.extent.latest
 	for low < high {
 		middle := low + (high-low)/2
 		var runs []run
-		if err := t.scanRefs(snapshot, middle, func(r ref) bool { runs = r.runs; return false }); err != nil {
+		err := pc.scanIndex(snapshot, middle, func(entry indexEntry) bool {
+			runs = entry.runs
+			return false
+		})
+		if err != nil {
 			return 0, err
 		}
 		switch first := slices.IndexFunc(runs, func(r run) bool { return r.time >= time }); {

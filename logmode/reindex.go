@@ -8,117 +8,125 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// backfillKeys bounds one turn of a backfill. Each key is a read in Badger, for which other writers wait.
+// backfillKeys bounds one step of a backfill. Each key costs a read in Badger under the write lock.
 const backfillKeys = 512
 
-// backfillSome indexes a bounded number of the messages that were there before
-// the index was, and reports whether none is left.
+// backfillSome adds to the key index a bounded number of the messages that were stored before it was switched on.
+// It reports whether there were none left to add.
 func (l *Log) backfillSome() (complete bool, err error) {
-	l.reshaping.Lock()
-	defer l.reshaping.Unlock()
-	var t track
+	l.rewriteMu.Lock()
+	defer l.rewriteMu.Unlock()
+
+	var c partitionCursor
 	var runs []api.Run
-	var edition uint64
-	err = l.inspect(nil, func(*store.Tx) { edition = l.edition }, func(s *sight) error {
-		at := slices.IndexFunc(s.tracks, func(t track) bool { return !t.extent.isIndexed() })
+	var version uint64
+	err = l.withSnapshot(nil, func(*store.Tx) { version = l.settingsVersion }, func(s *logSnapshot) error {
+		at := slices.IndexFunc(s.cursors, func(c partitionCursor) bool { return !c.extent.isIndexed() })
 		complete = at < 0
 		if complete {
 			return nil
 		}
-		t = s.tracks[at]
-		t.next = max(t.extent.unindexedFrom, t.extent.earliest)
-		tracks, g := []track{t}, gathering{snapshot: s.snapshot, budget: api.Budget{Messages: backfillKeys, Bytes: core.ScanWork}}
-		_, err := g.gather(tracks, 0)
-		t.next, runs = tracks[0].next, g.runs
+		cursors := s.cursors[at : at+1]
+		cursors[0].next = max(cursors[0].extent.unindexedFrom, cursors[0].extent.earliest)
+		merge := mergingIter{snapshot: s.stored, budget: api.Budget{Messages: backfillKeys, Bytes: core.ScanWork}}
+		_, err := merge.fill(cursors, 0)
+		c = cursors[0]
+		runs = merge.runs
 		return err
 	})
 	if complete || err != nil {
 		return complete, err
 	}
-	return false, l.change(func(tx *store.Tx) {
-		if l.edition != edition {
+	return false, l.update(func(tx *store.Tx) {
+		if l.settingsVersion != version {
 			return // new settings may have started the backfill over
 		}
 		for i := range runs {
 			for offset, record := range runs[i].All {
-				if offset < t.extent.unindexedTo {
-					l.index.backfill(tx, record, indexEntry{place{t.index, offset}, runs[i].Time})
+				if offset < c.extent.unindexedTo {
+					l.keyIndex.backfill(tx, record, keyEntry{address{c.index, offset}, runs[i].Time})
 				}
 			}
 		}
-		t.staged.unindexedFrom = t.next
-		t.touch(tx)
+		c.staged.unindexedFrom = c.next
+		c.touch(tx)
 	})
 }
 
-// backfill is add for a message that may be older than its key's entry.
-func (x *keyIndex) backfill(tx *store.Tx, record core.Record, entry indexEntry) {
+// backfill is like add, for a message that may be older than the one that its key's entry points at.
+func (x *keyIndex) backfill(tx *store.Tx, record core.Record, entry keyEntry) {
 	key := record.Fields.Get(core.FieldKey)
 	if key == nil {
 		return
 	}
-	indexKey := x.keyOf(key)
-	switch known, ok := x.get(tx, indexKey); {
-	case !ok || known.place == entry.place:
-	case entry.isAfter(known):
-		x.list(tx, &x.superseded, known.place)
+	storeKey := x.keyOf(key)
+	switch known, ok := x.get(tx, storeKey); {
+	case !ok || known.address == entry.address:
+	case entry.isNewerThan(known):
+		x.enqueue(tx, &x.superseded, known.address)
 	default:
-		x.list(tx, &x.superseded, entry.place)
+		x.enqueue(tx, &x.superseded, entry.address)
 		return
 	}
-	x.set(tx, indexKey, record, entry)
+	x.set(tx, storeKey, record, entry)
 }
 
-// needsCleaning waits until a good part of the index may be stale, since cleaning reads all of it.
+// needsCleaning reports whether a good part of the index may be stale. Cleaning reads all of it, so it waits for that.
 func (x *keyIndex) needsCleaning() bool {
-	return x.cutSinceCleaning > 0 && 2*x.cutSinceCleaning >= x.log.Describe().Stats.Messages
+	return x.truncatedSinceCleaning > 0 && 2*x.truncatedSinceCleaning >= x.log.Describe().Stats.Messages
 }
 
-// cleanIndex deletes the entries whose messages retention has taken.
-func (l *Log) cleanIndex() error {
+// cleanKeyIndex deletes the key index's entries whose messages have been truncated away.
+func (l *Log) cleanKeyIndex() error {
 	var prefix string
-	var cut int64
-	err := l.change(func(*store.Tx) {
-		if l.index.needsCleaning() {
-			prefix, cut = l.index.prefix(), l.index.cutSinceCleaning
+	var truncated int64
+	err := l.update(func(*store.Tx) {
+		if l.keyIndex.needsCleaning() {
+			prefix = l.keyIndex.prefix()
+			truncated = l.keyIndex.truncatedSinceCleaning
 		}
 	})
 	for from := prefix; from != "" && err == nil; {
 		var stale []string
-		if stale, from, err = l.findStaleEntries(prefix, from); err != nil {
+		stale, from, err = l.findStaleEntries(prefix, from)
+		if err != nil {
 			break
 		}
-		err = l.change(func(tx *store.Tx) {
-			if l.index.prefix() != prefix {
+		err = l.update(func(tx *store.Tx) {
+			if l.keyIndex.prefix() != prefix {
 				from = ""
 				return
 			}
-			for _, indexKey := range stale {
+			for _, storeKey := range stale {
 				// The key may have been written again since the snapshot.
-				if _, live := l.index.get(tx, indexKey); !live {
-					tx.Delete(indexKey)
+				if _, live := l.keyIndex.get(tx, storeKey); !live {
+					tx.Delete(storeKey)
 				}
 			}
 			if from == "" {
-				l.index.noteCut(tx, -cut)
+				l.keyIndex.noteTruncated(tx, -truncated)
 			}
 		})
 	}
 	return err
 }
 
+// findStaleEntries scans a bounded part of the key index. next is where to go on, or "" at the end.
 func (l *Log) findStaleEntries(prefix, from string) (stale []string, next string, err error) {
-	err = l.inspect(nil, nil, func(s *sight) error {
+	err = l.withSnapshot(nil, nil, func(s *logSnapshot) error {
 		const keysInOneLook = 16 * core.SweepKeys
 		seen := 0
-		return s.snapshot.Scan(prefix, from, func(indexKey string, value []byte) bool {
+		return s.stored.Scan(prefix, from, func(storeKey string, value []byte) bool {
 			seen++
 			if seen > keysInOneLook || len(stale) == core.SweepKeys {
-				next = indexKey
-			} else if entry, ok := decodeIndexEntry(value); ok && entry.offset < s.tracks[entry.partition].extent.earliest {
-				stale = append(stale, indexKey)
+				next = storeKey
+				return false
 			}
-			return next == ""
+			entry, ok := decodeKeyEntry(value)
+			if ok && entry.offset < s.cursors[entry.partition].extent.earliest {
+				stale = append(stale, storeKey)
+			}
+			return true
 		})
 	})
 	return stale, next, err

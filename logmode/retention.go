@@ -1,16 +1,26 @@
 package logmode
 
+import (
+	"cmp"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/tandem-mq/tandem/core/store"
+)
+
 // Retain deletes what is past each log's max_age or max_bytes.
 func (e *Engine) Retain() error {
 	return e.retention.run(e.store, (*Log).retentionDue, (*Log).retain)
 }
 
+// retain applies max_age and then max_bytes.
 func (l *Log) retain() error {
-	// Its newest message may keep a log over max_bytes, and then only a change is worth another look.
+	// The newest message alone may keep a log over max_bytes. Then it is worth another look only after a change.
 	l.mayBeTooLarge.Store(false)
-	_, err := l.cutAt(nil, (*sight).chooseExpired)
+	_, err := l.truncate(nil, (*logSnapshot).chooseExpired)
 	if err == nil {
-		_, err = l.cutAt(nil, (*sight).chooseExcess)
+		_, err = l.truncate(nil, (*logSnapshot).chooseExcess)
 	}
 	if err != nil {
 		l.mayBeTooLarge.Store(true)
@@ -18,9 +28,12 @@ func (l *Log) retain() error {
 	return err
 }
 
+// retentionDue returns the time at which the log next needs retain.
 func (l *Log) retentionDue() int64 {
-	maxAge, maxBytes := l.Settings.MaxAge, l.Settings.MaxBytes
-	due, bytes := int64(never), int64(0)
+	maxAge := l.Settings.MaxAge
+	maxBytes := l.Settings.MaxBytes
+	due := int64(never)
+	bytes := int64(0)
 	for _, p := range l.partitions {
 		if maxAge != nil && p.durable.messages > 0 {
 			due = min(due, p.oldest.Load()+int64(*maxAge))
@@ -33,25 +46,26 @@ func (l *Log) retentionDue() int64 {
 	return due
 }
 
-// chooseExpired walks from the start, which costs no more than the cut that follows.
-// It stops right behind the last expired message, so a reader in a gap that compaction left keeps its place.
-func (s *sight) chooseExpired() error {
+// chooseExpired moves each cursor past the messages that are older than max_age. It scans from the start, which costs
+// no more than the truncation that follows. It stops right after the last expired message, and not at the next live
+// one, so that a reader in a gap that compaction left keeps its position.
+func (s *logSnapshot) chooseExpired() error {
 	if s.settings.MaxAge == nil {
 		return nil
 	}
 	cutoff := s.now - int64(*s.settings.MaxAge)
-	for i := range s.tracks {
-		t := &s.tracks[i]
-		if t.oldest.Load() > cutoff || t.extent.messages == 0 {
+	for i := range s.cursors {
+		pc := &s.cursors[i]
+		if pc.oldest.Load() > cutoff || pc.extent.messages == 0 {
 			continue
 		}
-		err := t.scanRefs(s.snapshot, t.extent.earliest, func(r ref) bool {
-			for _, each := range r.runs {
+		err := pc.scanIndex(s.stored, pc.extent.earliest, func(entry indexEntry) bool {
+			for _, each := range entry.runs {
 				if each.time > cutoff {
-					t.oldest.Store(each.time)
+					pc.oldest.Store(each.time)
 					return false
 				}
-				t.next = each.end()
+				pc.next = each.end()
 			}
 			return true
 		})
@@ -60,4 +74,147 @@ func (s *sight) chooseExpired() error {
 		}
 	}
 	return nil
+}
+
+// evictionHead is the start of what a partition has left while a sizeEviction chooses.
+type evictionHead struct {
+	*partitionCursor
+	// entries are the partition's oldest index entries that have not been chosen.
+	entries []indexEntry
+	// left counts all of its messages that have not been chosen.
+	left int64
+}
+
+// lastMessage is the last message of a partition, with its share of the stored bytes.
+type lastMessage struct {
+	*partitionCursor
+	run
+	bytes int64
+}
+
+// sizeEviction chooses the messages that max_bytes deletes, by merging the partitions' index entries by time.
+type sizeEviction struct {
+	snapshot *store.Snapshot
+	// excess is how many more bytes must go.
+	excess int64
+	// heads is ordered by the time of each one's first message.
+	heads *btree.BTreeG[*evictionHead]
+	// spared has the last messages of partitions, oldest first. Each may go only once a newer message has been seen.
+	spared []lastMessage
+}
+
+// chooseExcess moves the cursors past the oldest messages, whichever partitions they are in, until the rest fits
+// max_bytes. It never chooses the log's newest message. Across partitions only the time says which that is, so if the
+// last messages of several partitions have the same time, all of those stay.
+func (s *logSnapshot) chooseExcess() error {
+	if s.settings.MaxBytes == nil {
+		return nil
+	}
+	ev := sizeEviction{snapshot: s.stored, excess: -int64(*s.settings.MaxBytes)}
+	for _, pc := range s.cursors {
+		ev.excess += pc.extent.bytes
+	}
+	ev.heads = btree.NewBTreeGOptions(func(a, b *evictionHead) bool {
+		byTime := cmp.Compare(a.entries[0].runs[0].time, b.entries[0].runs[0].time)
+		return cmp.Or(byTime, cmp.Compare(a.index, b.index)) < 0
+	}, btree.Options{NoLocks: true})
+	var err error
+	for i := 0; i < len(s.cursors) && ev.excess > 0 && err == nil; i++ {
+		pc := &s.cursors[i]
+		pc.next = pc.extent.earliest
+		err = ev.enqueue(&evictionHead{partitionCursor: pc, left: pc.extent.messages})
+	}
+	for ev.excess > 0 && err == nil && ev.heads.Len() > 0 {
+		head, _ := ev.heads.PopMin()
+		ev.takeFirst(head)
+		if head.left > 0 {
+			err = ev.enqueue(head)
+		}
+	}
+	return err
+}
+
+// enqueue puts a head among the heads, after loading more of its index entries if it has none. It is left out if the
+// partition has no more.
+func (ev *sizeEviction) enqueue(head *evictionHead) (err error) {
+	const readAhead = 8
+	if len(head.entries) == 0 {
+		err = head.scanIndex(ev.snapshot, head.next, func(entry indexEntry) bool {
+			head.entries = append(head.entries, entry)
+			return len(head.entries) < readAhead
+		})
+	}
+	if len(head.entries) > 0 {
+		ev.heads.Set(head)
+	}
+	return err
+}
+
+// takeFirst chooses as much of the head's first index entry as is needed and allowed.
+func (ev *sizeEviction) takeFirst(head *evictionHead) {
+	entry := head.entries[0]
+	if ev.heads.Len()+len(ev.spared) > 0 && entry.runs[0].time != entry.runs[len(entry.runs)-1].time {
+		// Another partition may have messages that are older than the entry's later runs, so take it run by run.
+		batch, _ := ev.snapshot.Batch(entry.batch)
+		head.entries = slices.Concat(entry.split(batch), head.entries[1:])
+		entry = head.entries[0]
+	}
+	ev.takeSparedBefore(entry.runs[0].time)
+	if ev.excess <= 0 {
+		return
+	}
+	head.entries = head.entries[1:]
+	head.left -= entry.count()
+	if head.left == 0 {
+		entry = ev.spareLast(head.partitionCursor, entry)
+		if len(entry.runs) == 0 {
+			return
+		}
+	}
+	head.next = entry.last() + 1
+	if entry.bytes > ev.excess {
+		head.next = entry.offsetAfterBytes(ev.snapshot, ev.excess)
+	}
+	ev.excess -= entry.bytes
+}
+
+// spareLast sets a partition's last message aside, and returns the rest of its index entry.
+func (ev *sizeEviction) spareLast(pc *partitionCursor, entry indexEntry) indexEntry {
+	last := lastMessage{partitionCursor: pc, run: entry.runs[len(entry.runs)-1].from(entry.last()), bytes: entry.bytes}
+	var rest indexEntry
+	if entry.count() > 1 {
+		// If the batch cannot be read, the entry's bytes are divided by the count of messages.
+		batch, _ := ev.snapshot.Batch(entry.batch)
+		last.bytes = entry.without(batch, func(m run) bool { return m.offset < last.offset }).bytes
+		rest = entry.without(batch, func(m run) bool { return m.offset == last.offset })
+		rest.bytes = entry.bytes - last.bytes
+	}
+	ev.spared = append(ev.spared, last)
+	return rest
+}
+
+// takeSparedBefore chooses spared messages that are older than a time, for as long as there is an excess.
+func (ev *sizeEviction) takeSparedBefore(time int64) {
+	for ev.excess > 0 && len(ev.spared) > 0 && ev.spared[0].time < time {
+		last := ev.spared[0]
+		ev.spared = ev.spared[1:]
+		last.next = last.end()
+		ev.excess -= last.bytes
+	}
+}
+
+// offsetAfterBytes returns the offset that follows the fewest of the entry's first messages that take that many stored
+// bytes. If the batch cannot be read, it is the offset after the whole entry.
+func (entry *indexEntry) offsetAfterBytes(snapshot *store.Snapshot, bytes int64) int64 {
+	if batch, err := snapshot.Batch(entry.batch); err == nil {
+		plain := entry.plainBytes(batch)
+		passed := int64(0)
+		for message := range entry.messages {
+			passed += int64(batch.Size(message.record))
+			if passed*entry.bytes >= bytes*plain {
+				return message.end()
+			}
+		}
+	}
+	return entry.last() + 1
 }

@@ -8,61 +8,69 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// One rewrite stops after this many refs, or this many bytes of new batches.
+// One rewrite stops after this many index entries, or this many bytes of new batches.
 const (
-	rewriteRefs  = 256
-	rewriteBytes = 1 << 20
+	rewriteEntries = 256
+	rewriteBytes   = 1 << 20
 )
 
-// rewrite removes single messages from one partition. Most refs only lose
-// members; where less than half of a batch is left, its survivors move into a
-// new batch together with those of their neighbours. A batch that others hold too
-// is left to the store, which copies its survivors once for all of them.
+// rewrite is one step of compaction: it removes single messages from one partition. plan prepares it on a snapshot, and
+// apply stages it under the write lock.
+//
+// Most index entries only lose some records, and keep their batch. Where less than half of a batch is left, its
+// survivors are copied into a new batch together with those of the neighbouring entries. A batch that others refer to
+// as well is left to the store's repacking, which copies its survivors once for all of them.
 type rewrite struct {
-	*sight
-	// places is sorted; planning consumes its start.
-	places []place
-	// unindex also removes the messages' keys from the index.
+	*logSnapshot
+	// addresses is the sorted list of messages to remove. plan drops from its front those that it has dealt with.
+	addresses []address
+	// unindex also removes the messages' keys from the key index. It is set for tombstones.
 	unindex bool
 
-	old         []ref
-	replacement []repacked
-	keys        map[string]int64
-	// survivors are gathered, with their records in plain, until a ref that stays comes between.
-	survivors ref
+	// The plan: the entries in old give way to those in replacement.
+	old         []indexEntry
+	replacement []rewrittenEntry
+	// keys has the message keys to unindex, each with the offset of its removed message.
+	keys map[string]int64
+
+	// survivors is the entry of the new batch that is being filled. plain has its records, and records their count.
+	survivors indexEntry
 	plain     []byte
 	records   int
-	written   int
+	// written is the size of the new batches so far.
+	written int
 }
 
-// repacked is a ref with its new batch, if it needs one.
-type repacked struct {
-	ref
+// rewrittenEntry is a new index entry, with its new batch if it needs one.
+type rewrittenEntry struct {
+	indexEntry
 	pack *store.Packed
 }
 
-// nextOffset drops the places before an offset, and returns the next in this partition.
+// nextOffset drops this partition's addresses before an offset, and returns the offset of the next one, if any.
 func (r *rewrite) nextOffset(from int64) (int64, bool) {
-	for ; len(r.places) > 0 && r.places[0].partition == r.tracks[0].index; r.places = r.places[1:] {
-		if r.places[0].offset >= from {
-			return r.places[0].offset, true
+	for ; len(r.addresses) > 0 && r.addresses[0].partition == r.cursors[0].index; r.addresses = r.addresses[1:] {
+		if r.addresses[0].offset >= from {
+			return r.addresses[0].offset, true
 		}
 	}
 	return 0, false
 }
 
 func (r *rewrite) isFull() bool {
-	return len(r.old) >= rewriteRefs || r.written >= rewriteBytes || len(r.keys) >= core.SweepKeys
+	return len(r.old) >= rewriteEntries || r.written >= rewriteBytes || len(r.keys) >= core.SweepKeys
 }
 
-func (r *rewrite) plan(s *sight) error {
-	r.sight, r.keys = s, map[string]int64{}
-	t := &s.tracks[0]
-	for next, more := r.nextOffset(t.extent.earliest); more && !r.isFull(); next, more = r.nextOffset(0) {
+func (r *rewrite) plan(s *logSnapshot) error {
+	r.logSnapshot = s
+	r.keys = map[string]int64{}
+	c := &s.cursors[0]
+	next, more := r.nextOffset(c.extent.earliest)
+	for more && !r.isFull() {
 		var damage error
 		reachedEnd := true
-		err := t.scanRefs(s.snapshot, next, func(stored ref) bool {
-			// Places that were removed before lie in the gap ahead of the ref.
+		err := c.scanIndex(s.stored, next, func(stored indexEntry) bool {
+			// Addresses in the gap before this entry are of messages that have been removed already.
 			next, more := r.nextOffset(stored.runs[0].offset)
 			reachedEnd = more && next <= stored.last() && !r.isFull()
 			if reachedEnd {
@@ -75,29 +83,33 @@ func (r *rewrite) plan(s *sight) error {
 		}
 		r.closeSurvivors()
 		if reachedEnd {
-			r.nextOffset(t.extent.latest)
+			r.nextOffset(c.extent.latest) // no entry follows, so this partition's other addresses are gone too
 		}
+		next, more = r.nextOffset(0)
 	}
 	return nil
 }
 
-func (r *rewrite) edit(stored ref) error {
-	batch, err := r.snapshot.Batch(stored.batch)
+// edit plans the removal of the listed messages from one index entry.
+func (r *rewrite) edit(stored indexEntry) error {
+	batch, err := r.stored.Batch(stored.batch)
 	if err != nil {
 		return err
 	}
 	rest := stored.without(batch, func(m run) bool {
 		next, more := r.nextOffset(m.offset)
 		if more && next == m.offset && r.unindex {
-			r.keys[string(batch.Record(m.record).Fields.Get(core.FieldKey))] = m.offset
+			key := batch.Record(m.record).Fields.Get(core.FieldKey)
+			r.keys[string(key)] = m.offset
 		}
 		return more && next == m.offset
 	})
 	r.nextOffset(stored.last() + 1)
 	r.old = append(r.old, stored)
+
 	stays := 2*rest.plainBytes(batch) >= int64(len(batch.Data))
 	if !stays && len(rest.runs) > 0 {
-		use, err := r.snapshot.Use(stored.batch)
+		use, err := r.stored.Use(stored.batch)
 		if err != nil {
 			return err
 		}
@@ -105,7 +117,7 @@ func (r *rewrite) edit(stored ref) error {
 	}
 	if stays {
 		r.closeSurvivors()
-		r.replacement = append(r.replacement, repacked{ref: rest})
+		r.replacement = append(r.replacement, rewrittenEntry{indexEntry: rest})
 		return nil
 	}
 	for m := range rest.messages {
@@ -114,27 +126,31 @@ func (r *rewrite) edit(stored ref) error {
 		}
 		r.plain = append(r.plain, batch.Slice(m.record, m.record+1)...)
 		m.record = r.records
-		r.survivors.keep(m)
+		r.survivors.addExact(m)
 		r.records++
 	}
 	return nil
 }
 
+// closeSurvivors finishes the new batch that is being filled, if it has any records.
 func (r *rewrite) closeSurvivors() {
 	if r.records == 0 {
 		return
 	}
 	pack := r.log.engine.store.Pack(r.plain, r.records, *r.settings.Compression == api.Zstd)
 	r.survivors.bytes = int64(pack.Bytes())
-	r.replacement = append(r.replacement, repacked{ref: r.survivors, pack: &pack})
-	r.survivors, r.plain, r.records, r.written = ref{}, nil, 0, r.written+pack.Bytes()
+	r.replacement = append(r.replacement, rewrittenEntry{indexEntry: r.survivors, pack: &pack})
+	r.written += pack.Bytes()
+	r.survivors = indexEntry{}
+	r.plain = nil
+	r.records = 0
 }
 
 func (r *rewrite) apply(tx *store.Tx) {
-	p := r.tracks[0].partition
+	p := r.cursors[0].partition
 	p.staged.rewrites++
 	for _, old := range r.old {
-		tx.Delete(p.key(tableRefs, uint64(old.last())))
+		tx.Delete(p.key(tableIndex, uint64(old.last())))
 		tx.Release(old.batch)
 		tx.NoteDeadRecords(old.batch)
 		p.shrink(tx, old.count(), old.bytes)
@@ -143,14 +159,14 @@ func (r *rewrite) apply(tx *store.Tx) {
 		if next.pack != nil {
 			next.batch = tx.Add(*next.pack)
 		}
-		tx.Insert(p.key(tableRefs, uint64(next.last())), next.encode())
+		tx.Insert(p.key(tableIndex, uint64(next.last())), next.encode())
 		tx.Retain(next.batch)
 		p.shrink(tx, -next.count(), -next.bytes)
 	}
 	for key, offset := range r.keys {
-		indexKey := p.log.index.keyOf([]byte(key))
-		if entry, _ := p.log.index.get(tx, indexKey); entry.place == (place{p.index, offset}) {
-			tx.Delete(indexKey)
+		storeKey := p.log.keyIndex.keyOf([]byte(key))
+		if entry, _ := p.log.keyIndex.get(tx, storeKey); entry.address == (address{p.index, offset}) {
+			tx.Delete(storeKey)
 		}
 	}
 }

@@ -78,7 +78,7 @@ func (r *rig) wantKind(err error, kind core.Kind, refused bool) {
 	}
 }
 
-func inTurn[R, A any](r *rig, operation func(*store.Tx, *R) (*A, error), request *R) (answer *A, err error) {
+func underLock[R, A any](r *rig, operation func(*store.Tx, *R) (*A, error), request *R) (answer *A, err error) {
 	err = r.store.Do(func(tx *store.Tx) error {
 		answer, err = operation(tx, request)
 		return err
@@ -90,26 +90,29 @@ func inTurn[R, A any](r *rig, operation func(*store.Tx, *R) (*A, error), request
 func (r *rig) edit(settings string) *api.LogEdit {
 	edit := &api.LogEdit{}
 	r.must(api.Bind([]byte(settings), edit, r.engine.limits))
-	_, err := r.engine.open(logName)
+	_, err := r.engine.lockAndFind(logName)
 	edit.Name, edit.Patch = logName, err == nil
 	return edit
 }
 
 func (r *rig) configure(settings string) {
 	r.Helper()
-	_, err := inTurn(r, r.engine.Put, r.edit(settings))
+	_, err := underLock(r, r.engine.Put, r.edit(settings))
 	r.must(err)
 }
 
 func (r *rig) log() *Log {
-	l, err := r.engine.open(logName)
+	l, err := r.engine.lockAndFind(logName)
 	r.must(err)
 	return l
 }
 
 func (r *rig) describe() (described api.Log) {
 	l := r.log()
-	r.must(r.store.Do(func(*store.Tx) error { described = l.Describe(); return nil }))
+	r.must(r.store.Do(func(*store.Tx) error {
+		described = l.Describe()
+		return nil
+	}))
 	return described
 }
 
@@ -120,10 +123,10 @@ func (r *rig) tryPublish(messages ...core.Message) (results []api.Result, err er
 	}
 	batch, err := core.ParseBatch(data, r.engine.limits)
 	r.must(err)
-	l, cargo := r.log(), store.Cargo{Batch: &batch}
-	packed := r.engine.Pack(logName, cargo)
+	l, records := r.log(), store.Cargo{Batch: &batch}
+	packed := r.engine.Pack(logName, records)
 	err = r.store.Do(func(tx *store.Tx) error {
-		checked, err := l.Check(tx, nil, cargo, packed)
+		checked, err := l.Check(tx, nil, records, packed)
 		if err == nil {
 			results = slices.Collect(new(checked.Apply(tx)).All)
 		}
@@ -197,7 +200,10 @@ func (r *rig) keysIn(table store.Table) (count int) {
 	snapshot := r.store.Snapshot()
 	defer snapshot.Close()
 	for partition := range partitions {
-		r.must(snapshot.Scan(store.Key(l.ID, partition, table), "", func(string, []byte) bool { count++; return true }))
+		r.must(snapshot.Scan(store.Key(l.ID, partition, table), "", func(string, []byte) bool {
+			count++
+			return true
+		}))
 	}
 	return count
 }

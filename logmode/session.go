@@ -11,20 +11,20 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// The groups that have members are ordered by their due time, before which none of their sessions ends. Renewing a session
-// leaves that time as it is, so it costs nothing; the time is made exact when the group comes to the front.
+// Engine.activeGroups orders the groups that have members by their due time, before which none of their sessions ends.
+// Renewing a session leaves that time as it is, which makes it cheap. The time is made exact when the group comes first.
 
-// groupWork bounds the partitions and members that one turn goes through for groups that nobody has asked about.
+// groupWork bounds the partitions and members that Tick or a listing of groups goes through under the write lock.
 const groupWork = 8 * core.SweepKeys
 
-func newAttended() *btree.BTreeG[*group] {
+func newActiveGroups() *btree.BTreeG[*group] {
 	return btree.NewBTreeGOptions(func(a, b *group) bool {
 		return cmp.Or(cmp.Compare(a.due, b.due), cmp.Compare(a.id, b.id)) < 0
 	}, btree.Options{NoLocks: true})
 }
 
 func (g *group) setDue(due time.Duration) {
-	attended := g.log.engine.attended
+	attended := g.log.engine.activeGroups
 	attended.Delete(g)
 	g.due = due
 	if len(g.members) > 0 {
@@ -34,16 +34,17 @@ func (g *group) setDue(due time.Duration) {
 
 func (g *group) hasSessionDue(tx *store.Tx) bool { return len(g.members) > 0 && g.due <= tx.Uptime() }
 
-// work is what it costs to expire or rebalance the group.
-func (g *group) work() int { return len(g.log.partitions) + len(g.members) }
+// cost estimates the work of expiring or rebalancing the group, in the unit of groupWork.
+func (g *group) cost() int { return len(g.log.partitions) + len(g.members) }
 
+// renew begins a new session for a member.
 func (g *group) renew(tx *store.Tx, m *member) {
 	m.deadline = tx.Uptime() + m.session
 	if m.deadline < g.due {
 		g.setDue(m.deadline)
 	}
-	if e := g.log.engine; m.deadline < e.armed {
-		e.armed = m.deadline
+	if e := g.log.engine; m.deadline < e.nextTick {
+		e.nextTick = m.deadline
 		e.earlier.Send()
 	}
 }
@@ -51,7 +52,7 @@ func (g *group) renew(tx *store.Tx, m *member) {
 // notDue is the due time of a group in which no session can end.
 const notDue = time.Duration(math.MaxInt64)
 
-// expire dismisses the members whose session has run out, and makes the group's due time exact.
+// expire removes the members whose session has run out, and makes the group's due time exact.
 func (g *group) expire(tx *store.Tx) {
 	var expired []*member
 	next := notDue
@@ -65,7 +66,7 @@ func (g *group) expire(tx *store.Tx) {
 		}
 	}
 	if len(expired) > 0 {
-		g.dismiss(tx, expired...)
+		g.removeMembers(tx, expired...)
 	}
 	g.setDue(next)
 }
@@ -74,17 +75,20 @@ func (g *group) expire(tx *store.Tx) {
 // call it again. Call it before that when [Engine.Earlier] fires.
 func (e *Engine) Tick(tx *store.Tx) time.Duration {
 	var exact *group
-	first, found := e.attended.Min()
-	for work := 0; found && first != exact && work < groupWork; first, found = e.attended.Min() {
-		work += first.work()
+	work := 0
+	first, found := e.activeGroups.Min()
+	// If the group that was just made exact is still the first, no other session has ended.
+	for found && first != exact && work < groupWork {
+		work += first.cost()
 		first.expire(tx)
 		exact = first
+		first, found = e.activeGroups.Min()
 	}
-	e.armed = tx.Uptime() + time.Hour
+	e.nextTick = tx.Uptime() + time.Hour
 	if found {
-		e.armed = min(e.armed, first.due)
+		e.nextTick = min(e.nextTick, first.due)
 	}
-	return e.armed
+	return e.nextTick
 }
 
 // Earlier fires when Tick is needed before the time that it last returned.

@@ -36,7 +36,7 @@ func TestGrowingALogLeavesEachGroupsRebalanceToItsNextUse(t *testing.T) {
 	if written := r.keysIn(tableGroupState) - before; written != 0 {
 		t.Errorf("growth and a start wrote %d keys of groups", written)
 	}
-	_, err := inTurn(r, r.engine.ListGroups, &api.PartsRequest{Target: api.Target{Name: logName}})
+	_, err := underLock(r, r.engine.ListGroups, &api.PartsRequest{Target: api.Target{Name: logName}})
 	r.must(err)
 	if written := r.keysIn(tableGroupState) - before; written > groupWork+manyPartitions {
 		t.Errorf("a list wrote %d keys of groups", written)
@@ -53,14 +53,14 @@ func TestGrowingALogLeavesEachGroupsRebalanceToItsNextUse(t *testing.T) {
 	}
 	request := asMember("m")
 	request.Group = last.Name
-	membership, err := inTurn(r, r.engine.Heartbeat, &request)
+	membership, err := underLock(r, r.engine.Heartbeat, &request)
 	r.must(err)
 	if len(membership.Partitions) != manyPartitions {
 		t.Errorf("its member owns %d partitions", len(membership.Partitions))
 	}
 }
 
-func TestSessionsThatEndTogetherAreExpiredOverSeveralTurns(t *testing.T) {
+func TestSessionsThatEndTogetherAreExpiredOverSeveralTicks(t *testing.T) {
 	r := withManyGroups(t, manyPartitions)
 	r.clock.Advance(time.Duration(api.DefaultSession))
 	l, members := r.log(), manyGroups

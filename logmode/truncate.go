@@ -6,59 +6,61 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// cut removes the start of one partition. It is planned outside the writer's turn.
-type cut struct {
+// truncation removes the start of one partition. It is planned on a snapshot, outside the write lock.
+type truncation struct {
 	*partition
+	// to is the partition's new earliest offset. messages and bytes are what it loses.
 	to              int64
 	messages, bytes int64
-	// trimmed replaces the ref that lies across the cut, if one does.
-	trimmed *ref
+	// trimmed is what is left of the index entry that straddles to, if one does.
+	trimmed *indexEntry
 }
 
 // Truncate deletes the messages before a position.
 func (e *Engine) Truncate(request *api.TruncateRequest) (*api.Truncated, error) {
 	if request.Before == "" {
-		return nil, core.Errorf(core.Invalid, `"before" is missing; give an offset, a time, a cursor, or "latest" to delete every message`)
+		return nil, core.Errorf(core.Invalid,
+			`"before" is missing; give an offset, a time, a cursor, or "latest" to delete every message`)
 	}
 	before, err := parsePosition("before", request.Before)
 	if err != nil {
 		return nil, err
 	}
-	l, err := e.open(request.Name)
+	l, err := e.lockAndFind(request.Name)
 	if err != nil {
 		return nil, err
 	}
-	carryOut := l.cutAt
+	carryOut := l.truncate
 	if request.DryRun {
-		carryOut = l.countCut
+		carryOut = l.dryRunTruncate
 	}
-	return carryOut(before.partitionOf(request.Partition), func(s *sight) error {
+	return carryOut(before.partitionOf(request.Partition), func(s *logSnapshot) error {
 		if err := s.seek(before); err != nil {
 			return err
 		}
-		for i := range s.tracks {
-			// What is gone already is no fault, so a truncate can be repeated.
-			if t := &s.tracks[i]; t.next < 0 || t.next > t.extent.latest {
-				return t.checkRange(t.next)
+		for i := range s.cursors {
+			// An offset before the earliest is not an error, so that a truncate can be repeated.
+			if pc := &s.cursors[i]; pc.next < 0 || pc.next > pc.extent.latest {
+				return pc.checkRange(pc.next)
 			}
 		}
 		return nil
 	})
 }
 
-// planCuts has choose set each track's next, and plans the deletion of all that lies before those.
-func (l *Log) planCuts(only *int, choose func(*sight) error) (cuts []cut, err error) {
-	err = l.inspect(only, nil, func(s *sight) error {
+// planTruncations calls choose to set each cursor's next offset, and plans the deletion of all that lies before those.
+func (l *Log) planTruncations(only *int, choose func(*logSnapshot) error) (cuts []truncation, err error) {
+	err = l.withSnapshot(only, nil, func(s *logSnapshot) error {
 		if err := choose(s); err != nil {
 			return err
 		}
-		for i := range s.tracks {
-			if t := &s.tracks[i]; t.next > t.extent.earliest {
-				c, err := t.planCut(s.snapshot)
+		for i := range s.cursors {
+			if pc := &s.cursors[i]; pc.next > pc.extent.earliest {
+				t, err := pc.planTruncation(s.stored)
 				if err != nil {
 					return err
 				}
-				cuts = append(cuts, c)
+				cuts = append(cuts, t)
 			}
 		}
 		return nil
@@ -66,81 +68,75 @@ func (l *Log) planCuts(only *int, choose func(*sight) error) (cuts []cut, err er
 	return cuts, err
 }
 
-// countCut answers as cutAt would, and deletes nothing.
-func (l *Log) countCut(only *int, choose func(*sight) error) (*api.Truncated, error) {
-	cuts, err := l.planCuts(only, choose)
+// dryRunTruncate answers as truncate would, and deletes nothing.
+func (l *Log) dryRunTruncate(only *int, choose func(*logSnapshot) error) (*api.Truncated, error) {
+	cuts, err := l.planTruncations(only, choose)
 	if err != nil {
 		return nil, err
 	}
 	answer := &api.Truncated{}
-	return answer, l.change(func(*store.Tx) {
+	return answer, l.update(func(*store.Tx) {
 		answer.Partitions = l.Describe().Stats.Partitions
-		for _, c := range cuts {
-			answer.Done, answer.Partitions[c.index].Earliest = answer.Done+c.messages, c.to
+		for _, t := range cuts {
+			answer.Done += t.messages
+			answer.Partitions[t.index].Earliest = t.to
 		}
 	})
 }
 
-// cutAt carries out the planned cuts in one entry.
-func (l *Log) cutAt(only *int, choose func(*sight) error) (*api.Truncated, error) {
-	l.reshaping.Lock()
-	defer l.reshaping.Unlock()
-	cuts, err := l.planCuts(only, choose)
+// truncate deletes what lies before the offsets that choose sets, from all partitions in one atomic update.
+func (l *Log) truncate(only *int, choose func(*logSnapshot) error) (*api.Truncated, error) {
+	l.rewriteMu.Lock()
+	defer l.rewriteMu.Unlock()
+	cuts, err := l.planTruncations(only, choose)
 	if err != nil {
 		return nil, err
 	}
 	answer := &api.Truncated{}
-	return answer, l.change(func(tx *store.Tx) {
-		for _, c := range cuts {
-			c.apply(tx)
-			answer.Done += c.messages
+	return answer, l.update(func(tx *store.Tx) {
+		for _, t := range cuts {
+			t.apply(tx)
+			answer.Done += t.messages
 		}
 		answer.Partitions = l.Describe().Stats.Partitions
 	})
 }
 
-// change runs a turn for work that was planned outside one, and waits for its sync.
-func (l *Log) change(apply func(*store.Tx)) error {
-	return l.engine.store.Do(func(tx *store.Tx) error {
-		if l.deleted {
-			return l.errDeleted()
-		}
-		apply(tx)
-		return nil
-	})
-}
-
-func (t *track) planCut(snapshot *store.Snapshot) (cut, error) {
-	c := cut{partition: t.partition, to: t.next}
-	if c.to == t.extent.latest {
-		c.messages, c.bytes = t.extent.messages, t.extent.bytes
-		return c, nil
+// planTruncation counts what lies before the cursor's next offset.
+func (pc *partitionCursor) planTruncation(snapshot *store.Snapshot) (truncation, error) {
+	t := truncation{partition: pc.partition, to: pc.next}
+	if t.to == pc.extent.latest {
+		t.messages, t.bytes = pc.extent.messages, pc.extent.bytes
+		return t, nil
 	}
-	err := t.scanRefs(snapshot, t.extent.earliest, func(r ref) bool {
-		if r.runs[0].offset >= c.to {
+	err := pc.scanIndex(snapshot, pc.extent.earliest, func(entry indexEntry) bool {
+		if entry.runs[0].offset >= t.to {
 			return false
 		}
-		c.messages, c.bytes = c.messages+r.count(), c.bytes+r.bytes
-		if r.last() >= c.to {
-			// Damage must not stop the cut that gets rid of it: without the batch, bytes go by count.
-			batch, _ := snapshot.Batch(r.batch)
-			c.trimmed = new(r.without(batch, func(m run) bool { return m.offset < c.to }))
-			c.messages, c.bytes = c.messages-c.trimmed.count(), c.bytes-c.trimmed.bytes
+		t.messages += entry.count()
+		t.bytes += entry.bytes
+		if entry.last() >= t.to {
+			// A damaged batch must not stop the truncation that gets rid of it. Without the batch, the entry's bytes
+			// are divided by the count of messages.
+			batch, _ := snapshot.Batch(entry.batch)
+			t.trimmed = new(entry.without(batch, func(m run) bool { return m.offset < t.to }))
+			t.messages -= t.trimmed.count()
+			t.bytes -= t.trimmed.bytes
 		}
-		return r.last()+1 < c.to
+		return entry.last()+1 < t.to
 	})
-	return c, err
+	return t, err
 }
 
-func (c *cut) apply(tx *store.Tx) {
-	tx.Drop(c.key(tableRefs, uint64(c.staged.earliest)), c.key(tableRefs, uint64(c.to)))
-	if c.trimmed != nil {
-		tx.Put(c.key(tableRefs, uint64(c.trimmed.last())), c.trimmed.encode())
-		tx.NoteDeadRecords(c.trimmed.batch)
+func (t *truncation) apply(tx *store.Tx) {
+	tx.Drop(t.key(tableIndex, uint64(t.staged.earliest)), t.key(tableIndex, uint64(t.to)))
+	if t.trimmed != nil {
+		tx.Put(t.key(tableIndex, uint64(t.trimmed.last())), t.trimmed.encode())
+		tx.NoteDeadRecords(t.trimmed.batch)
 	}
-	c.staged.earliest = c.to
-	c.shrink(tx, c.messages, c.bytes)
-	c.log.index.noteCut(tx, c.messages)
+	t.staged.earliest = t.to
+	t.shrink(tx, t.messages, t.bytes)
+	t.log.keyIndex.noteTruncated(tx, t.messages)
 }
 
 func (p *partition) shrink(tx *store.Tx, messages, bytes int64) {

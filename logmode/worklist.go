@@ -7,22 +7,23 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// worklist is a stored first-in, first-out list of messages for compaction to
-// remove. Each key holds the places that one entry added, and its time.
+// worklist is a stored first-in, first-out list of messages for compaction to remove. Each of its keys holds addresses
+// that one journal entry added, and the time of that entry.
 type worklist struct {
 	table store.Table
-	// The keys from head up to tail exist.
+	// The keys are numbered from head up to, but not including, tail.
 	head, tail uint64
-	// headTime is a time that the key at head is not older than.
+	// headTime is a lower bound on the time of the key at head.
 	headTime int64
-	pending  []place
+	// pending is the addresses that flush has yet to stage.
+	pending []address
 }
 
 func (w *worklist) flush(tx *store.Tx, l *Log) {
 	const placesInOneKey = 8192
-	for places := range slices.Chunk(w.pending, placesInOneKey) {
-		value := core.AppendUvarints(make([]byte, 0, 10+5*len(places)), uint64(tx.Now()))
-		for _, p := range places {
+	for addresses := range slices.Chunk(w.pending, placesInOneKey) {
+		value := core.AppendUvarints(make([]byte, 0, 10+5*len(addresses)), uint64(tx.Now()))
+		for _, p := range addresses {
 			value = core.AppendUvarints(value, uint64(p.partition), uint64(p.offset))
 		}
 		tx.Insert(l.key(w.table, w.tail), value)
@@ -31,17 +32,19 @@ func (w *worklist) flush(tx *store.Tx, l *Log) {
 	w.pending = nil
 }
 
-// work is a bounded part of a worklist's start.
-type work struct {
-	places []place
-	// next is the first key that it does not cover, and nextTime a time that this key is not older than.
+// worklistChunk is a bounded part of a worklist's start.
+type worklistChunk struct {
+	addresses []address
+	// next is the first key that it does not cover, and nextTime a lower bound on that key's time.
 	next     uint64
 	nextTime int64
 }
 
-// read takes the keys from head up to before that were written by a time.
-func (w worklist) read(snapshot *store.Snapshot, l *Log, before uint64, writtenBy int64) (work, error) {
-	found, whole := work{next: w.head}, true
+// read returns a chunk from the list's head. It takes only keys that are numbered below before, and were written by the
+// time writtenBy.
+func (w worklist) read(snapshot *store.Snapshot, l *Log, before uint64, writtenBy int64) (worklistChunk, error) {
+	found := worklistChunk{next: w.head}
+	whole := true
 	err := snapshot.Scan(l.key(w.table), l.key(w.table, w.head), func(_ string, value []byte) bool {
 		d := core.Decode(value)
 		found.nextTime = d.Int()
@@ -49,10 +52,11 @@ func (w worklist) read(snapshot *store.Snapshot, l *Log, before uint64, writtenB
 			return false
 		}
 		for d.More() {
-			found.places = append(found.places, place{int(d.Int()), d.Int()})
+			found.addresses = append(found.addresses, address{int(d.Int()), d.Int()})
 		}
-		found.next, whole = found.next+1, d.OK()
-		return whole && len(found.places) < core.CompactedPlaces
+		found.next++
+		whole = d.OK()
+		return whole && len(found.addresses) < core.CompactedPlaces
 	})
 	if err == nil && !whole {
 		err = store.Damagef("a list of messages to compact is damaged")
@@ -60,18 +64,18 @@ func (w worklist) read(snapshot *store.Snapshot, l *Log, before uint64, writtenB
 	return found, err
 }
 
-// clear forgets all the places.
+// clear empties the list.
 func (w *worklist) clear(tx *store.Tx, l *Log) {
 	w.pending = nil
-	w.finish(tx, l, work{next: w.tail})
+	w.finish(tx, l, worklistChunk{next: w.tail})
 }
 
-// finish removes the keys that the work covered.
-func (w *worklist) finish(tx *store.Tx, l *Log, done work) {
+// finish removes the keys that a chunk covered.
+func (w *worklist) finish(tx *store.Tx, l *Log, done worklistChunk) {
 	w.headTime = done.nextTime
 	if done.next > w.head {
 		tx.Drop(l.key(w.table, w.head), l.key(w.table, done.next))
 		w.head = done.next
-		l.index.touch(tx)
+		l.keyIndex.touch(tx)
 	}
 }

@@ -40,7 +40,7 @@ func TestPanicsAndUnknownErrorsOfLeadersCostNoStoreAndComeWithPauses(t *testing.
 	}
 	c.write(1, 10)
 	c.expectAlike()
-	for _, m := range c.members {
+	for _, m := range c.nodes {
 		if m.damaged.Load() || strings.Contains(m.log.String(), "copying a peer's store") {
 			t.Errorf("the sound store of %s was taken for damaged", m.name)
 		}

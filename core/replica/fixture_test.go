@@ -20,8 +20,8 @@ import (
 	"github.com/tandem-mq/tandem/internal/porttest"
 )
 
-// patience only ends a test that hangs.
-const patience = time.Minute
+// testTimeout only ends a test that hangs.
+const testTimeout = time.Minute
 
 // TestMain runs more tests at a time than there are cores, since they mostly wait for JetStream's timers.
 func TestMain(m *testing.M) {
@@ -34,13 +34,13 @@ func TestMain(m *testing.M) {
 // cluster is three real nodes with no engines: a test writes to the leader's store itself.
 type cluster struct {
 	*testing.T
-	members []*member
+	nodes   []*testNode
 	peers   []string
 	options func(*Options)
 	written int
 }
 
-type member struct {
+type testNode struct {
 	*Node
 	name, dir, address string
 	log                lockedBuffer
@@ -70,7 +70,7 @@ func (b *lockedBuffer) String() string {
 
 func startCluster(t *testing.T, options func(*Options)) *cluster {
 	c := newCluster(t, options)
-	c.start(c.members...)
+	c.start(c.nodes...)
 	return c
 }
 
@@ -80,11 +80,11 @@ func newCluster(t *testing.T, options func(*Options)) *cluster {
 	for len(c.peers) < 3 {
 		address := porttest.Reserve(t)
 		c.peers = append(c.peers, address)
-		c.members = append(c.members, &member{name: fmt.Sprint("n", len(c.peers)), dir: t.TempDir(), address: address})
+		c.nodes = append(c.nodes, &testNode{name: fmt.Sprint("n", len(c.peers)), dir: t.TempDir(), address: address})
 	}
 	t.Cleanup(func() {
-		c.stop(c.members...)
-		for _, m := range c.members {
+		c.stop(c.nodes...)
+		for _, m := range c.nodes {
 			if t.Failed() {
 				t.Logf("%s:\n%s", m.name, &m.log)
 			}
@@ -102,39 +102,57 @@ func (c *cluster) must(err error) {
 
 func (c *cluster) eventually(what string, holds func() bool) {
 	c.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			c.Fatalf("gave up waiting until %s", what)
 		}
 	}
 }
 
-func (c *cluster) start(members ...*member) {
+func (c *cluster) start(nodes ...*testNode) {
 	c.Helper()
-	for _, m := range members {
+	for _, m := range nodes {
 		c.open(m)
 		m.Start()
 	}
 }
 
-func (c *cluster) open(members ...*member) {
+func (c *cluster) open(nodes ...*testNode) {
 	c.Helper()
-	for _, m := range members {
+	for _, m := range nodes {
 		logger := slog.New(slog.NewTextHandler(&m.log, nil))
 		home, err := store.EnterHome(m.dir, m.name)
 		c.must(err)
 		server, err := transport.Start(transport.Options{
-			Address: "127.0.0.1:0", MaxPayload: 1 << 20, MaxConnections: 10, Logger: logger,
-			Cluster: &transport.Cluster{Node: m.name, Address: m.address, Peers: c.peers, Secret: c.peers[0], Dir: home.Dir()},
+			Address:        "127.0.0.1:0",
+			MaxPayload:     1 << 20,
+			MaxConnections: 10,
+			Logger:         logger,
+			Cluster: &transport.Cluster{
+				Node:    m.name,
+				Address: m.address,
+				Peers:   c.peers,
+				Secret:  c.peers[0],
+				Dir:     home.Dir(),
+			},
 		})
 		c.must(err)
 		tunnels, err := server.OpenTunnels()
 		c.must(err)
 		opts := Options{
-			Name: m.name, Size: 3, Home: home, Store: store.Options{Dir: m.dir, Logger: logger, SegmentBytes: 1 << 20}, Server: server, Tunnels: tunnels, Logger: logger,
+			Name:    m.name,
+			Size:    3,
+			Home:    home,
+			Store:   store.Options{Dir: m.dir, Logger: logger, SegmentBytes: 1 << 20},
+			Server:  server,
+			Tunnels: tunnels,
+			Logger:  logger,
 			Lead: func(s *store.Store) (func(), error) {
 				m.leading.Store(s)
-				return func() { m.leading.Store(nil); s.Resign() }, nil
+				return func() {
+					m.leading.Store(nil)
+					s.Resign()
+				}, nil
 			},
 		}
 		if c.options != nil {
@@ -154,8 +172,8 @@ func (c *cluster) open(members ...*member) {
 	}
 }
 
-func (c *cluster) stop(members ...*member) {
-	for _, m := range members {
+func (c *cluster) stop(nodes ...*testNode) {
+	for _, m := range nodes {
 		if halt := m.halt; halt != nil {
 			m.halt = nil
 			halt()
@@ -163,10 +181,10 @@ func (c *cluster) stop(members ...*member) {
 	}
 }
 
-func (c *cluster) leader() (leader *member) {
+func (c *cluster) leader() (leader *testNode) {
 	c.Helper()
 	c.eventually("a node leads", func() bool {
-		for _, leader = range c.members {
+		for _, leader = range c.nodes {
 			if leader.halt != nil && leader.leading.Load() != nil {
 				return true
 			}
@@ -176,9 +194,9 @@ func (c *cluster) leader() (leader *member) {
 	return leader
 }
 
-func (c *cluster) followers() (followers []*member) {
+func (c *cluster) followers() (followers []*testNode) {
 	leader := c.leader()
-	for _, m := range c.members {
+	for _, m := range c.nodes {
 		if m != leader {
 			followers = append(followers, m)
 		}
@@ -209,13 +227,16 @@ func (c *cluster) write(entries, size int) {
 		c.written++
 		c.eventually("an entry is committed", func() bool {
 			s := c.leader().leading.Load()
-			return s != nil && s.Do(func(tx *store.Tx) error { stage(tx, c.written, size); return nil }) == nil
+			return s != nil && s.Do(func(tx *store.Tx) error {
+				stage(tx, c.written, size)
+				return nil
+			}) == nil
 		})
 	}
 }
 
 // contents lists each key with the checksum of its batch.
-func (m *member) contents() (string, error) {
+func (m *testNode) contents() (string, error) {
 	var list strings.Builder
 	err := m.Use(func(_ context.Context, s *store.Store) error {
 		snapshot := s.Snapshot()
@@ -234,13 +255,14 @@ func (m *member) contents() (string, error) {
 	return list.String(), err
 }
 
-// expectAlike waits until every node that is up holds the same, and that has every write that was confirmed and not released.
+// expectAlike waits until every node that is up holds the same, and that has every write that was confirmed and not
+// released.
 func (c *cluster) expectAlike() (all string) {
 	c.Helper()
 	c.eventually("all stores are alike", func() bool {
 		var err error
 		all, err = c.leader().contents()
-		for _, m := range c.members {
+		for _, m := range c.nodes {
 			if m.halt != nil {
 				if own, fault := m.contents(); err != nil || fault != nil || own != all || !m.HasCaughtUp() {
 					return false
@@ -250,14 +272,18 @@ func (c *cluster) expectAlike() (all string) {
 		return true
 	})
 	for number := 1; number <= c.written; number++ {
-		if released := number%3 == 1 && number+2 <= c.written; strings.Contains(" "+all, fmt.Sprintf(" %d:", number)) == released {
+		if released := number%3 == 1 &&
+			number+2 <= c.written; strings.Contains(
+			" "+all,
+			fmt.Sprintf(" %d:", number),
+		) == released {
 			c.Fatalf("write %d of %d: released is %v, but the stores have %s", number, c.written, released, all)
 		}
 	}
 	return all
 }
 
-func (c *cluster) expectLogged(m *member, words string) {
+func (c *cluster) expectLogged(m *testNode, words string) {
 	c.Helper()
 	c.eventually(m.name+" logs "+words, func() bool { return strings.Contains(m.log.String(), words) })
 }

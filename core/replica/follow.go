@@ -10,75 +10,84 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// copyInterval is how long what JetStream says of this node's copy is good for, while there is a leader.
-const copyInterval = time.Second
+// localStreamMaxAge is how long Node.localStream is used without asking JetStream again, while there is a leader.
+const localStreamMaxAge = time.Second
 
-// readCopy looks at this node's copy of the stream.
-func (n *Node) readCopy(fresh bool) {
-	if !fresh && time.Since(n.copyRead) < copyInterval {
+// refreshLocalStream asks JetStream about this node's copy of the stream, if force is set or the last answer is old.
+func (n *Node) refreshLocalStream(force bool) {
+	if !force && time.Since(n.localStreamRead) < localStreamMaxAge {
 		return
 	}
-	n.copy, n.copyRead = n.opts.Server.Stream(streamName), time.Now()
+	n.localStream = n.opts.Server.Stream(streamName)
+	n.localStreamRead = time.Now()
+
 	n.peers.update(func(s *Status) {
-		s.HasStream, s.StreamBytes = n.copy != nil, 0
+		s.HasStream = n.localStream != nil
 		if s.HasStream {
-			s.StreamBytes = n.copy.Bytes
+			s.StreamBytes = n.localStream.Bytes
 		} else {
+			s.StreamBytes = 0
 			s.Unread = 0
 		}
 	})
-	if n.copy != nil {
-		n.peers.expect(n.copy.Nodes)
+	if n.localStream != nil {
+		n.peers.expect(n.localStream.Nodes)
 	}
 }
 
 // step does the next thing that the node's state calls for, and reports whether there is more to do at once.
+// If the node becomes the leader, the step lasts for the whole term.
 func (n *Node) step() (more bool, err error) {
 	if err := n.keepStoreOpen(); err != nil {
-		n.unfit.Store(true)
+		n.cannotLead.Store(true)
 		return false, err
 	}
 	view := n.View()
-	n.readCopy(n.copy == nil || view.Leader().Name == "")
-	if acted, err := n.watchProgress(view); acted {
+	n.refreshLocalStream(n.localStream == nil || view.Leader().Name == "")
+	acted, err := n.watchProgress(view)
+	if acted {
 		return true, err
 	}
-	if n.copy == nil {
+
+	// Following needs a stream, and a sound store that belongs to the stream's cluster.
+	if n.localStream == nil {
 		n.caughtUp.Store(false)
-		n.become(Joining)
-		return false, n.found(view)
+		n.setRole(Joining)
+		return false, n.bootstrap(view)
 	}
-	cluster, _ := strconv.ParseUint(n.copy.Metadata[metaCluster], 10, 64)
+	cluster, _ := strconv.ParseUint(n.localStream.Metadata[metaCluster], 10, 64)
 	if view.Self.Applied.Cluster != cluster {
-		return true, n.adopt(view, cluster)
+		return true, n.joinCluster(view, cluster)
 	}
-	if mender := view.mender(n.copy.First); n.damaged.Load() && mender.Name != "" {
-		return true, n.restore(mender, errDamaged)
+	if source := view.repairSource(n.localStream.First); n.damaged.Load() && source.Name != "" {
+		return true, n.restore(source, errDamaged)
 	}
+
 	at, more, err := n.follow()
-	blocked := errors.Is(err, errGap) || errors.Is(err, errDiverged)
-	n.unfit.Store(err != nil && !errors.Is(err, errNoCopy))
+	needsSnapshot := errors.Is(err, errGap) || errors.Is(err, errDiverged)
+	n.cannotLead.Store(err != nil && !errors.Is(err, errNoCopy))
 	n.peers.update(func(s *Status) {
 		s.Unread = 0
-		if err != nil && !blocked && n.copy != nil {
-			s.Unread = n.copy.Last
+		if err != nil && !needsSnapshot && n.localStream != nil {
+			s.Unread = n.localStream.Last
 		}
 	})
-	switch donor := view.donor(cluster); {
-	case blocked && donor.Applied.Seq > n.shard.store.Applied().Seq:
-		return true, n.restore(donor, err)
+	switch source := view.snapshotSource(cluster); {
+	case needsSnapshot && source.Applied.Seq > n.shard.store.Applied().Seq:
+		return true, n.restore(source, err)
 	case errors.Is(err, errNoCopy):
-		n.become(Joining)
+		n.setRole(Joining)
 		return false, nil
 	case err != nil:
-		n.become(Joining)
+		n.setRole(Joining)
 		return false, err
 	}
+
 	if leader := view.Leader(); leader.Name != "" && at.Seq >= leader.Applied.Seq {
 		n.caughtUp.Store(true)
-		n.become(Follower)
+		n.setRole(Follower)
 	} else {
-		n.report(func(*Status) {})
+		n.updateStatus(func(*Status) {})
 	}
 	if more {
 		return true, nil
@@ -86,13 +95,13 @@ func (n *Node) step() (more bool, err error) {
 	return n.claim(at), nil
 }
 
-// keepStoreOpen closes a follower's store that has failed, and opens it at the next step.
+// keepStoreOpen opens the store if it is closed. It closes a store that has failed, so that the next step reopens it.
 func (n *Node) keepStoreOpen() error {
 	if n.shard.store != nil {
 		select {
 		case <-n.shard.store.Failed():
 			err := n.shard.close()
-			n.blame(err)
+			n.noteDamage(err)
 			n.peers.update(func(s *Status) { s.Role = Joining })
 			return err
 		default:
@@ -102,38 +111,46 @@ func (n *Node) keepStoreOpen() error {
 	return n.openStore()
 }
 
-// follow applies what this node's copy of the stream has, for about a followInterval.
-// The place that it returns is past the parts of an entry that has no end yet; those are read again next time.
+// follow applies the messages in this node's copy of the stream, for about a followInterval. The position that it
+// returns may lie past parts of an entry whose last part has not come yet; the next call reads those parts again.
 func (n *Node) follow() (at store.Applied, more bool, err error) {
-	s, began := n.shard.store, time.Now()
-	c := cursor{at: s.Applied()}
+	s := n.shard.store
+	began := time.Now()
+	a := assembler{at: s.Applied()}
 	var last store.Ticket
-	for more = true; more && err == nil && (c.parts != nil || time.Since(began) < followInterval); {
-		more, err = n.stream.fetch(c.at.Seq+1, func(seq uint64, message []byte) error {
-			effects, whole, err := c.take(seq, message)
-			if whole {
-				var ticket store.Ticket
-				if ticket, err = s.Apply(effects, c.at); err == nil {
-					last = ticket
-				}
-			}
+	apply := func(seq uint64, message []byte) error {
+		effects, whole, err := a.add(seq, message)
+		if !whole {
 			return err
-		})
+		}
+		ticket, err := s.Apply(effects, a.at)
+		if err == nil {
+			last = ticket
+		}
+		return err
 	}
-	if err == nil && !more && c.at.Seq < n.copy.Last {
-		// What was read of the copy may be old, and this is costly to believe.
-		n.readCopy(true)
-		if n.copy != nil && c.at.Seq < n.copy.Last {
-			err = n.confirmGap(c.at.Seq + 1)
+	more = true
+	for more && err == nil && (a.parts != nil || time.Since(began) < followInterval) {
+		more, err = n.stream.fetch(a.at.Seq+1, apply)
+	}
+
+	if err == nil && !more && a.at.Seq < n.localStream.Last {
+		// The last messages seem to be missing. A gap costs a snapshot, so check with fresh information first.
+		n.refreshLocalStream(true)
+		if n.localStream != nil && a.at.Seq < n.localStream.Last {
+			err = n.confirmGap(a.at.Seq + 1)
 		}
 	}
-	if err = cmp.Or(last.Wait(), err); err != nil {
-		return c.at, false, fmt.Errorf("after message %d: %w", c.at.Seq, err)
+
+	syncErr := last.Wait()
+	err = cmp.Or(syncErr, err)
+	if err != nil {
+		return a.at, false, fmt.Errorf("after message %d: %w", a.at.Seq, err)
 	}
-	return c.at, more, nil
+	return a.at, more, nil
 }
 
-// confirmGap asks once more for a message that the copy should have by now.
+// confirmGap asks once more for a message that the local copy should have, and returns errGap if it is not there.
 func (n *Node) confirmGap(wanted uint64) error {
 	gap := errGap
 	_, err := n.stream.fetch(wanted, func(seq uint64, _ []byte) error {

@@ -10,32 +10,40 @@ import (
 )
 
 const (
-	// claimPatience is how long the stream's leader tries to claim before it lets another try.
-	claimPatience = 2 * time.Second
-	// The stream is trimmed by at least trimBytes at a time, or every trimInterval.
+	// claimTimeout is how long the stream's leader tries to claim before it lets another try.
+	claimTimeout = 2 * time.Second
+	// The stream is trimmed when it holds trimBytes, and otherwise every trimInterval.
 	trimBytes    = 16 << 20
 	trimInterval = 10 * time.Second
 )
 
-// claim leads for a term, if this node leads the stream and has applied all of it. It reports whether it has claimed.
+// claim runs a whole term, if this node leads the stream. The caller has applied all of the stream, up to at.
+// It reports whether it has written a claim.
 func (n *Node) claim(at store.Applied) bool {
-	if !n.opts.Server.LeadsStream(streamName) || n.retiring.Err() != nil || n.failedTerms.isWaiting(time.Now()) || n.isForming(at) {
+	mayClaim := n.opts.Server.LeadsStream(streamName) && n.retiring.Err() == nil && !n.failedTerms.isWaiting(time.Now())
+	if mayClaim {
+		mayClaim = !n.isForming(at)
+	}
+	if !mayClaim {
 		n.claiming = time.Time{}
 		return false
 	}
 	if n.claiming.IsZero() {
 		n.claiming = time.Now()
-	} else if time.Since(n.claiming) > claimPatience || n.View().hasRoomElsewhere() {
+	} else if time.Since(n.claiming) > claimTimeout || n.View().hasRoomElsewhere() {
 		n.claiming = time.Time{}
 		n.opts.Server.StepDown(streamName)
 		return false
 	}
-	// A peer that is further shows that this copy of the stream has lost its end.
-	if members := n.View().members(at.Cluster); len(members) <= n.opts.Size/2 || furthest(members).Applied.Seq > at.Seq {
+
+	// If a peer's store is further than this node could get, this node's copy of the stream has lost its end.
+	nodes := n.View().nodesOf(at.Cluster)
+	if len(nodes) <= n.opts.Size/2 || furthest(nodes).Applied.Seq > at.Seq {
 		return false
 	}
-	ctx, giveUp := context.WithCancel(n.stopping)
-	defer giveUp()
+
+	ctx, abort := context.WithCancel(n.stopping)
+	defer abort()
 	w := &writer{ctx: ctx, stream: n.stream, at: at, admit: n.admit}
 	// If this fails it may still have been committed, and is then applied like any other node's claim.
 	if err := w.write(kindClaim, nil); err != nil {
@@ -43,25 +51,28 @@ func (n *Node) claim(at store.Applied) bool {
 		return false
 	}
 	n.claiming = time.Time{}
-	if w.at.Seq == firstClaim(n.copy) {
-		return true
+	if w.at.Seq == firstClaim(n.localStream) {
+		return true // a stream's first claim begins no term; see bootstrap.go
 	}
+
 	n.peers.update(func(s *Status) { s.Claimed = true })
 	defer n.peers.update(func(s *Status) { s.Claimed = false })
-	if err := n.lead(w, giveUp); err != nil {
+	if err := n.lead(w, abort); err != nil {
 		pause := n.failedTerms.fail(time.Now())
 		n.logger.Error("this node's storage failed while it led", "error", err, "pause", pause)
-		n.blame(err)
+		n.noteDamage(err)
 		n.opts.Server.StepDown(streamName)
 	}
 	return true
 }
 
-// lead ends with the store closed, which drops all that was staged and not committed.
-func (n *Node) lead(w *writer, giveUp func()) error {
+// lead runs the term that w has claimed. abort stops w from waiting for a majority. The store is closed at the end,
+// which drops all that was staged and not committed.
+func (n *Node) lead(w *writer, abort func()) error {
 	s := n.shard.store
 	ticket, err := s.Apply(nil, w.at)
-	if err = errors.Join(err, ticket.Wait()); err != nil {
+	err = errors.Join(err, ticket.Wait())
+	if err != nil {
 		return errors.Join(err, n.shard.close())
 	}
 	epoch := w.at.Epoch
@@ -75,22 +86,22 @@ func (n *Node) lead(w *writer, giveUp func()) error {
 	}
 	n.logger.Info("this node leads", "epoch", epoch)
 	n.caughtUp.Store(true)
-	n.become(Leader)
+	n.setRole(Leader)
 	reason, orderly := n.watchTerm(epoch)
-	n.become(Follower)
+	n.setRole(Follower)
 	if !orderly {
-		giveUp()
+		abort()
 	}
 	end()
 	n.logger.Info("this node no longer leads", "epoch", epoch, "reason", reason)
-	n.become(Follower)
+	n.setRole(Follower)
 	if orderly {
 		n.opts.Server.StepDown(streamName)
 	}
 	return n.shard.close()
 }
 
-// watchTerm returns when the term should end. If that is orderly, what is staged can still be committed.
+// watchTerm returns when the term should end. If orderly is set, what is staged can still be committed.
 func (n *Node) watchTerm(epoch uint64) (reason string, orderly bool) {
 	trimming, stop := context.WithCancel(n.stopping)
 	defer stop()
@@ -105,16 +116,16 @@ func (n *Node) watchTerm(epoch uint64) (reason string, orderly bool) {
 			return "an entry could not be committed", false
 		case <-ticker.C:
 		}
-		n.become(Leader)
-		n.readCopy(false)
+		n.setRole(Leader)
+		n.refreshLocalStream(false)
 		switch view := n.View(); {
 		case !view.hearsMajority():
 			return "it hears no majority", false
-		case furthest(view.members(view.Self.Applied.Cluster)).Applied.Epoch > epoch:
+		case furthest(view.nodesOf(view.Self.Applied.Cluster)).Applied.Epoch > epoch:
 			return "another node has claimed", false
 		case !n.opts.Server.LeadsStream(streamName):
 			return "JetStream has another leader, or none", true
-		case view.Self.Damaged && n.copy != nil && view.mender(n.copy.First).Name != "":
+		case view.Self.Damaged && n.localStream != nil && view.repairSource(n.localStream.First).Name != "":
 			return "its store is damaged", true
 		case view.hasRoomElsewhere():
 			return "its disk is nearly full", true
@@ -122,14 +133,20 @@ func (n *Node) watchTerm(epoch uint64) (reason string, orderly bool) {
 	}
 }
 
-// trim runs beside a term.
+// trim drops the stream's messages that no node needs any more. It runs in the background during a term.
 func (n *Node) trim(ctx context.Context) {
-	for last := time.Now(); n.sleep(beatInterval*2, ctx.Done()) && ctx.Err() == nil; {
-		held := n.opts.Server.Stream(streamName)
-		if held == nil || held.Bytes < min(trimBytes, n.opts.StreamBytes) && time.Since(last) < trimInterval {
+	last := time.Now()
+	for {
+		running := n.sleep(heartbeatInterval*2, ctx.Done())
+		if !running || ctx.Err() != nil {
+			return
+		}
+		local := n.opts.Server.Stream(streamName)
+		if local == nil || local.Bytes < min(trimBytes, n.opts.StreamBytes) && time.Since(last) < trimInterval {
 			continue
 		}
-		if through := n.View().trimPoint(held.First, held.Bytes, n.opts.StreamBytes); through >= held.First {
+		through := n.View().trimPoint(local.First, local.Bytes, n.opts.StreamBytes)
+		if through >= local.First {
 			if err := n.stream.trim(ctx, through); err != nil {
 				n.logger.Debug("the journal could not be trimmed", "error", err)
 			}
@@ -138,10 +155,12 @@ func (n *Node) trim(ctx context.Context) {
 	}
 }
 
+// admit refuses new messages while the disks of a majority are nearly full.
 func (n *Node) admit() error {
 	if n.peers.full.Load() {
-		return core.Errorf(core.DiskFull, `the disks of most nodes are nearly full (see "tandem cluster"), so the cluster takes no new messages; `+
-			"consume, purge, truncate or delete what is not needed, or enlarge them")
+		return core.Errorf(core.DiskFull,
+			`the disks of most nodes are nearly full (see "tandem cluster"), so the cluster takes no new messages; `+
+				"consume, purge, truncate or delete what is not needed, or enlarge them")
 	}
 	return nil
 }

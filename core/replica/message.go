@@ -8,7 +8,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A message of the stream is a checksum, a version, a kind, the epoch, and a part of an entry.
+// A message of the stream holds a checksum, a version, a kind, the term's epoch, and one part of a journal entry.
 const (
 	messageVersion = 1
 	sumBytes       = 4
@@ -18,8 +18,9 @@ const (
 type kind byte
 
 const (
-	// kindClaim begins a term, and voids the parts before it that had no last one.
+	// kindClaim begins a term. It voids the parts of an entry that the previous leader left unfinished.
 	kindClaim kind = iota + 1
+	// An entry is any number of kindPart messages, and then one kindLast.
 	kindPart
 	kindLast
 )
@@ -30,53 +31,62 @@ var (
 	errTooNew   = errors.New("the leader writes a journal that this build cannot read; upgrade this node")
 )
 
+// sumAfter chains a message's checksum to that of the message before it.
 func sumAfter(previous uint32, message []byte) uint32 {
 	return crc32.Update(previous, crc32.MakeTable(crc32.Castagnoli), message[sumBytes:])
 }
 
-// appendMessage makes the message that follows a place, and returns the place after it.
+// appendMessage builds, in dst's memory, the message that follows a position. It also returns the position after it.
 func appendMessage(dst []byte, at store.Applied, k kind, part []byte) ([]byte, store.Applied) {
 	at.Seq++
 	if k == kindClaim {
 		at.Epoch = at.Seq
 	}
-	dst = append(binary.BigEndian.AppendUint64(append(dst[:0], 0, 0, 0, 0, messageVersion, byte(k)), at.Epoch), part...)
+	dst = append(dst[:0], 0, 0, 0, 0) // the checksum, filled in below
+	dst = append(dst, messageVersion, byte(k))
+	dst = binary.BigEndian.AppendUint64(dst, at.Epoch)
+	dst = append(dst, part...)
 	at.Sum = sumAfter(at.Sum, dst)
 	binary.BigEndian.PutUint32(dst, at.Sum)
 	return dst, at
 }
 
-// cursor puts entries together from the messages that follow a place.
-type cursor struct {
+// assembler checks the stream's messages in order, and puts their parts together into entries.
+type assembler struct {
 	at    store.Applied
 	parts []byte
 }
 
-// take checks the next message. If that completes an entry or is a claim, whole is set.
-func (c *cursor) take(seq uint64, message []byte) (effects []byte, whole bool, err error) {
-	if seq != c.at.Seq+1 {
+// add takes the next message. If that is a claim or completes an entry, whole is set and effects is the entry.
+func (a *assembler) add(seq uint64, message []byte) (effects []byte, whole bool, err error) {
+	if seq != a.at.Seq+1 {
 		return nil, false, errGap
 	}
-	if len(message) < headBytes || sumAfter(c.at.Sum, message) != binary.BigEndian.Uint32(message) {
+	if len(message) < headBytes || sumAfter(a.at.Sum, message) != binary.BigEndian.Uint32(message) {
 		return nil, false, errDiverged
 	}
-	k, epoch, part := kind(message[sumBytes+1]), binary.BigEndian.Uint64(message[sumBytes+2:]), message[headBytes:]
+	k := kind(message[sumBytes+1])
+	epoch := binary.BigEndian.Uint64(message[sumBytes+2:])
+	part := message[headBytes:]
 	if message[sumBytes] != messageVersion || k < kindClaim || k > kindLast {
 		return nil, false, errTooNew
 	}
 	if k == kindClaim {
-		c.at.Epoch, c.parts = seq, nil
+		a.at.Epoch = seq
+		a.parts = nil
 	}
-	if epoch != c.at.Epoch {
+	if epoch != a.at.Epoch {
 		return nil, false, errDiverged
 	}
-	c.at.Seq, c.at.Sum = seq, binary.BigEndian.Uint32(message)
-	if k == kindPart || c.parts != nil {
-		part = append(c.parts, part...)
+
+	a.at.Seq = seq
+	a.at.Sum = binary.BigEndian.Uint32(message)
+	if k == kindPart || a.parts != nil {
+		part = append(a.parts, part...)
 	}
-	c.parts = nil
+	a.parts = nil
 	if k == kindPart {
-		c.parts = part
+		a.parts = part
 		return nil, false, nil
 	}
 	return part, true, nil

@@ -16,12 +16,12 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// A node counts as down after silentBeats beats without a word. Beats are counted,
-// not timed, so that a node that was frozen itself does not blame the others.
+// A node counts as down when it has been silent for missedHeartbeats of this node's own heartbeats. They are counted
+// and not timed, so that a node that was frozen itself does not take the others for down.
 const (
-	statusSubject = "status"
-	beatInterval  = 250 * time.Millisecond
-	silentBeats   = 12
+	statusSubject     = "status"
+	heartbeatInterval = 250 * time.Millisecond
+	missedHeartbeats  = 12
 )
 
 // Role is what a node is doing.
@@ -36,15 +36,15 @@ const (
 	Down      Role = "down"
 )
 
-// Status is what a node says of itself.
+// Status is what a node broadcasts about itself. Nodes of other releases read it, so its JSON names never change.
 type Status struct {
 	Name    string        `json:"Name"`
 	Version string        `json:"Version"`
 	Role    Role          `json:"Role"`
 	Applied store.Applied `json:"Applied"`
-	// Awaited is where the snapshot that it is taking stands at least.
+	// Awaited is set while it copies a snapshot: that snapshot reaches at least this sequence.
 	Awaited uint64 `json:"Awaited"`
-	// Unread is where its copy of the stream ends, while it cannot read that yet.
+	// Unread is the last sequence in its copy of the stream, while it has that copy but cannot read it yet.
 	Unread uint64 `json:"Unread"`
 	// Claimed is set from its claim to the end of its term.
 	Claimed bool `json:"Claimed"`
@@ -58,7 +58,7 @@ type Status struct {
 	Settings string `json:"Settings"`
 }
 
-// peers is the last that each node has said, this one included.
+// peers holds the latest status of each node, this one included.
 type peers struct {
 	conn   *nats.Conn
 	logger *slog.Logger
@@ -74,10 +74,11 @@ type peers struct {
 
 type peer struct {
 	Status
-	silent int
+	// missed counts this node's heartbeats since the peer was last heard.
+	missed int
 }
 
-func (p *peers) hear(message *nats.Msg) {
+func (p *peers) receive(message *nats.Msg) {
 	var heard Status
 	if json.Unmarshal(message.Data, &heard) != nil {
 		return
@@ -85,16 +86,23 @@ func (p *peers) hear(message *nats.Msg) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	before := p.others[heard.Name]
-	if heard.Name == p.self.Name || before == nil && !p.makeRoom() {
+	if heard.Name == p.self.Name {
+		return
+	}
+	if before == nil {
+		p.makeRoom()
+	}
+	if before == nil && !p.hasRoom() {
 		return
 	}
 	if heard.Role == Down && before != nil && before.Role != Down {
 		p.logger.Info("a node has stopped", "node", heard.Name)
 	}
 	if heard.Settings != p.self.Settings && (before == nil || before.Settings != heard.Settings) {
-		p.logger.Warn("a node has another token, other limits or another number of peers; give all nodes the same", "node", heard.Name)
+		p.logger.Warn("a node has another token, other limits or another number of peers; give all nodes the same",
+			"node", heard.Name)
 	}
-	p.others[heard.Name] = (&peer{Status: heard})
+	p.others[heard.Name] = &peer{Status: heard}
 	if before == nil || before.Role != heard.Role || before.Applied.Epoch != heard.Applied.Epoch {
 		p.announceChange()
 	}
@@ -103,28 +111,30 @@ func (p *peers) hear(message *nats.Msg) {
 	}
 }
 
-func (p *peers) makeRoom() bool {
+// makeRoom forgets nodes that are down, for as long as the table is full. The caller holds mu.
+func (p *peers) makeRoom() {
 	for name, other := range p.others {
-		if len(p.others) >= core.KnownNodes && other.Role == Down {
+		if !p.hasRoom() && other.Role == Down {
 			delete(p.others, name)
 		}
 	}
-	return len(p.others) < core.KnownNodes
 }
+
+func (p *peers) hasRoom() bool { return len(p.others) < core.KnownNodes }
 
 func (p *peers) announceChange() {
 	close(p.changed)
 	p.changed = make(chan struct{})
 }
 
-// awaitChange returns a channel that is closed when any node's role is another.
+// awaitChange returns a channel that is closed when a node appears or changes its role, or a peer its epoch.
 func (p *peers) awaitChange() <-chan struct{} {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.changed
 }
 
-// update tells the others at once of a new role, and of the rest with the next beat.
+// update changes this node's status. A new role is broadcast at once, and anything else with the next heartbeat.
 func (p *peers) update(change func(*Status)) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -132,23 +142,25 @@ func (p *peers) update(change func(*Status)) {
 	change(&p.self)
 	if before.Role != p.self.Role {
 		p.announceChange()
-		p.tell()
+		p.publish()
 	}
 }
 
-func (p *peers) tell() {
+// publish broadcasts this node's status. The caller holds mu.
+func (p *peers) publish() {
 	text, _ := json.Marshal(p.self)
-	_ = p.conn.Publish(statusSubject, text) // the next beat says it again
+	_ = p.conn.Publish(statusSubject, text) // the next heartbeat repeats it
 }
 
-func (p *peers) beat() {
+// heartbeat broadcasts this node's status, and marks the peers that have been silent for too long as down.
+func (p *peers) heartbeat() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.tell()
+	p.publish()
 	full := 0
 	for _, other := range p.others {
-		other.silent++
-		if other.silent > silentBeats && other.Role != Down {
+		other.missed++
+		if other.missed > missedHeartbeats && other.Role != Down {
 			p.logger.Warn("a node has gone silent", "node", other.Name)
 			other.Role = Down
 			p.announceChange()
@@ -160,13 +172,20 @@ func (p *peers) beat() {
 	p.full.Store(full > p.size/2)
 }
 
-// expect lists the nodes that should hold a copy though they have not been heard, and drops the dead ones that need not.
+// expect takes the names of the nodes that should hold a copy of the stream. It lists those that have not been heard
+// as down, and forgets the nodes that are down and not among them.
 func (p *peers) expect(names []string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(p.others, func(name string, other *peer) bool { return other.Role == Down && !slices.Contains(names, name) })
+	maps.DeleteFunc(p.others, func(name string, other *peer) bool {
+		return other.Role == Down && !slices.Contains(names, name)
+	})
 	for _, name := range names {
-		if name != p.self.Name && p.others[name] == nil && p.makeRoom() {
+		if name == p.self.Name || p.others[name] != nil {
+			continue
+		}
+		p.makeRoom()
+		if p.hasRoom() {
 			p.others[name] = &peer{Status: Status{Name: name, Role: Down, Settings: p.self.Settings}}
 		}
 	}

@@ -10,10 +10,14 @@ import (
 // Remove forgets a dead node, so that one of another name can take its place.
 func (n *Node) Remove(name string) error {
 	reached := furthest(n.View().Nodes).Applied.Seq
-	// Followers are always a moment behind.
+	// Followers are always a moment behind, so give them time to get there.
 	deadline := time.Now().Add(requestTimeout)
 	err := n.View().checkRemoval(name, reached)
-	for errors.Is(err, core.Unavailable) && time.Now().Before(deadline) && n.sleep(followInterval, nil) {
+	for errors.Is(err, core.Unavailable) && time.Now().Before(deadline) {
+		running := n.sleep(followInterval, nil)
+		if !running {
+			break
+		}
 		err = n.View().checkRemoval(name, reached)
 	}
 	if err != nil {
@@ -25,8 +29,9 @@ func (n *Node) Remove(name string) error {
 	return nil
 }
 
-// checkRemoval lets a node go only if a leader and a majority have all that was written up to reached. JetStream
-// lets the nodes that remain elect each other, and would so promote one that lacks what the removed ones confirmed.
+// checkRemoval allows the removal of a node that is down, if there is a leader and a majority has applied everything up
+// to reached. JetStream lets the remaining nodes elect one of themselves, and without this check that could be a node
+// that lacks entries which the removed ones had confirmed.
 func (v View) checkRemoval(name string, reached uint64) error {
 	level := v.where(func(s Status) bool {
 		return (s.Role == Leader || s.Role == Follower) && s.HasStream && s.Applied.Seq >= reached

@@ -14,21 +14,25 @@ func TestEveryFlippedBitAndEveryGapIsNoticed(t *testing.T) {
 	claim, at := appendMessage(nil, start, kindClaim, nil)
 	entry, after := appendMessage(nil, at, kindLast, []byte("entry"))
 	for bit := range 8 * len(entry) {
-		c, flipped := cursor{at: at}, slices.Clone(entry)
+		c, flipped := assembler{at: at}, slices.Clone(entry)
 		flipped[bit/8] ^= 1 << (bit % 8)
-		if _, whole, err := c.take(2, flipped); whole || !errors.Is(err, errDiverged) {
+		if _, whole, err := c.add(2, flipped); whole || !errors.Is(err, errDiverged) {
 			t.Fatalf("bit %d: %v, %v", bit, whole, err)
 		}
 	}
-	c := cursor{at: start}
-	if _, _, err := c.take(2, entry); !errors.Is(err, errGap) {
+	c := assembler{at: start}
+	if _, _, err := c.add(2, entry); !errors.Is(err, errGap) {
 		t.Errorf("a gap: %v", err)
 	}
-	if _, _, err := c.take(1, entry); !errors.Is(err, errDiverged) {
+	if _, _, err := c.add(1, entry); !errors.Is(err, errDiverged) {
 		t.Errorf("a gap that the sequence hides: %v", err)
 	}
-	_, _, err := c.take(1, claim)
-	if effects, whole, fault := c.take(2, entry); err != nil || fault != nil || !whole || string(effects) != "entry" || c.at != after {
+	_, _, err := c.add(1, claim)
+	if effects, whole, fault := c.add(
+		2,
+		entry,
+	); err != nil || fault != nil || !whole || string(effects) != "entry" ||
+		c.at != after {
 		t.Errorf("the sound ones: %q, %v, %v, %v at %v", effects, whole, err, fault, c.at)
 	}
 }
@@ -58,30 +62,36 @@ func TestTheStreamIsKeptForWhoeverCanStillUseIt(t *testing.T) {
 		"never past the majority":    {[]Status{node("b", Follower, 30), node("c", Follower, 20)}, 1 << 40, 30},
 		"no majority has a store":    {[]Status{{Name: "b", Version: "1", Role: Joining}, restoring}, 1 << 40, 0},
 	} {
-		if got := viewOf(append([]Status{leader}, test.others...)...).trimPoint(first, test.bytes, limit); got != test.want {
+		if got := viewOf(
+			append([]Status{leader}, test.others...)...).trimPoint(first, test.bytes, limit); got != test.want {
 			t.Errorf("%s: trimmed through %d, want %d", name, got, test.want)
 		}
 	}
 }
 
-func TestOnlyOneStoreFoundsACluster(t *testing.T) {
+func TestOnlyOneStoreBootstrapsACluster(t *testing.T) {
 	empty := func(name string) Status { return Status{Name: name, Role: Joining} }
 	lone := func(name string) Status { return Status{Name: name, Role: Joining, HasData: true} }
+	withStream := Status{Name: "c", Role: Joining, HasStream: true}
+	inTerm := Status{Name: "c", Role: Leader, Claimed: true}
 	for name, test := range map[string]struct {
 		view    View
 		want    string
 		refused bool
 	}{
-		"all empty":              {view: viewOf(empty("a"), empty("b"), empty("c")), want: "a"},
-		"one is not heard":       {view: viewOf(empty("a"), empty("b"), Status{Name: "c", Role: Down})},
-		"one has a stream":       {view: viewOf(empty("a"), empty("b"), Status{Name: "c", Role: Joining, HasStream: true})},
-		"one ends its term":      {view: viewOf(node("a", Joining, 7), node("b", Joining, 7), Status{Name: "c", Role: Leader, Claimed: true})},
-		"one has data":           {view: viewOf(empty("a"), lone("b"), empty("c")), want: "b"},
-		"two have":               {view: viewOf(empty("a"), lone("b"), lone("c")), refused: true},
-		"a cluster and an alien": {view: viewOf(lone("a"), node("b", Joining, 1), node("c", Joining, 1)), refused: true},
-		"the stream is lost":     {view: viewOf(empty("a"), node("b", Joining, 7), node("c", Joining, 8)), want: "c"},
+		"all empty":         {view: viewOf(empty("a"), empty("b"), empty("c")), want: "a"},
+		"one is not heard":  {view: viewOf(empty("a"), empty("b"), Status{Name: "c", Role: Down})},
+		"one has a stream":  {view: viewOf(empty("a"), empty("b"), withStream)},
+		"one ends its term": {view: viewOf(node("a", Joining, 7), node("b", Joining, 7), inTerm)},
+		"one has data":      {view: viewOf(empty("a"), lone("b"), empty("c")), want: "b"},
+		"two have":          {view: viewOf(empty("a"), lone("b"), lone("c")), refused: true},
+		"a cluster and an alien": {
+			view:    viewOf(lone("a"), node("b", Joining, 1), node("c", Joining, 1)),
+			refused: true,
+		},
+		"the stream is lost": {view: viewOf(empty("a"), node("b", Joining, 7), node("c", Joining, 8)), want: "c"},
 	} {
-		if got, err := test.view.founder(); got.Name != test.want || (err != nil) != test.refused {
+		if got, err := test.view.bootstrapNode(); got.Name != test.want || (err != nil) != test.refused {
 			t.Errorf("%s: %q, %v", name, got.Name, err)
 		}
 	}
@@ -97,7 +107,7 @@ func TestOnlyTheFurthestStoreBeginsANewJournalAndOnlyWithAllPresent(t *testing.T
 		"one is loading":   {Name: "c", Role: Follower, Claimed: true},
 		"one may get more": {Name: "c", Role: Joining, Unread: 10},
 	} {
-		if got := viewOf(self, behind, third).mayBeginAnew(); got != (name == "") {
+		if got := viewOf(self, behind, third).mayRecreateStream(); got != (name == "") {
 			t.Errorf("%q: %v", name, got)
 		}
 	}
@@ -105,8 +115,17 @@ func TestOnlyTheFurthestStoreBeginsANewJournalAndOnlyWithAllPresent(t *testing.T
 
 func TestAStoreIsGivenUpOnlyIfOthersCanMakeUpForIt(t *testing.T) {
 	self, down := node("a", Follower, 100), node("c", Down, 100)
-	if view := viewOf(self, node("b", Joining, 50), down); view.mender(52).Name != "" || view.mender(51).Name != "b" {
-		t.Errorf("across a gap %q mends it, and without one %q", view.mender(52).Name, view.mender(51).Name)
+	if view := viewOf(
+		self,
+		node("b", Joining, 50),
+		down,
+	); view.repairSource(52).Name != "" ||
+		view.repairSource(51).Name != "b" {
+		t.Errorf(
+			"across a gap %q repairs it, and without one %q",
+			view.repairSource(52).Name,
+			view.repairSource(51).Name,
+		)
 	}
 	for role, want := range map[Role]bool{Follower: true, Restoring: false, Joining: false, Down: false} {
 		if got := viewOf(self, node("b", Leader, 100), node("c", role, 100)).isServedWithoutSelf(); got != want {
@@ -131,7 +150,7 @@ func TestACopyIsFetchedAnewOnlyIfOthersServeAndARestartHasNotHelped(t *testing.T
 		if test.needed {
 			third.Role = Down
 		}
-		p := progress{restarted: test.restarted}
+		p := watchdog{restarted: test.restarted}
 		if got := p.keepsCopy(viewOf(self, node("b", Leader, 9), third), test.stopped); got != test.keeps {
 			t.Errorf("%s: keeps it: %v", name, got)
 		}

@@ -35,14 +35,20 @@ func (d *failingDisk) Sizes(dir string) (map[string]int64, error) {
 
 func TestAFaultOfTheMachineCostsNoStore(t *testing.T) {
 	for name, disk := range map[string]*failingDisk{
-		"once out of files": {fault: syscall.EMFILE, times: 1}, "once out of space": {fault: syscall.ENOSPC, times: 1}, "any that lasts": {fault: syscall.EIO, times: 4},
+		"once out of files": {fault: syscall.EMFILE, times: 1},
+		"once out of space": {fault: syscall.ENOSPC, times: 1},
+		"any that lasts":    {fault: syscall.EIO, times: 4},
 	} {
 		t.Run(name, func(t *testing.T) {
 			c, dir, applied := &cluster{T: t}, t.TempDir(), store.Applied{Cluster: 1, Seq: 7}
 			home, err := store.EnterHome(dir, "a")
 			c.must(err)
 			defer home.Close()
-			n := &Node{opts: Options{Home: home, Store: store.Options{Dir: dir, Member: true}}, logger: slog.New(slog.DiscardHandler), peers: &peers{}}
+			n := &Node{
+				opts:   Options{Home: home, Store: store.Options{Dir: dir, Member: true}},
+				logger: slog.New(slog.DiscardHandler),
+				peers:  &peers{},
+			}
 			c.must(n.openStore())
 			c.must(n.shard.store.Join(applied))
 			c.must(n.shard.close())
@@ -71,10 +77,10 @@ func (d *fullDisk) Space(dir string) (total, free int64, err error) {
 }
 
 // openOnFullDisk opens one node that has no peers. fill leaves its store no room to close.
-func openOnFullDisk(t *testing.T) (c *cluster, m *member, disk *fullDisk, fill func() error) {
+func openOnFullDisk(t *testing.T) (c *cluster, m *testNode, disk *fullDisk, fill func() error) {
 	disk = &fullDisk{}
 	c = newCluster(t, func(opts *Options) { opts.Store.FS = disk })
-	m = c.members[0]
+	m = c.nodes[0]
 	c.open(m)
 	c.must(m.shard.store.Join(store.Applied{Cluster: 1, Seq: 7}))
 	return c, m, disk, func() error {

@@ -18,22 +18,22 @@ import (
 const (
 	streamName    = "shard-0"
 	streamSubject = "journal." + streamName
-	// commitTimeout ends a term. requestTimeout is for all that is simply tried again.
+	// A commit that takes longer than commitTimeout ends the term. requestTimeout is for requests that are retried.
 	commitTimeout  = 5 * time.Second
 	requestTimeout = 2 * time.Second
 	fetchMessages  = 4096
 
-	// The stream's metadata has the cluster's id, says whether its first store was empty, and names its first message.
+	// The stream's metadata: the cluster's id, whether the store that it began from was empty, and its first sequence.
 	metaCluster = "tandem.cluster"
 	metaBlank   = "tandem.blank"
 	metaFirst   = "tandem.first"
 )
 
-// stream is the replicated stream, as its clients see it.
+// stream is a JetStream client for the replicated stream.
 type stream struct{ conn *nats.Conn }
 
-// ask sends a request to JetStream, and returns the sequence that its answer names, if any.
-func (s stream) ask(ctx context.Context, timeout time.Duration, request *nats.Msg) (uint64, error) {
+// request sends a request to JetStream, and returns the sequence that its answer names, if any.
+func (s stream) request(ctx context.Context, timeout time.Duration, request *nats.Msg) (uint64, error) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	reply, err := s.conn.RequestMsgWithContext(ctx, request)
@@ -50,23 +50,31 @@ func (s stream) ask(ctx context.Context, timeout time.Duration, request *nats.Ms
 	return 0, answer.Error
 }
 
+// manage calls JetStream's management API. subject is a template that takes the stream's name.
 func (s stream) manage(ctx context.Context, subject string, request any) (err error) {
 	message := &nats.Msg{Subject: fmt.Sprintf(subject, streamName)}
 	if request != nil {
 		message.Data, err = json.Marshal(request)
 	}
 	if err == nil {
-		_, err = s.ask(ctx, requestTimeout, message)
+		_, err = s.request(ctx, requestTimeout, message)
 	}
 	return err
 }
 
-// create makes a stream that goes on from a store.
+// create makes a stream whose first message follows a store's position. blank says that this store is empty.
 func (s stream) create(ctx context.Context, nodes int, from store.Applied, blank bool) error {
 	return s.manage(ctx, server.JSApiStreamCreateT, server.StreamConfig{
-		Name: streamName, Subjects: []string{streamSubject}, Storage: server.FileStorage, Replicas: nodes, AllowDirect: true, FirstSeq: from.Seq + 1,
+		Name:        streamName,
+		Subjects:    []string{streamSubject},
+		Storage:     server.FileStorage,
+		Replicas:    nodes,
+		AllowDirect: true,
+		FirstSeq:    from.Seq + 1,
 		Metadata: map[string]string{
-			metaCluster: strconv.FormatUint(from.Cluster, 10), metaBlank: strconv.FormatBool(blank), metaFirst: strconv.FormatUint(from.Seq+1, 10),
+			metaCluster: strconv.FormatUint(from.Cluster, 10),
+			metaBlank:   strconv.FormatBool(blank),
+			metaFirst:   strconv.FormatUint(from.Seq+1, 10),
 		},
 	})
 }
@@ -80,11 +88,11 @@ func (s stream) trim(ctx context.Context, through uint64) error {
 	return s.manage(ctx, server.JSApiStreamPurgeT, server.JSApiStreamPurgeRequest{Sequence: through + 1})
 }
 
-// append is a compare-and-swap, as long as nothing else of this node is in flight. No other header
-// may be sent: a wrong Nats-Expected-Last-Msg-Id disables a replicated stream for good.
+// append adds a message only if the stream ends at after. That is a compare-and-swap as long as this node has no other
+// message in flight. Send no other header: a wrong Nats-Expected-Last-Msg-Id disables a replicated stream for good.
 func (s stream) append(ctx context.Context, after uint64, message []byte) error {
 	header := nats.Header{server.JSExpectedLastSeq: {strconv.FormatUint(after, 10)}}
-	seq, err := s.ask(ctx, commitTimeout, &nats.Msg{Subject: streamSubject, Header: header, Data: message})
+	seq, err := s.request(ctx, commitTimeout, &nats.Msg{Subject: streamSubject, Header: header, Data: message})
 	if err == nil && seq != after+1 {
 		return fmt.Errorf("message %d was stored as %d", after+1, seq)
 	}
@@ -94,7 +102,8 @@ func (s stream) append(ctx context.Context, after uint64, message []byte) error 
 // errNoCopy is normal for the first seconds of a node, and while JetStream catches up.
 var errNoCopy = errors.New("this node's copy of the journal cannot be read yet")
 
-// fetch passes on some of the messages of this node's own copy, from a sequence on. JetStream skips those that it has lost.
+// fetch visits a bounded number of the messages in this node's own copy, from a sequence on. JetStream silently skips
+// those that it has lost, so visit must check the sequence.
 func (s stream) fetch(from uint64, visit func(seq uint64, message []byte) error) (more bool, err error) {
 	replies, err := s.conn.SubscribeSync(s.conn.NewInbox())
 	if err != nil {
@@ -102,7 +111,8 @@ func (s stream) fetch(from uint64, visit func(seq uint64, message []byte) error)
 	}
 	defer replies.Unsubscribe() //nolint:errcheck // it fails only with the connection
 	request, _ := json.Marshal(server.JSApiMsgGetRequest{Seq: from, Batch: fetchMessages, MaxBytes: core.FetchBytes})
-	if err := s.conn.PublishRequest(fmt.Sprintf(server.JSDirectMsgGetT, streamName), replies.Subject, request); err != nil {
+	subject := fmt.Sprintf(server.JSDirectMsgGetT, streamName)
+	if err := s.conn.PublishRequest(subject, replies.Subject, request); err != nil {
 		return false, err
 	}
 	for {
@@ -111,10 +121,10 @@ func (s stream) fetch(from uint64, visit func(seq uint64, message []byte) error)
 			return false, errors.Join(errNoCopy, err)
 		}
 		switch status := reply.Header.Get("Status"); status {
-		case "":
-		case "404":
+		case "": // a message
+		case "404": // there is none from that sequence on
 			return false, nil
-		case "204":
+		case "204": // the end of the batch
 			return reply.Header.Get(server.JSNumPending) != "0", nil
 		default:
 			return false, fmt.Errorf("%w: status %s", errNoCopy, status)
@@ -126,9 +136,9 @@ func (s stream) fetch(from uint64, visit func(seq uint64, message []byte) error)
 	}
 }
 
-// writer is a term's store.Replicator.
+// writer is a term's store.Replicator. It writes each journal entry to the stream, in parts if it is large.
 type writer struct {
-	// ctx ends when waiting for a majority has no point.
+	// ctx ends when the term is lost, so that a commit stops waiting for a majority.
 	ctx    context.Context
 	stream stream
 	at     store.Applied

@@ -9,7 +9,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// View is the cluster as one node knows it at one moment. The rules on it do nothing but decide.
+// View is the cluster as one node knows it at one moment. Its methods only decide, and have no side effects.
 type View struct {
 	Self Status
 	Size int
@@ -32,7 +32,7 @@ func namesOf(nodes []Status) (names []string) {
 	return names
 }
 
-// Leader has no name if none is heard.
+// Leader returns the status of the leader with the newest epoch. It has no name if no leader is heard.
 func (v View) Leader() (leader Status) {
 	for _, s := range v.Nodes {
 		if s.Role == Leader && s.Applied.Epoch >= leader.Applied.Epoch {
@@ -42,7 +42,7 @@ func (v View) Leader() (leader Status) {
 	return leader
 }
 
-// furthest returns the first of those whose store has got furthest.
+// furthest returns the node whose store has applied the most, and the first of them if several are level.
 func furthest(nodes []Status) (best Status) {
 	for _, s := range nodes {
 		if best.Name == "" || s.Applied.Seq > best.Applied.Seq {
@@ -60,8 +60,8 @@ func (v View) Lag(s Status) uint64 {
 	return furthest(v.Nodes).Applied.Seq - s.Applied.Seq
 }
 
-// members are the nodes that are up and whose stores belong to a cluster.
-func (v View) members(cluster uint64) []Status {
+// nodesOf returns the nodes that are up and whose stores belong to a cluster.
+func (v View) nodesOf(cluster uint64) []Status {
 	return v.where(func(s Status) bool { return isUp(s) && s.Applied.Cluster == cluster })
 }
 
@@ -69,29 +69,33 @@ func (v View) hearsMajority() bool { return len(v.where(isUp)) > v.Size/2 }
 
 func (v View) hearsAll() bool { return len(v.where(isUp)) >= v.Size }
 
-// hearsHolders is hearsAll for a node that has a copy of the stream, and so lists the stream's nodes even
-// while they are down. A node of another name that has not yet taken the place of one cannot speak for it.
-func (v View) hearsHolders() bool { return v.hearsAll() && !slices.ContainsFunc(v.Nodes, isDown) }
+// hearsAllReplicas is hearsAll for a node that has a copy of the stream, and so lists the stream's nodes even while
+// they are down. Counting is not enough: a new node that has yet to replace a dead one cannot speak for it.
+func (v View) hearsAllReplicas() bool { return v.hearsAll() && !slices.ContainsFunc(v.Nodes, isDown) }
 
-// donor is the node to take a snapshot from, if any: the leader, or else the furthest one.
-func (v View) donor(cluster uint64) Status {
-	sound := slices.DeleteFunc(v.members(cluster), func(s Status) bool { return s.Name == v.Self.Name || s.Damaged || s.Role == Restoring })
+// snapshotSource is the node to take a snapshot from: the leader if its store is sound, or else the furthest sound
+// peer. It has no name if there is none.
+func (v View) snapshotSource(cluster uint64) Status {
+	sound := slices.DeleteFunc(v.nodesOf(cluster), func(s Status) bool {
+		return s.Name == v.Self.Name || s.Damaged || s.Role == Restoring
+	})
 	if leader := v.Leader(); slices.Contains(sound, leader) {
 		return leader
 	}
 	return furthest(sound)
 }
 
-// mender is the donor for a store that is damaged but not behind. It has no name unless a stream
-// that begins at first leads on from its store, or the swap would drop entries that this store may be the last to have.
-func (v View) mender(first uint64) Status {
-	if donor := v.donor(v.Self.Applied.Cluster); donor.Applied.Seq+1 >= first {
-		return donor
+// repairSource is the snapshot source for a store that is damaged but not behind. first is the stream's first sequence.
+// The result has no name unless the stream can take the source's snapshot up to date, since the swap would otherwise
+// drop entries that this store may be the last to have.
+func (v View) repairSource(first uint64) Status {
+	if source := v.snapshotSource(v.Self.Applied.Cluster); source.Applied.Seq+1 >= first {
+		return source
 	}
 	return Status{}
 }
 
-// isServedWithoutSelf reports a leader, and a majority of other nodes that follow it with sound stores.
+// isServedWithoutSelf reports whether there is a leader, and the other nodes with sound stores are a majority.
 func (v View) isServedWithoutSelf() bool {
 	sound := v.where(func(s Status) bool {
 		return s.Name != v.Self.Name && !s.Damaged && (s.Role == Leader || s.Role == Follower)
@@ -99,14 +103,15 @@ func (v View) isServedWithoutSelf() bool {
 	return v.Leader().Name != "" && len(sound) > v.Size/2
 }
 
-// hasRoomElsewhere reports that this node's disk is low, and that a majority with room follows.
+// hasRoomElsewhere reports whether this node's disk is nearly full while a majority of followers has room.
 func (v View) hasRoomElsewhere() bool {
-	return v.Self.DiskFull && len(v.where(func(s Status) bool { return s.Role == Follower && !s.DiskFull })) > v.Size/2
+	hasRoom := func(s Status) bool { return s.Role == Follower && !s.DiskFull }
+	return v.Self.DiskFull && len(v.where(hasRoom)) > v.Size/2
 }
 
-// founder is the node whose store a new stream goes on from. It has no name until all nodes are
-// heard and none has a stream or a term, since only then is every confirmed entry sure to be in one of their stores.
-func (v View) founder() (Status, error) {
+// bootstrapNode is the node whose store a new stream continues from. It has no name until all nodes are heard and none
+// has a stream or a term, since only then is every confirmed entry sure to be in one of their stores.
+func (v View) bootstrapNode() (Status, error) {
 	up := v.where(isUp)
 	if !v.hearsAll() || slices.ContainsFunc(up, func(s Status) bool { return s.HasStream || s.Claimed }) {
 		return Status{}, nil
@@ -115,22 +120,29 @@ func (v View) founder() (Status, error) {
 	if len(holders) == 0 {
 		return up[0], nil
 	}
-	if id := holders[0].Applied.Cluster; len(holders) == 1 || id != 0 && len(v.members(id)) == len(holders) {
+	if id := holders[0].Applied.Cluster; len(holders) == 1 || id != 0 && len(v.nodesOf(id)) == len(holders) {
 		return furthest(holders), nil
 	}
 	names := namesOf(holders)
-	return Status{}, fmt.Errorf("nodes %s each have data of their own, and a cluster starts from one folder; give all but one of them an empty --data", strings.Join(names, " and "))
+	return Status{}, fmt.Errorf("nodes %s each have data of their own, and a cluster starts from one folder; "+
+		"give all but one of them an empty --data", strings.Join(names, " and "))
 }
 
-// mayBeginAnew reports that all nodes are up and none leads, and that this one's store has all that any of them has or can read.
-func (v View) mayBeginAnew() bool {
+// mayRecreateStream reports whether all nodes are up, none leads, and this node's store has everything that any of them
+// has applied or could still read. Only then does deleting the stream lose nothing.
+func (v View) mayRecreateStream() bool {
 	self := v.Self
-	hasMore := func(s Status) bool { return isUp(s) && (s.Role == Leader || s.Claimed || s.Unread > self.Applied.Seq) }
-	return self.Applied.Cluster != 0 && v.hearsHolders() && !slices.ContainsFunc(v.Nodes, hasMore) && furthest(v.members(self.Applied.Cluster)).Name == self.Name
+	mayHaveMore := func(s Status) bool {
+		return isUp(s) && (s.Role == Leader || s.Claimed || s.Unread > self.Applied.Seq)
+	}
+	if self.Applied.Cluster == 0 || !v.hearsAllReplicas() || slices.ContainsFunc(v.Nodes, mayHaveMore) {
+		return false
+	}
+	return furthest(v.nodesOf(self.Applied.Cluster)).Name == self.Name
 }
 
-// trimPoint is the last message that a stream of that size, which begins at first, need not keep.
-// Past the limit it is no longer kept for nodes that are down or slow; those will need a snapshot.
+// trimPoint returns the last message that the stream need not keep, given its first sequence and its size. Messages are
+// kept for nodes that are down or slow only while the size is within limit. After that, those nodes need a snapshot.
 func (v View) trimPoint(first, bytes, limit uint64) uint64 {
 	cluster := v.Self.Applied.Cluster
 	synced := v.where(func(s Status) bool { return s.Applied.Cluster == cluster })

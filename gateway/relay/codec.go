@@ -14,17 +14,20 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// codec carries requests and answers between nodes as they are in memory, with messages' bytes untouched.
-// A struct's fields go by the names in their `wire` tags, and those that are zero stay out, so two releases understand each other.
-// A tag that has been released never changes, and its field never moves into or out of an embedded struct.
+// codec encodes requests and answers for other nodes by reflection, leaving the bytes of messages untouched.
+//
+// A struct's field is identified by the checksum of its `wire` tag, and is left out if it is zero, so nodes of two
+// releases understand each other. A tag that has been released must never change, and its field must never move into
+// or out of an embedded struct.
 type codec struct{ fields sync.Map }
 
+// field is a struct's field: its index in the struct, and the checksum of its wire name.
 type field struct {
 	index int
 	tag   uint32
 }
 
-// wireName is the Go name for a field without a tag. A test refuses such a field in any type that nodes exchange.
+// wireName falls back to the Go name for a field without a tag. A test refuses such a field in any relayed type.
 func wireName(f reflect.StructField) string { return cmp.Or(f.Tag.Get("wire"), f.Name) }
 
 func (c *codec) fieldsOf(t reflect.Type) []field {
@@ -33,7 +36,7 @@ func (c *codec) fieldsOf(t reflect.Type) []field {
 	}
 	var fields []field
 	for i := range t.NumField() {
-		// A function is the leader's own to fill in.
+		// Functions cannot be sent. The leader fills in its own.
 		if f := t.Field(i); f.Type.Kind() != reflect.Func {
 			fields = append(fields, field{i, crc32.ChecksumIEEE([]byte(wireName(f)))})
 		}
@@ -66,11 +69,13 @@ func (c *codec) appendValue(dst []byte, v reflect.Value) []byte {
 	case kind == reflect.Pointer:
 		return c.appendValue(append(dst, 1), v.Elem())
 	case kind == reflect.Slice:
-		return c.appendItems(binary.AppendUvarint(append(dst, 1), uint64(v.Len())), v)
+		dst = binary.AppendUvarint(append(dst, 1), uint64(v.Len()))
+		return c.appendItems(dst, v)
 	case kind == reflect.Map:
 		dst = binary.AppendUvarint(append(dst, 1), uint64(v.Len()))
 		for key, value := range v.Seq2() {
-			dst = c.appendValue(c.appendValue(dst, key), value)
+			dst = c.appendValue(dst, key)
+			dst = c.appendValue(dst, value)
 		}
 		return dst
 	}
@@ -93,11 +98,12 @@ func (c *codec) appendItems(dst []byte, v reflect.Value) []byte {
 	return dst
 }
 
-// appendStruct writes each field behind its tag and its length, and ends with a zero.
+// appendStruct writes each field that is not zero as a 1, its tag, its length and its value. A 0 ends the struct.
 func (c *codec) appendStruct(dst []byte, v reflect.Value) []byte {
 	switch v.Type() {
 	case reflect.TypeFor[time.Time]():
-		text, _ := v.Interface().(time.Time).MarshalBinary() // it fails only for a zone of odd seconds, and all times are UTC
+		// This fails only for a zone whose offset has odd seconds, and all times are UTC.
+		text, _ := v.Interface().(time.Time).MarshalBinary()
 		return core.AppendSized(dst, text)
 	case reflect.TypeFor[core.Error]():
 		text, _ := new(v.Interface().(core.Error)).MarshalJSON()
@@ -105,7 +111,9 @@ func (c *codec) appendStruct(dst []byte, v reflect.Value) []byte {
 	}
 	for _, f := range c.fieldsOf(v.Type()) {
 		if value := v.Field(f.index); !value.IsZero() {
-			dst = append(binary.LittleEndian.AppendUint32(append(dst, 1), f.tag), 0, 0, 0, 0)
+			dst = append(dst, 1)
+			dst = binary.LittleEndian.AppendUint32(dst, f.tag)
+			dst = append(dst, 0, 0, 0, 0) // the length, filled in below
 			start := len(dst)
 			dst = c.appendValue(dst, value)
 			binary.LittleEndian.PutUint32(dst[start-4:], uint32(len(dst)-start))
@@ -114,8 +122,8 @@ func (c *codec) appendStruct(dst []byte, v reflect.Value) []byte {
 	return append(dst, 0)
 }
 
-// decoding reads one value. It shares the input's memory.
-type decoding struct {
+// decoder reads one value. The byte slices in the result share the input's memory.
+type decoder struct {
 	core.Decoder
 	codec *codec
 	// unknown is set if a field was skipped.
@@ -124,18 +132,20 @@ type decoding struct {
 
 // decode fills what a pointer points at. If strict, a field that this release lacks is an error.
 func (c *codec) decode(data []byte, pointer any, strict bool) error {
-	d := decoding{Decoder: core.Decode(data), codec: c}
+	d := decoder{Decoder: core.Decode(data), codec: c}
 	d.value(reflect.ValueOf(pointer).Elem())
 	if !d.OK() {
-		return core.Errorf(core.Internal, "what another node has sent cannot be read as a %T; run the same release on all nodes", pointer)
+		return core.Errorf(core.Internal,
+			"what another node has sent cannot be read as a %T; run the same release on all nodes", pointer)
 	}
 	if d.unknown && strict {
-		return core.Errorf(core.Invalid, "the request has a field that the leader's release does not know; upgrade all nodes before using it")
+		return core.Errorf(core.Invalid,
+			"the request has a field that the leader's release does not know; upgrade all nodes before using it")
 	}
 	return nil
 }
 
-func (d *decoding) value(v reflect.Value) {
+func (d *decoder) value(v reflect.Value) {
 	switch kind := v.Kind(); {
 	case v.CanInt():
 		v.SetInt(int64(d.Uint()))
@@ -147,18 +157,30 @@ func (d *decoding) value(v reflect.Value) {
 		v.SetString(string(d.Sized()))
 	case kind == reflect.Struct:
 		d.structure(v)
-	case d.Uint() == 0:
-	case kind == reflect.Bool:
+	default:
+		// The other kinds begin with a marker, which is 0 for false or nil.
+		marker := d.Uint()
+		if marker != 0 {
+			d.nonZero(v)
+		}
+	}
+}
+
+// nonZero reads what follows the marker of a bool, a pointer, a slice or a map.
+func (d *decoder) nonZero(v reflect.Value) {
+	switch v.Kind() {
+	case reflect.Bool:
 		v.SetBool(true)
-	case kind == reflect.Pointer:
+	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		d.value(v.Elem())
-	case kind == reflect.Slice:
+	case reflect.Slice:
 		d.items(v, d.Count())
-	case kind == reflect.Map:
+	case reflect.Map:
 		v.Set(reflect.MakeMap(v.Type()))
 		for range d.Count() {
-			key, value := reflect.New(v.Type().Key()).Elem(), reflect.New(v.Type().Elem()).Elem()
+			key := reflect.New(v.Type().Key()).Elem()
+			value := reflect.New(v.Type().Elem()).Elem()
 			d.value(key)
 			d.value(value)
 			v.SetMapIndex(key, value)
@@ -166,7 +188,7 @@ func (d *decoding) value(v reflect.Value) {
 	}
 }
 
-func (d *decoding) items(v reflect.Value, count int) {
+func (d *decoder) items(v reflect.Value, count int) {
 	switch into := v.Addr().Interface().(type) {
 	case *[]byte:
 		*into = d.Take(count)
@@ -183,7 +205,7 @@ func (d *decoding) items(v reflect.Value, count int) {
 	}
 }
 
-func (d *decoding) structure(v reflect.Value) {
+func (d *decoder) structure(v reflect.Value) {
 	var err error
 	switch into := v.Addr().Interface().(type) {
 	case *time.Time:
@@ -198,11 +220,12 @@ func (d *decoding) structure(v reflect.Value) {
 	}
 }
 
-func (d *decoding) fields(v reflect.Value) {
+func (d *decoder) fields(v reflect.Value) {
 	fields := d.codec.fieldsOf(v.Type())
 next:
 	for d.Uint() == 1 {
-		tag, length := binary.LittleEndian.Uint32(d.Take(4)), binary.LittleEndian.Uint32(d.Take(4))
+		tag := binary.LittleEndian.Uint32(d.Take(4))
+		length := binary.LittleEndian.Uint32(d.Take(4))
 		for _, f := range fields {
 			if f.tag == tag {
 				d.value(v.Field(f.index))

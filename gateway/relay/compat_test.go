@@ -76,6 +76,7 @@ func TestCallsHaveTheBytesOfEachPinnedRelease(t *testing.T) {
 
 // isPartOf is equality, but for fields that are zero in the part: those have been added since the release.
 func isPartOf(part, whole reflect.Value) bool {
+	isOpaque := part.Type() == reflect.TypeFor[time.Time]() || part.Type() == reflect.TypeFor[core.Error]()
 	switch kind := part.Kind(); {
 	case part.IsZero():
 		return true
@@ -83,7 +84,7 @@ func isPartOf(part, whole reflect.Value) bool {
 		return isPartOf(part.Elem(), whole.Elem())
 	case kind == reflect.Slice:
 		return part.Len() == 1 && isPartOf(part.Index(0), whole.Index(0))
-	case kind == reflect.Struct && part.Type() != reflect.TypeFor[time.Time]() && part.Type() != reflect.TypeFor[core.Error]():
+	case kind == reflect.Struct && !isOpaque:
 		for i := range part.NumField() {
 			if !isPartOf(part.Field(i), whole.Field(i)) {
 				return false
@@ -99,12 +100,22 @@ func TestFramesAreThoseOfEachPinnedRelease(t *testing.T) {
 	compattest.KeepsJSON[api.Standing](t, "standing")
 
 	kinds := map[string]kind{
-		"call": kindCall, "subscribe": kindSubscribe, "attend": kindAttend, "next": kindNext, "close": kindClose, "cancel": kindCancel,
-		"noted": kindNoted, "answer": kindAnswer, "error": kindError, "roster": kindRoster, "ping": kindPing, "bye": kindBye,
+		"call":      kindCall,
+		"subscribe": kindSubscribe,
+		"attend":    kindAttend,
+		"next":      kindNext,
+		"close":     kindClose,
+		"cancel":    kindCancel,
+		"noted":     kindNoted,
+		"answer":    kindAnswer,
+		"error":     kindError,
+		"roster":    kindRoster,
+		"ping":      kindPing,
+		"bye":       kindBye,
 	}
 	var lines []string
 	for name, k := range kinds {
-		w := &wire{}
+		w := &frameConn{}
 		w.send(k, 300, func(dst []byte) []byte { return append(dst, "body"...) })
 		lines = append(lines, fmt.Sprintf("frame %s: %x", name, w.out))
 	}

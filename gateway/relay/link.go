@@ -15,137 +15,147 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// mostTries bounds how often an order is sent again after the loss of a leader, in case it is the cause.
-const mostTries = 3
+// maxAttempts bounds how often a call is tried when leaders are lost under it, in case the call is the cause.
+const maxAttempts = 3
 
-// An answer that finds no room waits for gracePeriod before a client is cut off for it, and for answerWait in all.
-// That is longer than a client that has stopped reading is given.
+// When an answer finds no room in the memory budget, the link waits gracePeriod, disconnects the client that holds the
+// most, and then waits up to answerWait. That is longer than a client that has stopped reading is given.
 const (
 	gracePeriod = 250 * time.Millisecond
 	answerWait  = 5 * time.Second
 )
 
-// link is a node's end of its connection to the leader.
+// link is a follower's end of its connection to the leader. The other end is a session.
 type link struct {
 	relay *Relay
-	wire  *wire
+	conn  *frameConn
 
 	mu     sync.Mutex
 	lastID uint64
-	// pending is nil once the link has ended.
-	pending map[uint64]*order
+	// inFlight has the requests that await an answer, by id. It is nil once the link has ended.
+	inFlight map[uint64]*request
 }
 
-// take implements route.
-func (l *link) take(o *order) bool {
-	if o.isCaptured() {
-		o.settle(nil, errTermOver)
+// offer implements route.
+func (l *link) offer(req *request) bool {
+	if req.isCaptured() {
+		req.complete(nil, errTermOver)
 		return true
 	}
-	// Encoded first, since the order is another goroutine's once it is pending.
+	// Encode it first: once it is in flight, another goroutine may complete or resend it.
 	body := l.relay.buffers.Get()
 	defer l.relay.buffers.Put(body)
-	o.begin()
-	*body = l.encode(*body, o)
+	req.beginAttempt()
+	*body = l.encode(*body, req)
 	l.mu.Lock()
-	if l.pending == nil {
+	if l.inFlight == nil {
 		l.mu.Unlock()
 		return false
 	}
 	l.lastID++
 	id := l.lastID
-	l.pending[id] = o
-	o.id.Store(id)
-	o.link.Store(l)
+	l.inFlight[id] = req
+	req.id.Store(id)
+	req.link.Store(l)
 	l.mu.Unlock()
-	l.wire.send(o.kind, id, func(dst []byte) []byte { return append(dst, *body...) })
-	if o.withdrawn.Load() {
-		l.cancel(o)
+	l.conn.send(req.kind, id, func(dst []byte) []byte { return append(dst, *body...) })
+	if req.withdrawn.Load() {
+		l.cancel(req)
 	}
 	return true
 }
 
-func (l *link) encode(dst []byte, o *order) []byte {
-	if o.kind == kindNext || o.kind == kindClose {
-		return core.AppendUvarints(dst, o.subscription)
+func (l *link) encode(dst []byte, req *request) []byte {
+	if req.kind == kindNext || req.kind == kindClose {
+		return core.AppendUvarints(dst, req.subscription)
 	}
 	name := ""
-	if o.op != nil {
-		name = o.op.Name
+	if req.op != nil {
+		name = req.op.Name
 	}
-	return l.relay.codec.append(core.AppendSized(core.AppendSized(dst, name), o.digest()), o.request)
+	dst = core.AppendSized(dst, name)
+	dst = core.AppendSized(dst, req.digest())
+	return l.relay.codec.append(dst, req.payload)
 }
 
-func (l *link) cancel(o *order) {
-	id := o.id.Load()
+// cancel asks the leader to stop waiting for a request. The leader still answers it.
+func (l *link) cancel(req *request) {
+	id := req.id.Load()
 	l.mu.Lock()
-	isPending := l.pending[id] == o
+	isInFlight := l.inFlight[id] == req
 	l.mu.Unlock()
-	if isPending {
-		l.wire.send(kindCancel, id, nil)
+	if isInFlight {
+		l.conn.send(kindCancel, id, nil)
 	}
 }
 
-// readLoop waits only for the leader, and briefly for memory. It calls greeted at the first roster, and reports whether the leader said goodbye.
-func (l *link) readLoop(greeted func()) (bye bool) {
-	for greeted = sync.OnceFunc(greeted); ; {
-		f, err := l.wire.read()
+// readLoop handles the leader's frames until the link ends, and reports whether the leader said goodbye. It calls
+// onReady after the first roster. It blocks only on the leader, and briefly for memory.
+func (l *link) readLoop(onReady func()) (bye bool) {
+	onReady = sync.OnceFunc(onReady)
+	for {
+		f, err := l.conn.read()
 		if err != nil {
 			return false
 		}
 		switch f.kind {
 		case kindAnswer, kindError:
-			l.settle(f)
+			l.handleAnswer(f)
 		case kindRoster:
 			var roster []access.Listing
-			if err := l.relay.codec.decode(f.body, &roster, false); err != nil || l.relay.adopt(roster) != nil {
+			if err := l.relay.codec.decode(f.body, &roster, false); err != nil {
 				return false
 			}
-			greeted()
-			fallthrough
+			if err := l.relay.applyRoster(roster); err != nil {
+				return false
+			}
+			onReady()
+			l.conn.send(kindNoted, f.id, nil)
 		case kindPing:
-			l.wire.send(kindNoted, f.id, nil)
+			l.conn.send(kindNoted, f.id, nil)
 		case kindBye:
 			return true
 		}
 	}
 }
 
-func (l *link) settle(f frame) {
+// handleAnswer completes the request that an answer or error frame belongs to.
+func (l *link) handleAnswer(f frame) {
 	l.mu.Lock()
-	o := l.pending[f.id]
-	delete(l.pending, f.id)
+	req := l.inFlight[f.id]
+	delete(l.inFlight, f.id)
 	l.mu.Unlock()
-	if o == nil {
+	if req == nil {
 		return
 	}
-	if o.kind == kindCall || o.kind == kindNext {
-		o.memory = l.reserve(len(f.body))
+	if req.kind == kindCall || req.kind == kindNext {
+		req.memory = l.reserve(len(f.body))
 	}
 	if f.kind == kindError {
-		o.settle(nil, decodeError(f.body))
+		req.complete(nil, decodeError(f.body))
 		return
 	}
 	var answer any = &api.Nothing{}
-	switch o.kind {
+	switch req.kind {
 	case kindCall:
-		answer = reflect.New(o.op.Answer).Interface()
+		answer = reflect.New(req.op.Answer).Interface()
 	case kindNext:
 		answer = &api.Push{}
 	case kindSubscribe:
 		answer = &api.Subscribed{}
 	}
 	if err := l.relay.codec.decode(f.body, answer, false); err != nil {
-		o.settle(nil, err)
+		req.complete(nil, err)
 	} else if subscribed, ok := answer.(*api.Subscribed); ok {
-		o.settle(l.subscription(f.id, *subscribed), nil)
+		req.complete(l.subscription(f.id, *subscribed), nil)
 	} else {
-		o.settle(answer, nil)
+		req.complete(answer, nil)
 	}
 }
 
-// reserve counts an answer that has come from the leader. While there is no room it holds up the link, and so the leader,
-// until clients have taken their answers or been cut off. The answer cannot be refused, so it is then counted in any case.
+// reserve counts an answer from the leader in the node's memory budget. While there is no room it holds up the link,
+// and so the leader, until clients have taken their answers or been disconnected. The answer has already arrived and
+// cannot be refused, so in the end it is counted even without room.
 func (l *link) reserve(bytes int) *memory.Reservation {
 	reserved := l.relay.memory.Reservation(memory.Messages, nil)
 	await := func(longest time.Duration) bool {
@@ -153,25 +163,32 @@ func (l *link) reserve(bytes int) *memory.Reservation {
 		defer cancel()
 		return reserved.Await(ctx, bytes) == nil
 	}
-	if reserved.Cover(bytes) || await(gracePeriod) {
+	covered := reserved.Cover(bytes)
+	if !covered {
+		covered = await(gracePeriod)
+	}
+	if covered {
 		return reserved
 	}
 	l.relay.memory.CutOffGreediest()
-	if !await(answerWait) {
+	covered = await(answerWait)
+	if !covered {
 		reserved.Set(bytes)
 	}
 	return reserved
 }
 
-// subscription asks for each delivery, so that a slow client holds nothing but its own subscription up.
+// subscription returns the local handle of a subscription on the leader. It asks for each delivery separately, so a
+// slow client holds up only its own subscription and not the link.
 func (l *link) subscription(id uint64, subscribed api.Subscribed) *gateway.Subscription {
 	ask := func(ctx context.Context, k kind) (any, error) {
-		o := newOrder(k, nil, nil, nil)
-		o.subscription = id
-		if !l.take(o) {
+		req := newRequest(k, nil, nil, nil)
+		req.subscription = id
+		accepted := l.offer(req)
+		if !accepted {
 			return nil, errTermOver
 		}
-		return l.relay.await(ctx, o)
+		return l.relay.await(ctx, req)
 	}
 	return &gateway.Subscription{
 		Subscribed: subscribed,
@@ -180,26 +197,30 @@ func (l *link) subscription(id uint64, subscribed api.Subscribed) *gateway.Subsc
 			push, _ := answer.(*api.Push)
 			return push, err
 		},
-		Close: func() { _, _ = ask(context.Background(), kindClose) }, // a leader that has lost the link closes it by itself
+		// An error does not matter: a leader that has lost the link closes the subscription by itself.
+		Close: func() { _, _ = ask(context.Background(), kindClose) },
 	}
 }
 
-// end returns the orders that another leader may be given, oldest first, and fails the rest.
-func (l *link) end(bye bool) (back []*order) {
-	l.wire.tunnel.CloseWith(nil)
+// end closes the link. It returns the unanswered requests that may go to another leader, oldest first, and fails the
+// rest.
+func (l *link) end(bye bool) (resend []*request) {
+	l.conn.tunnel.CloseWith(nil)
 	l.mu.Lock()
-	pending := l.pending
-	l.pending = nil
+	unanswered := l.inFlight
+	l.inFlight = nil
 	l.mu.Unlock()
-	for _, id := range slices.Sorted(maps.Keys(pending)) {
-		switch o := pending[id]; {
-		case bye, o.isHarmless() && o.tries < mostTries:
-			back = append(back, o)
-		case o.isHarmless():
-			o.settle(nil, errNoLeader)
+
+	for _, id := range slices.Sorted(maps.Keys(unanswered)) {
+		req := unanswered[id]
+		switch {
+		case bye, req.isSafeToRetry() && req.attempts < maxAttempts:
+			resend = append(resend, req)
+		case req.isSafeToRetry():
+			req.complete(nil, errNoLeader)
 		default:
-			o.settle(nil, errLinkLost)
+			req.complete(nil, errLinkLost)
 		}
 	}
-	return back
+	return resend
 }

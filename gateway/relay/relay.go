@@ -1,5 +1,3 @@
-// Package relay takes the calls of a cluster's node to the leader, whichever node that is. Calls keep
-// their order, also across a handover, and no write is sent twice unless the first leader said that it never began.
 package relay
 
 import (
@@ -26,11 +24,16 @@ const (
 	redialPause = 20 * time.Millisecond
 )
 
-// Door is the node's NATS door.
+// Door is what the relay needs of the node's NATS protocol server.
 type Door interface {
+	// Recapture makes the node capture the subjects that [Relay.Captures] lists.
 	Recapture()
+	// Listen makes the node hear a token's NATS clients, even if none is connected to this node.
 	Listen(*access.Caller) error
+	// AwaitCaptured returns once the messages that were captured from a caller so far have been started.
+	// stored, unless nil, is closed when they are on disk.
 	AwaitCaptured(*access.Caller) (stored <-chan struct{})
+	// Callers lists the callers that this node listens for.
 	Callers() []*access.Caller
 }
 
@@ -41,37 +44,40 @@ type Relay struct {
 	codec   codec
 	buffers gateway.Buffers
 	memory  *memory.Budget
-	hold    hold
-	door    Door
-	// term is set while this node leads, and elected fires when it is.
+	pending pendingQueue
+	nats    Door
+	// term is set while this node leads, and elected fires when it becomes set.
 	term    atomic.Pointer[Term]
 	elected store.Signal
-	// adopting admits one roster at a time.
-	adopting sync.Mutex
+	// rosterMu lets one roster, the leader's list of tokens, be applied at a time.
+	rosterMu sync.Mutex
 
 	ctx     context.Context
 	stop    context.CancelFunc
 	running sync.WaitGroup
 }
 
-// New holds all calls until Start.
+// New returns a relay that has no route yet. Calls wait in its pending queue until Run has found a leader.
 func New(adminSecret string, limits core.Limits, logger *slog.Logger) *Relay {
 	r := &Relay{logger: logger, elected: store.NewSignal()}
-	r.hold.codec, r.hold.limit, r.hold.routed = &r.codec, limits.InFlightBytes, make(chan struct{})
-	r.tokens = access.NewMirror(adminSecret, r.hold.awaitRoute)
+	r.pending.codec = &r.codec
+	r.pending.limit = limits.InFlightBytes
+	r.pending.routed = make(chan struct{})
+	r.tokens = access.NewMirror(adminSecret, r.pending.awaitRoute)
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	return r
 }
 
-// CountIn has the answers that come from the leader count toward a budget. It must come before Run.
+// CountIn makes the answers that come from the leader count toward a memory budget. Call it before Run.
 func (r *Relay) CountIn(budget *memory.Budget) { r.memory = budget }
 
-// Tokens are what the node's doors check secrets against. They follow the leader's.
+// Tokens returns what the node's protocols check secrets against: a mirror of the leader's tokens.
 func (r *Relay) Tokens() *access.Tokens { return r.tokens }
 
-func (r *Relay) adopt(roster []access.Listing) error {
-	r.adopting.Lock()
-	defer r.adopting.Unlock()
+// applyRoster replaces the node's tokens with the leader's.
+func (r *Relay) applyRoster(roster []access.Listing) error {
+	r.rosterMu.Lock()
+	defer r.rosterMu.Unlock()
 	err := r.tokens.Adopt(roster)
 	if err != nil {
 		r.logger.Error("the leader's tokens cannot be read; run the same release on all nodes", "error", err)
@@ -79,23 +85,25 @@ func (r *Relay) adopt(roster []access.Listing) error {
 	return err
 }
 
-// Run has the relay follow the node's leader until Close. It must come before the node's Start.
-func (r *Relay) Run(node *replica.Node, tunnels *transport.Tunnels, door Door) {
-	r.door = door
+// Run makes the relay follow the cluster's leader until Close. Call it before the node's Start.
+func (r *Relay) Run(node *replica.Node, tunnels *transport.Tunnels, nats Door) {
+	r.nats = nats
 	tunnels.Handle(service, r.serve)
 	r.running.Go(func() {
 		for r.ctx.Err() == nil {
 			leader, changed := node.Leader()
-			var again <-chan time.Time
 			if t := r.term.Load(); t != nil {
 				r.useTerm(t)
 				continue
-			} else if leader != "" && leader != node.View().Self.Name {
+			}
+
+			var redial <-chan time.Time
+			if leader != "" && leader != node.View().Self.Name {
 				r.useLink(tunnels.Dial(leader, service))
-				again = time.After(redialPause)
+				redial = time.After(redialPause)
 			}
 			select {
-			case <-again:
+			case <-redial:
 			case <-changed:
 			case <-r.elected:
 			case <-r.ctx.Done():
@@ -104,90 +112,103 @@ func (r *Relay) Run(node *replica.Node, tunnels *transport.Tunnels, door Door) {
 	})
 }
 
+// useTerm routes requests to this node's own term, and returns when that has ended.
 func (r *Relay) useTerm(t *Term) {
-	r.hold.open(t)
+	r.pending.setRoute(t)
 	select {
 	case <-t.ctx.Done():
 	case <-r.ctx.Done():
 	}
-	r.hold.shut(nil)
+	r.pending.clearRoute(nil)
 }
 
+// useLink routes requests over a tunnel to the leader, and returns when the link has ended.
 func (r *Relay) useLink(tunnel *transport.Tunnel) {
-	defer context.AfterFunc(r.ctx, func() { tunnel.CloseWith(nil) })()
-	l := &link{relay: r, wire: newWire(tunnel), pending: map[uint64]*order{}}
+	stop := context.AfterFunc(r.ctx, func() { tunnel.CloseWith(nil) })
+	defer stop()
+
+	l := &link{relay: r, conn: newFrameConn(tunnel), inFlight: map[uint64]*request{}}
 	var opening sync.WaitGroup
 	bye := l.readLoop(func() {
+		// Sending may block until the leader's answers are read, so it must not hold up the read loop.
 		opening.Go(func() {
-			r.hold.open(l)
-			for _, caller := range r.door.Callers() {
-				l.take(newOrder(kindAttend, nil, caller, &api.Nothing{}))
+			r.pending.setRoute(l)
+			for _, caller := range r.nats.Callers() {
+				l.offer(newRequest(kindAttend, nil, caller, &api.Nothing{}))
 			}
 		})
 	})
-	back := l.end(bye)
+
+	resend := l.end(bye)
 	opening.Wait()
-	r.hold.shut(back)
+	r.pending.clearRoute(resend)
 }
 
-// Ready says why the node cannot serve now, if so.
+// Ready returns nil if the node has a route to a leader, and otherwise the reason why it cannot serve.
 func (r *Relay) Ready() error {
-	if r.hold.route.Load() == nil {
+	if r.pending.route.Load() == nil {
 		return errNoLeader
 	}
 	return nil
 }
 
-// Start implements gateway.Forwarder.
-func (r *Relay) Start(op *gateway.Operation, caller *access.Caller, request any) gateway.Call {
-	o := newOrder(kindCall, op, caller, request)
-	r.hold.submit(o)
+// Start implements gateway.Forwarder. The package's doc says when the call may be sent again.
+func (r *Relay) Start(op *gateway.Operation, caller *access.Caller, payload any) gateway.Call {
+	req := newRequest(kindCall, op, caller, payload)
+	r.pending.submit(req)
 	return gateway.Deferred(func(ctx context.Context) (any, error) {
 		for {
-			answer, err := r.await(ctx, o)
-			if errors.Is(err, core.Unavailable) && o.isCaptured() {
+			answer, err := r.await(ctx, req)
+			if errors.Is(err, core.Unavailable) && req.isCaptured() {
 				return nil, errCaptured
 			}
-			// A link's orders are handed back by its goodbye. Those of this node's own term come back here.
-			if !errors.Is(err, errTermOver) || o.local == nil || !o.isHarmless() || o.tries >= mostTries || ctx.Err() != nil {
+
+			// Only calls that this node's own term interrupted are retried here. link.end handles those of a link.
+			interrupted := errors.Is(err, errTermOver) && req.local != nil
+			if !interrupted || !req.isSafeToRetry() || req.attempts >= maxAttempts || ctx.Err() != nil {
 				return answer, err
 			}
-			again := newOrder(kindCall, op, caller, request)
-			again.tries, again.sent = o.tries, o.sent
-			o = again
-			r.hold.submit(o)
+			retry := newRequest(kindCall, op, caller, payload)
+			retry.attempts = req.attempts
+			retry.sent = req.sent
+			req = retry
+			r.pending.submit(req)
 		}
 	})
 }
 
-// await returns an order's outcome. Only one that may take long ends with the context.
-func (r *Relay) await(ctx context.Context, o *order) (any, error) {
-	if o.isSlow() {
+// await returns a request's outcome. The end of the context withdraws only a request that may take long.
+func (r *Relay) await(ctx context.Context, req *request) (any, error) {
+	if req.isSlow() {
 		select {
-		case <-o.done:
+		case <-req.done:
 		case <-ctx.Done():
-			r.hold.withdraw(o)
+			r.pending.withdraw(req)
 		}
 	}
-	<-o.done
-	if o.local != nil {
-		return o.local.Finish(ctx)
+	<-req.done
+
+	if req.local != nil {
+		return req.local.Finish(ctx)
 	}
-	memory.HoldOf(ctx).Adopt(o.memory)
-	if o.withdrawn.Load() && errors.Is(o.err, core.Unavailable) {
+	memory.HoldOf(ctx).Adopt(req.memory)
+	if req.withdrawn.Load() && errors.Is(req.err, core.Unavailable) {
 		return nil, store.Interrupted(ctx)
 	}
-	return o.answer, o.err
+	return req.answer, req.err
 }
 
-// Captures implements gateway.Forwarder.
+// Captures implements gateway.Forwarder. Only the leader captures NATS messages.
 func (r *Relay) Captures() ([]gateway.Capture, error) {
-	if t := r.term.Load(); t != nil {
-		if captures, err := t.gateway.Captures(); !errors.Is(err, core.Unavailable) {
-			return captures, err
-		}
+	t := r.term.Load()
+	if t == nil {
+		return nil, nil
 	}
-	return nil, nil
+	captures, err := t.gateway.Captures()
+	if errors.Is(err, core.Unavailable) {
+		return nil, nil
+	}
+	return captures, err
 }
 
 // Leading returns the gateway that has the engines, or nil unless this node leads.
@@ -198,16 +219,23 @@ func (r *Relay) Leading() *gateway.Gateway {
 	return nil
 }
 
-// Attend implements gateway.Forwarder. Each new link tells its leader of all callers anyway.
+// Attend implements gateway.Forwarder: it asks the leader to listen for a caller's NATS messages.
+// Without a route it does nothing, since each new link tells its leader of all callers.
 func (r *Relay) Attend(caller *access.Caller) {
-	if o, to := newOrder(kindAttend, nil, caller, &api.Nothing{}), r.hold.route.Load(); to != nil && (*to).take(o) {
-		<-o.done
+	req := newRequest(kindAttend, nil, caller, &api.Nothing{})
+	to := r.pending.route.Load()
+	if to == nil {
+		return
+	}
+	accepted := (*to).offer(req)
+	if accepted {
+		<-req.done
 	}
 }
 
-// Close fails the calls that are left.
+// Close stops following the leader, and fails the calls that still wait.
 func (r *Relay) Close() {
 	r.stop()
 	r.running.Wait()
-	r.hold.close()
+	r.pending.close()
 }

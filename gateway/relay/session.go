@@ -13,32 +13,36 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// linkUnreadBytes of messages are loaded for a node before it has taken them.
+// linkUnreadBytes bounds the messages that the leader loads for a node and that the node has not taken yet.
 const linkUnreadBytes = 4 * core.TunnelBytes
 
-// session is the leader's end of a node's link. That node's own limits bound what it asks for.
+// session is the leader's end of a follower's link. The follower's own limits bound what it asks for.
 type session struct {
 	term *Term
-	wire *wire
-	ctx  context.Context
+	conn *frameConn
+	// ctx ends with the term, or when the link breaks.
+	ctx context.Context
 
-	// intake guards the pipeline's input against its closing.
-	intake   sync.Mutex
+	// intakeMu is held while a frame is handled, so that nothing is added to the pipeline after closed is set.
+	intakeMu sync.Mutex
 	closed   bool
 	pipeline *gateway.Pipeline
-	aside    sync.WaitGroup
-	// ordered is the last caller whose captured messages were waited for, at that count of the wire's arrivals.
-	ordered   *access.Caller
-	orderedAt uint64
+	// async counts the goroutines that answer outside the pipeline's order.
+	async sync.WaitGroup
+	// lastCaller is the last caller whose captured messages were waited for, and lastArrival was conn.arrivals then.
+	// Frames of one caller that arrived together need only one such wait.
+	lastCaller  *access.Caller
+	lastArrival uint64
 
-	mu            sync.Mutex
+	mu sync.Mutex
+	// cancels has the requests that may wait, and subscriptions those that are open, both by the request's id.
 	cancels       map[uint64]context.CancelFunc
 	subscriptions map[uint64]*gateway.Subscription
-	// unnoted has a channel for each roster or ping that the node has yet to confirm, oldest first.
-	unnoted []chan struct{}
+	// unconfirmed has a channel for each roster or ping that the node has yet to confirm, oldest first.
+	unconfirmed []chan struct{}
 }
 
-// serve takes one node's link, until it breaks or the term ends.
+// serve runs the session of one follower, until its link breaks or the term ends.
 func (r *Relay) serve(tunnel *transport.Tunnel) error {
 	t := r.term.Load()
 	if t == nil {
@@ -46,52 +50,70 @@ func (r *Relay) serve(tunnel *transport.Tunnel) error {
 	}
 	ctx, _ := t.gateway.Load.Memory.Connect(t.ctx, linkUnreadBytes, nil)
 	ctx, cancel := context.WithCancelCause(ctx)
-	s := &session{term: t, wire: newWire(tunnel), ctx: ctx, cancels: map[uint64]context.CancelFunc{}, subscriptions: map[uint64]*gateway.Subscription{}}
+	s := &session{
+		term:          t,
+		conn:          newFrameConn(tunnel),
+		ctx:           ctx,
+		cancels:       map[uint64]context.CancelFunc{},
+		subscriptions: map[uint64]*gateway.Subscription{},
+	}
 	widest := core.WidestLimits()
 	s.pipeline = gateway.NewPipeline(ctx, core.IntakeReplies, widest.WaitingCalls+widest.Connections)
+
 	t.mu.Lock()
 	t.sessions[s] = struct{}{}
 	s.notify(kindRoster, t.gateway.Tokens.Roster())
 	t.mu.Unlock()
+
 	go func() { cancel(s.readLoop()) }()
 	<-ctx.Done()
+
 	t.mu.Lock()
 	delete(t.sessions, s)
 	t.mu.Unlock()
-	s.intake.Lock()
-	s.closed = true
-	s.intake.Unlock()
-	s.pipeline.Close()
-	s.aside.Wait()
-	s.wire.send(kindBye, 0, nil)
-	s.wire.close()
-	for _, sub := range s.subscriptions {
-		s.aside.Go(sub.Close) // together, so that they share a commit
-	}
-	s.aside.Wait()
+	s.shutDown()
 	return nil
 }
 
+// shutDown says goodbye only after every call that was started has finished. The follower relies on that when it sends
+// the unanswered ones to the next leader.
+func (s *session) shutDown() {
+	s.intakeMu.Lock()
+	s.closed = true
+	s.intakeMu.Unlock()
+	s.pipeline.Close()
+	s.async.Wait()
+
+	s.conn.send(kindBye, 0, nil)
+	s.conn.close()
+
+	for _, sub := range s.subscriptions {
+		s.async.Go(sub.Close) // concurrently, so that they share a commit
+	}
+	s.async.Wait()
+}
+
+// notify sends a roster or a ping. The channel is closed when the follower has confirmed it.
 func (s *session) notify(k kind, roster []access.Listing) <-chan struct{} {
 	noted := make(chan struct{})
 	s.mu.Lock()
-	s.unnoted = append(s.unnoted, noted)
+	s.unconfirmed = append(s.unconfirmed, noted)
 	s.mu.Unlock()
-	s.wire.send(k, 0, func(dst []byte) []byte { return s.term.relay.codec.append(dst, &roster) })
+	s.conn.send(k, 0, func(dst []byte) []byte { return s.term.relay.codec.append(dst, &roster) })
 	return noted
 }
 
 func (s *session) readLoop() error {
 	for {
-		f, err := s.wire.read()
+		f, err := s.conn.read()
 		if err != nil {
 			return errTermOver
 		}
-		s.intake.Lock()
+		s.intakeMu.Lock()
 		if !s.closed {
 			s.handle(f)
 		}
-		s.intake.Unlock()
+		s.intakeMu.Unlock()
 	}
 }
 
@@ -108,57 +130,61 @@ func (s *session) handle(f frame) {
 	case kindNoted:
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if len(s.unnoted) > 0 {
-			close(s.unnoted[0])
-			s.unnoted = s.unnoted[1:]
+		if len(s.unconfirmed) > 0 {
+			close(s.unconfirmed[0])
+			s.unconfirmed = s.unconfirmed[1:]
 		}
 	}
 }
 
+// start decodes a call, a subscribe or an attend, and begins it. The caller answers with the error, if there is one.
 func (s *session) start(f frame) (err error) {
-	d, r := core.Decode(f.body), s.term.relay
-	name, digest := string(d.Sized()), d.Sized()
-	o := order{kind: f.kind, request: &api.SubscribeRequest{}}
+	codec := &s.term.relay.codec
+	d := core.Decode(f.body)
+	name := string(d.Sized())
+	digest := d.Sized()
 	if f.kind == kindAttend {
 		return s.attend(f.id, digest)
 	}
+
+	req := request{kind: f.kind, payload: &api.SubscribeRequest{}}
 	if f.kind == kindCall {
-		o.op, err = s.term.gateway.Forwarded(name)
+		req.op, err = s.term.gateway.Forwarded(name)
 		if err != nil {
 			return err
 		}
-		o.request = o.op.NewRequest()
+		req.payload = req.op.NewRequest()
 	}
-	if err := r.codec.decode(d.Rest(), o.request, true); err != nil {
+	if err := codec.decode(d.Rest(), req.payload, true); err != nil {
 		return err
 	}
-	if caller, err := callerOf(r.tokens, digest); err == nil && (caller != s.ordered || s.wire.arrivals != s.orderedAt) {
-		s.ordered, s.orderedAt = caller, s.wire.arrivals
-		if stored := r.door.AwaitCaptured(caller); stored != nil {
-			s.pipeline.Add(gateway.Call{}, func(any, error) { <-stored })
-		}
-	}
-	call, started := s.term.start(o.op, digest, o.request)
+
+	s.orderAfterCaptured(digest)
+	call, started := s.term.start(req.op, digest, req.payload)
 	if !started {
-		return nil // the goodbye hands it back
+		return nil // left unanswered, so that the follower sends it again after the goodbye
 	}
-	harmless := o.isHarmless()
+
+	safeToRetry := req.isSafeToRetry()
 	respond := func(answer any, err error) {
 		if sub, ok := answer.(*gateway.Subscription); ok {
 			s.mu.Lock()
-			s.subscriptions[f.id], answer = sub, &sub.Subscribed
+			s.subscriptions[f.id] = sub
 			s.mu.Unlock()
+			answer = &sub.Subscribed
 		}
-		if !harmless || !errors.Is(err, errTermOver) || s.ctx.Err() == nil {
+		leaveToNextLeader := safeToRetry && errors.Is(err, errTermOver) && s.ctx.Err() != nil
+		if !leaveToNextLeader {
 			s.answer(f.id, answer, err)
 		}
 	}
-	if !o.isSlow() {
+	if !req.isSlow() {
 		s.pipeline.Add(call, respond)
 		return nil
 	}
+
 	ctx := s.beginWaiting(f.id)
-	s.pipeline.Run(o.op, respond, func() gateway.Call {
+	s.pipeline.Run(req.op, respond, func() gateway.Call {
 		return gateway.Deferred(func(finishing context.Context) (any, error) {
 			defer s.endWaiting(f.id)
 			return call.Finish(memory.WithHold(ctx, memory.HoldOf(finishing)))
@@ -167,14 +193,36 @@ func (s *session) start(f frame) (err error) {
 	return nil
 }
 
-func (s *session) attend(id uint64, digest []byte) error {
-	caller, err := callerOf(s.term.relay.tokens, digest)
-	if err == nil {
-		s.aside.Go(func() { s.answer(id, &api.Nothing{}, s.term.relay.door.Listen(caller)) })
+// orderAfterCaptured keeps a caller's next call from overtaking its captured NATS messages, which reach the leader by
+// another way: the call starts after them, and is answered after they are on disk.
+func (s *session) orderAfterCaptured(digest []byte) {
+	r := s.term.relay
+	caller, err := callerOf(r.tokens, digest)
+	if err != nil || caller == s.lastCaller && s.conn.arrivals == s.lastArrival {
+		return
 	}
-	return err
+	s.lastCaller = caller
+	s.lastArrival = s.conn.arrivals
+	stored := r.nats.AwaitCaptured(caller)
+	if stored != nil {
+		s.pipeline.Add(gateway.Call{}, func(any, error) { <-stored })
+	}
 }
 
+// attend makes the leader listen for the NATS messages of a caller that is connected to the follower.
+func (s *session) attend(id uint64, digest []byte) error {
+	caller, err := callerOf(s.term.relay.tokens, digest)
+	if err != nil {
+		return err
+	}
+	s.async.Go(func() {
+		err := s.term.relay.nats.Listen(caller)
+		s.answer(id, &api.Nothing{}, err)
+	})
+	return nil
+}
+
+// useSubscription handles a next or a close.
 func (s *session) useSubscription(f frame) {
 	d := core.Decode(f.body)
 	id := d.Uint()
@@ -185,7 +233,7 @@ func (s *session) useSubscription(f frame) {
 	}
 	s.mu.Unlock()
 	ctx := s.beginWaiting(f.id)
-	s.aside.Go(func() {
+	s.async.Go(func() {
 		defer s.endWaiting(f.id)
 		switch {
 		case sub == nil:
@@ -202,6 +250,7 @@ func (s *session) useSubscription(f frame) {
 	})
 }
 
+// beginWaiting returns a context that a kindCancel frame with that id ends. endWaiting must follow.
 func (s *session) beginWaiting(id uint64) context.Context {
 	ctx, cancel := context.WithCancel(s.ctx)
 	s.mu.Lock()
@@ -221,8 +270,8 @@ func (s *session) endWaiting(id uint64) {
 
 func (s *session) answer(id uint64, answer any, err error) {
 	if err != nil {
-		s.wire.sendError(id, err)
+		s.conn.sendError(id, err)
 		return
 	}
-	s.wire.send(kindAnswer, id, func(dst []byte) []byte { return s.term.relay.codec.append(dst, answer) })
+	s.conn.send(kindAnswer, id, func(dst []byte) []byte { return s.term.relay.codec.append(dst, answer) })
 }

@@ -18,80 +18,87 @@ import (
 const (
 	// drainTime is how long an ending term waits for the calls that it has started.
 	drainTime = 300 * time.Millisecond
-	// noticeTime is how long a change of tokens or captures waits for a node that does not confirm it.
-	noticeTime = time.Second
+	// notifyTimeout is how long a change of tokens or captures waits for a node that does not confirm it.
+	notifyTimeout = time.Second
 )
 
-// Term is this node's time as the leader.
+// Term is one period in which this node is the leader. It runs the calls of all nodes.
 type Term struct {
 	relay   *Relay
 	gateway *gateway.Gateway
 	store   *store.Store
-	// ctx ends the calls that wait.
+	// ctx ends with the term, and interrupts the calls that wait.
 	ctx       context.Context
 	interrupt context.CancelCauseFunc
-	// The gates are locked for good when the term ends: first no call starts, then none reads the store.
+	// Calls hold starting for reading while they start, and reading while they may read the store. End locks both
+	// and never unlocks them: first no call can start, and then none can read.
 	starting, reading sync.RWMutex
-	unfinished        atomic.Int64
+	// unfinished counts the calls and deliveries that End waits for, up to drainTime.
+	unfinished atomic.Int64
 
-	// mu also keeps rosters in order.
+	// mu guards sessions. It is held while a roster is sent, so that all nodes get rosters in the same order.
 	mu       sync.Mutex
 	sessions map[*session]struct{}
 }
 
-// Lead has g, whose engines run on s, take the calls of all nodes until End.
+// Lead begins a term: g, whose engines run on s, takes the calls of all nodes until End.
 func (r *Relay) Lead(g *gateway.Gateway, s *store.Store) (*Term, error) {
 	t := &Term{relay: r, gateway: g, store: s, sessions: map[*session]struct{}{}}
 	t.ctx, t.interrupt = context.WithCancelCause(context.Background())
 	if err := g.Tokens.UseSlots(s); err != nil {
 		return nil, err
 	}
-	if err := r.adopt(g.Tokens.Roster()); err != nil {
+	if err := r.applyRoster(g.Tokens.Roster()); err != nil {
 		return nil, err
 	}
 	g.ConnectNATS(func() {
-		r.door.Recapture()
+		r.nats.Recapture()
 		t.notify(kindPing)
 	})
 	r.term.Store(t)
-	r.door.Recapture()
+	r.nats.Recapture()
 	r.elected.Send()
 	return t, nil
 }
 
-// End answers what it can, and resigns. Leases and members of subscriptions stay, for the next leader.
+// End stops new calls, gives those that have started a moment to finish, and resigns the store. The leases and group
+// members of subscriptions are left in place for the next leader.
 func (t *Term) End() {
-	// Captured messages stop coming first, so that those on their way are still taken.
+	// Stop capturing first, so that the NATS messages that are already on their way can still be stored.
 	t.relay.term.Store(nil)
-	t.relay.door.Recapture()
+	t.relay.nats.Recapture()
+
 	t.starting.Lock()
 	t.interrupt(errTermOver)
-	for deadline := time.Now().Add(drainTime); t.unfinished.Load() > 0 && time.Now().Before(deadline); {
+	deadline := time.Now().Add(drainTime)
+	for t.unfinished.Load() > 0 && time.Now().Before(deadline) {
 		time.Sleep(time.Millisecond)
 	}
+
 	t.store.Resign()
 	t.reading.Lock()
 }
 
-// take implements route.
-func (t *Term) take(o *order) bool {
-	if o.kind == kindAttend {
-		o.settle(nil, nil) // this node's door is the leader's
+// offer implements route.
+func (t *Term) offer(req *request) bool {
+	if req.kind == kindAttend {
+		req.complete(nil, nil) // the caller is connected to this node, which already listens for it
 		return true
 	}
 	var op *gateway.Operation
-	if o.op != nil {
-		op, _ = t.gateway.Forwarded(o.op.Name) // the table is the same
+	if req.op != nil {
+		op, _ = t.gateway.Forwarded(req.op.Name) // cannot fail: both gateways have the same operations
 	}
-	o.begin()
-	call, started := t.start(op, o.digest(), o.request)
+	req.beginAttempt()
+	call, started := t.start(op, req.digest(), req.payload)
 	if started {
-		o.local = &call
-		close(o.done)
+		req.local = &call
+		close(req.done)
 	}
 	return started
 }
 
+// callerOf finds the caller with a token's digest. No digest means the admin.
 func callerOf(tokens *access.Tokens, digest []byte) (*access.Caller, error) {
 	if len(digest) != len(access.Digest{}) {
 		return tokens.Admin(), nil // nodes trust each other
@@ -99,42 +106,49 @@ func callerOf(tokens *access.Tokens, digest []byte) (*access.Caller, error) {
 	return tokens.ByDigest(access.Digest(digest))
 }
 
-// start begins an operation, or without one a subscription, unless the term is ending.
-func (t *Term) start(op *gateway.Operation, digest []byte, request any) (gateway.Call, bool) {
+// start begins an operation, or a subscription if op is nil. It reports false, and has done nothing, if the term is
+// ending.
+func (t *Term) start(op *gateway.Operation, digest []byte, payload any) (gateway.Call, bool) {
 	if !t.starting.TryRLock() {
 		return gateway.Call{}, false
 	}
 	defer t.starting.RUnlock()
 	mark := t.store.Mark()
 	t.unfinished.Add(1)
+
 	var call gateway.Call
-	switch caller, err := callerOf(t.gateway.Tokens, digest); {
+	caller, err := callerOf(t.gateway.Tokens, digest)
+	switch {
 	case err != nil:
 		call = gateway.Failed(err)
 	case op == nil:
-		call = t.gateway.Subscribe(caller, request.(*api.SubscribeRequest))
+		call = t.gateway.Subscribe(caller, payload.(*api.SubscribeRequest))
 	case op.Action == access.Administer && op.Method != http.MethodGet:
-		call = t.changingTokens(op.Start(caller, request))
+		call = t.changingTokens(op.Start(caller, payload))
 	default:
-		call = op.Start(caller, request)
+		call = op.Start(caller, payload)
 	}
-	harmless := (&order{op: op, request: request}).isHarmless()
+
+	safeToRetry := (&request{op: op, payload: payload}).isSafeToRetry()
 	return gateway.Deferred(func(ctx context.Context) (answer any, err error) {
 		defer t.unfinished.Add(-1)
 		if op != nil && op.Slow {
-			// Once the term has ended, read does not finish the call.
+			// If the term has ended, runInterruptible never calls Finish, and the call must still free what it holds.
 			defer call.Abandon()
-			// A write of several turns may have had some of them.
-			if answer, err = t.read(ctx, call.Finish); !harmless && errors.Is(err, core.Unavailable) && t.isOver() {
-				return nil, errCutShort
+			answer, err = t.runInterruptible(ctx, call.Finish)
+			// A long-running write commits in several steps, and some of them may be done.
+			if !safeToRetry && errors.Is(err, core.Unavailable) && t.isOver() {
+				return nil, errInterrupted
 			}
 		} else {
 			answer, err = call.Finish(ctx)
 		}
+
 		if sub, ok := answer.(*gateway.Subscription); ok {
 			return t.confirmSubscription(mark, sub)
 		}
-		// A read waits for others' writes, and their fate is not its own.
+		// A read waits for the commit of other callers' writes. If their outcome is unknown, the read has simply
+		// not happened.
 		if (op == nil || op.Method == http.MethodGet) && errors.Is(err, core.OutcomeUnknown) {
 			return nil, errTermOver
 		}
@@ -151,38 +165,43 @@ func (t *Term) isOver() bool {
 	}
 }
 
-// confirm keeps a leader that has been replaced without knowing it from answering. It is free after a write.
+// confirm passes an outcome on only once a majority has shown that this node still led after mark. That keeps a leader
+// that was replaced without knowing it from giving a stale answer. After a write it costs nothing: the commit shows it.
 func (t *Term) confirm(mark store.Mark, answer any, err error) (any, error) {
-	if err != nil && (errors.Is(err, core.OutcomeUnknown) || errors.Is(err, core.Unavailable) || errors.Is(err, core.Busy)) {
+	// These errors say nothing about the data, so they cannot be stale.
+	if err != nil && (isLeaderLost(err) || errors.Is(err, core.Busy)) {
 		return nil, err
 	}
-	if t.store.Confirm(mark) != nil {
+	if deposed := t.store.Confirm(mark); deposed != nil {
 		return nil, errTermOver
 	}
 	return answer, err
 }
 
 func (t *Term) confirmSubscription(mark store.Mark, sub *gateway.Subscription) (any, error) {
-	answer, err := t.confirm(mark, t.guard(sub), nil)
+	answer, err := t.confirm(mark, t.bindToTerm(sub), nil)
 	if err != nil {
 		sub.Abandon()
 	}
 	return answer, err
 }
 
-// read runs what may wait, and may read the store, for no longer than the term.
-func (t *Term) read(ctx context.Context, finish func(context.Context) (any, error)) (any, error) {
+// runInterruptible runs a step that may wait and may read the store. The end of the term interrupts it, and End waits
+// for it to return.
+func (t *Term) runInterruptible(ctx context.Context, finish func(context.Context) (any, error)) (any, error) {
 	if !t.reading.TryRLock() {
 		return nil, errTermOver
 	}
 	defer t.reading.RUnlock()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(t.ctx, func() { cancel(errTermOver) })()
+	stop := context.AfterFunc(t.ctx, func() { cancel(errTermOver) })
+	defer stop()
 	return finish(ctx)
 }
 
-func (t *Term) guard(sub *gateway.Subscription) *gateway.Subscription {
+// bindToTerm wraps a subscription so that it does not use the store after the term has ended.
+func (t *Term) bindToTerm(sub *gateway.Subscription) *gateway.Subscription {
 	return &gateway.Subscription{
 		Subscribed: sub.Subscribed,
 		Next: func(ctx context.Context) (*api.Push, error) {
@@ -192,7 +211,7 @@ func (t *Term) guard(sub *gateway.Subscription) *gateway.Subscription {
 			if t.ctx.Err() != nil {
 				return nil, errTermOver
 			}
-			answer, err := t.read(ctx, func(ctx context.Context) (any, error) { return sub.Next(ctx) })
+			answer, err := t.runInterruptible(ctx, func(ctx context.Context) (any, error) { return sub.Next(ctx) })
 			push, _ := answer.(*api.Push)
 			return push, err
 		},
@@ -207,7 +226,8 @@ func (t *Term) guard(sub *gateway.Subscription) *gateway.Subscription {
 	}
 }
 
-// changingTokens tells all nodes as soon as the change is on disk, however late its caller comes for the answer.
+// changingTokens wraps a call that may change tokens. It sends all nodes the new roster as soon as the change is on
+// disk, however late the caller asks for the answer.
 func (t *Term) changingTokens(call gateway.Call) gateway.Call {
 	outcome := sync.OnceValues(func() (any, error) {
 		answer, err := call.Finish(t.ctx)
@@ -220,27 +240,29 @@ func (t *Term) changingTokens(call gateway.Call) gateway.Call {
 	return gateway.Deferred(func(context.Context) (any, error) { return outcome() })
 }
 
-// notify returns when every node has the roster, or has heard all that this one sent before a ping.
+// notify sends every follower the current roster or a ping, and waits up to notifyTimeout for them to confirm it.
+// A follower that confirms a ping has received all that this node sent before it.
 func (t *Term) notify(k kind) {
-	var noted []<-chan struct{}
+	var confirmations []<-chan struct{}
 	t.mu.Lock()
 	var roster []access.Listing
 	if k == kindRoster && t.ctx.Err() == nil {
 		roster = t.gateway.Tokens.Roster()
-		_ = t.relay.adopt(roster) // it has logged the fault
+		_ = t.relay.applyRoster(roster) // it logs its own error
 	} else {
 		k = kindPing
 	}
 	for s := range t.sessions {
-		noted = append(noted, s.notify(k, roster))
+		confirmations = append(confirmations, s.notify(k, roster))
 	}
 	t.mu.Unlock()
-	patience, cancel := context.WithTimeout(t.ctx, noticeTime)
+
+	ctx, cancel := context.WithTimeout(t.ctx, notifyTimeout)
 	defer cancel()
-	for _, each := range noted {
+	for _, confirmed := range confirmations {
 		select {
-		case <-each:
-		case <-patience.Done():
+		case <-confirmed:
+		case <-ctx.Done():
 		}
 	}
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// The budget outlives the term. A long poll may still stand in its connection's line, behind a write, when the term ends.
+// The budget outlives the term. When the term ends, a long poll may still be queued on its connection behind a write.
 func TestALongPollThatOutlastsItsTermGivesItsMemoryBack(t *testing.T) {
 	must := func(err error) {
 		t.Helper()
@@ -40,7 +40,11 @@ func TestALongPollThatOutlastsItsTermGivesItsMemoryBack(t *testing.T) {
 	term := &Term{gateway: g, store: storage}
 	term.ctx, term.interrupt = context.WithCancelCause(t.Context())
 
-	call, _ := term.start(receive, nil, &api.ReceiveRequest{Target: api.Target{Name: "jobs.*"}, Wait: api.Duration(time.Minute)})
+	call, _ := term.start(
+		receive,
+		nil,
+		&api.ReceiveRequest{Target: api.Target{Name: "jobs.*"}, Wait: api.Duration(time.Minute)},
+	)
 	if g.Load.Memory.Used(memory.Waiting) == 0 {
 		t.Fatal("the long poll has reserved nothing")
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 // rival writes as a node would that has taken over without the leader's knowing.
-func (c *cluster) rival(through *member, leading *store.Store) *writer {
+func (c *cluster) rival(through *testNode, leading *store.Store) *writer {
 	return &writer{ctx: c.Context(), stream: through.stream, at: leading.Applied()}
 }
 
@@ -30,8 +30,14 @@ func TestALeaderThatWasReplacedNeitherCommitsNorReads(t *testing.T) {
 		func(s *store.Store) error { return s.Confirm(s.Mark()) },
 		func(s *store.Store) error {
 			// Staged one behind the other, as a pipelining leader would have sent them.
-			first, _ := s.Update(func(tx *store.Tx) error { stage(tx, 900, 10); return nil })
-			second, refused := s.Update(func(tx *store.Tx) error { stage(tx, 901, 10); return nil })
+			first, _ := s.Update(func(tx *store.Tx) error {
+				stage(tx, 900, 10)
+				return nil
+			})
+			second, refused := s.Update(func(tx *store.Tx) error {
+				stage(tx, 901, 10)
+				return nil
+			})
 			if first.Wait() == nil || refused == nil && second.Wait() == nil {
 				return nil
 			}
@@ -69,7 +75,15 @@ func TestAnEntryWhoseConfirmationWasLostReachesEveryStore(t *testing.T) {
 	s := leader.leading.Load()
 	s.Lead(unheard{c.rival(leader, s)})
 	c.written++
-	if err := s.Do(func(tx *store.Tx) error { stage(tx, c.written, 10); return nil }); !errors.Is(err, core.OutcomeUnknown) {
+	if err := s.Do(
+		func(tx *store.Tx) error {
+			stage(tx, c.written, 10)
+			return nil
+		},
+	); !errors.Is(
+		err,
+		core.OutcomeUnknown,
+	) {
 		t.Fatal(err)
 	}
 	c.write(2, 10)
@@ -84,7 +98,7 @@ func TestALargeEntryIsSplitAndOnlyAWholeOneIsApplied(t *testing.T) {
 	c.must(c.rival(c.followers()[0], s).write(kindPart, []byte("the first half")))
 	c.write(2, 10)
 	c.expectAlike()
-	for _, m := range c.members {
+	for _, m := range c.nodes {
 		if strings.Contains(m.log.String(), "copying a peer's store") {
 			t.Errorf("%s took the abandoned part for damage", m.name)
 		}
@@ -117,7 +131,13 @@ func TestANodeThatMeetsAGapStopsAndCopiesAPeer(t *testing.T) {
 			c.write(6, 10)
 			c.expectAlike()
 			leader := c.leader()
-			c.must(leader.stream.manage(c.Context(), server.JSApiMsgDeleteT, server.JSApiMsgDeleteRequest{Seq: leader.leading.Load().Applied().Seq - fromEnd}))
+			c.must(
+				leader.stream.manage(
+					c.Context(),
+					server.JSApiMsgDeleteT,
+					server.JSApiMsgDeleteRequest{Seq: leader.leading.Load().Applied().Seq - fromEnd},
+				),
+			)
 			c.start(behind)
 			c.expectLogged(behind, "the store has been copied")
 			c.write(2, 10)
@@ -134,7 +154,10 @@ func TestTheStreamStaysBoundedWhileANodeIsDown(t *testing.T) {
 	behind := c.followers()[0]
 	c.stop(behind)
 	c.write(40, limit/10)
-	c.eventually("the stream is trimmed", func() bool { return c.leader().opts.Server.Stream(streamName).Bytes <= limit })
+	c.eventually(
+		"the stream is trimmed",
+		func() bool { return c.leader().opts.Server.Stream(streamName).Bytes <= limit },
+	)
 	c.start(behind)
 	c.expectLogged(behind, "the store has been copied")
 	c.write(1, 10)
@@ -152,11 +175,13 @@ func flipByte(c *cluster, pattern string, at func(size int) int) {
 	c.must(os.WriteFile(files[0], data, 0o600))
 }
 
-func TestADamagedOrWipedNodeMendsItself(t *testing.T) {
+func TestADamagedOrWipedNodeRepairsItself(t *testing.T) {
 	for name, harm := range map[string]func(*cluster, string){
-		"wiped":        func(c *cluster, dir string) { c.must(os.RemoveAll(dir)) },
-		"store wiped":  func(c *cluster, dir string) { c.must(os.RemoveAll(dir + "/shard-0")) },
-		"state broken": func(c *cluster, dir string) { flipByte(c, dir+"/shard-0/state/MANIFEST", func(int) int { return 0 }) },
+		"wiped":       func(c *cluster, dir string) { c.must(os.RemoveAll(dir)) },
+		"store wiped": func(c *cluster, dir string) { c.must(os.RemoveAll(dir + "/shard-0")) },
+		"state broken": func(c *cluster, dir string) {
+			flipByte(c, dir+"/shard-0/state/MANIFEST", func(int) int { return 0 })
+		},
 		"a batch broken": func(c *cluster, dir string) {
 			flipByte(c, dir+"/shard-0/journal/*.seg", func(int) int { return 25_000 })
 		},
@@ -192,11 +217,11 @@ func TestAStreamThatIsLostEverywhereGoesOnFromTheFurthestStore(t *testing.T) {
 	c.expectAlike()
 	c.stop(c.followers()[0])
 	c.write(3, 10)
-	c.stop(c.members...)
-	for _, m := range c.members {
+	c.stop(c.nodes...)
+	for _, m := range c.nodes {
 		c.must(os.RemoveAll(filepath.Join(m.dir, "cluster", "jetstream")))
 	}
-	c.start(c.members...)
+	c.start(c.nodes...)
 	c.write(2, 10)
 	c.expectAlike()
 }
@@ -206,10 +231,12 @@ func TestAMessageThatNoNodeCanReadIsLeftBehind(t *testing.T) {
 	c.write(2, 10)
 	c.expectAlike()
 	leader := c.leader()
-	c.must(leader.stream.append(c.Context(), leader.leading.Load().Applied().Seq, []byte("not a message of the journal")))
+	c.must(
+		leader.stream.append(c.Context(), leader.leading.Load().Applied().Seq, []byte("not a message of the journal")),
+	)
 	c.write(2, 10)
 	c.expectAlike()
-	if !strings.Contains(fmt.Sprint(&c.members[0].log, &c.members[1].log, &c.members[2].log), "beginning a new journal") {
+	if !strings.Contains(fmt.Sprint(&c.nodes[0].log, &c.nodes[1].log, &c.nodes[2].log), "beginning a new journal") {
 		t.Error("no node has said what it did")
 	}
 }
@@ -245,28 +272,29 @@ func TestAClusterThatHasLostEveryStoreDoesNotGoOnEmpty(t *testing.T) {
 	c.expectAlike()
 	leader := c.leader()
 	c.must(leader.stream.trim(c.Context(), leader.View().Self.Applied.Seq))
-	for _, m := range c.members {
+	for _, m := range c.nodes {
 		c.eventually("its copy is trimmed", func() bool {
 			held := m.opts.Server.Stream(streamName)
 			return held != nil && held.First > 1
 		})
 	}
-	c.stop(c.members...)
-	for _, m := range c.members {
+	c.stop(c.nodes...)
+	for _, m := range c.nodes {
 		c.must(m.opts.Home.SetAside())
 	}
-	c.start(c.members...)
-	c.expectLogged(c.members[0], "the cluster stays down")
-	c.stop(c.members...)
+	c.start(c.nodes...)
+	c.expectLogged(c.nodes[0], "the cluster stays down")
+	c.stop(c.nodes...)
 	c.must(leader.opts.Home.TakeBack())
-	c.start(c.members...)
+	c.start(c.nodes...)
 	c.write(1, 10)
 	c.expectAlike()
 }
 
 func TestOnlyDamageDuringALoadCostsAStore(t *testing.T) {
 	faults := make(chan error, 5)
-	for _, fault := range []error{core.Unavailable, core.OutcomeUnknown, core.DiskFull, syscall.ENOSPC, errors.New("open 7.sst: " + syscall.EMFILE.Error())} {
+	outOfFiles := errors.New("open 7.sst: " + syscall.EMFILE.Error())
+	for _, fault := range []error{core.Unavailable, core.OutcomeUnknown, core.DiskFull, syscall.ENOSPC, outOfFiles} {
 		faults <- fault
 	}
 	c := startCluster(t, func(opts *Options) {
@@ -280,15 +308,19 @@ func TestOnlyDamageDuringALoadCostsAStore(t *testing.T) {
 			}
 		}
 	})
-	logs := func() string { return fmt.Sprint(&c.members[0].log, &c.members[1].log, &c.members[2].log) }
+	logs := func() string { return fmt.Sprint(&c.nodes[0].log, &c.nodes[1].log, &c.nodes[2].log) }
 	c.write(1, 10)
 	c.expectAlike()
-	if slices.ContainsFunc(c.members, func(m *member) bool { return m.damaged.Load() }) || strings.Contains(logs(), errDamaged.Error()) {
+	if slices.ContainsFunc(c.nodes, func(m *testNode) bool { return m.damaged.Load() }) ||
+		strings.Contains(logs(), errDamaged.Error()) {
 		t.Fatal("a sound store was taken for damaged")
 	}
 	faults <- core.Damaged
 	c.leader().opts.Server.StepDown(streamName)
-	c.eventually("the damaged one is replaced", func() bool { return strings.Contains(logs(), "the old store has been kept") })
+	c.eventually(
+		"the damaged one is replaced",
+		func() bool { return strings.Contains(logs(), "the old store has been kept") },
+	)
 }
 
 // shrinking is a real disk that can claim to be nearly full.
@@ -307,7 +339,10 @@ func (d *shrinking) Space(dir string) (total, free int64, err error) {
 
 func TestALeaderWithALowDiskHandsOverAndAMajorityOfThemRefusesMessages(t *testing.T) {
 	disks := map[string]*shrinking{"n1": {}, "n2": {}, "n3": {}}
-	c := startCluster(t, func(opts *Options) { opts.Store.FS, opts.Store.MinFreeBytes = disks[opts.Name], core.MinFreeBytes })
+	c := startCluster(
+		t,
+		func(opts *Options) { opts.Store.FS, opts.Store.MinFreeBytes = disks[opts.Name], core.MinFreeBytes },
+	)
 	admits := func() error {
 		if s := c.leader().leading.Load(); s != nil {
 			return s.Do(func(tx *store.Tx) error { return tx.Admit(1) })

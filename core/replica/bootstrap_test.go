@@ -17,26 +17,30 @@ import (
 	"github.com/tandem-mq/tandem/core/transport"
 )
 
-func (m *member) hasCopy() bool { return m.opts.Server.Stream(streamName) != nil }
+func (m *testNode) hasCopy() bool { return m.opts.Server.Stream(streamName) != nil }
 
-func (m *member) leadsOrWaits() bool {
+func (m *testNode) leadsOrWaits() bool {
 	return m.leading.Load() != nil || strings.Contains(m.log.String(), "takes no writes until")
 }
 
 // awaitNoLeader spares a node that is alone the seconds that it would take to notice.
-func (c *cluster) awaitNoLeader(m *member) {
+func (c *cluster) awaitNoLeader(m *testNode) {
 	c.eventually("the stream has no leader", func() bool {
 		m.opts.Server.StepDown(streamName)
 		return !m.opts.Server.LeadsStream(streamName) && m.View().Leader().Name == ""
 	})
 }
 
-// foundWithout has the first two nodes make a stream just as the third goes down. It returns the stream's first leader, and the other.
-func (c *cluster) foundWithout(absent *member) (first, second *member) {
-	c.open(c.members...)
-	first, second = c.members[0], c.members[1]
+// bootstrapWithout has the first two nodes make a stream just as the third goes down. It returns the stream's first
+// leader, and the other.
+func (c *cluster) bootstrapWithout(absent *testNode) (first, second *testNode) {
+	c.open(c.nodes...)
+	first, second = c.nodes[0], c.nodes[1]
 	// JetStream makes a stream only once it has heard from every node.
-	c.eventually("a stream can be made", func() bool { return first.stream.create(c.Context(), 3, store.Applied{}, true) == nil })
+	c.eventually(
+		"a stream can be made",
+		func() bool { return first.stream.create(c.Context(), 3, store.Applied{}, true) == nil },
+	)
 	c.eventually("it is deleted", func() bool {
 		_ = first.stream.delete(c.Context()) // its answer may be lost
 		return !first.hasCopy() && !second.hasCopy() && !absent.hasCopy()
@@ -46,8 +50,8 @@ func (c *cluster) foundWithout(absent *member) (first, second *member) {
 	first.Start()
 	second.Start()
 	c.eventually("the stream is made", func() bool {
-		first.peers.hear(&nats.Msg{Data: lastWords})
-		second.peers.hear(&nats.Msg{Data: lastWords})
+		first.peers.receive(&nats.Msg{Data: lastWords})
+		second.peers.receive(&nats.Msg{Data: lastWords})
 		return first.leadsOrWaits() || second.leadsOrWaits()
 	})
 	if second.leadsOrWaits() {
@@ -61,17 +65,17 @@ func TestAStreamThatWasMadeWithoutANodeLosesNothingWithItsFirstLeader(t *testing
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, func(opts *Options) { opts.StuckAfter = 5 * time.Second })
 			if anew {
-				c.start(c.members...)
+				c.start(c.nodes...)
 				c.write(2, 10)
 				c.expectAlike()
-				c.stop(c.members...)
-				for _, m := range c.members {
+				c.stop(c.nodes...)
+				for _, m := range c.nodes {
 					c.must(os.RemoveAll(filepath.Join(m.dir, "cluster", "jetstream")))
 					m.log.text.Reset()
 				}
 			}
-			absent := c.members[2]
-			first, second := c.foundWithout(absent)
+			absent := c.nodes[2]
+			first, second := c.bootstrapWithout(absent)
 			if first.leading.Load() != nil {
 				t.Error("a node leads though another has nothing of the stream")
 				c.write(5, 10)
@@ -117,30 +121,36 @@ func TestANewStreamWaitsForEveryNodeAndAUsedOneForNone(t *testing.T) {
 			t.Errorf("%s: waits is %v", name, got)
 		}
 	}
-	if standIn.mayBeginAnew() {
+	if standIn.mayRecreateStream() {
 		t.Error("a journal is begun anew without a node that may have more")
 	}
 }
 
 func TestAClusterInUseStartsWithOneNodeDown(t *testing.T) {
-	for name, recorded := range map[string]bool{"its first claim recorded": true, "as earlier releases made it": false} {
+	cases := map[string]bool{"its first claim recorded": true, "as earlier releases made it": false}
+	for name, recorded := range cases {
 		t.Run(name, func(t *testing.T) {
 			c := newCluster(t, nil)
-			c.open(c.members...)
+			c.open(c.nodes...)
 			if !recorded {
 				c.eventually("the stream is made", func() bool {
-					return nil == c.members[0].stream.manage(c.Context(), server.JSApiStreamCreateT, server.StreamConfig{
-						Name: streamName, Subjects: []string{streamSubject}, Storage: server.FileStorage, Replicas: 3, AllowDirect: true, FirstSeq: 1,
-						Metadata: map[string]string{metaCluster: "1", metaBlank: "true"},
+					return nil == c.nodes[0].stream.manage(c.Context(), server.JSApiStreamCreateT, server.StreamConfig{
+						Name:        streamName,
+						Subjects:    []string{streamSubject},
+						Storage:     server.FileStorage,
+						Replicas:    3,
+						AllowDirect: true,
+						FirstSeq:    1,
+						Metadata:    map[string]string{metaCluster: "1", metaBlank: "true"},
 					})
 				})
 			}
-			for _, m := range c.members {
+			for _, m := range c.nodes {
 				m.Start()
 			}
 			c.leader()
-			c.stop(c.members...)
-			c.start(c.members[1:]...)
+			c.stop(c.nodes...)
+			c.start(c.nodes[1:]...)
 			c.write(2, 10)
 			c.expectAlike()
 		})
@@ -160,7 +170,10 @@ func TestAReplacedNodeAndAWipedFirstLeaderDoNotGoOnEmpty(t *testing.T) {
 	c.start(replaced, first)
 	c.eventually("they have a copy", func() bool { return replaced.hasCopy() && first.hasCopy() })
 	c.stop(survivor)
-	c.eventually("they miss the survivor", func() bool { return !first.View().hearsAll() && !replaced.View().hearsAll() })
+	c.eventually(
+		"they miss the survivor",
+		func() bool { return !first.View().hearsAll() && !replaced.View().hearsAll() },
+	)
 	c.start(survivor)
 	c.write(2, 10)
 	c.expectAlike()
@@ -171,7 +184,7 @@ func TestADeadMajorityCannotBeRemovedFromALaggingSurvivor(t *testing.T) {
 	c.write(2, 10)
 	c.expectAlike()
 	leader, followers := c.leader(), c.followers()
-	survivor, dead := followers[0], []*member{leader, followers[1]}
+	survivor, dead := followers[0], []*testNode{leader, followers[1]}
 	c.stop(survivor)
 	c.write(5, 10)
 	c.stop(dead...)
@@ -206,7 +219,11 @@ func TestANodeIsRemovedOnlyOnceAMajorityHasAllThatItMayHaveConfirmed(t *testing.
 	} {
 		leader := node("a", Leader, 140)
 		leader.HasStream, test.other.HasStream = true, true
-		if err := viewOf(leader, test.other, node("c", Down, 135)).checkRemoval("c", 135); (err == nil) != test.allowed {
+		if err := viewOf(
+			leader,
+			test.other,
+			node("c", Down, 135),
+		).checkRemoval("c", 135); (err == nil) != test.allowed {
 			t.Errorf("the follower is %s: %v", name, err)
 		}
 	}

@@ -14,8 +14,14 @@ import (
 // looks runs retention and compaction, and counts the logs that they look at.
 func (r *rig) looks() (count int) {
 	e := r.engine
-	r.must(e.retention.run(r.store, func(l *Log) int64 { count++; return l.retentionDue() }, (*Log).retain))
-	r.must(e.compaction.run(r.store, func(l *Log) int64 { count++; return l.compactionDue() }, (*Log).compact))
+	r.must(e.retention.run(r.store, func(l *Log) int64 {
+		count++
+		return l.retentionDue()
+	}, (*Log).retain))
+	r.must(e.compaction.run(r.store, func(l *Log) int64 {
+		count++
+		return l.compactionDue()
+	}, (*Log).compact))
 	return count
 }
 

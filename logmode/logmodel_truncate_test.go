@@ -11,7 +11,7 @@ import (
 )
 
 // remove takes messages from the start of their partitions.
-func (x *logTrial) remove(goes func(*stored) bool) (gone []*stored) {
+func (x *logModel) remove(goes func(*stored) bool) (gone []*stored) {
 	gone, x.messages = x.matching(goes), slices.DeleteFunc(x.messages, goes)
 	for _, m := range gone {
 		x.ranges[m.partition].Earliest = m.offset + 1
@@ -19,7 +19,7 @@ func (x *logTrial) remove(goes func(*stored) bool) (gone []*stored) {
 	return gone
 }
 
-func (x *logTrial) retain(*rapid.T) {
+func (x *logModel) retain(*rapid.T) {
 	x.must(x.engine.Retain())
 	if age := x.settings.MaxAge; age != nil {
 		x.remove(func(m *stored) bool { return x.clock.Wall().Sub(m.time) >= time.Duration(*age) })
@@ -43,22 +43,22 @@ func (x *logTrial) retain(*rapid.T) {
 		return
 	}
 	if i := slices.IndexFunc(gone, func(m *stored) bool { return !mayGo(m) }); i >= 0 {
-		x.Fatalf("%v went, although no message is newer", gone[i].place)
+		x.Fatalf("%v went, although no message is newer", gone[i].address)
 	}
 	last := gone[len(gone)-1]
 	if len(x.messages) > 0 && x.messages[0].time.Before(last.time) {
-		x.Fatalf("%v went before the older %v", last.place, x.messages[0].place)
+		x.Fatalf("%v went before the older %v", last.address, x.messages[0].address)
 	}
 	if !slices.ContainsFunc(gone, func(m *stored) bool { return m.time.Equal(last.time) && stats.Bytes+int64(m.size) > most }) {
-		x.Fatalf("%v went, although it fits beside %d bytes", last.place, stats.Bytes)
+		x.Fatalf("%v went, although it fits beside %d bytes", last.address, stats.Bytes)
 	}
 }
 
-func (x *logTrial) cut(t *rapid.T) {
+func (x *logModel) truncateSome(t *rapid.T) {
 	// Cutting one partition could take a moved key's newest message and leave an older one.
 	moved := slices.ContainsFunc(x.messages, func(m *stored) bool { return m.Key != nil && m.partition != partitionOf(m.Key, len(x.ranges)) })
 	if moved || rapid.Bool().Draw(t, "by time") {
-		x.cutByTime(x.drawTime(t))
+		x.truncateByTime(x.drawTime(t))
 		return
 	}
 	r := &x.ranges[x.drawPartition(t)]
@@ -71,7 +71,7 @@ func (x *logTrial) cut(t *rapid.T) {
 	}
 }
 
-func (x *logTrial) cutByTime(before time.Time) {
+func (x *logModel) truncateByTime(before time.Time) {
 	answer, err := x.truncate(api.AtTime(before), nil)
 	x.must(err)
 	x.wantDone(answer, x.remove(func(m *stored) bool { return m.time.Before(before) }))
@@ -81,7 +81,7 @@ func (x *logTrial) cutByTime(before time.Time) {
 	}
 }
 
-func (x *logTrial) wantDone(answer *api.Truncated, gone []*stored) {
+func (x *logModel) wantDone(answer *api.Truncated, gone []*stored) {
 	if answer.Done != int64(len(gone)) {
 		x.Fatalf("truncate counted %d messages, want %d", answer.Done, len(gone))
 	}
