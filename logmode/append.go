@@ -48,7 +48,7 @@ func (l *Log) assign(records store.Cargo, count int) ([]uint16, error) {
 	}
 	const keyless = 1<<16 - 1
 	partitions := make([]uint16, records.Len())
-	spreadOver := 0
+	keylessCount := 0
 	for n := range records.Len() {
 		i := records.Index(n)
 		var fields core.Fields
@@ -66,13 +66,13 @@ func (l *Log) assign(records store.Cargo, count int) ([]uint16, error) {
 			partitions[n] = uint16(records.Origins[i] % count)
 		} else {
 			partitions[n] = keyless
-			spreadOver++
+			keylessCount++
 		}
 	}
 
-	if spreadOver > 0 {
+	if keylessCount > 0 {
 		next := 0
-		l.partitioner.spread(spreadOver, count, l.engine.store.Clock().Uptime(), func(partition, messages int) {
+		l.partitioner.spread(keylessCount, count, l.engine.store.Clock().Uptime(), func(partition, messages int) {
 			for ; messages > 0; next++ {
 				if partitions[next] == keyless {
 					partitions[next] = uint16(partition)
@@ -153,8 +153,8 @@ func (p *partition) lastTime(tx *store.Tx) (time int64) {
 	return time
 }
 
-// BeginLoad must be called before a feed appends. Several feeds may bring records of the same batch in one journal
-// entry, and an index entry may list each record of its batch only once, so the open ones are closed.
+// BeginLoad closes the open index entries, and must be called before a feed appends. Several feeds may bring the same
+// record of a batch in one journal entry, but an index entry may list each record only once.
 func (l *Log) BeginLoad(tx *store.Tx) {
 	for _, p := range l.partitions {
 		p.closeIndexEntry(tx)

@@ -29,8 +29,8 @@ func (l *Log) parseGroupCursor(field, group string, text api.Position) (*groupCu
 	if g, exists := l.groups.Get(group); !exists || g.id != c.group || g.seeks != c.seeks {
 		return c, nil
 	}
-	for _, s := range c.ranges {
-		if err := l.checkOffset(s.partition, s.to); err != nil {
+	for _, r := range c.ranges {
+		if err := l.checkOffset(r.partition, r.to); err != nil {
 			return nil, err
 		}
 	}
@@ -101,9 +101,11 @@ func (e *Engine) CheckCommit(tx *store.Tx, draft *Draft, request *api.CommitRequ
 		}
 		ranges = append(ranges, offsetRange{partition: partition, from: unknownStart, to: request.Offsets[partition]})
 	}
-	// Unlike a cursor, plain offsets do not say whether they were read before the last seek. The member's last poll does.
+	// Unlike a cursor, plain offsets do not say whether they were read before the last seek, so the time of the
+	// member's last poll decides.
 	if m != nil && len(ranges) > 0 && g.missedSeek(m) {
-		return nil, errStaleCommit("member %s has not polled since the last seek of group %q", core.Quote(m.name), g.name)
+		return nil, errStaleCommit("member %s has not polled since the last seek of group %q",
+			core.Quote(m.name), g.name)
 	}
 	return g.checkRanges(draft, request.Member, ranges)
 }
@@ -136,25 +138,25 @@ func (g *group) checkRanges(draft *Draft, memberName string, ranges []offsetRang
 
 	c := &Commit{group: g, member: g.members[memberName]}
 	for _, each := range ranges {
-		s := g.partitions[each.partition]
-		committed := draft.committedOffset(s)
-		owns := c.member != nil && s.owner == c.member
-		repeats := slices.ContainsFunc(s.formerOwners, func(h handover) bool {
+		gp := g.partitions[each.partition]
+		committed := draft.committedOffset(gp)
+		owns := c.member != nil && gp.owner == c.member
+		repeats := slices.ContainsFunc(gp.formerOwners, func(h handover) bool {
 			return h.member == memberName && each.to <= h.committed
 		})
 		switch {
 		case inTransaction && (each.to < committed || each.from != unknownStart && each.from != committed):
 			return nil, errStaleCommit("group %q stands at offset %d of partition %d, not where this commit starts",
-				g.name, committed, s.index)
+				g.name, committed, gp.index)
 		case !owns && (inTransaction || !repeats):
 			return nil, errStaleCommit("member %s does not own partition %d of group %q any more",
-				core.Quote(memberName), s.index, g.name)
+				core.Quote(memberName), gp.index, g.name)
 		case owns && each.to > committed:
-			if err := g.checkUnpinned(s); err != nil {
+			if err := g.checkUnpinned(gp); err != nil {
 				return nil, err
 			}
-			c.offsets = append(c.offsets, address{s.index, each.to})
-			draft.commit(s, each.to)
+			c.offsets = append(c.offsets, address{gp.index, each.to})
+			draft.commit(gp, each.to)
 		}
 	}
 	if inTransaction && len(ranges) > 0 && len(c.offsets) == 0 {
@@ -167,10 +169,10 @@ func (g *group) checkRanges(draft *Draft, memberName string, ranges []offsetRang
 func (c *Commit) Apply(tx *store.Tx) *api.Membership {
 	g := c.group
 	for _, p := range c.offsets {
-		s := g.partitions[p.partition]
-		s.committed = p.offset
-		g.savePartition(tx, s)
-		if s.owner != s.target {
+		progress := g.partitions[p.partition]
+		progress.committed = p.offset
+		g.savePartition(tx, progress)
+		if progress.owner != progress.target {
 			g.log.wakeReaders() // a subscription hands over once it has committed
 		}
 	}
@@ -178,23 +180,23 @@ func (c *Commit) Apply(tx *store.Tx) *api.Membership {
 }
 
 // committedOffset is a partition's committed offset after the earlier parts of the transaction. d may be nil.
-func (d *Draft) committedOffset(s *groupPartition) int64 {
+func (d *Draft) committedOffset(gp *groupPartition) int64 {
 	if d != nil {
-		if committed, drafted := d.committed[s]; drafted {
+		if committed, drafted := d.committed[gp]; drafted {
 			return committed
 		}
 	}
-	return s.committed
+	return gp.committed
 }
 
-func (d *Draft) commit(s *groupPartition, offset int64) {
+func (d *Draft) commit(gp *groupPartition, offset int64) {
 	if d == nil {
 		return
 	}
 	if d.committed == nil {
 		d.committed = map[*groupPartition]int64{}
 	}
-	d.committed[s] = offset
+	d.committed[gp] = offset
 }
 
 // Offsets returns the new offset of each partition that the commit moves, for a prepared transaction to store.
@@ -219,7 +221,8 @@ func (l *Log) PreparedCommit(group string, offsets map[int]int64) (*Commit, erro
 	return c, nil
 }
 
-// Pin, with a sign of 1, keeps everybody else from moving the offsets of the commit's partitions. -1 undoes that.
+// Pin locks the offsets of the commit's partitions for a prepared transaction, so that nobody else can move them.
+// sign is 1 to lock them and -1 to unlock them.
 func (c *Commit) Pin(sign int) {
 	for _, p := range c.offsets {
 		c.group.partitions[p.partition].pins += sign

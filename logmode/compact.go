@@ -75,9 +75,10 @@ func (l *Log) drainWorklist(list *worklist, round worklist, writtenBy int64, ver
 		slices.SortFunc(due.addresses, func(a, b address) int {
 			return cmp.Or(cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
 		})
+		areTombstones := list == &l.keyIndex.tombstones
 		current := true
 		for left := due.addresses; len(left) > 0 && current && err == nil; {
-			left, current, err = l.removeSome(left, list == &l.keyIndex.tombstones, version)
+			left, current, err = l.removeSome(left, areTombstones, version)
 		}
 		if err != nil || !current {
 			return err

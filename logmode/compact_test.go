@@ -88,7 +88,8 @@ func TestNoNewestValueIsLostWhileAllRunsAtOnce(t *testing.T) {
 		return err
 	})
 	repeat(func() error {
-		for _, settings := range []string{`{"compact":false,"compression":"zstd"}`, `{"compact":true,"compression":"none"}`} {
+		changes := []string{`{"compact":false,"compression":"zstd"}`, `{"compact":true,"compression":"none"}`}
+		for _, settings := range changes {
 			if _, err := underLock(r, r.engine.Put, r.edit(settings)); err != nil {
 				return err
 			}

@@ -6,18 +6,18 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// smallestPacked is the size in bytes from which compression saves more than sharing a batch with other publishes.
-const smallestPacked = 512
+// minCompressBytes is the size in bytes from which compression saves more than sharing a batch with other publishes.
+const minCompressBytes = 512
 
-// layout is what compressing a publish needs to know about its log before it has the write lock.
-type layout struct {
+// logLayout is what compressing a publish needs to know about its log before it has the write lock.
+type logLayout struct {
 	log            *Log
 	partitionCount int
 }
 
 func (l *Log) publishLayout() {
 	if *l.Settings.Compression == api.Zstd && !l.deleted {
-		l.engine.compressed.Store(l.Name, &layout{l, len(l.partitions)})
+		l.engine.compressed.Store(l.Name, &logLayout{l, len(l.partitions)})
 	} else {
 		l.engine.compressed.Delete(l.Name)
 	}
@@ -31,7 +31,7 @@ func (e *Engine) Compresses(name string) bool {
 
 // Packed is a publish that has been assigned to partitions and compressed, outside the write lock.
 type Packed struct {
-	layout
+	logLayout
 	// partitions has the partition of each record of source.
 	partitions []uint16
 	source     store.Cargo
@@ -48,21 +48,22 @@ type compressedBatch struct {
 
 // packedRecord is where a record of a publish lies after compression.
 type packedRecord struct {
-	pack *compressedBatch
+	batch *compressedBatch
 	// record is its index in that batch, and size its share of the compressed bytes.
 	record, size int
 }
 
 // Pack compresses a publish if its log asks for that, and otherwise returns nil. Call it outside the write lock.
 func (e *Engine) Pack(name string, records store.Cargo) *Packed {
-	if len(records.Batch.Data) < smallestPacked {
+	if len(records.Batch.Data) < minCompressBytes {
 		return nil
 	}
 	found, ok := e.compressed.Load(name)
 	if !ok {
 		return nil
 	}
-	p := &Packed{layout: *found.(*layout), source: records, records: make(map[int]packedRecord, records.Len())}
+	layout := found.(*logLayout)
+	p := &Packed{logLayout: *layout, source: records, records: make(map[int]packedRecord, records.Len())}
 	var err error
 	p.partitions, err = p.log.assign(records, p.partitionCount)
 	if err != nil {
@@ -79,7 +80,7 @@ func (e *Engine) Pack(name string, records store.Cargo) *Packed {
 	}
 	for _, indexes := range byPartition {
 		for len(indexes) > 0 {
-			taken := p.packSome(e.store, records.Batch, indexes)
+			taken := p.compressSome(e.store, records.Batch, indexes)
 			indexes = indexes[taken:]
 		}
 	}
@@ -101,16 +102,16 @@ func (p *Packed) partitionsOf(records store.Cargo) []uint16 {
 	return kept
 }
 
-// packSome compresses the first of the batch's records with those indexes into one stored batch, and returns how many
-// it took. If they are too small to gain from it, they are left uncompressed.
-func (p *Packed) packSome(s *store.Store, batch *core.Batch, indexes []int) int {
+// compressSome compresses the first of the batch's records with those indexes into one stored batch, and returns how
+// many it took. If they are too small to gain from it, they are left uncompressed.
+func (p *Packed) compressSome(s *store.Store, batch *core.Batch, indexes []int) int {
 	count := 1
 	plainBytes := batch.Size(indexes[0])
 	for count < min(len(indexes), core.BatchRecords) && plainBytes+batch.Size(indexes[count]) <= core.BatchBytes {
 		plainBytes += batch.Size(indexes[count])
 		count++
 	}
-	if plainBytes < smallestPacked {
+	if plainBytes < minCompressBytes {
 		return count
 	}
 
@@ -118,15 +119,15 @@ func (p *Packed) packSome(s *store.Store, batch *core.Batch, indexes []int) int 
 	for _, i := range indexes[:count] {
 		plain = append(plain, batch.Slice(i, i+1)...)
 	}
-	made := &compressedBatch{Packed: s.Pack(plain, count, true)}
+	compressed := &compressedBatch{Packed: s.Pack(plain, count, true)}
 
 	// The shares are rounded so that they add up to exactly the compressed size.
 	plainSoFar, sharedSoFar := 0, 0
 	for record, i := range indexes[:count] {
 		plainSoFar += batch.Size(i)
-		share := plainSoFar*made.Bytes()/plainBytes - sharedSoFar
+		share := plainSoFar*compressed.Bytes()/plainBytes - sharedSoFar
 		sharedSoFar += share
-		p.records[i] = packedRecord{pack: made, record: record, size: share}
+		p.records[i] = packedRecord{batch: compressed, record: record, size: share}
 	}
 	return count
 }
@@ -137,8 +138,8 @@ func (p *Packed) noteDuplicates(tx *store.Tx, taken int) {
 		return
 	}
 	for _, r := range p.records {
-		if r.record == 0 && r.pack.id != 0 {
-			tx.NoteDeadRecords(r.pack.id)
+		if r.record == 0 && r.batch.id != 0 {
+			tx.NoteDeadRecords(r.batch.id)
 		}
 	}
 }
@@ -153,8 +154,8 @@ func (p *Packed) place(tx *store.Tx, i int) (store.Slot, int) {
 	if !packed {
 		return store.Slot{}, 0
 	}
-	if r.pack.id == 0 {
-		r.pack.id = tx.Add(r.pack.Packed)
+	if r.batch.id == 0 {
+		r.batch.id = tx.Add(r.batch.Packed)
 	}
-	return store.Slot{Batch: r.pack.id, Record: r.record}, r.size
+	return store.Slot{Batch: r.batch.id, Record: r.record}, r.size
 }

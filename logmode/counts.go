@@ -24,8 +24,8 @@ func (l *Log) Counts() (api.Counts, api.Flow) {
 func (l *Log) Lags(yield func(group string, lag int64) bool) {
 	l.groups.Scan(func(name string, g *group) bool {
 		var lag int64
-		for _, s := range g.partitions {
-			lag += g.lagOf(s)
+		for _, gp := range g.partitions {
+			lag += g.lagOf(gp)
 		}
 		for index := len(g.partitions); index < len(l.partitions); index++ {
 			lag += g.lagOf(&groupPartition{index: index})
@@ -34,9 +34,9 @@ func (l *Log) Lags(yield func(group string, lag int64) bool) {
 	})
 }
 
-func (g *group) lagOf(s *groupPartition) int64 {
-	e := &g.log.partitions[s.index].staged
-	return e.latest - max(s.committed, e.earliest)
+func (g *group) lagOf(gp *groupPartition) int64 {
+	e := &g.log.partitions[gp.index].staged
+	return e.latest - max(gp.committed, e.earliest)
 }
 
 // Members counts the members of all the log's groups.

@@ -53,17 +53,17 @@ func decodeReadCursor(text api.Position) (readCursor, bool) {
 }
 
 // sealCursor encodes a cursor with a checksum, so that one that was cut short or mistyped is refused and not misread.
-func sealCursor(mark string, raw []byte) api.Position {
+func sealCursor(prefix string, raw []byte) api.Position {
 	raw = binary.BigEndian.AppendUint32(raw, crc32.ChecksumIEEE(raw))
-	return api.Position(mark + base64.RawURLEncoding.EncodeToString(raw))
+	return api.Position(prefix + base64.RawURLEncoding.EncodeToString(raw))
 }
 
 // openCursor undoes sealCursor. If the text is not a sound cursor with that prefix, the decoder has already failed.
-func openCursor(mark string, text api.Position) core.Decoder {
-	encoded, marked := strings.CutPrefix(string(text), mark)
+func openCursor(prefix string, text api.Position) core.Decoder {
+	encoded, hasPrefix := strings.CutPrefix(string(text), prefix)
 	raw, err := base64.RawURLEncoding.DecodeString(encoded)
 	end := len(raw) - crc32.Size
-	if !marked || err != nil || end < 0 || binary.BigEndian.Uint32(raw[end:]) != crc32.ChecksumIEEE(raw[:end]) {
+	if !hasPrefix || err != nil || end < 0 || binary.BigEndian.Uint32(raw[end:]) != crc32.ChecksumIEEE(raw[:end]) {
 		d := core.Decode(nil)
 		d.Fail()
 		return d
@@ -96,16 +96,16 @@ func (c *groupCursor) reached(g *group) map[int]int64 {
 		return nil
 	}
 	offsets := make(map[int]int64, len(c.ranges))
-	for _, s := range c.ranges {
-		offsets[s.partition] = s.to
+	for _, r := range c.ranges {
+		offsets[r.partition] = r.to
 	}
 	return offsets
 }
 
 func (c *groupCursor) encode() api.Position {
 	raw := core.AppendUvarints(make([]byte, 0, 48), uint64(c.log), uint64(c.group), c.seeks, uint64(c.turn))
-	for _, s := range c.ranges {
-		raw = core.AppendUvarints(raw, uint64(s.partition), uint64(s.from), uint64(s.to-s.from))
+	for _, r := range c.ranges {
+		raw = core.AppendUvarints(raw, uint64(r.partition), uint64(r.from), uint64(r.to-r.from))
 	}
 	return sealCursor(groupCursorPrefix, raw)
 }
@@ -119,12 +119,12 @@ func decodeGroupCursor(text api.Position) (*groupCursor, bool) {
 		turn:  int(d.Int()),
 	}
 	for d.More() {
-		s := offsetRange{partition: int(d.Int()), from: d.Int()}
-		s.to = s.from + d.Int()
-		if s.to < s.from {
+		r := offsetRange{partition: int(d.Int()), from: d.Int()}
+		r.to = r.from + d.Int()
+		if r.to < r.from {
 			d.Fail()
 		}
-		c.ranges = append(c.ranges, s)
+		c.ranges = append(c.ranges, r)
 	}
 	return c, d.OK()
 }

@@ -9,7 +9,14 @@ import (
 
 // The input is sealed before it is read, since no fuzzer would guess the checksum.
 func FuzzCursors(f *testing.F) {
-	for _, raw := range []string{"", "\x01\x00\x00\x05\x07", "\x01\x03\x00\x05", "\x01\x02\x00\x00\x03\x05\x02", "\x01\x02\x00\x00\x00\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x01"} {
+	seeds := []string{
+		"",
+		"\x01\x00\x00\x05\x07",
+		"\x01\x03\x00\x05",
+		"\x01\x02\x00\x00\x03\x05\x02",
+		"\x01\x02\x00\x00\x00\xff\xff\xff\xff\xff\xff\xff\xff\x7f\x01",
+	}
+	for _, raw := range seeds {
 		f.Add([]byte(raw), uint8(len(raw)))
 	}
 	f.Fuzz(func(t *testing.T, raw []byte, cut uint8) {
@@ -32,7 +39,7 @@ func FuzzCursors(f *testing.F) {
 			}
 			for _, s := range polled.ranges {
 				if s.to < s.from {
-					t.Fatalf("a span runs backwards: %+v", s)
+					t.Fatalf("a range runs backwards: %+v", s)
 				}
 			}
 		}

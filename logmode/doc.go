@@ -36,6 +36,8 @@
 //     batch. The cursors' offsets are encoded as the answer's Next (cursor.go), so the server keeps nothing for a
 //     reader between requests. If there was nothing to read, the read waits on the channel and goes back to step 2.
 //
+// After a large page, the next one is loaded into the store's cache in the background ([Engine.ReadAhead]).
+//
 // A group's poll (poll.go), a feed's fetch ([Log.Pull]), a key lookup and the key index's backfill set up their cursors
 // in their own ways, and share steps 4 and 5.
 //

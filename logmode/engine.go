@@ -37,7 +37,7 @@ type Engine struct {
 	limits *core.Limits
 	logs   *store.Catalog[api.LogSettings, *Log]
 	byID   map[store.ResourceID]*Log
-	// compressed maps the name of each log with compression to its *layout, for use outside the write lock.
+	// compressed maps the name of each log with compression to its *logLayout, for use outside the write lock.
 	compressed            sync.Map
 	retention, compaction *scheduler
 	compactWanted         store.Signal
@@ -290,7 +290,8 @@ func (l *Log) errDeleted() error {
 	return core.Errorf(core.NotFound, "log %q has been deleted; create it again and read from its start", l.Name)
 }
 
-func (l *Log) awaitChange() <-chan struct{} {
+// AwaitChange returns a channel that is closed when readers have something new to see. Call it under the write lock.
+func (l *Log) AwaitChange() <-chan struct{} {
 	if l.changed == nil {
 		l.changed = make(chan struct{})
 	}

@@ -160,8 +160,8 @@ func (e *Engine) DeleteGroup(tx *store.Tx, request *api.GroupTarget) (*api.Delet
 	return &api.Deleted{Deleted: g.name}, nil
 }
 
-func (g *group) checkUnpinned(slots ...*groupPartition) error {
-	for _, gp := range slots {
+func (g *group) checkUnpinned(partitions ...*groupPartition) error {
+	for _, gp := range partitions {
 		if gp.pins > 0 {
 			return core.Errorf(core.Conflict,
 				"a prepared transaction holds partition %d of group %q; "+
@@ -173,8 +173,10 @@ func (g *group) checkUnpinned(slots ...*groupPartition) error {
 
 func (g *group) describe() api.Group {
 	described := api.Group{
-		Name: g.name, Log: g.log.Name, Partitions: make([]api.GroupPartition, len(g.log.partitions)),
-		Members: slices.AppendSeq([]string{}, maps.Keys(g.members)),
+		Name:       g.name,
+		Log:        g.log.Name,
+		Partitions: make([]api.GroupPartition, len(g.log.partitions)),
+		Members:    slices.AppendSeq([]string{}, maps.Keys(g.members)),
 	}
 	slices.Sort(described.Members)
 	for i := range described.Partitions {

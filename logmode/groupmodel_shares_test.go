@@ -24,7 +24,8 @@ func (x *groupModel) countMoves() {
 	x.moves = 0
 	for name := range x.deadlines {
 		if excess := len(x.ownedBy(name)) - len(x.partitions)/len(x.deadlines); excess > 0 {
-			x.moves, above = x.moves+excess, above+1
+			x.moves += excess
+			above++
 		}
 	}
 	if above > 0 {
@@ -42,12 +43,14 @@ func (x *groupModel) observe(polled string) *api.Group {
 	}
 	lag := int64(0)
 	for p, got := range group.Partitions {
-		l, owner := x.partitions[p], ""
+		l := x.partitions[p]
+		owner := ""
 		if got.Member != nil {
 			owner = *got.Member
 		}
 		if len(group.Members) > 0 != slices.Contains(group.Members, owner) || got.Committed != l.committed {
-			x.Fatalf("%q owns partition %d at offset %d; want one of %v at %d", owner, p, got.Committed, group.Members, l.committed)
+			x.Fatalf("%q owns partition %d at offset %d; want one of %v at %d",
+				owner, p, got.Committed, group.Members, l.committed)
 		}
 		if slices.ContainsFunc(l.events[:l.committed], func(e *event) bool { return !e.accounted }) {
 			x.Fatalf("partition %d is committed past a message that nobody has heard of", p)
@@ -73,7 +76,8 @@ func (x *groupModel) moved(p int, to, polled string) {
 			x.Fatalf("partition %d went from %s to %s, which even shares do not need", p, l.owner, to)
 		}
 	}
-	l.leftAt[l.owner], l.owner = l.committed, to
+	l.leftAt[l.owner] = l.committed
+	l.owner = to
 }
 
 // settle has every member commit and poll, after which the shares must be even.
@@ -81,7 +85,7 @@ func (x *groupModel) settle() {
 	for _, name := range x.members() {
 		// A stale commit refuses the first poll.
 		x.poll(name, pollOptions{max: 5, commit: true})
-		if x.holds[name] == nil {
+		if x.lastCursor[name] == nil {
 			x.poll(name, pollOptions{max: 5})
 		}
 	}

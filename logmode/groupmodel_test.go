@@ -35,8 +35,8 @@ type partitionModel struct {
 	leftAt map[string]int64
 }
 
-// bookmark is a cursor, with what the model knows of it.
-type bookmark struct {
+// modelCursor is a cursor, with what the model knows of it.
+type modelCursor struct {
 	text  api.Position
 	seeks int
 	to    map[int]int64
@@ -48,10 +48,10 @@ type groupModel struct {
 	partitions []*partitionModel
 	newest     map[string]*event
 	deadlines  map[string]time.Duration
-	// holds is the cursor that each consumer would pass on, and held every one that it got.
-	holds map[string]*bookmark
-	held  map[string][]*bookmark
-	seeks int
+	// lastCursor is the cursor that each consumer would pass on, and allCursors every one that it got.
+	lastCursor map[string]*modelCursor
+	allCursors map[string][]*modelCursor
+	seeks      int
 	// polledAt is the count of seeks at each member's last poll.
 	polledAt map[string]int
 	// moves is how many partitions must still leave a member to make the shares even.
@@ -65,20 +65,33 @@ func TestAGroupMatchesItsModel(t *testing.T) {
 	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
 		x := &groupModel{
-			rig: startRig(t, newDir()), clean: rapid.IntRange(0, 2).Draw(t, "clean") == 0,
-			deadlines: map[string]time.Duration{}, holds: map[string]*bookmark{}, held: map[string][]*bookmark{},
-			polledAt: map[string]int{},
+			rig:        startRig(t, newDir()),
+			clean:      rapid.IntRange(0, 2).Draw(t, "clean") == 0,
+			deadlines:  map[string]time.Duration{},
+			lastCursor: map[string]*modelCursor{},
+			allCursors: map[string][]*modelCursor{},
+			polledAt:   map[string]int{},
 		}
 		defer x.stop()
 		x.grow(rapid.IntRange(1, 7).Draw(t, "partitions"))
 		x.poll("a", pollOptions{max: 1})
 		actions := map[string]func(*rapid.T){
-			"publish": x.append, "publish more": x.append, "poll": x.anyPoll, "poll more": x.anyPoll, "poll again": x.anyPoll,
-			"commit": x.anyCommit, "heartbeat": x.heartbeat, "leave": x.leave, "truncate": x.truncateSome, "upset": x.disrupt,
-			"settle": func(*rapid.T) { x.settle() },
+			"publish":      x.append,
+			"publish more": x.append,
+			"poll":         x.anyPoll,
+			"poll more":    x.anyPoll,
+			"poll again":   x.anyPoll,
+			"commit":       x.anyCommit,
+			"heartbeat":    x.heartbeat,
+			"leave":        x.leave,
+			"truncate":     x.truncateSome,
+			"disrupt":      x.disrupt,
+			"settle":       func(*rapid.T) { x.settle() },
 		}
 		if !x.clean {
-			actions["wait"], actions["seek"], actions["commit by offsets"] = x.wait, x.seek, x.commitOffsets
+			actions["wait"] = x.wait
+			actions["seek"] = x.seek
+			actions["commit by offsets"] = x.commitOffsets
 		}
 		t.Repeat(actions)
 		const enoughRounds = 1000
@@ -149,20 +162,21 @@ func (x *groupModel) anyPoll(t *rapid.T) {
 }
 
 func (x *groupModel) poll(name string, plan pollOptions) {
-	request, mark := api.PollRequest{MemberRequest: asMember(name), Max: plan.max, Session: api.Duration(modelSession)}, x.holds[name]
+	request := api.PollRequest{MemberRequest: asMember(name), Max: plan.max, Session: api.Duration(modelSession)}
+	cursor := x.lastCursor[name]
 	var read map[int]int64
-	if mark != nil && plan.commit {
-		request.Commit = mark.text
-	} else if mark != nil && plan.after {
-		request.After = mark.text
-		if mark.seeks == x.seeks {
-			read = mark.to
+	if cursor != nil && plan.commit {
+		request.Commit = cursor.text
+	} else if cursor != nil && plan.after {
+		request.After = cursor.text
+		if cursor.seeks == x.seeks {
+			read = cursor.to
 		}
 	}
 	answer, err := x.pollOnce(request)
 	x.renew(name)
-	if request.Commit != "" && !x.committed(name, mark, err) {
-		delete(x.holds, name)
+	if request.Commit != "" && !x.committed(name, cursor, err) {
+		delete(x.lastCursor, name)
 		x.observe("")
 		return
 	}
@@ -173,17 +187,20 @@ func (x *groupModel) poll(name string, plan pollOptions) {
 		x.countMoves()
 	}
 	x.observe(name)
-	if owned := x.ownedBy(name); !slices.Equal(answer.Partitions, owned) || len(owned) > (len(x.partitions)+len(x.deadlines)-1)/len(x.deadlines) {
+	owned := x.ownedBy(name)
+	largestShare := (len(x.partitions) + len(x.deadlines) - 1) / len(x.deadlines)
+	if !slices.Equal(answer.Partitions, owned) || len(owned) > largestShare {
 		x.Fatalf("%s is told that it owns %v, and owns %v of %d", name, answer.Partitions, owned, len(x.partitions))
 	}
-	mark = x.checkAnswer(answer, plan, read)
+	cursor = x.checkAnswer(answer, plan, read)
 	if !plan.lost {
-		x.holds[name], x.held[name] = mark, append(x.held[name], mark)
+		x.lastCursor[name] = cursor
+		x.allCursors[name] = append(x.allCursors[name], cursor)
 	}
 }
 
 // checkAnswer wants each owned partition to go on just where the group, or the cursor in "after", stands.
-func (x *groupModel) checkAnswer(answer *api.PollAnswer, plan pollOptions, read map[int]int64) *bookmark {
+func (x *groupModel) checkAnswer(answer *api.PollAnswer, plan pollOptions, read map[int]int64) *modelCursor {
 	next, skipped, waiting := map[int]int64{}, int64(0), 0
 	for _, p := range answer.Partitions {
 		l := x.partitions[p]
@@ -193,8 +210,9 @@ func (x *groupModel) checkAnswer(answer *api.PollAnswer, plan pollOptions, read 
 		}
 		waiting += len(l.events[next[p]:])
 	}
-	if answer.Skipped != skipped || answer.Len() != min(waiting, plan.max) {
-		x.Fatalf("got %d messages and %d skipped, want %d and %d", answer.Len(), answer.Skipped, min(waiting, plan.max), skipped)
+	count := min(waiting, plan.max)
+	if answer.Skipped != skipped || answer.Len() != count {
+		x.Fatalf("got %d messages and %d skipped, want %d and %d", answer.Len(), answer.Skipped, count, skipped)
 	}
 	for d := range answer.All {
 		e := x.partitions[d.Partition].events[d.Offset]
@@ -211,45 +229,48 @@ func (x *groupModel) checkAnswer(answer *api.PollAnswer, plan pollOptions, read 
 		e.accounted, e.delivered = true, true
 	}
 	maps.DeleteFunc(next, func(p int, to int64) bool { return to == x.partitions[p].committed })
-	return &bookmark{text: answer.Next, seeks: x.seeks, to: next}
+	return &modelCursor{text: answer.Next, seeks: x.seeks, to: next}
 }
 
 // committed checks the outcome of committing a cursor, follows it, and reports whether it held.
-func (x *groupModel) committed(name string, mark *bookmark, err error) bool {
-	stale := mark.seeks != x.seeks
-	for p, to := range mark.to {
+func (x *groupModel) committed(name string, cursor *modelCursor, err error) bool {
+	stale := cursor.seeks != x.seeks
+	for p, to := range cursor.to {
 		stale = stale || x.partitions[p].owner != name && to > x.partitions[p].leftAt[name]
 	}
 	x.wantKind(err, core.StaleCommit, stale)
 	if stale {
 		return false
 	}
-	for p, to := range mark.to {
+	for p, to := range cursor.to {
 		x.partitions[p].committed = max(x.partitions[p].committed, to)
 	}
 	return true
 }
 
 func (x *groupModel) anyCommit(t *rapid.T) {
-	if name := drawMember(t); len(x.held[name]) > 0 {
-		x.commit(name, x.held[name][len(x.held[name])-1-rapid.IntRange(0, len(x.held[name])-1).Draw(t, "cursors ago")])
+	if name := drawMember(t); len(x.allCursors[name]) > 0 {
+		last := len(x.allCursors[name]) - 1
+		ago := rapid.IntRange(0, last).Draw(t, "cursors ago")
+		x.commit(name, x.allCursors[name][last-ago])
 	}
 }
 
-func (x *groupModel) commit(name string, mark *bookmark) {
-	_, err := underLock(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Cursor: mark.text})
+func (x *groupModel) commit(name string, cursor *modelCursor) {
+	_, err := underLock(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Cursor: cursor.text})
 	x.renew(name)
-	x.committed(name, mark, err)
+	x.committed(name, cursor, err)
 	x.observe("")
 }
 
-// commitOffsets commits how far a consumer has read in the partitions that it owns, which after a seek may be out of date.
+// commitOffsets commits how far a consumer has read in the partitions that it owns. After a seek, that may be out
+// of date.
 func (x *groupModel) commitOffsets(t *rapid.T) {
 	name := drawMember(t)
-	if x.holds[name] == nil {
+	if x.lastCursor[name] == nil {
 		return
 	}
-	offsets := maps.Clone(x.holds[name].to)
+	offsets := maps.Clone(x.lastCursor[name].to)
 	maps.DeleteFunc(offsets, func(p int, _ int64) bool { return x.partitions[p].owner != name })
 	_, err := underLock(x.rig, x.engine.Commit, &api.CommitRequest{MemberRequest: asMember(name), Offsets: offsets})
 	x.renew(name)
@@ -277,8 +298,8 @@ func (x *groupModel) heartbeat(t *rapid.T) {
 
 func (x *groupModel) leave(t *rapid.T) {
 	name := drawMember(t)
-	if x.clean && x.holds[name] != nil {
-		x.commit(name, x.holds[name])
+	if x.clean && x.lastCursor[name] != nil {
+		x.commit(name, x.lastCursor[name])
 	}
 	_, err := underLock(x.rig, x.engine.Leave, new(asMember(name)))
 	x.must(err)
@@ -307,7 +328,8 @@ func (x *groupModel) advance(by time.Duration) {
 }
 
 func (x *groupModel) seek(t *rapid.T) {
-	request, p := api.SeekRequest{GroupTarget: asMember("").GroupTarget, To: api.Earliest}, rapid.IntRange(-1, len(x.partitions)-1).Draw(t, "partition")
+	request := api.SeekRequest{GroupTarget: asMember("").GroupTarget, To: api.Earliest}
+	p := rapid.IntRange(-1, len(x.partitions)-1).Draw(t, "partition")
 	if p >= 0 {
 		l := x.partitions[p]
 		l.committed = rapid.Int64Range(l.earliest, int64(len(l.events))).Draw(t, "to")
@@ -338,7 +360,7 @@ func (x *groupModel) truncateSome(t *rapid.T) {
 
 // disrupt grows the log or restarts the server.
 func (x *groupModel) disrupt(t *rapid.T) {
-	switch rapid.IntRange(0, 3).Draw(t, "upset") {
+	switch rapid.IntRange(0, 3).Draw(t, "disrupt") {
 	case 1:
 		x.grow(rapid.IntRange(1, 2).Draw(t, "by"))
 	case 2:

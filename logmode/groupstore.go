@@ -84,18 +84,18 @@ func (g *group) remove(tx *store.Tx) {
 
 // loadGroups loads the log's groups, and gives each member a fresh session.
 func (l *Log) loadGroups(tx *store.Tx) error {
-	whole := true
+	intact := true
 	tx.Scan(l.key(tableGroups), "", func(key string, value []byte) bool {
 		d := core.Decode(value)
 		g := l.newGroup(store.KeyText(key), store.ResourceID(d.Uint()))
 		g.seeks = d.Uint()
-		whole = d.OK()
-		if whole {
-			whole = g.load(tx)
+		intact = d.OK()
+		if intact {
+			intact = g.load(tx)
 		}
-		return whole
+		return intact
 	})
-	if !whole {
+	if !intact {
 		return store.Damagef("the record of one of its groups is damaged")
 	}
 	for _, g := range l.groups.Values() {
@@ -106,9 +106,9 @@ func (l *Log) loadGroups(tx *store.Tx) error {
 	return nil
 }
 
-// load reads the group's members and partitions, and reports whether all their records are sound.
+// load reads the group's members and partitions, and reports whether all their records are intact.
 func (g *group) load(tx *store.Tx) bool {
-	whole := true
+	intact := true
 	tx.Scan(g.stateKey(), "", func(key string, value []byte) bool {
 		d := core.Decode(value)
 		if store.KeyNumber(key, 1) == partMembers {
@@ -122,13 +122,13 @@ func (g *group) load(tx *store.Tx) bool {
 				gp.formerOwners = append(gp.formerOwners, handover{member: string(d.Sized()), committed: d.Int()})
 			}
 		}
-		whole = d.OK()
-		return whole
+		intact = d.OK()
+		return intact
 	})
-	if whole && g.seeks != firstSeek && len(g.members) > 0 {
+	if intact && g.seeks != firstSeek && len(g.members) > 0 {
 		g.loadSeeksSeen(tx)
 	}
-	return whole
+	return intact
 }
 
 // loadSeeksSeen treats a record that it cannot read as a missed seek, which the member's next poll puts right.

@@ -5,8 +5,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// indexEntry gives offsets and times to some records of one batch. It is the value of a key in tableIndex, and holds one
-// reference to the batch. A stored entry has at least one run.
+// indexEntry gives offsets and times to some records of one batch. It is the value of a key in tableIndex, and holds
+// one reference to the batch. A stored entry has at least one run.
 type indexEntry struct {
 	batch store.BatchID
 	// bytes is the share of the batch's stored size that these records count for.

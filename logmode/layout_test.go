@@ -20,7 +20,8 @@ func TestPartitionsThatGetLittleShareBatches(t *testing.T) {
 		body := func(partition int, offset int64) string { return fmt.Sprintf("%*d/%d", c.size, partition, offset) }
 		var messages []core.Message
 		for i := range 2 * partitions {
-			messages = append(messages, core.Message{Partition: new(i % partitions), Body: []byte(body(i%partitions, int64(i/partitions)))})
+			text := body(i%partitions, int64(i/partitions))
+			messages = append(messages, core.Message{Partition: new(i % partitions), Body: []byte(text)})
 		}
 		r.publish(messages...)
 		_, err := r.truncate(api.Latest, new(0))
@@ -35,13 +36,15 @@ func TestPartitionsThatGetLittleShareBatches(t *testing.T) {
 		}
 		for _, d := range all {
 			if string(d.Body) != body(d.Partition, d.Offset) {
-				t.Errorf("%+v: offset %d of partition %d is %q", c, d.Offset, d.Partition, strings.TrimSpace(string(d.Body)))
+				got := strings.TrimSpace(string(d.Body))
+				t.Errorf("%+v: offset %d of partition %d is %q", c, d.Offset, d.Partition, got)
 			}
 		}
-		batches, snapshot := map[store.BatchID]bool{}, r.store.Snapshot()
+		batches := map[store.BatchID]bool{}
+		snapshot := r.store.Snapshot()
 		for _, p := range r.log().partitions {
-			r.must(p.scanIndex(snapshot, 0, func(r indexEntry) bool {
-				batches[r.batch] = true
+			r.must(p.scanIndex(snapshot, 0, func(entry indexEntry) bool {
+				batches[entry.batch] = true
 				return true
 			}))
 		}
@@ -66,11 +69,12 @@ func TestAReadThatGoesOnSeesWhatWasCompactedMeanwhile(t *testing.T) {
 
 func TestTheIndexCacheIsBounded(t *testing.T) {
 	var x indexCache
-	l, stretches := &Log{}, make([]batchRun, core.RememberedRuns/4)
+	l := &Log{}
+	runs := make([]batchRun, core.RememberedRuns/4)
 	for i := range 20 {
-		x.put(&partition{log: l, index: i / 2}, indexRange{runs: stretches})
+		x.put(&partition{log: l, index: i / 2}, indexRange{runs: runs})
 		if want := i/2%4 + 1; len(x.ranges) != want {
-			t.Fatalf("after %d reads it holds %d excerpts, want %d", i+1, len(x.ranges), want)
+			t.Fatalf("after %d reads it holds %d ranges, want %d", i+1, len(x.ranges), want)
 		}
 	}
 }

@@ -44,11 +44,21 @@ func TestALogMatchesItsModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		x := &logModel{rig: startRig(t, newDir())}
 		defer x.stop()
-		x.configure(fmt.Sprintf(`{"partitions":%d,"compact":%v,"tombstone_age":"5s"}`, rapid.IntRange(1, 3).Draw(t, "partitions"), rapid.Bool().Draw(t, "compact")))
+		partitions := rapid.IntRange(1, 3).Draw(t, "partitions")
+		compact := rapid.Bool().Draw(t, "compact")
+		x.configure(fmt.Sprintf(`{"partitions":%d,"compact":%v,"tombstone_age":"5s"}`, partitions, compact))
 		x.adoptSettings()
 		t.Repeat(map[string]func(*rapid.T){
-			"publish": x.append, "publish more": x.append, "publish again": x.append, "expect": x.expect,
-			"settings": x.change, "retain": x.retain, "truncate": x.truncateSome, "compact": x.compact, "lookup": x.find, "read": x.search,
+			"publish":       x.append,
+			"publish more":  x.append,
+			"publish again": x.append,
+			"expect":        x.expect,
+			"settings":      x.change,
+			"retain":        x.retain,
+			"truncate":      x.truncateSome,
+			"compact":       x.compact,
+			"lookup":        x.find,
+			"read":          x.search,
 			"wait": func(t *rapid.T) {
 				x.clock.Advance(time.Duration(rapid.IntRange(1, 8).Draw(t, "seconds")) * time.Second)
 			},
@@ -77,7 +87,8 @@ func (x *logModel) adoptSettings() {
 func (x *logModel) change(t *rapid.T) {
 	settings := rapid.SampledFrom([]string{
 		`{"compact":true}`, `{"compact":false}`, `{"index_keys":true}`, `{"compact":false,"index_keys":false}`,
-		`{"max_bytes":3000}`, `{"max_bytes":12000}`, `{"max_age":"20s"}`, `{"max_age":"1m"}`, `{"max_age":null,"max_bytes":null}`,
+		`{"max_bytes":3000}`, `{"max_bytes":12000}`,
+		`{"max_age":"20s"}`, `{"max_age":"1m"}`, `{"max_age":null,"max_bytes":null}`,
 		`{"compression":"zstd"}`, `{"compression":"none"}`, `{"tombstone_age":"0s"}`, `{"tombstone_age":"15s"}`,
 		fmt.Sprintf(`{"partitions":%d}`, len(x.ranges)+1),
 	}).Draw(t, "settings")
@@ -100,7 +111,8 @@ func drawKey(t *rapid.T) string {
 func (x *logModel) drawMessage(t *rapid.T) core.Message {
 	x.numbers++
 	padding := strings.Repeat("pad", rapid.SampledFrom([]int{0, 10, 40, 300}).Draw(t, "padding"))
-	message := core.Message{Kind: core.JSON, Body: fmt.Appendf(nil, `{"n":%d,"pad":%q}`, x.numbers, padding), Key: []byte(drawKey(t))}
+	body := fmt.Appendf(nil, `{"n":%d,"pad":%q}`, x.numbers, padding)
+	message := core.Message{Kind: core.JSON, Body: body, Key: []byte(drawKey(t))}
 	switch rapid.IntRange(0, 7).Draw(t, "shape") {
 	case 5:
 		message.Kind, message.Body = core.Tombstone, nil
@@ -128,10 +140,18 @@ func (x *logModel) append(t *rapid.T) {
 func (x *logModel) record(messages []core.Message, results []api.Result) {
 	for i, message := range messages {
 		p := results[i].Partition
-		if message.Key != nil && p != partitionOf(message.Key, len(x.ranges)) || message.Partition != nil && p != *message.Partition || results[i].Offset != x.ranges[p].Latest {
+		ignoresKey := message.Key != nil && p != partitionOf(message.Key, len(x.ranges))
+		ignoresPartition := message.Partition != nil && p != *message.Partition
+		if ignoresKey || ignoresPartition || results[i].Offset != x.ranges[p].Latest {
 			x.Fatalf("message %d went to %+v; the log stood at %+v", i, results[i], x.ranges)
 		}
-		m := &stored{Message: message, address: address{p, results[i].Offset}, number: x.numbers - len(messages) + i + 1, size: len(message.AppendRecord(nil)), time: x.clock.Wall()}
+		m := &stored{
+			Message: message,
+			address: address{p, results[i].Offset},
+			number:  x.numbers - len(messages) + i + 1,
+			size:    len(message.AppendRecord(nil)),
+			time:    x.clock.Wall(),
+		}
 		if *x.settings.Compact {
 			m.agesFrom = m.time
 		}
@@ -192,7 +212,8 @@ func (x *logModel) compact(*rapid.T) {
 	x.finishIndex()
 	if *x.settings.Compact {
 		x.messages = x.matching(func(m *stored) bool {
-			aged := m.Kind == core.Tombstone && x.clock.Wall().Sub(m.agesFrom) >= time.Duration(*x.settings.TombstoneAge)
+			age := x.clock.Wall().Sub(m.agesFrom)
+			aged := m.Kind == core.Tombstone && age >= time.Duration(*x.settings.TombstoneAge)
 			return m.Key == nil || x.newest(string(m.Key)) == m && !aged
 		})
 	}
@@ -219,7 +240,8 @@ func (x *logModel) matching(matches func(*stored) bool) []*stored {
 // same wants each partition in order, and the partitions interleaved by time.
 func (x *logModel) same(got []api.Delivery, want []*stored) {
 	x.Helper()
-	if len(got) != len(want) || !slices.IsSortedFunc(got, func(a, b api.Delivery) int { return a.Time.Compare(b.Time) }) {
+	inOrder := slices.IsSortedFunc(got, func(a, b api.Delivery) int { return a.Time.Compare(b.Time) })
+	if len(got) != len(want) || !inOrder {
 		x.Fatalf("got %d messages; want %d, in the order of time", len(got), len(want))
 	}
 	want = slices.Clone(want)
@@ -227,8 +249,10 @@ func (x *logModel) same(got []api.Delivery, want []*stored) {
 	slices.SortStableFunc(want, func(a, b *stored) int { return a.partition - b.partition })
 	for i, m := range want {
 		d := got[i]
-		if (address{d.Partition, d.Offset}) != m.address || !d.Time.Equal(m.time) || d.Kind != m.Kind || !bytes.Equal(d.Body, m.Body) ||
-			!bytes.Equal(d.Key, m.Key) || (d.Key == nil) != (m.Key == nil) {
+		samePlace := address{d.Partition, d.Offset} == m.address && d.Time.Equal(m.time)
+		sameBody := d.Kind == m.Kind && bytes.Equal(d.Body, m.Body)
+		sameKey := bytes.Equal(d.Key, m.Key) && (d.Key == nil) == (m.Key == nil)
+		if !samePlace || !sameBody || !sameKey {
 			x.Fatalf("got %+v, want %+v", d, m)
 		}
 	}
@@ -243,15 +267,20 @@ func (x *logModel) drawTime(t *rapid.T) time.Time {
 }
 
 func (x *logModel) search(t *rapid.T) {
-	request, want, outside := api.ReadRequest{Max: rapid.IntRange(1, 9).Draw(t, "max")}, x.messages, false
+	request := api.ReadRequest{Max: rapid.IntRange(1, 9).Draw(t, "max")}
+	want := x.messages
+	outside := false
 	switch rapid.IntRange(0, 2).Draw(t, "from") {
 	case 0:
 		at := x.drawTime(t)
-		request.From, want = api.AtTime(at), x.matching(func(m *stored) bool { return !m.time.Before(at) })
+		request.From = api.AtTime(at)
+		want = x.matching(func(m *stored) bool { return !m.time.Before(at) })
 	case 1:
 		r := x.ranges[x.drawPartition(t)]
 		offset := rapid.Int64Range(r.Earliest-1, r.Latest+1).Draw(t, "offset")
-		request.From, request.Partition, outside = api.AtOffset(offset), &r.Partition, offset < r.Earliest || offset > r.Latest
+		request.From = api.AtOffset(offset)
+		request.Partition = &r.Partition
+		outside = offset < r.Earliest || offset > r.Latest
 		want = x.matching(func(m *stored) bool { return m.partition == r.Partition && m.offset >= offset })
 	}
 	if rapid.Bool().Draw(t, "by key") {
@@ -264,7 +293,9 @@ func (x *logModel) search(t *rapid.T) {
 	x.wantKind(err, core.OffsetOutOfRange, outside)
 	if !outside {
 		x.same(got, slices.DeleteFunc(slices.Clone(want), func(m *stored) bool {
-			return request.Key != nil && (m.Key == nil || string(m.Key) != *request.Key) || request.Filter != "" && (m.Kind != core.JSON || m.number%3 != 0)
+			otherKey := request.Key != nil && (m.Key == nil || string(m.Key) != *request.Key)
+			filteredOut := request.Filter != "" && (m.Kind != core.JSON || m.number%3 != 0)
+			return otherKey || filteredOut
 		}))
 	}
 }

@@ -12,7 +12,8 @@ import (
 
 // remove takes messages from the start of their partitions.
 func (x *logModel) remove(goes func(*stored) bool) (gone []*stored) {
-	gone, x.messages = x.matching(goes), slices.DeleteFunc(x.messages, goes)
+	gone = x.matching(goes)
+	x.messages = slices.DeleteFunc(x.messages, goes)
 	for _, m := range gone {
 		x.ranges[m.partition].Earliest = m.offset + 1
 	}
@@ -49,14 +50,17 @@ func (x *logModel) retain(*rapid.T) {
 	if len(x.messages) > 0 && x.messages[0].time.Before(last.time) {
 		x.Fatalf("%v went before the older %v", last.address, x.messages[0].address)
 	}
-	if !slices.ContainsFunc(gone, func(m *stored) bool { return m.time.Equal(last.time) && stats.Bytes+int64(m.size) > most }) {
+	hadToGo := func(m *stored) bool { return m.time.Equal(last.time) && stats.Bytes+int64(m.size) > most }
+	if !slices.ContainsFunc(gone, hadToGo) {
 		x.Fatalf("%v went, although it fits beside %d bytes", last.address, stats.Bytes)
 	}
 }
 
 func (x *logModel) truncateSome(t *rapid.T) {
-	// Cutting one partition could take a moved key's newest message and leave an older one.
-	moved := slices.ContainsFunc(x.messages, func(m *stored) bool { return m.Key != nil && m.partition != partitionOf(m.Key, len(x.ranges)) })
+	// Truncating one partition could take a moved key's newest message and leave an older one.
+	moved := slices.ContainsFunc(x.messages, func(m *stored) bool {
+		return m.Key != nil && m.partition != partitionOf(m.Key, len(x.ranges))
+	})
 	if moved || rapid.Bool().Draw(t, "by time") {
 		x.truncateByTime(x.drawTime(t))
 		return
@@ -75,7 +79,7 @@ func (x *logModel) truncateByTime(before time.Time) {
 	answer, err := x.truncate(api.AtTime(before), nil)
 	x.must(err)
 	x.wantDone(answer, x.remove(func(m *stored) bool { return m.time.Before(before) }))
-	// The cut may lie anywhere in a gap that compaction left.
+	// The new earliest offset may lie anywhere in a gap that compaction left.
 	for p, r := range answer.Partitions {
 		x.ranges[p].Earliest = max(x.ranges[p].Earliest, r.Earliest)
 	}

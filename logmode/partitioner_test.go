@@ -20,7 +20,8 @@ func TestKeysHashAsInKafka(t *testing.T) {
 	for _, want := range strings.Split(strings.TrimSpace(string(table)), "\n")[heading:] {
 		text, _, _ := strings.Cut(want, "\t")
 		key := []byte(text)
-		got := fmt.Sprintf("%s\t%d\t%d\t%d\t%d", key, int32(murmur2(key)), partitionOf(key, 3), partitionOf(key, 10), partitionOf(key, 12))
+		got := fmt.Sprintf("%s\t%d\t%d\t%d\t%d",
+			key, int32(murmur2(key)), partitionOf(key, 3), partitionOf(key, 10), partitionOf(key, 12))
 		if got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
@@ -29,34 +30,43 @@ func TestKeysHashAsInKafka(t *testing.T) {
 
 func TestKeylessMessagesStayEvenAtAnyRate(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		var d stickyPartitioner
+		var partitioner stickyPartitioner
 		var now time.Duration
 		held := make([]int, rapid.IntRange(2, 100).Draw(t, "partitions"))
-		sizes, total := rapid.SliceOfN(rapid.IntRange(1, 2000), 1, 4).Draw(t, "sizes"), 0
-		pause := rapid.SampledFrom([]time.Duration{0, time.Millisecond, 30 * time.Millisecond, time.Second}).Draw(t, "pause")
+		sizes := rapid.SliceOfN(rapid.IntRange(1, 2000), 1, 4).Draw(t, "sizes")
+		total := 0
+		pauses := []time.Duration{0, time.Millisecond, 30 * time.Millisecond, time.Second}
+		pause := rapid.SampledFrom(pauses).Draw(t, "pause")
 		for call := range 2000 {
-			size, given := sizes[call%len(sizes)], 0
+			size := sizes[call%len(sizes)]
+			given := 0
 			now += pause
-			d.spread(size, len(held), now, func(partition, count int) { held[partition], given = held[partition]+count, given+count })
+			partitioner.spread(size, len(held), now, func(partition, count int) {
+				held[partition] += count
+				given += count
+			})
 			total += size
 			if spread := slices.Max(held) - slices.Min(held); given != size || spread > 1+total/len(held)/evenness {
-				t.Fatalf("after %d messages, %d of the last %d were dealt, and the partitions differ by %d", total, given, size, spread)
+				t.Fatalf("after %d messages, %d of the last %d were assigned, and the partitions differ by %d",
+					total, given, size, spread)
 			}
 		}
 	})
 }
 
 func TestABatchStaysTogetherOnlyAtAHighRate(t *testing.T) {
-	var d stickyPartitioner
+	var partitioner stickyPartitioner
 	touched := func(now time.Duration) (partitions int) {
-		d.spread(500, 100, now, func(int, int) { partitions++ })
+		partitioner.spread(500, 100, now, func(int, int) { partitions++ })
 		return partitions
 	}
 	first := touched(0)
 	for call := range 6000 {
 		touched(time.Duration(call) * time.Millisecond / 2)
 	}
-	if busy, calm := touched(3*time.Second), touched(time.Minute); first != 100 || busy > 2 || calm != 100 {
+	busy := touched(3 * time.Second)
+	calm := touched(time.Minute)
+	if first != 100 || busy > 2 || calm != 100 {
 		t.Errorf("a batch went to %d partitions at first, %d under load and %d afterwards", first, busy, calm)
 	}
 }

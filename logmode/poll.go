@@ -108,7 +108,8 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 	m := g.members[request.Member]
 	if m == nil && len(g.members) >= core.GroupMembers {
 		return core.Errorf(core.Busy,
-			"group %q has %d members, which is the limit; keep a member's name between polls", g.name, core.GroupMembers)
+			"group %q has %d members, which is the limit; keep a member's name between polls",
+			g.name, core.GroupMembers)
 	}
 	if m != nil {
 		g.renew(tx, m)
@@ -305,6 +306,6 @@ func (p *Poller) plan(tx *store.Tx, plan *pollPlan) error {
 	}
 	p.owned = g.membership(m).Partitions
 	plan.snapshot = tx.Snapshot()
-	plan.changed = g.log.awaitChange()
+	plan.changed = g.log.AwaitChange()
 	return nil
 }

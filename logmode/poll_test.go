@@ -40,7 +40,8 @@ func TestMorePartitionsThanOneReadMergesAllGetTheirTurn(t *testing.T) {
 	const partitions = 2*core.MergedPartitions + 3
 	r := newRig(t, fmt.Sprintf(`{"partitions":%d}`, partitions))
 	r.publish(slices.Repeat([]core.Message{{}}, 25*partitions)...)
-	seen, request := map[int]bool{}, api.PollRequest{MemberRequest: asMember("a"), Max: 25 * core.MergedPartitions}
+	seen := map[int]bool{}
+	request := api.PollRequest{MemberRequest: asMember("a"), Max: 25 * core.MergedPartitions}
 	for range 3 {
 		answer, err := r.pollOnce(request)
 		r.must(err)
@@ -71,7 +72,8 @@ func TestAGroupsMembersAreBounded(t *testing.T) {
 		}
 	}))
 	_, refused := r.pollOnce(api.PollRequest{MemberRequest: asMember("b")})
-	if _, err = r.pollOnce(api.PollRequest{MemberRequest: asMember("a")}); err != nil || !errors.Is(refused, core.Busy) {
+	_, err = r.pollOnce(api.PollRequest{MemberRequest: asMember("a")})
+	if err != nil || !errors.Is(refused, core.Busy) {
 		t.Errorf("a member got %v, and one more %v", err, refused)
 	}
 }

@@ -90,7 +90,7 @@ func (r *Reader) Read(ctx context.Context, wait time.Duration) (*api.ReadAnswer,
 func (r *Reader) readOnce(budget api.Budget, reserved *memory.Reservation) (*api.ReadAnswer, <-chan struct{}, error) {
 	answer := &api.ReadAnswer{}
 	var changed <-chan struct{}
-	watch := func(*store.Tx) { changed = r.log.awaitChange() }
+	watch := func(*store.Tx) { changed = r.log.AwaitChange() }
 	err := r.log.withSnapshot(r.only, watch, func(s *logSnapshot) (err error) {
 		if err := s.seekWithin(r.at); err != nil {
 			return err
@@ -169,14 +169,14 @@ func (l *Log) Pull(p Progress, turn int) (*Haul, error) {
 // PullAtMost is Pull for a feed that wants no more than that many messages.
 func (l *Log) PullAtMost(p Progress, turn, most int) (h *Haul, err error) {
 	h = &Haul{}
-	var overtaken error
+	var truncatedErr error
 	underLock := func(*store.Tx) {
-		h.Changed = l.awaitChange()
-		overtaken = l.CheckIntact(p)
+		h.Changed = l.AwaitChange()
+		truncatedErr = l.CheckIntact(p)
 	}
 	err = l.withSnapshot(nil, underLock, func(s *logSnapshot) (err error) {
-		if overtaken != nil {
-			return overtaken
+		if truncatedErr != nil {
+			return truncatedErr
 		}
 		for i := range s.cursors {
 			c := &s.cursors[i]
@@ -281,6 +281,3 @@ func (l *Log) withSnapshot(only *int, underLock func(*store.Tx), use func(*logSn
 		}
 	}
 }
-
-// AwaitChange returns a channel that is closed when readers have something new to see. Call it under the write lock.
-func (l *Log) AwaitChange() <-chan struct{} { return l.awaitChange() }

@@ -114,11 +114,11 @@ func (l *Log) cleanKeyIndex() error {
 // findStaleEntries scans a bounded part of the key index. next is where to go on, or "" at the end.
 func (l *Log) findStaleEntries(prefix, from string) (stale []string, next string, err error) {
 	err = l.withSnapshot(nil, nil, func(s *logSnapshot) error {
-		const keysInOneLook = 16 * core.SweepKeys
+		const keysPerScan = 16 * core.SweepKeys
 		seen := 0
 		return s.stored.Scan(prefix, from, func(storeKey string, value []byte) bool {
 			seen++
-			if seen > keysInOneLook || len(stale) == core.SweepKeys {
+			if seen > keysPerScan || len(stale) == core.SweepKeys {
 				next = storeKey
 				return false
 			}

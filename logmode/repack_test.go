@@ -36,7 +36,7 @@ func TestDuplicatesThatWereCompressedWithANewMessageGiveTheirSpaceBack(t *testin
 	r.must(r.store.Repack())
 	snapshot := r.store.Snapshot()
 	defer snapshot.Close()
-	if use, err := snapshot.Use(packed.records[7].pack.id); err != nil || use.References != 0 {
+	if use, err := snapshot.Use(packed.records[7].batch.id); err != nil || use.References != 0 {
 		t.Fatalf("the batch was not repacked: %+v, %v", use, err)
 	}
 	r.wantTexts(api.Earliest, first, string(batch.Record(7).Body))

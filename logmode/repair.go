@@ -163,7 +163,7 @@ func (r *logRepair) repairPartition(p *partition) error {
 // addUnlisted adds to loss the offsets whose index entries are gone too. Only compaction leaves such gaps legitimately,
 // so in a compacted log they are doubtful, and in any other they are lost.
 func (r *logRepair) addUnlisted(p *partition, found extent, kept store.Spans, loss *store.Loss) (err error) {
-	var all, known store.Spans
+	var all, oldGaps store.Spans
 	all.Add(found.earliest, found.latest-1)
 	// Gaps that were there before the damage are no loss.
 	if certain := r.check.Certain(); certain != nil {
@@ -176,10 +176,10 @@ func (r *logRepair) addUnlisted(p *partition, found extent, kept store.Spans, lo
 			}
 			return true
 		}))
-		known.Add(0, before.latest-1)
-		known = known.Without(had.Tidy())
+		oldGaps.Add(0, before.latest-1)
+		oldGaps = oldGaps.Without(had.Tidy())
 	}
-	missing := all.Without(kept).Without(known).Without(loss.Lost)
+	missing := all.Without(kept).Without(oldGaps).Without(loss.Lost)
 	if *r.Settings.Compact {
 		loss.Doubtful = missing
 	} else {

@@ -107,15 +107,15 @@ func (r *rewrite) edit(stored indexEntry) error {
 	r.nextOffset(stored.last() + 1)
 	r.old = append(r.old, stored)
 
-	stays := 2*rest.plainBytes(batch) >= int64(len(batch.Data))
-	if !stays && len(rest.runs) > 0 {
+	keepsBatch := 2*rest.plainBytes(batch) >= int64(len(batch.Data))
+	if !keepsBatch && len(rest.runs) > 0 {
 		use, err := r.stored.Use(stored.batch)
 		if err != nil {
 			return err
 		}
-		stays = use.References > 1
+		keepsBatch = use.References > 1
 	}
-	if stays {
+	if keepsBatch {
 		r.closeSurvivors()
 		r.replacement = append(r.replacement, rewrittenEntry{indexEntry: rest})
 		return nil

@@ -168,7 +168,9 @@ func (r *rig) read(request api.ReadRequest) (all []api.Delivery, err error) {
 		if request.Max > 0 && page.Len() > request.Max {
 			r.Fatalf("a page has %d messages, and max is %d", page.Len(), request.Max)
 		}
-		all, more, request.From = append(all, deliveries(page.Messages)...), page.More, page.Next
+		all = append(all, deliveries(page.Messages)...)
+		more = page.More
+		request.From = page.Next
 	}
 	return all, nil
 }
@@ -191,7 +193,8 @@ func (r *rig) lookup(key string) (*api.Found, error) {
 }
 
 func (r *rig) truncate(before api.Position, partition *int) (*api.Truncated, error) {
-	return r.engine.Truncate(&api.TruncateRequest{Target: api.Target{Name: logName}, Before: before, Partition: partition})
+	request := &api.TruncateRequest{Target: api.Target{Name: logName}, Before: before, Partition: partition}
+	return r.engine.Truncate(request)
 }
 
 // keysIn counts the stored keys of one table, in all partitions.

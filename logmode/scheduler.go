@@ -30,21 +30,21 @@ type scheduler struct {
 func newScheduler() *scheduler { return &scheduler{changed: map[*Log]struct{}{}} }
 
 // note makes the next run look at a log.
-func (a *scheduler) note(l *Log) { a.changed[l] = struct{}{} }
+func (sc *scheduler) note(l *Log) { sc.changed[l] = struct{}{} }
 
-func (a *scheduler) setTimer(l *Log, at int64) {
+func (sc *scheduler) setTimer(l *Log, at int64) {
 	if at == never {
-		a.timers.Remove(l)
+		sc.timers.Remove(l)
 	} else {
-		a.timers.Set(l, at)
+		sc.timers.Set(l, at)
 	}
 }
 
 // run calls work for each log whose work is due. dueAt runs under the write lock, and work outside it.
-func (a *scheduler) run(s *store.Store, dueAt func(*Log) int64, work func(*Log) error) error {
-	a.running.Lock()
-	defer a.running.Unlock()
-	picked, err := a.pick(s, dueAt)
+func (sc *scheduler) run(s *store.Store, dueAt func(*Log) int64, work func(*Log) error) error {
+	sc.running.Lock()
+	defer sc.running.Unlock()
+	picked, err := sc.pick(s, dueAt)
 	for _, l := range picked {
 		workErr := work(l)
 		// NotFound means that the log was deleted in the meantime.
@@ -57,12 +57,12 @@ func (a *scheduler) run(s *store.Store, dueAt func(*Log) int64, work func(*Log) 
 
 // pick returns the logs whose work is due, and sets the timers of the others that it looks at. It releases the write
 // lock now and then, so that many logs do not hold up the writers.
-func (a *scheduler) pick(s *store.Store, dueAt func(*Log) int64) (picked []*Log, err error) {
+func (sc *scheduler) pick(s *store.Store, dueAt func(*Log) int64) (picked []*Log, err error) {
 	const logsPerLock = 256
 	var changed map[*Log]struct{}
 	_, err = s.Inspect(func(*store.Tx) error {
-		changed = a.changed
-		a.changed = map[*Log]struct{}{}
+		changed = sc.changed
+		sc.changed = map[*Log]struct{}{}
 		return nil
 	})
 	pending := slices.Collect(maps.Keys(changed))
@@ -74,7 +74,7 @@ func (a *scheduler) pick(s *store.Store, dueAt func(*Log) int64) (picked []*Log,
 				if len(pending) > 0 {
 					l, pending = pending[0], pending[1:]
 				} else {
-					l, more = a.timers.TakeDue(tx.Now())
+					l, more = sc.timers.TakeDue(tx.Now())
 				}
 				if !more {
 					break
@@ -88,9 +88,9 @@ func (a *scheduler) pick(s *store.Store, dueAt func(*Log) int64) (picked []*Log,
 					picked = append(picked, l)
 					// It needs no timer: the next run looks at it again, and sees what work is left.
 					at = never
-					a.note(l)
+					sc.note(l)
 				}
-				a.setTimer(l, at)
+				sc.setTimer(l, at)
 			}
 			return nil
 		})

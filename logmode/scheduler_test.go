@@ -11,8 +11,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// looks runs retention and compaction, and counts the logs that they look at.
-func (r *rig) looks() (count int) {
+// countVisits runs retention and compaction, and counts the logs that they look at.
+func (r *rig) countVisits() (count int) {
 	e := r.engine
 	r.must(e.retention.run(r.store, func(l *Log) int64 {
 		count++
@@ -39,19 +39,19 @@ func TestTheBackgroundDoesNotLookAtIdleLogs(t *testing.T) {
 	large := strings.Repeat("x", 200)
 	r.publish(core.Message{Key: []byte("gone"), Kind: core.Tombstone}, keyed("a", large))
 	r.restart()
-	if count := r.looks(); count != 2*(others+1) {
+	if count := r.countVisits(); count != 2*(others+1) {
 		t.Fatalf("a start looks %d times", count)
 	}
 	for range 3 {
-		r.looks()
+		r.countVisits()
 	}
 	r.clock.Advance(29 * time.Minute)
-	if count := r.looks(); count != 0 {
+	if count := r.countVisits(); count != 0 {
 		t.Fatalf("it looks at idle logs %d times", count)
 	}
 	r.wantTexts(api.Earliest, large)
 	r.clock.Advance(31 * time.Minute)
-	if count := r.looks(); count != 2 {
+	if count := r.countVisits(); count != 2 {
 		t.Fatalf("it looks %d times when one log is due for both", count)
 	}
 	r.wantTexts(api.Earliest)

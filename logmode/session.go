@@ -12,7 +12,8 @@ import (
 )
 
 // Engine.activeGroups orders the groups that have members by their due time, before which none of their sessions ends.
-// Renewing a session leaves that time as it is, which makes it cheap. The time is made exact when the group comes first.
+// Renewing a session does not move that time, which keeps renewals cheap. The time is recomputed when the group reaches
+// the front of the order.
 
 // groupWork bounds the partitions and members that Tick or a listing of groups goes through under the write lock.
 const groupWork = 8 * core.SweepKeys
@@ -24,11 +25,11 @@ func newActiveGroups() *btree.BTreeG[*group] {
 }
 
 func (g *group) setDue(due time.Duration) {
-	attended := g.log.engine.activeGroups
-	attended.Delete(g)
+	active := g.log.engine.activeGroups
+	active.Delete(g)
 	g.due = due
 	if len(g.members) > 0 {
-		attended.Set(g)
+		active.Set(g)
 	}
 }
 
@@ -71,8 +72,8 @@ func (g *group) expire(tx *store.Tx) {
 	g.setDue(next)
 }
 
-// Tick ends some of the sessions that have run out, and returns the uptime at which to
-// call it again. Call it before that when [Engine.Earlier] fires.
+// Tick ends some of the sessions that have run out, and returns the uptime at which to call it again. Call it sooner
+// if [Engine.Earlier] fires.
 func (e *Engine) Tick(tx *store.Tx) time.Duration {
 	var exact *group
 	work := 0

@@ -30,11 +30,11 @@ func (e *Engine) Truncate(request *api.TruncateRequest) (*api.Truncated, error) 
 	if err != nil {
 		return nil, err
 	}
-	carryOut := l.truncate
+	truncate := l.truncate
 	if request.DryRun {
-		carryOut = l.dryRunTruncate
+		truncate = l.dryRunTruncate
 	}
-	return carryOut(before.partitionOf(request.Partition), func(s *logSnapshot) error {
+	return truncate(before.partitionOf(request.Partition), func(s *logSnapshot) error {
 		if err := s.seek(before); err != nil {
 			return err
 		}
@@ -49,8 +49,9 @@ func (e *Engine) Truncate(request *api.TruncateRequest) (*api.Truncated, error) 
 }
 
 // planTruncations calls choose to set each cursor's next offset, and plans the deletion of all that lies before those.
-func (l *Log) planTruncations(only *int, choose func(*logSnapshot) error) (cuts []truncation, err error) {
-	err = l.withSnapshot(only, nil, func(s *logSnapshot) error {
+func (l *Log) planTruncations(only *int, choose func(*logSnapshot) error) ([]truncation, error) {
+	var truncations []truncation
+	err := l.withSnapshot(only, nil, func(s *logSnapshot) error {
 		if err := choose(s); err != nil {
 			return err
 		}
@@ -60,24 +61,24 @@ func (l *Log) planTruncations(only *int, choose func(*logSnapshot) error) (cuts 
 				if err != nil {
 					return err
 				}
-				cuts = append(cuts, t)
+				truncations = append(truncations, t)
 			}
 		}
 		return nil
 	})
-	return cuts, err
+	return truncations, err
 }
 
 // dryRunTruncate answers as truncate would, and deletes nothing.
 func (l *Log) dryRunTruncate(only *int, choose func(*logSnapshot) error) (*api.Truncated, error) {
-	cuts, err := l.planTruncations(only, choose)
+	truncations, err := l.planTruncations(only, choose)
 	if err != nil {
 		return nil, err
 	}
 	answer := &api.Truncated{}
 	return answer, l.update(func(*store.Tx) {
 		answer.Partitions = l.Describe().Stats.Partitions
-		for _, t := range cuts {
+		for _, t := range truncations {
 			answer.Done += t.messages
 			answer.Partitions[t.index].Earliest = t.to
 		}
@@ -88,13 +89,13 @@ func (l *Log) dryRunTruncate(only *int, choose func(*logSnapshot) error) (*api.T
 func (l *Log) truncate(only *int, choose func(*logSnapshot) error) (*api.Truncated, error) {
 	l.rewriteMu.Lock()
 	defer l.rewriteMu.Unlock()
-	cuts, err := l.planTruncations(only, choose)
+	truncations, err := l.planTruncations(only, choose)
 	if err != nil {
 		return nil, err
 	}
 	answer := &api.Truncated{}
 	return answer, l.update(func(tx *store.Tx) {
-		for _, t := range cuts {
+		for _, t := range truncations {
 			t.apply(tx)
 			answer.Done += t.messages
 		}

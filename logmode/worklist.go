@@ -20,8 +20,8 @@ type worklist struct {
 }
 
 func (w *worklist) flush(tx *store.Tx, l *Log) {
-	const placesInOneKey = 8192
-	for addresses := range slices.Chunk(w.pending, placesInOneKey) {
+	const addressesPerKey = 8192
+	for addresses := range slices.Chunk(w.pending, addressesPerKey) {
 		value := core.AppendUvarints(make([]byte, 0, 10+5*len(addresses)), uint64(tx.Now()))
 		for _, p := range addresses {
 			value = core.AppendUvarints(value, uint64(p.partition), uint64(p.offset))
@@ -43,25 +43,25 @@ type worklistChunk struct {
 // read returns a chunk from the list's head. It takes only keys that are numbered below before, and were written by the
 // time writtenBy.
 func (w worklist) read(snapshot *store.Snapshot, l *Log, before uint64, writtenBy int64) (worklistChunk, error) {
-	found := worklistChunk{next: w.head}
-	whole := true
+	chunk := worklistChunk{next: w.head}
+	intact := true
 	err := snapshot.Scan(l.key(w.table), l.key(w.table, w.head), func(_ string, value []byte) bool {
 		d := core.Decode(value)
-		found.nextTime = d.Int()
-		if found.next >= before || found.nextTime > writtenBy {
+		chunk.nextTime = d.Int()
+		if chunk.next >= before || chunk.nextTime > writtenBy {
 			return false
 		}
 		for d.More() {
-			found.addresses = append(found.addresses, address{int(d.Int()), d.Int()})
+			chunk.addresses = append(chunk.addresses, address{int(d.Int()), d.Int()})
 		}
-		found.next++
-		whole = d.OK()
-		return whole && len(found.addresses) < core.CompactedPlaces
+		chunk.next++
+		intact = d.OK()
+		return intact && len(chunk.addresses) < core.CompactedPlaces
 	})
-	if err == nil && !whole {
+	if err == nil && !intact {
 		err = store.Damagef("a list of messages to compact is damaged")
 	}
-	return found, err
+	return chunk, err
 }
 
 // clear empties the list.

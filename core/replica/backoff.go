@@ -23,9 +23,9 @@ type retryPacer struct {
 	logged time.Time
 }
 
-// note returns how long to pause after an error. It logs the error only once it has lasted a moment, since many pass
-// with a change of leader.
-func (r *retryPacer) note(logger *slog.Logger, err error) time.Duration {
+// onError returns how long to pause after an error. It logs the error only once it has lasted a moment, since many
+// pass with a change of leader.
+func (r *retryPacer) onError(logger *slog.Logger, err error) time.Duration {
 	r.pause = min(max(2*r.pause, shortestPause), longestPause)
 	if r.pause > time.Second/4 && (err.Error() != r.text || time.Since(r.logged) > repeatAfter) {
 		r.text = err.Error()

@@ -27,6 +27,7 @@ const (
 
 // Options configure a node.
 type Options struct {
+	// Name is unique within the cluster.
 	Name string
 	// Size is how many nodes the cluster has.
 	Size int
@@ -96,8 +97,12 @@ func Open(opts Options) (*Node, error) {
 	n.opts.Store.Member = true
 	n.opts.Store.OnDamage = func() { n.damaged.Store(true) }
 	n.peers = &peers{
-		conn: conn, logger: opts.Logger, size: opts.Size, others: map[string]*peer{}, changed: make(chan struct{}),
-		self: Status{Name: opts.Name, Version: core.Version(), Role: Joining, Settings: opts.Settings},
+		conn:    conn,
+		logger:  opts.Logger,
+		size:    opts.Size,
+		others:  map[string]*peer{},
+		changed: make(chan struct{}),
+		self:    Status{Name: opts.Name, Version: core.Version(), Role: Joining, Settings: opts.Settings},
 	}
 	n.stopping, n.stop = context.WithCancel(context.Background())
 	n.retiring, n.retire = context.WithCancel(n.stopping)
@@ -154,7 +159,7 @@ func (n *Node) run() {
 			close(n.failed)
 			return
 		case err != nil && n.stopping.Err() == nil:
-			pause = n.retries.note(n.logger, err)
+			pause = n.retries.onError(n.logger, err)
 			n.sleep(pause, nil)
 			continue
 		case more:
@@ -176,7 +181,7 @@ func (n *Node) Leader() (name string, changed <-chan struct{}) {
 	return n.View().Leader().Name, changed
 }
 
-// HasCaughtUp reports whether the node has drawn level with a leader, so that another node may be stopped. It is false
+// HasCaughtUp reports whether the node has caught up with a leader, so that another node may be stopped. It is false
 // after a start, and again after the node has lacked a copy of the stream or has begun to copy a peer's store.
 func (n *Node) HasCaughtUp() bool { return n.caughtUp.Load() }
 

@@ -27,7 +27,8 @@ const (
 // Role is what a node is doing.
 type Role string
 
-// The roles.
+// A node is Joining until it has caught up with a leader, and Restoring while it copies a peer's store. It is Down once
+// it has stopped or gone silent.
 const (
 	Leader    Role = "leader"
 	Follower  Role = "follower"

@@ -58,22 +58,22 @@ func TestALeaderThatWasReplacedNeitherCommitsNorReads(t *testing.T) {
 	}
 }
 
-// unheard commits an entry and then says that it has not.
-type unheard struct{ *writer }
+// lostConfirmation commits an entry and then says that it has not.
+type lostConfirmation struct{ *writer }
 
-func (u unheard) Commit(effects []byte) (store.Applied, error) {
+func (u lostConfirmation) Commit(effects []byte) (store.Applied, error) {
 	_, err := u.writer.Commit(effects)
 	return store.Applied{}, errors.Join(err, context.DeadlineExceeded)
 }
 
-func (unheard) Admit() error { return nil }
+func (lostConfirmation) Admit() error { return nil }
 
 func TestAnEntryWhoseConfirmationWasLostReachesEveryStore(t *testing.T) {
 	c := startCluster(t, nil)
 	c.write(1, 10)
 	leader := c.leader()
 	s := leader.leading.Load()
-	s.Lead(unheard{c.rival(leader, s)})
+	s.Lead(lostConfirmation{c.rival(leader, s)})
 	c.written++
 	if err := s.Do(
 		func(tx *store.Tx) error {

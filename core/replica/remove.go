@@ -33,7 +33,7 @@ func (n *Node) Remove(name string) error {
 // to reached. JetStream lets the remaining nodes elect one of themselves, and without this check that could be a node
 // that lacks entries which the removed ones had confirmed.
 func (v View) checkRemoval(name string, reached uint64) error {
-	level := v.where(func(s Status) bool {
+	caughtUp := v.where(func(s Status) bool {
 		return (s.Role == Leader || s.Role == Follower) && s.HasStream && s.Applied.Seq >= reached
 	})
 	switch named := v.where(func(s Status) bool { return s.Name == name }); {
@@ -43,7 +43,7 @@ func (v View) checkRemoval(name string, reached uint64) error {
 		return core.Errorf(core.Conflict, "node %s is up; stop it for good first", name)
 	case v.Leader().Name == "":
 		return core.Errorf(core.Unavailable, "the cluster has no leader; bring a majority of its nodes up first")
-	case len(level) <= v.Size/2:
+	case len(caughtUp) <= v.Size/2:
 		return core.Errorf(core.Unavailable, "too few nodes have caught up to do without node %s; "+
 			`wait until "tandem cluster" shows a majority with no lag`, name)
 	}

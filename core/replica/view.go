@@ -17,8 +17,8 @@ type View struct {
 	Nodes []Status
 }
 
-func (v View) where(holds func(Status) bool) []Status {
-	return slices.DeleteFunc(slices.Clone(v.Nodes), func(s Status) bool { return !holds(s) })
+func (v View) where(matches func(Status) bool) []Status {
+	return slices.DeleteFunc(slices.Clone(v.Nodes), func(s Status) bool { return !matches(s) })
 }
 
 func isUp(s Status) bool { return s.Role != Down }
@@ -42,7 +42,7 @@ func (v View) Leader() (leader Status) {
 	return leader
 }
 
-// furthest returns the node whose store has applied the most, and the first of them if several are level.
+// furthest returns the node whose store has applied the most, and the first of them if there is a tie.
 func furthest(nodes []Status) (best Status) {
 	for _, s := range nodes {
 		if best.Name == "" || s.Applied.Seq > best.Applied.Seq {

@@ -40,12 +40,12 @@ func (n *Node) watchProgress(view View) (bool, error) {
 		position.streamEnd = n.localStream.Last
 	}
 	leftBehind := leader.Name != "" && (n.localStream == nil || n.localStream.Last < leader.Applied.Seq)
-	deadEnd := n.localStream != nil && view.mayRecreateStream()
+	noneCanLead := n.localStream != nil && view.mayRecreateStream()
 	// JetStream stops by itself when a write fails.
 	stopped := !n.opts.Server.RunsJetStream()
 
 	w.waited += min(time.Since(w.lastCheck), longestPause)
-	if position != w.position || !leftBehind && !deadEnd && !stopped {
+	if position != w.position || !leftBehind && !noneCanLead && !stopped {
 		w.waited = 0
 	}
 	w.position = position
@@ -64,12 +64,12 @@ func (n *Node) watchProgress(view View) (bool, error) {
 	if w.attempts > maxAttempts {
 		w.attempts -= 2 // the wait stops growing, and the remedies still alternate
 	}
-	return true, n.tryRemedy(view, deadEnd, stopped)
+	return true, n.tryRemedy(view, noneCanLead, stopped)
 }
 
-// tryRemedy acts on a node that is stuck. deadEnd says that all nodes are up and none can lead on the present stream,
-// and stopped that this node's JetStream is not running.
-func (n *Node) tryRemedy(view View, deadEnd, stopped bool) error {
+// tryRemedy acts on a node that is stuck. noneCanLead says that all nodes are up and none can lead on the present
+// stream, and stopped that this node's JetStream is not running.
+func (n *Node) tryRemedy(view View, noneCanLead, stopped bool) error {
 	w := &n.watchdog
 	applied := view.Self.Applied
 	local := n.localStream
@@ -77,14 +77,14 @@ func (n *Node) tryRemedy(view View, deadEnd, stopped bool) error {
 
 	source := view.snapshotSource(applied.Cluster)
 	switch {
-	case deadEnd && applied.Seq+1 < local.First:
+	case noneCanLead && applied.Seq+1 < local.First:
 		// The stream is trimmed only up to what a majority has stored, so the stores of that majority are lost.
 		n.logger.Error("no node's store has all that was confirmed, so the cluster stays down; "+
 			"stop the nodes and put back a lost shard-0 folder (see cluster/set-aside), "+
 			"or accept the loss and delete cluster/jetstream on all of them",
 			"furthest", applied.Seq, "confirmed", local.First-1)
 		return nil
-	case deadEnd:
+	case noneCanLead:
 		n.logger.Warn("no node can lead on from this node's store, which is the furthest; " +
 			"beginning a new journal from it")
 		return n.stream.delete(n.stopping)

@@ -102,11 +102,11 @@ func TestFramesAreThoseOfEachPinnedRelease(t *testing.T) {
 	kinds := map[string]kind{
 		"call":      kindCall,
 		"subscribe": kindSubscribe,
-		"attend":    kindAttend,
+		"attend":    kindListen,
 		"next":      kindNext,
 		"close":     kindClose,
 		"cancel":    kindCancel,
-		"noted":     kindNoted,
+		"noted":     kindAck,
 		"answer":    kindAnswer,
 		"error":     kindError,
 		"roster":    kindRoster,

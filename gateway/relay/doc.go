@@ -31,8 +31,9 @@
 //  4. This node's own term ends under a call that it has started. If the call is safe to retry, Relay.Start submits it
 //     again, behind those that wait. Any other call gets the outcome that the term gave it.
 //
-// In cases 3 and 4 a call fails with core.Unavailable once it has been offered to a route maxAttempts times, since it
-// may itself be what brings leaders down. A long poll that is sent again waits only for what is left of its time.
+// In cases 3 and 4, even a call that is safe to retry fails with core.Unavailable once it has been offered to a route
+// maxAttempts times, since it may itself be what brings leaders down. A long poll that is sent again waits only for
+// what is left of its time.
 //
 // An answer or an error that comes over a link is final. In particular, a long-running write that the end of a term
 // interrupts fails with core.OutcomeUnknown, because a part of it may have been committed.
@@ -40,8 +41,9 @@
 // Three kinds of request are never passed on to another leader:
 //
 //   - A call that its caller has withdrawn.
-//   - A next, a close or an attend, which refers to state on one leader. A subscription survives by subscribing again
-//     from its last delivery (subscription.go), and each new link attends for all callers.
+//   - A request that refers to state on one leader: a subscription's next or close, or a request to listen for a
+//     caller's NATS messages. A subscription survives by subscribing again from its last delivery (subscription.go),
+//     and each new link asks its leader to listen for all callers.
 //   - A captured NATS message. Every node that believes that it leads hears the message itself, so it is never sent
 //     over a link. If this node cannot store it, the next leader may have, so the error is core.OutcomeUnknown.
 //

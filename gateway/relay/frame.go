@@ -18,18 +18,19 @@ type kind uint64
 
 const (
 	// From a follower to the leader. The first three carry an operation's name, a token's digest and a payload.
-	// An attend asks the leader to listen for the NATS messages of that token's caller.
+	// kindListen asks the leader to listen for the NATS messages of that token's caller.
 	kindCall      kind = 1
 	kindSubscribe kind = 2
-	kindAttend    kind = 3
+	kindListen    kind = 3
 	// kindNext asks for a subscription's next delivery, and kindClose ends it. Both carry the id of the subscribe.
-	kindNext   kind = 4
-	kindClose  kind = 5
+	kindNext  kind = 4
+	kindClose kind = 5
+	// kindCancel tells the leader that the caller no longer waits for the request with the frame's id.
 	kindCancel kind = 6
-	// kindNoted answers a roster or a ping.
-	kindNoted kind = 7
+	// kindAck confirms a roster or a ping.
+	kindAck kind = 7
 
-	// From the leader.
+	// From the leader. kindRoster carries the list of tokens.
 	kindAnswer kind = 8
 	kindError  kind = 9
 	kindRoster kind = 10
@@ -39,10 +40,10 @@ const (
 )
 
 const (
-	lengthBytes = 4
-	readBytes   = 64 << 10
-	// frameBytes is more than the largest request or answer that any limits allow.
-	frameBytes = 1 << 30
+	lengthBytes     = 4
+	readBufferBytes = 64 << 10
+	// maxFrameBytes is more than the largest request or answer that any limits allow.
+	maxFrameBytes = 1 << 30
 )
 
 type frame struct {
@@ -67,7 +68,7 @@ type frameConn struct {
 
 func newFrameConn(tunnel *transport.Tunnel) *frameConn {
 	c := &frameConn{tunnel: tunnel, done: make(chan struct{})}
-	c.in = bufio.NewReaderSize(c, readBytes)
+	c.in = bufio.NewReaderSize(c, readBufferBytes)
 	c.changed.L = &c.mu
 	context.AfterFunc(tunnel.Life(), c.stopSending)
 	go c.writeLoop()
@@ -144,7 +145,7 @@ func (c *frameConn) read() (frame, error) {
 		return frame{}, err
 	}
 	length := binary.LittleEndian.Uint32(head[:])
-	if length > frameBytes {
+	if length > maxFrameBytes {
 		return frame{}, transport.ErrBroken
 	}
 	data := make([]byte, length)

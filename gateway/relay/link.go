@@ -19,7 +19,7 @@ import (
 const maxAttempts = 3
 
 // When an answer finds no room in the memory budget, the link waits gracePeriod, disconnects the client that holds the
-// most, and then waits up to answerWait. That is longer than a client that has stopped reading is given.
+// most, and then waits up to answerWait. By then any client that has stopped reading has been disconnected too.
 const (
 	gracePeriod = 250 * time.Millisecond
 	answerWait  = 5 * time.Second
@@ -110,9 +110,9 @@ func (l *link) readLoop(onReady func()) (bye bool) {
 				return false
 			}
 			onReady()
-			l.conn.send(kindNoted, f.id, nil)
+			l.conn.send(kindAck, f.id, nil)
 		case kindPing:
-			l.conn.send(kindNoted, f.id, nil)
+			l.conn.send(kindAck, f.id, nil)
 		case kindBye:
 			return true
 		}

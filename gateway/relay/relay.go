@@ -134,7 +134,7 @@ func (r *Relay) useLink(tunnel *transport.Tunnel) {
 		opening.Go(func() {
 			r.pending.setRoute(l)
 			for _, caller := range r.nats.Callers() {
-				l.offer(newRequest(kindAttend, nil, caller, &api.Nothing{}))
+				l.offer(newRequest(kindListen, nil, caller, &api.Nothing{}))
 			}
 		})
 	})
@@ -222,7 +222,7 @@ func (r *Relay) Leading() *gateway.Gateway {
 // Attend implements gateway.Forwarder: it asks the leader to listen for a caller's NATS messages.
 // Without a route it does nothing, since each new link tells its leader of all callers.
 func (r *Relay) Attend(caller *access.Caller) {
-	req := newRequest(kindAttend, nil, caller, &api.Nothing{})
+	req := newRequest(kindListen, nil, caller, &api.Nothing{})
 	to := r.pending.route.Load()
 	if to == nil {
 		return

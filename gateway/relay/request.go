@@ -29,7 +29,7 @@ var (
 			"send it again with the same id")
 )
 
-// request is one thing that this node asks of the leader: a call, a subscribe, an attend, a next or a close.
+// request is one thing that this node asks of the leader: a call, a subscribe, a listen, a next or a close.
 type request struct {
 	kind kind
 	// op is set for a call. caller is nil for the admin.

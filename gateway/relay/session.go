@@ -95,12 +95,12 @@ func (s *session) shutDown() {
 
 // notify sends a roster or a ping. The channel is closed when the follower has confirmed it.
 func (s *session) notify(k kind, roster []access.Listing) <-chan struct{} {
-	noted := make(chan struct{})
+	confirmed := make(chan struct{})
 	s.mu.Lock()
-	s.unconfirmed = append(s.unconfirmed, noted)
+	s.unconfirmed = append(s.unconfirmed, confirmed)
 	s.mu.Unlock()
 	s.conn.send(k, 0, func(dst []byte) []byte { return s.term.relay.codec.append(dst, &roster) })
-	return noted
+	return confirmed
 }
 
 func (s *session) readLoop() error {
@@ -119,7 +119,7 @@ func (s *session) readLoop() error {
 
 func (s *session) handle(f frame) {
 	switch f.kind {
-	case kindCall, kindSubscribe, kindAttend:
+	case kindCall, kindSubscribe, kindListen:
 		if err := s.start(f); err != nil {
 			s.pipeline.Add(gateway.Failed(err), func(_ any, err error) { s.answer(f.id, nil, err) })
 		}
@@ -127,7 +127,7 @@ func (s *session) handle(f frame) {
 		s.useSubscription(f)
 	case kindCancel:
 		s.endWaiting(f.id)
-	case kindNoted:
+	case kindAck:
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		if len(s.unconfirmed) > 0 {
@@ -137,14 +137,14 @@ func (s *session) handle(f frame) {
 	}
 }
 
-// start decodes a call, a subscribe or an attend, and begins it. The caller answers with the error, if there is one.
+// start decodes a call, a subscribe or a listen, and begins it. The caller answers with the error, if there is one.
 func (s *session) start(f frame) (err error) {
 	codec := &s.term.relay.codec
 	d := core.Decode(f.body)
 	name := string(d.Sized())
 	digest := d.Sized()
-	if f.kind == kindAttend {
-		return s.attend(f.id, digest)
+	if f.kind == kindListen {
+		return s.listen(f.id, digest)
 	}
 
 	req := request{kind: f.kind, payload: &api.SubscribeRequest{}}
@@ -209,8 +209,8 @@ func (s *session) orderAfterCaptured(digest []byte) {
 	}
 }
 
-// attend makes the leader listen for the NATS messages of a caller that is connected to the follower.
-func (s *session) attend(id uint64, digest []byte) error {
+// listen makes the leader listen for the NATS messages of a caller that is connected to the follower.
+func (s *session) listen(id uint64, digest []byte) error {
 	caller, err := callerOf(s.term.relay.tokens, digest)
 	if err != nil {
 		return err

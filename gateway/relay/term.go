@@ -81,7 +81,7 @@ func (t *Term) End() {
 
 // offer implements route.
 func (t *Term) offer(req *request) bool {
-	if req.kind == kindAttend {
+	if req.kind == kindListen {
 		req.complete(nil, nil) // the caller is connected to this node, which already listens for it
 		return true
 	}
@@ -129,7 +129,8 @@ func (t *Term) start(op *gateway.Operation, digest []byte, payload any) (gateway
 		call = op.Start(caller, payload)
 	}
 
-	safeToRetry := (&request{op: op, payload: payload}).isSafeToRetry()
+	req := request{op: op, payload: payload}
+	safeToRetry := req.isSafeToRetry()
 	return gateway.Deferred(func(ctx context.Context) (answer any, err error) {
 		defer t.unfinished.Add(-1)
 		if op != nil && op.Slow {

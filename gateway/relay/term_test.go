@@ -40,11 +40,8 @@ func TestALongPollThatOutlastsItsTermGivesItsMemoryBack(t *testing.T) {
 	term := &Term{gateway: g, store: storage}
 	term.ctx, term.interrupt = context.WithCancelCause(t.Context())
 
-	call, _ := term.start(
-		receive,
-		nil,
-		&api.ReceiveRequest{Target: api.Target{Name: "jobs.*"}, Wait: api.Duration(time.Minute)},
-	)
+	longPoll := &api.ReceiveRequest{Target: api.Target{Name: "jobs.*"}, Wait: api.Duration(time.Minute)}
+	call, _ := term.start(receive, nil, longPoll)
 	if g.Load.Memory.Used(memory.Waiting) == 0 {
 		t.Fatal("the long poll has reserved nothing")
 	}
