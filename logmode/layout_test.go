@@ -20,7 +20,8 @@ func TestPartitionsThatGetLittleShareBatches(t *testing.T) {
 		body := func(partition int, offset int64) string { return fmt.Sprintf("%*d/%d", c.size, partition, offset) }
 		var messages []core.Message
 		for i := range 2 * partitions {
-			messages = append(messages, core.Message{Partition: new(i % partitions), Body: []byte(body(i%partitions, int64(i/partitions)))})
+			text := body(i%partitions, int64(i/partitions))
+			messages = append(messages, core.Message{Partition: new(i % partitions), Body: []byte(text)})
 		}
 		r.publish(messages...)
 		_, err := r.truncate(api.Latest, new(0))
@@ -35,12 +36,17 @@ func TestPartitionsThatGetLittleShareBatches(t *testing.T) {
 		}
 		for _, d := range all {
 			if string(d.Body) != body(d.Partition, d.Offset) {
-				t.Errorf("%+v: offset %d of partition %d is %q", c, d.Offset, d.Partition, strings.TrimSpace(string(d.Body)))
+				got := strings.TrimSpace(string(d.Body))
+				t.Errorf("%+v: offset %d of partition %d is %q", c, d.Offset, d.Partition, got)
 			}
 		}
-		batches, snapshot := map[store.BatchID]bool{}, r.store.Snapshot()
+		batches := map[store.BatchID]bool{}
+		snapshot := r.store.Snapshot()
 		for _, p := range r.log().partitions {
-			r.must(p.scanRefs(snapshot, 0, func(r ref) bool { batches[r.batch] = true; return true }))
+			r.must(p.scanIndex(snapshot, 0, func(entry indexEntry) bool {
+				batches[entry.batch] = true
+				return true
+			}))
 		}
 		snapshot.Close()
 		if len(batches) != min(c.batches, partitions-1) {
@@ -61,13 +67,14 @@ func TestAReadThatGoesOnSeesWhatWasCompactedMeanwhile(t *testing.T) {
 	r.wantTexts(page.Next, "third", "new")
 }
 
-func TestExcerptsAreBounded(t *testing.T) {
-	var x excerpts
-	l, stretches := &Log{}, make([]stretch, core.RememberedRuns/4)
+func TestTheIndexCacheIsBounded(t *testing.T) {
+	var x indexCache
+	l := &Log{}
+	runs := make([]batchRun, core.RememberedRuns/4)
 	for i := range 20 {
-		x.remember(&partition{log: l, index: i / 2}, excerpt{stretches: stretches})
-		if want := i/2%4 + 1; len(x.last) != want {
-			t.Fatalf("after %d reads it holds %d excerpts, want %d", i+1, len(x.last), want)
+		x.put(&partition{log: l, index: i / 2}, indexRange{runs: runs})
+		if want := i/2%4 + 1; len(x.ranges) != want {
+			t.Fatalf("after %d reads it holds %d ranges, want %d", i+1, len(x.ranges), want)
 		}
 	}
 }
