@@ -33,6 +33,8 @@ func adviceFor(suggested remedy.Remedy) string {
 		return fmt.Sprintf(" with PUT /v1/exchanges/%s/bindings/%s or `tandem bind`", r.Exchange, r.Binding)
 	case remedy.Poll:
 		return fmt.Sprintf(": POST /v1/logs/%s/groups/%s/poll", r.Log, r.Group)
+	case remedy.IndexKeys:
+		return fmt.Sprintf(` with PATCH /v1/logs/%s {"index_keys":true}`, r.Log)
 	case remedy.ListPrepared:
 		return " (GET /v1/transactions lists the prepared ones)"
 	case remedy.ShowCluster:

@@ -9,6 +9,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // group is a consumer group. It has a committed offset and an owner for each partition of its log.
@@ -114,8 +115,8 @@ func (e *Engine) findGroup(tx *store.Tx, target *api.GroupTarget) (*group, error
 	g, ok := l.groups.Get(target.Group)
 	if !ok {
 		return nil, core.Errorf(core.NotFound,
-			"log %[1]q has no group %[2]q; a first poll creates it: POST /v1/logs/%[1]s/groups/%[2]s/poll",
-			l.Name, target.Group)
+			"log %q has no group %q; a first poll creates it", l.Name, target.Group).
+			Suggest(remedy.Poll{Log: l.Name, Group: target.Group})
 	}
 	g.catchUp(tx)
 	return g, nil
@@ -165,7 +166,7 @@ func (g *group) checkUnpinned(partitions ...*groupPartition) error {
 		if gp.pins > 0 {
 			return core.Errorf(core.Conflict,
 				"a prepared transaction holds partition %d of group %q; "+
-					"commit it or roll it back first (GET /v1/transactions lists it)", gp.index, g.name)
+					"commit it or roll it back first", gp.index, g.name).Suggest(remedy.ListPrepared{})
 		}
 	}
 	return nil

@@ -3,6 +3,7 @@ package logmode
 import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // indexEntry gives offsets and times to some records of one batch. It is the value of a key in tableIndex, and holds
@@ -150,7 +151,7 @@ func decodeIndexEntry(value []byte) (indexEntry, error) {
 	}
 	if !d.OK() || len(e.runs) == 0 {
 		return indexEntry{}, core.Errorf(core.Damaged,
-			"an index entry of the log is damaged; stop the server and run \"tandem check\", or restore a backup")
+			"an index entry of the log is damaged; stop the server and %v", remedy.Check{}).Suggest(remedy.Check{})
 	}
 	return e, nil
 }

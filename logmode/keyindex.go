@@ -6,6 +6,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // address locates a message in its log.
@@ -171,7 +172,6 @@ func (x *keyIndex) load(tx *store.Tx) error {
 }
 
 func (l *Log) errNoIndex(what string) error {
-	return core.Errorf(core.Invalid,
-		`%s needs a key index, and log %q has none; turn it on with PATCH /v1/logs/%[2]s {"index_keys":true}`,
-		what, l.Name)
+	return core.Errorf(core.Invalid, "%s needs a key index, and log %q has none; turn on index_keys", what, l.Name).
+		Suggest(remedy.IndexKeys{Log: l.Name})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 const (
@@ -159,8 +160,8 @@ func (n *Node) trim(ctx context.Context) {
 func (n *Node) admit() error {
 	if n.peers.full.Load() {
 		return core.Errorf(core.DiskFull,
-			`the disks of most nodes are nearly full (see "tandem cluster"), so the cluster takes no new messages; `+
-				"consume, purge, truncate or delete what is not needed, or enlarge them")
+			"the disks of most nodes are nearly full, so the cluster takes no new messages; "+
+				"consume, purge, truncate or delete what is not needed, or enlarge them").Suggest(remedy.ShowCluster{})
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 // Remove forgets a dead node, so that one of another name can take its place.
@@ -38,14 +39,15 @@ func (v View) checkRemoval(name string, reached uint64) error {
 	})
 	switch named := v.where(func(s Status) bool { return s.Name == name }); {
 	case len(named) == 0:
-		return core.Errorf(core.NotFound, `there is no node %s; see "tandem cluster" for the names`, core.Quote(name))
+		return core.Errorf(core.NotFound, "there is no node %s; check the name", core.Quote(name)).
+			Suggest(remedy.ShowCluster{})
 	case isUp(named[0]):
 		return core.Errorf(core.Conflict, "node %s is up; stop it for good first", name)
 	case v.Leader().Name == "":
 		return core.Errorf(core.Unavailable, "the cluster has no leader; bring a majority of its nodes up first")
 	case len(caughtUp) <= v.Size/2:
 		return core.Errorf(core.Unavailable, "too few nodes have caught up to do without node %s; "+
-			`wait until "tandem cluster" shows a majority with no lag`, name)
+			"wait until a majority has no lag", name).Suggest(remedy.ShowCluster{})
 	}
 	return nil
 }

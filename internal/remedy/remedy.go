@@ -16,6 +16,9 @@ type Bind struct{ Exchange, Binding string }
 // Poll is polling a consumer group, which creates it.
 type Poll struct{ Log, Group string }
 
+// IndexKeys is turning on a log's key index.
+type IndexKeys struct{ Log string }
+
 // ListPrepared is listing the prepared transactions.
 type ListPrepared struct{}
 
@@ -36,6 +39,7 @@ func (Check) Error() string {
 func (Create) isRemedy()       {}
 func (Bind) isRemedy()         {}
 func (Poll) isRemedy()         {}
+func (IndexKeys) isRemedy()    {}
 func (ListPrepared) isRemedy() {}
 func (ShowCluster) isRemedy()  {}
 func (PublishFile) isRemedy()  {}
