@@ -11,8 +11,10 @@ import (
 	"github.com/tandem-mq/tandem/internal/pemfile"
 )
 
-// certificate follows its files, so that a renewal needs no restart.
+// certificate is the server's TLS certificate. It is loaded again when its files change, so that a renewal needs no
+// restart.
 type certificate struct {
+	// files are the certificate and the key.
 	files  [2]string
 	logger *slog.Logger
 
@@ -37,12 +39,13 @@ func (c *certificate) get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if err := c.refresh(); err != nil {
-		c.logger.Warn("the TLS files have changed but cannot be loaded; the certificate from before stays in use", "error", err)
+		c.logger.Warn("the TLS files have changed but cannot be loaded; the certificate from before stays in use",
+			"error", err)
 	}
 	return c.current, nil
 }
 
-// refresh tries once for each change of either file.
+// refresh loads the files if either has changed. A failed load is not tried again until the next change.
 func (c *certificate) refresh() error {
 	var modified [2]time.Time
 	for i, file := range c.files {
@@ -53,6 +56,7 @@ func (c *certificate) refresh() error {
 	if modified == c.modified && c.current != nil {
 		return nil
 	}
+
 	c.modified = modified
 	pair, err := pemfile.KeyPair(c.files[0], c.files[1])
 	if err == nil {

@@ -8,15 +8,16 @@ import (
 	"net"
 	"net/netip"
 	"runtime"
+	"slices"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// DefaultMetricsNames is Config.MetricsNames unless it is set.
+// DefaultMetricsNames is the default of Config.MetricsNames.
 const DefaultMetricsNames = 1000
 
-// Config says where a server lives. Data, HTTP and NATS are required.
+// Config configures a server. Data, HTTP and NATS are required.
 type Config struct {
 	// Data is the data folder.
 	Data string
@@ -28,7 +29,8 @@ type Config struct {
 	Insecure bool
 	// TLSCert and TLSKey are PEM files. With them both ports take only TLS.
 	TLSCert, TLSKey string
-	// AllowOrigins are those whose pages may call, and AllowHosts the further names that a server without a Token answers to.
+	// AllowOrigins are the origins whose web pages may call the server. AllowHosts are the host names, besides
+	// localhost, that a server without a Token answers to.
 	AllowOrigins, AllowHosts []string
 	// Cluster is nil for a server on its own.
 	Cluster *Cluster
@@ -59,7 +61,9 @@ func (c Config) withDefaults() Config {
 func (c Config) check() error {
 	// An empty address would mean every interface, and an empty folder the current one.
 	if c.Data == "" || c.HTTP == "" || c.NATS == "" {
-		return errors.New("--data, --http and --nats must not be empty; give each a value, or leave it out for its default")
+		return errors.New(
+			"--data, --http and --nats must not be empty; " +
+				"give each a value, or leave it out for its default")
 	}
 	if (c.TLSCert == "") != (c.TLSKey == "") {
 		return errors.New("--tls-cert and --tls-key go together; give both or neither")
@@ -71,16 +75,20 @@ func (c Config) check() error {
 		return err
 	}
 	if exposed := c.exposed(); exposed != "" && c.Token == "" && !c.Insecure {
-		return fmt.Errorf("%s is not a loopback address, and whoever reaches it could read and delete everything; give --token, or --insecure if the network is to be trusted", exposed)
+		return fmt.Errorf("%s is not a loopback address, "+
+			"and whoever reaches it could read and delete everything; "+
+			"give --token, or --insecure if the network is to be trusted", exposed)
 	}
 	return nil
 }
 
-// exposed returns an address that other machines may reach, or "". One that is malformed is left for listening to refuse.
+// exposed returns a protocol's address that other machines may reach, or "" if there is none. It ignores a malformed
+// address, which fails later, when it is listened on.
 func (c Config) exposed() string {
-	for _, address := range []string{c.HTTP, c.NATS} {
-		if isExposed(address) {
-			return address
+	// Backward, so that HTTP's address is the one named if NATS's is exposed too.
+	for _, spec := range slices.Backward(c.protocols()) {
+		if isExposed(spec.address) {
+			return spec.address
 		}
 	}
 	return ""
@@ -92,28 +100,35 @@ func isExposed(address string) bool {
 	return err == nil && host != "localhost" && !ip.IsLoopback()
 }
 
+// warn logs the risks of a configuration that check has allowed.
 func (c Config) warn() {
 	const shortestSafeToken = 16
 	c.warnOfSystem(runtime.GOOS)
 	if c.Cluster != nil && isExposed(c.Cluster.Address) && c.TLSCert == "" {
-		c.Logger.Warn("the nodes talk without TLS: all messages, and proof of the cluster's secret, cross the network in the clear", "address", c.Cluster.Address)
+		c.Logger.Warn("the nodes talk without TLS: all messages, and proof of the cluster's secret, "+
+			"cross the network in the clear", "address", c.Cluster.Address)
 	}
+
 	switch exposed := c.exposed(); {
 	case exposed == "":
 	case c.Token == "":
-		c.Logger.Warn("listening beyond loopback with no access control: whoever reaches this address can read and delete everything", "address", exposed)
+		c.Logger.Warn("listening beyond loopback with no access control: "+
+			"whoever reaches this address can read and delete everything", "address", exposed)
 	case len(c.Token) < shortestSafeToken:
 		c.Logger.Warn("the admin's token is short enough to guess; make one with: openssl rand -hex 24")
 	case c.TLSCert == "":
-		c.Logger.Warn("listening beyond loopback without TLS: tokens and messages cross the network in the clear", "address", exposed)
+		c.Logger.Warn("listening beyond loopback without TLS: tokens and messages cross the network in the clear",
+			"address", exposed)
 	}
 }
 
-// warnOfSystem tells of a system on which Badger's files are not durable. On Windows its sync of a mapped file does nothing.
-// No sync of ours can make up for that, since its compactions delete old tables in the background right after writing new ones.
+// warnOfSystem warns on an operating system where Badger's files are not durable. On Windows, Badger's sync of a
+// mapped file does nothing. Tandem cannot make up for that with syncs of its own, since Badger's compactions delete
+// old tables in the background right after writing new ones.
 func (c Config) warnOfSystem(system string) {
 	if system == "windows" {
-		c.Logger.Warn("on Windows the stored state is not synced to disk: a power cut or a crash of the system can lose confirmed writes " +
+		c.Logger.Warn("on Windows the stored state is not synced to disk: " +
+			"a power cut or a crash of the system can lose confirmed writes " +
 			"or damage the data folder; run the server on Linux for data that matters")
 	}
 }

@@ -1,13 +1,15 @@
-// Package server wires a whole Tandem together, and owns the order of its
-// start and shutdown. The serve command runs one; so can a test or another program.
+// Package server puts a whole Tandem together, and owns the order of its start and shutdown. The serve command runs
+// one, and so can a test or another program.
+//
+// A server has three layers. Its protocols (protocol.go) take requests from clients and pass them to the gateway.
+// Behind the gateway stands a backend (backend.go): either a standalone server's own store and engines, or a node of
+// a cluster. Start reading at Server.start, which brings them up.
 package server
 
 import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
-	"io"
 	"net"
 	"slices"
 	"sync"
@@ -20,142 +22,124 @@ import (
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/load"
 	"github.com/tandem-mq/tandem/gateway/monitor"
-	"github.com/tandem-mq/tandem/gateway/natsapi"
+	"github.com/tandem-mq/tandem/gateway/ws"
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // Server is a running Tandem.
 type Server struct {
-	config                   Config
-	httpAddress, natsAddress net.Addr
-	backing                  backing
-	// gateway is what the doors use.
-	gateway  *gateway.Gateway
-	started  time.Time
-	syncs    *monitor.Syncs
-	natsDoor *natsapi.Door
-	memory   *memory.Budget
-	// stops holds what Close does, in the opposite order.
-	stops []func() error
-	close func() error
+	config  Config
+	started time.Time
+	// tls is nil for a server without TLS.
+	tls    *tls.Config
+	syncs  *monitor.Syncs
+	memory *memory.Budget
+
+	// These three are set when the backend opens. gateway is all that a protocol sees of the backend.
+	backend backend
+	gateway *gateway.Gateway
+	nats    *transport.Server
+
+	// protocols and addresses are by each protocol's label. They do not change once Start has returned.
+	protocols map[monitor.Door]protocol
+	addresses map[monitor.Door]net.Addr
+	// webSockets is set by the WebSocket protocol, for the HTTP server to hand connections to.
+	webSockets *ws.Door
+
+	// cleanups are run by Close, from the last to the first.
+	cleanups []func() error
+	close    func() error
 }
 
-// backing is what stands behind the doors: engines of the server's own, or a cluster.
-type backing interface {
-	// connect is called once the NATS door is open, and before any client is let in.
-	connect(*natsapi.Door)
-	// retire comes before anything stops.
-	retire()
-	ready() error
-	hasLeader() bool
-	space() store.Space
-	backup(context.Context, io.Writer) (bytes int64, err error)
-	report(*monitor.Scrape) error
-	tidy() error
-	failed() <-chan struct{}
-}
-
-// Start returns once the server answers at both addresses.
+// Start returns once the server answers at all its addresses. If it fails, it leaves nothing open.
 func Start(config Config) (*Server, error) {
 	config = config.withDefaults()
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	s := &Server{config: config, syncs: monitor.NewSyncs(), started: config.Clock.Wall().UTC()}
-	s.memory = load.NewBudget(&config.Limits)
-	s.close = sync.OnceValue(func() (err error) {
-		for _, stop := range slices.Backward(s.stops) {
-			err = errors.Join(err, stop())
-		}
-		return err
-	})
-	if err := s.start(config); err != nil {
-		_ = s.Close() // the first fault is the one to tell
+
+	s := newServer(config)
+	if err := s.start(config.protocols()); err != nil {
+		_ = s.Close() // the error of the start is the one to report
 		return nil, err
 	}
+	config.warn()
 	return s, nil
 }
 
-// start brings each part up and notes how to stop it. Shutdown thus hands a cluster's leadership
-// over, ends the calls that wait, lets both doors answer what they have accepted, and then closes
-// what stands behind them, where the store finishes what is staged and checkpoints.
-func (s *Server) start(config Config) error {
-	secure, err := config.tlsConfig()
+func newServer(config Config) *Server {
+	s := &Server{
+		config:    config,
+		started:   config.Clock.Wall().UTC(),
+		syncs:     monitor.NewSyncs(),
+		memory:    load.NewBudget(&config.Limits),
+		protocols: map[monitor.Door]protocol{},
+		addresses: map[monitor.Door]net.Addr{},
+	}
+	s.close = sync.OnceValue(func() (err error) {
+		for _, cleanup := range slices.Backward(s.cleanups) {
+			err = errors.Join(err, cleanup())
+		}
+		return err
+	})
+	return s
+}
+
+// start brings each part up and registers how to stop it. Close runs those steps backwards, so a shutdown:
+//
+//  1. hands a cluster's leadership to another node,
+//  2. ends the calls that are waiting, such as long polls,
+//  3. stops each protocol, which answers the requests that it has accepted,
+//  4. closes the backend, whose store syncs what is staged and writes a checkpoint.
+//
+// After a failed start, Close undoes just the steps that were reached.
+func (s *Server) start(specs []protocolSpec) (err error) {
+	s.tls, err = s.config.tlsConfig()
 	if err != nil {
 		return err
 	}
-	// The port comes first, so that a second server fails before it has made a folder.
-	listener, err := net.Listen("tcp", config.HTTP)
-	if err != nil {
-		return fmt.Errorf("cannot listen for HTTP: %w; stop what uses that address, or choose another with --http", err)
-	}
-	s.httpAddress = listener.Addr()
-	s.onCloseDo(func() { _ = listener.Close() })
 
-	open := s.openAlone
-	if config.Cluster != nil {
-		open = s.openMember
+	// The ports come first, so that a second server at the same address fails before it has made a data folder.
+	ports, err := s.openPorts(specs)
+	if err != nil {
+		return err
 	}
-	nats, err := open(secure)
+
+	if s.config.Cluster == nil {
+		err = s.openStandalone()
+	} else {
+		err = s.openClusterNode()
+	}
 	if err != nil {
 		return err
 	}
 
 	serving, interrupt := context.WithCancelCause(context.Background())
-	defer s.onCloseDo(s.backing.retire)
-	defer s.onCloseDo(func() {
+	err = s.startProtocols(serving, specs, ports)
+	// These two are registered even after an error, since a protocol's Stop waits for its calls to end.
+	s.onCloseDo(func() {
 		interrupt(core.Errorf(core.Unavailable, "the server is shutting down; try again once it is back"))
 	})
-	s.natsDoor, err = natsapi.Open(serving, s.gateway, nats, config.Logger)
-	if err != nil {
-		return fmt.Errorf("cannot open the NATS door: %w", err)
-	}
-	s.onClose(s.natsDoor.Close)
-	s.backing.connect(s.natsDoor)
-	s.natsAddress, err = nats.Listen()
-	if err != nil {
-		return fmt.Errorf("cannot listen for NATS: %w; stop what uses that address, or choose another with --nats", err)
-	}
-	s.onClose(s.serveHTTP(serving, listener.(*net.TCPListener), secure))
-	config.warn()
-	return nil
+	s.onCloseDo(s.backend.handOver)
+	return err
 }
 
-func (s *Server) storeOptions() store.Options {
-	config := s.config
-	return store.Options{
-		Dir: config.Data, Clock: config.Clock, Logger: config.Logger, FS: config.FS, OnSync: s.syncs.Observe,
-		MinFreeBytes: int64(config.MinFreeBytes), SegmentBytes: config.SegmentBytes,
-	}
-}
+// onClose has Close run cleanup, before all that was registered earlier.
+func (s *Server) onClose(cleanup func() error) { s.cleanups = append(s.cleanups, cleanup) }
 
-// startNATS leaves room for that many connections of the server's own.
-func (s *Server) startNATS(secure *tls.Config, cluster *transport.Cluster, own int) (*transport.Server, error) {
-	config := s.config
-	nats, err := transport.Start(transport.Options{
-		Address: config.NATS, MaxPayload: natsapi.MaxPayload(config.Limits), MaxConnections: config.Limits.Connections + own,
-		Guarded: config.Token != "", TLS: secure, Logger: config.Logger, Cluster: cluster,
+// onCloseDo is onClose for a cleanup that cannot fail.
+func (s *Server) onCloseDo(cleanup func()) {
+	s.onClose(func() error {
+		cleanup()
+		return nil
 	})
-	if err == nil {
-		s.onCloseDo(nats.Close)
-	}
-	return nats, err
 }
-
-// parts are a gateway's, but for those that come from a store.
-func (s *Server) parts(members gateway.Members) gateway.Parts {
-	return gateway.Parts{Load: load.NewWithin(&s.config.Limits, s.memory), Counters: monitor.NewCounters(), Node: s.describe, Members: members, Logger: s.config.Logger}
-}
-
-func (s *Server) onClose(stop func() error) { s.stops = append(s.stops, stop) }
-
-func (s *Server) onCloseDo(stop func()) { s.onClose(func() error { stop(); return nil }) }
 
 // HTTPURL is where REST and WebSocket clients connect.
-func (s *Server) HTTPURL() string { return s.url("http", "https", s.httpAddress) }
+func (s *Server) HTTPURL() string { return s.url("http", "https", s.addresses[monitor.REST]) }
 
 // NATSURL is where NATS clients connect.
-func (s *Server) NATSURL() string { return s.url("nats", "tls", s.natsAddress) }
+func (s *Server) NATSURL() string { return s.url("nats", "tls", s.addresses[monitor.NATS]) }
 
 func (s *Server) url(scheme, secureScheme string, address net.Addr) string {
 	if s.config.TLSCert != "" {
@@ -164,16 +148,18 @@ func (s *Server) url(scheme, secureScheme string, address net.Addr) string {
 	return scheme + "://" + address.String()
 }
 
-// Operations is the table of all that the server can be asked to do.
+// Operations returns the table of all operations that the server offers.
 func (s *Server) Operations() []*gateway.Operation { return s.gateway.Operations() }
 
-// Cluster is the nodes as this one sees them.
+// Cluster describes the cluster's nodes as this one sees them.
 func (s *Server) Cluster() *api.Cluster { return s.gateway.Members.Describe() }
 
-// Applied is how far a node's store has got in its cluster's journal, or 0.
+// Applied returns the sequence number of the last entry of the cluster's journal that this node has applied. It is 0
+// on a standalone server.
 func (s *Server) Applied() (seq uint64) {
-	if m, ok := s.backing.(*member); ok {
-		_ = m.node.Use(func(_ context.Context, s *store.Store) error { // a closed store has got nowhere
+	if n, ok := s.backend.(*clusterNode); ok {
+		// Use fails only while the store is closed, and 0 is the answer then.
+		_ = n.node.Use(func(_ context.Context, s *store.Store) error {
 			seq = s.Applied().Seq
 			return nil
 		})
@@ -181,14 +167,14 @@ func (s *Server) Applied() (seq uint64) {
 	return seq
 }
 
-// Ready says why the server should not be sent requests yet, if so.
-func (s *Server) Ready() error { return s.backing.ready() }
+// Ready returns nil if the server can take requests, and otherwise the reason why not.
+func (s *Server) Ready() error { return s.backend.ready() }
 
 // Failed is closed when storage has failed, or a node's folder does not belong in its cluster. Close says why.
-func (s *Server) Failed() <-chan struct{} { return s.backing.failed() }
+func (s *Server) Failed() <-chan struct{} { return s.backend.failed() }
 
-// Tidy does now all that the background would get to: it forgets old ids and frees disk space.
-func (s *Server) Tidy() error { return s.backing.tidy() }
+// Tidy runs the background clean-up at once: it forgets expired deduplication ids and frees disk space.
+func (s *Server) Tidy() error { return s.backend.tidy() }
 
 // Close finishes what was accepted and stops the server. It may be called again.
 func (s *Server) Close() error { return s.close() }

@@ -34,7 +34,10 @@ func TestAFailedStartGivesOneLineAndHoldsNothing(t *testing.T) {
 		"no NATS port":       {func(c *server.Config) { c.NATS = "127.0.0.1" }, "HOST:PORT"},
 		"no HTTP address":    {func(c *server.Config) { c.HTTP = "" }, "empty"},
 		"no folder":          {func(c *server.Config) { c.Data = "" }, "empty"},
-		"a limit of 0":       {func(c *server.Config) { c.Limits = core.DefaultLimits(); c.Limits.Headers = 0 }, "--max-headers"},
+		"a limit of 0": {func(c *server.Config) {
+			c.Limits = core.DefaultLimits()
+			c.Limits.Headers = 0
+		}, "--max-headers"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			good := server.Config{Data: t.TempDir(), HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"}

@@ -24,7 +24,12 @@ func issue(t *testing.T, host string, issuer *tls.Certificate, lasts time.Durati
 	if err != nil {
 		t.Fatal(err)
 	}
-	template := &x509.Certificate{Subject: pkix.Name{CommonName: host}, NotAfter: time.Now().Add(lasts), IsCA: true, BasicConstraintsValid: true}
+	template := &x509.Certificate{
+		Subject:               pkix.Name{CommonName: host},
+		NotAfter:              time.Now().Add(lasts),
+		IsCA:                  true,
+		BasicConstraintsValid: true,
+	}
 	if ip := net.ParseIP(host); ip != nil {
 		template.IPAddresses = []net.IP{ip}
 	} else {
@@ -41,15 +46,15 @@ func issue(t *testing.T, host string, issuer *tls.Certificate, lasts time.Durati
 	return &tls.Certificate{Certificate: append([][]byte{raw}, issuer.Certificate...), Leaf: leaf, PrivateKey: key}
 }
 
-// trusting is a node whose --cluster-ca a test rewrites.
-type trusting struct {
+// rig is a node whose --cluster-ca a test rewrites.
+type rig struct {
 	*trust
 	t   *testing.T
 	log strings.Builder
 }
 
-func newTrusting(t *testing.T, authority *tls.Certificate) *trusting {
-	n := &trusting{t: t, trust: &trust{file: filepath.Join(t.TempDir(), "ca.pem")}}
+func newRig(t *testing.T, authority *tls.Certificate) *rig {
+	n := &rig{t: t, trust: &trust{file: filepath.Join(t.TempDir(), "ca.pem")}}
 	n.renew(authority)
 	cluster := &Cluster{CA: n.file, Peers: []string{"n1:6222", "10.0.0.2:6222"}}
 	var err error
@@ -60,14 +65,18 @@ func newTrusting(t *testing.T, authority *tls.Certificate) *trusting {
 	return n
 }
 
-func (n *trusting) renew(authority *tls.Certificate) {
-	if err := os.WriteFile(n.file, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Leaf.Raw}), 0o600); err != nil {
+func (n *rig) renew(authority *tls.Certificate) {
+	if err := os.WriteFile(
+		n.file,
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Leaf.Raw}),
+		0o600,
+	); err != nil {
 		n.t.Fatal(err)
 	}
 }
 
 // dial shakes hands with a peer on loopback that shows a certificate, as if that were at host.
-func (n *trusting) dial(host string, shown *tls.Certificate) error {
+func (n *rig) dial(host string, shown *tls.Certificate) error {
 	config := n.routeConfig(&tls.Config{Certificates: []tls.Certificate{*shown}})
 	peer, err := tls.Listen("tcp", "127.0.0.1:0", config)
 	if err != nil {
@@ -91,7 +100,7 @@ func (n *trusting) dial(host string, shown *tls.Certificate) error {
 
 func TestAPeerMustShowAGoodCertificateForItsHost(t *testing.T) {
 	authority := issue(t, "authority", nil, time.Hour)
-	n := newTrusting(t, authority)
+	n := newRig(t, authority)
 	for name, test := range map[string]struct {
 		host  string
 		shown *tls.Certificate
@@ -114,12 +123,15 @@ func TestAPeerMustShowAGoodCertificateForItsHost(t *testing.T) {
 }
 
 func TestARenewedAuthorityIsTrustedBesideThoseBefore(t *testing.T) {
-	first, second, third := issue(t, "ca", nil, time.Hour), issue(t, "ca", nil, time.Hour), issue(t, "ca", nil, time.Hour)
-	n := newTrusting(t, first)
+	first := issue(t, "ca", nil, time.Hour)
+	second := issue(t, "ca", nil, time.Hour)
+	third := issue(t, "ca", nil, time.Hour)
+	n := newRig(t, first)
 	// No peer is dialled while the second is in the file.
 	n.renew(second)
 	stop := n.watch(time.Millisecond)
-	for deadline, seen := time.Now().Add(time.Minute), false; !seen && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for seen := false; !seen && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		n.mu.Lock()
 		_, err := second.Leaf.Verify(x509.VerifyOptions{Roots: n.roots})
 		n.mu.Unlock()
@@ -136,7 +148,11 @@ func TestARenewedAuthorityIsTrustedBesideThoseBefore(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range 2 {
-		if err := n.dial("n1", issue(t, "n1", third, time.Hour)); err != nil || strings.Count(n.log.String(), "it is empty") != 1 {
+		if err := n.dial(
+			"n1",
+			issue(t, "n1", third, time.Hour),
+		); err != nil ||
+			strings.Count(n.log.String(), "it is empty") != 1 {
 			t.Errorf("with half a renewal: %v; the log says %s", err, &n.log)
 		}
 	}

@@ -15,14 +15,16 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// errRefused ends a connection at a line that is not valid. If the NATS server has been given the line, it answers with its own error.
+// errRefused ends a connection at a protocol line that is not valid. If the NATS server has been given the line, it
+// sends the client its own error.
 var errRefused = errors.New("a line of the NATS protocol is not valid")
 
-// Receiver hears of what one client publishes, in the order sent and on one goroutine. While it blocks, nothing is read from the client.
+// Receiver is told of all that one client publishes, in the order sent and on one goroutine. While it blocks, nothing
+// is read from the client.
 type Receiver interface {
-	// Request takes a message under the link's prefix, unless it reports that it takes none any more.
+	// Request is given each message under the link's prefix. It returns false if it no longer takes any.
 	Request(Message) bool
-	// Plain comes before the NATS server is given any other message. The subject is valid only during the call.
+	// Plain is called before any other message goes to the NATS server. subject is valid only during the call.
 	Plain(subject []byte, size int)
 }
 
@@ -36,7 +38,7 @@ type Client struct {
 	local *Account
 	// admitted is the link of the account that the client has been let into.
 	admitted atomic.Pointer[Link]
-	// unsubscribes counts those that the NATS server has acted on, and the end of the connection.
+	// unsubscribes grows whenever a subscription may have ended. That makes known, which subscribesTo caches, stale.
 	unsubscribes atomic.Int64
 	known        atomic.Pointer[knownSubscription]
 
@@ -48,39 +50,48 @@ type Client struct {
 	// verbose is set if the client wants the NATS server to confirm each line.
 	verbose      bool
 	hasConnected bool
-	// overhears is set once the client has subscribed to some of the link's requests.
-	overhears bool
+	// observesRequests is set once the client has subscribed to a subject that may match requests.
+	observesRequests bool
 	// unsampled is the bytes of small plain messages since one last waited for room.
 	unsampled int
 
-	// answering admits one answer at a time, and guards unchecked: the bytes of answers since the client was last seen to keep up.
+	// answering is held from BeginAnswer to End. It guards unchecked, which is the bytes of the answers since the
+	// client was last seen to keep up.
 	answering sync.Mutex
 	unchecked int
 }
 
+// serve connects a client to the NATS server, and returns when the connection has ended.
 func (s *Server) serve(conn net.Conn, local *Account) {
 	pipe, err := s.nats.InProcessConn()
 	if err != nil {
 		_ = conn.Close() // the server is stopping
 		return
 	}
-	// The first settle tells whether the NATS server has taken the connection.
-	c := &Client{server: s, address: conn.RemoteAddr().String(), writer: wireWriter{pipe: pipe, unsettled: true}, verbose: true}
-	c.outbox = outbox{buffers: &s.buffers, conn: conn, tcp: conn, pipe: pipe, client: c, source: wireReader{source: pipe, fromServer: true}}
-	c.local, c.outbox.emptied = local, make(chan struct{}, 1)
-	if err := c.greet(); err != nil {
+
+	c := &Client{server: s, address: conn.RemoteAddr().String(), local: local, verbose: true}
+	// The writer starts as unsettled, so that its first settle tells whether the NATS server has taken the connection.
+	c.writer = wireWriter{pipe: pipe, unsettled: true}
+	c.outbox = outbox{
+		buffers: &s.buffers, client: c, conn: conn, tcp: conn, pipe: pipe,
+		source: wireReader{source: pipe, fromServer: true}, emptied: make(chan struct{}, 1),
+	}
+	if err := c.handshake(); err != nil {
 		_ = errors.Join(conn.Close(), pipe.Close()) // nobody is left to tell
 		return
 	}
+
 	s.listener.add(c)
 	defer s.listener.remove(c)
 	var sending sync.WaitGroup
 	sending.Go(c.outbox.run)
-	c.reader.source, c.reader.beforeRead = c.outbox.conn, c.flush
+	c.reader.source = c.outbox.conn
+	c.reader.beforeRead = c.flush
 	c.read()
+
 	// A client that has closed only its own half still gets the answers to what it sent.
 	_ = c.writer.settle()
-	if s.nats.DisconnectClientByID(c.id) != nil {
+	if err := s.nats.DisconnectClientByID(c.id); err != nil {
 		_ = pipe.SetReadDeadline(time.Now().Add(writeTimeout)) // the server is closing it already
 	}
 	c.unsubscribes.Add(1)
@@ -89,13 +100,15 @@ func (s *Server) serve(conn net.Conn, local *Account) {
 	c.Watch(nil)
 }
 
-// greet passes on the server's INFO, and secures the connection.
-func (c *Client) greet() error {
-	conn, secure := c.outbox.tcp, c.server.listener.tls
+// handshake passes on the server's INFO, and then starts TLS if that is required.
+func (c *Client) handshake() error {
+	conn := c.outbox.tcp
+	secure := c.server.listener.tls
 	deadline := time.Now().Add(connectTimeout)
 	if err := errors.Join(conn.SetDeadline(deadline), c.outbox.pipe.SetReadDeadline(deadline)); err != nil {
 		return err
 	}
+
 	info, err := readInfo(&c.outbox.source)
 	if err != nil {
 		return err
@@ -104,6 +117,7 @@ func (c *Client) greet() error {
 	if _, err := conn.Write(c.infoLine(info)); err != nil {
 		return err
 	}
+
 	if secure != nil && c.local == nil {
 		// A connection past the limit is not kept for a handshake.
 		if err := c.writer.settle(); err != nil {
@@ -119,13 +133,15 @@ func (c *Client) greet() error {
 	return errors.Join(conn.SetDeadline(time.Time{}), c.outbox.pipe.SetReadDeadline(time.Time{}))
 }
 
-// infoLine is the server's INFO as it would be at this port.
+// infoLine rewrites the NATS server's INFO, which describes a pipe, to describe the port that the client connected
+// to.
 func (c *Client) infoLine(info *server.Info) []byte {
 	if c.local == nil {
 		port := c.server.listener.port.Addr().(*net.TCPAddr)
 		info.Host, info.Port = port.IP.String(), port.Port
 		info.ClientIP, _, _ = net.SplitHostPort(c.address)
-		info.TLSRequired, info.TLSAvailable = c.server.listener.tls != nil, false
+		info.TLSRequired = c.server.listener.tls != nil
+		info.TLSAvailable = false
 	}
 	text, _ := json.Marshal(info) // it was read from JSON
 	return slices.Concat([]byte(infoVerb), text, lineEnd)
@@ -168,7 +184,7 @@ func (c *Client) read() {
 
 func (c *Client) connect(line []byte) error {
 	options := struct{ Verbose bool }{c.verbose}
-	_ = json.Unmarshal(line[len("CONNECT"):], &options) // the server judges it
+	_ = json.Unmarshal(line[len("CONNECT"):], &options) // the NATS server refuses what is malformed
 	c.verbose = options.Verbose
 	c.writer.write(line)
 	if err := c.writer.settle(); err != nil {
@@ -180,14 +196,17 @@ func (c *Client) connect(line []byte) error {
 	return nil
 }
 
+// attach sends the client's requests to a new Receiver of that link from here on. link may be nil.
 func (c *Client) attach(link *Link) {
 	if link == c.link {
 		return
 	}
-	if c.overhears {
-		c.link.overhearers.Add(-1)
+	if c.observesRequests {
+		c.link.requestObservers.Add(-1)
 	}
-	c.link, c.receiver, c.overhears = link, nil, false
+	c.link = link
+	c.receiver = nil
+	c.observesRequests = false
 	if link != nil {
 		c.receiver = link.options.Accept(c)
 	}
@@ -195,17 +214,20 @@ func (c *Client) attach(link *Link) {
 
 func (c *Client) subscribe(line []byte) {
 	words := splitWords(nil, line[len("SUB"):])
-	if c.link != nil && !c.overhears && len(words) > 0 && server.SubjectsCollide(string(words[0]), c.link.options.Prefix+">") {
-		c.overhears = true
-		c.link.overhearers.Add(1)
+	mayStartObserving := c.link != nil && !c.observesRequests && len(words) > 0
+	if mayStartObserving && server.SubjectsCollide(string(words[0]), c.link.options.Prefix+">") {
+		c.observesRequests = true
+		c.link.requestObservers.Add(1)
 	}
 	c.writer.write(line)
 	c.server.subscriptions.add(line)
 }
 
+// publish handles a PUB or HPUB line, and the message that follows it.
 func (c *Client) publish(line []byte, hasHeader bool) error {
 	head, ok := parseHead(line, hasHeader, false)
-	if !ok || hasStrayReturn(line) || head.size > c.server.listener.maxPayload || !c.hasConnected && c.server.listener.asksToken {
+	lacksToken := !c.hasConnected && c.server.listener.requiresToken
+	if !ok || hasStrayReturn(line) || head.size > c.server.listener.maxPayload || lacksToken {
 		c.writer.write(line)
 		return errRefused
 	}
@@ -214,10 +236,12 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 		c.admitted.Store(c.server.listener.linkOf(c.local))
 		c.attach(c.admitted.Load())
 	}
+
 	isRequest := c.link != nil && bytes.HasPrefix(head.subject, c.link.prefix)
 	if c.link != nil && !isRequest {
 		c.receiver.Plain(head.subject, head.size)
 	}
+
 	release := func() {}
 	if head.size > smallMessage && head.size > len(c.reader.unread) {
 		if err := c.writer.flush(); err != nil {
@@ -229,10 +253,11 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 		defer release()
 		return c.passPlain(line, head)
 	}
+
 	message, err := c.reader.message(head)
 	release()
 	if errors.Is(err, errWrongLength) {
-		c.writer.write(lineEnd) // the server answers an empty line as it would that message
+		c.writer.write(lineEnd) // this makes the NATS server send the error that it would for that message
 	}
 	if err != nil {
 		return err
@@ -240,15 +265,19 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 	return c.request(message)
 }
 
-// passPlain gives the NATS server a message. A large one, and one for each stretch of small ones, waits for room for its copies.
+// passPlain gives the NATS server a message that is not a request. A large one first waits for room for its
+// subscribers' copies. Small ones are added up, and one waits for each chunkBytes of them.
 func (c *Client) passPlain(line []byte, head messageHead) error {
 	c.unsampled += head.size + len(line)
 	if c.link == nil || head.size <= smallMessage && c.unsampled < chunkBytes {
 		return c.pass(line, head.size+len(crlf))
 	}
-	subject, size := string(head.subject), c.unsampled
+
+	subject := string(head.subject)
+	size := c.unsampled
 	c.unsampled = 0
-	// The server delivers at the last byte. Only that waits, so that a slow sender keeps no room from others.
+	// The server delivers a message when it has the last byte. Only that byte waits for room, so that a slow sender
+	// does not hold room that others need.
 	if err := c.pass(line, head.size+len(crlf)-1); err != nil {
 		return err
 	}
@@ -278,9 +307,10 @@ func (c *Client) pass(line []byte, size int) error {
 	return c.writer.err
 }
 
-// request hands a message to the receiver. The NATS server gets it too only if that has an effect that a client can see.
+// request hands a message to the receiver. The NATS server gets it too, but only if a client could tell the
+// difference: this one wants each line confirmed, or one has subscribed to requests.
 func (c *Client) request(message Message) error {
-	isPassed := c.verbose || c.link.overhearers.Load() > 0
+	isPassed := c.verbose || c.link.requestObservers.Load() > 0
 	if isPassed {
 		c.writer.writeMessage(&message)
 	}
@@ -288,13 +318,15 @@ func (c *Client) request(message Message) error {
 	if err := c.writer.settle(); err != nil {
 		return err
 	}
-	if !c.receiver.Request(message) && !isPassed {
+	taken := c.receiver.Request(message)
+	if !taken && !isPassed {
 		c.writer.writeMessage(&message) // the server then says that there are no responders
 	}
 	return nil
 }
 
-// flush slows a fast publisher down when subscribers are about to be cut off, as the NATS server would.
+// flush passes on what has been written, before each read from the client. It slows a fast publisher down when
+// subscribers are about to be cut off, as the NATS server would.
 func (c *Client) flush() error {
 	if c.reader.streaming && c.writer.unsettled {
 		c.server.buffers.traffic.Add(chunkBytes)
@@ -303,10 +335,11 @@ func (c *Client) flush() error {
 	return c.writer.flush()
 }
 
-// Settle returns once the NATS server has delivered all that the client published before. Only its Receiver's methods may call it.
+// Settle returns once the NATS server has delivered all that the client has published so far. Only the methods of its
+// Receiver may call it.
 func (c *Client) Settle() { _ = c.writer.settle() } // the reading ends at the same error
 
-// Watcher hears of the writes to a client, and of the connection's end.
+// Watcher is told of each write to a client, and of the connection's end.
 type Watcher interface {
 	BeginWrite()
 	EndWrite()
@@ -315,7 +348,8 @@ type Watcher interface {
 
 // Watch closes the client's watcher, if it has one, and sets the next. Only its Receiver's methods may call it.
 func (c *Client) Watch(next Watcher) {
-	if last := c.outbox.watcher.Swap(&next); last != nil && *last != nil {
+	last := c.outbox.watcher.Swap(&next)
+	if last != nil && *last != nil {
 		(*last).Close()
 	}
 }
@@ -326,7 +360,8 @@ func (c *Client) CutOffStalled() { c.cutOff("it is a slow consumer, and others w
 // cutOff ends the connection at once, and drops what is pending for it.
 func (c *Client) cutOff(why string) {
 	pending := c.outbox.pending.Load()
-	if c.outbox.discard() {
+	isFirst := c.outbox.discard()
+	if isFirst {
 		c.server.log.logger.Warn("a NATS client was cut off: "+why, "client", c.address, "pending_bytes", pending)
 	}
 }

@@ -16,7 +16,7 @@ import (
 
 const (
 	clusterName = "tandem"
-	// journalAccount carries the journal and all talk between nodes. No token leads into it.
+	// journalAccount carries the journal and all other traffic between nodes. No client's token gives access to it.
 	journalAccount = "journal"
 	// A route that is silent for routePings pings is dialled afresh.
 	routePingInterval = 2 * time.Second
@@ -25,35 +25,44 @@ const (
 
 // Cluster makes the server one of several.
 type Cluster struct {
+	// Node is this node's name.
 	Node string
 	// Address is where peers' routes come in, and Advertise, if set, how they reach it.
 	Address, Advertise string
-	Peers              []string
-	Secret             string
+	// Peers are the addresses of the nodes, and Secret is what they all share.
+	Peers  []string
+	Secret string
 	// Dir is where JetStream makes its folder.
 	Dir string
 	// TLS, if set, serves both ends of a route.
 	TLS *tls.Config
 }
 
+// configure adds the routes and JetStream to the NATS server's options.
 func (c *Cluster) configure(config *server.Options) error {
-	if err := config.ProcessConfigString(fmt.Sprintf("accounts { %s { jetstream: enabled } }", journalAccount)); err != nil {
+	accounts := fmt.Sprintf("accounts { %s { jetstream: enabled } }", journalAccount)
+	if err := config.ProcessConfigString(accounts); err != nil {
 		return err
 	}
 	host, port, err := splitAddress("--cluster", c.Address)
 	if err != nil {
 		return err
 	}
-	// What crosses the network is not the secret itself, and fits a URL whatever that holds.
+
+	// The password is derived from the secret, so that the secret itself never crosses the network, and so that the
+	// password fits in a URL.
 	mac := hmac.New(sha256.New, []byte(c.Secret))
 	mac.Write([]byte("route"))
 	password := hex.EncodeToString(mac.Sum(nil))
-	// A door serves only its own node's clients, and a node reads only its own copy of the journal.
+
+	// These subjects do not cross routes. A node serves only its own clients' requests, and reads only its own copy
+	// of the journal.
 	local := &server.SubjectPermission{Deny: []string{"tandem.>", "$JS.API.DIRECT.GET.>"}}
 	config.Cluster = server.ClusterOpts{
 		Name: clusterName, Host: host, Port: port, Advertise: c.Advertise, NoAdvertise: true,
 		Username: clusterName, Password: password, AuthTimeout: connectTimeout.Seconds(),
-		TLSConfig: c.TLS, TLSTimeout: connectTimeout.Seconds(), Permissions: &server.RoutePermissions{Import: local, Export: local},
+		TLSConfig: c.TLS, TLSTimeout: connectTimeout.Seconds(),
+		Permissions: &server.RoutePermissions{Import: local, Export: local},
 		// One connection for all accounts, so that an answer never overtakes a subscription made before it.
 		PoolSize: 1, PingInterval: routePingInterval, MaxPingsOut: routePings,
 		Compression: server.CompressionOpts{Mode: server.CompressionOff},
@@ -62,15 +71,23 @@ func (c *Cluster) configure(config *server.Options) error {
 		if _, _, err := splitAddress("--peers", peer); err != nil {
 			return err
 		}
-		config.Routes = append(config.Routes, &url.URL{Scheme: "nats-route", User: url.UserPassword(clusterName, password), Host: peer})
+		route := &url.URL{Scheme: "nats-route", User: url.UserPassword(clusterName, password), Host: peer}
+		config.Routes = append(config.Routes, route)
 	}
-	config.ServerName, config.DontListen = c.Node, false
-	config.JetStream, config.StoreDir, config.SyncAlways = true, c.Dir, true
-	config.JetStreamMaxStore, config.JetStreamMaxMemory, config.DisableJetStreamBanner = journalStoreBytes, journalMemoryBytes, true
+
+	config.ServerName = c.Node
+	config.DontListen = false
+	config.JetStream = true
+	config.StoreDir = c.Dir
+	config.SyncAlways = true
+	config.JetStreamMaxStore = journalStoreBytes
+	config.JetStreamMaxMemory = journalMemoryBytes
+	config.DisableJetStreamBanner = true
 	return nil
 }
 
-// registerSlots comes before any route does: a peer's subscription in an account that is not known yet would be dropped.
+// registerSlots makes the account of every token that there may be. That must happen before any route connects, since
+// the NATS server drops a peer's subscription in an account that it does not know yet.
 func registerSlots(inner *server.Server) {
 	for slot := 1; slot <= core.TokenSlots; slot++ {
 		inner.LookupOrRegisterAccount(accountName(slot))

@@ -1,10 +1,12 @@
 package transport
 
-// The NATS server copies a message for all its subscribers at once, so one message can be more than the outboxes may hold.
-// Three things keep that bounded without cutting off clients that read:
+// The NATS server copies a message for all its subscribers at once, so one message can be more than the outboxes may
+// hold. Three things keep that bounded without cutting off clients that do read:
 //
-//   - A publisher waits for room before its message is passed on, and keeps the room until the outboxes have taken the copies.
-//   - Past the limit an outbox takes more only as its client reads. The rest stays in the NATS server, and is not copied again.
+//   - A publisher waits for room before its message is passed on, and keeps the room until the outboxes have taken
+//     the copies.
+//   - Past the limit, an outbox takes more only as its client reads. The rest stays in the NATS server, and is not
+//     copied again.
 //   - Meanwhile the waiting outboxes and publishers cut off the clients that have stalled or stay far behind.
 
 import (
@@ -20,25 +22,26 @@ import (
 )
 
 const (
-	// wideFanOut is the size of all copies together from which a message reserves room. Less is not worth a round trip to the server.
+	// wideFanOut is the size of all copies together from which a message reserves room. Less is not worth a round
+	// trip to the NATS server.
 	wideFanOut = 1 << 20
-	// reviewInterval is how often the clients are looked at while something waits for room.
-	reviewInterval = 25 * time.Millisecond
+	// lagCheckInterval is how often the clients are checked for lag while something waits for room.
+	lagCheckInterval = 25 * time.Millisecond
 )
 
-// review is what is remembered between two looks at the clients.
-type review struct {
+// lagCheck is what cutOffLagging remembers from one run to the next.
+type lagCheck struct {
 	mu   sync.Mutex
 	last time.Time
-	// least is the smallest backlog that each client has had in the NATS server, since it has had one.
+	// least is the smallest backlog that each client has had in the NATS server, since it last had none.
 	least map[*Client]int64
 }
 
-// fanOut sends that many bytes to a subject once there is room. The message may be a sample that stands for several small ones.
-// settle must return only when the NATS server has acted on what send wrote.
+// fanOut calls send once there is room for a copy of size bytes for each subscriber of a subject. size may stand for
+// several small messages together. settle must return only when the NATS server has acted on what send wrote.
 func (a *Account) fanOut(ctx context.Context, subject string, size int, send, settle func() error) error {
 	b := &a.server.buffers
-	// This counts all members of a queue group, and may stop at a wildcard. It is corrected below.
+	// Interest counts all members of a queue group, and may stop at a wildcard. The estimate is corrected below.
 	estimate := int64(size) * int64(a.inner.Interest(subject))
 	if estimate < wideFanOut {
 		if estimate > 0 && b.pending.Load() >= b.limit/4*3 {
@@ -46,8 +49,10 @@ func (a *Account) fanOut(ctx context.Context, subject string, size int, send, se
 		}
 		return send()
 	}
+
 	b.reserveForPublisher(ctx, b.limit/2, estimate)
-	sentBefore, takenBefore := a.sentToClients(), b.taken.Load()
+	sentBefore := a.sentToClients()
+	takenBefore := b.taken.Load()
 	err := cmp.Or(send(), settle())
 	// One copy may be for the link, which has no outbox.
 	copies := a.sentToClients() - sentBefore - int64(size)
@@ -55,6 +60,7 @@ func (a *Account) fanOut(ctx context.Context, subject string, size int, send, se
 		b.reserved.Add(-estimate)
 		return err
 	}
+
 	b.reserved.Add(copies - estimate)
 	go func() {
 		defer b.reserved.Add(-copies)
@@ -63,9 +69,11 @@ func (a *Account) fanOut(ctx context.Context, subject string, size int, send, se
 	return err
 }
 
-// sentToClients is the bytes of all messages that the NATS server has queued for the account's connections to this node.
+// sentToClients returns the bytes of all messages that the NATS server has ever queued for the account's connections
+// to this node.
 func (a *Account) sentToClients() int64 {
-	listed, err := a.server.nats.AccountStatz(&server.AccountStatzOptions{Accounts: []string{a.inner.Name}, IncludeUnused: true})
+	options := &server.AccountStatzOptions{Accounts: []string{a.inner.Name}, IncludeUnused: true}
+	listed, err := a.server.nats.AccountStatz(options)
 	if err != nil || len(listed.Accounts) == 0 {
 		return 0
 	}
@@ -73,12 +81,13 @@ func (a *Account) sentToClients() int64 {
 	return sent.Bytes - sent.Routes.Bytes
 }
 
-// reserveForPublisher takes turns with large answers, so that neither keeps the other waiting for good.
-func (b *buffers) reserveForPublisher(ctx context.Context, mark, size int64) {
-	b.reserve(ctx, b.answers, mark, size, b.cutOffLagging)
+// reserveForPublisher waits in the same queue as large answers, so that neither can starve the other.
+func (b *buffers) reserveForPublisher(ctx context.Context, threshold, size int64) {
+	b.reserve(ctx, b.answers, threshold, size, b.cutOffLagging)
 }
 
-// awaitTaken returns when the outboxes have taken that many bytes in all, or the rest will not come because its clients have gone.
+// awaitTaken returns when the outboxes have read total bytes since the start, or when the rest will not come because
+// its clients have gone.
 func (b *buffers) awaitTaken(total int64) {
 	ctx, cancel := context.WithTimeout(context.Background(), writeTimeout)
 	defer cancel()
@@ -87,7 +96,7 @@ func (b *buffers) awaitTaken(total int64) {
 		if b.taken.Load() >= total {
 			return true
 		}
-		if time.Since(asked) < reviewInterval {
+		if time.Since(asked) < lagCheckInterval {
 			return false
 		}
 		var held int64
@@ -99,7 +108,8 @@ func (b *buffers) awaitTaken(total int64) {
 	})
 }
 
-// serverBacklogs is what the NATS server holds for each client. It counts a batch whole until the outbox has taken the last of it.
+// serverBacklogs returns the bytes that the NATS server holds for each client, leaving out small amounts. The server
+// counts a batch in full until the outbox has taken the last of it.
 func (b *buffers) serverBacklogs() map[*Client]int64 {
 	clients := b.listener.all()
 	if len(clients) == 0 {
@@ -107,8 +117,9 @@ func (b *buffers) serverBacklogs() map[*Client]int64 {
 	}
 	listed, err := clients[0].server.nats.Connz(&server.ConnzOptions{Limit: math.MaxInt32})
 	if err != nil {
-		return nil // only an order to sort by can be refused
+		return nil // it fails only on an invalid sort option
 	}
+
 	byID := map[uint64]int64{}
 	for _, conn := range listed.Conns {
 		byID[conn.Cid] = int64(conn.Pending)
@@ -122,14 +133,15 @@ func (b *buffers) serverBacklogs() map[*Client]int64 {
 	return backlogs
 }
 
-// cutOffLagging is for those who wait for room to call as often as they like.
+// cutOffLagging cuts off the clients that have stalled or are far behind. Those who wait for room may call it as
+// often as they like, since it runs at most once in lagCheckInterval.
 func (b *buffers) cutOffLagging() {
-	r := &b.review
+	r := &b.lagCheck
 	if !r.mu.TryLock() {
 		return
 	}
 	defer r.mu.Unlock()
-	if time.Since(r.last) < reviewInterval {
+	if time.Since(r.last) < lagCheckInterval {
 		return
 	}
 	if time.Since(r.last) > stalledAfter {
@@ -146,17 +158,20 @@ func (b *buffers) cutOffLagging() {
 }
 
 // cutOffFlooded bounds what piles up in the NATS server from senders that cannot be held back, such as another node.
-// It goes by growth, since a client's first backlog may be a single message.
+// It goes by how much a backlog has grown, since a client's first backlog may be a single large message.
 func (b *buffers) cutOffFlooded() {
-	least, growth := b.serverBacklogs(), map[*Client]int64{}
+	least := b.serverBacklogs()
+	growth := map[*Client]int64{}
 	excess := -b.limit - b.reserved.Load()
 	for c, backlog := range least {
-		if before, isKnown := b.review.least[c]; isKnown && before < backlog {
-			least[c], growth[c] = before, backlog-before
+		if before, isKnown := b.lagCheck.least[c]; isKnown && before < backlog {
+			least[c] = before
+			growth[c] = backlog - before
 			excess += growth[c]
 		}
 	}
-	b.review.least = least
+	b.lagCheck.least = least
+
 	mostFirst := func(x, y *Client) int { return cmp.Compare(growth[y], growth[x]) }
 	for _, c := range slices.SortedFunc(maps.Keys(growth), mostFirst) {
 		if excess <= 0 {
@@ -167,13 +182,19 @@ func (b *buffers) cutOffFlooded() {
 	}
 }
 
-// Broadcast is Publish for a message that may have many subscribers. It waits for room for their copies, until the context ends.
+// Broadcast is Publish for a message that may have many subscribers. It waits for room for their copies, until the
+// context ends.
 func (l *Link) Broadcast(ctx context.Context, message *Message) error {
 	l.account.server.AwaitSubscribers(ctx, message.Size())
-	if message.Size() <= smallMessage && l.unsampled.Add(int64(message.Size())) < chunkBytes {
-		return l.Publish(message)
+	if message.Size() <= smallMessage {
+		unsampled := l.unsampled.Add(int64(message.Size()))
+		if unsampled < chunkBytes {
+			return l.Publish(message)
+		}
 	}
-	size := max(message.Size(), int(l.unsampled.Swap(0)))
+
+	unsampled := l.unsampled.Swap(0)
+	size := max(message.Size(), int(unsampled))
 	settle := func() error {
 		l.mu.Lock()
 		defer l.mu.Unlock()

@@ -14,7 +14,7 @@ import (
 
 // readers subscribes that many clients, which each take that many bytes after a short delay, as over a network.
 // The result waits for them.
-func (p *port) readers(subject string, count int, bytes int64) (wait func()) {
+func (p *rig) readers(subject string, count int, bytes int64) (wait func()) {
 	var reading sync.WaitGroup
 	for range count {
 		reader := p.subscriber(subject)
@@ -31,7 +31,7 @@ func (p *port) readers(subject string, count int, bytes int64) (wait func()) {
 }
 
 // shrinkSockets keeps the kernel from taking most of what is pending.
-func (p *port) shrinkSockets() {
+func (p *rig) shrinkSockets() {
 	for _, c := range p.server.listener.all() {
 		p.must(c.outbox.tcp.(*net.TCPConn).SetWriteBuffer(128 << 10))
 	}
@@ -50,11 +50,11 @@ func TestSubscribersThatReadOutlastMoreThanTheBuffersHold(t *testing.T) {
 		"behind wildcards": {"*", 1, 1 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := openPort(t)
+			p := newRig(t)
 			defer p.readers(load.subject, 1, bytes)()
 			defer p.readers("news", subscribers, bytes)()
 			for range load.publishers {
-				conn := p.stock()
+				conn := p.connect()
 				go func() {
 					for range bytes / load.size / load.publishers {
 						_ = conn.Publish("news", make([]byte, load.size)) // the subscribers miss it
@@ -67,7 +67,7 @@ func TestSubscribersThatReadOutlastMoreThanTheBuffersHold(t *testing.T) {
 
 func TestSubscribersThatReadOutlastLargeBroadcasts(t *testing.T) {
 	const count, size = 3, 1 << 20
-	p := openPort(t)
+	p := newRig(t)
 	defer p.readers("out", 20, count*size)()
 	for range count {
 		p.must(p.link.Broadcast(t.Context(), &Message{Subject: "out", Data: make([]byte, size)}))
@@ -76,11 +76,13 @@ func TestSubscribersThatReadOutlastLargeBroadcasts(t *testing.T) {
 
 func TestStalledSubscribersHoldAPublisherBackUntilTheyAreCutOff(t *testing.T) {
 	const stalled, count, size = 12, 20, 1 << 20
-	p := openPort(t)
+	p := newRig(t)
 	for range stalled {
 		p.subscriber("news")
 	}
-	wait, conn, b := p.readers("news", 1, count*size), p.stock(), &p.server.buffers
+	wait := p.readers("news", 1, count*size)
+	conn := p.connect()
+	b := &p.server.buffers
 	go func() {
 		for range count {
 			_ = conn.Publish("news", make([]byte, size)) // the subscriber misses it
@@ -102,7 +104,7 @@ func TestStalledSubscribersHoldAPublisherBackUntilTheyAreCutOff(t *testing.T) {
 
 // The link's Publish waits for nothing, like a message from another node.
 func TestWhatCannotBeHeldBackIsBoundedToo(t *testing.T) {
-	p := openPort(t)
+	p := newRig(t)
 	wait := p.readers("once", 12, 3<<20)
 	p.must(p.link.Publish(&Message{Subject: "once", Data: make([]byte, 3<<20)}))
 	wait()
@@ -113,9 +115,9 @@ func TestWhatCannotBeHeldBackIsBoundedToo(t *testing.T) {
 	p.must(p.link.Publish(&Message{Subject: "flood", Data: make([]byte, 4<<20)}))
 	b := &p.server.buffers
 	p.await("the backlogs are known", func() bool {
-		b.review.mu.Lock()
-		defer b.review.mu.Unlock()
-		return len(b.review.least) > 2 || p.hasLogged("cut off")
+		b.lagCheck.mu.Lock()
+		defer b.lagCheck.mu.Unlock()
+		return len(b.lagCheck.least) > 2 || p.hasLogged("cut off")
 	})
 	p.must(p.link.Publish(&Message{Subject: "flood", Data: make([]byte, 4<<20)}))
 	p.await("they are cut off before they count as stalled", func() bool { return p.hasLogged("ever further behind") })
@@ -123,7 +125,7 @@ func TestWhatCannotBeHeldBackIsBoundedToo(t *testing.T) {
 
 func TestAnAccountConnectionNeedsNoTLSAndMayComeBeforeTheLink(t *testing.T) {
 	t.Parallel()
-	p := &port{T: t, requests: make(chan request, 1)}
+	p := &rig{T: t, requests: make(chan request, 1)}
 	s, err := Start(Options{
 		Address: "127.0.0.1:0", MaxPayload: 1 << 10, MaxConnections: 10, Guarded: true, TLS: &tls.Config{},
 		Logger: slog.New(slog.DiscardHandler),
@@ -134,23 +136,25 @@ func TestAnAccountConnectionNeedsNoTLSAndMayComeBeforeTheLink(t *testing.T) {
 	conn, err := account.Connect(nats.NoReconnect())
 	p.must(err)
 	defer conn.Close()
-	link, err := account.OpenLink(LinkOptions{Prefix: "own.", Accept: func(c *Client) Receiver { return recorder{p, c} }})
+	link, err := account.OpenLink(
+		LinkOptions{Prefix: "own.", Accept: func(c *Client) Receiver { return recorder{p, c} }},
+	)
 	p.must(err)
 	defer link.Close()
 	p.must(conn.Publish("own.a", nil))
-	p.must(conn.FlushTimeout(giveUp))
+	p.must(conn.FlushTimeout(testTimeout))
 	if len(p.requests) != 1 {
 		t.Error("the request was dropped")
 	}
 }
 
 func TestAccountConnectionsHaveTheirRequestsTaken(t *testing.T) {
-	p := openPort(t)
+	p := newRig(t)
 	conn, err := p.server.Main().Connect(nats.NoReconnect())
 	p.must(err)
 	defer conn.Close()
 	p.must(conn.Publish("own.a", nil))
-	p.must(conn.FlushTimeout(giveUp))
+	p.must(conn.FlushTimeout(testTimeout))
 	if len(p.requests) != 1 {
 		t.Error("the request was dropped")
 	}

@@ -29,18 +29,20 @@ type LinkOptions struct {
 	Deliver func(Message)
 }
 
-// Link is Tandem's own connection into an account. It never hears what it publishes itself.
+// Link is Tandem's own connection into an account. It never receives what it publishes itself.
 //
-// It speaks the protocol itself because nats.go drops a block of headers that it cannot parse, keeps a buffer as large as
-// the largest message that it ever sent, and cannot tell without a round trip when the server has delivered a message.
+// It speaks the NATS protocol without nats.go, for three reasons: that library drops a block of headers that it
+// cannot parse, keeps a buffer as large as the largest message that it ever sent, and cannot tell without a round
+// trip when the server has delivered a message.
 type Link struct {
 	account *Account
 	options LinkOptions
 	prefix  []byte
-	// group is the queue group of all its subscriptions, which is what brings a message only once.
+	// group is the queue group of all its subscriptions. That makes a message arrive once, however many match.
 	group string
-	// overhearers counts the clients that may have a subscription under the prefix.
-	overhearers atomic.Int64
+	// requestObservers counts the clients that may have a subscription under the prefix. While there are any,
+	// requests also go to the NATS server.
+	requestObservers atomic.Int64
 	// unsampled is the bytes of small broadcasts since one last waited for room.
 	unsampled atomic.Int64
 	// unflushed wakes the goroutine that flushes small messages together.
@@ -48,7 +50,7 @@ type Link struct {
 	closed    chan struct{}
 	running   sync.WaitGroup
 
-	// mu guards the writing, and what must be said again on a new connection.
+	// mu guards the writing, and the subscriptions, which must be made again on a new connection.
 	mu     sync.Mutex
 	pipe   net.Conn
 	writer wireWriter
@@ -56,14 +58,15 @@ type Link struct {
 	// subscriptions maps each subject to its id.
 	subscriptions map[string]int
 	lastID        int
-	isDeaf        bool
+	// unsubscribedAll is set by UnsubscribeAll.
+	unsubscribedAll bool
 
 	pinging sync.Mutex
-	// pings has a channel for each that is unanswered, oldest first.
+	// pings has a channel for each PING that awaits its PONG, oldest first. pinging guards it.
 	pings []chan struct{}
 }
 
-// OpenLink returns once the account's clients are heard.
+// OpenLink connects to the account, and returns once its clients' requests go to the link.
 func (a *Account) OpenLink(options LinkOptions) (*Link, error) {
 	l := &Link{
 		account: a, options: options, prefix: []byte(options.Prefix), group: rand.Text(),
@@ -73,8 +76,9 @@ func (a *Account) OpenLink(options LinkOptions) (*Link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.running.Go(func() { l.readOn(reader) })
-	l.running.Go(l.flushOn)
+	l.running.Go(func() { l.readLoop(reader) })
+	l.running.Go(l.flushLoop)
+
 	listener := &a.server.listener
 	listener.mu.Lock()
 	defer listener.mu.Unlock()
@@ -97,10 +101,14 @@ func (l *Link) dial() (*wireReader, error) {
 	if err != nil {
 		return nil, errors.Join(err, pipe.Close())
 	}
-	l.pipe, l.id, l.writer = pipe, id, wireWriter{pipe: pipe}
+
+	l.pipe = pipe
+	l.id = id
+	l.writer = wireWriter{pipe: pipe}
 	l.answerPings(math.MaxInt)
+
 	// Requests do not come by this subscription. It keeps the server from saying that they have no responders.
-	if !l.isDeaf {
+	if !l.unsubscribedAll {
 		l.printf("SUB %s> 0", l.prefix)
 	}
 	for subject, id := range l.subscriptions {
@@ -118,8 +126,10 @@ func (l *Link) logIn(pipe net.Conn, reader *wireReader) (id uint64, err error) {
 	if err != nil {
 		return 0, err
 	}
-	const connect = `CONNECT {"name":"tandem","verbose":false,"pedantic":false,"protocol":1,"echo":false,"headers":true,"auth_token":%q}`
-	// A server that has no room says so without reading, so the two must not wait for each other.
+
+	const connect = `CONNECT {"name":"tandem","verbose":false,"pedantic":false,"protocol":1,` +
+		`"echo":false,"headers":true,"auth_token":%q}`
+	// A server that is full sends its error without reading. The pipe has no buffer, so writing here would deadlock.
 	go fmt.Fprintf(pipe, connect+crlf+"PING"+crlf, l.account.key) //nolint:errcheck // the read fails too
 	line, err := reader.line()
 	if err != nil {
@@ -140,8 +150,8 @@ func (l *Link) isClosed() bool {
 	}
 }
 
-// readOn connects again whenever the server has cut the link off.
-func (l *Link) readOn(reader *wireReader) {
+// readLoop reads until the link is closed. It connects again whenever the server has cut the link off.
+func (l *Link) readLoop(reader *wireReader) {
 	for {
 		cause := l.read(reader)
 		_ = reader.source.(io.Closer).Close() // closing a pipe cannot fail
@@ -149,15 +159,27 @@ func (l *Link) readOn(reader *wireReader) {
 		if l.isClosed() {
 			return
 		}
-		l.account.server.log.logger.Error("the NATS server cut off Tandem's own connection; captured messages and answers in flight are lost",
+		l.account.server.log.logger.Error("the NATS server cut off Tandem's own connection; "+
+			"captured messages and answers in flight are lost",
 			"error", cause)
-		var err error
-		for reader, err = l.dial(); err != nil; reader, err = l.dial() {
-			select {
-			case <-l.closed:
-				return
-			case <-time.After(redialPause):
-			}
+		reader = l.redial()
+		if reader == nil {
+			return
+		}
+	}
+}
+
+// redial connects again, however long that takes. It returns nil if the link is closed first.
+func (l *Link) redial() *wireReader {
+	for {
+		reader, err := l.dial()
+		if err == nil {
+			return reader
+		}
+		select {
+		case <-l.closed:
+			return nil
+		case <-time.After(redialPause):
 		}
 	}
 }
@@ -187,11 +209,13 @@ func (l *Link) read(reader *wireReader) error {
 			l.printf("PONG")
 			l.mu.Unlock()
 		case hasVerb(line, "-ERR"):
-			l.account.server.log.logger.Error("the NATS server refuses something of Tandem's own", "says", string(bytes.TrimSpace(line)))
+			l.account.server.log.logger.Error("the NATS server refuses something of Tandem's own",
+				"says", string(bytes.TrimSpace(line)))
 		}
 	}
 }
 
+// answerPings wakes up to most of the callers of Sync, oldest first.
 func (l *Link) answerPings(most int) {
 	l.pinging.Lock()
 	defer l.pinging.Unlock()
@@ -201,7 +225,7 @@ func (l *Link) answerPings(most int) {
 	}
 }
 
-func (l *Link) flushOn() {
+func (l *Link) flushLoop() {
 	for {
 		select {
 		case <-l.closed:
@@ -221,12 +245,13 @@ func (l *Link) flushSoon() {
 	}
 }
 
+// printf sends a protocol line. The caller holds l.mu.
 func (l *Link) printf(format string, args ...any) {
 	l.writer.write(fmt.Appendf(nil, format+crlf, args...))
 	l.flushSoon()
 }
 
-// Publish sends a message, which it does not keep.
+// Publish sends a message. The caller may reuse its memory afterwards.
 func (l *Link) Publish(message *Message) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -247,11 +272,11 @@ func (l *Link) publish(message *Message) error {
 	return l.writer.err
 }
 
-// Subscribe has a subject delivered. It takes effect by the next Sync.
+// Subscribe has the messages on a subject go to Deliver. It has taken effect when the next Sync returns.
 func (l *Link) Subscribe(subject string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.subscriptions[subject] == 0 && !l.isDeaf {
+	if l.subscriptions[subject] == 0 && !l.unsubscribedAll {
 		l.lastID++
 		l.subscriptions[subject] = l.lastID
 		l.printf("SUB %s %s %d", subject, l.group, l.lastID)
@@ -274,7 +299,7 @@ func (l *Link) Unsubscribe(subject string) bool {
 func (l *Link) UnsubscribeAll() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.isDeaf = true
+	l.unsubscribedAll = true
 	l.printf("UNSUB 0")
 	for _, id := range l.subscriptions {
 		l.printf("UNSUB %d", id)
@@ -282,7 +307,8 @@ func (l *Link) UnsubscribeAll() {
 	clear(l.subscriptions)
 }
 
-// Sync returns once the server has acted on all that the link has sent, and Deliver has had all that the server had for it.
+// Sync returns once the server has acted on all that the link has sent, and Deliver has been given all that the
+// server had for the link.
 func (l *Link) Sync() error {
 	answered := make(chan struct{})
 	l.mu.Lock()

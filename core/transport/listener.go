@@ -1,10 +1,5 @@
 package transport
 
-// Outside clients connect to a listener of Tandem's own, which passes each connection on to the NATS server through a pipe.
-// The NATS server tells nobody which connection sent a message, and bounds its buffers only for each connection. From here,
-// the requests for Tandem go to a Receiver for their connection (client.go), and all that the server sends is taken off its
-// hands at once, into outboxes (outbox.go) that share one bound (buffers.go, fanout.go). All else passes through unchanged.
-
 import (
 	"context"
 	"crypto/tls"
@@ -21,15 +16,15 @@ import (
 // acceptPause follows a failed accept, as when the process is out of file descriptors.
 const acceptPause = 100 * time.Millisecond
 
-// listener is the port for outside clients.
+// listener is the port for outside clients, and the register of all connections that pass through this package.
 type listener struct {
 	address    string
 	tls        *tls.Config
 	maxPayload int
-	// asksToken is set if a client belongs to no account until it has sent CONNECT.
-	asksToken bool
-	port      net.Listener
-	serving   sync.WaitGroup
+	// requiresToken is set if a client belongs to no account until it has sent CONNECT.
+	requiresToken bool
+	port          net.Listener
+	serving       sync.WaitGroup
 
 	mu sync.Mutex
 	// clients are by the NATS server's id for them.
@@ -83,7 +78,7 @@ func (d localDialer) InProcessConn() (net.Conn, error) {
 
 // linkOf returns the link that takes an account's requests, or nil.
 func (l *listener) linkOf(a *Account) *Link {
-	if !l.asksToken {
+	if !l.requiresToken {
 		a = a.server.main
 	}
 	l.mu.Lock()
@@ -101,7 +96,7 @@ func (l *listener) add(c *Client) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.clients[c.id] = c
-	if !l.asksToken {
+	if !l.requiresToken {
 		c.admitted.Store(l.links[c.server.main.inner])
 	}
 }
@@ -112,7 +107,8 @@ func (l *listener) remove(c *Client) {
 	delete(l.clients, c.id)
 }
 
-// awaitClients gives them a while to take what is pending for them, once the NATS server has stopped.
+// awaitClients waits for the connections to end once the NATS server has stopped. Clients get writeTimeout to read
+// what is pending for them.
 func (l *listener) awaitClients() {
 	l.mu.Lock()
 	l.isClosed = true
@@ -124,27 +120,4 @@ func (l *listener) awaitClients() {
 	})
 	defer late.Stop()
 	l.serving.Wait()
-}
-
-// admission is the NATS server's authentication. It leaves the decision to the gate, and notes the outcome for the listener.
-type admission struct{ server *Server }
-
-// Check implements server.Authentication.
-func (a admission) Check(client server.ClientAuthentication) bool {
-	// Only a connection that bypassed the listener comes over TCP; see start.
-	if _, isDirect := client.RemoteAddress().(*net.TCPAddr); isDirect || !a.server.gate.Check(client) {
-		return false
-	}
-	member, ok := client.(interface{ Account() *server.Account })
-	if !ok {
-		a.server.log.logger.Error("the NATS server does not tell which account a client is in")
-		return false
-	}
-	account, l := member.Account(), &a.server.listener
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if c := l.clients[client.GetID()]; c != nil {
-		c.admitted.Store(l.links[account])
-	}
-	return true
 }

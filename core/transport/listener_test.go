@@ -18,11 +18,11 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// giveUp only ends a test that hangs.
-const giveUp = time.Minute
+// testTimeout only ends a test that hangs.
+const testTimeout = time.Minute
 
-// port is a server with small buffers, and a link that takes the requests under "own.".
-type port struct {
+// rig is a server with small buffers, and a link that takes the requests under "own.".
+type rig struct {
 	*testing.T
 	server  *Server
 	link    *Link
@@ -40,7 +40,7 @@ type request struct {
 }
 
 type recorder struct {
-	port   *port
+	port   *rig
 	client *Client
 }
 
@@ -51,28 +51,28 @@ func (r recorder) Request(m Message) bool {
 	return true
 }
 
-func (p *port) Write(line []byte) (int, error) {
+func (p *rig) Write(line []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.log.Write(line)
 }
 
-func (p *port) hasLogged(words string) bool {
+func (p *rig) hasLogged(words string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return strings.Contains(p.log.String(), words)
 }
 
-func (p *port) must(err error) {
+func (p *rig) must(err error) {
 	p.Helper()
 	if err != nil {
 		p.Fatal(err)
 	}
 }
 
-func (p *port) await(what string, holds func() bool) {
+func (p *rig) await(what string, holds func() bool) {
 	p.Helper()
-	ctx, cancel := context.WithTimeout(p.Context(), giveUp)
+	ctx, cancel := context.WithTimeout(p.Context(), testTimeout)
 	defer cancel()
 	poll(ctx, holds)
 	if ctx.Err() != nil {
@@ -80,16 +80,18 @@ func (p *port) await(what string, holds func() bool) {
 	}
 }
 
-func openPort(t *testing.T) *port {
+func newRig(t *testing.T) *rig {
 	t.Parallel()
-	p := &port{T: t, requests: make(chan request, 16)}
+	p := &rig{T: t, requests: make(chan request, 16)}
 	var err error
 	logger := slog.New(slog.NewTextHandler(p, nil))
 	p.server, err = Start(Options{Address: "127.0.0.1:0", MaxPayload: 16 << 20, MaxConnections: 100, Logger: logger})
 	p.must(err)
 	t.Cleanup(p.server.Close)
-	p.server.buffers.limit, p.server.subscriptions.limit = 8<<20, 128<<10
-	p.link, err = p.server.Main().OpenLink(LinkOptions{Prefix: "own.", Accept: func(c *Client) Receiver { return recorder{p, c} }})
+	p.server.buffers.limit = 8 << 20
+	p.server.subscriptions.limit = 128 << 10
+	p.link, err = p.server.Main().
+		OpenLink(LinkOptions{Prefix: "own.", Accept: func(c *Client) Receiver { return recorder{p, c} }})
 	p.must(err)
 	t.Cleanup(p.link.Close)
 	address, err := p.server.Listen()
@@ -98,19 +100,19 @@ func openPort(t *testing.T) *port {
 	return p
 }
 
-func (p *port) stock() *nats.Conn {
-	conn, err := nats.Connect(p.address, nats.NoReconnect(), nats.Timeout(giveUp))
+func (p *rig) connect() *nats.Conn {
+	conn, err := nats.Connect(p.address, nats.NoReconnect(), nats.Timeout(testTimeout))
 	p.must(err)
 	p.Cleanup(conn.Close)
 	return conn
 }
 
 // raw sends some of the protocol, and returns the connection behind the server's INFO.
-func (p *port) raw(text string) (*net.TCPConn, *bufio.Reader) {
+func (p *rig) raw(text string) (*net.TCPConn, *bufio.Reader) {
 	conn, err := net.Dial("tcp", p.address)
 	p.must(err)
 	p.Cleanup(func() { _ = conn.Close() })
-	p.must(conn.SetDeadline(time.Now().Add(giveUp)))
+	p.must(conn.SetDeadline(time.Now().Add(testTimeout)))
 	_, err = io.WriteString(conn, text)
 	p.must(err)
 	reader := bufio.NewReader(conn)
@@ -120,7 +122,7 @@ func (p *port) raw(text string) (*net.TCPConn, *bufio.Reader) {
 }
 
 // subscriber reads nothing after it has subscribed.
-func (p *port) subscriber(subject string) *bufio.Reader {
+func (p *rig) subscriber(subject string) *bufio.Reader {
 	_, reader := p.raw("CONNECT {\"verbose\":false}\r\nSUB " + subject + " 1\r\nPING\r\n")
 	_, err := reader.ReadString('\n')
 	p.must(err)
@@ -128,7 +130,7 @@ func (p *port) subscriber(subject string) *bufio.Reader {
 }
 
 func TestTheServerSeesAndJudgesWhatAClientSends(t *testing.T) {
-	p := openPort(t)
+	p := newRig(t)
 	for sent, want := range map[string]string{
 		"sub a 1\r\npub\ta  b 2\nhi\r\n":                       "MSG a 1 b 2\r\nhi\r\n",
 		"SUB own.> 1\r\nPUB own.a 2\r\nhi\r\n":                 "MSG own.a 1 2\r\nhi\r\n",
@@ -151,25 +153,30 @@ func TestTheServerSeesAndJudgesWhatAClientSends(t *testing.T) {
 }
 
 func TestOtherClientsCanSubscribeToRequests(t *testing.T) {
-	p := openPort(t)
-	requester := p.stock()
+	p := newRig(t)
+	requester := p.connect()
 	for _, subject := range []string{">", "own.>", "*.a", "own.a"} {
-		conn := p.stock()
-		overheard, err := conn.SubscribeSync(subject)
+		conn := p.connect()
+		observed, err := conn.SubscribeSync(subject)
 		p.must(err)
-		p.must(conn.FlushTimeout(giveUp))
+		p.must(conn.FlushTimeout(testTimeout))
 		p.must(requester.Publish("own.a", nil))
-		_, err = overheard.NextMsg(giveUp)
+		_, err = observed.NextMsg(testTimeout)
 		p.must(err)
 		<-p.requests
 		conn.Close()
-		p.await("nobody overhears", func() bool { return p.link.overhearers.Load() == 0 })
+		p.await("nobody observes requests", func() bool { return p.link.requestObservers.Load() == 0 })
 	}
 }
 
 func TestAMessageIsReadTheSameHoweverItIsSplit(t *testing.T) {
 	for _, size := range []int{0, 1, idleBufferBytes, chunkBytes, 3 * chunkBytes} {
-		want := Message{Subject: "a\u00a0b", Reply: "r", Header: []byte("NATS/1.0\r\n\r\n"), Data: bytes.Repeat([]byte("\n"), size)}
+		want := Message{
+			Subject: "a\u00a0b",
+			Reply:   "r",
+			Header:  []byte("NATS/1.0\r\n\r\n"),
+			Data:    bytes.Repeat([]byte("\n"), size),
+		}
 		var sent bytes.Buffer
 		writer := wireWriter{pipe: &sent}
 		writer.writeMessage(&want)
@@ -177,7 +184,8 @@ func TestAMessageIsReadTheSameHoweverItIsSplit(t *testing.T) {
 		if err := writer.flush(); err != nil {
 			t.Fatal(err)
 		}
-		for _, split := range []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader} {
+		splits := []func(io.Reader) io.Reader{iotest.OneByteReader, iotest.HalfReader, iotest.DataErrReader}
+		for _, split := range splits {
 			reader := wireReader{source: split(bytes.NewReader(sent.Bytes()))}
 			for range 2 {
 				line, _ := reader.line() // the head is then refused
@@ -195,13 +203,14 @@ func TestAMessageIsReadTheSameHoweverItIsSplit(t *testing.T) {
 
 func TestPastTheLimitTheSlowestClientIsCutOff(t *testing.T) {
 	const count, size = 120, 256 << 10
-	p := openPort(t)
-	stalled, conn := p.subscriber("news"), p.stock()
+	p := newRig(t)
+	stalled := p.subscriber("news")
+	conn := p.connect()
 	news, err := conn.SubscribeSync("news")
 	p.must(err)
 	for range count {
 		p.must(conn.Publish("news", make([]byte, size)))
-		_, err := news.NextMsg(giveUp)
+		_, err := news.NextMsg(testTimeout)
 		p.must(err)
 		if held := p.server.BufferedBytes(); held > p.server.buffers.limit+2*size {
 			t.Fatalf("%d bytes are held", held)
@@ -215,7 +224,7 @@ func TestPastTheLimitTheSlowestClientIsCutOff(t *testing.T) {
 
 func TestAnAnswerWaitsForItsOwnClientAndNoOther(t *testing.T) {
 	const count, size = 80, 512 << 10
-	p := openPort(t)
+	p := newRig(t)
 	_, slow := p.raw("CONNECT {\"verbose\":false}\r\nSUB slow 1\r\nPUB own.a slow 0\r\n\r\n")
 	answer := func(r request) {
 		sending := p.server.BeginAnswer(t.Context(), r.from, size)
@@ -232,7 +241,7 @@ func TestAnAnswerWaitsForItsOwnClientAndNoOther(t *testing.T) {
 	}
 	p.await("the client is behind", func() bool { return first.from.outbox.pending.Load() >= clientBacklog/2 })
 	answering.Go(func() { answer(<-p.requests) })
-	_, err := p.stock().Request("own.b", nil, giveUp)
+	_, err := p.connect().Request("own.b", nil, testTimeout)
 	p.must(err)
 	_, err = io.CopyN(io.Discard, slow, count*size)
 	p.must(err)
@@ -240,7 +249,7 @@ func TestAnAnswerWaitsForItsOwnClientAndNoOther(t *testing.T) {
 
 func TestWhatBindingsSendWaitsForASubscriberThatReads(t *testing.T) {
 	const count, size = 4000, 10_000
-	p := openPort(t)
+	p := newRig(t)
 	subscriber := p.subscriber("out")
 	var sending sync.WaitGroup
 	defer sending.Wait()
@@ -259,7 +268,7 @@ func TestWhatBindingsSendWaitsForASubscriberThatReads(t *testing.T) {
 
 func TestSlowSendersOfLargeMessagesShareABoundAndMakeWay(t *testing.T) {
 	const size = incomingBytes / 2
-	p := openPort(t)
+	p := newRig(t)
 	for range 2 {
 		p.raw(fmt.Sprintf("PUB a %d\r\nx", size))
 	}
@@ -267,14 +276,14 @@ func TestSlowSendersOfLargeMessagesShareABoundAndMakeWay(t *testing.T) {
 	for c := range p.server.buffers.arriving.Range {
 		p.server.buffers.arriving.Store(c, time.Now().Add(-slowAfter))
 	}
-	p.must(p.stock().Publish("own.a", make([]byte, 1<<20)))
+	p.must(p.connect().Publish("own.a", make([]byte, 1<<20)))
 	<-p.requests
 	p.await("the log says who made way", func() bool { return p.hasLogged("too slowly") })
 }
 
 func TestTheClientWithTheMostSubscriptionsIsCutOffAtTheirLimit(t *testing.T) {
-	p := openPort(t)
-	modest, greedy := p.stock(), p.stock()
+	p := newRig(t)
+	modest, greedy := p.connect(), p.connect()
 	fitting := int(p.server.subscriptions.limit / subscriptionCost("a"))
 	_, err := modest.SubscribeSync("kept")
 	p.must(err)
@@ -283,16 +292,16 @@ func TestTheClientWithTheMostSubscriptionsIsCutOffAtTheirLimit(t *testing.T) {
 		p.must(err)
 		p.must(sub.Unsubscribe())
 	}
-	p.must(modest.FlushTimeout(giveUp))
+	p.must(modest.FlushTimeout(testTimeout))
 	for i := range 2 * fitting {
 		_, _ = greedy.SubscribeSync(fmt.Sprint(i)) // it fails once the connection is gone
 	}
 	p.await("it is cut off", func() bool { return greedy.IsClosed() && p.hasLogged("most subscriptions") })
-	p.must(modest.FlushTimeout(giveUp))
+	p.must(modest.FlushTimeout(testTimeout))
 }
 
 func TestALinkThatIsCutOffSubscribesAgain(t *testing.T) {
-	p := openPort(t)
+	p := newRig(t)
 	p.link.Subscribe("in")
 	p.must(p.link.Sync())
 	p.must(p.server.nats.DisconnectClientByID(p.link.id))

@@ -12,22 +12,24 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 )
 
-// A peer that is down is dialled every second. Each fault is told once in quietPeriod, if there are no more than quietLines.
 const (
+	// A peer that is down is dialled every second. So each distinct error is logged only once in quietPeriod, as long
+	// as there are no more than quietLines of them.
 	quietPeriod = time.Minute
 	quietLines  = 64
 )
 
-// serverLog keeps a fatal error for the caller, where the stock logger would exit.
+// serverLog passes the NATS server's log on to Tandem's. It keeps a fatal error for the caller, where the stock
+// logger would exit the process.
 type serverLog struct {
 	logger *slog.Logger
 	fatal  atomic.Pointer[string]
-	// Warnings during start-up are about options that Tandem chose, not the operator.
+	// started is set after start-up. Earlier warnings are dropped, since they are about options that Tandem chose.
 	started atomic.Bool
 
-	mu    sync.Mutex
-	since time.Time
-	told  map[string]bool
+	mu     sync.Mutex
+	since  time.Time
+	logged map[string]bool
 }
 
 func (l *serverLog) Fatalf(format string, args ...any) {
@@ -38,11 +40,13 @@ func (l *serverLog) Errorf(format string, args ...any) {
 	line := withoutSecrets(fmt.Sprintf(format, args...))
 	if _, cause, isDial := strings.Cut(line, "Error trying to connect to route"); isDial {
 		_, cause, _ = strings.Cut(cause, ": ")
-		if l.isNews(cause) {
+		isFirst := l.noteError(cause)
+		if isFirst {
 			l.logger.Warn("a peer cannot be reached; trying on", "error", cause)
 		}
 	} else if strings.Contains(line, "rid:") && strings.Contains(line, "Authorization Violation") {
-		if l.isNews("secret") {
+		isFirst := l.noteError("secret")
+		if isFirst {
 			l.logger.Error("a peer refuses this node; give every node the same --cluster-secret")
 		}
 	} else {
@@ -50,14 +54,16 @@ func (l *serverLog) Errorf(format string, args ...any) {
 	}
 }
 
-func (l *serverLog) isNews(line string) bool {
+// noteError records an error, and reports whether it is the first of its kind in this quiet period.
+func (l *serverLog) noteError(line string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if time.Since(l.since) > quietPeriod || len(l.told) >= quietLines {
-		l.since, l.told = time.Now(), map[string]bool{}
+	if time.Since(l.since) > quietPeriod || len(l.logged) >= quietLines {
+		l.since = time.Now()
+		l.logged = map[string]bool{}
 	}
-	known := l.told[line]
-	l.told[line] = true
+	known := l.logged[line]
+	l.logged[line] = true
 	return !known
 }
 
@@ -74,7 +80,8 @@ func withoutSecrets(line string) string {
 func (l *serverLog) Warnf(format string, args ...any) {
 	line := fmt.Sprintf(format, args...)
 	isRoutine := func(opening string) bool { return strings.HasPrefix(line, opening) }
-	if l.started.Load() && !slices.ContainsFunc([]string{"Waiting for routing", "JetStream has not established contact", "Metalayer "}, isRoutine) {
+	routine := []string{"Waiting for routing", "JetStream has not established contact", "Metalayer "}
+	if l.started.Load() && !slices.ContainsFunc(routine, isRoutine) {
 		l.logger.Warn("nats", "says", line)
 	}
 }

@@ -12,18 +12,19 @@ import (
 )
 
 const (
-	// A client loses its connection if it takes no writeBytes within writeTimeout.
+	// A client loses its connection if one write, of about writeBytes, takes longer than writeTimeout.
 	writeBytes   = 256 << 10
 	writeTimeout = 10 * time.Second
 	// pieceOverhead is about what a queued piece costs beside its bytes.
 	pieceOverhead = 64
 )
 
-// outbox holds what the NATS server has sent a client, until the client has taken it.
+// outbox holds what the NATS server has sent a client, until the client has read it. One goroutine, in run, fills it
+// from the pipe. Another writes it to the client, and exists only while there is something to write.
 type outbox struct {
 	buffers *buffers
 	client  *Client
-	// conn is tcp, or the TLS connection over it.
+	// conn is tcp, or the TLS connection over it. pipe leads to the NATS server, and source reads from it.
 	conn, tcp, pipe net.Conn
 	source          wireReader
 	// taken is what has been read from the source and not yet counted as traffic.
@@ -43,44 +44,55 @@ type outbox struct {
 	writer    sync.WaitGroup
 }
 
+// piece is what one read from the NATS server gave, and at is when it was queued.
 type piece struct {
 	data []byte
 	at   time.Time
-	// chunk is set if data is borrowed.
+	// chunk is set if data lies in a buffer from the pool, which must be given back.
 	chunk *[chunkBytes]byte
 }
 
-// run takes all that the server sends, and closes the connection behind the last of it.
+// run queues all that the NATS server sends, and closes the connection once the last of it has been written.
 func (o *outbox) run() {
 	o.passOpening()
-	for r := &o.source; len(r.unread) > 0 || r.fill() == nil; r.unread = nil {
+	r := &o.source
+	for {
+		if len(r.unread) == 0 {
+			if err := r.fill(); err != nil {
+				break
+			}
+		}
 		next := piece{data: r.unread}
 		if len(r.unread) == chunkBytes {
-			next.chunk, r.chunk = r.chunk, nil
+			// A full buffer is taken over instead of being copied.
+			next.chunk = r.chunk
+			r.chunk = nil
 		} else {
 			next.data = bytes.Clone(r.unread)
 		}
 		o.noteTraffic(len(next.data))
 		o.add(next)
 		o.awaitRoom()
+		r.unread = nil
 	}
 	_ = o.pipe.Close() // closing a pipe cannot fail
 	o.writer.Wait()
 	_ = o.conn.Close() // nobody is left to tell
 }
 
-// awaitRoom leaves the rest with the NATS server while the buffers are full, until the client has taken what is here.
+// awaitRoom stops reading from the NATS server while the buffers are full, until the client has read what is here.
 func (o *outbox) awaitRoom() {
 	for b := o.buffers; b.pending.Load() > b.limit && o.pending.Load() > 0; {
 		b.cutOffLagging()
 		select {
 		case <-o.emptied:
-		case <-time.After(reviewInterval):
+		case <-time.After(lagCheckInterval):
 		}
 	}
 }
 
-// passOpening takes the first few lines one by one. A second INFO follows the first PONG, and clients keep it in place of the first.
+// passOpening queues the first few lines one by one, in order to rewrite the second INFO. That follows the first
+// PONG, and clients keep it in place of the first INFO.
 func (o *outbox) passOpening() {
 	const openingLines = 4 // +OK, PING, PONG and INFO
 	for range openingLines {
@@ -120,7 +132,8 @@ func (o *outbox) add(next piece) {
 	o.buffers.taken.Add(int64(len(next.data)))
 	o.count(int64(len(next.data)) + pieceOverhead)
 	if !o.writing {
-		o.writing, o.lastMoved = true, next.at
+		o.writing = true
+		o.lastMoved = next.at
 		o.writer.Go(o.write)
 	}
 }
@@ -137,7 +150,8 @@ func (o *outbox) write() {
 			data[i] = pieces[i].data
 		}
 		// After any other error the client has gone. What it sent before that is still read.
-		if errors.Is(o.send(data), os.ErrDeadlineExceeded) {
+		err := o.send(data)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			o.client.cutOff("it is a slow consumer, and has stopped reading")
 		}
 	}
@@ -153,7 +167,8 @@ func (o *outbox) send(data net.Buffers) error {
 	return err
 }
 
-// advance drops that many pieces, which have been written, and returns the next ones. If there are none, the writer must end.
+// advance drops the pieces that have been written, and returns the next ones to write. If there are none, the writer
+// must end.
 func (o *outbox) advance(written int) []piece {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -169,13 +184,15 @@ func (o *outbox) advance(written int) []piece {
 	clear(o.queue[:written])
 	o.queue = o.queue[written:]
 	if len(o.queue) == 0 {
-		o.queue, o.writing = nil, false
+		o.queue = nil
+		o.writing = false
 		select {
 		case o.emptied <- struct{}{}:
 		default:
 		}
 		return nil
 	}
+
 	count := 0
 	for size := 0; count < len(o.queue) && size < writeBytes; count++ {
 		size += len(o.queue[count].data)
@@ -194,11 +211,12 @@ func (o *outbox) lag() (behind, stalled time.Duration) {
 	return time.Since(o.queue[0].at), time.Since(o.lastMoved)
 }
 
-// discard closes the connection and gives up what is pending. It reports whether it was the first to.
+// discard closes the connection and drops what is pending. It reports whether this was the first call.
 func (o *outbox) discard() bool {
 	o.mu.Lock()
 	isFirst := !o.discarded
-	o.discarded, o.queue = true, nil
+	o.discarded = true
+	o.queue = nil
 	o.count(-o.pending.Load())
 	o.mu.Unlock()
 	_ = errors.Join(o.tcp.Close(), o.pipe.Close()) // either may be closed already

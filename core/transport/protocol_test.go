@@ -16,30 +16,31 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// sightings lists messages by subject and size.
-type sightings struct {
+// messageLog lists messages by subject and size.
+type messageLog struct {
 	mu   sync.Mutex
 	seen []string
 }
 
-func (*sightings) Request(Message) bool { return true }
+func (*messageLog) Request(Message) bool { return true }
 
-func (s *sightings) Plain(subject []byte, size int) {
+func (s *messageLog) Plain(subject []byte, size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seen = append(s.seen, fmt.Sprintf("%q %d", subject, size))
 }
 
-func (s *sightings) deliver(m Message) { s.Plain([]byte(m.Subject), len(m.Header)+len(m.Data)) }
+func (s *messageLog) deliver(m Message) { s.Plain([]byte(m.Subject), len(m.Header)+len(m.Data)) }
 
-func (s *sightings) take() (seen []string) {
+func (s *messageLog) take() (seen []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	seen, s.seen = s.seen, nil
 	return seen
 }
 
-// FuzzTheListenerReadsMessagesAsTheServerDoes sends the same bytes straight to the NATS server and through the listener.
+// FuzzTheListenerReadsMessagesAsTheServerDoes sends the same bytes straight to the NATS server and through the
+// listener.
 func FuzzTheListenerReadsMessagesAsTheServerDoes(f *testing.F) {
 	for _, seed := range []string{
 		"pub\ta  b 2\nhi\r\nhPuB b 12 14\r\nNATS/1.0\r\n\r\nhi\r\nPUB c 0\r\n\r\n",
@@ -54,20 +55,30 @@ func FuzzTheListenerReadsMessagesAsTheServerDoes(f *testing.F) {
 	} {
 		f.Add(seed)
 	}
-	var read, delivered sightings
-	s, err := Start(Options{Address: "127.0.0.1:0", MaxPayload: 1 << 10, MaxConnections: 100, Logger: slog.New(slog.DiscardHandler)})
+	var read, delivered messageLog
+	s, err := Start(
+		Options{
+			Address:        "127.0.0.1:0",
+			MaxPayload:     1 << 10,
+			MaxConnections: 100,
+			Logger:         slog.New(slog.DiscardHandler),
+		},
+	)
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Cleanup(s.Close)
-	link, err := s.Main().OpenLink(LinkOptions{Prefix: "own.", Accept: func(*Client) Receiver { return &read }, Deliver: delivered.deliver})
+	link, err := s.Main().OpenLink(LinkOptions{
+		Prefix: "own.", Accept: func(*Client) Receiver { return &read }, Deliver: delivered.deliver,
+	})
 	if err != nil {
 		f.Fatal(err)
 	}
 	f.Cleanup(link.Close)
 	link.Subscribe(">")
 	address, err := s.Listen()
-	if err = errors.Join(err, link.Sync()); err != nil {
+	err = errors.Join(err, link.Sync())
+	if err != nil {
 		f.Fatal(err)
 	}
 	// With these the server makes messages of its own, or delivers some that nobody can read.
@@ -78,7 +89,8 @@ func FuzzTheListenerReadsMessagesAsTheServerDoes(f *testing.F) {
 		if len(text) > 400 || incomparable.MatchString(text) {
 			t.Skip()
 		}
-		p, sent := &port{T: t, address: address.String()}, `CONNECT {"verbose":false,"headers":true}`+crlf+text
+		p := &rig{T: t, address: address.String()}
+		sent := `CONNECT {"verbose":false,"headers":true}` + crlf + text
 		pipe, err := s.nats.InProcessConn()
 		p.must(err)
 		go io.Copy(io.Discard, pipe) //nolint:errcheck // it ends with the pipe
@@ -106,9 +118,12 @@ func FuzzTheListenerReadsMessagesAsTheServerDoes(f *testing.F) {
 }
 
 func TestALinkTakesEveryLineThatTheServerDelivers(t *testing.T) {
-	p, subjects := openPort(t), make(chan string, 4)
+	p := newRig(t)
+	subjects := make(chan string, 4)
 	link, err := p.server.Main().OpenLink(LinkOptions{
-		Prefix: "other.", Accept: func(c *Client) Receiver { return recorder{p, c} }, Deliver: func(m Message) { subjects <- m.Subject },
+		Prefix:  "other.",
+		Accept:  func(c *Client) Receiver { return recorder{p, c} },
+		Deliver: func(m Message) { subjects <- m.Subject },
 	})
 	p.must(err)
 	defer link.Close()
@@ -122,7 +137,7 @@ func TestALinkTakesEveryLineThatTheServerDelivers(t *testing.T) {
 	}
 	// The server sends a trace to a subject of any length.
 	long := "in." + strings.Repeat("a", 2*longestLine)
-	p.must(p.stock().PublishMsg(&nats.Msg{Subject: "traced", Header: nats.Header{"Nats-Trace-Dest": {long}}}))
+	p.must(p.connect().PublishMsg(&nats.Msg{Subject: "traced", Header: nats.Header{"Nats-Trace-Dest": {long}}}))
 	expect(long)
 	// A peer may pass on a subject with a carriage return.
 	p.must(p.link.Publish(&Message{Subject: "in.a\rb", Reply: "r"}))
@@ -130,7 +145,7 @@ func TestALinkTakesEveryLineThatTheServerDelivers(t *testing.T) {
 }
 
 func TestAnOddReplySubjectIsNotLoggedAsAFault(t *testing.T) {
-	p := openPort(t)
+	p := newRig(t)
 	p.must(p.link.Publish(&Message{Subject: "inbox.*"}))
 	p.must(p.link.Sync())
 	if p.hasLogged("refuses") {
@@ -139,7 +154,7 @@ func TestAnOddReplySubjectIsNotLoggedAsAFault(t *testing.T) {
 }
 
 func TestEveryInfoDescribesTheClientsOwnConnection(t *testing.T) {
-	p := openPort(t)
+	p := newRig(t)
 	_, reader := p.raw(`CONNECT {"protocol":1}` + "\r\nPING\r\n")
 	lines := &wireReader{source: reader}
 	for range []string{"+OK", "PONG"} {
@@ -148,20 +163,21 @@ func TestEveryInfoDescribesTheClientsOwnConnection(t *testing.T) {
 	}
 	info, err := readInfo(lines)
 	p.must(err)
-	if info.ClientIP != "127.0.0.1" || net.JoinHostPort(info.Host, fmt.Sprint(info.Port)) != p.address || !info.ConnectInfo {
+	if info.ClientIP != "127.0.0.1" || net.JoinHostPort(info.Host, fmt.Sprint(info.Port)) != p.address ||
+		!info.ConnectInfo {
 		t.Errorf("the second INFO is %+v", info)
 	}
 }
 
 func TestARequestOfTheWrongLengthIsToldSo(t *testing.T) {
-	_, reader := openPort(t).raw("CONNECT {\"verbose\":false}\r\nPUB own.a 1\r\nhi\r\n")
+	_, reader := newRig(t).raw("CONNECT {\"verbose\":false}\r\nPUB own.a 1\r\nhi\r\n")
 	if said, _ := io.ReadAll(reader); !strings.Contains(string(said), "Unknown Protocol Operation") {
 		t.Errorf("it was answered %q", said)
 	}
 }
 
 func TestASecondConnectEndsWhatIsKnownOfSubscriptions(t *testing.T) {
-	p := openPort(t)
+	p := newRig(t)
 	conn, _ := p.raw("CONNECT {}\r\nSUB inbox 1\r\nPUB own.a inbox 0\r\n\r\n")
 	client := (<-p.requests).from
 	before := client.subscribesTo("inbox")
@@ -175,9 +191,13 @@ func TestASecondConnectEndsWhatIsKnownOfSubscriptions(t *testing.T) {
 
 func TestAConnectionPastTheLimitIsNotKeptForAHandshake(t *testing.T) {
 	t.Parallel()
-	p := &port{T: t}
+	p := &rig{T: t}
 	s, err := Start(Options{
-		Address: "127.0.0.1:0", MaxPayload: 1 << 10, MaxConnections: 1, TLS: &tls.Config{}, Logger: slog.New(slog.NewTextHandler(p, nil)),
+		Address:        "127.0.0.1:0",
+		MaxPayload:     1 << 10,
+		MaxConnections: 1,
+		TLS:            &tls.Config{},
+		Logger:         slog.New(slog.NewTextHandler(p, nil)),
 	})
 	p.must(err)
 	defer s.Close()

@@ -12,20 +12,23 @@ import (
 // subscriptionBytes is about what the subscriptions of all clients may cost together.
 const subscriptionBytes = 96 << 20
 
-// subscriptions bounds those of all clients together, where the NATS server bounds each connection's.
-// Subscriptions also end without a word from the client, so they are counted afresh whenever enough have been made to matter.
+// subscriptions bounds the memory of all clients' subscriptions together; the NATS server bounds only each
+// connection's. A subscription can end without an UNSUB, so no exact total can be kept. They are counted afresh
+// whenever an upper bound passes the limit.
 type subscriptions struct {
 	server   *Server
 	limit    int64
 	counting sync.Mutex
-	// most is what they cost if none has ended since they were last counted.
-	most atomic.Int64
+	// upperBound is what they cost if none has ended since they were last counted.
+	upperBound atomic.Int64
 }
 
-// subscriptionCost is an estimate. The NATS server has a node for each word, and the first few are usually shared.
+// subscriptionCost estimates a subscription's memory. The NATS server has a tree node for each word of a subject, and
+// the first few are usually shared.
 func subscriptionCost(texts ...string) int64 {
 	const node, sharedWords = 512, 3
-	size, words := 0, 1
+	size := 0
+	words := 1
 	for _, text := range texts {
 		size += len(text)
 		words += strings.Count(text, ".")
@@ -37,15 +40,18 @@ func subscriptionCost(texts ...string) int64 {
 func (s *subscriptions) add(line []byte) {
 	// The slack keeps a total that stays just below the limit from being counted at every line.
 	slack := s.limit / 8
-	if s.most.Add(subscriptionCost(string(line))) <= s.limit+slack {
+	estimate := s.upperBound.Add(subscriptionCost(string(line)))
+	if estimate <= s.limit+slack {
 		return
 	}
+
 	s.counting.Lock()
 	defer s.counting.Unlock()
-	before := s.most.Load()
+	before := s.upperBound.Load()
 	if before <= s.limit+slack {
 		return
 	}
+
 	costs, total := s.count()
 	for total > s.limit {
 		var largest *Client
@@ -58,7 +64,7 @@ func (s *subscriptions) add(line []byte) {
 		total -= costs[largest]
 		delete(costs, largest)
 	}
-	s.most.Add(total - before)
+	s.upperBound.Add(total - before)
 }
 
 func (s *subscriptions) count() (costs map[*Client]int64, total int64) {
@@ -69,7 +75,7 @@ func (s *subscriptions) count() (costs map[*Client]int64, total int64) {
 	costs = map[*Client]int64{}
 	listed, err := s.server.nats.Subsz(&server.SubszOptions{Subscriptions: true, Limit: math.MaxInt32})
 	if err != nil {
-		return costs, 0 // only a subject to test for can be refused
+		return costs, 0 // it fails only on an invalid Test option
 	}
 	for _, sub := range listed.Subs {
 		if c := byID[sub.Cid]; c != nil {

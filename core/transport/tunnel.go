@@ -13,17 +13,20 @@ import (
 // ErrBroken ends a tunnel that has lost bytes, or whose other end has gone silent.
 var ErrBroken = core.Errorf(core.Unavailable, "the connection between two nodes has broken; try again shortly")
 
+// pieceBytes is the most data in one frame.
 const pieceBytes = 256 << 10
 
 const (
+	// frameOpen has the name of the service.
 	frameOpen = iota + 1
-	// frameData without data is a sign of life.
+	// frameData without data is a heartbeat.
 	frameData
 	// frameClose has an error as JSON, or nothing.
 	frameClose
 )
 
-// frame says how many bytes its sender has sent before it, and how many it has read.
+// frame is one NATS message of a tunnel. sent is how many bytes its sender had sent before it, by which the receiver
+// notices a loss. read is how many its sender has read, by which the receiver knows that it may send more.
 type frame struct {
 	kind, sent, read uint64
 	data             []byte
@@ -35,10 +38,11 @@ func decodeFrame(data []byte) (frame, bool) {
 	return f, d.OK()
 }
 
-// Tunnel is a stream of bytes between two nodes, over NATS. NATS may lose messages when
-// a route breaks; a tunnel then fails, and never skips. One goroutine may read while another writes.
+// Tunnel is a stream of bytes between two nodes, over NATS. NATS may lose messages when a route breaks; the tunnel
+// then fails, and never skips bytes. One goroutine may read while another writes.
 type Tunnel struct {
-	tunnels  *Tunnels
+	tunnels *Tunnels
+	// id names this end, and peer is the subject of the other.
 	id, peer string
 	life     context.Context
 	endLife  context.CancelCauseFunc
@@ -50,12 +54,15 @@ type Tunnel struct {
 	mu      sync.Mutex
 	changed sync.Cond
 	inbox   [][]byte
-	// Of the bytes that were received, read have been read, and the other end knows that of reported.
+	// received counts the bytes that have arrived, read those that Read has returned, and reported is the value of
+	// read that the other end was last told.
 	received, read, reported uint64
-	// Of the bytes that were sent, the other end has read taken.
+	// sent counts the bytes that were sent, and taken those that the other end has read.
 	sent, taken uint64
-	silent      int
-	ended       error
+	// silent counts the heartbeats since a frame last arrived.
+	silent int
+	// ended is why the tunnel has ended, or nil.
+	ended error
 }
 
 func (ts *Tunnels) newTunnel(id, peer string) *Tunnel {
@@ -68,50 +75,64 @@ func (ts *Tunnels) newTunnel(id, peer string) *Tunnel {
 // Life ends when either end closes the tunnel, or it breaks.
 func (t *Tunnel) Life() context.Context { return t.life }
 
+// send publishes a frame. The caller holds t.sending.
 func (t *Tunnel) send(kind, sent, read uint64, data []byte) {
-	t.buffer = append(core.AppendUvarints(t.buffer[:0], kind, sent, read), data...)
-	if t.tunnels.conn.PublishRequest(t.peer, tunnelSubject(t.tunnels.node, t.id), t.buffer) != nil {
+	t.buffer = core.AppendUvarints(t.buffer[:0], kind, sent, read)
+	t.buffer = append(t.buffer, data...)
+	ownSubject := tunnelSubject(t.tunnels.node, t.id)
+	if err := t.tunnels.conn.PublishRequest(t.peer, ownSubject, t.buffer); err != nil {
 		t.end(ErrBroken)
 	}
 }
 
+// sendNext sends a frame with the current counts.
 func (t *Tunnel) sendNext(kind uint64, data []byte) {
 	t.sending.Lock()
 	defer t.sending.Unlock()
 	t.mu.Lock()
 	sent, read := t.sent, t.read
-	t.sent, t.reported = sent+uint64(len(data)), read
+	t.sent += uint64(len(data))
+	t.reported = read
 	t.mu.Unlock()
 	t.send(kind, sent, read, data)
 }
 
 func (t *Tunnel) receive(f frame) {
 	t.mu.Lock()
-	whole := f.sent == t.received
-	if whole && f.kind == frameData && t.ended == nil {
-		t.silent, t.taken = 0, f.read
+	inSequence := f.sent == t.received
+	if inSequence && f.kind == frameData && t.ended == nil {
+		t.silent = 0
+		t.taken = f.read
 		if len(f.data) > 0 {
-			t.inbox, t.received = append(t.inbox, f.data), t.received+uint64(len(f.data))
+			t.inbox = append(t.inbox, f.data)
+			t.received += uint64(len(f.data))
 		}
 		t.changed.Broadcast()
 	}
 	t.mu.Unlock()
-	cause := &core.Error{}
+
 	switch {
-	case !whole:
+	case !inSequence:
 		t.end(ErrBroken)
-	case f.kind != frameClose:
-	case json.Unmarshal(f.data, cause) == nil:
-		t.end(cause)
-	default:
-		t.end(io.EOF)
+	case f.kind == frameClose:
+		t.end(closeCause(f.data))
 	}
 }
 
-func (t *Tunnel) beat() {
+// closeCause returns the error in a frameClose, or io.EOF if it has none.
+func closeCause(data []byte) error {
+	cause := &core.Error{}
+	if err := json.Unmarshal(data, cause); err != nil {
+		return io.EOF
+	}
+	return cause
+}
+
+// heartbeat sends a sign of life, or breaks the tunnel if the other end has sent none for too long.
+func (t *Tunnel) heartbeat() {
 	t.mu.Lock()
 	t.silent++
-	lost := t.silent > silentBeats
+	lost := t.silent > maxSilentHeartbeats
 	t.mu.Unlock()
 	if lost {
 		t.end(ErrBroken)
@@ -130,14 +151,17 @@ func (t *Tunnel) Read(into []byte) (int, error) {
 		defer t.mu.Unlock()
 		return 0, t.ended
 	}
+
 	n := copy(into, t.inbox[0])
 	t.inbox[0] = t.inbox[0][n:]
 	if len(t.inbox[0]) == 0 {
-		t.inbox[0], t.inbox = nil, t.inbox[1:]
+		t.inbox[0] = nil
+		t.inbox = t.inbox[1:]
 	}
 	t.read += uint64(n)
 	report := t.read-t.reported >= core.TunnelBytes/4 && t.ended == nil
 	t.mu.Unlock()
+
 	if report {
 		t.sendNext(frameData, nil)
 	}
@@ -167,9 +191,11 @@ func (t *Tunnel) Write(data []byte) (written int, err error) {
 
 // CloseWith ends the tunnel. The other end reads what was written, and then the cause, or io.EOF for nil.
 func (t *Tunnel) CloseWith(cause error) {
-	// Still listed until the close is out, or an answer to a stray beat could overtake it.
+	// The tunnel stays listed until its frameClose is sent. A heartbeat for an unlisted tunnel is answered with
+	// ErrBroken, which could otherwise overtake the real cause.
 	defer t.tunnels.forget(t)
-	if t.stop(ErrBroken) {
+	wasOpen := t.stop(ErrBroken)
+	if wasOpen {
 		var text []byte
 		if cause != nil {
 			text, _ = core.AsError(cause).MarshalJSON()
@@ -183,7 +209,7 @@ func (t *Tunnel) end(cause error) {
 	t.tunnels.forget(t)
 }
 
-// stop reports whether the tunnel was open until now.
+// stop ends the tunnel at this end, and reports whether it was still open.
 func (t *Tunnel) stop(cause error) bool {
 	t.mu.Lock()
 	open := t.ended == nil

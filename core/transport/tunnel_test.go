@@ -15,12 +15,15 @@ import (
 // openTunnels starts a node that has only itself to dial.
 func openTunnels(t *testing.T) *Tunnels {
 	t.Helper()
-	s, err := Start(Options{Address: "127.0.0.1:0", MaxPayload: 1 << 20, MaxConnections: 10, Logger: slog.New(slog.DiscardHandler)})
+	s, err := Start(
+		Options{Address: "127.0.0.1:0", MaxPayload: 1 << 20, MaxConnections: 10, Logger: slog.New(slog.DiscardHandler)},
+	)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(s.Close)
-	s.inner, s.cluster = s.main, &Cluster{Node: "a"}
+	s.inner = s.main
+	s.cluster = &Cluster{Node: "a"}
 	ts, err := s.OpenTunnels()
 	if err != nil {
 		t.Fatal(err)
@@ -30,14 +33,18 @@ func openTunnels(t *testing.T) *Tunnels {
 }
 
 func TestATunnelGivesAllThatWasWrittenAndThenWhyItEnded(t *testing.T) {
-	ts, sent := openTunnels(t), make([]byte, 2*core.TunnelBytes+1)
+	ts := openTunnels(t)
+	sent := make([]byte, 2*core.TunnelBytes+1)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
 	for _, cause := range []error{nil, core.Errorf(core.Damaged, "no more")} {
 		ts.Handle("send", func(far *Tunnel) error {
 			_, err := far.Write(sent)
 			return errors.Join(err, cause)
 		})
-		if got, err := io.ReadAll(ts.Dial("a", "send")); !bytes.Equal(got, sent) || fmt.Sprint(err) != fmt.Sprint(cause) {
+		if got, err := io.ReadAll(
+			ts.Dial("a", "send"),
+		); !bytes.Equal(got, sent) ||
+			fmt.Sprint(err) != fmt.Sprint(cause) {
 			t.Errorf("closed with %v: got %d of %d bytes, then %v", cause, len(got), len(sent), err)
 		}
 	}

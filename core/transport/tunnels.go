@@ -14,8 +14,10 @@ import (
 // A tunnel breaks after silentBeats beats without a word. Beats are counted, not
 // timed, so that a node that was frozen itself does not blame the others.
 const (
-	beatInterval = 250 * time.Millisecond
-	silentBeats  = 12
+	// A tunnel breaks if nothing arrives for maxSilentHeartbeats heartbeats. They are counted and not timed, so that
+	// a node that was frozen itself does not blame the others.
+	heartbeatInterval   = 250 * time.Millisecond
+	maxSilentHeartbeats = 12
 )
 
 // Tunnels opens and accepts one node's tunnels.
@@ -31,13 +33,18 @@ type Tunnels struct {
 	closed   bool
 }
 
-// OpenTunnels has a node of a cluster listen for them.
+// OpenTunnels has a cluster's node listen for tunnels.
 func (s *Server) OpenTunnels() (*Tunnels, error) {
-	conn, err := s.inner.Connect(nats.Name("tandem-tunnels"), nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond), nats.ReconnectBufSize(-1))
+	conn, err := s.inner.Connect(nats.Name("tandem-tunnels"),
+		nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond), nats.ReconnectBufSize(-1))
 	if err != nil {
 		return nil, err
 	}
-	ts := &Tunnels{conn: conn, node: s.cluster.Node, closing: make(chan struct{}), services: map[string]func(*Tunnel){}, open: map[string]*Tunnel{}}
+
+	ts := &Tunnels{
+		conn: conn, node: s.cluster.Node, closing: make(chan struct{}),
+		services: map[string]func(*Tunnel){}, open: map[string]*Tunnel{},
+	}
 	sub, err := conn.Subscribe(tunnelSubject(ts.node, "*"), ts.receive)
 	if err == nil {
 		err = sub.SetPendingLimits(-1, core.Tunnels*core.TunnelBytes)
@@ -46,25 +53,26 @@ func (s *Server) OpenTunnels() (*Tunnels, error) {
 		conn.Close()
 		return nil, err
 	}
-	ts.running.Go(ts.beat)
+	ts.running.Go(ts.heartbeatLoop)
 	return ts, nil
 }
 
 func tunnelSubject(node, id string) string { return "tunnel." + node + "." + id }
 
-// Handle has serve run for each tunnel that asks for the service. The tunnel is closed when it returns.
+// Handle runs serve for each tunnel that asks for the service. When serve returns, the tunnel is closed with its
+// error.
 func (ts *Tunnels) Handle(service string, serve func(*Tunnel) error) {
 	ts.mu.Lock()
 	defer ts.mu.Unlock()
 	ts.services[service] = func(t *Tunnel) { t.CloseWith(serve(t)) }
 }
 
-// Dial opens a tunnel to a node's service. If that fails, reading does.
+// Dial opens a tunnel to a node's service. If that fails, the error comes from the tunnel's Read.
 func (ts *Tunnels) Dial(node, service string) *Tunnel {
 	// The two ends have ids of their own, so that a node can dial itself.
 	id := rand.Text()
 	t := ts.newTunnel(id, tunnelSubject(node, id+"-far"))
-	t.sending.Lock() // no beat may come before the opening
+	t.sending.Lock() // no heartbeat may be sent before frameOpen
 	defer t.sending.Unlock()
 	ts.mu.Lock()
 	err := ts.admit(t)
@@ -77,18 +85,21 @@ func (ts *Tunnels) Dial(node, service string) *Tunnel {
 	return t
 }
 
+// admit lists a new tunnel, if there is room. The caller holds ts.mu.
 func (ts *Tunnels) admit(t *Tunnel) error {
 	if ts.closed {
 		return ErrBroken
 	}
 	if len(ts.open) >= core.Tunnels {
-		return core.Errorf(core.Busy, "node %s has %d transfers under way, which is the limit; try again shortly", ts.node, core.Tunnels)
+		return core.Errorf(core.Busy,
+			"node %s has %d transfers under way, which is the limit; try again shortly", ts.node, core.Tunnels)
 	}
 	ts.open[t.id] = t
 	return nil
 }
 
-// receive never blocks, since NATS drops the messages of a subscriber that falls behind.
+// receive passes a frame to its tunnel. It never blocks, since NATS drops the messages of a subscriber that falls
+// behind.
 func (ts *Tunnels) receive(message *nats.Msg) {
 	id := message.Subject[strings.LastIndexByte(message.Subject, '.')+1:]
 	ts.mu.Lock()
@@ -110,9 +121,11 @@ func (ts *Tunnels) receive(message *nats.Msg) {
 func (ts *Tunnels) accept(t *Tunnel, service string) {
 	ts.mu.Lock()
 	serve := ts.services[service]
-	var err error = core.Errorf(core.Unavailable, "node %s does not offer %s yet; try again shortly", ts.node, core.Quote(service))
+	var err error = core.Errorf(core.Unavailable,
+		"node %s does not offer %s yet; try again shortly", ts.node, core.Quote(service))
 	if serve != nil {
-		if err = ts.admit(t); err == nil {
+		err = ts.admit(t)
+		if err == nil {
 			ts.running.Go(func() { serve(t) })
 		}
 	}
@@ -139,8 +152,8 @@ func (ts *Tunnels) forget(t *Tunnel) {
 	}
 }
 
-func (ts *Tunnels) beat() {
-	ticker := time.NewTicker(beatInterval)
+func (ts *Tunnels) heartbeatLoop() {
+	ticker := time.NewTicker(heartbeatInterval)
 	defer ticker.Stop()
 	for {
 		select {
@@ -149,7 +162,7 @@ func (ts *Tunnels) beat() {
 		case <-ticker.C:
 		}
 		for _, t := range ts.all() {
-			t.beat()
+			t.heartbeat()
 		}
 	}
 }

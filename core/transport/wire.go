@@ -18,7 +18,7 @@ const (
 	chunkBytes      = 64 << 10
 	// longestLine is the NATS server's limit on a line's arguments, with room for the verb and a subscription's id.
 	longestLine = server.MAX_CONTROL_LINE_SIZE + 64
-	// sizeDigits is the most that the NATS server takes.
+	// sizeDigits is the most digits that the NATS server takes in a message's size.
 	sizeDigits = 9
 	crlf       = "\r\n"
 	infoVerb   = "INFO "
@@ -29,6 +29,7 @@ var (
 	errWrongLength = errors.New("a message is not as long as it says")
 )
 
+// chunks pools the large buffers of readers, writers and outboxes.
 var chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }} //nolint:gochecknoglobals // it is only a cache
 
 // Message is one NATS message. Its receiver may keep it.
@@ -55,13 +56,14 @@ type wireReader struct {
 	streaming bool
 }
 
-// fill reads more, once all has been consumed.
+// fill reads more into unread, which must have been consumed.
 func (r *wireReader) fill() error {
 	if r.beforeRead != nil {
 		if err := r.beforeRead(); err != nil {
 			return err
 		}
 	}
+
 	buffer := r.idle[:]
 	if r.streaming && r.chunk == nil {
 		r.chunk = chunks.Get().(*[chunkBytes]byte)
@@ -72,12 +74,15 @@ func (r *wireReader) fill() error {
 	if r.chunk != nil {
 		buffer = r.chunk[:]
 	}
+
 	n, err := io.ReadAtLeast(r.source, buffer, 1)
-	r.unread, r.streaming = buffer[:n], n == len(buffer)
+	r.unread = buffer[:n]
+	r.streaming = n == len(buffer)
 	return err
 }
 
-// line returns the next line with its end, which is valid until the next read. With errLongLine it returns the line's start.
+// line returns the next protocol line, including its end. It is valid until the next read. With errLongLine it
+// returns the line's start.
 func (r *wireReader) line() ([]byte, error) {
 	var begun []byte
 	for {
@@ -102,7 +107,7 @@ func (r *wireReader) line() ([]byte, error) {
 	}
 }
 
-// piece returns at least one of the next bytes and at most that many, which are valid until the next read.
+// piece returns between one and most of the next bytes. They are valid until the next read.
 func (r *wireReader) piece(most int) ([]byte, error) {
 	if len(r.unread) == 0 {
 		if err := r.fill(); err != nil {
@@ -128,7 +133,8 @@ func (r *wireReader) message(head messageHead) (Message, error) {
 	if string(payload[head.size:]) != crlf {
 		return message, errWrongLength
 	}
-	message.Header, message.Data = payload[:head.headerSize:head.headerSize], payload[head.headerSize:head.size:head.size]
+	message.Header = payload[:head.headerSize:head.headerSize]
+	message.Data = payload[head.headerSize:head.size:head.size]
 	return message, nil
 }
 
@@ -156,6 +162,7 @@ type messageHead struct {
 func parseHead(line []byte, hasHeader, hasID bool) (head messageHead, ok bool) {
 	var room [6][]byte
 	words := splitWords(room[:0], line)
+	// The reply subject is optional. Before it come the verb and the subject, and after it the size.
 	before, after := 2, 1
 	if hasID {
 		before++
@@ -170,6 +177,7 @@ func parseHead(line []byte, hasHeader, hasID bool) (head messageHead, ok bool) {
 	default:
 		return head, false
 	}
+
 	head.subject = words[1]
 	head.size = parseSize(words[len(words)-1])
 	if hasHeader {
@@ -178,21 +186,23 @@ func parseHead(line []byte, hasHeader, hasID bool) (head messageHead, ok bool) {
 	return head, head.headerSize >= 0 && head.size >= head.headerSize
 }
 
-// hasStrayReturn reports a carriage return before a line's end. What the NATS server makes of one depends on how the line
-// is split into reads: it may drop the size's last digit, and then take the rest of the message for lines of the protocol.
+// hasStrayReturn reports a carriage return before a line's end. What the NATS server makes of one depends on how the
+// line is split into reads: it may drop the size's last digit, and then take the rest of the message for protocol
+// lines.
 func hasStrayReturn(line []byte) bool {
 	at := bytes.IndexByte(line, '\r')
 	return at >= 0 && at != len(line)-len(crlf)
 }
 
-// lacksArguments reports a verb that needs some, with only a bare line feed behind it. The NATS server would take the next line for them.
+// lacksArguments reports a verb that needs arguments but is followed only by a bare line feed. The NATS server would
+// take the next line for its arguments.
 func lacksArguments(line []byte) bool {
 	bare := bytes.TrimRight(line, " \t\n")
 	isVerb := func(verb string) bool { return bytes.EqualFold(bare, []byte(verb)) }
 	return slices.ContainsFunc([]string{"CONNECT", "SUB", "UNSUB", "INFO"}, isVerb)
 }
 
-// splitWords splits as the NATS server does, to which other white space is part of a word.
+// splitWords appends a line's words to words. Like the NATS server, it splits only at spaces and tabs.
 func splitWords(words [][]byte, line []byte) [][]byte {
 	start := 0
 	for i, b := range line {
@@ -215,6 +225,8 @@ func parseSize(word []byte) int {
 	return int(size)
 }
 
+// hasVerb reports whether a line starts with a verb, in any case. Comparing the first letter on its own is a
+// shortcut.
 func hasVerb(line []byte, verb string) bool {
 	return len(line) > len(verb) && line[0]&^' ' == verb[0]&^' ' && bytes.EqualFold(line[:len(verb)], []byte(verb))
 }
@@ -224,17 +236,23 @@ func appendHead(line []byte, m *Message) []byte {
 	if len(m.Header) > 0 {
 		line = append(line, 'H')
 	}
-	line = append(append(append(line, "PUB "...), m.Subject...), ' ')
+	line = append(line, "PUB "...)
+	line = append(line, m.Subject...)
+	line = append(line, ' ')
 	if m.Reply != "" {
-		line = append(append(line, m.Reply...), ' ')
+		line = append(line, m.Reply...)
+		line = append(line, ' ')
 	}
 	if len(m.Header) > 0 {
-		line = append(strconv.AppendInt(line, int64(len(m.Header)), 10), ' ')
+		line = strconv.AppendInt(line, int64(len(m.Header)), 10)
+		line = append(line, ' ')
 	}
-	return append(strconv.AppendInt(line, int64(len(m.Header)+len(m.Data)), 10), crlf...)
+	line = strconv.AppendInt(line, int64(len(m.Header)+len(m.Data)), 10)
+	return append(line, crlf...)
 }
 
-// wireWriter gathers small writes to the NATS server in a buffer that it holds only until the next flush. Its first error stays.
+// wireWriter gathers small writes to the NATS server in a pooled buffer, which it holds only until the next flush.
+// After an error it writes nothing more, and keeps returning that error.
 type wireWriter struct {
 	pipe   io.Writer
 	chunk  *[chunkBytes]byte
@@ -247,7 +265,7 @@ type wireWriter struct {
 func (w *wireWriter) write(data []byte) {
 	w.unsettled = true
 	if w.filled+len(data) > chunkBytes {
-		_ = w.flush() // the error stays
+		_ = w.flush() // w.err keeps the error
 	}
 	switch {
 	case w.err != nil:
@@ -264,14 +282,15 @@ func (w *wireWriter) write(data []byte) {
 func (w *wireWriter) writeMessage(m *Message) {
 	var room [256]byte
 	for rest := appendHead(room[:0], m); len(rest) > 0 && w.err == nil; {
-		// Copied here and not by write, through which room would escape to the heap.
+		// This does not call write, since room would then escape to the heap.
 		if w.chunk == nil {
 			w.chunk = chunks.Get().(*[chunkBytes]byte)
 		}
 		n := copy(w.chunk[w.filled:], rest)
-		w.filled, rest = w.filled+n, rest[n:]
+		w.filled += n
+		rest = rest[n:]
 		if len(rest) > 0 {
-			_ = w.flush() // the error stays
+			_ = w.flush() // w.err keeps the error
 		}
 	}
 	w.write(m.Header)
@@ -289,14 +308,15 @@ func (w *wireWriter) flush() error {
 		_, w.err = w.pipe.Write(w.chunk[:w.filled])
 	}
 	chunks.Put(w.chunk)
-	w.chunk, w.filled = nil, 0
+	w.chunk = nil
+	w.filled = 0
 	return w.err
 }
 
 // settle returns once the server has acted on all that was written. A write to a net.Pipe, even an
 // empty one, ends only when it is read, and the server reads again only when it has parsed what it has.
 func (w *wireWriter) settle() error {
-	if w.flush() == nil && w.unsettled {
+	if err := w.flush(); err == nil && w.unsettled {
 		_, w.err = w.pipe.Write(nil)
 		w.unsettled = false
 	}

@@ -11,19 +11,22 @@ import (
 	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
-// respond implements gateway.Respond. It blocks while the client is far behind, which holds up only its own lane.
+// respond implements gateway.Respond. It blocks while the client is far behind in reading, which holds up only that
+// client's dispatcher.
 func (c *call) respond(answer any, err error) {
-	ln, l := c.lane, c.lane.line
-	defer ln.unanswered.Add(-1)
+	dp := c.dispatcher
+	conn := dp.conn
+	defer dp.unanswered.Add(-1)
 	if c.isSlow {
-		defer ln.slowCalls.Add(-1)
-		defer l.door.slowCalls.Add(-1)
+		defer dp.slowCalls.Add(-1)
+		defer conn.protocol.slowCalls.Add(-1)
 	}
+
 	if c.inbox == "" {
-		l.refuse("", err)
+		conn.refuse("", err)
 		return
 	}
-	l.door.gateway.Counters.CountFailure(monitor.NATS, err)
+	conn.protocol.gateway.Counters.CountFailure(monitor.NATS, err)
 	switch {
 	case c.isNext:
 		c.deliver(answer, err)
@@ -37,71 +40,82 @@ func (c *call) respond(answer any, err error) {
 	}
 }
 
-// reply sends an answer as JSON. Messages that it would lease to nobody are given back.
+// reply sends an answer as JSON. If the answer leases messages and reaches nobody, they are released.
 func (c *call) reply(answer any, err error) {
-	l, d := c.lane.line, c.lane.line.door
+	conn := c.dispatcher.conn
+	d := conn.protocol
 	size := 0
 	if err == nil && load.SizeOf(answer) > 0 {
 		size = load.JSONSize(answer)
 	}
-	sending := d.server.BeginAnswer(d.ctx, c.lane.client, size)
+	sending := d.server.BeginAnswer(d.ctx, c.dispatcher.client, size)
 	defer sending.End()
 	received, _ := answer.(*api.ReceiveAnswer)
 	isLeasing := received != nil && received.Len() > 0
-	if size > 0 && !isLeasing && !l.account.HasSubscriber(c.inbox) {
+	if size > 0 && !isLeasing && !conn.account.HasSubscriber(c.inbox) {
 		return
 	}
+
 	buffer := d.buffers.Get()
 	defer d.buffers.Put(buffer)
 	if err == nil {
 		*buffer, err = api.AppendJSON(slices.Grow(*buffer, size), answer)
 	}
 	if err == nil && len(*buffer) > d.maxPayload {
-		err = core.Errorf(core.TooLarge, "the answer does not fit in a NATS message; ask for less with \"max\", or use HTTP")
+		err = core.Errorf(core.TooLarge,
+			"the answer does not fit in a NATS message; ask for less with \"max\", or use HTTP")
 	}
 	if err != nil {
 		*buffer = api.AppendError((*buffer)[:0], err)
 	}
+
 	sending.Resize(d.ctx, len(*buffer))
 	message := &transport.Message{Subject: c.inbox, Data: *buffer}
 	if !isLeasing {
-		l.send(message)
+		conn.send(message)
 		return
 	}
-	if !c.offer(message) || err != nil {
+	delivered := c.offer(message)
+	if !delivered || err != nil {
 		c.release(received.Receipts())
 	}
 }
 
-// release makes messages that reached nobody ready again. They would otherwise be out of reach for a lease, and lose an attempt.
+// release makes leased messages that reached nobody ready again. They would otherwise be out of reach until their
+// lease expires, and lose an attempt.
 func (c *call) release(receipts []api.Receipt) {
-	g := c.lane.line.door.gateway
+	g := c.dispatcher.conn.protocol.gateway
 	nack, _ := g.Lookup("queues.nack") // the table has it
-	started := nack.Start(g.Tokens.Admin(), &api.NackRequest{AckRequest: api.AckRequest{Target: c.queue, Receipts: receipts}, Release: true})
-	_, _ = started.Finish(context.Background()) // if it fails, the leases run out
+	request := &api.NackRequest{AckRequest: api.AckRequest{Target: c.queue, Receipts: receipts}, Release: true}
+	started := nack.Start(g.Tokens.Admin(), request)
+	_, _ = started.Finish(context.Background()) // if it fails, the leases expire
 }
 
-// offer sends a message only if a client subscribes to the inbox.
+// offer sends a message only if a client subscribes to the inbox, and reports whether it did.
 func (c *call) offer(message *transport.Message) bool {
-	l := c.lane.line
-	return l.link.Offer(transport.Inbox{Subject: c.inbox, Requester: c.lane.client, IsCaptured: l.door.captures.takes(c.inbox)}, message)
+	conn := c.dispatcher.conn
+	isCaptured := conn.protocol.captures.matches(c.inbox)
+	inbox := transport.Inbox{Subject: c.inbox, Requester: c.dispatcher.client, IsCaptured: isCaptured}
+	return conn.link.Offer(inbox, message)
 }
 
-// refuse tells of a failure, if there is one, without waiting for room. One that has nobody to hear of it is counted.
-func (l *line) refuse(inbox string, err error) {
+// refuse sends an error to an inbox, without waiting for room in the buffers. Without an inbox it counts a dropped
+// message. It does nothing if err is nil.
+func (conn *accountConn) refuse(inbox string, err error) {
 	if err == nil {
 		return
 	}
-	l.door.gateway.Counters.CountFailure(monitor.NATS, err)
+	conn.protocol.gateway.Counters.CountFailure(monitor.NATS, err)
 	if inbox == "" {
-		l.door.losses.add(err)
+		conn.protocol.drops.add(err)
 		return
 	}
-	l.send(&transport.Message{Subject: inbox, Data: api.AppendError(nil, err)})
+	conn.send(&transport.Message{Subject: inbox, Data: api.AppendError(nil, err)})
 }
 
-func (l *line) send(message *transport.Message) {
-	if err := l.link.Publish(message); err != nil && l.caller.Life().Err() == nil {
-		l.door.losses.add(err)
+// send publishes a message. A failure is logged as a drop, unless the token has been revoked.
+func (conn *accountConn) send(message *transport.Message) {
+	if err := conn.link.Publish(message); err != nil && conn.caller.Life().Err() == nil {
+		conn.protocol.drops.add(err)
 	}
 }

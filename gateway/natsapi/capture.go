@@ -18,52 +18,60 @@ import (
 )
 
 const (
-	// captureSubscriptions bounds those of all lines together. A line that needs one more subscribes to everything instead.
+	// captureSubscriptions bounds the subscriptions of all accounts' connections together. A connection that needs
+	// one more subscribes to everything instead.
 	captureSubscriptions = 1 << 16
 	everything           = ">"
 )
 
-// captures knows which exchanges take a plain subject, and has the lines subscribe to those subjects.
+// captures knows which exchanges capture each plain subject, and keeps every account's connection subscribed to those
+// subjects.
 type captures struct {
 	index *gsl.GenericSublist[*capture]
-	// exchanges is the size of byName.
+	// exchanges is the size of byName, for those who read it without the lock.
 	exchanges atomic.Int64
 
-	// changing admits one change at a time, and guards the rest.
+	// changing is held for each change, and guards the fields below.
 	changing sync.Mutex
 	cursor   gateway.CaptureCursor
 	byName   map[string]*capture
 	// listeners counts the exchanges that listen to each subject.
 	listeners map[string]int
-	// lines all listen, also where their token may not publish, so that such a publish is refused and not just missed.
-	lines         map[*line]*listening
+	// accounts has every account's connection. Each subscribes even to subjects that its token may not publish to, so
+	// that such a publish is refused and not just missed.
+	accounts      map[*accountConn]*subscriptionState
 	subscriptions int
 	closed        bool
 }
 
-// capture is one exchange that captures.
+// capture is one exchange that captures subjects.
 type capture struct {
 	exchange string
 	acks     atomic.Bool
-	// subjects are in the index, and listened are subscribed to.
+	// subjects are the exchange's own, and are in the index. listened are subscribed to for it; see
+	// subjectsToSubscribe.
 	subjects, listened []string
 }
 
-// listening is one line's subscriptions.
-type listening struct {
+// subscriptionState is what one account's connection has subscribed to.
+type subscriptionState struct {
 	count           int
-	hearsEverything bool
+	subscribedToAll bool
 }
 
 func (c *captures) init() {
-	c.index, c.byName = gsl.NewSublist[*capture](), map[string]*capture{}
-	c.listeners, c.lines = map[string]int{}, map[*line]*listening{}
+	c.index = gsl.NewSublist[*capture]()
+	c.byName = map[string]*capture{}
+	c.listeners = map[string]int{}
+	c.accounts = map[*accountConn]*subscriptionState{}
 }
 
-// listenTo keeps each old subject that a wanted one still covers, so that widening loses no message that the NATS server has matched.
-func listenTo(old, wanted []string) (subjects []string) {
+// subjectsToSubscribe returns the wanted subjects, and each old one that a wanted one still covers. Ending the old
+// subscription when a subject is widened could lose a message that the NATS server has already matched to it.
+func subjectsToSubscribe(old, wanted []string) (subjects []string) {
 	for _, subject := range old {
-		isCovered := slices.ContainsFunc(wanted, func(wider string) bool { return server.SubjectMatchesFilter(subject, wider) })
+		covers := func(wider string) bool { return server.SubjectMatchesFilter(subject, wider) }
+		isCovered := slices.ContainsFunc(wanted, covers)
 		if isCovered && len(subjects) < core.CapturedSubjects {
 			subjects = append(subjects, subject)
 		}
@@ -76,7 +84,8 @@ func listenTo(old, wanted []string) (subjects []string) {
 	return subjects
 }
 
-// Recapture makes the subscriptions match the exchanges, and returns once the NATS server knows.
+// Recapture updates the subscriptions to match the subjects that exchanges capture, and returns once the NATS server
+// has them.
 func (d *Door) Recapture() {
 	if err := d.captures.update(d.gateway); err != nil {
 		d.logger.Error("the captured subjects could not be updated", "error", err)
@@ -89,6 +98,7 @@ func (c *captures) update(g *gateway.Gateway) error {
 	if c.closed {
 		return nil
 	}
+
 	changes, whole, err := g.CaptureChanges(&c.cursor)
 	if err != nil {
 		return err
@@ -99,21 +109,23 @@ func (c *captures) update(g *gateway.Gateway) error {
 	if len(changes) == 0 {
 		return nil
 	}
+
 	for _, change := range changes {
 		err = errors.Join(err, c.apply(change))
 	}
-	for l, state := range c.lines {
-		if state.hearsEverything && len(c.listeners) == 0 {
-			l.link.Unsubscribe(everything)
+	for conn, state := range c.accounts {
+		if state.subscribedToAll && len(c.listeners) == 0 {
+			conn.link.Unsubscribe(everything)
 			c.subscriptions -= state.count
-			*state = listening{}
+			*state = subscriptionState{}
 		}
-		err = errors.Join(err, l.link.Sync())
+		err = errors.Join(err, conn.link.Sync())
 	}
 	return err
 }
 
-// withRemovals turns a list of all captures into one of changes.
+// withRemovals turns a list of all captures into a list of changes, by adding an empty one for each exchange that is
+// no longer listed.
 func (c *captures) withRemovals(all []gateway.Capture) []gateway.Capture {
 	stays := map[string]bool{}
 	for _, each := range all {
@@ -127,7 +139,7 @@ func (c *captures) withRemovals(all []gateway.Capture) []gateway.Capture {
 	return all
 }
 
-// apply adds before it removes, so that a subject that stays captured is so at every moment.
+// apply changes one exchange's capture. It adds before it removes, so that there is no gap for a subject that stays.
 func (c *captures) apply(change gateway.Capture) (err error) {
 	x := c.byName[change.Exchange]
 	if x == nil {
@@ -135,13 +147,14 @@ func (c *captures) apply(change gateway.Capture) (err error) {
 		c.byName[x.exchange] = x
 	}
 	x.acks.Store(change.Ack)
+
 	subjects := slices.Compact(slices.Sorted(slices.Values(change.Subjects)))
 	if !slices.Equal(subjects, x.subjects) {
 		c.exchanges.Store(int64(len(c.byName)))
 		for _, subject := range without(subjects, x.subjects) {
 			err = errors.Join(err, c.index.Insert(subject, x))
 		}
-		listened := listenTo(x.listened, subjects)
+		listened := subjectsToSubscribe(x.listened, subjects)
 		for _, subject := range without(listened, x.listened) {
 			c.listen(subject)
 		}
@@ -151,8 +164,10 @@ func (c *captures) apply(change gateway.Capture) (err error) {
 		for _, subject := range without(x.subjects, subjects) {
 			err = errors.Join(err, c.index.Remove(subject, x))
 		}
-		x.subjects, x.listened = subjects, listened
+		x.subjects = subjects
+		x.listened = listened
 	}
+
 	if len(subjects) == 0 {
 		delete(c.byName, x.exchange)
 		c.exchanges.Store(int64(len(c.byName)))
@@ -161,26 +176,27 @@ func (c *captures) apply(change gateway.Capture) (err error) {
 }
 
 func without(subjects, others []string) []string {
-	return slices.DeleteFunc(slices.Clone(subjects), func(subject string) bool { return slices.Contains(others, subject) })
+	isOther := func(subject string) bool { return slices.Contains(others, subject) }
+	return slices.DeleteFunc(slices.Clone(subjects), isOther)
 }
 
 func (c *captures) listen(subject string) {
 	c.listeners[subject]++
 	if c.listeners[subject] == 1 {
-		for l, state := range c.lines {
-			c.subscribe(l, state, subject)
+		for conn, state := range c.accounts {
+			c.subscribe(conn, state, subject)
 		}
 	}
 }
 
-func (c *captures) subscribe(l *line, state *listening, subject string) {
+func (c *captures) subscribe(conn *accountConn, state *subscriptionState, subject string) {
 	switch {
-	case state.hearsEverything:
+	case state.subscribedToAll:
 	case c.subscriptions >= captureSubscriptions:
-		state.hearsEverything = true
-		l.link.Subscribe(everything)
+		state.subscribedToAll = true
+		conn.link.Subscribe(everything)
 	default:
-		l.link.Subscribe(subject)
+		conn.link.Subscribe(subject)
 		state.count++
 		c.subscriptions++
 	}
@@ -192,38 +208,41 @@ func (c *captures) stopListening(subject string) {
 		return
 	}
 	delete(c.listeners, subject)
-	for l, state := range c.lines {
-		isNeeded := subject == everything && state.hearsEverything
-		if !isNeeded && l.link.Unsubscribe(subject) {
+	for conn, state := range c.accounts {
+		if subject == everything && state.subscribedToAll {
+			continue
+		}
+		wasSubscribed := conn.link.Unsubscribe(subject)
+		if wasSubscribed {
 			state.count--
 			c.subscriptions--
 		}
 	}
 }
 
-// addLine returns once the line hears all that is captured.
-func (c *captures) addLine(l *line) error {
+// addAccount subscribes a new connection to all captured subjects, and returns once the NATS server has them.
+func (c *captures) addAccount(conn *accountConn) error {
 	c.changing.Lock()
 	defer c.changing.Unlock()
-	state := &listening{}
-	c.lines[l] = state
+	state := &subscriptionState{}
+	c.accounts[conn] = state
 	for subject := range c.listeners {
-		if state.hearsEverything {
+		if state.subscribedToAll {
 			break
 		}
-		c.subscribe(l, state, subject)
+		c.subscribe(conn, state, subject)
 	}
-	return l.link.Sync()
+	return conn.link.Sync()
 }
 
-func (c *captures) removeLine(l *line) {
+func (c *captures) removeAccount(conn *accountConn) {
 	c.changing.Lock()
 	defer c.changing.Unlock()
-	c.subscriptions -= c.lines[l].count
-	delete(c.lines, l)
+	c.subscriptions -= c.accounts[conn].count
+	delete(c.accounts, conn)
 }
 
-// close ends recapturing.
+// close makes further updates do nothing.
 func (c *captures) close() {
 	c.changing.Lock()
 	defer c.changing.Unlock()
@@ -232,60 +251,66 @@ func (c *captures) close() {
 
 func (c *captures) isEmpty() bool { return c.exchanges.Load() == 0 }
 
-func (c *captures) mayTake(subject []byte) bool {
-	return !c.isEmpty() && c.takes(string(subject))
+// matchesBytes is matches, but makes no string if nothing is captured at all.
+func (c *captures) matchesBytes(subject []byte) bool {
+	return !c.isEmpty() && c.matches(string(subject))
 }
 
-func (c *captures) takes(subject string) bool {
+// matches reports whether an exchange captures a subject.
+func (c *captures) matches(subject string) bool {
 	return !api.IsReservedSubject(subject) && c.index.HasInterest(subject)
 }
 
-// capture gives a plain message to each exchange that takes it, once even if its subjects overlap.
-func (l *line) capture(message transport.Message) {
+// capture queues a plain message for each exchange that captures it, and only once for each, even if several of the
+// exchange's subjects match.
+func (conn *accountConn) capture(message transport.Message) {
 	if api.IsReservedSubject(message.Subject) {
 		return
 	}
-	var takers []*capture
-	l.door.captures.index.Match(message.Subject, func(x *capture) { takers = append(takers, x) })
-	slices.SortFunc(takers, func(a, b *capture) int { return strings.Compare(a.exchange, b.exchange) })
-	for _, x := range slices.Compact(takers) {
-		l.captured.take(arrival{Message: message, exchange: x.exchange, acks: x.acks.Load()})
+	var matched []*capture
+	conn.protocol.captures.index.Match(message.Subject, func(x *capture) { matched = append(matched, x) })
+	slices.SortFunc(matched, func(a, b *capture) int { return strings.Compare(a.exchange, b.exchange) })
+	for _, x := range slices.Compact(matched) {
+		conn.captured.submit(inbound{Message: message, exchange: x.exchange, acks: x.acks.Load()})
 	}
 }
 
-// markCaptured puts a mark behind all the captured messages that the NATS server has taken from the token's clients.
-func (l *line) markCaptured() *mark {
-	_ = l.link.Sync() // if the link is broken, they are lost and there is nothing to wait for
-	return l.captured.addMark()
+// captureBarrier puts a barrier behind all the captured messages that the NATS server has taken from the token's
+// clients.
+func (conn *accountConn) captureBarrier() *barrier {
+	_ = conn.link.Sync() // if the link is broken, they are lost and there is nothing to wait for
+	return conn.captured.addBarrier()
 }
 
-// AwaitCaptured returns once the plain messages that the NATS server has taken from a caller have had their turn.
-// A request that the same client then made through another node takes a different way here, and must not overtake them.
-// stored, unless nil, is closed when they are on disk.
+// AwaitCaptured returns once the captured messages that the NATS server has taken from a caller have started. A
+// request that the same client then makes through another node comes here by another way, and must not overtake them.
+// stored, unless it is nil, is closed when they are on disk.
 func (d *Door) AwaitCaptured(caller *access.Caller) (stored <-chan struct{}) {
-	l := d.lines.of(caller)
-	if l == nil || d.captures.isEmpty() {
+	conn := d.accounts.of(caller)
+	if conn == nil || d.captures.isEmpty() {
 		return nil
 	}
-	m := l.markCaptured()
-	<-m.started
-	return m.stored
+	b := conn.captureBarrier()
+	<-b.started
+	return b.stored
 }
 
-// SendToSubject passes what a binding routed to the tokens that may read it, and waits while subscribers are far behind.
-// A line does not hear itself, so no exchange captures the message again.
+// SendToSubject publishes a record that a binding routed to a subject, in the account of each token that may consume
+// it. It waits while subscribers are far behind. An account's connection does not receive what it publishes itself,
+// so no exchange captures the message again.
 func (d *Door) SendToSubject(subject string, record core.Record) {
 	var message *transport.Message
-	for _, l := range d.lines.all() {
-		// A line ends a moment after its token does.
-		if l.caller.Life().Err() != nil || !l.account.HasSubscriber(subject) || !l.caller.May(access.Consume, subject) {
+	for _, conn := range d.accounts.all() {
+		// A connection outlives its token by a moment.
+		isRevoked := conn.caller.Life().Err() != nil
+		if isRevoked || !conn.account.HasSubscriber(subject) || !conn.caller.May(access.Consume, subject) {
 			continue
 		}
 		if message == nil {
 			message = &transport.Message{Subject: subject, Header: encodeHeaders(headersOf(record)), Data: record.Body}
 		}
-		if err := l.link.Broadcast(d.ctx, message); err != nil && l.caller.Life().Err() == nil {
-			d.losses.add(err)
+		if err := conn.link.Broadcast(d.ctx, message); err != nil && conn.caller.Life().Err() == nil {
+			d.drops.add(err)
 		}
 	}
 }

@@ -15,11 +15,12 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// escapedHeader carries, as a URL's query, the fields and headers that a NATS header would alter.
+// escapedHeader carries, encoded as a URL's query, the fields and headers that a NATS header cannot hold unchanged.
 const escapedHeader = "Tandem-Escaped"
 
 // The headers that say where a delivered message lies.
 const (
+	// The headers that say where a delivered message came from.
 	logHeader       = "Tandem-Log"
 	partitionHeader = "Tandem-Partition"
 	offsetHeader    = "Tandem-Offset"
@@ -31,7 +32,8 @@ const (
 	timeHeader      = "Tandem-Time"
 )
 
-// isAboutDelivery lets a delivered message be published again with its headers as they are.
+// isAboutDelivery reports a header that a delivery adds. A publish ignores those, so that a delivered message can be
+// published again with its headers as they are.
 func isAboutDelivery(header string, all nats.Header) bool {
 	switch header {
 	case logHeader, offsetHeader, nextHeader, queueHeader, seqHeader, attemptHeader, receiptHeader, timeHeader:
@@ -40,8 +42,8 @@ func isAboutDelivery(header string, all nats.Header) bool {
 	return header == partitionHeader && all.Get(offsetHeader) != ""
 }
 
-// steersJetStream reports a header with which JetStream would store or deliver a message otherwise, or not at all.
-func steersJetStream(header string) bool {
+// isJetStreamDirective reports a header that would change how JetStream stores or delivers a message.
+func isJetStreamDirective(header string) bool {
 	const prefix = "nats-"
 	if len(header) < len(prefix) || !strings.EqualFold(header[:len(prefix)], prefix) {
 		return false
@@ -54,8 +56,9 @@ func steersJetStream(header string) bool {
 	return strings.EqualFold(header, "Nats-Trace-Only")
 }
 
-// checkSteering refuses such a header, unless it only expects the target that the request has.
-func checkSteering(header string, values []string, target string) error {
+// checkDirective refuses a JetStream directive, since ignoring it would mislead the publisher. The exception is
+// Nats-Expected-Stream, if it names the request's own target.
+func checkDirective(header string, values []string, target string) error {
 	isOther := func(name string) bool { return name != target }
 	switch lower := strings.ToLower(header); {
 	case strings.EqualFold(header, nats.ExpectedStreamHdr) && target != "" && !slices.ContainsFunc(values, isOther):
@@ -63,15 +66,19 @@ func checkSteering(header string, values []string, target string) error {
 	case strings.HasPrefix(lower, "nats-expected-"):
 		return core.Errorf(core.Invalid, "Tandem does not check this JetStream expectation; leave it out")
 	case lower == "nats-ttl":
-		return core.Errorf(core.Invalid, `Tandem does not act on this JetStream header; leave it out, or give a queue's message a "ttl"`)
+		return core.Errorf(core.Invalid,
+			`Tandem does not act on this JetStream header; leave it out, or give a queue's message a "ttl"`)
 	case strings.HasPrefix(lower, "nats-schedule"):
-		return core.Errorf(core.Invalid, `Tandem does not act on this JetStream header; leave it out, or give a queue's message a "delay"`)
+		return core.Errorf(core.Invalid,
+			`Tandem does not act on this JetStream header; leave it out, or give a queue's message a "delay"`)
 	case strings.HasPrefix(lower, "nats-batch"):
-		return core.Errorf(core.Invalid, "Tandem has no JetStream batches; send the messages in one batch request or transaction")
+		return core.Errorf(core.Invalid,
+			"Tandem has no JetStream batches; send the messages in one batch request or transaction")
 	}
 	return core.Errorf(core.Invalid, "Tandem does not act on this JetStream header; leave it out")
 }
 
+// rawMessage makes the message of a single publish to name, from the body and headers of a NATS message.
 func rawMessage(body []byte, headers nats.Header, name string, limits *core.Limits) (api.OneMessage, error) {
 	var raw api.RawMessage
 	if len(headers) == 0 {
@@ -94,13 +101,14 @@ func setHeader(raw *api.RawMessage, header string, values []string, name string)
 	case header == escapedHeader:
 		query, err := url.ParseQuery(strings.Join(values, "&"))
 		if err != nil {
-			return core.Errorf(core.Invalid, "it is not URL-encoded (%v); write it like a query: header.note=a%%0Ab", err)
+			return core.Errorf(core.Invalid,
+				"it is not URL-encoded (%v); write it like a query: header.note=a%%0Ab", err)
 		}
 		return raw.SetQuery(query)
 	case strings.EqualFold(header, nats.MsgIdHdr):
 		return raw.Set(core.FieldID.String(), values[0])
-	case steersJetStream(header):
-		return checkSteering(header, values, name)
+	case isJetStreamDirective(header):
+		return checkDirective(header, values, name)
 	case isField:
 		return raw.SetQuery(url.Values{field: values})
 	}
@@ -116,7 +124,8 @@ func headerInAnyCase(headers nats.Header, name string) string {
 	return ""
 }
 
-// setRequestID takes the one field that a header can give a batch or a transaction, and refuses the headers that would be ignored.
+// setRequestID takes the id of a batch or a transaction from the headers. That is the only field that a header can
+// give them, so it refuses the headers for other fields. what and target are the request's kind and name.
 func setRequestID(id *string, headers nats.Header, what, target string) error {
 	for _, header := range slices.Sorted(maps.Keys(headers)) {
 		field, isField := api.FieldOfHeader(header)
@@ -128,9 +137,10 @@ func setRequestID(id *string, headers nats.Header, what, target string) error {
 				err = core.Errorf(core.Invalid, "%s has the id %s already; give it one id", what, core.Quote(*id))
 			}
 		case isField:
-			return core.Errorf(core.Invalid, "%s takes no header %s; give each message that field", what, core.Quote(header))
-		case steersJetStream(header):
-			err = checkSteering(header, headers[header], target)
+			return core.Errorf(core.Invalid,
+				"%s takes no header %s; give each message that field", what, core.Quote(header))
+		case isJetStreamDirective(header):
+			err = checkDirective(header, headers[header], target)
 		}
 		if err != nil {
 			return core.AsError(err).In("header %s", core.Quote(header))
@@ -139,9 +149,10 @@ func setRequestID(id *string, headers nats.Header, what, target string) error {
 	return nil
 }
 
-// headersOf is the opposite of rawMessage.
+// headersOf returns the NATS headers for a record's fields. It is the inverse of rawMessage.
 func headersOf(record core.Record) nats.Header {
-	headers, escaped := nats.Header{}, url.Values{}
+	headers := nats.Header{}
+	escaped := url.Values{}
 	for field, value := range record.Fields.All {
 		switch {
 		case field < core.FieldHeader && survivesAsValue(value):
@@ -149,7 +160,8 @@ func headersOf(record core.Record) nats.Header {
 		case field < core.FieldHeader:
 			escaped.Set(field.String(), string(value))
 		case field == core.FieldHeader:
-			if name, text, _ := core.SplitHeader(value); survivesAsName(string(name)) && survivesAsValue(text) {
+			name, text, _ := core.SplitHeader(value)
+			if survivesAsName(string(name)) && survivesAsValue(text) {
 				headers.Set(string(name), string(text))
 			} else {
 				escaped.Set(api.HeaderParameter+string(name), string(text))
@@ -159,6 +171,7 @@ func headersOf(record core.Record) nats.Header {
 			headers.Set("Tandem-Priority", strconv.FormatInt(priority, 10))
 		}
 	}
+
 	if record.Kind == core.Tombstone {
 		headers.Set("Tandem-Tombstone", "true")
 	}
@@ -172,14 +185,20 @@ func headerOfField(field core.Field) string {
 	return textproto.CanonicalMIMEHeaderKey("tandem-" + strings.ReplaceAll(field.String(), "_", "-"))
 }
 
+// survivesAsValue reports whether a value would reach a client unchanged in a NATS header.
 func survivesAsValue(value []byte) bool {
 	text := string(value)
-	return text == strings.TrimSpace(text) && !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == 0x7f })
+	isControl := func(r rune) bool { return r < ' ' || r == 0x7f }
+	return text == strings.TrimSpace(text) && !strings.ContainsFunc(text, isControl)
 }
 
-// survivesAsName also keeps out the names that Tandem, the NATS server or its clients would act on.
+// survivesAsName reports whether a name is valid for a NATS header, and is not one that Tandem, the NATS server or
+// its clients would act on.
 func survivesAsName(name string) bool {
 	_, isField := api.FieldOfHeader(name)
-	return !isField && !strings.HasPrefix(strings.ToLower(name), "nats-") && name != "Status" &&
-		!strings.ContainsFunc(name, func(r rune) bool { return r <= ' ' || r >= 0x7f || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) })
+	if isField || strings.HasPrefix(strings.ToLower(name), "nats-") || name == "Status" {
+		return false
+	}
+	isIllegal := func(r rune) bool { return r <= ' ' || r >= 0x7f || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
+	return !strings.ContainsFunc(name, isIllegal)
 }

@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	// These two exist only over NATS. They read or receive, but send each message as a NATS message of its own.
 	nextOfLog   = "logs.next"
 	nextOfQueue = "queues.next"
 	// A queue message's reply subject is tandem.ack.RECEIPT.QUEUE.
@@ -25,8 +26,8 @@ const (
 	errorHeader = "Tandem-Error"
 )
 
-// plainOperation maps a next to the operation whose answer it unpacks.
-func plainOperation(operation string) (string, bool) {
+// operationBehindNext returns the operation that a next runs. It reports false for any other subject.
+func operationBehindNext(operation string) (string, bool) {
 	switch operation {
 	case nextOfLog:
 		return "logs.read", true
@@ -36,6 +37,7 @@ func plainOperation(operation string) (string, bool) {
 	return "", false
 }
 
+// askedFor returns how many messages a read or a receive asks for.
 func askedFor(request any) int {
 	if read, ok := request.(*api.ReadRequest); ok {
 		return cmp.Or(read.Max, api.DefaultReadMax)
@@ -43,7 +45,8 @@ func askedFor(request any) int {
 	return cmp.Or(request.(*api.ReceiveRequest).Max, 1)
 }
 
-// deliver sends each message on its own, and an end mark if there are fewer than were asked for.
+// deliver answers a next. It sends each message on its own, and then one with endHeader if there were fewer than were
+// asked for.
 func (c *call) deliver(answer any, err error) {
 	end := &nats.Msg{Header: nats.Header{endHeader: {"true"}}}
 	if err != nil {
@@ -52,6 +55,7 @@ func (c *call) deliver(answer any, err error) {
 		c.sendPlain(end)
 		return
 	}
+
 	var next api.Position
 	if read, ok := answer.(*api.ReadAnswer); ok {
 		next = read.Next
@@ -61,15 +65,18 @@ func (c *call) deliver(answer any, err error) {
 			message.Header.Set(nextHeader, string(next))
 		}
 	}
+
 	messages := answer.(api.Carrier).Carried()
-	count, sent := messages.Len(), 0
+	count := messages.Len()
+	sent := 0
 	for i := range messages.Runs {
 		for position, record := range messages.Runs[i].All {
 			message := plainMessage(&messages.Runs[i], position, record)
 			if sent == count-1 {
 				markLast(message)
 			}
-			if !c.sendPlain(message) {
+			delivered := c.sendPlain(message)
+			if !delivered {
 				c.release(answer.(*api.ReceiveAnswer).Receipts()[sent:])
 				return
 			}
@@ -82,19 +89,22 @@ func (c *call) deliver(answer any, err error) {
 	}
 }
 
-// sendPlain reports false if the message is leased, and nobody is there to take it.
+// sendPlain sends one message of a next. It reports false if the message is leased and nobody is there to take it.
 func (c *call) sendPlain(plain *nats.Msg) bool {
-	l, d := c.lane.line, c.lane.line.door
-	message := &transport.Message{Subject: c.inbox, Reply: plain.Reply, Header: encodeHeaders(plain.Header), Data: plain.Data}
-	sending := d.server.BeginAnswer(d.ctx, c.lane.client, message.Size())
+	conn := c.dispatcher.conn
+	d := conn.protocol
+	header := encodeHeaders(plain.Header)
+	message := &transport.Message{Subject: c.inbox, Reply: plain.Reply, Header: header, Data: plain.Data}
+	sending := d.server.BeginAnswer(d.ctx, c.dispatcher.client, message.Size())
 	defer sending.End()
 	if isLeased := plain.Reply != ""; isLeased {
 		return c.offer(message)
 	}
-	l.send(message)
+	conn.send(message)
 	return true
 }
 
+// plainMessage turns a record into a NATS message. One from a queue gets a reply subject on which to ack it.
 func plainMessage(run *api.Run, position int64, record core.Record) *nats.Msg {
 	message := &nats.Msg{Header: headersOf(record), Data: record.Body}
 	message.Header.Set(timeHeader, core.Time(run.Time).Format(time.RFC3339Nano))
@@ -104,6 +114,7 @@ func plainMessage(run *api.Run, position int64, record core.Record) *nats.Msg {
 		message.Header.Set(offsetHeader, strconv.FormatInt(position, 10))
 		return message
 	}
+
 	receipt := run.Receipt(position).String()
 	message.Header.Set(queueHeader, run.Source)
 	message.Header.Set(seqHeader, strconv.FormatInt(position, 10))
@@ -115,7 +126,7 @@ func plainMessage(run *api.Run, position int64, record core.Record) *nats.Msg {
 
 // parseAck turns what a stock client's Ack, Nak, Term or InProgress sends into a request.
 func parseAck(receiptText, queue string, message *transport.Message) (operation string, request any, err error) {
-	// Such as the "no responders" that a server or a bridge sends back for a message that it could not deliver.
+	// A NATS server or bridge sends a status, such as "no responders", back for a message that it could not deliver.
 	if isStatus(message.Header) {
 		return "", nil, core.Errorf(core.Invalid, "a status message is not an ack; send +ACK without a status")
 	}
@@ -124,6 +135,7 @@ func parseAck(receiptText, queue string, message *transport.Message) (operation 
 	if err := receipt.UnmarshalText([]byte(receiptText)); err != nil {
 		return "", nil, err
 	}
+
 	ack := api.AckRequest{Target: api.Target{Name: queue}, Receipts: []api.Receipt{receipt}}
 	word, rest, _ := strings.Cut(string(bytes.TrimSpace(body)), " ")
 	switch word {
@@ -134,11 +146,23 @@ func parseAck(receiptText, queue string, message *transport.Message) (operation 
 	case "+TERM":
 		return "queues.nack", &api.NackRequest{AckRequest: ack, Dead: true, Reason: rest}, nil
 	case "-NAK":
-		// The delay is in nanoseconds. Without one, the queue's backoff holds, as for any nack.
-		var options struct{ Delay *time.Duration }
-		if rest == "" || json.Unmarshal([]byte(rest), &options) == nil && options.Delay != nil && *options.Delay >= 0 && *options.Delay <= core.MaxDuration {
-			return "queues.nack", &api.NackRequest{AckRequest: ack, Delay: (*api.Duration)(options.Delay)}, nil
+		if delay, ok := parseNakDelay(rest); ok {
+			return "queues.nack", &api.NackRequest{AckRequest: ack, Delay: delay}, nil
 		}
 	}
-	return "", nil, core.Errorf(core.Invalid, `%s is not an ack; send +ACK, -NAK, -NAK {"delay":NANOSECONDS}, +TERM or +WPI`, core.Quote(body))
+	return "", nil, core.Errorf(core.Invalid,
+		`%s is not an ack; send +ACK, -NAK, -NAK {"delay":NANOSECONDS}, +TERM or +WPI`, core.Quote(body))
+}
+
+// parseNakDelay reads what follows -NAK: nothing, or {"delay":NANOSECONDS}. For nothing the delay is nil, and the
+// queue's backoff applies as for any nack.
+func parseNakDelay(text string) (delay *api.Duration, ok bool) {
+	if text == "" {
+		return nil, true
+	}
+	var options struct{ Delay *time.Duration }
+	if err := json.Unmarshal([]byte(text), &options); err != nil || options.Delay == nil {
+		return nil, false
+	}
+	return (*api.Duration)(options.Delay), 0 <= *options.Delay && *options.Delay <= core.MaxDuration
 }

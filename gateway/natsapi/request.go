@@ -19,9 +19,10 @@ func splitSubject(subject string) (operation, name string) {
 	return rest[:min(len(rest), len(kind)+1+len(verb))], name
 }
 
-// call is a message from when its turn comes until it is answered.
+// call is a message from when its dispatcher starts it until it is answered.
 type call struct {
-	lane        *lane
+	dispatcher *dispatcher
+	// inbox is where the answer goes, and name the log, queue or exchange in the subject. Either may be empty.
 	inbox, name string
 	// op is nil if the subject names none.
 	op *gateway.Operation
@@ -34,33 +35,38 @@ type call struct {
 	isSlow bool
 }
 
-func (ln *lane) handle(r *arrival) {
-	l, d := ln.line, ln.line.door
-	c := &call{lane: ln, inbox: r.inbox()}
-	ln.unanswered.Add(1)
+// handle starts a message's operation, or queues its refusal.
+func (dp *dispatcher) handle(r *inbound) {
+	conn := dp.conn
+	d := conn.protocol
+	c := &call{dispatcher: dp, inbox: r.inbox()}
+	dp.unanswered.Add(1)
 	decode, err := c.prepare(r)
 	if err == nil && c.op.Slow {
 		err = c.countSlow()
 	}
 	if err != nil {
-		ln.pipeline.Add(gateway.Failed(err), c.respond)
+		dp.pipeline.Add(gateway.Failed(err), c.respond)
 		return
 	}
-	// A plain publish has nobody to give up on it, and would be lost by a refusal.
+
+	// The gateway may refuse a large request that has waited too long. A publish without an inbox would be lost by
+	// that, and has no sender who might have given up, so it passes as small.
 	bytes := len(r.Data)
 	if c.inbox == "" {
 		bytes = 0
 	}
-	ln.pipeline.Run(c.op, c.respond, func() gateway.Call {
-		l.turns <- struct{}{}
-		defer func() { <-l.turns }()
-		return d.gateway.Begin(l.caller, c.op, bytes, time.Since(r.at), decode)
+	dp.pipeline.Run(c.op, c.respond, func() gateway.Call {
+		conn.turns <- struct{}{}
+		defer func() { <-conn.turns }()
+		return d.gateway.Begin(conn.caller, c.op, bytes, time.Since(r.at), decode)
 	})
 }
 
-// prepare finds the operation. Reading a large request is left to decode, which runs when the server has room for that.
-func (c *call) prepare(r *arrival) (decode func() (any, error), err error) {
-	d := c.lane.line.door
+// prepare finds the operation. It leaves the parsing of the request to decode, which the gateway runs when it has
+// room for that.
+func (c *call) prepare(r *inbound) (decode func() (any, error), err error) {
+	d := c.dispatcher.conn.protocol
 	if r.exchange != "" {
 		c.name = r.exchange
 		c.op, err = d.gateway.Lookup("exchanges.publish")
@@ -69,6 +75,7 @@ func (c *call) prepare(r *arrival) (decode func() (any, error), err error) {
 			return &api.PublishRequest{Target: api.Target{Name: r.exchange}, Message: message, Captured: true}, err
 		}, err
 	}
+
 	var operation string
 	operation, c.name = splitSubject(r.Subject)
 	if receipt, isAck := strings.CutPrefix(operation, ackWord+"."); isAck {
@@ -79,27 +86,32 @@ func (c *call) prepare(r *arrival) (decode func() (any, error), err error) {
 		c.op, err = d.gateway.Lookup(operation)
 		return func() (any, error) { return request, nil }, err
 	}
-	if plain, isNext := plainOperation(operation); isNext {
-		operation, c.isNext = plain, true
+	if plain, isNext := operationBehindNext(operation); isNext {
+		operation = plain
+		c.isNext = true
 	}
 	c.op, err = d.gateway.Lookup(operation, nextOfLog, nextOfQueue)
 	return func() (any, error) { return c.decode(r) }, err
 }
 
-// countSlow lets every connection have one call under way, so that no other can shut it out.
+// countSlow counts a read or a receive against the limit for all clients. A connection may always have one under way,
+// so that others cannot shut it out.
 func (c *call) countSlow() error {
-	all := &c.lane.line.door.slowCalls
-	if all.Add(1) > core.IntakeCalls && c.lane.slowCalls.Load() > 0 {
+	all := &c.dispatcher.conn.protocol.slowCalls
+	total := all.Add(1)
+	if total > core.IntakeCalls && c.dispatcher.slowCalls.Load() > 0 {
 		all.Add(-1)
-		return core.Errorf(core.Busy, "%d reads and receives are under way already; wait for some to end", core.IntakeCalls)
+		return core.Errorf(core.Busy,
+			"%d reads and receives are under way already; wait for some to end", core.IntakeCalls)
 	}
 	c.isSlow = true
-	c.lane.slowCalls.Add(1)
+	c.dispatcher.slowCalls.Add(1)
 	return nil
 }
 
-func (c *call) decode(r *arrival) (any, error) {
-	d, op := c.lane.line.door, c.op
+func (c *call) decode(r *inbound) (any, error) {
+	d := c.dispatcher.conn.protocol
+	op := c.op
 	if len(r.Data) > d.limits.RequestBytes {
 		return nil, d.limits.ErrRequestTooLarge()
 	}
@@ -107,6 +119,7 @@ func (c *call) decode(r *arrival) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	request := op.NewRequest()
 	if publish, ok := request.(*api.PublishRequest); ok {
 		publish.Message, err = rawMessage(r.Data, headers, c.name, d.limits)
@@ -116,19 +129,23 @@ func (c *call) decode(r *arrival) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+
 	if targeted, ok := request.(api.Targeted); ok && c.name != "" {
 		targeted.Subject().Name = c.name
 	} else if c.name != "" {
-		return nil, core.Errorf(core.Invalid, "%s takes no name; end the subject at %s%s", op.Name, subjectPrefix, op.Name)
+		return nil, core.Errorf(core.Invalid,
+			"%s takes no name; end the subject at %s%s", op.Name, subjectPrefix, op.Name)
 	}
 	if !op.IsRawPublish() && len(headers) > 0 {
 		if err := applyHeaders(request, headers, d.limits); err != nil {
 			return nil, err
 		}
 	}
+
 	if sized, ok := request.(api.Sized); ok {
 		if r.Reply == "" {
-			return nil, core.Errorf(core.Invalid, "%s needs a reply subject for its messages; send it as a request", op.Name)
+			return nil, core.Errorf(core.Invalid,
+				"%s needs a reply subject for its messages; send it as a request", op.Name)
 		}
 		sized.LimitBytes(d.maxPayload / (worstEscape + 1))
 	}
@@ -141,7 +158,7 @@ func (c *call) decode(r *arrival) (any, error) {
 	return request, nil
 }
 
-// applyHeaders is for a request in JSON.
+// applyHeaders takes the id and the trace context of a JSON request from its NATS headers.
 func applyHeaders(request any, headers nats.Header, limits *core.Limits) (err error) {
 	switch request := request.(type) {
 	case *api.BatchRequest:

@@ -8,11 +8,11 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Smaller answers fit a packet or two anyway.
+// smallestCompressed is the size from which answers are compressed. Smaller ones fit in a packet or two anyway.
 const smallestCompressed = 1 << 10
 
-// weightOf is the q of the first of names that the lines of an Accept or Accept-Encoding header list (RFC 9110, 12.4.2).
-// So names go from the most specific to the widest wildcard.
+// weightOf returns the weight, or q, that the lines of an Accept or Accept-Encoding header give (RFC 9110, 12.4.2) to
+// the first of names that they list. Pass names in order from the most specific to the widest wildcard.
 func weightOf(lines []string, names ...string) (weight float64, listed bool) {
 	for _, name := range names {
 		for _, line := range lines {
@@ -46,6 +46,7 @@ func chooseBinary(w http.ResponseWriter, r *http.Request, answer any) bool {
 	if !api.HasBinaryForm(answer) {
 		return false
 	}
+
 	w.Header().Add("Vary", "Accept")
 	accepted := r.Header["Accept"]
 	json, _ := weightOf(accepted, jsonType, "application/*", "*/*")
@@ -56,8 +57,8 @@ func chooseBinary(w http.ResponseWriter, r *http.Request, answer any) bool {
 	return json == 0 && others > 0
 }
 
-// chooseCoding returns the coding for an answer of that size, or "" for none, and notes in Vary that there was a choice.
-// Among equals it prefers zstd, then gzip, unless only a wildcard stands for them.
+// chooseCoding returns the content coding for an answer of that size, or "" for none, and notes in Vary that there
+// was a choice. At equal weights it prefers zstd to gzip and gzip to none, but only if the client names the coding.
 func chooseCoding(w http.ResponseWriter, r *http.Request, size int) (chosen string) {
 	accepted := r.Header["Accept-Encoding"]
 	best, listed := weightOf(accepted, "identity", "*")
@@ -65,6 +66,7 @@ func chooseCoding(w http.ResponseWriter, r *http.Request, size int) (chosen stri
 	if size < smallestCompressed && !mustCompress {
 		return ""
 	}
+
 	w.Header().Add("Vary", "Accept-Encoding")
 	others, _ := weightOf(accepted, "*")
 	for _, names := range [][]string{{"gzip", "x-gzip"}, {"zstd"}} {
@@ -73,7 +75,8 @@ func chooseCoding(w http.ResponseWriter, r *http.Request, size int) (chosen stri
 			weight = others
 		}
 		if weight > best || named && weight > 0 && weight == best {
-			chosen, best = names[0], weight
+			chosen = names[0]
+			best = weight
 		}
 	}
 	return chosen

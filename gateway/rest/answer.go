@@ -14,20 +14,24 @@ import (
 
 const jsonType = "application/json"
 
-func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
+// answer sends a successful operation's answer, as JSON or in its binary form. It reserves the memory for encoding
+// and compressing before it does either.
+func (d *service) answer(w http.ResponseWriter, r *http.Request, answer any) {
 	isBinary := chooseBinary(w, r, answer)
 	size := load.JSONSize
 	if isBinary {
 		size = load.BinarySize
 	}
-	encodedBytes, packedBytes := size(answer), 0
+	encodedBytes := size(answer)
+	compressedBytes := 0
 	if r.Header["Accept-Encoding"] != nil {
-		packedBytes = encodedBytes
+		compressedBytes = encodedBytes
 	}
 	client := d.watch(w)
 	defer client.Close()
-	sending := d.gateway.Load.Answers.Reserve(client, encodedBytes, packedBytes)
+	sending := d.gateway.Load.Answers.Reserve(client, encodedBytes, compressedBytes)
 	defer sending.End()
+
 	buffer := d.buffers.Get()
 	defer d.buffers.Put(buffer)
 	contentType := jsonType
@@ -43,28 +47,31 @@ func (d *door) answer(w http.ResponseWriter, r *http.Request, answer any) {
 		d.fail(w, err)
 		return
 	}
+
 	status := http.StatusOK
 	if resource, ok := answer.(interface{ IsNew() bool }); ok && resource.IsNew() {
 		status = http.StatusCreated
 	}
 	body := *buffer
 	if name := chooseCoding(w, r, len(body)); name != "" {
-		packed := d.buffers.Get()
-		defer d.buffers.Put(packed)
-		*packed = d.coding.encode(*packed, body, name)
-		body = *packed
+		compressed := d.buffers.Get()
+		defer d.buffers.Put(compressed)
+		*compressed = d.compressor.encode(*compressed, body, name)
+		body = *compressed
 		w.Header().Set("Content-Encoding", name)
 	}
 	client.BeginWrite()
 	d.send(w, status, contentType, body, sending)
 }
 
-// watch has a client that stops reading cut off, if others need the memory that its answer holds.
-func (d *door) watch(w http.ResponseWriter) *memory.Client {
+// watch registers a response with the memory budget, which cuts off a client that has stopped reading if others need
+// the memory that its answer holds.
+func (d *service) watch(w http.ResponseWriter) *memory.Client {
 	return d.gateway.Load.Memory.Watch(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 }
 
-func (d *door) fail(w http.ResponseWriter, err error) {
+// fail sends an error, with the status and headers that go with its kind.
+func (d *service) fail(w http.ResponseWriter, err error) {
 	d.gateway.Counters.CountFailure(monitor.REST, err)
 	kind := core.AsError(err).Kind
 	switch kind {
@@ -79,16 +86,17 @@ func (d *door) fail(w http.ResponseWriter, err error) {
 	client := d.watch(w)
 	defer client.Close()
 	client.BeginWrite()
-	d.send(w, kind.Code(), jsonType, append(api.AppendError(nil, err), '\n'), nil)
+	body := append(api.AppendError(nil, err), '\n')
+	d.send(w, kind.Code(), jsonType, body, nil)
 }
 
-func (d *door) send(w http.ResponseWriter, status int, contentType string, body []byte, sending *load.Sending) {
+func (d *service) send(w http.ResponseWriter, status int, contentType string, body []byte, sending *load.Sending) {
 	d.startWriting(w)
 	header := w.Header()
 	header["Content-Type"] = []string{contentType}
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}
 	header["X-Content-Type-Options"] = []string{"nosniff"}
 	w.WriteHeader(status)
-	// A client that has gone cannot be told; what it leased comes back by itself.
+	// A client that has gone cannot be told of an error. Any messages that it leased return when their leases expire.
 	_ = sending.Write(w, body)
 }

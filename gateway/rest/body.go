@@ -18,8 +18,8 @@ const (
 	requestOverhead = 8 << 10
 )
 
-// readBody claims a body's memory before it reads it, and unpacks it.
-func (d *door) readBody(w http.ResponseWriter, r *http.Request, claim *load.Claim) (body []byte, err error) {
+// readBody reads and decompresses a request's body. It claims the memory for that first.
+func (d *service) readBody(w http.ResponseWriter, r *http.Request, claim *load.Claim) (body []byte, err error) {
 	limit := d.limits.RequestBytes
 	if r.ContentLength > int64(limit) {
 		err = d.limits.ErrRequestTooLarge()
@@ -29,6 +29,7 @@ func (d *door) readBody(w http.ResponseWriter, r *http.Request, claim *load.Clai
 	if r.ContentLength == 0 {
 		return nil, err
 	}
+
 	source := d.paced(w, r)
 	switch {
 	case err != nil && r.Header.Get("Expect") != "":
@@ -46,19 +47,22 @@ func (d *door) readBody(w http.ResponseWriter, r *http.Request, claim *load.Clai
 	}
 	if err != nil {
 		claim.Release()
-		return nil, d.giveUpOn(source, r.ContentLength, err)
+		return nil, d.refuseBody(source, r.ContentLength, err)
 	}
-	body, err = d.coding.decode(body, r.Header["Content-Encoding"], claim)
+
+	body, err = d.compressor.decode(body, r.Header["Content-Encoding"], claim)
 	if len(body) > limit {
 		return nil, d.limits.ErrRequestTooLarge()
 	}
 	return body, err
 }
 
-// giveUpOn lets a client that writes before it reads get as far as a refusal.
-func (d *door) giveUpOn(body io.Reader, length int64, cause error) error {
+// refuseBody returns the error for a body that was not read. If the server refused it, the rest is read and dropped,
+// since many clients write their whole request before they read an answer.
+func (d *service) refuseBody(body io.Reader, length int64, cause error) error {
 	if errors.Is(cause, os.ErrDeadlineExceeded) {
-		return core.Errorf(core.Invalid, "the request's body came too slowly; send it again, in smaller requests if the link is slow, or raise --client-timeout")
+		return core.Errorf(core.Invalid, "the request's body came too slowly; send it again, "+
+			"in smaller requests if the link is slow, or raise --client-timeout")
 	}
 	if _, refused := errors.AsType[*core.Error](cause); !refused {
 		return core.Errorf(core.Invalid, "the request's body broke off (%v); send it again", cause)
@@ -69,14 +73,21 @@ func (d *door) giveUpOn(body io.Reader, length int64, cause error) error {
 	return cause
 }
 
-// paced keeps a client that stalls from holding a large claim for as long as the server's ReadTimeout.
-func (d *door) paced(w http.ResponseWriter, r *http.Request) io.Reader {
+// paced returns a reader that gives up on a large body if the client stalls. The client could otherwise hold its
+// memory until the HTTP server's ReadTimeout.
+func (d *service) paced(w http.ResponseWriter, r *http.Request) io.Reader {
 	if 0 <= r.ContentLength && r.ContentLength <= load.SmallRequest {
 		return r.Body
 	}
-	return &pacedBody{body: r.Body, conn: http.NewResponseController(w), stall: d.limits.StallTimeout(), end: time.Now().Add(d.limits.ClientTimeout)}
+	return &pacedBody{
+		body:  r.Body,
+		conn:  http.NewResponseController(w),
+		stall: d.limits.StallTimeout(),
+		end:   time.Now().Add(d.limits.ClientTimeout),
+	}
 }
 
+// pacedBody allows each read the time stall, and the whole body until end.
 type pacedBody struct {
 	body  io.Reader
 	conn  *http.ResponseController
@@ -85,12 +96,14 @@ type pacedBody struct {
 	ended bool
 }
 
-// Read sets no deadline once the body has ended: net/http then reads on to notice a hang-up, through any long poll.
+// Read sets no deadline once the body has ended. net/http then keeps reading to notice a hang-up, and a deadline
+// would cut a long poll short.
 func (p *pacedBody) Read(into []byte) (n int, err error) {
 	if p.ended {
 		return 0, io.EOF
 	}
-	_ = p.conn.SetReadDeadline(time.Now().Add(min(p.stall, time.Until(p.end)))) // the read fails too if the connection has
+	timeout := min(p.stall, time.Until(p.end))
+	_ = p.conn.SetReadDeadline(time.Now().Add(timeout)) // if the connection has failed, the read fails too
 	n, err = p.body.Read(into)
 	p.ended = errors.Is(err, io.EOF)
 	return n, err

@@ -15,7 +15,7 @@ import (
 // guarded is a handler that is reached only with a token, unless the server has none.
 type guarded func(w http.ResponseWriter, r *http.Request, caller *access.Caller)
 
-func (d *door) withToken(next guarded) http.HandlerFunc {
+func (d *service) withToken(next guarded) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		caller, err := d.gateway.Tokens.Authenticate(bearerOf(r))
 		if err != nil {
@@ -26,8 +26,8 @@ func (d *door) withToken(next guarded) http.HandlerFunc {
 	}
 }
 
-// only lets a caller through that may take the action on every name.
-func (d *door) only(action access.Action, next http.HandlerFunc) guarded {
+// requireAction lets through only a caller that may take the action on every name.
+func (d *service) requireAction(action access.Action, next http.HandlerFunc) guarded {
 	return func(w http.ResponseWriter, r *http.Request, caller *access.Caller) {
 		if err := caller.Check(action, core.AnyWords); err != nil {
 			d.fail(w, err)
@@ -45,10 +45,12 @@ func bearerOf(r *http.Request) string {
 	return strings.TrimSpace(secret)
 }
 
-// socket lets a browser, which cannot set a header, show its token in the first frame.
-func (d *door) socket(w http.ResponseWriter, r *http.Request) {
+// upgrade starts a WebSocket. A request without a token is let through, since a browser cannot set the header and
+// shows its token in the first frame.
+func (d *service) upgrade(w http.ResponseWriter, r *http.Request) {
 	caller, err := d.gateway.Tokens.Authenticate(bearerOf(r))
-	if err == nil || r.Header.Get("Authorization") == "" && r.Header.Get("Upgrade") != "" {
+	showsTokenLater := r.Header.Get("Authorization") == "" && r.Header.Get("Upgrade") != ""
+	if err == nil || showsTokenLater {
 		err = d.opts.Socket(w, r, caller)
 	}
 	if err != nil {
@@ -56,9 +58,10 @@ func (d *door) socket(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// checkHost stops a page whose own name has been made to resolve to this server, and so passes
-// for the same origin. An address cannot be rebound, and such a page has no token.
-func (d *door) checkHost(next http.Handler) http.Handler {
+// checkHost guards against DNS rebinding, where a web page's own name is made to resolve to this server, so that the
+// page passes as the same origin. An IP address cannot be rebound. A server with a token needs no such check, since
+// the page does not have the token.
+func (d *service) checkHost(next http.Handler) http.Handler {
 	if !d.gateway.Tokens.IsOpen() {
 		return next
 	}
@@ -67,11 +70,12 @@ func (d *door) checkHost(next http.Handler) http.Handler {
 			next.ServeHTTP(w, r)
 			return
 		}
-		d.fail(w, core.Errorf(core.Forbidden, "a server without a token does not answer to the name %s; use its address or localhost, or start it with --token or --allow-host", core.Quote(r.Host)))
+		d.fail(w, core.Errorf(core.Forbidden, "a server without a token does not answer to the name %s; "+
+			"use its address or localhost, or start it with --token or --allow-host", core.Quote(r.Host)))
 	})
 }
 
-func (d *door) isOwnHost(host string) bool {
+func (d *service) isOwnHost(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
@@ -82,10 +86,15 @@ func (d *door) isOwnHost(host string) bool {
 	if d.opts.AllowShortHosts && !strings.Contains(host, ".") {
 		return true
 	}
-	// HTTP/1.0 has no Host, and no browser speaks it.
+
 	host = strings.TrimSuffix(host, ".")
-	return host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") ||
-		slices.ContainsFunc(d.opts.AllowHosts, func(allowed string) bool { return allowed == "*" || strings.EqualFold(allowed, host) })
+	// Only HTTP/1.0 has no Host, and no browser speaks that.
+	if host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") {
+		return true
+	}
+	return slices.ContainsFunc(d.opts.AllowHosts, func(allowed string) bool {
+		return allowed == "*" || strings.EqualFold(allowed, host)
+	})
 }
 
 func isSameOrigin(origin string, r *http.Request) bool {
@@ -93,19 +102,20 @@ func isSameOrigin(origin string, r *http.Request) bool {
 	return err == nil && strings.EqualFold(parsed.Host, r.Host)
 }
 
-func (d *door) allowsOrigin(origin string) bool {
+func (d *service) allowsOrigin(origin string) bool {
 	return slices.ContainsFunc(d.opts.AllowOrigins, func(allowed string) bool {
 		return allowed == "*" || strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin)
 	})
 }
 
-// shareAnswers lets the pages of allowed origins read every answer, refusals too, with the headers that say what to do next.
-func (d *door) shareAnswers(next http.Handler) http.Handler {
+// addCORSHeaders lets the pages of allowed origins read every answer, refusals too, with the headers that say what to
+// do next.
+func (d *service) addCORSHeaders(next http.Handler) http.Handler {
 	if len(d.opts.AllowOrigins) == 0 {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		// Also without an Origin, or a cache would hand that answer to a page.
+		// Vary is set even if the request has no Origin, or a cache would hand that answer to a page.
 		w.Header().Add("Vary", "Origin")
 		if origin := r.Header.Get("Origin"); origin != "" && d.allowsOrigin(origin) {
 			w.Header().Set("Access-Control-Allow-Origin", origin)
@@ -115,10 +125,12 @@ func (d *door) shareAnswers(next http.Handler) http.Handler {
 	})
 }
 
-// checkOrigin matters even on loopback: any page in the user's browser can POST there.
-// The dashboard's files are public and exempt. Behind a proxy that replaces Host, the page
-// looks foreign, and needs its scripts to say so.
-func (d *door) checkOrigin(next http.Handler) http.HandlerFunc {
+// checkOrigin refuses requests from the pages of other origins, and answers the preflights of allowed ones. That
+// matters even on loopback, where any page in the user's browser can POST.
+//
+// The dashboard's files are public and exempt. Behind a proxy that replaces Host, the dashboard looks like another
+// origin, and needs its scripts in order to tell the user so.
+func (d *service) checkOrigin(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		origin := r.Header.Get("Origin")
 		switch {
@@ -126,11 +138,13 @@ func (d *door) checkOrigin(next http.Handler) http.HandlerFunc {
 			next.ServeHTTP(w, r)
 		case !d.allowsOrigin(origin):
 			d.fail(w, core.Errorf(core.Forbidden,
-				"pages from %s may not call this server; name that origin with --allow-origin or, if it is a proxy's, have it pass Host on",
+				"pages from %s may not call this server; name that origin with --allow-origin or, "+
+					"if it is a proxy's, have it pass Host on",
 				core.Quote(origin)))
 		case r.Method == http.MethodOptions:
 			w.Header().Set("Access-Control-Allow-Methods", "GET, POST, PUT, PATCH, DELETE")
-			w.Header().Set("Access-Control-Allow-Headers", strings.Join(r.Header["Access-Control-Request-Headers"], ", "))
+			requested := strings.Join(r.Header["Access-Control-Request-Headers"], ", ")
+			w.Header().Set("Access-Control-Allow-Headers", requested)
 			w.WriteHeader(http.StatusNoContent)
 		default:
 			next.ServeHTTP(w, r)

@@ -15,14 +15,17 @@ import (
 )
 
 // decode makes an operation's request from the query, then the body, then the path.
-func (d *door) decode(r *http.Request, op *gateway.Operation, body []byte) (any, error) {
+func (d *service) decode(r *http.Request, op *gateway.Operation, body []byte) (any, error) {
 	var query url.Values
 	var err error
 	if r.URL.RawQuery != "" {
-		if query, err = url.ParseQuery(r.URL.RawQuery); err != nil {
-			return nil, core.Errorf(core.Invalid, "the query is not URL-encoded (%v); escape its values, as curl's --url-query does", err)
+		query, err = url.ParseQuery(r.URL.RawQuery)
+		if err != nil {
+			return nil, core.Errorf(core.Invalid,
+				"the query is not URL-encoded (%v); escape its values, as curl's --url-query does", err)
 		}
 	}
+
 	request := op.NewRequest()
 	switch into := request.(type) {
 	case *api.PublishRequest:
@@ -30,13 +33,15 @@ func (d *door) decode(r *http.Request, op *gateway.Operation, body []byte) (any,
 	case *api.BatchRequest:
 		err = d.bindBatch(r, query, body, into)
 	default:
-		if err = api.BindQuery(query, request, d.limits); err == nil {
+		err = api.BindQuery(query, request, d.limits)
+		if err == nil {
 			err = d.bindJSON(r, body, request)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
+
 	for name, escaped := range mux.Vars(r) {
 		// net/http has refused a path that cannot be unescaped.
 		value, _ := url.PathUnescape(escaped)
@@ -46,8 +51,9 @@ func (d *door) decode(r *http.Request, op *gateway.Operation, body []byte) (any,
 	return request, nil
 }
 
-func (d *door) bindJSON(r *http.Request, body []byte, request any) error {
-	// The body is JSON whatever type it claims. As text, it would be converted even if it is UTF-8 already.
+func (d *service) bindJSON(r *http.Request, body []byte, request any) error {
+	// The body is JSON whatever type it claims, so only the type's parameters are kept. Under a text type,
+	// DecodeCharset would convert the body even if it is UTF-8 already.
 	contentType := r.Header.Get("Content-Type")
 	if _, parameters, ok := strings.Cut(contentType, ";"); ok {
 		contentType = "application/json;" + parameters
@@ -62,12 +68,14 @@ func (d *door) bindJSON(r *http.Request, body []byte, request any) error {
 	return api.Bind(text, request, d.limits)
 }
 
-func (d *door) bindBatch(r *http.Request, query url.Values, body []byte, into *api.BatchRequest) error {
+func (d *service) bindBatch(r *http.Request, query url.Values, body []byte, into *api.BatchRequest) error {
 	for header := range r.Header {
 		if field, ok := api.FieldOfHeader(header); ok && field != core.FieldID.String() {
-			return core.Errorf(core.Invalid, "the header %s is for a single publish; in a batch, give each message that field", core.Quote(header))
+			return core.Errorf(core.Invalid,
+				"the header %s is for a single publish; in a batch, give each message that field", core.Quote(header))
 		}
 	}
+
 	into.ID = r.Header.Get("Tandem-Id")
 	err := api.BindQuery(query, into, d.limits)
 	if err != nil {
@@ -80,7 +88,9 @@ func (d *door) bindBatch(r *http.Request, query url.Values, body []byte, into *a
 	return err
 }
 
-func (d *door) rawMessage(r *http.Request, query url.Values, body []byte) (api.OneMessage, error) {
+// rawMessage makes the message of a single publish, whose body is the message's own and whose fields come from the
+// query and the headers.
+func (d *service) rawMessage(r *http.Request, query url.Values, body []byte) (api.OneMessage, error) {
 	var raw api.RawMessage
 	if err := raw.SetQuery(query); err != nil {
 		return api.OneMessage{}, err

@@ -1,4 +1,8 @@
-// Package rest is the HTTP door: a route for each operation, and the health routes.
+// Package rest is the REST protocol: an HTTP route for each operation in the gateway's table. It also has the other
+// routes of the HTTP port: health, metrics, backup, the dashboard and the upgrade to WebSocket.
+//
+// Start reading at [Handler]. A request passes the checks in guard.go, has its body read (body.go) and decoded
+// (request.go), runs as an operation, and is answered (answer.go) in the form that the client prefers (accept.go).
 package rest
 
 import (
@@ -19,11 +23,11 @@ import (
 	"github.com/tandem-mq/tandem/gateway/openapi"
 )
 
-// Options are what the door needs beside the gateway.
+// Options are what Handler needs besides the gateway.
 type Options struct {
 	// AllowOrigins names the other origins whose pages may call, or is "*".
 	AllowOrigins []string
-	// AllowHosts are the names beside localhost that a server without a token answers to, or is "*".
+	// AllowHosts are the host names, besides localhost, that a server without a token answers to. "*" allows all.
 	AllowHosts []string
 	// AllowShortHosts adds all names without a dot, which only a local network can resolve.
 	AllowShortHosts bool
@@ -31,32 +35,36 @@ type Options struct {
 	Socket func(w http.ResponseWriter, r *http.Request, caller *access.Caller) error
 	// Dashboard serves / and /ui/.
 	Dashboard http.Handler
-	Metrics   http.Handler
+	// Metrics serves /metrics.
+	Metrics http.Handler
 	// Backup writes the snapshot that /v1/backup serves.
 	Backup func(context.Context, io.Writer) error
-	// Ready says why the server takes no requests, if it does not, and Refusal why one connection gets none taken.
-	Ready   func() error
+	// Ready returns why the server takes no requests, or nil. It serves /readyz.
+	Ready func() error
+	// Refusal is given a request's context, and returns why no request on that connection is taken, or nil.
 	Refusal func(context.Context) error
 }
 
 const dashboardFiles = "/ui/"
 
-type door struct {
-	gateway *gateway.Gateway
-	limits  *core.Limits
-	opts    Options
-	buffers gateway.Buffers
-	coding  *coding
+// service holds what all routes share.
+type service struct {
+	gateway    *gateway.Gateway
+	limits     *core.Limits
+	opts       Options
+	buffers    gateway.Buffers
+	compressor *compressor
 }
 
 // methods is the handlers of one path.
 type methods map[string]http.HandlerFunc
 
-// Handler routes every operation.
+// Handler returns the handler for all routes of the HTTP port.
 func Handler(g *gateway.Gateway, opts Options) http.Handler {
-	d := &door{gateway: g, limits: g.Limits(), opts: opts, coding: newCoding(g.Limits().RequestBytes)}
+	d := &service{gateway: g, limits: g.Limits(), opts: opts, compressor: newCompressor(g.Limits().RequestBytes)}
 	// Paths are taken as they come: cleaning would redirect ".." and split "a%2Fb".
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
+
 	paths := map[string]methods{}
 	open := func(method, path string, handler http.HandlerFunc) {
 		if paths[path] == nil {
@@ -66,6 +74,7 @@ func Handler(g *gateway.Gateway, opts Options) http.Handler {
 		paths[path][method] = handler
 	}
 	route := func(method, path string, handler guarded) { open(method, path, d.withToken(handler)) }
+
 	for _, op := range g.Operations() {
 		serve := func(w http.ResponseWriter, r *http.Request, caller *access.Caller) { d.serve(w, r, caller, op) }
 		route(op.Method, op.Path, serve)
@@ -73,20 +82,22 @@ func Handler(g *gateway.Gateway, opts Options) http.Handler {
 			route(op.Method, path, serve)
 		}
 	}
+
 	route(http.MethodGet, "/v1/openapi.json", d.openAPI())
-	route(http.MethodGet, "/metrics", d.only(access.View, d.withinTimeout(opts.Metrics)))
-	route(http.MethodGet, "/v1/backup", d.only(access.Administer, d.backup))
-	open(http.MethodGet, "/v1/ws", d.socket)
+	route(http.MethodGet, "/metrics", d.requireAction(access.View, d.withinTimeout(opts.Metrics)))
+	route(http.MethodGet, "/v1/backup", d.requireAction(access.Administer, d.backup))
+	open(http.MethodGet, "/v1/ws", d.upgrade)
 	open(http.MethodGet, "/healthz", d.health(func() error { return nil }))
 	open(http.MethodGet, "/readyz", d.health(opts.Ready))
 	router.Handle("/", d.withinTimeout(opts.Dashboard))
 	router.PathPrefix(dashboardFiles).Handler(d.withinTimeout(opts.Dashboard))
 	router.NotFoundHandler = d.withToken(d.noRoute)
-	return d.shareAnswers(d.checkConnection(d.checkHost(d.checkOrigin(router))))
+	return d.addCORSHeaders(d.checkConnection(d.checkHost(d.checkOrigin(router))))
 }
 
-// checkConnection lets a probe through, since a restart would not cure a crowd.
-func (d *door) checkConnection(next http.Handler) http.HandlerFunc {
+// checkConnection refuses the requests of a connection that came past the limit. It lets health probes through, since
+// a failed probe gets the server restarted, and that would not cure having too many clients.
+func (d *service) checkConnection(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		refusal := d.opts.Refusal(r.Context())
 		if refusal != nil {
@@ -100,23 +111,26 @@ func (d *door) checkConnection(next http.Handler) http.HandlerFunc {
 	}
 }
 
-// withinTimeout bounds how long a client may take over a foreign handler's answer.
-func (d *door) withinTimeout(next http.Handler) http.HandlerFunc {
+// withinTimeout bounds how long a client may take to read the answer of a handler from another package.
+func (d *service) withinTimeout(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		d.startWriting(w)
 		next.ServeHTTP(w, r)
 	}
 }
 
-func (d *door) startWriting(w http.ResponseWriter) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(d.limits.ClientTimeout)) // the write fails too if the connection has
+func (d *service) startWriting(w http.ResponseWriter) {
+	deadline := time.Now().Add(d.limits.ClientTimeout)
+	_ = http.NewResponseController(w).SetWriteDeadline(deadline) // if the connection has failed, the write fails too
 }
 
-func (d *door) byMethod(handlers methods) http.HandlerFunc {
+// byMethod picks one of a path's handlers by the request's method. HEAD is served as GET.
+func (d *service) byMethod(handlers methods) http.HandlerFunc {
 	refuse := d.withToken(func(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
 		allowed := strings.Join(slices.Sorted(maps.Keys(handlers)), ", ")
 		w.Header().Set("Allow", allowed)
-		d.fail(w, core.Errorf(core.MethodNotAllowed, "%s does not take %s; use %s", core.Quote(r.URL.Path), core.Quote(r.Method), allowed))
+		d.fail(w, core.Errorf(core.MethodNotAllowed,
+			"%s does not take %s; use %s", core.Quote(r.URL.Path), core.Quote(r.Method), allowed))
 	})
 	return func(w http.ResponseWriter, r *http.Request) {
 		handler := handlers[r.Method]
@@ -130,7 +144,7 @@ func (d *door) byMethod(handlers methods) http.HandlerFunc {
 	}
 }
 
-func (d *door) serve(w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) {
+func (d *service) serve(w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) {
 	ctx, hold := d.gateway.Load.Memory.NewHold(r.Context())
 	defer hold.Release()
 	answer, err := d.call(ctx, w, r, caller, op)
@@ -141,13 +155,18 @@ func (d *door) serve(w http.ResponseWriter, r *http.Request, caller *access.Call
 	d.answer(w, r, answer)
 }
 
-func (d *door) call(ctx context.Context, w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) (any, error) {
+// call reads a request and runs its operation. The request's memory stays claimed until the operation has ended,
+// unless that may wait for messages, in which case the gateway accounts for it.
+func (d *service) call(
+	ctx context.Context, w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation,
+) (any, error) {
 	claim := d.gateway.Load.Requests.ClaimFor(d.gateway.Token(caller))
 	defer claim.Release()
 	body, err := d.readBody(w, r, &claim)
 	if err != nil {
 		return nil, err
 	}
+
 	call := d.gateway.Begin(caller, op, len(body), 0, func() (any, error) { return d.decode(r, op, body) })
 	if call.Waits() {
 		claim.Release()
@@ -155,19 +174,20 @@ func (d *door) call(ctx context.Context, w http.ResponseWriter, r *http.Request,
 	return call.Finish(ctx)
 }
 
-// openAPI makes the document when it is first asked for.
-func (d *door) openAPI() guarded {
+// openAPI serves the OpenAPI document, which is made when it is first asked for.
+func (d *service) openAPI() guarded {
 	document := sync.OnceValues(func() ([]byte, error) { return openapi.Document(d.gateway.Operations()) })
 	return func(w http.ResponseWriter, _ *http.Request, _ *access.Caller) {
-		if body, err := document(); err != nil {
+		body, err := document()
+		if err != nil {
 			d.fail(w, err)
-		} else {
-			d.send(w, http.StatusOK, jsonType, body, nil)
+			return
 		}
+		d.send(w, http.StatusOK, jsonType, body, nil)
 	}
 }
 
-func (d *door) health(check func() error) http.HandlerFunc {
+func (d *service) health(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := check(); err != nil {
 			d.fail(w, err)
@@ -177,20 +197,22 @@ func (d *door) health(check func() error) http.HandlerFunc {
 	}
 }
 
-// noRoute takes a PUT that matches nothing for a name with a slash in it, and otherwise suggests routes.
-func (d *door) noRoute(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
+// noRoute answers a request that matches no route, and suggests the nearest ones. A PUT under a collection most
+// likely has a name with a slash in it, and so gets the error for an invalid name.
+func (d *service) noRoute(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
 	var near, lists []string
 	for _, op := range d.gateway.Operations() {
 		collection, rest, named := strings.Cut(op.Path, "{name}")
 		name, within := strings.CutPrefix(r.URL.Path, collection)
 		if named && within && rest == "" && op.Method == http.MethodPut && r.Method == op.Method {
-			// The name is fine if it was the route's own words that came escaped.
+			// The name passes if the request missed only because a fixed part of the route was escaped.
 			if err := core.CheckName(name); err != nil {
 				d.fail(w, err)
 				return
 			}
 		}
-		if route := op.Method + " " + op.Path; !named {
+		route := op.Method + " " + op.Path
+		if !named {
 			lists = append(lists, route)
 		} else if within {
 			near = append(near, route)
@@ -200,5 +222,6 @@ func (d *door) noRoute(w http.ResponseWriter, r *http.Request, _ *access.Caller)
 		near = lists
 	}
 	// The Go client knows a missing route by these first words.
-	d.fail(w, core.Errorf(core.NotFound, "there is no route %s; try %s", core.Quote(r.URL.EscapedPath()), strings.Join(near, ", ")))
+	d.fail(w, core.Errorf(core.NotFound,
+		"there is no route %s; try %s", core.Quote(r.URL.EscapedPath()), strings.Join(near, ", ")))
 }

@@ -14,6 +14,7 @@ import (
 // noRef stands in the answer to a frame whose ref could not be read.
 const noRef api.Ref = "null"
 
+// errEnvelopeRead stops the scan of a frame early. It never reaches a client.
 var errEnvelopeRead = errors.New("the envelope has been read")
 
 // readEnvelope finds a frame's ref and op, and reads no further than it must.
@@ -30,11 +31,15 @@ func readEnvelope(frame []byte, limits *core.Limits) (ref api.Ref, op string, er
 			text, err = scanner.String()
 			op = string(text)
 		case "ref":
-			if text, err = scanner.Value(); err == nil && len(text) > core.MaxNameBytes {
-				return core.Errorf(core.Invalid, `"ref" has more than %d bytes; use a number or a short string`, core.MaxNameBytes)
-			} else if err == nil {
-				ref = api.Ref(text)
+			text, err = scanner.Value()
+			if err != nil {
+				return err
 			}
+			if len(text) > core.MaxNameBytes {
+				return core.Errorf(core.Invalid,
+					`"ref" has more than %d bytes; use a number or a short string`, core.MaxNameBytes)
+			}
+			ref = api.Ref(text)
 		default:
 			_, err = scanner.Value()
 		}
@@ -43,6 +48,7 @@ func readEnvelope(frame []byte, limits *core.Limits) (ref api.Ref, op string, er
 		}
 		return err
 	})
+
 	switch {
 	case len(frame) > limits.RequestBytes:
 		err = limits.ErrRequestTooLarge()
@@ -59,21 +65,25 @@ type frame struct {
 	socket *socket
 	data   []byte
 	claim  load.Claim
+	// weight is the frame's share of socket.unanswered.
 	weight int64
-	// refusal is set if only the start of it was kept.
+	// refusal is the error to answer with if only the start of the frame was kept.
 	refusal error
 }
 
-// read fails only if the connection has.
-func (f *frame) read(spare []byte, reader io.Reader) (err error) {
-	s, limit := f.socket, f.socket.limits.RequestBytes
+// read reads the frame, into spare if it fits. A frame that is too large, or for which there is no memory, is read to
+// its end and marked as refused. read returns an error only if the connection has failed.
+func (f *frame) read(buffer []byte, reader io.Reader) (err error) {
+	s := f.socket
+	limit := s.limits.RequestBytes
 	if s.caller.Load() == nil {
 		limit = core.GreetingBytes
 	}
+
 	paced := &s.paced
 	*paced = pacedReader{Reader: reader, socket: s}
 	defer paced.stop()
-	f.data, err = f.claim.ReadAtMost(spare, paced, limit)
+	f.data, err = f.claim.ReadAtMost(buffer, paced, limit)
 	f.weight = int64(min(len(f.data), s.limits.RequestBytes))
 	switch {
 	case errors.Is(err, core.Busy):
@@ -101,7 +111,8 @@ type pacedReader struct {
 }
 
 func (r *pacedReader) Read(into []byte) (int, error) {
-	if stall := r.socket.limits.StallTimeout(); r.timer != nil {
+	stall := r.socket.limits.StallTimeout()
+	if r.timer != nil {
 		r.timer.Reset(stall)
 	} else if r.read > load.SmallRequest {
 		r.timer = time.AfterFunc(stall, r.socket.cutOff)
@@ -117,12 +128,16 @@ func (r *pacedReader) stop() {
 	}
 }
 
+// handle starts a frame's request, or queues its refusal. The caller holds s.intake.
 func (s *socket) handle(f *frame) {
 	ref, op, err := readEnvelope(f.data, s.limits)
 	// The answer is made from what was stored, so the request's memory is free before it is written.
-	respond := func(answer any, err error) { f.release(); s.reply(ref, answer, err) }
+	respond := func(answer any, err error) {
+		f.release()
+		s.reply(ref, answer, err)
+	}
 	if s.caller.Load() == nil && op != "auth" {
-		_, err = s.door.gateway.Tokens.Authenticate("")
+		_, err = s.protocol.gateway.Tokens.Authenticate("")
 		err = s.withoutCaller(err)
 	} else if f.refusal != nil {
 		err = f.refusal
@@ -132,7 +147,7 @@ func (s *socket) handle(f *frame) {
 	}
 	f.data = nil
 	if err != nil {
-		// The refusal may wait for a client that does not read, and that may have no token.
+		// Free the memory now. Sending the refusal may block on a client that does not read, and has no token.
 		f.claim.Release()
 		s.pipeline.Add(gateway.Failed(err), respond)
 	}
@@ -147,12 +162,13 @@ func (s *socket) start(f *frame, ref api.Ref, name string, respond gateway.Respo
 	case "auth":
 		return s.authenticate(f.data, respond)
 	}
-	op, err := s.door.gateway.Lookup(name, "subscribe", "unsubscribe")
+	op, err := s.protocol.gateway.Lookup(name, "subscribe", "unsubscribe")
 	if err != nil {
 		return err
 	}
+
 	s.pipeline.Run(op, respond, func() gateway.Call {
-		call := s.door.gateway.Begin(s.caller.Load(), op, len(f.data), 0, func() (any, error) {
+		call := s.protocol.gateway.Begin(s.caller.Load(), op, len(f.data), 0, func() (any, error) {
 			request := op.NewRequest()
 			return request, s.bind(f.data, request)
 		})
@@ -164,7 +180,7 @@ func (s *socket) start(f *frame, ref api.Ref, name string, respond gateway.Respo
 	return nil
 }
 
-// authenticate takes any token on a server that has none, so a page can always start with it.
+// authenticate handles "auth". A server without a token takes any, so that a web page can always begin with it.
 func (s *socket) authenticate(data []byte, respond gateway.Respond) error {
 	var request struct {
 		Token string `json:"token"`
@@ -172,25 +188,27 @@ func (s *socket) authenticate(data []byte, respond gateway.Respond) error {
 	if err := s.bind(data, &request); err != nil {
 		return err
 	}
-	caller, err := s.door.gateway.Tokens.Authenticate(request.Token)
+
+	caller, err := s.protocol.gateway.Tokens.Authenticate(request.Token)
 	s.authFailure.Store(&err)
-	switch present := s.caller.Load(); {
+	switch current := s.caller.Load(); {
 	case err != nil:
 		return err
-	case present == nil:
-		s.adopt(caller)
-	case present != caller:
+	case current == nil:
+		s.setCaller(caller)
+	case current != caller:
 		return core.Errorf(core.Conflict, "this socket has shown another token already; open a new socket for this one")
 	}
 	s.pipeline.Add(gateway.Call{}, func(any, error) { respond(struct{}{}, nil) })
 	return nil
 }
 
-// withoutCaller is the error for a socket that has no caller. That is the refusal, unless
-// the socket has shown a token that a node without a leader could not check, and which may be good.
+// withoutCaller returns the error for a socket that is not authenticated. That is refusal, unless the socket has
+// shown a token that may be good, but which the node could not check for want of a leader.
 func (s *socket) withoutCaller(refusal error) error {
 	if failure := s.authFailure.Load(); failure != nil && errors.Is(*failure, core.Unavailable) {
-		return core.Errorf(core.Unavailable, `this socket's token could not be checked, since the cluster had no leader; send "auth" again`)
+		return core.Errorf(core.Unavailable,
+			`this socket's token could not be checked, since the cluster had no leader; send "auth" again`)
 	}
 	return refusal
 }

@@ -13,9 +13,12 @@ import (
 // Whatever a frame holds, its answer is JSON that carries its ref, and a frame is acted on only if it is JSON.
 func FuzzFrame(f *testing.F) {
 	for _, seed := range []string{
-		``, `{}`, `[]`, `{"ref":1}`, `{"ref":1,"op":"logs.list"}`, `{"op":"subscribe","queue":"a.*","prefetch":5,"ref":"a\"b"}`, `{"ref":null,"op":"x"}`,
-		`{"ref":[1, {}],"op":"logs.publish","name":"a","message":{"value":1,"key":"k"}}`, `{"ref":1,"op":"queues.ack","receipts":[]} x`, `{"ref":1e,"op":7}`,
-		`{"name":"a","messages":[{"text":"é"}],"op":"logs.\u0062atch","ref":2}`, `{"ref":3,"op":"transactions.run","ops":[{"op":"publish","log":"a","messages":[]}]}`,
+		``, `{}`, `[]`, `{"ref":1}`, `{"ref":1,"op":"logs.list"}`,
+		`{"op":"subscribe","queue":"a.*","prefetch":5,"ref":"a\"b"}`, `{"ref":null,"op":"x"}`,
+		`{"ref":[1, {}],"op":"logs.publish","name":"a","message":{"value":1,"key":"k"}}`,
+		`{"ref":1,"op":"queues.ack","receipts":[]} x`, `{"ref":1e,"op":7}`,
+		`{"name":"a","messages":[{"text":"é"}],"op":"logs.\u0062atch","ref":2}`,
+		`{"ref":3,"op":"transactions.run","ops":[{"op":"publish","log":"a","messages":[]}]}`,
 	} {
 		f.Add([]byte(seed))
 	}
@@ -29,7 +32,11 @@ func FuzzFrame(f *testing.F) {
 		if wantRef, wantOp := envelopeByLibrary(frame); ref != wantRef || op != wantOp {
 			t.Fatalf("%q: got ref %s and op %q, want %s and %q", frame, ref, op, wantRef, wantOp)
 		}
-		for _, request := range []any{new(api.SubscribeRequest), new(api.PublishRequest), new(api.BatchRequest), new(api.NackRequest), new(api.TransactionRequest)} {
+		requests := []any{
+			new(api.SubscribeRequest), new(api.PublishRequest), new(api.BatchRequest), new(api.NackRequest),
+			new(api.TransactionRequest),
+		}
+		for _, request := range requests {
 			if err := api.Bind(frame, request, limits, "ref", "op"); err != nil {
 				checkRefusal(t, ref, err)
 			} else if !json.Valid(frame) || !utf8.Valid(frame) {
@@ -45,7 +52,11 @@ func checkRefusal(t *testing.T, ref api.Ref, refusal error) {
 		Error struct{ Code int }
 	}
 	text := appendFailure(nil, "ref", ref, refusal)
-	if err := json.Unmarshal(text, &answer); err != nil || !utf8.Valid(text) || api.Ref(answer.Ref) != ref || answer.Error.Code/100 != 4 {
+	if err := json.Unmarshal(
+		text,
+		&answer,
+	); err != nil || !utf8.Valid(text) || api.Ref(answer.Ref) != ref ||
+		answer.Error.Code/100 != 4 {
 		t.Fatalf("the answer to ref %s is %s, %v", ref, text, err)
 	}
 }

@@ -31,11 +31,13 @@ func TestAnIdleSocketIsPingedAgainAndAgainWhetherOrNotItAnswers(t *testing.T) {
 		}
 		return false
 	}
-	client, _, err := websocket.Dial(ctx, server.URL, &websocket.DialOptions{OnPingReceived: ignore}) //nolint:bodyclose // the library closes it
+	options := &websocket.DialOptions{OnPingReceived: ignore}
+	client, _, err := websocket.Dial(ctx, server.URL, options) //nolint:bodyclose // the library closes it
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, _, err := client.Read(ctx); pings < 3 {
+	_, _, err = client.Read(ctx)
+	if pings < 3 {
 		t.Errorf("%d pings came, and then: %v", pings, err)
 	}
 }

@@ -16,64 +16,65 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
-	"github.com/tandem-mq/tandem/gateway/load"
-	"github.com/tandem-mq/tandem/gateway/monitor"
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 const (
-	// farewellTimeout is how long an ending socket may take over its last answers.
-	farewellTimeout = 3 * time.Second
+	// closeTimeout is how long a socket that is ending may take to send its last answers.
+	closeTimeout = 3 * time.Second
 	// A frame past the request limit gets an error; one this many times larger closes the socket.
 	oversizeFactor = 4
-	// spareBytes is the size of the frames that are read into memory that is used again.
-	spareBytes = 8 << 10
+	// smallFrameBytes is the size up to which a frame is read into a pooled buffer.
+	smallFrameBytes = 8 << 10
 	// closeReasonBytes is what a close frame has room for.
 	closeReasonBytes = 123
 )
 
-// socket is one connection. Nothing is queued for a client: whoever has a frame for it blocks
-// until the client reads. Its timeouts are about the network, so they run on the machine's clock.
+// socket is one connection. One goroutine reads its frames and starts their requests; the answers and deliveries are
+// written by other goroutines, one at a time. No frames are queued for a client: whoever has one blocks until the
+// client reads. The timeouts are about the network, so they use the machine's clock and not the server's.
 type socket struct {
-	door   *Door
-	limits *core.Limits
-	conn   *websocket.Conn
-	ctx    context.Context
-	cancel context.CancelCauseFunc
+	protocol *Door
+	limits   *core.Limits
+	conn     *websocket.Conn
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
 	// client is the socket as the memory budget knows it.
 	client *memory.Client
-	// heard is set by each frame, and cleared by the watch for silence.
+	// heard is set by each frame that arrives, and cleared by awaitEnd.
 	heard atomic.Bool
 	// caller is nil until the socket has shown a token.
 	caller atomic.Pointer[access.Caller]
-	// authFailure is how the last "auth" has ended.
+	// authFailure holds the error of the last "auth", which is nil if that succeeded.
 	authFailure atomic.Pointer[error]
 
-	// intake guards the pipeline's input against its closing.
+	// intake guards closed, and keeps the pipeline from being closed while a request is added to it.
 	intake   sync.Mutex
 	closed   bool
 	pipeline *gateway.Pipeline
-	// unanswered keeps a client that sends without reading from filling the whole server's intake.
+	// unanswered bounds the bytes of this socket's unanswered requests, so that a client that sends without reading
+	// cannot use up the server's memory for requests.
 	unanswered *semaphore.Weighted
 
 	// paced belongs to the read loop.
 	paced pacedReader
 
-	// writing guards overdue, which ends a write that takes too long.
-	writing sync.Mutex
-	overdue *time.Timer
+	// writing is held for each write. It guards writeTimer, which ends a write that takes too long.
+	writing    sync.Mutex
+	writeTimer *time.Timer
 	// idle fires once nothing has been written for idleAfter.
 	idle      *time.Timer
 	idleAfter time.Duration
 
 	mu            sync.Mutex
 	subscriptions map[api.Ref]*subscription
-	pumps         sync.WaitGroup
+	// pumps has a goroutine for each subscription.
+	pumps sync.WaitGroup
 }
 
 func (d *Door) newSocket(ctx context.Context, conn *websocket.Conn) *socket {
-	s := &socket{door: d, limits: d.gateway.Limits(), conn: conn, subscriptions: map[api.Ref]*subscription{}}
-	// Closing waits for the write that it interrupts.
+	s := &socket{protocol: d, limits: d.gateway.Limits(), conn: conn, subscriptions: map[api.Ref]*subscription{}}
+	// Closing waits for the write that it interrupts, so it gets a goroutine of its own.
 	ctx, s.client = d.gateway.Load.Memory.Connect(ctx, core.UnreadBytes, func() { go s.cutOff() })
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.pipeline = gateway.NewPipeline(s.ctx, core.SocketRequests, core.SocketCalls)
@@ -81,83 +82,47 @@ func (d *Door) newSocket(ctx context.Context, conn *websocket.Conn) *socket {
 	return s
 }
 
-func (s *socket) run(caller *access.Caller, wire *http.ResponseController) {
+// run serves the socket until it ends, sends the last answers, and closes it.
+func (s *socket) run(caller *access.Caller, control *http.ResponseController) {
 	defer s.client.Close()
 	if caller != nil {
-		s.adopt(caller)
+		s.setCaller(caller)
 	}
-	s.startKeepAlive(s.door.keepAlive)
+
+	s.startKeepAlive(s.protocol.keepAlive)
 	defer s.idle.Stop()
 	go func() {
 		defer s.cancel(nil)
 		s.readLoop()
 	}()
-	s.watch()
-	cutOff := time.AfterFunc(farewellTimeout, s.cutOff)
+	s.awaitEnd()
+
+	cutOff := time.AfterFunc(closeTimeout, s.cutOff)
 	defer cutOff.Stop()
 	s.intake.Lock()
 	s.closed = true
 	s.intake.Unlock()
 	s.pipeline.Close()
 	s.pumps.Wait()
-	status, cause := websocket.StatusGoingAway, context.Cause(s.ctx)
+
+	status := websocket.StatusGoingAway
+	cause := context.Cause(s.ctx)
 	if errors.Is(cause, core.Unauthorized) {
 		status = websocket.StatusPolicyViolation
 	}
 	// Once Close has begun, cutOff does nothing, and the library waits without a timeout for the rest of a frame.
-	_ = wire.SetReadDeadline(time.Now().Add(farewellTimeout))
+	_ = control.SetReadDeadline(time.Now().Add(closeTimeout))
 	_ = s.conn.Close(status, core.Shorten(cause.Error(), closeReasonBytes)) // unless the client went first
 }
 
-// cutOff ends the read loop, and so everything else.
+// cutOff closes the connection at once. That ends the read loop, and with it everything else.
 func (s *socket) cutOff() { _ = s.conn.CloseNow() }
 
-// adopt ties the socket's life to that of its caller's token.
-func (s *socket) adopt(caller *access.Caller) {
+// setCaller authenticates the socket, and has it end if the caller's token is revoked.
+func (s *socket) setCaller(caller *access.Caller) {
 	s.caller.Store(caller)
 	stop := context.AfterFunc(caller.Life(), func() { s.cancel(context.Cause(caller.Life())) })
 	context.AfterFunc(s.ctx, func() { stop() })
-}
-
-// watch returns when the socket is to end. It ends one that shows no token, or is silent and answers no ping.
-func (s *socket) watch() {
-	timer := time.NewTimer(s.limits.StallTimeout())
-	defer timer.Stop()
-	for s.heard.Store(true); ; timer.Reset(s.limits.ClientTimeout) {
-		select {
-		case <-s.ctx.Done():
-			return
-		case <-timer.C:
-		}
-		if s.caller.Load() == nil {
-			late := core.Errorf(core.Unauthorized, `no token was shown in time; begin with {"ref":0,"op":"auth","token":"..."}`)
-			s.cancel(s.withoutCaller(late))
-		} else if !s.heard.Swap(false) {
-			s.ping()
-		}
-	}
-}
-
-// ping leaves a client that is slow over a frame to that write's timeout: the library gives a ping only 5 seconds to be sent.
-func (s *socket) ping() {
-	if !s.writing.TryLock() {
-		return
-	}
-	s.writing.Unlock()
-	expired := make(chan bool, 1)
-	// Ending a write through the socket's context would close it before the last answers.
-	go func() {
-		patience, cancel := context.WithTimeout(context.Background(), s.limits.ClientTimeout)
-		defer cancel()
-		expired <- s.conn.Ping(patience) != nil && patience.Err() != nil
-	}()
-	select {
-	case <-s.ctx.Done():
-	case unanswered := <-expired:
-		if unanswered && !s.heard.Load() {
-			s.cancel(core.Errorf(core.Unavailable, "a ping went unanswered; keep reading from the socket"))
-		}
-	}
 }
 
 func (s *socket) readLoop() {
@@ -169,18 +134,26 @@ func (s *socket) readLoop() {
 			return
 		}
 		s.heard.Store(true)
-		if !s.take(reader) {
+		more := s.readRequest(reader)
+		if !more {
 			return
 		}
 	}
 }
 
-// take reads and starts one request, and reports whether more can come. A request keeps none of its frame's memory.
-func (s *socket) take(reader io.Reader) bool {
-	spare := s.door.frames.Get().(*[spareBytes]byte)
-	defer s.door.frames.Put(spare)
-	f := &frame{socket: s, claim: s.door.gateway.Load.Requests.ClaimFor(s.door.gateway.Token(s.caller.Load()))}
-	if f.read(spare[:], reader) != nil || s.unanswered.Acquire(s.ctx, f.weight) != nil {
+// readRequest reads and starts one request, and reports whether more can come. The frame's buffer is reused at once,
+// so a decoded request must not point into it.
+func (s *socket) readRequest(reader io.Reader) bool {
+	buffer := s.protocol.frames.Get().(*[smallFrameBytes]byte)
+	defer s.protocol.frames.Put(buffer)
+	g := s.protocol.gateway
+	token := g.Token(s.caller.Load())
+	f := &frame{socket: s, claim: g.Load.Requests.ClaimFor(token)}
+	err := f.read(buffer[:], reader)
+	if err == nil {
+		err = s.unanswered.Acquire(s.ctx, f.weight)
+	}
+	if err != nil {
 		f.claim.Release()
 		return false
 	}
@@ -192,78 +165,4 @@ func (s *socket) take(reader io.Reader) bool {
 		s.handle(f)
 	}
 	return true
-}
-
-// lockWriting accounts for the messages that an answer keeps in memory while it waits behind another.
-func (s *socket) lockWriting(answer any) {
-	if s.writing.TryLock() {
-		return
-	}
-	answers, bytes := s.door.gateway.Load.Answers, load.SizeOf(answer)
-	answers.CountUnsent(bytes)
-	s.writing.Lock()
-	answers.CountUnsent(-bytes)
-}
-
-// send encodes only once it may write. answer is what encode will write.
-func (s *socket) send(answer any, encode func(dst []byte) []byte) {
-	s.lockWriting(answer)
-	defer s.writing.Unlock()
-	sending := s.door.gateway.Load.Answers.Reserve(s.client, load.JSONSize(answer), 0)
-	defer sending.End()
-	buffer := s.door.buffers.Get()
-	defer s.door.buffers.Put(buffer)
-	*buffer = encode(sending.Grow(*buffer))
-	if err := s.write(sending, *buffer); err != nil {
-		s.cutOff()
-		return
-	}
-	s.idle.Reset(s.idleAfter)
-}
-
-func (s *socket) write(sending *load.Sending, data []byte) error {
-	// A timer that is used again costs a fraction of a context with a deadline.
-	if s.overdue == nil {
-		s.overdue = time.AfterFunc(s.limits.ClientTimeout, s.cutOff)
-	} else {
-		s.overdue.Reset(s.limits.ClientTimeout)
-	}
-	defer s.overdue.Stop()
-	s.client.BeginWrite()
-	defer s.client.EndWrite()
-	ctx := context.Background()
-	if len(data) <= core.DeliveryBytes || sending == nil {
-		return s.conn.Write(ctx, websocket.MessageText, data)
-	}
-	w, err := s.conn.Writer(ctx, websocket.MessageText)
-	if err != nil {
-		return err
-	}
-	return errors.Join(sending.Write(w, data), w.Close())
-}
-
-// reply answers the request that has that ref.
-func (s *socket) reply(ref api.Ref, answer any, err error) {
-	s.door.gateway.Counters.CountFailure(monitor.WebSocket, err)
-	if err != nil {
-		answer = nil
-	}
-	s.send(answer, func(dst []byte) []byte {
-		if err == nil {
-			var out []byte
-			if out, err = api.AppendJSON(append(append(append(dst, `{"ref":`...), ref...), `,"result":`...), answer); err == nil {
-				return append(out, '}')
-			}
-		}
-		return appendFailure(dst, "ref", ref, err)
-	})
-}
-
-// appendFailure writes {"ref":1,"error":{...}}, or the same with "sub".
-func appendFailure(dst []byte, name string, ref api.Ref, err error) []byte {
-	dst = append(append(append(append(dst, `{"`...), name...), `":`...), ref...)
-	opening := len(dst)
-	dst = api.AppendError(dst, err)
-	dst[opening] = ','
-	return dst
 }

@@ -6,13 +6,14 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 var errUnsubscribed = errors.New("unsubscribed")
 
+// subscription is one of a socket's open subscriptions. ref is that of the request that opened it, and ended is
+// closed after its last delivery.
 type subscription struct {
 	ref    api.Ref
 	ctx    context.Context
@@ -29,7 +30,9 @@ func (s *socket) subscribe(frame []byte, ref api.Ref, respond gateway.Respond) e
 	if err != nil {
 		return err
 	}
-	s.pipeline.Add(s.door.gateway.Subscribe(s.caller.Load(), &request), func(answer any, err error) {
+
+	call := s.protocol.gateway.Subscribe(s.caller.Load(), &request)
+	s.pipeline.Add(call, func(answer any, err error) {
 		if err != nil {
 			s.forget(sub)
 			s.end(sub)
@@ -51,11 +54,15 @@ func (s *socket) register(ref api.Ref) (*subscription, error) {
 	case ref == noRef:
 		return nil, core.Errorf(core.Invalid, `"ref" is missing; a subscription's deliveries carry it as "sub"`)
 	case s.subscriptions[ref] != nil:
-		return nil, core.Errorf(core.Conflict, "a subscription with ref %s is open already; use another ref, or unsubscribe first", core.Quote(ref))
+		return nil, core.Errorf(core.Conflict,
+			"a subscription with ref %s is open already; use another ref, or unsubscribe first", core.Quote(ref))
 	case len(s.subscriptions) >= core.SocketSubscriptions:
-		return nil, core.Errorf(core.Busy, "a socket takes at most %d subscriptions; end some, use a pattern, or open another socket", core.SocketSubscriptions)
+		return nil, core.Errorf(core.Busy,
+			"a socket takes at most %d subscriptions; end some, use a pattern, or open another socket",
+			core.SocketSubscriptions)
 	}
-	if err := s.door.gateway.Load.Subscriptions.Take(); err != nil {
+
+	if err := s.protocol.gateway.Load.Subscriptions.Take(); err != nil {
 		return nil, err
 	}
 	sub := &subscription{ref: ref, ended: make(chan struct{})}
@@ -64,7 +71,7 @@ func (s *socket) register(ref api.Ref) (*subscription, error) {
 	return sub, nil
 }
 
-// forget frees the subscription's ref, unless a later one has taken it.
+// forget cancels a subscription and frees its ref, unless a later subscription has taken that.
 func (s *socket) forget(sub *subscription) {
 	sub.cancel(errUnsubscribed)
 	s.mu.Lock()
@@ -75,26 +82,29 @@ func (s *socket) forget(sub *subscription) {
 }
 
 func (s *socket) end(sub *subscription) {
-	s.door.gateway.Load.Subscriptions.Give()
+	s.protocol.gateway.Load.Subscriptions.Give()
 	close(sub.ended)
 }
 
+// pump pushes a subscription's deliveries until it ends. It then tells the client why, unless the client has
+// unsubscribed.
 func (s *socket) pump(sub *subscription, source *gateway.Subscription) {
 	defer s.end(sub)
 	err := s.deliver(sub, source)
 	source.Close()
-	asked := errors.Is(context.Cause(sub.ctx), errUnsubscribed)
+	unsubscribed := errors.Is(context.Cause(sub.ctx), errUnsubscribed)
 	s.forget(sub)
-	if !asked {
+	if !unsubscribed {
 		s.send(nil, func(dst []byte) []byte { return appendFailure(dst, "sub", sub.ref, err) })
 	}
 }
 
+// deliver sends deliveries one at a time, and returns the error that ended them.
 func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error {
 	ctx, hold := memory.NewHold(sub.ctx)
 	defer hold.Release()
-	for ; ctx.Err() == nil; hold.Release() {
-		s.door.gateway.Load.Answers.AwaitCalm(ctx)
+	for ctx.Err() == nil {
+		s.protocol.gateway.Load.Answers.AwaitCalm(ctx)
 		push, err := source.Next(ctx)
 		if err != nil {
 			return err
@@ -102,12 +112,22 @@ func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error 
 		push.Sub = sub.ref
 		if len(push.Runs) > 0 || push.Skipped > 0 {
 			s.send(push, func(dst []byte) []byte {
-				dst, _ = api.AppendJSON(dst, push) // a ref is JSON that has been checked
+				dst, _ = api.AppendJSON(dst, push) // only the ref could be invalid, and it has been checked
 				return dst
 			})
 		}
+		hold.Release()
 	}
-	return store.Interrupted(sub.ctx)
+	return cancellationError(sub.ctx)
+}
+
+// cancellationError returns the error that a client is given for a context that has ended. It is the same as an
+// operation gives when it is interrupted while it waits.
+func cancellationError(ctx context.Context) error {
+	if known, ok := errors.AsType[*core.Error](context.Cause(ctx)); ok {
+		return known
+	}
+	return core.Errorf(core.Unavailable, "the call was cancelled while it waited; call again")
 }
 
 // unsubscribe answers after the subscription's last delivery.
@@ -120,7 +140,9 @@ func (s *socket) unsubscribe(frame []byte, respond gateway.Respond) error {
 	sub := s.subscriptions[request.Sub]
 	s.mu.Unlock()
 	if sub == nil {
-		return core.Errorf(core.NotFound, `no subscription %s is open on this socket; give the ref of its subscribe request as "sub"`, core.Quote(request.Sub))
+		return core.Errorf(core.NotFound,
+			`no subscription %s is open on this socket; give the ref of its subscribe request as "sub"`,
+			core.Quote(request.Sub))
 	}
 	s.forget(sub)
 	s.pipeline.Add(gateway.Call{}, func(any, error) {

@@ -13,13 +13,14 @@ import (
 // settleTimeout only ends a test that hangs.
 const settleTimeout = 2 * time.Minute
 
-// Cluster is real nodes in one process, that stop with their test.
+// Cluster is a cluster of real nodes in one process, which stop with their test.
 type Cluster struct {
 	Nodes []*Server
 	t     testing.TB
 }
 
-// StartCluster starts three nodes, named n1 to n3, and returns once they have settled. Options may change each one's configuration first.
+// StartCluster starts three nodes, named n1 to n3, and returns once they agree on a leader. Options may change each
+// node's configuration first.
 func StartCluster(t testing.TB, options ...func(*server.Config)) *Cluster {
 	t.Helper()
 	c := StartNodes(t, 3, options...)
@@ -27,23 +28,29 @@ func StartCluster(t testing.TB, options ...func(*server.Config)) *Cluster {
 	return c
 }
 
-// StartNodes starts that many, and does not wait for them to settle.
+// StartNodes starts count nodes, and does not wait for them to elect a leader.
 func StartNodes(t testing.TB, count int, options ...func(*server.Config)) *Cluster {
 	t.Helper()
-	c, peers := &Cluster{t: t}, make([]string, count)
-	// Package testing keeps its cleanups, and with them hundreds of stopped nodes.
+	c := &Cluster{t: t}
+	// Package testing keeps its cleanups to the end of the run, which would keep hundreds of stopped nodes in memory.
 	t.Cleanup(func() {
 		for _, node := range c.Nodes {
 			node.Server = nil
 		}
 	})
+
+	peers := make([]string, count)
 	for i := range peers {
 		peers[i] = porttest.Reserve(t)
 	}
 	for i, address := range peers {
-		c.Nodes = append(c.Nodes, Start(t, append([]func(*server.Config){func(config *server.Config) {
-			config.Cluster = &server.Cluster{Node: fmt.Sprint("n", i+1), Address: address, Peers: peers, Secret: "secret of " + peers[0]}
-		}}, options...)...))
+		join := func(config *server.Config) {
+			config.Cluster = &server.Cluster{
+				Node: fmt.Sprint("n", i+1), Address: address, Peers: peers, Secret: "secret of " + peers[0],
+			}
+		}
+		nodeOptions := append([]func(*server.Config){join}, options...)
+		c.Nodes = append(c.Nodes, Start(t, nodeOptions...))
 	}
 	// The followers stop first, which spares the leader its handover.
 	t.Cleanup(func() {
@@ -56,7 +63,7 @@ func StartNodes(t testing.TB, count int, options ...func(*server.Config)) *Clust
 	return c
 }
 
-// Leader waits until all nodes that run are ready and agree on one.
+// Leader waits until all running nodes are ready and agree on a leader, and returns it.
 func (c *Cluster) Leader() *Server {
 	c.t.Helper()
 	for deadline := time.Now().Add(settleTimeout); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
@@ -71,6 +78,7 @@ func (c *Cluster) Leader() *Server {
 	return nil
 }
 
+// settled returns the leader if all running nodes are ready and agree on it, and otherwise nil.
 func (c *Cluster) settled() (leader *Server) {
 	leaders := map[string]bool{}
 	for _, node := range c.Nodes {

@@ -1,4 +1,4 @@
-// Package servertest starts a real Tandem inside a test.
+// Package servertest starts a real Tandem inside a test: one server with [Start], or three nodes with [StartCluster].
 package servertest
 
 import (
@@ -46,7 +46,8 @@ func (s *Server) start() {
 	s.Server = started
 }
 
-// stop lets a failure of storage pass: a test that caused one has seen it through Failed.
+// stop closes the server. It ignores a storage failure if the test brought its own file system, since the test then
+// caused the failure on purpose.
 func (s *Server) stop() {
 	s.t.Helper()
 	err := s.Close()

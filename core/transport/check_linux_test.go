@@ -20,8 +20,16 @@ func realRaftBlock(t *testing.T) (path string, block []byte) {
 	for i, name := range []string{"a", "b", "c"} {
 		dirs = append(dirs, t.TempDir())
 		s, err := Start(Options{
-			Address: "127.0.0.1:0", MaxPayload: 1 << 20, Logger: slog.New(slog.DiscardHandler),
-			Cluster: &Cluster{Node: name, Address: routes[i], Peers: routes, Secret: "the-secret-of-this-test", Dir: dirs[i]},
+			Address:    "127.0.0.1:0",
+			MaxPayload: 1 << 20,
+			Logger:     slog.New(slog.DiscardHandler),
+			Cluster: &Cluster{
+				Node:    name,
+				Address: routes[i],
+				Peers:   routes,
+				Secret:  "the-secret-of-this-test",
+				Dir:     dirs[i],
+			},
 		})
 		if err != nil {
 			t.Fatal(err)

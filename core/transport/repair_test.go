@@ -13,28 +13,39 @@ import (
 
 const (
 	metaGroup = "$SYS/_js_/_meta_/"
-	// witness is a file that only a wipe removes.
-	witness = "$SYS/witness"
+	// sentinel is a file that only a wipe removes.
+	sentinel = "$SYS/witness"
 )
 
-// lonelyNode is a node whose peers never come.
-type lonelyNode struct {
+// isolatedNode is a node whose peers never come.
+type isolatedNode struct {
 	*testing.T
 	Options
 }
 
-func newLonelyNode(t *testing.T) lonelyNode {
+func newIsolatedNode(t *testing.T) isolatedNode {
 	t.Parallel()
 	routes := []string{porttest.Reserve(t), porttest.Reserve(t), porttest.Reserve(t)}
-	n := lonelyNode{t, Options{
-		Address: "127.0.0.1:0", MaxPayload: 1 << 20, Logger: slog.New(slog.DiscardHandler),
-		Cluster: &Cluster{Node: "a", Address: routes[0], Peers: routes, Secret: "the-secret-of-this-test", Dir: t.TempDir()},
-	}}
-	n.plant(witness)
+	n := isolatedNode{
+		t,
+		Options{
+			Address:    "127.0.0.1:0",
+			MaxPayload: 1 << 20,
+			Logger:     slog.New(slog.DiscardHandler),
+			Cluster: &Cluster{
+				Node:    "a",
+				Address: routes[0],
+				Peers:   routes,
+				Secret:  "the-secret-of-this-test",
+				Dir:     t.TempDir(),
+			},
+		},
+	}
+	n.plant(sentinel)
 	return n
 }
 
-func (n lonelyNode) must(err error) {
+func (n isolatedNode) must(err error) {
 	n.Helper()
 	if err != nil {
 		n.Fatal(err)
@@ -42,18 +53,18 @@ func (n lonelyNode) must(err error) {
 }
 
 // plant writes a file that JetStream can make no sense of.
-func (n lonelyNode) plant(name string) {
+func (n isolatedNode) plant(name string) {
 	path := filepath.Join(n.Cluster.folder(), name)
 	n.must(os.MkdirAll(filepath.Dir(path), 0o700))
 	n.must(os.WriteFile(path, append([]byte{64, 0, 0, 0}, make([]byte, 60)...), 0o600))
 }
 
-func (n lonelyNode) isWiped() bool {
-	_, err := os.Stat(filepath.Join(n.Cluster.folder(), witness))
+func (n isolatedNode) isWiped() bool {
+	_, err := os.Stat(filepath.Join(n.Cluster.folder(), sentinel))
 	return err != nil
 }
 
-func (n lonelyNode) start() *Server {
+func (n isolatedNode) start() *Server {
 	n.Helper()
 	s, err := Start(n.Options)
 	n.must(err)
@@ -66,10 +77,11 @@ func TestAFileThatCannotBeOpenedCostsNoCopy(t *testing.T) {
 	for _, file := range []string{"msgs/9.blk", "snapshots/snap.9.9"} {
 		for _, when := range []string{"start", "restart"} {
 			t.Run(when+" "+file, func(t *testing.T) {
-				n := newLonelyNode(t)
+				n := newIsolatedNode(t)
 				var s *Server
 				begin := func() (err error) {
-					if s, err = Start(n.Options); err == nil {
+					s, err = Start(n.Options)
+					if err == nil {
 						t.Cleanup(s.Close)
 					}
 					return err
@@ -79,7 +91,8 @@ func TestAFileThatCannotBeOpenedCostsNoCopy(t *testing.T) {
 					begin = s.RestartJetStream
 				}
 				n.plant(metaGroup + file + "/obstacle")
-				if err := begin(); err == nil || !strings.Contains(err.Error(), filepath.Base(file)) || s != nil && s.RunsJetStream() {
+				if err := begin(); err == nil || !strings.Contains(err.Error(), filepath.Base(file)) ||
+					s != nil && s.RunsJetStream() {
 					t.Fatalf("JetStream runs, or does not say why not: %v", err)
 				}
 				n.must(os.RemoveAll(filepath.Join(n.Cluster.folder(), metaGroup, file)))
@@ -95,14 +108,14 @@ func TestAFileThatCannotBeOpenedCostsNoCopy(t *testing.T) {
 func TestDamageHasJetStreamBeginFromNothing(t *testing.T) {
 	for _, file := range []string{"msgs/9.blk", "snapshots/snap.9.9"} {
 		t.Run(file, func(t *testing.T) {
-			n := newLonelyNode(t)
+			n := newIsolatedNode(t)
 			n.plant(metaGroup + file)
 			s := n.start()
 			if !n.isWiped() {
 				t.Error("it starts from the damaged files")
 			}
 			n.must(s.StopJetStream())
-			n.plant(witness)
+			n.plant(sentinel)
 			n.plant(metaGroup + file)
 			n.must(s.RestartJetStream())
 			if !n.isWiped() || !s.RunsJetStream() {
@@ -114,7 +127,7 @@ func TestDamageHasJetStreamBeginFromNothing(t *testing.T) {
 
 func TestAWipeIsNeverSeenHalfDone(t *testing.T) {
 	const files = 200
-	n := newLonelyNode(t)
+	n := newIsolatedNode(t)
 	for i := 1; i < files; i++ {
 		n.plant(fmt.Sprint(i))
 	}

@@ -9,18 +9,21 @@ import (
 )
 
 const (
-	// The first read of a request is not counted. It brings the start of the body too, and under TLS a whole record.
+	// The first read of a request is not counted, since it may bring the start of the body too. Under TLS it brings a
+	// whole record.
 	firstReadBytes   = 4 << 10
 	firstRecordBytes = 20 << 10
-	// headGrowth covers net/http's map of headers, which is far larger than many short ones are on the wire.
+	// headGrowth is the memory reserved for each byte of a head. Many short headers take far more room in net/http's
+	// map than on the wire.
 	headGrowth = 16
 )
 
-// requestHead counts toward the memory budget the large heads that net/http reads before any handler can refuse them.
+// requestHead counts the head of a connection's current request, that is its request line and headers, toward the
+// memory budget. net/http reads a whole head before any handler could refuse it.
 type requestHead struct {
 	mu     sync.Mutex
 	memory *memory.Reservation
-	// The first free of its bytes are not counted.
+	// bytes have been read of this head. Nothing is reserved until they pass free.
 	bytes, free int
 	// paused is set while a handler reads the connection.
 	paused, closed bool
@@ -28,16 +31,16 @@ type requestHead struct {
 
 // countHeads has each connection of a server start a new count whenever it waits for its next request.
 func countHeads(server *http.Server) {
-	also := server.ConnState
+	previous := server.ConnState
 	server.ConnState = func(conn net.Conn, state http.ConnState) {
 		if state == http.StateIdle {
 			counted(conn).head.resume()
 		}
-		also(conn, state)
+		previous(conn, state)
 	}
 }
 
-// grow reports whether there is room for that many more bytes from the connection.
+// grow counts bytes that were read from the connection, and reports whether the budget has room for them.
 func (h *requestHead) grow(bytes int) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -48,7 +51,8 @@ func (h *requestHead) grow(bytes int) bool {
 	return h.bytes <= h.free || h.memory.Cover(headGrowth*h.bytes)
 }
 
-// pause is for when a handler has the request. What its head really takes stays reserved until resume.
+// pause stops counting, since a handler has the request and accounts for the body itself. The reservation shrinks to
+// the head's real size, and lasts until resume.
 func (h *requestHead) pause(r *http.Request) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -62,7 +66,8 @@ func (h *requestHead) pause(r *http.Request) {
 func (h *requestHead) resume() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.paused, h.bytes = false, 0
+	h.paused = false
+	h.bytes = 0
 	h.memory.Release()
 }
 

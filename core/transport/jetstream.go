@@ -10,14 +10,17 @@ import (
 	"github.com/nats-io/nats.go"
 )
 
-// JetStream wants limits. The stream is bounded by its trimming, and nothing is kept in memory.
+// JetStream requires limits, but these are not meant to be reached: the stream is bounded by being trimmed, and
+// nothing is stored in memory.
 const (
 	journalStoreBytes  = 1 << 50
 	journalMemoryBytes = 1 << 20
-	removalTimeout     = 5 * time.Second
 )
 
-// namelessPrefix comes before the id of a node that has not been up since this one started. No real name has a dot.
+const removalTimeout = 5 * time.Second
+
+// namelessPrefix and a peer's id stand in for the name of a node that has not been up since this one started, and
+// whose name JetStream therefore does not know. No real name has a dot.
 const namelessPrefix = "unknown."
 
 // Stream is this node's copy of a replicated stream.
@@ -31,10 +34,10 @@ type Stream struct {
 	Current int
 }
 
-// Inner is the account that only the cluster's nodes are in.
+// Inner returns the account for traffic between the cluster's nodes. No client can enter it.
 func (s *Server) Inner() *Account { return s.inner }
 
-// Stream returns nil if this node has no copy.
+// Stream describes this node's copy of a stream. It returns nil if there is none.
 func (s *Server) Stream(name string) *Stream {
 	info, err := s.nats.Jsz(&server.JSzOptions{Account: journalAccount, Accounts: true, Streams: true, Config: true})
 	if err != nil {
@@ -42,28 +45,39 @@ func (s *Server) Stream(name string) *Stream {
 	}
 	for _, account := range info.AccountDetails {
 		for _, found := range account.Streams {
-			if found.Name != name || found.Config == nil {
-				continue
+			if found.Name == name && found.Config != nil {
+				return describeStream(&found)
 			}
-			stream := &Stream{Metadata: found.Config.Metadata, First: max(found.State.FirstSeq, 1), Last: found.State.LastSeq, Bytes: found.State.Bytes}
-			if found.Cluster != nil {
-				for _, peer := range found.Cluster.Replicas {
-					if strings.Contains(peer.Name, " ") {
-						peer.Name = namelessPrefix + peer.Peer
-					}
-					stream.Nodes = append(stream.Nodes, peer.Name)
-					if peer.Current {
-						stream.Current++
-					}
-				}
-			}
-			return stream
 		}
 	}
 	return nil
 }
 
-// LeadsStream is no lease: a leader that is cut off takes many seconds to notice.
+func describeStream(detail *server.StreamDetail) *Stream {
+	stream := &Stream{
+		Metadata: detail.Config.Metadata,
+		First:    max(detail.State.FirstSeq, 1),
+		Last:     detail.State.LastSeq,
+		Bytes:    detail.State.Bytes,
+	}
+	if detail.Cluster == nil {
+		return stream
+	}
+	for _, peer := range detail.Cluster.Replicas {
+		// In place of a name that it does not know, JetStream gives a sentence.
+		if strings.Contains(peer.Name, " ") {
+			peer.Name = namelessPrefix + peer.Peer
+		}
+		stream.Nodes = append(stream.Nodes, peer.Name)
+		if peer.Current {
+			stream.Current++
+		}
+	}
+	return stream
+}
+
+// LeadsStream reports whether this node believes that it leads a stream. That is no guarantee: a leader that is cut
+// off from the others takes many seconds to notice.
 func (s *Server) LeadsStream(name string) bool {
 	return s.nats.JetStreamIsStreamLeader(journalAccount, name)
 }
@@ -89,21 +103,24 @@ func (s *Server) ResetJetStream() error {
 	return s.RestartJetStream()
 }
 
-// RunsJetStream is false once that has been stopped, or has stopped by itself.
+// RunsJetStream reports whether JetStream is running. It may have been stopped, or have stopped by itself.
 func (s *Server) RunsJetStream() bool { return s.nats.JetStreamEnabled() }
 
-// RestartJetStream has it go on from its files, unless they are damaged, whether it runs or not.
+// RestartJetStream starts JetStream afresh, whether it is running or not. It keeps its files, unless they are
+// damaged.
 func (s *Server) RestartJetStream() error {
 	if err := s.StopJetStream(); err != nil {
 		return err
 	}
-	return s.cluster.startMending(s.log.logger, func() error {
+	return s.cluster.startOrRepair(s.log.logger, func() error {
 		if err := s.cluster.checkRaftLogs(); err != nil {
 			return err
 		}
-		err := s.nats.EnableJetStream(&server.JetStreamConfig{StoreDir: s.cluster.Dir, MaxStore: journalStoreBytes, MaxMemory: journalMemoryBytes, SyncAlways: true})
+		err := s.nats.EnableJetStream(&server.JetStreamConfig{
+			StoreDir: s.cluster.Dir, MaxStore: journalStoreBytes, MaxMemory: journalMemoryBytes, SyncAlways: true,
+		})
 		if err != nil {
-			// Half started, it would pass for running, and nobody would try again.
+			// Left half started, it would seem to be running, and nobody would try again.
 			return errors.Join(s.cluster.startError(err), s.StopJetStream())
 		}
 		return nil
@@ -117,6 +134,7 @@ func (s *Server) RemoveNode(name string) error {
 		return err
 	}
 	defer conn.Close()
+
 	removal := server.JSApiMetaServerRemoveRequest{Server: name}
 	if id, nameless := strings.CutPrefix(name, namelessPrefix); nameless {
 		removal = server.JSApiMetaServerRemoveRequest{Peer: id}
@@ -126,6 +144,7 @@ func (s *Server) RemoveNode(name string) error {
 	if err != nil {
 		return err
 	}
+
 	var answer server.JSApiMetaServerRemoveResponse
 	if err := json.Unmarshal(reply.Data, &answer); err != nil {
 		return err

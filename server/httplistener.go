@@ -12,19 +12,21 @@ import (
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
-// spareLife is how long a connection past the limit has to ask and be told so.
-const spareLife = 2 * time.Second
+// overflowTimeout is how long a connection past the limit stays open, so that it can send a request and get an error.
+const overflowTimeout = 2 * time.Second
 
-// countingListener holds the HTTP port to its quota of connections.
+// countingListener enforces the limit on connections to the HTTP port. It accepts a few more for a moment, to tell
+// them why they are refused, and closes the rest at once.
 type countingListener struct {
 	*net.TCPListener
 	quota *load.Quota
-	// spare has a token for each connection past the limit.
-	spare  chan struct{}
-	budget *memory.Budget
+	// overflow has an element for each open connection past the limit.
+	overflow chan struct{}
+	budget   *memory.Budget
 }
 
-// countedConn keeps the methods of a TCP connection, which net/http looks for.
+// countedConn is a connection that counts against the limit. It embeds *net.TCPConn and not net.Conn, since net/http
+// looks for methods such as CloseWrite.
 type countedConn struct {
 	*net.TCPConn
 	// refusal is set if it came past the limit.
@@ -34,7 +36,8 @@ type countedConn struct {
 }
 
 func countConnections(listener *net.TCPListener, quota *load.Quota, budget *memory.Budget) net.Listener {
-	return &countingListener{TCPListener: listener, quota: quota, budget: budget, spare: make(chan struct{}, core.SpareConnections)}
+	overflow := make(chan struct{}, core.SpareConnections)
+	return &countingListener{TCPListener: listener, quota: quota, budget: budget, overflow: overflow}
 }
 
 func (l *countingListener) Accept() (net.Conn, error) {
@@ -43,15 +46,19 @@ func (l *countingListener) Accept() (net.Conn, error) {
 		if err != nil {
 			return nil, err
 		}
-		conn := &countedConn{TCPConn: tcp, refusal: l.quota.Take(), head: &requestHead{memory: l.budget.Reservation(memory.Waiting, nil), free: firstReadBytes}}
+
+		refusal := l.quota.Take()
+		head := &requestHead{memory: l.budget.Reservation(memory.Waiting, nil), free: firstReadBytes}
+		conn := &countedConn{TCPConn: tcp, refusal: refusal, head: head}
 		if conn.refusal == nil {
 			conn.release = sync.OnceFunc(l.quota.Give)
 			return conn, nil
 		}
+
 		select {
-		case l.spare <- struct{}{}:
-			conn.release = sync.OnceFunc(func() { <-l.spare })
-			time.AfterFunc(spareLife, func() { _ = conn.Close() })
+		case l.overflow <- struct{}{}:
+			conn.release = sync.OnceFunc(func() { <-l.overflow })
+			time.AfterFunc(overflowTimeout, func() { _ = conn.Close() })
 			return conn, nil
 		default:
 			_ = tcp.Close()
@@ -75,7 +82,7 @@ func (c *countedConn) Close() error {
 
 type connKey struct{}
 
-// noteConn is the HTTP server's ConnContext.
+// noteConn is the HTTP server's ConnContext. It puts the connection into the context of its requests, for connOf.
 func noteConn(ctx context.Context, conn net.Conn) context.Context {
 	if _, secure := conn.(*tls.Conn); secure {
 		counted(conn).head.free = firstRecordBytes
@@ -92,5 +99,5 @@ func counted(conn net.Conn) *countedConn {
 
 func connOf(ctx context.Context) *countedConn { return ctx.Value(connKey{}).(*countedConn) }
 
-// refusalOf says why the requests of a connection cannot be taken, if they cannot.
+// refusalOf returns the error for a request whose connection came past the limit, or nil.
 func refusalOf(ctx context.Context) error { return connOf(ctx).refusal }

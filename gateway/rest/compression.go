@@ -16,39 +16,42 @@ import (
 
 const (
 	// Each coding of a request takes up to the request limit in memory.
-	mostCodings = 2
+	maxCodings = 2
 	// The zstd tool's window reaches this at level 19; RFC 9659 bounds HTTP's there too.
 	largestZstdWindow = 8 << 20
 )
 
-// coding is gzip and zstd, in both directions.
-type coding struct {
+// compressor compresses answers and decompresses requests, with gzip or zstd.
+type compressor struct {
 	limit       int
 	gzipWriters sync.Pool
 	zstdWriter  func() *zstd.Encoder
 }
 
-func newCoding(limit int) *coding {
-	return &coding{limit: limit, zstdWriter: sync.OnceValue(func() *zstd.Encoder {
-		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20)) // the options are valid
+func newCompressor(limit int) *compressor {
+	return &compressor{limit: limit, zstdWriter: sync.OnceValue(func() *zstd.Encoder {
+		// It fails only on invalid options.
+		encoder, _ := zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20))
 		return encoder
 	})}
 }
 
 // decode undoes the codings that the lines of Content-Encoding list, the last one first.
 // It stops one byte past the limit, whatever the body would grow to.
-func (c *coding) decode(body []byte, lines []string, claim *load.Claim) (plain []byte, err error) {
+func (c *compressor) decode(body []byte, lines []string, claim *load.Claim) (plain []byte, err error) {
 	var names []string
 	for name := range strings.SplitSeq(strings.ToLower(strings.Join(lines, ",")), ",") {
 		name = strings.TrimSpace(name)
 		if name == "" || name == "identity" {
 			continue
 		}
-		if len(names) == mostCodings {
-			return nil, core.Errorf(core.Invalid, "Content-Encoding lists more than %d codings; compress the body once", mostCodings)
+		if len(names) == maxCodings {
+			return nil, core.Errorf(core.Invalid,
+				"Content-Encoding lists more than %d codings; compress the body once", maxCodings)
 		}
 		names = append(names, name)
 	}
+
 	for _, name := range slices.Backward(names) {
 		body, err = c.decodeOne(body, name, claim)
 		if err != nil || len(body) > c.limit {
@@ -58,14 +61,15 @@ func (c *coding) decode(body []byte, lines []string, claim *load.Claim) (plain [
 	return body, err
 }
 
-func (c *coding) decodeOne(body []byte, name string, claim *load.Claim) (plain []byte, err error) {
+func (c *compressor) decodeOne(body []byte, name string, claim *load.Claim) (plain []byte, err error) {
 	switch name {
 	case "gzip", "x-gzip":
 		if err := claim.Grow(gzipReaderBytes); err != nil {
 			return nil, err
 		}
 		var reader *gzip.Reader
-		if reader, err = gzip.NewReader(bytes.NewReader(body)); err == nil {
+		reader, err = gzip.NewReader(bytes.NewReader(body))
+		if err == nil {
 			plain, err = claim.ReadAtMost(nil, reader, c.limit)
 		}
 	case "zstd":
@@ -74,28 +78,35 @@ func (c *coding) decodeOne(body []byte, name string, claim *load.Claim) (plain [
 		}
 		var reader *zstd.Decoder
 		window := zstd.WithDecoderMaxWindow(uint64(max(largestZstdWindow, c.limit)))
-		if reader, err = zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), window); err == nil {
+		reader, err = zstd.NewReader(bytes.NewReader(body), zstd.WithDecoderConcurrency(1), window)
+		if err == nil {
 			defer reader.Close()
 			plain, err = claim.ReadAtMost(nil, reader, c.limit)
 		}
 		if errors.Is(err, zstd.ErrWindowSizeExceeded) || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-			return nil, core.Errorf(core.TooLarge, "the zstd body needs a window of more than a request's limit of %d bytes; split it, or raise --max-request", c.limit)
+			return nil, core.Errorf(core.TooLarge, "the zstd body needs a window of more than a request's "+
+				"limit of %d bytes; split it, or raise --max-request", c.limit)
 		}
 	default:
-		return nil, core.Errorf(core.Invalid, "the Content-Encoding %s is unknown; use gzip, zstd or none", core.Quote(name))
+		return nil, core.Errorf(core.Invalid,
+			"the Content-Encoding %s is unknown; use gzip, zstd or none", core.Quote(name))
 	}
+
 	if errors.Is(err, core.Busy) {
 		return nil, err
 	}
 	if err != nil {
-		return nil, core.Errorf(core.Invalid, "the body is not whole %s data (%v); compress it, or leave Content-Encoding out", name, err)
+		return nil, core.Errorf(core.Invalid,
+			"the body is not whole %s data (%v); compress it, or leave Content-Encoding out", name, err)
 	}
 	return plain, nil
 }
 
+// gzipReaderBytes is about what a gzip reader allocates.
 const gzipReaderBytes = 48 << 10
 
-// zstdReaderBytes is what a decoder takes for the window that a body's frame asks for, however little is in it.
+// zstdReaderBytes is what a decoder allocates for a body. That depends on the window that the frame's header asks
+// for, however little data follows.
 func zstdReaderBytes(body []byte) int {
 	const blockBuffers = 512 << 10
 	var header zstd.Header
@@ -109,7 +120,7 @@ func zstdReaderBytes(body []byte) int {
 	return blockBuffers + int(min(window, largestZstdWindow))
 }
 
-func (c *coding) encode(dst, body []byte, name string) []byte {
+func (c *compressor) encode(dst, body []byte, name string) []byte {
 	if name == "zstd" {
 		return c.zstdWriter().EncodeAll(body, dst)
 	}
