@@ -46,7 +46,7 @@ func (p *natsProtocol) Start(serving context.Context, _ net.Listener) error {
 	s := p.server
 	opened, err := natsapi.Open(serving, s.gateway, s.nats, s.config.Logger)
 	if err != nil {
-		return fmt.Errorf("cannot open the NATS door: %w", err)
+		return fmt.Errorf("cannot start the NATS protocol: %w", err)
 	}
 	p.api = opened
 	s.backend.connect(opened)

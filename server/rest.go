@@ -59,7 +59,7 @@ func (p *restProtocol) Start(serving context.Context, port net.Listener) error {
 	}
 	go func() {
 		if err := p.http.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			s.config.Logger.Error("the HTTP door has stopped", "error", err)
+			s.config.Logger.Error("the HTTP server has stopped", "error", err)
 		}
 	}()
 	return nil

@@ -51,7 +51,7 @@ type Server struct {
 	close    func() error
 }
 
-// Start returns once the server answers at all its addresses. If it fails, it leaves nothing open.
+// Start starts a server, and returns once it answers at all its addresses. If it fails, it leaves nothing open.
 func Start(config Config) (*Server, error) {
 	config = config.withDefaults()
 	if err := config.check(); err != nil {
@@ -135,10 +135,10 @@ func (s *Server) onCloseDo(cleanup func()) {
 	})
 }
 
-// HTTPURL is where REST and WebSocket clients connect.
+// HTTPURL returns the URL where REST and WebSocket clients connect.
 func (s *Server) HTTPURL() string { return s.url("http", "https", s.addresses[monitor.REST]) }
 
-// NATSURL is where NATS clients connect.
+// NATSURL returns the URL where NATS clients connect.
 func (s *Server) NATSURL() string { return s.url("nats", "tls", s.addresses[monitor.NATS]) }
 
 func (s *Server) url(scheme, secureScheme string, address net.Addr) string {
@@ -170,7 +170,8 @@ func (s *Server) Applied() (seq uint64) {
 // Ready returns nil if the server can take requests, and otherwise the reason why not.
 func (s *Server) Ready() error { return s.backend.ready() }
 
-// Failed is closed when storage has failed, or a node's folder does not belong in its cluster. Close says why.
+// Failed returns a channel that is closed when storage has failed, or a node's folder does not belong in its cluster.
+// Close then returns the reason.
 func (s *Server) Failed() <-chan struct{} { return s.backend.failed() }
 
 // Tidy runs the background clean-up at once: it forgets expired deduplication ids and frees disk space.

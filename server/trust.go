@@ -29,8 +29,8 @@ type trust struct {
 
 	mu    sync.Mutex
 	roots *x509.CertPool
-	// fault is the last error that was logged, so that it is not logged again.
-	fault string
+	// lastError is the last error that was logged, so that it is not logged again.
+	lastError string
 }
 
 func (c *Cluster) loadTrust(config Config) (*trust, error) {
@@ -61,9 +61,9 @@ func (c *Cluster) loadTrust(config Config) (*trust, error) {
 func (t *trust) refresh() {
 	err := pemfile.AddCertificates(t.roots, t.file)
 	if err == nil {
-		t.fault = ""
-	} else if err.Error() != t.fault {
-		t.fault = err.Error()
+		t.lastError = ""
+	} else if err.Error() != t.lastError {
+		t.lastError = err.Error()
 		t.logger.Warn("the certificates that peers are checked against cannot be loaded; "+
 			"those from before stay in use", "error", err)
 	}

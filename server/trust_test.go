@@ -46,15 +46,15 @@ func issue(t *testing.T, host string, issuer *tls.Certificate, lasts time.Durati
 	return &tls.Certificate{Certificate: append([][]byte{raw}, issuer.Certificate...), Leaf: leaf, PrivateKey: key}
 }
 
-// rig is a node whose --cluster-ca a test rewrites.
-type rig struct {
+// trustFixture is a node whose --cluster-ca a test rewrites.
+type trustFixture struct {
 	*trust
 	t   *testing.T
 	log strings.Builder
 }
 
-func newRig(t *testing.T, authority *tls.Certificate) *rig {
-	n := &rig{t: t, trust: &trust{file: filepath.Join(t.TempDir(), "ca.pem")}}
+func newTrustFixture(t *testing.T, authority *tls.Certificate) *trustFixture {
+	n := &trustFixture{t: t, trust: &trust{file: filepath.Join(t.TempDir(), "ca.pem")}}
 	n.renew(authority)
 	cluster := &Cluster{CA: n.file, Peers: []string{"n1:6222", "10.0.0.2:6222"}}
 	var err error
@@ -65,18 +65,15 @@ func newRig(t *testing.T, authority *tls.Certificate) *rig {
 	return n
 }
 
-func (n *rig) renew(authority *tls.Certificate) {
-	if err := os.WriteFile(
-		n.file,
-		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Leaf.Raw}),
-		0o600,
-	); err != nil {
+func (n *trustFixture) renew(authority *tls.Certificate) {
+	encoded := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: authority.Leaf.Raw})
+	if err := os.WriteFile(n.file, encoded, 0o600); err != nil {
 		n.t.Fatal(err)
 	}
 }
 
 // dial shakes hands with a peer on loopback that shows a certificate, as if that were at host.
-func (n *rig) dial(host string, shown *tls.Certificate) error {
+func (n *trustFixture) dial(host string, shown *tls.Certificate) error {
 	config := n.routeConfig(&tls.Config{Certificates: []tls.Certificate{*shown}})
 	peer, err := tls.Listen("tcp", "127.0.0.1:0", config)
 	if err != nil {
@@ -100,7 +97,7 @@ func (n *rig) dial(host string, shown *tls.Certificate) error {
 
 func TestAPeerMustShowAGoodCertificateForItsHost(t *testing.T) {
 	authority := issue(t, "authority", nil, time.Hour)
-	n := newRig(t, authority)
+	n := newTrustFixture(t, authority)
 	for name, test := range map[string]struct {
 		host  string
 		shown *tls.Certificate
@@ -126,7 +123,7 @@ func TestARenewedAuthorityIsTrustedBesideThoseBefore(t *testing.T) {
 	first := issue(t, "ca", nil, time.Hour)
 	second := issue(t, "ca", nil, time.Hour)
 	third := issue(t, "ca", nil, time.Hour)
-	n := newRig(t, first)
+	n := newTrustFixture(t, first)
 	// No peer is dialled while the second is in the file.
 	n.renew(second)
 	stop := n.watch(time.Millisecond)

@@ -20,7 +20,8 @@ const accountCooldown = time.Minute
 // from another.
 type Account struct {
 	server *Server
-	inner  *server.Account
+	// nats is the NATS server's own record of the account.
+	nats *server.Account
 	// key is the token with which this process's own connections log in.
 	key string
 
@@ -29,40 +30,40 @@ type Account struct {
 	closed time.Time
 }
 
-// Main is the account of every client of a server that asks for no token.
+// Main returns the account of every client of a server that asks for no token.
 func (s *Server) Main() *Account { return s.main }
 
 func accountName(number int) string { return fmt.Sprintf("token-%d", number) }
 
-// NewAccount returns an account for a token, with no clients on this node yet. In a cluster, slot identifies the
-// token: the accounts with the same slot on all nodes are one account.
-func (s *Server) NewAccount(slot int) *Account {
+// NewAccount returns an account for a token, with no clients on this node yet. In a cluster, tokenNumber identifies
+// the token: the accounts with the same number on all nodes are one account.
+func (s *Server) NewAccount(tokenNumber int) *Account {
 	auth := &s.auth
 	auth.mu.Lock()
 	defer auth.mu.Unlock()
-	var inner *server.Account
+	var natsAccount *server.Account
 	switch {
 	case s.cluster != nil:
-		inner, _ = s.nats.LookupOrRegisterAccount(accountName(slot))
+		natsAccount, _ = s.nats.LookupOrRegisterAccount(accountName(tokenNumber))
 	case len(auth.retired) > 0 && auth.retired[0].isReusable():
-		inner = auth.retired[0].inner
+		natsAccount = auth.retired[0].nats
 		auth.retired = auth.retired[1:]
 	default:
 		auth.made++
-		inner, _ = s.nats.LookupOrRegisterAccount(accountName(auth.made))
+		natsAccount, _ = s.nats.LookupOrRegisterAccount(accountName(auth.made))
 	}
-	return s.addAccount(inner)
+	return s.addAccount(natsAccount)
 }
 
 // isReusable reports whether a closed account may be given to another token.
 func (a *Account) isReusable() bool {
-	return time.Since(a.closed) > accountCooldown && a.inner.NumLocalConnections() == 0
+	return time.Since(a.closed) > accountCooldown && a.nats.NumLocalConnections() == 0
 }
 
 // addAccount wraps an account of the NATS server, and lets this process's own connections into it. Once the server
 // runs, the caller must hold the authenticator's lock.
-func (s *Server) addAccount(inner *server.Account) *Account {
-	account := &Account{server: s, inner: inner, key: rand.Text()}
+func (s *Server) addAccount(natsAccount *server.Account) *Account {
+	account := &Account{server: s, nats: natsAccount, key: rand.Text()}
 	s.auth.byKey[sha256.Sum256([]byte(account.key))] = account
 	return account
 }
@@ -78,7 +79,7 @@ func (a *Account) Connect(options ...nats.Option) (*nats.Conn, error) {
 
 	// The cluster's own connections send no requests, and must not share the clients' bounds.
 	var dialer nats.InProcessConnProvider = localDialer{a}
-	if a == a.server.inner || a == a.server.system {
+	if a == a.server.internal || a == a.server.system {
 		dialer = a.server.nats
 	}
 	options = append(options, nats.InProcessServer(dialer), nats.Token(a.key), nats.Timeout(connectTimeout))
@@ -86,7 +87,7 @@ func (a *Account) Connect(options ...nats.Option) (*nats.Conn, error) {
 }
 
 // HasSubscriber reports whether a message on that subject would reach anybody.
-func (a *Account) HasSubscriber(subject string) bool { return a.inner.SubscriptionInterest(subject) }
+func (a *Account) HasSubscriber(subject string) bool { return a.nats.SubscriptionInterest(subject) }
 
 // Close cuts off the account's clients and admits no more.
 func (a *Account) Close() error {
@@ -95,7 +96,7 @@ func (a *Account) Close() error {
 	a.mu.Unlock()
 
 	s := a.server
-	listed, err := s.nats.Connz(&server.ConnzOptions{Account: a.inner.Name, Username: true, Limit: math.MaxInt32})
+	listed, err := s.nats.Connz(&server.ConnzOptions{Account: a.nats.Name, Username: true, Limit: math.MaxInt32})
 	if err != nil {
 		return err
 	}

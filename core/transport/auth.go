@@ -17,7 +17,7 @@ type authenticator struct {
 	byKey map[[sha256.Size]byte]*Account
 	// admit finds that of an outside client.
 	admit func(secret string) *Account
-	// isWrong and hangUp are set by RefuseOnly.
+	// isWrong and disconnect are set by RefuseOnly.
 	isWrong    func(secret string) bool
 	disconnect func(client uint64) error
 	// open is closed once outside clients may come in.
@@ -89,7 +89,7 @@ func (auth *authenticator) register(client server.ClientAuthentication, secret s
 	defer account.mu.Unlock()
 	if account.closed.IsZero() {
 		// The name replaces the client's own in logs, which may be a secret in the wrong field.
-		client.RegisterUser(&server.User{Username: account.inner.Name, Account: account.inner})
+		client.RegisterUser(&server.User{Username: account.nats.Name, Account: account.nats})
 	}
 	return account.closed.IsZero()
 }

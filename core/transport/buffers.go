@@ -73,7 +73,7 @@ func (b *buffers) init(l *listener) {
 	b.incomingWaiters = semaphore.NewWeighted(1)
 }
 
-// BufferedBytes is the size of what clients have yet to read, and of the large messages that they are sending.
+// BufferedBytes returns the size of what clients have yet to read, and of the large messages that they are sending.
 func (s *Server) BufferedBytes() int64 { return s.buffers.pending.Load() + s.buffers.incoming.Load() }
 
 // cutOffSlowest cuts off the client whose pending bytes times their age is greatest. Going by bytes alone would pick
@@ -216,7 +216,7 @@ func (b *buffers) cutOffSlowSenders(ticks <-chan time.Time, until <-chan struct{
 	}
 }
 
-// Sending is room for one message on its way to clients. End must follow.
+// Sending is the buffer space that is reserved for one message on its way to clients. Call End to release it.
 type Sending struct {
 	buffers *buffers
 	client  *Client
@@ -268,7 +268,7 @@ func (s *Sending) Resize(ctx context.Context, size int) {
 	}
 }
 
-// End says that the message has been published.
+// End releases the reservation. Call it once the message has been published.
 func (s *Sending) End() {
 	if s.bytes > smallMessage {
 		s.buffers.reserved.Add(-s.bytes)

@@ -39,16 +39,16 @@ func (c *Cluster) checkRaftLogs() error {
 		group := strings.Split(path, "/")[2]
 		number := strings.TrimSuffix(filepath.Base(path), ".blk")
 		key := sha256.Sum256([]byte(group + "-" + number))
-		if !isSoundBlock(block, key[:]) {
+		if !isIntactBlock(block, key[:]) {
 			return fmt.Errorf("%w: %s fails its checksum", errDamaged, filepath.Join(root, path))
 		}
 	}
 	return nil
 }
 
-// isSoundBlock checks each record of a block. The last may be cut short, since a crash can leave a part of a record
+// isIntactBlock checks each record of a block. The last may be cut short, since a crash can leave a part of a record
 // that was never confirmed.
-func isSoundBlock(block, key []byte) bool {
+func isIntactBlock(block, key []byte) bool {
 	sum, _ := highwayhash.New64(key) // it fails only on a key of another size
 	isRecord := func(record []byte) bool {
 		end := len(record) - recordSumBytes

@@ -52,8 +52,8 @@ type Client struct {
 	hasConnected bool
 	// observesRequests is set once the client has subscribed to a subject that may match requests.
 	observesRequests bool
-	// unsampled is the bytes of small plain messages since one last waited for room.
-	unsampled int
+	// unreserved is the bytes of the small plain messages that were passed on since one last waited for room.
+	unreserved int
 
 	// answering is held from BeginAnswer to End. It guards unchecked, which is the bytes of the answers since the
 	// client was last seen to keep up.
@@ -268,14 +268,14 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 // passPlain gives the NATS server a message that is not a request. A large one first waits for room for its
 // subscribers' copies. Small ones are added up, and one waits for each chunkBytes of them.
 func (c *Client) passPlain(line []byte, head messageHead) error {
-	c.unsampled += head.size + len(line)
-	if c.link == nil || head.size <= smallMessage && c.unsampled < chunkBytes {
+	c.unreserved += head.size + len(line)
+	if c.link == nil || head.size <= smallMessage && c.unreserved < chunkBytes {
 		return c.pass(line, head.size+len(crlf))
 	}
 
 	subject := string(head.subject)
-	size := c.unsampled
-	c.unsampled = 0
+	size := c.unreserved
+	c.unreserved = 0
 	// The server delivers a message when it has the last byte. Only that byte waits for room, so that a slow sender
 	// does not hold room that others need.
 	if err := c.pass(line, head.size+len(crlf)-1); err != nil {
@@ -341,8 +341,10 @@ func (c *Client) Settle() { _ = c.writer.settle() } // the reading ends at the s
 
 // Watcher is told of each write to a client, and of the connection's end.
 type Watcher interface {
+	// BeginWrite and EndWrite are called before and after each write.
 	BeginWrite()
 	EndWrite()
+	// Close is called when the connection ends, or another Watcher takes this one's place.
 	Close()
 }
 

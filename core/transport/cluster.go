@@ -86,10 +86,10 @@ func (c *Cluster) configure(config *server.Options) error {
 	return nil
 }
 
-// registerSlots makes the account of every token that there may be. That must happen before any route connects, since
-// the NATS server drops a peer's subscription in an account that it does not know yet.
-func registerSlots(inner *server.Server) {
-	for slot := 1; slot <= core.TokenSlots; slot++ {
-		inner.LookupOrRegisterAccount(accountName(slot))
+// registerTokenAccounts makes the account of every token that there may be. That must happen before any route connects,
+// since the NATS server drops a peer's subscription in an account that it does not know yet.
+func registerTokenAccounts(nats *server.Server) {
+	for number := 1; number <= core.TokenSlots; number++ {
+		nats.LookupOrRegisterAccount(accountName(number))
 	}
 }

@@ -42,7 +42,7 @@ type lagCheck struct {
 func (a *Account) fanOut(ctx context.Context, subject string, size int, send, settle func() error) error {
 	b := &a.server.buffers
 	// Interest counts all members of a queue group, and may stop at a wildcard. The estimate is corrected below.
-	estimate := int64(size) * int64(a.inner.Interest(subject))
+	estimate := int64(size) * int64(a.nats.Interest(subject))
 	if estimate < wideFanOut {
 		if estimate > 0 && b.pending.Load() >= b.limit/4*3 {
 			b.reserveForPublisher(ctx, b.limit/4*3, 0)
@@ -72,7 +72,7 @@ func (a *Account) fanOut(ctx context.Context, subject string, size int, send, se
 // sentToClients returns the bytes of all messages that the NATS server has ever queued for the account's connections
 // to this node.
 func (a *Account) sentToClients() int64 {
-	options := &server.AccountStatzOptions{Accounts: []string{a.inner.Name}, IncludeUnused: true}
+	options := &server.AccountStatzOptions{Accounts: []string{a.nats.Name}, IncludeUnused: true}
 	listed, err := a.server.nats.AccountStatz(options)
 	if err != nil || len(listed.Accounts) == 0 {
 		return 0
@@ -187,14 +187,14 @@ func (b *buffers) cutOffFlooded() {
 func (l *Link) Broadcast(ctx context.Context, message *Message) error {
 	l.account.server.AwaitSubscribers(ctx, message.Size())
 	if message.Size() <= smallMessage {
-		unsampled := l.unsampled.Add(int64(message.Size()))
-		if unsampled < chunkBytes {
+		unreserved := l.unreserved.Add(int64(message.Size()))
+		if unreserved < chunkBytes {
 			return l.Publish(message)
 		}
 	}
 
-	unsampled := l.unsampled.Swap(0)
-	size := max(message.Size(), int(unsampled))
+	unreserved := l.unreserved.Swap(0)
+	size := max(message.Size(), int(unreserved))
 	settle := func() error {
 		l.mu.Lock()
 		defer l.mu.Unlock()

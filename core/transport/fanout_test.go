@@ -14,7 +14,7 @@ import (
 
 // readers subscribes that many clients, which each take that many bytes after a short delay, as over a network.
 // The result waits for them.
-func (p *rig) readers(subject string, count int, bytes int64) (wait func()) {
+func (p *fixture) readers(subject string, count int, bytes int64) (wait func()) {
 	var reading sync.WaitGroup
 	for range count {
 		reader := p.subscriber(subject)
@@ -31,7 +31,7 @@ func (p *rig) readers(subject string, count int, bytes int64) (wait func()) {
 }
 
 // shrinkSockets keeps the kernel from taking most of what is pending.
-func (p *rig) shrinkSockets() {
+func (p *fixture) shrinkSockets() {
 	for _, c := range p.server.listener.all() {
 		p.must(c.outbox.tcp.(*net.TCPConn).SetWriteBuffer(128 << 10))
 	}
@@ -50,7 +50,7 @@ func TestSubscribersThatReadOutlastMoreThanTheBuffersHold(t *testing.T) {
 		"behind wildcards": {"*", 1, 1 << 20},
 	} {
 		t.Run(name, func(t *testing.T) {
-			p := newRig(t)
+			p := newFixture(t)
 			defer p.readers(load.subject, 1, bytes)()
 			defer p.readers("news", subscribers, bytes)()
 			for range load.publishers {
@@ -67,7 +67,7 @@ func TestSubscribersThatReadOutlastMoreThanTheBuffersHold(t *testing.T) {
 
 func TestSubscribersThatReadOutlastLargeBroadcasts(t *testing.T) {
 	const count, size = 3, 1 << 20
-	p := newRig(t)
+	p := newFixture(t)
 	defer p.readers("out", 20, count*size)()
 	for range count {
 		p.must(p.link.Broadcast(t.Context(), &Message{Subject: "out", Data: make([]byte, size)}))
@@ -76,7 +76,7 @@ func TestSubscribersThatReadOutlastLargeBroadcasts(t *testing.T) {
 
 func TestStalledSubscribersHoldAPublisherBackUntilTheyAreCutOff(t *testing.T) {
 	const stalled, count, size = 12, 20, 1 << 20
-	p := newRig(t)
+	p := newFixture(t)
 	for range stalled {
 		p.subscriber("news")
 	}
@@ -104,7 +104,7 @@ func TestStalledSubscribersHoldAPublisherBackUntilTheyAreCutOff(t *testing.T) {
 
 // The link's Publish waits for nothing, like a message from another node.
 func TestWhatCannotBeHeldBackIsBoundedToo(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	wait := p.readers("once", 12, 3<<20)
 	p.must(p.link.Publish(&Message{Subject: "once", Data: make([]byte, 3<<20)}))
 	wait()
@@ -125,7 +125,7 @@ func TestWhatCannotBeHeldBackIsBoundedToo(t *testing.T) {
 
 func TestAnAccountConnectionNeedsNoTLSAndMayComeBeforeTheLink(t *testing.T) {
 	t.Parallel()
-	p := &rig{T: t, requests: make(chan request, 1)}
+	p := &fixture{T: t, requests: make(chan request, 1)}
 	s, err := Start(Options{
 		Address: "127.0.0.1:0", MaxPayload: 1 << 10, MaxConnections: 10, Guarded: true, TLS: &tls.Config{},
 		Logger: slog.New(slog.DiscardHandler),
@@ -149,7 +149,7 @@ func TestAnAccountConnectionNeedsNoTLSAndMayComeBeforeTheLink(t *testing.T) {
 }
 
 func TestAccountConnectionsHaveTheirRequestsTaken(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	conn, err := p.server.Main().Connect(nats.NoReconnect())
 	p.must(err)
 	defer conn.Close()

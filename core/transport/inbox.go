@@ -11,6 +11,7 @@ import (
 // Inbox is a reply subject for an answer that must not be lost, such as one with leased messages. NATS does not say
 // when a requester has gone, so Offer looks for a subscriber first.
 type Inbox struct {
+	// Subject is the reply subject.
 	Subject string
 	// Requester is the client that named it, if that is known.
 	Requester *Client
@@ -58,7 +59,7 @@ func (l *Link) hasClientSubscriber(inbox Inbox) bool {
 	}
 
 	search := server.SubszOptions{
-		Subscriptions: true, Account: l.account.inner.Name, Test: inbox.Subject, Limit: math.MaxInt32,
+		Subscriptions: true, Account: l.account.nats.Name, Test: inbox.Subject, Limit: math.MaxInt32,
 	}
 	local, err := l.account.server.nats.Subsz(&search)
 	return err == nil && slices.ContainsFunc(local.Subs, func(sub server.SubDetail) bool { return sub.Cid != l.id })

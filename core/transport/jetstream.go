@@ -25,8 +25,9 @@ const namelessPrefix = "unknown."
 
 // Stream is this node's copy of a replicated stream.
 type Stream struct {
+	// Metadata is from the stream's configuration.
 	Metadata map[string]string
-	// First and Last are sequence numbers. First is past Last if it is empty.
+	// First and Last are sequence numbers, and First is past Last if the stream is empty. Bytes is its size.
 	First, Last, Bytes uint64
 	// Nodes are those that should hold a copy.
 	Nodes []string
@@ -35,7 +36,7 @@ type Stream struct {
 }
 
 // Inner returns the account for traffic between the cluster's nodes. No client can enter it.
-func (s *Server) Inner() *Account { return s.inner }
+func (s *Server) Inner() *Account { return s.internal }
 
 // Stream describes this node's copy of a stream. It returns nil if there is none.
 func (s *Server) Stream(name string) *Stream {
@@ -89,7 +90,7 @@ func (s *Server) StepDown(name string) {
 	}
 }
 
-// StopJetStream leaves the rest of the server running.
+// StopJetStream stops JetStream, and leaves the rest of the server running.
 func (s *Server) StopJetStream() error { return s.nats.ShutdownJetStream() }
 
 // ResetJetStream deletes this node's copy of every stream, and has it fetch them again.

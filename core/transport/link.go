@@ -43,8 +43,8 @@ type Link struct {
 	// requestObservers counts the clients that may have a subscription under the prefix. While there are any,
 	// requests also go to the NATS server.
 	requestObservers atomic.Int64
-	// unsampled is the bytes of small broadcasts since one last waited for room.
-	unsampled atomic.Int64
+	// unreserved is the bytes of small broadcasts since one last waited for room.
+	unreserved atomic.Int64
 	// unflushed wakes the goroutine that flushes small messages together.
 	unflushed chan struct{}
 	closed    chan struct{}
@@ -82,7 +82,7 @@ func (a *Account) OpenLink(options LinkOptions) (*Link, error) {
 	listener := &a.server.listener
 	listener.mu.Lock()
 	defer listener.mu.Unlock()
-	listener.links[a.inner] = l
+	listener.links[a.nats] = l
 	return l, nil
 }
 
@@ -283,7 +283,7 @@ func (l *Link) Subscribe(subject string) {
 	}
 }
 
-// Unsubscribe is the opposite of Subscribe, and reports whether there was a subscription.
+// Unsubscribe ends the subscription to a subject, and reports whether there was one.
 func (l *Link) Unsubscribe(subject string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -328,8 +328,8 @@ func (l *Link) Sync() error {
 func (l *Link) Close() {
 	listener := &l.account.server.listener
 	listener.mu.Lock()
-	if listener.links[l.account.inner] == l {
-		delete(listener.links, l.account.inner)
+	if listener.links[l.account.nats] == l {
+		delete(listener.links, l.account.nats)
 	}
 	listener.mu.Unlock()
 	l.mu.Lock()

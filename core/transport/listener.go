@@ -83,7 +83,7 @@ func (l *listener) linkOf(a *Account) *Link {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.links[a.inner]
+	return l.links[a.nats]
 }
 
 func (l *listener) all() []*Client {
@@ -97,7 +97,7 @@ func (l *listener) add(c *Client) {
 	defer l.mu.Unlock()
 	l.clients[c.id] = c
 	if !l.requiresToken {
-		c.admitted.Store(l.links[c.server.main.inner])
+		c.admitted.Store(l.links[c.server.main.nats])
 	}
 }
 

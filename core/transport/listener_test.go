@@ -21,8 +21,8 @@ import (
 // testTimeout only ends a test that hangs.
 const testTimeout = time.Minute
 
-// rig is a server with small buffers, and a link that takes the requests under "own.".
-type rig struct {
+// fixture is a server with small buffers, and a link that takes the requests under "own.".
+type fixture struct {
 	*testing.T
 	server  *Server
 	link    *Link
@@ -40,37 +40,37 @@ type request struct {
 }
 
 type recorder struct {
-	port   *rig
-	client *Client
+	fixture *fixture
+	client  *Client
 }
 
 func (recorder) Plain([]byte, int) {}
 
 func (r recorder) Request(m Message) bool {
-	r.port.requests <- request{m, r.client}
+	r.fixture.requests <- request{m, r.client}
 	return true
 }
 
-func (p *rig) Write(line []byte) (int, error) {
+func (p *fixture) Write(line []byte) (int, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.log.Write(line)
 }
 
-func (p *rig) hasLogged(words string) bool {
+func (p *fixture) hasLogged(words string) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return strings.Contains(p.log.String(), words)
 }
 
-func (p *rig) must(err error) {
+func (p *fixture) must(err error) {
 	p.Helper()
 	if err != nil {
 		p.Fatal(err)
 	}
 }
 
-func (p *rig) await(what string, holds func() bool) {
+func (p *fixture) await(what string, holds func() bool) {
 	p.Helper()
 	ctx, cancel := context.WithTimeout(p.Context(), testTimeout)
 	defer cancel()
@@ -80,9 +80,9 @@ func (p *rig) await(what string, holds func() bool) {
 	}
 }
 
-func newRig(t *testing.T) *rig {
+func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	p := &rig{T: t, requests: make(chan request, 16)}
+	p := &fixture{T: t, requests: make(chan request, 16)}
 	var err error
 	logger := slog.New(slog.NewTextHandler(p, nil))
 	p.server, err = Start(Options{Address: "127.0.0.1:0", MaxPayload: 16 << 20, MaxConnections: 100, Logger: logger})
@@ -100,7 +100,7 @@ func newRig(t *testing.T) *rig {
 	return p
 }
 
-func (p *rig) connect() *nats.Conn {
+func (p *fixture) connect() *nats.Conn {
 	conn, err := nats.Connect(p.address, nats.NoReconnect(), nats.Timeout(testTimeout))
 	p.must(err)
 	p.Cleanup(conn.Close)
@@ -108,7 +108,7 @@ func (p *rig) connect() *nats.Conn {
 }
 
 // raw sends some of the protocol, and returns the connection behind the server's INFO.
-func (p *rig) raw(text string) (*net.TCPConn, *bufio.Reader) {
+func (p *fixture) raw(text string) (*net.TCPConn, *bufio.Reader) {
 	conn, err := net.Dial("tcp", p.address)
 	p.must(err)
 	p.Cleanup(func() { _ = conn.Close() })
@@ -122,15 +122,15 @@ func (p *rig) raw(text string) (*net.TCPConn, *bufio.Reader) {
 }
 
 // subscriber reads nothing after it has subscribed.
-func (p *rig) subscriber(subject string) *bufio.Reader {
+func (p *fixture) subscriber(subject string) *bufio.Reader {
 	_, reader := p.raw("CONNECT {\"verbose\":false}\r\nSUB " + subject + " 1\r\nPING\r\n")
 	_, err := reader.ReadString('\n')
 	p.must(err)
 	return reader
 }
 
-func TestTheServerSeesAndJudgesWhatAClientSends(t *testing.T) {
-	p := newRig(t)
+func TestTheServerSeesAndValidatesWhatAClientSends(t *testing.T) {
+	p := newFixture(t)
 	for sent, want := range map[string]string{
 		"sub a 1\r\npub\ta  b 2\nhi\r\n":                       "MSG a 1 b 2\r\nhi\r\n",
 		"SUB own.> 1\r\nPUB own.a 2\r\nhi\r\n":                 "MSG own.a 1 2\r\nhi\r\n",
@@ -153,7 +153,7 @@ func TestTheServerSeesAndJudgesWhatAClientSends(t *testing.T) {
 }
 
 func TestOtherClientsCanSubscribeToRequests(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	requester := p.connect()
 	for _, subject := range []string{">", "own.>", "*.a", "own.a"} {
 		conn := p.connect()
@@ -203,7 +203,7 @@ func TestAMessageIsReadTheSameHoweverItIsSplit(t *testing.T) {
 
 func TestPastTheLimitTheSlowestClientIsCutOff(t *testing.T) {
 	const count, size = 120, 256 << 10
-	p := newRig(t)
+	p := newFixture(t)
 	stalled := p.subscriber("news")
 	conn := p.connect()
 	news, err := conn.SubscribeSync("news")
@@ -224,7 +224,7 @@ func TestPastTheLimitTheSlowestClientIsCutOff(t *testing.T) {
 
 func TestAnAnswerWaitsForItsOwnClientAndNoOther(t *testing.T) {
 	const count, size = 80, 512 << 10
-	p := newRig(t)
+	p := newFixture(t)
 	_, slow := p.raw("CONNECT {\"verbose\":false}\r\nSUB slow 1\r\nPUB own.a slow 0\r\n\r\n")
 	answer := func(r request) {
 		sending := p.server.BeginAnswer(t.Context(), r.from, size)
@@ -249,7 +249,7 @@ func TestAnAnswerWaitsForItsOwnClientAndNoOther(t *testing.T) {
 
 func TestWhatBindingsSendWaitsForASubscriberThatReads(t *testing.T) {
 	const count, size = 4000, 10_000
-	p := newRig(t)
+	p := newFixture(t)
 	subscriber := p.subscriber("out")
 	var sending sync.WaitGroup
 	defer sending.Wait()
@@ -268,7 +268,7 @@ func TestWhatBindingsSendWaitsForASubscriberThatReads(t *testing.T) {
 
 func TestSlowSendersOfLargeMessagesShareABoundAndMakeWay(t *testing.T) {
 	const size = incomingBytes / 2
-	p := newRig(t)
+	p := newFixture(t)
 	for range 2 {
 		p.raw(fmt.Sprintf("PUB a %d\r\nx", size))
 	}
@@ -282,7 +282,7 @@ func TestSlowSendersOfLargeMessagesShareABoundAndMakeWay(t *testing.T) {
 }
 
 func TestTheClientWithTheMostSubscriptionsIsCutOffAtTheirLimit(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	modest, greedy := p.connect(), p.connect()
 	fitting := int(p.server.subscriptions.limit / subscriptionCost("a"))
 	_, err := modest.SubscribeSync("kept")
@@ -301,7 +301,7 @@ func TestTheClientWithTheMostSubscriptionsIsCutOffAtTheirLimit(t *testing.T) {
 }
 
 func TestALinkThatIsCutOffSubscribesAgain(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	p.link.Subscribe("in")
 	p.must(p.link.Sync())
 	p.must(p.server.nats.DisconnectClientByID(p.link.id))

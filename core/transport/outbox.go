@@ -27,9 +27,9 @@ type outbox struct {
 	// conn is tcp, or the TLS connection over it. pipe leads to the NATS server, and source reads from it.
 	conn, tcp, pipe net.Conn
 	source          wireReader
-	// taken is what has been read from the source and not yet counted as traffic.
-	taken int
-	// pending is this outbox's part of the total. It changes under mu.
+	// uncounted is the bytes that have been read from the source and not yet added to buffers.traffic.
+	uncounted int
+	// pending is this outbox's part of buffers.pending. It changes under mu.
 	pending atomic.Int64
 	watcher atomic.Pointer[Watcher]
 	// emptied wakes awaitRoom.
@@ -37,11 +37,11 @@ type outbox struct {
 
 	mu    sync.Mutex
 	queue []piece
-	// writing is set while a goroutine empties the queue, and lastMoved is when it began its present write.
-	writing   bool
-	lastMoved time.Time
-	discarded bool
-	writer    sync.WaitGroup
+	// writing is set while a goroutine empties the queue, and writeBegan is when it began its present write.
+	writing    bool
+	writeBegan time.Time
+	discarded  bool
+	writer     sync.WaitGroup
 }
 
 // piece is what one read from the NATS server gave, and at is when it was queued.
@@ -54,7 +54,7 @@ type piece struct {
 
 // run queues all that the NATS server sends, and closes the connection once the last of it has been written.
 func (o *outbox) run() {
-	o.passOpening()
+	o.passHandshake()
 	r := &o.source
 	for {
 		if len(r.unread) == 0 {
@@ -91,11 +91,11 @@ func (o *outbox) awaitRoom() {
 	}
 }
 
-// passOpening queues the first few lines one by one, in order to rewrite the second INFO. That follows the first
+// passHandshake queues the first few lines one by one, in order to rewrite the second INFO. That follows the first
 // PONG, and clients keep it in place of the first INFO.
-func (o *outbox) passOpening() {
-	const openingLines = 4 // +OK, PING, PONG and INFO
-	for range openingLines {
+func (o *outbox) passHandshake() {
+	const handshakeLines = 4 // +OK, PING, PONG and INFO
+	for range handshakeLines {
 		line, err := o.source.line()
 		if err != nil {
 			return // the next read fails too
@@ -113,11 +113,11 @@ func (o *outbox) passOpening() {
 }
 
 func (o *outbox) noteTraffic(bytes int) {
-	o.taken += bytes
-	if o.taken >= chunkBytes {
-		o.buffers.traffic.Add(int64(o.taken))
+	o.uncounted += bytes
+	if o.uncounted >= chunkBytes {
+		o.buffers.traffic.Add(int64(o.uncounted))
 		o.buffers.busy.Store(o.client)
-		o.taken = 0
+		o.uncounted = 0
 	}
 }
 
@@ -133,7 +133,7 @@ func (o *outbox) add(next piece) {
 	o.count(int64(len(next.data)) + pieceOverhead)
 	if !o.writing {
 		o.writing = true
-		o.lastMoved = next.at
+		o.writeBegan = next.at
 		o.writer.Go(o.write)
 	}
 }
@@ -197,7 +197,7 @@ func (o *outbox) advance(written int) []piece {
 	for size := 0; count < len(o.queue) && size < writeBytes; count++ {
 		size += len(o.queue[count].data)
 	}
-	o.lastMoved = time.Now()
+	o.writeBegan = time.Now()
 	return slices.Clip(o.queue[:count])
 }
 
@@ -208,7 +208,7 @@ func (o *outbox) lag() (behind, stalled time.Duration) {
 	if len(o.queue) == 0 {
 		return 0, 0
 	}
-	return time.Since(o.queue[0].at), time.Since(o.lastMoved)
+	return time.Since(o.queue[0].at), time.Since(o.writeBegan)
 }
 
 // discard closes the connection and drops what is pending. It reports whether this was the first call.

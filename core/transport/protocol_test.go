@@ -89,7 +89,7 @@ func FuzzTheListenerReadsMessagesAsTheServerDoes(f *testing.F) {
 		if len(text) > 400 || incomparable.MatchString(text) {
 			t.Skip()
 		}
-		p := &rig{T: t, address: address.String()}
+		p := &fixture{T: t, address: address.String()}
 		sent := `CONNECT {"verbose":false,"headers":true}` + crlf + text
 		pipe, err := s.nats.InProcessConn()
 		p.must(err)
@@ -118,7 +118,7 @@ func FuzzTheListenerReadsMessagesAsTheServerDoes(f *testing.F) {
 }
 
 func TestALinkTakesEveryLineThatTheServerDelivers(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	subjects := make(chan string, 4)
 	link, err := p.server.Main().OpenLink(LinkOptions{
 		Prefix:  "other.",
@@ -145,7 +145,7 @@ func TestALinkTakesEveryLineThatTheServerDelivers(t *testing.T) {
 }
 
 func TestAnOddReplySubjectIsNotLoggedAsAFault(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	p.must(p.link.Publish(&Message{Subject: "inbox.*"}))
 	p.must(p.link.Sync())
 	if p.hasLogged("refuses") {
@@ -154,7 +154,7 @@ func TestAnOddReplySubjectIsNotLoggedAsAFault(t *testing.T) {
 }
 
 func TestEveryInfoDescribesTheClientsOwnConnection(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	_, reader := p.raw(`CONNECT {"protocol":1}` + "\r\nPING\r\n")
 	lines := &wireReader{source: reader}
 	for range []string{"+OK", "PONG"} {
@@ -170,14 +170,14 @@ func TestEveryInfoDescribesTheClientsOwnConnection(t *testing.T) {
 }
 
 func TestARequestOfTheWrongLengthIsToldSo(t *testing.T) {
-	_, reader := newRig(t).raw("CONNECT {\"verbose\":false}\r\nPUB own.a 1\r\nhi\r\n")
+	_, reader := newFixture(t).raw("CONNECT {\"verbose\":false}\r\nPUB own.a 1\r\nhi\r\n")
 	if said, _ := io.ReadAll(reader); !strings.Contains(string(said), "Unknown Protocol Operation") {
 		t.Errorf("it was answered %q", said)
 	}
 }
 
 func TestASecondConnectEndsWhatIsKnownOfSubscriptions(t *testing.T) {
-	p := newRig(t)
+	p := newFixture(t)
 	conn, _ := p.raw("CONNECT {}\r\nSUB inbox 1\r\nPUB own.a inbox 0\r\n\r\n")
 	client := (<-p.requests).from
 	before := client.subscribesTo("inbox")
@@ -191,7 +191,7 @@ func TestASecondConnectEndsWhatIsKnownOfSubscriptions(t *testing.T) {
 
 func TestAConnectionPastTheLimitIsNotKeptForAHandshake(t *testing.T) {
 	t.Parallel()
-	p := &rig{T: t}
+	p := &fixture{T: t}
 	s, err := Start(Options{
 		Address:        "127.0.0.1:0",
 		MaxPayload:     1 << 10,

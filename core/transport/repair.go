@@ -43,7 +43,7 @@ func (c *Cluster) startError(cause error) error {
 			return fmt.Errorf("%w: %w", errDamaged, cause)
 		}
 	}
-	return fmt.Errorf("JetStream does not start: %w; mend the cause; "+
+	return fmt.Errorf("JetStream does not start: %w; fix the cause; "+
 		"if a file cannot be read for good and the other nodes have a leader, delete %s", cause, c.folder())
 }
 

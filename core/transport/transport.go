@@ -44,12 +44,14 @@ const connectTimeout = 10 * time.Second
 // Options configure the server.
 type Options struct {
 	// Address is host:port; port 0 picks a free one.
-	Address                    string
+	Address string
+	// MaxPayload is the size of the largest message. MaxConnections includes those from within the process.
 	MaxPayload, MaxConnections int
 	// Guarded requires each client to show a token; see [Server.Admit].
 	Guarded bool
 	// TLS, if set, is required of outside clients.
-	TLS    *tls.Config
+	TLS *tls.Config
+	// Logger gets the NATS server's warnings and errors.
 	Logger *slog.Logger
 	// Cluster is nil for a server on its own.
 	Cluster *Cluster
@@ -65,10 +67,10 @@ type Server struct {
 	listener      listener
 	buffers       buffers
 	subscriptions subscriptions
-	// The rest is set only in a cluster. inner is the account for the journal and the tunnels, and system is the
-	// NATS server's own, through which JetStream is administered.
-	cluster       *Cluster
-	inner, system *Account
+	// The rest is set only in a cluster. internal is the account for the journal and the tunnels, and system is
+	// the NATS server's own, through which JetStream is administered.
+	cluster          *Cluster
+	internal, system *Account
 }
 
 func splitAddress(what, address string) (host string, port int, err error) {
@@ -141,9 +143,9 @@ func start(opts Options) (*Server, error) {
 	s.main = s.addAccount(s.nats.GlobalAccount())
 	if s.cluster != nil {
 		journal, _ := s.nats.LookupOrRegisterAccount(journalAccount)
-		s.inner = s.addAccount(journal)
+		s.internal = s.addAccount(journal)
 		if opts.Guarded {
-			registerSlots(s.nats)
+			registerTokenAccounts(s.nats)
 		}
 	}
 
@@ -194,8 +196,8 @@ func (s *Server) Listen() (net.Addr, error) {
 
 // Clients counts the connections, including those from within the process, but not the cluster's own.
 func (s *Server) Clients() int {
-	if s.inner != nil {
-		return s.nats.NumClients() - s.inner.inner.NumLocalConnections()
+	if s.internal != nil {
+		return s.nats.NumClients() - s.internal.nats.NumLocalConnections()
 	}
 	return s.nats.NumClients()
 }

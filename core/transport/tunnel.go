@@ -10,7 +10,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// ErrBroken ends a tunnel that has lost bytes, or whose other end has gone silent.
+// ErrBroken is the error of a tunnel that has lost bytes, or whose other end has gone silent.
 var ErrBroken = core.Errorf(core.Unavailable, "the connection between two nodes has broken; try again shortly")
 
 // pieceBytes is the most data in one frame.
@@ -44,8 +44,8 @@ type Tunnel struct {
 	tunnels *Tunnels
 	// id names this end, and peer is the subject of the other.
 	id, peer string
-	life     context.Context
-	endLife  context.CancelCauseFunc
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
 
 	// sending keeps frames in the order of their counts, and guards buffer. It is taken before mu.
 	sending sync.Mutex
@@ -57,8 +57,8 @@ type Tunnel struct {
 	// received counts the bytes that have arrived, read those that Read has returned, and reported is the value of
 	// read that the other end was last told.
 	received, read, reported uint64
-	// sent counts the bytes that were sent, and taken those that the other end has read.
-	sent, taken uint64
+	// sent counts the bytes that were sent, and acked those that the other end has read.
+	sent, acked uint64
 	// silent counts the heartbeats since a frame last arrived.
 	silent int
 	// ended is why the tunnel has ended, or nil.
@@ -68,12 +68,12 @@ type Tunnel struct {
 func (ts *Tunnels) newTunnel(id, peer string) *Tunnel {
 	t := &Tunnel{tunnels: ts, id: id, peer: peer}
 	t.changed.L = &t.mu
-	t.life, t.endLife = context.WithCancelCause(context.Background())
+	t.ctx, t.cancel = context.WithCancelCause(context.Background())
 	return t
 }
 
-// Life ends when either end closes the tunnel, or it breaks.
-func (t *Tunnel) Life() context.Context { return t.life }
+// Life returns a context that ends when either end closes the tunnel, or it breaks.
+func (t *Tunnel) Life() context.Context { return t.ctx }
 
 // send publishes a frame. The caller holds t.sending.
 func (t *Tunnel) send(kind, sent, read uint64, data []byte) {
@@ -102,7 +102,7 @@ func (t *Tunnel) receive(f frame) {
 	inSequence := f.sent == t.received
 	if inSequence && f.kind == frameData && t.ended == nil {
 		t.silent = 0
-		t.taken = f.read
+		t.acked = f.read
 		if len(f.data) > 0 {
 			t.inbox = append(t.inbox, f.data)
 			t.received += uint64(len(f.data))
@@ -141,7 +141,7 @@ func (t *Tunnel) heartbeat() {
 	}
 }
 
-// Read gives all that arrived before the tunnel ended, and then io.EOF or the error that it was closed with.
+// Read returns all that arrived before the tunnel ended, and then io.EOF or the error that it was closed with.
 func (t *Tunnel) Read(into []byte) (int, error) {
 	t.mu.Lock()
 	for len(t.inbox) == 0 && t.ended == nil {
@@ -168,12 +168,12 @@ func (t *Tunnel) Read(into []byte) (int, error) {
 	return n, nil
 }
 
-// Write waits while the other end has too much left to read.
+// Write sends data. It waits while the other end has too much left to read.
 func (t *Tunnel) Write(data []byte) (written int, err error) {
 	for written < len(data) {
 		piece := data[written:min(written+pieceBytes, len(data))]
 		t.mu.Lock()
-		for t.sent-t.taken+uint64(len(piece)) > core.TunnelBytes && t.ended == nil {
+		for t.sent-t.acked+uint64(len(piece)) > core.TunnelBytes && t.ended == nil {
 			t.changed.Wait()
 		}
 		ended := t.ended
@@ -218,6 +218,6 @@ func (t *Tunnel) stop(cause error) bool {
 		t.changed.Broadcast()
 	}
 	t.mu.Unlock()
-	t.endLife(ErrBroken)
+	t.cancel(ErrBroken)
 	return open
 }

@@ -22,7 +22,7 @@ func openTunnels(t *testing.T) *Tunnels {
 		t.Fatal(err)
 	}
 	t.Cleanup(s.Close)
-	s.inner = s.main
+	s.internal = s.main
 	s.cluster = &Cluster{Node: "a"}
 	ts, err := s.OpenTunnels()
 	if err != nil {

@@ -11,8 +11,6 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// A tunnel breaks after silentBeats beats without a word. Beats are counted, not
-// timed, so that a node that was frozen itself does not blame the others.
 const (
 	// A tunnel breaks if nothing arrives for maxSilentHeartbeats heartbeats. They are counted and not timed, so that
 	// a node that was frozen itself does not blame the others.
@@ -35,7 +33,7 @@ type Tunnels struct {
 
 // OpenTunnels has a cluster's node listen for tunnels.
 func (s *Server) OpenTunnels() (*Tunnels, error) {
-	conn, err := s.inner.Connect(nats.Name("tandem-tunnels"),
+	conn, err := s.internal.Connect(nats.Name("tandem-tunnels"),
 		nats.MaxReconnects(-1), nats.ReconnectWait(time.Millisecond), nats.ReconnectBufSize(-1))
 	if err != nil {
 		return nil, err

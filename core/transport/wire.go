@@ -34,12 +34,13 @@ var chunks = sync.Pool{New: func() any { return new([chunkBytes]byte) }} //nolin
 
 // Message is one NATS message. Its receiver may keep it.
 type Message struct {
+	// Subject is where the message goes, and Reply, unless it is empty, where an answer should.
 	Subject, Reply string
-	// Header is the block of headers as it was sent, or empty.
+	// Header is the block of headers as it was sent, or empty. Data is the body.
 	Header, Data []byte
 }
 
-// Size is the message's bytes.
+// Size returns the bytes of the message's subjects, headers and data together.
 func (m *Message) Size() int { return len(m.Subject) + len(m.Reply) + len(m.Header) + len(m.Data) }
 
 // wireReader reads the NATS protocol. Unlike a bufio.Reader, it holds little memory while its connection is idle.
@@ -160,8 +161,8 @@ type messageHead struct {
 
 // parseHead reads a PUB, HPUB, MSG or HMSG line. The latter two have the id of a subscription after the subject.
 func parseHead(line []byte, hasHeader, hasID bool) (head messageHead, ok bool) {
-	var room [6][]byte
-	words := splitWords(room[:0], line)
+	var scratch [6][]byte
+	words := splitWords(scratch[:0], line)
 	// The reply subject is optional. Before it come the verb and the subject, and after it the size.
 	before, after := 2, 1
 	if hasID {
@@ -280,9 +281,9 @@ func (w *wireWriter) write(data []byte) {
 }
 
 func (w *wireWriter) writeMessage(m *Message) {
-	var room [256]byte
-	for rest := appendHead(room[:0], m); len(rest) > 0 && w.err == nil; {
-		// This does not call write, since room would then escape to the heap.
+	var scratch [256]byte
+	for rest := appendHead(scratch[:0], m); len(rest) > 0 && w.err == nil; {
+		// This does not call write, since scratch would then escape to the heap.
 		if w.chunk == nil {
 			w.chunk = chunks.Get().(*[chunkBytes]byte)
 		}
@@ -316,7 +317,8 @@ func (w *wireWriter) flush() error {
 // settle returns once the server has acted on all that was written. A write to a net.Pipe, even an
 // empty one, ends only when it is read, and the server reads again only when it has parsed what it has.
 func (w *wireWriter) settle() error {
-	if err := w.flush(); err == nil && w.unsettled {
+	err := w.flush()
+	if err == nil && w.unsettled {
 		_, w.err = w.pipe.Write(nil)
 		w.unsettled = false
 	}

@@ -22,12 +22,12 @@ type accountConn struct {
 	link     *transport.Link
 	// captured dispatches what exchanges capture from the token's clients, on all nodes.
 	captured *dispatcher
-	// turns lets only a few of the token's dispatchers start a call at a time, first come first served, so that a
-	// token gets no larger share of the server by opening more connections.
-	turns chan struct{}
+	// starting is a semaphore. It lets only a few of the token's dispatchers start a call at a time, first come first
+	// served, so that a token gets no larger share of the server by opening more connections.
+	starting chan struct{}
 	// bytes is the cost of the messages that wait in all the token's dispatchers.
 	bytes atomic.Int64
-	// unwatch cancels the call of end that follows the token's revocation, and reports whether it was in time.
+	// unwatch keeps end from being called when the token is revoked. It reports false if end has started already.
 	unwatch func() bool
 }
 
@@ -58,31 +58,31 @@ func (conns *accountConns) of(caller *access.Caller) *accountConn {
 }
 
 // admit returns the account for a client's token, or nil to refuse the client.
-func (d *Door) admit(secret string) *transport.Account {
-	caller, err := d.gateway.Tokens.Authenticate(secret)
+func (p *Door) admit(secret string) *transport.Account {
+	caller, err := p.gateway.Tokens.Authenticate(secret)
 	if err != nil {
-		d.gateway.Counters.CountFailure(monitor.NATS, err)
+		p.gateway.Counters.CountFailure(monitor.NATS, err)
 		return nil
 	}
-	conn, err := d.connFor(caller)
+	conn, err := p.connFor(caller)
 	if err != nil {
-		d.logger.Error("a NATS client could not be let in", "token", caller.Self().Name, "error", err)
+		p.logger.Error("a NATS client could not be let in", "token", caller.Self().Name, "error", err)
 		return nil
 	}
-	d.gateway.Attend(caller)
+	p.gateway.Attend(caller)
 	return conn.account
 }
 
 // Listen opens a connection into a token's account, though none of its clients may have connected to this node. A
 // cluster's leader needs that to capture what the token's clients publish on other nodes.
-func (d *Door) Listen(caller *access.Caller) error {
-	_, err := d.connFor(caller)
+func (p *Door) Listen(caller *access.Caller) error {
+	_, err := p.connFor(caller)
 	return err
 }
 
 // Callers returns the tokens into whose accounts a connection is open.
-func (d *Door) Callers() (callers []*access.Caller) {
-	for _, conn := range d.accounts.all() {
+func (p *Door) Callers() (callers []*access.Caller) {
+	for _, conn := range p.accounts.all() {
 		callers = append(callers, conn.caller)
 	}
 	return callers
@@ -90,8 +90,8 @@ func (d *Door) Callers() (callers []*access.Caller) {
 
 // connFor returns the connection into a caller's account, and opens it if need be. It returns only once that has
 // subscribed, so that a client's first publish is not lost.
-func (d *Door) connFor(caller *access.Caller) (*accountConn, error) {
-	conns := &d.accounts
+func (p *Door) connFor(caller *access.Caller) (*accountConn, error) {
+	conns := &p.accounts
 	conns.changing.Lock()
 	defer conns.changing.Unlock()
 	if conn := conns.of(caller); conn != nil {
@@ -101,17 +101,17 @@ func (d *Door) connFor(caller *access.Caller) (*accountConn, error) {
 		return nil, errors.New("the server is shutting down")
 	}
 
-	turns := make(chan struct{}, max(2, runtime.GOMAXPROCS(0)))
-	conn := &accountConn{protocol: d, caller: caller, account: d.server.Main(), turns: turns}
+	starting := make(chan struct{}, max(2, runtime.GOMAXPROCS(0)))
+	conn := &accountConn{protocol: p, caller: caller, account: p.server.Main(), starting: starting}
 	conn.captured = newDispatcher(conn, nil)
 	if !caller.IsAdmin() {
-		conn.account = d.server.NewAccount(caller.Slot())
+		conn.account = p.server.NewAccount(caller.Slot())
 	}
 	if err := conn.connect(); err != nil {
 		return nil, errors.Join(err, conn.account.Close())
 	}
 
-	err := d.captures.addAccount(conn)
+	err := p.captures.addAccount(conn)
 	open := append(slices.Clip(conns.all()), conn)
 	conns.open.Store(&open)
 	conns.ending.Add(1)
@@ -128,18 +128,18 @@ func (conn *accountConn) connect() (err error) {
 
 // end cuts off the clients of a token that has been revoked or changed.
 func (conn *accountConn) end() {
-	d := conn.protocol
-	conns := &d.accounts
+	p := conn.protocol
+	conns := &p.accounts
 	defer conns.ending.Done()
 	conns.changing.Lock()
 	others := slices.DeleteFunc(slices.Clone(conns.all()), func(other *accountConn) bool { return other == conn })
 	conns.open.Store(&others)
 	conns.changing.Unlock()
 
-	d.captures.removeAccount(conn)
+	p.captures.removeAccount(conn)
 	conn.link.Close()
 	if err := conn.account.Close(); err != nil {
-		d.logger.Error("a token's NATS connections could not be ended", "token", conn.caller.Self().Name, "error", err)
+		p.logger.Error("a token's NATS connections could not be ended", "token", conn.caller.Self().Name, "error", err)
 	}
 }
 

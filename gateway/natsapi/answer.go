@@ -43,12 +43,12 @@ func (c *call) respond(answer any, err error) {
 // reply sends an answer as JSON. If the answer leases messages and reaches nobody, they are released.
 func (c *call) reply(answer any, err error) {
 	conn := c.dispatcher.conn
-	d := conn.protocol
+	p := conn.protocol
 	size := 0
 	if err == nil && load.SizeOf(answer) > 0 {
 		size = load.JSONSize(answer)
 	}
-	sending := d.server.BeginAnswer(d.ctx, c.dispatcher.client, size)
+	sending := p.server.BeginAnswer(p.ctx, c.dispatcher.client, size)
 	defer sending.End()
 	received, _ := answer.(*api.ReceiveAnswer)
 	isLeasing := received != nil && received.Len() > 0
@@ -56,12 +56,12 @@ func (c *call) reply(answer any, err error) {
 		return
 	}
 
-	buffer := d.buffers.Get()
-	defer d.buffers.Put(buffer)
+	buffer := p.buffers.Get()
+	defer p.buffers.Put(buffer)
 	if err == nil {
 		*buffer, err = api.AppendJSON(slices.Grow(*buffer, size), answer)
 	}
-	if err == nil && len(*buffer) > d.maxPayload {
+	if err == nil && len(*buffer) > p.maxPayload {
 		err = core.Errorf(core.TooLarge,
 			"the answer does not fit in a NATS message; ask for less with \"max\", or use HTTP")
 	}
@@ -69,7 +69,7 @@ func (c *call) reply(answer any, err error) {
 		*buffer = api.AppendError((*buffer)[:0], err)
 	}
 
-	sending.Resize(d.ctx, len(*buffer))
+	sending.Resize(p.ctx, len(*buffer))
 	message := &transport.Message{Subject: c.inbox, Data: *buffer}
 	if !isLeasing {
 		conn.send(message)

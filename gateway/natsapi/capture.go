@@ -35,8 +35,8 @@ type captures struct {
 	changing sync.Mutex
 	cursor   gateway.CaptureCursor
 	byName   map[string]*capture
-	// listeners counts the exchanges that listen to each subject.
-	listeners map[string]int
+	// subjectRefs counts the exchanges that need a subscription to each subject.
+	subjectRefs map[string]int
 	// accounts has every account's connection. Each subscribes even to subjects that its token may not publish to, so
 	// that such a publish is refused and not just missed.
 	accounts      map[*accountConn]*subscriptionState
@@ -48,9 +48,9 @@ type captures struct {
 type capture struct {
 	exchange string
 	acks     atomic.Bool
-	// subjects are the exchange's own, and are in the index. listened are subscribed to for it; see
-	// subjectsToSubscribe.
-	subjects, listened []string
+	// subjects are the exchange's own, and are in the index. subscribed are those that the accounts' connections
+	// subscribe to on its behalf; see subjectsToSubscribe.
+	subjects, subscribed []string
 }
 
 // subscriptionState is what one account's connection has subscribed to.
@@ -62,7 +62,7 @@ type subscriptionState struct {
 func (c *captures) init() {
 	c.index = gsl.NewSublist[*capture]()
 	c.byName = map[string]*capture{}
-	c.listeners = map[string]int{}
+	c.subjectRefs = map[string]int{}
 	c.accounts = map[*accountConn]*subscriptionState{}
 }
 
@@ -86,9 +86,9 @@ func subjectsToSubscribe(old, wanted []string) (subjects []string) {
 
 // Recapture updates the subscriptions to match the subjects that exchanges capture, and returns once the NATS server
 // has them.
-func (d *Door) Recapture() {
-	if err := d.captures.update(d.gateway); err != nil {
-		d.logger.Error("the captured subjects could not be updated", "error", err)
+func (p *Door) Recapture() {
+	if err := p.captures.update(p.gateway); err != nil {
+		p.logger.Error("the captured subjects could not be updated", "error", err)
 	}
 }
 
@@ -99,11 +99,11 @@ func (c *captures) update(g *gateway.Gateway) error {
 		return nil
 	}
 
-	changes, whole, err := g.CaptureChanges(&c.cursor)
+	changes, isFullList, err := g.CaptureChanges(&c.cursor)
 	if err != nil {
 		return err
 	}
-	if whole {
+	if isFullList {
 		changes = c.withRemovals(changes)
 	}
 	if len(changes) == 0 {
@@ -114,7 +114,7 @@ func (c *captures) update(g *gateway.Gateway) error {
 		err = errors.Join(err, c.apply(change))
 	}
 	for conn, state := range c.accounts {
-		if state.subscribedToAll && len(c.listeners) == 0 {
+		if state.subscribedToAll && len(c.subjectRefs) == 0 {
 			conn.link.Unsubscribe(everything)
 			c.subscriptions -= state.count
 			*state = subscriptionState{}
@@ -154,18 +154,18 @@ func (c *captures) apply(change gateway.Capture) (err error) {
 		for _, subject := range without(subjects, x.subjects) {
 			err = errors.Join(err, c.index.Insert(subject, x))
 		}
-		listened := subjectsToSubscribe(x.listened, subjects)
-		for _, subject := range without(listened, x.listened) {
-			c.listen(subject)
+		subscribed := subjectsToSubscribe(x.subscribed, subjects)
+		for _, subject := range without(subscribed, x.subscribed) {
+			c.retain(subject)
 		}
-		for _, subject := range without(x.listened, listened) {
-			c.stopListening(subject)
+		for _, subject := range without(x.subscribed, subscribed) {
+			c.release(subject)
 		}
 		for _, subject := range without(x.subjects, subjects) {
 			err = errors.Join(err, c.index.Remove(subject, x))
 		}
 		x.subjects = subjects
-		x.listened = listened
+		x.subscribed = subscribed
 	}
 
 	if len(subjects) == 0 {
@@ -180,9 +180,10 @@ func without(subjects, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(subjects), isOther)
 }
 
-func (c *captures) listen(subject string) {
-	c.listeners[subject]++
-	if c.listeners[subject] == 1 {
+// retain counts one more exchange that needs a subject. For the first, every account subscribes to it.
+func (c *captures) retain(subject string) {
+	c.subjectRefs[subject]++
+	if c.subjectRefs[subject] == 1 {
 		for conn, state := range c.accounts {
 			c.subscribe(conn, state, subject)
 		}
@@ -202,12 +203,13 @@ func (c *captures) subscribe(conn *accountConn, state *subscriptionState, subjec
 	}
 }
 
-func (c *captures) stopListening(subject string) {
-	c.listeners[subject]--
-	if c.listeners[subject] > 0 {
+// release undoes retain. After the last exchange, every account unsubscribes.
+func (c *captures) release(subject string) {
+	c.subjectRefs[subject]--
+	if c.subjectRefs[subject] > 0 {
 		return
 	}
-	delete(c.listeners, subject)
+	delete(c.subjectRefs, subject)
 	for conn, state := range c.accounts {
 		if subject == everything && state.subscribedToAll {
 			continue
@@ -226,7 +228,7 @@ func (c *captures) addAccount(conn *accountConn) error {
 	defer c.changing.Unlock()
 	state := &subscriptionState{}
 	c.accounts[conn] = state
-	for subject := range c.listeners {
+	for subject := range c.subjectRefs {
 		if state.subscribedToAll {
 			break
 		}
@@ -285,9 +287,9 @@ func (conn *accountConn) captureBarrier() *barrier {
 // AwaitCaptured returns once the captured messages that the NATS server has taken from a caller have started. A
 // request that the same client then makes through another node comes here by another way, and must not overtake them.
 // stored, unless it is nil, is closed when they are on disk.
-func (d *Door) AwaitCaptured(caller *access.Caller) (stored <-chan struct{}) {
-	conn := d.accounts.of(caller)
-	if conn == nil || d.captures.isEmpty() {
+func (p *Door) AwaitCaptured(caller *access.Caller) (stored <-chan struct{}) {
+	conn := p.accounts.of(caller)
+	if conn == nil || p.captures.isEmpty() {
 		return nil
 	}
 	b := conn.captureBarrier()
@@ -298,9 +300,9 @@ func (d *Door) AwaitCaptured(caller *access.Caller) (stored <-chan struct{}) {
 // SendToSubject publishes a record that a binding routed to a subject, in the account of each token that may consume
 // it. It waits while subscribers are far behind. An account's connection does not receive what it publishes itself,
 // so no exchange captures the message again.
-func (d *Door) SendToSubject(subject string, record core.Record) {
+func (p *Door) SendToSubject(subject string, record core.Record) {
 	var message *transport.Message
-	for _, conn := range d.accounts.all() {
+	for _, conn := range p.accounts.all() {
 		// A connection outlives its token by a moment.
 		isRevoked := conn.caller.Life().Err() != nil
 		if isRevoked || !conn.account.HasSubscriber(subject) || !conn.caller.May(access.Consume, subject) {
@@ -309,8 +311,8 @@ func (d *Door) SendToSubject(subject string, record core.Record) {
 		if message == nil {
 			message = &transport.Message{Subject: subject, Header: encodeHeaders(headersOf(record)), Data: record.Body}
 		}
-		if err := conn.link.Broadcast(d.ctx, message); err != nil && conn.caller.Life().Err() == nil {
-			d.drops.add(err)
+		if err := conn.link.Broadcast(p.ctx, message); err != nil && conn.caller.Life().Err() == nil {
+			p.drops.add(err)
 		}
 	}
 }

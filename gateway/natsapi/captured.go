@@ -177,20 +177,22 @@ func (mb *messageBuilder) appendHeaders(fields core.Fields) core.Fields {
 		valid = append(valid, header)
 	}
 
-	places := mb.limits.Headers
+	headersLeft := mb.limits.Headers
 	room := mb.limits.HeaderBytes
-	if len(mb.leftover) > 0 || len(valid) > places || bytes > room {
-		places--
+	if len(mb.leftover) > 0 || len(valid) > headersLeft || bytes > room {
+		headersLeft--
 		room /= 2
 	}
 	used := 0
 	for _, header := range valid {
-		if size := len(header[0]) + len(header[1]); places > 0 && used+size <= room {
-			fields = core.AppendHeader(fields, header[0], header[1])
-			places--
+		name, value := header[0], header[1]
+		size := len(name) + len(value)
+		if headersLeft > 0 && used+size <= room {
+			fields = core.AppendHeader(fields, name, value)
+			headersLeft--
 			used += size
 		} else {
-			mb.leftover.Add(api.HeaderParameter+header[0], header[1])
+			mb.leftover.Add(api.HeaderParameter+name, value)
 		}
 	}
 	return mb.appendLeftovers(fields, mb.limits.HeaderBytes-used)

@@ -32,16 +32,17 @@ var errOverShare = core.Errorf(core.Busy, //nolint:gochecknoglobals // a constan
 	"this connection's requests arrive faster than they can be stored; "+
 		"slow down and send this one again, or raise --max-in-flight")
 
-// inbound is an item in a dispatcher. It is usually a message, but may have only barrier or only after set.
+// inbound is an item in a dispatcher's queue. It is usually a message. Otherwise it only orders the messages around
+// it, and has either barrier or after set and nothing else.
 type inbound struct {
 	transport.Message
 	// exchange is set on a captured message, to the exchange that captured it. acks is set if that exchange answers
 	// publishers that give a reply subject.
 	exchange string
 	acks     bool
-	// claim is the message's part of the server's bytes in flight, and at is when it arrived.
+	// claim is the message's part of the server's bytes in flight.
 	claim   load.Claim
-	at      time.Time
+	arrived time.Time
 	barrier *barrier
 	// after, if set, holds back the answers behind it until it is closed.
 	after <-chan struct{}
@@ -102,7 +103,7 @@ func newDispatcher(conn *accountConn, client *transport.Client) *dispatcher {
 
 // submit queues a message, or refuses it if there is no room. It reports false only if the protocol has been closed.
 func (dp *dispatcher) submit(r inbound) bool {
-	d := dp.conn.protocol
+	p := dp.conn.protocol
 	cost := r.cost()
 	if len(r.inbox()) > longestReply {
 		err := core.Errorf(core.TooLarge, "a reply subject has at most %d bytes; use a shorter inbox", longestReply)
@@ -114,9 +115,9 @@ func (dp *dispatcher) submit(r inbound) bool {
 		return true
 	}
 
-	token := d.gateway.Token(dp.conn.caller)
-	r.claim = d.gateway.Load.Requests.ClaimFor(token)
-	r.at = time.Now()
+	token := p.gateway.Token(dp.conn.caller)
+	r.claim = p.gateway.Load.Requests.ClaimFor(token)
+	r.arrived = time.Now()
 	if err := r.claim.Grow(int(cost)); err != nil {
 		dp.conn.refuse(r.inbox(), err)
 		return true
@@ -132,6 +133,7 @@ func (dp *dispatcher) submit(r inbound) bool {
 	return true
 }
 
+// count adds to the waiting bytes of the dispatcher and of its token.
 func (dp *dispatcher) count(bytes int64) {
 	dp.bytes.Add(bytes)
 	dp.conn.bytes.Add(bytes)
@@ -144,21 +146,21 @@ func (dp *dispatcher) isWithinShare(cost int64) bool {
 	if held == 0 || held+cost <= smallBacklog {
 		return true
 	}
-	d := dp.conn.protocol
-	left := int64(d.limits.InFlightBytes)/8*7 - d.gateway.Load.Requests.Used()
+	p := dp.conn.protocol
+	left := int64(p.limits.InFlightBytes)/8*7 - p.gateway.Load.Requests.Used()
 	return (dp.client == nil || held/3 <= left) && dp.conn.bytes.Load()/7 <= left
 }
 
 // enqueue appends an item, and starts the goroutine if none runs. It reports false if the protocol has been closed.
 func (dp *dispatcher) enqueue(r inbound) bool {
-	d := dp.conn.protocol
+	p := dp.conn.protocol
 	dp.mu.Lock()
 	defer dp.mu.Unlock()
-	if d.isClosed() {
+	if p.isClosed() {
 		return false
 	}
 	if !dp.running {
-		dp.running = d.launch(dp.run)
+		dp.running = p.launch(dp.run)
 		if !dp.running {
 			return false
 		}
@@ -218,6 +220,7 @@ func (dp *dispatcher) run() {
 	}
 }
 
+// start begins one queued item. It blocks while the pipeline is full.
 func (dp *dispatcher) start(r *inbound) {
 	if after := r.after; after != nil {
 		dp.pipeline.Add(gateway.Call{}, func(any, error) { <-after })
@@ -231,7 +234,7 @@ func (dp *dispatcher) start(r *inbound) {
 
 	if !dp.isDeep && dp.unanswered.Load()-dp.slowCalls.Load() >= shallowPipeline {
 		select {
-		case dp.conn.protocol.deep <- struct{}{}:
+		case dp.conn.protocol.deepInUse <- struct{}{}:
 			dp.closePipeline()
 			dp.openPipeline(deepPipeline)
 		default:
@@ -267,17 +270,17 @@ func (dp *dispatcher) openPipeline(depth int) {
 
 // closePipeline lets the pipeline answer what it has in the background, since that may take as long as a long poll.
 func (dp *dispatcher) closePipeline() {
-	d := dp.conn.protocol
+	p := dp.conn.protocol
 	pipeline := dp.pipeline
 	isDeep := dp.isDeep
 	answered := make(chan struct{})
 	dp.pipeline = nil
 	dp.earlier = answered
-	d.dispatchers.Go(func() {
+	p.dispatchers.Go(func() {
 		pipeline.Add(gateway.Call{}, func(any, error) {
 			close(answered)
 			if isDeep {
-				<-d.deep
+				<-p.deepInUse
 			}
 		})
 		pipeline.Close()

@@ -33,9 +33,9 @@ func decodeHeaders(block []byte, limits *core.Limits) (nats.Header, error) {
 			limits.HeaderBytes)
 	}
 
-	conns := bytes.Count(block, []byte(crlf))
+	lines := bytes.Count(block, []byte(crlf))
 	isWhole := bytes.Index(block, []byte(crlf+crlf)) == len(block)-len(crlf+crlf) &&
-		bytes.Count(block, []byte("\n")) == conns && bytes.Count(block, []byte("\r")) == conns
+		bytes.Count(block, []byte("\n")) == lines && bytes.Count(block, []byte("\r")) == lines
 	if headers, err := nats.DecodeHeadersMsg(block); err == nil && isWhole {
 		return headers, nil
 	}

@@ -18,9 +18,8 @@ import (
 // escapedHeader carries, encoded as a URL's query, the fields and headers that a NATS header cannot hold unchanged.
 const escapedHeader = "Tandem-Escaped"
 
-// The headers that say where a delivered message lies.
+// The headers that say where a delivered message came from.
 const (
-	// The headers that say where a delivered message came from.
 	logHeader       = "Tandem-Log"
 	partitionHeader = "Tandem-Partition"
 	offsetHeader    = "Tandem-Offset"

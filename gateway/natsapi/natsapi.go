@@ -57,10 +57,10 @@ type Door struct {
 	buffers    gateway.Buffers
 	// slowCalls counts the reads and receives under way.
 	slowCalls atomic.Int64
-	// deep has an element for each dispatcher that has a deep pipeline.
-	deep chan struct{}
+	// deepInUse is a semaphore with an element for each dispatcher that has a deep pipeline.
+	deepInUse chan struct{}
 
-	// launching keeps a dispatcher from starting while Close closes closed.
+	// launching is read-locked to start a dispatcher, so that none starts once Close has begun to wait for them.
 	launching   sync.RWMutex
 	closed      chan struct{}
 	dispatchers sync.WaitGroup
@@ -69,7 +69,7 @@ type Door struct {
 // Open subscribes to requests and captured subjects, and has the NATS server check clients' tokens. Calls that wait
 // end when ctx does.
 func Open(ctx context.Context, g *gateway.Gateway, server *transport.Server, logger *slog.Logger) (*Door, error) {
-	d := &Door{
+	p := &Door{
 		ctx:        ctx,
 		gateway:    g,
 		limits:     g.Limits(),
@@ -77,30 +77,30 @@ func Open(ctx context.Context, g *gateway.Gateway, server *transport.Server, log
 		server:     server,
 		logger:     logger,
 		drops:      &dropLog{logger: logger, count: g.Counters.CountDrop},
-		deep:       make(chan struct{}, deepPipelines),
+		deepInUse:  make(chan struct{}, deepPipelines),
 		closed:     make(chan struct{}),
 	}
-	d.captures.init()
+	p.captures.init()
 
-	if _, err := d.connFor(g.Tokens.Admin()); err != nil {
-		return nil, errors.Join(err, d.Close())
+	if _, err := p.connFor(g.Tokens.Admin()); err != nil {
+		return nil, errors.Join(err, p.Close())
 	}
-	if err := d.captures.update(g); err != nil {
-		return nil, errors.Join(err, d.Close())
+	if err := p.captures.update(g); err != nil {
+		return nil, errors.Join(err, p.Close())
 	}
-	server.Admit(d.admit)
-	return d, nil
+	server.Admit(p.admit)
+	return p, nil
 }
 
 // Clients counts the connections of clients, without Tandem's own.
-func (d *Door) Clients() int { return max(0, d.server.Clients()-len(d.accounts.all())) }
+func (p *Door) Clients() int { return max(0, p.server.Clients()-len(p.accounts.all())) }
 
-// BufferedBytes is the size of what clients have yet to read, and of the large messages that they are sending.
-func (d *Door) BufferedBytes() int64 { return d.server.BufferedBytes() }
+// BufferedBytes returns the size of what clients have yet to read, and of the large messages that they are sending.
+func (p *Door) BufferedBytes() int64 { return p.server.BufferedBytes() }
 
-func (d *Door) isClosed() bool {
+func (p *Door) isClosed() bool {
 	select {
-	case <-d.closed:
+	case <-p.closed:
 		return true
 	default:
 		return false
@@ -108,33 +108,33 @@ func (d *Door) isClosed() bool {
 }
 
 // launch starts a dispatcher's goroutine. It reports false if Close has been called.
-func (d *Door) launch(run func()) bool {
-	d.launching.RLock()
-	defer d.launching.RUnlock()
-	if d.isClosed() {
+func (p *Door) launch(run func()) bool {
+	p.launching.RLock()
+	defer p.launching.RUnlock()
+	if p.isClosed() {
 		return false
 	}
-	d.dispatchers.Go(run)
+	p.dispatchers.Go(run)
 	return true
 }
 
-// Close takes no more requests and answers those that it has.
-func (d *Door) Close() (err error) {
-	conns := d.accounts.close()
-	d.captures.close()
+// Close refuses further requests, and returns once those that were accepted have been answered.
+func (p *Door) Close() (err error) {
+	conns := p.accounts.close()
+	p.captures.close()
 	for _, conn := range conns {
 		conn.link.UnsubscribeAll()
 		// Once Sync returns, all that was captured has reached a dispatcher.
 		err = errors.Join(err, conn.link.Sync())
 	}
 
-	d.launching.Lock()
-	close(d.closed)
-	d.launching.Unlock()
-	d.dispatchers.Wait()
+	p.launching.Lock()
+	close(p.closed)
+	p.launching.Unlock()
+	p.dispatchers.Wait()
 	for _, conn := range conns {
 		conn.link.Close()
 	}
-	d.drops.report()
+	p.drops.report()
 	return err
 }

@@ -16,12 +16,14 @@ import (
 )
 
 const (
-	// These two exist only over NATS. They read or receive, but send each message as a NATS message of its own.
+	// A "next" is one of these two operations, which exist only over NATS. It reads or receives, but sends each
+	// message as a NATS message of its own.
 	nextOfLog   = "logs.next"
 	nextOfQueue = "queues.next"
 	// A queue message's reply subject is tandem.ack.RECEIPT.QUEUE.
 	ackWord = "ack"
 
+	// endHeader marks the message that ends a next early, and errorHeader has the kind of error that ended it.
 	endHeader   = "Tandem-End"
 	errorHeader = "Tandem-Error"
 )
@@ -52,7 +54,7 @@ func (c *call) deliver(answer any, err error) {
 	if err != nil {
 		end.Data = api.AppendError(nil, err)
 		end.Header.Set(errorHeader, string(core.AsError(err).Kind))
-		c.sendPlain(end)
+		c.sendOne(end)
 		return
 	}
 
@@ -71,11 +73,11 @@ func (c *call) deliver(answer any, err error) {
 	sent := 0
 	for i := range messages.Runs {
 		for position, record := range messages.Runs[i].All {
-			message := plainMessage(&messages.Runs[i], position, record)
+			message := natsMessageOf(&messages.Runs[i], position, record)
 			if sent == count-1 {
 				markLast(message)
 			}
-			delivered := c.sendPlain(message)
+			delivered := c.sendOne(message)
 			if !delivered {
 				c.release(answer.(*api.ReceiveAnswer).Receipts()[sent:])
 				return
@@ -85,27 +87,27 @@ func (c *call) deliver(answer any, err error) {
 	}
 	if count < c.asked {
 		markLast(end)
-		c.sendPlain(end)
+		c.sendOne(end)
 	}
 }
 
-// sendPlain sends one message of a next. It reports false if the message is leased and nobody is there to take it.
-func (c *call) sendPlain(plain *nats.Msg) bool {
+// sendOne sends one message of a next. It reports false if the message is leased and nobody is there to take it.
+func (c *call) sendOne(msg *nats.Msg) bool {
 	conn := c.dispatcher.conn
-	d := conn.protocol
-	header := encodeHeaders(plain.Header)
-	message := &transport.Message{Subject: c.inbox, Reply: plain.Reply, Header: header, Data: plain.Data}
-	sending := d.server.BeginAnswer(d.ctx, c.dispatcher.client, message.Size())
+	p := conn.protocol
+	header := encodeHeaders(msg.Header)
+	message := &transport.Message{Subject: c.inbox, Reply: msg.Reply, Header: header, Data: msg.Data}
+	sending := p.server.BeginAnswer(p.ctx, c.dispatcher.client, message.Size())
 	defer sending.End()
-	if isLeased := plain.Reply != ""; isLeased {
+	if isLeased := msg.Reply != ""; isLeased {
 		return c.offer(message)
 	}
 	conn.send(message)
 	return true
 }
 
-// plainMessage turns a record into a NATS message. One from a queue gets a reply subject on which to ack it.
-func plainMessage(run *api.Run, position int64, record core.Record) *nats.Msg {
+// natsMessageOf turns a record into a NATS message. One from a queue gets a reply subject on which to ack it.
+func natsMessageOf(run *api.Run, position int64, record core.Record) *nats.Msg {
 	message := &nats.Msg{Header: headersOf(record), Data: record.Body}
 	message.Header.Set(timeHeader, core.Time(run.Time).Format(time.RFC3339Nano))
 	if run.Mode == api.LogMode {

@@ -26,7 +26,7 @@ type call struct {
 	inbox, name string
 	// op is nil if the subject names none.
 	op *gateway.Operation
-	// isNext is set if messages go out one by one, and asked is then how many were asked for.
+	// isNext is set for logs.next and queues.next (next.go), and asked is then how many messages were asked for.
 	isNext bool
 	asked  int
 	// queue is the name or pattern that a receive takes from.
@@ -38,7 +38,7 @@ type call struct {
 // handle starts a message's operation, or queues its refusal.
 func (dp *dispatcher) handle(r *inbound) {
 	conn := dp.conn
-	d := conn.protocol
+	p := conn.protocol
 	c := &call{dispatcher: dp, inbox: r.inbox()}
 	dp.unanswered.Add(1)
 	decode, err := c.prepare(r)
@@ -57,23 +57,24 @@ func (dp *dispatcher) handle(r *inbound) {
 		bytes = 0
 	}
 	dp.pipeline.Run(c.op, c.respond, func() gateway.Call {
-		conn.turns <- struct{}{}
-		defer func() { <-conn.turns }()
-		return d.gateway.Begin(conn.caller, c.op, bytes, time.Since(r.at), decode)
+		conn.starting <- struct{}{}
+		defer func() { <-conn.starting }()
+		return p.gateway.Begin(conn.caller, c.op, bytes, time.Since(r.arrived), decode)
 	})
 }
 
 // prepare finds the operation. It leaves the parsing of the request to decode, which the gateway runs when it has
 // room for that.
 func (c *call) prepare(r *inbound) (decode func() (any, error), err error) {
-	d := c.dispatcher.conn.protocol
+	p := c.dispatcher.conn.protocol
 	if r.exchange != "" {
 		c.name = r.exchange
-		c.op, err = d.gateway.Lookup("exchanges.publish")
-		return func() (any, error) {
-			message, err := capturedMessage(r, d.limits)
+		c.op, err = p.gateway.Lookup("exchanges.publish")
+		decode = func() (any, error) {
+			message, err := capturedMessage(r, p.limits)
 			return &api.PublishRequest{Target: api.Target{Name: r.exchange}, Message: message, Captured: true}, err
-		}, err
+		}
+		return decode, err
 	}
 
 	var operation string
@@ -83,14 +84,14 @@ func (c *call) prepare(r *inbound) (decode func() (any, error), err error) {
 		if err != nil {
 			return nil, err
 		}
-		c.op, err = d.gateway.Lookup(operation)
+		c.op, err = p.gateway.Lookup(operation)
 		return func() (any, error) { return request, nil }, err
 	}
-	if plain, isNext := operationBehindNext(operation); isNext {
-		operation = plain
+	if underlying, isNext := operationBehindNext(operation); isNext {
+		operation = underlying
 		c.isNext = true
 	}
-	c.op, err = d.gateway.Lookup(operation, nextOfLog, nextOfQueue)
+	c.op, err = p.gateway.Lookup(operation, nextOfLog, nextOfQueue)
 	return func() (any, error) { return c.decode(r) }, err
 }
 
@@ -110,21 +111,21 @@ func (c *call) countSlow() error {
 }
 
 func (c *call) decode(r *inbound) (any, error) {
-	d := c.dispatcher.conn.protocol
+	p := c.dispatcher.conn.protocol
 	op := c.op
-	if len(r.Data) > d.limits.RequestBytes {
-		return nil, d.limits.ErrRequestTooLarge()
+	if len(r.Data) > p.limits.RequestBytes {
+		return nil, p.limits.ErrRequestTooLarge()
 	}
-	headers, err := decodeHeaders(r.Header, d.limits)
+	headers, err := decodeHeaders(r.Header, p.limits)
 	if err != nil {
 		return nil, err
 	}
 
 	request := op.NewRequest()
 	if publish, ok := request.(*api.PublishRequest); ok {
-		publish.Message, err = rawMessage(r.Data, headers, c.name, d.limits)
+		publish.Message, err = rawMessage(r.Data, headers, c.name, p.limits)
 	} else {
-		err = api.Bind(r.Data, request, d.limits)
+		err = api.Bind(r.Data, request, p.limits)
 	}
 	if err != nil {
 		return nil, err
@@ -137,7 +138,7 @@ func (c *call) decode(r *inbound) (any, error) {
 			"%s takes no name; end the subject at %s%s", op.Name, subjectPrefix, op.Name)
 	}
 	if !op.IsRawPublish() && len(headers) > 0 {
-		if err := applyHeaders(request, headers, d.limits); err != nil {
+		if err := applyHeaders(request, headers, p.limits); err != nil {
 			return nil, err
 		}
 	}
@@ -147,7 +148,7 @@ func (c *call) decode(r *inbound) (any, error) {
 			return nil, core.Errorf(core.Invalid,
 				"%s needs a reply subject for its messages; send it as a request", op.Name)
 		}
-		sized.LimitBytes(d.maxPayload / (worstEscape + 1))
+		sized.LimitBytes(p.maxPayload / (worstEscape + 1))
 	}
 	if receive, ok := request.(*api.ReceiveRequest); ok {
 		c.queue = receive.Target

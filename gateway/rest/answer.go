@@ -16,7 +16,7 @@ const jsonType = "application/json"
 
 // answer sends a successful operation's answer, as JSON or in its binary form. It reserves the memory for encoding
 // and compressing before it does either.
-func (d *service) answer(w http.ResponseWriter, r *http.Request, answer any) {
+func (s *service) answer(w http.ResponseWriter, r *http.Request, answer any) {
 	isBinary := chooseBinary(w, r, answer)
 	size := load.JSONSize
 	if isBinary {
@@ -27,13 +27,13 @@ func (d *service) answer(w http.ResponseWriter, r *http.Request, answer any) {
 	if r.Header["Accept-Encoding"] != nil {
 		compressedBytes = encodedBytes
 	}
-	client := d.watch(w)
+	client := s.watch(w)
 	defer client.Close()
-	sending := d.gateway.Load.Answers.Reserve(client, encodedBytes, compressedBytes)
+	sending := s.gateway.Load.Answers.Reserve(client, encodedBytes, compressedBytes)
 	defer sending.End()
 
-	buffer := d.buffers.Get()
-	defer d.buffers.Put(buffer)
+	buffer := s.buffers.Get()
+	defer s.buffers.Put(buffer)
 	contentType := jsonType
 	var err error
 	if isBinary {
@@ -44,7 +44,7 @@ func (d *service) answer(w http.ResponseWriter, r *http.Request, answer any) {
 		*buffer = append(*buffer, '\n')
 	}
 	if err != nil {
-		d.fail(w, err)
+		s.fail(w, err)
 		return
 	}
 
@@ -54,25 +54,25 @@ func (d *service) answer(w http.ResponseWriter, r *http.Request, answer any) {
 	}
 	body := *buffer
 	if name := chooseCoding(w, r, len(body)); name != "" {
-		compressed := d.buffers.Get()
-		defer d.buffers.Put(compressed)
-		*compressed = d.compressor.encode(*compressed, body, name)
+		compressed := s.buffers.Get()
+		defer s.buffers.Put(compressed)
+		*compressed = s.compressor.encode(*compressed, body, name)
 		body = *compressed
 		w.Header().Set("Content-Encoding", name)
 	}
 	client.BeginWrite()
-	d.send(w, status, contentType, body, sending)
+	s.send(w, status, contentType, body, sending)
 }
 
 // watch registers a response with the memory budget, which cuts off a client that has stopped reading if others need
 // the memory that its answer holds.
-func (d *service) watch(w http.ResponseWriter) *memory.Client {
-	return d.gateway.Load.Memory.Watch(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
+func (s *service) watch(w http.ResponseWriter) *memory.Client {
+	return s.gateway.Load.Memory.Watch(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 }
 
 // fail sends an error, with the status and headers that go with its kind.
-func (d *service) fail(w http.ResponseWriter, err error) {
-	d.gateway.Counters.CountFailure(monitor.REST, err)
+func (s *service) fail(w http.ResponseWriter, err error) {
+	s.gateway.Counters.CountFailure(monitor.REST, err)
 	kind := core.AsError(err).Kind
 	switch kind {
 	case core.Busy, core.Unavailable, core.QueueFull:
@@ -83,15 +83,15 @@ func (d *service) fail(w http.ResponseWriter, err error) {
 		w.Header().Set("WWW-Authenticate", `Bearer realm="tandem"`)
 		w.Header().Set("Connection", "close")
 	}
-	client := d.watch(w)
+	client := s.watch(w)
 	defer client.Close()
 	client.BeginWrite()
 	body := append(api.AppendError(nil, err), '\n')
-	d.send(w, kind.Code(), jsonType, body, nil)
+	s.send(w, kind.Code(), jsonType, body, nil)
 }
 
-func (d *service) send(w http.ResponseWriter, status int, contentType string, body []byte, sending *load.Sending) {
-	d.startWriting(w)
+func (s *service) send(w http.ResponseWriter, status int, contentType string, body []byte, sending *load.Sending) {
+	s.startWriting(w)
 	header := w.Header()
 	header["Content-Type"] = []string{contentType}
 	header["Content-Length"] = []string{strconv.Itoa(len(body))}

@@ -15,25 +15,25 @@ const backupPiece = 256 << 10
 
 // backup streams a snapshot. A failure after the first byte breaks the connection, so that no client mistakes a part
 // for the whole.
-func (d *service) backup(w http.ResponseWriter, r *http.Request) {
+func (s *service) backup(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", api.BackupType)
 	w.Header().Set("Cache-Control", "no-store")
 	if r.Method == http.MethodHead {
 		return
 	}
 
-	out := &download{ctx: r.Context(), w: w, timeout: d.limits.ClientTimeout, control: http.NewResponseController(w)}
+	out := &download{ctx: r.Context(), w: w, timeout: s.limits.ClientTimeout, control: http.NewResponseController(w)}
 	// Shutdown must not wait for a client that has stopped reading.
 	stop := context.AfterFunc(r.Context(), func() { out.setTimeout(0) })
 	defer stop()
-	err := d.opts.Backup(r.Context(), out)
+	err := s.opts.Backup(r.Context(), out)
 	switch {
 	case err == nil:
 		out.setTimeout(out.timeout)
 	case out.begun:
 		panic(http.ErrAbortHandler)
 	default:
-		d.fail(w, err)
+		s.fail(w, err)
 	}
 }
 

@@ -19,10 +19,10 @@ const (
 )
 
 // readBody reads and decompresses a request's body. It claims the memory for that first.
-func (d *service) readBody(w http.ResponseWriter, r *http.Request, claim *load.Claim) (body []byte, err error) {
-	limit := d.limits.RequestBytes
+func (s *service) readBody(w http.ResponseWriter, r *http.Request, claim *load.Claim) (body []byte, err error) {
+	limit := s.limits.RequestBytes
 	if r.ContentLength > int64(limit) {
-		err = d.limits.ErrRequestTooLarge()
+		err = s.limits.ErrRequestTooLarge()
 	} else {
 		err = claim.Grow(requestOverhead + int(max(r.ContentLength, 0)))
 	}
@@ -30,7 +30,7 @@ func (d *service) readBody(w http.ResponseWriter, r *http.Request, claim *load.C
 		return nil, err
 	}
 
-	source := d.paced(w, r)
+	source := s.withReadDeadlines(w, r)
 	switch {
 	case err != nil && r.Header.Get("Expect") != "":
 		// A client that waits for "100 Continue" has sent nothing yet.
@@ -42,24 +42,24 @@ func (d *service) readBody(w http.ResponseWriter, r *http.Request, claim *load.C
 	default:
 		body, err = claim.ReadAtMost(nil, source, limit)
 		if len(body) > limit {
-			err = d.limits.ErrRequestTooLarge()
+			err = s.limits.ErrRequestTooLarge()
 		}
 	}
 	if err != nil {
 		claim.Release()
-		return nil, d.refuseBody(source, r.ContentLength, err)
+		return nil, s.refuseBody(source, r.ContentLength, err)
 	}
 
-	body, err = d.compressor.decode(body, r.Header["Content-Encoding"], claim)
+	body, err = s.compressor.decode(body, r.Header["Content-Encoding"], claim)
 	if len(body) > limit {
-		return nil, d.limits.ErrRequestTooLarge()
+		return nil, s.limits.ErrRequestTooLarge()
 	}
 	return body, err
 }
 
 // refuseBody returns the error for a body that was not read. If the server refused it, the rest is read and dropped,
 // since many clients write their whole request before they read an answer.
-func (d *service) refuseBody(body io.Reader, length int64, cause error) error {
+func (s *service) refuseBody(body io.Reader, length int64, cause error) error {
 	if errors.Is(cause, os.ErrDeadlineExceeded) {
 		return core.Errorf(core.Invalid, "the request's body came too slowly; send it again, "+
 			"in smaller requests if the link is slow, or raise --client-timeout")
@@ -67,28 +67,29 @@ func (d *service) refuseBody(body io.Reader, length int64, cause error) error {
 	if _, refused := errors.AsType[*core.Error](cause); !refused {
 		return core.Errorf(core.Invalid, "the request's body broke off (%v); send it again", cause)
 	}
-	if most := oversizeFactor * int64(d.limits.RequestBytes); length <= most {
+	if most := oversizeFactor * int64(s.limits.RequestBytes); length <= most {
 		_, _ = io.CopyN(io.Discard, body, most) // the request is refused either way
 	}
 	return cause
 }
 
-// paced returns a reader that gives up on a large body if the client stalls. The client could otherwise hold its
-// memory until the HTTP server's ReadTimeout.
-func (d *service) paced(w http.ResponseWriter, r *http.Request) io.Reader {
+// withReadDeadlines returns a reader that gives up on a large body if the client stalls. The client could otherwise
+// hold its memory until the HTTP server's ReadTimeout.
+func (s *service) withReadDeadlines(w http.ResponseWriter, r *http.Request) io.Reader {
 	if 0 <= r.ContentLength && r.ContentLength <= load.SmallRequest {
 		return r.Body
 	}
-	return &pacedBody{
+	return &deadlineBody{
 		body:  r.Body,
 		conn:  http.NewResponseController(w),
-		stall: d.limits.StallTimeout(),
-		end:   time.Now().Add(d.limits.ClientTimeout),
+		stall: s.limits.StallTimeout(),
+		end:   time.Now().Add(s.limits.ClientTimeout),
 	}
 }
 
-// pacedBody allows each read the time stall, and the whole body until end.
-type pacedBody struct {
+// deadlineBody is a request's body with two timeouts: each read may take as long as stall, and the last must finish
+// by end.
+type deadlineBody struct {
 	body  io.Reader
 	conn  *http.ResponseController
 	stall time.Duration
@@ -98,13 +99,13 @@ type pacedBody struct {
 
 // Read sets no deadline once the body has ended. net/http then keeps reading to notice a hang-up, and a deadline
 // would cut a long poll short.
-func (p *pacedBody) Read(into []byte) (n int, err error) {
-	if p.ended {
+func (b *deadlineBody) Read(into []byte) (n int, err error) {
+	if b.ended {
 		return 0, io.EOF
 	}
-	timeout := min(p.stall, time.Until(p.end))
-	_ = p.conn.SetReadDeadline(time.Now().Add(timeout)) // if the connection has failed, the read fails too
-	n, err = p.body.Read(into)
-	p.ended = errors.Is(err, io.EOF)
+	timeout := min(b.stall, time.Until(b.end))
+	_ = b.conn.SetReadDeadline(time.Now().Add(timeout)) // if the connection has failed, the read fails too
+	n, err = b.body.Read(into)
+	b.ended = errors.Is(err, io.EOF)
 	return n, err
 }

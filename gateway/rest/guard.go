@@ -12,14 +12,15 @@ import (
 	"github.com/tandem-mq/tandem/gateway/access"
 )
 
-// guarded is a handler that is reached only with a token, unless the server has none.
-type guarded func(w http.ResponseWriter, r *http.Request, caller *access.Caller)
+// callerHandler is a handler that is told who calls.
+type callerHandler func(w http.ResponseWriter, r *http.Request, caller *access.Caller)
 
-func (d *service) withToken(next guarded) http.HandlerFunc {
+// withToken lets through only a request with a valid token, unless the server has none.
+func (s *service) withToken(next callerHandler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		caller, err := d.gateway.Tokens.Authenticate(bearerOf(r))
+		caller, err := s.gateway.Tokens.Authenticate(bearerOf(r))
 		if err != nil {
-			d.fail(w, err)
+			s.fail(w, err)
 			return
 		}
 		next(w, r, caller)
@@ -27,10 +28,10 @@ func (d *service) withToken(next guarded) http.HandlerFunc {
 }
 
 // requireAction lets through only a caller that may take the action on every name.
-func (d *service) requireAction(action access.Action, next http.HandlerFunc) guarded {
+func (s *service) requireAction(action access.Action, next http.HandlerFunc) callerHandler {
 	return func(w http.ResponseWriter, r *http.Request, caller *access.Caller) {
 		if err := caller.Check(action, core.AnyWords); err != nil {
-			d.fail(w, err)
+			s.fail(w, err)
 			return
 		}
 		next(w, r)
@@ -47,35 +48,35 @@ func bearerOf(r *http.Request) string {
 
 // upgrade starts a WebSocket. A request without a token is let through, since a browser cannot set the header and
 // shows its token in the first frame.
-func (d *service) upgrade(w http.ResponseWriter, r *http.Request) {
-	caller, err := d.gateway.Tokens.Authenticate(bearerOf(r))
+func (s *service) upgrade(w http.ResponseWriter, r *http.Request) {
+	caller, err := s.gateway.Tokens.Authenticate(bearerOf(r))
 	showsTokenLater := r.Header.Get("Authorization") == "" && r.Header.Get("Upgrade") != ""
 	if err == nil || showsTokenLater {
-		err = d.opts.Socket(w, r, caller)
+		err = s.opts.Socket(w, r, caller)
 	}
 	if err != nil {
-		d.fail(w, err)
+		s.fail(w, err)
 	}
 }
 
 // checkHost guards against DNS rebinding, where a web page's own name is made to resolve to this server, so that the
 // page passes as the same origin. An IP address cannot be rebound. A server with a token needs no such check, since
 // the page does not have the token.
-func (d *service) checkHost(next http.Handler) http.Handler {
-	if !d.gateway.Tokens.IsOpen() {
+func (s *service) checkHost(next http.Handler) http.Handler {
+	if !s.gateway.Tokens.IsOpen() {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if d.isOwnHost(r.Host) || r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
+		if s.isOwnHost(r.Host) || r.URL.Path == "/healthz" || r.URL.Path == "/readyz" {
 			next.ServeHTTP(w, r)
 			return
 		}
-		d.fail(w, core.Errorf(core.Forbidden, "a server without a token does not answer to the name %s; "+
+		s.fail(w, core.Errorf(core.Forbidden, "a server without a token does not answer to the name %s; "+
 			"use its address or localhost, or start it with --token or --allow-host", core.Quote(r.Host)))
 	})
 }
 
-func (d *service) isOwnHost(host string) bool {
+func (s *service) isOwnHost(host string) bool {
 	if name, _, err := net.SplitHostPort(host); err == nil {
 		host = name
 	}
@@ -83,7 +84,7 @@ func (d *service) isOwnHost(host string) bool {
 		return true
 	}
 	host = strings.ToLower(host)
-	if d.opts.AllowShortHosts && !strings.Contains(host, ".") {
+	if s.opts.AllowShortHosts && !strings.Contains(host, ".") {
 		return true
 	}
 
@@ -92,7 +93,7 @@ func (d *service) isOwnHost(host string) bool {
 	if host == "" || host == "localhost" || strings.HasSuffix(host, ".localhost") {
 		return true
 	}
-	return slices.ContainsFunc(d.opts.AllowHosts, func(allowed string) bool {
+	return slices.ContainsFunc(s.opts.AllowHosts, func(allowed string) bool {
 		return allowed == "*" || strings.EqualFold(allowed, host)
 	})
 }
@@ -102,22 +103,22 @@ func isSameOrigin(origin string, r *http.Request) bool {
 	return err == nil && strings.EqualFold(parsed.Host, r.Host)
 }
 
-func (d *service) allowsOrigin(origin string) bool {
-	return slices.ContainsFunc(d.opts.AllowOrigins, func(allowed string) bool {
+func (s *service) allowsOrigin(origin string) bool {
+	return slices.ContainsFunc(s.opts.AllowOrigins, func(allowed string) bool {
 		return allowed == "*" || strings.EqualFold(strings.TrimSuffix(allowed, "/"), origin)
 	})
 }
 
 // addCORSHeaders lets the pages of allowed origins read every answer, refusals too, with the headers that say what to
 // do next.
-func (d *service) addCORSHeaders(next http.Handler) http.Handler {
-	if len(d.opts.AllowOrigins) == 0 {
+func (s *service) addCORSHeaders(next http.Handler) http.Handler {
+	if len(s.opts.AllowOrigins) == 0 {
 		return next
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		// Vary is set even if the request has no Origin, or a cache would hand that answer to a page.
 		w.Header().Add("Vary", "Origin")
-		if origin := r.Header.Get("Origin"); origin != "" && d.allowsOrigin(origin) {
+		if origin := r.Header.Get("Origin"); origin != "" && s.allowsOrigin(origin) {
 			w.Header().Set("Access-Control-Allow-Origin", origin)
 			w.Header().Set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate, Allow, Content-Encoding")
 		}
@@ -130,14 +131,14 @@ func (d *service) addCORSHeaders(next http.Handler) http.Handler {
 //
 // The dashboard's files are public and exempt. Behind a proxy that replaces Host, the dashboard looks like another
 // origin, and needs its scripts in order to tell the user so.
-func (d *service) checkOrigin(next http.Handler) http.HandlerFunc {
+func (s *service) checkOrigin(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		origin := r.Header.Get("Origin")
 		switch {
 		case origin == "" || isSameOrigin(origin, r) || strings.HasPrefix(r.URL.EscapedPath(), dashboardFiles):
 			next.ServeHTTP(w, r)
-		case !d.allowsOrigin(origin):
-			d.fail(w, core.Errorf(core.Forbidden,
+		case !s.allowsOrigin(origin):
+			s.fail(w, core.Errorf(core.Forbidden,
 				"pages from %s may not call this server; name that origin with --allow-origin or, "+
 					"if it is a proxy's, have it pass Host on",
 				core.Quote(origin)))

@@ -15,7 +15,7 @@ import (
 )
 
 // decode makes an operation's request from the query, then the body, then the path.
-func (d *service) decode(r *http.Request, op *gateway.Operation, body []byte) (any, error) {
+func (s *service) decode(r *http.Request, op *gateway.Operation, body []byte) (any, error) {
 	var query url.Values
 	var err error
 	if r.URL.RawQuery != "" {
@@ -29,13 +29,13 @@ func (d *service) decode(r *http.Request, op *gateway.Operation, body []byte) (a
 	request := op.NewRequest()
 	switch into := request.(type) {
 	case *api.PublishRequest:
-		into.Message, err = d.rawMessage(r, query, body)
+		into.Message, err = s.rawMessage(r, query, body)
 	case *api.BatchRequest:
-		err = d.bindBatch(r, query, body, into)
+		err = s.bindBatch(r, query, body, into)
 	default:
-		err = api.BindQuery(query, request, d.limits)
+		err = api.BindQuery(query, request, s.limits)
 		if err == nil {
-			err = d.bindJSON(r, body, request)
+			err = s.bindJSON(r, body, request)
 		}
 	}
 	if err != nil {
@@ -47,11 +47,11 @@ func (d *service) decode(r *http.Request, op *gateway.Operation, body []byte) (a
 		value, _ := url.PathUnescape(escaped)
 		api.SetText(request, name, value)
 	}
-	api.CarryTrace(request, r.Header.Get, d.limits)
+	api.CarryTrace(request, r.Header.Get, s.limits)
 	return request, nil
 }
 
-func (d *service) bindJSON(r *http.Request, body []byte, request any) error {
+func (s *service) bindJSON(r *http.Request, body []byte, request any) error {
 	// The body is JSON whatever type it claims, so only the type's parameters are kept. Under a text type,
 	// DecodeCharset would convert the body even if it is UTF-8 already.
 	contentType := r.Header.Get("Content-Type")
@@ -62,13 +62,13 @@ func (d *service) bindJSON(r *http.Request, body []byte, request any) error {
 	if err != nil {
 		return err
 	}
-	if len(text) > d.limits.RequestBytes {
-		return d.limits.ErrRequestTooLarge()
+	if len(text) > s.limits.RequestBytes {
+		return s.limits.ErrRequestTooLarge()
 	}
-	return api.Bind(text, request, d.limits)
+	return api.Bind(text, request, s.limits)
 }
 
-func (d *service) bindBatch(r *http.Request, query url.Values, body []byte, into *api.BatchRequest) error {
+func (s *service) bindBatch(r *http.Request, query url.Values, body []byte, into *api.BatchRequest) error {
 	for header := range r.Header {
 		if field, ok := api.FieldOfHeader(header); ok && field != core.FieldID.String() {
 			return core.Errorf(core.Invalid,
@@ -77,20 +77,20 @@ func (d *service) bindBatch(r *http.Request, query url.Values, body []byte, into
 	}
 
 	into.ID = r.Header.Get("Tandem-Id")
-	err := api.BindQuery(query, into, d.limits)
+	err := api.BindQuery(query, into, s.limits)
 	if err != nil {
 		return err
 	}
 	if api.MediaType(r.Header.Get("Content-Type")) != api.BinaryType {
-		return d.bindJSON(r, body, into)
+		return s.bindJSON(r, body, into)
 	}
-	into.Messages, err = api.ParseBinaryBatch(body, d.limits)
+	into.Messages, err = api.ParseBinaryBatch(body, s.limits)
 	return err
 }
 
 // rawMessage makes the message of a single publish, whose body is the message's own and whose fields come from the
 // query and the headers.
-func (d *service) rawMessage(r *http.Request, query url.Values, body []byte) (api.OneMessage, error) {
+func (s *service) rawMessage(r *http.Request, query url.Values, body []byte) (api.OneMessage, error) {
 	var raw api.RawMessage
 	if err := raw.SetQuery(query); err != nil {
 		return api.OneMessage{}, err
@@ -104,5 +104,5 @@ func (d *service) rawMessage(r *http.Request, query url.Values, body []byte) (ap
 			}
 		}
 	}
-	return raw.Finish(body, r.Header.Get("Content-Type"), d.limits)
+	return raw.Finish(body, r.Header.Get("Content-Type"), s.limits)
 }

@@ -56,55 +56,61 @@ type service struct {
 	compressor *compressor
 }
 
-// methods is the handlers of one path.
+// methods maps the HTTP methods of one path to their handlers.
 type methods map[string]http.HandlerFunc
 
 // Handler returns the handler for all routes of the HTTP port.
 func Handler(g *gateway.Gateway, opts Options) http.Handler {
-	d := &service{gateway: g, limits: g.Limits(), opts: opts, compressor: newCompressor(g.Limits().RequestBytes)}
+	s := &service{gateway: g, limits: g.Limits(), opts: opts, compressor: newCompressor(g.Limits().RequestBytes)}
 	// Paths are taken as they come: cleaning would redirect ".." and split "a%2Fb".
 	router := mux.NewRouter().SkipClean(true).UseEncodedPath()
 
 	paths := map[string]methods{}
-	open := func(method, path string, handler http.HandlerFunc) {
+	// A public route needs no token.
+	publicRoute := func(method, path string, handler http.HandlerFunc) {
 		if paths[path] == nil {
 			paths[path] = methods{}
-			router.Handle(path, d.byMethod(paths[path]))
+			router.Handle(path, s.byMethod(paths[path]))
 		}
 		paths[path][method] = handler
 	}
-	route := func(method, path string, handler guarded) { open(method, path, d.withToken(handler)) }
+	route := func(method, path string, handler callerHandler) { publicRoute(method, path, s.withToken(handler)) }
 
 	for _, op := range g.Operations() {
-		serve := func(w http.ResponseWriter, r *http.Request, caller *access.Caller) { d.serve(w, r, caller, op) }
+		serve := func(w http.ResponseWriter, r *http.Request, caller *access.Caller) { s.serve(w, r, caller, op) }
 		route(op.Method, op.Path, serve)
 		if path := op.QueryPath(); path != "" {
 			route(op.Method, path, serve)
 		}
 	}
 
-	route(http.MethodGet, "/v1/openapi.json", d.openAPI())
-	route(http.MethodGet, "/metrics", d.requireAction(access.View, d.withinTimeout(opts.Metrics)))
-	route(http.MethodGet, "/v1/backup", d.requireAction(access.Administer, d.backup))
-	open(http.MethodGet, "/v1/ws", d.upgrade)
-	open(http.MethodGet, "/healthz", d.health(func() error { return nil }))
-	open(http.MethodGet, "/readyz", d.health(opts.Ready))
-	router.Handle("/", d.withinTimeout(opts.Dashboard))
-	router.PathPrefix(dashboardFiles).Handler(d.withinTimeout(opts.Dashboard))
-	router.NotFoundHandler = d.withToken(d.noRoute)
-	return d.addCORSHeaders(d.checkConnection(d.checkHost(d.checkOrigin(router))))
+	route(http.MethodGet, "/v1/openapi.json", s.openAPI())
+	route(http.MethodGet, "/metrics", s.requireAction(access.View, s.withinTimeout(opts.Metrics)))
+	route(http.MethodGet, "/v1/backup", s.requireAction(access.Administer, s.backup))
+	publicRoute(http.MethodGet, "/v1/ws", s.upgrade)
+	publicRoute(http.MethodGet, "/healthz", s.health(func() error { return nil }))
+	publicRoute(http.MethodGet, "/readyz", s.health(opts.Ready))
+	router.Handle("/", s.withinTimeout(opts.Dashboard))
+	router.PathPrefix(dashboardFiles).Handler(s.withinTimeout(opts.Dashboard))
+	router.NotFoundHandler = s.withToken(s.noRoute)
+
+	// A request passes these from the last to the first.
+	var handler http.Handler = s.checkOrigin(router)
+	handler = s.checkHost(handler)
+	handler = s.checkConnection(handler)
+	return s.addCORSHeaders(handler)
 }
 
 // checkConnection refuses the requests of a connection that came past the limit. It lets health probes through, since
 // a failed probe gets the server restarted, and that would not cure having too many clients.
-func (d *service) checkConnection(next http.Handler) http.HandlerFunc {
+func (s *service) checkConnection(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		refusal := d.opts.Refusal(r.Context())
+		refusal := s.opts.Refusal(r.Context())
 		if refusal != nil {
 			w.Header().Set("Connection", "close")
 		}
 		if refusal != nil && r.URL.Path != "/healthz" && r.URL.Path != "/readyz" {
-			d.fail(w, refusal)
+			s.fail(w, refusal)
 			return
 		}
 		next.ServeHTTP(w, r)
@@ -112,24 +118,24 @@ func (d *service) checkConnection(next http.Handler) http.HandlerFunc {
 }
 
 // withinTimeout bounds how long a client may take to read the answer of a handler from another package.
-func (d *service) withinTimeout(next http.Handler) http.HandlerFunc {
+func (s *service) withinTimeout(next http.Handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		d.startWriting(w)
+		s.startWriting(w)
 		next.ServeHTTP(w, r)
 	}
 }
 
-func (d *service) startWriting(w http.ResponseWriter) {
-	deadline := time.Now().Add(d.limits.ClientTimeout)
+func (s *service) startWriting(w http.ResponseWriter) {
+	deadline := time.Now().Add(s.limits.ClientTimeout)
 	_ = http.NewResponseController(w).SetWriteDeadline(deadline) // if the connection has failed, the write fails too
 }
 
 // byMethod picks one of a path's handlers by the request's method. HEAD is served as GET.
-func (d *service) byMethod(handlers methods) http.HandlerFunc {
-	refuse := d.withToken(func(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
+func (s *service) byMethod(handlers methods) http.HandlerFunc {
+	refuse := s.withToken(func(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
 		allowed := strings.Join(slices.Sorted(maps.Keys(handlers)), ", ")
 		w.Header().Set("Allow", allowed)
-		d.fail(w, core.Errorf(core.MethodNotAllowed,
+		s.fail(w, core.Errorf(core.MethodNotAllowed,
 			"%s does not take %s; use %s", core.Quote(r.URL.Path), core.Quote(r.Method), allowed))
 	})
 	return func(w http.ResponseWriter, r *http.Request) {
@@ -144,30 +150,30 @@ func (d *service) byMethod(handlers methods) http.HandlerFunc {
 	}
 }
 
-func (d *service) serve(w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) {
-	ctx, hold := d.gateway.Load.Memory.NewHold(r.Context())
-	defer hold.Release()
-	answer, err := d.call(ctx, w, r, caller, op)
+func (s *service) serve(w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation) {
+	ctx, answerMemory := s.gateway.Load.Memory.NewHold(r.Context())
+	defer answerMemory.Release()
+	answer, err := s.call(ctx, w, r, caller, op)
 	if err != nil {
-		d.fail(w, err)
+		s.fail(w, err)
 		return
 	}
-	d.answer(w, r, answer)
+	s.answer(w, r, answer)
 }
 
 // call reads a request and runs its operation. The request's memory stays claimed until the operation has ended,
 // unless that may wait for messages, in which case the gateway accounts for it.
-func (d *service) call(
+func (s *service) call(
 	ctx context.Context, w http.ResponseWriter, r *http.Request, caller *access.Caller, op *gateway.Operation,
 ) (any, error) {
-	claim := d.gateway.Load.Requests.ClaimFor(d.gateway.Token(caller))
+	claim := s.gateway.Load.Requests.ClaimFor(s.gateway.Token(caller))
 	defer claim.Release()
-	body, err := d.readBody(w, r, &claim)
+	body, err := s.readBody(w, r, &claim)
 	if err != nil {
 		return nil, err
 	}
 
-	call := d.gateway.Begin(caller, op, len(body), 0, func() (any, error) { return d.decode(r, op, body) })
+	call := s.gateway.Begin(caller, op, len(body), 0, func() (any, error) { return s.decode(r, op, body) })
 	if call.Waits() {
 		claim.Release()
 	}
@@ -175,53 +181,53 @@ func (d *service) call(
 }
 
 // openAPI serves the OpenAPI document, which is made when it is first asked for.
-func (d *service) openAPI() guarded {
-	document := sync.OnceValues(func() ([]byte, error) { return openapi.Document(d.gateway.Operations()) })
+func (s *service) openAPI() callerHandler {
+	document := sync.OnceValues(func() ([]byte, error) { return openapi.Document(s.gateway.Operations()) })
 	return func(w http.ResponseWriter, _ *http.Request, _ *access.Caller) {
 		body, err := document()
 		if err != nil {
-			d.fail(w, err)
+			s.fail(w, err)
 			return
 		}
-		d.send(w, http.StatusOK, jsonType, body, nil)
+		s.send(w, http.StatusOK, jsonType, body, nil)
 	}
 }
 
-func (d *service) health(check func() error) http.HandlerFunc {
+func (s *service) health(check func() error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if err := check(); err != nil {
-			d.fail(w, err)
+			s.fail(w, err)
 			return
 		}
-		d.answer(w, r, map[string]string{"status": "ok"})
+		s.answer(w, r, map[string]string{"status": "ok"})
 	}
 }
 
 // noRoute answers a request that matches no route, and suggests the nearest ones. A PUT under a collection most
 // likely has a name with a slash in it, and so gets the error for an invalid name.
-func (d *service) noRoute(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
-	var near, lists []string
-	for _, op := range d.gateway.Operations() {
+func (s *service) noRoute(w http.ResponseWriter, r *http.Request, _ *access.Caller) {
+	var near, unnamed []string
+	for _, op := range s.gateway.Operations() {
 		collection, rest, named := strings.Cut(op.Path, "{name}")
 		name, within := strings.CutPrefix(r.URL.Path, collection)
 		if named && within && rest == "" && op.Method == http.MethodPut && r.Method == op.Method {
 			// The name passes if the request missed only because a fixed part of the route was escaped.
 			if err := core.CheckName(name); err != nil {
-				d.fail(w, err)
+				s.fail(w, err)
 				return
 			}
 		}
 		route := op.Method + " " + op.Path
 		if !named {
-			lists = append(lists, route)
+			unnamed = append(unnamed, route)
 		} else if within {
 			near = append(near, route)
 		}
 	}
 	if near == nil {
-		near = lists
+		near = unnamed
 	}
-	// The Go client knows a missing route by these first words.
-	d.fail(w, core.Errorf(core.NotFound,
+	// The Go client recognizes a missing route by these first words.
+	s.fail(w, core.Errorf(core.NotFound,
 		"there is no route %s; try %s", core.Quote(r.URL.EscapedPath()), strings.Join(near, ", ")))
 }

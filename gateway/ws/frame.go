@@ -11,7 +11,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway/load"
 )
 
-// noRef stands in the answer to a frame whose ref could not be read.
+// noRef is the ref in the answer to a frame whose own could not be read.
 const noRef api.Ref = "null"
 
 // errEnvelopeRead stops the scan of a frame early. It never reaches a client.
@@ -71,7 +71,7 @@ type frame struct {
 	refusal error
 }
 
-// read reads the frame, into spare if it fits. A frame that is too large, or for which there is no memory, is read to
+// read reads the frame, into buffer if it fits. A frame that is too large, or for which there is no memory, is read to
 // its end and marked as refused. read returns an error only if the connection has failed.
 func (f *frame) read(buffer []byte, reader io.Reader) (err error) {
 	s := f.socket
@@ -80,10 +80,10 @@ func (f *frame) read(buffer []byte, reader io.Reader) (err error) {
 		limit = core.GreetingBytes
 	}
 
-	paced := &s.paced
-	*paced = pacedReader{Reader: reader, socket: s}
-	defer paced.stop()
-	f.data, err = f.claim.ReadAtMost(buffer, paced, limit)
+	frameReader := &s.frameReader
+	*frameReader = stallReader{Reader: reader, socket: s}
+	defer frameReader.stop()
+	f.data, err = f.claim.ReadAtMost(buffer, frameReader, limit)
 	f.weight = int64(min(len(f.data), s.limits.RequestBytes))
 	switch {
 	case errors.Is(err, core.Busy):
@@ -93,7 +93,7 @@ func (f *frame) read(buffer []byte, reader io.Reader) (err error) {
 	default:
 		f.refusal = s.limits.ErrRequestTooLarge()
 	}
-	_, err = io.Copy(io.Discard, paced)
+	_, err = io.Copy(io.Discard, frameReader)
 	return err
 }
 
@@ -102,15 +102,15 @@ func (f *frame) release() {
 	f.socket.unanswered.Release(f.weight)
 }
 
-// pacedReader cuts off a client that stalls in the middle of a large frame.
-type pacedReader struct {
+// stallReader cuts off a client that stalls in the middle of a large frame.
+type stallReader struct {
 	io.Reader
 	socket *socket
 	read   int
 	timer  *time.Timer
 }
 
-func (r *pacedReader) Read(into []byte) (int, error) {
+func (r *stallReader) Read(into []byte) (int, error) {
 	stall := r.socket.limits.StallTimeout()
 	if r.timer != nil {
 		r.timer.Reset(stall)
@@ -122,13 +122,13 @@ func (r *pacedReader) Read(into []byte) (int, error) {
 	return n, err
 }
 
-func (r *pacedReader) stop() {
+func (r *stallReader) stop() {
 	if r.timer != nil {
 		r.timer.Stop()
 	}
 }
 
-// handle starts a frame's request, or queues its refusal. The caller holds s.intake.
+// handle starts a frame's request, or queues its refusal. The caller holds s.accepting.
 func (s *socket) handle(f *frame) {
 	ref, op, err := readEnvelope(f.data, s.limits)
 	// The answer is made from what was stored, so the request's memory is free before it is written.
@@ -138,7 +138,7 @@ func (s *socket) handle(f *frame) {
 	}
 	if s.caller.Load() == nil && op != "auth" {
 		_, err = s.protocol.gateway.Tokens.Authenticate("")
-		err = s.withoutCaller(err)
+		err = s.unauthenticatedError(err)
 	} else if f.refusal != nil {
 		err = f.refusal
 	}
@@ -203,9 +203,9 @@ func (s *socket) authenticate(data []byte, respond gateway.Respond) error {
 	return nil
 }
 
-// withoutCaller returns the error for a socket that is not authenticated. That is refusal, unless the socket has
+// unauthenticatedError returns the error for a socket that is not authenticated. That is refusal, unless the socket has
 // shown a token that may be good, but which the node could not check for want of a leader.
-func (s *socket) withoutCaller(refusal error) error {
+func (s *socket) unauthenticatedError(refusal error) error {
 	if failure := s.authFailure.Load(); failure != nil && errors.Is(*failure, core.Unavailable) {
 		return core.Errorf(core.Unavailable,
 			`this socket's token could not be checked, since the cluster had no leader; send "auth" again`)

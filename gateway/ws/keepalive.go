@@ -51,7 +51,7 @@ func (s *socket) awaitEnd() {
 		if s.caller.Load() == nil {
 			late := core.Errorf(core.Unauthorized,
 				`no token was shown in time; begin with {"ref":0,"op":"auth","token":"..."}`)
-			s.cancel(s.withoutCaller(late))
+			s.cancel(s.unauthenticatedError(late))
 		} else {
 			wasHeard := s.heard.Swap(false)
 			if !wasHeard {

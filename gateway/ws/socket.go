@@ -48,16 +48,16 @@ type socket struct {
 	// authFailure holds the error of the last "auth", which is nil if that succeeded.
 	authFailure atomic.Pointer[error]
 
-	// intake guards closed, and keeps the pipeline from being closed while a request is added to it.
-	intake   sync.Mutex
-	closed   bool
-	pipeline *gateway.Pipeline
+	// accepting guards closed, and keeps the pipeline from being closed while a request is added to it.
+	accepting sync.Mutex
+	closed    bool
+	pipeline  *gateway.Pipeline
 	// unanswered bounds the bytes of this socket's unanswered requests, so that a client that sends without reading
 	// cannot use up the server's memory for requests.
 	unanswered *semaphore.Weighted
 
-	// paced belongs to the read loop.
-	paced pacedReader
+	// frameReader belongs to the read loop.
+	frameReader stallReader
 
 	// writing is held for each write. It guards writeTimer, which ends a write that takes too long.
 	writing    sync.Mutex
@@ -72,10 +72,10 @@ type socket struct {
 	pumps sync.WaitGroup
 }
 
-func (d *Door) newSocket(ctx context.Context, conn *websocket.Conn) *socket {
-	s := &socket{protocol: d, limits: d.gateway.Limits(), conn: conn, subscriptions: map[api.Ref]*subscription{}}
+func (p *Door) newSocket(ctx context.Context, conn *websocket.Conn) *socket {
+	s := &socket{protocol: p, limits: p.gateway.Limits(), conn: conn, subscriptions: map[api.Ref]*subscription{}}
 	// Closing waits for the write that it interrupts, so it gets a goroutine of its own.
-	ctx, s.client = d.gateway.Load.Memory.Connect(ctx, core.UnreadBytes, func() { go s.cutOff() })
+	ctx, s.client = p.gateway.Load.Memory.Connect(ctx, core.UnreadBytes, func() { go s.cutOff() })
 	s.ctx, s.cancel = context.WithCancelCause(ctx)
 	s.pipeline = gateway.NewPipeline(s.ctx, core.SocketRequests, core.SocketCalls)
 	s.unanswered = semaphore.NewWeighted(int64(max(core.SocketBytes, s.limits.RequestBytes)))
@@ -99,9 +99,9 @@ func (s *socket) run(caller *access.Caller, control *http.ResponseController) {
 
 	cutOff := time.AfterFunc(closeTimeout, s.cutOff)
 	defer cutOff.Stop()
-	s.intake.Lock()
+	s.accepting.Lock()
 	s.closed = true
-	s.intake.Unlock()
+	s.accepting.Unlock()
 	s.pipeline.Close()
 	s.pumps.Wait()
 
@@ -157,8 +157,8 @@ func (s *socket) readRequest(reader io.Reader) bool {
 		f.claim.Release()
 		return false
 	}
-	s.intake.Lock()
-	defer s.intake.Unlock()
+	s.accepting.Lock()
+	defer s.accepting.Unlock()
 	if s.closed {
 		f.release()
 	} else {

@@ -81,6 +81,7 @@ func (s *socket) forget(sub *subscription) {
 	}
 }
 
+// end frees a subscription's place in the server's quota, and lets its unsubscribe be answered.
 func (s *socket) end(sub *subscription) {
 	s.protocol.gateway.Load.Subscriptions.Give()
 	close(sub.ended)
@@ -101,8 +102,8 @@ func (s *socket) pump(sub *subscription, source *gateway.Subscription) {
 
 // deliver sends deliveries one at a time, and returns the error that ended them.
 func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error {
-	ctx, hold := memory.NewHold(sub.ctx)
-	defer hold.Release()
+	ctx, deliveryMemory := memory.NewHold(sub.ctx)
+	defer deliveryMemory.Release()
 	for ctx.Err() == nil {
 		s.protocol.gateway.Load.Answers.AwaitCalm(ctx)
 		push, err := source.Next(ctx)
@@ -116,7 +117,7 @@ func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error 
 				return dst
 			})
 		}
-		hold.Release()
+		deliveryMemory.Release()
 	}
 	return cancellationError(sub.ctx)
 }

@@ -36,17 +36,17 @@ func New(g *gateway.Gateway) *Door {
 }
 
 // Serve takes over a request for /v1/ws. caller is nil if the socket has yet to show a token.
-func (d *Door) Serve(w http.ResponseWriter, r *http.Request, caller *access.Caller) error {
+func (p *Door) Serve(w http.ResponseWriter, r *http.Request, caller *access.Caller) error {
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		return core.Errorf(core.Invalid, "this route is a WebSocket; connect to it with a WebSocket client")
 	}
 
 	// Package rest has checked the origin already.
-	conn, refused := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
-	if refused == nil {
-		d.gateway.Load.Sockets.Add(1)
-		defer d.gateway.Load.Sockets.Add(-1)
-		d.newSocket(r.Context(), conn).run(caller, http.NewResponseController(w))
+	conn, acceptErr := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})
+	if acceptErr == nil {
+		p.gateway.Load.Sockets.Add(1)
+		defer p.gateway.Load.Sockets.Add(-1)
+		p.newSocket(r.Context(), conn).run(caller, http.NewResponseController(w))
 	}
 	return nil // Accept has answered either way
 }

@@ -15,6 +15,7 @@ const settleTimeout = 2 * time.Minute
 
 // Cluster is a cluster of real nodes in one process, which stop with their test.
 type Cluster struct {
+	// Nodes are in the order of their names, and include those that a test has stopped.
 	Nodes []*Server
 	t     testing.TB
 }
