@@ -262,11 +262,9 @@ func handedOut(file source, reached map[string]bool) (uses []*ast.SelectorExpr) 
 // An error from below the gateway reaches the clients of every protocol, to most of whom a REST route or a command
 // is of no use. Such advice belongs in the gateway, in a protocol or in the command itself.
 func TestNoTextBelowTheGatewayNamesARouteOrACommand(t *testing.T) {
-	routeOrCommand := regexp.MustCompile("/v1/|[\"'`]tandem [a-z%]")
+	routeOrCommand := regexp.MustCompile("/v1/|([\"'`]|(run|see|use|with) )tandem [a-z%]")
 	for _, file := range productSources(t) {
-		top, _, _ := strings.Cut(file.path, "/")
-		isBelow := slices.Contains([]string{"core", "logmode", "brokermode", "internal"}, top)
-		if !isBelow && file.layer != "gateway/bridge" {
+		if !isBelowTheGateway(file) {
 			continue
 		}
 		ast.Inspect(file.syntax, func(node ast.Node) bool {
@@ -281,6 +279,14 @@ func TestNoTextBelowTheGatewayNamesARouteOrACommand(t *testing.T) {
 			return false
 		})
 	}
+}
+
+// isBelowTheGateway reports the files that the gateway's operations call into, directly or not.
+func isBelowTheGateway(file source) bool {
+	top, _, _ := strings.Cut(file.path, "/")
+	services := []string{"gateway/access", "gateway/bridge", "gateway/load", "gateway/monitor", "gateway/relay"}
+	return slices.Contains([]string{"core", "logmode", "brokermode", "internal"}, top) ||
+		slices.Contains(services, file.layer)
 }
 
 // literalText returns the text of a string literal, or of a sum of them, in which any other operand reads as "%s".
