@@ -13,19 +13,29 @@ import (
 )
 
 func TestANATSConnectionDoesNotWaitBehindAnothersBacklog(t *testing.T) {
-	const size = 16_000
-	const count = 3 * core.StagedBytes / size
+	// A connection may have half of IntakeReplies waiting for their sync, so the rest stay in its backlog. The messages
+	// are small so that the store keeps room: if both connections waited for that, either could win it.
+	const count = core.IntakeReplies / 8 * 5
 	d := new(disk)
 	c := oneDoor(t, overREST, d.install)
 	c.do("logs.put", "a", "")
 	flood, other, resume := c.nats(), c.nats(), d.stall(c.world)
-	body := []byte(strings.Repeat("x", size))
 	for range count {
-		c.must(flood.PublishRequest("tandem.logs.publish.a", "unheard", body))
+		c.must(flood.PublishRequest("tandem.logs.publish.a", "unheard", []byte("0")))
 	}
 	c.must(flood.FlushTimeout(patience))
 	answer := c.beginNATS(other, &nats.Msg{Subject: "tandem.logs.publish.a", Data: []byte("1")})
-	c.must(other.FlushTimeout(patience))
+
+	// A connection's requests start in order, so the publish has its offset once the request behind it has started.
+	c.beginNATS(other, &nats.Msg{Subject: "tandem.logs.get.a"})
+	c.eventually("the other connection's requests have started", func() bool {
+		for _, op := range c.server.Operations() {
+			if op.Name == "logs.get" {
+				return op.Calls() > 0
+			}
+		}
+		return false
+	})
 	resume()
 	if offset := answer().ok().at("offset").Int(); offset >= count {
 		t.Errorf("the publish was stored at %d, behind all of the other connection's", offset)
