@@ -22,7 +22,7 @@ const module = "github.com/tandem-mq/tandem/"
 func protocolImports() []string {
 	return []string{
 		"gateway", "gateway/access", "gateway/load", "gateway/monitor", "gateway/openapi",
-		"core", "core/api", "core/expr", "internal/fair", "internal/memory", "internal/runlist",
+		"core", "core/api", "core/expr", "internal/charset", "internal/fair", "internal/memory", "internal/runlist",
 	}
 }
 
