@@ -108,12 +108,18 @@ func TestWhatCannotBeHeldBackIsBoundedToo(t *testing.T) {
 	wait := p.readers("once", 12, 3<<20)
 	p.must(p.link.Publish(&Message{Subject: "once", Data: make([]byte, 3<<20)}))
 	wait()
+
+	// The last check's backlogs are those of the readers above, and must not pass for those of the next subscribers.
+	b := &p.server.buffers
+	b.lagCheck.mu.Lock()
+	b.lagCheck.least = nil
+	b.lagCheck.mu.Unlock()
+
 	for range 8 {
 		p.subscriber("flood")
 	}
 	p.shrinkSockets()
 	p.must(p.link.Publish(&Message{Subject: "flood", Data: make([]byte, 4<<20)}))
-	b := &p.server.buffers
 	p.await("the backlogs are known", func() bool {
 		b.lagCheck.mu.Lock()
 		defer b.lagCheck.mu.Unlock()
