@@ -12,23 +12,24 @@ import (
 )
 
 const (
-	// A client loses its connection if it takes no writeBytes within writeTimeout.
+	// A client loses its connection if one write, of about writeBytes, takes longer than writeTimeout.
 	writeBytes   = 256 << 10
 	writeTimeout = 10 * time.Second
 	// pieceOverhead is about what a queued piece costs beside its bytes.
 	pieceOverhead = 64
 )
 
-// outbox holds what the NATS server has sent a client, until the client has taken it.
+// outbox holds what the NATS server has sent a client, until the client has read it. One goroutine, in run, fills it
+// from the pipe. Another writes it to the client, and exists only while there is something to write.
 type outbox struct {
 	buffers *buffers
 	client  *Client
-	// conn is tcp, or the TLS connection over it.
+	// conn is tcp, or the TLS connection over it. pipe leads to the NATS server, and source reads from it.
 	conn, tcp, pipe net.Conn
 	source          wireReader
-	// taken is what has been read from the source and not yet counted as traffic.
-	taken int
-	// pending is this outbox's part of the total. It changes under mu.
+	// uncounted is the bytes that have been read from the source and not yet added to buffers.traffic.
+	uncounted int
+	// pending is this outbox's part of buffers.pending. It changes under mu.
 	pending atomic.Int64
 	watcher atomic.Pointer[Watcher]
 	// emptied wakes awaitRoom.
@@ -36,54 +37,65 @@ type outbox struct {
 
 	mu    sync.Mutex
 	queue []piece
-	// writing is set while a goroutine empties the queue, and lastMoved is when it began its present write.
-	writing   bool
-	lastMoved time.Time
-	discarded bool
-	writer    sync.WaitGroup
+	// writing is set while a goroutine empties the queue, and writeBegan is when it began its present write.
+	writing    bool
+	writeBegan time.Time
+	discarded  bool
+	writer     sync.WaitGroup
 }
 
+// piece is what one read from the NATS server gave, and at is when it was queued.
 type piece struct {
 	data []byte
 	at   time.Time
-	// chunk is set if data is borrowed.
+	// chunk is set if data lies in a buffer from the pool, which must be given back.
 	chunk *[chunkBytes]byte
 }
 
-// run takes all that the server sends, and closes the connection behind the last of it.
+// run queues all that the NATS server sends, and closes the connection once the last of it has been written.
 func (o *outbox) run() {
-	o.passOpening()
-	for r := &o.source; len(r.unread) > 0 || r.fill() == nil; r.unread = nil {
+	o.passHandshake()
+	r := &o.source
+	for {
+		if len(r.unread) == 0 {
+			if err := r.fill(); err != nil {
+				break
+			}
+		}
 		next := piece{data: r.unread}
 		if len(r.unread) == chunkBytes {
-			next.chunk, r.chunk = r.chunk, nil
+			// A full buffer is taken over instead of being copied.
+			next.chunk = r.chunk
+			r.chunk = nil
 		} else {
 			next.data = bytes.Clone(r.unread)
 		}
 		o.noteTraffic(len(next.data))
 		o.add(next)
 		o.awaitRoom()
+		r.unread = nil
 	}
 	_ = o.pipe.Close() // closing a pipe cannot fail
 	o.writer.Wait()
 	_ = o.conn.Close() // nobody is left to tell
 }
 
-// awaitRoom leaves the rest with the NATS server while the buffers are full, until the client has taken what is here.
+// awaitRoom stops reading from the NATS server while the buffers are full, until the client has read what is here.
 func (o *outbox) awaitRoom() {
 	for b := o.buffers; b.pending.Load() > b.limit && o.pending.Load() > 0; {
 		b.cutOffLagging()
 		select {
 		case <-o.emptied:
-		case <-time.After(reviewInterval):
+		case <-time.After(lagCheckInterval):
 		}
 	}
 }
 
-// passOpening takes the first few lines one by one. A second INFO follows the first PONG, and clients keep it in place of the first.
-func (o *outbox) passOpening() {
-	const openingLines = 4 // +OK, PING, PONG and INFO
-	for range openingLines {
+// passHandshake queues the first few lines one by one, in order to rewrite the second INFO. That follows the first
+// PONG, and clients keep it in place of the first INFO.
+func (o *outbox) passHandshake() {
+	const handshakeLines = 4 // +OK, PING, PONG and INFO
+	for range handshakeLines {
 		line, err := o.source.line()
 		if err != nil {
 			return // the next read fails too
@@ -101,11 +113,11 @@ func (o *outbox) passOpening() {
 }
 
 func (o *outbox) noteTraffic(bytes int) {
-	o.taken += bytes
-	if o.taken >= chunkBytes {
-		o.buffers.traffic.Add(int64(o.taken))
+	o.uncounted += bytes
+	if o.uncounted >= chunkBytes {
+		o.buffers.traffic.Add(int64(o.uncounted))
 		o.buffers.busy.Store(o.client)
-		o.taken = 0
+		o.uncounted = 0
 	}
 }
 
@@ -120,7 +132,8 @@ func (o *outbox) add(next piece) {
 	o.buffers.taken.Add(int64(len(next.data)))
 	o.count(int64(len(next.data)) + pieceOverhead)
 	if !o.writing {
-		o.writing, o.lastMoved = true, next.at
+		o.writing = true
+		o.writeBegan = next.at
 		o.writer.Go(o.write)
 	}
 }
@@ -137,7 +150,8 @@ func (o *outbox) write() {
 			data[i] = pieces[i].data
 		}
 		// After any other error the client has gone. What it sent before that is still read.
-		if errors.Is(o.send(data), os.ErrDeadlineExceeded) {
+		err := o.send(data)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
 			o.client.cutOff("it is a slow consumer, and has stopped reading")
 		}
 	}
@@ -153,7 +167,8 @@ func (o *outbox) send(data net.Buffers) error {
 	return err
 }
 
-// advance drops that many pieces, which have been written, and returns the next ones. If there are none, the writer must end.
+// advance drops the pieces that have been written, and returns the next ones to write. If there are none, the writer
+// must end.
 func (o *outbox) advance(written int) []piece {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -169,18 +184,20 @@ func (o *outbox) advance(written int) []piece {
 	clear(o.queue[:written])
 	o.queue = o.queue[written:]
 	if len(o.queue) == 0 {
-		o.queue, o.writing = nil, false
+		o.queue = nil
+		o.writing = false
 		select {
 		case o.emptied <- struct{}{}:
 		default:
 		}
 		return nil
 	}
+
 	count := 0
 	for size := 0; count < len(o.queue) && size < writeBytes; count++ {
 		size += len(o.queue[count].data)
 	}
-	o.lastMoved = time.Now()
+	o.writeBegan = time.Now()
 	return slices.Clip(o.queue[:count])
 }
 
@@ -191,14 +208,15 @@ func (o *outbox) lag() (behind, stalled time.Duration) {
 	if len(o.queue) == 0 {
 		return 0, 0
 	}
-	return time.Since(o.queue[0].at), time.Since(o.lastMoved)
+	return time.Since(o.queue[0].at), time.Since(o.writeBegan)
 }
 
-// discard closes the connection and gives up what is pending. It reports whether it was the first to.
+// discard closes the connection and drops what is pending. It reports whether this was the first call.
 func (o *outbox) discard() bool {
 	o.mu.Lock()
 	isFirst := !o.discarded
-	o.discarded, o.queue = true, nil
+	o.discarded = true
+	o.queue = nil
 	o.count(-o.pending.Load())
 	o.mu.Unlock()
 	_ = errors.Join(o.tcp.Close(), o.pipe.Close()) // either may be closed already
