@@ -8,6 +8,7 @@ export default [
     linterOptions: { reportUnusedDisableDirectives: 'error' },
     rules: {
       eqeqeq: ['error', 'always', { null: 'ignore' }],
+      'max-len': ['error', { code: 120 }],
       'no-console': 'error',
       'no-eval': 'error',
       'no-implied-eval': 'error',
@@ -15,7 +16,8 @@ export default [
       'prefer-const': 'error',
       'no-restricted-properties': [
         'error',
-        ...['innerHTML', 'outerHTML', 'insertAdjacentHTML'].map(property => ({ property, message: 'Build nodes with kit/dom.js.' })),
+        ...['innerHTML', 'outerHTML', 'insertAdjacentHTML']
+          .map(property => ({ property, message: 'Build nodes with kit/dom.js.' })),
       ],
     },
   },

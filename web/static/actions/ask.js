@@ -1,5 +1,5 @@
 // The one dialog through which the dashboard changes anything.
-/** @import { Request } from '../api/shapes.js' */
+/** @import { Request } from '../api/types.js' */
 /** @import { Child } from '../kit/dom.js' */
 import { call } from '../api/connection.js'
 import { curl } from '../api/curl.js'
@@ -28,7 +28,7 @@ import { toast } from '../kit/toast.js'
  * @property {(result: any, request: Request) => void} done
  */
 
-/** @typedef {{ text: Child, nothing?: boolean }} Effect With nothing, the request would be pointless and is not offered. */
+/** @typedef {{ text: Child, nothing?: boolean }} Effect If nothing is set, the request has no effect and is off. */
 
 /** @param {() => Request} request */
 export function curlButton(request, look = 'quiet') {
@@ -72,7 +72,9 @@ export function ask(question) {
       reviewed = request
       pointless = Boolean(effect.nothing)
       const grave = !pointless && (question.danger || form)
-      fill(verdict, h('div', { class: grave ? 'notice danger' : 'notice' }, grave && icon('warning'), h('span', {}, effect.text)))
+      const notice = h('div', { class: grave ? 'notice danger' : 'notice' },
+        grave && icon('warning'), h('span', {}, effect.text))
+      fill(verdict, notice)
       return cancel.focus()
     }
     const result = await call(request.op, request.fields)

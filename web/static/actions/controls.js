@@ -1,5 +1,5 @@
 // The kinds of field that forms are made of.
-/** @import { Destination, Kind } from '../api/shapes.js' */
+/** @import { Destination, Kind } from '../api/types.js' */
 import { Raw } from '../api/json.js'
 import { findNames } from '../api/names.js'
 import { position } from '../api/position.js'
@@ -26,8 +26,10 @@ const suggestions = 20
 let lastList = 0
 
 /** @param {Field} field */
-const attributes = ({ name, placeholder, required }) =>
-  ({ class: 'input', name, placeholder, 'aria-required': required && 'true', autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false' })
+const attributes = ({ name, placeholder, required }) => ({
+  class: 'input', name, placeholder, 'aria-required': required && 'true',
+  autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false',
+})
 
 /**
  * @param {(text: string) => unknown} parse
@@ -52,7 +54,9 @@ function wholeNumber(text) {
 /** The shortest text that is exactly that many bytes. @param {number | Raw} size */
 export function exactSize(size) {
   const bytes = BigInt(String(size))
-  const units = Object.entries({ TiB: 2n ** 40n, TB: 10n ** 12n, GiB: 2n ** 30n, GB: 10n ** 9n, MiB: 2n ** 20n, MB: 10n ** 6n, KiB: 1024n })
+  const units = Object.entries({
+    TiB: 2n ** 40n, TB: 10n ** 12n, GiB: 2n ** 30n, GB: 10n ** 9n, MiB: 2n ** 20n, MB: 10n ** 6n, KiB: 1024n,
+  })
   const unit = units.find(([, worth]) => bytes % worth === 0n)
   return unit ? `${bytes / unit[1]}${unit[0]}` : String(bytes)
 }
@@ -68,7 +72,8 @@ function headerLines(text) {
 
 /** @param {Field} field @param {string} [value] */
 function choice({ name, options = [] }, value) {
-  const element = h('select', { class: 'input', name }, options.map(option => h('option', { selected: option === value }, option)))
+  const element = h('select', { class: 'input', name },
+    options.map(option => h('option', { selected: option === value }, option)))
   return { element, read: () => element.value }
 }
 
@@ -79,7 +84,9 @@ function picker(field, value, kind) {
   const suggest = async () => {
     const text = input.value
     // Suggestions are a help only: the request reports what is wrong.
-    const names = kind() === 'subject' ? [] : await findNames(/** @type {Kind} */ (kind()), text, suggestions).catch(() => [])
+    const names = kind() === 'subject'
+      ? []
+      : await findNames(/** @type {Kind} */ (kind()), text, suggestions).catch(() => [])
     if (text === input.value) fill(list, names.map(name => h('option', { value: name })))
   }
   input.onfocus = input.oninput = suggest
@@ -107,7 +114,9 @@ export const controls = {
   size: typed(trimmed, { show: exactSize }),
   position: typed(text => position(text.trim())),
   list: typed(text => text.split(/[\s,]+/).filter(Boolean), { show: items => items.join(' '), mono: true }),
-  headers: typed(headerLines, { show: headers => Object.entries(headers).map(pair => pair.join(': ')).join('\n'), mono: true, rows: 2 }),
+  headers: typed(headerLines, {
+    show: headers => Object.entries(headers).map(pair => pair.join(': ')).join('\n'), mono: true, rows: 2,
+  }),
   /** @type {(field: Field, value: any) => Control} */
   body: (field, value) => {
     const element = h('textarea', { ...attributes(field), class: 'input mono', rows: 4 }, value)

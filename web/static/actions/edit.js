@@ -1,5 +1,5 @@
 // Creating things, and changing their settings.
-/** @import { Request } from '../api/shapes.js' */
+/** @import { Request } from '../api/types.js' */
 /** @import { Field } from './controls.js' */
 import { denial } from '../api/access.js'
 import { call } from '../api/connection.js'
@@ -15,7 +15,10 @@ import { settings } from './settings.js'
 /** @typedef {keyof typeof settings} Editable */
 
 /** @type {Field} */
-const nameField = { name: 'name', label: 'Name', required: true, full: true, hint: 'Letters, digits, _ and -, with dots between words: orders.eu' }
+const nameField = {
+  name: 'name', label: 'Name', required: true, full: true,
+  hint: 'Letters, digits, _ and -, with dots between words: orders.eu',
+}
 
 /** @type {Field[]} */
 const bindingNames = [
@@ -45,7 +48,12 @@ async function refuseTaken(kind, { fields: { name, binding } }) {
 
 /**
  * @param {Editable} kind
- * @param {{ values?: Record<string, any>, title?: string, intro?: string, submit?: string, done?: (made: any) => void }} [options] Without done, it goes to the new page.
+ * @param {object} [options]
+ * @param {Record<string, any>} [options.values]
+ * @param {string} [options.title]
+ * @param {string} [options.intro]
+ * @param {string} [options.submit]
+ * @param {(made: any) => void} [options.done] Without it, the browser goes to the new resource's page.
  */
 export function create(kind, { values, title = `New ${kind}`, intro = purposes[kind], submit = 'Create', done } = {}) {
   const filled = form([...(kind === 'binding' ? bindingNames : [nameField]), ...settings[kind]], values)
@@ -63,7 +71,8 @@ export function create(kind, { values, title = `New ${kind}`, intro = purposes[k
 
 /** @param {Editable} kind @param {Parameters<typeof create>[1]} [options] */
 export function createButton(kind, options, look = '') {
-  return button(`New ${kind}`, () => create(kind, options), { glyph: 'plus', look, off: denial('manage', kind === 'binding' ? options?.values?.name : undefined) })
+  const off = denial('manage', kind === 'binding' ? options?.values?.name : undefined)
+  return button(`New ${kind}`, () => create(kind, options), { glyph: 'plus', look, off })
 }
 
 /**

@@ -16,14 +16,16 @@ export function form(fields, initial = {}, { editing, locked } = {}) {
   const parts = fields.map(field => {
     const { type = 'text', label, hint } = field
     const control = controls[type](field, valueAt(initial, field.name))
-    const element = h('label', { class: `field ${type}-field${field.full ? ' full' : ''}` }, h('span', {}, label), control.element, hint && h('small', {}, hint))
+    const element = h('label', { class: `field ${type}-field${field.full ? ' full' : ''}` },
+      h('span', {}, label), control.element, hint && h('small', {}, hint))
     const inputs = /** @type {NodeListOf<HTMLInputElement>} */ (element.querySelectorAll('.input, input'))
     inputs.forEach(input => (input.disabled = Boolean(locked || (editing && field.fixed))))
     return { field, control, element, input: inputs[inputs.length - 1], before: encode(control.read()) }
   })
   const grid = (/** @type {typeof parts} */ some) => h('div', { class: 'fields' }, some.map(part => part.element))
   const rare = parts.filter(part => part.field.rare)
-  const folded = h('details', { open: editing || rare.some(({ field }) => valueAt(initial, field.name)) }, h('summary', {}, 'More'), grid(rare))
+  const open = editing || rare.some(({ field }) => valueAt(initial, field.name))
+  const folded = h('details', { open }, h('summary', {}, 'More'), grid(rare))
 
   /** @param {(value: unknown, before: string) => boolean} wanted */
   const collect = wanted => {

@@ -1,5 +1,5 @@
 // What a change of settings would delete.
-/** @import { Log, Queue } from '../api/shapes.js' */
+/** @import { Log, Queue } from '../api/types.js' */
 import { call } from '../api/connection.js'
 import { milliseconds } from '../api/position.js'
 import { bytes, plural } from '../kit/format.js'
@@ -17,13 +17,17 @@ async function logLosses({ name, max_age: maxAge, max_bytes: maxBytes, compact, 
   /** @type {Log} */
   const { stats } = await call('logs.get', { name })
   const cutoff = Math.max(0, Date.now() - milliseconds(maxAge ?? ''))
-  const tooOld = cutoff ? (await call('logs.truncate', { name, before: new Date(cutoff).toISOString(), dry_run: true })).done : 0
+  const tooOld = cutoff
+    ? (await call('logs.truncate', { name, before: new Date(cutoff).toISOString(), dry_run: true })).done
+    : 0
   const excess = stats.bytes - sizeOf(maxBytes ?? '')
   return stats.messages === 0 ? [] : [
     tooOld > 0 && `A max age of ${maxAge} deletes ${plural(tooOld)} now.`,
-    excess > 0 && `A max size of ${maxBytes} deletes the oldest ${bytes(excess)} now: about ${plural(Math.ceil((stats.messages * excess) / stats.bytes))}.`,
+    excess > 0 && `A max size of ${maxBytes} deletes the oldest ${bytes(excess)} now: `
+      + `about ${plural(Math.ceil((stats.messages * excess) / stats.bytes))}.`,
     compact && `Compaction deletes every one of the ${plural(stats.messages)} whose key has a newer one.`,
-    Number(partitions) > stats.partitions.length && 'More partitions move keys, so a key’s new messages may be read before its old ones. It cannot be undone.',
+    Number(partitions) > stats.partitions.length
+      && 'More partitions move keys, so a key’s new messages may be read before its old ones. It cannot be undone.',
     idle && `After ${idle} without use, the log is deleted with its ${plural(stats.messages)}.`,
   ]
 }
@@ -39,9 +43,12 @@ async function queueLosses(changes) {
   const excess = Math.max(held - Number(next.max_messages ?? held), overBytes || 0)
   const limited = changes.max_messages || changes.max_bytes || changes.overflow
   return [
-    changes.dead_ttl && dead > 0 && `Up to ${plural(dead, 'dead message')} will be deleted: those that died over ${changes.dead_ttl} ago.`,
-    limited && next.overflow === 'drop_oldest' && excess > 0 && `The next publish drops about ${plural(excess)} to get under the limit.`,
-    changes.idle_timeout && held + dead > 0 && `After ${changes.idle_timeout} without a consumer, the queue is deleted with its ${plural(held + dead)}.`,
+    changes.dead_ttl && dead > 0
+      && `Up to ${plural(dead, 'dead message')} will be deleted: those that died over ${changes.dead_ttl} ago.`,
+    limited && next.overflow === 'drop_oldest' && excess > 0
+      && `The next publish drops about ${plural(excess)} to get under the limit.`,
+    changes.idle_timeout && held + dead > 0
+      && `After ${changes.idle_timeout} without a consumer, the queue is deleted with its ${plural(held + dead)}.`,
   ]
 }
 

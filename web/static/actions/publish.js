@@ -1,4 +1,4 @@
-/** @import { Destination, Kind } from '../api/shapes.js' */
+/** @import { Destination, Kind } from '../api/types.js' */
 /** @import { Field } from './controls.js' */
 import { denial } from '../api/access.js'
 import { Raw } from '../api/json.js'
@@ -16,8 +16,13 @@ const messageFields = [
   { name: 'format', label: 'The body is', type: 'choice', options: ['JSON', 'text', 'base64', 'a tombstone'] },
   { name: 'key', label: 'Key', type: 'exact', placeholder: 'none' },
   { name: 'headers', label: 'Headers', type: 'headers', placeholder: 'name: value', full: true, rare: true },
-  { name: 'partition', label: 'Partition', type: 'number', placeholder: 'by key', only: ['log', 'exchange'], rare: true },
-  { name: 'priority', label: 'Priority', type: 'number', placeholder: '0, up to 9', only: ['queue', 'exchange'], rare: true },
+  {
+    name: 'partition', label: 'Partition', type: 'number', placeholder: 'by key', only: ['log', 'exchange'], rare: true,
+  },
+  {
+    name: 'priority', label: 'Priority', type: 'number', placeholder: '0, up to 9',
+    only: ['queue', 'exchange'], rare: true,
+  },
   { name: 'delay', label: 'Delay', placeholder: 'none, or such as 30s', only: ['queue', 'exchange'], rare: true },
   { name: 'ttl', label: 'Time to live', placeholder: 'no limit', only: ['queue', 'exchange'], rare: true },
   { name: 'id', label: 'Id', placeholder: 'none', rare: true },
@@ -44,12 +49,15 @@ export function messageFrom({ format, body, ...rest }) {
   return { ...rest, value: new Raw(body.trim()) }
 }
 
-/** @param {{ duplicate?: boolean, routed?: Destination[], seq?: number, partition?: number, offset?: number }} result */
+/**
+ * @param {{ duplicate?: boolean, routed?: Destination[], seq?: number, partition?: number, offset?: number }} result
+ */
 function describe({ duplicate, routed, seq, partition, offset }) {
   if (duplicate) return 'Nothing was stored: that id was published before.'
   if (!routed) return seq ? `Published as seq ${seq}.` : `Published at offset ${offset} of partition ${partition}.`
   if (routed.length === 0) return 'No binding took the message, so it was dropped.'
-  return `Published to ${routed.length > 3 ? plural(routed.length, 'destination') : routed.map(to => kindAndName(to).join(' ')).join(', ')}.`
+  if (routed.length > 3) return `Published to ${plural(routed.length, 'destination')}.`
+  return `Published to ${routed.map(to => kindAndName(to).join(' ')).join(', ')}.`
 }
 
 /** @param {Kind} kind @param {string} name @param {() => void} done */
@@ -57,7 +65,8 @@ export function publishButton(kind, name, done) {
   const open = () => {
     const filled = form(fieldsOfMessage(kind), { body: sampleBody })
     ask({
-      title: `Publish to the ${kind} ${name}`, intro: 'It is a real message: consumers will get it.', submit: 'Publish', form: filled,
+      title: `Publish to the ${kind} ${name}`,
+      intro: 'It is a real message: consumers will get it.', submit: 'Publish', form: filled,
       request: () => ({ op: `${kind}s.publish`, fields: { name, message: messageFrom(filled.values()) } }),
       done: result => {
         toast(describe(result))

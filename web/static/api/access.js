@@ -1,13 +1,22 @@
 // What the token allows. The server decides; this only lets a page say so beforehand.
 
 /** @typedef {'view' | 'publish' | 'consume' | 'manage'} Action */
-/** @typedef {{ name: string, admin: boolean, open: boolean, allow: Partial<Record<Action, string[] | null>> }} Identity */
+/**
+ * @typedef {object} Identity
+ * @property {string} name
+ * @property {boolean} admin
+ * @property {boolean} open The server asks for no token.
+ * @property {Partial<Record<Action, string[] | null>>} allow
+ */
 
 /** @type {Identity} */
 let current = { name: '', admin: false, open: false, allow: {} }
 
 /** Stands in while the server cannot say, so that no page claims that a permission is missing. @type {Identity} */
-export const unknownIdentity = { name: '', admin: false, open: false, allow: { view: ['#'], publish: ['#'], consume: ['#'], manage: ['#'] } }
+export const unknownIdentity = {
+  name: '', admin: false, open: false,
+  allow: { view: ['#'], publish: ['#'], consume: ['#'], manage: ['#'] },
+}
 
 export const identity = () => current
 
@@ -23,7 +32,10 @@ export function matches(pattern, name) {
   let fits = [true, ...words.map(() => false)]
   for (const part of pattern ? pattern.replace(/(^|\.)>$/, '$1*.#').split('.') : []) {
     const [before, first] = [fits, fits.indexOf(true)]
-    fits = before.map((_, n) => (part === '#' ? first >= 0 && n >= first : n > 0 && before[n - 1] && (part === '*' || part === words[n - 1])))
+    fits = before.map((_, n) => {
+      if (part === '#') return first >= 0 && n >= first
+      return n > 0 && before[n - 1] && (part === '*' || part === words[n - 1])
+    })
   }
   return fits[words.length]
 }

@@ -1,5 +1,5 @@
 // The nodes, as the one that serves this page sees them. It answers that even without a leader.
-/** @import { Cluster } from './shapes.js' */
+/** @import { Cluster } from './types.js' */
 import { call, watchConnection } from './connection.js'
 import { poll } from './poll.js'
 

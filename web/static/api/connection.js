@@ -7,7 +7,7 @@ import { setToken, token } from './token.js'
 /** @typedef {'connecting' | 'live' | 'lost' | 'signed-out'} State */
 
 const retry = { first: 250, longest: 4000 }
-const pulse = { every: 4000, patience: 12_000 }
+const heartbeat = { interval: 4000, timeout: 12_000 }
 
 /** @type {State} */
 let state = 'connecting'
@@ -32,7 +32,7 @@ export function watchConnection(listener, signal) {
 }
 
 /** @param {State} next */
-function become(next) {
+function setState(next) {
   clearTimeout(timer)
   if (next === 'lost') timer = setTimeout(connect, pause)
   pause = next === 'lost' ? Math.min(pause * 2, retry.longest) : retry.first
@@ -41,14 +41,14 @@ function become(next) {
   changes.dispatchEvent(new Event('change'))
 }
 
-/** A broken network closes nothing, so only silence gives it away. @param {Socket} watched */
-async function keepPulse(watched) {
+/** Closes a socket that stops answering, since a broken network does not. @param {Socket} watched */
+async function sendHeartbeats(watched) {
   while (socket === watched) {
-    await new Promise(resolve => setTimeout(resolve, pulse.every))
+    await new Promise(resolve => setTimeout(resolve, heartbeat.interval))
     const asked = performance.now()
-    const verdict = setTimeout(() => watched.heard < asked && watched.close(), pulse.patience)
-    const self = await watched.call('tokens.self').catch(() => null) // any answer shows a pulse
-    clearTimeout(verdict)
+    const watchdog = setTimeout(() => watched.heard < asked && watched.close(), heartbeat.timeout)
+    const self = await watched.call('tokens.self').catch(() => null) // an error is a sign of life too
+    clearTimeout(watchdog)
     if (self && socket === watched && JSON.stringify(self) !== JSON.stringify(identity())) {
       setIdentity(self)
       changes.dispatchEvent(new Event('change'))
@@ -76,17 +76,17 @@ async function open(secret) {
   opened.closed.then(() => {
     if (socket !== opened) return
     socket = null
-    become('lost')
+    setState('lost')
   })
-  keepPulse(opened)
-  become('live')
+  sendHeartbeats(opened)
+  setState('live')
 }
 
 /** Connects now, unless that is done or under way. */
 export async function connect() {
   if (socket || connecting) return
   connecting = true
-  await open(token()).catch(error => (isKind(error, 'unauthorized') ? signOut() : become('lost')))
+  await open(token()).catch(error => (isKind(error, 'unauthorized') ? signOut() : setState('lost')))
   connecting = false
 }
 
@@ -98,7 +98,7 @@ export function signOut() {
   signOuts++
   socket = null
   setToken('')
-  become('signed-out')
+  setState('signed-out')
   closing?.close()
 }
 

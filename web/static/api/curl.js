@@ -1,11 +1,12 @@
 // The REST form of a request, as a shell command.
-/** @import { Request } from './shapes.js' */
+/** @import { Request } from './types.js' */
 import { identity } from './access.js'
 import { encode } from './json.js'
 
 /** Any other verb is a POST to a path that ends in it. @type {Record<string, [method: string, ending: string]>} */
 const verbs = {
-  put: ['PUT', ''], patch: ['PATCH', ''], delete: ['DELETE', ''], get: ['GET', ''], read: ['GET', '/messages'], peek: ['GET', '/messages'],
+  put: ['PUT', ''], patch: ['PATCH', ''], delete: ['DELETE', ''],
+  get: ['GET', ''], read: ['GET', '/messages'], peek: ['GET', '/messages'],
 }
 
 const quote = (/** @type {string} */ text) => `'${text.replaceAll("'", "'\\''")}'`
@@ -17,13 +18,17 @@ export function curl({ op, fields }) {
   // A batch of one carries every field and any body as it is.
   const [method, ending] = verbs[verb] ?? ['POST', verb === 'publish' ? '/batch' : `/${verb}`]
   const body = verb === 'publish' ? { messages: [rest.message] } : rest
-  const path = { groups: ['logs', name, noun, group], bindings: ['exchanges', name, noun, binding] }[noun] ?? [noun, name]
+  const nested = { groups: ['logs', name, noun, group], bindings: ['exchanges', name, noun, binding] }
+  const path = nested[/** @type {keyof typeof nested} */ (noun)] ?? [noun, name]
   // A transaction's id may be any text, which a browser or a proxy would rewrite in a path.
   const byId = noun === 'transactions' && !/^[\w-]+$/.test(name ?? '')
-  const url = new URL(`v1/${byId ? 'transaction' : path.map(part => encodeURIComponent(part ?? '')).join('/')}${ending}`, document.baseURI)
+  const resource = byId ? 'transaction' : path.map(part => encodeURIComponent(part ?? '')).join('/')
+  const url = new URL(`v1/${resource}${ending}`, document.baseURI)
   if (byId) url.searchParams.set('id', name ?? '')
   const inQuery = method === 'GET' || method === 'DELETE'
-  for (const [field, value] of Object.entries(body)) if (inQuery && value !== undefined) url.searchParams.set(field, value)
+  for (const [field, value] of Object.entries(body)) {
+    if (inQuery && value !== undefined) url.searchParams.set(field, value)
+  }
   return [
     'curl',
     method !== 'GET' && `-X ${method}`,

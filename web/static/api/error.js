@@ -12,7 +12,8 @@ export class ApiError extends Error {
 /** @param {boolean} sent Whether the request may have reached the server. */
 export function offline(sent) {
   const description = sent
-    ? 'The connection was lost before the server answered. The request may have taken effect: check before you repeat it.'
+    ? 'The connection was lost before the server answered. '
+      + 'The request may have taken effect: check before you repeat it.'
     : 'There is no connection to the server. Try again once it is back.'
   return new ApiError({ kind: 'offline', description })
 }

@@ -12,7 +12,8 @@ import { token } from './token.js'
  */
 export async function request(method, path, { body, ...options } = {}) {
   const headers = new Headers(token() ? { Authorization: `Bearer ${token()}` } : {})
-  const answer = await fetch(path, { ...options, method, headers, cache: 'no-store', body: body === undefined ? null : encode(body) })
+  const encoded = body === undefined ? null : encode(body)
+  const answer = await fetch(path, { ...options, method, headers, cache: 'no-store', body: encoded })
     .then(response => response.text())
     .then(parse)
     .catch(() => Promise.reject(offline(true)))

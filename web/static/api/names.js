@@ -1,10 +1,11 @@
-/** @import { Kind } from './shapes.js' */
+/** @import { Kind } from './types.js' */
 import { call, listUpTo } from './connection.js'
 
 const mostSearched = 10_000
 
 /**
- * The first names of a kind that contain a text. The server searches logs and queues; the other lists are searched here.
+ * The first names of a kind that contain a text. The server searches logs and queues; the other lists are
+ * searched here.
  * @param {Kind | 'feed'} kind
  * @param {string} search
  * @param {number} max

@@ -8,5 +8,6 @@ export const token = () => current
 
 /** @param {string} secret */
 export function setToken(secret) {
-  kept.set((current = secret))
+  current = secret
+  kept.set(secret)
 }

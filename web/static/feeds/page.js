@@ -1,4 +1,4 @@
-/** @import { Feed } from '../api/shapes.js' */
+/** @import { Feed } from '../api/types.js' */
 /** @import { Column } from '../kit/table.js' */
 import { denial } from '../api/access.js'
 import { act } from '../actions/ask.js'
@@ -22,7 +22,8 @@ function description(feed) {
   return h('div', { class: 'feed' },
     h('div', { class: 'row' }, h('b', {}, feed.name), badge(word, tone)),
     h('div', { class: 'row' }, placeLink({ log: feed.log }), icon('arrow'), placeLink(feed.to),
-      feed.filter && h('code', { title: 'Filter' }, `if ${feed.filter}`), feed.transform && h('code', { title: 'Transform' }, `as ${feed.transform}`)),
+      feed.filter && h('code', { title: 'Filter' }, `if ${feed.filter}`),
+      feed.transform && h('code', { title: 'Transform' }, `as ${feed.transform}`)),
     why && h('p', { class: tone === 'danger' ? 'toned danger' : 'muted' }, explain(why)))
 }
 
@@ -30,9 +31,12 @@ function description(feed) {
 function actions(feed, refresh) {
   const { name, paused } = feed
   const [off, look, verb] = [denial('manage', name), 'small square', paused ? 'Resume' : 'Pause']
-  const toggle = () => act({ op: 'feeds.patch', fields: { name, paused: !paused } }, `${verb}d the feed ${name}.`).then(refresh)
+  const request = { op: 'feeds.patch', fields: { name, paused: !paused } }
+  const toggle = () => act(request, `${verb}d the feed ${name}.`).then(refresh)
   return [
-    button(`${verb} ${name}`, toggle, { glyph: paused ? 'play' : 'pause', look, off: off || (feed.stats.state === 'done' && 'It has reached its end.') }),
+    button(`${verb} ${name}`, toggle, {
+      glyph: paused ? 'play' : 'pause', look, off: off || (feed.stats.state === 'done' && 'It has reached its end.'),
+    }),
     button(`Edit ${name}`, () => edit('feed', feed, refresh), { glyph: 'edit', look, off }),
     button(`Delete ${name}`, () => remove('feed', { name }, refresh), { glyph: 'trash', look: `${look} danger`, off }),
   ]
@@ -43,7 +47,10 @@ export function mount(view) {
   /** @type {Column<Feed>[]} */
   const columns = [
     { label: 'Feed', look: 'prose', cell: description },
-    { label: 'Progress', look: 'log progress wide-only', cell: ({ stats }) => meter(stats.lag === 0 ? 1 : stats.passed / (stats.passed + stats.lag)) },
+    {
+      label: 'Progress', look: 'log progress wide-only',
+      cell: ({ stats }) => meter(stats.lag === 0 ? 1 : stats.passed / (stats.passed + stats.lag)),
+    },
     { label: 'Moved', look: 'number wide-only', cell: ({ stats }) => tally(stats.moved) },
     { label: 'Lag', look: 'number', hint: 'Offsets that it has yet to look at', cell: ({ stats }) => tally(stats.lag) },
     { label: 'Actions', look: 'actions', cell: feed => actions(feed, refresh) },
@@ -51,12 +58,17 @@ export function mount(view) {
   const { element, refresh } = listing(view, {
     noun: 'feeds', columns, key: feed => feed.name, only: () => view.name,
     empty: name => (name ? emptyState(`There is no feed ${name}`, 'It may have been deleted.')
-      : emptyState('No feeds', 'Make one to work off a log with competing consumers, to replay a stretch of it, or to keep a filtered copy.')),
+      : emptyState('No feeds',
+        'Make one to work off a log with competing consumers, to replay a stretch of it, or to keep a filtered copy.')),
   })
 
   view.root.append(
     h('header', { class: 'page-head' },
-      h('div', {}, h('h1', {}, 'Feeds'), h('p', {}, 'A feed moves each message of a log into a queue or another log, exactly once.')),
-      view.name ? h('a', { class: 'button', href: '#/feeds' }, 'Show all feeds') : createButton('feed', { done: refresh }, 'primary')),
+      h('div', {},
+        h('h1', {}, 'Feeds'),
+        h('p', {}, 'A feed moves each message of a log into a queue or another log, exactly once.')),
+      view.name
+        ? h('a', { class: 'button', href: '#/feeds' }, 'Show all feeds')
+        : createButton('feed', { done: refresh }, 'primary')),
     element)
 }

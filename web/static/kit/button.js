@@ -26,5 +26,6 @@ export function button(label, action, { glyph, look = '', off } = {}) {
  * @param {(value: string) => void} choose
  */
 export function choiceButtons(choices, chosen, choose) {
-  return choices.map(([value, label]) => h('button', { type: 'button', 'aria-pressed': String(value === chosen), onclick: () => choose(value) }, label))
+  return choices.map(([value, label]) =>
+    h('button', { type: 'button', 'aria-pressed': String(value === chosen), onclick: () => choose(value) }, label))
 }

@@ -2,7 +2,14 @@
 import { h, setText, svg } from './dom.js'
 import { clock, compact } from './format.js'
 
-/** @typedef {{ label: string, tone: string, dashed?: boolean, area?: boolean, shy?: boolean }} Series A shy one is not drawn while it is all zero. */
+/**
+ * @typedef {object} Series
+ * @property {string} label
+ * @property {string} tone
+ * @property {boolean} [dashed]
+ * @property {boolean} [area]
+ * @property {boolean} [hideIfZero] It is not drawn while all its values are zero.
+ */
 /**
  * @typedef {object} Samples
  * @property {number} end When the last sample was taken, in milliseconds.
@@ -58,15 +65,21 @@ function drawing({ tone, dashed, area }) {
 const box = { viewBox: '0 0 100 100', preserveAspectRatio: 'none', 'aria-hidden': 'true' }
 
 /**
- * A chart whose legend gives the newest values, or those under the pointer or the arrow keys. Its height is --chart-height.
- * @param {{ title: string, series: Series[], format?: (n: number | null | undefined) => string, base?: 1000 | 1024 }} options
+ * A chart whose legend gives the newest values, or those under the pointer or the arrow keys. Its height is
+ * --chart-height.
+ * @param {object} options
+ * @param {string} options.title
+ * @param {Series[]} options.series
+ * @param {(n: number | null | undefined) => string} [options.format]
+ * @param {1000 | 1024} [options.base]
  */
 export function chart({ title, series, format = compact, base = 1000 }) {
   const drawings = series.map(drawing)
   const readings = series.map(() => h('b'))
   const [high, middle, start, finish] = [h('span'), h('span'), h('span'), h('span')]
   const cursor = h('div', { class: 'chart-cursor', hidden: true }, h('span'))
-  const plot = h('div', { class: 'chart-plot', tabindex: 0, role: 'img', 'aria-label': `${title}. The arrow keys read earlier values.` },
+  const plot = h('div',
+    { class: 'chart-plot', tabindex: 0, role: 'img', 'aria-label': `${title}. The arrow keys read earlier values.` },
     svg('svg', box, drawings.map(each => each.element)), cursor)
   /** @type {Required<Samples>} */
   let samples = { end: 0, step: 0, values: [], slots: 2 }
@@ -87,14 +100,16 @@ export function chart({ title, series, format = compact, base = 1000 }) {
   }
   plot.onpointerleave = plot.onblur = () => read(null)
   plot.onkeydown = event => {
-    if (event.key === 'ArrowLeft' || event.key === 'ArrowRight') read((back ?? 0) + (event.key === 'ArrowLeft' ? 1 : -1))
+    if (event.key === 'ArrowLeft') read((back ?? 0) + 1)
+    if (event.key === 'ArrowRight') read((back ?? 0) - 1)
   }
   read(null)
 
   return {
     element: h('figure', { class: 'chart' },
       h('figcaption', {}, h('span', { class: 'chart-title' }, title),
-        series.map(({ label, tone, dashed }, i) => h('span', { class: 'chart-key' }, h('i', { class: dashed ? `${tone} dashed` : tone }), label, readings[i]))),
+        series.map(({ label, tone, dashed }, i) => h('span', { class: 'chart-key' },
+          h('i', { class: dashed ? `${tone} dashed` : tone }), label, readings[i]))),
       h('div', { class: 'chart-scale', 'aria-hidden': 'true' }, high, middle, h('span', {}, '0')),
       plot,
       h('div', { class: 'chart-times', 'aria-hidden': 'true' }, start, finish)),
@@ -103,7 +118,11 @@ export function chart({ title, series, format = compact, base = 1000 }) {
       const slots = Math.max(2, next.slots ?? Math.max(...next.values.map(values => values.length)))
       samples = { ...next, slots }
       const top = ceiling(Math.max(0, ...next.values.flatMap(values => values.slice(-slots).map(Number))), base)
-      drawings.forEach((each, i) => each.draw(series[i].shy && !next.values[i]?.some(Boolean) ? [] : next.values[i] ?? [], slots, top))
+      drawings.forEach((each, i) => {
+        const values = next.values[i] ?? []
+        const hidden = series[i].hideIfZero && !values.some(Boolean)
+        each.draw(hidden ? [] : values, slots, top)
+      })
       setText(high, format(top))
       setText(middle, format(top / 2))
       setText(start, clock(next.end - (slots - 1) * next.step))

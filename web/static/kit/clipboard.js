@@ -10,7 +10,8 @@ export async function copy(text, what) {
   } catch {
     // Over plain HTTP a browser keeps the clipboard from every host but localhost.
     const field = h('textarea', { class: 'input mono', rows: 6, readonly: true, 'aria-label': what }, text)
-    openDialog({ title: `Copy ${what}` }, h('div', { class: 'dialog-body' }, h('p', {}, 'This browser lets only you copy it.'), field))
+    openDialog({ title: `Copy ${what}` },
+      h('div', { class: 'dialog-body' }, h('p', {}, 'This browser lets only you copy it.'), field))
     field.focus()
     field.select()
   }

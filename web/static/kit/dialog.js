@@ -9,7 +9,8 @@ import { h } from './dom.js'
  */
 export function openDialog({ title, look = '' }, ...content) {
   const dialog = h('dialog', { class: look, 'aria-label': title }, ...content)
-  dialog.prepend(h('header', {}, h('h2', {}, title), button('Close', () => dialog.close(), { glyph: 'close', look: 'quiet square' })))
+  const close = button('Close', () => dialog.close(), { glyph: 'close', look: 'quiet square' })
+  dialog.prepend(h('header', {}, h('h2', {}, title), close))
   const open = new AbortController()
   dialog.addEventListener('close', () => {
     open.abort()

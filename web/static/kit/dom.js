@@ -2,10 +2,11 @@
 
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
 /** @typedef {Leaf | (Leaf | Leaf[])[]} Child */
+/** @typedef {string | number | boolean | null | undefined} Scalar */
 /**
  * Attributes by name. A function is a listener ("onclick"), true is a bare attribute, and false or null is none.
  * The policy forbids a style attribute, so "style" is an object of CSS properties.
- * @typedef {Record<string, string | number | boolean | null | undefined | ((event: any) => unknown) | Record<string, string>>} Attributes
+ * @typedef {Record<string, Scalar | ((event: any) => unknown) | Record<string, string>>} Attributes
  */
 
 /** Listeners are looked up at each event, so that render can swap them. @type {WeakMap<EventTarget, Attributes>} */
@@ -20,7 +21,9 @@ function dispatch(event) {
 /** @param {Element} element @param {Attributes} attributes */
 function listen(element, attributes) {
   described.set(element, attributes)
-  for (const name in attributes) if (typeof attributes[name] === 'function') element.addEventListener(name.slice(2), dispatch)
+  for (const name in attributes) {
+    if (typeof attributes[name] === 'function') element.addEventListener(name.slice(2), dispatch)
+  }
 }
 
 /**
@@ -32,8 +35,11 @@ function listen(element, attributes) {
 function build(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
     if (value === false || value == null || typeof value === 'function') continue
-    if (typeof value === 'object') Object.entries(value).forEach(([property, text]) => element.style.setProperty(property, text))
-    else element.setAttribute(name, value === true ? '' : String(value))
+    if (typeof value === 'object') {
+      for (const [property, text] of Object.entries(value)) element.style.setProperty(property, text)
+    } else {
+      element.setAttribute(name, value === true ? '' : String(value))
+    }
   }
   listen(element, attributes)
   fill(element, ...children)
@@ -46,7 +52,8 @@ function build(element, attributes, children) {
  * @param {Child[]} children
  */
 export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(2).flatMap(child => (child === false || child == null ? [] : [child instanceof Node ? child : String(child)])))
+  const present = children.flat(2).filter(child => child !== false && child != null)
+  element.replaceChildren(...present.map(child => (child instanceof Node ? child : String(child))))
 }
 
 /**
@@ -144,6 +151,7 @@ export function keyedList(parent, keyOf, create) {
       if (element === place) place = place.nextSibling
       else parent.insertBefore(element, place)
     }
-    if (focused instanceof HTMLElement && focused !== document.activeElement && parent.contains(focused)) focused.focus({ preventScroll: true })
+    const lostFocus = focused instanceof HTMLElement && focused !== document.activeElement && parent.contains(focused)
+    if (lostFocus) focused.focus({ preventScroll: true })
   }
 }

@@ -29,7 +29,8 @@ const paths = {
   warning: 'M8 2 1.5 13.5h13zM8 6.5v3M8 11.5h.01',
   key: 'M5 8a2.8 2.8 0 1 0 0 5.6A2.8 2.8 0 0 0 5 8zM7 8.8 13.5 2.5M11.5 4.5l2 2',
   system: 'M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 2v12M8 5h4.5M8 8h6M8 11h4.5',
-  light: 'M8 5.2a2.8 2.8 0 1 0 0 5.6 2.8 2.8 0 0 0 0-5.6zM8 1v1.5M8 13.5V15M1 8h1.5M13.5 8H15M3 3l1 1M12 12l1 1M3 13l1-1M12 4l1-1',
+  light: 'M8 5.2a2.8 2.8 0 1 0 0 5.6 2.8 2.8 0 0 0 0-5.6z'
+    + 'M8 1v1.5M8 13.5V15M1 8h1.5M13.5 8H15M3 3l1 1M12 12l1 1M3 13l1-1M12 4l1-1',
   dark: 'M13.5 9.5a5.7 5.7 0 0 1-7-7 5.8 5.8 0 1 0 7 7z',
 }
 
@@ -37,5 +38,6 @@ const paths = {
 
 /** @param {IconName} name */
 export function icon(name) {
-  return svg('svg', { class: `icon icon-${name}`, viewBox: '0 0 16 16', 'aria-hidden': 'true' }, svg('path', { d: paths[name] }))
+  return svg('svg', { class: `icon icon-${name}`, viewBox: '0 0 16 16', 'aria-hidden': 'true' },
+    svg('path', { d: paths[name] }))
 }

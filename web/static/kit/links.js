@@ -1,4 +1,4 @@
-/** @import { Destination, Kind } from '../api/shapes.js' */
+/** @import { Destination, Kind } from '../api/types.js' */
 import { h } from './dom.js'
 import { icon } from './icons.js'
 
@@ -12,5 +12,6 @@ export const kindAndName = to => /** @type {[Kind | 'subject', string]} */ (Obje
 export function placeLink(to) {
   const [kind, name] = kindAndName(to)
   const href = kind !== 'subject' && hrefOf(kind, name)
-  return h(href ? 'a' : 'span', { class: `place ${kind}`, href, title: `${kind} ${name}` }, icon(kind), h('span', {}, name))
+  return h(href ? 'a' : 'span', { class: `place ${kind}`, href, title: `${kind} ${name}` },
+    icon(kind), h('span', {}, name))
 }

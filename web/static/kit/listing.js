@@ -26,12 +26,15 @@ export function listing(view, { noun, columns, key, only, empty }) {
   const problem = problemSlot()
   const pager = cursorPager(view, () => refresh())
   const one = (/** @type {string} */ name) =>
-    call(`${noun}.get`, { name }).then(item => ({ items: [item] }), error => (isKind(error, 'not_found') ? { items: [] } : Promise.reject(error)))
+    call(`${noun}.get`, { name })
+      .then(item => ({ items: [item] }), error => (isKind(error, 'not_found') ? { items: [] } : Promise.reject(error)))
   const refresh = poll(view.signal, async () => {
     const name = only?.()
     const { items, next = null } = await (name ? one(name) : call(`${noun}.list`, { max: size, after: pager.after() }))
     rows.update(items, empty(name))
     pager.update(next)
   }, problem.report)
-  return { element: h('section', { class: `card ${noun}` }, problem.element, rows.element, h('div', { class: 'card-foot' }, pager.element)), refresh }
+  const element = h('section', { class: `card ${noun}` },
+    problem.element, rows.element, h('div', { class: 'card-foot' }, pager.element))
+  return { element, refresh }
 }

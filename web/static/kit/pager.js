@@ -27,7 +27,8 @@ export function countingPager(view, { parameter, size, reload }) {
       element.hidden = total <= size && from === 0
       render(element,
         h('span', { class: 'number' }, `${count(from + 1)}–${count(to)} of ${count(total)}`),
-        button('Previous', () => go(from - size), { look: `${look} push`, off: from === 0 && 'This is the first page.' }),
+        button('Previous', () => go(from - size),
+          { look: `${look} push`, off: from === 0 && 'This is the first page.' }),
         button('Next', () => go(to), { look, off: to === total && 'This is the last page.' }))
     },
   }
@@ -64,7 +65,8 @@ export function cursorPager(view, reload) {
         go(next ?? undefined)
       }
       render(element, Boolean(next || after()) && [
-        button(after() && trail.length === 0 ? 'First' : 'Previous', () => go(trail.pop()), { look, off: !after() && 'This is the first page.' }),
+        button(after() && trail.length === 0 ? 'First' : 'Previous', () => go(trail.pop()),
+          { look, off: !after() && 'This is the first page.' }),
         button('Next', onward, { look, off: !next && 'This is the last page.' }),
       ])
     },

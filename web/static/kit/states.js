@@ -9,7 +9,8 @@ import { icon } from './icons.js'
  * @param {import('./dom.js').Child[]} actions
  */
 export function emptyState(title, advice, ...actions) {
-  return h('div', { class: 'empty' }, h('h3', {}, title), h('p', {}, advice), actions.length > 0 && h('div', { class: 'row' }, ...actions))
+  return h('div', { class: 'empty' },
+    h('h3', {}, title), h('p', {}, advice), actions.length > 0 && h('div', { class: 'row' }, ...actions))
 }
 
 export function loadingState(text = 'Loading…') {

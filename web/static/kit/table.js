@@ -17,20 +17,31 @@ import { loadingState } from './states.js'
 /**
  * A table that is kept up to date in place.
  * @template T
- * @param {{ label: string, columns: Column<T>[], key: (item: T) => string | number, onSort?: (field: string) => void }} options
+ * @param {object} options
+ * @param {string} options.label
+ * @param {Column<T>[]} options.columns
+ * @param {(item: T) => string | number} options.key
+ * @param {(field: string) => void} [options.onSort]
  */
 export function table({ label, columns, key, onSort }) {
   const [head, body] = [h('tr'), h('tbody')]
-  const scroller = h('div', { class: 'table-scroll', hidden: true }, h('table', { class: 'table', 'aria-label': label }, h('thead', {}, head), body))
+  const scroller = h('div', { class: 'table-scroll', hidden: true },
+    h('table', { class: 'table', 'aria-label': label }, h('thead', {}, head), body))
   const instead = h('div', {}, loadingState())
   const showRows = keyedList(body, key, () => {
     const element = h('tr')
-    return { element, update: item => render(element, columns.map(({ cell, look }) => h('td', { class: look }, cell(item)))) }
+    return {
+      element,
+      update: item => render(element, columns.map(({ cell, look }) => h('td', { class: look }, cell(item)))),
+    }
   })
   /** @param {Column<T>} column @param {Order} [order] */
-  const heading = ({ label, look, sort, hint }, order) =>
-    h('th', { scope: 'col', class: look, title: hint, 'aria-sort': sort && sort === order?.sort ? (order.desc ? 'descending' : 'ascending') : null },
+  const heading = ({ label, look, sort, hint }, order) => {
+    const direction = order?.desc ? 'descending' : 'ascending'
+    const sorted = sort && sort === order?.sort
+    return h('th', { scope: 'col', class: look, title: hint, 'aria-sort': sorted ? direction : null },
       sort ? h('button', { type: 'button', onclick: () => onSort?.(sort) }, label) : label)
+  }
   return {
     element: h('div', {}, scroller, instead),
     /** @param {T[]} items @param {Child} empty What to show if there are none. @param {Order} [order] */

@@ -1,4 +1,4 @@
-/** @import { Group, GroupPartition, Log } from '../api/shapes.js' */
+/** @import { Group, GroupPartition, Log } from '../api/types.js' */
 import { denial } from '../api/access.js'
 import { call } from '../api/connection.js'
 import { poll } from '../api/poll.js'
@@ -10,7 +10,7 @@ import { count, plural } from '../kit/format.js'
 import { cursorPager } from '../kit/pager.js'
 import { emptyState, loadingState, problemSlot } from '../kit/states.js'
 import { table } from '../kit/table.js'
-import { seek } from './moves.js'
+import { seek } from './positions.js'
 
 const groupsShown = 10
 const partitionsShown = 64
@@ -26,7 +26,10 @@ function membership({ members, partitions, lag }) {
 function groupCard(log, refresh) {
   const [head, note] = [h('div', { class: 'group-head' }), h('div', { class: 'card-foot' })]
   /** @param {GroupPartition} each */
-  const progress = ({ partition, latest, lag }) => meter(lag === 0 ? 1 : 1 - lag / (latest - (log().stats.partitions[partition]?.earliest ?? 0)))
+  const progress = ({ partition, latest, lag }) => {
+    const earliest = log().stats.partitions[partition]?.earliest ?? 0
+    return meter(lag === 0 ? 1 : 1 - lag / (latest - earliest))
+  }
   const rows = table({
     label: 'Progress by partition',
     key: (/** @type {GroupPartition} */ each) => each.partition,
@@ -44,12 +47,18 @@ function groupCard(log, refresh) {
     update(group) {
       const off = denial('manage', group.log)
       const many = group.partitions.length > partitionsShown
-      render(head, h('h3', {}, group.name), membership(group), h('span', { class: 'number muted' }, group.lag === 0 ? 'up to date' : `${plural(group.lag)} behind`),
+      const removeGroup = () => remove('group', { name: group.log, group: group.name }, refresh)
+      render(head, h('h3', {}, group.name), membership(group),
+        h('span', { class: 'number muted' }, group.lag === 0 ? 'up to date' : `${plural(group.lag)} behind`),
         h('div', { class: 'row push' },
           button('Seek', () => seek(log(), group.name, refresh), { look: 'small', off }),
-          button(`Delete the group ${group.name}`, () => remove('group', { name: group.log, group: group.name }, refresh), { glyph: 'trash', look: 'small square danger', off })))
-      rows.update(many ? group.partitions.toSorted((a, b) => b.lag - a.lag).slice(0, partitionsShown) : group.partitions, null)
-      render(note, many && h('span', {}, `The ${partitionsShown} partitions that lag most, of ${count(group.partitions.length)}.`))
+          button(`Delete the group ${group.name}`, removeGroup, { glyph: 'trash', look: 'small square danger', off })))
+      const shown = many
+        ? group.partitions.toSorted((a, b) => b.lag - a.lag).slice(0, partitionsShown)
+        : group.partitions
+      rows.update(shown, null)
+      render(note,
+        many && h('span', {}, `The ${partitionsShown} partitions that lag most, of ${count(group.partitions.length)}.`))
     },
   }
 }
@@ -69,5 +78,8 @@ export const groupsTab = ({ view, current }) => {
       h('code', {}, `tandem read ${view.name} --group NAME`),
     ]))
   }, problem.report)
-  return { element: h('section', { class: 'card' }, problem.element, cards, instead, h('div', { class: 'card-foot' }, pager.element)) }
+  return {
+    element: h('section', { class: 'card' },
+      problem.element, cards, instead, h('div', { class: 'card-foot' }, pager.element)),
+  }
 }

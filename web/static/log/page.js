@@ -1,4 +1,4 @@
-/** @import { History, Log } from '../api/shapes.js' */
+/** @import { History, Log } from '../api/types.js' */
 import { denial } from '../api/access.js'
 import { exactSize } from '../actions/controls.js'
 import { button } from '../kit/button.js'
@@ -8,7 +8,7 @@ import { resourcePage } from '../resource/frame.js'
 import { historyChart, rateChart } from '../resource/history.js'
 import { groupsTab } from './groups.js'
 import { messagesTab } from './messages.js'
-import { replay } from './moves.js'
+import { replay } from './positions.js'
 import { partitionsTab } from './partitions.js'
 
 export const styles = ['resource/resource.css', 'messages/messages.css']
@@ -33,11 +33,16 @@ const figures = ({ stats, partitions }, history) => [
 export function mount(view) {
   resourcePage(view, {
     kind: 'log', summary, figures,
-    actions: log => button('Replay', () => replay(log, view.query), { glyph: 'replay', off: denial('consume', log.name) || denial('manage') }),
+    actions: log => button('Replay', () => replay(log, view.query), {
+      glyph: 'replay', off: denial('consume', log.name) || denial('manage'),
+    }),
     charts: [
       rateChart('log'),
       historyChart({ title: 'Lag', series: [{ measure: 'backlog', label: 'All groups', tone: 'log', area: true }] }),
-      historyChart({ title: 'Size', format: bytes, base: 1024, series: [{ measure: 'bytes', label: 'Stored', tone: 'log', area: true }] }),
+      historyChart({
+        title: 'Size', format: bytes, base: 1024,
+        series: [{ measure: 'bytes', label: 'Stored', tone: 'log', area: true }],
+      }),
     ],
     tabs: { Messages: messagesTab, Groups: groupsTab, Partitions: partitionsTab },
   })

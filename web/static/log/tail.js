@@ -1,5 +1,5 @@
 // Follows a log at a pace that a page can draw. What does not fit is passed over on the server, and never fetched.
-/** @import { Log, LogMessage } from '../api/shapes.js' */
+/** @import { Log, LogMessage } from '../api/types.js' */
 import { call } from '../api/connection.js'
 import { isKind } from '../api/error.js'
 import { bodyText } from '../messages/body.js'
@@ -18,24 +18,34 @@ const isSearch = (/** @type {Selection} */ { filter, key }) => filter !== undefi
 
 export const idOf = (/** @type {LogMessage} */ message) => `${message.partition}:${message.offset}`
 
-const weigh = (/** @type {LogMessage[]} */ messages) => messages.reduce((sum, message) => sum + bodyText(message).length, 0)
+const bodyBytes = (/** @type {LogMessage[]} */ messages) =>
+  messages.reduce((sum, message) => sum + bodyText(message).length, 0)
 
 /** The server leaves out a fraction's last zeros, so its times do not sort as text. @param {string} time */
 const sortable = time => time.replace(/(?:\.(\d+))?Z$/, (_, fraction = '') => `.${fraction.padEnd(9, '0')}`)
 
 /** The newest that a page may hold, newest first. @param {LogMessage[]} messages */
 function newestOf(messages) {
-  const timed = [...new Map(messages.map(message => [idOf(message), message])).values()].map(message => ({ message, time: sortable(message.time) }))
+  const unique = new Map(messages.map(message => [idOf(message), message]))
+  const timed = [...unique.values()].map(message => ({ message, time: sortable(message.time) }))
   timed.sort((a, b) => (a.time === b.time ? b.message.offset - a.message.offset : a.time < b.time ? 1 : -1))
   let room = heldBytes
-  return timed.slice(0, tailRows).map(each => each.message).filter((message, i) => (room -= weigh([message])) >= 0 || i === 0)
+  return timed.slice(0, tailRows).map(each => each.message).filter((message, i) => {
+    room -= bodyBytes([message])
+    return room >= 0 || i === 0
+  })
 }
 
-/** Reads the end of each partition, since a log cannot be read backwards. @param {Selection} selection @param {number} depth */
+/**
+ * Reads the end of each partition, since a log cannot be read backwards.
+ * @param {Selection} selection
+ * @param {number} depth
+ */
 async function readEnds(selection, depth) {
   /** @type {Log} */
   const { stats } = await call('logs.get', { name: selection.name })
-  const waiting = stats.partitions.filter(each => each.latest > each.earliest && (selection.partition ?? each.partition) === each.partition)
+  const waiting = stats.partitions
+    .filter(each => each.latest > each.earliest && (selection.partition ?? each.partition) === each.partition)
   const affordable = Math.max(1, heldBytes / 2 / (stats.bytes / stats.messages || 1))
   const share = Math.ceil(Math.min(Math.max(depth, leastShare * waiting.length), affordable) / waiting.length)
   /** @type {LogMessage[]} */
@@ -44,16 +54,19 @@ async function readEnds(selection, depth) {
   // Before this time some partition has messages that were not read, so a list that went further back would have holes.
   let horizon = ''
   const work = async () => {
-    for (let each; (each = waiting.pop());) {
+    for (let each = waiting.pop(); each; each = waiting.pop()) {
       const start = Math.max(each.earliest, each.latest - share)
       for (let from = start; from < each.latest && fetched < 2 * heldBytes;) {
-        const { messages, more } = await call('logs.read', { ...selection, partition: each.partition, from: String(from), max: each.latest - from, max_bytes: pageBytes })
+        const read = {
+          ...selection, partition: each.partition, from: String(from), max: each.latest - from, max_bytes: pageBytes,
+        }
+        const { messages, more } = await call('logs.read', read)
           // Retention has taken that end meanwhile.
           .catch(error => (isKind(error, 'offset_out_of_range') ? { messages: [] } : Promise.reject(error)))
         const first = from === start && start > each.earliest && messages.length > 0 ? sortable(messages[0].time) : ''
         if (first > horizon) horizon = first
         found = newestOf([...found, ...messages])
-        fetched += weigh(messages)
+        fetched += bodyBytes(messages)
         from = more && messages.length > 0 ? messages.at(-1).offset + 1 : each.latest
       }
     }
@@ -91,7 +104,8 @@ export class Tail {
       this.#cursor = cursor
       return
     }
-    const page = await call('logs.read', { ...this.#selection, from: this.#cursor, max: tailRows, max_bytes: pageBytes })
+    const read = { ...this.#selection, from: this.#cursor, max: tailRows, max_bytes: pageBytes }
+    const page = await call('logs.read', read)
       .catch(error => (isKind(error, 'offset_out_of_range') ? { messages: [], more: true } : Promise.reject(error)))
     const kept = newestOf([...this.messages, ...page.messages])
     const next = page.more ? await this.#end() : page.next

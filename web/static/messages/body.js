@@ -1,5 +1,5 @@
 // Shows a body of any kind and size. Only its start is ever drawn; a download has all of it.
-/** @import { Message } from '../api/shapes.js' */
+/** @import { Message } from '../api/types.js' */
 import { stringEnd } from '../api/json.js'
 import { button, choiceButtons } from '../kit/button.js'
 import { copy } from '../kit/clipboard.js'
@@ -29,7 +29,9 @@ function sizeOf(message) {
 /** One line for a list. @param {Message} message */
 export function preview(message) {
   if (message.tombstone) return h('i', {}, 'tombstone')
-  if (message.base64 !== undefined) return [h('i', {}, `${bytes(sizeOf(message))} of binary `), hex(firstBytes(message.base64, 24))]
+  if (message.base64 !== undefined) {
+    return [h('i', {}, `${bytes(sizeOf(message))} of binary `), hex(firstBytes(message.base64, 24))]
+  }
   return bodyText(message).slice(0, shown.inRow) || h('i', {}, 'empty text')
 }
 
@@ -45,18 +47,23 @@ function hexDump(base64) {
   return lines.join('\n')
 }
 
-/** Indents JSON token by token, so that no digit and no escape changes. The text may be cut off. @param {string} text */
+/**
+ * Indents JSON token by token, so that no digit and no escape changes. The text may be cut off.
+ * @param {string} text
+ */
 function indented(text) {
   const pieces = []
   const token = /\s*([{[]\s*[}\]]|[{}[\],:"]|[^\s{}[\],:"]+)/y
   let depth = 0
   const newLine = () => `\n${'  '.repeat(Math.min(depth, 32))}`
-  for (let found; (found = token.exec(text));) {
+  for (let found = token.exec(text); found; found = token.exec(text)) {
     const word = found[1]
     if (word === '"') {
       const start = token.lastIndex - 1
-      const end = (token.lastIndex = stringEnd(text, start))
-      pieces.push(h('span', { class: /^\s*:/.test(text.slice(end, end + 8)) ? 'json-name' : 'json-string' }, text.slice(start, end)))
+      const end = stringEnd(text, start)
+      token.lastIndex = end
+      const isName = /^\s*:/.test(text.slice(end, end + 8))
+      pieces.push(h('span', { class: isName ? 'json-name' : 'json-string' }, text.slice(start, end)))
     } else if (word === '{' || word === '[') {
       depth++
       pieces.push(word + newLine())
@@ -74,13 +81,16 @@ function indented(text) {
 function download(message, fileName) {
   const content = message.base64 === undefined ? bodyText(message) : decode(message.base64)
   const href = URL.createObjectURL(new Blob([content], { type: 'application/octet-stream' }))
-  h('a', { href, download: `${fileName}.${message.value ? 'json' : message.base64 === undefined ? 'txt' : 'bin'}` }).click()
+  const extension = message.value ? 'json' : message.base64 === undefined ? 'txt' : 'bin'
+  h('a', { href, download: `${fileName}.${extension}` }).click()
   setTimeout(() => URL.revokeObjectURL(href), 60_000)
 }
 
 /** @param {Message} message @param {string} fileName */
 export function bodyView(message, fileName) {
-  if (message.tombstone) return h('p', { class: 'muted' }, 'A tombstone has no body. In a compacted log it deletes its key.')
+  if (message.tombstone) {
+    return h('p', { class: 'muted' }, 'A tombstone has no body. In a compacted log it deletes its key.')
+  }
   const [text, size, binary] = [bodyText(message), sizeOf(message), message.base64 !== undefined]
   const start = text.slice(0, shown.characters)
   const content = h('pre', { class: binary && 'hex', tabindex: 0, 'aria-label': 'Body' })
@@ -90,12 +100,14 @@ export function bodyView(message, fileName) {
     fill(content, binary ? hexDump(text) : message.value && form === 'indented' ? indented(start) : start)
   }
   show('indented')
+  const format = message.value ? 'JSON' : binary ? 'Binary' : 'Text'
   const cut = binary ? size > shown.bytes : start.length < text.length
   return h('div', { class: 'body' },
     h('div', { class: 'row' },
       forms,
-      h('span', { class: 'muted' }, `${message.value ? 'JSON' : binary ? 'Binary' : 'Text'}, ${bytes(size)}${cut ? '. Only the start is shown.' : ''}`),
-      button(binary ? 'Copy base64' : 'Copy', () => copy(text, 'the body'), { glyph: 'copy', look: 'small quiet push' }),
+      h('span', { class: 'muted' }, `${format}, ${bytes(size)}${cut ? '. Only the start is shown.' : ''}`),
+      button(binary ? 'Copy base64' : 'Copy', () => copy(text, 'the body'),
+        { glyph: 'copy', look: 'small quiet push' }),
       button('Download', () => download(message, fileName), { glyph: 'download', look: 'small quiet' })),
     content)
 }

@@ -1,5 +1,5 @@
 // A list of messages, of which one can be unfolded.
-/** @import { Message } from '../api/shapes.js' */
+/** @import { Message } from '../api/types.js' */
 /** @import { Child } from '../kit/dom.js' */
 /** @import { View } from '../shell/router.js' */
 import { h, keyedList, render } from '../kit/dom.js'
@@ -22,7 +22,8 @@ import { bodyView, preview } from './body.js'
  */
 
 /** @param {Fact[]} facts */
-const factList = facts => h('dl', { class: 'facts' }, facts.filter(([, value]) => value != null).map(([label, value]) => [h('dt', {}, label), h('dd', {}, value)]))
+const factList = facts => h('dl', { class: 'facts' },
+  facts.filter(([, value]) => value != null).map(([label, value]) => [h('dt', {}, label), h('dd', {}, value)]))
 
 const keyOf = (/** @type {Message} */ { key }) => (key === '' ? h('i', {}, 'empty') : key)
 
@@ -32,19 +33,28 @@ function details(message, facts, fileName) {
   return h('div', { class: 'message-details' },
     h('div', {},
       factList([
-        ...facts, ['Stored', message.time], ['Key', keyOf(message)], ['Route', message.route], ['Id', message.id], ['Priority', message.priority],
-        ['Content type', message.content_type], ['Reply to', message.reply_to], ['Correlation id', message.correlation_id],
+        ...facts,
+        ['Stored', message.time], ['Key', keyOf(message)], ['Route', message.route],
+        ['Id', message.id], ['Priority', message.priority],
+        ['Content type', message.content_type], ['Reply to', message.reply_to],
+        ['Correlation id', message.correlation_id],
       ]),
       headers.length > 0 && [h('h3', {}, 'Headers'), factList(headers)]),
     bodyView(message, fileName))
 }
 
-/** The URL keeps the unfolded message as "open". @template {Message} M @param {View} view @param {Options<M>} options */
+/**
+ * The URL keeps the unfolded message as "open".
+ * @template {Message} M
+ * @param {View} view
+ * @param {Options<M>} options
+ */
 export function messageList(view, { place, idOf, facts, status, boxes, onOpen }) {
   const rows = h('ol', { 'aria-label': 'Messages' })
   const instead = h('div', {}, loadingState())
   const head = h('div', { class: 'message-head', hidden: true }, boxes?.all,
-    h('div', { class: 'message-cells', 'aria-hidden': 'true' }, h('span'), [place, 'Time', 'Key', status?.label, 'Body'].map(label => label && h('span', {}, label))))
+    h('div', { class: 'message-cells', 'aria-hidden': 'true' },
+      h('span'), [place, 'Time', 'Key', status?.label, 'Body'].map(label => label && h('span', {}, label))))
   /** @type {M[]} */
   let messages = []
 
@@ -87,7 +97,8 @@ export function messageList(view, { place, idOf, facts, status, boxes, onOpen })
     element: h('div', { class: status ? 'messages with-status' : 'messages' }, head, rows, instead),
     /** @param {M[]} next @param {Child} empty */
     update(next, empty) {
-      showRows((messages = next))
+      messages = next
+      showRows(messages)
       head.hidden = next.length === 0
       render(instead, next.length === 0 && empty)
     },

@@ -15,7 +15,9 @@ const callsPerSearch = 16
 export async function firstMatches(read, after, wanted) {
   try {
     let page = await read(after)
-    for (let calls = 1; page.messages.length === 0 && page.next && calls < callsPerSearch && wanted(); calls++) page = await read(page.next)
+    for (let calls = 1; page.messages.length === 0 && page.next && calls < callsPerSearch && wanted(); calls++) {
+      page = await read(page.next)
+    }
     return { ...page, error: null }
   } catch (error) {
     return { messages: [], next: null, error }
@@ -25,17 +27,26 @@ export async function firstMatches(read, after, wanted) {
 /** @param {string | null} value */
 export function filterField(value) {
   return h('input', {
-    class: 'input mono filter', name: 'filter', type: 'search', value, 'aria-label': 'Filter', autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false',
+    class: 'input mono filter', name: 'filter', type: 'search', value, 'aria-label': 'Filter',
+    autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false',
     placeholder: 'Filter: value.total > 100, or text contains "abc"',
   })
 }
 
-/** A form that applies itself on Enter, and when a search field is cleared. @param {() => void} apply @param {import('../kit/dom.js').Child[]} fields */
+/**
+ * A form that applies itself on Enter, and when a search field is cleared.
+ * @param {() => void} apply
+ * @param {import('../kit/dom.js').Child[]} fields
+ */
 export function toolbar(apply, ...fields) {
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault()
     apply()
   }
-  const oninput = (/** @type {Event} */ { target }) => (target instanceof HTMLSelectElement || (target instanceof HTMLInputElement && target.type === 'search' && !target.value)) && apply()
-  return h('form', { class: 'card-head', role: 'search', onsubmit, oninput }, ...fields, h('button', { class: 'button' }, 'Search'))
+  const oninput = (/** @type {Event} */ { target }) => {
+    const cleared = target instanceof HTMLInputElement && target.type === 'search' && !target.value
+    if (cleared || target instanceof HTMLSelectElement) apply()
+  }
+  return h('form', { class: 'card-head', role: 'search', onsubmit, oninput },
+    ...fields, h('button', { class: 'button' }, 'Search'))
 }

@@ -1,4 +1,4 @@
-/** @import { Cluster, ClusterNode } from '../api/shapes.js' */
+/** @import { Cluster, ClusterNode } from '../api/types.js' */
 import { watchCluster } from '../api/cluster.js'
 import { h, render } from '../kit/dom.js'
 import { badge, tally } from '../kit/figures.js'
@@ -28,10 +28,13 @@ function nodeTile({ name, role, lag, version, disk_full: diskFull }, cluster) {
 }
 
 /** @param {Cluster} cluster */
-function headcount({ nodes, size, leader }) {
+function quorumStatus({ nodes, size, leader }) {
   const up = nodes.filter(node => node.role !== 'down').length
   const atTheLimit = Boolean(leader) && up === Math.floor(size / 2) + 1
-  return [badge(`${up} of ${size} up`, up < size ? 'danger' : 'good'), atTheLimit && h('span', { class: 'muted' }, 'The loss of one more would stop the cluster.')]
+  return [
+    badge(`${up} of ${size} up`, up < size ? 'danger' : 'good'),
+    atTheLimit && h('span', { class: 'muted' }, 'The loss of one more would stop the cluster.'),
+  ]
 }
 
 /** It takes no room on a server on its own. @param {AbortSignal} signal */
@@ -40,7 +43,7 @@ export function nodesPanel(signal) {
   watchCluster(cluster => {
     panel.hidden = !cluster
     render(panel, cluster && [
-      h('header', { class: 'card-head' }, h('h2', {}, icon('nodes'), 'Nodes'), headcount(cluster)),
+      h('header', { class: 'card-head' }, h('h2', {}, icon('nodes'), 'Nodes'), quorumStatus(cluster)),
       h('ul', {}, cluster.nodes.map(node => nodeTile(node, cluster))),
     ])
   }, signal)

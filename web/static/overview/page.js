@@ -1,4 +1,4 @@
-/** @import { NodeStatus } from '../api/shapes.js' */
+/** @import { NodeStatus } from '../api/types.js' */
 import { call } from '../api/connection.js'
 import { poll } from '../api/poll.js'
 import { h, render } from '../kit/dom.js'
@@ -17,7 +17,8 @@ export function mount(view) {
   const problem = problemSlot()
   const panels = [modePanel(view, 'log', () => refresh()), modePanel(view, 'queue', () => refresh())]
   const modes = h('div', { class: 'modes', hidden: true }, panels.map(panel => panel.element))
-  const invitation = h('a', { class: 'button', href: '#/compare', hidden: true }, icon('compare'), 'Log or queue? Compare them live', icon('arrow'))
+  const invitation = h('a', { class: 'button', href: '#/compare', hidden: true },
+    icon('compare'), 'Log or queue? Compare them live', icon('arrow'))
   const firstSteps = welcome()
 
   // A node without a leader answers this, and nothing else on the page.
@@ -34,5 +35,7 @@ export function mount(view) {
     firstSteps.hidden = !modes.hidden
   }, problem.report)
 
-  view.root.append(h('header', { class: 'page-head' }, h('h1', {}, 'Overview'), invitation), problem.element, warning, status, nodesPanel(view.signal), modes, firstSteps)
+  view.root.append(
+    h('header', { class: 'page-head' }, h('h1', {}, 'Overview'), invitation),
+    problem.element, warning, status, nodesPanel(view.signal), modes, firstSteps)
 }

@@ -1,5 +1,5 @@
 // All logs, or all queues. The server sorts, searches and pages them, so thousands cost no more than a few.
-/** @import { Activity, ActivityPage } from '../api/shapes.js' */
+/** @import { Activity, ActivityPage } from '../api/types.js' */
 /** @import { Column } from '../kit/table.js' */
 import { call } from '../api/connection.js'
 import { createButton } from '../actions/edit.js'
@@ -22,17 +22,31 @@ const size = 20
 /** In full while it fits a column. @param {number | null | undefined} n */
 const amount = n => (Number(n) < 1e6 ? count(n) : compact(n))
 
-/** @param {string} label @param {'in' | 'out' | 'backlog' | 'messages' | 'bytes' | 'consumers'} sort @param {string} hint @returns {Column<Activity>} */
-const numbers = (label, sort, hint, format = amount, look = '') => ({ label, sort, hint, look: `number ${look}`, cell: row => tally(row[sort], format) })
+/**
+ * @param {string} label
+ * @param {'in' | 'out' | 'backlog' | 'messages' | 'bytes' | 'consumers'} sort
+ * @param {string} hint
+ * @returns {Column<Activity>}
+ */
+const numbers = (label, sort, hint, format = amount, look = '') =>
+  ({ label, sort, hint, look: `number ${look}`, cell: row => tally(row[sort], format) })
 
 /** @param {Activity} row */
-const deadLink = ({ name, dead }) => (dead > 0 ? h('a', { class: 'badge danger', href: hrefOf('queue', name, { state: 'dead' }) }, amount(dead)) : tally(0))
+function deadLink({ name, dead }) {
+  if (dead > 0) return h('a', { class: 'badge danger', href: hrefOf('queue', name, { state: 'dead' }) }, amount(dead))
+  return tally(0)
+}
 
 const modes = {
   log: {
     title: 'Logs',
     purpose: 'A log keeps messages in order, for any number of readers to replay.',
-    figures: (/** @type {Activity} */ sums) => [figure('Messages', amount(sums.messages)), figure('Size', bytes(sums.bytes)), figure('Groups', count(sums.groups)), figure('Lag', amount(sums.backlog))],
+    figures: (/** @type {Activity} */ sums) => [
+      figure('Messages', amount(sums.messages)),
+      figure('Size', bytes(sums.bytes)),
+      figure('Groups', count(sums.groups)),
+      figure('Lag', amount(sums.backlog)),
+    ],
     columns: [
       numbers('Read/s', 'out', 'Messages read a second', rate, 'wide-only'),
       numbers('Lag', 'backlog', 'What its groups have yet to read'),
@@ -44,7 +58,10 @@ const modes = {
     title: 'Queues',
     purpose: 'A queue hands each message to one worker, until it is acked.',
     figures: (/** @type {Activity} */ sums) => [
-      figure('Ready', amount(sums.ready)), figure('Leased', amount(sums.leased)), figure('Delayed', amount(sums.delayed)), figure('Dead', amount(sums.dead), sums.dead > 0 && 'danger'),
+      figure('Ready', amount(sums.ready)),
+      figure('Leased', amount(sums.leased)),
+      figure('Delayed', amount(sums.delayed)),
+      figure('Dead', amount(sums.dead), sums.dead > 0 && 'danger'),
     ],
     columns: [
       numbers('Acked/s', 'out', 'Messages acked a second', rate, 'wide-only'),
@@ -57,7 +74,11 @@ const modes = {
 
 /** @param {Mode} mode @returns {Column<Activity>[]} */
 const columnsOf = mode => [
-  { label: 'Name', sort: 'name', look: 'fluid', cell: ({ name, paused }) => h('div', { class: 'named' }, h('a', { href: hrefOf(mode, name), title: name }, name), paused && badge('paused', mode)) },
+  {
+    label: 'Name', sort: 'name', look: 'fluid',
+    cell: ({ name, paused }) => h('div', { class: 'named' },
+      h('a', { href: hrefOf(mode, name), title: name }, name), paused && badge('paused', mode)),
+  },
   { label: 'Last minute', look: 'trend', cell: row => sparkline(row.trend, mode) },
   numbers('In/s', 'in', 'Messages published a second', rate),
   ...modes[mode].columns,
@@ -71,7 +92,8 @@ export function modePanel(view, mode, reload) {
   const columns = columnsOf(mode)
   const order = () => {
     const text = view.query.get(sortBy) ?? ''
-    return { sort: columns.find(column => column.sort === text.replace(/^-/, ''))?.sort ?? 'name', desc: text.startsWith('-') }
+    const sort = columns.find(column => column.sort === text.replace(/^-/, ''))?.sort ?? 'name'
+    return { sort, desc: text.startsWith('-') }
   }
   const onSort = (/** @type {string} */ field) => {
     const desc = field === order().sort ? !order().desc : field !== 'name'
@@ -95,13 +117,19 @@ export function modePanel(view, mode, reload) {
     /** Returns how many there are. */
     async load() {
       const [search, asked] = [view.query.get(searchFor) ?? '', order()]
-      /** @type {[ActivityPage, import('../api/shapes.js').History]} */
-      const [page, history] = await Promise.all([call('activity.list', { kind, search, ...asked, skip: pager.skip(), max: size }), call('activity.history', { kind })])
+      /** @type {[ActivityPage, import('../api/types.js').History]} */
+      const [page, history] = await Promise.all([
+        call('activity.list', { kind, search, ...asked, skip: pager.skip(), max: size }),
+        call('activity.history', { kind }),
+      ])
       setText(total, count(page.total))
       sums.hidden = page.total === 0
       render(figures, modes[mode].figures(page.sums))
       chart.update(history)
-      rows.update(page.items, page.total === 0 ? emptyState(`No ${kind} yet`, purpose) : emptyState('No match', `No ${mode} has “${search}” in its name.`), asked)
+      const empty = page.total === 0
+        ? emptyState(`No ${kind} yet`, purpose)
+        : emptyState('No match', `No ${mode} has “${search}” in its name.`)
+      rows.update(page.items, empty, asked)
       pager.update(page.matched)
       return page.total
     },

@@ -17,7 +17,9 @@ function choice(mode, name, title, text) {
     h('div', { class: 'card-body stack' },
       h('div', {}, h('h2', {}, icon(mode), title), h('p', {}, text)),
       h('pre', {}, commands),
-      h('div', { class: 'row' }, createButton(mode), button('Copy the commands', () => copy(commands, 'the commands'), { glyph: 'terminal', look: 'quiet' }))))
+      h('div', { class: 'row' },
+        createButton(mode),
+        button('Copy the commands', () => copy(commands, 'the commands'), { glyph: 'terminal', look: 'quiet' }))))
 }
 
 export function welcome() {
@@ -25,10 +27,14 @@ export function welcome() {
     h('section', { class: 'card hero' },
       h('img', { src: 'ui/icon.svg', alt: '', width: 44, height: 44 }),
       h('h2', {}, identity().admin ? 'No logs or queues yet' : 'This token can see no logs or queues'),
-      h('p', {}, 'Tandem has both. To see how they differ, send one stream through each, then crash a consumer or replay the past.'),
+      h('p', {}, 'Tandem has both. To see how they differ, send one stream through each, '
+        + 'then crash a consumer or replay the past.'),
       h('a', { class: 'button primary', href: '#/compare' }, 'Compare them live', icon('arrow')),
-      h('p', { class: 'muted' }, 'Or run ', h('code', {}, 'tandem demo'), ' for a throwaway server with traffic on it.')),
+      h('p', { class: 'muted' },
+        'Or run ', h('code', {}, 'tandem demo'), ' for a throwaway server with traffic on it.')),
     h('div', { class: 'modes' },
-      choice('log', 'orders', 'Start with a log', 'It keeps messages in order, and reading removes nothing. For events, audit trails and replay.'),
-      choice('queue', 'jobs', 'Start with a queue', 'It hands each message to one worker, and retries until it is acked. For jobs and commands.')))
+      choice('log', 'orders', 'Start with a log',
+        'It keeps messages in order, and reading removes nothing. For events, audit trails and replay.'),
+      choice('queue', 'jobs', 'Start with a queue',
+        'It hands each message to one worker, and retries until it is acked. For jobs and commands.')))
 }

@@ -1,5 +1,5 @@
 // Browses a queue without consuming from it.
-/** @import { Queue, QueueMessage } from '../api/shapes.js' */
+/** @import { Queue, QueueMessage } from '../api/types.js' */
 import { denial } from '../api/access.js'
 import { call } from '../api/connection.js'
 import { curlButton } from '../actions/ask.js'
@@ -11,13 +11,14 @@ import { emptyState, problemSlot } from '../kit/states.js'
 import { messageList } from '../messages/list.js'
 import { filterField, firstMatches, pageBytes, pageSize, toolbar } from '../messages/search.js'
 import { purge, redrive } from './bulk.js'
-import { picks } from './picks.js'
-import { queueFacts, standing } from './standing.js'
+import { checkboxSelection } from './selection.js'
+import { queueFacts, statusCell } from './status.js'
 
 const states = /** @type {const} */ (['all', 'ready', 'leased', 'delayed', 'dead'])
 
 /** @param {Queue} queue @param {typeof states[number]} state */
-const held = ({ stats }, state) => (state === 'all' ? stats.ready + stats.leased + stats.delayed + stats.dead : stats[state])
+const held = ({ stats }, state) =>
+  (state === 'all' ? stats.ready + stats.leased + stats.delayed + stats.dead : stats[state])
 
 /** It differs whenever the queue's messages may. @param {Queue} queue */
 const fingerprint = ({ stats }) => [stats.published, stats.ready, stats.leased, stats.delayed, stats.dead].join()
@@ -26,8 +27,12 @@ const fingerprint = ({ stats }) => [stats.published, stats.ready, stats.leased, 
 function nothingFound(state, filtered, more) {
   if (more) return emptyState('No match so far', 'The search has not reached the end. Next searches on.')
   if (filtered) return emptyState('No message matches', 'A filter that fails on a message does not match it.')
-  if (state === 'dead') return emptyState('No dead messages', 'One that runs out of attempts, expires or is rejected is kept here, with the reason.')
-  return emptyState(state === 'all' ? 'No messages' : `No ${state} messages`, 'A queue forgets a message once it is acked.')
+  if (state === 'dead') {
+    return emptyState('No dead messages',
+      'One that runs out of attempts, expires or is rejected is kept here, with the reason.')
+  }
+  return emptyState(state === 'all' ? 'No messages' : `No ${state} messages`,
+    'A queue forgets a message once it is acked.')
 }
 
 /** @type {import('../resource/frame.js').Tab<Queue>} */
@@ -35,15 +40,18 @@ export const messagesTab = ({ view, current, refresh }) => {
   const { name, query } = view
   const state = () => states.find(each => each === query.get('state')) ?? 'all'
   const selection = () => ({ name, state: state(), filter: query.get('filter') || undefined })
-  const peek = (/** @type {string | undefined} */ after) => ({ ...selection(), after, max: pageSize, max_bytes: pageBytes })
+  const peek = (/** @type {string | undefined} */ after) =>
+    ({ ...selection(), after, max: pageSize, max_bytes: pageBytes })
   const unreadable = denial('consume', name)
-  const [choices, bar] = [h('div', { class: 'segments', role: 'group', 'aria-label': 'State' }), h('div', { class: 'list-bar' })]
+  const choices = h('div', { class: 'segments', role: 'group', 'aria-label': 'State' })
+  const bar = h('div', { class: 'list-bar' })
   const filter = filterField(query.get('filter'))
   const problem = problemSlot()
-  const picked = picks(() => draw())
+  const picked = checkboxSelection(() => draw())
   const pager = cursorPager(view, () => load())
   const list = messageList(view, {
-    place: 'Seq', idOf: (/** @type {QueueMessage} */ message) => String(message.seq), facts: queueFacts, status: { label: 'State', cell: standing }, boxes: picked,
+    place: 'Seq', idOf: (/** @type {QueueMessage} */ message) => String(message.seq),
+    facts: queueFacts, status: { label: 'State', cell: statusCell }, boxes: picked,
   })
   let loads = 0
   let loading = false
@@ -55,7 +63,8 @@ export const messagesTab = ({ view, current, refresh }) => {
     const wanted = () => mine === loads && !view.signal.aborted
     loading = true
     loadedAt = fingerprint(current())
-    const { messages, next, error } = await firstMatches(after => call('queues.peek', peek(after)), pager.after(), wanted)
+    const readPage = (/** @type {string | undefined} */ after) => call('queues.peek', peek(after))
+    const { messages, next, error } = await firstMatches(readPage, pager.after(), wanted)
     if (!wanted()) return
     loading = false
     if (error) loadedAt = ''
@@ -85,25 +94,36 @@ export const messagesTab = ({ view, current, refresh }) => {
     const mayBeDead = state() === 'dead' || state() === 'all'
     render(choices, choiceButtons(states.map(each => [each, [
       each[0].toUpperCase() + each.slice(1),
-      h('span', { class: each === 'dead' && queue.stats.dead > 0 ? 'count danger' : 'count' }, compact(held(queue, each))),
+      h('span', { class: each === 'dead' && queue.stats.dead > 0 ? 'count danger' : 'count' },
+        compact(held(queue, each))),
     ]]), state(), search))
     render(bar,
       h('p', {}, seqs.length > 0 ? `${count(seqs.length)} selected` : 'Looking consumes nothing.'),
-      mayBeDead && button('Redrive selected', () => redrive({ ...selection(), seqs }, afterChange), { look: 'small', off: denied || none }),
-      button('Purge selected', () => purge({ ...selection(), seqs }, afterChange), { look: 'small', off: denied || none }),
-      mayBeDead && button(`Redrive ${every} dead`, () => redrive(selection(), afterChange), { glyph: 'replay', look: 'small', off: denied || (queue.stats.dead === 0 && 'No message is dead.') }),
-      button(`Purge ${every}${ofState}`, () => purge(selection(), afterChange), { glyph: 'trash', look: 'small danger', off: denied || (held(queue, state()) === 0 && 'There is nothing to purge.') }))
+      mayBeDead && button('Redrive selected', () => redrive({ ...selection(), seqs }, afterChange),
+        { look: 'small', off: denied || none }),
+      button('Purge selected', () => purge({ ...selection(), seqs }, afterChange),
+        { look: 'small', off: denied || none }),
+      mayBeDead && button(`Redrive ${every} dead`, () => redrive(selection(), afterChange),
+        { glyph: 'replay', look: 'small', off: denied || (queue.stats.dead === 0 && 'No message is dead.') }),
+      button(`Purge ${every}${ofState}`, () => purge(selection(), afterChange), {
+        glyph: 'trash', look: 'small danger',
+        off: denied || (held(queue, state()) === 0 && 'There is nothing to purge.'),
+      }))
   }
 
   load()
   return {
     element: h('section', { class: 'card' },
       toolbar(search, choices, filter), bar, problem.element, list.element,
-      h('div', { class: 'card-foot' }, curlButton(() => ({ op: 'queues.peek', fields: peek(pager.after()) }), 'small quiet'), button('Refresh', load, { glyph: 'replay', look: 'small quiet' }), pager.element)),
+      h('div', { class: 'card-foot' },
+        curlButton(() => ({ op: 'queues.peek', fields: peek(pager.after()) }), 'small quiet'),
+        button('Refresh', load, { glyph: 'replay', look: 'small quiet' }),
+        pager.element)),
     update(queue) {
       draw()
       // The rows hold still for whoever is using them, and a search is not repeated unasked.
-      const inUse = picked.seqs().length > 0 || query.has('filter') || list.element.querySelector('.message-details, .message:hover, :focus-visible')
+      const inUse = picked.seqs().length > 0 || query.has('filter')
+        || list.element.querySelector('.message-details, .message:hover, :focus-visible')
       if (!inUse && !loading && fingerprint(queue) !== loadedAt) load()
     },
   }

@@ -1,4 +1,4 @@
-/** @import { Queue } from '../api/shapes.js' */
+/** @import { Queue } from '../api/types.js' */
 import { denial } from '../api/access.js'
 import { act } from '../actions/ask.js'
 import { button } from '../kit/button.js'
@@ -11,25 +11,30 @@ import { messagesTab } from './messages.js'
 
 export const styles = ['resource/resource.css', 'messages/messages.css']
 
-/** Why messages are not moving, if the counts give that away. @param {Queue} queue */
+/** Why messages are not moving, if the counts show a reason. @param {Queue} queue */
 function diagnosis({ paused, max_messages: most, overflow, stats: { ready, leased, delayed, consumers } }) {
   if (paused) return [badge('Paused', 'queue'), 'It takes messages and delivers none.']
   if (most !== null && ready + leased + delayed >= Number(most)) {
-    return [badge('Full', 'danger'), overflow === 'reject' ? 'Publishes are refused.' : 'Each publish drops the oldest message.']
+    const effect = overflow === 'reject' ? 'Publishes are refused.' : 'Each publish drops the oldest message.'
+    return [badge('Full', 'danger'), effect]
   }
-  return ready > 0 && consumers === 0 && [badge('No consumer', 'queue'), `Nobody is taking its ${plural(ready, 'ready message')}.`]
+  return ready > 0 && consumers === 0
+    && [badge('No consumer', 'queue'), `Nobody is taking its ${plural(ready, 'ready message')}.`]
 }
 
 /** @param {Queue} queue */
 function summary(queue) {
   const attempts = queue.max_attempts === 0 ? 'no limit on attempts' : plural(Number(queue.max_attempts), 'attempt')
-  const traits = [`${queue.lease} lease`, attempts, queue.ordered && 'ordered by key', queue.exclusive && 'one consumer at a time']
+  const traits = [
+    `${queue.lease} lease`, attempts, queue.ordered && 'ordered by key', queue.exclusive && 'one consumer at a time',
+  ]
   return diagnosis(queue) || h('span', {}, traits.filter(Boolean).join(' · '))
 }
 
 /** @param {Queue} queue @param {() => void} refresh */
 function pauseButton({ name, paused }, refresh) {
-  const toggle = () => act({ op: 'queues.patch', fields: { name, paused: !paused } }, `${paused ? 'Resumed' : 'Paused'} the queue ${name}.`).then(refresh)
+  const request = { op: 'queues.patch', fields: { name, paused: !paused } }
+  const toggle = () => act(request, `${paused ? 'Resumed' : 'Paused'} the queue ${name}.`).then(refresh)
   return button(paused ? 'Resume' : 'Pause', toggle, { glyph: paused ? 'play' : 'pause', off: denial('manage', name) })
 }
 
@@ -51,10 +56,13 @@ export function mount(view) {
     title: 'Messages held',
     series: [
       { measure: 'ready', label: 'Ready', tone: 'queue', area: true },
-      { measure: 'leased', label: 'Leased', tone: 'neutral', shy: true },
-      { measure: 'delayed', label: 'Delayed', tone: 'neutral', dashed: true, shy: true },
-      { measure: 'dead', label: 'Dead', tone: 'danger', shy: true },
+      { measure: 'leased', label: 'Leased', tone: 'neutral', hideIfZero: true },
+      { measure: 'delayed', label: 'Delayed', tone: 'neutral', dashed: true, hideIfZero: true },
+      { measure: 'dead', label: 'Dead', tone: 'danger', hideIfZero: true },
     ],
   })
-  resourcePage(view, { kind: 'queue', summary, actions: pauseButton, figures, charts: [rateChart('queue'), held], tabs: { Messages: messagesTab } })
+  resourcePage(view, {
+    kind: 'queue', summary, actions: pauseButton, figures,
+    charts: [rateChart('queue'), held], tabs: { Messages: messagesTab },
+  })
 }

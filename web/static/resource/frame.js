@@ -1,5 +1,5 @@
 // What the pages of a log, a queue and an exchange share.
-/** @import { Kind } from '../api/shapes.js' */
+/** @import { Kind } from '../api/types.js' */
 /** @import { Child } from '../kit/dom.js' */
 /** @import { View } from '../shell/router.js' */
 import { denial } from '../api/access.js'
@@ -31,12 +31,17 @@ import { settingsTab } from './settings.js'
  * @property {Kind} kind
  * @property {(resource: R) => Child} summary A line under the name.
  * @property {(resource: R, refresh: () => void) => Child} [actions] Buttons beside Publish, Edit and Delete.
- * @property {(resource: R, history: import('../api/shapes.js').History | null) => Child} figures
+ * @property {(resource: R, history: import('../api/types.js').History | null) => Child} figures
  * @property {ReturnType<typeof import('./history.js').historyChart>[]} charts
  * @property {Record<string, Tab<R>>} tabs By label. Settings is added.
  */
 
-/** @template {{ name: string }} R @param {View} view @param {Layout<R>} layout @param {Omit<Context<R>, 'view'>} context */
+/**
+ * @template {{ name: string }} R
+ * @param {View} view
+ * @param {Layout<R>} layout
+ * @param {Omit<Context<R>, 'view'>} context
+ */
 function tabStrip(view, layout, context) {
   /** @type {Record<string, Tab<R>>} */
   const tabs = { ...layout.tabs, Settings: settingsTab(layout.kind) }
@@ -59,7 +64,11 @@ function tabStrip(view, layout, context) {
     show()
   }
   show()
-  return { element: h('div', { class: 'stack' }, strip, panel), update: () => shown.update?.(context.current()), close: () => visit.abort() }
+  return {
+    element: h('div', { class: 'stack' }, strip, panel),
+    update: () => shown.update?.(context.current()),
+    close: () => visit.abort(),
+  }
 }
 
 /** @param {Kind} kind @param {string} name @param {() => void} done */
@@ -74,8 +83,11 @@ export function resourcePage(view, layout) {
   const { kind, charts } = layout
   const { name } = view
   const home = kind === 'exchange' ? { href: '#/routing', label: 'Routing' } : { href: '#/', label: 'Overview' }
-  const [summary, actions, figures] = [h('div', { class: 'row summary' }), h('div', { class: 'row' }), h('dl', { class: 'stats card-body' })]
-  const vitals = h('section', { class: 'card' }, figures, charts.length > 0 && h('div', { class: 'charts' }, charts.map(chart => chart.element)))
+  const summary = h('div', { class: 'row summary' })
+  const actions = h('div', { class: 'row' })
+  const figures = h('dl', { class: 'stats card-body' })
+  const metrics = h('section', { class: 'card' },
+    figures, charts.length > 0 && h('div', { class: 'charts' }, charts.map(chart => chart.element)))
   const body = h('div', { class: 'stack' }, loadingState())
   const problem = problemSlot()
   /** @type {R} */
@@ -88,7 +100,10 @@ export function resourcePage(view, layout) {
   }
 
   const load = async () => {
-    const [found, history] = await Promise.all([call(`${kind}s.get`, { name }), charts.length > 0 ? call('activity.history', { kind: `${kind}s`, name }) : null])
+    const [found, history] = await Promise.all([
+      call(`${kind}s.get`, { name }),
+      charts.length > 0 ? call('activity.history', { kind: `${kind}s`, name }) : null,
+    ])
     if (view.signal.aborted) return
     // A name that was made again is a new thing, which knows none of the old one's cursors.
     if (found.created !== resource?.created) closeTabs()
@@ -99,12 +114,13 @@ export function resourcePage(view, layout) {
       publishButton(kind, name, refresh),
       layout.actions?.(resource, refresh),
       button('Edit', () => edit(kind, resource, refresh), { glyph: 'edit', off }),
-      button(`Delete the ${kind}`, () => remove(kind, { name }, () => (location.hash = home.href)), { glyph: 'trash', look: 'square danger', off }))
+      button(`Delete the ${kind}`, () => remove(kind, { name }, () => (location.hash = home.href)),
+        { glyph: 'trash', look: 'square danger', off }))
     render(figures, layout.figures(resource, history))
     charts.forEach(chart => chart.update(history))
     if (tabs) return tabs.update()
     tabs = tabStrip(view, layout, { current: () => resource, refresh })
-    fill(body, vitals, tabs.element)
+    fill(body, metrics, tabs.element)
   }
   const refresh = poll(view.signal, load, error => {
     const gone = isKind(error, 'not_found')
@@ -121,7 +137,8 @@ export function resourcePage(view, layout) {
   view.root.append(
     h('header', { class: 'page-head' },
       h('div', { class: 'naming' },
-        h('div', { class: 'crumbs' }, h('a', { href: home.href }, home.label), icon('chevron'), h('span', { class: 'toned' }, icon(kind), kind)),
+        h('div', { class: 'crumbs' },
+          h('a', { href: home.href }, home.label), icon('chevron'), h('span', { class: 'toned' }, icon(kind), kind)),
         h('h1', {}, name),
         summary),
       actions),

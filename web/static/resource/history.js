@@ -1,4 +1,4 @@
-/** @import { History, Measure } from '../api/shapes.js' */
+/** @import { History, Measure } from '../api/types.js' */
 /** @import { Series } from '../kit/chart.js' */
 import { chart } from '../kit/chart.js'
 import { rate } from '../kit/format.js'
@@ -6,7 +6,10 @@ import { rate } from '../kit/format.js'
 /** A young server's chart still spans two minutes. */
 const fewestSlots = 61
 
-/** A chart of the server's history. @param {Omit<Parameters<typeof chart>[0], 'series'> & { series: (Series & { measure: Measure })[] }} options */
+/**
+ * A chart of the server's history.
+ * @param {Omit<Parameters<typeof chart>[0], 'series'> & { series: (Series & { measure: Measure })[] }} options
+ */
 export function historyChart(options) {
   const { element, update } = chart(options)
   return {

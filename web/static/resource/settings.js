@@ -1,4 +1,4 @@
-/** @import { Kind } from '../api/shapes.js' */
+/** @import { Kind } from '../api/types.js' */
 /** @import { Field } from '../actions/controls.js' */
 import { curlButton } from '../actions/ask.js'
 import { exactSize } from '../actions/controls.js'
@@ -19,8 +19,11 @@ export const settingsTab = kind => ({ current }) => {
   const recreate = () => ({ op: `${kind}s.put`, fields: { ...current(), created: undefined, stats: undefined } })
   return {
     element: h('section', { class: 'card' }, list,
-      h('div', { class: 'card-foot' }, h('span', {}, `The command makes this ${kind} with these settings.`), curlButton(recreate, 'small push'))),
+      h('div', { class: 'card-foot' },
+        h('span', {}, `The command makes this ${kind} with these settings.`), curlButton(recreate, 'small push'))),
     update: resource => render(list, settings[kind].map(field =>
-      h('div', {}, h('dt', {}, field.label, h('code', {}, field.name)), h('dd', {}, shown(field, valueAt(resource, field.name)))))),
+      h('div', {},
+        h('dt', {}, field.label, h('code', {}, field.name)),
+        h('dd', {}, shown(field, valueAt(resource, field.name)))))),
   }
 }

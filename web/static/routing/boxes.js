@@ -1,5 +1,5 @@
 // What the graph's boxes say.
-/** @import { Binding, Feed, Kind } from '../api/shapes.js' */
+/** @import { Binding, Feed, Kind } from '../api/types.js' */
 /** @import { Link } from './topology.js' */
 import { denial } from '../api/access.js'
 import { edit } from '../actions/edit.js'
@@ -21,14 +21,16 @@ function counts(kind, described) {
   const { stats } = described
   if (kind === 'exchange') return [`${compact(stats.published)} in`, trouble(stats.unrouted, 'unrouted')]
   if (kind === 'log') return `${compact(stats.messages)} kept`
-  return [`${compact(stats.ready + stats.leased + stats.delayed)} ${described.paused ? 'held, paused' : 'held'}`, trouble(stats.dead, 'dead')]
+  const held = compact(stats.ready + stats.leased + stats.delayed)
+  return [`${held} ${described.paused ? 'held, paused' : 'held'}`, trouble(stats.dead, 'dead')]
 }
 
 /** @param {string} id @param {unknown} described */
 export function placeBox(id, described) {
   const [kind, name] = /** @type {[Kind | 'subject', string]} */ (id.split(' '))
   const href = kind !== 'subject' && hrefOf(kind, name)
-  return h(href ? 'a' : 'div', { class: `graph-place ${kind}`, href, title: id }, icon(kind), h('b', {}, name), h('small', {}, counts(kind, described)))
+  return h(href ? 'a' : 'div', { class: `graph-place ${kind}`, href, title: id },
+    icon(kind), h('b', {}, name), h('small', {}, counts(kind, described)))
 }
 
 /** @param {Binding} binding @param {() => void} refresh */
@@ -38,7 +40,9 @@ function editBinding(binding, refresh) {
     dialog.close()
     remove('binding', { name: exchange, binding: name }, refresh)
   }
-  const failures = stats.last_error ? ` An expression failed on ${plural(stats.errors)}, last with: ${stats.last_error}` : ''
+  const failures = stats.last_error
+    ? ` An expression failed on ${plural(stats.errors)}, last with: ${stats.last_error}`
+    : ''
   const dialog = edit('binding', binding, refresh, {
     intro: `Of the exchange ${exchange}. It has matched ${plural(stats.matched)} since the server started.${failures}`,
     extra: button('Delete', discard, { glyph: 'trash', look: 'quiet danger', off: denial('manage', exchange) }),
@@ -48,7 +52,8 @@ function editBinding(binding, refresh) {
 /** @param {Binding | Feed} route */
 function rule(route) {
   const parts = 'exchange' in route ? [route.fallback && 'otherwise', route.pattern === '' ? '""' : route.pattern] : []
-  return [...parts, route.filter && `if ${route.filter}`, route.transform && `as ${route.transform}`].filter(Boolean).join(' ') || 'everything'
+  const expressions = [route.filter && `if ${route.filter}`, route.transform && `as ${route.transform}`]
+  return [...parts, ...expressions].filter(Boolean).join(' ') || 'everything'
 }
 
 /** @param {Link} link @param {() => void} refresh */
@@ -56,11 +61,17 @@ export function linkBox({ binding, feed, to }, refresh) {
   const ends = h('span', { class: 'graph-ends' }, `to the ${to}`)
   if (binding) {
     const { errors, matched } = binding.stats
-    return h('button', { class: 'graph-link', type: 'button', title: `Binding ${binding.name}: ${rule(binding)}`, onclick: () => editBinding(binding, refresh) },
-      h('b', {}, binding.name), h('small', {}, compact(matched), trouble(errors, 'failed')), h('code', {}, rule(binding)), ends)
+    const title = `Binding ${binding.name}: ${rule(binding)}`
+    return h('button', { class: 'graph-link', type: 'button', title, onclick: () => editBinding(binding, refresh) },
+      h('b', {}, binding.name),
+      h('small', {}, compact(matched), trouble(errors, 'failed')),
+      h('code', {}, rule(binding)), ends)
   }
   if (!feed) return null
   const { word, tone } = feedState(feed)
-  return h('a', { class: 'graph-link feed-link', href: hrefOf('feed', feed.name), title: `Feed ${feed.name}: ${rule(feed)}` },
-    h('b', {}, feed.name), h('small', {}, word === 'running' ? `feed · ${compact(feed.stats.moved)}` : badge(word, tone)), h('code', {}, rule(feed)), ends)
+  const title = `Feed ${feed.name}: ${rule(feed)}`
+  return h('a', { class: 'graph-link feed-link', href: hrefOf('feed', feed.name), title },
+    h('b', {}, feed.name),
+    h('small', {}, word === 'running' ? `feed · ${compact(feed.stats.moved)}` : badge(word, tone)),
+    h('code', {}, rule(feed)), ends)
 }

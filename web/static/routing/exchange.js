@@ -1,4 +1,4 @@
-/** @import { Exchange } from '../api/shapes.js' */
+/** @import { Exchange } from '../api/types.js' */
 import { figure } from '../kit/figures.js'
 import { count } from '../kit/format.js'
 import { resourcePage } from '../resource/frame.js'
@@ -8,7 +8,9 @@ export const styles = ['resource/resource.css', 'routing/routing.css']
 
 /** @param {Exchange} exchange */
 function summary({ subjects, unrouted }) {
-  const captured = subjects.length > 0 ? ` · captures ${subjects.slice(0, 3).join(', ')}${subjects.length > 3 ? ' and more' : ''} from NATS` : ''
+  const captured = subjects.length > 0
+    ? ` · captures ${subjects.slice(0, 3).join(', ')}${subjects.length > 3 ? ' and more'
+    : ''} from NATS` : ''
   return `${unrouted === 'reject' ? 'Refuses' : 'Drops and counts'} what no binding takes${captured}`
 }
 

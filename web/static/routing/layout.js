@@ -10,7 +10,12 @@ const pixels = { row: 58, box: 48, bend: 8 }
 /** The widths that let two links in a row fit a laptop's screen, and those that let three. */
 const widths = { roomy: { place: 190, link: 260, gap: 44 }, tight: { place: 140, link: 170, gap: 32 } }
 
-/** A line that keeps to its row, and bends only in the last gap. @param {Box} from @param {Box} to @param {number} gap */
+/**
+ * A line that keeps to its row, and bends only in the last gap.
+ * @param {Box} from
+ * @param {Box} to
+ * @param {number} gap
+ */
 function wire(from, to, gap) {
   const { bend } = pixels
   const [y1, y2] = [from.y + pixels.box / 2, to.y + pixels.box / 2]
@@ -41,7 +46,10 @@ export function layOut(links) {
   const size = Math.max(...depth.values()) > 2 ? widths.tight : widths.roomy
   let row = 0
   const at = (/** @type {number} */ column) => ({
-    column, x: Math.ceil(column / 2) * size.place + Math.floor(column / 2) * size.link + column * size.gap, y: row * pixels.row, width: column % 2 ? size.link : size.place,
+    column,
+    x: Math.ceil(column / 2) * size.place + Math.floor(column / 2) * size.link + column * size.gap,
+    y: row * pixels.row,
+    width: column % 2 ? size.link : size.place,
   })
   /** @param {string} place */
   const grow = place => {

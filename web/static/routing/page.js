@@ -8,7 +8,9 @@ export const styles = ['routing/routing.css']
 export function mount(view) {
   view.root.append(
     h('header', { class: 'page-head' },
-      h('div', {}, h('h1', {}, 'Routing'), h('p', {}, 'Where messages go: from exchanges by their bindings, and from logs by feeds.')),
+      h('div', {},
+        h('h1', {}, 'Routing'),
+        h('p', {}, 'Where messages go: from exchanges by their bindings, and from logs by feeds.')),
       createButton('exchange', {}, 'primary')),
     routeGraph(view))
 }

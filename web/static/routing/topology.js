@@ -1,5 +1,5 @@
 // What leads where: exchanges with their bindings, and feeds.
-/** @import { Binding, Destination, Exchange, Feed } from '../api/shapes.js' */
+/** @import { Binding, Destination, Exchange, Feed } from '../api/types.js' */
 import { call, listUpTo } from '../api/connection.js'
 import { isKind } from '../api/error.js'
 import { kindAndName } from '../kit/links.js'
@@ -34,7 +34,9 @@ export function downstream(links, starts) {
 /** @param {string} [root] Only what this exchange leads to. @returns {Promise<Topology>} */
 export async function loadTopology(root) {
   const [listed, feeds] = await Promise.all([
-    root ? { items: [await call('exchanges.get', { name: root })], more: false } : listUpTo('exchanges.list', {}, most.exchanges),
+    root
+      ? { items: [await call('exchanges.get', { name: root })], more: false }
+      : listUpTo('exchanges.list', {}, most.exchanges),
     listUpTo('feeds.list', {}, most.feeds),
   ])
   /** @type {Map<string, Exchange>} */
@@ -46,21 +48,30 @@ export async function loadTopology(root) {
   for (const { name, stats } of exchanges.values()) {
     const from = placeId({ exchange: name })
     const room = most.bindings - links.length
-    const bindings = stats.bindings > 0 && room > 0 ? await listUpTo('bindings.list', { name }, room).catch(unlessGone) : null
+    const bindings = stats.bindings > 0 && room > 0
+      ? await listUpTo('bindings.list', { name }, room).catch(unlessGone)
+      : null
     partial ||= stats.bindings > room
     if (stats.bindings === 0) links.push({ id: from, from })
     for (const binding of bindings?.items ?? []) {
       links.push({ id: bindingId(name, binding.name), from, to: placeId(binding.to), binding })
       const inner = binding.to.exchange
-      const found = inner && !exchanges.has(inner) && exchanges.size < most.exchanges && await call('exchanges.get', { name: inner }).catch(unlessGone)
+      const wanted = inner && !exchanges.has(inner) && exchanges.size < most.exchanges
+      const found = wanted && await call('exchanges.get', { name: inner }).catch(unlessGone)
       if (found) exchanges.set(inner, found)
     }
   }
-  for (const feed of feeds.items) links.push({ id: `feed ${feed.name}`, from: placeId({ log: feed.log }), to: placeId(feed.to), feed })
+  for (const feed of feeds.items) {
+    links.push({ id: `feed ${feed.name}`, from: placeId({ log: feed.log }), to: placeId(feed.to), feed })
+  }
   return { exchanges, links: root ? downstream(links, [placeId({ exchange: root })]) : links, partial }
 }
 
-/** The logs and queues among some places, as the server describes them. @param {string[]} places @returns {Promise<Map<string, any>>} */
+/**
+ * The logs and queues among some places, as the server describes them.
+ * @param {string[]} places
+ * @returns {Promise<Map<string, any>>}
+ */
 export async function describeStores(places) {
   const stores = places.map(place => place.split(' ')).filter(([kind]) => kind === 'log' || kind === 'queue')
   const described = await Promise.all(stores.map(([kind, name]) => call(`${kind}s.get`, { name }).catch(unlessGone)))

@@ -1,7 +1,7 @@
 // What surrounds every page.
 import { watchCluster } from '../api/cluster.js'
 import { connect, watchConnection } from '../api/connection.js'
-import { findObstacle } from '../api/obstacle.js'
+import { diagnoseSocket } from '../api/diagnose.js'
 import { h, render, setText } from '../kit/dom.js'
 import { clock } from '../kit/format.js'
 import { icon } from '../kit/icons.js'
@@ -20,7 +20,9 @@ const sections = [
 
 function navigation() {
   const links = sections.map(({ label, href, glyph }) => h('a', { href }, icon(glyph), label))
-  const mark = () => links.forEach((link, i) => (link.ariaCurrent = sections[i].covers.test(location.hash) ? 'page' : null))
+  const mark = () => links.forEach((link, i) => {
+    link.ariaCurrent = sections[i].covers.test(location.hash) ? 'page' : null
+  })
   addEventListener('hashchange', mark)
   mark()
   return h('nav', { 'aria-label': 'Sections' }, links)
@@ -55,8 +57,8 @@ export function lostBanner() {
     const words = h('span', {}, h('strong', {}, 'Connection lost'),
       ` at ${clock(Date.now())}. What you see is from before. Trying again…`)
     banner.append(words, h('button', { class: 'button small', type: 'button', onclick: connect }, 'Try now'))
-    const obstacle = everOpened ? '' : await findObstacle()
-    if (obstacle) words.replaceChildren(h('strong', {}, 'Cannot connect.'), ` ${obstacle}`)
+    const advice = everOpened ? '' : await diagnoseSocket()
+    if (advice) words.replaceChildren(h('strong', {}, 'Cannot connect.'), ` ${advice}`)
   })
   return banner
 }
@@ -64,7 +66,9 @@ export function lostBanner() {
 export function leaderlessBanner() {
   const banner = h('div', { class: 'leaderless', role: 'alert' })
   watchCluster(cluster => render(banner, cluster && !cluster.leader && h('span', {},
-    h('strong', {}, 'No leader.'), ` Node ${cluster.node} refuses requests until it reaches one, so messages and counts are from before. `,
-    `A failover takes seconds. If this lasts, see that at least ${Math.floor(cluster.size / 2) + 1} of the ${cluster.size} nodes run and reach each other.`)))
+    h('strong', {}, 'No leader.'),
+    ` Node ${cluster.node} refuses requests until it reaches one, so messages and counts are from before. `,
+    `A failover takes seconds. If this lasts, see that at least ${Math.floor(cluster.size / 2) + 1} `
+      + `of the ${cluster.size} nodes run and reach each other.`)))
   return banner
 }

@@ -15,8 +15,10 @@ const mostOfAKind = 8
 
 /** @param {Target[]} pages @param {string} text @returns {Promise<Target[]>} */
 async function find(pages, text) {
-  const named = await Promise.all(kinds.map(async kind =>
-    (await findNames(kind, text, mostOfAKind)).map(name => ({ label: name, href: hrefOf(kind, name), glyph: kind, kind }))))
+  const named = await Promise.all(kinds.map(async kind => {
+    const names = await findNames(kind, text, mostOfAKind)
+    return names.map(name => ({ label: name, href: hrefOf(kind, name), glyph: kind, kind }))
+  }))
   const all = [...named.flat(), ...pages.filter(page => page.label.toLowerCase().includes(text.toLowerCase()))]
   return all.sort((a, b) => Number(b.label === text) - Number(a.label === text))
 }
@@ -33,10 +35,13 @@ function openJump(pages) {
   /** @type {Target[]} */
   let targets = []
   let chosen = 0
+  /** @param {Target} target @param {number} i */
+  const option = ({ label, href, glyph, kind }, i) => h('a', {
+    id: `jump-${i}`, class: `place ${kind ?? ''}`, role: 'option', href, tabindex: -1,
+    'aria-selected': String(i === chosen), onclick: () => dialog.close(),
+  }, icon(glyph), h('span', {}, label), h('small', { class: 'push muted' }, kind ?? 'page'))
   const show = (otherwise = 'Nothing has that name.') => {
-    render(list, targets.length === 0 ? h('p', { class: 'empty' }, otherwise) : targets.map(({ label, href, glyph, kind }, i) =>
-      h('a', { id: `jump-${i}`, class: `place ${kind ?? ''}`, role: 'option', href, tabindex: -1, 'aria-selected': String(i === chosen), onclick: () => dialog.close() },
-        icon(glyph), h('span', {}, label), h('small', { class: 'push muted' }, kind ?? 'page'))))
+    render(list, targets.length === 0 ? h('p', { class: 'empty' }, otherwise) : targets.map(option))
     field.setAttribute('aria-activedescendant', `jump-${chosen}`)
     list.children[chosen]?.scrollIntoView({ block: 'nearest' })
   }
@@ -73,11 +78,14 @@ function openJump(pages) {
 /** The button, and the keys that do the same. @param {Target[]} pages */
 export function jumpButton(pages) {
   addEventListener('keydown', event => {
-    const typing = event.target instanceof Element && event.target.matches('input:not([type=checkbox]), textarea, select')
+    const typing = event.target instanceof Element
+      && event.target.matches('input:not([type=checkbox]), textarea, select')
     if (event.ctrlKey || event.metaKey ? event.key !== 'k' : event.key !== '/' || typing) return
     event.preventDefault()
     openJump(pages)
   })
-  return h('button', { class: 'button jump-button', type: 'button', 'aria-label': 'Jump to', 'aria-keyshortcuts': '/ Control+K Meta+K', onclick: () => openJump(pages) },
-    icon('search'), h('span', {}, 'Jump to'), h('kbd', {}, '/'))
+  return h('button', {
+    class: 'button jump-button', type: 'button', 'aria-label': 'Jump to', 'aria-keyshortcuts': '/ Control+K Meta+K',
+    onclick: () => openJump(pages),
+  }, icon('search'), h('span', {}, 'Jump to'), h('kbd', {}, '/'))
 }

@@ -18,7 +18,8 @@ import { signInForm } from './signin.js'
  * @property {HTMLElement} root Empty, and in the document.
  * @property {string} name What follows the section in the path, such as a queue's name.
  * @property {URLSearchParams} query The view's state. Change it with setQuery.
- * @property {AbortSignal} signal Aborts when the visitor goes to another view, but not when the tab closes: see pagehide.
+ * @property {AbortSignal} signal Aborts when the visitor goes to another view, but not when the tab closes: see
+ *   pagehide.
  * @property {(changes: Record<string, string | number | null>, options?: { push?: boolean }) => void} setQuery
  *   Writes to the URL without mounting again. Null or '' removes a parameter; push makes a step for Back.
  */
@@ -46,7 +47,9 @@ function loadSheet(path) {
       sheets.delete(path)
       reject(new Error(`Could not load ${path}. Reload the page.`))
     }
-    document.head.append(h('link', { rel: 'stylesheet', href: `ui/${path}`, media: 'not all', 'data-sheet': path, onload: resolve, onerror }))
+    document.head.append(h('link', {
+      rel: 'stylesheet', href: `ui/${path}`, media: 'not all', 'data-sheet': path, onload: resolve, onerror,
+    }))
   })
   sheets.set(path, loaded)
   return loaded
@@ -59,7 +62,8 @@ function loadSheet(path) {
 async function show(root, signal) {
   const [, path, section, name, search] = /^#?\/?(([^/?]*)\/?([^?]*))\??(.*)$/.exec(location.hash) ?? []
   if (!Object.hasOwn(routes, section) || (routes[section].named && !name)) {
-    root.append(emptyState('There is no such page', 'Check the address.', h('a', { class: 'button', href: '#/' }, 'Go to the overview')))
+    root.append(emptyState('There is no such page', 'Check the address.',
+      h('a', { class: 'button', href: '#/' }, 'Go to the overview')))
     return
   }
   const query = new URLSearchParams(search)
@@ -75,7 +79,8 @@ async function show(root, signal) {
   }
   document.title = [name, routes[section].title, 'Tandem'].filter(Boolean).join(' · ')
   root.append(loadingState())
-  const page = await routes[section].load().catch(cause => Promise.reject(new Error('Could not load this page’s scripts. Reload the page.', { cause })))
+  const page = await routes[section].load()
+    .catch(cause => Promise.reject(new Error('Could not load this page’s scripts. Reload the page.', { cause })))
   await Promise.all((page.styles ?? []).map(loadSheet))
   if (signal.aborted) return
   for (const link of document.querySelectorAll('[data-sheet]')) {

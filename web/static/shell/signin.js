@@ -17,14 +17,17 @@ export function signInForm() {
     event.preventDefault()
     submit.disabled = true
     await signIn(secret.value.trim()).catch(error => {
-      problem.report(isKind(error, 'unauthorized') ? 'The server does not know this token. It may be mistyped or revoked.' : error)
+      const unknown = isKind(error, 'unauthorized')
+      problem.report(unknown ? 'The server does not know this token. It may be mistyped or revoked.' : error)
       secret.select()
     })
     submit.disabled = false
   }
   return h('form', { class: 'sign-in card stack', onsubmit },
     h('h1', {}, 'Sign in'),
-    h('p', { class: 'muted' }, 'This server needs a token: the one it was started with, or one from ', h('code', {}, 'tandem token create'), '. It is kept until you close this tab.'),
+    h('p', { class: 'muted' },
+      'This server needs a token: the one it was started with, or one from ',
+      h('code', {}, 'tandem token create'), '. It is kept until you close this tab.'),
     h('label', { class: 'field' }, h('span', {}, 'Token'), secret),
     problem.element,
     submit)
@@ -38,7 +41,9 @@ export function account() {
     element.hidden = open || state === 'signed-out' || !name
     const viewOnly = denial('publish') && denial('consume') && denial('manage')
     fill(element,
-      admin ? h('a', { class: 'button quiet small', href: '#/tokens' }, icon('key'), 'Tokens') : [h('span', { class: 'wide-only' }, name), badge(viewOnly ? 'View only' : 'Limited')],
+      admin
+        ? h('a', { class: 'button quiet small', href: '#/tokens' }, icon('key'), 'Tokens')
+        : [h('span', { class: 'wide-only' }, name), badge(viewOnly ? 'View only' : 'Limited')],
       button('Sign out', signOut, { look: 'quiet small' }))
   })
   return element

@@ -17,7 +17,8 @@ import { emptyState } from '../kit/states.js'
 function grants({ allow }) {
   const given = Object.entries(allow).filter(([, patterns]) => patterns?.length)
   if (given.length === 0) return h('span', { class: 'muted' }, 'nothing')
-  return h('div', { class: 'row' }, given.map(([action, patterns]) => h('span', {}, badge(action), ' ', h('code', {}, patterns?.join(' ')))))
+  return h('div', { class: 'row' },
+    given.map(([action, patterns]) => h('span', {}, badge(action), ' ', h('code', {}, patterns?.join(' ')))))
 }
 
 /** @param {{ name: string, secret: string }} token */
@@ -26,7 +27,8 @@ function showSecret({ name, secret }) {
   openDialog({ title: `The secret of ${name}` },
     h('div', { class: 'dialog-body' },
       h('p', {}, 'Copy it now. The server keeps only its hash, and cannot show it again.'),
-      h('div', { class: 'joined' }, field, button('Copy', () => copy(secret, 'the secret'), { glyph: 'copy', look: 'primary' }))))
+      h('div', { class: 'joined' },
+        field, button('Copy', () => copy(secret, 'the secret'), { glyph: 'copy', look: 'primary' }))))
   field.focus()
   field.select()
 }
@@ -35,7 +37,9 @@ function showSecret({ name, secret }) {
 export function mount(view) {
   const { admin, open } = identity()
   if (open || !admin) {
-    view.root.append(open ? emptyState('This server asks for no token', ['Start it with ', h('code', {}, '--token'), ' to limit who may do what.'])
+    const advice = ['Start it with ', h('code', {}, '--token'), ' to limit who may do what.']
+    view.root.append(open
+      ? emptyState('This server asks for no token', advice)
       : emptyState('Only the admin manages tokens', 'Sign in with the token that the server was started with.'))
     return
   }
@@ -47,13 +51,15 @@ export function mount(view) {
       label: 'Actions', look: 'actions',
       cell: token => [
         button(`Edit ${token.name}`, () => edit('token', token, refresh), { glyph: 'edit', look: 'small square' }),
-        button(`Delete ${token.name}`, () => remove('token', { name: token.name }, refresh), { glyph: 'trash', look: 'small square danger' }),
+        button(`Delete ${token.name}`, () => remove('token', { name: token.name }, refresh),
+          { glyph: 'trash', look: 'small square danger' }),
       ],
     },
   ]
   const { element, refresh } = listing(view, {
     noun: 'tokens', columns, key: token => token.name,
-    empty: () => emptyState('No named tokens', 'Give each service, and each person who only watches, a token of their own.'),
+    empty: () => emptyState('No named tokens',
+      'Give each service, and each person who only watches, a token of their own.'),
   })
   const done = (/** @type {{ name: string, secret: string }} */ made) => {
     refresh()

@@ -2,9 +2,10 @@ import { Socket } from '../../api/socket.js'
 import { effort, skimEffort } from './plan.js'
 
 /**
- * A message in a consumer's hands.
+ * The message that a consumer is working on.
  * @typedef {object} Job
- * @property {{ partition: number, offset: number, seq: number, attempt: number }} message A log's has the first two, a queue's the last two.
+ * @property {{ partition: number, offset: number, seq: number, attempt: number }} message A log's message has the
+ *   first two, and a queue's the last two.
  * @property {import('./stream.js').Order | null} order Null if the body is unreadable.
  * @property {boolean} skim It needs no work.
  * @property {number} effort How long it will take, in ms.
@@ -19,7 +20,7 @@ export class Consumer {
   finished = 0
   slow = false
   /** It will crash in the middle of its next order. */
-  doomed = false
+  willCrash = false
   /** @type {Socket | null} */
   #socket = null
   #wake = () => {}
@@ -36,9 +37,12 @@ export class Consumer {
   /** Returns null if it was dropped while it connected. */
   async connect() {
     const socket = await Socket.open()
-    if (this.state === 'running') return (this.#socket = socket)
-    socket.close()
-    return null
+    if (this.state !== 'running') {
+      socket.close()
+      return null
+    }
+    this.#socket = socket
+    return socket
   }
 
   /** Once it has dropped its socket, its calls are meant to fail. @param {unknown} error */
@@ -52,9 +56,10 @@ export class Consumer {
    * @param {Job['order']} order
    */
   async work(message, order, skim = false) {
-    const crashes = this.doomed && !skim
+    const crashes = this.willCrash && !skim
     const working = this.slow ? effort.slow : effort.usual
-    const job = (this.job = { message, order, skim, effort: skim ? skimEffort(this.run.survey?.log.messages ?? 0) : working })
+    const job = { message, order, skim, effort: skim ? skimEffort(this.run.snapshot?.log.messages ?? 0) : working }
+    this.job = job
     this.run.changed()
     await new Promise(resolve => {
       this.#wake = () => resolve(null)
@@ -64,7 +69,7 @@ export class Consumer {
   }
 
   /** @param {boolean} done */
-  putDown(done) {
+  release(done) {
     this.job = null
     if (done) this.finished++
     this.run.changed()
@@ -80,6 +85,6 @@ export class Consumer {
     if (this.state === 'gone') return
     this.state = state
     this.#socket?.close()
-    this.putDown(false)
+    this.release(false)
   }
 }

@@ -9,7 +9,7 @@ export class Progress {
   meter = new Meter()
   /** Orders sent before this are history, which the group skims. */
   joined = performance.now()
-  /** For each partition, the offset after the furthest that was delivered, and after the furthest that was committed. */
+  /** For each partition, the offset after the highest one delivered, and after the highest one committed. */
   delivered = Array(partitions).fill(0)
   committed = Array(partitions).fill(0)
   /** How many messages retention deleted before the group read them. */
@@ -26,7 +26,7 @@ export class Member extends Consumer {
   /** Its last message was unreadable, and will come again. */
   stuck = false
   #progress
-  #seat
+  #membership
   #leaving = false
   #reading = Promise.resolve()
 
@@ -39,7 +39,7 @@ export class Member extends Consumer {
     super(run, name)
     this.#progress = progress
     this.group = progress.group
-    this.#seat = { name: run.name, group: progress.group, member: name }
+    this.#membership = { name: run.name, group: progress.group, member: name }
   }
 
   async join() {
@@ -56,11 +56,12 @@ export class Member extends Consumer {
   /** @param {import('../../api/socket.js').Socket} socket */
   async #read(socket) {
     while (!this.#leaving) {
-      const answer = await socket.call('groups.poll', { ...this.#seat, max: 1, wait: '500ms', session: `${session}ms` })
+      const poll = { ...this.#membership, max: 1, wait: '500ms', session: `${session}ms` }
+      const answer = await socket.call('groups.poll', poll)
       this.stuck = false
       if (answer.messages.length > 0) await this.#handle(socket, answer)
     }
-    await socket.call('groups.leave', this.#seat)
+    await socket.call('groups.leave', this.#membership)
   }
 
   /**
@@ -76,18 +77,18 @@ export class Member extends Consumer {
 
     const again = offset < committed[partition]
     const wanted = order !== null && (!this.run.onlyLarge || order.total >= largeTotal)
-    this.stuck = !order && !again && this.run.insists
+    this.stuck = !order && !again && this.run.retriesPoison
     await this.work(message, order, !this.stuck && (again || !wanted || order.sent < joined))
-    if (this.stuck) return this.putDown(false)
+    if (this.stuck) return this.release(false)
 
     // A commit is stale after a seek or a lost session. The next poll goes on from where the group stands.
-    const held = await socket.call('groups.commit', { ...this.#seat, cursor: next })
+    const held = await socket.call('groups.commit', { ...this.#membership, cursor: next })
       .then(() => true, error => (isKind(error, 'stale_commit') ? false : Promise.reject(error)))
     if (held) {
       committed[partition] = Math.max(committed[partition], offset + 1)
       this.#progress.missed += skipped
       if (wanted) meter.finish(again ? null : received - order.sent)
     }
-    this.putDown(held && wanted)
+    this.release(held && wanted)
   }
 }

@@ -6,7 +6,10 @@ export const lateGroup = 'latecomers'
 
 /** How long a consumer takes over one order, in ms. */
 export const effort = { usual: 400, slow: 2400 }
-/** How long it takes to skim one that needs no work: a log of any length then passes in seconds. @param {number} kept */
+/**
+ * How long it takes to skim one that needs no work: a log of any length then passes in seconds.
+ * @param {number} kept
+ */
 export const skimEffort = kept => Math.min(100, 6000 / kept)
 /** How long the group waits for a silent member, in ms. It must outlast the slowest work. */
 export const session = 4000

@@ -4,10 +4,10 @@ import { Member, Progress } from './member.js'
 import { Meter } from './meter.js'
 import { mainGroup, partitions, settings } from './plan.js'
 import { orderIn, Stream } from './stream.js'
-import { survey } from './survey.js'
+import { takeSnapshot } from './snapshot.js'
 import { Worker } from './worker.js'
 
-const surveyPause = 100
+const snapshotInterval = 100
 /** The most messages of one partition that are remembered, and so drawn. */
 export const tapeLength = 256
 
@@ -18,16 +18,19 @@ export class Run {
   stream = new Stream(this)
   progress = new Progress(mainGroup)
   queueMeter = new Meter()
-  /** Each consumer is a twin: one in the log's group, one on the queue. @type {Map<string, { member: Member, worker: Worker }>} */
+  /**
+   * Each name stands for a pair of consumers: a member of the log's group, and a worker on the queue.
+   * @type {Map<string, { member: Member, worker: Worker }>}
+   */
   consumers = new Map()
   /** The newest messages of each partition, by offset. @type {Map<number, import('./stream.js').Order | null>[]} */
   tapes = Array.from({ length: partitions }, () => new Map())
-  /** @type {import('./survey.js').Survey | null} */
-  survey = null
+  /** @type {import('./snapshot.js').Snapshot | null} */
+  snapshot = null
   /** Consumers want only large orders. */
   onlyLarge = false
   /** The group's members try an unreadable message again, rather than skip it. */
-  insists = false
+  retriesPoison = false
   /** @type {Socket | null} */
   #socket = null
   #created = Promise.resolve()
@@ -43,18 +46,22 @@ export class Run {
   }
 
   async start() {
-    await (this.#created = this.#create())
+    this.#created = this.#create()
+    await this.#created
     if (this.ended) return
-    await Promise.all([this.#watch(), this.hire('A'), this.hire('B')])
-    this.attend(this.#keepSurveying())
-    this.attend(this.stream.flow())
+    await Promise.all([this.#watch(), this.addConsumer('A'), this.addConsumer('B')])
+    this.endOnError(this.#pollSnapshots())
+    this.endOnError(this.stream.flow())
   }
 
-  /** Stops everything. It deletes nothing: see leftovers.js. @param {unknown} error */
+  /** Stops everything. It deletes nothing: see cleanup.js. @param {unknown} error */
   end(error = null) {
     if (this.ended) return
     this.ended = true
-    for (const { member, worker } of this.consumers.values()) [member, worker].forEach(twin => twin.drop('gone'))
+    for (const { member, worker } of this.consumers.values()) {
+      member.drop('gone')
+      worker.drop('gone')
+    }
     this.settled().then(() => this.#socket?.close())
     this.#onEnd(error)
   }
@@ -65,7 +72,7 @@ export class Run {
   }
 
   /** Ends the run if the task fails. @param {Promise<unknown>} task */
-  attend(task) {
+  endOnError(task) {
     return task.catch(error => this.end(error))
   }
 
@@ -75,16 +82,17 @@ export class Run {
    * @param {object} [fields]
    */
   call(op, fields) {
-    return this.#socket && !this.ended ? this.#socket.call(op, { name: this.name, ...fields }) : Promise.reject(offline(false))
+    if (!this.#socket || this.ended) return Promise.reject(offline(false))
+    return this.#socket.call(op, { name: this.name, ...fields })
   }
 
   /** @param {number} ms */
-  rest(ms) {
+  sleep(ms) {
     return new Promise(resolve => setTimeout(resolve, ms))
   }
 
   /** @param {string} name */
-  async hire(name, progress = this.progress) {
+  async addConsumer(name, progress = this.progress) {
     if (this.ended) return
     const [member, worker] = [new Member(this, name, progress), new Worker(this, name)]
     this.consumers.set(name, { member, worker })
@@ -92,30 +100,30 @@ export class Run {
   }
 
   /** @param {string} name */
-  async dismiss(name) {
-    await Promise.all(this.twins(name).map(twin => twin.leave()))
+  async removeConsumer(name) {
+    await Promise.all(this.pair(name).map(consumer => consumer.leave()))
     this.consumers.delete(name)
   }
 
   /** Subscribes each of the queue's consumers afresh, as a new filter needs. */
   async resubscribe() {
-    await Promise.all([...this.consumers].map(async ([name, twins]) => {
-      await twins.worker.leave()
+    await Promise.all([...this.consumers].map(async ([name, pair]) => {
+      await pair.worker.leave()
       if (this.ended) return
-      twins.worker = Object.assign(new Worker(this, name), { finished: twins.worker.finished })
-      await twins.worker.join()
+      pair.worker = Object.assign(new Worker(this, name), { finished: pair.worker.finished })
+      await pair.worker.join()
     }))
   }
 
   /** @param {string} name */
-  twins(name) {
-    const twins = this.consumers.get(name)
-    return twins ? [twins.member, twins.worker] : []
+  pair(name) {
+    const pair = this.consumers.get(name)
+    return pair ? [pair.member, pair.worker] : []
   }
 
   /** @param {string} name */
   group(name) {
-    return this.survey?.groups.find(group => group.name === name)
+    return this.snapshot?.groups.find(group => group.name === name)
   }
 
   // One call at a time, so that none is under way when a failure starts the clean-up.
@@ -141,10 +149,10 @@ export class Run {
     await this.#socket?.subscribe({ exchange: this.name, pattern: 'none' }, () => {}, end)
   }
 
-  async #keepSurveying() {
-    for (; !this.ended; await this.rest(surveyPause)) {
+  async #pollSnapshots() {
+    for (; !this.ended; await this.sleep(snapshotInterval)) {
       if (document.hidden) continue
-      this.survey = await survey(this)
+      this.snapshot = await takeSnapshot(this)
       this.changed()
     }
   }

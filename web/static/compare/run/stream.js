@@ -2,8 +2,8 @@
 
 /** @typedef {{ number: number, total: number, sent: number }} Order */
 
-const beat = 500
-/** Orders a beat. The clump is there so that both sides have a backlog to work off. */
+const tick = 500
+/** Orders a tick. The clump is there so that both sides have a backlog to work off. */
 const rhythm = [6, 0, 0, 1, 1, 1, 0, 1, 1, 0, 1, 1]
 /** One key for each of the four partitions, so that an uneven hash does not count against the log. */
 const customers = ['customer-8', 'customer-1', 'customer-2', 'customer-6']
@@ -26,7 +26,7 @@ export class Stream {
   #run
   #numbered = 0
   /** @type {string[]} */
-  #turns = []
+  #nextKeys = []
 
   /** @param {import('./run.js').Run} run */
   constructor(run) {
@@ -34,7 +34,7 @@ export class Stream {
   }
 
   async flow() {
-    for (let at = 0; !this.#run.ended; await this.#run.rest(beat)) {
+    for (let at = 0; !this.#run.ended; await this.#run.sleep(tick)) {
       if (!this.paused && !document.hidden) await this.send(rhythm[at++ % rhythm.length])
     }
   }
@@ -62,8 +62,8 @@ export class Stream {
   }
 
   #nextOrder() {
-    if (this.#turns.length === 0) this.#turns = [...customers, ...customers]
-    const [key] = this.#turns.splice(Math.floor(Math.random() * this.#turns.length), 1)
+    if (this.#nextKeys.length === 0) this.#nextKeys = [...customers, ...customers]
+    const [key] = this.#nextKeys.splice(Math.floor(Math.random() * this.#nextKeys.length), 1)
     const number = ++this.#numbered
     // Two orders in five are large.
     const total = [35, 140, 60, 85, 220][number % 5]

@@ -3,8 +3,8 @@ import { Consumer } from './consumer.js'
 import { largeFilter } from './plan.js'
 import { orderIn } from './stream.js'
 
-/** How long a worker that is leaving looks for a moment with empty hands, in ms. */
-const leavePatience = 1500
+/** How long a worker that is leaving waits for its deliveries to be settled, in ms. */
+const leaveTimeout = 1500
 
 /** Works off the queue through a subscription: lease one message, work, ack. */
 export class Worker extends Consumer {
@@ -25,8 +25,8 @@ export class Worker extends Consumer {
 
   /** What it holds when it goes is delivered again, at the cost of an attempt. */
   async leave() {
-    const deadline = performance.now() + leavePatience
-    while (this.state === 'running' && this.#unsettled > 0 && performance.now() < deadline) await this.run.rest(30)
+    const deadline = performance.now() + leaveTimeout
+    while (this.state === 'running' && this.#unsettled > 0 && performance.now() < deadline) await this.run.sleep(30)
     this.drop('gone')
   }
 
@@ -42,10 +42,13 @@ export class Worker extends Consumer {
 
     // A receipt is stale if its message was purged meanwhile.
     const request = { name: this.run.name, receipts: [message.receipt] }
-    const held = await (order ? socket.call('queues.ack', request) : socket.call('queues.nack', { ...request, reason: 'the body is not an order' }))
+    const settling = order
+      ? socket.call('queues.ack', request)
+      : socket.call('queues.nack', { ...request, reason: 'the body is not an order' })
+    const held = await settling
       .then(() => true, error => (isKind(error, 'stale_receipt') ? false : Promise.reject(error)))
     if (held && order) meter.finish(received - order.sent)
     this.#unsettled--
-    this.putDown(held && order !== null)
+    this.release(held && order !== null)
   }
 }

@@ -3,19 +3,22 @@ import { fill, h, setText, svg } from '../../kit/dom.js'
 import { icon } from '../../kit/icons.js'
 import { calm, scenarios } from '../scenarios.js'
 
-/** @typedef {import('../run/keeper.js').Keeper} Keeper */
+/** @typedef {import('../run/supervisor.js').Supervisor} Supervisor */
 
 const burst = 20
 
-/** @param {Keeper} keeper */
-export function scenarioPicker(keeper) {
+/** @param {Supervisor} supervisor */
+export function scenarioPicker(supervisor) {
+  /** @param {import('../scenarios.js').Scenario} scenario */
+  const toggle = scenario => supervisor.choose(supervisor.chosen === scenario ? calm : scenario)
   const buttons = scenarios.map(scenario => h('button',
-    { type: 'button', 'aria-pressed': 'false', onclick: () => keeper.choose(keeper.chosen === scenario ? calm : scenario) },
-    svg('svg', { class: 'icon', viewBox: '0 0 16 16', 'aria-hidden': 'true' }, svg('path', { d: scenario.glyph })), scenario.label))
+    { type: 'button', 'aria-pressed': 'false', onclick: () => toggle(scenario) },
+    svg('svg', { class: 'icon', viewBox: '0 0 16 16', 'aria-hidden': 'true' }, svg('path', { d: scenario.glyph })),
+    scenario.label))
   const goBack = () => {
     // This button is about to go, and the focus must not go with it.
-    buttons[scenarios.indexOf(keeper.chosen)]?.focus({ preventScroll: true })
-    keeper.choose(calm)
+    buttons[scenarios.indexOf(supervisor.chosen)]?.focus({ preventScroll: true })
+    supervisor.choose(calm)
   }
   const [cause, back] = [h('span'), h('button', { class: 'button small', type: 'button', onclick: goBack })]
   const announcement = h('p', { class: 'unseen', role: 'status' })
@@ -26,7 +29,7 @@ export function scenarioPicker(keeper) {
   let shown = null
 
   function draw() {
-    const { chosen } = keeper
+    const { chosen } = supervisor
     if (shown === chosen) return
     if (shown) setText(announcement, `${chosen.cause} Log: ${chosen.log} Queue: ${chosen.queue}`)
     shown = chosen
@@ -38,25 +41,28 @@ export function scenarioPicker(keeper) {
   return { element, draw }
 }
 
-/** @param {Keeper} keeper */
-export function streamButtons(keeper) {
+/** @param {Supervisor} supervisor */
+export function streamButtons(supervisor) {
   /** @param {(run: import('../run/run.js').Run) => void} act */
   const onRun = act => () => {
-    const { run } = keeper
-    if (!run?.survey || run.ended) return
+    const { run } = supervisor
+    if (!run?.snapshot || run.ended) return
     act(run)
     run.changed()
   }
-  const pause = h('button', { class: 'button pause', type: 'button', onclick: onRun(({ stream }) => (stream.paused = !stream.paused)) })
-  const send = h('button', { class: 'button', type: 'button', onclick: onRun(run => run.attend(run.stream.send(burst))) }, icon('send'), `Send ${burst}`)
+  const togglePause = onRun(({ stream }) => (stream.paused = !stream.paused))
+  const sendBurst = onRun(run => run.endOnError(run.stream.send(burst)))
+  const pause = h('button', { class: 'button pause', type: 'button', onclick: togglePause })
+  const send = h('button', { class: 'button', type: 'button', onclick: sendBurst }, icon('send'), `Send ${burst}`)
   const element = h('div', { class: 'row', role: 'group', 'aria-label': 'The stream' },
-    pause, send, h('button', { class: 'button', type: 'button', onclick: () => keeper.restart() }, icon('replay'), 'Start over'))
+    pause, send,
+    h('button', { class: 'button', type: 'button', onclick: () => supervisor.restart() }, icon('replay'), 'Start over'))
 
   function draw() {
-    const { run } = keeper
+    const { run } = supervisor
     const label = run?.stream.paused ? 'Resume' : 'Pause'
     if (pause.textContent !== label) fill(pause, icon(run?.stream.paused ? 'play' : 'pause'), label)
-    pause.ariaDisabled = send.ariaDisabled = String(!run?.survey || run.ended)
+    pause.ariaDisabled = send.ariaDisabled = String(!run?.snapshot || run.ended)
   }
   return { element, draw }
 }

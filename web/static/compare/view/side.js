@@ -18,19 +18,24 @@ const modes = {
   log: {
     title: 'Log', motto: 'keeps every message', drawing: logDrawing, read: readLog,
     legend: () => [key('read', 'read'), key('unread', 'unread'), key('cursor', 'cursor')],
-    loss: (/** @type {Run} */ run) => run.progress.missed && `Retention deleted ${plural(run.progress.missed)} before the group read them.`,
+    loss: (/** @type {Run} */ run) =>
+      run.progress.missed && `Retention deleted ${plural(run.progress.missed)} before the group read them.`,
   },
   queue: {
     title: 'Queue', motto: 'keeps what is left to do', drawing: queueDrawing, read: readQueue,
     legend: () => [key('unread', 'an order')],
-    loss: (/** @type {Run} */ run) => run.survey?.queue.dropped && `The queue’s limits dropped ${plural(run.survey.queue.dropped)}.`,
+    loss: (/** @type {Run} */ run) =>
+      run.snapshot?.queue.dropped && `The queue’s limits dropped ${plural(run.snapshot.queue.dropped)}.`,
   },
 }
 
 /** @param {'log' | 'queue'} mode */
 export function side(mode) {
   const { title, motto, drawing, read, legend, loss } = modes[mode]
-  const [stage, why, lost, figures] = [h('div', { class: 'stage' }), h('p', { class: 'why' }), h('p', { class: 'loss' }), figureStrip()]
+  const stage = h('div', { class: 'stage' })
+  const why = h('p', { class: 'why' })
+  const lost = h('p', { class: 'loss' })
+  const figures = figureStrip()
   const element = h('section', { class: `card side ${mode}`, 'aria-label': title },
     h('div', { class: 'card-head' },
       h('h2', {}, icon(mode), title), h('span', { class: 'motto' }, motto),

@@ -3,21 +3,22 @@ import { h, keyedList, setText } from '../../kit/dom.js'
 import { count, plural } from '../../kit/format.js'
 import { mainGroup, partitions } from '../run/plan.js'
 import { tapeLength } from '../run/run.js'
-import { caption, seats } from './seats.js'
+import { caption, consumerList } from './consumers.js'
 import { animate, glide, pitch, tile, vanish } from './tile.js'
 
 /** @typedef {import('../run/run.js').Run} Run */
 /** @typedef {{ group: string, committed: number, member: string | null, crashed: boolean }} Cursor */
 /** @typedef {{ earliest: number, latest: number, cursors: Cursor[], rearmost: number }} Extent */
 
-/** @typedef {{ from: number, span: number, zoom: number }} Frame The offsets in view, which are the same on every tape. */
+/** @typedef {{ from: number, span: number, zoom: number }} Frame The offsets in view, the same on every tape. */
 
 /** @param {Run} run @param {number} partition @returns {Extent} */
 function extentOf(run, partition) {
-  const { earliest = 0, latest = 0 } = run.survey?.log.partitions[partition] ?? {}
-  const cursors = (run.survey?.groups ?? []).map(({ name, partitions }) => {
+  const { earliest = 0, latest = 0 } = run.snapshot?.log.partitions[partition] ?? {}
+  const cursors = (run.snapshot?.groups ?? []).map(({ name, partitions }) => {
     const { committed, member } = partitions[partition]
-    return { group: name, committed: Math.max(committed, earliest), member, crashed: run.consumers.get(member ?? '')?.member.state === 'crashed' }
+    const crashed = run.consumers.get(member ?? '')?.member.state === 'crashed'
+    return { group: name, committed: Math.max(committed, earliest), member, crashed }
   })
   return { earliest, latest, cursors, rearmost: Math.min(latest, ...cursors.map(cursor => cursor.committed)) }
 }
@@ -40,12 +41,15 @@ function reframe(frame, extents, room) {
   while (zoom > 1 && needed < room * zoom * 0.35) zoom /= 2
   const span = room * zoom
   if (span === frame.span && latest < frame.from + span && rearmost >= frame.from) return frame
-  return { zoom, span, from: Math.max(earliest, Math.min(rearmost - 3, latest - Math.ceil(span * 0.55)), latest + 1 - span) }
+  const preferred = Math.min(rearmost - 3, latest - Math.ceil(span * 0.55))
+  return { zoom, span, from: Math.max(earliest, preferred, latest + 1 - span) }
 }
 
 /** @param {number} partition */
 function tape(partition) {
-  const [cells, pins, range] = [h('div', { class: 'cells' }), h('div', { class: 'pins' }), h('span', { class: 'total number' })]
+  const cells = h('div', { class: 'cells' })
+  const pins = h('div', { class: 'pins' })
+  const range = h('span', { class: 'total number' })
   const track = h('div', { class: 'track' }, h('div', { class: 'window' }, cells), pins)
   /** @type {Map<number, HTMLElement>} */
   const tiles = new Map()
@@ -85,16 +89,24 @@ function tape(partition) {
     showCursors(cursors)
     setText(range, count(latest - earliest))
   }
-  return { element: h('div', { class: 'tape' }, h('span', {}, `P${partition}`), track, range), track, cells, tiles, draw }
+  const element = h('div', { class: 'tape' }, h('span', {}, `P${partition}`), track, range)
+  return { element, track, cells, tiles, draw }
 }
 
-/** @param {Run} run @param {import('../run/member.js').Member} member @returns {import('./seats.js').Seat} */
-function seatOf(run, member) {
+/**
+ * @param {Run} run
+ * @param {import('../run/member.js').Member} member
+ * @returns {import('./consumers.js').ConsumerStatus}
+ */
+function statusOf(run, member) {
   const group = run.group(member.group)
-  const owned = (group?.partitions ?? []).flatMap((each, partition) => (each.member === member.name ? `P${partition}` : []))
+  const owned = (group?.partitions ?? [])
+    .flatMap((each, partition) => (each.member === member.name ? `P${partition}` : []))
   if (member.stuck) return { consumer: member, status: 'stuck', mood: 'trouble' }
   if (member.group !== mainGroup) return { consumer: member, status: 'own group', mood: 'apart' }
-  if (owned.length === 0) return { consumer: member, status: group?.members.includes(member.name) ? 'no partition' : 'joining', mood: 'idle' }
+  if (owned.length === 0) {
+    return { consumer: member, status: group?.members.includes(member.name) ? 'no partition' : 'joining', mood: 'idle' }
+  }
   return { consumer: member, status: owned.join(' ') }
 }
 
@@ -107,7 +119,7 @@ function describe({ earliest, latest, cursors }, partition) {
 export function logDrawing() {
   const tapes = Array.from({ length: partitions }, (_, partition) => tape(partition))
   const picture = h('div', { class: 'tapes', role: 'img' }, tapes.map(({ element }) => element))
-  const crew = seats()
+  const consumers = consumerList()
   /** What each consumer holds: a copy, since the message stays where it is. @type {Map<object, HTMLElement>} */
   const copies = new Map()
   let frame = { from: 0, span: 0, zoom: 1 }
@@ -122,25 +134,30 @@ export function logDrawing() {
     picture.classList.toggle('zoomed', frame.zoom > 1)
     tapes.forEach((each, partition) => each.draw(run, extents[partition], frame))
     if (frame.from !== before.from || frame.zoom !== before.zoom) {
-      const transform = `translateX(${((frame.from - before.from) * pitch) / before.zoom}px) scaleX(${frame.zoom / before.zoom})`
+      const shift = ((frame.from - before.from) * pitch) / before.zoom
+      const transform = `translateX(${shift}px) scaleX(${frame.zoom / before.zoom})`
       for (const { cells } of tapes) animate(cells, [{ transform }, { transform: 'none' }], 300, 'ease')
     }
     picture.ariaLabel = extents.map(describe).join(' ')
 
     const members = [...run.consumers.values()].map(({ member }) => member)
-    crew.show(members.map(member => seatOf(run, member)))
-    for (const [job, copy] of copies) if (!members.some(member => member.job === job) && copies.delete(job)) vanish(copy)
+    consumers.show(members.map(member => statusOf(run, member)))
+    for (const [job, copy] of copies) {
+      if (members.some(member => member.job === job)) continue
+      copies.delete(job)
+      vanish(copy)
+    }
     for (const { name, job } of members) {
       if (!job || copies.has(job)) continue
       const [copy, original] = [tile(job.order), tapes[job.message.partition]?.tiles.get(job.message.offset)]
       copies.set(job, copy)
-      crew.hands.get(name)?.append(copy)
+      consumers.slots.get(name)?.append(copy)
       if (original && !job.skim) glide(copy, original.getBoundingClientRect(), copy.getBoundingClientRect())
     }
   }
   const elements = [
     h('div', {}, caption('Partitions', 'new orders go on the end', h('span', { class: 'push' }, 'kept')), picture),
-    h('div', {}, caption('Consumers', 'each reads copies from its own partitions'), crew.element),
+    h('div', {}, caption('Consumers', 'each reads copies from its own partitions'), consumers.element),
   ]
   return { elements, draw }
 }

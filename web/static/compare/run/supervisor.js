@@ -1,22 +1,25 @@
 import { connectionState, watchConnection } from '../../api/connection.js'
 import { isKind } from '../../api/error.js'
 import { calm } from '../scenarios.js'
-import { sweep, track } from './leftovers.js'
+import { deleteEnded, track } from './cleanup.js'
 import { Run } from './run.js'
 
 /** A hidden tab publishes nothing, and after this long, in ms, it gives its run up. */
-const hiddenPatience = 120_000
+const hiddenTimeout = 120_000
 const retryPause = 1000
 
 /** Keeps a run going for as long as the page is in view and the server is there, and plays scenarios on it. */
-export class Keeper {
+export class Supervisor {
   /** The newest run, which may have ended. @type {Run | null} */
   run = null
   /** Why no new run starts until the visitor asks for one. @type {unknown} */
   problem = null
   /** The scenario that the visitor wants. */
   chosen
-  /** The one that the run is in, or null on the way from one to another. @type {import('../scenarios.js').Scenario | null} */
+  /**
+   * The one that the run is in, or null on the way from one to another.
+   * @type {import('../scenarios.js').Scenario | null}
+   */
   playing = null
   #signal
   #changed
@@ -38,17 +41,20 @@ export class Keeper {
     addEventListener('pageshow', () => this.#ensure(), { signal })
     document.addEventListener('visibilitychange', () => {
       clearTimeout(this.#hiddenTimer)
-      if (document.hidden) this.#hiddenTimer = setTimeout(() => this.run?.end(), hiddenPatience)
+      if (document.hidden) this.#hiddenTimer = setTimeout(() => this.run?.end(), hiddenTimeout)
       this.#ensure()
     }, { signal })
     watchConnection(state => (state === 'live' ? this.#ensure() : this.run?.end()), signal)
   }
 
-  /** Undoes the scenario before, so that what each one says stays true. @param {import('../scenarios.js').Scenario} scenario */
+  /**
+   * Undoes the scenario before, so that what each one says stays true.
+   * @param {import('../scenarios.js').Scenario} scenario
+   */
   choose(scenario) {
     this.chosen = scenario
     const { run } = this
-    if (run) this.#steps = run.attend(this.#steps.then(() => this.#play(run)))
+    if (run) this.#steps = run.endOnError(this.#steps.then(() => this.#play(run)))
     this.#changed()
   }
 
@@ -74,20 +80,22 @@ export class Keeper {
   }
 
   #ensure() {
-    if (this.#signal.aborted || this.problem || document.hidden || connectionState() !== 'live' || this.run?.ended === false) return
+    const canRun = !this.#signal.aborted && !this.problem && !document.hidden && connectionState() === 'live'
+    if (!canRun || this.run?.ended === false) return
     const paused = this.run?.stream.paused ?? false
-    const run = (this.run = new Run(this.#changed, error => this.#ended(error)))
+    const run = new Run(this.#changed, error => this.#ended(error))
+    this.run = run
     run.stream.paused = paused
     track(run)
     this.playing = null
     this.#undo = async () => {}
-    this.#steps = run.attend(run.start())
+    this.#steps = run.endOnError(run.start())
     this.choose(this.chosen)
   }
 
   /** @param {unknown} error */
   #ended(error) {
-    sweep()
+    deleteEnded()
     if (isKind(error, 'offline', 'unavailable')) setTimeout(() => this.#ensure(), retryPause)
     else this.problem = error
     this.#changed()

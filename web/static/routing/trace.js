@@ -1,5 +1,5 @@
 // Tries a message on an exchange, without publishing it.
-/** @import { Trial, Verdict } from '../api/shapes.js' */
+/** @import { Trace, Verdict } from '../api/types.js' */
 /** @import { Field } from '../actions/controls.js' */
 import { call } from '../api/connection.js'
 import { findNames } from '../api/names.js'
@@ -22,12 +22,17 @@ const longestKept = 2000
 /** @type {Field} */
 const exchangeField = { name: 'exchange', label: 'Exchange', type: 'name', options: ['exchange'], required: true }
 /** Only these can change where a message goes. */
-const telling = ['route', 'body', 'format', 'key', 'headers', 'priority']
+const routingFields = ['route', 'body', 'format', 'key', 'headers', 'priority']
 
 /** @type {Record<string, [word: string, tone: string] | undefined>} */
 const outcomes = {
-  taken: ['takes it', 'good'], pattern: ['other route', 'neutral'], filter: ['filtered out', 'neutral'], fallback: ['not needed', 'neutral'],
-  already_reached: ['reached already', 'neutral'], filter_failed: ['filter fails', 'danger'], transform_failed: ['transform fails', 'danger'],
+  taken: ['takes it', 'good'],
+  pattern: ['other route', 'neutral'],
+  filter: ['filtered out', 'neutral'],
+  fallback: ['not needed', 'neutral'],
+  already_reached: ['reached already', 'neutral'],
+  filter_failed: ['filter fails', 'danger'],
+  transform_failed: ['transform fails', 'danger'],
 }
 
 /** @param {Verdict} verdict */
@@ -38,17 +43,21 @@ function verdictRow({ binding, to, outcome, why, message }) {
     h('div', {},
       h('div', { class: 'row' }, h('b', {}, binding), icon('arrow'), placeLink(to)),
       h('p', {}, why),
-      message && h('p', {}, 'It passes on ', h('code', {}, preview(message)), message.key !== undefined && [' with the key ', h('code', {}, message.key)])))
+      message && h('p', {}, 'It passes on ', h('code', {}, preview(message)),
+        message.key !== undefined && [' with the key ', h('code', {}, message.key)])))
 }
 
-/** @param {Trial} trial */
+/** @param {Trace} trace */
 function outcomeOf({ destinations, refusal, bindings, more }) {
   const rank = (/** @type {Verdict} */ { outcome }) => (outcome === 'taken' ? 0 : outcome === 'pattern' ? 2 : 1)
+  const summary = destinations.length === 0
+    ? 'It would go nowhere, and be dropped.'
+    : `It would reach ${plural(destinations.length, 'destination')}.`
   return [
-    refusal ? errorState(`A publish would be refused. ${explain(refusal.description)}`)
-      : h('h3', {}, destinations.length === 0 ? 'It would go nowhere, and be dropped.' : `It would reach ${plural(destinations.length, 'destination')}.`),
+    refusal ? errorState(`A publish would be refused. ${explain(refusal.description)}`) : h('h3', {}, summary),
     h('ul', {}, bindings.toSorted((a, b) => rank(a) - rank(b)).slice(0, verdictsShown).map(verdictRow)),
-    (more || bindings.length > verdictsShown) && h('p', { class: 'muted' }, `These are the ${verdictsShown} bindings that came closest.`),
+    (more || bindings.length > verdictsShown)
+      && h('p', { class: 'muted' }, `These are the ${verdictsShown} bindings that came closest.`),
   ]
 }
 
@@ -56,10 +65,12 @@ function outcomeOf({ destinations, refusal, bindings, more }) {
  * The URL keeps the message as "try.route" and the like.
  * @param {import('../shell/router.js').View} view
  * @param {string | undefined} exchange Without it, the form asks for one.
- * @param {(trial: Trial | null) => void} highlight
+ * @param {(trace: Trace | null) => void} highlight
  */
-export function trialPanel(view, exchange, highlight) {
-  const ofMessage = fieldsOfMessage('exchange').filter(field => telling.includes(field.name)).map(field => ({ ...field, full: field.full && (field.name !== 'route' || Boolean(exchange)) }))
+export function tracePanel(view, exchange, highlight) {
+  const ofMessage = fieldsOfMessage('exchange')
+    .filter(field => routingFields.includes(field.name))
+    .map(field => ({ ...field, full: field.full && (field.name !== 'route' || Boolean(exchange)) }))
   const fields = exchange ? ofMessage : [exchangeField, ...ofMessage]
   const filled = form(fields, { body: sampleBody })
   const outcome = h('div', { class: 'trial-outcome', tabindex: 0, 'aria-live': 'polite' })
@@ -70,23 +81,26 @@ export function trialPanel(view, exchange, highlight) {
     const { exchange: name = exchange, ...rest } = filled.values()
     return { op: 'exchanges.try', fields: { name, message: messageFrom(rest) } }
   }
-  const keep = (/** @type {boolean} */ kept) =>
-    view.setQuery(Object.fromEntries(inputs.map(({ name, value }) => [`try.${name}`, kept && value.length <= longestKept ? value : null])))
-  const rest = () => fill(outcome, h('p', { class: 'empty' }, 'See where a message would go, and why not elsewhere. Nothing is published or counted.'))
+  const keep = (/** @type {boolean} */ kept) => {
+    const entries = inputs.map(({ name, value }) => [`try.${name}`, kept && value.length <= longestKept ? value : null])
+    view.setQuery(Object.fromEntries(entries))
+  }
+  const showHint = () => fill(outcome,
+    h('p', { class: 'empty' }, 'See where a message would go, and why not elsewhere. Nothing is published or counted.'))
   const close = () => {
     element.hidden = true
     if (opener instanceof HTMLElement) opener.focus()
     keep(false)
     highlight(null)
-    rest()
+    showHint()
   }
   const run = async () => {
     try {
       const { op, fields } = request()
-      const trial = await call(op, fields)
+      const trace = await call(op, fields)
       keep(true)
-      fill(outcome, outcomeOf(trial))
-      highlight(trial)
+      fill(outcome, outcomeOf(trace))
+      highlight(trace)
     } catch (error) {
       fill(outcome, errorState(error))
       highlight(null)
@@ -97,7 +111,7 @@ export function trialPanel(view, exchange, highlight) {
     run()
   }
 
-  rest()
+  showHint()
   if (view.query.has('try.format')) {
     for (const input of inputs) {
       input.value = view.query.get(`try.${input.name}`) ?? ''
@@ -106,9 +120,12 @@ export function trialPanel(view, exchange, highlight) {
     run()
   }
   const element = h('section', { class: 'card trial', hidden: !view.query.has('try.format') },
-    h('div', { class: 'card-head' }, h('h2', {}, 'Try a message'), button('Close the trial', close, { glyph: 'close', look: 'quiet square push' })),
+    h('div', { class: 'card-head' },
+      h('h2', {}, 'Try a message'),
+      button('Close the trial', close, { glyph: 'close', look: 'quiet square push' })),
     h('form', { class: 'card-body stack', onsubmit }, filled.element,
-      h('div', { class: 'row' }, h('button', { class: 'button primary' }, 'Try it'), curlButton(request, 'quiet push'))),
+      h('div', { class: 'row' },
+        h('button', { class: 'button primary' }, 'Try it'), curlButton(request, 'quiet push'))),
     outcome)
   return {
     element,

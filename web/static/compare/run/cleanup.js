@@ -15,19 +15,22 @@ export function track(run) {
 }
 
 /** Deletes the exchange, the log and the queue of each run that has ended. */
-export async function sweep() {
+export async function deleteEnded() {
   for (const run of runs) {
     if (!run.ended) continue
     await run.settled()
-    const outcomes = await Promise.allSettled(kinds.map(kind => call(`${kind}.delete`, { name: run.name, cascade: true })))
+    const deletions = kinds.map(kind => call(`${kind}.delete`, { name: run.name, cascade: true }))
+    const outcomes = await Promise.allSettled(deletions)
     // No retry cures another refusal. What is left then goes by its idle timeout.
-    if (!outcomes.some(outcome => outcome.status === 'rejected' && isKind(outcome.reason, 'offline', 'unavailable'))) runs.delete(run)
+    const retry = outcomes.some(each => each.status === 'rejected' && isKind(each.reason, 'offline', 'unavailable'))
+    if (!retry) runs.delete(run)
   }
 }
 
-watchConnection(state => state === 'live' && sweep())
+watchConnection(state => state === 'live' && deleteEnded())
 
-// A closing tab may not get to send a frame, but a keepalive request outlives it. The browser gives it only a moment, so those go first.
+// A closing tab may not get to send a frame, but a keepalive request outlives it. The browser gives the tab only a
+// moment, so the requests go first.
 addEventListener('pagehide', () => {
   const closing = [...runs]
   runs.clear()

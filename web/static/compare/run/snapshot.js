@@ -3,8 +3,9 @@ import { orderIn } from './stream.js'
 
 /**
  * @typedef {{ seq: number, order: import('./stream.js').Order | null }} Waiting
- * @typedef {{ name: string, lag: number, members: string[], partitions: { committed: number, lag: number, member: string | null }[] }} Group
- * @typedef {object} Survey
+ * @typedef {{ committed: number, lag: number, member: string | null }} GroupPartition
+ * @typedef {{ name: string, lag: number, members: string[], partitions: GroupPartition[] }} Group
+ * @typedef {object} Snapshot
  * @property {{ messages: number, bytes: number, partitions: { earliest: number, latest: number }[] }} log
  * @property {Group[]} groups
  * @property {Record<'ready' | 'leased' | 'delayed' | 'dead' | 'acked' | 'dropped' | 'bytes', number>} queue
@@ -16,10 +17,12 @@ const peekMax = 64
 
 /**
  * @param {import('./run.js').Run} run
- * @returns {Promise<Survey>}
+ * @returns {Promise<Snapshot>}
  */
-export async function survey(run) {
-  const [log, groups, { stats: queue }] = await Promise.all([run.call('logs.get'), run.call('groups.list'), run.call('queues.get')])
+export async function takeSnapshot(run) {
+  const [log, groups, { stats: queue }] = await Promise.all([
+    run.call('logs.get'), run.call('groups.list'), run.call('queues.get'),
+  ])
   const [ready, delayed, dead] = await Promise.all(['ready', 'delayed', 'dead'].map(async state => {
     if (queue[state] === 0) return []
     const { messages } = await run.call('queues.peek', { state, max: peekMax, max_bytes: '64KiB' })

@@ -3,28 +3,35 @@ import { count } from '../../kit/format.js'
 import { animate, stopAnimations } from './tile.js'
 
 /** @typedef {import('../run/consumer.js').Consumer} Consumer */
-/** @typedef {{ consumer: Consumer, status: string, mood?: 'idle' | 'trouble' | 'apart' }} Seat */
+/** @typedef {{ consumer: Consumer, status: string, mood?: 'idle' | 'trouble' | 'apart' }} ConsumerStatus */
 
-/** Names a part of a drawing. @param {string} title @param {string} gloss @param {import('../../kit/dom.js').Child} [end] */
-export const caption = (title, gloss, end) => h('p', { class: 'caption' }, h('b', {}, title), h('span', {}, gloss), end)
+/**
+ * Names a part of a drawing.
+ * @param {string} title
+ * @param {string} note
+ * @param {import('../../kit/dom.js').Child} [end]
+ */
+export const caption = (title, note, end) => h('p', { class: 'caption' }, h('b', {}, title), h('span', {}, note), end)
 
-/** One side's consumers, each with a hand for the message that it holds. */
-export function seats() {
+/** One side's consumers, each with a slot for the message that it is working on. */
+export function consumerList() {
   const element = h('ul', { class: 'seats', 'aria-label': 'Consumers' })
   /** @type {Map<string, HTMLElement>} */
-  const hands = new Map()
-  const show = keyedList(element, (/** @type {Seat} */ seat) => seat.consumer.name, ({ consumer: { name } }) => {
+  const slots = new Map()
+  const nameOf = (/** @type {ConsumerStatus} */ { consumer }) => consumer.name
+  const show = keyedList(element, nameOf, ({ consumer: { name } }) => {
     const [hand, bar] = [h('span', { class: 'hand', 'aria-hidden': 'true' }), h('span', { class: 'effort' })]
     const [note, tally] = [h('span', { class: 'seat-status' }), h('span', { class: 'seat-tally number' })]
-    const seat = h('li', { class: 'seat', 'data-name': name }, hand, h('b', { class: 'seat-name' }, name), tally, note, bar)
-    hands.set(name, hand)
+    const item = h('li', { class: 'seat', 'data-name': name },
+      hand, h('b', { class: 'seat-name' }, name), tally, note, bar)
+    slots.set(name, hand)
     /** @type {Consumer['job']} */
     let shown = null
     return {
-      element: seat,
+      element: item,
       update({ consumer, status, mood }) {
         const crashed = consumer.state === 'crashed'
-        seat.dataset.mood = crashed ? 'crashed' : (mood ?? '')
+        item.dataset.mood = crashed ? 'crashed' : (mood ?? '')
         setText(note, crashed ? 'crashed' : consumer.slow ? `${status}, slow` : status)
         setText(tally, `${count(consumer.finished)} done`)
         if (shown === consumer.job) return
@@ -34,5 +41,5 @@ export function seats() {
       },
     }
   })
-  return { element, show, hands }
+  return { element, show, slots }
 }

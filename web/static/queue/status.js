@@ -1,5 +1,5 @@
 // Where a queue's message stands, and why a dead one died.
-/** @import { QueueMessage } from '../api/shapes.js' */
+/** @import { QueueMessage } from '../api/types.js' */
 /** @import { Fact } from '../messages/list.js' */
 import { badge } from '../kit/figures.js'
 import { moment } from '../kit/format.js'
@@ -13,7 +13,7 @@ const reasons = {
 }
 
 /** @param {QueueMessage} message */
-export function standing({ state, attempt, due, dead }) {
+export function statusCell({ state, attempt, due, dead }) {
   if (dead) return [badge(`dead: ${reasons[dead.reason]?.[0] ?? dead.reason}`, 'danger'), dead.detail.slice(0, 240)]
   const notes = [due && `due ${moment(due)}`, attempt > 1 && `attempt ${attempt}`]
   return [badge(state, state === 'ready' ? 'queue' : 'neutral'), notes.filter(Boolean).join(', ')]

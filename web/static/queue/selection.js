@@ -1,8 +1,8 @@
-/** @import { QueueMessage } from '../api/shapes.js' */
+/** @import { QueueMessage } from '../api/types.js' */
 import { h } from '../kit/dom.js'
 
 /** The checkboxes of a page of messages. Only what is on the page can be picked. @param {() => void} changed */
-export function picks(changed) {
+export function checkboxSelection(changed) {
   /** @type {Map<number, HTMLInputElement>} */
   const boxes = new Map()
   const all = h('input', { type: 'checkbox', 'aria-label': 'Select all on this page' })

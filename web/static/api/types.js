@@ -22,7 +22,8 @@
  */
 /** @typedef {Message & { log: string, partition: number, offset: number }} LogMessage */
 /** @typedef {{ reason: string, detail: string, time: string }} Death */
-/** @typedef {Message & { seq: number, attempt: number, state: string, due?: string, expires?: string, dead?: Death }} QueueMessage */
+/** @typedef {{ seq: number, attempt: number, state: string, due?: string, expires?: string, dead?: Death }} Queued */
+/** @typedef {Message & Queued} QueueMessage */
 
 /** @typedef {{ partition: number, earliest: number, latest: number }} Partition */
 /**
@@ -34,10 +35,18 @@
  * @property {boolean} compact
  * @property {{ messages: number, bytes: number, partitions: Partition[] }} stats
  */
-/** @typedef {{ partition: number, committed: number, latest: number, lag: number, member: string | null }} GroupPartition */
+/**
+ * @typedef {object} GroupPartition
+ * @property {number} partition
+ * @property {number} committed
+ * @property {number} latest
+ * @property {number} lag
+ * @property {string | null} member
+ */
 /** @typedef {{ name: string, log: string, lag: number, members: string[], partitions: GroupPartition[] }} Group */
 
-/** @typedef {Record<'ready' | 'leased' | 'delayed' | 'dead' | 'bytes' | 'consumers' | 'published' | 'acked', number>} QueueCounts */
+/** @typedef {'ready' | 'leased' | 'delayed' | 'dead'} MessageState */
+/** @typedef {Record<MessageState | 'bytes' | 'consumers' | 'published' | 'acked', number>} QueueCounts */
 /**
  * @typedef {object} Queue
  * @property {string} name
@@ -51,7 +60,13 @@
  * @property {QueueCounts & { oldest: string | null }} stats
  */
 
-/** @typedef {{ name: string, subjects: string[], unrouted: string, stats: { bindings: number, published: number, unrouted: number } }} Exchange */
+/**
+ * @typedef {object} Exchange
+ * @property {string} name
+ * @property {string[]} subjects
+ * @property {string} unrouted
+ * @property {{ bindings: number, published: number, unrouted: number }} stats
+ */
 /**
  * @typedef {object} Binding
  * @property {string} name
@@ -72,14 +87,40 @@
  * @property {string | null} filter
  * @property {string | null} transform
  * @property {boolean} paused
- * @property {{ state: string, error: string | null, waiting: string | null, lag: number, passed: number, moved: number }} stats
+ * @property {FeedStats} stats
  */
-/** @typedef {{ exchange: string, binding: string, to: Destination, outcome: string, why: string, message?: Message }} Verdict */
-/** @typedef {{ destinations: Destination[], refusal: { description: string } | null, bindings: Verdict[], more: boolean }} Trial */
+/**
+ * @typedef {object} FeedStats
+ * @property {string} state
+ * @property {string | null} error
+ * @property {string | null} waiting
+ * @property {number} lag
+ * @property {number} passed
+ * @property {number} moved
+ */
+/**
+ * What one binding would do with a test message.
+ * @typedef {object} Verdict
+ * @property {string} exchange
+ * @property {string} binding
+ * @property {Destination} to
+ * @property {string} outcome
+ * @property {string} why
+ * @property {Message} [message]
+ */
+/**
+ * Where an exchange would route a test message.
+ * @typedef {object} Trace
+ * @property {Destination[]} destinations
+ * @property {{ description: string } | null} refusal
+ * @property {Verdict[]} bindings
+ * @property {boolean} more
+ */
 /** @typedef {{ id: string, state: string, time: string, ops?: string[] }} Transaction */
 
 /** @typedef {'in' | 'out' | 'backlog' | 'bytes' | 'ready' | 'leased' | 'delayed' | 'dead'} Measure */
-/** @typedef {Record<Measure | 'messages' | 'consumers' | 'groups', number> & { name: string, paused: boolean, trend: number[] }} Activity */
+/** @typedef {Record<Measure | 'messages' | 'consumers' | 'groups', number>} ActivityCounts */
+/** @typedef {ActivityCounts & { name: string, paused: boolean, trend: number[] }} Activity */
 /** @typedef {{ total: number, matched: number, sums: Activity, items: Activity[] }} ActivityPage */
 /** @typedef {Record<Measure, number[]> & { end: string, step_ms: number }} History */
 /**
