@@ -18,10 +18,15 @@ type Caller struct{ transport *http.Transport }
 
 // NewCaller returns a caller with a connection pool of its own.
 func NewCaller() Caller {
-	return Caller{&http.Transport{MaxIdleConnsPerHost: idleConnections, WriteBufferSize: writeBufferBytes, DisableCompression: true}}
+	return Caller{&http.Transport{
+		MaxIdleConnsPerHost: idleConnections,
+		WriteBufferSize:     writeBufferBytes,
+		DisableCompression:  true,
+	}}
 }
 
-// Call reads the answer into the memory of dst. Any status but 200 is an error.
+// Call sends a request and returns the response body, reusing the memory of dst.
+// Any status but 200 is an error.
 func (c Caller) Call(ctx context.Context, method, url string, body, dst []byte) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, method, url, bytes.NewReader(body))
 	if err != nil {

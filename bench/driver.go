@@ -1,4 +1,4 @@
-// Package bench owns the benchmark's workloads. They run on any broker that has
+// Package bench holds the benchmark's workloads. They run on any broker that has
 // a [Driver], and fail unless every message comes back once and unaltered.
 package bench
 
@@ -17,6 +17,7 @@ type Driver interface {
 
 // Stream is a log or a queue. Each of its producers and consumers is used by one goroutine.
 type Stream interface {
+	// Producer opens a new producer.
 	Producer(ctx context.Context) (Producer, error)
 	// Consumer takes up to batch messages at a time. A log's starts at the
 	// beginning; a queue's competes with the others.

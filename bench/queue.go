@@ -9,7 +9,7 @@ import (
 // queueRun is what a queue trial's consumers share.
 type queueRun struct {
 	*trial
-	// delivered hears of each message's first arrival.
+	// delivered is called when a message arrives for the first time.
 	delivered func(number int)
 	// ackWait is how long a call that acks may wait for more. The last ack is timed that much late.
 	ackWait   time.Duration
@@ -24,18 +24,21 @@ func (t *trial) queue(ctx context.Context) ([]Result, error) {
 	return (&queueRun{trial: t, delivered: func(int) {}}).run(ctx, t.produce)
 }
 
+// produceFunc publishes all of a trial's messages and returns the latencies to report.
+type produceFunc func(context.Context, []Producer) ([]time.Duration, error)
+
 // run consumes while produce publishes. It reads the latencies that produce returns only once all is acked.
-func (r *queueRun) run(ctx context.Context, produce func(context.Context, []Producer) ([]time.Duration, error)) ([]Result, error) {
-	producers, err := several(r.producers, func() (Producer, error) { return r.stream.Producer(ctx) })
+func (r *queueRun) run(ctx context.Context, produce produceFunc) ([]Result, error) {
+	producers, err := openMany(r.producers, func() (Producer, error) { return r.stream.Producer(ctx) })
 	if err != nil {
 		return nil, err
 	}
-	consumers, err := several(r.consumers, func() (Consumer, error) { return r.stream.Consumer(ctx, r.batch) })
+	consumers, err := openMany(r.consumers, func() (Consumer, error) { return r.stream.Consumer(ctx, r.batch) })
 	if err != nil {
 		return nil, err
 	}
 	result, err := r.timed(r.name, func() (latencies []time.Duration, err error) {
-		err = together(ctx, 2, func(ctx context.Context, side int) (err error) {
+		err = runParallel(ctx, 2, func(ctx context.Context, side int) (err error) {
 			if side == 0 {
 				return r.drain(ctx, consumers)
 			}
@@ -48,14 +51,16 @@ func (r *queueRun) run(ctx context.Context, produce func(context.Context, []Prod
 	if err != nil {
 		return nil, err
 	}
-	return []Result{result}, r.verdict(ctx, 0)
+	return []Result{result}, r.verify(ctx, 0)
 }
 
 func (r *queueRun) drain(ctx context.Context, consumers []Consumer) error {
 	ctx, r.finish = context.WithCancel(ctx)
 	defer r.finish()
-	err := together(ctx, len(consumers), func(ctx context.Context, worker int) error { return r.consume(ctx, consumers[worker]) })
-	if r.acked.Load() >= int64(r.ledger.total) {
+	err := runParallel(ctx, len(consumers), func(ctx context.Context, worker int) error {
+		return r.consume(ctx, consumers[worker])
+	})
+	if r.acked.Load() >= int64(r.verifier.total) {
 		return nil
 	}
 	return err
@@ -65,7 +70,7 @@ func (r *queueRun) consume(ctx context.Context, consumer Consumer) error {
 	var held int64
 	check := func(body []byte) {
 		held++
-		if number, ok := r.ledger.check(body); ok {
+		if number, ok := r.verifier.check(body); ok {
 			r.delivered(number)
 		}
 	}
@@ -78,7 +83,7 @@ func (r *queueRun) consume(ctx context.Context, consumer Consumer) error {
 		if err := consumer.Fetch(ctx, wait, check); err != nil {
 			return err
 		}
-		if r.acked.Add(acking) >= int64(r.ledger.total) {
+		if r.acked.Add(acking) >= int64(r.verifier.total) {
 			r.finish()
 			return nil
 		}

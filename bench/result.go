@@ -20,7 +20,7 @@ type Result struct {
 	P99 float64 `json:"p99_ms"`
 }
 
-func newResult(workload string, sent *ledger, elapsed time.Duration, calls []time.Duration) Result {
+func newResult(workload string, sent *verifier, elapsed time.Duration, calls []time.Duration) Result {
 	slices.Sort(calls)
 	percentile := func(share float64) float64 {
 		rank := int(math.Ceil(share * float64(len(calls))))

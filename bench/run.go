@@ -33,11 +33,11 @@ const (
 
 // Options choose what [Run] runs. Zero values are the defaults.
 type Options struct {
-	// Workloads are all of them by default.
+	// Workloads names the workloads to run. The default is all of them.
 	Workloads []string
-	// Scale (1) multiplies the number of messages.
+	// Scale multiplies the number of messages. The default is 1.
 	Scale float64
-	// Quiet (10 s) is how long a consumer waits for messages that were confirmed before it calls them missing.
+	// Quiet is how long a consumer waits for confirmed messages before it reports them missing. The default is 10 s.
 	Quiet time.Duration
 	// Unordered accepts a log that returns one producer's messages out of order, as one of several partitions does.
 	Unordered bool
@@ -45,7 +45,7 @@ type Options struct {
 	Watch func(workload string) (stop func())
 }
 
-// Check refuses options that Run would refuse.
+// Check returns the error that [Run] would return for invalid options.
 func (o Options) Check() error {
 	for _, name := range o.Workloads {
 		if !slices.Contains(Workloads(), name) {
@@ -80,19 +80,25 @@ func Run(ctx context.Context, driver Driver, options Options) ([]Result, error) 
 	for _, s := range []struct {
 		// yields names the results of run that are reported.
 		yields []string
-		create func(context.Context, string) (Stream, error)
-		run    func(*trial, context.Context) ([]Result, error)
+		create createFunc
+		run    runFunc
 		shape  shape
 	}{
-		{[]string{Append, Replay}, driver.CreateLog, (*trial).log, shape{producers: 4, calls: 2000, batch: 500, size: 100}},
-		{[]string{Queue}, driver.CreateQueue, (*trial).queue, shape{producers: 4, consumers: 4, calls: 1000, batch: 100, size: 1024}},
+		{
+			[]string{Append, Replay}, driver.CreateLog, (*trial).log,
+			shape{producers: 4, calls: 2000, batch: 500, size: 100},
+		},
+		{
+			[]string{Queue}, driver.CreateQueue, (*trial).queue,
+			shape{producers: 4, consumers: 4, calls: 1000, batch: 100, size: 1024},
+		},
 		{[]string{Single}, driver.CreateLog, (*trial).log, shape{producers: 64, calls: 1500, batch: 1, size: 1024}},
 	} {
 		if !slices.ContainsFunc(s.yields, options.wants) {
 			continue
 		}
 		s.shape.calls = max(1, int(float64(s.shape.calls)*scale))
-		measured, err := newTrial(s.yields[0], s.shape, options).on(ctx, s.create, s.run)
+		measured, err := newTrial(s.yields[0], s.shape, options).runOnNewStream(ctx, s.create, s.run)
 		if err != nil {
 			return results, err
 		}
@@ -105,20 +111,26 @@ func Run(ctx context.Context, driver Driver, options Options) ([]Result, error) 
 	return results, nil
 }
 
-// on runs the trial on a stream that it creates and deletes.
-func (t *trial) on(ctx context.Context, create func(context.Context, string) (Stream, error), run func(*trial, context.Context) ([]Result, error)) (results []Result, err error) {
+type (
+	createFunc func(ctx context.Context, name string) (Stream, error)
+	runFunc    func(*trial, context.Context) ([]Result, error)
+)
+
+// runOnNewStream creates a stream, runs the trial on it and deletes it.
+func (t *trial) runOnNewStream(ctx context.Context, create createFunc, run runFunc) (results []Result, err error) {
 	t.stream, err = create(ctx, "bench-"+t.name+"-"+rand.Text()[:10])
 	if err != nil {
 		return nil, err
 	}
 	results, err = run(t, ctx)
-	if err = errors.Join(err, remove(ctx, t.stream)); err != nil {
+	err = errors.Join(err, remove(ctx, t.stream))
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", t.name, err)
 	}
 	return results, nil
 }
 
-// remove cleans up after an interrupted run too.
+// remove deletes the stream even if ctx has been cancelled.
 func remove(ctx context.Context, stream Stream) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()

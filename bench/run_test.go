@@ -63,7 +63,10 @@ func TestFaultsAreCaught(t *testing.T) {
 	}{
 		{"append queue single", "1 missing, 0 doubled, 0 altered", func(b [][]byte) [][]byte { return b[1:] }},
 		{"append queue", "1 missing, 1 doubled, 0 altered", func(b [][]byte) [][]byte { return append(b[1:], b[1]) }},
-		{"append queue single", "1 missing, 0 doubled, 1 altered", func(b [][]byte) [][]byte { b[0][50] ^= 1; return b }},
+		{"append queue single", "1 missing, 0 doubled, 1 altered", func(b [][]byte) [][]byte {
+			b[0][50] ^= 1
+			return b
+		}},
 		{"append", "1 missing, 0 doubled, 1 altered", func(b [][]byte) [][]byte { b[0] = b[0][:99]; return b }},
 		{"append", "1 missing, 0 doubled, 1 altered", func(b [][]byte) [][]byte { b[0][0] = 'f'; return b }},
 		{"append", "0 altered, 1 out of order", func(b [][]byte) [][]byte { b[0], b[1] = b[1], b[0]; return b }},

@@ -25,7 +25,7 @@ func RunSteady(ctx context.Context, driver Driver, length time.Duration, options
 	s := shape{producers: 4, consumers: 4, batch: 100, size: 1024}
 	s.calls = max(1, int(length/tick)*perTick/(s.producers*s.batch))
 	options.Workloads = nil
-	results, err := newTrial(Steady, s, options).on(ctx, driver.CreateQueue, (*trial).steady)
+	results, err := newTrial(Steady, s, options).runOnNewStream(ctx, driver.CreateQueue, (*trial).steady)
 	if err != nil {
 		return Result{}, err
 	}
@@ -33,15 +33,16 @@ func RunSteady(ctx context.Context, driver Driver, length time.Duration, options
 }
 
 func (t *trial) steady(ctx context.Context) ([]Result, error) {
-	plan := &schedule{total: t.ledger.total}
+	plan := &schedule{total: t.verifier.total}
 	latencies := make([]time.Duration, plan.total)
-	run := &queueRun{trial: t, ackWait: 50 * time.Millisecond, delivered: func(number int) { latencies[number] = time.Since(plan.due(number)) }}
+	delivered := func(number int) { latencies[number] = time.Since(plan.due(number)) }
+	run := &queueRun{trial: t, ackWait: 50 * time.Millisecond, delivered: delivered}
 	return run.run(ctx, func(ctx context.Context, producers []Producer) ([]time.Duration, error) {
-		return latencies, together(ctx, len(producers), func(ctx context.Context, worker int) error {
+		return latencies, runParallel(ctx, len(producers), func(ctx context.Context, worker int) error {
 			bodies := slices.Collect(slices.Chunk(make([]byte, t.batch*t.size), t.size))
 			for first, count := plan.take(t.batch); count > 0; first, count = plan.take(t.batch) {
 				for i, body := range bodies[:count] {
-					t.ledger.fill(body, first+i)
+					t.verifier.fill(body, first+i)
 				}
 				if err := producers[worker].Publish(ctx, bodies[:count]); err != nil {
 					return err
@@ -62,7 +63,7 @@ type schedule struct {
 	next int
 }
 
-// due starts the clock at its first call.
+// due returns when a message should be published. The first call starts the clock.
 func (s *schedule) due(number int) time.Time {
 	s.begin.Do(func() { s.start = time.Now() })
 	return s.start.Add(time.Duration(number/perTick) * tick)

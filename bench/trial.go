@@ -20,15 +20,15 @@ func (s shape) perProducer() int { return s.calls * s.batch }
 // trial is one run of a shape on one stream.
 type trial struct {
 	shape
-	name    string
-	options Options
-	stream  Stream
-	ledger  *ledger
+	name     string
+	options  Options
+	stream   Stream
+	verifier *verifier
 }
 
 func newTrial(name string, s shape, options Options) *trial {
 	options.Quiet = cmp.Or(options.Quiet, defaultQuiet)
-	return &trial{shape: s, name: name, options: options, ledger: newLedger(s.producers*s.perProducer(), s.size)}
+	return &trial{shape: s, name: name, options: options, verifier: newVerifier(s.producers*s.perProducer(), s.size)}
 }
 
 // timed measures work, which returns the latencies to report.
@@ -41,12 +41,12 @@ func (t *trial) timed(workload string, work func() ([]time.Duration, error)) (Re
 	if err != nil {
 		return Result{}, err
 	}
-	return newResult(workload, t.ledger, elapsed, latencies), nil
+	return newResult(workload, t.verifier, elapsed, latencies), nil
 }
 
 // log times the publishing and then the reading back.
 func (t *trial) log(ctx context.Context) ([]Result, error) {
-	producers, err := several(t.producers, func() (Producer, error) { return t.stream.Producer(ctx) })
+	producers, err := openMany(t.producers, func() (Producer, error) { return t.stream.Producer(ctx) })
 	if err != nil {
 		return nil, err
 	}
@@ -58,17 +58,17 @@ func (t *trial) log(ctx context.Context) ([]Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []Result{appended, replayed}, t.verdict(ctx, t.ledger.total)
+	return []Result{appended, replayed}, t.verify(ctx, t.verifier.total)
 }
 
 // produce publishes every message and returns how long each call took.
 func (t *trial) produce(ctx context.Context, producers []Producer) ([]time.Duration, error) {
 	calls := make([]time.Duration, t.producers*t.calls)
-	return calls, together(ctx, t.producers, func(ctx context.Context, worker int) error {
+	return calls, runParallel(ctx, t.producers, func(ctx context.Context, worker int) error {
 		bodies := slices.Collect(slices.Chunk(make([]byte, t.batch*t.size), t.size))
 		for call := worker * t.calls; call < (worker+1)*t.calls; call++ {
 			for i, body := range bodies {
-				t.ledger.fill(body, call*t.batch+i)
+				t.verifier.fill(body, call*t.batch+i)
 			}
 			start := time.Now()
 			if err := producers[worker].Publish(ctx, bodies); err != nil {
@@ -88,16 +88,16 @@ func (t *trial) replay(ctx context.Context) (Result, error) {
 	read, perProducer, newest := 0, uint32(t.perProducer()), make([]int, t.producers)
 	check := func(body []byte) {
 		read++
-		if number, ok := t.ledger.check(body); ok && !t.options.Unordered {
+		if number, ok := t.verifier.check(body); ok && !t.options.Unordered {
 			producer := uint32(number) / perProducer
 			if number < newest[producer] {
-				t.ledger.disordered.Add(1)
+				t.verifier.disordered.Add(1)
 			}
 			newest[producer] = number
 		}
 	}
 	return t.timed(Replay, func() (calls []time.Duration, err error) {
-		for before := -1; err == nil && before < read && read < t.ledger.total; {
+		for before := -1; err == nil && before < read && read < t.verifier.total; {
 			before = read
 			start := time.Now()
 			err = reader.Fetch(ctx, t.options.Quiet, check)
@@ -107,9 +107,9 @@ func (t *trial) replay(ctx context.Context) (Result, error) {
 	})
 }
 
-// verdict adds the broker's own count, which shows extra messages and forgotten acks.
-func (t *trial) verdict(ctx context.Context, want int) error {
-	if err := t.ledger.verdict(); err != nil {
+// verify checks the bodies, and then the broker's own count, which reveals extra messages and lost acks.
+func (t *trial) verify(ctx context.Context, want int) error {
+	if err := t.verifier.verify(); err != nil {
 		return err
 	}
 	held, err := t.stream.Len(ctx)
@@ -119,7 +119,7 @@ func (t *trial) verdict(ctx context.Context, want int) error {
 	return err
 }
 
-func several[T any](count int, open func() (T, error)) (all []T, err error) {
+func openMany[T any](count int, open func() (T, error)) (all []T, err error) {
 	all = make([]T, count)
 	for i := 0; i < count && err == nil; i++ {
 		all[i], err = open()
@@ -127,8 +127,8 @@ func several[T any](count int, open func() (T, error)) (all []T, err error) {
 	return all, err
 }
 
-// together runs workers side by side. The first failure stops the others and is returned.
-func together(ctx context.Context, workers int, work func(ctx context.Context, worker int) error) error {
+// runParallel runs workers concurrently. The first failure stops the others and is returned.
+func runParallel(ctx context.Context, workers int, work func(ctx context.Context, worker int) error) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	var group sync.WaitGroup

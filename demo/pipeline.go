@@ -31,16 +31,18 @@ const (
 	routeSurvey    = "survey.answered"
 )
 
-func span(d time.Duration) *client.Duration { return new(client.Duration(d)) }
+func duration(d time.Duration) *client.Duration { return new(client.Duration(d)) }
 
 // boundedLog and boundedQueue add the limits that hold even if a visitor stops every worker.
 func boundedLog(settings client.LogSettings) client.LogSettings {
-	settings.MaxAge, settings.MaxBytes = span(time.Hour), new(api.Size(8<<20))
+	settings.MaxAge, settings.MaxBytes = duration(time.Hour), new(api.Size(8<<20))
 	return settings
 }
 
 func boundedQueue(settings client.QueueSettings) client.QueueSettings {
-	settings.MaxMessages, settings.Overflow, settings.DeadTTL = new(int64(5000)), new(api.DropOldest), span(30*time.Minute)
+	settings.MaxMessages = new(int64(5000))
+	settings.Overflow = new(api.DropOldest)
+	settings.DeadTTL = duration(30 * time.Minute)
 	return settings
 }
 
@@ -54,12 +56,15 @@ func (s *Shop) createStores(ctx context.Context) (failures error) {
 		failures = errors.Join(failures, err)
 	}
 	for name, settings := range map[string]client.QueueSettings{
-		paymentsQueue:  {MaxAttempts: new(3), Backoff: client.Backoff{Min: span(time.Second), Max: span(10 * time.Second)}},
-		reviewQueue:    {TTL: span(time.Minute)},
+		paymentsQueue: {
+			MaxAttempts: new(3),
+			Backoff:     client.Backoff{Min: duration(time.Second), Max: duration(10 * time.Second)},
+		},
+		reviewQueue:    {TTL: duration(time.Minute)},
 		shippingQueue:  {Ordered: new(true)},
 		receiptsQueue:  {},
 		remindersQueue: {},
-		unsortedQueue:  {TTL: span(5 * time.Minute), OnExpiry: new(api.Drop)},
+		unsortedQueue:  {TTL: duration(5 * time.Minute), OnExpiry: new(api.Drop)},
 	} {
 		_, err := s.tandem.Queue(name).Put(ctx, boundedQueue(settings))
 		failures = errors.Join(failures, err)
@@ -69,7 +74,7 @@ func (s *Shop) createStores(ctx context.Context) (failures error) {
 
 func (s *Shop) route(ctx context.Context) error {
 	exchange := s.tandem.Exchange(shopExchange)
-	if _, err := exchange.Put(ctx, client.ExchangeSettings{DedupWindow: span(time.Minute)}); err != nil {
+	if _, err := exchange.Put(ctx, client.ExchangeSettings{DedupWindow: duration(time.Minute)}); err != nil {
 		return err
 	}
 	for name, settings := range map[string]client.BindingSettings{
@@ -79,8 +84,11 @@ func (s *Shop) route(ctx context.Context) error {
 			To: client.Destination{Log: customersLog}, Pattern: new(routePaid),
 			Transform: new("{last_order: value.id, region: value.region}"),
 		},
-		"charge":       {To: client.Destination{Queue: paymentsQueue}, Pattern: new(routePlaced)},
-		"large-orders": {To: client.Destination{Queue: reviewQueue}, Pattern: new(routePlaced), Filter: new("value.total > 25000")},
+		"charge": {To: client.Destination{Queue: paymentsQueue}, Pattern: new(routePlaced)},
+		"large-orders": {
+			To: client.Destination{Queue: reviewQueue}, Pattern: new(routePlaced),
+			Filter: new("value.total > 25000"),
+		},
 		// A guest has no account, so this transform fails, and the receipt becomes a dead letter.
 		"receipt": {
 			To: client.Destination{Queue: receiptsQueue}, Pattern: new(routePaid),
@@ -101,7 +109,7 @@ func (s *Shop) route(ctx context.Context) error {
 
 // prepareRefund leaves a transaction for the visitor to commit or roll back.
 func (s *Shop) prepareRefund(ctx context.Context) error {
-	refunded := newTill().nextOrder()
+	refunded := newGenerator().nextOrder()
 	refund := s.tandem.Transaction("refund-" + refunded.number())
 	refund.Publish(s.tandem.Log(ordersLog), refunded.message(routeRefunded))
 	refund.Publish(s.tandem.Queue(receiptsQueue), jsonMessage(routeRefunded, refunded.Customer, map[string]any{

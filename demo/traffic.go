@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// One batch a beat keeps the syncs few.
-	beat = 500 * time.Millisecond
-	// tide is how long the traffic takes to swell and ebb, which gives the charts a shape.
-	tide          = 3 * time.Minute
+	// Publishing one batch each interval keeps the number of syncs low.
+	publishInterval = 500 * time.Millisecond
+	// trafficPeriod is how long the traffic takes to rise and fall, which gives the charts a shape.
+	trafficPeriod = 3 * time.Minute
 	openingOrders = 40
 	firstOrder    = 1001
 	customers     = 200
@@ -63,81 +63,85 @@ func jsonMessage(route, key string, value any) *client.Message {
 	return &client.Message{Kind: client.JSON, Body: body, Route: route, Key: []byte(key)}
 }
 
-// till makes up what the shop's customers do. Every run sees the same orders.
-type till struct {
+// generator invents the customers' activity. Every run sees the same orders.
+type generator struct {
 	random *rand.Rand
 	sold   int
 }
 
-func newTill() *till { return &till{random: rand.New(rand.NewPCG(1, 1))} }
+func newGenerator() *generator { return &generator{random: rand.New(rand.NewPCG(1, 1))} }
 
-func (t *till) customer() string { return fmt.Sprintf("customer-%03d", t.random.IntN(customers)) }
+func (g *generator) customer() string { return fmt.Sprintf("customer-%03d", g.random.IntN(customers)) }
 
-func (t *till) item() item {
+func (g *generator) item() item {
 	catalogue := [...]item{
 		{SKU: "inner-tube", Price: 790}, {SKU: "bell", Price: 1450}, {SKU: "chain", Price: 2990},
 		{SKU: "front-light", Price: 3900}, {SKU: "saddle", Price: 6400}, {SKU: "helmet", Price: 8900},
 	}
-	picked := catalogue[t.random.IntN(len(catalogue))]
-	picked.Quantity = 1 + t.random.IntN(2)
+	picked := catalogue[g.random.IntN(len(catalogue))]
+	picked.Quantity = 1 + g.random.IntN(2)
 	return picked
 }
 
-func (t *till) nextOrder() order {
-	customer := t.customer()
+func (g *generator) nextOrder() order {
+	customer := g.customer()
 	next := order{
-		ID: firstOrder + t.sold, Customer: customer, Account: &account{Email: customer + "@example.com"},
-		Region: [...]string{"eu", "eu", "us", "apac"}[t.random.IntN(4)], Postcode: strconv.Itoa(10000 + t.random.IntN(90000)), Card: "valid",
+		ID: firstOrder + g.sold, Customer: customer, Account: &account{Email: customer + "@example.com"},
+		Region:   [...]string{"eu", "eu", "us", "apac"}[g.random.IntN(4)],
+		Postcode: strconv.Itoa(10000 + g.random.IntN(90000)),
+		Card:     "valid",
 	}
-	for range 1 + t.random.IntN(3) {
-		bought := t.item()
-		next.Items, next.Total = append(next.Items, bought), next.Total+bought.Price*bought.Quantity
+	for range 1 + g.random.IntN(3) {
+		bought := g.item()
+		next.Items = append(next.Items, bought)
+		next.Total += bought.Price * bought.Quantity
 	}
 	switch {
-	case t.sold%declinedEvery == declinedAt:
+	case g.sold%declinedEvery == declinedAt:
 		next.Card = "expired"
-	case t.sold%guestEvery == guestAt:
+	case g.sold%guestEvery == guestAt:
 		next.Account = nil
-	case t.sold%noPostcodeEvery == noPostcodeAt:
+	case g.sold%noPostcodeEvery == noPostcodeAt:
 		next.Postcode = ""
 	}
-	t.sold++
+	g.sold++
 	return next
 }
 
 // visits returns that many orders, among the page views and abandoned carts that come with them.
-func (t *till) visits(orders int) *client.Batch {
+func (g *generator) visits(orders int) *client.Batch {
 	var batch client.Batch
 	for range orders {
-		placed := t.nextOrder()
+		placed := g.nextOrder()
 		batch.Add(placed.message(routePlaced))
-		for range 3 + t.random.IntN(6) {
-			batch.Add(jsonMessage(routeViewed, t.customer(), map[string]any{"path": "/products/" + t.item().SKU}))
+		for range 3 + g.random.IntN(6) {
+			batch.Add(jsonMessage(routeViewed, g.customer(), map[string]any{"path": "/products/" + g.item().SKU}))
 		}
 		if placed.ID%5 == 0 {
-			customer := t.customer()
-			reminder := jsonMessage(routeAbandoned, customer, map[string]any{"to": customer + "@example.com", "left": t.item()})
+			customer := g.customer()
+			cart := map[string]any{"to": customer + "@example.com", "left": g.item()}
+			reminder := jsonMessage(routeAbandoned, customer, cart)
 			reminder.Delay = reminderDelay
 			batch.Add(reminder)
 		}
 		if placed.ID%40 == 0 {
-			batch.Add(jsonMessage(routeSurvey, placed.Customer, map[string]any{"stars": 3 + t.random.IntN(3)}))
+			batch.Add(jsonMessage(routeSurvey, placed.Customer, map[string]any{"stars": 3 + g.random.IntN(3)}))
 		}
 	}
 	return &batch
 }
 
 func (s *Shop) publishOpening(ctx context.Context) error {
-	_, err := s.tandem.Exchange(shopExchange).PublishBatch(ctx, s.till.visits(openingOrders))
+	_, err := s.tandem.Exchange(shopExchange).PublishBatch(ctx, s.generator.visits(openingOrders))
 	return err
 }
 
 // sell publishes between one and five orders a second.
 func (s *Shop) sell(ctx context.Context) error {
-	for opened := time.Now(); ctx.Err() == nil; rest(ctx, beat) {
-		swell := math.Sin(2 * math.Pi * float64(time.Since(opened)) / float64(tide))
-		orders := int(1.5 + swell + s.till.random.Float64())
-		if _, err := s.tandem.Exchange(shopExchange).PublishBatch(ctx, s.till.visits(orders)); err != nil {
+	for opened := time.Now(); ctx.Err() == nil; sleep(ctx, publishInterval) {
+		wave := math.Sin(2 * math.Pi * float64(time.Since(opened)) / float64(trafficPeriod))
+		orders := int(1.5 + wave + s.generator.random.Float64())
+		if _, err := s.tandem.Exchange(shopExchange).PublishBatch(ctx, s.generator.visits(orders)); err != nil {
 			return err
 		}
 	}

@@ -13,7 +13,7 @@ import (
 const (
 	// The warehouse leaves each order this long for a cancellation, so its group always lags a little.
 	cancellationWindow = 15 * time.Second
-	// A review takes about as long as large orders take to come, so at high tide some expire.
+	// A review takes about as long as large orders take to come, so at peak traffic some expire.
 	reviewTime = 5 * time.Second
 	chargeTime = 150 * time.Millisecond
 	// One charge in this many times out at its first attempt, and goes through at its second.
@@ -25,8 +25,8 @@ func (s *Shop) jobs() map[string]func(context.Context) error {
 		"storefront":  s.sell,
 		"payments":    s.worker(paymentsQueue, "cashier", 3, s.charge),
 		"shipping":    s.worker(shippingQueue, "packer", 2, s.ship),
-		"review":      s.worker(reviewQueue, "reviewer", 1, taking(reviewTime)),
-		"mail":        s.worker("mail.*", "mailer", 2, taking(50*time.Millisecond)),
+		"review":      s.worker(reviewQueue, "reviewer", 1, sleepHandler(reviewTime)),
+		"mail":        s.worker("mail.*", "mailer", 2, sleepHandler(50*time.Millisecond)),
 		"analytics-1": s.reader(ordersLog, "analytics", "analytics-1", 0),
 		"analytics-2": s.reader(ordersLog, "analytics", "analytics-2", 0),
 		"warehouse":   s.reader(ordersLog, "warehouse", "warehouse-1", cancellationWindow),
@@ -36,31 +36,33 @@ func (s *Shop) jobs() map[string]func(context.Context) error {
 
 type handler = func(context.Context, *client.Delivery) error
 
-func (s *Shop) worker(queue, name string, hands int, handle handler) func(context.Context) error {
+func (s *Shop) worker(queue, name string, count int, handle handler) func(context.Context) error {
 	return func(ctx context.Context) error {
-		return s.tandem.Queue(queue).Consume(ctx, client.ConsumeOptions{Consumer: name, Workers: hands, Max: 1}, handle)
+		return s.tandem.Queue(queue).Consume(ctx, client.ConsumeOptions{Consumer: name, Workers: count, Max: 1}, handle)
 	}
 }
 
 // reader is a group's member that handles each message once it is old enough.
 func (s *Shop) reader(log, group, member string, age time.Duration) func(context.Context) error {
 	return func(ctx context.Context) error {
-		return s.tandem.Log(log).Group(group).Consume(ctx, client.GroupOptions{Member: member, Max: 25}, func(ctx context.Context, event *client.Delivery) error {
-			rest(ctx, time.Until(event.Time.Add(age)))
+		options := client.GroupOptions{Member: member, Max: 25}
+		consumers := s.tandem.Log(log).Group(group)
+		return consumers.Consume(ctx, options, func(ctx context.Context, event *client.Delivery) error {
+			sleep(ctx, time.Until(event.Time.Add(age)))
 			return nil
 		})
 	}
 }
 
-func taking(effort time.Duration) handler {
+func sleepHandler(effort time.Duration) handler {
 	return func(ctx context.Context, _ *client.Delivery) error {
-		rest(ctx, effort)
+		sleep(ctx, effort)
 		return nil
 	}
 }
 
-// orderIn reads a body that may be anything, since visitors publish too.
-func orderIn(delivery *client.Delivery) (found order, err error) {
+// parseOrder reads a body that may be anything, since visitors publish too.
+func parseOrder(delivery *client.Delivery) (found order, err error) {
 	if json.Unmarshal(delivery.Body, &found) != nil || found.ID == 0 {
 		return found, errors.New(`this is no order: the body must be a JSON object with a number as its "id"`)
 	}
@@ -68,8 +70,8 @@ func orderIn(delivery *client.Delivery) (found order, err error) {
 }
 
 func (s *Shop) charge(ctx context.Context, delivery *client.Delivery) error {
-	placed, err := orderIn(delivery)
-	rest(ctx, chargeTime)
+	placed, err := parseOrder(delivery)
+	sleep(ctx, chargeTime)
 	switch {
 	case err != nil:
 		return err
@@ -85,7 +87,7 @@ func (s *Shop) charge(ctx context.Context, delivery *client.Delivery) error {
 }
 
 func (s *Shop) ship(ctx context.Context, delivery *client.Delivery) error {
-	paid, err := orderIn(delivery)
+	paid, err := parseOrder(delivery)
 	if err != nil || paid.Postcode != "" {
 		return err
 	}

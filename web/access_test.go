@@ -67,8 +67,10 @@ func TestTheAdminSignsInManagesTokensAndSignsOut(t *testing.T) {
 
 func TestALimitedTokenIsToldWhatItMayNotDoUntilItIsChangedOrRevoked(t *testing.T) {
 	c := startGuarded(t)
-	secret := c.api("PUT queues/shop.jobs", "PUT queues/payroll", "PUT logs/shop.orders", "POST queues/shop.jobs/messages private",
-		"PUT exchanges/shop", `PUT exchanges/shop/bindings/all {"to":{"queue":"payroll"}}`, `PUT tokens/watcher {"allow":{"view":["shop.#"]}}`).
+	secret := c.api("PUT queues/shop.jobs", "PUT queues/payroll", "PUT logs/shop.orders",
+		"POST queues/shop.jobs/messages private",
+		"PUT exchanges/shop", `PUT exchanges/shop/bindings/all {"to":{"queue":"payroll"}}`,
+		`PUT tokens/watcher {"allow":{"view":["shop.#"]}}`).
 		Get("secret").
 		Str
 	c.open("")
@@ -85,7 +87,10 @@ func TestALimitedTokenIsToldWhatItMayNotDoUntilItIsChangedOrRevoked(t *testing.T
 	c.See(".problem", "payroll")
 	c.Go("#/queues/shop.jobs")
 	c.See(".empty", "lacks the consume permission on shop.jobs")
-	for label, action := range map[string]string{"Publish": "publish", "Pause": "manage", "Purge all": "manage", "Delete the queue": "manage"} {
+	actions := map[string]string{
+		"Publish": "publish", "Pause": "manage", "Purge all": "manage", "Delete the queue": "manage",
+	}
+	for label, action := range actions {
 		c.pressDisabled(label, "lacks the "+action+" permission on shop.jobs")
 	}
 	c.FitsPhone()

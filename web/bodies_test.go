@@ -70,12 +70,21 @@ func TestBinaryAndHugeBodiesLeaveThePagesWhole(t *testing.T) {
 	c := startConsole(t)
 	c.api("PUT logs/big", "PUT queues/big", "PUT exchanges/big", `PUT exchanges/big/bindings/l {"to":{"log":"big"}}`,
 		`PUT exchanges/big/bindings/q {"to":{"queue":"big"}}`)
-	for _, body := range []string{`"base64":"` + binary + `"`, `"text":"` + strings.Repeat("x", size) + `"`, `"value":[` + strings.Repeat(`"a",`, size/4-1) + `10]`, `"tombstone":true`} {
+	bodies := []string{
+		`"base64":"` + binary + `"`,
+		`"text":"` + strings.Repeat("x", size) + `"`,
+		`"value":[` + strings.Repeat(`"a",`, size/4-1) + `10]`,
+		`"tombstone":true`,
+	}
+	for _, body := range bodies {
 		c.api(`POST exchanges/big/batch [{` + body + `}]`)
 	}
 	c.open("#/logs/big")
 	c.lists(".message-id", "0:3 0:2 0:1 0:0")
-	for id, want := range map[string]string{"0:0": "Binary, 4 MiB. Only the start", "0:1": "Text, 4 MiB", "0:2": "JSON, 4 MiB", "0:3": "A tombstone"} {
+	summaries := map[string]string{
+		"0:0": "Binary, 4 MiB. Only the start", "0:1": "Text, 4 MiB", "0:2": "JSON, 4 MiB", "0:3": "A tombstone",
+	}
+	for id, want := range summaries {
 		c.Click(".message-id", id)
 		c.See(".message-details", want)
 		c.Wait("document.body.textContent.length < 200000")

@@ -45,7 +45,8 @@ func TestCompareCleansUpWhenLeftOrClosedAndTabsKeepApart(t *testing.T) {
 func (c *comparison) closesCleanly() bool {
 	_, err := chromedp.Call(c.Context(), page.Close, cdp.Empty{})
 	c.check(err)
-	for deadline, tick := time.Now().Add(10*time.Second), time.Tick(20*time.Millisecond); time.Now().Before(deadline); <-tick {
+	deadline := time.Now().Add(10 * time.Second)
+	for tick := time.Tick(20 * time.Millisecond); time.Now().Before(deadline); <-tick {
 		if !slices.Contains(c.stored(), c.name) {
 			return true
 		}
@@ -124,7 +125,8 @@ func TestCompareSaysWhatATokenLacksAndRunsWithJustThat(t *testing.T) {
 	}
 	own := []string{"compare.*"}
 	// The builder gets part of the way, and must take away what it made.
-	for name, allow := range map[string]api.Allow{"viewer": {View: []string{"#"}}, "builder": {Manage: own, Consume: own}} {
+	grants := map[string]api.Allow{"viewer": {View: []string{"#"}}, "builder": {Manage: own, Consume: own}}
+	for name, allow := range grants {
 		signIn(name, allow)
 		c.See("[role=alert]", "needs manage, publish and consume on compare.*")
 		c.See(".guide", "Which one do you need?")

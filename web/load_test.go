@@ -40,7 +40,11 @@ func (c *console) reportPage(b *testing.B, meanwhile func()) {
 		b.Fatal(err)
 	}
 	webtest.Eval[any](c.Page, `(window.stall = 0, (function frame(last) {
-		requestAnimationFrame(() => { const now = performance.now(); stall = Math.max(stall, now - last); setTimeout(frame, 0, now) })
+		requestAnimationFrame(() => {
+			const now = performance.now()
+			stall = Math.max(stall, now - last)
+			setTimeout(frame, 0, now)
+		})
 	})(performance.now()), null)`)
 	before, began := c.metrics(), time.Now()
 	meanwhile()

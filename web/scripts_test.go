@@ -38,9 +38,8 @@ func copiedCommandsRun(t *testing.T, c *console) {
 		{`{op: 'queues.delete', fields: {name: 'q', cascade: true}}`, `"deleted":"q"`},
 	} {
 		command := webtest.Eval[string](c.Page, `import('/ui/api/curl.js').then(m => m.curl(`+each.request+`))`)
-		if answer, err := exec.CommandContext(t.Context(), "sh", "-c", command).
-			Output(); err != nil ||
-			!strings.Contains(string(answer), each.answerHas) {
+		answer, err := exec.CommandContext(t.Context(), "sh", "-c", command).Output()
+		if err != nil || !strings.Contains(string(answer), each.answerHas) {
 			t.Errorf("%s: %v\n%s", command, err, answer)
 		}
 	}
@@ -94,7 +93,8 @@ func bodiesAndLargeNumbersPassUnchanged(t *testing.T, page *webtest.Page) {
 
 func formsHaveEverySetting(t *testing.T, page *webtest.Page) {
 	for kind, settings := range map[string]any{
-		"log": api.LogSettings{}, "queue": api.QueueSettings{}, "exchange": api.ExchangeSettings{}, "binding": api.BindingSettings{}, "feed": api.FeedSettings{},
+		"log": api.LogSettings{}, "queue": api.QueueSettings{}, "exchange": api.ExchangeSettings{},
+		"binding": api.BindingSettings{}, "feed": api.FeedSettings{},
 	} {
 		text, err := json.Marshal(settings)
 		if err != nil {

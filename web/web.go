@@ -20,9 +20,10 @@ var static embed.FS
 // policy lets a page run only these files and call only this server. Trusted
 // Types without a policy make the browser refuse every way from text to markup.
 const policy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
-	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
+	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; " +
+	"require-trusted-types-for 'script'; trusted-types 'none'"
 
-// contentTypes does not ask the machine, whose table may call a script plain text.
+// contentTypes is used in place of the system's MIME table, which may list scripts as plain text.
 var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8",
 	".js":   "text/javascript; charset=utf-8",
@@ -76,7 +77,7 @@ func serve(w http.ResponseWriter, r *http.Request) {
 	case !ok:
 		http.Error(w, "the dashboard has no such file; it starts at /", http.StatusNotFound)
 	default:
-		// Asking each time keeps a browser from mixing the files of two versions.
+		// Revalidating on every request keeps a browser from mixing the files of two versions.
 		header.Set("Cache-Control", "no-cache")
 		header.Set("ETag", found.etag)
 		header.Set("Content-Type", found.contentType)

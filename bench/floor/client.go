@@ -35,7 +35,8 @@ type consumer struct {
 }
 
 func (c *consumer) Fetch(ctx context.Context, wait time.Duration, each func([]byte)) (err error) {
-	c.answer, err = c.post(ctx, fmt.Sprintf("/fetch?max=%d&ack=%d&wait=%d", c.batch, c.unacked, wait), nil, c.answer[:0])
+	path := fmt.Sprintf("/fetch?max=%d&ack=%d&wait=%d", c.batch, c.unacked, wait)
+	c.answer, err = c.post(ctx, path, nil, c.answer[:0])
 	if err != nil {
 		return err
 	}

@@ -1,4 +1,4 @@
-// Package floor is the yardstick of the benchmark: a bare net/http server that
+// Package floor is the baseline of the benchmark: a bare net/http server that
 // only checksums, group-commits with fdatasync and serves the bytes back. It
 // has no index on disk, no leases and no recovery.
 package floor

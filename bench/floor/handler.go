@@ -33,13 +33,17 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request, publish bool) {
 	if publish {
 		size := int(min(max(r.ContentLength, 0), maxRequestBytes))
 		*buffer = slices.Grow((*buffer)[:0], size)[:size]
-		if _, err = io.ReadFull(r.Body, *buffer); err == nil {
+		_, err = io.ReadFull(r.Body, *buffer)
+		if err == nil {
 			err = h.journal.commit(*buffer, number("messages"))
 		}
-	} else if *buffer, err = h.fetch(r, (*buffer)[:0], number("ack"), number("max"), time.Duration(number("wait"))); err == nil {
-		w.Header().Set("Content-Length", strconv.Itoa(len(*buffer)))
-		w.Header().Set("Content-Type", "application/octet-stream")
-		_, _ = w.Write(*buffer)
+	} else {
+		*buffer, err = h.fetch(r, (*buffer)[:0], number("ack"), number("max"), time.Duration(number("wait")))
+		if err == nil {
+			w.Header().Set("Content-Length", strconv.Itoa(len(*buffer)))
+			w.Header().Set("Content-Type", "application/octet-stream")
+			_, _ = w.Write(*buffer)
+		}
 	}
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusInternalServerError)

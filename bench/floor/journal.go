@@ -41,7 +41,7 @@ func newJournal(file *os.File) *journal {
 	return j
 }
 
-// commit returns once data is on disk. messages is how many it adds, or, below 0, acks.
+// commit returns once data is on disk. A positive messages is how many it adds; a negative one, how many it acks.
 func (j *journal) commit(data []byte, messages int) error {
 	checksum := crc32.Checksum(data, j.table)
 	j.mu.Lock()
@@ -50,7 +50,8 @@ func (j *journal) commit(data []byte, messages int) error {
 	if messages > 0 {
 		j.extents = append(j.extents, extent{offset: j.end, size: len(data), messages: messages, checksum: checksum})
 	}
-	j.staged, j.end = append(j.staged, data...), j.end+int64(len(data))
+	j.staged = append(j.staged, data...)
+	j.end += int64(len(data))
 	for end := j.end; j.durable < end && j.failure == nil; {
 		if j.syncing {
 			j.synced.Wait()

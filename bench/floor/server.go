@@ -16,6 +16,7 @@ type Server struct {
 	streams sync.Map
 }
 
+// ServeHTTP implements [http.Handler].
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	name, action, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/")
 	found, _ := s.streams.Load(name)
@@ -24,7 +25,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case action == "create" && !exists:
 		var file *os.File
-		if file, err = os.CreateTemp(s.Folder, "floor-"); err == nil {
+		file, err = os.CreateTemp(s.Folder, "floor-")
+		if err == nil {
 			s.streams.Store(name, &handler{journal: newJournal(file)})
 		}
 	case !exists:

@@ -29,12 +29,13 @@ func describeMachine(folder string) (string, error) {
 	for i := range syncs {
 		start := time.Now()
 		_, err := file.Write(page)
-		if err = errors.Join(err, syscall.Fdatasync(int(file.Fd()))); err != nil {
+		err = errors.Join(err, syscall.Fdatasync(int(file.Fd())))
+		if err != nil {
 			return "", err
 		}
 		syncs[i] = time.Since(start)
 	}
 	slices.Sort(syncs)
-	return fmt.Sprintf("%d cores (%s), shared by the servers and the load. Appending 4 KiB and syncing it takes %.2f ms.",
-		runtime.NumCPU(), model, syncs[len(syncs)/2].Seconds()*1000), nil
+	const format = "%d cores (%s), shared by the servers and the load. Appending 4 KiB and syncing it takes %.2f ms."
+	return fmt.Sprintf(format, runtime.NumCPU(), model, syncs[len(syncs)/2].Seconds()*1000), nil
 }

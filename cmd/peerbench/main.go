@@ -50,7 +50,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
 	b := &benchmark{options: o, folder: folder, progress: stderr, results: newResults(all)}
 	b.results.Command = strings.Join(append([]string{"peerbench"}, args...), " ")
-	if cells, err = b.findPrograms(ctx, cells); err != nil {
+	cells, err = b.findPrograms(ctx, cells)
+	if err != nil {
 		return err
 	}
 	b.results.Machine, err = describeMachine(folder)

@@ -57,21 +57,28 @@ func TestEveryGoalIsJudgedAndMissingPeersAreNamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The latency section mostly waits for compaction, so the rest runs beside it.
-	for sections, want := range map[string]struct{ goals, bars int }{"latency,idle": {5, 0}, "throughput,filter,scaling": {17, 22}} {
+	expected := map[string]struct{ goals, bars int }{"latency,idle": {5, 0}, "throughput,filter,scaling": {17, 22}}
+	for sections, want := range expected {
 		t.Run(sections, func(t *testing.T) {
 			t.Parallel()
 			chart := filepath.Join(t.TempDir(), "chart.svg")
 			markdown, err := peerbench(
 				t.Context(),
 				t,
-				tiny+"--redis-server /absent --rabbitmq-server /absent --tandem "+binary+" --sections "+sections+" --svg "+chart,
+				tiny+"--redis-server /absent --rabbitmq-server /absent --tandem "+binary+
+					" --sections "+sections+" --svg "+chart,
 			)
 			if judged := regexp.MustCompile(`\| (met|\*\*missed\*\*)`).
 				FindAllString(markdown, -1); err != nil ||
 				len(judged) != want.goals {
 				t.Errorf("%d goals were judged, %v:\n%s", len(judged), err, markdown)
 			}
-			for _, want := range []string{"SKIPPED all that needs redis-server", "SKIPPED all that needs rabbitmq-server", "without redis, rabbitmq-quorum"} {
+			notes := []string{
+				"SKIPPED all that needs redis-server",
+				"SKIPPED all that needs rabbitmq-server",
+				"without redis, rabbitmq-quorum",
+			}
+			for _, want := range notes {
 				if !strings.Contains(markdown, want) {
 					t.Errorf("no %q in:\n%s", want, markdown)
 				}

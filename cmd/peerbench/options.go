@@ -50,15 +50,20 @@ func parseOptions(args []string, stderr io.Writer) (*options, error) {
 	flags.Var(&o.workloads, "workloads", "the same for the `names` of workloads")
 	flags.BoolVar(&o.list, "list", false, "print the section, system and workloads of each chosen cell, and run none")
 	flags.IntVar(&o.rounds, "rounds", 3, "how often to run each cell")
-	flags.Float64Var(&o.seconds, "seconds", 2, "size each workload to last about this long; latency and idle cells take three times as long")
+	flags.Float64Var(&o.seconds, "seconds", 2,
+		"size each workload to last about this long; latency and idle cells take three times as long")
 	flags.Float64Var(&o.scale, "scale", 0, "give workloads this size, as in tandem bench, with no warm-up")
 	flags.IntVar(&o.stored, "stored", 200, "the `megabytes` of stored data to compare with ten times as much")
-	flags.StringVar(&o.programs.Tandem, system.NeedsTandem, "", "the `program` to measure (default: build it from this clone)")
+	flags.StringVar(&o.programs.Tandem, system.NeedsTandem, "",
+		"the `program` to measure (default: build it from this clone)")
 	flags.StringVar(&o.programs.Redis, system.NeedsRedis, system.NeedsRedis, "the `program`, by its path or in PATH")
-	flags.StringVar(&o.programs.RabbitMQ, system.NeedsRabbitMQ, system.NeedsRabbitMQ, "the `program`, by its path or in PATH; Erlang must be beside it or in PATH")
-	flags.StringVar(&o.dir, "dir", "", "the `folder` for temporary data, on the disk to measure (default: the system's)")
+	flags.StringVar(&o.programs.RabbitMQ, system.NeedsRabbitMQ, system.NeedsRabbitMQ,
+		"the `program`, by its path or in PATH; Erlang must be beside it or in PATH")
+	flags.StringVar(&o.dir, "dir", "",
+		"the `folder` for temporary data, on the disk to measure (default: the system's)")
 	flags.StringVar(&o.svg, "svg", "", "write a chart of the throughput section to this `file`")
-	flags.StringVar(&o.profile, "profile", "", "write CPU profiles of the load and of Tandem, for each chosen cell, to this `folder`")
+	flags.StringVar(&o.profile, "profile", "",
+		"write CPU profiles of the load and of Tandem, for each chosen cell, to this `folder`")
 	err := flags.Parse(args)
 	switch {
 	case errors.Is(err, flag.ErrHelp):
@@ -98,20 +103,27 @@ func (o *options) length() time.Duration { return time.Duration(o.seconds * floa
 func (o *options) choose(all []cell) (chosen []cell, err error) {
 	var sections, systems, workloads []string
 	for _, c := range all {
-		sections, systems, workloads = append(sections, c.section), append(systems, c.system.Name), append(workloads, c.workloads...)
-		c.workloads = slices.DeleteFunc(slices.Clone(c.workloads), func(name string) bool { return !o.workloads.match(name) })
+		sections = append(sections, c.section)
+		systems = append(systems, c.system.Name)
+		workloads = append(workloads, c.workloads...)
+		unselected := func(name string) bool { return !o.workloads.match(name) }
+		c.workloads = slices.DeleteFunc(slices.Clone(c.workloads), unselected)
 		if o.sections.match(c.section) && o.systems.match(c.system.Name) && len(c.workloads) > 0 {
 			chosen = append(chosen, c)
 		}
 	}
-	err = errors.Join(o.sections.check("section", sections), o.systems.check("system", systems), o.workloads.check("workload", workloads))
+	err = errors.Join(
+		o.sections.check("section", sections),
+		o.systems.check("system", systems),
+		o.workloads.check("workload", workloads),
+	)
 	if err == nil && len(chosen) == 0 {
 		err = errors.New("no cell has that section, system and workload; see --list")
 	}
 	return chosen, err
 }
 
-// patterns select names. None selects all.
+// patterns is a flag that selects names by glob patterns. An empty list selects every name.
 type patterns []string
 
 func (p *patterns) String() string { return strings.Join(*p, ",") }

@@ -13,7 +13,7 @@ type cell struct {
 	workloads []string
 }
 
-// plan lists every cell. Those that are compared stand together, so that they meet the same noise.
+// plan lists every cell. Cells that are compared run next to each other, so that they see the same noise.
 func plan(storedMegabytes int) (cells []cell) {
 	add := func(section string, workloads []string, systems ...system.System) {
 		for _, s := range systems {
@@ -27,9 +27,11 @@ func plan(storedMegabytes int) (cells []cell) {
 		system.JetStream, system.JetStreamSynced, system.Redis, system.Quorum, system.Floor)
 	add(report.Throughput, single, system.Tandem, system.TandemJSON, system.TandemNATS, system.TandemWebSocket,
 		system.JetStream, system.JetStreamSynced, system.Redis, system.Quorum, system.RabbitStream, system.Floor)
-	add(report.Latency, []string{bench.Steady}, system.Tandem, system.TandemChores, system.JetStreamSynced, system.Redis, system.Quorum)
+	add(report.Latency, []string{bench.Steady}, system.Tandem, system.TandemHousekeeping,
+		system.JetStreamSynced, system.Redis, system.Quorum)
 	add(report.Filter, queue, system.Tandem, system.TandemBinding, system.TandemFiltered)
-	add(report.Scaling, log, system.Partitions(10, false), system.Partitions(100, false), system.Partitions(10, true), system.Partitions(100, true))
+	add(report.Scaling, log, system.Partitions(10, false), system.Partitions(100, false),
+		system.Partitions(10, true), system.Partitions(100, true))
 	add(report.Scaling, queue, system.Queues(10), system.Queues(100), system.Subscribers(100), system.Subscribers(1000),
 		system.Stored(storedMegabytes), system.Stored(10*storedMegabytes))
 	add(report.Idle, []string{report.Idle}, system.Tandem)

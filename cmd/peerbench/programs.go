@@ -25,7 +25,8 @@ func (b *benchmark) findPrograms(ctx context.Context, cells []cell) (_ []cell, e
 	}
 	skipUnless := func(program string, missing error) {
 		if missing != nil && needed(program) {
-			note := fmt.Sprintf("SKIPPED all that needs %s: %v. Install it, or give its path with --%[1]s.", program, missing)
+			note := fmt.Sprintf("SKIPPED all that needs %s: %v. Install it, or give its path with --%[1]s.",
+				program, missing)
 			fmt.Fprintln(b.progress, note)
 			b.results.Warnings = append(b.results.Warnings, note)
 			cells = slices.DeleteFunc(cells, func(c cell) bool { return c.system.Needs == program })
@@ -63,14 +64,17 @@ func locate(program string) (string, error) {
 
 // buildTandem builds in the clone's own module, so that the server has the dependencies that a release has.
 func buildTandem(ctx context.Context, folder string, profiled bool) (string, error) {
-	listed, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/tandem-mq/tandem").Output()
+	list := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/tandem-mq/tandem")
+	listed, err := list.Output()
 	if err != nil {
 		return "", fmt.Errorf("finding Tandem's source: %w; run this in a clone, or give a binary with --tandem", err)
 	}
 	root, binary := strings.TrimSpace(string(listed)), filepath.Join(folder, "tandem")
 	args := []string{"build", "-o", binary}
 	if profiled {
-		files := map[string]string{filepath.Join(root, "cmd/tandem/profiled.go"): filepath.Join(root, "cmd/peerbench/profiled/profiled.go")}
+		files := map[string]string{
+			filepath.Join(root, "cmd/tandem/profiled.go"): filepath.Join(root, "cmd/peerbench/profiled/profiled.go"),
+		}
 		overlay, _ := json.Marshal(map[string]any{"Replace": files})
 		if err := os.WriteFile(binary+".json", overlay, 0o600); err != nil {
 			return "", err

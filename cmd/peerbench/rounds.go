@@ -13,8 +13,8 @@ import (
 	"github.com/tandem-mq/tandem/cmd/peerbench/internal/report"
 )
 
-// cellPatience is how long a cell may take beyond a generous multiple of its intended length.
-const cellPatience = 2 * time.Minute
+// cellGrace is how long a cell may take beyond a generous multiple of its intended length.
+const cellGrace = 2 * time.Minute
 
 // benchmark is one run of the command.
 type benchmark struct {
@@ -31,23 +31,27 @@ func (b *benchmark) runRounds(ctx context.Context, cells []cell) error {
 		for _, c := range cells {
 			samples, err := b.runCell(ctx, c, round)
 			if ctx.Err() != nil {
-				b.results.Warnings = append(b.results.Warnings, fmt.Sprintf("INTERRUPTED in round %d of %d.", round, b.rounds))
+				warning := fmt.Sprintf("INTERRUPTED in round %d of %d.", round, b.rounds)
+				b.results.Warnings = append(b.results.Warnings, warning)
 				return errors.New("interrupted")
 			}
 			for i, workload := range c.workloads {
 				row := b.results.Find(c.section, c.system.Name, workload)
 				outcome := fmt.Sprint("FAILED: ", err)
 				if err == nil {
-					row.Samples, outcome = append(row.Samples, samples[i]), samples[i].String()
+					row.Samples = append(row.Samples, samples[i])
+					outcome = samples[i].String()
 				} else {
 					row.Failed = true
 				}
-				fmt.Fprintf(b.progress, "[%3.0fs] round %d %-10s %-17s %-6s %s\n", time.Since(start).Seconds(), round, c.section, c.system.Name, workload, outcome)
+				fmt.Fprintf(b.progress, "[%3.0fs] round %d %-10s %-17s %-6s %s\n",
+					time.Since(start).Seconds(), round, c.section, c.system.Name, workload, outcome)
 			}
 			if err != nil {
 				failures++
 				cause, _, _ := strings.Cut(err.Error(), "\n")
-				b.results.Warnings = append(b.results.Warnings, fmt.Sprintf("FAILED in round %d: %s, %s: %s", round, c.section, c.system.Name, cause))
+				warning := fmt.Sprintf("FAILED in round %d: %s, %s: %s", round, c.section, c.system.Name, cause)
+				b.results.Warnings = append(b.results.Warnings, warning)
 			}
 		}
 	}
@@ -59,7 +63,7 @@ func (b *benchmark) runRounds(ctx context.Context, cells []cell) error {
 
 // runCell returns a sample for each of the cell's workloads.
 func (b *benchmark) runCell(ctx context.Context, c cell, round int) ([]report.Sample, error) {
-	limit := cellPatience + 30*b.length()
+	limit := cellGrace + 30*b.length()
 	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no result after %s", limit))
 	defer cancel()
 	// No cell pays for the garbage or the deleted files of the one before it.

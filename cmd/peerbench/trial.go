@@ -49,19 +49,23 @@ func (t *trial) measure(ctx context.Context) (samples []report.Sample, err error
 	default:
 		results, err = t.throughput(ctx)
 	}
-	if err = errors.Join(err, t.failure); err != nil {
+	err = errors.Join(err, t.failure)
+	if err != nil {
 		return nil, err
 	}
 	for i, result := range results {
 		samples = append(samples, report.Sample{
-			Result: result, Server: t.costs[i].server, LoadCPU: t.costs[i].load, Ready: t.ready, Version: t.running.Version,
+			Result: result, Server: t.costs[i].server, LoadCPU: t.costs[i].load,
+			Ready: t.ready, Version: t.running.Version,
 		})
 	}
 	return samples, nil
 }
 
 func (t *trial) throughput(ctx context.Context) (_ []bench.Result, err error) {
-	options := bench.Options{Workloads: t.workloads, Scale: t.options.scale, Unordered: t.system.Unordered, Watch: t.watch}
+	options := bench.Options{
+		Workloads: t.workloads, Scale: t.options.scale, Unordered: t.system.Unordered, Watch: t.watch,
+	}
 	if options.Scale == 0 {
 		options.Scale, err = t.warmUp(ctx)
 		if err != nil {
@@ -95,7 +99,7 @@ func (t *trial) warmUp(ctx context.Context) (float64, error) {
 func (t *trial) steady(ctx context.Context) ([]bench.Result, error) {
 	warm, length := t.running.Driver, longer*t.options.length()
 	if busy, ok := warm.(interface{ Undisturbed() bench.Driver }); ok {
-		warm, length = busy.Undisturbed(), max(length, system.ChoresTime)
+		warm, length = busy.Undisturbed(), max(length, system.HousekeepingTime)
 	}
 	if _, err := bench.RunSteady(ctx, warm, t.options.length()/4, bench.Options{}); err != nil {
 		return nil, err

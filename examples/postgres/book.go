@@ -41,7 +41,8 @@ func (b *bookkeeper) open(ctx context.Context) error {
 	if _, err := b.db.Exec(ctx, `SELECT pg_advisory_lock(hashtext($1))`, idPrefix); err != nil {
 		return err
 	}
-	if _, err := b.db.Exec(ctx, `CREATE TABLE IF NOT EXISTS payments (transaction_id text PRIMARY KEY, payment bytea NOT NULL)`); err != nil {
+	const create = `CREATE TABLE IF NOT EXISTS payments (transaction_id text PRIMARY KEY, payment bytea NOT NULL)`
+	if _, err := b.db.Exec(ctx, create); err != nil {
 		return err
 	}
 	if _, err := b.tandem.Queue("payments").Put(ctx, client.QueueSettings{}); err != nil {
@@ -73,7 +74,8 @@ func (b *bookkeeper) book(ctx context.Context, payment *client.Delivery) error {
 	if _, err := b.db.Exec(ctx, `BEGIN`); err != nil {
 		return err
 	}
-	if _, err := b.db.Exec(ctx, `INSERT INTO payments VALUES ($1, coalesce($2, ''::bytea))`, id, payment.Body); err != nil {
+	const insert = `INSERT INTO payments VALUES ($1, coalesce($2, ''::bytea))`
+	if _, err := b.db.Exec(ctx, insert, id, payment.Body); err != nil {
 		return err
 	}
 	b.reached(inserted)

@@ -17,7 +17,8 @@ func (b *bookkeeper) recoverInDoubt(ctx context.Context) error {
 
 // recoverPostgres commits all that it finds, since Tandem had prepared before it.
 func (b *bookkeeper) recoverPostgres(ctx context.Context) error {
-	rows, err := b.db.Query(ctx, `SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1)`, idPrefix)
+	const query = `SELECT gid FROM pg_prepared_xacts WHERE database = current_database() AND starts_with(gid, $1)`
+	rows, err := b.db.Query(ctx, query, idPrefix)
 	if err != nil {
 		return err
 	}
@@ -38,10 +39,12 @@ func (b *bookkeeper) recoverTandem(ctx context.Context) error {
 			continue
 		}
 		var isBooked bool
-		if err := b.db.QueryRow(ctx, `SELECT EXISTS (SELECT FROM payments WHERE transaction_id = $1)`, prepared.ID).Scan(&isBooked); err != nil {
+		const query = `SELECT EXISTS (SELECT FROM payments WHERE transaction_id = $1)`
+		if err := b.db.QueryRow(ctx, query, prepared.ID).Scan(&isBooked); err != nil {
 			return err
 		}
-		if tx := b.tandem.Transaction(prepared.ID); isBooked {
+		tx := b.tandem.Transaction(prepared.ID)
+		if isBooked {
 			_, err = tx.Commit(ctx)
 		} else {
 			_, err = tx.Rollback(ctx)

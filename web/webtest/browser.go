@@ -17,7 +17,8 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-var errNoBrowser = errors.New("no chromium or google-chrome is on PATH; install one, or name it in TANDEM_TEST_CHROMIUM")
+var errNoBrowser = errors.New(
+	"no chromium or google-chrome is on PATH; install one, or name it in TANDEM_TEST_CHROMIUM")
 
 var closeBrowser = func() {}
 
@@ -47,13 +48,17 @@ var startBrowser = sync.OnceValues(func() (context.Context, error) {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(path), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		// Each window would start processes for an address bar that nobody sees, at more cost than a test's.
-		chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,PreloadTopChromeWebUI,SpareRendererForSitePerProcess"),
+		chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,"+
+			"InitialWebUI,PreloadTopChromeWebUI,SpareRendererForSitePerProcess"),
 		// The browser's own services then ask for no host at all.
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
-		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.StartTimeout(patience))
+		chromedp.Flag("no-sandbox", os.Geteuid() == 0), chromedp.StartTimeout(timeout))
 	allocator, release := chromedp.NewExecAllocator(context.Background(), options...)
 	browser, stop := chromedp.NewContext(allocator)
-	closeBrowser = func() { stop(); release() }
+	closeBrowser = func() {
+		stop()
+		release()
+	}
 	return browser, chromedp.Do(browser)
 })
 

@@ -13,10 +13,11 @@ import (
 	"github.com/chromedp/chromedp"
 )
 
-// patience is generous, since the machine may be busy with other tests.
-const patience = 60 * time.Second
+// timeout is generous, since the machine may be busy with other tests.
+const timeout = 60 * time.Second
 
-// Page is a browser window. Any console error or warning in it, any exception and any breach of the policy fails its test.
+// Page is a browser window. A console error or warning, an exception or a violation of the Content Security Policy
+// in it fails its test.
 type Page struct {
 	t       testing.TB
 	ctx     context.Context
@@ -42,9 +43,13 @@ func Open(t testing.TB, url string) *Page {
 			}
 		}
 	}()
-	p.close = func() { cancel(); <-watched }
+	p.close = func() {
+		cancel()
+		<-watched
+	}
 	t.Cleanup(p.close)
-	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, emulation.SetFocusEmulationEnabledParams{Enabled: true})
+	focused := emulation.SetFocusEmulationEnabledParams{Enabled: true}
+	_, err := chromedp.Call(ctx, emulation.SetFocusEmulationEnabled, focused)
 	p.must(err)
 	p.Resize(Desktop)
 	p.Prefer("light")
@@ -58,7 +63,7 @@ func (p *Page) Close() { p.close() }
 // AllowNetworkErrors is for a test that stops its server: a browser logs each failed attempt to connect.
 func (p *Page) AllowNetworkErrors() { p.offline.Store(true) }
 
-// Context is for what only chromedp itself can do.
+// Context returns the window's chromedp context, for actions that Page has no method for.
 func (p *Page) Context() context.Context { return p.ctx }
 
 func (p *Page) must(err error) {
@@ -71,7 +76,7 @@ func (p *Page) must(err error) {
 // Do runs chromedp's actions.
 func (p *Page) Do(actions ...chromedp.Action[chromedp.Void]) {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	ctx, cancel := context.WithTimeout(p.ctx, timeout)
 	defer cancel()
 	p.must(chromedp.Do(ctx, actions...))
 }
@@ -79,7 +84,7 @@ func (p *Page) Do(actions ...chromedp.Action[chromedp.Void]) {
 // Eval returns the value of a JavaScript expression, or of the promise that it gives.
 func Eval[T any](p *Page, expression string) T {
 	p.t.Helper()
-	ctx, cancel := context.WithTimeout(p.ctx, patience)
+	ctx, cancel := context.WithTimeout(p.ctx, timeout)
 	defer cancel()
 	value, err := chromedp.Run(ctx, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
 	if err != nil {
@@ -102,10 +107,13 @@ func (p *Page) Go(hash string) {
 func (p *Page) Until(what string, holds func() bool) {
 	p.t.Helper()
 	// Asking less often as the wait grows leaves a busy machine to the browser.
-	for began := time.Now(); !holds(); time.Sleep(10*time.Millisecond + min(time.Since(began)/8, 100*time.Millisecond)) {
-		if time.Since(began) > patience {
-			p.t.Fatalf("waited in vain for %s; the page says:\n%.4000s", what, Eval[string](p, "document.body.innerText"))
+	began := time.Now()
+	for !holds() {
+		if time.Since(began) > timeout {
+			text := Eval[string](p, "document.body.innerText")
+			p.t.Fatalf("waited in vain for %s; the page says:\n%.4000s", what, text)
 		}
+		time.Sleep(10*time.Millisecond + min(time.Since(began)/8, 100*time.Millisecond))
 	}
 }
 
@@ -117,7 +125,8 @@ func (p *Page) Wait(expression string) {
 
 // find is an expression for the first visible element that matches a selector and has the text in it or in its label.
 func find(selector, text string) string {
-	return fmt.Sprintf(`[...document.querySelectorAll(%s)].find(e => e.checkVisibility() && (e.textContent + (e.ariaLabel ?? '')).includes(%s))`,
+	return fmt.Sprintf(`[...document.querySelectorAll(%s)]
+		.find(e => e.checkVisibility() && (e.textContent + (e.ariaLabel ?? '')).includes(%s))`,
 		quote(selector), quote(text))
 }
 
@@ -127,7 +136,7 @@ func (p *Page) See(selector, text string) {
 	p.Wait(find(selector, text))
 }
 
-// Gone waits until there is no such element.
+// Gone waits until no visible element matches the selector and contains the text.
 func (p *Page) Gone(selector, text string) {
 	p.t.Helper()
 	p.Wait("!" + find(selector, text))
@@ -140,7 +149,7 @@ func (p *Page) Text(selector string) string {
 	return Eval[string](p, find(selector, "")+".textContent")
 }
 
-// Click presses the mouse on such an element, once it is enabled, at rest and not covered.
+// Click clicks the element that [Page.See] would find, once it is enabled, at rest and not covered.
 func (p *Page) Click(selector, text string) {
 	p.t.Helper()
 	var at []float64
@@ -148,7 +157,10 @@ func (p *Page) Click(selector, text string) {
 		at = Eval[[]float64](p, `(async e => {
 			if (!e || e.disabled || e.ariaDisabled === 'true') return null
 			e.scrollIntoView({block: 'center', inline: 'nearest'})
-			const middle = () => { const box = e.getBoundingClientRect(); return [box.x + box.width / 2, box.y + box.height / 2] }
+			const middle = () => {
+				const box = e.getBoundingClientRect()
+				return [box.x + box.width / 2, box.y + box.height / 2]
+			}
 			const at = middle()
 			await new Promise(requestAnimationFrame)
 			return String(at) === String(middle()) && e.contains(document.elementFromPoint(...at)) ? at : null
@@ -182,6 +194,6 @@ func (p *Page) Press(keys string) {
 }
 
 func quote(text string) []byte {
-	quoted, _ := json.Marshal(text) // a string always can be
+	quoted, _ := json.Marshal(text) // marshalling a string cannot fail
 	return quoted
 }

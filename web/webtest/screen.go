@@ -31,8 +31,8 @@ func (p *Page) Resize(screen Screen) {
 // Prefer sets the system's theme: "light" or "dark".
 func (p *Page) Prefer(theme string) {
 	p.t.Helper()
-	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia,
-		emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}})
+	features := []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: theme}}
+	_, err := chromedp.Call(p.ctx, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{Features: features})
 	p.must(err)
 }
 
@@ -55,7 +55,8 @@ func (p *Page) Screenshots(name string) {
 	for _, screen := range []Screen{Phone, Desktop} {
 		p.Resize(screen)
 		// A window as tall as the page keeps fixed bars at its edges. A dialog is shown as it is seen.
-		screen.Height = Eval[int64](p, `document.querySelector('dialog[open]') ? innerHeight : Math.min(document.documentElement.scrollHeight, 4000)`)
+		screen.Height = Eval[int64](p, `document.querySelector('dialog[open]')
+			? innerHeight : Math.min(document.documentElement.scrollHeight, 4000)`)
 		p.Resize(screen)
 		for _, theme := range []string{"dark", "light"} {
 			p.Prefer(theme)

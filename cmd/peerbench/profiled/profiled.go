@@ -26,7 +26,8 @@ func init() {
 			err := errors.Join(pprof.StartCPUProfile(&profile), os.WriteFile(name+".started", nil, 0o600))
 			<-toggles
 			pprof.StopCPUProfile()
-			err = errors.Join(err, os.WriteFile(name+".started", profile.Bytes(), 0o600), os.Rename(name+".started", name+".pprof"))
+			err = errors.Join(err, os.WriteFile(name+".started", profile.Bytes(), 0o600))
+			err = errors.Join(err, os.Rename(name+".started", name+".pprof"))
 			if err != nil {
 				log.Fatal(err)
 			}

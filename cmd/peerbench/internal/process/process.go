@@ -23,11 +23,11 @@ const (
 
 // Group is the processes of one system, and their temporary folder.
 type Group struct {
-	Folder  string
-	members []*member
+	Folder   string
+	children []*child
 }
 
-type member struct {
+type child struct {
 	command *exec.Cmd
 	output  string
 	exited  chan struct{}
@@ -48,21 +48,26 @@ func (g *Group) Start(env []string, program string, args ...string) error {
 	defer output.Close()
 	command := exec.Command(program, args...)
 	command.Dir, command.Stdout, command.Stderr = g.Folder, output, output
-	command.Env = append(slices.DeleteFunc(os.Environ(), configures), env...)
+	command.Env = append(slices.DeleteFunc(os.Environ(), isServerSetting), env...)
 	// A process group of its own takes its helpers with it. Pdeathsig covers a benchmark that is killed outright.
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 	if err := command.Start(); err != nil {
 		return err
 	}
-	m := &member{command: command, output: output.Name(), exited: make(chan struct{})}
-	go func() { _ = command.Wait(); close(m.exited) }()
-	g.members = append(g.members, m)
+	c := &child{command: command, output: output.Name(), exited: make(chan struct{})}
+	go func() {
+		_ = command.Wait()
+		close(c.exited)
+	}()
+	g.children = append(g.children, c)
 	return nil
 }
 
-// configures reports whether a variable could change a server's defaults, or point it at a real installation.
-func configures(variable string) bool {
-	return slices.ContainsFunc([]string{"TANDEM_", "RABBITMQ_", "ERL_"}, func(prefix string) bool { return strings.HasPrefix(variable, prefix) })
+// isServerSetting reports whether a variable could change a server's defaults, or point it at a real installation.
+func isServerSetting(variable string) bool {
+	return slices.ContainsFunc([]string{"TANDEM_", "RABBITMQ_", "ERL_"}, func(prefix string) bool {
+		return strings.HasPrefix(variable, prefix)
+	})
 }
 
 // Await tries ready until it succeeds, and gives up if a process exits.
@@ -88,18 +93,19 @@ func (g *Group) Await(ctx context.Context, ready func(context.Context) error) er
 
 // Exited describes the first process that has ended by itself, or is nil.
 func (g *Group) Exited() error {
-	for _, m := range g.members {
-		if m.hasExited() {
-			output, _ := os.ReadFile(m.output)
-			return fmt.Errorf("%s ended with %s; its last output:\n%s", filepath.Base(m.command.Path), m.command.ProcessState, output[max(0, len(output)-tailBytes):])
+	for _, c := range g.children {
+		if c.hasExited() {
+			output, _ := os.ReadFile(c.output)
+			return fmt.Errorf("%s ended with %s; its last output:\n%s",
+				filepath.Base(c.command.Path), c.command.ProcessState, output[max(0, len(output)-tailBytes):])
 		}
 	}
 	return nil
 }
 
-func (m *member) hasExited() bool {
+func (c *child) hasExited() bool {
 	select {
-	case <-m.exited:
+	case <-c.exited:
 		return true
 	default:
 		return false
@@ -108,26 +114,26 @@ func (m *member) hasExited() bool {
 
 // Signal sends a signal to every process.
 func (g *Group) Signal(signal os.Signal) (err error) {
-	for _, m := range g.members {
-		err = errors.Join(err, m.command.Process.Signal(signal))
+	for _, c := range g.children {
+		err = errors.Join(err, c.command.Process.Signal(signal))
 	}
 	return err
 }
 
 // IDs are the ids of the processes, in the order in which they were started.
 func (g *Group) IDs() (ids []int) {
-	for _, m := range g.members {
-		ids = append(ids, m.command.Process.Pid)
+	for _, c := range g.children {
+		ids = append(ids, c.command.Process.Pid)
 	}
 	return ids
 }
 
 // Close kills the processes, whose data is of no further use, and removes the folder.
 func (g *Group) Close() error {
-	for _, m := range slices.Backward(g.members) {
-		if !m.hasExited() {
-			_ = syscall.Kill(-m.command.Process.Pid, syscall.SIGKILL)
-			<-m.exited
+	for _, c := range slices.Backward(g.children) {
+		if !c.hasExited() {
+			_ = syscall.Kill(-c.command.Process.Pid, syscall.SIGKILL)
+			<-c.exited
 		}
 	}
 	return os.RemoveAll(g.Folder)

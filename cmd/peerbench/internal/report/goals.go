@@ -29,7 +29,13 @@ func goals(r *Results) (all []goal) {
 		}
 	}
 	faster := func(text, section string, subject system.System, workload string, bound float64, rival func(*Row) bool) {
-		all = append(all, goal{text: text, subject: r.Find(section, subject.Name, workload), rivals: r.column(section, workload, rival), of: rate, bound: bound})
+		all = append(all, goal{
+			text:    text,
+			subject: r.Find(section, subject.Name, workload),
+			rivals:  r.column(section, workload, rival),
+			of:      rate,
+			bound:   bound,
+		})
 	}
 	faster("Go client: append", Throughput, system.Tandem, bench.Append, 1.5, (*Row).isPeer)
 	faster("Go client: replay", Throughput, system.Tandem, bench.Replay, 3, (*Row).isPeer)
@@ -38,20 +44,28 @@ func goals(r *Results) (all []goal) {
 	faster("Single publishes over WebSocket", Throughput, system.TandemWebSocket, bench.Single, 1.25, (*Row).isPeer)
 	faster("Single publishes over REST", Throughput, system.TandemJSON, bench.Single, 0.8, (*Row).isFloor)
 	for _, workload := range []string{bench.Append, bench.Replay, bench.Queue} {
-		faster("JSON routes: "+workload, Throughput, system.TandemJSON, workload, 1, among(system.JetStream, system.JetStreamSynced, system.Redis))
+		faster("JSON routes: "+workload, Throughput, system.TandemJSON, workload, 1,
+			among(system.JetStream, system.JetStreamSynced, system.Redis))
 	}
 	sooner := func(text string, subject system.System) {
 		all = append(all, goal{
-			text: text, subject: r.Find(Latency, subject.Name, bench.Steady), rivals: r.column(Latency, bench.Steady, (*Row).isPeer), of: p99, bound: 1, ceiling: true,
+			text:    text,
+			subject: r.Find(Latency, subject.Name, bench.Steady),
+			rivals:  r.column(Latency, bench.Steady, (*Row).isPeer),
+			of:      p99,
+			bound:   1,
+			ceiling: true,
 		})
 	}
 	sooner("Delivery p99 at a steady rate", system.Tandem)
-	sooner("Delivery p99 during retention and compaction", system.TandemChores)
-	faster("A body filter on a binding", Filter, system.TandemFiltered, bench.Queue, 0.5, among(system.Tandem, system.TandemBinding))
+	sooner("Delivery p99 during retention and compaction", system.TandemHousekeeping)
+	faster("A body filter on a binding", Filter, system.TandemFiltered, bench.Queue, 0.5,
+		among(system.Tandem, system.TandemBinding))
 	for _, workload := range bench.Workloads() {
-		// Each system of this section is followed by its tenfold.
+		// Each system of this section is followed by the same one at ten times the size.
 		for pair := range slices.Chunk(r.column(Scaling, workload, (*Row).isTandem), 2) {
-			faster(fmt.Sprintf("Ten times as much, %s: %s", pair[1].System.Name, workload), Scaling, pair[1].System, workload, 0.8, among(pair[0].System))
+			text := fmt.Sprintf("Ten times as much, %s: %s", pair[1].System.Name, workload)
+			faster(text, Scaling, pair[1].System, workload, 0.8, among(pair[0].System))
 		}
 	}
 	idle := r.Find(Idle, system.Tandem.Name, Idle)
@@ -63,8 +77,8 @@ func goals(r *Results) (all []goal) {
 	return all
 }
 
-// judge returns the goal's line of the table, or nil if its subject was not run.
-func (g goal) judge() []string {
+// evaluate returns the goal's line of the table, or nil if its subject was not run.
+func (g goal) evaluate() []string {
 	if g.subject == nil || len(g.subject.Samples) == 0 && !g.subject.Failed {
 		return nil
 	}

@@ -32,7 +32,7 @@ func TestGoalsCompareMediansWithTheBestRival(t *testing.T) {
 		row(Throughput, system.Quorum, bench.Queue),
 		broken,
 		row(Latency, system.Tandem, bench.Steady, 2),
-		row(Latency, system.TandemChores, bench.Steady, 5),
+		row(Latency, system.TandemHousekeeping, bench.Steady, 5),
 		row(Latency, system.Quorum, bench.Steady, 40),
 		row(Latency, system.Redis, bench.Steady, 4),
 		row(Scaling, system.Queues(10), bench.Queue, 100),
@@ -53,7 +53,10 @@ func TestGoalsCompareMediansWithTheBestRival(t *testing.T) {
 }
 
 func TestNumbersKeepThreeDigits(t *testing.T) {
-	for value, want := range map[float64]string{0: "0", 0.04567: "0.0457", 9.996: "10.0", 999.6: "1,000", 615_400: "615,000", 1_284_000: "1,280,000"} {
+	formatted := map[float64]string{
+		0: "0", 0.04567: "0.0457", 9.996: "10.0", 999.6: "1,000", 615_400: "615,000", 1_284_000: "1,280,000",
+	}
+	for value, want := range formatted {
 		if got := number(value); got != want {
 			t.Errorf("%v: got %s, want %s", value, got, want)
 		}

@@ -21,9 +21,11 @@ func traffic(workload string) string {
 	}[workload]
 }
 
-const legend = `Figures are medians of the rounds. Each round starts the system afresh, and checks that every message comes back once and unaltered.
-Bodies are random text. Outside the latency section, p50 and p99 are of one publish call, or of one read. Memory is the peak resident
-size of the server's processes. Kafka and Redpanda were not measured.`
+const legend = "Figures are medians of the rounds. Each round starts the system afresh, " +
+	"and checks that every message comes back once and unaltered.\n" +
+	"Bodies are random text. Outside the latency section, p50 and p99 are of one publish call, or of one read. " +
+	"Memory is the peak resident\n" +
+	"size of the server's processes. Kafka and Redpanda were not measured."
 
 type document struct{ strings.Builder }
 
@@ -58,7 +60,7 @@ func Markdown(r *Results) string {
 	}
 	var verdicts [][]string
 	for _, g := range goals(r) {
-		if line := g.judge(); line != nil {
+		if line := g.evaluate(); line != nil {
 			verdicts = append(verdicts, line)
 		}
 	}
@@ -70,7 +72,8 @@ func Markdown(r *Results) string {
 func eachSystem(rows []*Row) (firsts []*Row) {
 	for _, kind := range []func(*Row) bool{(*Row).isTandem, (*Row).isPeer, (*Row).isFloor} {
 		for _, row := range rows {
-			if kind(row) && row.measured() && !slices.ContainsFunc(firsts, func(first *Row) bool { return first.System.Name == row.System.Name }) {
+			sameSystem := func(first *Row) bool { return first.System.Name == row.System.Name }
+			if kind(row) && row.measured() && !slices.ContainsFunc(firsts, sameSystem) {
 				firsts = append(firsts, row)
 			}
 		}
@@ -140,15 +143,23 @@ func rangeOf(of figure) tableColumn {
 func (d *document) details(r *Results, section, workload string) {
 	columns := []tableColumn{medianOf("Messages a second", rate), rangeOf(rate)}
 	if best, _ := (goal{rivals: r.column(section, workload, (*Row).isPeer), of: rate}).bestRival(); best != nil {
-		columns = append(columns, medianOf("Ratio to "+best.System.Name, func(s Sample) float64 { return s.Rate / best.median(rate) }))
+		ratio := func(s Sample) float64 { return s.Rate / best.median(rate) }
+		columns = append(columns, medianOf("Ratio to "+best.System.Name, ratio))
 	}
 	columns = append(columns, medianOf("p50 ms", p50), medianOf("p99 ms", p99))
 	if section == Latency {
-		columns = []tableColumn{medianOf("p50 ms", p50), medianOf("p99 ms", p99), rangeOf(p99), medianOf("Messages a second", rate)}
+		columns = []tableColumn{
+			medianOf("p50 ms", p50), medianOf("p99 ms", p99), rangeOf(p99), medianOf("Messages a second", rate),
+		}
 	}
-	columns = append(columns, medianOf("Memory MB", peakMB), medianOf("Server CPU µs a message", serverMicros), medianOf("Load CPU µs a message", loadMicros))
+	columns = append(columns, medianOf("Memory MB", peakMB),
+		medianOf("Server CPU µs a message", serverMicros), medianOf("Load CPU µs a message", loadMicros))
 	if section == Idle {
-		columns = []tableColumn{medianOf("Resident MB", residentMB), medianOf("% of a core", corePercent), medianOf("Seconds to ready", readySeconds)}
+		columns = []tableColumn{
+			medianOf("Resident MB", residentMB),
+			medianOf("% of a core", corePercent),
+			medianOf("Seconds to ready", readySeconds),
+		}
 	}
 	head := []string{"System", "Rounds"}
 	for _, column := range columns {
@@ -162,5 +173,6 @@ func (d *document) details(r *Results, section, workload string) {
 		}
 		lines = append(lines, line)
 	}
-	d.table(fmt.Sprintf("## %s: %s\n\n%s.", capitalized(section), workload, capitalized(traffic(workload))), head, lines)
+	heading := fmt.Sprintf("## %s: %s\n\n%s.", capitalized(section), workload, capitalized(traffic(workload)))
+	d.table(heading, head, lines)
 }

@@ -26,7 +26,7 @@ const (
 // Results is a whole run.
 type Results struct {
 	Command, Machine string
-	// Warnings tell of what was skipped or failed.
+	// Warnings list what was skipped or failed.
 	Warnings []string
 	// Rows include those that were not measured.
 	Rows []*Row
@@ -50,7 +50,7 @@ type Sample struct {
 	Version        string
 }
 
-// Find returns nil if there is no such row.
+// Find returns the row of a workload on a system, or nil if there is none.
 func (r *Results) Find(section, system, workload string) *Row {
 	for _, row := range r.Rows {
 		if row.Section == section && row.System.Name == system && row.Workload == workload {
@@ -103,13 +103,15 @@ func (r *Row) median(of figure) float64 {
 	return (values[len(values)/2] + values[(len(values)-1)/2]) / 2
 }
 
-// String is a line of progress.
+// String formats the sample for the progress output.
 func (s Sample) String() string {
 	if s.Workload == Idle {
-		return fmt.Sprintf("%s MB, %s%% of a core, ready in %s s", number(residentMB(s)), number(corePercent(s)), number(readySeconds(s)))
+		return fmt.Sprintf("%s MB, %s%% of a core, ready in %s s",
+			number(residentMB(s)), number(corePercent(s)), number(readySeconds(s)))
 	}
 	return fmt.Sprintf("%10s/s for %.1f s, p50 %s ms, p99 %s ms, %s MB, CPU µs a message: server %s, load %s",
-		number(s.Rate), s.Seconds, number(s.P50), number(s.P99), number(peakMB(s)), number(serverMicros(s)), number(loadMicros(s)))
+		number(s.Rate), s.Seconds, number(s.P50), number(s.P99),
+		number(peakMB(s)), number(serverMicros(s)), number(loadMicros(s)))
 }
 
 // number keeps three digits, and groups thousands.

@@ -63,7 +63,7 @@ func (s jetStreamSetup) start(ctx context.Context, r *Running) error {
 			return err
 		}
 	}
-	create := creator(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
+	create := driverFunc(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
 		stream := &jetStream{jetStreamSetup: s, name: name, queue: queue, url: urls[nodeName(0)]}
 		err := stream.create(ctx, urls)
 		r.Version = stream.version
@@ -73,7 +73,7 @@ func (s jetStreamSetup) start(ctx context.Context, r *Running) error {
 		return stream, err
 	})
 	r.Driver = create
-	// Only a stream of full width shows that every node has joined.
+	// Only a stream with a replica on each node shows that every node has joined.
 	return r.Await(ctx, func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
 		defer cancel()
@@ -93,7 +93,8 @@ func (s jetStreamSetup) configuration(node int, ports []process.Port) []byte {
 	if s.synced {
 		sync = ", sync_interval: always"
 	}
-	text := fmt.Appendf(nil, "server_name: %s\nlisten: %q\njetstream {store_dir: %[1]q%[3]s}\n", nodeName(node), ports[node].Address(), sync)
+	text := fmt.Appendf(nil, "server_name: %s\nlisten: %q\njetstream {store_dir: %[1]q%[3]s}\n",
+		nodeName(node), ports[node].Address(), sync)
 	if s.nodes == 1 {
 		return text
 	}
@@ -101,7 +102,8 @@ func (s jetStreamSetup) configuration(node int, ports []process.Port) []byte {
 	for _, port := range ports[s.nodes:] {
 		routes = append(routes, fmt.Sprintf("%q", "nats://"+port.Address()))
 	}
-	return fmt.Appendf(text, "cluster {name: bench, listen: %q, routes: [%s]}\n", ports[s.nodes+node].Address(), strings.Join(routes, ", "))
+	return fmt.Appendf(text, "cluster {name: bench, listen: %q, routes: [%s]}\n",
+		ports[s.nodes+node].Address(), strings.Join(routes, ", "))
 }
 
 type jetStream struct {
@@ -128,7 +130,10 @@ func (j *jetStream) create(ctx context.Context, urls map[string]string) (err err
 		return err
 	}
 	j.version = j.admin.Conn().ConnectedServerVersion()
-	config := jetstream.StreamConfig{Name: j.name, Storage: jetstream.FileStorage, Replicas: j.nodes, AllowAtomicPublish: true, AllowBatchPublish: true}
+	config := jetstream.StreamConfig{
+		Name: j.name, Storage: jetstream.FileStorage, Replicas: j.nodes,
+		AllowAtomicPublish: true, AllowBatchPublish: true,
+	}
 	if j.queue {
 		config.Retention = jetstream.WorkQueuePolicy
 	}
@@ -157,9 +162,12 @@ func (j *jetStream) Consumer(ctx context.Context, batch int) (bench.Consumer, er
 	}
 	ahead := batch
 	config := jetstream.ConsumerConfig{AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1}
-	consumer := &pushed[jetstream.Msg]{batch: batch, body: jetstream.Msg.Data}
+	consumer := &pushConsumer[jetstream.Msg]{batch: batch, body: jetstream.Msg.Data}
 	if j.queue {
-		config = jetstream.ConsumerConfig{Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: maxAckPending, AckWait: time.Hour}
+		config = jetstream.ConsumerConfig{
+			Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy,
+			MaxAckPending: maxAckPending, AckWait: time.Hour,
+		}
 		ahead, consumer.ack = prefetchBatches*batch, ackJetStream
 	}
 	source, err := js.CreateOrUpdateConsumer(ctx, j.name, config)
@@ -168,11 +176,15 @@ func (j *jetStream) Consumer(ctx context.Context, batch int) (bench.Consumer, er
 	}
 	arrivals, ended := make(chan jetstream.Msg, ahead), make(chan struct{})
 	consumer.arrivals = arrivals
-	subscription, err := source.Consume(func(message jetstream.Msg) { push(arrivals, message, ended) }, jetstream.PullMaxMessages(ahead))
+	handle := func(message jetstream.Msg) { push(arrivals, message, ended) }
+	subscription, err := source.Consume(handle, jetstream.PullMaxMessages(ahead))
 	if err != nil {
 		return nil, err
 	}
-	j.onClose(func() { close(ended); subscription.Stop() })
+	j.onClose(func() {
+		close(ended)
+		subscription.Stop()
+	})
 	return consumer, nil
 }
 

@@ -28,7 +28,13 @@ type natsProducer struct {
 const maxAnswers = 1024
 
 func newNATSProducer(conn *nats.Conn, subject string, batches batching) (*natsProducer, error) {
-	p := &natsProducer{conn: conn, inbox: nats.NewInbox(), answers: make(chan *nats.Msg, maxAnswers), batches: batches, message: nats.Msg{Subject: subject}}
+	p := &natsProducer{
+		conn:    conn,
+		inbox:   nats.NewInbox(),
+		answers: make(chan *nats.Msg, maxAnswers),
+		batches: batches,
+		message: nats.Msg{Subject: subject},
+	}
 	_, err := conn.ChanSubscribe(p.inbox+".>", p.answers)
 	p.inbox += ".a"
 	return p, err
@@ -96,6 +102,7 @@ func fastBatch(p *natsProducer, index, count int) (answers int) {
 	case count - 1:
 		operation, answers = commit, 1
 	}
-	p.message.Reply, p.message.Header = p.inbox+"."+p.batchID+".1000.fail."+strconv.Itoa(index+1)+"."+operation+".$FI", nil
+	p.message.Reply = p.inbox + "." + p.batchID + ".1000.fail." + strconv.Itoa(index+1) + "." + operation + ".$FI"
+	p.message.Header = nil
 	return answers
 }

@@ -19,10 +19,11 @@ var Quorum = System{
 	Driven: "amqp091-go: a connection each, confirms awaited by the batch, a prefetch of 300, one ack for many",
 	start: func(ctx context.Context, r *Running) error {
 		url, _, err := startRabbitMQ(ctx, r)
-		r.Driver = creator(func(_ context.Context, name string, queue bool) (bench.Stream, error) {
+		r.Driver = driverFunc(func(_ context.Context, name string, queue bool) (bench.Stream, error) {
 			q := &quorumQueue{url: url, name: name, asLog: !queue}
 			return q, q.administer(func(channel *amqp091.Channel) error {
-				_, err := channel.QueueDeclare(name, true, false, false, false, amqp091.Table{amqp091.QueueTypeArg: amqp091.QueueTypeQuorum})
+				arguments := amqp091.Table{amqp091.QueueTypeArg: amqp091.QueueTypeQuorum}
+				_, err := channel.QueueDeclare(name, true, false, false, false, arguments)
 				return err
 			})
 		})
@@ -65,9 +66,10 @@ func (q *quorumQueue) Producer(context.Context) (bench.Producer, error) {
 		return nil, err
 	}
 	confirms := channel.NotifyPublish(make(chan amqp091.Confirmation, maxAnswers))
-	return publisher(func(ctx context.Context, bodies [][]byte) error {
+	return producerFunc(func(ctx context.Context, bodies [][]byte) error {
 		for _, body := range bodies {
-			if err := channel.Publish("", q.name, false, false, amqp091.Publishing{DeliveryMode: amqp091.Persistent, Body: body}); err != nil {
+			message := amqp091.Publishing{DeliveryMode: amqp091.Persistent, Body: body}
+			if err := channel.Publish("", q.name, false, false, message); err != nil {
 				return err
 			}
 		}
@@ -106,7 +108,7 @@ func (q *quorumQueue) Consumer(_ context.Context, batch int) (bench.Consumer, er
 			arrivals <- &delivery
 		}
 	}()
-	return &pushed[*amqp091.Delivery]{
+	return &pushConsumer[*amqp091.Delivery]{
 		arrivals: arrivals, batch: batch,
 		body: func(delivery *amqp091.Delivery) []byte { return delivery.Body },
 		ack: func(_ context.Context, held []*amqp091.Delivery) error {

@@ -46,8 +46,9 @@ func startRabbitMQ(ctx context.Context, r *Running) (amqpURL, streamURL string, 
 		// With this the start script becomes the server, in place of staying as its parent.
 		"RUNNING_UNDER_SYSTEMD=true",
 		"RABBITMQ_NODENAME=" + rabbitNode,
-		// A node that Erlang has named skips RabbitMQ's trial of the port, which is on every interface too.
-		fmt.Sprintf("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-sname %s -kernel inet_dist_listen_min %d inet_dist_listen_max %[2]d", rabbitNode, distribution),
+		// A node that Erlang has named skips RabbitMQ's probe of the port, which binds every interface too.
+		fmt.Sprintf("RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=-sname %s "+
+			"-kernel inet_dist_listen_min %d inet_dist_listen_max %[2]d", rabbitNode, distribution),
 		fmt.Sprint("RABBITMQ_DIST_PORT=", distribution),
 		"RABBITMQ_CONFIG_FILE=" + in("rabbitmq.conf"),
 		"RABBITMQ_CONFIG_FILES=" + in("conf.d"),

@@ -23,7 +23,8 @@ var RabbitStream = System{
 	Needs:    NeedsRabbitMQ,
 	Syncs:    "Nothing; it leaves that to the operating system",
 	Unsynced: true,
-	Driven:   "The stream protocol's Go client: a connection each, BatchSend with a batch as one sub-entry, confirms awaited by the batch",
+	Driven: "The stream protocol's Go client: a connection each, BatchSend with a batch as one sub-entry, " +
+		"confirms awaited by the batch",
 	start: func(ctx context.Context, r *Running) error {
 		_, url, err := startRabbitMQ(ctx, r)
 		if err != nil {
@@ -32,16 +33,18 @@ var RabbitStream = System{
 		// The client logs an error for most connections that it closes.
 		log.SetOutput(io.Discard)
 		// -1 leaves the sockets' buffers to the system. With the client's own 8 KiB a delivery stalls.
-		environment, err := stream.NewEnvironment(stream.NewEnvironmentOptions().SetUri(url).SetReadBuffer(-1).SetWriteBuffer(-1))
+		options := stream.NewEnvironmentOptions().SetUri(url).SetReadBuffer(-1).SetWriteBuffer(-1)
+		environment, err := stream.NewEnvironment(options)
 		if err != nil {
 			return err
 		}
 		r.onClose(func() { _ = environment.Close() })
-		r.Driver = creator(func(_ context.Context, name string, queue bool) (bench.Stream, error) {
+		r.Driver = driverFunc(func(_ context.Context, name string, queue bool) (bench.Stream, error) {
 			if queue {
 				return nil, errors.New("a stream has no acks; use a quorum queue")
 			}
-			return &rabbitStream{environment: environment, name: name}, environment.DeclareStream(name, stream.NewStreamOptions())
+			err := environment.DeclareStream(name, stream.NewStreamOptions())
+			return &rabbitStream{environment: environment, name: name}, err
 		})
 		return nil
 	},
@@ -70,7 +73,7 @@ func (s *rabbitStream) Producer(context.Context) (bench.Producer, error) {
 		}
 	}()
 	var batch []message.StreamMessage
-	return publisher(func(ctx context.Context, bodies [][]byte) error {
+	return producerFunc(func(ctx context.Context, bodies [][]byte) error {
 		batch = batch[:0]
 		for _, body := range bodies {
 			batch = append(batch, amqp.NewMessage(body))
@@ -105,15 +108,19 @@ func (s *rabbitStream) subscribe(from stream.OffsetSpecification, handle stream.
 
 func (s *rabbitStream) Consumer(_ context.Context, batch int) (bench.Consumer, error) {
 	arrivals, ended := make(chan []byte, batch), make(chan struct{})
-	err := s.subscribe(stream.OffsetSpecification{}.First(), func(_ stream.ConsumerContext, m *amqp.Message) { push(arrivals, m.GetData(), ended) })
+	err := s.subscribe(stream.OffsetSpecification{}.First(), func(_ stream.ConsumerContext, m *amqp.Message) {
+		push(arrivals, m.GetData(), ended)
+	})
 	s.onClose(func() { close(ended) })
-	return &pushed[[]byte]{arrivals: arrivals, batch: batch, body: func(body []byte) []byte { return body }}, err
+	return &pushConsumer[[]byte]{arrivals: arrivals, batch: batch, body: func(body []byte) []byte { return body }}, err
 }
 
 // Len reads the last chunk, since the protocol tells only where that begins.
 func (s *rabbitStream) Len(context.Context) (int, error) {
 	var end atomic.Int64
-	err := s.subscribe(stream.OffsetSpecification{}.Last(), func(at stream.ConsumerContext, _ *amqp.Message) { end.Store(at.Consumer.GetOffset() + 1) })
+	err := s.subscribe(stream.OffsetSpecification{}.Last(), func(at stream.ConsumerContext, _ *amqp.Message) {
+		end.Store(at.Consumer.GetOffset() + 1)
+	})
 	time.Sleep(settleTime)
 	return int(end.Load()), err
 }

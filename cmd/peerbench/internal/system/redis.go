@@ -15,11 +15,12 @@ import (
 
 // Redis is Redis Streams with every write synced.
 var Redis = System{
-	Name:   "redis",
-	Needs:  NeedsRedis,
-	Syncs:  "Each write before its answer, in groups (`appendfsync always`)",
-	Driven: "redigo: pipelined XADD; XREAD; XACK pipelined with the next XREADGROUP, and acked entries left in the stream. Snapshots and rewrites of its file are off",
-	start:  startRedis,
+	Name:  "redis",
+	Needs: NeedsRedis,
+	Syncs: "Each write before its answer, in groups (`appendfsync always`)",
+	Driven: "redigo: pipelined XADD; XREAD; XACK pipelined with the next XREADGROUP, " +
+		"and acked entries left in the stream. Snapshots and rewrites of its file are off",
+	start: startRedis,
 }
 
 const redisGroup = "workers"
@@ -35,7 +36,7 @@ func startRedis(ctx context.Context, r *Running) error {
 		return err
 	}
 	address := ports[0].Address()
-	r.Driver = creator(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
+	r.Driver = driverFunc(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
 		s := &redisStream{address: address, name: name, queue: queue}
 		if !queue {
 			return s, nil
@@ -74,7 +75,7 @@ func (s *redisStream) Producer(ctx context.Context) (bench.Producer, error) {
 		return nil, err
 	}
 	args := []any{s.name, "*", "b", nil}
-	return publisher(func(_ context.Context, bodies [][]byte) error {
+	return producerFunc(func(_ context.Context, bodies [][]byte) error {
 		for _, args[3] = range bodies {
 			if err := conn.Send("XADD", args...); err != nil {
 				return err
@@ -158,7 +159,7 @@ func (c *redisConsumer) Fetch(ctx context.Context, wait time.Duration, each func
 	return nil
 }
 
-// element is nil for a reply of another shape, which the ledger then counts as missing or altered.
+// element is nil for a reply of another shape, which the verifier then counts as missing or altered.
 func element(reply any, index int) any {
 	if array, _ := reply.([]any); index < len(array) {
 		return array[index]

@@ -11,21 +11,21 @@ import (
 // socketBufferBytes holds a whole batch.
 const socketBufferBytes = 256 << 10
 
-// gathered is a socket whose writes leave when its owner starts to read. redigo's own
+// bufferedConn is a socket that flushes its writes at the next read. redigo's own
 // buffers are 4 KiB, which would cut a pipeline into many writes, and so into many syncs.
-type gathered struct {
+type bufferedConn struct {
 	net.Conn
 	in  *bufio.Reader
 	out *bufio.Writer
 }
 
-func (g gathered) Write(data []byte) (int, error) { return g.out.Write(data) }
+func (c bufferedConn) Write(data []byte) (int, error) { return c.out.Write(data) }
 
-func (g gathered) Read(data []byte) (int, error) {
-	if err := g.out.Flush(); err != nil {
+func (c bufferedConn) Read(data []byte) (int, error) {
+	if err := c.out.Flush(); err != nil {
 		return 0, err
 	}
-	return g.in.Read(data)
+	return c.in.Read(data)
 }
 
 func (s *redisStream) dial(ctx context.Context) (redis.Conn, error) {
@@ -34,5 +34,6 @@ func (s *redisStream) dial(ctx context.Context) (redis.Conn, error) {
 		return nil, err
 	}
 	s.onClose(func() { _ = socket.Close() })
-	return redis.NewConn(gathered{socket, bufio.NewReaderSize(socket, socketBufferBytes), bufio.NewWriterSize(socket, socketBufferBytes)}, 0, 0), nil
+	in, out := bufio.NewReaderSize(socket, socketBufferBytes), bufio.NewWriterSize(socket, socketBufferBytes)
+	return redis.NewConn(bufferedConn{socket, in, out}, 0, 0), nil
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/tandem-mq/tandem/cmd/peerbench/internal/process"
 )
 
-// roleVariable makes this program a server. Its one argument is then the floor's address or JetStream's configuration file.
+// roleVariable is the environment variable that makes this program a server. Its one argument is then the floor's
+// address or JetStream's configuration file.
 const roleVariable = "PEERBENCH_SERVE"
 
 const (
@@ -23,12 +24,13 @@ const (
 	jetStreamRole = "jetstream"
 )
 
-// ServeIfAsked does not return in a process that was started as a server.
+// ServeIfAsked runs the floor or JetStream if this process was started as one of them, and then never returns.
 func ServeIfAsked() {
 	var err error
 	switch os.Getenv(roleVariable) {
 	case floorRole:
-		err = (&http.Server{Addr: os.Args[1], Handler: &floor.Server{Folder: "."}, ReadHeaderTimeout: time.Minute}).ListenAndServe()
+		listener := &http.Server{Addr: os.Args[1], Handler: &floor.Server{Folder: "."}, ReadHeaderTimeout: time.Minute}
+		err = listener.ListenAndServe()
 	case jetStreamRole:
 		err = serveJetStream(os.Args[1])
 	default:

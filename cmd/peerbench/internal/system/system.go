@@ -73,25 +73,25 @@ func (c *closers) closeAll() {
 	*c = nil
 }
 
-// creator is a driver whose logs and queues are made in nearly the same way.
-type creator func(ctx context.Context, name string, queue bool) (bench.Stream, error)
+// driverFunc is a driver whose logs and queues are made in nearly the same way.
+type driverFunc func(ctx context.Context, name string, queue bool) (bench.Stream, error)
 
-func (c creator) CreateLog(ctx context.Context, name string) (bench.Stream, error) {
+func (c driverFunc) CreateLog(ctx context.Context, name string) (bench.Stream, error) {
 	return c(ctx, name, false)
 }
 
-func (c creator) CreateQueue(ctx context.Context, name string) (bench.Stream, error) {
+func (c driverFunc) CreateQueue(ctx context.Context, name string) (bench.Stream, error) {
 	return c(ctx, name, true)
 }
 
-// publisher is a function as a [bench.Producer].
-type publisher func(ctx context.Context, bodies [][]byte) error
+// producerFunc is a function as a [bench.Producer].
+type producerFunc func(ctx context.Context, bodies [][]byte) error
 
-func (p publisher) Publish(ctx context.Context, bodies [][]byte) error { return p(ctx, bodies) }
+func (p producerFunc) Publish(ctx context.Context, bodies [][]byte) error { return p(ctx, bodies) }
 
 // oneByOne makes a producer of a call that publishes one message.
 func oneByOne(publish func(ctx context.Context, body []byte) error) bench.Producer {
-	return publisher(func(ctx context.Context, bodies [][]byte) error {
+	return producerFunc(func(ctx context.Context, bodies [][]byte) error {
 		for _, body := range bodies {
 			if err := publish(ctx, body); err != nil {
 				return err
@@ -101,10 +101,10 @@ func oneByOne(publish func(ctx context.Context, body []byte) error) bench.Produc
 	})
 }
 
-// producing is a stream with other producers than its own.
-type producing struct {
+// streamWithProducer is a stream with other producers than its own.
+type streamWithProducer struct {
 	bench.Stream
 	open func(context.Context) (bench.Producer, error)
 }
 
-func (p producing) Producer(ctx context.Context) (bench.Producer, error) { return p.open(ctx) }
+func (p streamWithProducer) Producer(ctx context.Context) (bench.Producer, error) { return p.open(ctx) }

@@ -45,13 +45,14 @@ type tandemServer struct {
 
 // onTandem is a system of one server, which drive prepares.
 func onTandem(name, driven string, drive func(context.Context, *tandemServer) (bench.Driver, error)) System {
-	return System{Name: name, Needs: NeedsTandem, Syncs: tandemSyncs, Driven: driven, start: func(ctx context.Context, r *Running) error {
+	start := func(ctx context.Context, r *Running) error {
 		t, err := startTandem(ctx, r, 1)
 		if err == nil {
 			r.Driver, err = drive(ctx, t)
 		}
 		return err
-	}}
+	}
+	return System{Name: name, Needs: NeedsTandem, Syncs: tandemSyncs, Driven: driven, start: start}
 }
 
 func startTandem(ctx context.Context, r *Running, nodes int) (*tandemServer, error) {
@@ -63,11 +64,13 @@ func startTandem(ctx context.Context, r *Running, nodes int) (*tandemServer, err
 	for _, port := range ports {
 		addresses = append(addresses, port.Address())
 	}
-	web, nats, routes, secret := addresses[:nodes], addresses[nodes:2*nodes], addresses[2*nodes:], rand.Text()
+	web, nats, routes := addresses[:nodes], addresses[nodes:2*nodes], addresses[2*nodes:]
+	secret := rand.Text()
 	for node := range nodes {
 		args := []string{"serve", "--data", nodeName(node), "--http", web[node], "--nats", nats[node]}
 		if nodes > 1 {
-			args = append(args, "--node", nodeName(node), "--cluster", routes[node], "--peers", strings.Join(routes, ","), "--cluster-secret", secret)
+			args = append(args, "--node", nodeName(node), "--cluster", routes[node],
+				"--peers", strings.Join(routes, ","), "--cluster-secret", secret)
 		}
 		if err := r.Start(nil, r.programs.Tandem, args...); err != nil {
 			return nil, err
@@ -76,7 +79,11 @@ func startTandem(ctx context.Context, r *Running, nodes int) (*tandemServer, err
 	t := &tandemServer{Running: r, caller: bench.NewCaller()}
 	r.onClose(t.caller.Close)
 	var leader int
-	if err := r.Await(ctx, func(ctx context.Context) (err error) { leader, err = t.findLeader(ctx, web); return err }); err != nil {
+	err = r.Await(ctx, func(ctx context.Context) (err error) {
+		leader, err = t.findLeader(ctx, web)
+		return err
+	})
+	if err != nil {
 		return nil, err
 	}
 	t.Client, err = client.New(web[leader])

@@ -10,7 +10,8 @@ import (
 	"github.com/tandem-mq/tandem/client"
 )
 
-// The workload's text is wrapped as JSON. The field that the filter reads comes last, so it has to pass over all the rest.
+// The workload's text is wrapped as JSON. The field that the filter reads comes last, so that the filter has to scan
+// the whole body.
 const (
 	orderHead   = `{"note":"`
 	orderTail   = `","total":150}`
@@ -20,13 +21,15 @@ const (
 
 // Tandem with a queue that is fed through an exchange.
 var (
-	TandemBinding  = throughBinding("tandem-binding", "The Go client, with JSON bodies, through an exchange's binding", nil)
-	TandemFiltered = throughBinding("tandem-filtered", "The same, with the filter `"+orderFilter+"` on the last field of the body", new(orderFilter))
+	TandemBinding = throughBinding("tandem-binding",
+		"The Go client, with JSON bodies, through an exchange's binding", nil)
+	TandemFiltered = throughBinding("tandem-filtered",
+		"The same, with the filter `"+orderFilter+"` on the last field of the body", new(orderFilter))
 )
 
 func throughBinding(system, driven string, filter *string) System {
 	return onTandem(system, driven, func(_ context.Context, t *tandemServer) (bench.Driver, error) {
-		return creator(func(ctx context.Context, name string, _ bool) (bench.Stream, error) {
+		return driverFunc(func(ctx context.Context, name string, _ bool) (bench.Stream, error) {
 			queue, err := t.CreateQueue(ctx, name)
 			bound := boundQueue{queue, t.Client.Exchange(name)}
 			if err != nil {
@@ -35,9 +38,10 @@ func throughBinding(system, driven string, filter *string) System {
 			if _, err := bound.exchange.Put(ctx, client.ExchangeSettings{}); err != nil {
 				return nil, err
 			}
-			_, err = bound.exchange.Binding("orders").Put(ctx, client.BindingSettings{To: client.Destination{Queue: name}, Filter: filter})
+			settings := client.BindingSettings{To: client.Destination{Queue: name}, Filter: filter}
+			_, err = bound.exchange.Binding("orders").Put(ctx, settings)
 			if err == nil && filter != nil {
-				// The ledger fails the run if the filter lets this through.
+				// The verifier fails the run if the filter lets this through.
 				_, err = bound.exchange.Publish(ctx, &client.Message{Kind: client.JSON, Body: []byte(smallOrder)})
 			}
 			return bound, err
@@ -53,7 +57,7 @@ type boundQueue struct {
 func (q boundQueue) Producer(context.Context) (bench.Producer, error) {
 	var batch client.Batch
 	order := client.Message{Kind: client.JSON, Body: []byte(orderHead)}
-	return publisher(func(ctx context.Context, bodies [][]byte) error {
+	return producerFunc(func(ctx context.Context, bodies [][]byte) error {
 		batch.Reset()
 		for _, body := range bodies {
 			order.Body = append(append(order.Body[:len(orderHead)], body...), orderTail...)
@@ -66,16 +70,16 @@ func (q boundQueue) Producer(context.Context) (bench.Producer, error) {
 
 func (q boundQueue) Consumer(ctx context.Context, batch int) (bench.Consumer, error) {
 	consumer, err := q.Stream.Consumer(ctx, batch)
-	return unwrapping{consumer}, err
+	return unwrappingConsumer{consumer}, err
 }
 
 func (q boundQueue) Delete(ctx context.Context) error {
 	return errors.Join(q.exchange.Delete(ctx), q.Stream.Delete(ctx))
 }
 
-type unwrapping struct{ bench.Consumer }
+type unwrappingConsumer struct{ bench.Consumer }
 
-func (u unwrapping) Fetch(ctx context.Context, wait time.Duration, each func([]byte)) error {
+func (u unwrappingConsumer) Fetch(ctx context.Context, wait time.Duration, each func([]byte)) error {
 	return u.Consumer.Fetch(ctx, wait, func(order []byte) {
 		each(bytes.TrimSuffix(bytes.TrimPrefix(order, []byte(orderHead)), []byte(orderTail)))
 	})

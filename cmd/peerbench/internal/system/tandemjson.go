@@ -11,11 +11,14 @@ import (
 )
 
 // TandemJSON uses the routes that curl would.
-var TandemJSON = onTandem("tandem-json", "net/http on the plain routes: JSON batches, and one message as its own bytes. Answers are scanned for their fields, not decoded whole",
+var TandemJSON = onTandem("tandem-json",
+	"net/http on the plain routes: JSON batches, and one message as its own bytes. "+
+		"Answers are scanned for their fields, not decoded whole",
 	func(_ context.Context, t *tandemServer) (bench.Driver, error) {
-		return creator(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
+		return driverFunc(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
 			stream, err := t.create(ctx, name, queue)
-			return &jsonStream{Stream: stream, caller: t.caller, queue: queue, url: t.Client.Server() + "/v1/" + collection(queue) + "/" + name}, err
+			url := t.Client.Server() + "/v1/" + collection(queue) + "/" + name
+			return &jsonStream{Stream: stream, caller: t.caller, queue: queue, url: url}, err
 		}), nil
 	})
 
@@ -30,7 +33,7 @@ type jsonStream struct {
 func (s *jsonStream) Producer(context.Context) (bench.Producer, error) {
 	var request, answer []byte
 	one, many := s.url+"/messages", s.url+"/batch"
-	return publisher(func(ctx context.Context, bodies [][]byte) (err error) {
+	return producerFunc(func(ctx context.Context, bodies [][]byte) (err error) {
 		if len(bodies) == 1 {
 			answer, err = s.caller.Call(ctx, http.MethodPost, one, bodies[0], answer)
 			return err
@@ -67,7 +70,7 @@ func (r *jsonReader) Fetch(ctx context.Context, wait time.Duration, each func([]
 	}
 	rest := scanner(r.answer)
 	for body, ok := rest.next(`xt":"`); ok; body, ok = rest.next(`xt":"`) {
-		// That ending is of "text" or of "next".
+		// Both "text" and "next" end in xt, so the name's first letter tells them apart.
 		if name := len(r.answer) - len(rest) - len(body) - len(`text":""`); r.answer[name] == 'n' {
 			r.from = string(body)
 		} else {
@@ -85,7 +88,8 @@ type jsonReceiver struct {
 }
 
 func (r *jsonReceiver) Fetch(ctx context.Context, wait time.Duration, each func([]byte)) (err error) {
-	r.request = fmt.Appendf(r.request[:0], `{"max":%d,"wait":"%dms","ack":[%s]}`, r.batch, wait.Milliseconds(), bytes.TrimSuffix(r.receipts, []byte(",")))
+	acks := bytes.TrimSuffix(r.receipts, []byte(","))
+	r.request = fmt.Appendf(r.request[:0], `{"max":%d,"wait":"%dms","ack":[%s]}`, r.batch, wait.Milliseconds(), acks)
 	r.answer, err = r.caller.Call(ctx, http.MethodPost, r.url+"/receive", r.request, r.answer)
 	if err != nil {
 		return err

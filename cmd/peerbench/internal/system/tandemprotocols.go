@@ -12,16 +12,21 @@ import (
 
 // Tandem's other protocols. They only publish; the Go client reads back.
 var (
-	TandemNATS      = throughProtocol("tandem-nats", "nats.go, with the code that publishes to JetStream", (*tandemServer).natsProducer)
-	TandemWebSocket = throughProtocol("tandem-websocket", "A JSON frame for each publish", (*tandemServer).socketProducer)
+	TandemNATS = throughProtocol("tandem-nats", "nats.go, with the code that publishes to JetStream",
+		(*tandemServer).natsProducer)
+	TandemWebSocket = throughProtocol("tandem-websocket", "A JSON frame for each publish",
+		(*tandemServer).socketProducer)
 )
 
-// throughProtocol takes a function that connects a producer for an operation and a name.
-func throughProtocol(system, driven string, open func(t *tandemServer, ctx context.Context, operation, name string) (bench.Producer, error)) System {
+// openProducer connects a producer that publishes with an operation to the log or queue of that name.
+type openProducer func(t *tandemServer, ctx context.Context, operation, name string) (bench.Producer, error)
+
+// throughProtocol is a system whose producers come from open.
+func throughProtocol(system, driven string, open openProducer) System {
 	return onTandem(system, driven, func(_ context.Context, t *tandemServer) (bench.Driver, error) {
-		return creator(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
+		return driverFunc(func(ctx context.Context, name string, queue bool) (bench.Stream, error) {
 			stream, err := t.create(ctx, name, queue)
-			return producing{stream, func(ctx context.Context) (bench.Producer, error) {
+			return streamWithProducer{stream, func(ctx context.Context) (bench.Producer, error) {
 				return open(t, ctx, collection(queue)+".publish", name)
 			}}, err
 		}), nil
@@ -61,7 +66,8 @@ func (s *socket) request(frame []byte) error {
 		return err
 	}
 	s.answer.Reset()
-	if _, err = s.answer.ReadFrom(reader); err == nil && !bytes.Contains(s.answer.Bytes(), []byte(`"result":`)) {
+	_, err = s.answer.ReadFrom(reader)
+	if err == nil && !bytes.Contains(s.answer.Bytes(), []byte(`"result":`)) {
 		return fmt.Errorf("a request was answered with %s", &s.answer)
 	}
 	return err

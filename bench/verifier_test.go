@@ -4,7 +4,7 @@ import "testing"
 
 func TestEveryFlippedBitIsNoticed(t *testing.T) {
 	const number, size = 0xabc, 100
-	l, body := newLedger(1<<16, size), make([]byte, size)
+	l, body := newVerifier(1<<16, size), make([]byte, size)
 	l.fill(body, number)
 	for bit := range size * 8 {
 		body[bit/8] ^= 1 << (bit % 8)
@@ -20,7 +20,7 @@ func TestEveryFlippedBitIsNoticed(t *testing.T) {
 
 func BenchmarkCheck(b *testing.B) {
 	const size, count = 100, 10_000
-	l, bodies := newLedger(count, size), make([]byte, count*size)
+	l, bodies := newVerifier(count, size), make([]byte, count*size)
 	for i := range count {
 		l.fill(bodies[i*size:][:size], i)
 	}

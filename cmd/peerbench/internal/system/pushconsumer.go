@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// pushed is the consumer of a client that receives ahead of its caller.
-type pushed[Message any] struct {
+// pushConsumer is the consumer of a client that receives ahead of its caller.
+type pushConsumer[Message any] struct {
 	arrivals <-chan Message
 	batch    int
 	body     func(Message) []byte
@@ -16,7 +16,7 @@ type pushed[Message any] struct {
 	held []Message
 }
 
-func (p *pushed[Message]) Fetch(ctx context.Context, wait time.Duration, each func([]byte)) error {
+func (p *pushConsumer[Message]) Fetch(ctx context.Context, wait time.Duration, each func([]byte)) error {
 	if len(p.held) > 0 {
 		if err := p.ack(ctx, p.held); err != nil {
 			return err
