@@ -32,7 +32,8 @@ func TestActivityHasRatesAndHistory(t *testing.T) {
 		c.do("activity.list", "", `{"kind":"logs"}`).
 			has(`{"total":1,"items":[{"name":"orders","in":2,"out":1,"backlog":12,"messages":12,"groups":1,"partitions":2,"consumers":1}]}`)
 		c.do("activity.list", "", `{"kind":"queues"}`).has(`{"total":2,"sums":{"in":5,"ready":23,"dead":1},
-			"items":[{"name":"jobs","in":5,"out":1,"backlog":23,"messages":24,"consumers":1,"paused":false},{"name":"quiet","in":0,"oldest":null}]}`).
+			"items":[{"name":"jobs","in":5,"out":1,"backlog":23,"messages":24,"consumers":1,"paused":false},
+				{"name":"quiet","in":0,"oldest":null}]}`).
 			shows("items.0.trend.27", "15")
 		c.do("activity.history", "", `{"kind":"queues","name":"jobs"}`).
 			has(`{"step_ms":2000,"in":[0,15,0,0],"out":[0,0,3,0],"ready":[0,30,23,23],"dead":[0,0,1,1]}`)
@@ -54,7 +55,7 @@ func TestActivityHasRatesAndHistory(t *testing.T) {
 
 func TestActivityIsSearchedSortedAndPaged(t *testing.T) {
 	c := onlyProtocol(t, overSocket)
-	const count = 1200 // more than one turn's worth
+	const count = 1200 // more than one hold of the write lock covers
 	var last func() reply
 	for i := range count {
 		last = c.begin("queues.put", fmt.Sprintf("Q%04d", i), "")

@@ -78,8 +78,8 @@ func TestABackupUnderLoadHasEveryTransactionWhole(t *testing.T) {
 				}
 				publish := `{"op":"publish","log":%q,"messages":[{"value":` + value + `}]}`
 				ack := with(with(job.receipts(), "op", `"ack"`), "queue", `"q"`)
-				if c.try("transactions.run", "", fmt.Sprintf(`{"ops":[`+publish+`,%s,`+publish+`]}`, "debits", ack, "credits")).
-					failed() {
+				ops := fmt.Sprintf(`{"ops":[`+publish+`,%s,`+publish+`]}`, "debits", ack, "credits")
+				if c.try("transactions.run", "", ops).failed() {
 					return
 				}
 				done.Add(1)
@@ -98,7 +98,8 @@ func TestABackupUnderLoadHasEveryTransactionWhole(t *testing.T) {
 		debits := r.contents("logs", "debits").at("messages.#.value")
 		r.contents("logs", "credits").values(debits.Raw)
 		seen := map[int64]int{}
-		for _, value := range append(debits.Array(), r.do("queues.peek", "q", `{"state":"all","max":1000}`).at("messages.#.value").Array()...) {
+		queued := r.do("queues.peek", "q", `{"state":"all","max":1000}`).at("messages.#.value").Array()
+		for _, value := range append(debits.Array(), queued...) {
 			seen[value.Int()]++
 		}
 		for job := int64(1); job <= jobs; job++ {
@@ -129,12 +130,12 @@ func TestARestoredServerRefusesWhatItsLostFutureGaveOut(t *testing.T) {
 		r.fill("queues", "q", 30, 1)
 		r.do("queues.receive", "q", "").values(`[30]`)
 		r.try("queues.ack", "q", leasedAfter.receipts()).fails("stale_receipt")
-		r.try("logs.read", "a", readAfter.onward()).
+		r.try("logs.read", "a", readAfter.nextRead()).
 			fails("offset_out_of_range", "restored").
 			shows("error.restored_at", "2")
-		page := r.do("logs.read", "a", readBefore.onward()).shows("messages.0.value", "30")
+		page := r.do("logs.read", "a", readBefore.nextRead()).shows("messages.0.value", "30")
 		r = r.restored(r.backup())
-		r.do("logs.read", "a", page.onward()).values(`[]`)
+		r.do("logs.read", "a", page.nextRead()).values(`[]`)
 	}
 	r.do("queues.ack", "q", leasedBefore.receipts())
 	r.do("transactions.commit", "t", "").shows("results.0.done", "1")
@@ -157,8 +158,8 @@ func TestARestoredGroupGoesOnFromWhatTheBackupHasCommitted(t *testing.T) {
 	r.do("groups.poll", "a", with(member, "after", ahead)).values(`[2]`)
 }
 
-// bulky gives the server more than the sockets' buffers hold.
-func (c *caller) bulky() {
+// publishLargeData gives the server more than the sockets' buffers hold.
+func (c *caller) publishLargeData() {
 	c.do("logs.put", "a", "")
 	for range 12 {
 		c.curl("POST /v1/logs/a/messages", strings.Repeat("x", 2*mebibyte)).ok()
@@ -175,7 +176,7 @@ func (w *world) stalledDownload() *http.Response {
 
 func TestAStalledDownloadHoldsUpNeitherSpaceNorShutdown(t *testing.T) {
 	c := onlyProtocol(t, overREST)
-	c.bulky()
+	c.publishLargeData()
 	first, _ := c.stalledDownload(), c.stalledDownload() //nolint:bodyclose // at the test's end
 	c.curl("GET /v1/backup", "").fails("busy")
 	c.must(c.server.Close())

@@ -89,7 +89,9 @@ func (w *world) dial(name protocol) *caller {
 
 func (w *world) dialWith(name protocol, secret string) *caller {
 	w.Helper()
-	open := map[protocol]func(string) sender{overREST: w.restSender, overSocket: w.socketSender, overNATS: w.natsSender}[name]
+	open := map[protocol]func(string) sender{
+		overREST: w.restSender, overSocket: w.socketSender, overNATS: w.natsSender,
+	}[name]
 	return &caller{world: w, over: name, begin: open(secret)}
 }
 
@@ -160,8 +162,8 @@ func with(object, name, value string) string {
 	return fmt.Sprintf(`{%q:%s,%s`, name, value, rest)
 }
 
-// takeApart splits a message's JSON for the protocols that publish raw bodies.
-func (w *world) takeApart(message string) (body []byte, fields, headers map[string]string) {
+// splitMessage splits a message's JSON for the protocols that publish raw bodies.
+func (w *world) splitMessage(message string) (body []byte, fields, headers map[string]string) {
 	fields, headers = map[string]string{}, map[string]string{}
 	for name, value := range gjson.Parse(message).Map() {
 		switch name {

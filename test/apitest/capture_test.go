@@ -103,7 +103,11 @@ func TestCaptureAnswersOnlyWithAck(t *testing.T) {
 
 func TestCaptureLeavesOutReservedSubjectsAndItsOwnOutput(t *testing.T) {
 	c := onlyProtocol(t, overREST)
-	for subject, word := range map[string]string{"tandem.>": "reserved", "_INBOX.a": "reserved", "$JS.>": "reserved", "a.>.b": "at the end", "a b": "words", "": "words"} {
+	refusals := map[string]string{
+		"tandem.>": "reserved", "_INBOX.a": "reserved", "$JS.>": "reserved",
+		"a.>.b": "at the end", "a b": "words", "": "words",
+	}
+	for subject, word := range refusals {
 		c.try("exchanges.put", "x", `{"subjects":[`+quoted(subject)+`]}`).fails("invalid", "subjects", word)
 	}
 	c.captureIntoLog(`{"subjects":[">"]}`)

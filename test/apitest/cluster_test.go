@@ -190,7 +190,11 @@ func TestNATSClientsOfAnyNodeAreOneCrowdAndNoneReachesTheJournal(t *testing.T) {
 	n.request(here, "order.paid", "2", nil).ok()
 	n.nextMsg(out)
 
-	for _, subject := range []string{"$JS.API.STREAM.INFO.shard-0", "$JS.API.STREAM.PURGE.shard-0", "$JS.API.DIRECT.GET.shard-0", "journal.shard-0", "$JS.API.SERVER.REMOVE"} {
+	internalSubjects := []string{
+		"$JS.API.STREAM.INFO.shard-0", "$JS.API.STREAM.PURGE.shard-0", "$JS.API.DIRECT.GET.shard-0",
+		"journal.shard-0", "$JS.API.SERVER.REMOVE",
+	}
+	for _, subject := range internalSubjects {
 		if answer, err := here.Request(
 			subject,
 			[]byte(`{"seq":1,"peer":"n1"}`),
@@ -212,7 +216,7 @@ func TestNATSClientsOfAnyNodeAreOneCrowdAndNoneReachesTheJournal(t *testing.T) {
 	n.Leader()
 	for i, conn := range []*nats.Conn{here, there} {
 		n.eventually("the new leader captures", func() bool {
-			answer, err := conn.Request("order.paid", []byte("3"), patience)
+			answer, err := conn.Request("order.paid", []byte("3"), maxWait)
 			return err == nil && !strings.Contains(string(answer.Data), "error")
 		})
 		admin.contents("logs", "l").shows("messages.#", fmt.Sprint(before+int64(i)+1))

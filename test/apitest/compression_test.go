@@ -66,7 +66,8 @@ func TestAnAnswerIsCompressedOnlyAsAsked(t *testing.T) {
 	c.fill("logs", "a", 0, 100)
 	plain := c.do("logs.read", "a", "").json
 	for accepted, want := range map[string]string{
-		"": "", "br": "", "gzip": "gzip", "zstd": "zstd", "gzip, deflate, br, zstd": "zstd", "GZIP;q=0.5, zstd; q=0": "gzip", "gzip;q=0": "",
+		"": "", "br": "", "gzip": "gzip", "zstd": "zstd", "gzip, deflate, br, zstd": "zstd",
+		"GZIP;q=0.5, zstd; q=0": "gzip", "gzip;q=0": "",
 	} {
 		got := c.curl("GET /v1/logs/a/messages", "", "Accept-Encoding: "+accepted)
 		if coding := got.header.Get("Content-Encoding"); coding != want || c.unpack(coding, got.json) != plain {

@@ -12,8 +12,8 @@ import (
 	"strings"
 )
 
-// spot is where a message lies.
-type spot struct {
+// location is where a message lies.
+type location struct {
 	name              string
 	partition, number int64
 }
@@ -22,7 +22,7 @@ type spot struct {
 type history struct {
 	files map[string][]byte
 	// live has each message's value, and gone those that were acked.
-	live, gone map[spot]string
+	live, gone map[location]string
 }
 
 // filesOf leaves out all but a few of the zeros that files are padded with.
@@ -42,7 +42,7 @@ func (w *world) filesOf(dir string) map[string][]byte {
 // makeHistory spreads logs and queues of each kind over tables, a write-ahead log, and entries that no checkpoint
 // covers.
 func (c *caller) makeHistory() history {
-	h := history{live: map[spot]string{}, gone: map[spot]string{}}
+	h := history{live: map[location]string{}, gone: map[location]string{}}
 	c.do("logs.put", "junk", "")
 	c.do("logs.put", "a", `{"partitions":2}`)
 	c.do("logs.put", "z", `{"compression":"zstd","index_keys":true}`)
@@ -56,7 +56,8 @@ func (c *caller) makeHistory() history {
 	made := 0
 	work := func(rounds int) {
 		for range rounds {
-			for _, target := range [][2]string{{"logs", "a"}, {"logs", "z"}, {"queues", "q"}, {"queues", "o"}, {"exchanges", "x"}} {
+			targets := [][2]string{{"logs", "a"}, {"logs", "z"}, {"queues", "q"}, {"queues", "o"}, {"exchanges", "x"}}
+			for _, target := range targets {
 				first := made
 				value := func(i int) string { return quoted(fmt.Sprint(first+i, strings.Repeat("~", 150))) }
 				results := c.do(target[0]+".batch", target[1], batchOf(4, func(i int) string {
@@ -72,9 +73,8 @@ func (c *caller) makeHistory() history {
 						if name == "" {
 							name = target[1]
 						}
-						h.live[spot{name, place.Get("partition").Int(), place.Get("offset").Int() + place.Get("seq").Int()}] = value(
-							i,
-						)
+						position := place.Get("offset").Int() + place.Get("seq").Int()
+						h.live[location{name, place.Get("partition").Int(), position}] = value(i)
 					}
 				}
 				made += len(results)
@@ -83,7 +83,7 @@ func (c *caller) makeHistory() history {
 				received := c.do("queues.receive", queue, `{"max":2}`)
 				c.do("queues.ack", queue, received.receipts(0))
 				c.do("queues.nack", queue, with(received.receipts(1), "release", "true"))
-				at := spot{name: queue, number: received.at("messages.0.seq").Int()}
+				at := location{name: queue, number: received.at("messages.0.seq").Int()}
 				h.gone[at] = h.live[at]
 				delete(h.live, at)
 			}

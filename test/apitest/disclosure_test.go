@@ -24,7 +24,10 @@ func TestAFailedExpressionShowsNoMessageToATokenThatMayNotRead(t *testing.T) {
 		"reader",
 		allowOn("#", "consume"),
 	)
-	for _, ask := range [][3]string{{"bindings.get", "x", `{"binding":"b"}`}, {"bindings.list", "x"}, {"feeds.get", "f"}, {"feeds.list"}} {
+	asks := [][3]string{
+		{"bindings.get", "x", `{"binding":"b"}`}, {"bindings.list", "x"}, {"feeds.get", "f"}, {"feeds.list"},
+	}
+	for _, ask := range asks {
 		if seen := viewer.do(
 			ask[0],
 			ask[1],

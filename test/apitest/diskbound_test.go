@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// diskTrial shares batches among logs and queues, and takes their messages away in every way that there is.
-type diskTrial struct {
+// diskWorkload shares batches among logs and queues, and takes their messages away in every way that there is.
+type diskWorkload struct {
 	*caller
 	random    *rand.Rand
 	published int
@@ -16,13 +16,13 @@ type diskTrial struct {
 	numberAt map[string]map[string]int
 }
 
-// A trialHolder is a log or a queue that the exchange x passes one message in every so many.
-type trialHolder struct {
+// A destination is a log or a queue that the exchange x passes one message in every so many.
+type destination struct {
 	kind, name, settings string
 }
 
-func trialHolders() []trialHolder {
-	return []trialHolder{
+func destinations() []destination {
+	return []destination{
 		{"logs", "plain", `{}`},
 		{"logs", "parts", `{"partitions":3}`},
 		{"logs", "compacted", `{"compact":true}`},
@@ -37,10 +37,10 @@ func trialHolders() []trialHolder {
 func TestTheJournalIsAtMostTwiceWhatIsLive(t *testing.T) {
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			x := &diskTrial{caller: onlyProtocol(t, overREST, smallSegments), random: rand.New(rand.NewPCG(seed, 0))}
+			x := &diskWorkload{caller: onlyProtocol(t, overREST, smallSegments), random: rand.New(rand.NewPCG(seed, 0))}
 			x.numberAt = map[string]map[string]int{"zipped": {}, "fed": {}}
 			x.do("exchanges.put", "x", "")
-			for _, h := range trialHolders() {
+			for _, h := range destinations() {
 				x.create(h)
 			}
 			x.do("logs.put", "zipped", `{"compression":"zstd"}`)
@@ -51,7 +51,7 @@ func TestTheJournalIsAtMostTwiceWhatIsLive(t *testing.T) {
 					x.publish()
 				}
 				x.look()
-				for _, h := range trialHolders() {
+				for _, h := range destinations() {
 					x.thin(h)
 				}
 				x.do("logs.truncate", "zipped", `{"before":"latest"}`)
@@ -65,7 +65,7 @@ func TestTheJournalIsAtMostTwiceWhatIsLive(t *testing.T) {
 	}
 }
 
-func (x *diskTrial) create(h trialHolder) {
+func (x *diskWorkload) create(h destination) {
 	every := []int{1, 2, 3, 10, 40}[x.random.IntN(5)]
 	x.numberAt[h.name] = map[string]int{}
 	x.do(h.kind+".put", h.name, h.settings)
@@ -73,7 +73,7 @@ func (x *diskTrial) create(h trialHolder) {
 	x.do("bindings.put", "x", bindingNamed(h.name, to))
 }
 
-func (x *diskTrial) publish() {
+func (x *diskWorkload) publish() {
 	count := 50 + x.random.IntN(200)
 	if x.random.IntN(4) == 0 {
 		x.do("logs.batch", "zipped", paddedBatch(x.published, count))
@@ -85,7 +85,7 @@ func (x *diskTrial) publish() {
 }
 
 // thin takes most messages from a log or a queue, and leaves a queue's others in all states.
-func (x *diskTrial) thin(h trialHolder) {
+func (x *diskWorkload) thin(h destination) {
 	switch choice := x.random.IntN(6); {
 	case choice == 0:
 		x.do(h.kind+".delete", h.name, `{"cascade":true}`)
@@ -114,9 +114,10 @@ func (x *diskTrial) thin(h trialHolder) {
 }
 
 // look reads every message, checks that it is still the one that was at its place, and returns the distinct ones.
-func (x *diskTrial) look() (live map[int]bool) {
+func (x *diskWorkload) look() (live map[int]bool) {
 	live = map[int]bool{}
-	for _, h := range append(trialHolders(), trialHolder{kind: "logs", name: "zipped"}, trialHolder{kind: "queues", name: "fed"}) {
+	derived := []destination{{kind: "logs", name: "zipped"}, {kind: "queues", name: "fed"}}
+	for _, h := range append(destinations(), derived...) {
 		described := x.do(h.kind+".get", h.name, "")
 		var all reply
 		if h.kind == "logs" {
@@ -142,7 +143,7 @@ func (x *diskTrial) look() (live map[int]bool) {
 	return live
 }
 
-func (x *diskTrial) checkBound() {
+func (x *diskWorkload) checkBound() {
 	journal := x.journalBytes()
 	live := x.look()
 	if most := int64(2*len(live)*paddedBytes + journalSlack); journal > most {

@@ -40,7 +40,8 @@ func TestFeedsMoveEachMessageOnceThroughPowerCuts(t *testing.T) {
 	c.feedShows(fmt.Sprintf(`{"moved":%d,"lag":0}`, rounds*each))
 	for kind, name := range map[string]string{"logs": "b", "queues": "q"} {
 		next := [partitions]int64{0, 1, 2}
-		for _, value := range c.contents(kind, name).shows("messages.#", fmt.Sprint(rounds*each)).at("messages.#.value").Array() {
+		stored := c.contents(kind, name).shows("messages.#", fmt.Sprint(rounds*each))
+		for _, value := range stored.at("messages.#.value").Array() {
 			want := &next[value.Int()%partitions]
 			if value.Int() != *want {
 				t.Fatalf("%s has %d where %d is due", name, value.Int(), *want)
@@ -73,7 +74,11 @@ func TestFeedsAndExchangesStoreABodyOnce(t *testing.T) {
 	for _, step := range []struct {
 		settings string
 		copies   int
-	}{{`{"to":{"queue":"q"},"filter":"value != 1"}`, 1}, {`{"to":{"log":"copy"}}`, 1}, {`{"to":{"queue":"a"},"transform":"value"}`, 2}} {
+	}{
+		{`{"to":{"queue":"q"},"filter":"value != 1"}`, 1},
+		{`{"to":{"log":"copy"}}`, 1},
+		{`{"to":{"queue":"a"},"transform":"value"}`, 2},
+	} {
 		c.do("feeds.put", "f", with(step.settings, "log", `"l"`))
 		c.feedShows(fmt.Sprintf(`{"moved":%d}`, count))
 		holds(step.copies)

@@ -76,7 +76,8 @@ func TestAFeedsRangeIsResolvedOnce(t *testing.T) {
 			c.do("feeds.put", "f", settings)
 			c.feedShows(`{"state":"done","lag":0}`)
 			c.do("feeds.put", "f", settings).has(`{"stats":{"state":"done"}}`)
-			for _, change := range []string{`{"from":4}`, `{"until":5}`, `{"until":null}`, `{"log":"b"}`, `{"to":{"queue":"b"}}`} {
+			changes := []string{`{"from":4}`, `{"until":5}`, `{"until":null}`, `{"log":"b"}`, `{"to":{"queue":"b"}}`}
+			for _, change := range changes {
 				c.try("feeds.patch", "f", change).fails("conflict", "fixed")
 			}
 			c.contents("logs", "b").values(want)

@@ -53,7 +53,8 @@ func TestARealDiskIsFilledFreedAndRestarted(t *testing.T) {
 	confirmed := 0
 	// Each segment gets a few messages that stay, so its space comes back only by copying them.
 	fill := func() {
-		for !c.curl("POST /v1/logs/bulk/messages", body).failed() && !c.try("logs.publish", "a", fmt.Sprintf(`{"value":%d}`, confirmed)).failed() {
+		for !c.curl("POST /v1/logs/bulk/messages", body).failed() &&
+			!c.try("logs.publish", "a", fmt.Sprintf(`{"value":%d}`, confirmed)).failed() {
 			confirmed++
 		}
 		c.try("logs.publish", "a", `{"value":-1}`).fails("disk_full")
@@ -104,13 +105,13 @@ func TestARealDiskIsFilledFreedAndRestarted(t *testing.T) {
 	c.do("queues.receive", "q", `{"max":1000}`).values(counting(31, 170))
 }
 
-// greedy is a disk on which another program takes all space as soon as it comes free.
-type greedy struct {
+// greedyDisk is a disk on which another program takes all space as soon as it comes free.
+type greedyDisk struct {
 	store.Disk
 	takeAll func()
 }
 
-func (g greedy) Space(dir string) (total, free int64, err error) {
+func (g greedyDisk) Space(dir string) (total, free int64, err error) {
 	g.takeAll()
 	return g.Disk.Space(dir)
 }
@@ -126,7 +127,7 @@ func TestAStartIsRefusedWhileAnotherProgramTakesAllSpace(t *testing.T) {
 		return err == nil && info.Size() > 0
 	})
 	c.must(c.server.Close())
-	contested := greedy{takeAll: func() { c.takeAll(filepath.Join(disk, "foreign")) }}
+	contested := greedyDisk{takeAll: func() { c.takeAll(filepath.Join(disk, "foreign")) }}
 	if _, err := store.Open(
 		store.Options{Dir: data, FS: contested},
 	); err == nil ||
@@ -163,8 +164,8 @@ func TestASmallDiskThatKeysHaveFilledTakesMessagesAgain(t *testing.T) {
 	c.do("logs.put", "a", "")
 	c.fill("logs", "a", 0, 5)
 	for round, full := 0, false; !full; round++ {
-		full = c.try("queues.batch", "q", batchOf(5000, func(i int) string { return fmt.Sprintf(`{"id":"%060d-%d","value":1}`, round, i) })).
-			failed()
+		batch := batchOf(5000, func(i int) string { return fmt.Sprintf(`{"id":"%060d-%d","value":1}`, round, i) })
+		full = c.try("queues.batch", "q", batch).failed()
 	}
 	c.eventually("the queue is deleted",
 		func() bool { c.clock.Advance(time.Second); return !c.try("queues.delete", "q", "").failed() })

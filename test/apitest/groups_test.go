@@ -69,7 +69,8 @@ func TestFromOnlySaysWhereANewGroupStarts(t *testing.T) {
 		c.clock.Advance(time.Hour)
 		c.fill("logs", "l", 2, 2)
 		for from, want := range map[string]string{
-			`"latest"`: `[]`, `1`: `[1,2,3]`, quoted(c.clock.now()): `[2,3]`, c.do("logs.read", "l", `{"max":3}`).at("next").Raw: `[3]`,
+			`"latest"`: `[]`, `1`: `[1,2,3]`, quoted(c.clock.now()): `[2,3]`,
+			c.do("logs.read", "l", `{"max":3}`).at("next").Raw: `[3]`,
 		} {
 			c.as("a", "poll", with("", "from", from)).ok().values(want)
 			c.as("a", "poll", `{"from":"earliest"}`).ok().values(want)
@@ -238,7 +239,7 @@ func TestABadGroupCallSaysWhatWouldBeValid(t *testing.T) {
 		c.as("a", "poll", `{"from":"now"}`).fails("invalid", "earliest")
 		c.as("a", "poll", read.passing("commit")).fails("invalid", `"next" of a poll`)
 		c.as("a", "poll", with("", "after", quoted(polled.at("next").Str[:9]))).fails("invalid", `"next" of a poll`)
-		c.try("logs.read", "l", polled.onward()).fails("invalid", "group's cursor")
+		c.try("logs.read", "l", polled.nextRead()).fails("invalid", "group's cursor")
 
 		c.as("a", "commit", "").fails("invalid", `"cursor"`, `"offsets"`)
 		c.as("a", "commit", with(polled.passing("cursor"), "offsets", `{"0":1}`)).fails("invalid", "exactly one")

@@ -159,7 +159,10 @@ func TestAnAllowedOriginCanReadWhenToTryAgain(t *testing.T) {
 	if !strings.Contains(full.header.Get("Access-Control-Expose-Headers"), "Retry-After") {
 		t.Errorf("the headers are %v", full.header)
 	}
-	for _, got := range []reply{full, c.curl("GET /v1/queues/q", ""), c.curl("GET /v1/queues/q", "", "Origin: https://other.example")} {
+	answers := []reply{
+		full, c.curl("GET /v1/queues/q", ""), c.curl("GET /v1/queues/q", "", "Origin: https://other.example"),
+	}
+	for _, got := range answers {
 		if !slices.Contains(got.header["Vary"], "Origin") {
 			t.Errorf("a cache could give this answer to any origin: %v", got.header)
 		}

@@ -52,7 +52,8 @@ func TestAWrongValueIsRefusedWithItsField(t *testing.T) {
 
 func TestDurationsNeedAUnit(t *testing.T) {
 	eachProtocol(t, func(c *caller) {
-		for given, shown := range map[string]string{"250ms": "250ms", "30s": "30s", "1h30m": "1h30m", "7d": "7d", "90s": "1m30s"} {
+		durations := map[string]string{"250ms": "250ms", "30s": "30s", "1h30m": "1h30m", "7d": "7d", "90s": "1m30s"}
+		for given, shown := range durations {
 			c.do("queues.put", "q", with("", "lease", quoted(given))).shows("lease", quoted(shown))
 		}
 		c.do("logs.put", "l", "")

@@ -17,7 +17,8 @@ func TestCompactionTellsTombstoneEmptyAndNullApart(t *testing.T) {
 		c.do("logs.put", "l", `{"compact":true}`).has(`{"index_keys":true,"tombstone_age":"24h"}`)
 		c.do("logs.batch", "l",
 			`{"messages":[{"key":"a","value":1},{"key":"b","value":2},{"key":"c","value":3},{"value":4},{"value":5}]}`)
-		for _, message := range []string{`{"key":"a","tombstone":true}`, `{"key":"b","text":""}`, `{"key":"c","value":null}`} {
+		messages := []string{`{"key":"a","tombstone":true}`, `{"key":"b","text":""}`, `{"key":"c","value":null}`}
+		for _, message := range messages {
 			c.do("logs.batch", "l", `{"messages":[`+message+`]}`)
 		}
 		c.clock.Advance(24*time.Hour - time.Second)
@@ -168,7 +169,7 @@ func TestAFilteredReadScansABoundedAmount(t *testing.T) {
 	for _, name := range allProtocols() {
 		reader := c.dial(name)
 		page := reader.do("logs.read", "l", `{"filter":"key == 'k'","wait":"47s"}`).has(`{"messages":[],"more":true}`)
-		reader.do("logs.read", "l", with(page.onward(), "key", `"k"`)).values(`[1]`).has(`{"more":false}`)
+		reader.do("logs.read", "l", with(page.nextRead(), "key", `"k"`)).values(`[1]`).has(`{"more":false}`)
 	}
 	c.subscribe(`{"log":"l","key":"k"}`).take(1).values(`[1]`)
 }
@@ -184,7 +185,10 @@ func TestABadPositionOrFilterSaysWhatWouldBeValid(t *testing.T) {
 			func(position string) reply { return c.try("logs.truncate", "l", with("", "before", position)) },
 			func(position string) reply { return c.asks("seek", with("", "to", position)) },
 		} {
-			for _, bad := range []string{"2030-13-01T00:00:00Z", "2030-01-01", "2h", "1.5", "99999999999999999999", cursor[:len(cursor)-1]} {
+			malformed := []string{
+				"2030-13-01T00:00:00Z", "2030-01-01", "2h", "1.5", "99999999999999999999", cursor[:len(cursor)-1],
+			}
+			for _, bad := range malformed {
 				call(quoted(bad)).fails("invalid", `"earliest"`, "an offset such as", "a time such as", `"next"`)
 			}
 			for _, outside := range []string{"-1", "3"} {

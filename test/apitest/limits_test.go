@@ -33,7 +33,12 @@ func TestAMessageIsTakenUpToEachLimit(t *testing.T) {
 			flag    string
 			most    int
 			message func(int) string
-		}{{"--max-message", 4 << 20, textOf}, {"--max-key", 1 << 10, keyed}, {"--max-headers", 64, headers}, {"--max-header-bytes", 32 << 10, header}} {
+		}{
+			{"--max-message", 4 << 20, textOf},
+			{"--max-key", 1 << 10, keyed},
+			{"--max-headers", 64, headers},
+			{"--max-header-bytes", 32 << 10, header},
+		} {
 			c.try("logs.publish", "a", limit.message(limit.most+1)).fails("too_large", limit.flag)
 			at := c.do("logs.publish", "a", limit.message(limit.most)).at("offset").Raw
 			c.do("logs.read", "a", with("", "from", at)).has(`{"messages":[` + limit.message(limit.most) + `]}`)
@@ -73,8 +78,8 @@ func TestAnAnswerStopsNearItsLimitButCarriesOneMessage(t *testing.T) {
 			c.do(kind+".batch", "a", batch)
 		}
 		page := c.contents("logs", "a").shows("messages.#.offset", `[0,1]`).shows("more", "true")
-		page = c.do("logs.read", "a", page.onward()).shows("messages.#.offset", `[2]`)
-		c.do("logs.read", "a", page.onward()).shows("messages.#.offset", `[3]`).shows("more", "false")
+		page = c.do("logs.read", "a", page.nextRead()).shows("messages.#.offset", `[2]`)
+		c.do("logs.read", "a", page.nextRead()).shows("messages.#.offset", `[3]`).shows("more", "false")
 		for _, seqs := range []string{`[1,2]`, `[3]`, `[4]`} {
 			c.contents("queues", "a").shows("messages.#.seq", seqs)
 		}

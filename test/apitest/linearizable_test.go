@@ -164,7 +164,9 @@ func TestTheHistoryCheckerRejectsWrongHistories(t *testing.T) {
 		t.Error("a right history was rejected")
 	}
 	for name, history := range map[string][]porcupine.Operation{
-		"half a transaction is seen":    {op(1, 6, both, 0, 0), op(2, 3, logCall{read: 0}, 7), op(4, 5, logCall{read: 1})},
+		"half a transaction is seen": {
+			op(1, 6, both, 0, 0), op(2, 3, logCall{read: 0}, 7), op(4, 5, logCall{read: 1}),
+		},
 		"a read misses an answered one": {op(1, 2, both, 0, 0), op(3, 4, logCall{read: 0})},
 		"two meet the same condition":   {op(1, 4, both, 0, 0), op(2, 3, both, 1, 1)},
 		"a refused one leaves a trace":  {refused, op(3, 4, logCall{read: 0}, 7)},

@@ -35,7 +35,7 @@ func TestConnectionsHaveALimit(t *testing.T) {
 	c.curl("GET /healthz", "").ok()
 	if _, err := nats.Connect(
 		c.server.NATSURL(),
-		nats.Timeout(patience),
+		nats.Timeout(maxWait),
 	); err == nil ||
 		!c.log.contains("maximum connections") {
 		t.Errorf("a third NATS connection: %v", err)
@@ -131,12 +131,13 @@ func TestAClientThatStopsReadingMakesRoomForOthers(t *testing.T) {
 	}
 }
 
-const upgrade = "GET /v1/ws HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+const upgrade = "GET /v1/ws HTTP/1.1\r\nHost: localhost\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n" +
+	"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
 
 // isCutOff reads until the server ends the connection.
 func (w *world) isCutOff(conn net.Conn) string {
 	w.Helper()
-	w.must(conn.SetReadDeadline(time.Now().Add(patience)))
+	w.must(conn.SetReadDeadline(time.Now().Add(maxWait)))
 	said, err := io.ReadAll(conn)
 	if failure, ok := err.(net.Error); ok && failure.Timeout() { //nolint:errorlint // ReadAll wraps nothing
 		w.Fatalf("the connection is still open after %.200q", said)
@@ -149,8 +150,10 @@ func TestSlowAndIdleConnectionsTimeOut(t *testing.T) {
 	c.do("logs.put", "a", "")
 	conns := map[net.Conn]string{}
 	for sent, wanted := range map[string]string{
-		"": "", "GET /v1/lo": "", "GET /v1/logs HTTP/1.1\r\nHost: localhost\r\n\r\n": "200 OK", upgrade: "ping went unanswered",
-		rawPublish + "Content-Length: 10\r\n\r\n123": "too slowly", rawPublish + "Content-Length: 1000000\r\n\r\n123": "too slowly",
+		"": "", "GET /v1/lo": "", "GET /v1/logs HTTP/1.1\r\nHost: localhost\r\n\r\n": "200 OK",
+		upgrade: "ping went unanswered",
+		rawPublish + "Content-Length: 10\r\n\r\n123":            "too slowly",
+		rawPublish + "Content-Length: 1000000\r\n\r\n123":       "too slowly",
 		rawPublish + "Transfer-Encoding: chunked\r\n\r\n5\r\n1": "too slowly",
 	} {
 		conns[c.wire(c.server.HTTPURL(), sent)] = wanted

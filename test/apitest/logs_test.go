@@ -10,7 +10,10 @@ import (
 func TestAKeyGoesWhereKafkaPutsIt(t *testing.T) {
 	keys := []string{"21", "foobar", "abc", "", "user-7", "café"}
 	anyProtocol(t, func(c *caller) {
-		for partitions, want := range map[string][]int{"3": {0, 0, 0, 0, 2, 0}, "10": {0, 6, 7, 1, 4, 4}, "12": {0, 6, 3, 9, 8, 6}} {
+		placements := map[string][]int{
+			"3": {0, 0, 0, 0, 2, 0}, "10": {0, 6, 7, 1, 4, 4}, "12": {0, 6, 3, 9, 8, 6},
+		}
+		for partitions, want := range placements {
 			c.do("logs.put", partitions, with("", "partitions", partitions))
 			message := func(i int) string { return with(`{"value":1}`, "key", quoted(keys[i])) }
 			batch := c.do("logs.batch", partitions, batchOf(len(keys), message))
@@ -58,7 +61,7 @@ func TestAReadStartsAtAnOffsetOrAnEnd(t *testing.T) {
 		c.try("logs.read", "a", `{"from":"yesterday"}`).fails("invalid", "earliest", "latest")
 		end := c.do("logs.read", "a", `{"from":"latest"}`).values(`[]`)
 		c.fill("logs", "a", 150, 1)
-		c.do("logs.read", "a", end.onward()).values(`[150]`)
+		c.do("logs.read", "a", end.nextRead()).values(`[150]`)
 	})
 }
 
@@ -97,7 +100,7 @@ func TestCursorsGiveEachMessageOnceAndInOrder(t *testing.T) {
 		c.fill("logs", "a", count/2, count/2)
 		c.restart()
 		seen, next := map[int64]bool{}, map[int64]int64{}
-		for ; ; page = c.do("logs.read", "a", with(page.onward(), "max", "7")) {
+		for ; ; page = c.do("logs.read", "a", with(page.nextRead(), "max", "7")) {
 			for _, message := range page.at("messages").Array() {
 				partition, value := message.Get("partition").Int(), message.Get("value").Int()
 				if seen[value] || message.Get("offset").Int() != next[partition] {
@@ -127,8 +130,8 @@ func TestAReadCanKeepToOnePartition(t *testing.T) {
 		c.try("logs.read", "a", `{"from":1}`).fails("invalid", `"partition"`)
 		c.try("logs.read", "a", `{"partition":2}`).fails("invalid", "0 to 1")
 		page := c.do("logs.read", "a", `{"from":1,"partition":1,"max":1}`).values(`[3]`)
-		c.do("logs.read", "a", page.onward()).values(`[5,7]`)
-		c.try("logs.read", "a", with(page.onward(), "partition", "0")).fails("invalid")
+		c.do("logs.read", "a", page.nextRead()).values(`[5,7]`)
+		c.try("logs.read", "a", with(page.nextRead(), "partition", "0")).fails("invalid")
 	})
 }
 
@@ -137,7 +140,7 @@ func TestAForeignOrDamagedCursorIsRefused(t *testing.T) {
 		c.do("logs.put", "a", "")
 		c.do("logs.put", "b", "")
 		page := c.do("logs.read", "a", "")
-		c.try("logs.read", "b", page.onward()).fails("invalid", "another log")
+		c.try("logs.read", "b", page.nextRead()).fails("invalid", "another log")
 		cursor := page.at("next").Str
 		c.try("logs.read", "a", with("", "from", quoted(cursor[:len(cursor)-2]))).fails("invalid", "cursor")
 	})
@@ -163,7 +166,7 @@ func TestALongReadEndsWithAMessageItsWaitOrItsLog(t *testing.T) {
 		c.clock.Advance(longWait)
 		empty := read().ok().values(`[]`)
 		c.fill("logs", "a", 3, 1)
-		c.do("logs.read", "a", empty.onward()).values(`[3]`)
+		c.do("logs.read", "a", empty.nextRead()).values(`[3]`)
 
 		read = c.begin("logs.read", "a", wait)
 		c.awaitPolls(1)

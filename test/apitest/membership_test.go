@@ -77,7 +77,7 @@ func TestAFolderWithOtherDataIsRefusedAndKept(t *testing.T) {
 	n.must(err)
 	select {
 	case <-alien.Failed():
-	case <-time.After(patience):
+	case <-time.After(maxWait):
 	}
 	if err := alien.Close(); err == nil || !strings.Contains(err.Error(), "not this cluster's") {
 		t.Errorf("it stops with: %v", err)

@@ -43,7 +43,10 @@ func TestABodyIsReadBackInTheFieldItWasSentIn(t *testing.T) {
 func TestAMessageHasExactlyOneBody(t *testing.T) {
 	eachProtocol(t, func(c *caller) {
 		c.do("logs.put", "a", "")
-		for _, message := range []string{`{}`, `{"key":"k"}`, `{"value":1,"text":"a"}`, `{"text":"","tombstone":true}`, `{"tombstone":false}`} {
+		invalid := []string{
+			`{}`, `{"key":"k"}`, `{"value":1,"text":"a"}`, `{"text":"","tombstone":true}`, `{"tombstone":false}`,
+		}
+		for _, message := range invalid {
 			c.try("logs.batch", "a", `{"messages":[`+message+`]}`).fails("invalid", "exactly one")
 		}
 	})
@@ -53,7 +56,11 @@ func TestAMessagesFieldsAreKept(t *testing.T) {
 	const message = `{"key":"k/1?","id":"m-1","route":"a.b","content_type":"application/x-thing","reply_to":"replies",
 		"correlation_id":"c 1","headers":{"Region":"eu","trace-id":"é","empty":""},"value":{"a":1}}`
 	eachProtocol(t, func(c *caller) {
-		for kind, place := range map[string]string{"logs": `{"log":"a","partition":0,"offset":0}`, "queues": `{"queue":"a","seq":1,"attempt":1}`} {
+		places := map[string]string{
+			"logs":   `{"log":"a","partition":0,"offset":0}`,
+			"queues": `{"queue":"a","seq":1,"attempt":1}`,
+		}
+		for kind, place := range places {
 			c.do(kind+".put", "a", "")
 			c.do(kind+".publish", "a", message)
 			c.do(kind+".publish", "a", `{"key":"","text":"an empty key"}`)
@@ -74,7 +81,10 @@ func TestNoProtocolAltersABody(t *testing.T) {
 	eachProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", "")
-			for _, message := range []string{with("", "value", exact), with("", "base64", inBase64(allBytes())), with("", "value", exact)} {
+			messages := []string{
+				with("", "value", exact), with("", "base64", inBase64(allBytes())), with("", "value", exact),
+			}
+			for _, message := range messages {
 				c.do(kind+".publish", "a", message)
 			}
 			c.do(kind+".batch", "a", `{"messages":[{"value":1,"headers":`+headers+`}]}`)
@@ -105,7 +115,8 @@ func TestABatchIsAllOrNothing(t *testing.T) {
 		for _, kind := range bothKinds() {
 			c.do(kind+".put", "a", "")
 			for _, bad := range []string{
-				`{"base64":"!"}`, `{"text":5}`, `{"text":"\ud800"}`, `{"value":1,"key":5}`, `{"value":1,"headers":{"a":1}}`,
+				`{"base64":"!"}`, `{"text":5}`, `{"text":"\ud800"}`,
+				`{"value":1,"key":5}`, `{"value":1,"headers":{"a":1}}`,
 				`{"value":1,"headers":{"a":"1","a":"2"}}`, `{"value":1,"id":""}`, `{"value":01}`, `"text"`,
 			} {
 				c.try(kind+".batch", "a", `{"messages":[{"id":"first","value":1},`+bad+`,{"value":3}]}`).

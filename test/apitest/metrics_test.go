@@ -33,11 +33,15 @@ func TestMetricsShowWhatAnOperatorAlertsOn(t *testing.T) {
 	c.request(conn, "tandem.logs.list", "", nil).ok()
 	c.clock.Advance(20 * time.Second)
 	for series, want := range map[string]string{
-		`queue_messages{queue="q",state="ready"}`: "2", `queue_messages{queue="q",state="dead"}`: "1", `queue_oldest_seconds{queue="q"}`: "20",
-		`queue_published_total{queue="q"}`: "5", `queue_acked_total{queue="q"}`: "1", `queue_dropped_total{queue="q"}`: "1",
-		`log_published_total{log="a"}`: "7", `log_read_total{log="a"}`: "2", `group_lag{group="g",log="a"}`: "5",
-		`exchange_unrouted_total{exchange="x"}`: "3", `feed_lag{feed="f"}`: "7", `prepared_oldest_seconds`: "20", `disk_full`: "0",
-		`errors_total{door="websocket",kind="not_found"}`: "1", `nats_dropped_total`: "1", `requests_total{operation="queues.receive"}`: "2",
+		`queue_messages{queue="q",state="ready"}`: "2", `queue_messages{queue="q",state="dead"}`: "1",
+		`queue_oldest_seconds{queue="q"}`:  "20",
+		`queue_published_total{queue="q"}`: "5", `queue_acked_total{queue="q"}`: "1",
+		`queue_dropped_total{queue="q"}`: "1",
+		`log_published_total{log="a"}`:   "7", `log_read_total{log="a"}`: "2", `group_lag{group="g",log="a"}`: "5",
+		`exchange_unrouted_total{exchange="x"}`: "3", `feed_lag{feed="f"}`: "7",
+		`prepared_oldest_seconds`: "20", `disk_full`: "0",
+		`errors_total{door="websocket",kind="not_found"}`: "1", `nats_dropped_total`: "1",
+		`requests_total{operation="queues.receive"}`: "2",
 	} {
 		if got := c.metric("tandem_" + series); got != want {
 			t.Errorf("%s is %q, want %s", series, got, want)
@@ -79,7 +83,10 @@ func TestMetricsHaveABoundedNumberOfSeries(t *testing.T) {
 }
 
 func TestTraceContextTravelsWithMessages(t *testing.T) {
-	const parent, own = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01", "00-11111111111111111111111111111111-2222222222222222-00"
+	const (
+		parent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
+		own    = "00-11111111111111111111111111111111-2222222222222222-00"
+	)
 	c := onlyProtocol(t, overREST)
 	c.queue("", 0)
 	c.do("exchanges.put", "x", "")
@@ -99,7 +106,7 @@ func TestTraceContextTravelsWithMessages(t *testing.T) {
 		shows("messages.#.headers.tracestate", `["vendor=1","vendor=1","vendor=1"]`).
 		shows("messages.1.key", `"k"`).
 		shows("messages.#", "7")
-	delivered, err := conn.Request("tandem.queues.next.q", nil, patience)
+	delivered, err := conn.Request("tandem.queues.next.q", nil, maxWait)
 	c.must(err)
 	if delivered.Header.Get("traceparent") != parent {
 		t.Errorf("NATS delivers the headers %v", delivered.Header)

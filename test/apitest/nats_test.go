@@ -17,10 +17,11 @@ func TestStockPublishAndRequestWork(t *testing.T) {
 	c.do("logs.put", "orders.eu", "")
 	conn := c.nats()
 	c.must(conn.Publish("tandem.logs.publish.orders.eu", []byte("hello")))
-	answer, err := conn.Request("tandem.logs.publish.orders.eu", []byte(`{"a":1}`), patience)
+	answer, err := conn.Request("tandem.logs.publish.orders.eu", []byte(`{"a":1}`), maxWait)
 	c.must(err)
 	reply{t: t, json: string(answer.Data)}.has(`{"stream":"orders.eu","seq":2,"partition":0,"offset":1}`)
-	c.request(conn, "tandem.logs.publish.orders.eu", "123", nats.Header{"Content-Type": {"text/plain"}, "Tandem-Key": {"k"}, "Tag": {"a", "b"}}).
+	c.request(conn, "tandem.logs.publish.orders.eu", "123",
+		nats.Header{"Content-Type": {"text/plain"}, "Tandem-Key": {"k"}, "Tag": {"a", "b"}}).
 		ok()
 	c.contents("logs", "orders.eu").
 		has(`{"messages":[{"text":"hello"},{"value":{"a":1}},{"text":"123","key":"k","headers":{"Tag":"a, b"}}]}`)
@@ -30,7 +31,8 @@ func TestAWrongSubjectGetsAnError(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	conn := c.nats()
 	for subject, word := range map[string]string{
-		"tandem.logs": "unknown operation", "tandem.logs.pubish.a": `did you mean "logs.publish"`, "tandem.queues.nxt.a": `did you mean "queues.next"`,
+		"tandem.logs": "unknown operation", "tandem.logs.pubish.a": `did you mean "logs.publish"`,
+		"tandem.queues.nxt.a": `did you mean "queues.next"`,
 		"tandem.logs.publish": "name", "tandem.logs.list.a": "no name", "tandem.ack.nonsense.q": "receipt",
 	} {
 		c.request(conn, subject, "", nil).fails("invalid", word)
@@ -44,7 +46,7 @@ func TestOtherSubjectsAreOrdinaryNATS(t *testing.T) {
 	c.must(err)
 	c.must(service.Flush())
 	c.request(c.nats(), "echo.1", `{"a":1}`, nil).has(`{"a":1}`)
-	if _, err := c.nats().Request("nobody", nil, patience); !errors.Is(err, nats.ErrNoResponders) {
+	if _, err := c.nats().Request("nobody", nil, maxWait); !errors.Is(err, nats.ErrNoResponders) {
 		t.Errorf("a request to nobody gave %v", err)
 	}
 }
@@ -52,7 +54,7 @@ func TestOtherSubjectsAreOrdinaryNATS(t *testing.T) {
 func TestStockJetStreamPublishWorks(t *testing.T) {
 	const count = 500
 	c := onlyProtocol(t, overREST)
-	js, err := jetstream.New(c.nats(), jetstream.WithDefaultTimeout(patience))
+	js, err := jetstream.New(c.nats(), jetstream.WithDefaultTimeout(maxWait))
 	c.must(err)
 	for _, kind := range bothKinds() {
 		subject := "tandem." + kind + ".publish.a"
@@ -87,7 +89,7 @@ func TestStockJetStreamPublishWorks(t *testing.T) {
 func TestAJetStreamPublishHearsOfAFailure(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
-	js, err := jetstream.New(c.nats(), jetstream.WithDefaultTimeout(patience))
+	js, err := jetstream.New(c.nats(), jetstream.WithDefaultTimeout(maxWait))
 	c.must(err)
 	_, missing := js.Publish(t.Context(), "tandem.logs.publish.absent", nil)
 	_, elsewhere := js.Publish(t.Context(), "tandem.logs.publish.a", nil, jetstream.WithExpectStream("b"))
@@ -122,7 +124,7 @@ func TestABurstOfPlainPublishesIsStoredWholeAndInOrder(t *testing.T) {
 			}
 			read++
 		}
-		from = page.onward()
+		from = page.nextRead()
 	}
 }
 

@@ -69,8 +69,10 @@ func TestAJetStreamHeaderIsHonouredOrRefused(t *testing.T) {
 	conn := c.nats()
 	for subject, body := range publishings() {
 		for _, name := range []string{
-			"Nats-TTL", "Nats-Rollup", "Nats-Batch-Id", "Nats-Batch-Commit", "Nats-Schedule", "Nats-Schedule-Target", "Nats-Incr",
-			"Nats-Expected-Stream", "Nats-Expected-Last-Sequence", "Nats-Expected-Last-Msg-Id", "Nats-Required-Api-Level",
+			"Nats-TTL", "Nats-Rollup", "Nats-Batch-Id", "Nats-Batch-Commit",
+			"Nats-Schedule", "Nats-Schedule-Target", "Nats-Incr",
+			"Nats-Expected-Stream", "Nats-Expected-Last-Sequence", "Nats-Expected-Last-Msg-Id",
+			"Nats-Required-Api-Level",
 		} {
 			for _, spelled := range []string{name, strings.ToLower(name), strings.ToUpper(name)} {
 				c.request(conn, subject, body, nats.Header{spelled: {"1"}}).fails("invalid", spelled)
@@ -104,7 +106,8 @@ func TestCaptureStoresABodyAsTheKindThatFits(t *testing.T) {
 		{"text/plain", "\xe9", `{"base64":"6Q=="}`},
 		{"text/plain", "1", `{"text":"1"}`},
 	} {
-		c.request(conn, "in", sample.body, nats.Header{"Content-Type": {sample.contentType}, "Content-Encoding": {"e"}, "Tandem-Key": {"k"}}).
+		c.request(conn, "in", sample.body,
+			nats.Header{"Content-Type": {sample.contentType}, "Content-Encoding": {"e"}, "Tandem-Key": {"k"}}).
 			ok()
 		reply{
 			t:    t,
@@ -133,7 +136,8 @@ func TestCaptureKeepsAMessageWhateverItsHeaders(t *testing.T) {
 		return reply{t: t, json: stored.Raw}.has(`{"value":1,"key":"k"}`), leftover
 	}
 	for name, value := range map[string]string{
-		"Nats-TTL": "1s", "Nats-Expected-Stream": "other", "Nats-Msg-Id": "", "Tandem-Colour": "red", "Tandem-Priority": "99",
+		"Nats-TTL": "1s", "Nats-Expected-Stream": "other", "Nats-Msg-Id": "",
+		"Tandem-Colour": "red", "Tandem-Priority": "99",
 		"Tandem-Expect-Offset": "0", "Tandem-Tombstone": "true", "Tandem-Escaped": "%zz", "tandem-key": "second",
 		"Tandem-Id": strings.Repeat("i", 2000), "Note": "a\nb",
 	} {

@@ -19,7 +19,7 @@ func (c *caller) getsBack(first, count int) {
 
 func (c *caller) keepsWhatReachesNobody() {
 	conn := c.nats()
-	// A request behind it on the same connection shows that a receive has had its turn.
+	// A request behind it on the same connection shows that a receive has been processed.
 	send := func(operation, inbox string) {
 		c.must(conn.PublishRequest("tandem.queues."+operation+".q", inbox, []byte(`{"max":5}`)))
 		c.request(conn, "tandem.queues.get.q", "", nil).ok()

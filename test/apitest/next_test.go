@@ -85,10 +85,10 @@ func TestAReceiveWhoseInboxHasGoneKeepsNothing(t *testing.T) {
 		c.awaitPolls(1)
 		c.must(gone.Unsubscribe())
 		c.must(conn.Flush())
-		heir := c.begin("queues.receive", "q", `{"wait":"47s"}`)
+		successor := c.begin("queues.receive", "q", `{"wait":"47s"}`)
 		c.awaitPolls(2)
 		c.fill("queues", "q", 1, 1)
-		heir().shows("messages.#.attempt", `[1]`)
+		successor().shows("messages.#.attempt", `[1]`)
 	}
 }
 
@@ -103,7 +103,7 @@ func TestStockAcksWork(t *testing.T) {
 	}
 	got := c.nextOf(conn, "queues.next.q", `{"max":7}`, 7)
 	c.clock.Advance(40 * time.Second)
-	c.must(got[0].AckSync(nats.AckWait(patience)))
+	c.must(got[0].AckSync(nats.AckWait(maxWait)))
 	c.counts(`{"leased":6}`)
 	c.must(got[1].Ack())
 	c.must(got[2].Nak())
@@ -130,7 +130,8 @@ func TestStockAcksWork(t *testing.T) {
 
 func TestWhatANATSHeaderWouldAlterIsEscapedBothWays(t *testing.T) {
 	const fields = `{"key":" k\n","route":"a.b","text":"body","headers":{
-		"plain":"crème","empty":"","note":"a\r\nTandem-Seq: 9","padded":" x ","nul":"\u0000","café":"1","a b":"2","a:b":"3","a/b":"4",
+		"plain":"crème","empty":"","note":"a\r\nTandem-Seq: 9","padded":" x ","nul":"\u0000",
+		"café":"1","a b":"2","a:b":"3","a/b":"4",
 		"Tandem-Key":"forged","Tandem-End":"true","Tandem-Escaped":"key=x","Nats-Msg-Id":"5","Status":"503"}}`
 	c := onlyProtocol(t, overREST)
 	for _, kind := range bothKinds() {

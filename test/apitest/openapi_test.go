@@ -34,7 +34,8 @@ func (w *world) schemaAt(path string) *jsonschema.Resolved {
 		text := fmt.Sprintf(`{"allOf":[%s],"$defs":%s}`, contract.document.Get(path).Raw,
 			contract.document.Get("components.schemas").Raw)
 		// Keys are sorted, so a schema that starts with its properties has no word on others.
-		text = strings.NewReplacer("#/components/schemas/", "#/$defs/", `{"properties":`, `{"additionalProperties":false,"properties":`,
+		text = strings.NewReplacer("#/components/schemas/", "#/$defs/",
+			`{"properties":`, `{"additionalProperties":false,"properties":`,
 			`{"oneOf":`, `{"additionalProperties":false,"oneOf":`).
 			Replace(text)
 		var schema jsonschema.Schema
@@ -46,7 +47,7 @@ func (w *world) schemaAt(path string) *jsonschema.Resolved {
 	return contract.schemas[path]
 }
 
-func (w *world) misfit(path, text string) error {
+func (w *world) schemaError(path, text string) error {
 	w.Helper()
 	var value any
 	if err := json.Unmarshal([]byte(text), &value); err != nil {
@@ -72,11 +73,11 @@ func (w *world) fitsOpenAPI(op, request string, answer reply) reply {
 	if answer.status < 300 {
 		path = fmt.Sprintf("%s.responses.%d", operationPath(op), answer.status)
 	}
-	if err := w.misfit(path+schema, answer.json); err != nil {
+	if err := w.schemaError(path+schema, answer.json); err != nil {
 		w.Errorf("the answer to %s does not fit the OpenAPI document: %v\n%s", op, err, answer.json)
 	}
 	if answer.status < 300 && strings.HasPrefix(request, "{") && !strings.HasSuffix(op, ".publish") {
-		if err := w.misfit(operationPath(op)+".requestBody"+schema, request); err != nil && !isLoose(request) {
+		if err := w.schemaError(operationPath(op)+".requestBody"+schema, request); err != nil && !isLoose(request) {
 			w.Errorf("%s took a request that the OpenAPI document rules out: %v\n%s", op, err, request)
 		}
 	}
@@ -89,9 +90,13 @@ func isLoose(request string) bool { return strings.Contains(request, ":null") }
 func TestTheOpenAPIDocumentCanRefuse(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	path := operationPath("queues.ack") + ".responses.200.content.application/json.schema"
-	c.must(c.misfit(path, `{"done":1,"stale":[]}`))
-	for _, wrong := range []string{`{"done":1}`, `{"done":"1","stale":[]}`, `{"done":1,"stale":null}`, `{"done":1,"stale":[],"extra":1}`} {
-		if c.misfit(path, wrong) == nil {
+	c.must(c.schemaError(path, `{"done":1,"stale":[]}`))
+	invalid := []string{
+		`{"done":1}`, `{"done":"1","stale":[]}`,
+		`{"done":1,"stale":null}`, `{"done":1,"stale":[],"extra":1}`,
+	}
+	for _, wrong := range invalid {
+		if c.schemaError(path, wrong) == nil {
 			t.Errorf("%s passes for the answer to an ack", wrong)
 		}
 	}

@@ -38,7 +38,7 @@ type need struct {
 }
 
 // needs is the contract, kept apart from the server's table. Each sample succeeds once, in the table's order, on what
-// furnish makes.
+// createFixtures makes.
 // RECEIPT stands for that of a fresh delivery.
 func needs() map[string]need {
 	all := map[string]need{
@@ -116,7 +116,7 @@ func needs() map[string]need {
 	return all
 }
 
-func (c *caller) furnish() {
+func (c *caller) createFixtures() {
 	c.Helper()
 	c.do("logs.put", "own.log", `{"index_keys":true}`)
 	c.do("logs.publish", "own.log", `{"key":"k","value":1}`)
@@ -144,13 +144,16 @@ func allowOn(pattern string, actions ...string) (allow string) {
 func TestEveryOperationChecksItsCallerAtEveryProtocol(t *testing.T) {
 	actions := []string{"view", "publish", "consume", "manage"}
 	eachProtocol(t, func(admin *caller) {
-		admin.furnish()
+		admin.createFixtures()
 		// A NATS client shows its token as it connects, and gets no further without the right one.
 		var strangers []*caller
 		for _, secret := range []string{"", "wrong", adminSecret + "x"} {
 			if admin.over != overNATS {
 				strangers = append(strangers, admin.dialWith(admin.over, secret))
-			} else if _, err := nats.Connect(admin.server.NATSURL(), nats.Token(secret), nats.Timeout(patience)); !errors.Is(err, nats.ErrAuthorization) {
+				continue
+			}
+			_, err := nats.Connect(admin.server.NATSURL(), nats.Token(secret), nats.Timeout(maxWait))
+			if !errors.Is(err, nats.ErrAuthorization) {
 				admin.Errorf("connecting with %q: %v", secret, err)
 			}
 		}
@@ -221,7 +224,11 @@ func TestOnlyHealthAndTheDashboardsFilesNeedNoToken(t *testing.T) {
 		admin.curl(route, "").hasStatus(200)
 	}
 	some, all := admin.grant("some", allowOn("a", "manage")), admin.grant("all", allowOn("#", "view"))
-	for _, route := range []string{"GET /metrics", "GET /v1/backup", "GET /v1/openapi.json", "GET /v1/ws", "GET /v1/nothing", "PUT /healthz", "GET /v1/logs?token=" + adminSecret} {
+	guarded := []string{
+		"GET /metrics", "GET /v1/backup", "GET /v1/openapi.json", "GET /v1/ws", "GET /v1/nothing", "PUT /healthz",
+		"GET /v1/logs?token=" + adminSecret,
+	}
+	for _, route := range guarded {
 		for _, header := range [][]string{nil, bearer("wrong"), {"Authorization: Basic " + adminSecret}} {
 			if got := admin.curl(route, "", header...).
 				fails("unauthorized"); got.header.Get("WWW-Authenticate") == "" ||
@@ -263,7 +270,7 @@ func TestAPatternMustLieWithinTheTokens(t *testing.T) {
 
 func TestSubscriptionsNeedConsume(t *testing.T) {
 	admin := onlyProtocol(t, overSocket, withToken)
-	admin.furnish()
+	admin.createFixtures()
 	subscribe := func(secret, request string) reply {
 		s := admin.socket()
 		s.ask(with(`{"ref":0,"op":"auth"}`, "token", quoted(secret)))
@@ -276,7 +283,11 @@ func TestSubscriptionsNeedConsume(t *testing.T) {
 		"not",
 		`{"view":["#"],"publish":["#"],"manage":["#"],"consume":["other"]}`,
 	)
-	for _, request := range []string{`{"log":"own.log"}`, `{"log":"own.log","group":"g"}`, `{"queue":"own.queue"}`, `{"queue":"own.*"}`, `{"exchange":"own.exchange"}`} {
+	subscriptions := []string{
+		`{"log":"own.log"}`, `{"log":"own.log","group":"g"}`, `{"queue":"own.queue"}`, `{"queue":"own.*"}`,
+		`{"exchange":"own.exchange"}`,
+	}
+	for _, request := range subscriptions {
 		subscribe("wrong", request).fails("unauthorized")
 		subscribe(mayNot, request).fails("forbidden", "consume")
 		subscribe(may, request).ok()
@@ -285,12 +296,15 @@ func TestSubscriptionsNeedConsume(t *testing.T) {
 
 func TestBindingsAndFeedsCarryNothingThatTheirMakerCouldNot(t *testing.T) {
 	eachProtocol(t, func(admin *caller) {
-		admin.furnish()
+		admin.createFixtures()
 		admin.do("logs.put", "secret", "")
 		admin.do("bindings.put", "own.exchange", `{"binding":"admins","to":{"log":"secret"}}`)
 		admin.do("feeds.put", "own.admins", `{"log":"secret","to":{"queue":"own.queue"},"filter":"false"}`)
 		team := admin.withNew("team", allowOn("own.#", "publish", "consume", "manage"))
-		for _, to := range []string{`{"log":"secret"}`, `{"queue":"secret"}`, `{"exchange":"secret"}`, `{"subject":"secret"}`} {
+		targets := []string{
+			`{"log":"secret"}`, `{"queue":"secret"}`, `{"exchange":"secret"}`, `{"subject":"secret"}`,
+		}
+		for _, to := range targets {
 			team.try("bindings.put", "own.exchange", with(`{"binding":"b"}`, "to", to)).
 				fails("forbidden", "publish", "secret")
 		}

@@ -25,7 +25,11 @@ func TestWhateverWouldDisturbAPreparedTransactionIsAConflict(t *testing.T) {
 			c.do("queues.receive", "q", with("", "ack", received.at("messages.#.receipt").Raw)).
 				values(`[]`).
 				shows("stale.#", "2")
-			for _, purge := range []string{`{"state":"all"}`, `{"state":"leased"}`, `{"state":"all","seqs":[2]}`, `{"state":"leased","filter":"value == 1"}`} {
+			purges := []string{
+				`{"state":"all"}`, `{"state":"leased"}`, `{"state":"all","seqs":[2]}`,
+				`{"state":"leased","filter":"value == 1"}`,
+			}
+			for _, purge := range purges {
 				c.try("queues.purge", "q", purge).fails("conflict", "prepared")
 			}
 			c.do("queues.purge", "q", `{"state":"ready"}`).shows("done", "0")

@@ -173,7 +173,8 @@ func TestManyQueuesTakeTurnsAtAPattern(t *testing.T) {
 	}
 	served := map[string]int{}
 	for turn := range queues {
-		for _, queue := range c.do("queues.receive", "jobs.*", fmt.Sprintf(`{"max":%d}`, most)).at("messages.#.queue").Array() {
+		received := c.do("queues.receive", "jobs.*", fmt.Sprintf(`{"max":%d}`, most))
+		for _, queue := range received.at("messages.#.queue").Array() {
 			served[queue.Str]++
 		}
 		if turn == 0 && served["jobs.0"] != 10 {
@@ -195,7 +196,8 @@ func TestQueuesTakeTurnsWhenBytesEndTheAnswer(t *testing.T) {
 	}
 	served := map[string]int{}
 	for range 6 {
-		served[c.do("queues.receive", "jobs.*", `{"max":2,"max_bytes":1}`).shows("messages.#", "1").at("messages.0.queue").Str]++
+		received := c.do("queues.receive", "jobs.*", `{"max":2,"max_bytes":1}`).shows("messages.#", "1")
+		served[received.at("messages.0.queue").Str]++
 	}
 	if served["jobs.a"] != 3 || served["jobs.b"] != 3 {
 		t.Errorf("served %v, want 3 of each", served)

@@ -16,15 +16,15 @@ import (
 	"github.com/tandem-mq/tandem/server"
 )
 
-// switchboard carries the routes between nodes, and can break them all as a long freeze would.
-type switchboard struct {
+// routeProxy carries the routes between nodes, and can break them all as a long freeze would.
+type routeProxy struct {
 	mu     sync.Mutex
 	fronts map[string]string
 	conns  []net.Conn
 }
 
 // front is an address that leads to a node's.
-func (b *switchboard) front(t *testing.T, address string) string {
+func (b *routeProxy) front(t *testing.T, address string) string {
 	if front, ok := b.fronts[address]; ok {
 		return front
 	}
@@ -42,7 +42,7 @@ func (b *switchboard) front(t *testing.T, address string) string {
 	return b.fronts[address]
 }
 
-func (b *switchboard) carry(from net.Conn, address string) {
+func (b *routeProxy) carry(from net.Conn, address string) {
 	defer from.Close()
 	to, err := net.Dial("tcp", address)
 	if err != nil {
@@ -58,7 +58,7 @@ func (b *switchboard) carry(from net.Conn, address string) {
 	_, _ = io.Copy(from, to)
 }
 
-func (b *switchboard) cut() {
+func (b *routeProxy) cut() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, conn := range b.conns {
@@ -71,13 +71,14 @@ func TestNodesFindEachOtherAgainDuringAndAfterARenewal(t *testing.T) {
 	if testing.Short() {
 		t.Skip("it mostly waits for JetStream")
 	}
-	dir, board := t.TempDir(), &switchboard{fronts: map[string]string{}}
+	dir, board := t.TempDir(), &routeProxy{fronts: map[string]string{}}
 	certFile, keyFile := filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
 	install := func(config *server.Config) {
 		for from, to := range map[string]string{certFile: config.TLSCert, keyFile: config.TLSKey} {
 			text, err := os.ReadFile(from)
 			// As an editor on Windows saves it.
-			if err = errors.Join(err, os.WriteFile(to, append([]byte("\uFEFF"), text...), 0o600)); err != nil {
+			err = errors.Join(err, os.WriteFile(to, append([]byte("\uFEFF"), text...), 0o600))
+			if err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -124,7 +125,7 @@ func TestANodeThatStartsBeforeTheOthersTurnsNoTokenAwayForGood(t *testing.T) {
 	w := n.at(early)
 	secret := w.dial(overREST).do("tokens.put", "app", `{"allow":{"view":["#"]}}`).at("secret").Str
 	// It is a stock client, but for a timeout that lets it hear each answer.
-	conn, err := nats.Connect(early.NATSURL(), nats.Token(secret), nats.Timeout(patience))
+	conn, err := nats.Connect(early.NATSURL(), nats.Token(secret), nats.Timeout(maxWait))
 	n.must(err)
 	defer conn.Close()
 	for _, node := range n.Nodes {
@@ -137,7 +138,7 @@ func TestANodeThatStartsBeforeTheOthersTurnsNoTokenAwayForGood(t *testing.T) {
 	socket, auth := w.socket(), with(`{"ref":0,"op":"auth"}`, "token", quoted(secret))
 	socket.send(auth)
 	socket.send(`{"ref":1,"op":"logs.list"}`)
-	_, err = nats.Connect(early.NATSURL(), nats.Token(secret), nats.Timeout(patience))
+	_, err = nats.Connect(early.NATSURL(), nats.Token(secret), nats.Timeout(maxWait))
 	if err == nil || errors.Is(err, nats.ErrAuthorization) {
 		t.Errorf("a token that the node cannot know: %v", err)
 	}

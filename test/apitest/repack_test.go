@@ -97,7 +97,7 @@ func TestAFewRoutedMessagesDoNotKeepTheSpaceOfAll(t *testing.T) {
 				if left := c.journalBytes(); left > 2*10*paddedBytes+journalSlack {
 					c.Errorf("10 messages keep %d bytes", left)
 				}
-				if rest := c.do("logs.read", "few", before.onward()).numbers(); len(rest) != 9 {
+				if rest := c.do("logs.read", "few", before.nextRead()).numbers(); len(rest) != 9 {
 					c.Errorf("a reader goes on with %v", rest)
 				}
 				c.restart()

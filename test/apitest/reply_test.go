@@ -126,5 +126,5 @@ func (r reply) receipts(indexes ...int) string {
 	return with("", "receipts", listOf(len(indexes), func(i int) string { return all.Array()[indexes[i]].Raw }))
 }
 
-// onward is the body of the read that follows this one.
-func (r reply) onward() string { return with("", "from", r.at("next").Raw) }
+// nextRead is the body of the read that follows this one.
+func (r reply) nextRead() string { return with("", "from", r.at("next").Raw) }

@@ -12,7 +12,8 @@ func TestPutCreatesWithDefaults(t *testing.T) {
 		for kind, defaults := range map[string]string{
 			"logs": `{"name":"a","partitions":1,"dedup_window":"10m",
 				"stats":{"messages":0,"bytes":0,"partitions":[{"partition":0,"earliest":0,"latest":0}]}}`,
-			"queues": `{"name":"a","lease":"30s","max_attempts":10,"backoff":{"min":"1s","max":"5m"},"dedup_window":"10m",
+			"queues": `{"name":"a","lease":"30s","max_attempts":10,"backoff":{"min":"1s","max":"5m"},
+				"dedup_window":"10m",
 				"stats":{"ready":0,"leased":0,"delayed":0,"dead":0,"bytes":0,"consumers":0,"oldest":null}}`,
 		} {
 			created := c.do(kind+".put", "a", "").hasStatus(http.StatusCreated).has(defaults)
@@ -66,7 +67,8 @@ func TestNothingIsCreatedByTheWay(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			for verb, body := range map[string]string{
-				"get": "", "delete": "", "patch": `{"dedup_window":"1m"}`, "publish": `{"value":1}`, "batch": `{"messages":[{"value":1}]}`,
+				"get": "", "delete": "", "patch": `{"dedup_window":"1m"}`,
+				"publish": `{"value":1}`, "batch": `{"messages":[{"value":1}]}`,
 			} {
 				c.try(kind+"."+verb, "absent", body).fails("not_found", `"absent"`, "PUT /v1/"+kind+"/absent")
 			}
@@ -124,7 +126,7 @@ func TestANameMadeAgainIsANewThing(t *testing.T) {
 			c.do(kind+".publish", "a", `{"id":"once","value":2}`).has(first).lacks("duplicate")
 			c.contents(kind, "a").values(`[2]`)
 		}
-		c.try("logs.read", "a", old["logs"].onward()).fails("invalid", "earlier log")
+		c.try("logs.read", "a", old["logs"].nextRead()).fails("invalid", "earlier log")
 		c.try("queues.ack", "a", old["queues"].receipts()).fails("stale_receipt")
 		c.do("queues.get", "a", "").has(`{"stats":{"leased":1}}`)
 	})
@@ -134,7 +136,8 @@ func TestANameThatCouldNotBeUsedIsRefused(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		for _, kind := range bothKinds() {
 			for _, name := range []string{
-				"a/b", "a b", "a%2Fb", "..", ".", "a..b", ".a", "a.", "a\n", "a\x00", "", "é", "*", "a.#", "a.>", "a?b", strings.Repeat("n", 201),
+				"a/b", "a b", "a%2Fb", "..", ".", "a..b", ".a", "a.", "a\n", "a\x00", "", "é", "*", "a.#", "a.>", "a?b",
+				strings.Repeat("n", 201),
 			} {
 				c.try(kind+".put", name, "").fails("invalid", "A-Z a-z 0-9 _ -")
 			}
@@ -146,7 +149,10 @@ func TestANameThatCouldNotBeUsedIsRefused(t *testing.T) {
 func TestEveryAcceptedNameWorksThroughEveryProtocol(t *testing.T) {
 	eachProtocol(t, func(c *caller) {
 		others := []*caller{c.dial(overREST), c.dial(overSocket), c.dial(overNATS)}
-		for _, name := range []string{"-", "_", "0", "A.b-c_d.9", "messages", "a.batch", "next", "ack", "null", strings.Repeat("n.", 99) + "nn"} {
+		validNames := []string{
+			"-", "_", "0", "A.b-c_d.9", "messages", "a.batch", "next", "ack", "null", strings.Repeat("n.", 99) + "nn",
+		}
+		for _, name := range validNames {
 			for _, kind := range bothKinds() {
 				c.do(kind+".put", name, "").shows("name", quoted(name))
 				for i, other := range others {

@@ -73,7 +73,8 @@ func TestABatchTakesItsIDButNoMessageFieldFromAHeader(t *testing.T) {
 
 func TestJSONIsReadWhateverItsContentType(t *testing.T) {
 	c := onlyProtocol(t, overREST)
-	for _, contentType := range []string{"", "application/x-www-form-urlencoded", "text/plain", "application/octet-stream"} {
+	contentTypes := []string{"", "application/x-www-form-urlencoded", "text/plain", "application/octet-stream"}
+	for _, contentType := range contentTypes {
 		c.curl("PUT /v1/queues/q", `{"lease":"5s"}`, "Content-Type: "+contentType).has(`{"lease":"5s"}`)
 		c.curl("POST /v1/queues/q/batch", `[{"value":1}]`, "Content-Type: "+contentType).shows("results.#", "1")
 	}
@@ -134,12 +135,14 @@ const rawPublish = "POST /v1/logs/a/messages HTTP/1.1\r\nHost: localhost\r\n"
 func TestABodyThatBreaksOffIsNotStored(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.do("logs.put", "a", "")
-	for _, rest := range []string{"Content-Length: 10\r\n\r\n12345", "Transfer-Encoding: chunked\r\n\r\n5\r\n12345\r\n"} {
+	unfinished := []string{"Content-Length: 10\r\n\r\n12345", "Transfer-Encoding: chunked\r\n\r\n5\r\n12345\r\n"}
+	for _, rest := range unfinished {
 		conn := c.wire(c.server.HTTPURL(), rawPublish+rest)
 		c.must(conn.CloseWrite())
 		c.answerOn(conn).fails("invalid", "broke off")
 	}
-	c.answerOn(c.wire(c.server.HTTPURL(), rawPublish+"Transfer-Encoding: chunked\r\n\r\n1\r\n4\r\n1\r\n2\r\n0\r\n\r\n")).
+	const chunked = "Transfer-Encoding: chunked\r\n\r\n1\r\n4\r\n1\r\n2\r\n0\r\n\r\n"
+	c.answerOn(c.wire(c.server.HTTPURL(), rawPublish+chunked)).
 		ok()
 	c.contents("logs", "a").values(`[42]`)
 }

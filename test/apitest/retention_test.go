@@ -21,7 +21,7 @@ func TestTruncateDeletesBeforeAPositionAndOffsetsGoOn(t *testing.T) {
 		one, four := c.do("logs.read", "l", `{"max":1}`), c.do("logs.read", "l", `{"max":4}`)
 		c.do("logs.truncate", "l", `{"before":2}`).has(`{"done":2,"partitions":[{"earliest":2,"latest":8}]}`)
 		c.do("logs.truncate", "l", `{"before":1}`).has(`{"done":0}`)
-		c.try("logs.read", "l", one.onward()).
+		c.try("logs.read", "l", one.nextRead()).
 			fails("offset_out_of_range", "2 to 8").
 			has(`{"error":{"earliest":2,"latest":8}}`)
 		c.do("logs.truncate", "l", four.passing("before")).has(`{"done":2}`)
@@ -69,7 +69,10 @@ func TestRetentionTakesTheOldestOfTheWholeLog(t *testing.T) {
 
 func TestTheBackgroundAloneCompactsAndRetains(t *testing.T) {
 	c := onlyProtocol(t, overREST)
-	for name, settings := range map[string]string{"compacted": `{"compact":true}`, "aged": `{"max_age":"30s"}`, "sized": `{"max_bytes":9}`} {
+	logs := map[string]string{
+		"compacted": `{"compact":true}`, "aged": `{"max_age":"30s"}`, "sized": `{"max_bytes":9}`,
+	}
+	for name, settings := range logs {
 		c.do("logs.put", name, settings)
 	}
 	for round := range 2 {
@@ -91,7 +94,9 @@ func TestALogsDiskSpaceComesBack(t *testing.T) {
 	t.Parallel()
 	const count, size = 24, 1 << 20
 	for way, call := range map[string][2]string{
-		"truncate": {"logs.truncate", `{"before":23}`}, "max_bytes": {"logs.patch", `{"max_bytes":"2MB"}`}, "compact": {"logs.patch", `{"compact":true}`},
+		"truncate":  {"logs.truncate", `{"before":23}`},
+		"max_bytes": {"logs.patch", `{"max_bytes":"2MB"}`},
+		"compact":   {"logs.patch", `{"compact":true}`},
 	} {
 		t.Run(way, func(t *testing.T) {
 			c := onlyProtocol(t, overREST)

@@ -169,8 +169,11 @@ func checkRouting(c *caller, random *rand.Rand) {
 		}))
 		if len(next.stored["q1"]) > room {
 			got.fails("queue_full", "q1")
-		} else if model = next; !slices.Equal(plainResults(got.ok()), results) {
-			c.Fatalf("step %d:\nwant %v\n got %v", step, results, plainResults(got))
+		} else {
+			model = next
+			if !slices.Equal(plainResults(got.ok()), results) {
+				c.Fatalf("step %d:\nwant %v\n got %v", step, results, plainResults(got))
+			}
 		}
 		if step == steps/2 {
 			c.restart()

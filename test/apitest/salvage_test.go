@@ -38,14 +38,21 @@ func TestASalvageKeepsWhatCanBeReadAndListsTheRest(t *testing.T) {
 			path := w.recent()
 			w.flipAt(path, bytes.Index(w.files[path], []byte("~~~~~~~~")))
 		}},
-		"the write-ahead log":      {false, func(w damagedFolder) { w.flip(w.pick(w.named(".mem"))) }},
-		"the format file":          {true, func(w damagedFolder) { w.remove("FORMAT") }},
-		"a recent entry":           {false, func(w damagedFolder) { w.flipEntry(w.recent()) }},
-		"several recent entries":   {false, func(w damagedFolder) { w.flip(w.recent()); w.flip(w.recent()); w.flipEntry(w.recent()) }},
-		"a recent segment missing": {false, func(w damagedFolder) { w.remove(w.named(".seg")[len(w.named(".seg"))-2]) }},
-		"a table":                  {false, func(w damagedFolder) { w.flip(w.pick(w.named(".sst"))) }},
-		"a table cut":              {false, func(w damagedFolder) { w.cut(w.pick(w.named(".sst"))) }},
-		"the manifest missing":     {false, func(w damagedFolder) { w.remove(w.named("MANIFEST")...) }},
+		"the write-ahead log": {false, func(w damagedFolder) { w.flip(w.pick(w.named(".mem"))) }},
+		"the format file":     {true, func(w damagedFolder) { w.remove("FORMAT") }},
+		"a recent entry":      {false, func(w damagedFolder) { w.flipEntry(w.recent()) }},
+		"several recent entries": {false, func(w damagedFolder) {
+			w.flip(w.recent())
+			w.flip(w.recent())
+			w.flipEntry(w.recent())
+		}},
+		"a recent segment missing": {false, func(w damagedFolder) {
+			segments := w.named(".seg")
+			w.remove(segments[len(segments)-2])
+		}},
+		"a table":              {false, func(w damagedFolder) { w.flip(w.pick(w.named(".sst"))) }},
+		"a table cut":          {false, func(w damagedFolder) { w.cut(w.pick(w.named(".sst"))) }},
+		"the manifest missing": {false, func(w damagedFolder) { w.remove(w.named("MANIFEST")...) }},
 		"all of Badger missing": {false, func(w damagedFolder) {
 			w.remove(append(append(w.named(".sst"), w.named(".mem")...), w.named("MANIFEST")...)...)
 		}},
@@ -90,21 +97,21 @@ func salvage(t *testing.T, damaged damagedFolder) (*caller, bridge.Findings) {
 }
 
 // drain reads every log and empties every queue. ends has where each goes on.
-func (c *caller) drain() (served map[spot]string, ends map[spot]int64) {
-	served, ends = map[spot]string{}, map[spot]int64{}
+func (c *caller) drain() (served map[location]string, ends map[location]int64) {
+	served, ends = map[location]string{}, map[location]int64{}
 	c.try("transactions.rollback", "t", "").ok()
 	for _, log := range c.do("logs.list", "", "").at("items").Array() {
 		name := log.Get("name").String()
 		for _, m := range c.contents("logs", name).at("messages").Array() {
-			served[spot{name, m.Get("partition").Int(), m.Get("offset").Int()}] = m.Get("value").Raw
+			served[location{name, m.Get("partition").Int(), m.Get("offset").Int()}] = m.Get("value").Raw
 		}
 		for i, p := range log.Get("stats.partitions").Array() {
-			ends[spot{name: name, partition: int64(i)}] = p.Get("latest").Int()
+			ends[location{name: name, partition: int64(i)}] = p.Get("latest").Int()
 		}
 	}
 	for _, queue := range c.do("queues.list", "", "").at("items").Array() {
 		name := queue.Get("name").String()
-		ends[spot{name: name}] = queue.Get("stats.published").Int() + 1
+		ends[location{name: name}] = queue.Get("stats.published").Int() + 1
 		counted := int64(0)
 		for _, count := range queue.Get("stats.[ready,leased,delayed,dead,acked,purged,dropped]").Array() {
 			counted += count.Int()
@@ -115,7 +122,7 @@ func (c *caller) drain() (served map[spot]string, ends map[spot]int64) {
 		c.eventually("queue "+name+" is empty", func() bool {
 			received := c.contents("queues", name)
 			for _, m := range received.at("messages").Array() {
-				at := spot{name: name, number: m.Get("seq").Int()}
+				at := location{name: name, number: m.Get("seq").Int()}
 				if served[at] != "" {
 					c.Errorf("%v is served twice", at)
 				}
@@ -125,7 +132,7 @@ func (c *caller) drain() (served map[spot]string, ends map[spot]int64) {
 				c.do("queues.ack", name, received.receipts())
 				return false
 			}
-			c.clock.Advance(patience) // leases from before the crash end
+			c.clock.Advance(maxWait) // leases from before the crash end
 			stats := c.do("queues.get", name, "").at("stats")
 			return stats.Get("ready").Int() == 0 && stats.Get("leased").Int() == 0 && stats.Get("delayed").Int() == 0
 		})
@@ -136,16 +143,16 @@ func (c *caller) drain() (served map[spot]string, ends map[spot]int64) {
 // compare holds what is served and what is said to be lost against the record. It returns how many bodies are nowhere.
 func (c *caller) compare(h history, found bridge.Findings) (missing int) {
 	served, ends := c.drain()
-	lost, doubtful := map[spot]bool{}, map[spot]bool{}
+	lost, doubtful := map[location]bool{}, map[location]bool{}
 	for _, loss := range found.Losses {
-		at := spot{name: loss.Log + loss.Queue}
+		at := location{name: loss.Log + loss.Queue}
 		if strings.HasPrefix(at.name, "salvaged-") {
 			at.name = ""
 		}
 		if loss.Partition != nil {
 			at.partition = int64(*loss.Partition)
 		}
-		note := func(into map[spot]bool, spans store.Spans) {
+		note := func(into map[location]bool, spans store.Spans) {
 			for _, span := range spans {
 				for at.number = span.First; at.number <= span.Last; at.number++ {
 					into[at] = true
@@ -172,7 +179,7 @@ func (c *caller) compare(h history, found bridge.Findings) (missing int) {
 		if served[at] == "" && !elsewhere[value] {
 			missing++
 		}
-		end, isNamed := ends[spot{name: at.name, partition: at.partition}]
+		end, isNamed := ends[location{name: at.name, partition: at.partition}]
 		// What only unknown entries told of lies beyond the end.
 		if !isNamed {
 			at.name, end = "", at.number+1

@@ -11,7 +11,7 @@ import (
 // nats connects a stock client.
 func (w *world) nats(options ...nats.Option) *nats.Conn {
 	w.Helper()
-	conn, err := nats.Connect(w.server.NATSURL(), append(options, nats.NoReconnect(), nats.Timeout(patience))...)
+	conn, err := nats.Connect(w.server.NATSURL(), append(options, nats.NoReconnect(), nats.Timeout(maxWait))...)
 	w.must(err)
 	w.hangUps = append(w.hangUps, conn.Close)
 	return conn
@@ -29,7 +29,7 @@ func (w *world) inbox(conn *nats.Conn, request *nats.Msg) *nats.Subscription {
 
 func (w *world) nextMsg(sub *nats.Subscription) *nats.Msg {
 	w.Helper()
-	message, err := sub.NextMsg(patience)
+	message, err := sub.NextMsg(maxWait)
 	w.must(err)
 	return message
 }
@@ -47,7 +47,7 @@ func (w *world) beginNATS(conn *nats.Conn, request *nats.Msg) func() reply {
 		select {
 		case answer := <-answers:
 			return reply{t: w.T, json: string(answer.Data)}
-		case <-time.After(patience):
+		case <-time.After(maxWait):
 			w.Fatalf("gave up waiting for the answer to %s", request.Subject)
 			return reply{}
 		}
@@ -73,7 +73,7 @@ func (w *world) natsSender(secret string) sender {
 		request.Data = []byte(body)
 		if strings.HasSuffix(op, ".publish") {
 			var fields, headers map[string]string
-			request.Data, fields, headers = w.takeApart(body)
+			request.Data, fields, headers = w.splitMessage(body)
 			for field, text := range fields {
 				request.Header.Set("Tandem-"+strings.ReplaceAll(field, "_", "-"), text)
 			}

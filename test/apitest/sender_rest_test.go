@@ -13,7 +13,13 @@ import (
 // routeOf is the contract's table, kept apart from the server's own. A word in
 // braces is the name, or a field that REST moves from the JSON into the path.
 func routeOf(op string) (method, path string) {
-	if path, ok := map[string]string{"activity.history": "/v1/activity/history", "node.get": "/v1/node", "tokens.self": "/v1/token", "cluster.get": "/v1/cluster"}[op]; ok {
+	fixed := map[string]string{
+		"activity.history": "/v1/activity/history",
+		"node.get":         "/v1/node",
+		"tokens.self":      "/v1/token",
+		"cluster.get":      "/v1/cluster",
+	}
+	if path, ok := fixed[op]; ok {
 		return http.MethodGet, path
 	}
 	kind, verb, _ := strings.Cut(op, ".")
@@ -56,7 +62,7 @@ func (w *world) restSender(secret string) sender {
 		}
 		query := url.Values{}
 		if strings.HasSuffix(op, ".publish") {
-			raw, fields, headers := w.takeApart(body)
+			raw, fields, headers := w.splitMessage(body)
 			for field, text := range fields {
 				query.Set(field, text)
 			}
@@ -91,7 +97,7 @@ func bearer(secret string) []string {
 // httpClient neither follows redirects nor unpacks answers, so that a test sees both.
 func (w *world) httpClient() *http.Client {
 	client := &http.Client{
-		Transport: &http.Transport{DisableCompression: true}, Timeout: patience,
+		Transport: &http.Transport{DisableCompression: true}, Timeout: maxWait,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	w.hangUps = append(w.hangUps, client.CloseIdleConnections)

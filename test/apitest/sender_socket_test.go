@@ -58,7 +58,7 @@ func (w *world) socket() *socket {
 
 func (s *socket) send(frame string) {
 	s.Helper()
-	ctx, cancel := context.WithTimeout(s.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.Context(), maxWait)
 	defer cancel()
 	s.must(s.conn.Write(ctx, websocket.MessageText, []byte(frame)))
 }
@@ -69,7 +69,7 @@ func (s *socket) nextOrEnd() (reply, bool) {
 	select {
 	case frame, open := <-s.frames:
 		return reply{t: s.T, json: frame}, open
-	case <-time.After(patience):
+	case <-time.After(maxWait):
 		s.Fatal("gave up waiting for a frame")
 		return reply{}, false
 	}

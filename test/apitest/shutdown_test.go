@@ -90,7 +90,7 @@ func TestCloseStoresThePlainNATSPublishesThatHaveArrived(t *testing.T) {
 	for i := range count {
 		c.must(conn.Publish("tandem.logs.publish.a", fmt.Append(nil, i)))
 	}
-	c.must(conn.FlushTimeout(patience))
+	c.must(conn.FlushTimeout(maxWait))
 	c.restart()
 	c.contents("logs", "a").values(counting(0, count))
 }
@@ -119,7 +119,7 @@ func TestCloseDoesNotWaitForAConnectionThatHasAskedNothing(t *testing.T) {
 	upload := w.wire(w.server.HTTPURL(), rawPublish+"Content-Length: 1\r\nExpect: 100-continue\r\n\r\n")
 	w.answerOn(upload).hasStatus(http.StatusContinue)
 	closed := w.beginClose()
-	// Had the spare one used up the server's patience, the upload would be cut off with it.
+	// Had the spare one used up the server's shutdown deadline, the upload would be cut off with it.
 	_, _ = io.Copy(io.Discard, spare)
 	_, err := io.WriteString(upload, "1")
 	w.must(err)

@@ -26,7 +26,7 @@ func (w *world) count(series string) int {
 func TestASocketThatStallsInItsFarewellIsStillClosed(t *testing.T) {
 	w := onlyProtocol(t, overREST, withToken, withLimits(func(l *core.Limits) { l.ClientTimeout = time.Second }))
 	conn := w.wire(w.server.HTTPURL(), upgrade)
-	w.must(conn.SetReadDeadline(time.Now().Add(patience)))
+	w.must(conn.SetReadDeadline(time.Now().Add(maxWait)))
 	for said := ""; !strings.Contains(said, "no token was shown"); {
 		piece := make([]byte, 1024)
 		n, err := conn.Read(piece)

@@ -59,7 +59,8 @@ func (s *subject) Tidy() error {
 	}
 	leader := s.cluster.Leader()
 	err := leader.Tidy()
-	for goal, deadline := leader.Applied(), time.Now().Add(patience); s.Applied() < goal && time.Now().Before(deadline); {
+	goal, deadline := leader.Applied(), time.Now().Add(maxWait)
+	for s.Applied() < goal && time.Now().Before(deadline) {
 		time.Sleep(time.Millisecond)
 	}
 	return errors.Join(err, s.Server.Tidy())
@@ -105,8 +106,10 @@ func TestASampleOfTheSameTestsPassesThroughAFollower(t *testing.T) {
 	sample := slices.DeleteFunc(strings.Fields(string(listed)),
 		func(name string) bool { return crc32.ChecksumIEEE([]byte(name))/3%oneIn != 0 })
 	// Most of a cluster's start is waiting.
-	output, err := exec.CommandContext(t.Context(), os.Args[0], "-follower", "-test.short", "-test.parallel=16", "-test.v", "-test.run=^("+strings.Join(sample, "|")+")$").
-		CombinedOutput()
+	run := "-test.run=^(" + strings.Join(sample, "|") + ")$"
+	child := exec.CommandContext(t.Context(), os.Args[0],
+		"-follower", "-test.short", "-test.parallel=16", "-test.v", run)
+	output, err := child.CombinedOutput()
 	passed := len(regexp.MustCompile(`(?m)^--- PASS`).FindAll(output, -1))
 	if err != nil || passed < fewest {
 		t.Fatalf("%d tests passed: %v\n%s", passed, err,

@@ -55,7 +55,7 @@ func TestALogSubscriptionReplaysThenGoesLiveWithNoGap(t *testing.T) {
 	got := s.take(stored + live).values(counting(0, stored+live))
 	c.fill("logs", "a", 7, 2)
 	s.take(2).values(`[7,8]`)
-	c.subscribe(with(got.onward(), "log", `"a"`)).take(2).values(`[7,8]`)
+	c.subscribe(with(got.nextRead(), "log", `"a"`)).take(2).values(`[7,8]`)
 }
 
 func TestALogSubscriptionStartsWhereItIsTold(t *testing.T) {
@@ -118,9 +118,9 @@ func TestAnEndedSubscriptionsMessagesAreReadyAtOnce(t *testing.T) {
 			c.queue("", 3)
 			s := c.subscribe(`{"queue":"q","prefetch":5}`)
 			c.do("queues.ack", "q", s.take(3).receipts(1))
-			heir := c.subscribe(`{"queue":"q","prefetch":5}`)
+			successor := c.subscribe(`{"queue":"q","prefetch":5}`)
 			end(s)
-			heir.take(2).has(`{"messages":[{"seq":1,"attempt":2},{"seq":3,"attempt":2}]}`)
+			successor.take(2).has(`{"messages":[{"seq":1,"attempt":2},{"seq":3,"attempt":2}]}`)
 			c.counts(`{"consumers":1}`)
 		})
 	}

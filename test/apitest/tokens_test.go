@@ -33,7 +33,7 @@ func TestATokenOutlivesARestartAndItsSecretIsKeptNowhere(t *testing.T) {
 	if _, err := nats.Connect(
 		admin.server.NATSURL(),
 		nats.UserInfo(secret, "x"),
-		nats.Timeout(patience),
+		nats.Timeout(maxWait),
 	); !errors.Is(
 		err,
 		nats.ErrAuthorization,
@@ -140,7 +140,7 @@ func TestNATSUsersNeitherHearNorPassForEachOther(t *testing.T) {
 		taps = append(taps, tap)
 	}
 	admin.must(spy.Flush())
-	job, err := worker.Request("tandem.queues.next.q", nil, patience)
+	job, err := worker.Request("tandem.queues.next.q", nil, maxWait)
 	admin.must(err)
 	admin.do("queues.get", "q", "")
 	admin.hearsNothing(spy, taps...)
@@ -231,10 +231,14 @@ func TestAServerWithoutATokenRefusesForeignHostNames(t *testing.T) {
 		)
 	}
 	w := start(t, func(config *server.Config) { config.AllowHosts = []string{"broker.example"} })
-	for _, host := range []string{"localhost:4280", "LOCALHOST.", "app.localhost", "127.0.0.1:80", "[::1]:4280", "Broker.Example:443"} {
+	ownHosts := []string{
+		"localhost:4280", "LOCALHOST.", "app.localhost", "127.0.0.1:80", "[::1]:4280", "Broker.Example:443",
+	}
+	for _, host := range ownHosts {
 		get(w, "/v1/logs", host).ok()
 	}
-	for _, host := range []string{"other.example:4280", "localhost.other.example", "127.0.0.1.other.example", "tandem"} {
+	otherHosts := []string{"other.example:4280", "localhost.other.example", "127.0.0.1.other.example", "tandem"}
+	for _, host := range otherHosts {
 		for _, path := range []string{"/v1/logs", "/", "/metrics", "/v1/ws"} {
 			get(w, path, host).fails("forbidden", "--allow-host")
 		}

@@ -226,7 +226,8 @@ func TestAMalformedTransactionIsRefused(t *testing.T) {
 		c.do("logs.put", "a", "")
 		good := publishOp("log a", `{"value":1}`)
 		for _, bad := range []string{
-			`{}`, `{"op":"purge"}`, `{"op":"ack","receipts":[]}`, `{"op":"publish","log":"a"}`, `{"op":"publish","messages":[{"value":1}]}`,
+			`{}`, `{"op":"purge"}`, `{"op":"ack","receipts":[]}`,
+			`{"op":"publish","log":"a"}`, `{"op":"publish","messages":[{"value":1}]}`,
 			with(good, "queue", `"q"`), with(good, "dead", "true"), with(good, "if_missing", `"make"`),
 			publishOp("log a", `{"value":1,"priority":1}`), `{"op":"commit","log":"a","group":"g","member":"m"}`,
 		} {

@@ -57,7 +57,8 @@ func TestAnUnroutedMessageLeavesItsIDToALaterOneOfTheSameRequest(t *testing.T) {
 	anyProtocol(t, func(c *caller) {
 		for _, send := range []func(){
 			func() {
-				c.do("exchanges.batch", "x", `{"messages":[`+unrouted+","+routed+","+unrouted+`]}`).shows("results", want)
+				c.do("exchanges.batch", "x", `{"messages":[`+unrouted+","+routed+","+unrouted+`]}`).
+					shows("results", want)
 			},
 			func() { c.transact(ops...).ok().shows("results.#.results.0", want) },
 			func() {

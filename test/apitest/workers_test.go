@@ -78,7 +78,10 @@ func TestAFanOutOfTooManyIndexEntriesIsRefusedWhole(t *testing.T) {
 	)
 	for _, over := range allProtocols() {
 		d := c.dial(over)
-		for _, field := range []string{`{"value":1,"key":"%d"}`, `{"value":1,"delay":"%dms"}`, `{"value":1,"ttl":"1h%dms"}`} {
+		templates := []string{
+			`{"value":1,"key":"%d"}`, `{"value":1,"delay":"%dms"}`, `{"value":1,"ttl":"1h%dms"}`,
+		}
+		for _, field := range templates {
 			batch := batchOf(messages, func(i int) string { return fmt.Sprintf(field, i) })
 			d.try("exchanges.batch", "x", batch).fails("too_large")
 		}

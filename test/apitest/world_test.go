@@ -12,8 +12,8 @@ import (
 	"github.com/tandem-mq/tandem/server"
 )
 
-// patience only ends a test that hangs; none passes by being quick.
-const patience = time.Minute
+// maxWait only ends a test that hangs; none passes by being quick.
+const maxWait = time.Minute
 
 // world is one test's server, on a clock that only the test moves.
 type world struct {
@@ -67,7 +67,7 @@ func (w *world) must(err error) {
 // eventually waits for something that no answer announces.
 func (w *world) eventually(what string, holds func() bool) {
 	w.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(maxWait); !holds(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			w.Fatalf("gave up waiting until %s", what)
 		}

@@ -76,7 +76,8 @@ func batchOf(count int, message func(i int) string) string {
 func (s *scenario) makeLogs() {
 	s.do(`PUT logs/plain {"max_age":"3650d","max_bytes":"1GB","dedup_window":"1h"}`)
 	s.do(
-		`POST logs/plain/batch [{"text":"truncated"},{"value":{"n": 1.10,"big":9007199254740993}},{"text":"héllo"},{"base64":"AP8="},
+		`POST logs/plain/batch [{"text":"truncated"},{"value":{"n": 1.10,"big":9007199254740993}},
+		{"text":"héllo"},{"base64":"AP8="},
 		{"value":null,"key":"","id":"first","route":"a.b","headers":{"region":"eu"},
 		"content_type":"x/y","reply_to":"r","correlation_id":"c"}]`,
 	)
@@ -134,7 +135,8 @@ func (s *scenario) makeQueues() {
 }
 
 func (s *scenario) makeRouting() {
-	for name := range strings.FieldsSeq("queues/big queues/rest queues/fed logs/archive logs/copy logs/stuck exchanges/inner") {
+	const names = "queues/big queues/rest queues/fed logs/archive logs/copy logs/stuck exchanges/inner"
+	for name := range strings.FieldsSeq(names) {
 		s.do(`PUT %s`, name)
 	}
 	s.do(`PUT exchanges/events {"subjects":["shop.>"],"ack":true,"unrouted":"reject","dedup_window":"1h"}`)
@@ -183,7 +185,8 @@ func (s *scenario) makeLastWrites() {
 		{"op":"ack","queue":"jobs","receipts":[%q]},
 		{"op":"commit","log":"partitioned","group":"billing","member":"a","offsets":{"0":2}},
 		{"op":"publish","exchange":"events","messages":[{"route":"order.paid","id":"event","value":{"total":1}},
-			{"route":"order.paid","id":"held","priority":3,"headers":{"h":"v"},"value":{"total":200,"to":{"city":"Rome"}}},
+			{"route":"order.paid","id":"held","priority":3,"headers":{"h":"v"},
+				"value":{"total":200,"to":{"city":"Rome"}}},
 			{"route":"order.paid","value":{"total":300}},{"route":"other","text":"held"}]},
 		{"op":"publish","log":"compacted","messages":[{"key":"d","value":5}]},
 		{"op":"publish","queue":"missing","if_missing":"skip","messages":[{"text":"skipped"}]}]}`, s.heldReceipt)

@@ -16,8 +16,8 @@ import (
 const (
 	adminToken    = "the-admin-token-of-the-fixtures"
 	clusterSecret = "the-cluster-secret-of-the-fixtures"
-	// patience only ends a test that hangs.
-	patience = time.Minute
+	// maxWait only ends a test that hangs.
+	maxWait = time.Minute
 	// recordingTime is more than a transcript takes to record, and less than any lease, delay or window in the
 	// fixtures.
 	recordingTime = 5 * time.Minute
@@ -50,7 +50,7 @@ func send(t *testing.T, url string, r request) (status int, body []byte) {
 	sent, err := http.NewRequestWithContext(t.Context(), r.Method, url+r.Path, strings.NewReader(r.Body))
 	check(t, err)
 	sent.Header.Set("Authorization", "Bearer "+cmp.Or(r.Token, adminToken))
-	answer, err := (&http.Client{Timeout: patience}).Do(sent)
+	answer, err := (&http.Client{Timeout: maxWait}).Do(sent)
 	check(t, err)
 	defer answer.Body.Close()
 	body, err = io.ReadAll(answer.Body)
@@ -112,7 +112,7 @@ func (tr *transcript) isAfterOpening(text string) bool {
 
 func eventually(t *testing.T, what string, attempt func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(maxWait); ; time.Sleep(10 * time.Millisecond) {
 		err := attempt()
 		if err == nil {
 			return

@@ -17,7 +17,7 @@ const auditPage = 10_000
 func (w *workload) audit() {
 	t, c := w.server.t, w.server.client
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), maxWait)
 	defer cancel()
 	log, queue := c.Log(logName), c.Queue(queueName)
 	if err := w.readWholeLog(ctx, log); err != nil {

@@ -23,7 +23,7 @@ const (
 func TestTheBankKeepsEveryTransferExactlyOnce(t *testing.T) {
 	s := startServer(t)
 	b := openBank(t, s.client)
-	b.tradeUnderFire(s, 20)
+	b.tradeWithCrashes(s, 20)
 	for _, fault := range b.audit(s.client) {
 		t.Error(fault)
 	}
@@ -33,7 +33,7 @@ func TestTheBankFailsItsAuditWhenTransactionsAreSplit(t *testing.T) {
 	s := startServer(t)
 	b := openBank(t, s.client)
 	b.split = true
-	b.tradeUnderFire(s, 4)
+	b.tradeWithCrashes(s, 4)
 	faults := b.audit(s.client)
 	t.Log(faults)
 	if len(faults) == 0 {
@@ -48,7 +48,7 @@ type transfer struct{ Number, From, To, Amount int }
 //	queue orders -> log debits -> queue clearing -> (two phases) log cleared -> (feed) queue credits
 type bank struct {
 	t    *testing.T
-	line *faultyLine
+	line *faultyTransport
 	seed uint64
 	// lease is short, so that slow workers also lose their messages and partitions to others.
 	lease time.Duration
@@ -64,7 +64,7 @@ type bank struct {
 func openBank(t *testing.T, tandem *client.Client) *bank {
 	b := &bank{
 		t:     t,
-		line:  newFaultyLine(t),
+		line:  newFaultyTransport(t),
 		seed:  1,
 		lease: 200 * time.Millisecond,
 		pause: func() { time.Sleep(bankPause) },
@@ -85,8 +85,8 @@ func openBank(t *testing.T, tandem *client.Client) *bank {
 	return b
 }
 
-// tradeUnderFire returns when the server has been killed at least that often, and every transfer has come to rest.
-func (b *bank) tradeUnderFire(s *server, leastKills int) {
+// tradeWithCrashes returns when the server has been killed at least that often, and every transfer has come to rest.
+func (b *bank) tradeWithCrashes(s *server, leastKills int) {
 	const leastMoves, mostKills, longestRun = 300, 200, 500 * time.Millisecond
 	random, kills := rand.New(rand.NewPCG(b.seed, 0)), 0
 	b.trade(func() *client.Client {
@@ -112,8 +112,8 @@ func (b *bank) trade(disturb func() *client.Client) {
 	var workers sync.WaitGroup
 	defer workers.Wait()
 	defer stop()
-	for i, work := range []shift{b.debit, b.debit, b.clear, b.clear, b.settle, b.settle} {
-		workers.Go(func() { b.employ(working, i, work) })
+	for i, work := range []workerStep{b.debit, b.debit, b.clear, b.clear, b.settle, b.settle} {
+		workers.Go(func() { b.supervise(working, i, work) })
 	}
 	var closing, closed atomic.Bool
 	workers.Go(func() {
@@ -194,7 +194,8 @@ func (b *bank) audit(tandem *client.Client) (faults []string) {
 		faults = append(
 			faults,
 			fmt.Sprintf(
-				"%d of %d transfers did not appear exactly once; the first, %d, was debited %d times and credited %d times",
+				"%d of %d transfers did not appear exactly once; "+
+					"the first, %d, was debited %d times and credited %d times",
 				len(wrong),
 				b.ordered,
 				wrong[0],

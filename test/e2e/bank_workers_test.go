@@ -20,8 +20,8 @@ const (
 	bankPause   = 5 * time.Millisecond
 )
 
-// shift is one round of a worker's job.
-type shift func(ctx context.Context, tandem *client.Client, name string) error
+// workerStep is one round of a worker's job.
+type workerStep func(ctx context.Context, tandem *client.Client, name string) error
 
 // order places transfers until the bank closes, and repeats each batch until it is confirmed.
 func (b *bank) order(ctx context.Context, closing *atomic.Bool) {
@@ -50,9 +50,9 @@ func (b *bank) order(ctx context.Context, closing *atomic.Bool) {
 	}
 }
 
-// employ starts a worker again whenever it is killed. A killed one loses its
+// supervise starts a worker again whenever it is killed. A killed one loses its
 // connection and all that it knows, and sends nothing more.
-func (b *bank) employ(ctx context.Context, number int, work shift) {
+func (b *bank) supervise(ctx context.Context, number int, work workerStep) {
 	random := rand.New(rand.NewPCG(b.seed, uint64(2+number)))
 	expected := []error{
 		client.StaleReceipt,

@@ -87,7 +87,7 @@ func check(t *testing.T, err error) {
 // eventually waits until attempt succeeds, and otherwise fails with its last error.
 func eventually(t *testing.T, what string, attempt func() error) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(maxWait); ; time.Sleep(50 * time.Millisecond) {
 		err := attempt()
 		if err == nil {
 			return

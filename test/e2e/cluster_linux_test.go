@@ -29,17 +29,17 @@ type node struct {
 
 // cluster is three processes, each of which dials each other through a link of its own.
 type cluster struct {
-	t     *testing.T
-	nodes []*node
-	links map[[2]*node]*link
-	diary diary
+	t         *testing.T
+	nodes     []*node
+	links     map[[2]*node]*link
+	mergedLog mergedLog
 }
 
 func startCluster(t *testing.T) *cluster {
 	c := &cluster{t: t, links: map[[2]*node]*link{}}
 	t.Cleanup(func() {
 		if t.Failed() || os.Getenv("E2E_LOGS") != "" {
-			t.Logf("the nodes' logs:\n%s", strings.Join(c.diary.lines, ""))
+			t.Logf("the nodes' logs:\n%s", strings.Join(c.mergedLog.lines, ""))
 		}
 	})
 	for _, name := range []string{"n1", "n2", "n3"} {
@@ -47,7 +47,7 @@ func startCluster(t *testing.T) *cluster {
 		tandem, err := client.New(n.url)
 		check(t, err)
 		t.Cleanup(tandem.Close)
-		n.tandem, n.diary = tandem, author{&c.diary, name}
+		n.tandem, n.mergedLog = tandem, logWriter{&c.mergedLog, name}
 		c.nodes = append(c.nodes, n)
 	}
 	for _, n := range c.nodes {
@@ -84,7 +84,7 @@ func (c *cluster) but(left *node) []*node {
 
 // note puts what the test does among the nodes' logs.
 func (c *cluster) note(format string, args ...any) {
-	c.diary.add("--", "time="+time.Now().Format("2006-01-02T15:04:05.000Z07:00 ")+fmt.Sprintf(format, args...)+"\n")
+	c.mergedLog.add("--", "time="+time.Now().Format("2006-01-02T15:04:05.000Z07:00 ")+fmt.Sprintf(format, args...)+"\n")
 }
 
 func (c *cluster) start(nodes ...*node) {
@@ -120,7 +120,7 @@ func (c *cluster) terminate(n *node) {
 }
 
 // sever cuts a node off from some others, both ways.
-func (c *cluster) sever(n *node, from ...*node) (mend func()) {
+func (c *cluster) sever(n *node, from ...*node) (heal func()) {
 	var cut []*link
 	for _, peer := range from {
 		c.note("cut %s from %s", n.name, peer.name)
@@ -132,7 +132,7 @@ func (c *cluster) sever(n *node, from ...*node) (mend func()) {
 	return func() {
 		c.note("mend the links of %s", n.name)
 		for _, l := range cut {
-			l.mend()
+			l.heal()
 		}
 	}
 }
@@ -173,13 +173,13 @@ func (c *cluster) settleWithin(lag int64) (leader *node) {
 	return leader
 }
 
-// diary keeps the newest lines of several logs, in the order of their arrival.
-type diary struct {
+// mergedLog keeps the newest lines of several logs, in the order of their arrival.
+type mergedLog struct {
 	mu    sync.Mutex
 	lines []string
 }
 
-func (d *diary) add(name, text string) {
+func (d *mergedLog) add(name, text string) {
 	const mostLines = 1000
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -189,12 +189,12 @@ func (d *diary) add(name, text string) {
 	d.lines = d.lines[max(0, len(d.lines)-mostLines):]
 }
 
-type author struct {
-	diary *diary
-	name  string
+type logWriter struct {
+	mergedLog *mergedLog
+	name      string
 }
 
-func (a author) Write(text []byte) (int, error) {
-	a.diary.add(a.name, string(text))
+func (a logWriter) Write(text []byte) (int, error) {
+	a.mergedLog.add(a.name, string(text))
 	return len(text), nil
 }

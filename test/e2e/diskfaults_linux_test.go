@@ -19,84 +19,84 @@ const (
 )
 
 // wipe starts the empty node at once, so that it takes part in any election that its loss causes.
-func (tr *trial) wipe(victim *node) {
-	tr.amidCalls(func() { tr.kill(victim) })
-	check(tr.t, os.RemoveAll(victim.data))
-	tr.start(victim)
-	tr.relyOn(victim)
+func (fr *faultRun) wipe(victim *node) {
+	fr.duringCalls(func() { fr.kill(victim) })
+	check(fr.t, os.RemoveAll(victim.data))
+	fr.start(victim)
+	fr.relyOn(victim)
 }
 
 // wipeAheadOfFollower leaves two nodes up that both lack confirmed writes. They must wait for the third.
-func (tr *trial) wipeAheadOfFollower(leader *node) {
-	behind := tr.anyBut(leader)
-	wiped := tr.anyBut(behind)
-	tr.leaveBehind(behind)
-	tr.amidCalls(func() { tr.kill(tr.but(behind)...) })
-	check(tr.t, os.RemoveAll(wiped.data))
-	tr.start(wiped, behind)
+func (fr *faultRun) wipeAheadOfFollower(leader *node) {
+	behind := fr.anyBut(leader)
+	wiped := fr.anyBut(behind)
+	fr.leaveBehind(behind)
+	fr.duringCalls(func() { fr.kill(fr.but(behind)...) })
+	check(fr.t, os.RemoveAll(wiped.data))
+	fr.start(wiped, behind)
 	time.Sleep(electionTime)
-	tr.start(tr.third(wiped, behind))
+	fr.start(fr.third(wiped, behind))
 }
 
-func (tr *trial) damageStream(victim *node) { tr.damage(victim, streamBlocks) }
+func (fr *faultRun) damageStream(victim *node) { fr.damage(victim, streamBlocks) }
 
-func (tr *trial) damageAnyFile(*node) { tr.damage(tr.anyBut(nil), ".") }
+func (fr *faultRun) damageAnyFile(*node) { fr.damage(fr.anyBut(nil), ".") }
 
-func (tr *trial) damage(victim *node, pattern string) {
+func (fr *faultRun) damage(victim *node, pattern string) {
 	// JetStream checks more of its files after a kill than after a tidy stop.
-	tr.amidCalls(func() {
-		if tr.random.IntN(2) == 0 {
-			tr.kill(victim)
+	fr.duringCalls(func() {
+		if fr.random.IntN(2) == 0 {
+			fr.kill(victim)
 		} else {
-			tr.terminate(victim)
+			fr.terminate(victim)
 		}
 	})
-	tr.flip(victim, pattern, nil)
-	tr.start(victim)
-	tr.relyOn(victim)
+	fr.flip(victim, pattern, nil)
+	fr.start(victim)
+	fr.relyOn(victim)
 }
 
 // damageAheadOfFollower makes a node catch up from a stream that has lost a message which it needs.
 // The stream's node stops tidily, since after a kill JetStream would write the message anew from its Raft log.
-func (tr *trial) damageAheadOfFollower(leader *node) {
-	behind := tr.anyBut(leader)
-	damaged := tr.third(leader, behind)
-	tr.leaveBehind(behind)
-	mark := tr.mark(leader)
-	tr.amidCalls(func() { tr.kill(leader) })
-	tr.terminate(damaged)
-	tr.flip(damaged, streamBlocks, mark)
-	tr.start(damaged, behind)
-	tr.awaitService(damaged, behind)
-	tr.start(leader)
+func (fr *faultRun) damageAheadOfFollower(leader *node) {
+	behind := fr.anyBut(leader)
+	damaged := fr.third(leader, behind)
+	fr.leaveBehind(behind)
+	mark := fr.mark(leader)
+	fr.duringCalls(func() { fr.kill(leader) })
+	fr.terminate(damaged)
+	fr.flip(damaged, streamBlocks, mark)
+	fr.start(damaged, behind)
+	fr.awaitService(damaged, behind)
+	fr.start(leader)
 }
 
 // damageRaftLogAheadOfFollower leaves two nodes up whose Raft logs both lack a confirmed write,
 // and one so fresh that it is in no store but the absent leader's.
-func (tr *trial) damageRaftLogAheadOfFollower(leader *node) {
-	behind := tr.anyBut(leader)
-	damaged := tr.third(leader, behind)
-	tr.leaveBehind(behind)
+func (fr *faultRun) damageRaftLogAheadOfFollower(leader *node) {
+	behind := fr.anyBut(leader)
+	damaged := fr.third(leader, behind)
+	fr.leaveBehind(behind)
 	var mark []byte
-	tr.amidCalls(func() {
-		mark = tr.mark(leader)
-		tr.awaitWrite(leader)
-		tr.kill(leader, damaged)
+	fr.duringCalls(func() {
+		mark = fr.mark(leader)
+		fr.awaitWrite(leader)
+		fr.kill(leader, damaged)
 	})
-	tr.flip(damaged, raftBlocks, mark)
-	tr.start(damaged, behind)
+	fr.flip(damaged, raftBlocks, mark)
+	fr.start(damaged, behind)
 	time.Sleep(electionTime)
-	tr.start(leader)
+	fr.start(leader)
 }
 
 // mark stores a message, and returns the bytes by which to find it in a file.
-func (tr *trial) mark(leader *node) []byte {
+func (fr *faultRun) mark(leader *node) []byte {
 	mark := []byte(rand.Text())
-	eventually(tr.t, "the mark is stored", func() error {
+	eventually(fr.t, "the mark is stored", func() error {
 		marks := leader.tandem.Log("marks")
-		_, err := marks.Put(tr.t.Context(), client.LogSettings{})
+		_, err := marks.Put(fr.t.Context(), client.LogSettings{})
 		if err == nil {
-			_, err = marks.Publish(tr.t.Context(), &client.Message{Body: mark})
+			_, err = marks.Publish(fr.t.Context(), &client.Message{Body: mark})
 		}
 		return err
 	})
@@ -104,11 +104,11 @@ func (tr *trial) mark(leader *node) []byte {
 }
 
 // flip inverts one byte in a JetStream file whose path matches: the first of mark, or without one any.
-func (tr *trial) flip(victim *node, pattern string, mark []byte) {
+func (fr *faultRun) flip(victim *node, pattern string, mark []byte) {
 	var paths []string
 	wanted, contents := regexp.MustCompile(pattern), map[string][]byte{}
 	check(
-		tr.t,
+		fr.t,
 		filepath.WalkDir(
 			filepath.Join(victim.data, "cluster", "jetstream"),
 			func(path string, entry fs.DirEntry, err error) error {
@@ -124,25 +124,25 @@ func (tr *trial) flip(victim *node, pattern string, mark []byte) {
 		),
 	)
 	if len(paths) == 0 {
-		tr.t.Fatalf("%s has no JetStream file like %s with %q in it", victim.name, pattern, mark)
+		fr.t.Fatalf("%s has no JetStream file like %s with %q in it", victim.name, pattern, mark)
 	}
-	path := paths[tr.random.IntN(len(paths))]
+	path := paths[fr.random.IntN(len(paths))]
 	content := contents[path]
-	at := tr.random.IntN(len(content))
+	at := fr.random.IntN(len(content))
 	if mark != nil {
 		at = bytes.Index(content, mark)
 	}
 	content[at] ^= 0xff
-	check(tr.t, os.WriteFile(path, content, 0o600))
-	tr.note("flipped byte %d of %d in %s", at, len(content), strings.TrimPrefix(path, victim.data))
+	check(fr.t, os.WriteFile(path, content, 0o600))
+	fr.note("flipped byte %d of %d in %s", at, len(content), strings.TrimPrefix(path, victim.data))
 }
 
 // relyOn shows that a restored node counts toward the majority again, by doing without another.
-func (tr *trial) relyOn(restored *node) {
-	tr.awaitService(tr.nodes...)
-	other := tr.settle()
+func (fr *faultRun) relyOn(restored *node) {
+	fr.awaitService(fr.nodes...)
+	other := fr.settle()
 	if other == restored {
-		other = tr.anyBut(restored)
+		other = fr.anyBut(restored)
 	}
-	tr.crash(tr.third(restored, other))
+	fr.crash(fr.third(restored, other))
 }

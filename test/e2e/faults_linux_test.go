@@ -20,56 +20,56 @@ import (
 // electionTime is long enough for nodes to choose a leader, if they are going to.
 const electionTime = 12 * time.Second
 
-// fault befalls a settled cluster, and leaves every node running and every link mended.
+// fault disrupts a settled cluster, and leaves every node running and every link healed.
 type fault struct {
 	name string
-	do   func(tr *trial, leader *node)
+	do   func(fr *faultRun, leader *node)
 }
 
-func onFollower(do func(*trial, *node)) func(*trial, *node) {
-	return func(tr *trial, leader *node) { do(tr, tr.anyBut(leader)) }
+func onFollower(do func(*faultRun, *node)) func(*faultRun, *node) {
+	return func(fr *faultRun, leader *node) { do(fr, fr.anyBut(leader)) }
 }
 
 func commonFaults() []fault {
 	return []fault{
-		{"leader killed", (*trial).crash},
-		{"leader frozen", (*trial).freeze},
-		{"leader cut off", (*trial).isolate},
-		{"all killed", (*trial).crashAll},
-		{"leader wiped", (*trial).wipe},
-		{"byte flipped in a follower's stream", onFollower((*trial).damageStream)},
-		{"rolling restart", (*trial).roll},
+		{"leader killed", (*faultRun).crash},
+		{"leader frozen", (*faultRun).freeze},
+		{"leader cut off", (*faultRun).isolate},
+		{"all killed", (*faultRun).crashAll},
+		{"leader wiped", (*faultRun).wipe},
+		{"byte flipped in a follower's stream", onFollower((*faultRun).damageStream)},
+		{"rolling restart", (*faultRun).roll},
 	}
 }
 
 func allFaults() []fault {
 	return append(commonFaults(),
-		fault{"follower killed", onFollower((*trial).crash)},
-		fault{"follower frozen", onFollower((*trial).freeze)},
-		fault{"follower cut off", onFollower((*trial).isolate)},
-		fault{"follower wiped", onFollower((*trial).wipe)},
-		fault{"byte flipped in the leader's stream", (*trial).damageStream},
-		fault{"byte flipped in any JetStream file", (*trial).damageAnyFile},
-		fault{"byte flipped in what a follower lacks", (*trial).damageAheadOfFollower},
-		fault{"byte flipped in a Raft log while a follower is behind", (*trial).damageRaftLogAheadOfFollower},
-		fault{"node wiped while a follower is behind", (*trial).wipeAheadOfFollower},
-		fault{"one link cut", (*trial).cutOneLink},
-		fault{"leader killed while a follower is behind", (*trial).crashAheadOfFollower},
+		fault{"follower killed", onFollower((*faultRun).crash)},
+		fault{"follower frozen", onFollower((*faultRun).freeze)},
+		fault{"follower cut off", onFollower((*faultRun).isolate)},
+		fault{"follower wiped", onFollower((*faultRun).wipe)},
+		fault{"byte flipped in the leader's stream", (*faultRun).damageStream},
+		fault{"byte flipped in any JetStream file", (*faultRun).damageAnyFile},
+		fault{"byte flipped in what a follower lacks", (*faultRun).damageAheadOfFollower},
+		fault{"byte flipped in a Raft log while a follower is behind", (*faultRun).damageRaftLogAheadOfFollower},
+		fault{"node wiped while a follower is behind", (*faultRun).wipeAheadOfFollower},
+		fault{"one link cut", (*faultRun).cutOneLink},
+		fault{"leader killed while a follower is behind", (*faultRun).crashAheadOfFollower},
 	)
 }
 
-// The long run adds the rarer faults. E2E_LOGS=1 shows the nodes' logs of trials that pass too.
+// The long run adds the rarer faults. E2E_LOGS=1 shows the nodes' logs of runs that pass too.
 func TestTheClusterOutlastsEachFault(t *testing.T) {
 	t.Parallel()
 	// A failover is mostly waiting, so more run at once than t.Parallel would allow.
 	const atOnce = 7
 	seed := drawSeed(t)
 	for faults := range slices.Chunk(longtest.Choose(commonFaults(), allFaults()), atOnce) {
-		var trials sync.WaitGroup
+		var runs sync.WaitGroup
 		for _, f := range faults {
-			trials.Go(func() { t.Run(f.name, func(t *testing.T) { runTrial(t, seed, 250*time.Millisecond, f) }) })
+			runs.Go(func() { t.Run(f.name, func(t *testing.T) { runFaults(t, seed, 250*time.Millisecond, f) }) })
 		}
-		trials.Wait()
+		runs.Wait()
 	}
 }
 
@@ -90,108 +90,108 @@ func TestTheClusterOutlastsRandomFaults(t *testing.T) {
 			for _, f := range faults[:faultsInARound] {
 				t.Log(f.name)
 			}
-			runTrial(t, seed, 0, faults[:faultsInARound]...)
+			runFaults(t, seed, 0, faults[:faultsInARound]...)
 		})
 	}
 }
 
-func (tr *trial) anyBut(left *node) *node {
-	others := tr.but(left)
-	return others[tr.random.IntN(len(others))]
+func (fr *faultRun) anyBut(left *node) *node {
+	others := fr.but(left)
+	return others[fr.random.IntN(len(others))]
 }
 
-func (tr *trial) third(one, other *node) *node {
-	return slices.DeleteFunc(tr.but(one), func(n *node) bool { return n == other })[0]
+func (fr *faultRun) third(one, other *node) *node {
+	return slices.DeleteFunc(fr.but(one), func(n *node) bool { return n == other })[0]
 }
 
-func (tr *trial) crash(victim *node) {
-	tr.amidCalls(func() { tr.kill(victim) })
-	tr.awaitService(tr.but(victim)...)
-	tr.start(victim)
+func (fr *faultRun) crash(victim *node) {
+	fr.duringCalls(func() { fr.kill(victim) })
+	fr.awaitService(fr.but(victim)...)
+	fr.start(victim)
 }
 
-func (tr *trial) crashAll(*node) {
-	tr.amidCalls(func() { tr.kill(tr.nodes...) })
+func (fr *faultRun) crashAll(*node) {
+	fr.duringCalls(func() { fr.kill(fr.nodes...) })
 	// A majority must do without the third.
-	last := tr.anyBut(nil)
-	tr.start(tr.but(last)...)
-	tr.awaitService(tr.but(last)...)
-	tr.start(last)
+	last := fr.anyBut(nil)
+	fr.start(fr.but(last)...)
+	fr.awaitService(fr.but(last)...)
+	fr.start(last)
 }
 
-func (tr *trial) leaveBehind(follower *node) {
-	tr.kill(follower)
-	tr.awaitService(tr.but(follower)...)
+func (fr *faultRun) leaveBehind(follower *node) {
+	fr.kill(follower)
+	fr.awaitService(fr.but(follower)...)
 }
 
 // crashAheadOfFollower leaves a majority of which only one node has the newest writes.
-func (tr *trial) crashAheadOfFollower(leader *node) {
-	behind := tr.anyBut(leader)
-	tr.leaveBehind(behind)
-	tr.amidCalls(func() { tr.kill(leader) })
-	tr.start(behind)
-	tr.awaitService(tr.but(leader)...)
-	tr.start(leader)
+func (fr *faultRun) crashAheadOfFollower(leader *node) {
+	behind := fr.anyBut(leader)
+	fr.leaveBehind(behind)
+	fr.duringCalls(func() { fr.kill(leader) })
+	fr.start(behind)
+	fr.awaitService(fr.but(leader)...)
+	fr.start(leader)
 }
 
 // freeze has a read and a write await the victim when it wakes, long after the others have gone on.
-func (tr *trial) freeze(victim *node) {
-	tr.amidCalls(func() { tr.signal(syscall.SIGSTOP, victim) })
-	tr.awaitService(tr.but(victim)...)
-	ctx, cancel := context.WithTimeout(tr.t.Context(), patience)
+func (fr *faultRun) freeze(victim *node) {
+	fr.duringCalls(func() { fr.signal(syscall.SIGSTOP, victim) })
+	fr.awaitService(fr.but(victim)...)
+	ctx, cancel := context.WithTimeout(fr.t.Context(), maxWait)
 	defer cancel()
 	// The history judges their answers.
 	var waiting sync.WaitGroup
-	waiting.Go(func() { _ = tr.history.read(ctx, victim, &prefix{}) })
-	waiting.Go(func() { _ = tr.history.append(ctx, victim) })
-	tr.amidCalls(func() { tr.signal(syscall.SIGCONT, victim) })
+	waiting.Go(func() { _ = fr.history.read(ctx, victim, &prefix{}) })
+	waiting.Go(func() { _ = fr.history.append(ctx, victim) })
+	fr.duringCalls(func() { fr.signal(syscall.SIGCONT, victim) })
 	waiting.Wait()
 	if ctx.Err() != nil {
-		tr.t.Errorf("%s woke and left a call unanswered", victim.name)
+		fr.t.Errorf("%s woke and left a call unanswered", victim.name)
 	}
 }
 
 // cutOneLink leaves one node that hears both others.
-func (tr *trial) cutOneLink(leader *node) {
-	var mend func()
-	far := tr.anyBut(leader)
-	tr.amidCalls(func() { mend = tr.sever(leader, far) })
+func (fr *faultRun) cutOneLink(leader *node) {
+	var heal func()
+	far := fr.anyBut(leader)
+	fr.duringCalls(func() { heal = fr.sever(leader, far) })
 	time.Sleep(electionTime)
-	tr.awaitService(tr.third(leader, far))
-	tr.amidCalls(mend)
+	fr.awaitService(fr.third(leader, far))
+	fr.duringCalls(heal)
 }
 
-func (tr *trial) isolate(victim *node) {
-	var mend func()
-	tr.amidCalls(func() { mend = tr.sever(victim, tr.but(victim)...) })
-	tr.awaitService(tr.but(victim)...)
-	ctx, cancel := context.WithTimeout(tr.t.Context(), patience)
+func (fr *faultRun) isolate(victim *node) {
+	var heal func()
+	fr.duringCalls(func() { heal = fr.sever(victim, fr.but(victim)...) })
+	fr.awaitService(fr.but(victim)...)
+	ctx, cancel := context.WithTimeout(fr.t.Context(), maxWait)
 	defer cancel()
 	isRefusal := func(err error) bool {
 		refusal, answered := errors.AsType[*client.Error](err)
 		return answered && errors.Is(refusal, client.Unavailable)
 	}
-	if err := tr.history.read(ctx, victim, &prefix{}); !isRefusal(err) {
-		tr.t.Errorf("%s is cut off, and answers a read with: %v", victim.name, err)
+	if err := fr.history.read(ctx, victim, &prefix{}); !isRefusal(err) {
+		fr.t.Errorf("%s is cut off, and answers a read with: %v", victim.name, err)
 	}
 	// Until it has noticed, it cannot know what became of a write.
-	for err := tr.history.append(ctx, victim); !isRefusal(err); err = tr.history.append(ctx, victim) {
+	for err := fr.history.append(ctx, victim); !isRefusal(err); err = fr.history.append(ctx, victim) {
 		if !errors.Is(err, client.OutcomeUnknown) || ctx.Err() != nil {
-			tr.t.Fatalf("%s is cut off, and answers a write with: %v", victim.name, err)
+			fr.t.Fatalf("%s is cut off, and answers a write with: %v", victim.name, err)
 		}
 	}
 	if err := victim.tandem.Ready(ctx); !isRefusal(err) {
-		tr.t.Errorf("%s is cut off, and answers /readyz with: %v", victim.name, err)
+		fr.t.Errorf("%s is cut off, and answers /readyz with: %v", victim.name, err)
 	}
-	tr.amidCalls(mend)
+	fr.duringCalls(heal)
 }
 
 // roll stops the leader first, so that at least one other that has taken over is stopped too.
-func (tr *trial) roll(leader *node) {
-	for _, n := range append([]*node{leader}, tr.but(leader)...) {
-		tr.amidCalls(func() { tr.terminate(n) })
-		tr.awaitService(tr.but(n)...)
-		tr.start(n)
-		tr.settle()
+func (fr *faultRun) roll(leader *node) {
+	for _, n := range append([]*node{leader}, fr.but(leader)...) {
+		fr.duringCalls(func() { fr.terminate(n) })
+		fr.awaitService(fr.but(n)...)
+		fr.start(n)
+		fr.settle()
 	}
 }

@@ -116,7 +116,7 @@ func checkLinearizable(calls []call, final []int64) error {
 			return c.offset == log.length, log.plus(c.value)
 		},
 	}
-	verdict, info := porcupine.CheckOperationsVerbose(model, operations, patience)
+	verdict, info := porcupine.CheckOperationsVerbose(model, operations, maxWait)
 	if verdict == porcupine.Ok {
 		return nil
 	}
@@ -145,8 +145,8 @@ func firstLeftOut(operations []porcupine.Operation, order []int) any {
 // longestCall is how long a caller waits for an answer, such as a frozen node's.
 const longestCall = 5 * time.Second
 
-// witness repeats a call until ctx ends. Only the loss of a node or of a leader may fail it.
-func witness(ctx context.Context, t *testing.T, pause func(), attempt func(context.Context) error) {
+// repeatCall repeats a call until ctx ends. Only the loss of a node or of a leader may fail it.
+func repeatCall(ctx context.Context, t *testing.T, pause func(), attempt func(context.Context) error) {
 	for ; ctx.Err() == nil; pause() {
 		// A call under way is left to end, so that its outcome is known.
 		bounded, cancel := context.WithTimeout(t.Context(), longestCall)

@@ -8,19 +8,19 @@ import (
 )
 
 // link is a TCP proxy through which one node dials another. While it is cut, it is as silent as
-// a pulled cable: nothing passes, not even a close, and what was sent arrives late once it is mended.
+// a pulled cable: nothing passes, not even a close, and what was sent arrives late once it is healed.
 type link struct {
 	address string
 	mu      sync.Mutex
-	// mended is closed while the link carries.
-	mended chan struct{}
+	// healed is closed while the link carries.
+	healed chan struct{}
 }
 
 func newLink(t *testing.T, to string) *link {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	l := &link{address: listener.Addr().String(), mended: make(chan struct{})}
-	l.mend()
+	l := &link{address: listener.Addr().String(), healed: make(chan struct{})}
+	l.heal()
 	var running sync.WaitGroup
 	t.Cleanup(func() {
 		_ = listener.Close()
@@ -37,22 +37,22 @@ func newLink(t *testing.T, to string) *link {
 func (l *link) cut() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.mended = make(chan struct{})
+	l.healed = make(chan struct{})
 }
 
-func (l *link) mend() {
+func (l *link) heal() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	close(l.mended)
+	close(l.healed)
 }
 
 // passes waits until the link carries, or the test has ended.
 func (l *link) passes(ctx context.Context) bool {
 	l.mu.Lock()
-	mended := l.mended
+	healed := l.healed
 	l.mu.Unlock()
 	select {
-	case <-mended:
+	case <-healed:
 		return true
 	case <-ctx.Done():
 		return false

@@ -25,7 +25,11 @@ func TestReadme(t *testing.T) {
 }
 
 func TestShellExamples(t *testing.T) {
-	for _, path := range []string{"docs/concepts.md", "docs/api.md", "docs/binary-form.md", "docs/exchanges.md", "docs/feeds.md", "docs/files.md", "docs/topology.md"} {
+	pages := []string{
+		"docs/concepts.md", "docs/api.md", "docs/binary-form.md", "docs/exchanges.md",
+		"docs/feeds.md", "docs/files.md", "docs/topology.md",
+	}
+	for _, path := range pages {
 		t.Run(path, func(t *testing.T) {
 			s := startServer(t)
 			s.runShellBlocks(blocksOf(s.addressed(readPage(t, path))))
@@ -68,7 +72,7 @@ func (s *server) runShellBlocks(blocks []block) {
 // In a transcript, NEXT and RECEIPT stand for text that the server sends and the client sends back.
 func TestWebSocketExamples(t *testing.T) {
 	s := startServer(t)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), maxWait)
 	defer cancel()
 	socket, _, err := websocket.Dial(ctx, s.httpURL+"/v1/ws", nil) //nolint:bodyclose // Dial has taken the body over
 	check(t, err)

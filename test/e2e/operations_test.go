@@ -30,7 +30,8 @@ func TestManualListsEveryOperation(t *testing.T) {
 	case os.Getenv("E2E_UPDATE") != "":
 		check(t, os.WriteFile(filepath.Join(repository, path), []byte(before+head+want), 0o644))
 	case table != want:
-		t.Errorf("%s differs from the gateway's table; rewrite it with: E2E_UPDATE=1 go test ./test/e2e -run %s", path, t.Name())
+		t.Errorf("%s differs from the gateway's table; rewrite it with: E2E_UPDATE=1 go test ./test/e2e -run %s",
+			path, t.Name())
 	}
 }
 
@@ -39,7 +40,8 @@ func rowOf(op *gateway.Operation) string {
 	var fields []string
 	for _, field := range reflect.VisibleFields(op.Request) {
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-		if name != "" && name != "-" && field.Type != reflect.TypeFor[api.Ignored]() && !strings.Contains(path, "{"+name+"}") {
+		if name != "" && name != "-" && field.Type != reflect.TypeFor[api.Ignored]() &&
+			!strings.Contains(path, "{"+name+"}") {
 			fields = append(fields, "`"+name+"`")
 		}
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/tandem-mq/tandem/client"
 )
 
-// patience bounds every wait. It is far longer than any should take.
-const patience = time.Minute
+// maxWait bounds every wait. It is far longer than any should take.
+const maxWait = time.Minute
 
 // server is "tandem serve" on a temporary folder and free loopback ports. It is killed when its test ends.
 type server struct {
@@ -25,8 +25,8 @@ type server struct {
 	dir, data string
 	// argv is the command line, and environment adds to the usual one.
 	argv, environment []string
-	// diary, if set, gets the log of every run.
-	diary io.Writer
+	// mergedLog, if set, gets the log of every run.
+	mergedLog io.Writer
 
 	// The rest changes with every start.
 	cmd              *exec.Cmd
@@ -53,7 +53,7 @@ func newServer(t *testing.T) *server {
 	t.Cleanup(func() {
 		if s.cmd != nil && s.cmd.Process != nil && s.cmd.ProcessState == nil {
 			s.end(syscall.SIGKILL)
-			if t.Failed() && s.diary == nil {
+			if t.Failed() && s.mergedLog == nil {
 				t.Logf("the server's log:\n%s", s.stderr)
 			}
 		}
@@ -71,8 +71,8 @@ func (s *server) launch() {
 	s.cmd.Env = append(s.cmd.Env, s.environment...)
 	s.stdout, s.stderr = reading, &bytes.Buffer{}
 	s.cmd.Stdout, s.cmd.Stderr = writing, s.stderr
-	if s.diary != nil {
-		s.cmd.Stderr = io.MultiWriter(s.stderr, s.diary)
+	if s.mergedLog != nil {
+		s.cmd.Stderr = io.MultiWriter(s.stderr, s.mergedLog)
 	}
 	check(s.t, s.cmd.Start())
 }
@@ -81,7 +81,7 @@ func (s *server) launch() {
 func (s *server) start() {
 	s.t.Helper()
 	s.launch()
-	check(s.t, s.stdout.SetReadDeadline(time.Now().Add(patience)))
+	check(s.t, s.stdout.SetReadDeadline(time.Now().Add(maxWait)))
 	line, err := bufio.NewReader(s.stdout).ReadString('\n')
 	found := regexp.MustCompile(`^tandem ready http=(http://127\.0\.0\.1:\d+) nats=(nats://127\.0\.0\.1:\d+)\n$`).
 		FindStringSubmatch(line)
@@ -111,7 +111,7 @@ func (s *server) terminate() {
 
 func (s *server) end(signal os.Signal) *os.ProcessState {
 	process := s.cmd.Process
-	overdue := time.AfterFunc(patience, func() { _ = process.Kill() })
+	overdue := time.AfterFunc(maxWait, func() { _ = process.Kill() })
 	defer overdue.Stop()
 	// The state tells how it went.
 	_ = process.Signal(signal)

@@ -15,9 +15,9 @@ import (
 	"github.com/tandem-mq/tandem/client"
 )
 
-// upgrade is a trial whose nodes start as an earlier release, and end as the working tree's build.
+// upgrade is a faultRun whose nodes start as an earlier release, and end as the working tree's build.
 type upgrade struct {
-	*trial
+	*faultRun
 	oldBinary, newBinary string
 	// passes counts the changes of leader, by the kinds of the two nodes.
 	passes map[string]int
@@ -35,12 +35,12 @@ func TestAClusterIsUpgradedNodeByNode(t *testing.T) {
 		newBinary: filepath.Join(installed, "tandem"),
 		passes:    map[string]int{},
 	}
-	// A trial starts whichever tandem is first on PATH.
+	// A faultRun starts whichever tandem is first on PATH.
 	path := os.Getenv("PATH")
 	t.Setenv("PATH", filepath.Dir(u.oldBinary)+string(os.PathListSeparator)+path)
-	runTrial(t, drawSeed(t), 50*time.Millisecond, fault{"upgrade", func(tr *trial, leader *node) {
+	runFaults(t, drawSeed(t), 50*time.Millisecond, fault{"upgrade", func(fr *faultRun, leader *node) {
 		t.Setenv("PATH", path)
-		u.trial = tr
+		u.faultRun = fr
 		u.run(leader)
 	}})
 	t.Logf("changes of leader: %v; transactions prepared across a restart: %d", u.passes, len(u.committed))
@@ -116,7 +116,7 @@ func (u *upgrade) restart(n *node, binary string) (leader *node) {
 		return err
 	})
 
-	u.amidCalls(func() { u.terminate(n) })
+	u.duringCalls(func() { u.terminate(n) })
 	u.awaitService(u.but(n)...)
 	n.argv[0] = binary
 	u.start(n)

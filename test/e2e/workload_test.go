@@ -66,7 +66,7 @@ func (w *workload) moment(longest time.Duration) time.Duration {
 	return time.Duration(w.random.Int64N(int64(longest)))
 }
 
-// step is one turn of a client's loop.
+// step is one iteration of a client's loop.
 type step func(context.Context, *rand.Rand) error
 
 // runUntil loads the server until every client has had an answer and then for
@@ -76,7 +76,7 @@ func (w *workload) runUntil(span time.Duration, end func()) {
 	t.Helper()
 	var warm, running sync.WaitGroup
 	var ending, ended atomic.Bool
-	ctx, cancel := context.WithTimeout(t.Context(), span+patience)
+	ctx, cancel := context.WithTimeout(t.Context(), span+maxWait)
 	defer cancel()
 	for _, next := range w.clients() {
 		random := rand.New(rand.NewPCG(w.random.Uint64(), 0))

@@ -37,7 +37,9 @@ var subscribe = &gateway.Operation{Name: "subscribe", Request: reflect.TypeFor[a
 // setups are taken in turn. The widest keeps the default size of a request, so that it runs in a few hundred megabytes.
 func setups() []setup {
 	usual, widest := core.DefaultLimits(), core.WidestLimits()
-	widest.RequestBytes, widest.AnswerBytes, widest.MessageBytes = usual.RequestBytes, usual.AnswerBytes, usual.MessageBytes
+	widest.RequestBytes = usual.RequestBytes
+	widest.AnswerBytes = usual.AnswerBytes
+	widest.MessageBytes = usual.MessageBytes
 	widest.InFlightBytes, widest.Wait, widest.ClientTimeout = usual.InFlightBytes, usual.Wait, usual.ClientTimeout
 	widest.MemoryBytes = usual.MemoryBytes
 	all := []setup{{"default", usual, 1}, {"widest", widest, 1}, {"cluster", usual, 3}}
@@ -222,7 +224,7 @@ func (f *fuzzer) step(op *gateway.Operation) {
 	r := f.ordinary(op)
 	accepted := f.send(r) > 0
 	if accepted && f.random.IntN(3) == 0 {
-		r = f.climb(r)
+		r = f.escalate(r)
 	}
 	if accepted && f.random.IntN(40) == 0 {
 		f.flood(r)
@@ -232,9 +234,9 @@ func (f *fuzzer) step(op *gateway.Operation) {
 	}
 }
 
-// climb pushes some fields to their extremes one by one, and returns the last request that the server accepted.
+// escalate pushes some fields to their extremes one by one, and returns the last request that the server accepted.
 // A field that was refused is tried again at the end, since another's change may have made room for it.
-func (f *fuzzer) climb(from *request) *request {
+func (f *fuzzer) escalate(from *request) *request {
 	const mostFields = 6
 	paths := slices.Clone(from.paths)
 	f.random.Shuffle(len(paths), reflect.Swapper(paths))

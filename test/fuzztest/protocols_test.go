@@ -63,7 +63,7 @@ type client struct {
 func dial(ctx context.Context, httpURL, natsURL string) (c *client, err error) {
 	c = &client{url: httpURL, waiting: map[string]chan answer{}, closed: make(chan struct{})}
 	c.http = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: atOnce, DisableCompression: true}}
-	c.nats, err = nats.Connect(natsURL, nats.Token(adminSecret), nats.NoReconnect(), nats.Timeout(patience))
+	c.nats, err = nats.Connect(natsURL, nats.Token(adminSecret), nats.NoReconnect(), nats.Timeout(maxWait))
 	if err != nil {
 		return nil, err
 	}
@@ -108,8 +108,8 @@ func (c *client) send(ctx context.Context, r *request, secret string) (answer, e
 	return c.sendREST(ctx, r, secret)
 }
 
-// takeApart splits a message for the protocols that publish its bare body. Fields are named as in a URL.
-func takeApart(message gjson.Result) (body string, fields url.Values) {
+// splitMessage splits a message for the protocols that publish its bare body. Fields are named as in a URL.
+func splitMessage(message gjson.Result) (body string, fields url.Values) {
 	fields = url.Values{}
 	for name, value := range message.Map() {
 		switch name {
@@ -154,7 +154,7 @@ func (c *client) sendREST(ctx context.Context, r *request, secret string) (answe
 	})
 	body := "{" + strings.Join(members, ",") + "}"
 	if r.op.IsRawPublish() {
-		body, query = takeApart(gjson.Get(r.json, "message"))
+		body, query = splitMessage(gjson.Get(r.json, "message"))
 	}
 	path += "?" + query.Encode()
 	if len(path) > longestURL {
@@ -192,7 +192,7 @@ func (c *client) sendNATS(ctx context.Context, r *request) (answer, error) {
 	message.Data = []byte(r.json)
 	if r.op.IsRawPublish() {
 		name := gjson.Get(r.json, "name").Str
-		body, fields := takeApart(gjson.Get(r.json, "message"))
+		body, fields := splitMessage(gjson.Get(r.json, "message"))
 		if !fitsSubject.MatchString(name) || len(fields.Encode()) > longestURL {
 			return answer{kind: unsendable}, nil
 		}

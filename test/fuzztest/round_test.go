@@ -20,8 +20,8 @@ import (
 
 const (
 	adminSecret = "admin-of-the-fuzz-test"
-	// patience only ends a test that hangs.
-	patience = 10 * time.Minute
+	// maxWait only ends a test that hangs.
+	maxWait = 10 * time.Minute
 )
 
 // setup is the kind of server that a round has.
@@ -171,7 +171,7 @@ func isFault(kind string) bool { return kind == "internal" || kind == "damaged" 
 
 // send has the requests under way at once, and returns how many of them succeeded.
 func (r *round) send(requests ...*request) (accepted int) {
-	ctx, cancel := context.WithTimeout(r.Context(), patience)
+	ctx, cancel := context.WithTimeout(r.Context(), maxWait)
 	defer cancel()
 	answers, errs := make([]answer, len(requests)), make([]error, len(requests))
 	var sending sync.WaitGroup
@@ -240,11 +240,13 @@ func (r *round) finish() {
 		_, err = r.client.call(r.Context(), http.MethodDelete, "/v1/feeds/"+after, "", adminSecret)
 		r.must(err)
 	}
-	for deadline := time.Now().Add(time.Minute); r.reservation().reserved > r.reservedAtRest; time.Sleep(10 * time.Millisecond) {
+	deadline := time.Now().Add(time.Minute)
+	for r.reservation().reserved > r.reservedAtRest {
 		if time.Now().After(deadline) {
 			r.Fatalf("%.0f bytes stay reserved at rest, against %.0f at the start", r.reservation().reserved,
 				r.reservedAtRest)
 		}
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

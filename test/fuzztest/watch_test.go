@@ -37,7 +37,11 @@ type reservation struct{ reserved, budget float64 }
 
 func (c *client) reservation(ctx context.Context) (r reservation, err error) {
 	a, err := c.call(ctx, http.MethodGet, "/metrics", "", adminSecret)
-	for name, into := range map[string]*float64{"tandem_memory_reserved_bytes": &r.reserved, "tandem_memory_budget_bytes": &r.budget} {
+	gauges := map[string]*float64{
+		"tandem_memory_reserved_bytes": &r.reserved,
+		"tandem_memory_budget_bytes":   &r.budget,
+	}
+	for name, into := range gauges {
 		if _, rest, found := strings.Cut(a.json, "\n"+name+" "); found && err == nil {
 			number, _, _ := strings.Cut(rest, "\n")
 			*into, err = strconv.ParseFloat(number, 64)

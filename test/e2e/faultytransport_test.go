@@ -11,9 +11,9 @@ import (
 	"github.com/tandem-mq/tandem/client"
 )
 
-// faultyLine carries calls to wherever the servers now listen. Until it is
+// faultyTransport carries calls to wherever the servers now listen. Until it is
 // calm, it drops some answers, and kills some callers as their answer arrives.
-type faultyLine struct {
+type faultyTransport struct {
 	t               *testing.T
 	pool            http.Transport
 	urls            atomic.Pointer[[]string]
@@ -21,18 +21,18 @@ type faultyLine struct {
 	dropped, deaths atomic.Int64
 }
 
-func newFaultyLine(t *testing.T) *faultyLine {
+func newFaultyTransport(t *testing.T) *faultyTransport {
 	const callers = 8
-	line := &faultyLine{t: t, pool: http.Transport{MaxIdleConnsPerHost: callers}}
+	line := &faultyTransport{t: t, pool: http.Transport{MaxIdleConnsPerHost: callers}}
 	t.Cleanup(line.pool.CloseIdleConnections)
 	return line
 }
 
 // connect takes no URL while there is no server, whose port may be another's by then.
-func (l *faultyLine) connect(urls ...string) { l.urls.Store(&urls) }
+func (l *faultyTransport) connect(urls ...string) { l.urls.Store(&urls) }
 
 // client is for one goroutine.
-func (l *faultyLine) client(random *rand.Rand, kill func()) *client.Client {
+func (l *faultyTransport) client(random *rand.Rand, kill func()) *client.Client {
 	tandem, err := client.New("tandem.invalid", client.WithTransport(&faultyCaller{l, random, kill, random.Uint()}))
 	if err != nil {
 		l.t.Error(err)
@@ -41,7 +41,7 @@ func (l *faultyLine) client(random *rand.Rand, kill func()) *client.Client {
 }
 
 type faultyCaller struct {
-	line   *faultyLine
+	line   *faultyTransport
 	random *rand.Rand
 	kill   func()
 	// choice picks the server, and moves on after each call that fails.

@@ -23,9 +23,9 @@ func TestANATSConnectionDoesNotWaitBehindAnothersBacklog(t *testing.T) {
 	for range count {
 		c.must(flood.PublishRequest("tandem.logs.publish.a", "unheard", body))
 	}
-	c.must(flood.FlushTimeout(patience))
+	c.must(flood.FlushTimeout(maxWait))
 	answer := c.beginNATS(other, &nats.Msg{Subject: "tandem.logs.publish.a", Data: []byte("1")})
-	c.must(other.FlushTimeout(patience))
+	c.must(other.FlushTimeout(maxWait))
 	resume()
 	if offset := answer().ok().at("offset").Int(); offset >= count {
 		t.Errorf("the publish was stored at %d, behind all of the other connection's", offset)
@@ -43,10 +43,10 @@ func TestANATSConnectionThatFloodsLeavesRoomForOthers(t *testing.T) {
 	for range (2*core.StagedBytes + 2*room) / size {
 		c.must(flood.PublishMsg(publish))
 	}
-	c.must(flood.FlushTimeout(patience))
+	c.must(flood.FlushTimeout(maxWait))
 	other := c.nats()
 	answer := c.beginNATS(other, publish)
-	c.must(other.FlushTimeout(patience))
+	c.must(other.FlushTimeout(maxWait))
 	resume()
 	answer().ok()
 	if c.count(`tandem_errors_total{door="nats",kind="busy"}`) == 0 {
@@ -69,7 +69,8 @@ func TestEachNATSConnectionKeepsItsOrderAcrossKindsOfMessage(t *testing.T) {
 		for n, conn := range conns {
 			// Runs of each kind grow longer, past the window of captured messages.
 			kind := i / (1 + i/100*i/50) % 3
-			subject, inbox := []string{"in", "tandem.logs.publish.l", "tandem.exchanges.publish.x"}[kind], []string{"", "", "unheard"}[kind]
+			subject := []string{"in", "tandem.logs.publish.l", "tandem.exchanges.publish.x"}[kind]
+			inbox := []string{"", "", "unheard"}[kind]
 			c.must(
 				conn.PublishMsg(
 					&nats.Msg{Subject: subject, Reply: inbox, Data: fmt.Appendf(nil, `{"from":%d,"n":%d}`, n, i)}),
@@ -113,7 +114,7 @@ func TestExchangesShareACapturedSubjectUntilTheLastLetsGo(t *testing.T) {
 	c.must(conn.Publish("in", []byte("2")))
 	c.captured(conn).values("[1,1,2]")
 	c.do("exchanges.patch", "b", `{"subjects":[]}`)
-	if _, err := conn.Request("in", nil, patience); !errors.Is(err, nats.ErrNoResponders) {
+	if _, err := conn.Request("in", nil, maxWait); !errors.Is(err, nats.ErrNoResponders) {
 		t.Errorf("a request to a subject that nothing captures gave %v", err)
 	}
 }

@@ -29,9 +29,12 @@ func TestTryExplainsEachBindingAndStoresNothing(t *testing.T) {
 		c.do("exchanges.try", "events", message).
 			has(`{"destinations":[{"queue":"a"},{"log":"archive"}],"refusal":null,"more":false,"bindings":[
 			{"binding":"1-big","outcome":"taken","message":{"value":{"id":9007199254740993}}},
-			{"binding":"2-again","outcome":"already_reached"},{"binding":"3-small","outcome":"filter"},{"binding":"4-broken","outcome":"filter_failed"},
-			{"binding":"5-inner","outcome":"taken"},{"exchange":"inner","binding":"all","outcome":"taken"},{"binding":"7-rest","outcome":"fallback"},
-			{"binding":"6-users","outcome":"pattern","why":"The route \"order.paid\" does not match the pattern \"user.#\"."}]}`)
+			{"binding":"2-again","outcome":"already_reached"},{"binding":"3-small","outcome":"filter"},
+			{"binding":"4-broken","outcome":"filter_failed"},
+			{"binding":"5-inner","outcome":"taken"},{"exchange":"inner","binding":"all","outcome":"taken"},
+			{"binding":"7-rest","outcome":"fallback"},
+			{"binding":"6-users","outcome":"pattern",
+				"why":"The route \"order.paid\" does not match the pattern \"user.#\"."}]}`)
 		c.do("queues.get", "a", "").has(`{"stats":{"published":0}}`)
 		c.do("exchanges.get", "events", "").has(`{"stats":{"published":0}}`)
 		c.do("bindings.get", "events", `{"binding":"4-broken"}`).has(`{"stats":{"errors":0}}`)
