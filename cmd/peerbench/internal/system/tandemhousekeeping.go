@@ -37,7 +37,7 @@ type housekeepingDriver struct{ bench.Tandem }
 func (d housekeepingDriver) Undisturbed() bench.Driver { return d.Tandem }
 
 // cleanedLog is a log from which retention or compaction removes messages.
-type chore struct {
+type cleanedLog struct {
 	what     string
 	settings client.LogSettings
 	log      *client.Log
