@@ -82,7 +82,7 @@ func (s *server) runShellBlocks(blocks []block) {
 // In a transcript, NEXT and RECEIPT stand for text that the server sends and the client sends back.
 func TestWebSocketExamples(t *testing.T) {
 	s := startServer(t)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), maxWait)
 	defer cancel()
 	socket, _, err := websocket.Dial(ctx, s.httpURL+"/v1/ws", nil) //nolint:bodyclose // Dial has taken the body over
 	check(t, err)
