@@ -8,12 +8,14 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// parseAddresses returns the distinct URLs of a list. One without a scheme has
-// that of the one before, so that "https://a,b" never shows b the token in the clear.
+// parseAddresses returns the distinct URLs in a comma-separated list. An address without a scheme takes the scheme
+// of the one before it, so that "https://a,b" never sends the token to b unencrypted.
 func parseAddresses(list string) (servers []string, err error) {
 	if strings.ContainsAny(list, "@?#") {
-		// Such parts tend to hold a secret, so the address is not repeated.
-		return nil, core.Errorf(Invalid, "a server's HTTP address has no user, query or fragment; write it as %s, and give a token on its own", DefaultServer)
+		// These parts of a URL often hold a secret, so the error does not quote the address.
+		return nil, core.Errorf(Invalid,
+			"a server's HTTP address has no user, query or fragment; write it as %s, and give a token on its own",
+			DefaultServer)
 	}
 	scheme := "http"
 	for _, given := range splitAddresses(list) {
@@ -23,7 +25,8 @@ func parseAddresses(list string) (servers []string, err error) {
 		}
 		parsed, err := url.Parse(address)
 		if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" {
-			return nil, core.Errorf(Invalid, "%s is not a server's HTTP address; write it as %s", core.Quote(given), DefaultServer)
+			return nil, core.Errorf(Invalid,
+				"%s is not a server's HTTP address; write it as %s", core.Quote(given), DefaultServer)
 		}
 		scheme = parsed.Scheme
 		if server := strings.TrimRight(parsed.String(), "/"); !slices.Contains(servers, server) {
@@ -33,7 +36,8 @@ func parseAddresses(list string) (servers []string, err error) {
 	return servers, nil
 }
 
-// splitAddresses cuts at commas. One in a proxy's path belongs to that path, unless a scheme follows it.
+// splitAddresses splits a list at its commas. A comma inside a URL's path (a proxy's prefix, say) is part of that
+// path, unless a scheme follows it.
 func splitAddresses(list string) (addresses []string) {
 	for part := range strings.SplitSeq(list, ",") {
 		if last := len(addresses) - 1; last >= 0 && hasPath(addresses[last]) && !strings.Contains(part, "://") {
@@ -46,5 +50,6 @@ func splitAddresses(list string) (addresses []string) {
 }
 
 func hasPath(address string) bool {
-	return strings.Contains(strings.TrimRight(strings.Replace(address, "://", "", 1), "/ "), "/")
+	withoutScheme := strings.Replace(address, "://", "", 1)
+	return strings.Contains(strings.TrimRight(withoutScheme, "/ "), "/")
 }

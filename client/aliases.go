@@ -7,66 +7,72 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
+// These are the types of the server's API under the client's own names, so that a program needs only this import.
+// Follow an alias's link for its fields and methods.
 type (
-	// Message is what is published.
+	// Message is what you publish: a body, with an optional key, headers, ID and options for delivery.
 	Message = core.Message
-	// BodyKind says whether a body is bytes, text or JSON.
+	// BodyKind says how to interpret a message's body: as [Bytes], [Text], [JSON] or a [Tombstone].
 	BodyKind = core.BodyKind
-	// Delivery is a message as a consumer gets it.
+	// Delivery is a message as a consumer gets it. From a log it has a partition and an offset. From a queue it has
+	// a sequence number (Seq), an attempt count and a [Receipt].
 	Delivery = api.Delivery
-	// Messages are the messages of one answer. Range over All to get each.
+	// Messages holds the messages of one read, poll, receive or peek. Range over All to get each [Delivery].
 	Messages = api.Messages
-	// Result says where one message was stored.
+	// Result says where one message was stored: at a partition and an offset in a log, at a Seq in a queue, or at
+	// the places in Routed if it went through an exchange.
 	Result = api.Result
-	// Results say where a batch's messages were stored. Range over All to get each.
+	// Results holds a [Result] for each message of a batch, in order. Range over All to get them.
 	Results = api.Results
 
-	// Duration is a setting's length of time.
+	// Duration is a [time.Duration] in a setting. In JSON it is a string such as "30s".
 	Duration = api.Duration
-	// LogSettings configure a log; nil is the default.
+	// LogSettings configure a log. A nil field stands for its default.
 	LogSettings = api.LogSettings
-	// LogInfo is a log's settings and counts.
+	// LogInfo is a log's settings and statistics.
 	LogInfo = api.Log
-	// Position is a place in a log.
+	// Position is a place in a log: [Earliest], [Latest], [AtOffset], [AtTime], or a cursor. A cursor is the Next of
+	// an earlier answer, and holds a place in each partition.
 	Position = api.Position
-	// Page is one read's messages, and where to read on.
+	// Page holds the messages of one [Log.Read]. Its Next is the position from which to continue.
 	Page = api.ReadAnswer
-	// Truncated says how many messages a truncate deleted, and what is left.
+	// Truncated says how many messages [Log.Truncate] deleted, and what is left.
 	Truncated = api.Truncated
 
 	// GroupInfo is a consumer group's members, offsets and lag.
 	GroupInfo = api.Group
-	// Polled is one poll's messages, and the cursor that commits them.
+	// Polled holds the messages of one [Member.Poll]. Commit its Next once they are handled.
 	Polled = api.PollAnswer
-	// Membership lists a member's partitions.
+	// Membership lists the partitions that are assigned to a member of a consumer group.
 	Membership = api.Membership
 
-	// QueueSettings configure a queue; nil is the default.
+	// QueueSettings configure a queue. A nil field stands for its default.
 	QueueSettings = api.QueueSettings
-	// Backoff is a queue's pause after a nack.
+	// Backoff sets how long a nacked message waits before it is delivered again. The wait doubles with each attempt.
 	Backoff = api.Backoff
-	// QueueInfo is a queue's settings and counts.
+	// QueueInfo is a queue's settings and statistics.
 	QueueInfo = api.Queue
-	// Receipt stands for one delivery of a queue's message.
+	// Receipt identifies one delivery of a queue's message, like a delivery tag in AMQP. Pass it to ack, nack or
+	// extend. It is stale once the server has taken that delivery back.
 	Receipt = api.Receipt
-	// Received is one receive's messages, and those of its acks that were stale.
+	// Received holds the messages of one [Queue.Receive]. Its Stale lists the receipts that the call could not ack.
 	Received = api.ReceiveAnswer
-	// Settled says how many receipts held, and which were stale.
+	// Settled is the result of an ack, a nack or an extend: how many receipts were valid, and which were stale.
 	Settled = api.Settled
-	// State is where a queue's message stands.
+	// State is the state of a queue's message: [Ready], [Leased], [Delayed] or [Dead].
 	State = api.State
-	// Peeked is one page of a peek.
+	// Peeked is one page of a [Queue.Peek].
 	Peeked = api.PeekAnswer
-	// Done counts the messages of a purge or a redrive.
+	// Done counts the messages that [Queue.Purge] or [Queue.Redrive] changed.
 	Done = api.Done
 
-	// ExchangeSettings configure an exchange; nil is the default.
+	// ExchangeSettings configure an exchange. A nil field stands for its default.
 	ExchangeSettings = api.ExchangeSettings
-	// ExchangeInfo is an exchange's settings and counts.
+	// ExchangeInfo is an exchange's settings and statistics.
 	ExchangeInfo = api.Exchange
 	// BindingSettings say which of an exchange's messages go where.
 	BindingSettings = api.BindingSettings
-	// BindingInfo is a binding's settings and counts.
+	// BindingInfo is a binding's settings and statistics.
 	BindingInfo = api.Binding
 	// Destination names one queue, log, exchange or NATS subject.
 	Destination = api.Destination
@@ -80,26 +86,26 @@ type (
 
 	// TokenSettings say what a named token allows.
 	TokenSettings = api.TokenSettings
-	// Allow lists the patterns of names for each action.
+	// Allow lists, for each action, the patterns of the names on which a token may take it.
 	Allow = api.Allow
 	// TokenInfo describes a named token.
 	TokenInfo = api.Token
-	// Self is who a client is to the server.
+	// Self is the name and the permissions of the token that a client uses.
 	Self = api.Self
 	// Node is the server's version, health, disk and connections.
 	Node = api.Node
-	// Cluster is the nodes as one of them sees them.
+	// Cluster lists a cluster's nodes, as one of them sees them.
 	Cluster = api.Cluster
 	// ClusterNode is one node of a [Cluster].
 	ClusterNode = api.ClusterNode
 
-	// Error is a failure with a kind, a description and details.
+	// Error is a failure with a kind, a description and details. Get it with errors.As.
 	Error = core.Error
-	// ErrorKind is the class of an Error, and a target for errors.Is.
+	// ErrorKind is the class of an [Error]. Test for one with errors.Is(err, client.NotFound).
 	ErrorKind = core.Kind
 )
 
-// The kinds of body.
+// The values of [BodyKind]. A Tombstone has no body, and marks its key as deleted in a compacted log.
 const (
 	Bytes     = core.Bytes
 	Text      = core.Text
@@ -107,13 +113,14 @@ const (
 	Tombstone = core.Tombstone
 )
 
-// The two ends of a log.
+// The two ends of a log: its oldest message, and the place after its newest.
 const (
 	Earliest = api.Earliest
 	Latest   = api.Latest
 )
 
-// The states of a queue's message, and the choice of them all.
+// The values of [State]. A Ready message can be received, a Leased one is with a consumer, a Delayed one is not yet
+// due, and a Dead one has been dead-lettered. AllStates selects every state in a peek or a purge.
 const (
 	Ready     = api.Ready
 	Leased    = api.Leased
@@ -145,7 +152,8 @@ const (
 	FeedFailed  = api.FeedFailed
 )
 
-// The kinds of error. All but OutcomeUnknown, Damaged and Internal mean that nothing happened.
+// The values of [ErrorKind]. After OutcomeUnknown, Damaged or Internal, a request may or may not have taken effect.
+// Every other kind means that nothing happened. Busy and Unavailable are temporary, so try again later.
 const (
 	Invalid          = core.Invalid
 	Unauthorized     = core.Unauthorized
@@ -167,8 +175,8 @@ const (
 	DiskFull         = core.DiskFull
 )
 
-// AtOffset is the position of an offset.
+// AtOffset returns the position of an offset.
 func AtOffset(offset int64) Position { return api.AtOffset(offset) }
 
-// AtTime is the position of the first message stored at or after t.
+// AtTime returns the position of the first message stored at or after t.
 func AtTime(t time.Time) Position { return api.AtTime(t) }

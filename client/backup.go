@@ -9,11 +9,13 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Backup writes a consistent backup of the whole server to out, and returns its length. It needs the admin's token.
-// After an error, what was written is no backup; "tandem restore" refuses it. It never starts again once it has begun to write.
+// Backup writes a consistent backup of the whole server to out, and returns its length in bytes. It needs the admin's
+// token. It never retries once it has begun to write. After an error, what was written is incomplete, and
+// "tandem restore" refuses it.
 func (c *Client) Backup(ctx context.Context, out io.Writer) (length int64, err error) {
-	var cutShort error
-	err = c.onANode(ctx, reads, func(ctx context.Context, server string) error {
+	// An error in the copy is kept from withFailover, which could retry and write the start a second time.
+	var copyErr error
+	err = c.withFailover(ctx, reads, func(ctx context.Context, server string) error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodGet, server+"/v1/backup", nil)
 		if err != nil {
 			return err
@@ -24,19 +26,19 @@ func (c *Client) Backup(ctx context.Context, out io.Writer) (length int64, err e
 		}
 		defer func() { _ = response.Body.Close() }()
 		if response.StatusCode == http.StatusOK && response.Header.Get("Content-Type") == api.BackupType {
-			length, cutShort = io.Copy(out, answerReader{response.Body, server})
+			length, copyErr = io.Copy(out, answerReader{response.Body, server})
 			return nil
 		}
 		body, err := readSuccess(server, response)
 		if err != nil {
 			return err
 		}
-		return foreignAnswer(server, Internal, response.StatusCode, body)
+		return unexpectedAnswer(server, Internal, response.StatusCode, body)
 	})
-	return length, cmp.Or(err, cutShort)
+	return length, cmp.Or(err, copyErr)
 }
 
-// answerReader tells a broken connection from a failure of the writer that it is copied to.
+// answerReader wraps read errors in a ConnectionError, so that after io.Copy they can be told from write errors.
 type answerReader struct {
 	body   io.Reader
 	server string

@@ -7,8 +7,8 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Batch gathers messages that are stored all or not at all. Its zero value is
-// empty. It is not safe for concurrent use.
+// Batch collects messages for [Target.PublishBatch], which stores all of them or none. The zero value is an empty
+// batch. It is not safe for concurrent use.
 type Batch struct {
 	// ID makes the whole batch safe to publish again within the target's dedup window.
 	ID string
@@ -17,11 +17,11 @@ type Batch struct {
 	data []byte
 	// ends holds where each record ends in data.
 	ends []int
-	// lent is set when a failed request may still be reading data.
-	lent bool
+	// inUse is set after a failed request, because net/http may still be reading data. Reset must not reuse it then.
+	inUse bool
 }
 
-// Add encodes a message into the batch, so the caller may then reuse its memory.
+// Add appends a copy of the message to the batch, so the caller may reuse the message's memory.
 func (b *Batch) Add(message *Message) {
 	if len(b.data) == 0 {
 		b.data = append(b.data, api.BatchMagic...)
@@ -30,7 +30,8 @@ func (b *Batch) Add(message *Message) {
 	b.ends = append(b.ends, len(b.data))
 }
 
-// appendRecord drops the byte-order mark that JSON has when it was read from some editors' files.
+// appendRecord encodes a message. It drops a byte order mark from the start of a JSON body, where one is invalid but
+// common in text read from a file.
 func appendRecord(dst []byte, message *Message) []byte {
 	if message.Kind != JSON || !bytes.HasPrefix(message.Body, []byte(core.ByteOrderMark)) {
 		return message.AppendRecord(dst)
@@ -40,15 +41,15 @@ func appendRecord(dst []byte, message *Message) []byte {
 	return unmarked.AppendRecord(dst)
 }
 
-// Len is the number of messages.
+// Len returns the number of messages.
 func (b *Batch) Len() int { return len(b.ends) }
 
-// Size is the number of bytes that publishing the batch sends.
+// Size returns the batch's encoded size in bytes.
 func (b *Batch) Size() int { return len(b.data) }
 
 // Reset empties the batch, clears its ID and keeps its memory.
 func (b *Batch) Reset() {
-	if b.lent {
+	if b.inUse {
 		b.data = nil
 	}
 	*b = Batch{data: b.data[:0], ends: b.ends[:0]}
@@ -63,7 +64,8 @@ func (b *Batch) isConditional() bool {
 
 // isIdentified reports whether the batch has an ID, or every message has one.
 func (b *Batch) isIdentified() bool {
-	return b.ID != "" || !b.contains(func(record core.Record) bool { return len(record.Fields.Get(core.FieldID)) == 0 })
+	lacksID := func(record core.Record) bool { return len(record.Fields.Get(core.FieldID)) == 0 }
+	return b.ID != "" || !b.contains(lacksID)
 }
 
 func (b *Batch) contains(matches func(core.Record) bool) bool {

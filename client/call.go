@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -14,29 +16,31 @@ import (
 
 const jsonType = "application/json"
 
-// call is one request. Its answer comes in the binary form if it has one.
+// call describes one HTTP request.
 type call struct {
 	method, path string
 	query        url.Values
 	contentType  string
 	body         []byte
-	answer       any
-	effect       effect
+	// answer points to where the response is decoded. The binary encoding is used if its type has one.
+	answer any
+	effect effect
 }
 
+// do makes a call, with failover if the client has several addresses.
 func (c *Client) do(ctx context.Context, call call) (status int, err error) {
 	if call.method == http.MethodGet {
 		call.effect = reads
 	}
-	err = c.onANode(ctx, call.effect, func(ctx context.Context, server string) (err error) {
-		status, err = c.exchange(ctx, server, call)
+	err = c.withFailover(ctx, call.effect, func(ctx context.Context, server string) (err error) {
+		status, err = c.roundTrip(ctx, server, call)
 		return err
 	})
 	return status, err
 }
 
-// exchange makes one request of one server.
-func (c *Client) exchange(ctx context.Context, server string, call call) (status int, err error) {
+// roundTrip sends a call to one server, once, and decodes the answer.
+func (c *Client) roundTrip(ctx context.Context, server string, call call) (status int, err error) {
 	address := server + call.path
 	if len(call.query) > 0 {
 		address += "?" + call.query.Encode()
@@ -52,35 +56,38 @@ func (c *Client) exchange(ctx context.Context, server string, call call) (status
 	if api.HasBinaryForm(call.answer) {
 		request.Header.Set("Accept", api.BinaryType)
 		decode = api.DecodeBinary
+
 	}
 	response, err := c.send(server, request)
 	if err != nil {
 		return 0, err
 	}
+
 	defer func() { _ = response.Body.Close() }()
 	body, err := readSuccess(server, response)
 	if err != nil {
 		return 0, err
 	}
-	if decode(body, call.answer) != nil {
-		return 0, foreignAnswer(server, Internal, response.StatusCode, body)
+	if err := decode(body, call.answer); err != nil {
+		return 0, unexpectedAnswer(server, Internal, response.StatusCode, body)
 	}
 	return response.StatusCode, nil
 }
 
-// readSuccess returns the body of a success, and any other answer as its error.
+// readSuccess returns the body of a successful response. It turns any other response into an error.
 func readSuccess(server string, response *http.Response) ([]byte, error) {
 	body, err := readAnswer(response)
 	switch {
 	case err != nil:
 		return nil, &ConnectionError{Server: server, Err: err}
 	case response.StatusCode >= http.StatusMultipleChoices:
-		return nil, refusal(server, response.StatusCode, body)
+		return nil, errorFromAnswer(server, response.StatusCode, body)
 	}
 	return body, nil
 }
 
-// readAnswer returns a buffer of its own, since the messages in it live as long as the caller likes.
+// readAnswer reads a body into a new buffer. The buffer cannot be pooled, because the messages that the caller gets
+// point into it.
 func readAnswer(response *http.Response) ([]byte, error) {
 	if size := response.ContentLength; size >= 0 && size <= maxAnswerBytes {
 		body := make([]byte, size)
@@ -90,13 +97,13 @@ func readAnswer(response *http.Response) ([]byte, error) {
 	return io.ReadAll(http.MaxBytesReader(nil, response.Body, maxAnswerBytes))
 }
 
-// endpoint is a name within a collection, such as "logs".
+// endpoint is the REST path of one resource: a name within a collection, such as "orders" within "logs".
 type endpoint struct {
 	client *Client
-	// parent is set for a collection that belongs to a name, as groups do to a log.
+	// parent is set for a nested collection, such as a log's groups.
 	parent           *endpoint
 	collection, name string
-	// check replaces the rule for names, for a pattern or an id.
+	// check validates name. If it is nil, core.CheckName does. Queue patterns and transaction ids have other rules.
 	check func(string) error
 }
 
@@ -104,7 +111,7 @@ func (e endpoint) child(collection, name string) endpoint {
 	return endpoint{client: e.client, parent: &e, collection: collection, name: name}
 }
 
-// do makes a call whose path follows the endpoint's.
+// do makes a call whose path is relative to the resource.
 func (e endpoint) do(ctx context.Context, call call) (status int, err error) {
 	check := e.check
 	if check == nil {
@@ -117,7 +124,7 @@ func (e endpoint) do(ctx context.Context, call call) (status int, err error) {
 	return e.doOnCollection(ctx, call)
 }
 
-// doOnCollection makes a call whose path follows the collection's.
+// doOnCollection makes a call whose path is relative to the collection.
 func (e endpoint) doOnCollection(ctx context.Context, call call) (status int, err error) {
 	call.path = "/" + e.collection + call.path
 	if e.parent != nil {
@@ -127,8 +134,8 @@ func (e endpoint) doOnCollection(ctx context.Context, call call) (status int, er
 	return e.client.do(ctx, call)
 }
 
-// ask makes a call and returns its answer.
-func ask[Answer any](ctx context.Context, e endpoint, call call) (*Answer, error) {
+// invoke makes a call on a resource and returns its decoded answer.
+func invoke[Answer any](ctx context.Context, e endpoint, call call) (*Answer, error) {
 	answer := new(Answer)
 	call.answer = answer
 	if _, err := e.do(ctx, call); err != nil {
@@ -137,6 +144,7 @@ func ask[Answer any](ctx context.Context, e endpoint, call call) (*Answer, error
 	return answer, nil
 }
 
+// post sends request as JSON. It is not repeated if its outcome is unknown.
 func post[Answer any](ctx context.Context, e endpoint, path string, request any) (*Answer, error) {
 	return postCall[Answer](ctx, e, call{path: path}, request)
 }
@@ -151,6 +159,32 @@ func postCall[Answer any](ctx context.Context, e endpoint, call call, request an
 	if err != nil {
 		return nil, err
 	}
-	call.method, call.contentType, call.body = http.MethodPost, jsonType, body
-	return ask[Answer](ctx, e, call)
+	call.method = http.MethodPost
+	call.contentType = jsonType
+	call.body = body
+	return invoke[Answer](ctx, e, call)
+}
+
+// byPathOrQuery makes a call that names a key or a transaction id, which can be any text. A proxy may rewrite a path
+// such as "x/../a", so anything but a plain name is sent in the query string. If the server is too old to have the
+// route that takes a query, the call falls back to the path.
+func byPathOrQuery(text string, byPath, byQuery func() error) error {
+	if core.CheckName(text) == nil {
+		return byPath()
+	}
+	err := byQuery()
+	refusal, ok := errors.AsType[*Error](err)
+	if ok && refusal.Kind == NotFound && strings.HasPrefix(refusal.Description, "there is no route ") {
+		return byPath()
+	}
+	return err
+}
+
+// getPath makes a GET request for a path that is not that of a named resource.
+func getPath[Answer any](ctx context.Context, c *Client, path string) (*Answer, error) {
+	answer := new(Answer)
+	if _, err := c.do(ctx, call{method: http.MethodGet, path: path, answer: answer}); err != nil {
+		return nil, err
+	}
+	return answer, nil
 }

@@ -16,11 +16,12 @@ const DefaultServer = "http://127.0.0.1:4280"
 type Client struct {
 	servers []string
 	// nodes is nil if there is one address.
-	nodes     *nodes
-	patience  time.Duration
-	transport http.RoundTripper
-	token     string
-	tls       *tls.Config
+	nodes *nodes
+	// failoverTimeout is set by WithPatience.
+	failoverTimeout time.Duration
+	transport       http.RoundTripper
+	token           string
+	tls             *tls.Config
 }
 
 // Option changes how [New] makes a client.
@@ -31,24 +32,27 @@ func WithTransport(transport http.RoundTripper) Option {
 	return func(c *Client) { c.transport = transport }
 }
 
-// WithToken shows the server a token's secret with every request.
+// WithToken sends a token's secret with every request, as a bearer token.
 func WithToken(secret string) Option { return func(c *Client) { c.token = secret } }
 
-// WithTLS sets how the client's own connection pool checks an https server, such as which authorities it trusts.
+// WithTLS sets the TLS configuration for https addresses, such as which certificate authorities to trust. It has no
+// effect together with [WithTransport].
 func WithTLS(config *tls.Config) Option { return func(c *Client) { c.tls = config } }
 
-// WithPatience sets how long a plain call of a client with several addresses
-// keeps trying after its first failure: 20 s by default, and with 0 not at all.
-func WithPatience(patience time.Duration) Option { return func(c *Client) { c.patience = patience } }
+// WithPatience sets the failover timeout of a client with several addresses: how long a single call, such as
+// [Target.Publish], keeps retrying after its first failure. The default is 20 seconds, and 0 turns these retries off.
+func WithPatience(patience time.Duration) Option {
+	return func(c *Client) { c.failoverTimeout = patience }
+}
 
-// New returns a client of the server at a URL or a HOST:PORT, or of a cluster
-// at several of them with commas between. It connects at its first call.
+// New returns a client for the server at a URL or a HOST:PORT. For a cluster, list its nodes with commas between
+// them. New makes no connection; the first call does.
 func New(server string, options ...Option) (*Client, error) {
 	servers, err := parseAddresses(server)
 	if err != nil {
 		return nil, err
 	}
-	c := &Client{servers: servers, patience: defaultPatience}
+	c := &Client{servers: servers, failoverTimeout: defaultFailoverTimeout}
 	for _, option := range options {
 		option(c)
 	}
@@ -57,7 +61,8 @@ func New(server string, options ...Option) (*Client, error) {
 	}
 	dialFor := dialTimeout
 	if len(servers) > 1 {
-		c.nodes, dialFor = newNodes(c), silenceTimeout
+		c.nodes = newNodes(c)
+		dialFor = silenceTimeout
 	}
 	if c.transport == nil {
 		c.transport = newTransport(c.tls, dialFor)
@@ -65,14 +70,14 @@ func New(server string, options ...Option) (*Client, error) {
 	return c, nil
 }
 
-// send is the way out for every request.
+// send adds the token to a request and sends it. Every request goes through here.
 func (c *Client) send(server string, request *http.Request) (*http.Response, error) {
 	if c.token != "" {
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	response, err := c.transport.RoundTrip(request)
 	if err != nil {
-		return nil, unreachable(server, err)
+		return nil, transportError(server, err)
 	}
 	return response, nil
 }
@@ -90,7 +95,7 @@ func newTransport(secure *tls.Config, dialFor time.Duration) *http.Transport {
 	}
 }
 
-// Server is the server's URL; of several, the one in use.
+// Server returns the server's URL. For a cluster, it is that of the node in use.
 func (c *Client) Server() string {
 	if c.nodes == nil {
 		return c.servers[0]

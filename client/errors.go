@@ -13,13 +13,16 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// ConnectionError is a call that got no answer. To errors.Is it is
-// [Unavailable] if no connection was made, and otherwise [OutcomeUnknown].
+// ConnectionError is the error of a call that got no answer. For errors.Is, its kind is [Unavailable] if no
+// connection was made, and otherwise [OutcomeUnknown], because the server may have received the request.
 type ConnectionError struct {
+	// Server is the URL that was called. If no node of a cluster answered, it lists them all, with commas.
 	Server string
-	Err    error
+	// Err is the cause.
+	Err error
 }
 
+// Error names the server and the cause.
 func (e *ConnectionError) Error() string {
 	return fmt.Sprintf("no answer from %s: %v", e.Server, e.Err)
 }
@@ -33,15 +36,16 @@ func (e *ConnectionError) Unwrap() []error {
 	return []error{OutcomeUnknown, e.Err}
 }
 
-// unsentError is why no node was found to send a call to.
+// unsentError marks the error of a call that was never sent, because no node could be found for it.
 type unsentError struct{ error }
 
 func (e unsentError) Unwrap() error { return e.error }
 
-// unreachable tells apart the faults of TLS, which no retry would cure.
-func unreachable(server string, err error) error {
+// transportError wraps an error from the HTTP transport. TLS misconfiguration is Invalid, so that it is not retried.
+func transportError(server string, err error) error {
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		return core.Errorf(Invalid, "the certificate of %s is not trusted (%v); name its authority with --tls-ca or WithTLS", server, err)
+		return core.Errorf(Invalid,
+			"the certificate of %s is not trusted (%v); name its authority with --tls-ca or WithTLS", server, err)
 	}
 	if _, ok := errors.AsType[tls.RecordHeaderError](err); ok {
 		return core.Errorf(Invalid, "%s does not speak TLS; write its address with http://", server)
@@ -49,10 +53,11 @@ func unreachable(server string, err error) error {
 	return &ConnectionError{Server: server, Err: err}
 }
 
-// refusal reads an error answer, which may also be a proxy's.
-func refusal(server string, status int, body []byte) error {
+// errorFromAnswer decodes an error response. If it came from a proxy, the kind is derived from the HTTP status.
+func errorFromAnswer(server string, status int, body []byte) error {
 	var failure api.Failure
-	if json.Unmarshal(body, &failure) == nil && failure.Error != nil && failure.Error.Kind != "" {
+	err := json.Unmarshal(body, &failure)
+	if err == nil && failure.Error != nil && failure.Error.Kind != "" {
 		return failure.Error
 	}
 	kind := Internal
@@ -64,19 +69,20 @@ func refusal(server string, status int, body []byte) error {
 	case http.StatusBadGateway, http.StatusServiceUnavailable, http.StatusGatewayTimeout:
 		kind = OutcomeUnknown
 	}
-	return foreignAnswer(server, kind, status, body)
+	return unexpectedAnswer(server, kind, status, body)
 }
 
-func foreignAnswer(server string, kind ErrorKind, status int, body []byte) error {
-	return core.Errorf(kind, "%s gave an answer that is not Tandem's (status %d, %s); check the address and any proxy in between",
+func unexpectedAnswer(server string, kind ErrorKind, status int, body []byte) error {
+	return core.Errorf(kind,
+		"%s gave an answer that is not Tandem's (status %d, %s); check the address and any proxy in between",
 		server, status, core.Quote(body))
 }
 
 // transient reports whether the same call may succeed later.
 func transient(err error) bool { return isAny(err, Busy, Unavailable, OutcomeUnknown) }
 
-// isAway reports whether another node may do better.
-func isAway(err error) bool { return isAny(err, Unavailable, OutcomeUnknown) }
+// isNodeFailure reports whether the same call may succeed on another node.
+func isNodeFailure(err error) bool { return isAny(err, Unavailable, OutcomeUnknown) }
 
 func isAny(err error, kinds ...ErrorKind) bool {
 	return slices.ContainsFunc(kinds, func(kind ErrorKind) bool { return errors.Is(err, kind) })

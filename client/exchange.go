@@ -7,7 +7,8 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Exchange is a handle on an exchange, which need not exist yet. It is safe for concurrent use.
+// Exchange is a handle on an exchange, which routes each message to the destinations that are bound to it. The
+// exchange need not exist yet. The handle is safe for concurrent use.
 type Exchange struct {
 	Resource[ExchangeSettings, ExchangeInfo]
 	Target
@@ -25,12 +26,13 @@ func (c *Client) Exchanges(ctx context.Context) iter.Seq2[*ExchangeInfo, error] 
 	return list[ExchangeInfo](ctx, c.Exchange("").at)
 }
 
-// Binding is a handle on one of an exchange's bindings, which Put makes.
+// Binding is a handle on one of an exchange's bindings. [Resource.Put] creates the binding.
 type Binding = Resource[BindingSettings, BindingInfo]
 
 // Binding returns a handle on the named binding. It makes no request.
 func (x *Exchange) Binding(name string) Binding {
-	return Binding{x.at.child("bindings", name), func(info *BindingInfo) *api.Identity { return &info.Identity }}
+	identity := func(info *BindingInfo) *api.Identity { return &info.Identity }
+	return Binding{x.at.child("bindings", name), identity}
 }
 
 // Bindings yields the exchange's bindings in the order of names. An error ends the sequence.

@@ -10,51 +10,59 @@ import (
 type effect int
 
 const (
+	// writes is never repeated. It is the zero value, so a call is safe unless it says otherwise.
 	writes effect = iota
 	// writesIdempotently does no harm if it is made twice.
 	writesIdempotently
 	reads
 )
 
-// onANode runs attempt against the server, or against one node after another until the failover is over.
-func (c *Client) onANode(ctx context.Context, does effect, attempt func(ctx context.Context, server string) error) error {
+// withFailover runs attempt against the server. With several addresses it runs it against the current node, and
+// retries on other nodes as far as the call's effect allows.
+func (c *Client) withFailover(
+	ctx context.Context, callEffect effect, attempt func(ctx context.Context, server string) error,
+) error {
 	switch {
 	case c.nodes == nil:
 		return attempt(ctx, c.servers[0])
-	case !c.ridesOut(ctx):
+	case !c.retriesItself(ctx):
 		return c.nodes.try(ctx, attempt)
 	}
-	var doubt error
-	err := c.failover(does).run(ctx, func(ctx context.Context) error {
+
+	var unknownErr error
+	err := c.failoverPolicy(callEffect).run(ctx, func(ctx context.Context) error {
 		err := c.nodes.try(ctx, attempt)
 		if errors.Is(err, OutcomeUnknown) {
-			doubt = err
+			unknownErr = err
 		}
 		return err
 	})
-	if doubt != nil && err != nil && does != reads {
-		// The last failure's own kind could claim that nothing happened.
-		return doubt
+	if unknownErr != nil && err != nil && callEffect != reads {
+		// An earlier attempt may have taken effect, even if the last error's kind says that nothing happened.
+		return unknownErr
 	}
 	return err
 }
 
-// ridesOut reports whether a call is to retry by itself, which one that a loop retries is not.
-func (c *Client) ridesOut(ctx context.Context) bool {
-	return c.nodes != nil && c.patience > 0 && !isRetried(ctx)
+// retriesItself reports whether a single call should retry. One that runs under a retryPolicy leaves it to that.
+func (c *Client) retriesItself(ctx context.Context) bool {
+	return c.nodes != nil && c.failoverTimeout > 0 && !isRetried(ctx)
 }
 
-// failover is how a plain call retries. Addresses of which none has ever answered are taken to be wrong.
-func (c *Client) failover(does effect) retry {
-	return retry{within: c.patience, longestPause: longestFailoverPause, passes: func(err error) bool {
-		return (errors.Is(err, Unavailable) || does != writes && errors.Is(err, OutcomeUnknown)) && c.nodes.everReached()
-	}}
+// failoverPolicy returns the retry policy of a single call. It does not retry if no node has ever answered, because
+// then the addresses are probably wrong.
+func (c *Client) failoverPolicy(callEffect effect) retryPolicy {
+	retryable := func(err error) bool {
+		safe := errors.Is(err, Unavailable) || callEffect != writes && errors.Is(err, OutcomeUnknown)
+		return safe && c.nodes.everReached()
+	}
+	return retryPolicy{giveUpAfter: c.failoverTimeout, longestPause: longestFailoverPause, retryable: retryable}
 }
 
-// settleTime is how long a consumer keeps trying to nack, or to tidy up as it stops.
+// settleTime is how long a consumer retries a nack, or its last acks and commits. In a cluster it covers a failover.
 func (c *Client) settleTime() time.Duration {
 	if c.nodes == nil {
 		return settleTimeout
 	}
-	return max(settleTimeout, c.patience)
+	return max(settleTimeout, c.failoverTimeout)
 }

@@ -9,7 +9,8 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Feed is a handle on a feed, which Put makes and starts. It is safe for concurrent use.
+// Feed is a handle on a feed, which the server runs to copy a log's messages into a queue or another log, exactly
+// once. [Resource.Put] creates and starts it. The handle is safe for concurrent use.
 type Feed struct {
 	Resource[FeedSettings, FeedInfo]
 }
@@ -25,23 +26,23 @@ func (c *Client) Feeds(ctx context.Context) iter.Seq2[*FeedInfo, error] {
 	return list[FeedInfo](ctx, c.Feed("").at)
 }
 
-// Name is the feed's name.
+// Name returns the feed's name.
 func (f *Feed) Name() string { return f.at.name }
 
 // WaitOptions tune [Feed.Wait]. Zero values are the defaults.
 type WaitOptions struct {
-	// OnProgress hears of each look at the feed.
+	// OnProgress is called each time that Wait has fetched the feed's state.
 	OnProgress func(*FeedInfo)
-	// RetryFor ends the wait once the server has been away that long. By default it waits for ever.
+	// RetryFor ends the wait once the server has been unavailable for that long. By default it retries for ever.
 	RetryFor time.Duration
-	// OnError hears of each failure that the wait outlives.
+	// OnError is called with each error that is retried.
 	OnError func(error)
 }
 
-// Wait returns once the feed is done, or, with an error as well, once it has
-// failed. A feed without Until is never done. The feed goes on if ctx ends.
+// Wait blocks until the feed is done, and returns its final state. If the feed fails, Wait returns its state and an
+// error. A feed without Until is never done. Ending ctx ends the wait, but does not stop the feed.
 func (f *Feed) Wait(ctx context.Context, options WaitOptions) (info *FeedInfo, err error) {
-	policy := retry{within: options.RetryFor, attemptFor: attemptTimeout, onError: options.OnError}
+	policy := retryPolicy{giveUpAfter: options.RetryFor, perAttempt: attemptTimeout, onError: options.OnError}
 	for pause := firstPause; ; pause = min(2*pause, longestFeedPause) {
 		err = policy.run(ctx, func(ctx context.Context) (err error) {
 			info, err = f.Get(ctx)
@@ -55,7 +56,8 @@ func (f *Feed) Wait(ctx context.Context, options WaitOptions) (info *FeedInfo, e
 		}
 		if info.Stats.Error != nil {
 			return info, fmt.Errorf("feed %q has failed: %s", f.Name(), *info.Stats.Error)
-		} else if info.Stats.State == FeedDone {
+		}
+		if info.Stats.State == FeedDone {
 			return info, nil
 		}
 		select {

@@ -7,37 +7,41 @@ import (
 
 // FollowOptions tune [Log.Follow]. Zero values are the defaults.
 type FollowOptions struct {
-	// From is where to start; [Earliest] by default.
+	// From is where to start. The default is [Earliest].
 	From Position
-	// Partition is nil for all of them.
+	// Partition selects one partition. Nil reads all of them.
 	Partition *int
-	// Filter is an expression, and Key a key, that each message must match. A nil Key matches all.
+	// Filter is an expression that each message must match.
 	Filter string
-	Key    []byte
-	// Max (1,000) bounds a page.
+	// Key selects the messages with that key. Nil matches every message.
+	Key []byte
+	// Max is the most messages in a page. The default is 1,000.
 	Max int
 	// Limit ends the loop after that many messages.
 	Limit int64
-	// Drain ends the loop at the end of the log.
+	// Drain ends the loop at the end of the log, instead of waiting for more.
 	Drain bool
-	// RetryFor ends the loop once the server has been away that long. By default it waits for ever.
+	// RetryFor ends the loop once the server has been unavailable for that long. By default it retries for ever.
 	RetryFor time.Duration
-	// OnError hears of each failure that the loop outlives.
+	// OnError is called with each error that is retried.
 	OnError func(error)
 }
 
-// Follow calls handle with each page that has messages, in order, and waits
-// for more at the end of the log. It returns the position after the last page
-// that was handled, and nil if ctx or an option ended it. An error from handle
-// ends it too.
-func (l *Log) Follow(ctx context.Context, options FollowOptions, handle func(context.Context, *Page) error) (Position, error) {
-	policy := retry{within: options.RetryFor, onError: options.OnError}
-	// The first read does not wait: it turns Latest into a cursor, so that a retry skips nothing.
+// Follow reads the log in order and calls handle with each page that has messages. At the end of the log it waits for
+// more. The server keeps no record of the reader's position; use [Group.Consume] for that.
+//
+// Follow returns the position after the last page that was handled, from which a later call can continue. The error
+// is nil if ctx, Limit or Drain ended the loop. An error from handle ends it too, and is returned.
+func (l *Log) Follow(
+	ctx context.Context, options FollowOptions, handle func(context.Context, *Page) error,
+) (Position, error) {
+	policy := retryPolicy{giveUpAfter: options.RetryFor, onError: options.OnError}
+	// The first read does not wait. It turns Latest into a cursor at once, so that a later retry skips nothing.
 	var idle bool
 	var poll longPoll
 	read := ReadOptions{From: options.From, Partition: options.Partition, Filter: options.Filter, Key: options.Key}
-	room := newAllowance(options.Limit, positiveOr(options.Max, defaultFollowMax), 1)
-	for read.Max = room.reserve(); read.Max > 0; read.Max = room.reserve() {
+	quota := newMessageQuota(options.Limit, positiveOr(options.Max, defaultFollowMax), 1)
+	for read.Max = quota.reserve(); read.Max > 0; read.Max = quota.reserve() {
 		var page *Page
 		err := policy.run(ctx, func(ctx context.Context) error {
 			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
@@ -57,8 +61,10 @@ func (l *Log) Follow(ctx context.Context, options FollowOptions, handle func(con
 		if err != nil {
 			return read.From, err
 		}
-		room.refund(read.Max - page.Len())
-		read.From, idle = page.Next, !page.More
+
+		quota.refund(read.Max - page.Len())
+		read.From = page.Next
+		idle = !page.More
 		if idle && options.Drain {
 			break
 		}

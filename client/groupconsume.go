@@ -6,49 +6,52 @@ import (
 	"time"
 )
 
-// GroupOptions tune [Group.Consume]. Zero values are the defaults.
+// GroupOptions tune [Group.Consume], [Group.ConsumeBatches] and [Group.Process]. Zero values are the defaults.
 type GroupOptions struct {
-	// Member names this consumer; by default the host's name and a random part.
-	// A fixed name gets its partitions back at once after a crash.
+	// Member names this consumer. The default is the host's name with a random suffix. A consumer that restarts
+	// under the same name gets its partitions back at once, without waiting for its old session to expire.
 	Member string
-	// Session (30 s) is how soon the partitions move on if this process dies.
+	// Session is how soon the partitions are reassigned if this process dies. The default is 30 seconds.
 	Session time.Duration
-	// From is where a new group starts; [Earliest] by default.
+	// From is where the group starts if it is new. The default is [Earliest].
 	From Position
-	// Max (100) and MaxBytes bound a poll, and so what a crash repeats.
+	// Max and MaxBytes limit the number and the total size of a poll's messages, and so how many are handled again
+	// after a crash. Max is 100 by default.
 	Max      int
 	MaxBytes int64
 	// Limit ends the loop after that many messages.
 	Limit int64
-	// Drain ends the loop at the end of this member's partitions.
+	// Drain ends the loop at the end of this member's partitions, instead of waiting for more.
 	Drain bool
-	// RetryFor ends the loop once the server has been away that long. By default it waits for ever.
+	// RetryFor ends the loop once the server has been unavailable for that long. By default it retries for ever.
 	RetryFor time.Duration
-	// OnSkip hears how many offsets were deleted before the group had read them. Its
-	// error ends the loop with the gap uncommitted. Without it, OnError hears of the gap.
+	// OnSkip is called with the number of offsets that were deleted before the group had read them. If it returns an
+	// error, the loop ends without committing past the gap. If OnSkip is nil, the gap is reported to OnError.
 	OnSkip func(offsets int64) error
-	// OnError hears of each failure that the loop outlives.
-	// It may be called while the handler runs, but never twice at once.
+	// OnError is called with each error that does not end the loop.
+	// It may be called while the handler runs, but never concurrently with itself.
 	OnError func(error)
 }
 
-// Consume joins the group and calls handle for each message of its share, in
-// each partition's order. It heartbeats for as long as that takes, and commits
-// a poll's messages with the next poll. The Delivery is reused between calls.
+// Consume joins the group and calls handle for each message of the partitions assigned to this member, in order
+// within each partition. It sends heartbeats while handle runs, and commits each poll's messages with the next poll,
+// so delivery is at least once. The Delivery is reused between calls, so copy it to keep it.
 //
-// An error or a panic in handle ends the loop, since to go on would skip that
-// message. However it ends, Consume commits what was handled and leaves. It
-// returns nil if ctx or an option ended it and all that succeeded.
-func (g *Group) Consume(ctx context.Context, options GroupOptions, handle func(context.Context, *Delivery) error) error {
-	return g.consume(ctx, options, func(seat *seat, polled *Polled) error {
+// An error or a panic in handle ends the loop, because going on would skip that message. When the loop ends, Consume
+// commits what was handled and leaves the group. It returns nil if ctx, Limit or Drain ended it and this cleanup
+// succeeded.
+func (g *Group) Consume(
+	ctx context.Context, options GroupOptions, handle func(context.Context, *Delivery) error,
+) error {
+	return g.consume(ctx, options, func(session *groupSession, polled *Polled) error {
 		for delivery := range polled.All {
-			if ctx.Err() != nil || seat.lost.Load() {
+			if ctx.Err() != nil || session.lost.Load() {
 				return nil
 			}
-			if err := shielded(ctx, handle, delivery); err != nil {
+			if err := callHandler(ctx, handle, delivery); err != nil {
 				return err
 			}
-			seat.handled++
+			session.handled++
 		}
 		return nil
 	})
@@ -56,51 +59,56 @@ func (g *Group) Consume(ctx context.Context, options GroupOptions, handle func(c
 
 // ConsumeBatches is [Group.Consume] with one call of handle for all the
 // messages of a poll, which are committed together or not at all.
-func (g *Group) ConsumeBatches(ctx context.Context, options GroupOptions, handle func(context.Context, *Messages) error) error {
-	return g.consume(ctx, options, func(seat *seat, polled *Polled) error {
-		err := shielded(ctx, handle, &polled.Messages)
+func (g *Group) ConsumeBatches(
+	ctx context.Context, options GroupOptions, handle func(context.Context, *Messages) error,
+) error {
+	return g.consume(ctx, options, func(session *groupSession, polled *Polled) error {
+		err := callHandler(ctx, handle, &polled.Messages)
 		if err == nil {
-			seat.handled = polled.Len()
+			session.handled = polled.Len()
 		}
 		return err
 	})
 }
 
-func (g *Group) consume(ctx context.Context, options GroupOptions, work func(*seat, *Polled) error) error {
-	seat := g.newSeat(options)
-	policy := retry{within: options.RetryFor, onError: seat.report}
-	room := newAllowance(options.Limit, positiveOr(options.Max, defaultGroupMax), 1)
+// consume polls and passes each poll's messages to work, which counts those that it has handled in the session.
+func (g *Group) consume(ctx context.Context, options GroupOptions, work func(*groupSession, *Polled) error) error {
+	session := g.newSession(options)
+	policy := retryPolicy{giveUpAfter: options.RetryFor, onError: session.report}
+	quota := newMessageQuota(options.Limit, positiveOr(options.Max, defaultGroupMax), 1)
 	var poll longPoll
 	var idle bool
 	var err error
-	for most := room.reserve(); err == nil && most > 0 && ctx.Err() == nil; most = room.reserve() {
+	for maxMessages := quota.reserve(); err == nil && maxMessages > 0 && ctx.Err() == nil; maxMessages = quota.reserve() {
 		var polled *Polled
 		err = policy.run(ctx, func(ctx context.Context) error {
 			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
-				polled, err = seat.poll(ctx, most, wait)
+				polled, err = session.poll(ctx, maxMessages, wait)
 				return err
 			})
 		})
 		if transient(err) && ctx.Err() == nil {
-			// A server that is away cannot be told goodbye.
+			// The server has been unavailable for all of RetryFor, so committing and leaving would fail too.
 			return err
 		}
 		if err != nil || ctx.Err() != nil {
 			break
 		}
-		if err = seat.take(polled); err != nil {
+
+		err = session.accept(polled)
+		if err != nil {
 			break
 		}
 		idle = polled.Len() == 0
 		if !idle {
-			seat.heartbeatWhile(ctx, func() { err = work(seat, polled) })
+			session.heartbeatWhile(ctx, func() { err = work(session, polled) })
 		} else if options.Drain {
 			break
 		}
-		room.refund(most - seat.handled)
+		quota.refund(maxMessages - session.handled)
 	}
 	if ctx.Err() != nil {
 		err = nil
 	}
-	return errors.Join(err, seat.leave(ctx))
+	return errors.Join(err, session.leave(ctx))
 }

@@ -13,7 +13,8 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Log is a handle on a log, which need not exist yet. It is safe for concurrent use.
+// Log is a handle on a log: a partitioned sequence of messages that stay after they are read, like a Kafka topic.
+// The log need not exist yet. The handle is safe for concurrent use.
 type Log struct {
 	Resource[LogSettings, LogInfo]
 	Target
@@ -31,26 +32,28 @@ func (c *Client) Logs(ctx context.Context) iter.Seq2[*LogInfo, error] {
 	return list[LogInfo](ctx, c.Log("").at)
 }
 
-// ReadOptions say what to read. Zero values are the server's defaults.
+// ReadOptions tune [Log.Read] and [Log.Scan]. Zero values are the server's defaults.
 type ReadOptions struct {
 	// From is [Earliest], [Latest], [AtOffset], [AtTime], or an earlier page's Next.
 	From Position
-	// Partition is nil for all of them.
+	// Partition selects one partition. Nil reads all of them.
 	Partition *int
-	// Max (100) and MaxBytes bound the page.
+	// Max and MaxBytes limit the number and the total size of a page's messages. Max is 100 by default, or 1,000
+	// in Scan.
 	Max      int
 	MaxBytes int64
-	// Wait is how long to wait for a first message.
+	// Wait is how long to wait if there is no message yet.
 	Wait time.Duration
-	// Filter is an expression, and Key a key, that each message must match. A nil Key matches all.
+	// Filter is an expression that each message must match.
 	Filter string
-	Key    []byte
+	// Key selects the messages with that key. Nil matches every message.
+	Key []byte
 }
 
-// Read returns one page of the log and changes nothing. With a filter or a key
-// a page may be empty before the end: read on while More is set, as [Log.Scan] does.
+// Read returns one page of the log and changes nothing. With a filter or a key, a page may be empty before the end of
+// the log, so keep reading from Next while More is set, as [Log.Scan] does.
 func (l *Log) Read(ctx context.Context, options ReadOptions) (*Page, error) {
-	return ask[Page](ctx, l.at, call{method: http.MethodGet, path: "/messages", query: options.query()})
+	return invoke[Page](ctx, l.at, call{method: http.MethodGet, path: "/messages", query: options.query()})
 }
 
 // Scan yields each message up to the end of the log, fetching pages as it goes.
@@ -70,16 +73,19 @@ func (l *Log) Scan(ctx context.Context, options ReadOptions) iter.Seq2[*Delivery
 					return
 				}
 			}
-			options.From, options.Wait, more = page.Next, 0, page.More
+			options.From = page.Next
+			options.Wait = 0
+			more = page.More
 		}
 	}
 }
 
-// Lookup returns a key's newest message, which may be a [Tombstone]. The log needs IndexKeys.
+// Lookup returns the newest message with a key, which may be a [Tombstone]. It fails with [NotFound] if there is none.
+// The log must have IndexKeys or Compact set.
 func (l *Log) Lookup(ctx context.Context, key []byte) (*Delivery, error) {
 	var found *api.Found
 	get := func(path string, query url.Values) (err error) {
-		found, err = ask[api.Found](ctx, l.at, call{method: http.MethodGet, path: path, query: query})
+		found, err = invoke[api.Found](ctx, l.at, call{method: http.MethodGet, path: path, query: query})
 		return err
 	}
 	err := byPathOrQuery(string(key),
@@ -90,15 +96,16 @@ func (l *Log) Lookup(ctx context.Context, key []byte) (*Delivery, error) {
 	}
 	for delivery := range found.All {
 		if !bytes.Equal(delivery.Key, key) {
-			return nil, core.Errorf(Invalid, "a proxy changed the key %s to %s; upgrade the server, or have the proxy pass paths on as they are",
+			return nil, core.Errorf(Invalid,
+				"a proxy changed the key %s to %s; upgrade the server, or have the proxy pass paths on as they are",
 				core.Quote(key), core.Quote(delivery.Key))
 		}
 		return delivery, nil
 	}
-	return nil, foreignAnswer(l.at.client.Server(), Internal, http.StatusOK, nil)
+	return nil, unexpectedAnswer(l.at.client.Server(), Internal, http.StatusOK, nil)
 }
 
-// Truncate deletes the messages before a position. partition is nil for all of them.
+// Truncate deletes the messages before a position. A nil partition truncates all partitions.
 func (l *Log) Truncate(ctx context.Context, before Position, partition *int) (*Truncated, error) {
 	return post[Truncated](ctx, l.at, "/truncate", api.TruncateRequest{Before: before, Partition: partition})
 }

@@ -8,24 +8,28 @@ import (
 	"time"
 )
 
-// nodes is the addresses of a client that has several, and which of them it uses.
+// nodes chooses among the addresses of a client that has several. All calls go to the current node. Discovery
+// (discovery.go) picks it: before the first call, after a failure, and now and then in the background to follow the
+// leader. While a call is slow, probes (liveness.go) check that its node is still alive.
 type nodes struct {
-	client *Client
-	all    []*node
-	search errand[*node]
+	client    *Client
+	all       []*node
+	discovery singleflight[*node]
 
 	// mu also guards the times of each node.
 	mu sync.Mutex
-	// current is nil at first and after a failure, until a search has ended.
+	// current is nil at first and after a failure, until discovery has found a node.
 	current *node
-	// searched is when a search last found a node.
-	searched time.Time
+	// discoveredAt is when discovery last found a node.
+	discoveredAt time.Time
 }
 
 type node struct {
-	server        string
-	probe         errand[bool]
-	heard, failed time.Time
+	server string
+	// probe reports whether the node is alive.
+	probe singleflight[bool]
+	// lastHeard is when the node last answered anything, and lastFailed when it was last marked as failed.
+	lastHeard, lastFailed time.Time
 }
 
 func newNodes(c *Client) *nodes {
@@ -36,7 +40,7 @@ func newNodes(c *Client) *nodes {
 	return n
 }
 
-// try makes one attempt on the current node, and leaves that node if it fails.
+// try makes one attempt on the current node. If the node fails, the next attempt will look for another.
 func (n *nodes) try(ctx context.Context, attempt func(ctx context.Context, server string) error) error {
 	at, err := n.pick(ctx)
 	if err != nil {
@@ -46,28 +50,32 @@ func (n *nodes) try(ctx context.Context, attempt func(ctx context.Context, serve
 	defer stop()
 	err = attempt(watched, at.server)
 	switch {
-	case !isAway(err):
-		n.hear(at)
+	case !isNodeFailure(err):
+		n.markAlive(at)
 	case ctx.Err() == nil:
-		n.leave(at)
+		n.markFailed(at)
 	default:
-		// A caller whose deadlines are short would otherwise stay with a frozen node.
-		n.check(at)
+		// The caller gave up first, which proves nothing about the node. Probe it in the background, or a caller with
+		// short deadlines would stay with a frozen node for ever.
+		n.probe(at)
 	}
 	return err
 }
 
+// pick returns the current node, and waits for discovery if there is none.
 func (n *nodes) pick(ctx context.Context) (*node, error) {
 	n.mu.Lock()
-	at, due := n.current, time.Since(n.searched) > searchEvery
+	at := n.current
+	due := time.Since(n.discoveredAt) > discoverEvery
 	n.mu.Unlock()
 	if at != nil {
 		if due {
-			n.search.start(n.choose)
+			n.discovery.start(n.discover)
 		}
 		return at, nil
 	}
-	at, err := n.search.start(n.choose).wait(ctx)
+
+	at, err := n.discovery.start(n.discover).wait(ctx)
 	if err == nil || errors.Is(err, Invalid) {
 		return at, err
 	}
@@ -77,22 +85,22 @@ func (n *nodes) pick(ctx context.Context) (*node, error) {
 	return nil, &ConnectionError{Server: strings.Join(n.client.servers, ","), Err: unsentError{err}}
 }
 
-func (n *nodes) hear(at *node) {
+func (n *nodes) markAlive(at *node) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	at.heard = time.Now()
+	at.lastHeard = time.Now()
 }
 
 func (n *nodes) heardWithin(at *node, span time.Duration) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return time.Since(at.heard) < span
+	return time.Since(at.lastHeard) < span
 }
 
-func (n *nodes) leave(at *node) {
+func (n *nodes) markFailed(at *node) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	at.failed = time.Now()
+	at.lastFailed = time.Now()
 	if n.current == at {
 		n.current = nil
 	}
@@ -111,5 +119,5 @@ func (n *nodes) inUse() string {
 func (n *nodes) everReached() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return !n.searched.IsZero()
+	return !n.discoveredAt.IsZero()
 }

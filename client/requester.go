@@ -12,7 +12,7 @@ import (
 
 var errRequesterClosed = errors.New("the requester is closed; make a new one")
 
-// Requester sends requests and waits for their answers, which all come through
+// Requester implements request and reply: it publishes a request and waits for the answer. All answers come through
 // one temporary queue. It is safe for concurrent use; make one and share it.
 type Requester struct {
 	replies *Queue
@@ -26,8 +26,8 @@ type Requester struct {
 	waiting map[string]chan<- Delivery
 }
 
-// NewRequester makes the temporary queue; ctx bounds only that. Close deletes
-// it, and so does the server once this process has been gone for five minutes.
+// NewRequester creates a requester and its temporary queue. ctx applies only to this call. [Requester.Close] deletes
+// the queue, and so does the server once this process has been gone for five minutes.
 func (c *Client) NewRequester(ctx context.Context) (*Requester, error) {
 	r := &Requester{replies: c.Queue("reply." + rand.Text()), waiting: map[string]chan<- Delivery{}}
 	if err := r.makeQueue(ctx); err != nil {
@@ -50,8 +50,8 @@ func (r *Requester) listen() {
 	for err == nil && r.lifetime.Err() == nil {
 		err = r.replies.Consume(r.lifetime, ConsumeOptions{Max: repliesPerReceive, Lease: replyLease}, r.dispatch)
 		if errors.Is(err, NotFound) && r.lifetime.Err() == nil {
-			// The queue timed out while this process was cut off.
-			err = retry{}.run(r.lifetime, r.makeQueue)
+			// The server deleted the idle queue while this process could not reach it.
+			err = retryPolicy{}.run(r.lifetime, r.makeQueue)
 		}
 	}
 	if err != nil {
@@ -59,7 +59,8 @@ func (r *Requester) listen() {
 	}
 }
 
-// dispatch drops an answer that is late, or not the first.
+// dispatch hands an answer to the Request that waits for it. If none does, the answer is late or a second one, and is
+// dropped.
 func (r *Requester) dispatch(_ context.Context, answer *Delivery) error {
 	if caller := r.forget(answer.CorrelationID); caller != nil {
 		caller <- *answer
@@ -67,6 +68,7 @@ func (r *Requester) dispatch(_ context.Context, answer *Delivery) error {
 	return nil
 }
 
+// forget removes a waiting request and returns its channel, or nil if there is none.
 func (r *Requester) forget(id string) chan<- Delivery {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -75,17 +77,21 @@ func (r *Requester) forget(id string) chan<- Delivery {
 	return caller
 }
 
-// Request publishes a message once, with its own ReplyTo and CorrelationID, and
-// returns the first answer; see [Ops.Reply]. Give ctx a deadline, since none may come.
+// Request publishes a message exactly once and returns the first answer to it. It sets ReplyTo and CorrelationID on
+// a copy of the message, which the responder passes to [Ops.Reply]. Give ctx a deadline, because no answer may come.
 func (r *Requester) Request(ctx context.Context, to Addressee, message *Message) (*Delivery, error) {
 	if r.lifetime.Err() != nil {
 		return nil, context.Cause(r.lifetime)
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	defer context.AfterFunc(r.lifetime, func() { cancel(context.Cause(r.lifetime)) })()
-	request, answered := *message, make(chan Delivery, 1)
-	request.ReplyTo, request.CorrelationID = r.replies.Name(), rand.Text()
+	stop := context.AfterFunc(r.lifetime, func() { cancel(context.Cause(r.lifetime)) })
+	defer stop()
+
+	request := *message
+	request.ReplyTo = r.replies.Name()
+	request.CorrelationID = rand.Text()
+	answered := make(chan Delivery, 1)
 	r.mu.Lock()
 	r.waiting[request.CorrelationID] = answered
 	r.mu.Unlock()
@@ -93,13 +99,15 @@ func (r *Requester) Request(ctx context.Context, to Addressee, message *Message)
 
 	var batch Batch
 	batch.Add(&request)
-	results, err := to.target().publishOnce(ctx, &batch, retry{})
+	results, err := to.target().publishOnce(ctx, &batch, retryPolicy{})
 	if err != nil {
 		return nil, withoutIndex(err)
 	}
 	if unrouted(results) > 0 {
-		return nil, core.Errorf(Unroutable, "no binding of exchange %q takes the request, so no answer can come; check its route", to.target().Name())
+		return nil, core.Errorf(Unroutable,
+			"no binding of exchange %q takes the request, so no answer can come; check its route", to.target().Name())
 	}
+
 	select {
 	case answer := <-answered:
 		return &answer, nil
@@ -108,7 +116,7 @@ func (r *Requester) Request(ctx context.Context, to Addressee, message *Message)
 	}
 }
 
-// Close fails the requests that wait, and deletes the temporary queue.
+// Close makes the waiting calls of Request fail, and deletes the temporary queue.
 func (r *Requester) Close(ctx context.Context) error {
 	r.end(errRequesterClosed)
 	r.listener.Wait()

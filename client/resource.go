@@ -11,15 +11,15 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Resource manages something that has a name and settings. [Log], [Queue], [Exchange] and [Feed] embed it.
+// Resource has the methods that create, change, inspect and delete something with a name and settings. [Log], [Queue],
+// [Exchange] and [Feed] embed it, and [Binding] and [Token] are instances of it.
 type Resource[Settings, Info any] struct {
 	at       endpoint
 	identity func(*Info) *api.Identity
 }
 
-// Put creates the resource, or replaces its settings: those left nil go back
-// to their defaults. With all of them nil it changes nothing on one that
-// exists. The answer's New says whether it was created.
+// Put creates the resource, or replaces its settings. Settings left nil return to their defaults, except that a Put
+// with every setting nil leaves an existing resource as it is. The result's New says whether it was created.
 func (r Resource[Settings, Info]) Put(ctx context.Context, settings Settings) (*Info, error) {
 	return r.edit(ctx, http.MethodPut, settings, nil)
 }
@@ -30,7 +30,9 @@ func (r Resource[Settings, Info]) Patch(ctx context.Context, settings Settings, 
 	return r.edit(ctx, http.MethodPatch, settings, reset)
 }
 
-func (r Resource[Settings, Info]) edit(ctx context.Context, method string, settings Settings, reset []string) (*Info, error) {
+func (r Resource[Settings, Info]) edit(
+	ctx context.Context, method string, settings Settings, reset []string,
+) (*Info, error) {
 	body, err := encodeSettings(settings, reset)
 	if err != nil {
 		return nil, err
@@ -44,14 +46,15 @@ func (r Resource[Settings, Info]) edit(ctx context.Context, method string, setti
 	return info, nil
 }
 
-// Get returns the settings and the counts.
+// Get returns the resource's settings and statistics. It fails with [NotFound] if the resource does not exist.
 func (r Resource[Settings, Info]) Get(ctx context.Context) (*Info, error) {
-	return ask[Info](ctx, r.at, call{method: http.MethodGet})
+	return invoke[Info](ctx, r.at, call{method: http.MethodGet})
 }
 
-// Delete deletes the resource and all that it holds. It is a [Conflict] while a binding or a feed names it.
+// Delete deletes the resource and all that it holds. It fails with [Conflict] while a binding or a feed refers to the
+// resource; see [Target.DeleteCascade].
 func (r Resource[Settings, Info]) Delete(ctx context.Context) error {
-	_, err := ask[api.Deleted](ctx, r.at, call{method: http.MethodDelete})
+	_, err := invoke[api.Deleted](ctx, r.at, call{method: http.MethodDelete})
 	return err
 }
 

@@ -8,44 +8,49 @@ import (
 	"time"
 )
 
-// retry repeats a call that failed in a way that may pass.
-type retry struct {
-	// within is the time after which no attempt starts; 0 is for ever.
-	within time.Duration
-	// attemptFor, if it is set, bounds each attempt.
-	attemptFor time.Duration
-	// longestPause and passes, if they are set, replace the constant of that name and transient.
+// retryPolicy repeats a failing call, with exponential backoff and jitter. The zero value retries transient errors
+// until the context ends.
+type retryPolicy struct {
+	// giveUpAfter is the time from the first failure after which no attempt starts. 0 means never.
+	giveUpAfter time.Duration
+	// perAttempt is the timeout of each attempt. 0 means none.
+	perAttempt time.Duration
+	// longestPause caps the backoff. 0 means the constant of the same name.
 	longestPause time.Duration
-	passes       func(error) bool
-	// onError hears of each failure that is retried. It may be nil.
+	// retryable says which errors are retried. Nil means transient.
+	retryable func(error) bool
+	// onError is called with each error that is retried. It may be nil.
 	onError func(error)
-	// waitsForRoom, if it is set and says so, retries on a full queue too, however long that lasts.
+	// waitsForRoom may be nil. While it returns true, QueueFull is retried too, regardless of giveUpAfter.
 	waitsForRoom func() bool
 }
 
 type retriedKey struct{}
 
-// isRetried reports whether ctx is that of an attempt. Its calls leave the retrying to the policy, whose bounds then hold.
+// isRetried reports whether ctx belongs to an attempt of a retryPolicy. Calls within one must not retry by
+// themselves, or they would overrun that policy's limits.
 func isRetried(ctx context.Context) bool { return ctx.Value(retriedKey{}) != nil }
 
-// run returns the last attempt's error. It makes at least one, and none after ctx has ended.
-func (r retry) run(ctx context.Context, attempt func(context.Context) error) error {
+// run calls attempt at least once, and returns the last attempt's error. It does not retry after ctx has ended.
+func (r retryPolicy) run(ctx context.Context, attempt func(context.Context) error) error {
 	ctx = context.WithValue(ctx, retriedKey{}, true)
-	if r.passes == nil {
-		r.passes = transient
+	if r.retryable == nil {
+		r.retryable = transient
 	}
+
 	var failingSince time.Time
 	for pause := firstPause; ; pause = min(2*pause, cmp.Or(r.longestPause, longestPause)) {
 		err := r.try(ctx, attempt)
 		full := r.waitsForRoom != nil && errors.Is(err, QueueFull) && r.waitsForRoom()
-		if !full && !r.passes(err) || ctx.Err() != nil {
+		if !full && !r.retryable(err) || ctx.Err() != nil {
 			return err
 		}
+
 		if failingSince.IsZero() || full {
 			failingSince = time.Now()
 		}
 		jittered := pause/2 + rand.N(pause/2)
-		if r.within > 0 && !full && time.Since(failingSince)+jittered > r.within {
+		if r.giveUpAfter > 0 && !full && time.Since(failingSince)+jittered > r.giveUpAfter {
 			return err
 		}
 		r.report(err)
@@ -57,16 +62,16 @@ func (r retry) run(ctx context.Context, attempt func(context.Context) error) err
 	}
 }
 
-func (r retry) try(ctx context.Context, attempt func(context.Context) error) error {
-	if r.attemptFor == 0 {
+func (r retryPolicy) try(ctx context.Context, attempt func(context.Context) error) error {
+	if r.perAttempt == 0 {
 		return attempt(ctx)
 	}
-	ctx, cancel := context.WithTimeout(ctx, r.attemptFor)
+	ctx, cancel := context.WithTimeout(ctx, r.perAttempt)
 	defer cancel()
 	return attempt(ctx)
 }
 
-func (r retry) report(err error) {
+func (r retryPolicy) report(err error) {
 	if r.onError != nil && err != nil {
 		r.onError(err)
 	}

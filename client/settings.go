@@ -9,8 +9,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// encodeSettings leaves out the nil settings, because the server takes a null
-// as an order to reset. Only those named in reset stay null.
+// encodeSettings returns settings as JSON. The server resets a setting that is null, so nil settings are left out,
+// except for those named in reset.
 func encodeSettings(settings any, reset []string) ([]byte, error) {
 	whole, err := json.Marshal(settings)
 	if err != nil {
@@ -26,13 +26,14 @@ func encodeSettings(settings any, reset []string) ([]byte, error) {
 	slices.Sort(nilSettings)
 	for _, name := range reset {
 		if !slices.Contains(nilSettings, name) {
-			return nil, core.Errorf(Invalid, "%s cannot be reset; name a setting that is not also given: %s", core.Quote(name), strings.Join(nilSettings, ", "))
+			return nil, core.Errorf(Invalid, "%s cannot be reset; name a setting that is not also given: %s",
+				core.Quote(name), strings.Join(nilSettings, ", "))
 		}
 	}
 	return json.Marshal(fields)
 }
 
-// dropNulls returns the path of every null that it met, kept or not.
+// dropNulls deletes the null fields whose paths are not in keep. It returns the paths of all nulls, deleted or not.
 func dropNulls(fields map[string]any, prefix string, keep []string) (nulls []string) {
 	for name, value := range fields {
 		if nested, ok := value.(map[string]any); ok {

@@ -13,30 +13,31 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// Target is something to publish to. [Log], [Queue] and [Exchange] embed it.
+// Target has the methods that publish. [Log], [Queue] and [Exchange] embed it.
 type Target struct {
 	endpoint    endpoint
 	destination Destination
 }
 
-// Addressee is a [Log], a [Queue] or an [Exchange].
+// Addressee is anything that can be published to: a [Log], a [Queue], an [Exchange], or the [Target] of one.
 type Addressee interface {
+	// Destination returns its kind and name.
 	Destination() Destination
 	target() Target
 }
 
 func (t Target) target() Target { return t }
 
-// Destination names the target in a binding or a feed.
+// Destination returns the target's kind and name, for use in the settings of a binding or a feed.
 func (t Target) Destination() Destination { return t.destination }
 
 // DeleteCascade deletes the target together with the bindings and feeds that name it.
 func (t Target) DeleteCascade(ctx context.Context) error {
-	_, err := ask[api.Deleted](ctx, t.endpoint, call{method: http.MethodDelete, query: url.Values{"cascade": {"true"}}})
+	_, err := invoke[api.Deleted](ctx, t.endpoint, call{method: http.MethodDelete, query: url.Values{"cascade": {"true"}}})
 	return err
 }
 
-// Name is the target's name.
+// Name returns the name of the log, queue or exchange.
 func (t Target) Name() string { return t.endpoint.name }
 
 // Publish stores one message and returns once it is on disk. Give the message
@@ -62,26 +63,27 @@ func (t Target) PublishBatch(ctx context.Context, batch *Batch) (results *Result
 	switch {
 	case batch.Len() == 0:
 		return &Results{}, nil
-	case !c.ridesOut(ctx):
+	case !c.retriesItself(ctx):
 		return t.send(ctx, batch)
 	case batch.isIdentified():
-		return t.publishIdentified(ctx, batch, c.failover(writesIdempotently))
+		return t.publishIdentified(ctx, batch, c.failoverPolicy(writesIdempotently))
 	}
-	err = c.failover(writes).run(ctx, func(ctx context.Context) (err error) {
+	err = c.failoverPolicy(writes).run(ctx, func(ctx context.Context) (err error) {
 		results, err = t.send(ctx, batch)
 		return err
 	})
 	return results, err
 }
 
-// send is one attempt. A batch is never retried further down, since it must learn of each failure.
+// send makes one attempt to publish a batch. Retries happen above it and never below, so that it sees every failure
+// and can set inUse.
 func (t Target) send(ctx context.Context, batch *Batch) (*Results, error) {
 	request := call{method: http.MethodPost, path: "/batch", contentType: api.BinaryType, body: batch.data}
 	if batch.ID != "" {
 		request.query = url.Values{"id": {batch.ID}}
 	}
-	results, err := ask[Results](ctx, t.endpoint, request)
-	batch.lent = batch.lent || err != nil
+	results, err := invoke[Results](ctx, t.endpoint, request)
+	batch.inUse = batch.inUse || err != nil
 	return results, err
 }
 
@@ -95,7 +97,7 @@ func unrouted(results *Results) (count int64) {
 	return count
 }
 
-// withoutIndex drops the place in the batch from an error about a batch of one.
+// withoutIndex removes the message's index from an error about a batch of one, where it would only confuse.
 func withoutIndex(err error) error {
 	if refusal, ok := errors.AsType[*Error](err); ok {
 		refusal.Description = strings.TrimPrefix(refusal.Description, "messages[0]: ")
@@ -105,41 +107,44 @@ func withoutIndex(err error) error {
 }
 
 // publishOnce stores a batch exactly once under a fresh id, retrying as policy allows.
-func (t Target) publishOnce(ctx context.Context, batch *Batch, policy retry) (*Results, error) {
-	batch.ID, policy.attemptFor = rand.Text(), attemptTimeout
+func (t Target) publishOnce(ctx context.Context, batch *Batch, policy retryPolicy) (*Results, error) {
+	batch.ID, policy.perAttempt = rand.Text(), attemptTimeout
 	return t.publishIdentified(ctx, batch, policy)
 }
 
 // publishIdentified retries a batch whose ids keep it from being stored twice.
-func (t Target) publishIdentified(ctx context.Context, batch *Batch, policy retry) (results *Results, err error) {
-	var doubtSince time.Time
+func (t Target) publishIdentified(ctx context.Context, batch *Batch, policy retryPolicy) (results *Results, err error) {
+	var unknownSince time.Time
 	err = policy.run(ctx, func(ctx context.Context) (err error) {
-		if !doubtSince.IsZero() {
-			if err := t.checkStillRemembered(ctx, doubtSince); err != nil {
+		if !unknownSince.IsZero() {
+			if err := t.checkDedupWindow(ctx, unknownSince); err != nil {
 				return err
 			}
 		}
 		start := time.Now()
 		results, err = t.send(ctx, batch)
-		if errors.Is(err, OutcomeUnknown) && doubtSince.IsZero() {
-			doubtSince = start
+		if errors.Is(err, OutcomeUnknown) && unknownSince.IsZero() {
+			unknownSince = start
 		}
 		return err
 	})
-	if err != nil && !doubtSince.IsZero() {
-		// The last failure's own kind could claim that nothing happened.
+	if err != nil && !unknownSince.IsZero() {
+		// An earlier attempt may have taken effect, even if the last error's kind says that nothing happened.
 		return nil, core.Errorf(OutcomeUnknown, "the messages may or may not be stored: %v", err)
 	}
 	return results, err
 }
 
-// checkStillRemembered refuses a retry unless an id stored at sent is well inside the target's dedup window.
-func (t Target) checkStillRemembered(ctx context.Context, sent time.Time) error {
-	settings, err := ask[struct {
+// checkDedupWindow returns an error if more than half of the target's dedup window has passed since sent. The server
+// might forget the batch's id before a retry arrives, and store the batch twice.
+func (t Target) checkDedupWindow(ctx context.Context, sent time.Time) error {
+	type dedupSettings struct {
 		Window Duration `json:"dedup_window"`
-	}](ctx, t.endpoint, call{method: http.MethodGet})
+	}
+	settings, err := invoke[dedupSettings](ctx, t.endpoint, call{method: http.MethodGet})
 	if err == nil && time.Since(sent) > time.Duration(settings.Window)/2 {
-		return core.Errorf(Conflict, "an answer was lost, and a dedup_window of %s is too short to retry safely; raise it", settings.Window)
+		return core.Errorf(Conflict,
+			"an answer was lost, and a dedup_window of %s is too short to retry safely; raise it", settings.Window)
 	}
 	return err
 }

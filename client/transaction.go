@@ -13,11 +13,12 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// Transaction does all of its ops or none. The server remembers its id for 24
-// hours, so Run, Prepare, Commit and Rollback retry by themselves and may be repeated.
+// Transaction applies all of its [Ops] or none. Add the ops, then call Run, or for a two-phase commit, Prepare and
+// later Commit or Rollback. The server remembers a transaction's id for 24 hours, so these four methods retry by
+// themselves and are safe to repeat.
 type Transaction struct {
 	Ops
-	// RetryFor (1 minute) is how long a call is tried again while the server is away.
+	// RetryFor is how long a call is retried while the server is unavailable. The default is 1 minute.
 	RetryFor time.Duration
 	at       endpoint
 }
@@ -25,15 +26,16 @@ type Transaction struct {
 // NewTransaction returns an empty transaction with a random id. It makes no request.
 func (c *Client) NewTransaction() *Transaction { return c.Transaction(rand.Text()) }
 
-// Transaction returns a handle on the transaction with that id, to fill and
-// run, or to end one that was prepared earlier. It makes no request.
+// Transaction returns a handle on the transaction with that id. Use it to choose the id of a new transaction, or to
+// commit or roll back one that was prepared earlier. It makes no request.
 func (c *Client) Transaction(id string) *Transaction {
 	return &Transaction{at: endpoint{client: c, collection: "transactions", name: id, check: checkTransactionID}}
 }
 
 func checkTransactionID(id string) error {
 	if id == "" || !utf8.ValidString(id) {
-		return core.Errorf(Invalid, "%s is not a transaction's id; give UTF-8 text that no other transaction has", core.Quote(id))
+		return core.Errorf(Invalid,
+			"%s is not a transaction's id; give UTF-8 text that no other transaction has", core.Quote(id))
 	}
 	return nil
 }
@@ -43,7 +45,7 @@ func (c *Client) Transactions(ctx context.Context) iter.Seq2[*TransactionInfo, e
 	return list[TransactionInfo](ctx, c.Transaction("").at)
 }
 
-// ID is the transaction's id.
+// ID returns the transaction's id.
 func (t *Transaction) ID() string { return t.at.name }
 
 // Get returns the state of a transaction that is prepared, or ended within 24 hours.
@@ -55,20 +57,23 @@ func (t *Transaction) Get(ctx context.Context) (*TransactionInfo, error) {
 	return info, nil
 }
 
-// doByID makes a call about the transaction.
+// doByID makes a call whose path is relative to the transaction.
 func (t *Transaction) doByID(ctx context.Context, request call) (status int, err error) {
 	if err := checkTransactionID(t.ID()); err != nil {
 		return 0, err
 	}
 	inQuery := request
-	inQuery.path, inQuery.query = "/v1/transaction"+request.path, url.Values{"id": {t.ID()}}
-	err = byPathOrQuery(t.ID(), func() (err error) {
+	inQuery.path = "/v1/transaction" + request.path
+	inQuery.query = url.Values{"id": {t.ID()}}
+	byPath := func() (err error) {
 		status, err = t.at.do(ctx, request)
 		return err
-	}, func() (err error) {
+	}
+	byQuery := func() (err error) {
 		status, err = t.at.client.do(ctx, inQuery)
 		return err
-	})
+	}
+	err = byPathOrQuery(t.ID(), byPath, byQuery)
 	return status, err
 }
 
@@ -77,7 +82,8 @@ func (t *Transaction) Run(ctx context.Context) (*TransactionInfo, error) {
 	return t.submit(ctx, false, t.policy())
 }
 
-// Prepare checks the ops and has the server hold them, invisible, until Commit or Rollback.
+// Prepare is the first phase of a two-phase commit. The server checks the ops and stores them, but they have no
+// visible effect until Commit.
 func (t *Transaction) Prepare(ctx context.Context) (*TransactionInfo, error) {
 	return t.submit(ctx, true, t.policy())
 }
@@ -87,14 +93,17 @@ func (t *Transaction) Commit(ctx context.Context) (*TransactionInfo, error) {
 	return t.send(ctx, t.policy(), t.doByID, call{path: "/commit"})
 }
 
-// Rollback drops a prepared transaction. An id that the server does not know is barred.
+// Rollback discards a prepared transaction. If the server does not know the id, it records it as rolled back, so that
+// a Prepare that arrives late is refused.
 func (t *Transaction) Rollback(ctx context.Context) (*TransactionInfo, error) {
 	return t.send(ctx, t.policy(), t.doByID, call{path: "/rollback"})
 }
 
-func (t *Transaction) policy() retry { return retry{within: positiveOr(t.RetryFor, defaultRetryFor)} }
+func (t *Transaction) policy() retryPolicy {
+	return retryPolicy{giveUpAfter: positiveOr(t.RetryFor, defaultRetryFor)}
+}
 
-func (t *Transaction) submit(ctx context.Context, prepare bool, policy retry) (*TransactionInfo, error) {
+func (t *Transaction) submit(ctx context.Context, prepare bool, policy retryPolicy) (*TransactionInfo, error) {
 	if err := checkTransactionID(t.ID()); err != nil {
 		return nil, err
 	}
@@ -105,10 +114,15 @@ func (t *Transaction) submit(ctx context.Context, prepare bool, policy retry) (*
 	return t.send(ctx, policy, t.at.doOnCollection, call{contentType: jsonType, body: body})
 }
 
-func (t *Transaction) send(ctx context.Context, policy retry, do func(context.Context, call) (int, error), request call) (*TransactionInfo, error) {
-	info, inDoubt := new(TransactionInfo), false
-	request.method, request.answer = http.MethodPost, info
-	policy.attemptFor = attemptTimeout
+// send posts a request through do, and retries it under policy.
+func (t *Transaction) send(
+	ctx context.Context, policy retryPolicy, do func(context.Context, call) (int, error), request call,
+) (*TransactionInfo, error) {
+	info := new(TransactionInfo)
+	request.method = http.MethodPost
+	request.answer = info
+	policy.perAttempt = attemptTimeout
+	inDoubt := false
 	err := policy.run(ctx, func(ctx context.Context) error {
 		_, err := do(ctx, request)
 		inDoubt = inDoubt || errors.Is(err, OutcomeUnknown)
@@ -117,9 +131,13 @@ func (t *Transaction) send(ctx context.Context, policy retry, do func(context.Co
 	if err == nil {
 		return info, nil
 	}
-	// A refusal of the ops says nothing of an attempt that is still on its way, unless it names how the transaction stands.
+
+	// An attempt whose answer was lost may still take effect. A later error rules that out only if it gives the
+	// transaction's state.
 	if refusal, ok := errors.AsType[*Error](err); inDoubt && (!ok || refusal.Details["state"] == nil) {
-		return nil, core.Errorf(OutcomeUnknown, "transaction %s may or may not have taken effect; repeat the call or look it up: %v", core.Quote(t.ID()), err)
+		return nil, core.Errorf(OutcomeUnknown,
+			"transaction %s may or may not have taken effect; repeat the call or look it up: %v",
+			core.Quote(t.ID()), err)
 	}
 	return nil, err
 }

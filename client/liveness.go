@@ -10,40 +10,48 @@ import (
 
 var errSilent = errors.New("it has been silent for " + silenceTimeout.String())
 
-// watch returns a context that ends if the node freezes or is cut off, which a call by itself cannot tell from a long wait.
+// watch returns a context for one call, which ends if the node freezes or is cut off. A timeout would not do, because
+// a call may rightly wait for a long time. So while the call is unanswered, the node is probed.
 func (n *nodes) watch(ctx context.Context, at *node) (context.Context, func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	overdue := time.AfterFunc(overdueAfter, func() {
+	overdue := time.AfterFunc(probeAfter, func() {
 		for ctx.Err() == nil {
-			if alive, err := n.check(at).wait(ctx); err == nil && !alive {
+			alive, err := n.probe(at).wait(ctx)
+			if err == nil && !alive {
 				cancel(errSilent)
 			}
 			select {
-			case <-time.After(overdueAfter):
+			case <-time.After(probeAfter):
 			case <-ctx.Done():
 			}
 		}
 	})
-	return ctx, func() { overdue.Stop(); cancel(nil) }
+	return ctx, func() {
+		overdue.Stop()
+		cancel(nil)
+	}
 }
 
-// check finds out whether a node is alive, and leaves it if not. Any answer to any call shows that it is.
-func (n *nodes) check(at *node) *errandRun[bool] {
+// probe finds out whether a node is alive, and marks it as failed if not. A recent answer to any call is proof enough.
+func (n *nodes) probe(at *node) *singleflightCall[bool] {
 	return at.probe.start(func() (bool, error) {
-		if n.heardWithin(at, overdueAfter) {
+		if n.heardWithin(at, probeAfter) {
 			return true, nil
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), silenceTimeout)
 		defer cancel()
-		if n.client.ping(ctx, at.server) == nil {
-			n.hear(at)
+		err := n.client.ping(ctx, at.server)
+		if err == nil {
+			n.markAlive(at)
 			return true, nil
 		}
-		// A node that is shutting down refuses connections, and still answers the calls that it has begun.
+
+		// A node that is shutting down refuses new connections, but still answers the calls that it has accepted.
+		// Give those the rest of the timeout.
 		<-ctx.Done()
 		alive := n.heardWithin(at, silenceTimeout)
 		if !alive {
-			n.leave(at)
+			n.markFailed(at)
 		}
 		return alive, nil
 	})
@@ -58,7 +66,7 @@ func (c *Client) ping(ctx context.Context, server string) error {
 	if err != nil {
 		return err
 	}
-	// Only a connection whose answer was read is used again.
+	// net/http reuses a connection only if its response was read to the end.
 	_, _ = io.CopyN(io.Discard, response.Body, maxHealthBytes)
 	return response.Body.Close()
 }
