@@ -16,7 +16,8 @@ import (
 func TestPeekPurgeAndRedrive(t *testing.T) {
 	f := start(t)
 	f.publish(f.queue.Target, numbers(0, 5)...)
-	must(f.queue.Nack(f.ctx, client.NackOptions{Dead: true, Reason: "bad"}, must(f.queue.Receive(f.ctx, client.ReceiveOptions{Max: 4})).Receipts()...))
+	received := must(f.queue.Receive(f.ctx, client.ReceiveOptions{Max: 4}))
+	must(f.queue.Nack(f.ctx, client.NackOptions{Dead: true, Reason: "bad"}, received.Receipts()...))
 	first := must(f.queue.Peek(f.ctx, client.PeekOptions{State: client.Dead, Filter: `text != "0"`, Max: 2}))
 	var got []string
 	for d := range must(f.queue.Peek(f.ctx, client.PeekOptions{State: client.Dead, After: *first.Next})).All {
@@ -46,10 +47,12 @@ func (f *fixture) events(settings client.ExchangeSettings) *client.Exchange {
 func TestBindingsAndCascade(t *testing.T) {
 	f := start(t)
 	events := f.events(client.ExchangeSettings{})
-	if patched := must(events.Binding("jobs").Patch(f.ctx, client.BindingSettings{Filter: new("true")}, "pattern")); patched.Pattern != nil || patched.To.Queue != "jobs" {
+	patched := must(events.Binding("jobs").Patch(f.ctx, client.BindingSettings{Filter: new("true")}, "pattern"))
+	if patched.Pattern != nil || patched.To.Queue != "jobs" {
 		t.Fatalf("the binding is %+v", patched)
 	}
-	if routed := must(events.Publish(f.ctx, text("x"))).Routed; len(routed) != 1 || routed[0].Name != "jobs" || routed[0].Position != 1 {
+	routed := must(events.Publish(f.ctx, text("x"))).Routed
+	if len(routed) != 1 || routed[0].Name != "jobs" || routed[0].Position != 1 {
 		t.Fatalf("routed to %+v", routed)
 	}
 	f.wantKind(f.queue.Delete(f.ctx), client.Conflict)
@@ -60,7 +63,10 @@ func TestBindingsAndCascade(t *testing.T) {
 }
 
 func TestAnExchangesProducerAccountsForEveryMessage(t *testing.T) {
-	for unrouted, want := range map[string]string{"count": "100 stored, 10 unrouted, 0 failed", "reject": "90 stored, 0 unrouted, 10 failed"} {
+	outcomes := map[string]string{
+		"count": "100 stored, 10 unrouted, 0 failed", "reject": "90 stored, 0 unrouted, 10 failed",
+	}
+	for unrouted, want := range outcomes {
 		f := start(t)
 		f.events(client.ExchangeSettings{Unrouted: &unrouted})
 		producer := f.losingFirst("batch").Exchange("events").NewProducer(client.ProducerOptions{})
@@ -74,7 +80,8 @@ func TestAnExchangesProducerAccountsForEveryMessage(t *testing.T) {
 			}
 		}
 		err, s := producer.Close(f.ctx), producer.Stats()
-		f.wantSame([]string{fmt.Sprintf("%d stored, %d unrouted, %d failed", s.Stored, s.Unrouted, s.Failed)}, []string{want})
+		counts := fmt.Sprintf("%d stored, %d unrouted, %d failed", s.Stored, s.Unrouted, s.Failed)
+		f.wantSame([]string{counts}, []string{want})
 		if errors.Is(err, client.Unroutable) != (s.Failed > 0) {
 			t.Errorf("Close returned %v", err)
 		}
@@ -106,10 +113,11 @@ func TestAProducerFillsAQueueToItsLimit(t *testing.T) {
 func (f *fixture) echo() {
 	ctx, cancel := context.WithCancel(f.ctx)
 	ended := background(func() error {
-		return f.queue.Process(ctx, client.ConsumeOptions{Workers: 4}, func(_ context.Context, request *client.Delivery, ops *client.Ops) error {
+		reply := func(_ context.Context, request *client.Delivery, ops *client.Ops) error {
 			ops.Reply(request, text("re "+string(request.Body)))
 			return nil
-		})
+		}
+		return f.queue.Process(ctx, client.ConsumeOptions{Workers: 4}, reply)
 	})
 	f.Cleanup(func() { cancel(); check(<-ended) })
 }
@@ -161,10 +169,11 @@ func TestRequestsThatGetNoAnswer(t *testing.T) {
 	// An answer to a requester that has gone is dropped, and its request is done.
 	must(f.queue.Purge(f.ctx, client.AllStates, client.Selection{}))
 	must(f.queue.Publish(f.ctx, &client.Message{ReplyTo: "reply.gone"}))
-	check(f.queue.Process(f.ctx, client.ConsumeOptions{Drain: true}, func(_ context.Context, request *client.Delivery, ops *client.Ops) error {
+	reply := func(_ context.Context, request *client.Delivery, ops *client.Ops) error {
 		ops.Reply(request, text("late"))
 		return nil
-	}))
+	}
+	check(f.queue.Process(f.ctx, client.ConsumeOptions{Drain: true}, reply))
 	f.wantQueue(0, 0, 0)
 }
 

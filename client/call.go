@@ -56,7 +56,6 @@ func (c *Client) roundTrip(ctx context.Context, server string, call call) (statu
 	if api.HasBinaryForm(call.answer) {
 		request.Header.Set("Accept", api.BinaryType)
 		decode = api.DecodeBinary
-
 	}
 	response, err := c.send(server, request)
 	if err != nil {

@@ -18,11 +18,14 @@ func TestPutReplacesAndPatchKeeps(t *testing.T) {
 	queue, minute := f.client.Queue("mail"), new(client.Duration(time.Minute))
 	want := func(info *client.QueueInfo, created bool, lease, shortest string, attempts int) {
 		t.Helper()
-		if info.New != created || info.Lease.String() != lease || info.Backoff.Min.String() != shortest || *info.MaxAttempts != attempts {
-			t.Fatalf("got new %v, lease %s, backoff %s, %d attempts", info.New, info.Lease, info.Backoff.Min, *info.MaxAttempts)
+		if info.New != created || info.Lease.String() != lease || info.Backoff.Min.String() != shortest ||
+			*info.MaxAttempts != attempts {
+			t.Fatalf("got new %v, lease %s, backoff %s, %d attempts",
+				info.New, info.Lease, info.Backoff.Min, *info.MaxAttempts)
 		}
 	}
-	want(must(queue.Put(f.ctx, client.QueueSettings{Lease: minute, Backoff: client.Backoff{Min: minute}})), true, "1m", "1m", 10)
+	settings := client.QueueSettings{Lease: minute, Backoff: client.Backoff{Min: minute}}
+	want(must(queue.Put(f.ctx, settings)), true, "1m", "1m", 10)
 	want(must(queue.Put(f.ctx, client.QueueSettings{})), false, "1m", "1m", 10)
 	want(must(queue.Patch(f.ctx, client.QueueSettings{MaxAttempts: new(0)})), false, "1m", "1m", 0)
 	want(must(queue.Patch(f.ctx, client.QueueSettings{}, "backoff.min")), false, "1m", "1s", 0)
@@ -62,14 +65,20 @@ func TestMessagesComeBackWhole(t *testing.T) {
 	sent := []client.Message{
 		{Kind: client.JSON, Body: []byte(`{"n":1.10, "big":9007199254740993}`), Key: []byte{}},
 		{Body: everyByte, Key: []byte("tenant/7?x"), Headers: map[string]string{"note": "é\n"}},
-		{Kind: client.Text, Body: []byte{}, ID: "a", Route: "b", ContentType: "text/csv", ReplyTo: "c", CorrelationID: "d"},
+		{
+			Kind: client.Text, Body: []byte{},
+			ID: "a", Route: "b", ContentType: "text/csv", ReplyTo: "c", CorrelationID: "d",
+		},
 	}
 	for i := range sent {
-		if at, seq := must(f.log.Publish(f.ctx, &sent[i])), must(f.queue.Publish(f.ctx, &sent[i])); at.Offset != int64(i) || seq.Seq != int64(i+1) {
+		at := must(f.log.Publish(f.ctx, &sent[i]))
+		seq := must(f.queue.Publish(f.ctx, &sent[i]))
+		if at.Offset != int64(i) || seq.Seq != int64(i+1) {
 			t.Fatalf("message %d went to %+v and %+v", i, at, seq)
 		}
 	}
-	page, received := must(f.log.Read(f.ctx, client.ReadOptions{})), must(f.queue.Receive(f.ctx, client.ReceiveOptions{Max: 5}))
+	page := must(f.log.Read(f.ctx, client.ReadOptions{}))
+	received := must(f.queue.Receive(f.ctx, client.ReceiveOptions{Max: 5}))
 	for _, messages := range []client.Messages{page.Messages, received.Messages} {
 		var got []client.Message
 		for delivery := range messages.All {
@@ -155,7 +164,8 @@ func TestFailuresSayWhetherAnythingHappened(t *testing.T) {
 	f.wantKind(err, client.OutcomeUnknown)
 
 	foreign := f.through(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { http.NotFound(w, r) })
-	if _, err = foreign.Log("orders").Get(f.ctx); errors.Is(err, client.NotFound) || !strings.Contains(err.Error(), "not Tandem's") {
+	_, err = foreign.Log("orders").Get(f.ctx)
+	if errors.Is(err, client.NotFound) || !strings.Contains(err.Error(), "not Tandem's") {
 		t.Fatalf("another server's 404 became %v", err)
 	}
 

@@ -17,7 +17,7 @@ func TestNothingIsLostOrDoubledWhenTheLeaderStops(t *testing.T) {
 	for _, node := range cluster.Nodes {
 		addresses = append(addresses, node.HTTPURL())
 	}
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*testTimeout)
 	defer cancel()
 	f := &fixture{T: t, ctx: ctx}
 	f.client = f.connect(strings.Join(addresses, ","))
@@ -27,10 +27,11 @@ func TestNothingIsLostOrDoubledWhenTheLeaderStops(t *testing.T) {
 
 	// Each number is published to the log, and moved from there to the queue.
 	moved := background(func() error {
-		return f.log.Group("movers").Process(ctx, client.GroupOptions{Limit: total}, func(_ context.Context, order *client.Delivery, ops *client.Ops) error {
+		move := func(_ context.Context, order *client.Delivery, ops *client.Ops) error {
 			ops.Publish(f.queue, text(string(order.Body)))
 			return nil
-		})
+		}
+		return f.log.Group("movers").Process(ctx, client.GroupOptions{Limit: total}, move)
 	})
 	var stopped <-chan error
 	for i, number := range numbers(0, total) {

@@ -185,12 +185,13 @@ func TestConsumeRepeatsAnAckWhoseAnswerWasLost(t *testing.T) {
 	f.wantQueue(0, 0, 0)
 }
 
-func TestLoopsEndOnWhatNoRetryCures(t *testing.T) {
+func TestLoopsEndOnPermanentErrors(t *testing.T) {
 	f := start(t)
 	f.wantKind(f.client.Queue("absent").Consume(f.ctx, client.ConsumeOptions{}, nil), client.NotFound)
 	_, err := f.client.Log("absent").Follow(f.ctx, client.FollowOptions{}, nil)
 	f.wantKind(err, client.NotFound)
 
 	away := f.through(func(w http.ResponseWriter, r *http.Request, _ http.Handler) { refuse(w, r, client.Unavailable) })
-	f.wantKind(away.Queue("jobs").Consume(f.ctx, client.ConsumeOptions{RetryFor: 50 * time.Millisecond}, nil), client.Unavailable)
+	impatient := client.ConsumeOptions{RetryFor: 50 * time.Millisecond}
+	f.wantKind(away.Queue("jobs").Consume(f.ctx, impatient, nil), client.Unavailable)
 }

@@ -40,13 +40,14 @@ func TestConsumeRunsEachMessageOnceThoughItsBatchOutlastsTheLease(t *testing.T) 
 	f, clock, queue, renewed := renewing(t, lease)
 	f.publish(f.queue.Target, numbers(0, 6)...)
 	var got []string
-	check(queue.Consume(f.ctx, client.ConsumeOptions{Max: 100, Drain: true}, func(_ context.Context, d *client.Delivery) error {
+	handle := func(_ context.Context, d *client.Delivery) error {
 		renewed()
 		renewed() // the first one's acks are through
 		clock.Advance(lease * 2 / 3)
 		got = append(got, string(d.Body))
 		return nil
-	}))
+	}
+	check(queue.Consume(f.ctx, client.ConsumeOptions{Max: 100, Drain: true}, handle))
 	f.wantSame(got, numbers(0, 6))
 	f.wantQueue(0, 0, 0)
 }

@@ -10,7 +10,9 @@ import (
 )
 
 // subscribe makes a queue that gets what the binding takes.
-func subscribe(ctx context.Context, c *client.Client, events *client.Exchange, name string, binding client.BindingSettings) *client.Queue {
+func subscribe(
+	ctx context.Context, c *client.Client, events *client.Exchange, name string, binding client.BindingSettings,
+) *client.Queue {
 	queue := c.Queue(name)
 	must(queue.Put(ctx, client.QueueSettings{}))
 	binding.To = queue.Destination()
@@ -37,7 +39,8 @@ func Example_oneToMany() {
 	ctx, orders := context.Background(), c.Exchange("orders")
 	must(orders.Put(ctx, client.ExchangeSettings{}))
 	billing := subscribe(ctx, c, orders, "billing", client.BindingSettings{})
-	review := subscribe(ctx, c, orders, "review", client.BindingSettings{Filter: new("value.total > 100"), Transform: new("{id: value.id}")})
+	large := client.BindingSettings{Filter: new("value.total > 100"), Transform: new("{id: value.id}")}
+	review := subscribe(ctx, c, orders, "review", large)
 
 	must(orders.Publish(ctx, event("", `{"id":1,"total":12}`)))
 	must(orders.Publish(ctx, event("", `{"id":2,"total":900}`)))
@@ -61,7 +64,8 @@ func Example_manyToOne() {
 			must(sales.Put(ctx, client.QueueSettings{}))
 			producer := sales.NewProducer(client.ProducerOptions{})
 			for sale := range 20 {
-				must(producer.Send(ctx, &client.Message{Kind: client.JSON, Body: fmt.Appendf(nil, `{"sale":%d}`, sale)}))
+				body := fmt.Appendf(nil, `{"sale":%d}`, sale)
+				must(producer.Send(ctx, &client.Message{Kind: client.JSON, Body: body}))
 			}
 			check(producer.Close(ctx))
 		})
@@ -70,12 +74,13 @@ func Example_manyToOne() {
 
 	var mu sync.Mutex
 	booked := map[string]int{}
-	check(c.Queue("sales.*").Consume(ctx, client.ConsumeOptions{Workers: 4, Drain: true}, func(_ context.Context, sale *client.Delivery) error {
+	count := func(_ context.Context, sale *client.Delivery) error {
 		mu.Lock()
 		defer mu.Unlock()
 		booked[sale.Queue]++
 		return nil
-	}))
+	}
+	check(c.Queue("sales.*").Consume(ctx, client.ConsumeOptions{Workers: 4, Drain: true}, count))
 	fmt.Println(booked)
 	// Output: map[sales.lima:20 sales.oslo:20 sales.pune:20]
 }
@@ -122,10 +127,11 @@ func ExampleRequester() {
 	var service sync.WaitGroup
 	defer service.Wait()
 	service.Go(func() {
-		check(shout.Process(ctx, client.ConsumeOptions{Limit: 1}, func(_ context.Context, request *client.Delivery, ops *client.Ops) error {
+		reply := func(_ context.Context, request *client.Delivery, ops *client.Ops) error {
 			ops.Reply(request, &client.Message{Kind: client.Text, Body: bytes.ToUpper(request.Body)})
 			return nil
-		}))
+		}
+		check(shout.Process(ctx, client.ConsumeOptions{Limit: 1}, reply))
 	})
 
 	requester := must(c.NewRequester(ctx))

@@ -19,10 +19,11 @@ func ExampleGroup_Consume() {
 	for _, order := range []string{"tea", "cake"} {
 		must(orders.Publish(ctx, &client.Message{Kind: client.Text, Body: []byte(order)}))
 		// Without Drain it waits for more until ctx ends.
-		check(orders.Group("billing").Consume(ctx, client.GroupOptions{Drain: true}, func(_ context.Context, order *client.Delivery) error {
+		bill := func(_ context.Context, order *client.Delivery) error {
 			fmt.Printf("billed %s\n", order.Body)
 			return nil
-		}))
+		}
+		check(orders.Group("billing").Consume(ctx, client.GroupOptions{Drain: true}, bill))
 	}
 	// Output:
 	// billed tea

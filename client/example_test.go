@@ -111,12 +111,13 @@ func ExampleLog_Follow() {
 	for _, name := range []string{"opened", "closed"} {
 		must(events.Publish(ctx, &client.Message{Kind: client.Text, Body: []byte(name)}))
 		// Without Drain it waits for more until ctx ends.
-		position = must(events.Follow(ctx, client.FollowOptions{From: position, Drain: true}, func(_ context.Context, page *client.Page) error {
+		show := func(_ context.Context, page *client.Page) error {
 			for event := range page.All {
 				fmt.Printf("%d %s\n", event.Offset, event.Body)
 			}
 			return nil
-		}))
+		}
+		position = must(events.Follow(ctx, client.FollowOptions{From: position, Drain: true}, show))
 	}
 	// Output:
 	// 0 opened

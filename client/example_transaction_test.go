@@ -19,10 +19,11 @@ func ExampleQueue_Process() {
 	must(ledger.Put(ctx, client.LogSettings{}))
 	must(orders.Publish(ctx, &client.Message{Kind: client.Text, Body: []byte("tea")}))
 
-	check(orders.Process(ctx, client.ConsumeOptions{Drain: true}, func(_ context.Context, order *client.Delivery, ops *client.Ops) error {
+	record := func(_ context.Context, order *client.Delivery, ops *client.Ops) error {
 		ops.Publish(ledger, &client.Message{Kind: client.Text, Body: fmt.Appendf(nil, "sold %s", order.Body)})
 		return nil
-	}))
+	}
+	check(orders.Process(ctx, client.ConsumeOptions{Drain: true}, record))
 	for entry := range must(ledger.Read(ctx, client.ReadOptions{})).All {
 		fmt.Printf("%s; %d order acked\n", entry.Body, must(orders.Get(ctx)).Stats.Acked)
 	}
@@ -40,7 +41,8 @@ func Example_replayYesterday() {
 	must(orders.Put(ctx, client.ExchangeSettings{}))
 	must(archive.Put(ctx, client.LogSettings{}))
 	must(orders.Binding("archive").Put(ctx, client.BindingSettings{To: archive.Destination()}))
-	billing, shipping := subscribe(ctx, c, orders, "billing", client.BindingSettings{}), subscribe(ctx, c, orders, "shipping", client.BindingSettings{})
+	billing := subscribe(ctx, c, orders, "billing", client.BindingSettings{})
+	shipping := subscribe(ctx, c, orders, "shipping", client.BindingSettings{})
 
 	ack := func(context.Context, *client.Delivery) error { return nil }
 	for _, date := range []string{"before", "yesterday", "today"} {

@@ -45,7 +45,7 @@ func onNetwork(t *testing.T, test func(n *network, c *client.Client), options ..
 	})
 }
 
-// set names the leader, and gives some nodes a fault or, with nil, mends them.
+// set names the leader, and gives some nodes a fault. A nil fault makes them healthy again.
 func (n *network) set(leader string, with fault, nodes ...string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -109,7 +109,7 @@ func leaderless(r *http.Request, forward func() (*http.Response, error)) (*http.
 	return answer.Result(), nil
 }
 
-// slow is a node that is well, and takes a minute over each call.
+// slow is a healthy node that takes a minute over each call.
 func slow(r *http.Request, forward func() (*http.Response, error)) (*http.Response, error) {
 	if !isProbe(r) {
 		select {

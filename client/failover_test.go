@@ -87,7 +87,7 @@ func TestPlainCallsRideOutAFailover(t *testing.T) {
 	})
 }
 
-func TestLoopsKeepToTheirOwnPatience(t *testing.T) {
+func TestLoopsUseTheirOwnRetryLimit(t *testing.T) {
 	onNetwork(t, func(n *network, _ *client.Client) {
 		n.set("", leaderless, "a", "b", "c")
 		time.AfterFunc(5*time.Second, func() { n.set("a", nil, "a") })
@@ -108,7 +108,7 @@ func TestWithoutPatienceOnlyTheNextCallMoves(t *testing.T) {
 
 func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 	onNetwork(t, func(n *network, _ *client.Client) {
-		// loseNext leaves the node in use to lose the answer, and the others well.
+		// loseNext leaves the node in use to lose the answer, and the others healthy.
 		loseNext := func(word string) {
 			n.set("a", nil, "a", "b", "c")
 			time.Sleep(10 * time.Second)
@@ -139,7 +139,8 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 		n.wantKind(err, client.OutcomeUnknown)
 
 		loseNext("messages")
-		n.wantSame(bodies(&must(n.log.Read(n.ctx, client.ReadOptions{})).Messages), []string{"named", "unnamed", "unnamed", "named", "named"})
+		page := must(n.log.Read(n.ctx, client.ReadOptions{}))
+		n.wantSame(bodies(&page.Messages), []string{"named", "unnamed", "unnamed", "named", "named"})
 		loseNext("commit")
 		member := n.log.Group("g").Member("m")
 		must(member.Commit(n.ctx, must(member.Poll(n.ctx, client.PollOptions{})).Next))
@@ -151,7 +152,7 @@ func TestOnlyWhatIsSafeIsRepeated(t *testing.T) {
 	})
 }
 
-func TestADoubtOutlivesLaterRefusals(t *testing.T) {
+func TestAnUnknownOutcomeOutlivesLaterErrors(t *testing.T) {
 	onNetwork(t, func(n *network, _ *client.Client) {
 		member := n.log.Group("g").Member("m")
 		next := must(member.Poll(n.ctx, client.PollOptions{})).Next
@@ -184,10 +185,10 @@ func TestClientLeavesAFrozenNodeButNotASlowOne(t *testing.T) {
 	})
 }
 
-func TestHastyCallsLeaveAFrozenNodeToo(t *testing.T) {
+func TestCallsWithShortDeadlinesLeaveAFrozenNodeToo(t *testing.T) {
 	onNetwork(t, func(n *network, _ *client.Client) {
 		must(n.log.Get(n.ctx))
-		// Without a leader among them, no search would move the client.
+		// Without a leader among them, discovery would not move the client.
 		n.set("elsewhere", frozen, "a")
 		for range 10 {
 			hasty, cancel := context.WithTimeout(n.ctx, 700*time.Millisecond)

@@ -20,8 +20,8 @@ import (
 	"github.com/tandem-mq/tandem/server/servertest"
 )
 
-// patience bounds a wait that only a failing test sits out.
-const patience = 30 * time.Second
+// testTimeout bounds a wait, and is reached only if a test fails.
+const testTimeout = 30 * time.Second
 
 // fixture is a real server with an empty log and an empty queue.
 type fixture struct {
@@ -35,7 +35,7 @@ type fixture struct {
 
 func start(t *testing.T, options ...func(*server.Config)) *fixture {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	f := &fixture{T: t, ctx: ctx, server: servertest.Start(t, options...)}
 	f.client = f.connect(f.server.HTTPURL())
@@ -55,8 +55,11 @@ func (f *fixture) connect(address string) *client.Client {
 func (f *fixture) through(intercept func(w http.ResponseWriter, r *http.Request, forward http.Handler)) *client.Client {
 	forward := httputil.NewSingleHostReverseProxy(must(url.Parse(f.server.HTTPURL())))
 	forward.Transport = &http.Transport{DisableKeepAlives: true}
-	forward.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) { w.WriteHeader(http.StatusBadGateway) }
-	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { intercept(w, r, forward) }))
+	forward.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) {
+		w.WriteHeader(http.StatusBadGateway)
+	}
+	handle := func(w http.ResponseWriter, r *http.Request) { intercept(w, r, forward) }
+	proxy := httptest.NewServer(http.HandlerFunc(handle))
 	f.Cleanup(proxy.Close)
 	return f.connect(proxy.URL)
 }
@@ -83,7 +86,8 @@ func (f *fixture) losingFirst(word string) *client.Client {
 	})
 }
 
-// watching returns a client, and a function that waits for a call whose path ends in that word and which began after it was called.
+// watching returns a client, and a function that waits for a call whose path ends in that word and which began after it
+// was called.
 func (f *fixture) watching(word string) (*client.Client, func()) {
 	called := make(chan struct{})
 	proxied := f.through(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
@@ -153,7 +157,8 @@ func (f *fixture) stored() (all []string) {
 func (f *fixture) wantSame(got, want []string) {
 	f.Helper()
 	if !slices.Equal(got, want) {
-		f.Fatalf("got %d bodies %.12q, want %d %.12q", len(got), got[:min(len(got), 20)], len(want), want[:min(len(want), 20)])
+		f.Fatalf("got %d bodies %.12q, want %d %.12q",
+			len(got), got[:min(len(got), 20)], len(want), want[:min(len(want), 20)])
 	}
 }
 

@@ -27,10 +27,11 @@ func TestFollowSkipsNothingThroughALostAnswerAndARestart(t *testing.T) {
 	})
 	seen := make(chan []string, 2)
 	ended := background(func() error {
-		_, err := proxied.Log("orders").Follow(f.ctx, client.FollowOptions{From: client.Latest, Limit: 2}, func(_ context.Context, page *client.Page) error {
+		handle := func(_ context.Context, page *client.Page) error {
 			seen <- bodies(&page.Messages)
 			return nil
-		})
+		}
+		_, err := proxied.Log("orders").Follow(f.ctx, client.FollowOptions{From: client.Latest, Limit: 2}, handle)
 		return err
 	})
 	await(f, waiting)
@@ -57,11 +58,12 @@ func TestFollowReturnsWhereToGoOn(t *testing.T) {
 
 	ctx, cancel := context.WithCancel(f.ctx)
 	defer cancel()
-	next = must(f.log.Follow(ctx, client.FollowOptions{From: next, Max: 3}, func(_ context.Context, page *client.Page) error {
+	handle := func(_ context.Context, page *client.Page) error {
 		f.wantSame(bodies(&page.Messages), numbers(6, 9))
 		cancel()
 		return nil
-	}))
+	}
+	next = must(f.log.Follow(ctx, client.FollowOptions{From: next, Max: 3}, handle))
 	f.wantSame(bodies(&must(f.log.Read(f.ctx, client.ReadOptions{From: next})).Messages), numbers(9, 10))
 }
 
@@ -83,10 +85,11 @@ func TestLoopsFitAShortMaxWait(t *testing.T) {
 		}
 		var got []string
 		check(lateInto(f.queue.Target).Queue("jobs").Consume(f.ctx, client.ConsumeOptions{Limit: 1}, collectInto(&got)))
-		must(lateInto(f.log.Target).Log("orders").Follow(f.ctx, client.FollowOptions{Limit: 1}, func(_ context.Context, page *client.Page) error {
+		handle := func(_ context.Context, page *client.Page) error {
 			got = append(got, bodies(&page.Messages)...)
 			return nil
-		}))
+		}
+		must(lateInto(f.log.Target).Log("orders").Follow(f.ctx, client.FollowOptions{Limit: 1}, handle))
 		f.wantSame(got, []string{"late", "late"})
 	}
 }

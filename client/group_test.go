@@ -85,25 +85,28 @@ func TestAGroupCommitsOnlyWhatWasHandled(t *testing.T) {
 		}
 	}
 	f.wantKind(group.Consume(f.ctx, client.GroupOptions{}, until("2", func() error { return failure })), failure)
-	if err := group.Consume(f.ctx, client.GroupOptions{}, until("4", func() error { panic("boom") })); err == nil || !strings.Contains(err.Error(), "boom") {
+	err := group.Consume(f.ctx, client.GroupOptions{}, until("4", func() error { panic("boom") }))
+	if err == nil || !strings.Contains(err.Error(), "boom") {
 		t.Fatal(err)
 	}
 	ctx, cancel := context.WithCancel(f.ctx)
 	check(group.Consume(ctx, client.GroupOptions{}, until("6", func() error { cancel(); return ctx.Err() })))
-	f.wantKind(group.ConsumeBatches(f.ctx, client.GroupOptions{}, func(context.Context, *client.Messages) error { return failure }), failure)
+	failBatch := func(context.Context, *client.Messages) error { return failure }
+	f.wantKind(group.ConsumeBatches(f.ctx, client.GroupOptions{}, failBatch), failure)
 	check(group.Consume(f.ctx, client.GroupOptions{Limit: 3}, collectInto(&got)))
 	f.wantSame(got, numbers(0, 9))
 	f.wantGroup(1, 0)
 }
 
-func TestASeekOutlivesTheCommitOfWhatWasInHand(t *testing.T) {
+func TestASeekOutlivesTheCommitOfAnEarlierPoll(t *testing.T) {
 	for _, stops := range []bool{false, true} {
 		f := start(t)
 		f.publish(f.log.Target, numbers(0, 6)...)
 		group := f.log.Group("g")
 		ctx, cancel := context.WithCancel(f.ctx)
 		var got []string
-		options := client.GroupOptions{From: client.AtOffset(3), Drain: true, OnError: func(err error) { f.wantKind(err, client.StaleCommit) }}
+		options := client.GroupOptions{From: client.AtOffset(3), Drain: true}
+		options.OnError = func(err error) { f.wantKind(err, client.StaleCommit) }
 		check(group.Consume(ctx, options, func(_ context.Context, d *client.Delivery) error {
 			got = append(got, string(d.Body))
 			if len(got) == 1 {
@@ -158,7 +161,11 @@ func TestAGroupTellsOfSkippedOffsets(t *testing.T) {
 	must(f.log.Truncate(f.ctx, client.Latest, nil))
 	var gaps []int64
 	for _, answer := range []error{refusal, nil, nil} {
-		options := client.GroupOptions{Drain: true, OnSkip: func(offsets int64) error { gaps = append(gaps, offsets); return answer }}
+		options := client.GroupOptions{Drain: true}
+		options.OnSkip = func(offsets int64) error {
+			gaps = append(gaps, offsets)
+			return answer
+		}
 		f.wantKind(group.Consume(f.ctx, options, nil), answer)
 	}
 	if !slices.Equal(gaps, []int64{4, 4}) {
@@ -176,14 +183,15 @@ func TestMembersComeAndGoThroughARestartAndRepeatNothing(t *testing.T) {
 	join := func() context.CancelFunc {
 		ctx, cancel := context.WithCancel(f.ctx)
 		members.Go(func() {
-			check(f.log.Group("g").Consume(ctx, client.GroupOptions{Max: 7}, func(ctx context.Context, d *client.Delivery) error {
+			handle := func(ctx context.Context, d *client.Delivery) error {
 				select {
 				case seen <- string(d.Body):
 					return nil
 				case <-ctx.Done():
 					return ctx.Err()
 				}
-			}))
+			}
+			check(f.log.Group("g").Consume(ctx, client.GroupOptions{Max: 7}, handle))
 		})
 		return cancel
 	}

@@ -79,11 +79,11 @@ func (g *Group) consume(ctx context.Context, options GroupOptions, work func(*gr
 	var poll longPoll
 	var idle bool
 	var err error
-	for maxMessages := quota.reserve(); err == nil && maxMessages > 0 && ctx.Err() == nil; maxMessages = quota.reserve() {
+	for size := quota.reserve(); err == nil && size > 0 && ctx.Err() == nil; size = quota.reserve() {
 		var polled *Polled
 		err = policy.run(ctx, func(ctx context.Context) error {
 			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
-				polled, err = session.poll(ctx, maxMessages, wait)
+				polled, err = session.poll(ctx, size, wait)
 				return err
 			})
 		})
@@ -105,7 +105,7 @@ func (g *Group) consume(ctx context.Context, options GroupOptions, work func(*gr
 		} else if options.Drain {
 			break
 		}
-		quota.refund(maxMessages - session.handled)
+		quota.refund(size - session.handled)
 	}
 	if ctx.Err() != nil {
 		err = nil

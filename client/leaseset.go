@@ -35,55 +35,55 @@ type leaseSet struct {
 }
 
 // receive acks the handled messages and leases new ones, in one request.
-func (h *leaseSet) receive(ctx context.Context, maxMessages int, wait time.Duration) (*Messages, error) {
+func (s *leaseSet) receive(ctx context.Context, maxMessages int, wait time.Duration) (*Messages, error) {
 	ctx, cancel := fetchContext(ctx, wait)
 	defer cancel()
 
 	// Renewals need to know the length of the lease, so the first receive looks it up.
-	o := &h.options
-	if o.Lease == 0 && core.HasWildcard(h.queue.Name()) {
+	o := &s.options
+	if o.Lease == 0 && core.HasWildcard(s.queue.Name()) {
 		o.Lease = defaultPatternLease
 	} else if o.Lease == 0 {
-		info, err := h.queue.Get(ctx)
+		info, err := s.queue.Get(ctx)
 		if err != nil {
 			return nil, err
 		}
 		o.Lease = time.Duration(*info.WithDefaults().Lease)
 	}
 
-	received, err := h.queue.Receive(ctx, ReceiveOptions{
-		Max: maxMessages, Wait: wait, Lease: o.Lease, Filter: o.Filter, Consumer: o.Consumer, Ack: h.unacked,
+	received, err := s.queue.Receive(ctx, ReceiveOptions{
+		Max: maxMessages, Wait: wait, Lease: o.Lease, Filter: o.Filter, Consumer: o.Consumer, Ack: s.unacked,
 	})
 	if err != nil {
-		h.ackInDoubt = len(h.unacked) > 0
+		s.ackInDoubt = len(s.unacked) > 0
 		return nil, err
 	}
-	h.acked(len(h.unacked), received.Stale)
-	h.unhandled = received.Receipts()
-	h.lost = nil
+	s.acked(len(s.unacked), received.Stale)
+	s.unhandled = received.Receipts()
+	s.lost = nil
 	return &received.Messages, nil
 }
 
 // acked drops the first count receipts from unacked, and reports those that the server found stale.
-func (h *leaseSet) acked(count int, stale []Receipt) {
-	h.mu.Lock()
-	h.unacked = h.unacked[count:]
-	h.mu.Unlock()
-	if len(stale) > 0 && !h.ackInDoubt {
-		h.report(core.Errorf(StaleReceipt,
+func (s *leaseSet) acked(count int, stale []Receipt) {
+	s.mu.Lock()
+	s.unacked = s.unacked[count:]
+	s.mu.Unlock()
+	if len(stale) > 0 && !s.ackInDoubt {
+		s.report(core.Errorf(StaleReceipt,
 			"%d handled messages had lost their lease and may be handled again; use a longer lease", len(stale)))
 	}
-	h.ackInDoubt = false
+	s.ackInDoubt = false
 }
 
 // each yields the messages whose lease this worker still has, until ctx ends. The caller must call finish for each.
-func (h *leaseSet) each(ctx context.Context, messages *Messages) iter.Seq[*Delivery] {
+func (s *leaseSet) each(ctx context.Context, messages *Messages) iter.Seq[*Delivery] {
 	return func(yield func(*Delivery) bool) {
 		for delivery := range messages.All {
 			if ctx.Err() != nil {
 				return
 			}
-			skipped := h.skipLost()
+			skipped := s.skipLost()
 			if !skipped && !yield(delivery) {
 				return
 			}
@@ -92,12 +92,12 @@ func (h *leaseSet) each(ctx context.Context, messages *Messages) iter.Seq[*Deliv
 }
 
 // skipLost drops the next message if its lease is lost, since another consumer may have it. It reports whether it did.
-func (h *leaseSet) skipLost() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	lost := h.lost[h.unhandled[0]]
+func (s *leaseSet) skipLost() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lost := s.lost[s.unhandled[0]]
 	if lost {
-		h.unhandled = h.unhandled[1:]
+		s.unhandled = s.unhandled[1:]
 	}
 	return lost
 }
@@ -108,32 +108,32 @@ type ackNeed bool
 const needsAck, alreadyAcked ackNeed = true, false
 
 // finish records the handler's result for the next count messages, and nacks them if it failed.
-func (h *leaseSet) finish(ctx context.Context, count int, failure error, need ackNeed) {
+func (s *leaseSet) finish(ctx context.Context, count int, failure error, need ackNeed) {
 	if failure != nil && ctx.Err() != nil {
 		// The handler was cancelled, which is not the messages' fault. They stay in unhandled, and close releases them.
 		return
 	}
-	h.mu.Lock()
-	receipts := h.unhandled[:count]
-	h.unhandled = h.unhandled[count:]
+	s.mu.Lock()
+	receipts := s.unhandled[:count]
+	s.unhandled = s.unhandled[count:]
 	if failure == nil && need == needsAck {
-		h.unacked = append(h.unacked, receipts...)
+		s.unacked = append(s.unacked, receipts...)
 	}
-	h.mu.Unlock()
+	s.mu.Unlock()
 	if failure != nil {
-		h.report(failure)
+		s.report(failure)
 		reason := core.Shorten(strings.ToValidUTF8(failure.Error(), ""), core.MaxReasonBytes)
-		err := h.nack(ctx, NackOptions{Reason: reason}, receipts)
-		h.report(err)
+		err := s.nack(ctx, NackOptions{Reason: reason}, receipts)
+		s.report(err)
 	}
 }
 
 // renew extends the leases of the unhandled messages, and acks the handled ones.
-func (h *leaseSet) renew(ctx context.Context) error {
-	h.mu.Lock()
-	open := slices.Clone(h.unhandled)
-	h.mu.Unlock()
-	settled, err := h.queue.Extend(ctx, h.options.Lease, open...)
+func (s *leaseSet) renew(ctx context.Context) error {
+	s.mu.Lock()
+	open := slices.Clone(s.unhandled)
+	s.mu.Unlock()
+	settled, err := s.queue.Extend(ctx, s.options.Lease, open...)
 	stale, err := staleOf(open, settled, err)
 	if err != nil {
 		return fmt.Errorf("renewing leases: %w", err)
@@ -142,23 +142,23 @@ func (h *leaseSet) renew(ctx context.Context) error {
 	for _, receipt := range stale {
 		lost[receipt] = true
 	}
-	h.mu.Lock()
-	h.lost = lost
-	h.mu.Unlock()
-	return h.ackHandled(ctx)
+	s.mu.Lock()
+	s.lost = lost
+	s.mu.Unlock()
+	return s.ackHandled(ctx)
 }
 
-func (h *leaseSet) ackHandled(ctx context.Context) error {
-	h.mu.Lock()
-	done := slices.Clone(h.unacked)
-	h.mu.Unlock()
-	settled, err := h.queue.Ack(ctx, done...)
+func (s *leaseSet) ackHandled(ctx context.Context) error {
+	s.mu.Lock()
+	done := slices.Clone(s.unacked)
+	s.mu.Unlock()
+	settled, err := s.queue.Ack(ctx, done...)
 	stale, err := staleOf(done, settled, err)
 	if err != nil {
-		h.ackInDoubt = true
+		s.ackInDoubt = true
 		return fmt.Errorf("%d handled messages may come again, because their ack failed: %w", len(done), err)
 	}
-	h.acked(len(done), stale)
+	s.acked(len(done), stale)
 	return nil
 }
 
@@ -175,9 +175,9 @@ func staleOf(receipts []Receipt, settled *Settled, err error) ([]Receipt, error)
 }
 
 // nack retries for a short while, even if ctx has ended. A stale receipt is no error: its message is back already.
-func (h *leaseSet) nack(ctx context.Context, options NackOptions, receipts []Receipt) error {
-	return h.queue.at.client.retryBriefly(ctx, func(ctx context.Context) error {
-		_, err := h.queue.Nack(ctx, options, receipts...)
+func (s *leaseSet) nack(ctx context.Context, options NackOptions, receipts []Receipt) error {
+	return s.queue.at.client.retryBriefly(ctx, func(ctx context.Context) error {
+		_, err := s.queue.Nack(ctx, options, receipts...)
 		if err != nil && !errors.Is(err, StaleReceipt) {
 			return fmt.Errorf("%d messages come back only when their lease ends, because their nack failed: %w",
 				len(receipts), err)
@@ -187,8 +187,8 @@ func (h *leaseSet) nack(ctx context.Context, options NackOptions, receipts []Rec
 }
 
 // close acks the handled messages, and releases the others without counting an attempt.
-func (h *leaseSet) close(ctx context.Context) error {
-	ackErr := h.queue.at.client.retryBriefly(ctx, h.ackHandled)
-	releaseErr := h.nack(ctx, NackOptions{Release: true}, h.unhandled)
+func (s *leaseSet) close(ctx context.Context) error {
+	ackErr := s.queue.at.client.retryBriefly(ctx, s.ackHandled)
+	releaseErr := s.nack(ctx, NackOptions{Release: true}, s.unhandled)
 	return errors.Join(ackErr, releaseErr)
 }

@@ -137,19 +137,19 @@ func newMessageQuota(limit int64, perCall, workers int) *messageQuota {
 }
 
 // reserve returns how many messages the caller may ask for next, or 0 if the quota is spent.
-func (a *messageQuota) reserve() int {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	maxMessages := min(a.left, int64(a.perCall))
-	a.left -= maxMessages
+func (q *messageQuota) reserve() int {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	maxMessages := min(q.left, int64(q.perCall))
+	q.left -= maxMessages
 	return int(maxMessages)
 }
 
 // refund gives back what a request did not use.
-func (a *messageQuota) refund(messages int) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.left += int64(messages)
+func (q *messageQuota) refund(messages int) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.left += int64(messages)
 }
 
 // uniqueName returns a default name for a consumer. It starts with the host's name, to show where the consumer runs.

@@ -106,8 +106,11 @@ func TestProducerDoesNotRetryPastTheDedupWindow(t *testing.T) {
 	f.wantSame(f.stored(), []string{"a"})
 }
 
-func TestProducerGivesUpHonestly(t *testing.T) {
-	for firstFailure, want := range map[client.ErrorKind]client.ProducerStats{client.Busy: {Failed: 1}, client.OutcomeUnknown: {Unknown: 1}} {
+func TestProducerThatGivesUpReportsFailedOrUnknown(t *testing.T) {
+	outcomes := map[client.ErrorKind]client.ProducerStats{
+		client.Busy: {Failed: 1}, client.OutcomeUnknown: {Unknown: 1},
+	}
+	for firstFailure, want := range outcomes {
 		f := start(t)
 		var asked atomic.Bool
 		proxied := f.through(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {

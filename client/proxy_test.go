@@ -30,7 +30,11 @@ func (f *fixture) rewriting(rewrites ...func(*http.Request)) *client.Client {
 }
 
 func TestKeysAndIDsArriveAsTheyAre(t *testing.T) {
-	for name, rewrite := range map[string]func(*http.Request){"a proxy that cleans paths": cleanPath, "an older server": hideQueryRoutes} {
+	rewrites := map[string]func(*http.Request){
+		"a proxy that cleans paths": cleanPath,
+		"an older server":           hideQueryRoutes,
+	}
+	for name, rewrite := range rewrites {
 		t.Run(name, func(t *testing.T) {
 			f := start(t)
 			c := f.rewriting(rewrite)
@@ -56,7 +60,8 @@ func TestKeysAndIDsArriveAsTheyAre(t *testing.T) {
 					t.Errorf("a lookup of %q found %q", text, found.Body)
 				}
 			}
-			if found, err := f.rewriting(hideQueryRoutes, cleanPath).Log("prices").Lookup(f.ctx, []byte("x/../a")); err == nil {
+			found, err := f.rewriting(hideQueryRoutes, cleanPath).Log("prices").Lookup(f.ctx, []byte("x/../a"))
+			if err == nil {
 				t.Errorf("an older server behind such a proxy gave the value of %q", found.Key)
 			}
 		})

@@ -97,15 +97,15 @@ func (q *Queue) consume(ctx context.Context, options ConsumeOptions, work receiv
 }
 
 // run is one worker's loop: it receives messages and passes them to work, until ctx ends or the quota is spent.
-func (h *leaseSet) run(ctx context.Context, quota *messageQuota, work receiveHandler) error {
-	policy := retryPolicy{giveUpAfter: h.options.RetryFor, onError: h.report}
+func (s *leaseSet) run(ctx context.Context, quota *messageQuota, work receiveHandler) error {
+	policy := retryPolicy{giveUpAfter: s.options.RetryFor, onError: s.report}
 	var poll longPoll
 	var idle bool
 	for maxMessages := quota.reserve(); maxMessages > 0 && ctx.Err() == nil; {
 		var messages *Messages
 		err := policy.run(ctx, func(ctx context.Context) error {
 			return poll.run(ctx, idle, func(wait time.Duration) (err error) {
-				messages, err = h.receive(ctx, maxMessages, wait)
+				messages, err = s.receive(ctx, maxMessages, wait)
 				return err
 			})
 		})
@@ -119,8 +119,8 @@ func (h *leaseSet) run(ctx context.Context, quota *messageQuota, work receiveHan
 		// A receive waits only after an empty one, because one that waits is not safe to cancel; see fetchContext.
 		idle = messages.Len() == 0
 		if !idle {
-			h.keepAliveWhile(ctx, h.options.Lease, func() { work(ctx, h, messages) }, h.renew)
-		} else if h.options.Drain {
+			s.keepAliveWhile(ctx, s.options.Lease, func() { work(ctx, s, messages) }, s.renew)
+		} else if s.options.Drain {
 			quota.refund(maxMessages)
 			break
 		}

@@ -20,27 +20,27 @@ type singleflightCall[T any] struct {
 }
 
 // start returns the call that is running, or starts a new one.
-func (e *singleflight[T]) start(work func() (T, error)) *singleflightCall[T] {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.running == nil {
+func (s *singleflight[T]) start(work func() (T, error)) *singleflightCall[T] {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.running == nil {
 		run := &singleflightCall[T]{done: make(chan struct{})}
-		e.running = run
+		s.running = run
 		go func() {
 			defer close(run.done)
 			run.value, run.err = work()
-			e.mu.Lock()
-			defer e.mu.Unlock()
-			e.running = nil
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.running = nil
 		}()
 	}
-	return e.running
+	return s.running
 }
 
-func (r *singleflightCall[T]) wait(ctx context.Context) (none T, _ error) {
+func (c *singleflightCall[T]) wait(ctx context.Context) (none T, _ error) {
 	select {
-	case <-r.done:
-		return r.value, r.err
+	case <-c.done:
+		return c.value, c.err
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}

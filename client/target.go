@@ -33,7 +33,8 @@ func (t Target) Destination() Destination { return t.destination }
 
 // DeleteCascade deletes the target together with the bindings and feeds that name it.
 func (t Target) DeleteCascade(ctx context.Context) error {
-	_, err := invoke[api.Deleted](ctx, t.endpoint, call{method: http.MethodDelete, query: url.Values{"cascade": {"true"}}})
+	query := url.Values{"cascade": {"true"}}
+	_, err := invoke[api.Deleted](ctx, t.endpoint, call{method: http.MethodDelete, query: query})
 	return err
 }
 
@@ -108,7 +109,8 @@ func withoutIndex(err error) error {
 
 // publishOnce stores a batch exactly once under a fresh id, retrying as policy allows.
 func (t Target) publishOnce(ctx context.Context, batch *Batch, policy retryPolicy) (*Results, error) {
-	batch.ID, policy.perAttempt = rand.Text(), attemptTimeout
+	batch.ID = rand.Text()
+	policy.perAttempt = attemptTimeout
 	return t.publishIdentified(ctx, batch, policy)
 }
 

@@ -45,12 +45,16 @@ func TestATransactionIsDoneOnceThoughItsAnswerIsLost(t *testing.T) {
 func TestATransactionKeepsMessagesAsTheyAre(t *testing.T) {
 	f := start(t)
 	sent := []*client.Message{
-		{Kind: client.JSON, Body: []byte("{ \"n\":1.10,\n\"h\":\"<\"}"), Key: []byte{}, Headers: map[string]string{"é": "a\nb"}, ID: "i", Route: "r", ContentType: "c", Priority: 3},
+		{
+			Kind: client.JSON, Body: []byte("{ \"n\":1.10,\n\"h\":\"<\"}"), Key: []byte{},
+			Headers: map[string]string{"é": "a\nb"}, ID: "i", Route: "r", ContentType: "c", Priority: 3,
+		},
 		{Kind: client.Bytes, Body: []byte{0, 0xff}},
 	}
 	tx := f.client.NewTransaction()
 	tx.Publish(f.queue, sent...)
-	tx.Publish(f.queue, &client.Message{Delay: time.Hour, TTL: time.Hour}, &client.Message{DeliverAt: time.Now().Add(time.Hour)})
+	scheduled := &client.Message{DeliverAt: time.Now().Add(time.Hour)}
+	tx.Publish(f.queue, &client.Message{Delay: time.Hour, TTL: time.Hour}, scheduled)
 	must(tx.Run(f.ctx))
 	f.wantQueue(2, 0, 2)
 	for d := range must(f.queue.Receive(f.ctx, client.ReceiveOptions{Max: 2})).All {
@@ -58,7 +62,10 @@ func TestATransactionKeepsMessagesAsTheyAre(t *testing.T) {
 			t.Errorf("got %+v, want %+v", d.Message, want)
 		}
 	}
-	for _, bad := range []*client.Message{{Kind: client.JSON, Body: []byte(`1},{"value":2`)}, text("\xff"), {Key: []byte("\xff")}} {
+	invalid := []*client.Message{
+		{Kind: client.JSON, Body: []byte(`1},{"value":2`)}, text("\xff"), {Key: []byte("\xff")},
+	}
+	for _, bad := range invalid {
 		tx := f.client.NewTransaction()
 		tx.Publish(f.log, bad)
 		_, err := tx.Run(f.ctx)
@@ -85,12 +92,14 @@ func TestTwoPhasesAcrossARestart(t *testing.T) {
 	must(f.client.Transaction("z").Rollback(f.ctx))
 	_, err := f.losingFirst("commit").Transaction("z").Commit(f.ctx)
 	f.wantKind(err, client.Conflict)
-	f.wantSame(append(f.stored(), must(f.client.Transaction("z").Get(f.ctx)).State), []string{ids[0], client.RolledBack})
+	stored := f.stored()
+	state := must(f.client.Transaction("z").Get(f.ctx)).State
+	f.wantSame(append(stored, state), []string{ids[0], client.RolledBack})
 	_, err = f.client.Transaction("").Run(f.ctx)
 	f.wantKind(err, client.Invalid)
 }
 
-func TestATransactionThatGivesUpAdmitsItsDoubt(t *testing.T) {
+func TestATransactionThatGivesUpReportsAnUnknownOutcome(t *testing.T) {
 	f := start(t)
 	var calls atomic.Int64
 	tx := f.through(func(w http.ResponseWriter, r *http.Request, forward http.Handler) {
@@ -143,7 +152,8 @@ func TestProcessDropsTheResultsOfWhatItHasLost(t *testing.T) {
 			return copyInto(to)(ctx, d, ops)
 		}
 	}
-	check(group.Process(f.ctx, client.GroupOptions{Member: "m", Drain: true}, losingOnce(f.queue, func(*client.Delivery) {
+	asMember := client.GroupOptions{Member: "m", Drain: true}
+	check(group.Process(f.ctx, asMember, losingOnce(f.queue, func(*client.Delivery) {
 		check(group.Member("m").Leave(f.ctx))
 	})))
 	check(f.queue.Process(f.ctx, client.ConsumeOptions{Drain: true}, losingOnce(f.log, func(d *client.Delivery) {
@@ -159,18 +169,20 @@ func TestProcessLosesNothingToAFailure(t *testing.T) {
 	f := start(t)
 	f.publish(f.log.Target, "good", "bad")
 	group, failure := f.log.Group("g"), errors.New("no")
-	f.wantKind(group.Process(f.ctx, client.GroupOptions{}, func(ctx context.Context, d *client.Delivery, ops *client.Ops) error {
+	process := func(ctx context.Context, d *client.Delivery, ops *client.Ops) error {
 		check(copyInto(f.queue)(ctx, d, ops))
 		if d.Offset == 1 {
 			return failure
 		}
 		return nil
-	}), failure)
+	}
+	f.wantKind(group.Process(f.ctx, client.GroupOptions{}, process), failure)
 	f.wantKind(group.Process(f.ctx, client.GroupOptions{}, copyInto(f.client.Queue("absent"))), client.NotFound)
 	f.wantGroup(2, 0)
 	f.wantQueue(0, 0, 0)
 
-	must(f.queue.Patch(f.ctx, client.QueueSettings{Backoff: client.Backoff{Min: new(client.Duration(5 * time.Minute))}}))
+	backoff := client.Backoff{Min: new(client.Duration(5 * time.Minute))}
+	must(f.queue.Patch(f.ctx, client.QueueSettings{Backoff: backoff}))
 	f.publish(f.queue.Target, "x")
 	check(f.queue.Process(f.ctx, client.ConsumeOptions{Drain: true}, copyInto(f.client.Log("absent"))))
 	f.wantQueue(0, 0, 1)
@@ -189,13 +201,15 @@ func TestProcessWaitsForRoom(t *testing.T) {
 	f.wantSame(bodies(&must(f.queue.Peek(f.ctx, client.PeekOptions{})).Messages), []string{"x"})
 }
 
-func TestWaitingForAFeedThatFailsAndIsMended(t *testing.T) {
+func TestWaitingForAFeedThatFailsAndIsResumed(t *testing.T) {
 	f := start(t)
 	f.publish(f.log.Target, "a", "b")
 	copied := f.client.Log("copy")
 	must(copied.Put(f.ctx, client.LogSettings{}))
 	feed := f.client.Feed("f")
-	must(feed.Put(f.ctx, client.FeedSettings{Log: "orders", To: copied.Destination(), Until: new(client.Latest), Transform: new("int(text)")}))
+	must(feed.Put(f.ctx, client.FeedSettings{
+		Log: "orders", To: copied.Destination(), Until: new(client.Latest), Transform: new("int(text)"),
+	}))
 	if info, err := feed.Wait(f.ctx, client.WaitOptions{}); err == nil || info.Stats.State != client.FeedFailed {
 		t.Fatalf("got %+v, %v", info, err)
 	}

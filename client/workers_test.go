@@ -20,11 +20,12 @@ func TestWorkersRunAtOnceAndReleaseOnCancel(t *testing.T) {
 	defer cancel()
 	began := make(chan struct{})
 	ended := background(func() error {
-		return f.queue.Consume(ctx, client.ConsumeOptions{Workers: workers}, func(ctx context.Context, _ *client.Delivery) error {
+		handle := func(ctx context.Context, _ *client.Delivery) error {
 			began <- struct{}{}
 			<-ctx.Done()
 			return ctx.Err()
-		})
+		}
+		return f.queue.Consume(ctx, client.ConsumeOptions{Workers: workers}, handle)
 	})
 	for range workers {
 		await(f, began)
@@ -45,14 +46,15 @@ func TestWorkersShareALimitAndWaitForNoSlowOne(t *testing.T) {
 	f.publish(f.queue.Target, numbers(0, 30)...)
 	var quick atomic.Int64
 	othersDone := make(chan struct{})
-	check(f.queue.Consume(f.ctx, client.ConsumeOptions{Workers: 3, Limit: 20}, func(_ context.Context, d *client.Delivery) error {
+	handle := func(_ context.Context, d *client.Delivery) error {
 		if d.Seq == 1 {
 			await(f, othersDone)
 		} else if quick.Add(1) == 19 {
 			close(othersDone)
 		}
 		return nil
-	}))
+	}
+	check(f.queue.Consume(f.ctx, client.ConsumeOptions{Workers: 3, Limit: 20}, handle))
 	f.wantQueue(10, 0, 0)
 }
 
@@ -66,12 +68,13 @@ func TestWorkersKeepEachKeysOrder(t *testing.T) {
 	must(f.queue.PublishBatch(f.ctx, &batch))
 	var mu sync.Mutex
 	got := map[string][]string{}
-	check(f.queue.Consume(f.ctx, client.ConsumeOptions{Workers: 8, Drain: true}, func(_ context.Context, d *client.Delivery) error {
+	handle := func(_ context.Context, d *client.Delivery) error {
 		mu.Lock()
 		defer mu.Unlock()
 		got[string(d.Key)] = append(got[string(d.Key)], string(d.Body))
 		return nil
-	}))
+	}
+	check(f.queue.Consume(f.ctx, client.ConsumeOptions{Workers: 8, Drain: true}, handle))
 	for _, key := range numbers(0, 5) {
 		f.wantSame(got[key], numbers(0, 20))
 	}
@@ -84,7 +87,8 @@ func TestConsumeByPatternAndFilter(t *testing.T) {
 		f.publish(f.client.Queue(name).Target, "skip", name)
 	}
 	var got []string
-	check(f.client.Queue("jobs.#").Consume(f.ctx, client.ConsumeOptions{Filter: `text != "skip"`, Drain: true}, collectInto(&got)))
+	options := client.ConsumeOptions{Filter: `text != "skip"`, Drain: true}
+	check(f.client.Queue("jobs.#").Consume(f.ctx, options, collectInto(&got)))
 	slices.Sort(got)
 	f.wantSame(got, []string{"jobs.a", "jobs.b"})
 	if s := must(f.client.Queue("jobs.a").Get(f.ctx)).Stats; s.Ready != 1 || s.Acked != 1 {
