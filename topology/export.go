@@ -19,15 +19,15 @@ type file struct {
 	Feeds     object `json:"feeds,omitempty" yaml:"feeds,omitempty"`
 }
 
-// within returns the object under a name, which it makes if need be.
-func within(parent object, name string) object {
+// childObject returns the object under a name, and creates it if it is missing.
+func childObject(parent object, name string) object {
 	if parent[name] == nil {
 		parent[name] = object{}
 	}
 	return parent[name].(object)
 }
 
-// file leaves out what is temporary, and the settings that are defaults.
+// file returns the topology as it is exported, without temporary resources and default settings.
 func (t *Topology) file() file {
 	f := file{object{}, object{}, object{}, object{}}
 	sections := map[Kind]object{Log: f.Logs, Queue: f.Queues, Exchange: f.Exchanges, Feed: f.Feeds}
@@ -37,12 +37,13 @@ func (t *Topology) file() file {
 		}
 		section, name := sections[r.Kind], r.Name
 		if exchange, binding, ok := strings.Cut(r.Name, "/"); ok {
-			section, name = within(within(f.Exchanges, exchange), "bindings"), binding
+			section = childObject(childObject(f.Exchanges, exchange), "bindings")
+			name = binding
 		}
-		settings := within(section, name)
-		for _, field := range essentials(withDefaults(r.settings)) {
+		settings := childObject(section, name)
+		for _, field := range nonDefaults(withDefaults(r.settings)) {
 			if outer, inner, nested := strings.Cut(field.Name, "."); nested {
-				within(settings, outer)[inner] = field.To
+				childObject(settings, outer)[inner] = field.To
 			} else {
 				settings[outer] = field.To
 			}
@@ -51,7 +52,7 @@ func (t *Topology) file() file {
 	return f
 }
 
-// YAML writes a file that [Parse] reads.
+// YAML returns the topology as a YAML file that [Parse] reads. It leaves out defaults and temporary queues.
 func (t *Topology) YAML() ([]byte, error) {
 	var text bytes.Buffer
 	encoder := yaml.NewEncoder(&text)
@@ -60,7 +61,7 @@ func (t *Topology) YAML() ([]byte, error) {
 	return text.Bytes(), err
 }
 
-// JSON writes a file that [Parse] reads.
+// JSON is like [Topology.YAML], but returns JSON.
 func (t *Topology) JSON() ([]byte, error) {
 	var text bytes.Buffer
 	encoder := json.NewEncoder(&text)

@@ -6,14 +6,15 @@ import (
 	"strings"
 )
 
-// Field is a setting that differs. From and To are nil where it is unset.
+// Field is one setting that a [Change] changes. Name is its path, such as "backoff.min". From and To are its old and
+// new values, and nil if it is unset.
 type Field struct {
 	Name string `json:"name"`
 	From any    `json:"from"`
 	To   any    `json:"to"`
 }
 
-// Show words the value of a Field.
+// Show formats the From or To of a [Field] for people to read.
 func Show(value any) string {
 	switch v := value.(type) {
 	case nil:
@@ -34,6 +35,7 @@ type leaf struct {
 	field reflect.Value
 }
 
+// leaves flattens a settings struct.
 func leaves(settings reflect.Value, prefix string) (all []leaf) {
 	for i, field := range reflect.VisibleFields(settings.Type()) {
 		if path := prefix + jsonName(field); field.Type.Kind() == reflect.Struct {
@@ -56,18 +58,19 @@ func (l leaf) value() any {
 func differences(from, to any) (fields []Field) {
 	before := leaves(reflect.ValueOf(from), "")
 	for i, after := range leaves(reflect.ValueOf(to), "") {
-		if field := (Field{after.path, before[i].value(), after.value()}); !reflect.DeepEqual(field.From, field.To) {
+		field := Field{after.path, before[i].value(), after.value()}
+		if !reflect.DeepEqual(field.From, field.To) {
 			fields = append(fields, field)
 		}
 	}
 	return fields
 }
 
-// essentials returns the settings that the defaults would not fill in by themselves.
-func essentials(settings any) []Field {
+// nonDefaults returns the settings that differ from their defaults.
+func nonDefaults(settings any) []Field {
 	fewer := reflect.New(reflect.TypeOf(settings)).Elem()
 	fewer.Set(reflect.ValueOf(settings))
-	// One default may depend on another setting, so each is tried without.
+	// A default may depend on another setting. So clear each setting in turn, and see whether the defaults restore it.
 	for _, l := range leaves(fewer, "") {
 		kept := reflect.ValueOf(l.field.Interface())
 		l.field.SetZero()

@@ -8,7 +8,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// links is the bindings between exchanges and the feeds between logs, as a plan's steps leave them.
+// links is the graph in which a cycle could form: bindings between exchanges, and feeds between logs. Planning updates
+// it change by change.
 type links struct {
 	byID map[ID]*resource
 	// into has the links that lead to each exchange or log.
@@ -29,7 +30,8 @@ func (l links) set(r *resource) {
 		if l.into[to] == nil {
 			l.into[to] = map[ID]bool{}
 		}
-		l.byID[r.ID], l.into[to][r.ID] = r, true
+		l.byID[r.ID] = r
+		l.into[to][r.ID] = true
 	}
 }
 
@@ -41,7 +43,7 @@ func (l links) drop(id ID) {
 	}
 }
 
-// cycle returns the path that a link would close, or nil.
+// cycle returns the names along the cycle that adding r would create, or nil.
 func (l links) cycle(r *resource) []string {
 	from, to, ok := r.link()
 	if !ok || from.Kind != to.Kind {
@@ -60,8 +62,9 @@ func (l links) cycle(r *resource) []string {
 // along returns one of the given links that lies on a path, or nil.
 func (l links) along(kind Kind, path []string, among map[ID]bool) *resource {
 	node := map[Kind]Kind{Binding: Exchange, Feed: Log}[kind]
+	byName := func(a, b ID) int { return strings.Compare(a.Name, b.Name) }
 	for i := 1; i < len(path); i++ {
-		for _, id := range slices.SortedFunc(maps.Keys(l.into[ID{node, path[i]}]), func(a, b ID) int { return strings.Compare(a.Name, b.Name) }) {
+		for _, id := range slices.SortedFunc(maps.Keys(l.into[ID{node, path[i]}]), byName) {
 			if from, _, _ := l.byID[id].link(); among[id] && from.Name == path[i-1] {
 				return l.byID[id]
 			}

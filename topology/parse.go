@@ -17,24 +17,26 @@ import (
 
 const nullTag = "!!null"
 
-// parser reads a file's nodes, and goes on after a problem so as to report them all.
+// parser builds a topology from a file's YAML nodes. It continues after a problem, so that all are reported at once.
 type parser struct {
 	*Topology
 	Problems
-	// sections and visited count the sections and the members met.
+	// sections counts the known sections, and visited the entries, up to maxEntries.
 	sections, visited int
-	// text is the file, and source its lines once one has been asked for.
+	// text is the file. source is text split into lines, on first use.
 	text   []byte
 	source [][]byte
 }
 
-type member struct {
+// entry is one key and value of a YAML mapping.
+type entry struct {
 	name  string
 	line  int
 	value *yaml.Node
 }
 
-// Parse reads a file of YAML or JSON and checks all that can be checked without a server.
+// Parse reads a topology in YAML or JSON, and checks all that can be checked without a server. Mistakes that have a
+// line number are returned as [Problems].
 func Parse(input io.Reader) (*Topology, error) {
 	text, err := readText(input)
 	if err != nil {
@@ -48,14 +50,14 @@ func Parse(input io.Reader) (*Topology, error) {
 	for _, root := range roots {
 		p.document(root)
 	}
-	if p.visited > maxMembers {
+	if p.visited > maxEntries {
 		return nil, errors.New("the file's aliases repeat too much; write it out")
 	}
 	p.explainComments()
 	if err := p.orNil(); err != nil {
 		return nil, err
 	}
-	// Pruning to a file that a failed export left would delete everything.
+	// A failed export leaves an empty file, and pruning to that would delete everything.
 	if p.sections == 0 {
 		return nil, errors.New(`the file is empty; it needs at least one of "logs", "queues", "exchanges" and "feeds"`)
 	}
@@ -64,7 +66,7 @@ func Parse(input io.Reader) (*Topology, error) {
 
 func (p *parser) document(root *yaml.Node) {
 	sections := map[string]Kind{"logs": Log, "queues": Queue, "exchanges": Exchange, "feeds": Feed}
-	for _, section := range p.members(root, "the file") {
+	for _, section := range p.entries(root, "the file") {
 		kind, known := sections[section.name]
 		switch {
 		case known:
@@ -73,7 +75,8 @@ func (p *parser) document(root *yaml.Node) {
 		case section.name == "bindings":
 			p.add(section.line, `"bindings" belong within their exchange, under "exchanges"`)
 		case !strings.HasPrefix(section.name, "x-"):
-			p.add(section.line, "%v", core.Unknown("section", section.name, []string{"logs", "queues", "exchanges", "feeds"}))
+			names := []string{"logs", "queues", "exchanges", "feeds"}
+			p.add(section.line, "%v", core.Unknown("section", section.name, names))
 		}
 	}
 }
@@ -87,72 +90,75 @@ func resolved(n *yaml.Node) *yaml.Node {
 
 func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == nullTag }
 
-// members returns a mapping's own members, and those that it merges and does not override.
-func (p *parser) members(n *yaml.Node, what string) []member { return p.merged(n, what, 0) }
+// entries returns a mapping's own entries, and those that it merges with "<<" and does not override. what names the
+// mapping in errors.
+func (p *parser) entries(n *yaml.Node, what string) []entry { return p.mergedEntries(n, what, 0) }
 
-func (p *parser) merged(n *yaml.Node, what string, depth int) (members []member) {
+func (p *parser) mergedEntries(n *yaml.Node, what string, depth int) (entries []entry) {
 	n = resolved(n)
-	if isNull(n) || p.visited > maxMembers {
+	if isNull(n) || p.visited > maxEntries {
 		return nil
 	}
 	p.visited += 1 + len(n.Content)/2
 	if depth > maxDepth {
-		p.visited += maxMembers
+		p.visited += maxEntries
 	}
 	if n.Kind != yaml.MappingNode {
-		p.add(n.Line, `%s must be lines of "name: value", with a plain space after the colon%s`, what, found(n))
+		p.add(n.Line, `%s must be lines of "name: value", with a plain space after the colon%s`, what, describeFound(n))
 		return nil
 	}
-	var inherited []member
+	var inherited []entry
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
 		key, value := resolved(pair[0]), resolved(pair[1])
-		m := member{strings.TrimSpace(key.Value), pair[0].Line, value}
+		e := entry{strings.TrimSpace(key.Value), pair[0].Line, value}
 		switch {
-		case m.name == "<<" && value.Kind == yaml.SequenceNode:
+		case e.name == "<<" && value.Kind == yaml.SequenceNode:
 			for _, each := range value.Content {
-				inherited = append(inherited, p.merged(each, what, depth+1)...)
+				inherited = append(inherited, p.mergedEntries(each, what, depth+1)...)
 			}
-		case m.name == "<<":
-			inherited = append(inherited, p.merged(value, what, depth+1)...)
-		case lines[m.name] > 0:
-			p.add(m.line, "%s is given twice, here and on line %d; keep one", core.Quote(m.name), lines[m.name])
+		case e.name == "<<":
+			inherited = append(inherited, p.mergedEntries(value, what, depth+1)...)
+		case lines[e.name] > 0:
+			p.add(e.line, "%s is given twice, here and on line %d; keep one", core.Quote(e.name), lines[e.name])
 		default:
-			members, lines[m.name] = append(members, m), m.line
+			entries = append(entries, e)
+			lines[e.name] = e.line
 		}
 	}
-	for _, m := range inherited {
-		if lines[m.name] == 0 {
-			members, lines[m.name] = append(members, m), m.line
+	for _, e := range inherited {
+		if lines[e.name] == 0 {
+			entries = append(entries, e)
+			lines[e.name] = e.line
 		}
 	}
-	return members
+	return entries
 }
 
-func found(n *yaml.Node) string {
+func describeFound(n *yaml.Node) string {
 	if n.Kind == yaml.ScalarNode {
 		return "; found " + core.Quote(n.Value)
 	}
 	return ""
 }
 
-// section reads resources by name, or a list of names or of objects that have one.
-func (p *parser) section(kind Kind, prefix string, section member) {
+// section reads the resources of one kind: a mapping by name, or a list of names or of objects with a "name".
+func (p *parser) section(kind Kind, prefix string, section entry) {
 	if section.value.Kind != yaml.SequenceNode {
-		for _, m := range p.members(section.value, section.name) {
-			p.declare(kind, prefix, m, p.members(m.value, "the settings of "+string(kind)+" "+core.Quote(m.name)))
+		for _, e := range p.entries(section.value, section.name) {
+			p.declare(kind, prefix, e, p.entries(e.value, "the settings of "+string(kind)+" "+core.Quote(e.name)))
 		}
 		return
 	}
 	for _, item := range section.value.Content {
 		item = resolved(item)
 		if item.Kind == yaml.ScalarNode {
-			p.declare(kind, prefix, member{name: item.Value, line: item.Line}, nil)
+			p.declare(kind, prefix, entry{name: item.Value, line: item.Line}, nil)
 			continue
 		}
-		settings := p.members(item, "an item of "+section.name)
-		if i := slices.IndexFunc(settings, func(m member) bool { return m.name == "name" }); i >= 0 {
-			name := member{name: settings[i].value.Value, line: settings[i].line}
+		settings := p.entries(item, "an item of "+section.name)
+		if i := slices.IndexFunc(settings, func(e entry) bool { return e.name == "name" }); i >= 0 {
+			name := entry{name: settings[i].value.Value, line: settings[i].line}
 			p.declare(kind, prefix, name, slices.Delete(settings, i, i+1))
 		} else {
 			p.add(item.Line, `an item of %s needs a "name"`, section.name)
@@ -160,30 +166,36 @@ func (p *parser) section(kind Kind, prefix string, section member) {
 	}
 }
 
-func (p *parser) declare(kind Kind, prefix string, name member, settings []member) {
+// declare adds one resource to the topology, and checks its settings.
+func (p *parser) declare(kind Kind, prefix string, name entry, settings []entry) {
 	p.visited++
 	r := &resource{ID: ID{kind, prefix + name.name}, lines: map[string]int{"": name.line}}
 	if err := core.CheckName(name.name); err != nil {
 		p.add(name.line, "%s: %v", kind, err)
 		return
-	} else if first := p.byID[r.ID]; first != nil {
+	}
+	if first := p.byID[r.ID]; first != nil {
 		p.add(name.line, "%s is declared twice, here and on line %d; keep one", r.ID, first.lines[""])
 		return
 	}
 	into := reflect.ValueOf(map[Kind]any{
-		Log: &client.LogSettings{}, Queue: &client.QueueSettings{}, Exchange: &client.ExchangeSettings{},
-		Binding: &client.BindingSettings{}, Feed: &client.FeedSettings{},
+		Log:      &client.LogSettings{},
+		Queue:    &client.QueueSettings{},
+		Exchange: &client.ExchangeSettings{},
+		Binding:  &client.BindingSettings{},
+		Feed:     &client.FeedSettings{},
 	}[kind]).Elem()
 	before := len(p.Problems)
 	p.fill(r, into, "", settings)
-	r.settings, p.byID[r.ID] = into.Interface(), r
+	r.settings = into.Interface()
+	p.byID[r.ID] = r
 	if len(p.Problems) == before {
-		p.blame(r, checkSettings(withDefaults(r.settings)))
+		p.addFor(r, checkSettings(withDefaults(r.settings)))
 	}
 }
 
-// fill sets a struct's fields as the server would, from their text.
-func (p *parser) fill(r *resource, into reflect.Value, prefix string, members []member) {
+// fill sets the fields of a settings struct. It parses each value with the server's own code.
+func (p *parser) fill(r *resource, into reflect.Value, prefix string, entries []entry) {
 	var known []string
 	for _, field := range reflect.VisibleFields(into.Type()) {
 		known = append(known, jsonName(field))
@@ -191,25 +203,33 @@ func (p *parser) fill(r *resource, into reflect.Value, prefix string, members []
 	if r.Kind == Exchange {
 		known = append(known, "bindings")
 	}
-	for _, m := range members {
-		r.lines[prefix+m.name] = m.line
-		switch i := slices.Index(known, m.name); {
-		case i == into.NumField():
-			p.section(Binding, r.Name+"/", m)
-		case prefix == "" && (m.name == "created" || m.name == "stats" || r.Kind == Binding && m.name == "exchange"):
-			// What "list --json" prints is taken back.
+	for _, e := range entries {
+		r.lines[prefix+e.name] = e.line
+		switch i := slices.Index(known, e.name); {
+		case i == into.NumField(): // "bindings", which follows the struct's fields in known
+			p.section(Binding, r.Name+"/", e)
+		case prefix == "" && (e.name == "created" || e.name == "stats" || r.Kind == Binding && e.name == "exchange"):
+			// Ignore the read-only fields, so that the output of "list --json" is valid input.
 		case i < 0:
-			p.add(m.line, "%s: %v", r.ID, core.Unknown("setting", m.name, known))
+			p.add(e.line, "%s: %v", r.ID, core.Unknown("setting", e.name, known))
 		case into.Field(i).Kind() == reflect.Struct:
-			p.fill(r, into.Field(i), prefix+m.name+".", p.members(m.value, r.String()+": "+m.name))
+			p.fill(r, into.Field(i), prefix+e.name+".", p.entries(e.value, r.String()+": "+e.name))
 		default:
-			texts, err := p.textsOf(m, into.Field(i).Type())
-			if err != nil {
-				p.add(m.line, "%s: %s%s: %v", r.ID, prefix, m.name, err)
-			} else if err := api.BindQuery(url.Values{m.name: texts}, into.Addr().Interface(), new(core.DefaultLimits())); err != nil {
-				p.add(m.line, "%s: %s%v", r.ID, prefix, err)
-			}
+			p.fillValue(r, into, i, prefix, e)
 		}
+	}
+}
+
+// fillValue sets field i of a settings struct, which holds a single value or a list.
+func (p *parser) fillValue(r *resource, into reflect.Value, i int, prefix string, e entry) {
+	texts, err := p.textsOf(e, into.Field(i).Type())
+	if err != nil {
+		p.add(e.line, "%s: %s%s: %v", r.ID, prefix, e.name, err)
+		return
+	}
+	err = api.BindQuery(url.Values{e.name: texts}, into.Addr().Interface(), new(core.DefaultLimits()))
+	if err != nil {
+		p.add(e.line, "%s: %s%v", r.ID, prefix, err)
 	}
 }
 

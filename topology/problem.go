@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-// Problem is something in a file that cannot be applied.
+// Problem is a mistake in a file: its line number, and a description.
 type Problem struct {
 	Line  int
 	Cause string
@@ -16,6 +16,7 @@ type Problem struct {
 // Problems is the error of a file that was refused. Nothing has been changed.
 type Problems []Problem
 
+// Error lists the first 20 problems, one to a line.
 func (p Problems) Error() string {
 	var lines []string
 	for _, problem := range p[:min(len(p), maxProblems)] {
@@ -31,14 +32,16 @@ func (p *Problems) add(line int, format string, args ...any) {
 	*p = append(*p, Problem{line, fmt.Sprintf(format, args...)})
 }
 
-// blame notes an error that may start with the name of one of the resource's settings, at that setting's line.
-func (p *Problems) blame(r *resource, err error) {
+// addFor records err, unless it is nil. If its text starts with the name of a setting, it gets that setting's line, and
+// otherwise the resource's.
+func (p *Problems) addFor(r *resource, err error) {
 	if err != nil {
 		setting, _, _ := strings.Cut(err.Error(), ":")
 		p.add(cmp.Or(r.lines[setting], r.lines[""]), "%s: %v", r.ID, err)
 	}
 }
 
+// orNil returns the problems in the order of lines and without repeats, or nil if there are none.
 func (p Problems) orNil() error {
 	if len(p) == 0 {
 		return nil

@@ -17,7 +17,7 @@ import (
 // Kind is a kind of resource.
 type Kind string
 
-// A binding's name is EXCHANGE/BINDING.
+// The values of [Kind]. A binding's name has the form EXCHANGE/BINDING.
 const (
 	Log      Kind = "log"
 	Queue    Kind = "queue"
@@ -26,7 +26,7 @@ const (
 	Feed     Kind = "feed"
 )
 
-// kinds has each after those that it can name.
+// kinds returns the kinds in dependency order: each comes after those that it can refer to.
 func kinds() []Kind { return []Kind{Log, Queue, Exchange, Binding, Feed} }
 
 // ID names a resource.
@@ -35,6 +35,7 @@ type ID struct {
 	Name string `json:"name"`
 }
 
+// String returns a text such as "queue billing".
 func (id ID) String() string { return string(id.Kind) + " " + id.Name }
 
 func idOf(to client.Destination) (id ID, ok bool) {
@@ -47,12 +48,12 @@ func idOf(to client.Destination) (id ID, ok bool) {
 	return ID{Exchange, to.Exchange}, to.Exchange != ""
 }
 
-// resource is one that a file declares or a server has.
+// resource is a log, queue, exchange, binding or feed, in a file or on a server.
 type resource struct {
 	ID
 	// settings is the client's settings type for the kind.
 	settings any
-	// lines has the line of each setting that a file gives, and under "" that of the name.
+	// lines maps each setting in the file to its line number. The key "" has the line of the resource's name.
 	lines map[string]int
 	// messages is how many it holds on a server.
 	messages int64
@@ -61,15 +62,16 @@ type resource struct {
 // Topology is what a file declares, or what a server has.
 type Topology struct{ byID map[ID]*resource }
 
-// all is in the order in which they can be made.
+// all returns the resources in the order in which they can be created.
 func (t *Topology) all() []*resource {
 	order := kinds()
 	return slices.SortedFunc(maps.Values(t.byID), func(a, b *resource) int {
-		return cmp.Or(cmp.Compare(slices.Index(order, a.Kind), slices.Index(order, b.Kind)), cmp.Compare(a.Name, b.Name))
+		byKind := cmp.Compare(slices.Index(order, a.Kind), slices.Index(order, b.Kind))
+		return cmp.Or(byKind, cmp.Compare(a.Name, b.Name))
 	})
 }
 
-// link returns what a binding or a feed takes from and sends to. A subject is no resource, and leaves to empty.
+// link returns the source and the destination of a binding or a feed. For a NATS subject, to is the zero ID.
 func (r *resource) link() (from, to ID, ok bool) {
 	var destination client.Destination
 	switch s := r.settings.(type) {
@@ -87,7 +89,7 @@ func (r *resource) link() (from, to ID, ok bool) {
 	return from, to, true
 }
 
-// isTemporary covers the queues that go by themselves, and what goes with them.
+// isTemporary reports whether r is a queue with an idle timeout, or a binding or a feed into one.
 func (t *Topology) isTemporary(r *resource) bool {
 	if _, to, ok := r.link(); ok && t.byID[to] != nil {
 		r = t.byID[to]
@@ -96,7 +98,7 @@ func (t *Topology) isTemporary(r *resource) bool {
 	return ok && queue.IdleTimeout != nil
 }
 
-// Fetch returns what a server has.
+// Fetch returns a server's current topology.
 func Fetch(ctx context.Context, c *client.Client) (*Topology, error) {
 	t := &Topology{byID: map[ID]*resource{}}
 	add := func(kind Kind, name string, settings any, messages int64) {
@@ -133,7 +135,7 @@ func Fetch(ctx context.Context, c *client.Client) (*Topology, error) {
 		stats := queue.Stats
 		add(Queue, queue.Name, queue.QueueSettings, stats.Ready+stats.Leased+stats.Delayed+stats.Dead)
 	}
-	// Links were listed first, so one whose end is missing has gone with it since.
+	// Bindings and feeds were listed before logs and queues. If an end of one is missing, both were deleted meanwhile.
 	maps.DeleteFunc(t.byID, func(_ ID, r *resource) bool {
 		from, to, ok := r.link()
 		return ok && (t.byID[from] == nil || to != ID{} && t.byID[to] == nil)
@@ -145,7 +147,7 @@ func withDefaults(settings any) any {
 	return reflect.ValueOf(settings).MethodByName("WithDefaults").Call(nil)[0].Interface()
 }
 
-// put replaces all settings. They must have their defaults, since a put of none changes nothing.
+// put creates a resource or replaces its settings. The defaults must be filled in, since an empty Put changes nothing.
 func put(ctx context.Context, c *client.Client, name string, settings any) (err error) {
 	switch s := settings.(type) {
 	case client.LogSettings:

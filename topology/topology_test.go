@@ -19,7 +19,8 @@ import (
 
 // shop gives every setting of every kind but a queue's idle_timeout, and names things before it declares them.
 const shop = `feeds:
-  copy: {log: orders, to: {log: "007"}, from: 2001-02-03T04:05:06Z, until: latest, paused: true, filter: 'key != "é"', transform: "{id: value.id}"}
+  copy: {log: orders, to: {log: "007"}, from: 2001-02-03T04:05:06Z, until: latest, paused: true,
+    filter: 'key != "é"', transform: "{id: value.id}"}
 exchanges:
   events:
     subjects: ["shop.*", "null"]
@@ -40,12 +41,14 @@ exchanges:
     bindings:
       out: {to: {subject: seen.all}, pattern: "*"}
 queues:
-  billing: {lease: 2m, max_attempts: 0, backoff: {min: 10ms, max: 20ms}, ttl: 7d, on_expiry: drop, dead_ttl: 1h, ordered: true,
+  billing: {lease: 2m, max_attempts: 0, backoff: {min: 10ms, max: 20ms}, ttl: 7d, on_expiry: drop,
+    dead_ttl: 1h, ordered: true,
     exclusive: true, max_messages: 5, max_bytes: 1MB, overflow: drop_oldest, paused: true, dedup_window: 1m}
   slow: {backoff: {min: 10m}}
   plain:
 logs:
-  orders: {partitions: 4, max_age: 36h, max_bytes: 1GiB, compact: true, tombstone_age: 1h, compression: zstd, dedup_window: 1s}
+  orders: {partitions: 4, max_age: 36h, max_bytes: 1GiB, compact: true, tombstone_age: 1h,
+    compression: zstd, dedup_window: 1s}
   "007": {index_keys: true}
 `
 
@@ -90,7 +93,8 @@ func (s *site) try(file string, prune bool) (made []string, err error) {
 	if err != nil {
 		return nil, err
 	}
-	err = plan.Apply(s.t.Context(), s.Client, func(c topology.Change) { made = append(made, fmt.Sprint(c.Action, " ", c.ID)) })
+	record := func(c topology.Change) { made = append(made, fmt.Sprint(c.Action, " ", c.ID)) }
+	err = plan.Apply(s.t.Context(), s.Client, record)
 	return made, err
 }
 
@@ -105,7 +109,8 @@ func TestAnExportAppliesBackWithNoDifference(t *testing.T) {
 	first, second := newSite(t), newSite(t)
 	must(first.try(shop, false))
 	big := must(first.Exchange("events").Binding("big").Get(t.Context()))
-	if billing := must(first.Queue("billing").Get(t.Context())); *billing.MaxBytes != 1e6 || *billing.MaxAttempts != 0 || *big.Pattern != "order.#" {
+	billing := must(first.Queue("billing").Get(t.Context()))
+	if *billing.MaxBytes != 1e6 || *billing.MaxAttempts != 0 || *big.Pattern != "order.#" {
 		t.Fatalf("got %+v and %+v", billing, big)
 	}
 	asYAML, asJSON := string(must(first.live().YAML())), string(must(first.live().JSON()))
@@ -130,8 +135,15 @@ func TestAFileIsTheSameHoweverItWasSaved(t *testing.T) {
 		return string(must(parsed.JSON()))
 	}
 	want := export(shop)
-	escaped := strings.NewReplacer("😀", `\ud83d\ude00`, "  ", "\t", "&&", `\u0026&`).Replace(strings.ReplaceAll(want, "  &&", `\u0020\u0020&&`))
-	for _, text := range []string{shop, "```yaml\n---\n" + shop + "```\n", strings.Replace(shop, "\nlogs:", "\n\n---\nlogs:", 1), want, "// made in May\n" + escaped} {
+	escaper := strings.NewReplacer("😀", `\ud83d\ude00`, "  ", "\t", "&&", `\u0026&`)
+	escaped := escaper.Replace(strings.ReplaceAll(want, "  &&", `\u0020\u0020&&`))
+	for _, text := range []string{
+		shop,
+		"```yaml\n---\n" + shop + "```\n",
+		strings.Replace(shop, "\nlogs:", "\n\n---\nlogs:", 1),
+		want,
+		"// made in May\n" + escaped,
+	} {
 		for _, end := range []string{"\n", "\r\n", "\r"} {
 			text := strings.ReplaceAll(strings.TrimSpace(text), "\n", end)
 			little := must(binary.Append(nil, binary.LittleEndian, utf16.Encode([]rune("\ufeff"+text))))
@@ -143,7 +155,8 @@ func TestAFileIsTheSameHoweverItWasSaved(t *testing.T) {
 			}
 		}
 	}
-	merged := export("x-base: &base {lease: 1m, ttl: 1h}\nqueues:\n- {name: a, <<: *base, lease: 2m, stats: {ready: 1}}\n- b")
+	merged := export("x-base: &base {lease: 1m, ttl: 1h}\n" +
+		"queues:\n- {name: a, <<: *base, lease: 2m, stats: {ready: 1}}\n- b")
 	if merged != export("queues: {a: {lease: 2m, ttl: 1h}, b: }") {
 		t.Errorf("a list with a merge gives %s", merged)
 	}
@@ -151,7 +164,8 @@ func TestAFileIsTheSameHoweverItWasSaved(t *testing.T) {
 
 func TestABadFileChangesNothingAndNamesItsLines(t *testing.T) {
 	s := newSite(t)
-	must(s.try("logs: {l: {partitions: 2, index_keys: true}}\nqueues: {q: }\nfeeds: {f: {log: l, to: {queue: q}, paused: true}}", false))
+	must(s.try("logs: {l: {partitions: 2, index_keys: true}}\nqueues: {q: }\n"+
+		"feeds: {f: {log: l, to: {queue: q}, paused: true}}", false))
 	must(s.Log("l").Publish(t.Context(), &client.Message{}))
 	must(s.Queue("q").Publish(t.Context(), &client.Message{}))
 	s.writes = nil
@@ -159,7 +173,11 @@ func TestABadFileChangesNothingAndNamesItsLines(t *testing.T) {
 	for _, c := range [][2]string{
 		{"", "the file is empty"}, {"# nothing\n", "the file is empty"},
 		{"queus: {}", `line 1: unknown section "queus"; did you mean "queues"`},
-		{"queues:\n  a:\n    backoff:\n      mn: 1s\n    leese: 1s", "line 4: queue a: unknown setting \"mn\"; did you mean \"min\"? Known: min, max\nline 5: queue a: unknown setting \"leese\"; did you mean \"lease\""},
+		{
+			"queues:\n  a:\n    backoff:\n      mn: 1s\n    leese: 1s",
+			`line 4: queue a: unknown setting "mn"; did you mean "min"? Known: min, max` + "\n" +
+				`line 5: queue a: unknown setting "leese"; did you mean "lease"`,
+		},
 		{"{\"logs\": {\n\"a\": {\n\"partitons\": 2}}}", `line 3: log a: unknown setting "partitons"`},
 		{"{\"logs\": {\n\"a\": {\"compact\": true]}}", "line 2"},
 		{"queues:\n  a:\n    lease: 30", `line 3: queue a: lease: the duration "30" has no unit`},
@@ -172,15 +190,27 @@ func TestABadFileChangesNothingAndNamesItsLines(t *testing.T) {
 		{"queues:\n\ta:", "indent with spaces"},
 		{"queues:\n  caf\xe9:", "line 2: the text at column 6 is not UTF-8"},
 		{"queues: &a {<<: *a}", "aliases repeat too much"},
-		{"exchanges:\n  x:\n    subjects: tandem.a", "line 3: exchange x: subjects: the subject \"tandem.a\" is reserved"},
+		{
+			"exchanges:\n  x:\n    subjects: tandem.a",
+			"line 3: exchange x: subjects: the subject \"tandem.a\" is reserved",
+		},
 		{binding + "filter: value.a >", "line 6: binding x/b: filter: "},
 		{binding + "filter: ! value.paid", "line 6: binding x/b: filter: it takes a single value"},
 		{binding + "filter: !value.paid", "line 6: binding x/b: filter: it takes a single value"},
 		{binding + "transform: {id: value.id}", "line 6: binding x/b: transform: it takes a single value"},
 		{binding + "pattern: *.paid", "put quotes around a value that starts with a symbol"},
-		{"logs: [new]\nfeeds:\n  g: {log: nw, to: {queue: q}}", `line 3: feed g: log: unknown log "nw"; did you mean "new"`},
-		{"logs: [new]\nfeeds:\n  g: {log: new, to: {queue: q}, from: 24h}", `line 3: feed g: from: "24h" is not a position`},
-		{"logs: [a, b]\nfeeds:\n  g: {log: a, to: {log: b}}\n  h: {log: b, to: {log: a}}", "line 4: feed h: to: this would close a cycle (b -> a -> b)"},
+		{
+			"logs: [new]\nfeeds:\n  g: {log: nw, to: {queue: q}}",
+			`line 3: feed g: log: unknown log "nw"; did you mean "new"`,
+		},
+		{
+			"logs: [new]\nfeeds:\n  g: {log: new, to: {queue: q}, from: 24h}",
+			`line 3: feed g: from: "24h" is not a position`,
+		},
+		{
+			"logs: [a, b]\nfeeds:\n  g: {log: a, to: {log: b}}\n  h: {log: b, to: {log: a}}",
+			"line 4: feed h: to: this would close a cycle (b -> a -> b)",
+		},
 		{"logs:\n  new:\n  l: {partitions: 1}", "line 3: log l: partitions: it has 2, and a log cannot shrink"},
 		{"logs:\n  l: {partitions: 3, index_keys: true}", "growing would move its keys"},
 		{"queues:\n  q:\n    ordered: true", "line 3: queue q: ordered: it has messages"},
@@ -200,7 +230,8 @@ func TestABadFileChangesNothingAndNamesItsLines(t *testing.T) {
 
 func TestASettingLeftOutReturnsToItsDefaultButForPartitionsAndPauses(t *testing.T) {
 	s := newSite(t)
-	must(s.try("logs: {l: {partitions: 3}}\nqueues: {q: {paused: true}, r: {ttl: 1h}}\nfeeds: {f: {log: l, to: {queue: q}, from: latest, paused: true}}", false))
+	must(s.try("logs: {l: {partitions: 3}}\nqueues: {q: {paused: true}, r: {ttl: 1h}}\n"+
+		"feeds: {f: {log: l, to: {queue: q}, from: latest, paused: true}}", false))
 	const bare = "logs: [l]\nqueues: [q, r]\nfeeds: {f: {log: l, to: {queue: q}}}"
 	s.expect(bare, false, "update queue r")
 	s.expect(bare, false)
@@ -227,7 +258,8 @@ queues: [q]
 exchanges:
   a: {bindings: {after: {to: {queue: q}}}}
   b: {bindings: {up: {to: {exchange: a}}}}`, true,
-		"create binding a/after", "delete binding a/down", "create binding b/up", "delete feed tail", "delete binding a/before", "delete queue gone", "delete log old")
+		"create binding a/after", "delete binding a/down", "create binding b/up",
+		"delete feed tail", "delete binding a/before", "delete queue gone", "delete log old")
 	must(s.Exchange("a").Binding("tap").Get(t.Context()))
 }
 

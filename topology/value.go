@@ -15,18 +15,20 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-const commentCure = "YAML takes a # after a space for the start of a comment, so put quotes around a value that has one"
+const commentAdvice = "YAML takes a # after a space for the start of a comment, " +
+	"so put quotes around a value that has one"
 
 var (
 	// hashFirst matches a line whose value was meant to start with #. A comment has a space after that.
 	hashFirst = regexp.MustCompile(`(:|^ *-|[\[,])[ \t]+#(\S|$)`)
 	// hashInExpression matches a line whose expression is not in quotes and may have been cut at a #.
 	hashInExpression = regexp.MustCompile(`\b(filter|transform|key):[ \t]+[^'"|> \t].*[ \t]#`)
-	// groupedDigits matches 1.500, but not 1.125: few would write a fraction with a last zero.
+	// groupedDigits matches a number whose point may separate thousands. That is 1.500 but not 1.125, because few
+	// people would end a fraction with a zero.
 	groupedDigits = regexp.MustCompile(`^[1-9]\d{0,2}\.\d\d0(\D|$)`)
 )
 
-// sourceLine is empty for a line that the file does not have.
+// sourceLine returns a line of the file, counting from 1, or nil if there is no such line.
 func (p *parser) sourceLine(number int) []byte {
 	if p.source == nil {
 		p.source = bytes.Split(p.text, []byte("\n"))
@@ -41,19 +43,19 @@ func (p *parser) sourceLine(number int) []byte {
 func (p *parser) explainComments() {
 	for i, problem := range p.Problems[:min(len(p.Problems), maxProblems)] {
 		if hashInExpression.Match(p.sourceLine(problem.Line)) {
-			p.Problems[i].Cause += "; " + commentCure
+			p.Problems[i].Cause += "; " + commentAdvice
 		}
 	}
 }
 
-// textsOf returns a setting's value, or the items of its list, as the API's query would give them.
-func (p *parser) textsOf(setting member, field reflect.Type) (texts []string, err error) {
+// textsOf returns a setting's value, or the items of its list, as the values of a query parameter.
+func (p *parser) textsOf(setting entry, field reflect.Type) (texts []string, err error) {
 	items := []*yaml.Node{setting.value}
 	if field.Kind() == reflect.Slice && setting.value.Kind == yaml.SequenceNode {
 		items = setting.value.Content
 	}
 	p.visited += len(items)
-	if p.visited > maxMembers {
+	if p.visited > maxEntries {
 		return nil, nil
 	}
 	for _, item := range items {
@@ -64,7 +66,7 @@ func (p *parser) textsOf(setting member, field reflect.Type) (texts []string, er
 		if isNull(item) {
 			continue
 		}
-		text, err := textFor(field, item.Value)
+		text, err := normalize(field, item.Value)
 		if err != nil {
 			return nil, err
 		}
@@ -75,35 +77,39 @@ func (p *parser) textsOf(setting member, field reflect.Type) (texts []string, er
 
 // checkScalar refuses a value that YAML has changed, because it starts with one of YAML's own symbols.
 func (p *parser) checkScalar(setting string, n *yaml.Node) error {
-	// YAML would drop the ! of a filter such as "! value.paid", and so turn it round.
-	hasOwnTag := strings.HasPrefix(n.Tag, "!") && !strings.HasPrefix(n.Tag, "!!") || n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str"
+	// YAML reads the ! of a filter such as "! value.paid" as a tag and drops it, which would invert the filter.
+	hasOwnTag := strings.HasPrefix(n.Tag, "!") && !strings.HasPrefix(n.Tag, "!!") ||
+		n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str"
 	switch {
 	case n.Kind != yaml.ScalarNode || hasOwnTag:
 		return errors.New("it takes a single value; if that starts with {, [ or !, put quotes around it")
 	case n.Value != "":
 		return nil
 	case n.Style&yaml.FoldedStyle != 0:
-		return errors.New(`YAML takes > for the start of a block of text, and this one is empty; put quotes around it: ">"`)
+		return errors.New(`YAML takes > for the start of a block of text, and this one is empty; ` +
+			`put quotes around it: ">"`)
 	case isNull(n) && setting == "pattern":
-		return errors.New("it has no value, so the binding would take every message; " + commentCure + ", or leave the setting out")
+		return errors.New("it has no value, so the binding would take every message; " +
+			commentAdvice + ", or leave the setting out")
 	case isNull(n) && setting == "subjects" && hashFirst.Match(p.sourceLine(n.Line)):
-		return errors.New("a subject is missing; " + commentCure)
+		return errors.New("a subject is missing; " + commentAdvice)
 	}
 	return nil
 }
 
-// textFor reads a value as people write one of the field's type.
-func textFor(field reflect.Type, text string) (string, error) {
+// normalize converts common spellings, such as "yes" for true, to the API's. It rejects an ambiguous number.
+func normalize(field reflect.Type, text string) (string, error) {
 	if field.Kind() == reflect.Pointer {
 		field = field.Elem()
 	}
 	switch field {
 	case reflect.TypeFor[bool]():
-		return cmp.Or(map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}[strings.ToLower(text)], text), nil
+		booleans := map[string]string{"yes": "true", "on": "true", "no": "false", "off": "false"}
+		return cmp.Or(booleans[strings.ToLower(text)], text), nil
 	case reflect.TypeFor[api.Size](), reflect.TypeFor[api.Duration]():
 		if groupedDigits.MatchString(text) {
-			return "", fmt.Errorf("%s is ambiguous, since the point may mark thousands or a fraction; leave out the point, or the last zeros",
-				core.Quote(text))
+			return "", fmt.Errorf("%s is ambiguous, since the point may mark thousands or a fraction; "+
+				"leave out the point, or the last zeros", core.Quote(text))
 		}
 	}
 	return text, nil

@@ -12,7 +12,8 @@ const oneBinding = "queues: [q]\nexchanges:\n  x:\n    bindings:\n      b:\n    
 
 func TestAValueThatYAMLChangesOrThatIsAmbiguousStops(t *testing.T) {
 	for file, want := range map[string]string{
-		oneBinding + "pattern: #.error":                           "line 7: binding x/b: pattern: it has no value.*quotes",
+		oneBinding + "pattern: #.error": "line 7: binding x/b: pattern: it has no value.*quotes",
+
 		oneBinding + "pattern: #":                                 "line 7: .*quotes",
 		oneBinding + "pattern:\n          #.error":                "line 7: .*quotes",
 		oneBinding + "pattern: >":                                 "line 7: .*quotes",
@@ -28,7 +29,8 @@ func TestAValueThatYAMLChangesOrThatIsAmbiguousStops(t *testing.T) {
 		"logs:\n  a:\n    max_bytes: 512M":                        "line 3: .*not a size",
 		"logs:\n  a:\n    compact: maybe":                         "line 3: .*neither true nor false",
 	} {
-		if _, err := topology.Parse(strings.NewReader(file)); err == nil || !regexp.MustCompile("(?s)"+want).MatchString(err.Error()) {
+		_, err := topology.Parse(strings.NewReader(file))
+		if err == nil || !regexp.MustCompile("(?s)"+want).MatchString(err.Error()) {
 			t.Errorf("%q:\n got %v\nwant %s", file, err, want)
 		}
 	}
@@ -43,7 +45,8 @@ func TestCommonSpellingsMeanTheSame(t *testing.T) {
 		return string(must(parsed.JSON()))
 	}
 	for file, plain := range map[string]string{
-		"logs: {a: {max_bytes: 512Mi, max_age: 1w, compact: yes}}":      "logs: {a: {max_bytes: 512MiB, max_age: 7d, compact: true}}",
+		"logs: {a: {max_bytes: 512Mi, max_age: 1w, compact: yes}}": "logs: {a: " +
+			"{max_bytes: 512MiB, max_age: 7d, compact: true}}",
 		"queues: {a: {ordered: On, exclusive: NO, lease: 1.125s}}":      "queues: {a: {ordered: true, lease: 1125ms}}",
 		"%YAML 1.2\n---\nlogs: [a]\n...\n%YAML 1.2 # b\n---\nlogs: [b]": "logs: [a, b]",
 		"logs:\n  a: # orders\n    max_age: #30d":                       "logs: [a]",
