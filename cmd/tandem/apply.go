@@ -12,8 +12,8 @@ import (
 	"github.com/tandem-mq/tandem/topology"
 )
 
-// application is one run of the apply command, and what it prints with --json.
-type application struct {
+// applyRun is one run of the apply command. Its exported fields are what --json prints.
+type applyRun struct {
 	file       string
 	prune      bool
 	DryRun     bool              `json:"dry_run"`
@@ -23,7 +23,7 @@ type application struct {
 }
 
 func newApplyCommand() *cobra.Command {
-	a := &application{Changes: []topology.Change{}}
+	a := &applyRun{Changes: []topology.Change{}}
 	cmd := &cobra.Command{
 		Use:   "apply --file PATH",
 		Short: "Make the logs, queues, exchanges and feeds match a YAML or JSON file",
@@ -42,26 +42,29 @@ nothing is deleted without --prune. "tandem export" writes such a file:
   feeds:
     to-billing: {log: orders, to: {queue: billing}}`,
 		Example: "  tandem apply -f topology.yaml --dry-run\n  tandem apply -f topology.yaml",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 	}
 	cmd.Flags().StringVarP(&a.file, "file", "f", "", "the `path` of the topology; - is standard input")
 	cmd.Flags().BoolVar(&a.DryRun, "dry-run", false, "show the difference, and change nothing")
 	cmd.Flags().BoolVar(&a.prune, "prune", false, "delete what the file does not declare, with its messages")
 	return remote(cmd, func(ctx context.Context, s session, _ []string) error {
-		if err := needFlag(cmd, "file"); err != nil {
+		if err := requireFlag(cmd, "file"); err != nil {
 			return err
 		}
 		plan, err := a.plan(ctx, s)
 		if problems, ok := errors.AsType[topology.Problems](err); ok {
-			return fmt.Errorf("nothing was changed, because of %s in the file:\n%w", counted(int64(len(problems)), "problem"), err)
-		} else if err != nil {
+			count := plural(int64(len(problems)), "problem")
+			return fmt.Errorf("nothing was changed, because of %s in the file:\n%w", count, err)
+		}
+		if err != nil {
 			return err
 		}
-		return a.carryOut(ctx, s, plan)
+		return a.execute(ctx, s, plan)
 	})
 }
 
-func (a *application) plan(ctx context.Context, s session) (*topology.Plan, error) {
+// plan parses the file and compares it with what the server has.
+func (a *applyRun) plan(ctx context.Context, s session) (*topology.Plan, error) {
 	file := os.Stdin
 	if a.file != "-" {
 		var err error
@@ -83,21 +86,23 @@ func (a *application) plan(ctx context.Context, s session) (*topology.Plan, erro
 	return topology.NewPlan(declared, live, a.prune)
 }
 
-func (a *application) carryOut(ctx context.Context, s session, plan *topology.Plan) (err error) {
-	a.Unchanged, a.Undeclared = plan.Unchanged, append([]topology.ID{}, plan.Undeclared...)
+// execute applies the plan, or only prints it in a dry run.
+func (a *applyRun) execute(ctx context.Context, s session, plan *topology.Plan) error {
+	a.Unchanged = plan.Unchanged
+	a.Undeclared = append([]topology.ID{}, plan.Undeclared...)
 	done := func(change topology.Change) {
-		// Output that cannot be written fails the summary too.
 		a.Changes = append(a.Changes, change)
 		if !s.out.json {
-			_ = s.out.write([]byte(describeChange(change)))
+			_ = s.out.write([]byte(describeChange(change))) // if this fails, so does the summary's write
 		}
 	}
 	if a.DryRun {
 		for _, change := range plan.Changes {
 			done(change)
 		}
-	} else if err = plan.Apply(ctx, s.client, done); err != nil {
-		err = fmt.Errorf("%w\n%d of %s were made; apply the file again to go on", err, len(a.Changes), counted(int64(len(plan.Changes)), "change"))
+	} else if err := plan.Apply(ctx, s.client, done); err != nil {
+		planned := plural(int64(len(plan.Changes)), "change")
+		err = fmt.Errorf("%w\n%d of %s were made; apply the file again to go on", err, len(a.Changes), planned)
 		return errors.Join(err, s.out.report(a, ""))
 	}
 	return s.out.report(a, a.summary())
@@ -107,7 +112,7 @@ func describeChange(change topology.Change) string {
 	var text strings.Builder
 	fmt.Fprintf(&text, "%s %s", change.Action, change.ID)
 	if change.Action == topology.Delete && (change.Kind == topology.Log || change.Kind == topology.Queue) {
-		text.WriteString(" and its " + counted(change.Messages, "message"))
+		text.WriteString(" and its " + plural(change.Messages, "message"))
 	}
 	for _, field := range change.Fields {
 		fmt.Fprintf(&text, "\n  %s: ", field.Name)
@@ -119,8 +124,9 @@ func describeChange(change topology.Change) string {
 	return text.String() + "\n"
 }
 
-func (a *application) summary() string {
-	counts, messages := map[topology.Action]int{}, int64(0)
+func (a *applyRun) summary() string {
+	counts := map[topology.Action]int{}
+	var messages int64
 	for _, change := range a.Changes {
 		counts[change.Action]++
 		messages += change.Messages
@@ -131,7 +137,7 @@ func (a *application) summary() string {
 	}
 	text := fmt.Sprintf(form, counts[topology.Create], counts[topology.Update], counts[topology.Delete])
 	if counts[topology.Delete] > 0 {
-		text += " with " + counted(messages, "message")
+		text += " with " + plural(messages, "message")
 	}
 	text += fmt.Sprintf(", %d unchanged\n", a.Unchanged)
 	if len(a.Undeclared) > 0 {
@@ -147,9 +153,9 @@ func newExportCommand() *cobra.Command {
 		Long: `Print the settings of every log, queue, exchange, binding and feed as YAML.
 Defaults and temporary queues are left out. So are messages: see "tandem backup".`,
 		Example: "  tandem export > topology.yaml",
-		Args:    takes(0, 0),
+		Args:    argCount(0, 0),
 	}
-	return brief(cmd, func(ctx context.Context, s session, _ []string) error {
+	return remoteCall(cmd, func(ctx context.Context, s session, _ []string) error {
 		live, err := topology.Fetch(ctx, s.client)
 		if err != nil {
 			return err

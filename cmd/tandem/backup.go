@@ -30,7 +30,7 @@ and on disk. With - it goes to standard output, and the report to standard error
 		Example: `  tandem backup monday.backup
   tandem backup - | zstd > monday.backup.zst
   tandem backup --data /var/lib/tandem monday.backup`,
-		Args: takes(1, 1),
+		Args: argCount(1, 1),
 	}
 	addText(cmd.Flags(), &data, "data", "read this stopped server's `folder`, and talk to no server")
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
@@ -40,7 +40,7 @@ and on disk. With - it goes to standard output, and the report to standard error
 		}
 		source := func(out io.Writer) error { return download(ctx, s.client, out) }
 		if data != "" {
-			if err := refuseFlags(cmd, "does not go with --data; give one of them", "server"); err != nil {
+			if err := rejectFlags(cmd, "does not go with --data; give one of them", "server"); err != nil {
 				return err
 			}
 			source = func(out io.Writer) error { return backUpFolder(cmd, data, out) }
@@ -68,28 +68,31 @@ func describeBackup(info store.BackupInfo) string {
 	return fmt.Sprintf("a backup of %s as of %s", core.RoundSize(info.Bytes), info.Time.Format(time.RFC3339))
 }
 
-// download gives up on a server that has gone silent. Time spent waiting for out does not count.
+// download streams a backup to out, and gives up if the server stops sending. Time spent blocked on out does not count.
 func download(ctx context.Context, c *client.Client, out io.Writer) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	errSilent := fmt.Errorf("the server sent nothing for %s", answerTimeout)
-	watched := watchedWriter{out, time.AfterFunc(answerTimeout, func() { cancel(errSilent) })}
-	defer watched.silence.Stop()
+	watched := idleTimeoutWriter{out, time.AfterFunc(answerTimeout, func() { cancel(errSilent) })}
+	defer watched.timer.Stop()
 	written, err := c.Backup(ctx, watched)
-	if lost, ok := errors.AsType[*client.ConnectionError](err); ok && written > 0 && !errors.Is(err, context.Canceled) {
-		return fmt.Errorf("the backup broke off after %s (%w); the server's log says why, unless the network is at fault", core.RoundSize(written), lost.Err)
+	lost, ok := errors.AsType[*client.ConnectionError](err)
+	if ok && written > 0 && !errors.Is(err, context.Canceled) {
+		return fmt.Errorf("the backup broke off after %s (%w); "+
+			"the server's log says why, unless the network is at fault", core.RoundSize(written), lost.Err)
 	}
 	return err
 }
 
-type watchedWriter struct {
-	out     io.Writer
-	silence *time.Timer
+// idleTimeoutWriter stops a timer during each write and restarts it afterwards, so that it fires only between writes.
+type idleTimeoutWriter struct {
+	out   io.Writer
+	timer *time.Timer
 }
 
-func (w watchedWriter) Write(data []byte) (int, error) {
-	w.silence.Stop()
-	defer w.silence.Reset(answerTimeout)
+func (w idleTimeoutWriter) Write(data []byte) (int, error) {
+	w.timer.Stop()
+	defer w.timer.Reset(answerTimeout)
 	return w.out.Write(data)
 }
 
@@ -106,7 +109,7 @@ func backUpFolder(cmd *cobra.Command, data string, out io.Writer) error {
 	return cmp.Or(err, inspection.Close())
 }
 
-// saveVerified reads what source writes as a restore would, on its way to out.
+// saveVerified copies the backup that source writes to out, and verifies it on the way as a restore would.
 func saveVerified(source func(io.Writer) error, out, stderr io.Writer) (info store.BackupInfo, err error) {
 	reader, writer := io.Pipe()
 	ended := make(chan struct{})
@@ -123,7 +126,7 @@ func saveVerified(source func(io.Writer) error, out, stderr io.Writer) (info sto
 	return info, err
 }
 
-// replaceFile gives path all that write writes, on disk, or leaves it as it was.
+// replaceFile replaces a file atomically and durably with what write writes. After an error the old file is intact.
 func replaceFile(path string, write func(io.Writer) error) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
@@ -135,10 +138,12 @@ func replaceFile(path string, write func(io.Writer) error) error {
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
-	if err = write(file); err == nil {
+	err = write(file)
+	if err == nil {
 		err = file.Sync()
 	}
-	if err = cmp.Or(err, file.Close()); err == nil {
+	err = cmp.Or(err, file.Close())
+	if err == nil {
 		err = os.Rename(file.Name(), path)
 	}
 	if err != nil {

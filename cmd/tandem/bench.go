@@ -50,17 +50,22 @@ The server is a temporary one in this process unless --server is given.`,
 			case b.options.Scale == 0:
 				return usageError(cmd, errors.New("--scale must be above 0"))
 			}
-			return advise(cmd.Context(), b.run(cmd.Context(), newOutput(cmd.OutOrStdout(), b.json)))
+			err := b.run(cmd.Context(), newOutput(cmd.OutOrStdout(), b.json))
+			return explain(cmd.Context(), err)
 		},
 	}
 	flags := cmd.Flags()
 	// TANDEM_SERVER is not read: load should reach a real server only on purpose.
 	flags.StringVar(&b.server, "server", "", "the `URL` of a running server to load")
 	b.connect = addCredentials(cmd)
-	flags.Float64Var(&b.options.Scale, "scale", 1, "multiply the number of messages; at 1 a workload writes up to 400 MB")
-	flags.BoolVar(&b.floor, "floor", false, "also run a bare HTTP server that only checksums and syncs, and print the ratio to it")
-	flags.StringVar(&b.folder, "dir", "", "the `folder` for temporary data, on the disk to measure (default: the system's)")
-	flags.StringVar(&b.profile, "cpuprofile", "", "write a CPU profile of the temporary server and its load to this `file`")
+	flags.Float64Var(&b.options.Scale, "scale", 1,
+		"multiply the number of messages; at 1 a workload writes up to 400 MB")
+	flags.BoolVar(&b.floor, "floor", false,
+		"also run a bare HTTP server that only checksums and syncs, and print the ratio to it")
+	flags.StringVar(&b.folder, "dir", "",
+		"the `folder` for temporary data, on the disk to measure (default: the system's)")
+	flags.StringVar(&b.profile, "cpuprofile", "",
+		"write a CPU profile of the temporary server and its load to this `file`")
 	flags.BoolVar(&b.json, "json", false, "print JSON")
 	return cmd
 }
@@ -91,7 +96,8 @@ func (b *benchmark) run(ctx context.Context, out *output) (err error) {
 func (b *benchmark) runTandem(ctx context.Context, folder string) (results []bench.Result, err error) {
 	address := b.server
 	if address == "" {
-		temporary, startErr := server.Start(server.Config{Data: filepath.Join(folder, "data"), HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"})
+		config := server.Config{Data: filepath.Join(folder, "data"), HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"}
+		temporary, startErr := server.Start(config)
 		if startErr != nil {
 			return nil, startErr
 		}
@@ -123,13 +129,15 @@ type benchReport struct {
 	Floor []bench.Result `json:"floor,omitempty"`
 }
 
+// String formats the results as a table.
 func (r benchReport) String() string {
 	rows := [][]string{{"WORKLOAD", "MESSAGES", "MSG/S", "MB/S", "P50", "P99"}}
 	if r.Floor != nil {
 		rows[0] = append(rows[0], "FLOOR MSG/S", "RATIO")
 	}
 	for i, result := range r.Tandem {
-		row := fmt.Sprintf("%s %d %.0f %.1f %.2fms %.2fms", result.Workload, result.Messages, result.Rate, result.Megabytes, result.P50, result.P99)
+		row := fmt.Sprintf("%s %d %.0f %.1f %.2fms %.2fms",
+			result.Workload, result.Messages, result.Rate, result.Megabytes, result.P50, result.P99)
 		if r.Floor != nil {
 			row += fmt.Sprintf(" %.0f %.2f", r.Floor[i].Rate, result.Rate/r.Floor[i].Rate)
 		}

@@ -29,21 +29,28 @@ succeeds if it could. It needs room in $TMPDIR for a copy of shard-0/state.`,
 		Example: `  tandem check /var/lib/tandem
   tandem check monday.backup
   tandem check /var/lib/tandem --salvage /var/lib/tandem-new --json > lost.json`,
-		Args: takes(0, 1),
+		Args: argCount(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 && data == "" || len(args) == 1 && data != "" {
 				return usageError(cmd, errors.New("name one data folder or backup file"))
 			}
-			path, out := append(args, data)[0], newOutput(cmd.OutOrStdout(), asJSON)
-			if info, err := os.Stat(path); err == nil && info.IsDir() {
-				return advise(cmd.Context(), checkFolder(cmd, out, path, salvage))
-			} else if err != nil && path != "-" {
+			path := data
+			if len(args) == 1 {
+				path = args[0]
+			}
+			out := newOutput(cmd.OutOrStdout(), asJSON)
+			info, err := os.Stat(path)
+			if err == nil && info.IsDir() {
+				return explain(cmd.Context(), checkFolder(cmd, out, path, salvage))
+			}
+			if err != nil && path != "-" {
 				return fmt.Errorf("%w; name a data folder or a backup file", err)
 			}
-			if err := refuseFlags(cmd, `takes a data folder; a sound backup is for "tandem restore"`, "salvage"); err != nil {
+			err = rejectFlags(cmd, `takes a data folder; a sound backup is for "tandem restore"`, "salvage")
+			if err != nil {
 				return err
 			}
-			return advise(cmd.Context(), checkBackup(cmd, out, path))
+			return explain(cmd.Context(), checkBackup(cmd, out, path))
 		},
 	}
 	addText(cmd.Flags(), &data, "data", "the data `folder`, in place of the argument")
@@ -55,8 +62,10 @@ succeeds if it could. It needs room in $TMPDIR for a copy of shard-0/state.`,
 func checkBackup(cmd *cobra.Command, out *output, path string) error {
 	info, err := openBackup(cmd, path, "checking", (*store.BackupReader).Verify)
 	if errors.Is(err, core.Damaged) && out.json {
-		return cmp.Or(out.report(map[string]any{"sound": false, "faults": []string{err.Error()}}, ""), err)
-	} else if err != nil {
+		verdict := map[string]any{"sound": false, "faults": []string{err.Error()}}
+		return cmp.Or(out.report(verdict, ""), err)
+	}
+	if err != nil {
 		return err
 	}
 	return out.report(struct {
@@ -66,9 +75,9 @@ func checkBackup(cmd *cobra.Command, out *output, path string) error {
 }
 
 func inspect(cmd *cobra.Command, dir string) (*bridge.Inspection, error) {
-	meter := &meter{stderr: cmd.ErrOrStderr(), doing: "checking"}
-	defer meter.clear()
-	return bridge.Inspect(cmd.Context(), dir, meter.show)
+	progress := &byteProgress{stderr: cmd.ErrOrStderr(), label: "checking"}
+	defer progress.clear()
+	return bridge.Inspect(cmd.Context(), dir, progress.show)
 }
 
 func checkFolder(cmd *cobra.Command, out *output, dir, salvage string) (err error) {
@@ -84,13 +93,14 @@ func checkFolder(cmd *cobra.Command, out *output, dir, salvage string) (err erro
 	defer func() { err = cmp.Or(err, found.Close()) }()
 	text := describeFindings(found.Findings)
 	if salvage != "" {
-		meter := &meter{stderr: cmd.ErrOrStderr(), doing: "salvaging", total: found.BatchBytes}
-		err = found.Salvage(cmd.Context(), salvage, meter)
-		meter.clear()
+		progress := &byteProgress{stderr: cmd.ErrOrStderr(), label: "salvaging", total: found.BatchBytes}
+		err = found.Salvage(cmd.Context(), salvage, progress)
+		progress.clear()
 		if err == nil {
 			text += fmt.Sprintf("salvaged; serve it with \"tandem serve --data %s\"\n", salvage)
 		} else {
-			salvage, err = "", fmt.Errorf("the salvage failed: %w", err)
+			salvage = ""
+			err = fmt.Errorf("the salvage failed: %w", err)
 		}
 	} else if !found.Sound {
 		err = fmt.Errorf("%s is damaged; restore a backup, or keep what can be read with --salvage NEWFOLDER", dir)
@@ -125,15 +135,17 @@ func describeFindings(f bridge.Findings) string {
 	}
 	list("damage", f.Faults...)
 	for _, loss := range f.Losses {
-		where, left := fmt.Sprintf("queue %s, seqs ", loss.Queue), "acked or purged"
+		where := fmt.Sprintf("queue %s, seqs ", loss.Queue)
+		removed := "acked or purged"
 		if loss.Log != "" {
-			where, left = fmt.Sprintf("log %s, partition %d, offsets ", loss.Log, *loss.Partition), "compacted away"
+			where = fmt.Sprintf("log %s, partition %d, offsets ", loss.Log, *loss.Partition)
+			removed = "compacted away"
 		}
 		if loss.Lost != nil {
 			list("lost", where+describeSpans(loss.Lost))
 		}
 		if loss.Doubtful != nil {
-			list("lost, unless "+left, where+describeSpans(loss.Doubtful))
+			list("lost, unless "+removed, where+describeSpans(loss.Doubtful))
 		}
 	}
 	list("changed", f.Changes...)
@@ -146,7 +158,8 @@ func describeFindings(f bridge.Findings) string {
 			list("lost", "nothing")
 		}
 	}
-	list(verdict, fmt.Sprintf("logs %d, queues %d, segments %d, batches %d (%s)", f.Logs, f.Queues, f.Segments, f.Batches, core.RoundSize(f.BatchBytes)))
+	list(verdict, fmt.Sprintf("logs %d, queues %d, segments %d, batches %d (%s)",
+		f.Logs, f.Queues, f.Segments, f.Batches, core.RoundSize(f.BatchBytes)))
 	return text.String()
 }
 

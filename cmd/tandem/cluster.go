@@ -14,7 +14,8 @@ import (
 
 func newClusterCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "cluster", Short: "Show the nodes, their roles and their lag",
+		Use:     "cluster",
+		Short:   "Show the nodes, their roles and their lag",
 		Example: "  tandem cluster\n  tandem cluster --server n1:4280,n2:4280,n3:4280",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
@@ -24,11 +25,13 @@ func newClusterCommand() *cobra.Command {
 		},
 	}
 	remove := &cobra.Command{
-		Use: "remove NAME", Short: "Forget a dead node, so that one of another name can join",
-		Example: "  tandem cluster remove n3", Args: takes(1, 1),
+		Use:     "remove NAME",
+		Short:   "Forget a dead node, so that one of another name can join",
+		Example: "  tandem cluster remove n3",
+		Args:    argCount(1, 1),
 	}
-	cmd.AddCommand(brief(remove, removeNode))
-	return brief(cmd, showCluster)
+	cmd.AddCommand(remoteCall(remove, removeNode))
+	return remoteCall(cmd, showCluster)
 }
 
 func showCluster(ctx context.Context, s session, _ []string) error {
@@ -37,18 +40,22 @@ func showCluster(ctx context.Context, s session, _ []string) error {
 		return err
 	}
 	if cluster.Leader == "" {
-		say(s.cmd.ErrOrStderr(), "node %s has no leader within reach, and answers other requests with unavailable; "+
-			"if that lasts, see that at least %d of the %d nodes run and reach each other", cluster.Node, cluster.Size/2+1, cluster.Size)
+		s.notef("node %s has no leader within reach, and answers other requests with unavailable; "+
+			"if that lasts, see that at least %d of the %d nodes run and reach each other",
+			cluster.Node, cluster.Size/2+1, cluster.Size)
 	}
 	return s.out.report(cluster, describeCluster(cluster))
 }
 
 func describeCluster(cluster *client.Cluster) string {
-	rows, up := [][]string{{"NAME", "ROLE", "LAG", "DISK", "VERSION"}}, 0
+	rows := [][]string{{"NAME", "ROLE", "LAG", "DISK", "VERSION"}}
+	up := 0
 	for _, node := range cluster.Nodes {
 		lag, disk := "-", "-"
 		if node.Role != client.RoleDown {
-			lag, disk, up = strconv.FormatInt(node.Lag, 10), "ok", up+1
+			lag = strconv.FormatInt(node.Lag, 10)
+			disk = "ok"
+			up++
 		}
 		if node.DiskFull {
 			disk = "full"
@@ -68,7 +75,7 @@ func removeNode(ctx context.Context, s session, args []string) error {
 	return s.out.report(api.Deleted{Deleted: args[0]}, fmt.Sprintf("removed node %s\n", args[0]))
 }
 
-// removableNodes names the nodes that are down. A failure gives none.
+// removableNodes returns the names of the nodes that are down, or nil if the request fails.
 func removableNodes(ctx context.Context, c *client.Client) (names []string) {
 	if cluster, err := c.Cluster(ctx); err == nil {
 		for _, node := range cluster.Nodes {

@@ -18,7 +18,8 @@ func TestEveryLimitHasTheFlagThatItsErrorNames(t *testing.T) {
 		addLimitFlags(flags, &limits)
 		reflect.ValueOf(&limits).Elem().Field(i).SetInt(-1)
 		named := strings.TrimPrefix(strings.Fields(limits.Check().Error())[0], "--")
-		if flag := flags.Lookup(named); flag == nil || flag.Value.Set(flag.DefValue) != nil || limits != core.DefaultLimits() {
+		flag := flags.Lookup(named)
+		if flag == nil || flag.Value.Set(flag.DefValue) != nil || limits != core.DefaultLimits() {
 			t.Errorf("--%s does not set %s", named, fields.Field(i).Name)
 		}
 	}
@@ -36,7 +37,9 @@ func TestATerminalGetsNoControlCharacters(t *testing.T) {
 	screen.Reset()
 	out.json = true
 	sent, got := "\x7f\u009b", ""
-	if err := out.report(sent, ""); err != nil || json.Unmarshal([]byte(screen.String()), &got) != nil || got != sent || strings.ContainsAny(screen.String(), sent) {
+	err := out.report(sent, "")
+	shown := screen.String()
+	if err != nil || json.Unmarshal([]byte(shown), &got) != nil || got != sent || strings.ContainsAny(shown, sent) {
 		t.Errorf("got %q, %v", screen.String(), err)
 	}
 }

@@ -39,26 +39,31 @@ Bash needs its bash-completion package.`,
 		Example: `  source <(tandem completion bash)
   tandem completion zsh > "${fpath[1]}/_tandem"
   tandem completion fish > ~/.config/fish/completions/tandem.fish`,
-		Args: takes(1, 1), ValidArgs: slices.Sorted(maps.Keys(scripts)),
+		Args:      argCount(1, 1),
+		ValidArgs: slices.Sorted(maps.Keys(scripts)),
 	}
 	return local(cmd, func(out *output, args []string) error {
-		var script strings.Builder
-		if write, ok := scripts[args[0]]; !ok {
+		write, ok := scripts[args[0]]
+		if !ok {
 			return core.Unknown("shell", args[0], cmd.ValidArgs)
-		} else if err := write(cmd.Root(), &script); err != nil {
+		}
+		var script strings.Builder
+		if err := write(cmd.Root(), &script); err != nil {
 			return err
 		}
 		return out.report(map[string]string{"shell": args[0], "script": script.String()}, script.String())
 	})
 }
 
-// addCompletions goes by the words of each usage line and the names of flags, so a new command needs nothing more.
+// addCompletions sets up shell completion for cmd and its subcommands. It infers what to complete from each usage line
+// and from the names of flags, so a new command needs no code for it.
 func addCompletions(cmd *cobra.Command) {
 	for _, sub := range cmd.Commands() {
 		addCompletions(sub)
 	}
 	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		noun, complete := strings.TrimPrefix(flag.Name, "to-"), cobra.NoFileCompletions
+		noun := strings.TrimPrefix(flag.Name, "to-")
+		complete := cobra.NoFileCompletions
 		placeholder, _ := pflag.UnquoteUsage(flag)
 		switch choices := choicesOf(flag); {
 		case choices != nil:
@@ -70,7 +75,7 @@ func addCompletions(cmd *cobra.Command) {
 		case slices.Contains([]string{"path", "file", "folder"}, strings.ToLower(placeholder)):
 			return
 		}
-		// This fails only for a flag that has its own completion, which then stays.
+		// This fails only if the flag already has a completion, which is then kept.
 		_ = cmd.RegisterFlagCompletionFunc(flag.Name, complete)
 	})
 	if cmd.ValidArgs == nil && !cmd.HasSubCommands() {
@@ -83,8 +88,13 @@ func choicesOf(flag *pflag.Flag) []string {
 		return []string{"earliest", "latest"}
 	}
 	return map[string][]string{
-		"format": datafile.Formats(), "type": {"json", "text", "bytes"}, "state": {"ready", "leased", "delayed", "dead", "all"},
-		"compression": {"none", "zstd"}, "on-expiry": {"dead", "drop"}, "overflow": {"reject", "drop_oldest"}, "unrouted": {"count", "reject"},
+		"format":      datafile.Formats(),
+		"type":        {"json", "text", "bytes"},
+		"state":       {"ready", "leased", "delayed", "dead", "all"},
+		"compression": {"none", "zstd"},
+		"on-expiry":   {"dead", "drop"},
+		"overflow":    {"reject", "drop_oldest"},
+		"unrouted":    {"count", "reject"},
 	}[flag.Name]
 }
 
@@ -103,11 +113,13 @@ func completeArgument(cmd *cobra.Command, args []string, typed string) ([]string
 	return liveNames(cmd, noun, args, typed), cobra.ShellCompDirectiveNoFileComp
 }
 
-// liveNames asks the server that cmd would reach. A prompt is no place for an error, so a failure gives no names.
+// liveNames returns the names on the server that start with typed. It runs a stand-in command with cmd's connection
+// flags. Errors are dropped, because they would garble the shell's prompt.
 func liveNames(cmd *cobra.Command, noun string, args []string, typed string) (names []string) {
 	probe := remote(&cobra.Command{}, func(ctx context.Context, s session, _ []string) error {
 		for name := range namesOf(ctx, s.client, noun, args) {
-			if strings.HasPrefix(name, typed) && string(printable([]byte(name))) == name && !strings.ContainsAny(name, "\t\n") {
+			safe := string(printable([]byte(name))) == name && !strings.ContainsAny(name, "\t\n")
+			if safe && strings.HasPrefix(name, typed) {
 				names = append(names, name)
 				if len(names) == maxCompletions {
 					break
@@ -128,7 +140,7 @@ func liveNames(cmd *cobra.Command, noun string, args []string, typed string) (na
 	return names
 }
 
-// namesOf takes a group's log, or a binding's exchange, from the first argument.
+// namesOf yields the names of one kind of resource. For groups and bindings, args[0] names the log or the exchange.
 func namesOf(ctx context.Context, c *client.Client, noun string, args []string) iter.Seq[string] {
 	switch {
 	case noun == "log":
@@ -148,7 +160,8 @@ func namesOf(ctx context.Context, c *client.Client, noun string, args []string) 
 	case noun == "group" && len(args) > 0:
 		return eachName(c.Log(args[0]).Groups(ctx), func(group *client.GroupInfo) string { return group.Name })
 	case noun == "binding" && len(args) > 0:
-		return eachName(c.Exchange(args[0]).Bindings(ctx), func(binding *client.BindingInfo) string { return binding.Name })
+		bindings := c.Exchange(args[0]).Bindings(ctx)
+		return eachName(bindings, func(binding *client.BindingInfo) string { return binding.Name })
 	}
 	return slices.Values([]string{})
 }

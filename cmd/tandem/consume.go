@@ -28,15 +28,17 @@ output fails, the messages in hand go back to the queue.`,
 		Example: `  tandem consume jobs > jobs.txt
   tandem consume jobs --follow --max 1
   tandem consume 'jobs.*' --filter 'value.size < 100'`,
-		Args: takes(1, 1),
+		Args: argCount(1, 1),
 	}
 	flags := cmd.Flags()
 	addLimit(flags, &options.Limit)
 	flags.Var((*countFlag)(&options.Max), "batch", "how many messages to take at a time")
-	flags.Var((*durationFlag)(&options.Lease), "lease", "how soon messages come back if this command is killed (default: the queue's)")
+	flags.Var((*durationFlag)(&options.Lease), "lease",
+		"how soon messages come back if this command is killed (default: the queue's)")
 	addText(flags, &options.Filter, "filter", "take only the messages that match this `expression`")
 	flags.StringVar(&options.Consumer, "consumer", "", "this consumer's `name` (default: the host's and a random part)")
-	follow := flags.BoolP("follow", "f", false, "wait for new messages until interrupted, through restarts of the server")
+	follow := flags.BoolP("follow", "f", false,
+		"wait for new messages until interrupted, through restarts of the server")
 	retryFor := addRetryFor(cmd)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		queue := s.client.Queue(args[0])
@@ -46,24 +48,27 @@ output fails, the messages in hand go back to the queue.`,
 				return err
 			}
 		}
-		options.Drain, options.RetryFor = !*follow, retryFor(*follow)
+		options.Drain = !*follow
+		options.RetryFor = retryFor(*follow)
 		options.OnError = s.note
 		err := consume(ctx, queue, options, s.out)
 		if err == nil && options.Drain && !isPattern {
 			explainLeftovers(ctx, s, queue, options)
 		}
-		return loopEnd(ctx, *follow, err)
+		return loopResult(ctx, *follow, err)
 	})
 }
 
-// explainLeftovers keeps a queue that withholds its messages from passing for an empty one.
+// explainLeftovers says why ready messages were not delivered, so that the queue is not mistaken for an empty one.
 func explainLeftovers(ctx context.Context, s session, queue *client.Queue, options client.ConsumeOptions) {
-	switch info, err := lookAt(ctx, queue); {
+	info, err := getInfo(ctx, queue)
+	switch {
 	case err != nil || info.Stats.Ready == 0:
 	case *info.Paused:
-		say(s.cmd.ErrOrStderr(), "the queue is paused; \"tandem queue update %s --paused=false\" lets it deliver", info.Name)
+		s.notef(`the queue is paused; "tandem queue update %s --paused=false" lets it deliver`, info.Name)
 	case *info.Exclusive && options.Limit == 0 && options.Filter == "":
-		say(s.cmd.ErrOrStderr(), "the queue is exclusive, and another consumer has it; wait with --follow, or use its name in --consumer")
+		s.notef("the queue is exclusive, and another consumer has it; " +
+			"wait with --follow, or use its name in --consumer")
 	}
 }
 
@@ -75,7 +80,8 @@ func consume(ctx context.Context, queue *client.Queue, options client.ConsumeOpt
 	var failure error
 	err := queue.ConsumeBatches(ctx, options, func(_ context.Context, messages *client.Messages) error {
 		if err := cmp.Or(out.messages(messages), out.sync()); err != nil {
-			failure = fmt.Errorf("%w; the %s in hand went back to the queue", err, counted(int64(messages.Len()), "message"))
+			count := plural(int64(messages.Len()), "message")
+			failure = fmt.Errorf("%w; the %s in hand went back to the queue", err, count)
 			stop()
 		}
 		return failure

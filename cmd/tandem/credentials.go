@@ -16,16 +16,19 @@ import (
 	"github.com/tandem-mq/tandem/internal/pemfile"
 )
 
-// addSecret adds a flag and its -file form. The function that it returns gives the secret, or "".
+// addSecret adds the flags --NAME and --NAME-file. It returns a function that reads the secret from either of them or
+// from the environment, and gives "" if there is none.
 func addSecret(cmd *cobra.Command, name, usage string) func() (string, error) {
 	var secret, file string
-	variable, noun := "TANDEM_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_")), strings.ReplaceAll(name, "-", " ")
+	variable := "TANDEM_" + strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+	noun := strings.ReplaceAll(name, "-", " ")
 	addText(cmd.Flags(), &secret, name, usage+"; also "+variable+", which other users cannot see")
 	addText(cmd.Flags(), &file, name+"-file", "read the "+noun+" from this `file`; also "+variable+"_FILE")
 	return func() (string, error) {
-		// A flag of either kind wins over the environment's other kind.
+		// Either flag overrides both environment variables.
 		if secret == "" && file == "" {
-			secret, file = os.Getenv(variable), os.Getenv(variable+"_FILE")
+			secret = os.Getenv(variable)
+			file = os.Getenv(variable + "_FILE")
 		}
 		if file == "" {
 			return secret, nil
@@ -45,7 +48,8 @@ func readSecret(flag, noun, path string) (string, error) {
 	defer func() { _ = file.Close() }()
 	text, err := io.ReadAll(io.LimitReader(file, 4*core.SecretBytes))
 	secret := strings.TrimSpace(string(core.ToUTF8(text)))
-	if err = cmp.Or(err, core.CheckSecret(secret)); err != nil {
+	err = cmp.Or(err, core.CheckSecret(secret))
+	if err != nil {
 		return "", fmt.Errorf("%s %s: %w", flag, path, err)
 	}
 	if secret == "" {
@@ -54,13 +58,15 @@ func readSecret(flag, noun, path string) (string, error) {
 	return secret, nil
 }
 
-// addCredentials adds what a client needs for a server with a token or TLS. The function that it returns connects.
+// addCredentials adds the flags for a token and for TLS. It returns a function that makes a client with them.
 func addCredentials(cmd *cobra.Command) func(address string) (*client.Client, error) {
 	token := addSecret(cmd, "token", "the `secret` to show the server")
-	authority := cmd.Flags().String("tls-ca", "", "trust the certificates in this PEM `file`, in place of the system's; also TANDEM_TLS_CA")
+	authority := cmd.Flags().String("tls-ca", "",
+		"trust the certificates in this PEM `file`, in place of the system's; also TANDEM_TLS_CA")
 	return func(address string) (*client.Client, error) {
 		secret, err := token()
-		if err = cmp.Or(err, fromEnvironment(cmd.Flag("tls-ca"))); err != nil {
+		err = cmp.Or(err, applyEnv(cmd.Flag("tls-ca")))
+		if err != nil {
 			return nil, err
 		}
 		options := []client.Option{client.WithToken(secret)}

@@ -31,7 +31,7 @@ Its data lives in a temporary folder, which is removed when it ends. If a defaul
 port is taken, it picks a free one.`,
 		Example: `  tandem demo
   tandem demo --http 127.0.0.1:8080`,
-		Args: takes(0, 0),
+		Args: argCount(0, 0),
 	}
 	cmd.Flags().SortFlags = false
 	addAddressFlags(cmd.Flags(), &config)
@@ -39,7 +39,8 @@ port is taken, it picks a free one.`,
 	token := addSecret(cmd, "token", "the admin's `secret`, which turns access control on")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		config.Token, err = token()
-		if err = cmp.Or(err, settleAddress(cmd.Flag("http")), settleAddress(cmd.Flag("nats"))); err != nil {
+		err = cmp.Or(err, chooseAddress(cmd.Flag("http")), chooseAddress(cmd.Flag("nats")))
+		if err != nil {
 			return err
 		}
 		return runDemo(cmd, config)
@@ -47,10 +48,10 @@ port is taken, it picks a free one.`,
 	return cmd
 }
 
-// settleAddress moves a default address that is taken to a free port. One that was asked for stays.
-func settleAddress(flag *pflag.Flag) error {
-	if flag.Changed || os.Getenv(variableOf(flag)) != "" {
-		return fromEnvironment(flag)
+// chooseAddress switches to a free port if the default address is in use. An address that the user gave is kept.
+func chooseAddress(flag *pflag.Flag) error {
+	if flag.Changed || os.Getenv(envName(flag)) != "" {
+		return applyEnv(flag)
 	}
 	if probe, err := net.Listen("tcp", flag.DefValue); err == nil {
 		return probe.Close()
@@ -73,12 +74,12 @@ func runDemo(cmd *cobra.Command, config server.Config) (err error) {
 	if err != nil {
 		return err
 	}
-	err = keepShop(ctx, cmd, running, config)
+	err = runShop(ctx, cmd, running, config)
 	return cmp.Or(closeServer(running), err)
 }
 
-// keepShop runs the pipeline until ctx ends or storage fails. Its workers have stopped when it returns.
-func keepShop(ctx context.Context, cmd *cobra.Command, running *server.Server, config server.Config) error {
+// runShop runs the demo's pipeline until ctx ends or storage fails. Its workers have stopped when it returns.
+func runShop(ctx context.Context, cmd *cobra.Command, running *server.Server, config server.Config) error {
 	tandem, err := client.New(running.HTTPURL(), client.WithToken(config.Token))
 	if err != nil {
 		return err
@@ -88,11 +89,11 @@ func keepShop(ctx context.Context, cmd *cobra.Command, running *server.Server, c
 	if err != nil {
 		return err
 	}
-	var staff sync.WaitGroup
-	defer staff.Wait()
-	ctx, closeShop := context.WithCancel(ctx)
-	defer closeShop()
-	staff.Go(func() { shop.Run(ctx) })
+	var workers sync.WaitGroup
+	defer workers.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	workers.Go(func() { shop.Run(ctx) })
 
 	welcome := fmt.Sprintf(`A small shop is taking orders on a throwaway Tandem.
 
@@ -103,7 +104,8 @@ func keepShop(ctx context.Context, cmd *cobra.Command, running *server.Server, c
 
 Ctrl-C stops it and removes %[3]s.
 `, running.HTTPURL(), running.NATSURL(), config.Data)
-	_ = outputOf(cmd).report(map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL(), "data": config.Data}, welcome)
+	addresses := map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL(), "data": config.Data}
+	_ = outputOf(cmd).report(addresses, welcome)
 	select {
 	case <-ctx.Done():
 	case <-running.Failed():

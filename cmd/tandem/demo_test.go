@@ -31,7 +31,7 @@ func TestTheDemoLeavesATakenPortOnlyIfItWasNotAskedFor(t *testing.T) {
 		if err := flags.Parse(test.args); err != nil {
 			t.Fatal(err)
 		}
-		if err := settleAddress(flags.Lookup("http")); err != nil || *address != test.want {
+		if err := chooseAddress(flags.Lookup("http")); err != nil || *address != test.want {
 			t.Errorf("%s: got %s, %v; want %s", name, *address, err, test.want)
 		}
 	}

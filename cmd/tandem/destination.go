@@ -12,19 +12,28 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// addDestination adds --to-queue and the like. The function that it returns checks that one is given, and exists.
-func addDestination(cmd *cobra.Command, to *client.Destination, modes ...api.Mode) func(context.Context, session) error {
-	fields := map[api.Mode]*string{api.LogMode: &to.Log, api.QueueMode: &to.Queue, api.ExchangeMode: &to.Exchange, api.SubjectMode: &to.Subject}
+// addDestination adds a flag such as --to-queue for each mode. It returns a function that checks that exactly one was
+// given, and that the destination exists.
+func addDestination(
+	cmd *cobra.Command, to *client.Destination, modes ...api.Mode,
+) func(context.Context, session) error {
+	fields := map[api.Mode]*string{
+		api.LogMode:      &to.Log,
+		api.QueueMode:    &to.Queue,
+		api.ExchangeMode: &to.Exchange,
+		api.SubjectMode:  &to.Subject,
+	}
 	var names []string
 	for _, mode := range modes {
 		addText(cmd.Flags(), fields[mode], "to-"+mode.String(), fmt.Sprintf("the `name` of the %s to send to", mode))
 		names = append(names, "--to-"+mode.String())
 	}
 	return func(ctx context.Context, s session) error {
-		// One names no mode unless there is exactly one.
-		if mode, _, _ := to.One(modes...); mode == 0 {
+		mode, _, _ := to.One(modes...) // mode is 0 unless exactly one is set
+		if mode == 0 {
 			return usageError(cmd, fmt.Errorf("say where to send, with one of %s", strings.Join(names, ", ")))
-		} else if mode == api.SubjectMode {
+		}
+		if mode == api.SubjectMode {
 			return nil
 		}
 		_, err := findTarget(ctx, s.client, *to)
@@ -45,7 +54,7 @@ func findTarget(ctx context.Context, c *client.Client, to client.Destination) (c
 
 func nameOf(to client.Destination) string { return cmp.Or(to.Log, to.Queue, to.Exchange, to.Subject) }
 
-// describeDestination returns, for one, "queue billing".
+// describeDestination returns a text such as "queue billing".
 func describeDestination(to client.Destination) string {
 	mode, name, _ := to.One(api.LogMode, api.QueueMode, api.ExchangeMode, api.SubjectMode)
 	return mode.String() + " " + name

@@ -15,7 +15,7 @@ type field struct {
 	value reflect.Value
 }
 
-// fieldsOf flattens a struct, so that flags and displays follow the API's types by themselves.
+// fieldsOf flattens a struct. Flags and tables are built from its result, so they follow changes to the API's types.
 func fieldsOf(object reflect.Value, prefix string) (fields []field) {
 	for _, f := range reflect.VisibleFields(object.Type()) {
 		name, option, _ := strings.Cut(f.Tag.Get("json"), ",")
@@ -23,7 +23,8 @@ func fieldsOf(object reflect.Value, prefix string) (fields []field) {
 		if name == "" || name == "-" || option == "omitempty" && value.IsZero() {
 			continue
 		}
-		if _, isText := value.Interface().(encoding.TextMarshaler); value.Kind() == reflect.Struct && !isText {
+		_, isText := value.Interface().(encoding.TextMarshaler)
+		if value.Kind() == reflect.Struct && !isText {
 			fields = append(fields, fieldsOf(value, prefix+name+".")...)
 		} else {
 			fields = append(fields, field{prefix + name, value})
@@ -32,6 +33,7 @@ func fieldsOf(object reflect.Value, prefix string) (fields []field) {
 	return fields
 }
 
+// String formats the value for a table. An unset one is "-".
 func (f field) String() string {
 	value := reflect.Indirect(f.value)
 	if !value.IsValid() {
@@ -46,7 +48,7 @@ func (f field) String() string {
 	return fmt.Sprint(value.Interface())
 }
 
-// describe lays out what info points to: a line for each value, then a table for each list of objects.
+// describe formats the struct that info points to: a line for each value, then a table for each list of objects.
 func describe(info any) string {
 	var lines [][]string
 	var tables strings.Builder

@@ -16,13 +16,13 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-func variableOf(flag *pflag.Flag) string {
+func envName(flag *pflag.Flag) string {
 	return "TANDEM_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
 }
 
-// fromEnvironment gives a flag that is not on the command line the value of its TANDEM_ variable.
-func fromEnvironment(flag *pflag.Flag) error {
-	variable := variableOf(flag)
+// applyEnv sets a flag from its TANDEM_ environment variable, unless it was given on the command line.
+func applyEnv(flag *pflag.Flag) error {
+	variable := envName(flag)
 	if text := os.Getenv(variable); text != "" && !flag.Changed {
 		if err := flag.Value.Set(text); err != nil {
 			return fmt.Errorf("%s: %w", variable, err)
@@ -30,6 +30,8 @@ func fromEnvironment(flag *pflag.Flag) error {
 	}
 	return nil
 }
+
+// The types below implement pflag.Value.
 
 // durationFlag reads durations as the API does: with days, and never without a unit.
 type durationFlag time.Duration
@@ -96,7 +98,8 @@ func addLimit(flags *pflag.FlagSet, limit *int64) {
 	flags.Func("max", "stop after this `number` of messages", func(text string) (err error) {
 		*limit, err = strconv.ParseInt(text, 10, 64)
 		if err != nil || *limit < 1 {
-			return fmt.Errorf("%s is not a whole number of 1 or more; leave the flag out for no limit", core.Quote(text))
+			return fmt.Errorf("%s is not a whole number of 1 or more; leave the flag out for no limit",
+				core.Quote(text))
 		}
 		return nil
 	})
@@ -104,7 +107,7 @@ func addLimit(flags *pflag.FlagSet, limit *int64) {
 
 const positions = "earliest, latest, an offset, an RFC 3339 time, a duration ago (2h) or a cursor"
 
-// positionFlag is a place in a log. Beside what the API takes, a duration means that long ago.
+// positionFlag is a position in a log. It accepts what the API does, and also a duration, which means that long ago.
 type positionFlag client.Position
 
 func (p *positionFlag) Type() string { return "position" }
@@ -113,10 +116,10 @@ func (p *positionFlag) String() string { return string(*p) }
 
 func (p *positionFlag) Set(text string) error {
 	*p = positionFlag(text)
-	_, notOffset := strconv.ParseInt(text, 10, 64)
-	_, notTime := core.ParseTime(text)
-	// A word or a cursor starts with a letter, and is the server's to judge.
-	if notOffset == nil || notTime == nil || text != "" && text[0] >= 'A' {
+	_, offsetErr := strconv.ParseInt(text, 10, 64)
+	_, timeErr := core.ParseTime(text)
+	// A keyword or a cursor starts with a letter. The server validates those.
+	if offsetErr == nil || timeErr == nil || text != "" && text[0] >= 'A' {
 		return nil
 	}
 	ago, err := core.ParseDuration(text)
@@ -127,7 +130,7 @@ func (p *positionFlag) Set(text string) error {
 	return nil
 }
 
-// addText adds a flag that refuses an empty text, so that a script's unset variable cannot mean "all" or "none".
+// addText adds a string flag that rejects "", so that a script's unset variable cannot mean "all" or "none".
 func addText(flags *pflag.FlagSet, into *string, name, usage string) {
 	flags.Var((*textFlag)(into), name, usage)
 }
@@ -146,15 +149,15 @@ func (t *textFlag) Set(text string) error {
 	return nil
 }
 
-// addSetting adds a flag for a text that stays nil unless the flag is given.
-func addSetting(flags *pflag.FlagSet, into **string, name, usage string) {
+// addOptional adds a string flag whose target stays nil unless the flag is given.
+func addOptional(flags *pflag.FlagSet, into **string, name, usage string) {
 	flags.Func(name, usage, func(text string) error {
 		*into = &text
 		return nil
 	})
 }
 
-// addKey adds --key, where an empty key is a key.
+// addKey adds --key. An empty key is valid, and differs from no key.
 func addKey(flags *pflag.FlagSet, key *[]byte, usage string) {
 	flags.Func("key", usage, func(text string) error {
 		*key = append([]byte{}, text...)
@@ -162,8 +165,8 @@ func addKey(flags *pflag.FlagSet, key *[]byte, usage string) {
 	})
 }
 
-// refuseFlags fails if any of the named flags is given.
-func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
+// rejectFlags fails if any of the named flags is given.
+func rejectFlags(cmd *cobra.Command, why string, names ...string) error {
 	for _, name := range names {
 		if cmd.Flags().Changed(name) {
 			return usageError(cmd, fmt.Errorf("--%s %s", name, why))
@@ -172,8 +175,8 @@ func refuseFlags(cmd *cobra.Command, why string, names ...string) error {
 	return nil
 }
 
-// needFlag fails unless the named flag is given.
-func needFlag(cmd *cobra.Command, name string) error {
+// requireFlag fails unless the named flag is given.
+func requireFlag(cmd *cobra.Command, name string) error {
 	if cmd.Flags().Changed(name) {
 		return nil
 	}

@@ -8,11 +8,13 @@ import (
 
 func newHealthCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "health", Short: "Succeed if the server can take work",
+		Use:     "health",
+		Short:   "Succeed if the server can take work",
 		Long:    "Ask /readyz, and fail with the reason unless the server can take work. It needs no token.",
-		Example: "  tandem health", Args: takes(0, 0),
+		Example: "  tandem health",
+		Args:    argCount(0, 0),
 	}
-	return brief(cmd, func(ctx context.Context, s session, _ []string) error {
+	return remoteCall(cmd, func(ctx context.Context, s session, _ []string) error {
 		if err := s.client.Ready(ctx); err != nil {
 			return err
 		}

@@ -18,45 +18,39 @@ import (
 	"github.com/tandem-mq/tandem/datafile"
 )
 
-// input is the flags that say what a publish reads, and how.
+// input holds the flags that say what publish reads, and how.
 type input struct {
-	reading  datafile.Options
+	options  datafile.Options
 	fixedKey []byte
 	skip     int
-	resume   *resumption
+	resume   *resumeToken
 	dryRun   bool
 	whole    bool
 }
 
-func tableFlags() []string {
+// csvFlags lists the flags that apply only to CSV.
+func csvFlags() []string {
 	return []string{"delimiter", "quotes", "header-line", "columns", "all-rows"}
 }
 
+// inputFlags lists the flags that apply only to a file or to standard input.
 func inputFlags() []string {
-	return append(tableFlags(), "file", "format", "whole", "encoding", "fixed-key", "skip", "resume", "dry-run")
+	return append(csvFlags(), "file", "format", "whole", "encoding", "fixed-key", "skip", "resume", "dry-run")
 }
 
 func (in *input) addInputFlags(cmd *cobra.Command) {
-	flags, o := cmd.Flags(), &in.reading
+	flags := cmd.Flags()
+	o := &in.options
 	flags.StringVarP(&o.Name, "file", "f", "", "the `path` to read messages from; - is standard input")
-	flags.Func("format", "the input's `format`: json, jsonl, array, csv, lines, or raw for lines byte for byte (default: by name and content)", in.setFormat)
+	flags.Func("format", "the input's `format`: json, jsonl, array, csv, lines, or raw for lines byte for byte "+
+		"(default: by name and content)", in.setFormat)
 	flags.BoolVar(&in.whole, "whole", false, "copy messages that --json printed, with their keys, headers and ids")
 	addText(flags, &o.Encoding, "encoding", "the input's `encoding`, such as windows-1252 (default: UTF-8 or UTF-16)")
-	flags.Func("delimiter", "CSV: the `character` between cells: one of , ; | : ~ ^ or tab (default: the one that fits)", func(text string) error {
-		if text == "tab" || text == `\t` {
-			text = "\t"
-		}
-		if len(text) != 1 || !datafile.IsDelimiter(text[0]) {
-			return errors.New("write one of , ; | : ~ ^ or tab")
-		}
-		o.Delimiter = text[0]
-		return nil
-	})
-	flags.Func("quotes", "CSV: the `style` of quotes: csv if they enclose cells, none if they are text", func(text string) error {
-		o.Quotes = datafile.Quotes(text)
-		return core.OneOf("quotes", text, string(datafile.CSVQuotes), string(datafile.NoQuotes))
-	})
-	flags.Var((*countFlag)(&o.HeaderLine), "header-line", "CSV: the line that names the columns; those above it are passed over")
+	flags.Func("delimiter",
+		"CSV: the `character` between cells: one of , ; | : ~ ^ or tab (default: the one that fits)", in.setDelimiter)
+	flags.Func("quotes", "CSV: the `style` of quotes: csv if they enclose cells, none if they are text", in.setQuotes)
+	flags.Var((*countFlag)(&o.HeaderLine), "header-line",
+		"CSV: the line that names the columns; those above it are passed over")
 	flags.StringSliceVar(&o.Columns, "columns", nil, "CSV: the columns' `names`, for a file that has no header")
 	flags.BoolVar(&o.AllRows, "all-rows", false, "CSV: also take short rows, and rows that look like units or totals")
 	flags.Func("fixed-key", "one `key` for every message of the input", func(text string) error {
@@ -64,106 +58,137 @@ func (in *input) addInputFlags(cmd *cobra.Command) {
 		return nil
 	})
 	flags.Var((*countFlag)(&in.skip), "skip", "pass over this many messages first")
-	flags.Func("resume", "go on after a publish whose last batch is in doubt, from the `place` that it printed", func(text string) (err error) {
-		in.resume, err = parseResumption(text)
-		return err
-	})
-	flags.BoolVar(&in.dryRun, "dry-run", false, "print the input's messages in place of publishing them; needs no server")
+	flags.Func("resume",
+		"go on after a publish whose last batch is in doubt, from the `place` that it printed", in.setResume)
+	flags.BoolVar(&in.dryRun, "dry-run", false,
+		"print the input's messages in place of publishing them; needs no server")
+}
+
+func (in *input) setDelimiter(text string) error {
+	if text == "tab" || text == `\t` {
+		text = "\t"
+	}
+	if len(text) != 1 || !datafile.IsDelimiter(text[0]) {
+		return errors.New("write one of , ; | : ~ ^ or tab")
+	}
+	in.options.Delimiter = text[0]
+	return nil
+}
+
+func (in *input) setQuotes(text string) error {
+	in.options.Quotes = datafile.Quotes(text)
+	return core.OneOf("quotes", text, string(datafile.CSVQuotes), string(datafile.NoQuotes))
+}
+
+func (in *input) setResume(text string) (err error) {
+	in.resume, err = parseResumeToken(text)
+	return err
 }
 
 func (in *input) setFormat(text string) error {
 	text = strings.ToLower(text)
 	if text == "tsv" {
-		in.reading.Delimiter = '\t'
+		in.options.Delimiter = '\t'
 	}
-	text = cmp.Or(map[string]string{"tsv": "csv", "ndjson": "jsonl", "text": "lines"}[text], text)
+	aliases := map[string]string{"tsv": "csv", "ndjson": "jsonl", "text": "lines"}
+	text = cmp.Or(aliases[text], text)
 	if !slices.Contains(datafile.Formats(), text) {
 		return core.Unknown("format", text, datafile.Formats())
 	}
-	in.reading.Format = datafile.Format(text)
+	in.options.Format = datafile.Format(text)
 	return nil
 }
 
-// settleOptions refuses flags that contradict each other, and works out what the others imply.
-func (p *publication) settleOptions() error {
-	o, faults := &p.reading, []error{}
+// resolveOptions rejects flags that contradict each other, and fills in the options that the others imply.
+func (p *publisher) resolveOptions() error {
+	o := &p.options
 	if p.cmd.Flags().Changed("file") && o.Name == "" {
 		return usageError(p.cmd, errors.New("--file is empty; give a path, or - for standard input"))
 	}
+	var conflict error
+	reject := func(why string, names ...string) { conflict = cmp.Or(conflict, rejectFlags(p.cmd, why, names...)) }
 	if p.whole {
 		o.Format = cmp.Or(o.Format, datafile.JSON)
-		faults = append(faults, refuseFlags(p.cmd, "does not go with --whole, which takes that from each message", wholeFlags()...))
+		reject("does not go with --whole, which takes that from each message", wholeFlags()...)
 	}
 	if o.Format == "" && p.kind != nil && *p.kind == client.Bytes {
 		o.Format = datafile.Raw
 	}
 	if o.Format != "" && o.Format != datafile.CSV {
-		faults = append(faults, refuseFlags(p.cmd, "is for CSV, and the format is "+string(o.Format), tableFlags()...))
+		reject("is for CSV, and the format is "+string(o.Format), csvFlags()...)
 	}
 	if o.Format == datafile.Raw {
-		faults = append(faults, refuseFlags(p.cmd, "does not go with the raw format, which keeps the bytes as they are", "encoding"))
+		reject("does not go with the raw format, which keeps the bytes as they are", "encoding")
 	}
 	if p.resume != nil {
-		faults, p.skip = append(faults, refuseFlags(p.cmd, "does not go with --resume, which knows where to go on", "skip")), p.resume.stored
+		reject("does not go with --resume, which knows where to go on", "skip")
+		p.skip = p.resume.stored
 	}
 	if p.fixedKey != nil {
-		faults, p.shared.Key = append(faults, refuseFlags(p.cmd, "does not go with --fixed-key; give one or the other", "key")), p.fixedKey
+		reject("does not go with --fixed-key; give one or the other", "key")
+		p.shared.Key = p.fixedKey
 	} else if p.shared.Key != nil {
 		o.Key = new(string(p.shared.Key))
 	}
-	o.Note = func(note string) { say(p.cmd.ErrOrStderr(), "%s", note) }
-	return cmp.Or(faults...)
+	o.Note = func(note string) { p.notef("%s", note) }
+	return conflict
 }
 
 // openInput opens --file, or else standard input.
-func (p *publication) openInput() (*os.File, error) {
+func (p *publisher) openInput() (*os.File, error) {
 	file := os.Stdin
-	if name := p.reading.Name; name != "" && name != "-" {
+	if name := p.options.Name; name != "" && name != "-" {
 		var err error
 		if file, err = os.Open(name); err != nil {
 			return nil, err
 		}
 	} else if isTerminal(file) {
-		say(p.cmd.ErrOrStderr(), "type a message a line, and Ctrl-D to end")
-		if p.reading.Format == "" && p.reading.Key == nil {
-			p.reading.Format = datafile.Lines
+		p.notef("type a message a line, and Ctrl-D to end")
+		if p.options.Format == "" && p.options.Key == nil {
+			p.options.Format = datafile.Lines
 		}
 	}
 	info, err := file.Stat()
 	if err == nil && info.IsDir() {
 		err = fmt.Errorf("%s is a folder; name a file in it", file.Name())
 	}
-	p.reading.Live = err == nil && !info.Mode().IsRegular()
+	p.options.Live = err == nil && !info.Mode().IsRegular()
 	return file, err
 }
 
-// eachMessage visits the messages after those to skip, with their lines. It calls opened once the format is known.
-func (p *publication) eachMessage(ctx context.Context, from io.Reader, opened func(datafile.Format), visit func(message *client.Message, line int) error) error {
-	records, err := datafile.Open(from, p.reading)
+// eachMessage parses the input, and calls visit with each message that is not skipped and its line number. Before
+// that, it calls opened with the input's format.
+func (p *publisher) eachMessage(
+	ctx context.Context, from io.Reader,
+	opened func(datafile.Format), visit func(message *client.Message, line int) error,
+) error {
+	records, err := datafile.Open(from, p.options)
 	if err != nil {
 		return err
 	}
-	shape := p.template
+	tmpl := p.template
 	opened(records.Format())
 	if records.Format() != datafile.Lines && records.Format() != datafile.Raw {
-		shape.kind = cmp.Or(shape.kind, new(client.JSON))
-	} else if p.reading.Key != nil {
-		say(p.cmd.ErrOrStderr(), "plain lines have no fields, so each gets the key %s itself", core.Quote(*p.reading.Key))
+		tmpl.kind = cmp.Or(tmpl.kind, new(client.JSON))
+	} else if p.options.Key != nil {
+		p.notef("plain lines have no fields, so each gets the key %s itself", core.Quote(*p.options.Key))
 	}
 	for number := int64(1); ctx.Err() == nil; number++ {
 		record, err := records.Next()
 		fault, _ := errors.AsType[*datafile.Fault](err)
-		switch skipped := number <= int64(p.skip); {
+		skipped := number <= int64(p.skip)
+		switch {
 		case skipped && (err == nil || fault != nil && fault.Passable):
 			continue
 		case skipped && errors.Is(err, io.EOF):
-			return fmt.Errorf("the input has only %s, and %d were to be skipped; is it the same input?", counted(number-1, "message"), p.skip)
+			return fmt.Errorf("the input has only %s, and %d were to be skipped; is it the same input?",
+				plural(number-1, "message"), p.skip)
 		case errors.Is(err, io.EOF):
 			return nil
 		case err != nil:
 			return err
 		}
-		message := shape.message(record.Body, number)
+		message := tmpl.message(record.Body, number)
 		if record.Key != nil {
 			message.Key = record.Key
 		}
@@ -172,10 +197,10 @@ func (p *publication) eachMessage(ctx context.Context, from io.Reader, opened fu
 				return &datafile.Fault{Line: record.Line, Cause: "--whole: " + err.Error(), Passable: true}
 			}
 		} else if number == int64(p.skip)+1 && isDelivery(record.Body) {
-			say(p.cmd.ErrOrStderr(),
-				"line %d is a message as --json prints it, and all of it becomes a body; to copy messages as they were, pass --whole", record.Line)
+			p.notef("line %d is a message as --json prints it, and all of it becomes a body; "+
+				"to copy messages as they were, pass --whole", record.Line)
 		}
-		// The interrupt may also have ended the writer of a pipe, in the middle of this line.
+		// Ctrl-C may also have killed the process that writes to the pipe, so this line may be incomplete.
 		if ctx.Err() != nil {
 			break
 		}
@@ -187,39 +212,44 @@ func (p *publication) eachMessage(ctx context.Context, from io.Reader, opened fu
 }
 
 // preview prints what would be published.
-func (p *publication) preview(ctx context.Context) error {
+func (p *publisher) preview(ctx context.Context) error {
 	file, err := p.openInput()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
 	var format datafile.Format
-	count := int64(0)
-	err = p.inBackground(ctx, func() error {
-		return p.eachMessage(ctx, file, func(found datafile.Format) { format = found }, func(m *client.Message, line int) error {
-			count++
-			if !p.out.json {
-				return p.out.report(nil, string(m.Body)+"\n")
-			}
-			shown := map[string]any{"line": line}
-			switch m.Kind {
-			case client.JSON:
-				shown["value"] = json.RawMessage(m.Body)
-			case client.Text:
-				shown["text"] = string(m.Body)
-			case client.Tombstone:
-				shown["tombstone"] = true
-			default:
-				shown["base64"] = m.Body
-			}
-			if m.Key != nil {
-				shown["key"] = string(m.Key)
-			}
-			return p.out.report(shown, "")
-		})
-	})
+	var count int64
+	opened := func(found datafile.Format) { format = found }
+	show := func(m *client.Message, line int) error {
+		count++
+		if !p.out.json {
+			return p.out.report(nil, string(m.Body)+"\n")
+		}
+		return p.out.report(previewJSON(m, line), "")
+	}
+	err = p.inBackground(ctx, func() error { return p.eachMessage(ctx, file, opened, show) })
 	if err == nil {
-		say(p.cmd.ErrOrStderr(), "would publish %s, read as %s", counted(count, "message"), format)
+		p.notef("would publish %s, read as %s", plural(count, "message"), format)
 	}
 	return err
+}
+
+// previewJSON returns what --dry-run --json prints for a message.
+func previewJSON(m *client.Message, line int) map[string]any {
+	shown := map[string]any{"line": line}
+	switch m.Kind {
+	case client.JSON:
+		shown["value"] = json.RawMessage(m.Body)
+	case client.Text:
+		shown["text"] = string(m.Body)
+	case client.Tombstone:
+		shown["tombstone"] = true
+	default:
+		shown["base64"] = m.Body
+	}
+	if m.Key != nil {
+		shown["key"] = string(m.Key)
+	}
+	return shown
 }

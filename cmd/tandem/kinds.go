@@ -8,13 +8,14 @@ import (
 
 func logKind() kind[client.LogSettings, client.LogInfo] {
 	return kind[client.LogSettings, client.LogInfo]{
-		noun:    "log",
-		summary: "Manage logs, which keep their messages to be read again",
-		example: "orders", exampleSetting: "--partitions 4",
+		noun:           "log",
+		summary:        "Manage logs, which keep their messages to be read again",
+		example:        "orders",
+		exampleSetting: "--partitions 4",
 		open: func(c *client.Client, name string) client.Resource[client.LogSettings, client.LogInfo] {
 			return c.Log(name).Resource
 		},
-		holds:    "messages",
+		contents: "messages",
 		target:   func(c *client.Client, name string) client.Target { return c.Log(name).Target },
 		all:      (*client.Client).Logs,
 		isNew:    (*client.LogInfo).IsNew,
@@ -39,13 +40,14 @@ func logKind() kind[client.LogSettings, client.LogInfo] {
 
 func queueKind() kind[client.QueueSettings, client.QueueInfo] {
 	return kind[client.QueueSettings, client.QueueInfo]{
-		noun:    "queue",
-		summary: "Manage queues, which keep each message until it is acked",
-		example: "jobs", exampleSetting: "--lease 2m",
+		noun:           "queue",
+		summary:        "Manage queues, which keep each message until it is acked",
+		example:        "jobs",
+		exampleSetting: "--lease 2m",
 		open: func(c *client.Client, name string) client.Resource[client.QueueSettings, client.QueueInfo] {
 			return c.Queue(name).Resource
 		},
-		holds:    "messages",
+		contents: "messages",
 		target:   func(c *client.Client, name string) client.Target { return c.Queue(name).Target },
 		all:      (*client.Client).Queues,
 		isNew:    (*client.QueueInfo).IsNew,
@@ -77,13 +79,15 @@ func queueKind() kind[client.QueueSettings, client.QueueInfo] {
 
 func exchangeKind() kind[client.ExchangeSettings, client.ExchangeInfo] {
 	return kind[client.ExchangeSettings, client.ExchangeInfo]{
-		noun:    "exchange",
-		summary: "Manage exchanges, which route each message to the destinations bound to them",
-		example: "events", exampleSetting: "--unrouted reject",
+		noun:           "exchange",
+		summary:        "Manage exchanges, which route each message to the destinations bound to them",
+		example:        "events",
+		exampleSetting: "--unrouted reject",
 		open: func(c *client.Client, name string) client.Resource[client.ExchangeSettings, client.ExchangeInfo] {
 			return c.Exchange(name).Resource
 		},
-		holds: "bindings", parts: bindingsTable,
+		contents: "bindings",
+		details:  bindingsTable,
 		target:   func(c *client.Client, name string) client.Target { return c.Exchange(name).Target },
 		all:      (*client.Client).Exchanges,
 		isNew:    (*client.ExchangeInfo).IsNew,
@@ -102,6 +106,7 @@ func exchangeKind() kind[client.ExchangeSettings, client.ExchangeInfo] {
 	}
 }
 
+// cells formats values as one row of a table.
 func cells(values ...any) []string {
 	row := make([]string, len(values))
 	for i, value := range values {

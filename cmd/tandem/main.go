@@ -19,10 +19,10 @@ var errInterrupted = errors.New("interrupted")
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	// The first signal asks for a tidy end; a second one kills.
+	// The first signal starts a graceful shutdown. It also restores the default handling, so a second one kills.
 	context.AfterFunc(ctx, stop)
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		say(os.Stderr, "%v", err)
+		notef(os.Stderr, "%v", err)
 		os.Exit(1)
 	}
 }
@@ -39,18 +39,22 @@ func newRootCommand() *cobra.Command {
 		SilenceUsage:  true,
 	}
 	root.SetFlagErrorFunc(usageError)
-	root.AddCommand(newServeCommand(), newDemoCommand(), logKind().command(newTruncateCommand(), newLookupCommand()), newGroupCommand(),
+	root.AddCommand(newServeCommand(), newDemoCommand(), newBenchCommand())
+	root.AddCommand(
+		logKind().command(newTruncateCommand(), newLookupCommand()),
 		queueKind().command(newPeekCommand(), newPurgeCommand(), newRedriveCommand()),
-		exchangeKind().command(newBindingsCommand()), newBindCommand(), newUnbindCommand(),
-		newTransactionCommand(), newFeedCommand(), newReplayCommand(),
-		newApplyCommand(), newExportCommand(), newTokenCommand(), newClusterCommand(), newBackupCommand(), newRestoreCommand(), newCheckCommand(),
-		newPublishCommand(), newReadCommand(), newConsumeCommand(), newBenchCommand())
+		exchangeKind().command(newBindingsCommand()),
+	)
+	root.AddCommand(newGroupCommand(), newBindCommand(), newUnbindCommand(), newTransactionCommand())
+	root.AddCommand(newFeedCommand(), newReplayCommand(), newApplyCommand(), newExportCommand())
+	root.AddCommand(newPublishCommand(), newReadCommand(), newConsumeCommand())
+	root.AddCommand(newTokenCommand(), newClusterCommand(), newBackupCommand(), newRestoreCommand(), newCheckCommand())
 	root.AddCommand(newHealthCommand(), newVersionCommand(), newCompletionCommand())
 	addCompletions(root)
 	root.Version = core.Version()
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
-	// Left to itself, cobra answers a mistyped topic with success.
+	// By default, cobra exits with success on an unknown help topic.
 	help.Args = func(_ *cobra.Command, args []string) error {
 		topic, rest, err := root.Find(args)
 		if err == nil && len(rest) > 0 && topic.HasSubCommands() {
@@ -61,11 +65,13 @@ func newRootCommand() *cobra.Command {
 	return root
 }
 
-// family makes a command that only holds subcommands.
-func family(noun, summary, example string, subcommands ...*cobra.Command) *cobra.Command {
+// parentCommand makes a command that only holds subcommands.
+func parentCommand(noun, summary, example string, subcommands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
-		Use: noun, Short: summary, Example: example,
-		// Left to itself, cobra answers a mistyped subcommand with help and success.
+		Use:     noun,
+		Short:   summary,
+		Example: example,
+		// By default, cobra prints the help and exits with success on an unknown subcommand.
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return cmd.Help()
@@ -85,13 +91,13 @@ func unknownSubcommand(cmd *cobra.Command, name string) error {
 	return core.Unknown("command", name, known)
 }
 
-// outputOf is for a command that has added --json by itself.
+// outputOf returns the output of a command that has a --json flag.
 func outputOf(cmd *cobra.Command) *output {
 	asJSON, _ := cmd.Flags().GetBool("json")
 	return newOutput(cmd.OutOrStdout(), asJSON)
 }
 
-// local gives --json to a command that needs no server.
+// local completes a command that needs no server: it adds --json, and sets run as the command's action.
 func local(cmd *cobra.Command, run func(out *output, args []string) error) *cobra.Command {
 	cmd.Flags().Bool("json", false, "print JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error { return run(outputOf(cmd), args) }
@@ -102,8 +108,8 @@ func usageError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see \"%s --help\"", err, cmd.CommandPath())
 }
 
-// takes checks the number of arguments, and shows the usage line if it is wrong.
-func takes(least, most int) cobra.PositionalArgs {
+// argCount checks the number of arguments, and shows the usage line if it is wrong.
+func argCount(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || len(args) > most {
 			return usageError(cmd, fmt.Errorf("wrong number of arguments (%d); write: %s", len(args), cmd.UseLine()))
@@ -112,7 +118,7 @@ func takes(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// say writes a line about the command's own doings, which may quote a server or a user.
-func say(stderr io.Writer, format string, args ...any) {
+// notef writes a diagnostic line. It escapes control characters, because the line may quote a server or a user.
+func notef(stderr io.Writer, format string, args ...any) {
 	_, _ = stderr.Write(printable(fmt.Appendf(nil, "tandem: "+format+"\n", args...)))
 }

@@ -16,8 +16,8 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// output is a command's standard output. Files and pipes get the exact bytes;
-// a terminal gets nothing that it would take as a command.
+// output is a command's standard output. Files and pipes get the exact bytes. For a terminal, control characters are
+// escaped, so that a message cannot inject escape sequences.
 type output struct {
 	writer   io.Writer
 	json     bool
@@ -63,14 +63,15 @@ func (o *output) messages(messages *client.Messages) error {
 			continue
 		}
 		for _, record := range messages.Runs[i].All {
-			o.buffer = append(append(o.buffer, record.Body...), '\n')
+			o.buffer = append(o.buffer, record.Body...)
+			o.buffer = append(o.buffer, '\n')
 		}
 	}
 	return o.write(o.buffer)
 }
 
-// appendJSONLines puts each message on one line. JSON holds no raw NUL, and a
-// raw line break only as white space, so both can be replaced.
+// appendJSONLines appends each message as one line of JSON. It has the messages separated by NUL, which JSON never
+// contains, and turns each NUL into a newline. A line break within JSON can only be white space, so it becomes a space.
 func appendJSONLines(dst []byte, run *api.Run) []byte {
 	start := len(dst)
 	dst = run.AppendMessages(dst, 0)
@@ -128,7 +129,8 @@ func table(rows [][]string) string {
 	return text.String()
 }
 
-func counted(count int64, noun string) string {
+// plural returns a text such as "1 message" or "2 messages".
+func plural(count int64, noun string) string {
 	if count != 1 {
 		noun += "s"
 	}

@@ -10,7 +10,7 @@ import (
 
 const redrawEvery = 100 * time.Millisecond
 
-// withProgress shows on a terminal how much of input has been read, until the function that it returns is called.
+// withProgress wraps input to show a progress bar if stderr is a terminal. The function that it returns clears the bar.
 func withProgress(input *os.File, stderr io.Writer) (io.Reader, func()) {
 	if !isTerminal(stderr) || isTerminal(input) {
 		return input, func() {}
@@ -24,15 +24,16 @@ func withProgress(input *os.File, stderr io.Writer) (io.Reader, func()) {
 	return progressReader{input, bar}, func() { _ = bar.Clear() }
 }
 
-func newBar(stderr io.Writer, total int64, doing string, more ...progressbar.Option) *progressbar.ProgressBar {
+func newBar(stderr io.Writer, total int64, label string, more ...progressbar.Option) *progressbar.ProgressBar {
 	return progressbar.NewOptions64(total, append(more,
-		progressbar.OptionSetWriter(stderr), progressbar.OptionSetDescription(doing),
+		progressbar.OptionSetWriter(stderr), progressbar.OptionSetDescription(label),
 		progressbar.OptionShowCount(), progressbar.OptionSetWidth(20),
 		progressbar.OptionThrottle(redrawEvery), progressbar.OptionSetSpinnerChangeInterval(0),
 		progressbar.OptionSetRenderBlankState(true))...)
 }
 
-// progressReader drops the bar's errors: a file that grows past its first size is still published.
+// progressReader advances a bar as it reads. It ignores the bar's errors, so that a file that grows past its initial
+// size is still published.
 type progressReader struct {
 	input io.Reader
 	bar   *progressbar.ProgressBar

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,8 +18,8 @@ import (
 // confirmGrace is how long an interrupted publish waits to learn what was stored.
 const confirmGrace = 5 * time.Second
 
-// publication is one run of the publish command.
-type publication struct {
+// publisher is one run of the publish command.
+type publisher struct {
 	session
 	template
 	input
@@ -29,7 +28,7 @@ type publication struct {
 }
 
 func newPublishCommand() *cobra.Command {
-	p := &publication{}
+	p := &publisher{}
 	cmd := &cobra.Command{
 		Use:   "publish (--log NAME | --queue NAME | --exchange NAME) [MESSAGE]",
 		Short: "Publish a message, or the messages in a file or standard input",
@@ -45,7 +44,7 @@ and how to go on without duplicates.`,
   tandem publish --log prices --key sku-7 --tombstone
   tandem read orders --json | tandem publish --log copy --whole
   tail -f app.log | tandem publish --log lines --format lines`,
-		Args: takes(0, 1),
+		Args: argCount(0, 1),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -59,7 +58,8 @@ and how to go on without duplicates.`,
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		p.session = s
 		if len(args) > 0 {
-			if err := refuseFlags(cmd, "does not go with a MESSAGE; give one or the other", inputFlags()...); err != nil {
+			err := rejectFlags(cmd, "does not go with a MESSAGE; give one or the other", inputFlags()...)
+			if err != nil {
 				return err
 			}
 		}
@@ -67,13 +67,18 @@ and how to go on without duplicates.`,
 			if len(args) > 0 {
 				return usageError(cmd, errors.New("a tombstone has no body; leave out MESSAGE or --tombstone"))
 			}
-			if err := cmp.Or(needFlag(cmd, "key"), refuseFlags(cmd, "does not go with --tombstone, which has no body", append(inputFlags(), "type")...)); err != nil {
+			if err := requireFlag(cmd, "key"); err != nil {
 				return err
 			}
-			p.kind, args = new(client.Tombstone), []string{""}
+			bodyFlags := append(inputFlags(), "type")
+			if err := rejectFlags(cmd, "does not go with --tombstone, which has no body", bodyFlags...); err != nil {
+				return err
+			}
+			p.kind = new(client.Tombstone)
+			args = []string{""}
 		}
 		if len(args) == 0 {
-			if err := p.settleOptions(); err != nil {
+			if err := p.resolveOptions(); err != nil {
 				return err
 			}
 		}
@@ -84,7 +89,8 @@ and how to go on without duplicates.`,
 		if err != nil {
 			return err
 		}
-		p.producer = target.NewProducer(client.ProducerOptions{StopOnError: true, RetryFor: retryFor(false), OnRetry: s.warn})
+		options := client.ProducerOptions{StopOnError: true, RetryFor: retryFor(false), OnRetry: s.warn}
+		p.producer = target.NewProducer(options)
 		if len(args) > 0 {
 			return p.publishOne(ctx, []byte(args[0]))
 		}
@@ -92,27 +98,32 @@ and how to go on without duplicates.`,
 	})
 }
 
-func (p *publication) target(ctx context.Context) (client.Target, error) {
-	if len(slices.DeleteFunc([]string{p.to.Log, p.to.Queue, p.to.Exchange}, func(name string) bool { return name == "" })) != 1 {
-		return client.Target{}, usageError(p.cmd, errors.New("say where to publish, with one of --log NAME, --queue NAME and --exchange NAME"))
+func (p *publisher) target(ctx context.Context) (client.Target, error) {
+	names := []string{p.to.Log, p.to.Queue, p.to.Exchange}
+	given := slices.DeleteFunc(names, func(name string) bool { return name == "" })
+	if len(given) != 1 {
+		err := errors.New("say where to publish, with one of --log NAME, --queue NAME and --exchange NAME")
+		return client.Target{}, usageError(p.cmd, err)
 	}
 	return findTarget(ctx, p.client, p.to)
 }
 
-// close waits for every outcome, though only briefly once ctx has ended.
-func (p *publication) close(ctx context.Context) error {
-	patience, giveUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer giveUp()
-	defer context.AfterFunc(ctx, func() { time.AfterFunc(confirmGrace, giveUp) })()
-	return p.producer.Close(patience)
+// close waits for the outcome of every message. Once ctx has ended, it waits for at most confirmGrace.
+func (p *publisher) close(ctx context.Context) error {
+	closing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	stop := context.AfterFunc(ctx, func() { time.AfterFunc(confirmGrace, cancel) })
+	defer stop()
+	return p.producer.Close(closing)
 }
 
-func (p *publication) publishOne(ctx context.Context, body []byte) error {
+func (p *publisher) publishOne(ctx context.Context, body []byte) error {
 	if p.kind == nil {
 		_, body = api.SniffBody(body, core.DefaultLimits().JSONDepth)
 	}
 	pending, err := p.producer.Send(ctx, new(p.message(body, 0)))
-	if err = errors.Join(err, p.close(ctx)); err != nil {
+	err = errors.Join(err, p.close(ctx))
+	if err != nil {
 		return err
 	}
 	result, err := pending.Wait(context.WithoutCancel(ctx))
@@ -123,7 +134,13 @@ func (p *publication) publishOne(ctx context.Context, body []byte) error {
 	if err != nil {
 		return err
 	}
-	run := api.ResultRun{Partition: result.Partition, First: result.Offset + result.Seq, Count: 1, Duplicate: result.Duplicate, Routed: result.Routed}
+	run := api.ResultRun{
+		Partition: result.Partition,
+		First:     result.Offset + result.Seq, // a log sets one and a queue the other
+		Count:     1,
+		Duplicate: result.Duplicate,
+		Routed:    result.Routed,
+	}
 	places := result.Routed
 	if mode != api.ExchangeMode {
 		places = []api.Routed{{Mode: mode, Name: name, Partition: run.Partition, Position: run.First}}

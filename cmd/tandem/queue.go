@@ -26,9 +26,11 @@ func newPeekCommand() *cobra.Command {
 	options := client.PeekOptions{}
 	left := int64(defaultPeekMax)
 	cmd := &cobra.Command{
-		Use: "peek NAME", Short: "Look at a queue's messages without taking them",
+		Use:     "peek NAME",
+		Short:   "Look at a queue's messages without taking them",
 		Long:    "Print a table of messages and their states. With --json each line is a whole message.",
-		Example: "  tandem queue peek jobs --state dead --filter 'value.customer == 7'", Args: takes(1, 1),
+		Example: "  tandem queue peek jobs --state dead --filter 'value.customer == 7'",
+		Args:    argCount(1, 1),
 	}
 	flags := cmd.Flags()
 	flags.StringVar((*string)(&options.State), "state", string(client.AllStates), "the `state` to look at: "+states)
@@ -41,7 +43,7 @@ func newPeekCommand() *cobra.Command {
 			options.Max = int(min(left, readPage))
 			page, err := s.client.Queue(args[0]).Peek(ctx, options)
 			if err != nil {
-				return adviseCreate(err, "queue", args[0])
+				return suggestCreate(err, "queue", args[0])
 			}
 			if !s.out.json {
 				rows = appendPeekRows(rows, &page.Messages)
@@ -53,7 +55,7 @@ func newPeekCommand() *cobra.Command {
 			if more {
 				options.After = *page.Next
 			} else if page.Next != nil && !flags.Changed("max") {
-				say(cmd.ErrOrStderr(), "stopped at %d messages; --max shows more", defaultPeekMax)
+				s.notef("stopped at %d messages; --max shows more", defaultPeekMax)
 			}
 		}
 		if s.out.json {
@@ -74,12 +76,13 @@ func appendPeekRows(rows [][]string, messages *client.Messages) [][]string {
 		case standing.Expires != nil:
 			note = "expires " + standing.Expires.Format(time.RFC3339)
 		}
-		rows = append(rows, cells(d.Seq, d.Standing.State, d.Attempt, abridge(string(d.Key)), abridge(note), abridge(string(d.Body))))
+		key, body := shortCell(string(d.Key)), shortCell(string(d.Body))
+		rows = append(rows, cells(d.Seq, d.Standing.State, d.Attempt, key, shortCell(note), body))
 	}
 	return rows
 }
 
-func abridge(text string) string {
+func shortCell(text string) string {
 	if len(text) > cellBytes {
 		return core.Shorten(text, cellBytes) + "..."
 	}
@@ -104,36 +107,41 @@ func newPurgeCommand() *cobra.Command {
 	var state string
 	var selection client.Selection
 	cmd := &cobra.Command{
-		Use: "purge NAME", Short: "Remove a queue's messages for good, by state, filter or seq",
-		Example: "  tandem queue purge jobs --state dead\n  tandem queue purge jobs --state delayed --seq 7,9", Args: takes(1, 1),
+		Use:     "purge NAME",
+		Short:   "Remove a queue's messages for good, by state, filter or seq",
+		Example: "  tandem queue purge jobs --state dead\n  tandem queue purge jobs --state delayed --seq 7,9",
+		Args:    argCount(1, 1),
 	}
 	addText(cmd.Flags(), &state, "state", "the `state` to remove: "+states)
 	addSelection(cmd.Flags(), &selection)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		if err := needFlag(cmd, "state"); err != nil {
+		if err := requireFlag(cmd, "state"); err != nil {
 			return err
 		}
 		done, err := s.client.Queue(args[0]).Purge(ctx, client.State(state), selection)
 		if err != nil {
-			return adviseCreate(err, "queue", args[0])
+			return suggestCreate(err, "queue", args[0])
 		}
-		return s.out.report(done, fmt.Sprintf("purged %s\n", counted(done.Done, "message")))
+		return s.out.report(done, fmt.Sprintf("purged %s\n", plural(done.Done, "message")))
 	})
 }
 
 func newRedriveCommand() *cobra.Command {
 	var selection client.Selection
 	cmd := &cobra.Command{
-		Use: "redrive NAME", Short: "Make a queue's dead messages ready again, at their first attempt",
-		Example: "  tandem queue redrive jobs --filter 'value.customer == 7'", Args: takes(1, 1),
+		Use:     "redrive NAME",
+		Short:   "Make a queue's dead messages ready again, at their first attempt",
+		Example: "  tandem queue redrive jobs --filter 'value.customer == 7'",
+		Args:    argCount(1, 1),
 	}
 	addSelection(cmd.Flags(), &selection)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		done, err := s.client.Queue(args[0]).Redrive(ctx, selection)
 		if err != nil {
-			return adviseCreate(err, "queue", args[0])
+			return suggestCreate(err, "queue", args[0])
 		}
-		if err = s.out.report(done, fmt.Sprintf("made %s ready again\n", counted(done.Done, "dead message"))); err == nil && done.Full {
+		err = s.out.report(done, fmt.Sprintf("made %s ready again\n", plural(done.Done, "dead message")))
+		if err == nil && done.Full {
 			return fmt.Errorf("queue %q is full, so the rest are still dead; repeat this once it has room", args[0])
 		}
 		return err

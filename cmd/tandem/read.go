@@ -31,7 +31,7 @@ group's other members, and commits messages once they are written.`,
 		Example: `  tandem read orders --from 2h --filter 'value.total > 100'
   tandem read orders --from latest --follow --json
   tandem read orders --group billing`,
-		Args: takes(1, 1),
+		Args: argCount(1, 1),
 	}
 	flags := cmd.Flags()
 	flags.Var((*positionFlag)(&options.From), "from", "where to start, or where a new group does: "+positions)
@@ -40,14 +40,17 @@ group's other members, and commits messages once they are written.`,
 	addKey(flags, &options.Key, "print only the messages with this `key`")
 	addText(flags, &group, "group", "read as a member of the consumer group of this `name`")
 	addText(flags, &member, "member", "this member's `name` (default: the host's and a random part)")
-	flags.Var((*durationFlag)(&memberSession), "session", "how soon the group's partitions move on if this command is killed (default 30s)")
+	flags.Var((*durationFlag)(&memberSession), "session",
+		"how soon the group's partitions move on if this command is killed (default 30s)")
 	addLimit(flags, &options.Limit)
-	follow := flags.BoolP("follow", "f", false, "wait for new messages until interrupted, through restarts of the server")
+	follow := flags.BoolP("follow", "f", false,
+		"wait for new messages until interrupted, through restarts of the server")
 	retryFor := addRetryFor(cmd)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
-		err := refuseFlags(cmd, "needs --group", "member", "session")
+		err := rejectFlags(cmd, "needs --group", "member", "session")
 		if group != "" {
-			err = refuseFlags(cmd, "does not go with --group, which reads every message of its partitions", "partition", "filter", "key")
+			err = rejectFlags(cmd, "does not go with --group, which reads every message of its partitions",
+				"partition", "filter", "key")
 		}
 		if err != nil {
 			return err
@@ -56,42 +59,46 @@ group's other members, and commits messages once they are written.`,
 		if err := checkExists(ctx, "log", log); err != nil {
 			return err
 		}
-		options.Drain, options.RetryFor, options.OnError = !*follow, retryFor(*follow), s.warn
+		options.Drain = !*follow
+		options.RetryFor = retryFor(*follow)
+		options.OnError = s.warn
 		if group != "" {
-			return loopEnd(ctx, *follow, readInGroup(ctx, s, log.Group(group), client.GroupOptions{
+			err = readInGroup(ctx, s, log.Group(group), client.GroupOptions{
 				Member: member, Session: memberSession, From: options.From, Max: options.Max,
 				Limit: options.Limit, Drain: options.Drain, RetryFor: options.RetryFor, OnError: s.note,
-			}))
+			})
+			return loopResult(ctx, *follow, err)
 		}
 		_, err = log.Follow(ctx, options, func(_ context.Context, page *client.Page) error {
 			return s.out.messages(&page.Messages)
 		})
-		return loopEnd(ctx, *follow, err)
+		return loopResult(ctx, *follow, err)
 	})
 }
 
 func readInGroup(ctx context.Context, s session, group *client.Group, options client.GroupOptions) error {
 	// A closed pipe must be an error, not the end of the process, so that the member leaves.
 	signal.Ignore(syscall.SIGPIPE)
-	stderr := s.cmd.ErrOrStderr()
 	if s.cmd.Flags().Changed("from") {
-		if info, err := lookAt(ctx, group); err == nil {
-			say(stderr, "group %[2]s exists, so --from has no effect; move it with \"tandem group seek %[1]s %[2]s --to ...\"", info.Log, info.Name)
+		if info, err := getInfo(ctx, group); err == nil {
+			s.notef(`group %[2]s exists, so --from has no effect; `+
+				`move it with "tandem group seek %[1]s %[2]s --to ..."`, info.Log, info.Name)
 		}
 	}
 	err := group.ConsumeBatches(ctx, options, func(_ context.Context, messages *client.Messages) error {
 		return cmp.Or(s.out.messages(messages), s.out.sync())
 	})
 	if err == nil && options.Drain && options.Limit == 0 {
-		if info, err := lookAt(ctx, group); err == nil && info.Lag > 0 && len(info.Members) > 0 {
-			say(stderr, "the group still has a lag of %d, and other members: %s", info.Lag, strings.Join(info.Members, ", "))
+		if info, err := getInfo(ctx, group); err == nil && info.Lag > 0 && len(info.Members) > 0 {
+			members := strings.Join(info.Members, ", ")
+			s.notef("the group still has a lag of %d, and other members: %s", info.Lag, members)
 		}
 	}
 	return err
 }
 
-// loopEnd makes an interrupt a failure, unless it is the only way to end the loop.
-func loopEnd(ctx context.Context, follow bool, err error) error {
+// loopResult turns an interrupt into an error, except with --follow, where that is the normal way to stop.
+func loopResult(ctx context.Context, follow bool, err error) error {
 	if err == nil && ctx.Err() != nil && !follow {
 		return errInterrupted
 	}

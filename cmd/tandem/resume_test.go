@@ -30,8 +30,8 @@ func runCommand(ctx context.Context, args ...string) (stdout string, err error) 
 	return out.String(), err
 }
 
-// mishap is what becomes of a batch. forward hands it to the server, and interrupt is Ctrl-C.
-type mishap func(w http.ResponseWriter, forward func(http.ResponseWriter), interrupt func())
+// fault is what the proxy does with a batch. forward hands it to the server, and interrupt is Ctrl-C.
+type fault func(w http.ResponseWriter, forward func(http.ResponseWriter), interrupt func())
 
 func loseAnswer(_ http.ResponseWriter, forward func(http.ResponseWriter), _ func()) {
 	forward(httptest.NewRecorder())
@@ -73,8 +73,8 @@ func (u *brokenUpload) must(args ...string) string {
 	return out
 }
 
-// fail publishes through a proxy at which all batches but the first few meet a mishap, and returns the error's text.
-func (u *brokenUpload) fail(spared int64, meet mishap, flags ...string) string {
+// fail publishes through a proxy that applies a fault to all batches but the first few, and returns the error's text.
+func (u *brokenUpload) fail(spared int64, meet fault, flags ...string) string {
 	u.t.Helper()
 	ctx, interrupt := context.WithCancel(u.t.Context())
 	defer interrupt()
@@ -90,7 +90,8 @@ func (u *brokenUpload) fail(spared int64, meet mishap, flags ...string) string {
 		}
 	}))
 	defer front.Close()
-	_, err := runCommand(ctx, append([]string{"publish", "--log", "rows", "--file", u.file, "--retry-for", "1ms", "--server", front.URL}, flags...)...)
+	args := []string{"publish", "--log", "rows", "--file", u.file, "--retry-for", "1ms", "--server", front.URL}
+	_, err := runCommand(ctx, append(args, flags...)...)
 	if err == nil {
 		// An interrupt may come when all has been read.
 		return "repeat the command with --skip 16000"
@@ -117,10 +118,11 @@ func (u *brokenUpload) finish(flags ...string) {
 
 func TestGoingOnAsAdvisedStoresEachRowOnce(t *testing.T) {
 	s := servertest.Start(t)
-	for name, meet := range map[string]mishap{
+	for name, meet := range map[string]fault{
 		"lost answer": loseAnswer, "lost request": loseRequest,
 		"server gone": func(w http.ResponseWriter, _ func(http.ResponseWriter), _ func()) {
-			http.Error(w, `{"error":{"kind":"unavailable","description":"it is stopping"}}`, http.StatusServiceUnavailable)
+			refusal := `{"error":{"kind":"unavailable","description":"it is stopping"}}`
+			http.Error(w, refusal, http.StatusServiceUnavailable)
 		},
 		"Ctrl-C": func(w http.ResponseWriter, forward func(http.ResponseWriter), interrupt func()) {
 			interrupt()
@@ -146,7 +148,8 @@ func TestGoingOnAsAdvisedStoresEachRowOnce(t *testing.T) {
 		resume := u.advice(u.fail(1, loseAnswer))
 		u.must("log", "update", "rows", "--dedup-window", "0s")
 		failure := u.fail(1000, nil, resume...)
-		stored := regexp.MustCompile(`dedup_window has passed.*\n.* (--skip) (\d+) if it is there`).FindStringSubmatch(failure)
+		skipAdvice := regexp.MustCompile(`dedup_window has passed.*\n.* (--skip) (\d+) if it is there`)
+		stored := skipAdvice.FindStringSubmatch(failure)
 		if stored == nil {
 			t.Fatal(failure)
 		}
@@ -154,13 +157,14 @@ func TestGoingOnAsAdvisedStoresEachRowOnce(t *testing.T) {
 	})
 }
 
-func TestAMistypedResumptionIsRefused(t *testing.T) {
-	text := (&resumption{stored: 70, Doubt: client.Doubt{ID: "ABC", Messages: 5, Sent: time.Unix(1e9, 0)}, window: time.Minute}).String()
-	if _, err := parseResumption(text); err != nil {
+func TestAMistypedResumeTokenIsRefused(t *testing.T) {
+	doubt := client.Doubt{ID: "ABC", Messages: 5, Sent: time.Unix(1e9, 0)}
+	text := (&resumeToken{stored: 70, Doubt: doubt, window: time.Minute}).String()
+	if _, err := parseResumeToken(text); err != nil {
 		t.Fatal(err)
 	}
 	for _, slip := range []string{text[1:], text[:len(text)-1], strings.Replace(text, "ABC", "ABD", 1), "70"} {
-		if _, err := parseResumption(slip); err == nil {
+		if _, err := parseResumeToken(slip); err == nil {
 			t.Errorf("%s was taken for %s", slip, text)
 		}
 	}

@@ -20,15 +20,15 @@ import (
 	"github.com/tandem-mq/tandem/internal/porttest"
 )
 
-// patience bounds a wait that only a failing script sits out.
-const patience = 30 * time.Second
+// testTimeout bounds a wait, and is reached only if a script fails.
+const testTimeout = 30 * time.Second
 
 func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tandem": main}) }
 
 // TestScripts runs testdata/*.txtar. Beside testscript's own commands they have:
 //
 //	start NAME ARGS...      run tandem in the background, writing to NAME.out and NAME.err
-//	serve ARGS...           start "tandem serve" as server, await its ready line, and set $TANDEM_SERVER, $HTTP and $NATS
+//	serve ARGS...           start "tandem serve" as server, await it, and set $TANDEM_SERVER, $HTTP and $NATS
 //	cluster                 start the nodes n1, n2 and n3, and set $TANDEM_SERVER to all and $n1, $n2 and $n3 to each
 //	until PATTERN ARGS...   run tandem again and again until what it prints matches
 //	await PATTERN FILE      wait until the file matches
@@ -57,7 +57,8 @@ func TestScripts(t *testing.T) {
 			return nil
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
-			"start": startScripted, "serve": serveScripted, "await": awaitMatch, "signal": signalScripted, "finish": finishScripted,
+			"start": startScripted, "serve": serveScripted, "await": awaitMatch,
+			"signal": signalScripted, "finish": finishScripted,
 			"compose": compose, "goapi": goAPI, "same": same, "prepare": prepare,
 			"cluster": func(ts *testscript.TestScript, _ bool, _ []string) { startNodes(t, ts) }, "until": runUntil,
 		},
@@ -80,7 +81,10 @@ func create(ts *testscript.TestScript, name string) *os.File {
 func startScripted(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := exec.Command("tandem", args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), create(ts, args[0]+".out"), create(ts, args[0]+".err")
-	for _, name := range []string{"TANDEM_SERVER", "TANDEM_HTTP", "TANDEM_NATS", "TANDEM_DATA", "TANDEM_MAX_MESSAGE", "TMPDIR", "GORACE", "GOCOVERDIR"} {
+	for _, name := range []string{
+		"TANDEM_SERVER", "TANDEM_HTTP", "TANDEM_NATS", "TANDEM_DATA", "TANDEM_MAX_MESSAGE",
+		"TMPDIR", "GORACE", "GOCOVERDIR",
+	} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 	}
 	ts.Check(cmd.Start())
@@ -104,7 +108,8 @@ func startNodes(t *testing.T, ts *testscript.TestScript) {
 	var servers []string
 	for i, name := range []string{"n1", "n2", "n3"} {
 		startScripted(ts, false, []string{
-			name, "serve", "--data", name, "--node", name, "--cluster", peers[i], "--peers", strings.Join(peers, ","), "--cluster-secret", peers[0],
+			name, "serve", "--data", name, "--node", name, "--cluster", peers[i],
+			"--peers", strings.Join(peers, ","), "--cluster-secret", peers[0],
 		})
 		ts.Setenv(name, waitFor(ts, `ready http=(\S+) `, name+".out")[1])
 		servers = append(servers, ts.Getenv(name))
@@ -114,7 +119,8 @@ func startNodes(t *testing.T, ts *testscript.TestScript) {
 
 func runUntil(ts *testscript.TestScript, _ bool, args []string) {
 	wanted := regexp.MustCompile("(?m)" + args[0])
-	for deadline, tick := time.Now().Add(2*patience), time.Tick(200*time.Millisecond); time.Now().Before(deadline); <-tick {
+	tick := time.Tick(200 * time.Millisecond)
+	for deadline := time.Now().Add(2 * testTimeout); time.Now().Before(deadline); <-tick {
 		if ts.Exec("tandem", args[1:]...) == nil && wanted.MatchString(ts.ReadFile("stdout")+ts.ReadFile("stderr")) {
 			return
 		}
@@ -128,24 +134,28 @@ func awaitMatch(ts *testscript.TestScript, _ bool, args []string) {
 
 func waitFor(ts *testscript.TestScript, pattern, file string) []string {
 	wanted := regexp.MustCompile(pattern)
-	for deadline, tick := time.Now().Add(patience), time.Tick(5*time.Millisecond); time.Now().Before(deadline); <-tick {
+	tick := time.Tick(5 * time.Millisecond)
+	for deadline := time.Now().Add(testTimeout); time.Now().Before(deadline); <-tick {
 		if match := wanted.FindStringSubmatch(ts.ReadFile(file)); match != nil {
 			return match
 		}
 	}
-	ts.Fatalf("%s never matched %s:\n%s\n%s", file, pattern, ts.ReadFile(file), ts.ReadFile(strings.Replace(file, ".out", ".err", 1)))
+	stderr := ts.ReadFile(strings.Replace(file, ".out", ".err", 1))
+	ts.Fatalf("%s never matched %s:\n%s\n%s", file, pattern, ts.ReadFile(file), stderr)
 	return nil
 }
 
 func signalScripted(ts *testscript.TestScript, fails bool, args []string) {
-	signals := map[string]os.Signal{"TERM": syscall.SIGTERM, "INT": os.Interrupt, "HUP": syscall.SIGHUP, "KILL": os.Kill}
+	signals := map[string]os.Signal{
+		"TERM": syscall.SIGTERM, "INT": os.Interrupt, "HUP": syscall.SIGHUP, "KILL": os.Kill,
+	}
 	ts.Check(processes(ts)[args[0]].Process.Signal(signals[args[1]]))
 	finishScripted(ts, fails, args)
 }
 
 func finishScripted(ts *testscript.TestScript, fails bool, args []string) {
 	cmd := processes(ts)[args[0]]
-	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(testTimeout, func() { _ = cmd.Process.Kill() }).Stop()
 	if err := cmd.Wait(); (err != nil) != fails {
 		ts.Fatalf("%s ended with %v:\n%s", args[0], err, ts.ReadFile(args[0]+".err"))
 	}

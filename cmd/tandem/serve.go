@@ -28,33 +28,39 @@ TANDEM_MAX_WAIT.`,
   tandem serve --data /var/lib/tandem --max-message 1MiB
   tandem serve --http :4280 --nats :4222 --token-file admin.token --tls-cert cert.pem --tls-key key.pem
   tandem serve --node n1 --cluster :6222 --peers n1:6222,n2:6222,n3:6222 --cluster-secret-file cluster.secret`,
-		Args: takes(0, 0),
+		Args: argCount(0, 0),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&config.Data, "data", "./tandem-data", "the `folder` that holds all state")
 	addAddressFlags(flags, &config)
 	token := addSecret(cmd, "token", "the admin's `secret`, which turns access control on")
-	flags.StringVar(&config.TLSCert, "tls-cert", "", "a PEM `file` with the certificate chain; both ports then take only TLS")
+	flags.StringVar(&config.TLSCert, "tls-cert", "",
+		"a PEM `file` with the certificate chain; both ports then take only TLS")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with the certificate's key")
-	flags.StringSliceVar(&config.AllowOrigins, "allow-origin", nil, "an `origin` whose web pages may call the server; repeat it or use commas")
+	flags.StringSliceVar(&config.AllowOrigins, "allow-origin", nil,
+		"an `origin` whose web pages may call the server; repeat it or use commas")
 	cluster := addClusterFlags(cmd)
 	flags.Bool("json", false, "print the ready line as JSON")
 	logger := addLogging(cmd)
-	flags.Var((*countFlag)(&config.MetricsNames), "metrics-names", "how many logs, groups, queues, exchanges and feeds get metrics of their own")
-	flags.Var((*sizeFlag)(&config.MinFreeBytes), "min-free", "refuse new messages when the disk has less free (default: a tenth of it, at most 512MiB)")
+	flags.Var((*countFlag)(&config.MetricsNames), "metrics-names",
+		"how many logs, groups, queues, exchanges and feeds get metrics of their own")
+	flags.Var((*sizeFlag)(&config.MinFreeBytes), "min-free",
+		"refuse new messages when the disk has less free (default: a tenth of it, at most 512MiB)")
 	addLimitFlags(flags, &config.Limits)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		flags.VisitAll(func(flag *pflag.Flag) {
+			// addSecret reads the environment for its own flags.
 			if !strings.HasPrefix(flag.Name, "token") && !strings.HasPrefix(flag.Name, "cluster-secret") {
-				err = cmp.Or(err, fromEnvironment(flag))
+				err = cmp.Or(err, applyEnv(flag))
 			}
 		})
-		var faults [3]error
-		config.Token, faults[0] = token()
-		config.Logger, faults[1] = logger()
-		config.Cluster, faults[2] = cluster()
-		if err = cmp.Or(err, cmp.Or(faults[:]...), config.Limits.Check()); err != nil {
+		var tokenErr, loggerErr, clusterErr error
+		config.Token, tokenErr = token()
+		config.Logger, loggerErr = logger()
+		config.Cluster, clusterErr = cluster()
+		err = cmp.Or(err, tokenErr, loggerErr, clusterErr, config.Limits.Check())
+		if err != nil {
 			return err
 		}
 		return serve(cmd, config)
@@ -63,22 +69,28 @@ TANDEM_MAX_WAIT.`,
 }
 
 func addAddressFlags(flags *pflag.FlagSet, config *server.Config) {
-	flags.StringVar(&config.HTTP, "http", "127.0.0.1:4280", "the `address` for REST and WebSocket; port 0 picks a free one")
+	flags.StringVar(&config.HTTP, "http", "127.0.0.1:4280",
+		"the `address` for REST and WebSocket; port 0 picks a free one")
 	flags.StringVar(&config.NATS, "nats", "127.0.0.1:4222", "the `address` for NATS clients; port 0 picks a free one")
 	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback even without a token")
-	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil, "a host `name` that a server without a token answers to; repeat it or use commas")
+	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil,
+		"a host `name` that a server without a token answers to; repeat it or use commas")
 }
 
-// addClusterFlags returns a function that gives nil for a server on its own.
+// addClusterFlags adds the flags of a cluster's node. It returns a function that reads them, and gives nil if none is
+// set.
 func addClusterFlags(cmd *cobra.Command) func() (*server.Cluster, error) {
 	var c server.Cluster
 	flags := cmd.Flags()
 	flags.StringVar(&c.Node, "node", "", "this node's `name` in a cluster")
 	flags.StringVar(&c.Address, "cluster", "", "the `address` on which it listens for the other nodes")
-	flags.StringSliceVar(&c.Peers, "peers", nil, "the `addresses` of all three or five nodes, with commas; this one's may be left out")
+	flags.StringSliceVar(&c.Peers, "peers", nil,
+		"the `addresses` of all three or five nodes, with commas; this one's may be left out")
 	secret := addSecret(cmd, "cluster-secret", "the `secret` that nodes show each other")
-	flags.StringVar(&c.Advertise, "cluster-advertise", "", "the `address` at which the others reach this node, if not that of --cluster")
-	flags.StringVar(&c.CA, "cluster-ca", "", "a PEM `file` with the authority that signed the other nodes' certificates")
+	flags.StringVar(&c.Advertise, "cluster-advertise", "",
+		"the `address` at which the others reach this node, if not that of --cluster")
+	flags.StringVar(&c.CA, "cluster-ca", "",
+		"a PEM `file` with the authority that signed the other nodes' certificates")
 	return func() (_ *server.Cluster, err error) {
 		c.Secret, err = secret()
 		if err != nil || c.Node+c.Address+c.Secret+c.Advertise+c.CA == "" && len(c.Peers) == 0 {
@@ -106,10 +118,12 @@ func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {
 	flags.Var((*countFlag)(&limits.Connections), "max-connections", "the most connections to each of the two ports")
 	flags.Var((*countFlag)(&limits.Subscriptions), "max-subscriptions", "the most WebSocket subscriptions")
 	flags.Var((*countFlag)(&limits.WaitingCalls), "max-waiting", "the most long polls at a time")
-	flags.Var((*sizeFlag)(&limits.InFlightBytes), "max-in-flight", "the size of all requests that have arrived and are not yet answered")
+	flags.Var((*sizeFlag)(&limits.InFlightBytes), "max-in-flight",
+		"the size of all requests that have arrived and are not yet answered")
 	flags.Var((*sizeFlag)(&limits.MemoryBytes), "max-memory",
 		"the memory for all work in progress (default: 224MiB, or more if the three limits above are raised)")
-	flags.Var((*durationFlag)(&limits.ClientTimeout), "client-timeout", "how long a client may take over a request, leave an answer unread, or stay silent")
+	flags.Var((*durationFlag)(&limits.ClientTimeout), "client-timeout",
+		"how long a client may take over a request, leave an answer unread, or stay silent")
 }
 
 func serve(cmd *cobra.Command, config server.Config) error {
@@ -118,7 +132,8 @@ func serve(cmd *cobra.Command, config server.Config) error {
 		return err
 	}
 	ready := fmt.Sprintf("tandem ready http=%s nats=%s\n", running.HTTPURL(), running.NATSURL())
-	if err := outputOf(cmd).report(map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL()}, ready); err != nil {
+	addresses := map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL()}
+	if err := outputOf(cmd).report(addresses, ready); err != nil {
 		config.Logger.Warn("the ready line could not be written", "error", err)
 	}
 	select {
@@ -136,13 +151,15 @@ func startServer(config server.Config) (*server.Server, error) {
 func closeServer(running *server.Server) error {
 	select {
 	case <-running.Failed():
-		const cure = "check the disk, then start the server again"
-		if err := running.Close(); errors.Is(err, replica.ErrMisplaced) {
+		const advice = "check the disk, then start the server again"
+		err := running.Close()
+		if errors.Is(err, replica.ErrMisplaced) {
 			return err
-		} else if err != nil {
-			return fmt.Errorf("storage failed (%w); %s", err, cure)
 		}
-		return errors.New("storage failed; " + cure)
+		if err != nil {
+			return fmt.Errorf("storage failed (%w); %s", err, advice)
+		}
+		return errors.New("storage failed; " + advice)
 	default:
 		return running.Close()
 	}

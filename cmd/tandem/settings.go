@@ -13,13 +13,15 @@ import (
 )
 
 // addSettingFlags adds a flag for each setting, which stays nil unless its flag is given.
-func addSettingFlags[Settings any](flags *pflag.FlagSet, settings *Settings, help map[string]string, defaults Settings) {
-	usual := fieldsOf(reflect.ValueOf(defaults), "")
+func addSettingFlags[Settings any](
+	flags *pflag.FlagSet, settings *Settings, help map[string]string, defaults Settings,
+) {
+	defaultFields := fieldsOf(reflect.ValueOf(defaults), "")
 	for i, setting := range fieldsOf(reflect.ValueOf(settings).Elem(), "") {
 		value := settingFlag{setting.value}
 		flag := flags.VarPF(value, flagName(setting.path), "", help[setting.path])
-		if usual[i].value.Kind() == reflect.Pointer && !usual[i].value.IsNil() {
-			flag.Usage += " (default " + usual[i].String() + ")"
+		if fallback := defaultFields[i]; fallback.value.Kind() == reflect.Pointer && !fallback.value.IsNil() {
+			flag.Usage += " (default " + fallback.String() + ")"
 		}
 		if value.Type() == "bool" {
 			flag.NoOptDefVal = "true"
@@ -29,7 +31,7 @@ func addSettingFlags[Settings any](flags *pflag.FlagSet, settings *Settings, hel
 
 func flagName(path string) string { return strings.NewReplacer("_", "-", ".", "-").Replace(path) }
 
-// settingPaths turns settings' names, written as flags or as in JSON, into the latter.
+// settingPaths converts names of settings to their JSON paths. It accepts both "backoff-min" and "backoff.min".
 func settingPaths(settings any, names []string) ([]string, error) {
 	fields := fieldsOf(reflect.ValueOf(settings), "")
 	var known, paths []string
@@ -46,7 +48,8 @@ func settingPaths(settings any, names []string) ([]string, error) {
 	return paths, nil
 }
 
-// settingFlag adds to a list of strings, or sets a pointer to a number, a boolean, a string or a type that reads text.
+// settingFlag is the pflag.Value of one setting. It appends to a list of strings, or sets a pointer to a number, a
+// boolean, a string or a TextUnmarshaler.
 type settingFlag struct{ pointer reflect.Value }
 
 func (f settingFlag) String() string { return "" }

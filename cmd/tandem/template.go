@@ -22,7 +22,8 @@ type template struct {
 
 func (t *template) addFlags(flags *pflag.FlagSet) {
 	m := &t.shared
-	addKey(flags, &m.Key, "the `key`, which picks a log's partition; for JSON or CSV input, the field or column that holds it")
+	addKey(flags, &m.Key,
+		"the `key`, which picks a log's partition; for JSON or CSV input, the field or column that holds it")
 	flags.Func("header", "a header as `name=value`; repeat it for more", t.addHeader)
 	addText(flags, &m.ID, "id", "makes the publish safe to repeat; message N of a file gets `ID`:N")
 	flags.Func("type", "the bodies' `type`: json, text or bytes (default: the first of these that fits)", t.setKind)
@@ -33,14 +34,16 @@ func (t *template) addFlags(flags *pflag.FlagSet) {
 	addPartition(flags, &m.Partition, "logs: the partition's `number`, whatever the key")
 	flags.Var((*countFlag)(&m.Priority), "priority", "queues: 0 to 9, higher first")
 	flags.Var((*durationFlag)(&m.TTL), "ttl", "queues: how long it may wait once it is due")
-	flags.Func("delay", "queues: hold it back for a `duration`, or until an RFC 3339 time", func(text string) (err error) {
-		if strings.Contains(text, ":") {
-			m.DeliverAt, err = core.ParseTime(text)
-		} else {
-			m.Delay, err = core.ParseDuration(text)
-		}
-		return err
-	})
+	flags.Func("delay", "queues: hold it back for a `duration`, or until an RFC 3339 time", t.setDelay)
+}
+
+func (t *template) setDelay(text string) (err error) {
+	if strings.Contains(text, ":") {
+		t.shared.DeliverAt, err = core.ParseTime(text)
+	} else {
+		t.shared.Delay, err = core.ParseDuration(text)
+	}
+	return err
 }
 
 func addPartition(flags *pflag.FlagSet, partition **int, usage string) {

@@ -109,12 +109,14 @@ func TestEveryCommandsFirstExamplePrintsJSONAndFailsOnAWrongServer(t *testing.T)
 	}
 	defer c.Close()
 	// Pruning spares a temporary queue, which a prepared transaction would not let go.
-	if _, err := c.Queue("held").Put(t.Context(), client.QueueSettings{IdleTimeout: new(client.Duration(time.Hour))}); err != nil {
+	temporary := client.QueueSettings{IdleTimeout: new(client.Duration(time.Hour))}
+	if _, err := c.Queue("held").Put(t.Context(), temporary); err != nil {
 		t.Fatal(err)
 	}
 	rebuild := func() {
 		for _, line := range []string{
-			"apply -f nothing.yaml --prune", "apply -f topology.yaml", "publish --log prices --key sku-7 1", "publish --queue jobs 1",
+			"apply -f nothing.yaml --prune", "apply -f topology.yaml",
+			"publish --log prices --key sku-7 1", "publish --queue jobs 1",
 			"publish --log orders 1", "read orders --group billing", "token create billing --view #",
 		} {
 			_, _ = runCommand(t.Context(), append(strings.Fields(line), "--server", s.HTTPURL())...)

@@ -14,60 +14,62 @@ import (
 )
 
 const (
-	// watchEvery is how soon a refusal is noticed while the input is silent.
-	watchEvery = 100 * time.Millisecond
-	// forgetEvery is after how many messages the lines of those that are stored are let go.
-	forgetEvery = 1 << 14
+	// checkFailureEvery is how often the producer is checked for a failure while the input is idle.
+	checkFailureEvery = 100 * time.Millisecond
+	// trimLinesEvery is how many messages are read before the line numbers of the stored ones are dropped.
+	trimLinesEvery = 1 << 14
 )
 
-// upload is the publishing of one input. Its reader has a goroutine of its own, and shares what mu guards.
+// upload publishes the messages of one file or of standard input. The input is read on its own goroutine, which
+// shares the fields below mu with the command's goroutine.
 type upload struct {
-	*publication
+	*publisher
 	target client.Target
 	// window is the target's dedup window, or 0 if it is not known.
 	window time.Duration
-	// repeated holds the messages in doubt until all are read.
-	repeated []client.Message
-	// settling is held while the batch in doubt is on its way.
-	settling sync.Mutex
+	// toResend collects the messages of the batch in doubt, until all of them have been read.
+	toResend []client.Message
+	// resending is held while the batch in doubt is being sent again.
+	resending sync.Mutex
 
 	mu     sync.Mutex
 	format datafile.Format
-	// lines has the line of each message that has been read, but for the first forgotten ones.
-	lines     []int
-	forgotten int64
-	// unsettled is the earlier run's doubt, until this one has ended it.
-	unsettled *resumption
-	// settled counts the outcome of that.
-	settled client.ProducerStats
+	// lines has the line number of each message that has been read, except for the first linesDropped messages.
+	lines        []int
+	linesDropped int64
+	// inDoubt is the batch that --resume names, until its outcome is known.
+	inDoubt *resumeToken
+	// resent counts the outcome of that batch, which does not go through the producer.
+	resent client.ProducerStats
 }
 
-func (p *publication) publishInput(ctx context.Context, target client.Target) error {
+func (p *publisher) publishInput(ctx context.Context, target client.Target) error {
 	file, err := p.openInput()
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Close() }()
-	u := &upload{publication: p, target: target, unsettled: p.resume, window: dedupWindow(ctx, p.client, p.to)}
+	u := &upload{publisher: p, target: target, inDoubt: p.resume, window: dedupWindow(ctx, p.client, p.to)}
 	shown, clearProgress := withProgress(file, p.cmd.ErrOrStderr())
-	readErr := p.inBackground(ctx, func() error {
-		return p.eachMessage(ctx, shown, u.opened, func(message *client.Message, line int) error { return u.send(ctx, message, line) })
-	})
-	// An interrupt ends that request at once, and none starts after it.
-	u.settling.Lock()
-	defer u.settling.Unlock()
-	// The producer's failure is about an earlier line than the reader's.
+	send := func(message *client.Message, line int) error { return u.send(ctx, message, line) }
+	readErr := p.inBackground(ctx, func() error { return p.eachMessage(ctx, shown, u.opened, send) })
+
+	// Wait for a resend that is in progress, and block any other. An interrupt cancels it, so the wait is short.
+	u.resending.Lock()
+	defer u.resending.Unlock()
+	// The producer's error comes first, because it concerns an earlier line than the reader's.
 	err = cmp.Or(p.close(ctx), readErr)
 	clearProgress()
 	return u.report(err)
 }
 
-// inBackground reads from a goroutine of its own, because a read of a silent
-// pipe cannot be interrupted. That goroutine ends with the process.
-func (p *publication) inBackground(ctx context.Context, read func() error) error {
+// inBackground runs read on its own goroutine, because a read of an idle pipe cannot be interrupted. It returns early
+// on an interrupt or a failure of the producer, and leaves the goroutine to end with the process.
+func (p *publisher) inBackground(ctx context.Context, read func() error) error {
 	finished := make(chan error, 1)
 	go func() { finished <- read() }()
-	for tick := time.Tick(watchEvery); ; {
+	tick := time.Tick(checkFailureEvery)
+	for {
 		select {
 		case err := <-finished:
 			if err != nil && ctx.Err() != nil {
@@ -93,55 +95,61 @@ func (u *upload) opened(format datafile.Format) {
 	u.format = format
 }
 
-// stats must be called with mu held.
+// stats returns the producer's counts plus those of the resent batch. The caller holds mu.
 func (u *upload) stats() client.ProducerStats {
 	stats := u.producer.Stats()
-	stats.Stored, stats.Duplicates = stats.Stored+u.settled.Stored, stats.Duplicates+u.settled.Duplicates
-	stats.Unrouted += u.settled.Unrouted
+	stats.Stored += u.resent.Stored
+	stats.Duplicates += u.resent.Duplicates
+	stats.Unrouted += u.resent.Unrouted
 	return stats
 }
 
+// send passes a message to the producer, or collects it if it belongs to the batch in doubt.
 func (u *upload) send(ctx context.Context, message *client.Message, line int) error {
 	u.mu.Lock()
 	u.lines = append(u.lines, line)
-	if len(u.lines)%forgetEvery == 0 {
+	if len(u.lines)%trimLinesEvery == 0 {
 		stored := u.stats().Stored
-		u.lines, u.forgotten = u.lines[stored-u.forgotten:], stored
+		u.lines = u.lines[stored-u.linesDropped:]
+		u.linesDropped = stored
 	}
-	doubt := u.unsettled
+	doubt := u.inDoubt
 	u.mu.Unlock()
 	if doubt == nil {
 		_, err := u.producer.Send(ctx, message)
 		return err
 	}
 	kept := *message
-	kept.Key, kept.Body = bytes.Clone(kept.Key), bytes.Clone(kept.Body)
-	u.repeated = append(u.repeated, kept)
-	if len(u.repeated) < doubt.Messages {
+	kept.Key = bytes.Clone(kept.Key)
+	kept.Body = bytes.Clone(kept.Body)
+	u.toResend = append(u.toResend, kept)
+	if len(u.toResend) < doubt.Messages {
 		return nil
 	}
-	return u.settle(ctx, doubt)
+	return u.resend(ctx, doubt)
 }
 
-// lineOf is the line of the message that has n before it in this run, or 0 if that has not been read.
+// lineOf returns the line number of this run's message n, counting from 0. It returns 0 if that has not been read.
 func (u *upload) lineOf(n int64) int {
-	if i := n - u.forgotten; i < int64(len(u.lines)) {
+	if i := n - u.linesDropped; i < int64(len(u.lines)) {
 		return u.lines[i]
 	}
 	return 0
 }
 
+// report prints the summary. After a failure, it returns an error that says how to continue.
 func (u *upload) report(err error) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	stats, doubt := u.stats(), u.unsettled
+	stats := u.stats()
+	doubt := u.inDoubt
 	done := u.skip + int(stats.Stored)
 	if lost := u.producer.InDoubt(); lost != nil {
-		doubt = &resumption{stored: done, Doubt: *lost, window: u.window}
+		doubt = &resumeToken{stored: done, Doubt: *lost, window: u.window}
 	} else if doubt != nil && err == nil {
 		err = errors.New("the input ends within the messages in doubt; is it the same input?")
 	}
-	text := "published " + counted(stats.Stored, "message")
+	text := "published " + plural(stats.Stored, "message")
 	if stats.Duplicates > 0 {
 		text += fmt.Sprintf(", of which %d had been stored already", stats.Duplicates)
 	}
@@ -156,30 +164,42 @@ func (u *upload) report(err error) error {
 		return u.out.report(summary, text+"\n")
 	}
 	if doubt != nil {
-		summary["unknown"], summary["resume"] = doubt.Messages, doubt.String()
-		err = u.adviseOnDoubt(err, stats.Stored, doubt)
+		summary["unknown"] = doubt.Messages
+		summary["resume"] = doubt.String()
+		err = u.inDoubtError(err, stats.Stored, doubt)
 	} else {
 		summary["skip"] = done
-		err = u.adviseOnStop(err, stats.Stored, done)
+		err = u.stoppedError(err, stats.Stored, done)
 	}
 	return errors.Join(err, u.out.report(summary, ""))
 }
 
-// sameFormat keeps a guess about a pipe, which goes by what has arrived, from falling otherwise next time.
-func (u *upload) sameFormat() string {
-	if u.reading.Live && u.reading.Format == "" && u.format != "" {
+// formatFlag returns the --format flag that a rerun needs, or "". A pipe's format is detected from the data that has
+// arrived so far, so a rerun could otherwise detect a different one.
+func (u *upload) formatFlag() string {
+	if u.options.Live && u.options.Format == "" && u.format != "" {
 		return " --format " + string(u.format)
 	}
 	return ""
 }
 
-func (u *upload) adviseOnStop(err error, stored int64, done int) error {
-	line, cause := u.lineOf(stored), err.Error()
-	passable := errors.Is(err, client.Invalid) || errors.Is(err, client.TooLarge) || errors.Is(err, client.Unroutable) || errors.Is(err, client.TransformFailed)
+// isBadMessage reports whether the server rejected a message for its content.
+func isBadMessage(err error) bool {
+	return errors.Is(err, client.Invalid) || errors.Is(err, client.TooLarge) ||
+		errors.Is(err, client.Unroutable) || errors.Is(err, client.TransformFailed)
+}
+
+// stoppedError says where the upload stopped, and which --skip continues it.
+func (u *upload) stoppedError(err error, stored int64, done int) error {
+	line := u.lineOf(stored)
+	cause := err.Error()
+	skippable := isBadMessage(err)
 	if fault, ok := errors.AsType[*datafile.Fault](err); ok {
-		line, cause, passable = fault.Line, fault.Cause, fault.Passable
+		line = fault.Line
+		cause = fault.Cause
+		skippable = fault.Passable
 	}
-	text := counted(stored, "message") + " stored, then stopped"
+	text := plural(stored, "message") + " stored, then stopped"
 	if stored == 0 {
 		text = "nothing stored; stopped"
 	}
@@ -188,26 +208,31 @@ func (u *upload) adviseOnStop(err error, stored int64, done int) error {
 	}
 	text += ": " + cause
 	if done > 0 {
-		text += fmt.Sprintf("\nTo go on without duplicates, repeat the command with%s --skip %d", u.sameFormat(), done)
-		if passable && line > 0 {
+		text += fmt.Sprintf("\nTo go on without duplicates, repeat the command with%s --skip %d", u.formatFlag(), done)
+		if skippable && line > 0 {
 			text += fmt.Sprintf(" once that is mended, or with --skip %d to leave that message out", done+1)
 		}
 	}
 	return errors.New(text)
 }
 
-func (u *upload) adviseOnDoubt(err error, stored int64, doubt *resumption) error {
-	text := fmt.Sprintf("%s stored, and the next %d", counted(stored, "message"), doubt.Messages)
-	if first, last := u.lineOf(stored), u.lineOf(stored+int64(doubt.Messages)-1); last > first {
+// inDoubtError says which messages are in doubt, and how to continue without storing them twice.
+func (u *upload) inDoubtError(err error, stored int64, doubt *resumeToken) error {
+	text := fmt.Sprintf("%s stored, and the next %d", plural(stored, "message"), doubt.Messages)
+	first := u.lineOf(stored)
+	last := u.lineOf(stored + int64(doubt.Messages) - 1)
+	if last > first {
 		text += fmt.Sprintf(" (lines %d to %d)", first, last)
 	} else if first > 0 {
 		text += fmt.Sprintf(" (from line %d)", first)
 	}
 	text += " in doubt: " + err.Error() + "\n"
 	if deadline := doubt.deadline(u.window); time.Now().Before(deadline) {
-		text += fmt.Sprintf("To go on without duplicates, repeat the command before %s with%s --resume %s\nAfter that, the server may have forgotten them. ",
-			deadline.Format(time.DateTime), u.sameFormat(), doubt)
+		text += fmt.Sprintf("To go on without duplicates, repeat the command before %s with%s --resume %s\n"+
+			"After that, the server may have forgotten them. ",
+			deadline.Format(time.DateTime), u.formatFlag(), doubt)
 	}
-	return fmt.Errorf("%sThey were stored all or none: look for one in the target, and go on with --skip %d if it is there, or --skip %d if not",
+	return fmt.Errorf("%sThey were stored all or none: look for one in the target, "+
+		"and go on with --skip %d if it is there, or --skip %d if not",
 		text, doubt.stored+doubt.Messages, doubt.stored)
 }

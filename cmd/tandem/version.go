@@ -12,13 +12,22 @@ import (
 
 func newVersionCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use: "version", Short: "Print this program's version, and those of its data formats",
-		Example: "  tandem version --json", Args: takes(0, 0),
+		Use:     "version",
+		Short:   "Print this program's version, and those of its data formats",
+		Example: "  tandem version --json",
+		Args:    argCount(0, 0),
 	}
 	return local(cmd, func(out *output, _ []string) error {
 		platform := runtime.GOOS + "/" + runtime.GOARCH
-		return out.report(map[string]any{
-			"version": core.Version(), "data_format": store.FormatVersion, "data_format_in_cluster": store.MemberFormat, "go": runtime.Version(), "platform": platform,
-		}, fmt.Sprintf("tandem %s (data format %d, or %d in a cluster, %s, %s)\n", core.Version(), store.FormatVersion, store.MemberFormat, runtime.Version(), platform))
+		versions := map[string]any{
+			"version":                core.Version(),
+			"data_format":            store.FormatVersion,
+			"data_format_in_cluster": store.MemberFormat,
+			"go":                     runtime.Version(),
+			"platform":               platform,
+		}
+		text := fmt.Sprintf("tandem %s (data format %d, or %d in a cluster, %s, %s)\n",
+			core.Version(), store.FormatVersion, store.MemberFormat, runtime.Version(), platform)
+		return out.report(versions, text)
 	})
 }

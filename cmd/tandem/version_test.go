@@ -19,7 +19,8 @@ func TestTheClusterFormatIsThatOfAFolderThatHasJoined(t *testing.T) {
 	if err := errors.Join(s.Join(store.Applied{Cluster: 1}), s.Close()); err != nil {
 		t.Fatal(err)
 	}
-	if text, err := os.ReadFile(filepath.Join(dir, "FORMAT")); string(text) != fmt.Sprintf("tandem data format %d\n", store.MemberFormat) {
+	text, err := os.ReadFile(filepath.Join(dir, "FORMAT"))
+	if string(text) != fmt.Sprintf("tandem data format %d\n", store.MemberFormat) {
 		t.Errorf("the folder says %q, %v", text, err)
 	}
 }

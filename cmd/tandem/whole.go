@@ -11,12 +11,12 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 )
 
-// wholeFlags are the flags for what a whole message brings along itself.
+// wholeFlags lists the flags that conflict with --whole, which takes these fields from each message.
 func wholeFlags() []string {
 	return []string{"key", "fixed-key", "type", "header", "content-type", "route", "reply-to", "correlation-id"}
 }
 
-// isDelivery reports whether JSON is a message as --json prints one: a body beside its place in a log or a queue.
+// isDelivery reports whether a line is a message as --json prints it: a body, a time, and where it came from.
 func isDelivery(line []byte) bool {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(line, &fields) != nil {
@@ -27,13 +27,14 @@ func isDelivery(line []byte) bool {
 	return hasPlace && has("time") && slices.ContainsFunc([]string{"value", "text", "base64", "tombstone"}, has)
 }
 
-// contentOf returns a message's JSON without what the server added to it: where it lay, and how it fared there.
+// contentOf returns a message's JSON without the fields that the server added, such as its offset and attempt count.
 func contentOf(line []byte, limits *core.Limits) ([]byte, error) {
 	kept := []string{
 		"value", "text", "base64", "tombstone",
 		"key", "id", "route", "headers", "content_type", "reply_to", "correlation_id", "priority",
 	}
-	content, dropped := []byte("{"), ""
+	content := []byte("{")
+	var dropped string
 	scanner := core.Scan(line, limits.JSONDepth)
 	err := scanner.Object(func(name []byte) error {
 		field := string(name)
@@ -54,8 +55,8 @@ func contentOf(line []byte, limits *core.Limits) ([]byte, error) {
 	return append(content, '}'), err
 }
 
-// wholeMessage turns a line that --json printed back into its message. flagged has what the command's flags add.
-func (p *publication) wholeMessage(line []byte, flagged *client.Message) (message client.Message, err error) {
+// wholeMessage parses a line that --json printed back into a message. flagged has the fields that flags have set.
+func (p *publisher) wholeMessage(line []byte, flagged *client.Message) (message client.Message, err error) {
 	limits := core.WidestLimits()
 	content, err := contentOf(line, &limits)
 	if err != nil {
@@ -70,8 +71,11 @@ func (p *publication) wholeMessage(line []byte, flagged *client.Message) (messag
 	if p.to.Log != "" {
 		message.Priority = 0
 	}
-	message.ID, message.Priority = cmp.Or(flagged.ID, message.ID), cmp.Or(flagged.Priority, message.Priority)
-	message.Partition, message.TTL = flagged.Partition, flagged.TTL
-	message.Delay, message.DeliverAt = flagged.Delay, flagged.DeliverAt
+	message.ID = cmp.Or(flagged.ID, message.ID)
+	message.Priority = cmp.Or(flagged.Priority, message.Priority)
+	message.Partition = flagged.Partition
+	message.TTL = flagged.TTL
+	message.Delay = flagged.Delay
+	message.DeliverAt = flagged.DeliverAt
 	return message, nil
 }
