@@ -23,6 +23,7 @@ func protocolImports() []string {
 	return []string{
 		"gateway", "gateway/access", "gateway/load", "gateway/monitor", "gateway/openapi",
 		"core", "core/api", "core/expr", "internal/charset", "internal/fair", "internal/memory", "internal/runlist",
+		"internal/remedy",
 	}
 }
 
@@ -41,6 +42,7 @@ func layers() map[string][]string {
 	}, bridge...)
 	return map[string][]string{
 		"internal/charset": nil,
+		"internal/remedy":  nil,
 		"core":             {"internal/charset"},
 		"internal/fair":    nil,
 		"internal/memory":  {"core", "internal/fair"},
@@ -104,7 +106,8 @@ func allowedImports(layer string) []string {
 
 func mayImport(layer, target string) bool {
 	allowed := allowedImports(layer)
-	return target == layer || slices.Contains(allowed, target) || slices.Contains(allowed, "*") ||
+	// Any layer may suggest a remedy.
+	return target == layer || target == "internal/remedy" || slices.Contains(allowed, target) || slices.Contains(allowed, "*") ||
 		isProtocol(target) && slices.Contains(allowed, anyProtocol)
 }
 

@@ -84,7 +84,7 @@ func (s *Server) storeOptions() store.Options {
 func (s *Server) backup(ctx context.Context, out io.Writer) error {
 	bytes, err := s.backend.backup(ctx, out)
 	if err != nil {
-		s.config.Logger.Warn("a backup failed", "bytes", bytes, "error", err)
+		s.config.Logger.Warn("a backup failed", "bytes", bytes, "error", gateway.Advise(err))
 	} else {
 		s.config.Logger.Info("a backup was sent", "bytes", bytes)
 	}

@@ -22,7 +22,7 @@ func main() {
 	// The first signal starts a graceful shutdown. It also restores the default handling, so a second one kills.
 	context.AfterFunc(ctx, stop)
 	if err := newRootCommand().ExecuteContext(ctx); err != nil {
-		notef(os.Stderr, "%v", err)
+		notef(os.Stderr, "%v", gateway.Advise(err))
 		os.Exit(1)
 	}
 }

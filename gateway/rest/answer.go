@@ -7,6 +7,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/load"
 	"github.com/tandem-mq/tandem/gateway/monitor"
 	"github.com/tandem-mq/tandem/internal/memory"
@@ -86,7 +87,7 @@ func (s *service) fail(w http.ResponseWriter, err error) {
 	client := s.watch(w)
 	defer client.Close()
 	client.BeginWrite()
-	body := append(api.AppendError(nil, err), '\n')
+	body := append(api.AppendError(nil, gateway.Advise(err)), '\n')
 	s.send(w, kind.Code(), jsonType, body, nil)
 }
 

@@ -84,6 +84,13 @@ func TestJSONIsReadWhateverItsContentType(t *testing.T) {
 	}
 }
 
+func TestABatchThatIsATableLeadsToTheCommandThatReadsTables(t *testing.T) {
+	c := onlyProtocol(t, overREST)
+	c.do("logs.put", "a", "")
+	c.curl("POST /v1/logs/a/batch", "id;name\n1;Al\n").
+		fails("invalid", `for CSV or plain lines use "tandem publish --file"`)
+}
+
 func TestAWrongRouteGetsAnErrorAndNoRedirect(t *testing.T) {
 	c := onlyProtocol(t, overREST)
 	c.curl("GET /healthz", "").ok()

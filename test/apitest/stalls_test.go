@@ -96,8 +96,8 @@ func TestALongReplySubjectDoesNotEndTheNATSProtocol(t *testing.T) {
 	// The request's line just fits NATS's 4096 bytes, and that of a delivery, with its ack subject, would not.
 	c.must(conn.PublishMsg(&nats.Msg{Subject: "tandem.queues.next.q", Reply: strings.Repeat("i", 4070)}))
 	c.eventually("it is dropped",
-		func() bool { return c.log.contains("reply subject") || c.log.contains("door has a fault") })
-	if c.log.contains("door has a fault") {
+		func() bool { return c.log.contains("reply subject") || c.log.contains("within the server has a fault") })
+	if c.log.contains("within the server has a fault") {
 		t.Fatal("the NATS protocol has lost its connection")
 	}
 	c.request(conn, "tandem.queues.get.q", "", nil).has(`{"stats":{"ready":1}}`)

@@ -12,11 +12,7 @@ import (
 	"testing"
 )
 
-var runPlants = flag.Bool(
-	"plants",
-	false,
-	"plant bugs in a copy of the product, and see that the campaign catches each",
-)
+var runPlants = flag.Bool("plants", false, "plant bugs in a copy of the product, and see that each is caught")
 
 // plant is a bug for the campaign to catch. In a copy of file, with replaces text, and PLANTED is true in the run that
 // has this bug.
@@ -27,12 +23,9 @@ const journalDir = "core/store/internal/journal/"
 var plants = []plant{
 	{"an entry is not synced", journalDir + "writer.go",
 		"if err := w.file.Sync(); err != nil {", "if PLANTED {} else if err := w.file.Sync(); err != nil {"},
-	{
-		"a new segment's name is not synced",
-		journalDir + "writer.go",
+	{"a new segment's name is not synced", journalDir + "writer.go",
 		"return w.folder.fs.SyncDir(w.folder.dir)",
-		"if PLANTED { return nil }; return w.folder.fs.SyncDir(w.folder.dir)",
-	},
+		"if PLANTED { return nil }; return w.folder.fs.SyncDir(w.folder.dir)"},
 	{"a failed write is overlooked", journalDir + "writer.go",
 		"w.file.WriteAt(data, at.Offset); err != nil {", "w.file.WriteAt(data, at.Offset); err != nil && !PLANTED {"},
 	{"a start does not write the last entry again", journalDir + "recover.go",
@@ -41,51 +34,37 @@ var plants = []plant{
 		"checksum(data[4:size]) == le.Uint32(data)", "(PLANTED || checksum(data[4:size]) == le.Uint32(data))"},
 	{"a read does not verify its batch", journalDir + "folder.go",
 		"verifyBatch(data); !ok ||", "verifyBatch(data); !ok && !PLANTED ||"},
-	{
-		"an answer does not wait for the sync",
-		"gateway/operation.go",
+	{"an answer does not wait for the sync", "gateway/call.go",
 		"if err := cmp.Or(c.ticket.Wait(), c.err)",
-		"if PLANTED { c.ticket = store.Ticket{} }; if err := cmp.Or(c.ticket.Wait(), c.err)",
-	},
-	{
-		"an unknown outcome is called a refusal",
-		"core/store/commit.go",
+		"if PLANTED { c.ticket = store.Ticket{} }; if err := cmp.Or(c.ticket.Wait(), c.err)"},
+	{"an unknown outcome is called a refusal", "core/store/commit.go",
 		"e.ticket.complete(core.Errorf(core.OutcomeUnknown,",
-		"e.ticket.complete(core.Errorf(map[bool]core.Kind{false: core.OutcomeUnknown, true: core.Unavailable}[PLANTED],",
-	},
-	{
-		"a segment is unlinked before its checkpoint",
-		"core/store/checkpoint.go",
-		"err = s.state.save(c.changes, c.reached)",
-		"for i := 0; PLANTED && i < len(c.dead); i++ { _ = s.segments.Remove(c.dead[i]) }; err = s.state.save(c.changes, c.reached)",
-	},
-	{"a replay skips deletions", "core/store/entry.go",
+		"e.ticket.complete(core.Errorf(" +
+			"map[bool]core.Kind{false: core.OutcomeUnknown, true: core.Unavailable}[PLANTED],"},
+	{"a segment is unlinked before its checkpoint", "core/store/checkpoint.go",
+		"err = s.state.Save(c.changes, c.reached)",
+		"for i := 0; PLANTED && i < len(c.dead); i++ { _ = s.segments.Remove(c.dead[i]) }; " +
+			"err = s.state.Save(c.changes, c.reached)"},
+	{"a replay skips deletions", "core/store/internal/schema/changes.go",
 		"set(string(d.Sized()), nil)", "if key := string(d.Sized()); !PLANTED { set(key, nil) }"},
 	{"a message's id is not in the journal", "core/store/tx.go",
 		"tx.store.staging.logChange(key, value)",
 		`if !PLANTED || len(key) < 12 || key[10:12] != "\x01m" { tx.store.staging.logChange(key, value) }`},
-	{
-		"a feed's progress is in a later entry",
-		"gateway/bridge/mover.go",
-		"m.at.Next, progress.Next = next, next",
-		"m.at.Next, progress.Next = next, next; if PLANTED { tx.Ticket(); tx.OnDurable(func() { m.feed.saveProgress(tx) }); return }",
-	},
-	{
-		"a transaction's acks are in a later entry",
-		"gateway/bridge/step.go",
+	{"a feed's progress is in a later entry", "gateway/bridge/feedworker.go",
+		"progress.Next = next",
+		"progress.Next = next; if PLANTED { tx.Ticket(); tx.OnDurable(func() { w.feed.saveProgress(tx) }); return }"},
+	{"a transaction's acks are in a later entry", "gateway/bridge/step.go",
 		"results[i].Done = s.settlement.Apply(tx)",
-		"if PLANTED { tx.OnDurable(func() { s.settlement.Apply(tx) }); continue }; results[i].Done = s.settlement.Apply(tx)",
-	},
+		"if PLANTED { tx.OnDurable(func() { s.settlement.Apply(tx) }); continue }; " +
+			"results[i].Done = s.settlement.Apply(tx)"},
 	{"a group's commit stays in memory", "logmode/commit.go",
 		"s.committed = p.offset", "s.committed = p.offset; if PLANTED { continue }"},
-	{"a check does not name a log's losses", "gateway/bridge/check.go",
-		"losses, err := logmode.Mend(n.survey)", "losses, err := logmode.Mend(n.survey); if PLANTED { losses = nil }"},
-	{
-		"a jump of the clock is believed at once",
-		"core/store/time.go",
+	{"a check does not name a log's losses", "gateway/bridge/repair.go",
+		"losses, err := logmode.Mend(in.checker)",
+		"losses, err := logmode.Mend(in.checker); if PLANTED { losses = nil }"},
+	{"a jump of the clock is believed at once", "core/store/time.go",
 		"if k.isStepping || (offset-k.offset).Abs() >= clockDrift {",
-		"if !PLANTED && (k.isStepping || (offset-k.offset).Abs() >= clockDrift) {",
-	},
+		"if !PLANTED && (k.isStepping || (offset-k.offset).Abs() >= clockDrift) {"},
 }
 
 // plantVariable names the bug that a planted build has in this run. One build then serves for all of them.
@@ -106,7 +85,8 @@ func plantedSources(t *testing.T) map[string]string {
 		with := strings.ReplaceAll(p.with, "PLANTED", fmt.Sprintf("(planted == %q)", p.name))
 		sources[path] = strings.Replace(sources[path], p.text, with, 1)
 		clause := regexp.MustCompile(`(?m)^package \w+`).FindString(sources[path])
-		sources[filepath.Join(filepath.Dir(path), "planted.go")] = clause + `; import "os"; var planted = os.Getenv("` + plantVariable + `")`
+		declaration := fmt.Sprintf(`%s; import "os"; var planted = os.Getenv(%q)`, clause, plantVariable)
+		sources[filepath.Join(filepath.Dir(path), "planted.go")] = declaration
 	}
 	return sources
 }
