@@ -106,8 +106,8 @@ func allowedImports(layer string) []string {
 
 func mayImport(layer, target string) bool {
 	allowed := allowedImports(layer)
-	// Any layer may suggest a remedy.
-	return target == layer || target == "internal/remedy" || slices.Contains(allowed, target) || slices.Contains(allowed, "*") ||
+	isOpenToAll := target == "internal/remedy"
+	return target == layer || isOpenToAll || slices.Contains(allowed, target) || slices.Contains(allowed, "*") ||
 		isProtocol(target) && slices.Contains(allowed, anyProtocol)
 }
 

@@ -14,7 +14,8 @@ func TestAdviceIsAddedOnceAndKeepsTheRestOfTheError(t *testing.T) {
 	const advice = " with PUT /v1/logs/l or `tandem log create l`"
 
 	advised := core.AsError(Advise(Advise(missing.In("ops[0]").With("op", 0))))
-	if advised.Description != "ops[0]: create it"+advice || advised.Kind != core.NotFound || advised.Details["op"] != 0 {
+	if advised.Description != "ops[0]: create it"+advice || advised.Kind != core.NotFound ||
+		advised.Details["op"] != 0 {
 		t.Errorf("got %#v", advised)
 	}
 	if missing.Description != "create it" {

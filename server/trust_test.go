@@ -145,11 +145,8 @@ func TestARenewedAuthorityIsTrustedBesideThoseBefore(t *testing.T) {
 		t.Fatal(err)
 	}
 	for range 2 {
-		if err := n.dial(
-			"n1",
-			issue(t, "n1", third, time.Hour),
-		); err != nil ||
-			strings.Count(n.log.String(), "it is empty") != 1 {
+		err := n.dial("n1", issue(t, "n1", third, time.Hour))
+		if err != nil || strings.Count(n.log.String(), "it is empty") != 1 {
 			t.Errorf("with half a renewal: %v; the log says %s", err, &n.log)
 		}
 	}

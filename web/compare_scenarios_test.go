@@ -160,10 +160,8 @@ func TestCompareJoinsLate(t *testing.T) {
 	c.press("Join late")
 	c.shows(".log [data-name=L] .seat-tally", fmt.Sprintf("%d done", c.log().Stats.Messages))
 	c.shows(".queue [data-name=L] .seat-tally", "0 done")
-	if late := c.group(
-		"latecomers",
-	); late.Lag != 0 || !slices.Equal(late.Members, []string{"L"}) ||
-		c.queue().Consumers != 3 {
+	late := c.group("latecomers")
+	if late.Lag != 0 || !slices.Equal(late.Members, []string{"L"}) || c.queue().Consumers != 3 {
 		t.Errorf("the late group is %+v, and the queue %+v", late, c.queue())
 	}
 	c.Screenshots("compare-late")

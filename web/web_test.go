@@ -26,10 +26,8 @@ func TestEveryFileHasATypeAnETagAndTheStrictPolicy(t *testing.T) {
 			header.Get("X-Content-Type-Options") != "nosniff" {
 			t.Errorf("%s: %d, %v", path, answer.Code, header)
 		}
-		if sent := header.Get(
-			"Content-Security-Policy",
-		); !strings.HasPrefix(sent, "default-src 'none'") ||
-			strings.Contains(sent, "unsafe") {
+		sent := header.Get("Content-Security-Policy")
+		if !strings.HasPrefix(sent, "default-src 'none'") || strings.Contains(sent, "unsafe") {
 			t.Errorf("%s has the policy %q", path, sent)
 		}
 		if again := ask(t, http.MethodGet, path, header.Get("ETag")); again.Code != http.StatusNotModified {

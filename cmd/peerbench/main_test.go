@@ -86,10 +86,8 @@ func TestEveryGoalIsJudgedAndMissingPeersAreNamed(t *testing.T) {
 			var drawn struct {
 				BackgroundAndBars []struct{} `xml:"rect"`
 			}
-			if svg, _ := os.ReadFile(
-				chart,
-			); xml.Unmarshal(svg, &drawn) != nil ||
-				len(drawn.BackgroundAndBars) != 1+want.bars {
+			svg, _ := os.ReadFile(chart)
+			if xml.Unmarshal(svg, &drawn) != nil || len(drawn.BackgroundAndBars) != 1+want.bars {
 				t.Errorf("the chart is:\n%s", svg)
 			}
 		})
@@ -102,12 +100,8 @@ func TestInstalledPeersPassTheWorkloads(t *testing.T) {
 			if _, err := exec.LookPath(program); err != nil || testing.Short() {
 				t.Skip("needs the program in PATH, and no -short")
 			}
-			if markdown, err := peerbench(
-				t.Context(),
-				t,
-				tiny+"--systems "+systems,
-			); err != nil ||
-				strings.Contains(markdown, "SKIPPED") {
+			markdown, err := peerbench(t.Context(), t, tiny+"--systems "+systems)
+			if err != nil || strings.Contains(markdown, "SKIPPED") {
 				t.Error(err, markdown)
 			}
 		})
@@ -122,10 +116,8 @@ func TestOneCellRunsItsRoundsAndLeavesProfiles(t *testing.T) {
 		strings.Contains(markdown, "Throughput: append") {
 		t.Error(err, markdown)
 	}
-	if info, err := os.Stat(
-		filepath.Join(profiles, "throughput-jetstream-queue-2.load.pprof"),
-	); err != nil ||
-		info.Size() == 0 {
+	info, err := os.Stat(filepath.Join(profiles, "throughput-jetstream-queue-2.load.pprof"))
+	if err != nil || info.Size() == 0 {
 		t.Error(info, err)
 	}
 }
@@ -143,12 +135,8 @@ func TestAServerThatDiesFailsItsCellAndNotTheNext(t *testing.T) {
 func TestAnInterruptionEndsTheServers(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), 500*time.Millisecond)
 	defer cancel()
-	if markdown, err := peerbench(
-		ctx,
-		t,
-		"--systems jetstream-synced --workloads single --scale 10",
-	); err == nil ||
-		!strings.Contains(markdown, "INTERRUPTED") {
+	markdown, err := peerbench(ctx, t, "--systems jetstream-synced --workloads single --scale 10")
+	if err == nil || !strings.Contains(markdown, "INTERRUPTED") {
 		t.Error(err, markdown)
 	}
 }
@@ -167,15 +155,8 @@ func TestBadFlagsAreRefused(t *testing.T) {
 		"--dir /absent":                    "--dir",
 		"queue":                            "not a flag",
 	} {
-		if err := run(
-			t.Context(),
-			strings.Fields(args),
-			io.Discard,
-			io.Discard,
-		); !strings.Contains(
-			fmt.Sprint(err),
-			want,
-		) {
+		err := run(t.Context(), strings.Fields(args), io.Discard, io.Discard)
+		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("%s: got %v, want %q", args, err, want)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/gateway"
 )
 
 var errInterrupted = errors.New("interrupted")

@@ -75,15 +75,13 @@ func TestAnEntryWhoseConfirmationWasLostReachesEveryStore(t *testing.T) {
 	s := leader.leading.Load()
 	s.Lead(lostConfirmation{c.rival(leader, s)})
 	c.written++
-	if err := s.Do(
+	err := s.Do(
 		func(tx *store.Tx) error {
 			stage(tx, c.written, 10)
 			return nil
 		},
-	); !errors.Is(
-		err,
-		core.OutcomeUnknown,
-	) {
+	)
+	if !errors.Is(err, core.OutcomeUnknown) {
 		t.Fatal(err)
 	}
 	c.write(2, 10)

@@ -28,11 +28,8 @@ func TestEveryFlippedBitAndEveryGapIsNoticed(t *testing.T) {
 		t.Errorf("a gap that the sequence hides: %v", err)
 	}
 	_, _, err := c.add(1, claim)
-	if effects, whole, fault := c.add(
-		2,
-		entry,
-	); err != nil || fault != nil || !whole || string(effects) != "entry" ||
-		c.at != after {
+	effects, whole, fault := c.add(2, entry)
+	if err != nil || fault != nil || !whole || string(effects) != "entry" || c.at != after {
 		t.Errorf("the sound ones: %q, %v, %v, %v at %v", effects, whole, err, fault, c.at)
 	}
 }
@@ -115,12 +112,8 @@ func TestOnlyTheFurthestStoreBeginsANewJournalAndOnlyWithAllPresent(t *testing.T
 
 func TestAStoreIsGivenUpOnlyIfOthersCanMakeUpForIt(t *testing.T) {
 	self, down := node("a", Follower, 100), node("c", Down, 100)
-	if view := viewOf(
-		self,
-		node("b", Joining, 50),
-		down,
-	); view.repairSource(52).Name != "" ||
-		view.repairSource(51).Name != "b" {
+	view := viewOf(self, node("b", Joining, 50), down)
+	if view.repairSource(52).Name != "" || view.repairSource(51).Name != "b" {
 		t.Errorf(
 			"across a gap %q repairs it, and without one %q",
 			view.repairSource(52).Name,

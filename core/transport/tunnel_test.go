@@ -41,10 +41,8 @@ func TestATunnelGivesAllThatWasWrittenAndThenWhyItEnded(t *testing.T) {
 			_, err := far.Write(sent)
 			return errors.Join(err, cause)
 		})
-		if got, err := io.ReadAll(
-			ts.Dial("a", "send"),
-		); !bytes.Equal(got, sent) ||
-			fmt.Sprint(err) != fmt.Sprint(cause) {
+		got, err := io.ReadAll(ts.Dial("a", "send"))
+		if !bytes.Equal(got, sent) || fmt.Sprint(err) != fmt.Sprint(cause) {
 			t.Errorf("closed with %v: got %d of %d bytes, then %v", cause, len(got), len(sent), err)
 		}
 	}

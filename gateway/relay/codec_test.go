@@ -75,12 +75,8 @@ func TestEveryRequestAndAnswerCrossesUnchanged(t *testing.T) {
 			sent, got := reflect.New(each), reflect.New(each)
 			fill(random, sent.Elem(), round == 0)
 			data := c.append(nil, sent.Interface())
-			if err := c.decode(
-				data,
-				got.Interface(),
-				true,
-			); err != nil ||
-				!reflect.DeepEqual(sent.Interface(), got.Interface()) {
+			err := c.decode(data, got.Interface(), true)
+			if err != nil || !reflect.DeepEqual(sent.Interface(), got.Interface()) {
 				t.Fatalf("%s: sent %+v, got %+v, %v", each, sent.Elem(), got.Elem(), err)
 			}
 			if cut := random.IntN(len(data)); c.decode(data[:cut], reflect.New(each).Interface(), true) == nil {

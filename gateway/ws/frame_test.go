@@ -52,11 +52,8 @@ func checkRefusal(t *testing.T, ref api.Ref, refusal error) {
 		Error struct{ Code int }
 	}
 	text := appendFailure(nil, "ref", ref, refusal)
-	if err := json.Unmarshal(
-		text,
-		&answer,
-	); err != nil || !utf8.Valid(text) || api.Ref(answer.Ref) != ref ||
-		answer.Error.Code/100 != 4 {
+	err := json.Unmarshal(text, &answer)
+	if err != nil || !utf8.Valid(text) || api.Ref(answer.Ref) != ref || answer.Error.Code/100 != 4 {
 		t.Fatalf("the answer to ref %s is %s, %v", ref, text, err)
 	}
 }

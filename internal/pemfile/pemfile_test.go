@@ -113,11 +113,8 @@ func TestAFileThatCannotBeLoadedIsNamedWithTheCause(t *testing.T) {
 		if !strings.HasPrefix(test.want, "cert.pem") || strings.HasSuffix(test.want, "order") {
 			continue
 		}
-		if err := AddCertificates(
-			x509.NewCertPool(),
-			certPath,
-		); err == nil ||
-			!strings.Contains(err.Error(), test.want) {
+		err = AddCertificates(x509.NewCertPool(), certPath)
+		if err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("as an authority: want %q, got %v", test.want, err)
 		}
 	}

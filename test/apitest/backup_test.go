@@ -205,10 +205,8 @@ func TestDamageBreaksOffABackupVisibly(t *testing.T) {
 	_, err = segment.WriteAt([]byte("y"), 5*mebibyte/2)
 	c.must(errors.Join(err, segment.Close()))
 	written, err := c.goClient().Backup(t.Context(), io.Discard)
-	if _, broken := errors.AsType[*client.ConnectionError](
-		err,
-	); !broken || written == 0 ||
-		!c.log.contains("tandem check") {
+	_, broken := errors.AsType[*client.ConnectionError](err)
+	if !broken || written == 0 || !c.log.contains("tandem check") {
 		t.Errorf("got %v after %d bytes", err, written)
 	}
 }

@@ -195,12 +195,8 @@ func TestNATSClientsOfAnyNodeAreOneCrowdAndNoneReachesTheJournal(t *testing.T) {
 		"journal.shard-0", "$JS.API.SERVER.REMOVE",
 	}
 	for _, subject := range internalSubjects {
-		if answer, err := here.Request(
-			subject,
-			[]byte(`{"seq":1,"peer":"n1"}`),
-			time.Second,
-		); err == nil &&
-			!strings.Contains(string(answer.Data), "not enabled") {
+		answer, err := here.Request(subject, []byte(`{"seq":1,"peer":"n1"}`), time.Second)
+		if err == nil && !strings.Contains(string(answer.Data), "not enabled") {
 			t.Errorf("%s answers %s", subject, answer.Data)
 		}
 	}

@@ -116,9 +116,8 @@ func TestAPublishReachesEachKindOfDestination(t *testing.T) {
 		live := c.listen("live.orders")
 		c.do("exchanges.publish", "x", `{"value":{"total":150},`+fields+`}`).
 			has(`{"routed":[{"queue":"all","seq":1},{"log":"archive","partition":0,"offset":0},{"queue":"eu","seq":1},{"subject":"live.orders"}]}`)
-		if sent := c.nextMsg(
-			live,
-		); string(sent.Data) != "150" || sent.Header.Get("Region") != "eu" ||
+		sent := c.nextMsg(live)
+		if string(sent.Data) != "150" || sent.Header.Get("Region") != "eu" ||
 			sent.Header.Get("Tandem-Route") != "order.paid" {
 			c.Fatalf("the subject got %s with %v", sent.Data, sent.Header)
 		}

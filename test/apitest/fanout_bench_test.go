@@ -65,9 +65,8 @@ func bytesToFanOut(b *testing.B, queues int) float64 {
 		response, err := http.DefaultClient.Do(request)
 		must(err)
 		defer response.Body.Close()
-		if answer, err := io.ReadAll(
-			response.Body,
-		); err != nil || response.StatusCode >= 300 ||
+		answer, err := io.ReadAll(response.Body)
+		if err != nil || response.StatusCode >= 300 ||
 			method == http.MethodPost && bytes.Count(answer, []byte(`"seq"`)) != each*queues {
 			b.Fatalf("%s: %.500s, %v", path, answer, err)
 		}

@@ -128,10 +128,8 @@ func TestAStartIsRefusedWhileAnotherProgramTakesAllSpace(t *testing.T) {
 	})
 	c.must(c.server.Close())
 	contested := greedyDisk{takeAll: func() { c.takeAll(filepath.Join(disk, "foreign")) }}
-	if _, err := store.Open(
-		store.Options{Dir: data, FS: contested},
-	); err == nil ||
-		!strings.Contains(err.Error(), "another program takes all space") {
+	_, err := store.Open(store.Options{Dir: data, FS: contested})
+	if err == nil || !strings.Contains(err.Error(), "another program takes all space") {
 		t.Fatalf("a start gives %v", err)
 	}
 	c.restart()

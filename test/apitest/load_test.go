@@ -33,11 +33,8 @@ func TestConnectionsHaveALimit(t *testing.T) {
 	c.do("node.get", "", "").has(`{"connections":{"http":1,"websocket":1,"nats":2}}`)
 	c.curl("GET /v1/logs", "").saysToWait("--max-connections")
 	c.curl("GET /healthz", "").ok()
-	if _, err := nats.Connect(
-		c.server.NATSURL(),
-		nats.Timeout(maxWait),
-	); err == nil ||
-		!c.log.contains("maximum connections") {
+	_, err := nats.Connect(c.server.NATSURL(), nats.Timeout(maxWait))
+	if err == nil || !c.log.contains("maximum connections") {
 		t.Errorf("a third NATS connection: %v", err)
 	}
 	c.must(kept.Close())

@@ -44,10 +44,8 @@ func TestALoneServersFolderSeedsAClusterWhoseBackupIsALoneServersAgain(t *testin
 	w.request(w.nats(nats.Token(secret)), "tandem.logs.read.a", "", nil).values(`[0,1,2]`)
 	w.dial(overREST).fill("queues", "q", 2, 1)
 
-	if _, err := server.Start(
-		server.Config{Data: dir, HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"},
-	); err == nil ||
-		!strings.Contains(err.Error(), "belongs to a cluster") {
+	_, err := server.Start(server.Config{Data: dir, HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0"})
+	if err == nil || !strings.Contains(err.Error(), "belongs to a cluster") {
 		t.Errorf("a lone server on a node's folder: %v", err)
 	}
 	backup, err := store.ReadBackup(bytes.NewReader([]byte(w.curl("GET /v1/backup", "", bearer(adminSecret)...).json)))

@@ -95,10 +95,8 @@ func TestAJetStreamPublishHearsOfAFailure(t *testing.T) {
 	_, elsewhere := js.Publish(t.Context(), "tandem.logs.publish.a", nil, jetstream.WithExpectStream("b"))
 	_, unchecked := js.Publish(t.Context(), "tandem.logs.publish.a", nil, jetstream.WithExpectLastMsgID("x"))
 	for err, code := range map[error]int{missing: 404, elsewhere: 400, unchecked: 400} {
-		if failure, ok := errors.AsType[*jetstream.APIError](
-			err,
-		); !ok || failure.Code != code ||
-			failure.Description == "" {
+		failure, ok := errors.AsType[*jetstream.APIError](err)
+		if !ok || failure.Code != code || failure.Description == "" {
 			t.Errorf("got %v, want an API error with code %d", err, code)
 		}
 	}

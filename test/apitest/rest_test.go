@@ -99,11 +99,8 @@ func TestAWrongRouteGetsAnErrorAndNoRedirect(t *testing.T) {
 	c.curl("GET /v1/topics", "").fails("not_found", "GET /v1/logs")
 	c.curl("POST /v1/queues/q/recieve", "").fails("not_found", "/receive")
 	c.curl("GET /v1/ws", "").fails("invalid", "WebSocket")
-	if allowed := c.curl("POST /v1/logs/a", "").
-		fails("method_not_allowed", "PUT").
-		header.Get(
-		"Allow",
-	); allowed != "DELETE, GET, PATCH, PUT" {
+	allowed := c.curl("POST /v1/logs/a", "").fails("method_not_allowed", "PUT").header.Get("Allow")
+	if allowed != "DELETE, GET, PATCH, PUT" {
 		t.Errorf("Allow is %q", allowed)
 	}
 	for _, name := range []string{"a/b", "a/", "/a", "a/../b", "a%2Fb", "%2E%2E"} {

@@ -70,23 +70,16 @@ func TestEveryProtocolSpeaksTLSAndFollowsARenewal(t *testing.T) {
 	if err := whoAmI(strings.Replace(w.server.HTTPURL(), "https", "http", 1), nil); err == nil {
 		t.Error("plain HTTP is served")
 	}
-	if said := w.isCutOff(
-		w.wire(w.server.NATSURL(), "CONNECT {\"auth_token\":\""+adminSecret+"\"}\r\nPING\r\n"),
-	); strings.Contains(
-		said,
-		"PONG",
-	) {
+	said := w.isCutOff(w.wire(w.server.NATSURL(), "CONNECT {\"auth_token\":\""+adminSecret+"\"}\r\nPING\r\n"))
+	if strings.Contains(said, "PONG") {
 		t.Error("plain NATS is served")
 	}
 
 	w.must(os.WriteFile(certFile, []byte("half a renewal"), 0o600))
 	everyProtocol(first)
 	everyProtocol(writeCertificate(t, certFile, keyFile, time.Unix(2, 0)))
-	if err := whoAmI(
-		w.server.HTTPURL(),
-		first,
-	); !errors.Is(err, client.Invalid) ||
-		!strings.Contains(err.Error(), "not trusted") {
+	err := whoAmI(w.server.HTTPURL(), first)
+	if !errors.Is(err, client.Invalid) || !strings.Contains(err.Error(), "not trusted") {
 		t.Errorf("trusting only the old certificate: %v", err)
 	}
 }

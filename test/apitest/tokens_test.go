@@ -30,14 +30,8 @@ func TestATokenOutlivesARestartAndItsSecretIsKeptNowhere(t *testing.T) {
 	}
 	// Clients put secrets in the wrong places too.
 	admin.nats(nats.UserInfo(secret, secret)).Close()
-	if _, err := nats.Connect(
-		admin.server.NATSURL(),
-		nats.UserInfo(secret, "x"),
-		nats.Timeout(maxWait),
-	); !errors.Is(
-		err,
-		nats.ErrAuthorization,
-	) {
+	_, err := nats.Connect(admin.server.NATSURL(), nats.UserInfo(secret, "x"), nats.Timeout(maxWait))
+	if !errors.Is(err, nats.ErrAuthorization) {
 		t.Errorf("a secret as the user's name: %v", err)
 	}
 	admin.wire(admin.server.NATSURL(), "CONNECT {\"auth_token\":\""+adminSecret+"\"}\r\nZ"+secret+"\r\n")
@@ -195,10 +189,8 @@ func TestCapturedAndBoundSubjectsFollowTheTokens(t *testing.T) {
 
 func TestASocketShowsOneTokenAndSoon(t *testing.T) {
 	admin := onlyProtocol(t, overREST, withToken)
-	if _, err := admin.connect(
-		http.Header{"Authorization": {"Bearer wrong"}},
-	); err == nil ||
-		!strings.Contains(err.Error(), "401") {
+	_, err := admin.connect(http.Header{"Authorization": {"Bearer wrong"}})
+	if err == nil || !strings.Contains(err.Error(), "401") {
 		t.Errorf("a wrong token in the header: %v", err)
 	}
 	conn, err := admin.connect(http.Header{"Authorization": {"Bearer " + adminSecret}})

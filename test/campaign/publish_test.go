@@ -147,10 +147,8 @@ func publishRefusals(routes [][]routed) func(*model, string) bool {
 
 func (c *client) publish(p publication) *request {
 	routes := p.route(c.model)
-	if window, _ := c.model.resources[p.target()].duration(
-		"dedup_window",
-	); window == long && p.idOf(0) != "" &&
-		!hasUnrouted(routes) {
+	window, _ := c.model.resources[p.target()].duration("dedup_window")
+	if window == long && p.idOf(0) != "" && !hasUnrouted(routes) {
 		c.published = keepLast(c.published, 6, p)
 	}
 	r := &request{

@@ -195,11 +195,8 @@ func (p *pinning) startCluster(folder string) (leader *process, followers []*pro
 	}
 	for name, node := range nodes {
 		eventually(p.t, name+" is ready", func() error {
-			if status, body := send(
-				p.t,
-				node.url,
-				request{Method: http.MethodGet, Path: "/readyz"},
-			); status != http.StatusOK {
+			status, body := send(p.t, node.url, request{Method: http.MethodGet, Path: "/readyz"})
+			if status != http.StatusOK {
 				return errors.New(string(body))
 			}
 			return nil

@@ -115,11 +115,8 @@ func TestTheImageHoldsAStaticBinaryThatDoesNotRunAsRoot(t *testing.T) {
 	}
 	build, final := stagesOfDockerfile(t)
 	user := argumentsOf(t, final, "USER")[0]
-	if name, _, _ := strings.Cut(
-		user,
-		":",
-	); name == "0" || name == "root" ||
-		!slices.Contains(argumentsOf(t, final, "COPY"), "--chown="+user) {
+	name, _, _ := strings.Cut(user, ":")
+	if name == "0" || name == "root" || !slices.Contains(argumentsOf(t, final, "COPY"), "--chown="+user) {
 		t.Errorf("the user %s is root, or does not own the writable folders", user)
 	}
 	for _, setting := range built.environment {
@@ -131,13 +128,8 @@ func TestTheImageHoldsAStaticBinaryThatDoesNotRunAsRoot(t *testing.T) {
 			check(t, err)
 		}
 	}
-	if version := strings.TrimPrefix(
-		argumentsOf(t, build, "FROM")[0],
-		"golang:",
-	); !strings.Contains(
-		readPage(t, "go.mod"),
-		"\ngo "+version+"\n",
-	) {
+	version := strings.TrimPrefix(argumentsOf(t, build, "FROM")[0], "golang:")
+	if !strings.Contains(readPage(t, "go.mod"), "\ngo "+version+"\n") {
 		t.Errorf("the Dockerfile builds with Go %s, and go.mod names another", version)
 	}
 }

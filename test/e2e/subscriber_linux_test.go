@@ -51,11 +51,8 @@ func (s *subscriber) subscribe(ctx context.Context) (subscribed bool, err error)
 	}
 	defer func() { _ = socket.CloseNow() }()
 	socket.SetReadLimit(8 << 20)
-	if err := wsjson.Write(
-		ctx,
-		socket,
-		map[string]any{"ref": 1, "op": "subscribe", "log": historyLog, "from": s.next},
-	); err != nil {
+	err = wsjson.Write(ctx, socket, map[string]any{"ref": 1, "op": "subscribe", "log": historyLog, "from": s.next})
+	if err != nil {
 		return false, err
 	}
 	for ; ; subscribed = true {

@@ -17,8 +17,7 @@ import (
 )
 
 // This file says what the Go types do not: which fields go together, and what their texts mean. A field that it does
-// not
-// mention gets the values of its type.
+// not mention gets the values of its type.
 
 // fillers has characters that grow in JSON or in a URL, and a byte that is not UTF-8.
 var fillers = []string{"&", "<", "&", "<", `"`, "\x01", "\u2028", "😀", "a", "\xff"}
