@@ -134,7 +134,7 @@ func TestGoingOnAsAdvisedStoresEachRowOnce(t *testing.T) {
 			u.finish(u.advice(u.fail(1, meet))...)
 		})
 	}
-	t.Run("the resumption fails too, and the server restarts", func(t *testing.T) {
+	t.Run("the resumed publish fails too, and the server restarts", func(t *testing.T) {
 		u := newBrokenUpload(t, s)
 		failure := u.fail(1, loseRequest)
 		for spared := range int64(2) {
