@@ -21,7 +21,7 @@ type receiveRequest struct {
 	lease time.Duration
 	// filter is nil if any message will do.
 	filter *expr.Filter
-	// cohort is that of the answer that is being filled.
+	// cohort counts the unsettled messages of the answer that this receive is building; see solo.go.
 	cohort *cohort
 }
 

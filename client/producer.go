@@ -122,8 +122,9 @@ func (p *Producer) openBatch(size int) *inFlightBatch {
 		go p.sendLoop()
 	} else {
 		last := p.inFlight[len(p.inFlight)-1]
-		hasRoom := last.batch.Len() < p.options.BatchMessages && last.batch.Size()+size <= p.options.BatchBytes
-		if !last.sealed && hasRoom {
+		// A sealed batch belongs to sendLoop, and must not be read here.
+		isOpen := !last.sealed && last.batch.Len() < p.options.BatchMessages
+		if isOpen && last.batch.Size()+size <= p.options.BatchBytes {
 			return last
 		}
 	}

@@ -11,18 +11,29 @@ import (
 // Advise adds to an error the REST route or the command that cures it, if the code that made the error suggested a
 // remedy. It returns any other error as it is. The errors of [Call.Finish] have been through it already.
 func Advise(err error) error {
-	failure, ok := errors.AsType[*core.Error](err)
-	switch {
-	case ok && failure.Remedy != nil && err == error(failure): //nolint:errorlint // a wrapper's text must be kept
-		description := failure.Description + adviceFor(failure.Remedy)
-		return &core.Error{Kind: failure.Kind, Description: description, Details: failure.Details}
-	case ok && failure.Remedy != nil:
-		return fmt.Errorf("%w%s", err, adviceFor(failure.Remedy))
-	case errors.Is(err, remedy.Check{}):
-		return fmt.Errorf("%w%s", err, adviceFor(remedy.Check{}))
+	if _, done := errors.AsType[advisedError](err); done {
+		return err
+	}
+	if failure, ok := errors.AsType[*core.Error](err); ok && failure.Remedy != nil {
+		advice := adviceFor(failure.Remedy)
+		advised := &core.Error{Kind: failure.Kind, Description: failure.Description + advice, Details: failure.Details}
+		return advisedError{err.Error() + advice, advised}
+	}
+	if errors.Is(err, remedy.Check{}) {
+		return advisedError{err.Error() + adviceFor(remedy.Check{}), err}
 	}
 	return err
 }
+
+// advisedError has the advice both in its text, which logs show, and in its core.Error, which is all that clients get.
+type advisedError struct {
+	text  string
+	cause error
+}
+
+func (e advisedError) Error() string { return e.text }
+
+func (e advisedError) Unwrap() error { return e.cause }
 
 // adviceFor returns the words that continue the sentence in which an error names its remedy.
 func adviceFor(suggested remedy.Remedy) string {

@@ -22,8 +22,9 @@ func TestAdviceIsAddedOnceAndKeepsTheRestOfTheError(t *testing.T) {
 		t.Errorf("the original now says %q", missing.Description)
 	}
 
-	wrapped := Advise(fmt.Errorf("starting: %w", missing))
-	if wrapped.Error() != "starting: create it"+advice || !errors.Is(wrapped, core.NotFound) {
+	wrapped := Advise(Advise(fmt.Errorf("starting: %w", missing)))
+	if wrapped.Error() != "starting: create it"+advice || core.AsError(wrapped).Description != "create it"+advice ||
+		!errors.Is(wrapped, core.NotFound) {
 		t.Errorf("got %v", wrapped)
 	}
 	if err := Advise(nil); err != nil {

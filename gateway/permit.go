@@ -141,13 +141,14 @@ func mayTransact(caller *access.Caller, request *api.TransactionRequest) error {
 	return nil
 }
 
-// claimantOf gives a token access to its own transactions, or to all of them if it has the action for every name.
-func claimantOf(caller *access.Caller, action access.Action) api.Claimant {
+// transactionAccess gives a token access to its own transactions, or to all of them if it has the action for every
+// name.
+func transactionAccess(caller *access.Caller, action access.Action) api.Claimant {
 	return api.Claimant{Token: caller.Self().Name, OwnOnly: !caller.May(action, core.AnyWords)}
 }
 
 func mayResolve(caller *access.Caller, target *api.TransactionTarget) error {
-	target.By = claimantOf(caller, access.Manage)
+	target.By = transactionAccess(caller, access.Manage)
 	if target.By.OwnOnly && !caller.MayAny(access.Publish) && !caller.MayAny(access.Consume) {
 		return core.Errorf(core.Forbidden, `token %q may neither publish nor consume, so it has no transactions; `+
 			`use the token that prepared this one, or one that may manage "#"`, caller.Self().Name)
@@ -156,12 +157,12 @@ func mayResolve(caller *access.Caller, target *api.TransactionTarget) error {
 }
 
 func mayGetTransaction(caller *access.Caller, target *api.TransactionTarget) error {
-	target.By = claimantOf(caller, access.View)
+	target.By = transactionAccess(caller, access.View)
 	return nil
 }
 
 func mayListTransactions(caller *access.Caller, request *api.TransactionListRequest) error {
-	request.By = claimantOf(caller, access.View)
+	request.By = transactionAccess(caller, access.View)
 	return nil
 }
 

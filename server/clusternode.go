@@ -56,7 +56,7 @@ func (s *Server) openClusterNode() error {
 
 	n := &clusterNode{server: s, relay: relay.New(config.Token, config.Limits, config.Logger)}
 	n.relay.CountIn(s.memory)
-	s.nats.RefuseOnly(n.isWrongToken)
+	s.nats.SetTokenCheck(n.isWrongToken)
 	n.tunnels, err = s.nats.OpenTunnels()
 	if err != nil {
 		return err

@@ -41,7 +41,7 @@ const (
 	OpPublish = "publish"
 )
 
-// SkipMissing, as an op's IfMissing, skips a publish whose target does not exist.
+// SkipMissing is the value of an op's IfMissing that skips a publish whose target does not exist.
 const SkipMissing = "skip"
 
 // Op is one part of a transaction. It takes the fields of the operation that it stands for.

@@ -82,7 +82,7 @@ func (b *body) decode(text []byte) (any, error) {
 // some already, so that Inputs that share one do not wait for each other.
 func (b *body) reserve() {
 	if b.memory != nil && b.memory.Bytes() == 0 {
-		b.memory.AwaitAtMostAll(decodedGrowth*b.size + baseBudget)
+		b.memory.AwaitUpToCeiling(decodedGrowth*b.size + baseBudget)
 		b.reserved = true
 	}
 }

@@ -30,7 +30,7 @@ func (r *retryPacer) onError(logger *slog.Logger, err error) time.Duration {
 	if r.pause > time.Second/4 && (err.Error() != r.text || time.Since(r.logged) > repeatAfter) {
 		r.text = err.Error()
 		r.logged = time.Now()
-		logger.Error("this node cannot follow the cluster; trying on", "error", err)
+		logger.Error("this node cannot follow the cluster; still trying", "error", err)
 	}
 	return r.pause
 }

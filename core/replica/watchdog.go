@@ -85,7 +85,7 @@ func (n *Node) tryRemedy(view View, noneCanLead, stopped bool) error {
 			"furthest", applied.Seq, "confirmed", local.First-1)
 		return nil
 	case noneCanLead:
-		n.logger.Warn("no node can lead on from this node's store, which is the furthest; " +
+		n.logger.Warn("no node can take the lead after this node's store, which is the furthest ahead; " +
 			"beginning a new journal from it")
 		return n.stream.delete(n.stopping)
 	case local != nil && w.attempts%2 == 1 && source.Applied.Seq > applied.Seq:
@@ -98,7 +98,7 @@ func (n *Node) tryRemedy(view View, noneCanLead, stopped bool) error {
 		w.restarted = err == nil
 		if err != nil {
 			// retryPacer would not log this, since the next step ends without an error.
-			n.logger.Error("this node's copy of the journal stays stopped; trying on", "error", err)
+			n.logger.Error("this node's copy of the journal stays stopped; still trying", "error", err)
 		}
 		return err
 	}

@@ -41,7 +41,7 @@
 //
 //   - sweep.go deletes the keys of dropped ranges, and releases their batches.
 //   - repack.go copies the live records out of batches of which over a quarter is dead.
-//   - reclaim.go copies the live batches out of segments that are mostly dead.
+//   - reclaim.go copies the live batches out of the segments that waste the most space.
 //
 // When the disk is nearly full, new messages are refused (space.go), and a reserve file, the ballast, is given up so
 // that acks and deletes still work (ballast.go).

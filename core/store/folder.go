@@ -31,7 +31,7 @@ func prepareFolder(root string, member bool) error {
 		version, err = schema.CheckFormat(root, string(text))
 	}
 	if version == MemberFormat && !member {
-		return errors.New("it belongs to a cluster, and would part ways with it; " +
+		return errors.New("it belongs to a cluster, and a standalone server would make it differ from the others; " +
 			"give --node, --cluster, --peers and --cluster-secret, " +
 			"or make a standalone server's folder of it by backing the folder up and restoring that backup")
 	}

@@ -17,7 +17,7 @@ type authenticator struct {
 	byKey map[[sha256.Size]byte]*Account
 	// admit finds that of an outside client.
 	admit func(secret string) *Account
-	// isWrong and disconnect are set by RefuseOnly.
+	// isWrong and disconnect are set by SetTokenCheck.
 	isWrong    func(secret string) bool
 	disconnect func(client uint64) error
 	// open is closed once outside clients may come in.
@@ -36,10 +36,10 @@ func (s *Server) Admit(admit func(secret string) *Account) {
 	s.auth.admit = admit
 }
 
-// RefuseOnly limits the error "Authorization Violation" to the tokens that are known to be wrong, since NATS clients
+// SetTokenCheck limits the error "Authorization Violation" to the tokens that are known to be wrong, since NATS clients
 // give up for good when they get it twice. Any other client that cannot be let in just has its connection closed, and
 // tries again as it would with a server that is down.
-func (s *Server) RefuseOnly(isWrong func(secret string) bool) {
+func (s *Server) SetTokenCheck(isWrong func(secret string) bool) {
 	s.auth.mu.Lock()
 	defer s.auth.mu.Unlock()
 	s.auth.isWrong = isWrong

@@ -90,7 +90,7 @@ func (s *Server) serve(conn net.Conn, local *Account) {
 	c.read()
 
 	// A client that has closed only its own half still gets the answers to what it sent.
-	_ = c.writer.settle()
+	_ = c.writer.awaitProcessed()
 	if err := s.nats.DisconnectClientByID(c.id); err != nil {
 		_ = pipe.SetReadDeadline(time.Now().Add(writeTimeout)) // the server is closing it already
 	}
@@ -120,7 +120,7 @@ func (c *Client) handshake() error {
 
 	if secure != nil && c.local == nil {
 		// A connection past the limit is not kept for a handshake.
-		if err := c.writer.settle(); err != nil {
+		if err := c.writer.awaitProcessed(); err != nil {
 			return err
 		}
 		secured := tls.Server(conn, secure)
@@ -167,7 +167,7 @@ func (c *Client) read() {
 			c.subscribe(line)
 		case hasVerb(line, "UNSUB"):
 			c.writer.write(line)
-			err = c.writer.settle()
+			err = c.writer.awaitProcessed()
 			c.unsubscribes.Add(1)
 		default:
 			c.writer.write(line)
@@ -187,7 +187,7 @@ func (c *Client) connect(line []byte) error {
 	_ = json.Unmarshal(line[len("CONNECT"):], &options) // the NATS server refuses what is malformed
 	c.verbose = options.Verbose
 	c.writer.write(line)
-	if err := c.writer.settle(); err != nil {
+	if err := c.writer.awaitProcessed(); err != nil {
 		return err
 	}
 	c.hasConnected = true
@@ -290,7 +290,7 @@ func (c *Client) passPlain(line []byte, head messageHead) error {
 		c.writer.write(last)
 		return c.writer.err
 	}
-	return c.link.account.fanOut(context.Background(), subject, size, send, c.writer.settle)
+	return c.link.account.fanOut(context.Background(), subject, size, send, c.writer.awaitProcessed)
 }
 
 // pass gives the NATS server a line and the bytes that follow it.
@@ -315,7 +315,7 @@ func (c *Client) request(message Message) error {
 		c.writer.writeMessage(&message)
 	}
 	// The answer must find the subscriptions that were made before the request.
-	if err := c.writer.settle(); err != nil {
+	if err := c.writer.awaitProcessed(); err != nil {
 		return err
 	}
 	taken := c.receiver.Request(message)
@@ -337,7 +337,7 @@ func (c *Client) flush() error {
 
 // Settle returns once the NATS server has delivered all that the client has published so far. Only the methods of its
 // Receiver may call it.
-func (c *Client) Settle() { _ = c.writer.settle() } // the reading ends at the same error
+func (c *Client) Settle() { _ = c.writer.awaitProcessed() } // the reading ends at the same error
 
 // Watcher is told of each write to a client, and of the connection's end.
 type Watcher interface {

@@ -198,7 +198,7 @@ func (l *Link) Broadcast(ctx context.Context, message *Message) error {
 	settle := func() error {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		return l.writer.settle()
+		return l.writer.awaitProcessed()
 	}
 	return l.account.fanOut(ctx, message.Subject, size, func() error { return l.Publish(message) }, settle)
 }

@@ -40,7 +40,7 @@ func (l *Link) Offer(inbox Inbox, message *Message) bool {
 // tests first. The caller holds l.mu.
 func (l *Link) hasClientSubscriber(inbox Inbox) bool {
 	// Earlier messages must be delivered first, since a subscription with a limit ends with its last message.
-	if err := l.writer.settle(); err != nil || !l.account.HasSubscriber(inbox.Subject) {
+	if err := l.writer.awaitProcessed(); err != nil || !l.account.HasSubscriber(inbox.Subject) {
 		return false
 	}
 

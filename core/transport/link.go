@@ -114,7 +114,7 @@ func (l *Link) dial() (*wireReader, error) {
 	for subject, id := range l.subscriptions {
 		l.printf("SUB %s %s %d", subject, l.group, id)
 	}
-	return reader, l.writer.settle()
+	return reader, l.writer.awaitProcessed()
 }
 
 // logIn returns the server's id for the connection.
@@ -266,7 +266,7 @@ func (l *Link) publish(message *Message) error {
 	l.writer.writeMessage(message)
 	// The room that a large message was given must last until the server has counted it.
 	if len(message.Data) >= chunkBytes {
-		return l.writer.settle()
+		return l.writer.awaitProcessed()
 	}
 	l.flushSoon()
 	return l.writer.err
@@ -334,7 +334,7 @@ func (l *Link) Close() {
 	listener.mu.Unlock()
 	l.mu.Lock()
 	close(l.closed)
-	_ = errors.Join(l.writer.settle(), l.pipe.Close()) // it ends in any case
+	_ = errors.Join(l.writer.awaitProcessed(), l.pipe.Close()) // it ends in any case
 	l.mu.Unlock()
 	l.running.Wait()
 }

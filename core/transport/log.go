@@ -42,7 +42,7 @@ func (l *serverLog) Errorf(format string, args ...any) {
 		_, cause, _ = strings.Cut(cause, ": ")
 		isFirst := l.noteError(cause)
 		if isFirst {
-			l.logger.Warn("a peer cannot be reached; trying on", "error", cause)
+			l.logger.Warn("a peer cannot be reached; still trying", "error", cause)
 		}
 	} else if strings.Contains(line, "rid:") && strings.Contains(line, "Authorization Violation") {
 		isFirst := l.noteError("secret")

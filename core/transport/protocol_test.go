@@ -96,7 +96,7 @@ func FuzzTheListenerReadsMessagesAsTheServerDoes(f *testing.F) {
 		go io.Copy(io.Discard, pipe) //nolint:errcheck // it ends with the pipe
 		direct := wireWriter{pipe: pipe}
 		direct.write([]byte(sent))
-		_ = direct.settle() // the server may refuse it
+		_ = direct.awaitProcessed() // the server may refuse it
 		p.must(errors.Join(pipe.Close(), link.Sync()))
 		want := delivered.take()
 

@@ -314,9 +314,9 @@ func (w *wireWriter) flush() error {
 	return w.err
 }
 
-// settle returns once the server has acted on all that was written. A write to a net.Pipe, even an
+// awaitProcessed returns once the server has acted on all that was written. A write to a net.Pipe, even an
 // empty one, ends only when it is read, and the server reads again only when it has parsed what it has.
-func (w *wireWriter) settle() error {
+func (w *wireWriter) awaitProcessed() error {
 	err := w.flush()
 	if err == nil && w.unsettled {
 		_, w.err = w.pipe.Write(nil)

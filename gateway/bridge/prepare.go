@@ -117,12 +117,13 @@ func (b *Bridge) prepare(
 	offsets := 0
 	for i, s := range steps {
 		state.Summary = append(state.Summary, s.summary())
-		if s.skipped {
+		switch {
+		case s.skipped:
 			state.Skipped = append(state.Skipped, i)
-		} else if s.commit != nil {
+		case s.commit != nil:
 			state.Offsets[i] = s.commit.Offsets()
 			offsets += len(state.Offsets[i])
-		} else if s.publish != nil && s.publish.dedup.messages != nil {
+		case s.publish != nil && s.publish.dedup.messages != nil:
 			state.DedupChecked = append(state.DedupChecked, i)
 		}
 	}

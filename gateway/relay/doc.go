@@ -29,7 +29,8 @@
 //     them with the same id.
 //
 //  4. This node's own term ends under a call that it has started. If the call is safe to retry, Relay.Start submits it
-//     again, behind those that wait. Any other call gets the outcome that the term gave it.
+//     again, behind those that wait. Any other call, and a request to subscribe, gets the outcome that the term gave
+//     it.
 //
 // In cases 3 and 4, even a call that is safe to retry fails with core.Unavailable once it has been offered to a route
 // maxAttempts times, since it may itself be what brings leaders down. A long poll that is sent again waits only for
@@ -42,8 +43,9 @@
 //
 //   - A call that its caller has withdrawn.
 //   - A request that refers to state on one leader: a subscription's next or close, or a request to listen for a
-//     caller's NATS messages. A subscription survives by subscribing again from its last delivery (subscription.go),
-//     and each new link asks its leader to listen for all callers.
+//     caller's NATS messages. A subscription to a log or a queue survives by subscribing again from its last delivery
+//     (subscription.go). One to an exchange fails, since it would miss messages. Each new link asks its leader to
+//     listen for all callers.
 //   - A captured NATS message. Every node that believes that it leads hears the message itself, so it is never sent
 //     over a link. If this node cannot store it, the next leader may have, so the error is core.OutcomeUnknown.
 //

@@ -75,7 +75,8 @@ func (s *socket) reply(ref api.Ref, answer any, err error) {
 		if err != nil {
 			return appendFailure(dst, "ref", ref, err)
 		}
-		out := append(dst, `{"ref":`...)
+		out := dst
+		out = append(out, `{"ref":`...)
 		out = append(out, ref...)
 		out = append(out, `,"result":`...)
 		out, encodeErr := api.AppendJSON(out, answer)

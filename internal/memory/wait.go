@@ -95,8 +95,8 @@ func (r *Reservation) AwaitShare(ctx context.Context, bytes int) error {
 	return r.Await(ctx, min(bytes, int(r.budget.pools[r.pool].ceiling/4)))
 }
 
-// AwaitAtMostAll is Await for a worst case that may be larger than the pool. It then waits for the whole pool.
-func (r *Reservation) AwaitAtMostAll(bytes int) {
+// AwaitUpToCeiling is Await for a worst case that may be larger than the pool. It then waits for the whole pool.
+func (r *Reservation) AwaitUpToCeiling(bytes int) {
 	if r == nil {
 		return
 	}

@@ -105,8 +105,8 @@ func fetch(web *http.Client, method, address, token, body string) []byte {
 
 func connectWebSocket(s *server.Server, token string) *websocket.Conn {
 	options := &websocket.DialOptions{HTTPHeader: http.Header{"Authorization": {"Bearer " + token}}}
-	socket, _, err := websocket.Dial(context.Background(), s.HTTPURL()+"/v1/ws",
-		options) //nolint:bodyclose // the library closes it
+	url := s.HTTPURL() + "/v1/ws"
+	socket, _, err := websocket.Dial(context.Background(), url, options) //nolint:bodyclose // the library closes it
 	check(err)
 	socket.SetReadLimit(-1)
 	return socket
