@@ -20,7 +20,7 @@ func gcPercent(live uint64) int {
 
 // paceCollector sets the GC percentage now and after each collection, unless the GOGC variable is set.
 //
-// Writing 3 million keys twice to a compacted log peaks at 151 MiB with it and 211 MiB without, for 6% more CPU time.
+// Writing 3 million keys twice to a compacted log peaks at 155 MiB with it and 211 MiB without, for 4% more CPU time.
 // It makes no measurable difference to "tandem bench", whose heap is small.
 func paceCollector() {
 	if os.Getenv("GOGC") != "" {
