@@ -12,13 +12,14 @@ import (
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/internal/memory"
+	"github.com/tandem-mq/tandem/internal/remedy"
 )
 
 var (
 	errTermOver = core.Errorf(core.Unavailable, "the cluster is changing its leader; try again shortly")
 	errNoLeader = core.Errorf(core.Unavailable,
 		"this node reaches no leader: one is being elected, or most nodes are down or cut off from it; "+
-			`try again shortly or at another node, and see "tandem cluster"`)
+			"try again shortly or at another node").Suggest(remedy.ShowCluster{})
 	errLinkLost = core.Errorf(core.OutcomeUnknown,
 		"the leader was lost while it had this request; once there is one again, repeat the request with the same id")
 	errInterrupted = core.Errorf(core.OutcomeUnknown,
