@@ -106,6 +106,10 @@ export function tracePanel(view, exchange, highlight) {
       highlight(null)
     }
   }
+  const suggestExchange = (/** @type {string[]} */ [first = '']) => {
+    // Someone who has gone to the field is about to type, and would add to the suggestion.
+    if (document.activeElement !== inputs[0]) inputs[0].value ||= first
+  }
   const onsubmit = (/** @type {SubmitEvent} */ event) => {
     event.preventDefault()
     run()
@@ -133,7 +137,7 @@ export function tracePanel(view, exchange, highlight) {
       opener = document.activeElement
       element.hidden = false
       inputs.find(input => input.name === 'route')?.focus()
-      if (!exchange) findNames('exchange', '', 1).then(([first = '']) => (inputs[0].value ||= first), () => {})
+      if (!exchange) findNames('exchange', '', 1).then(suggestExchange, () => {})
     },
   }
 }
