@@ -58,7 +58,7 @@ func (s *Server) report(scrape *monitor.Scrape) error {
 
 	s.reportMemory(scrape)
 	for _, op := range s.Operations() {
-		scrape.Counter("requests_total", "Well-formed requests, at all doors.", op.Calls(), "operation", op.Name)
+		scrape.Counter("requests_total", "Well-formed requests, of all protocols.", op.Calls(), "operation", op.Name)
 	}
 	return s.backend.report(scrape)
 }
