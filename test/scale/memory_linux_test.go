@@ -154,14 +154,8 @@ func BenchmarkMemoryFanOut(b *testing.B) {
 func BenchmarkMemoryWaitingFeeds(b *testing.B) {
 	atFullAndTenth(b, 1000, func(b *testing.B, feeds int) {
 		p := startProcess(b)
-		load{
-			count:     4000,
-			bodyBytes: 1000,
-			perBatch:  1000,
-		}.publish(
-			b,
-			p.createLog("source", client.LogSettings{}).Target,
-		)
+		source := p.createLog("source", client.LogSettings{})
+		load{count: 4000, bodyBytes: 1000, perBatch: 1000}.publish(b, source.Target)
 		p.measureGrowth(func() {
 			p.createWaitingFeeds("source", feeds)
 			p.restart()
@@ -200,14 +194,8 @@ func BenchmarkMemoryAllAtOnce(b *testing.B) {
 		p := startProcess(b)
 		large := p.createLog("large", client.LogSettings{})
 		load{count: 10, bodyBytes: largeMessage, perBatch: 1}.publish(b, large.Target)
-		load{
-			count:     4000,
-			bodyBytes: 1000,
-			perBatch:  1000,
-		}.publish(
-			b,
-			p.createLog("source", client.LogSettings{}).Target,
-		)
+		source := p.createLog("source", client.LogSettings{})
+		load{count: 4000, bodyBytes: 1000, perBatch: 1000}.publish(b, source.Target)
 		p.createLog("sink", client.LogSettings{MaxBytes: new(api.Size(100 * megabyte))})
 		p.createExchange("news")
 		p.createWaitingFeeds("source", size)
