@@ -24,8 +24,8 @@ var errRefused = errors.New("a line of the NATS protocol is not valid")
 type Receiver interface {
 	// Request is given each message under the link's prefix. It returns false if it no longer takes any.
 	Request(Message) bool
-	// Plain is called before any other message goes to the NATS server. subject is valid only during the call.
-	Plain(subject []byte, size int)
+	// BeforePublish is called before any other message goes to the NATS server. subject is valid only during the call.
+	BeforePublish(subject []byte, size int)
 }
 
 // Client is a connection through the listener: an outside client's, or one from [Account.Connect].
@@ -70,8 +70,8 @@ func (s *Server) serve(conn net.Conn, local *Account) {
 	}
 
 	c := &Client{server: s, address: conn.RemoteAddr().String(), local: local, verbose: true}
-	// The writer starts as unsettled, so that its first settle tells whether the NATS server has taken the connection.
-	c.writer = wireWriter{pipe: pipe, unsettled: true}
+	// The writer starts as unprocessed, so that its first wait tells whether the NATS server has taken the connection.
+	c.writer = wireWriter{pipe: pipe, unprocessed: true}
 	c.outbox = outbox{
 		buffers: &s.buffers, client: c, conn: conn, tcp: conn, pipe: pipe,
 		source: wireReader{source: pipe, fromServer: true}, emptied: make(chan struct{}, 1),
@@ -239,7 +239,7 @@ func (c *Client) publish(line []byte, hasHeader bool) error {
 
 	isRequest := c.link != nil && bytes.HasPrefix(head.subject, c.link.prefix)
 	if c.link != nil && !isRequest {
-		c.receiver.Plain(head.subject, head.size)
+		c.receiver.BeforePublish(head.subject, head.size)
 	}
 
 	release := func() {}
@@ -328,16 +328,16 @@ func (c *Client) request(message Message) error {
 // flush passes on what has been written, before each read from the client. It slows a fast publisher down when
 // subscribers are about to be cut off, as the NATS server would.
 func (c *Client) flush() error {
-	if c.reader.streaming && c.writer.unsettled {
+	if c.reader.streaming && c.writer.unprocessed {
 		c.server.buffers.traffic.Add(chunkBytes)
 		c.server.buffers.yieldToReaders()
 	}
 	return c.writer.flush()
 }
 
-// Settle returns once the NATS server has delivered all that the client has published so far. Only the methods of its
-// Receiver may call it.
-func (c *Client) Settle() { _ = c.writer.awaitProcessed() } // the reading ends at the same error
+// AwaitDelivered returns once the NATS server has delivered all that the client has published so far. Only the methods
+// of its Receiver may call it.
+func (c *Client) AwaitDelivered() { _ = c.writer.awaitProcessed() } // the reading ends at the same error
 
 // Watcher is told of each write to a client, and of the connection's end.
 type Watcher interface {

@@ -44,7 +44,7 @@ type recorder struct {
 	client  *Client
 }
 
-func (recorder) Plain([]byte, int) {}
+func (recorder) BeforePublish([]byte, int) {}
 
 func (r recorder) Request(m Message) bool {
 	r.fixture.requests <- request{m, r.client}

@@ -24,13 +24,15 @@ type messageLog struct {
 
 func (*messageLog) Request(Message) bool { return true }
 
-func (s *messageLog) Plain(subject []byte, size int) {
+func (s *messageLog) BeforePublish(subject []byte, size int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.seen = append(s.seen, fmt.Sprintf("%q %d", subject, size))
 }
 
-func (s *messageLog) deliver(m Message) { s.Plain([]byte(m.Subject), len(m.Header)+len(m.Data)) }
+func (s *messageLog) deliver(m Message) {
+	s.BeforePublish([]byte(m.Subject), len(m.Header)+len(m.Data))
+}
 
 func (s *messageLog) take() (seen []string) {
 	s.mu.Lock()

@@ -258,13 +258,13 @@ type wireWriter struct {
 	pipe   io.Writer
 	chunk  *[chunkBytes]byte
 	filled int
-	// unsettled is set if the server may not yet have acted on all that was written.
-	unsettled bool
-	err       error
+	// unprocessed is set if the server may not yet have acted on all that was written.
+	unprocessed bool
+	err         error
 }
 
 func (w *wireWriter) write(data []byte) {
-	w.unsettled = true
+	w.unprocessed = true
 	if w.filled+len(data) > chunkBytes {
 		_ = w.flush() // w.err keeps the error
 	}
@@ -318,9 +318,9 @@ func (w *wireWriter) flush() error {
 // empty one, ends only when it is read, and the server reads again only when it has parsed what it has.
 func (w *wireWriter) awaitProcessed() error {
 	err := w.flush()
-	if err == nil && w.unsettled {
+	if err == nil && w.unprocessed {
 		_, w.err = w.pipe.Write(nil)
-		w.unsettled = false
+		w.unprocessed = false
 	}
 	return w.err
 }

@@ -55,8 +55,8 @@ func (c *clientConn) Request(message transport.Message) bool {
 	return c.requests.submit(inbound{Message: message})
 }
 
-// Plain implements transport.Receiver.
-func (c *clientConn) Plain(subject []byte, size int) {
+// BeforePublish implements transport.Receiver.
+func (c *clientConn) BeforePublish(subject []byte, size int) {
 	if !c.conn.protocol.captures.matchesBytes(subject) {
 		return
 	}
@@ -65,7 +65,7 @@ func (c *clientConn) Plain(subject []byte, size int) {
 		<-b.started
 	}
 	if c.captured >= captureWindow && !c.isOverdue() {
-		c.client.Settle()
+		c.client.AwaitDelivered()
 		c.pause(c.conn.captureBarrier(), capturePause)
 		c.captured = 0
 	}
