@@ -54,15 +54,8 @@ func BenchmarkLogTailing(b *testing.B) {
 	for round := range tailRounds {
 		<-pace.C
 		for _, side := range sides {
-			load{
-				first:     round * tailPerRound,
-				count:     tailPerRound,
-				bodyBytes: 1000,
-				perBatch:  tailPerRound,
-			}.publish(
-				b,
-				side.Log("events").Target,
-			)
+			batch := load{first: round * tailPerRound, count: tailPerRound, bodyBytes: 1000, perBatch: tailPerRound}
+			batch.publish(b, side.Log("events").Target)
 		}
 	}
 	const deliveries = tailGroups * tailRounds * tailPerRound
