@@ -333,6 +333,24 @@ func TestEnginesHaveNoSocketsFilesOrClock(t *testing.T) {
 	}
 }
 
+func TestQueuesAndRoutingEachCompileWithoutTheOther(t *testing.T) {
+	filesOf := map[string][]string{}
+	for _, file := range productSources(t) {
+		switch {
+		case strings.HasPrefix(file.path, "brokermode/routing_"):
+			filesOf["routing"] = append(filesOf["routing"], file.path)
+		case path.Dir(file.path) == "brokermode":
+			filesOf["queues"] = append(filesOf["queues"], file.path)
+		}
+	}
+	for _, engine := range []string{"routing", "queues"} {
+		build := exec.CommandContext(t.Context(), "go", append([]string{"build"}, filesOf[engine]...)...)
+		if output, err := build.CombinedOutput(); err != nil || len(filesOf[engine]) == 0 {
+			t.Errorf("the %d files of %s do not compile alone: %v\n%s", len(filesOf[engine]), engine, err, output)
+		}
+	}
+}
+
 func TestTheClientPullsInNeitherBadgerNorTheNATSServer(t *testing.T) {
 	listed, err := exec.CommandContext(t.Context(), "go", "list", "-deps", "./client/...").CombinedOutput()
 	if err != nil || !slices.Contains(strings.Fields(string(listed)), module+"client") {

@@ -1,7 +1,7 @@
 // Package brokermode is the engine of queues: priorities, delays, leases, retries and dead letters. It holds rules
 // only. It opens no file or socket and reads no clock: storage and time both come with the [store.Tx] that it is given.
 //
-// Exchanges are an engine of their own, in internal/routing, which this package exports as [Router]. Neither engine
+// Exchanges are an engine of their own, [Router], in the files named routing_*; see routing_doc.go. Neither engine
 // knows the other; gateway/bridge takes a [Route] from the one and hands an [Enqueue] to the other.
 //
 // Start with parcel.go and moves.go, then follow a message through publish.go, lease.go and settle.go.

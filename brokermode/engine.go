@@ -3,7 +3,7 @@ package brokermode
 import (
 	"time"
 
-	"github.com/tandem-mq/tandem/brokermode/internal/routing"
+	"github.com/tandem-mq/tandem/brokermode/internal/trie"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
@@ -20,7 +20,7 @@ type Engine struct {
 	nonEmpty, temporary nameIndex
 	// waitersByPattern has the calls that wait on each pattern, and waitedPatterns finds them by a queue's name.
 	waitersByPattern map[string]*patternWaiters
-	waitedPatterns   routing.Trie[*patternWaiters]
+	waitedPatterns   trie.Trie[*patternWaiters]
 	// patternUses has the last call by each recent pattern, which keeps temporary queues from being deleted.
 	patternUses map[patternUser]patternUse
 	// unsaved has the queues with parcels whose keys are out of date, and unsavedParcels about how many such

@@ -55,7 +55,7 @@ func (s *Store) backup(ctx context.Context, out io.Writer, begin func(Applied) e
 	}
 	defer snapshot.Close()
 
-	if err := begin(reached.Applied); err != nil {
+	if err := begin(Applied(reached.Applied)); err != nil {
 		return BackupInfo{}, err
 	}
 	return snapshot.writeBackup(out, reached, func() error {
@@ -118,7 +118,7 @@ func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupt
 	if err == nil {
 		err = s.view.Each(Key(schema.LocalResource, 0, schema.TableBatch), "", func(key string, value []byte) error {
 			id := BatchID(KeyNumber(key, 0))
-			l, err := schema.DecodeLocation(id, value)
+			l, err := schema.DecodeLocation(uint64(id), value)
 			var data []byte
 			if err == nil {
 				data, err = s.store.segments.ReadBatch(uint64(id), l.Segment, l.Offset, l.Bytes)

@@ -42,7 +42,7 @@ func ReadBackup(in io.Reader) (*BackupReader, error) {
 
 	r := &BackupReader{frames: frames, seed: maphash.MakeSeed()}
 	d := core.Decode(payload)
-	r.reached = schema.Progress{Stamp: d.Int(), LastBatch: BatchID(d.Uint())}
+	r.reached = schema.Progress{Stamp: d.Int(), LastBatch: d.Uint()}
 	r.reached.Position.Index = d.Uint()
 	r.Info.Time = core.Time(r.reached.Stamp)
 	r.Info.BatchBytes = d.Int()
@@ -105,7 +105,7 @@ func (r *BackupReader) readBatch(payload []byte, take func(BatchID, schema.Locat
 	encoding := d.Uint()
 	refs := d.Int()
 	data := d.Rest()
-	inOrder := r.lastBatch < id && id <= r.reached.LastBatch
+	inOrder := r.lastBatch < id && uint64(id) <= r.reached.LastBatch
 	inBounds := records >= 1 && records <= core.BatchRecords && encoding <= uint64(schema.Zstandard) && refs >= 1
 	if !d.OK() || !inOrder || !inBounds {
 		return r.frames.Damage("batch %d is out of bounds or out of order", id)

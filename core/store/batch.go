@@ -6,13 +6,13 @@ import (
 )
 
 // BatchID identifies a stored batch, and stays the same when the batch is moved. Ids start at 1.
-type BatchID = schema.BatchID
+type BatchID uint64
 
 // AppendBatchID starts the value of a key in a table that [HoldsBatch].
-func AppendBatchID(dst []byte, id BatchID) []byte { return schema.AppendBatchID(dst, id) }
+func AppendBatchID(dst []byte, id BatchID) []byte { return schema.AppendBatchID(dst, uint64(id)) }
 
 // HeldBatch reads what AppendBatchID wrote.
-func HeldBatch(value []byte) BatchID { return schema.HeldBatch(value) }
+func HeldBatch(value []byte) BatchID { return BatchID(schema.HeldBatch(value)) }
 
 // Slot is the address of one record: a batch, and an index in it.
 type Slot struct {
@@ -145,7 +145,7 @@ func (tx *Tx) Release(id BatchID) { tx.countReference(id, -1) }
 
 // Holds reports whether a batch that a snapshot showed still has a reference, so that it may be retained.
 func (tx *Tx) Holds(id BatchID) bool {
-	l, err := tx.store.staged.Locate(id)
+	l, err := tx.store.staged.Locate(uint64(id))
 	tx.Must(err)
 	return l.Refs+tx.store.staging.refs[id] > 0
 }

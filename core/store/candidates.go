@@ -91,7 +91,7 @@ func (l *candidateList) take(v *kv.View, visit func(BatchID, schema.Location) bo
 		return l.takeOverflow(v, visit)
 	}
 	for more := true; more && len(l.ids) > 0; l.ids = l.ids[1:] {
-		found, err := v.Locate(l.ids[0])
+		found, err := v.Locate(uint64(l.ids[0]))
 		if err != nil && !IsDamage(err) {
 			return err
 		}
@@ -104,13 +104,13 @@ func (l *candidateList) takeOverflow(v *kv.View, visit func(BatchID, schema.Loca
 	ids := l.overflow
 	l.overflow = idRange{}
 	prefix := Key(schema.LocalResource, 0, schema.TableBatch)
-	return v.Scan(prefix, schema.BatchKey(ids.low), func(key string, value []byte) bool {
+	return v.Scan(prefix, schema.BatchKey(uint64(ids.low)), func(key string, value []byte) bool {
 		id := BatchID(KeyNumber(key, 0))
 		if id > ids.high {
 			return false
 		}
 		// A damaged location is for readers to report.
-		found, err := schema.DecodeLocation(id, value)
+		found, err := schema.DecodeLocation(uint64(id), value)
 		if err != nil {
 			return true
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 
@@ -36,11 +37,21 @@ type Survey struct {
 
 // Unplaced is an intact batch that may have records whose log or queue is not known. It has the batch's ID, and its
 // size in Records and Bytes.
-type Unplaced = salvage.Unplaced
+type Unplaced struct {
+	ID             BatchID
+	Records, Bytes int
+}
 
 // Nameless is a resource that has keys but no definition. It has the resource's ID, and as Holder its first key that
 // holds a batch, if any. Its method Name returns the name under which it is salvaged.
-type Nameless = salvage.Nameless
+type Nameless struct {
+	ID ResourceID
+	// Holder is its first key that holds a batch, whose table tells a log from a queue. It is empty if there is none.
+	Holder string
+}
+
+// Name returns the name under which the resource is salvaged.
+func (n Nameless) Name() string { return fmt.Sprint("salvaged-", n.ID) }
 
 // Loss lists the messages that a check could not find in a queue, or in one partition of a log.
 type Loss struct {
@@ -105,10 +116,15 @@ func (v *Survey) Certain() *Snapshot { return v.certain }
 func (v *Survey) IsRebuilt() bool { return v.checker.Report().Rebuilt }
 
 // IsLost reports whether a batch that a key holds cannot be read.
-func (v *Survey) IsLost(id BatchID) bool { return v.checker.IsLost(id) }
+func (v *Survey) IsLost(id BatchID) bool { return v.checker.IsLost(uint64(id)) }
 
 // Unplaced lists the batches that have lost a holder, oldest first. A salvage keeps one only if a key holds it.
-func (v *Survey) Unplaced() []Unplaced { return v.checker.Report().Unplaced }
+func (v *Survey) Unplaced() (found []Unplaced) {
+	for _, batch := range v.checker.Report().Unplaced {
+		found = append(found, Unplaced{ID: BatchID(batch.ID), Records: batch.Records, Bytes: batch.Bytes})
+	}
+	return found
+}
 
 // Stamp is the last time that the folder is known to have recorded, in Unix nanoseconds.
 func (v *Survey) Stamp() int64 { return v.checker.Progress().Stamp }
@@ -197,17 +213,21 @@ func (v *Survey) Undefine(noun, name string) error {
 	if !ok || id < schema.FirstResource {
 		return nil
 	}
-	return v.Clear(ResourcePrefix(id))
+	return v.Clear(schema.ResourcePrefix(id))
 }
 
 // FindNameless lists the resources whose definitions are lost.
 func (v *Survey) FindNameless() (found []Nameless, err error) {
-	return v.checker.FindNameless(definedID)
+	resources, err := v.checker.FindNameless(definedID)
+	for _, resource := range resources {
+		found = append(found, Nameless{ID: ResourceID(resource.ID), Holder: resource.Holder})
+	}
+	return found, err
 }
 
 // definedID reads the resource's id from a stored definition of any kind.
-func definedID(value []byte) (id ResourceID, ok bool) {
+func definedID(value []byte) (id uint64, ok bool) {
 	var definition Definition[json.RawMessage]
 	err := json.Unmarshal(value, &definition)
-	return definition.ID, err == nil
+	return uint64(definition.ID), err == nil
 }

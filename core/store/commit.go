@@ -157,7 +157,7 @@ func (s *Store) finalize(tx *Tx, e *sealedEntry, writer *journal.Writer) {
 		e.changes = core.AppendUvarints(e.changes, schema.OpCounters, uint64(s.stamp), uint64(s.lastBatch))
 		s.usageOf(e.at.Segment)
 	}
-	e.reached = schema.Progress{Stamp: s.stamp, LastBatch: s.lastBatch, Applied: s.applied}
+	e.reached = schema.Progress{Stamp: s.stamp, LastBatch: uint64(s.lastBatch), Applied: schema.Applied(s.applied)}
 }
 
 // place gives each batch its location in the journal, and turns the entry's changes of reference counts into stored
@@ -178,7 +178,7 @@ func (s *Store) place(tx *Tx, e *sealedEntry) {
 		if refs := e.refs[b.id]; refs > 0 {
 			l := schema.Location{Bytes: b.bytes, Records: b.records, Encoding: b.encoding, Refs: refs}
 			store(b, &l)
-			tx.Insert(schema.BatchKey(b.id), l.Encode())
+			tx.Insert(schema.BatchKey(uint64(b.id)), l.Encode())
 			delete(e.refs, b.id)
 		} else {
 			s.candidates.forget(b.id)
@@ -189,16 +189,16 @@ func (s *Store) place(tx *Tx, e *sealedEntry) {
 		if delta == 0 {
 			continue
 		}
-		l, err := s.staged.Locate(id)
+		l, err := s.staged.Locate(uint64(id))
 		tx.Must(err)
 		if l.Refs == 0 || l.Refs+delta < 0 {
 			tx.Must(s.errMiscounted(id, l.Refs, delta))
 		}
 		l.Refs += delta
 		if l.Refs > 0 {
-			tx.Put(schema.BatchKey(id), l.Encode())
+			tx.Put(schema.BatchKey(uint64(id)), l.Encode())
 		} else {
-			tx.Delete(schema.BatchKey(id))
+			tx.Delete(schema.BatchKey(uint64(id)))
 			tally.add(l, -1)
 		}
 		if l.Refs == 0 || l.Records == 1 {
@@ -208,12 +208,12 @@ func (s *Store) place(tx *Tx, e *sealedEntry) {
 
 	// A moved batch may have been released since it was read.
 	for _, b := range e.moves {
-		l, err := s.staged.Locate(b.id)
+		l, err := s.staged.Locate(uint64(b.id))
 		tx.Must(err)
 		if l.Refs > 0 && l.Segment == b.from {
 			tally.add(l, -1)
 			store(b, &l)
-			tx.Put(schema.BatchKey(b.id), l.Encode())
+			tx.Put(schema.BatchKey(uint64(b.id)), l.Encode())
 		}
 	}
 	tally.save(tx)
@@ -238,7 +238,7 @@ func (s *Store) finish(e *sealedEntry, err error) {
 	}
 	s.synced = e.reached
 	if e.effects != nil {
-		s.applied = e.reached.Applied
+		s.applied = Applied(e.reached.Applied)
 		s.confirmed.Add(1)
 	}
 

@@ -101,7 +101,7 @@ func (h *Home) Receive(ctx context.Context, in io.Reader) (Applied, error) {
 		return Applied{}, err
 	}
 	d := core.Decode(head)
-	applied := schema.DecodeApplied(&d)
+	applied := Applied(schema.DecodeApplied(&d))
 
 	snapshot, err := ReadBackup(in)
 	if err != nil {
@@ -171,7 +171,7 @@ func (h *Home) Aside() string { return h.path(asideDir) }
 func (s *Store) Send(ctx context.Context, out io.Writer) error {
 	_, err := s.backup(ctx, out, func(applied Applied) error {
 		head := make([]byte, appliedBytes)
-		copy(head, schema.AppendApplied(nil, applied))
+		copy(head, schema.AppendApplied(nil, schema.Applied(applied)))
 		_, err := out.Write(head)
 		return err
 	})

@@ -250,7 +250,7 @@ func (x *modelRun) reclaimAll(*rapid.T) {
 	}
 	each(Key(testResource, 0, bodyTable), func(_ uint64, value []byte) { refs[HeldBatch(value)]++ })
 	each(Key(schema.LocalResource, 0, schema.TableBatch), func(id uint64, _ []byte) {
-		l, err := s.view.Locate(BatchID(id))
+		l, err := s.view.Locate(id)
 		if err != nil || l.Refs != refs[BatchID(id)] {
 			x.t.Fatalf("batch %d counts %d references with error %v, and %d keys hold it",
 				id, l.Refs, err, refs[BatchID(id)])

@@ -171,7 +171,7 @@ func (s *Store) moveLive(segment uint64) error {
 
 	err := s.segments.Walk(segment, size, func(e *journal.Entry) error {
 		for batch := range e.Batches {
-			l, err := snapshot.view.Locate(BatchID(batch.ID))
+			l, err := snapshot.view.Locate(batch.ID)
 			if err != nil {
 				return err
 			}

@@ -37,8 +37,8 @@ func (s *Store) recover() (*journal.Writer, error) {
 	}
 
 	s.stamp = s.synced.Stamp
-	s.lastBatch = s.synced.LastBatch
-	s.applied = s.synced.Applied
+	s.lastBatch = BatchID(s.synced.LastBatch)
+	s.applied = Applied(s.synced.Applied)
 	s.durable = kv.View{Top: s.staged.Top.Copy(), Frozen: s.staged.Frozen, Base: s.staged.Base, Index: tail.End.Index}
 	if s.overlayBytes > 0 {
 		s.checkpointWanted.Send()

@@ -188,7 +188,7 @@ func (r *repackRound) skip(id BatchID, cause error) {
 // planMove copies a batch's live records. It returns nil if the batch is gone or not sparse. It bypasses the cache, so
 // as not to evict what consumers need.
 func (s *Store) planMove(snapshot *Snapshot, b *markedBatch) (*Move, error) {
-	l, err := snapshot.view.Locate(b.id)
+	l, err := snapshot.view.Locate(uint64(b.id))
 	if err != nil || l.Refs == 0 {
 		return nil, err
 	}

@@ -11,7 +11,7 @@ import (
 //
 // Cluster identifies the journal. Seq is the sequence number of the last entry's last message, and Epoch that of the
 // leader who wrote it. Sum is a checksum of all messages so far.
-type Applied = schema.Applied
+type Applied schema.Applied
 
 // Replicator sends a leader's entries to the other nodes.
 type Replicator interface {
@@ -34,7 +34,7 @@ func errNotLeading() error {
 func (s *Store) Applied() Applied {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.synced.Applied
+	return Applied(s.synced.Applied)
 }
 
 // Apply stages the effects of the next entry that the leader has committed. If encoded is empty, it only advances the
@@ -113,9 +113,10 @@ func (s *Store) Confirm(mark Mark) error {
 
 // replicate commits an entry on a majority. It comes before the local write, because the journal may hold only
 // committed entries.
-func (s *Store) replicate(e *sealedEntry, buffer *[]byte) (err error) {
+func (s *Store) replicate(e *sealedEntry, buffer *[]byte) error {
 	*buffer = e.effects.encode((*buffer)[:0])
-	e.reached.Applied, err = e.replicator.Commit(*buffer)
+	applied, err := e.replicator.Commit(*buffer)
+	e.reached.Applied = schema.Applied(applied)
 	if err != nil {
 		return errors.Join(ErrDeposed, err)
 	}

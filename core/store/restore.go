@@ -131,7 +131,7 @@ func (s *Store) load(ctx context.Context, r *BackupReader) error {
 
 	err := stage(0, func(*Tx) {
 		s.stamp = r.reached.Stamp
-		s.lastBatch = r.reached.LastBatch
+		s.lastBatch = BatchID(r.reached.LastBatch)
 	})
 	if err == nil {
 		err = r.read(func(pairs []kv.Pair) error {

@@ -49,7 +49,7 @@ func (s *Snapshot) Batch(id BatchID) (*core.Batch, error) {
 		return batch, nil
 	}
 
-	l, err := s.view.Locate(id)
+	l, err := s.view.Locate(uint64(id))
 	if err == nil && l.Refs == 0 {
 		return nil, ErrGone
 	}
@@ -100,6 +100,6 @@ type BatchUse struct {
 
 // Use returns a batch's size and reference count, so that a holder can tell how much space it keeps alive.
 func (s *Snapshot) Use(id BatchID) (BatchUse, error) {
-	l, err := s.view.Locate(id)
+	l, err := s.view.Locate(uint64(id))
 	return BatchUse{Bytes: l.Bytes, References: l.Refs}, err
 }

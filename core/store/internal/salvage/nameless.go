@@ -1,7 +1,6 @@
 package salvage
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/tandem-mq/tandem/core/store/internal/schema"
@@ -13,9 +12,6 @@ type Nameless struct {
 	// Holder is its first key that holds a batch, whose table tells a log from a queue. It is empty if there is none.
 	Holder string
 }
-
-// Name returns the name under which the resource is salvaged.
-func (n Nameless) Name() string { return fmt.Sprint("salvaged-", n.ID) }
 
 // FindNameless lists the resources whose definitions are lost. definedID reads the id from a stored definition.
 func (c *Checker) FindNameless(definedID func([]byte) (schema.ResourceID, bool)) (found []Nameless, err error) {

@@ -7,8 +7,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/damage"
 )
 
-// BatchID identifies a stored batch, and stays the same when the batch is moved. Ids start at 1.
-type BatchID uint64
+// BatchID is the number behind store.BatchID.
+type BatchID = uint64
 
 // AppendBatchID starts the value of a key in a table that [HoldsBatch].
 func AppendBatchID(dst []byte, id BatchID) []byte { return binary.AppendUvarint(dst, uint64(id)) }

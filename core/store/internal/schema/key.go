@@ -10,19 +10,20 @@ import (
 	"github.com/tandem-mq/tandem/core"
 )
 
-// ResourceID identifies a log, a queue or the like for its whole life, and never another.
-type ResourceID uint64
+// ResourceID is the number behind store.ResourceID. Package store defines its exported types itself, so that they
+// stay the types that it was released with.
+type ResourceID = uint64
 
-// Table tells apart the kinds of key that one resource has.
-type Table byte
+// Table is the byte behind store.Table.
+type Table = byte
 
 // HoldsBatch flags a table whose values each start with a batch id, and own one reference to that batch.
-const HoldsBatch Table = 0x80
+const HoldsBatch = 0x80
 
 // The store's own resources.
 const (
 	// LocalResource describes this node's files, so it is never replicated.
-	LocalResource ResourceID = iota
+	LocalResource = iota
 	// ShardResource holds the bookkeeping that all nodes share.
 	ShardResource
 	// FirstResource is the lowest id that a log, a queue or the like can have.
@@ -32,7 +33,7 @@ const (
 // Tables of LocalResource.
 const (
 	// TableCheckpoint holds the checkpoint markers, which say where replay starts.
-	TableCheckpoint Table = iota + 1
+	TableCheckpoint = iota + 1
 	// TableBatch maps a batch's id to its location.
 	TableBatch
 	// TableSegment maps a segment's number to how much of it is live.
@@ -44,7 +45,7 @@ const (
 // Tables of ShardResource.
 const (
 	// TableLastID has one key, with the last resource id that was given out.
-	TableLastID Table = iota + 1
+	TableLastID = iota + 1
 	// TableSweep holds a marker for each key range that is yet to be deleted.
 	TableSweep
 	// TableCatalog holds the definitions of all named resources.

@@ -1,4 +1,5 @@
-package routing
+// Package trie finds the patterns that match a route or a name.
+package trie
 
 import (
 	"slices"
@@ -65,13 +66,14 @@ func (t *Trie[T]) Remove(words []string, item T) {
 		delete(t.items, item)
 	} else if child := t.child(words[0]); child != nil {
 		child.Remove(words[1:], item)
-		if child.isEmpty() {
+		if child.IsEmpty() {
 			t.setChild(words[0], nil)
 		}
 	}
 }
 
-func (t *Trie[T]) isEmpty() bool {
+// IsEmpty reports whether the trie has no item.
+func (t *Trie[T]) IsEmpty() bool {
 	return len(t.items)+len(t.words) == 0 && t.one == nil && t.any == nil
 }
 
@@ -135,7 +137,8 @@ func (f *frontier[T]) add(node *Trie[T]) {
 	}
 }
 
-func (t *Trie[T]) each(visit func(T)) {
+// Each calls visit for every item.
+func (t *Trie[T]) Each(visit func(T)) {
 	if t == nil {
 		return
 	}
@@ -143,8 +146,8 @@ func (t *Trie[T]) each(visit func(T)) {
 		visit(item)
 	}
 	for _, child := range t.words {
-		child.each(visit)
+		child.Each(visit)
 	}
-	t.one.each(visit)
-	t.any.each(visit)
+	t.one.Each(visit)
+	t.any.Each(visit)
 }

@@ -1,5 +1,9 @@
-// Package routing is the engine of exchanges and bindings. It works out where a publish goes and delivers nothing: a
-// destination is only a [Target], which is a kind and a name, so the package knows nothing of queues or logs.
+package brokermode
+
+// The files named routing_* are the engine of exchanges and bindings. It works out where a publish goes and delivers
+// nothing: a destination is only a [Target], which is a kind and a name. The routing engine and the queue engine use
+// none of each other's names, and a test keeps it so. They share a package only because their types were released in
+// it.
 //
 // # A publish
 //
@@ -20,6 +24,6 @@
 // Exchanges and bindings are made, changed and deleted under the write lock, and only their settings are stored.
 // What routing reads outside that lock is immutable (a [Binding]), atomic (the stats) or guarded by Exchange.mu.
 //
-// Start reading at route.go. builder.go takes a message through the bindings, and cost.go bounds what that may cost.
-// exchange.go and binding.go keep the definitions, and trie.go matches patterns.
-package routing
+// Start reading at routing_route.go. routing_builder.go takes a message through the bindings, and routing_cost.go
+// bounds what that may cost. routing_exchange.go and routing_binding.go keep the definitions, and internal/trie
+// matches patterns.

@@ -1,4 +1,4 @@
-package routing
+package trie
 
 import (
 	"fmt"
@@ -72,7 +72,7 @@ func TestTheTrieAgreesWithEachPatternAlone(t *testing.T) {
 			tree.Remove(patterns[gone].Words(), gone)
 			delete(patterns, gone)
 		}
-		if !tree.isEmpty() {
+		if !tree.IsEmpty() {
 			t.Fatal("nodes are left behind the last pattern")
 		}
 	})

@@ -1,4 +1,4 @@
-package routing
+package brokermode
 
 import (
 	"errors"
@@ -26,7 +26,7 @@ func newRig(t testing.TB) *rig {
 	t.Cleanup(func() { _ = storage.Close() })
 	s := &rig{TB: t, store: storage}
 	s.update(func(tx *store.Tx) (err error) {
-		s.Router, err = Open(tx, new(core.DefaultLimits()))
+		s.Router, err = OpenRouter(tx, new(core.DefaultLimits()))
 		if err == nil {
 			_, err = s.Put(tx, &api.ExchangeEdit{Edit: api.Edit{Target: api.Target{Name: "x"}}})
 		}

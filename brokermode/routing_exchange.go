@@ -1,4 +1,4 @@
-package routing
+package brokermode
 
 import (
 	"sync"
@@ -6,6 +6,7 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/tandem-mq/tandem/brokermode/internal/trie"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
@@ -41,8 +42,8 @@ type Exchange struct {
 	// mu guards the three fields below, which routing reads outside the write lock. It is held for a lookup, never
 	// while an expression runs.
 	mu       sync.RWMutex
-	patterns Trie[*Binding]
-	taps     Trie[*Tap]
+	patterns trie.Trie[*Binding]
+	taps     trie.Trie[*Tap]
 	rejects  bool // a message that no binding takes is refused
 
 	published, unrouted atomic.Int64
@@ -53,8 +54,8 @@ type Exchange struct {
 	used store.LastUse
 }
 
-// Open loads the exchanges and their bindings.
-func Open(tx *store.Tx, limits *core.Limits) (*Router, error) {
+// OpenRouter loads the exchanges and their bindings.
+func OpenRouter(tx *store.Tx, limits *core.Limits) (*Router, error) {
 	r := &Router{
 		limits:     limits,
 		bindingsTo: map[api.Destination]map[*Binding]struct{}{},
@@ -147,7 +148,7 @@ func (r *Router) Delete(tx *store.Tx, x *Exchange) {
 	r.noteCapture(x.Name, x.Settings.Subjects, nil)
 	x.deleted = true
 	x.change(func() {
-		x.taps.each(func(t *Tap) { t.end(core.Errorf(core.NotFound, "exchange %q has been deleted", x.Name)) })
+		x.taps.Each(func(t *Tap) { t.end(core.Errorf(core.NotFound, "exchange %q has been deleted", x.Name)) })
 	})
 	r.byName.Delete(x.Name)
 	r.exchanges.Remove(tx, x.Definition)
@@ -175,7 +176,7 @@ func (x *Exchange) Describe() api.Exchange {
 func (x *Exchange) Use() (uses int64, attended bool) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	return x.published.Load(), !x.taps.isEmpty()
+	return x.published.Load(), !x.taps.IsEmpty()
 }
 
 // LastUse is when the exchange last had a publish or a subscriber.

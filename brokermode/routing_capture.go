@@ -1,4 +1,4 @@
-package routing
+package brokermode
 
 import "github.com/tandem-mq/tandem/core/api"
 
