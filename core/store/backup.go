@@ -100,7 +100,7 @@ func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupt
 	err = cmp.Or(err, fault)
 	if err == nil {
 		summary := core.AppendUvarints(nil,
-			uint64(reached.Stamp), uint64(reached.LastBatch), s.view.Index, uint64(info.BatchBytes))
+			uint64(reached.Stamp), reached.LastBatch, s.view.Index, uint64(info.BatchBytes))
 		err = write(backup.Summary, summary)
 	}
 	if err == nil {

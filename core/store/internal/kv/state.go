@@ -27,7 +27,7 @@ const MaxTableRoom = 48 << 20
 
 func encodeMarker(p schema.Progress, horizon uint64) []byte {
 	marker := core.AppendUvarints(nil, p.Position.Segment, uint64(p.Position.Offset), p.Position.Index)
-	marker = core.AppendUvarints(marker, uint64(p.Stamp), uint64(p.LastBatch), horizon)
+	marker = core.AppendUvarints(marker, uint64(p.Stamp), p.LastBatch, horizon)
 	if p.Applied.Cluster != 0 {
 		marker = schema.AppendApplied(marker, p.Applied)
 	}
@@ -38,7 +38,7 @@ func decodeMarker(value []byte) (p schema.Progress, horizon uint64, ok bool) {
 	d := core.Decode(value)
 	p.Position = journal.Position{Segment: d.Uint(), Offset: d.Int(), Index: d.Uint()}
 	p.Stamp = d.Int()
-	p.LastBatch = schema.BatchID(d.Uint())
+	p.LastBatch = d.Uint()
 	horizon = d.Uint()
 	if d.More() {
 		p.Applied = schema.DecodeApplied(&d)

@@ -66,7 +66,7 @@ func (c *Checker) verifyBatches() error {
 	unreadable := map[uint64]int{} // by segment
 	miscounted := 0
 	err = c.Each(schema.Key(schema.LocalResource, 0, schema.TableBatch), func(key string, value []byte) error {
-		id := schema.BatchID(schema.KeyNumber(key, 0))
+		id := schema.KeyNumber(key, 0)
 		l, err := schema.DecodeLocation(id, value)
 		holders := int(*counts.of(id))
 		*counts.of(id) = 0
@@ -126,7 +126,7 @@ func (c *Checker) verifyBatches() error {
 
 // verifyBatch reads a batch as a consumer would.
 func (c *Checker) verifyBatch(id schema.BatchID, l schema.Location) error {
-	data, err := c.segments.ReadBatch(uint64(id), l.Segment, l.Offset, l.Bytes)
+	data, err := c.segments.ReadBatch(id, l.Segment, l.Offset, l.Bytes)
 	if err == nil {
 		_, err = c.codec.Open(data, l)
 	}
@@ -157,7 +157,7 @@ func (c *Checker) findCopies() error {
 		}
 		for _, e := range c.segments.Salvage(segment, size).Entries {
 			for _, batch := range e.Batches {
-				id := schema.BatchID(batch.ID)
+				id := batch.ID
 				if !c.lost[id] {
 					continue
 				}
@@ -230,7 +230,7 @@ func (c *Checker) Recount() error {
 
 	usage := usageBySegment{}
 	err = c.Each(schema.Key(schema.LocalResource, 0, schema.TableBatch), func(key string, value []byte) error {
-		id := schema.BatchID(schema.KeyNumber(key, 0))
+		id := schema.KeyNumber(key, 0)
 		l, _ := schema.DecodeLocation(id, value) // a batch whose location is damaged is lost, and has no holder
 		c.reached.LastBatch = max(c.reached.LastBatch, id)
 		refs := int(*counts.of(id))

@@ -74,7 +74,7 @@ func (c *Checker) replaySegment(segment uint64, from journal.Position, isLast bo
 	}
 	for _, batch := range found.Orphans {
 		if l, ok := c.inferLocation(batch, segment); ok && isReplayed(batch.Offset) {
-			c.orphans[schema.BatchID(batch.ID)] = l
+			c.orphans[batch.ID] = l
 		}
 	}
 

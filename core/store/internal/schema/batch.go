@@ -11,12 +11,12 @@ import (
 type BatchID = uint64
 
 // AppendBatchID starts the value of a key in a table that [HoldsBatch].
-func AppendBatchID(dst []byte, id BatchID) []byte { return binary.AppendUvarint(dst, uint64(id)) }
+func AppendBatchID(dst []byte, id BatchID) []byte { return binary.AppendUvarint(dst, id) }
 
 // HeldBatch reads what AppendBatchID wrote.
 func HeldBatch(value []byte) BatchID {
 	d := core.Decode(value)
-	return BatchID(d.Uint())
+	return d.Uint()
 }
 
 // Location says where a batch is stored and how many references it has. It is the value of the batch's key.
@@ -33,7 +33,7 @@ type Location struct {
 
 // BatchKey is the key that holds a batch's location.
 func BatchKey(id BatchID) string {
-	return Key(LocalResource, 0, TableBatch, uint64(id))
+	return Key(LocalResource, 0, TableBatch, id)
 }
 
 // Encode returns the stored form.

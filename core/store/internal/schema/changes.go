@@ -27,7 +27,7 @@ func ReplayChanges(changes []byte, reached *Progress, set func(key string, value
 			set(string(d.Sized()), nil)
 		case OpCounters:
 			reached.Stamp = d.Int()
-			reached.LastBatch = BatchID(d.Uint())
+			reached.LastBatch = d.Uint()
 		case OpApplied:
 			reached.Applied = DecodeApplied(&d)
 		default:

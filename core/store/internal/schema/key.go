@@ -64,9 +64,9 @@ const (
 // numbers it is the table's prefix. Text may be appended to it.
 func Key(resource ResourceID, partition int, table Table, numbers ...uint64) string {
 	var scratch [prefixBytes + 3*8]byte
-	key := binary.BigEndian.AppendUint64(scratch[:0], uint64(resource))
+	key := binary.BigEndian.AppendUint64(scratch[:0], resource)
 	key = binary.BigEndian.AppendUint16(key, uint16(partition))
-	key = append(key, byte(table))
+	key = append(key, table)
 	for _, number := range numbers {
 		key = binary.BigEndian.AppendUint64(key, number)
 	}
@@ -85,7 +85,7 @@ func ResourcePrefix(id ResourceID) string { return Key(id, 0, 0)[:8] }
 func KeyPartition(key string) int { return int(key[8])<<8 | int(key[9]) }
 
 // KeyTable returns the table that [Key] put in a key.
-func KeyTable(key string) Table { return Table(key[prefixBytes-1]) }
+func KeyTable(key string) Table { return key[prefixBytes-1] }
 
 // KeyText returns all that follows a key's prefix.
 func KeyText(key string) string { return key[prefixBytes:] }
@@ -112,7 +112,7 @@ func CommonPrefix(a, b string) string {
 }
 
 // KeyResource returns the resource that [Key] put in a key.
-func KeyResource(key string) ResourceID { return ResourceID(binary.BigEndian.Uint64([]byte(key[:8]))) }
+func KeyResource(key string) ResourceID { return binary.BigEndian.Uint64([]byte(key[:8])) }
 
 // IsHolder reports whether a key owns a reference to a batch.
 func IsHolder(key string) bool { return KeyTable(key)&HoldsBatch != 0 }
