@@ -2,10 +2,9 @@ package store
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/interrupt"
 )
 
 // Forever is a wait without an end.
@@ -70,9 +69,4 @@ func (p *Patience) Stop() {
 }
 
 // Interrupted is the error of a call whose context has ended.
-func Interrupted(ctx context.Context) error {
-	if known, ok := errors.AsType[*core.Error](context.Cause(ctx)); ok {
-		return known
-	}
-	return core.Errorf(core.Unavailable, "the call was cancelled while it waited; call again")
-}
+func Interrupted(ctx context.Context) error { return interrupt.Error(ctx, "waited") }

@@ -7,6 +7,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/internal/interrupt"
 	"github.com/tandem-mq/tandem/internal/memory"
 )
 
@@ -119,16 +120,7 @@ func (s *socket) deliver(sub *subscription, source *gateway.Subscription) error 
 		}
 		deliveryMemory.Release()
 	}
-	return cancellationError(sub.ctx)
-}
-
-// cancellationError returns the error that a client is given for a context that has ended. It is the same as an
-// operation gives when it is interrupted while it waits.
-func cancellationError(ctx context.Context) error {
-	if known, ok := errors.AsType[*core.Error](context.Cause(ctx)); ok {
-		return known
-	}
-	return core.Errorf(core.Unavailable, "the call was cancelled while it waited; call again")
+	return interrupt.Error(sub.ctx, "waited")
 }
 
 // unsubscribe answers after the subscription's last delivery.

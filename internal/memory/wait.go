@@ -2,11 +2,11 @@ package memory
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/internal/fair"
+	"github.com/tandem-mq/tandem/internal/interrupt"
 )
 
 // maxWait is how long a request waits for memory, after which its client has probably given up.
@@ -134,9 +134,4 @@ func (b *Budget) fitsAtHead(w *waiter) bool {
 }
 
 // interrupted returns the error for a wait whose context has ended.
-func interrupted(ctx context.Context) error {
-	if known, ok := errors.AsType[*core.Error](context.Cause(ctx)); ok {
-		return known
-	}
-	return core.Errorf(core.Unavailable, "the call was cancelled while it waited for memory; call again")
-}
+func interrupted(ctx context.Context) error { return interrupt.Error(ctx, "waited for memory") }
