@@ -144,6 +144,9 @@ func (x *diskWorkload) look() (live map[int]bool) {
 }
 
 func (x *diskWorkload) checkBound() {
+	// Housekeeping repacks before it sweeps. Unless the background has swept a deleted queue or log already, what that
+	// held is repacked only by a second round, which journalBytes runs.
+	x.tidy()
 	journal := x.journalBytes()
 	live := x.look()
 	if most := int64(2*len(live)*paddedBytes + journalSlack); journal > most {
