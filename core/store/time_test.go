@@ -125,8 +125,10 @@ func TestAStampInTheFutureDoesNotHoldUpTheTime(t *testing.T) {
 
 	// What is stored must not fall, since an older version takes it for the earliest time that it may append at.
 	r.crash()
-	if r.synced.Stamp != highest.UnixNano() {
-		t.Fatalf("the stored stamp is %v, want %v", time.Unix(0, r.synced.Stamp), highest)
+	var stored int64
+	r.do(func(*Tx) { stored = r.synced.Stamp })
+	if stored != highest.UnixNano() {
+		t.Fatalf("the stored stamp is %v, want %v", time.Unix(0, stored), highest)
 	}
 }
 
