@@ -23,7 +23,7 @@ func protocolImports() []string {
 	return []string{
 		"gateway", "gateway/access", "gateway/load", "gateway/monitor", "gateway/openapi",
 		"core", "core/api", "core/expr", "internal/charset", "internal/fair", "internal/memory", "internal/runlist",
-		"internal/interrupt", "internal/remedy",
+		"internal/interrupt", "internal/remedy", "internal/protoapi", "internal/reason",
 	}
 }
 
@@ -34,8 +34,12 @@ const anyProtocol = "any protocol"
 // exceptions: a folder directly under core must be named here, and one directly under gateway that is not named here
 // is a protocol.
 func layers() map[string][]string {
-	engine := []string{"core", "core/api", "core/expr", "core/store", "internal/memory", "internal/runlist"}
-	bridge := append([]string{"logmode", "brokermode"}, engine...)
+	engine := []string{
+		"core", "core/api", "core/expr", "core/store", "internal/memory", "internal/runlist", "internal/protoapi",
+		"internal/reason",
+	}
+	coordinator := append([]string{"logmode", "brokermode", "gateway/internal"}, engine...)
+	bridge := coordinator
 	gateway := append([]string{
 		"gateway", "gateway/bridge", "gateway/monitor", "gateway/access", "gateway/load", "gateway/openapi",
 		"core/transport", "core/replica",
@@ -49,9 +53,12 @@ func layers() map[string][]string {
 		"internal/interrupt": {"core"},
 		"internal/pemfile":   {"core", "internal/charset"},
 		"internal/runlist":   {"core", "core/api"},
+		"internal/reason":    {"core"},
+		"internal/protoapi":  {"core", "core/api"},
+		"gateway/internal":   coordinator,
 		"core/api":           {"core", "internal/charset", "internal/memory"},
 		"core/expr":          {"core", "internal/memory"},
-		"core/store":         {"core", "internal/interrupt"},
+		"core/store":         {"core", "internal/interrupt", "internal/reason"},
 		"core/transport":     {"core", "core/store"},
 		"core/replica":       {"core", "core/store", "core/transport"},
 		"logmode":            engine,

@@ -75,6 +75,9 @@ const (
 	FieldTTL       // nanoseconds
 	FieldExpectOffset
 	FieldExpectKeyOffset
+	FieldTimestamp   // the producer's time, in Unix milliseconds
+	FieldTypedHeader // repeated: uvarint len(name), name, a HeaderType, value
+	FieldProperties  // what else the protocol that brought the message says about it
 	fieldEnd
 )
 
@@ -84,7 +87,8 @@ func (f Field) String() string {
 		return "unknown"
 	}
 	return [...]string{"key", "id", "route", "content_type", "reply_to", "correlation_id", "headers",
-		"partition", "priority", "delay", "delay", "ttl", "expect_offset", "expect_key_offset"}[f-FieldKey]
+		"partition", "priority", "delay", "delay", "ttl", "expect_offset", "expect_key_offset",
+		"timestamp", "typed_headers", "properties"}[f-FieldKey]
 }
 
 // FieldSet is a set of fields.

@@ -34,10 +34,14 @@ func (o *Operation) forward(caller *access.Caller, request any) Call {
 	return start(caller, request)
 }
 
-// Forwarded looks up an operation that a node has forwarded to this leader. Unlike Lookup, it also finds the scrape.
+// Forwarded looks up an operation that a node has forwarded to this leader. Unlike Lookup, it also finds the scrape,
+// and those without a route.
 func (g *Gateway) Forwarded(name string) (*Operation, error) {
 	if name == g.scrape.Name {
 		return g.scrape, nil
+	}
+	if op := g.routeless[name]; op != nil {
+		return op, nil
 	}
 	return g.Lookup(name)
 }

@@ -32,6 +32,8 @@ type Gateway struct {
 	bridge *bridge.Bridge
 	table  []*Operation
 	byName map[string]*Operation
+	// routeless has the operations that only other brokers' protocols call, by name.
+	routeless map[string]*Operation
 	// activeReads counts the requests for messages that are under way, including those that wait.
 	activeReads atomic.Int64
 	// refreshCaptures is called when the captured subjects may have changed.
@@ -45,6 +47,7 @@ type Gateway struct {
 // New declares the operations.
 func New(b *bridge.Bridge, parts Parts) *Gateway {
 	g := &Gateway{Parts: parts, bridge: b, byName: map[string]*Operation{}, refreshCaptures: func() {}}
+	g.routeless = map[string]*Operation{}
 	g.declareLogs()
 	g.declareQueues()
 	g.declareGroups()
@@ -55,6 +58,11 @@ func New(b *bridge.Bridge, parts Parts) *Gateway {
 	g.declareMonitoring()
 	g.declareTokens()
 	g.declareCluster()
+	g.declareTopics()
+	g.declareProducers()
+	g.declareFetch()
+	g.declareCoordinatedGroups()
+	g.declareShareGroups()
 	scrape := async(ignoringContext(g.Monitor.Scrape))
 	g.scrape = g.newOperation("metrics.scrape", "GET", access.Administer, "", scrape)
 	return g

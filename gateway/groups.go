@@ -11,8 +11,9 @@ import (
 func (g *Gateway) declareGroups() {
 	const group = " /v1/logs/{name}/groups/{group}"
 	logs := g.bridge.Logs
-	g.declare("groups.poll", "POST"+group+"/poll", access.Consume,
+	poll := g.declare("groups.poll", "POST"+group+"/poll", access.Consume,
 		"Join a group and read this member's partitions", slow(g.poll))
+	resendIf(poll, func(request *api.PollRequest) bool { return request.Commit == "" })
 	g.declare("groups.commit", "POST"+group+"/commit", access.Consume,
 		"Record how far a member has got", locked(g, logs.Commit))
 	g.declare("groups.heartbeat", "POST"+group+"/heartbeat", access.Consume,

@@ -37,6 +37,8 @@ type Operation struct {
 	permit  rule
 	start   func(caller *access.Caller, request any) Call
 	calls   atomic.Int64
+	// resendable, if set, replaces the rule that only a view is safe to resend.
+	resendable func(request any) bool
 	// resultBytes is the memory to reserve before the answer is built, or 0.
 	resultBytes int
 }

@@ -14,6 +14,7 @@ func (g *Gateway) declareQueues() {
 
 	receive := g.declare("queues.receive", "POST /v1/queues/{name}/receive", access.Consume,
 		"Lease messages", slow(g.receive))
+	resendIf(receive, func(request *api.ReceiveRequest) bool { return len(request.Ack) == 0 })
 	ack := g.declare("queues.ack", "POST /v1/queues/{name}/ack", access.Consume,
 		"Remove messages for good", locked(g, queues.Ack))
 	nack := g.declare("queues.nack", "POST /v1/queues/{name}/nack", access.Consume,

@@ -110,6 +110,9 @@ func (a *Append) Apply(tx *store.Tx) api.Results {
 			size = batch.Size(i)
 		}
 		offset := p.add(tx, slot, size, time)
+		if batch.Uses.Has(core.FieldTimestamp) {
+			p.noteTimestamp(tx, batch.Record(i), offset, time)
+		}
 		if indexed {
 			a.log.keyIndex.add(tx, batch.Record(i), keyEntry{address{p.index, offset}, time})
 		}

@@ -54,6 +54,9 @@ type partition struct {
 	dirty bool
 	// oldest is a lower bound on the times of the messages, so that retention need not read the index each time.
 	oldest atomic.Int64
+
+	times     timeIndex
+	producers producers
 }
 
 func (p *partition) key(table store.Table, numbers ...uint64) string {

@@ -23,6 +23,10 @@ type Config struct {
 	Data string
 	// HTTP and NATS are addresses to listen on; port 0 picks a free port.
 	HTTP, NATS string
+	// Kafka is the address for Kafka's clients. Without one they are not served.
+	Kafka string
+	// KafkaNoAutoCreate keeps a Kafka client from making a topic by using it.
+	KafkaNoAutoCreate bool
 	// Token is the admin's secret. Without one, whoever connects is the admin.
 	Token string
 	// Insecure allows an address beyond loopback without a Token.

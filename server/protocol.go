@@ -44,11 +44,17 @@ type protocolSpec struct {
 // NATS is first, since the backend can route no message and join no cluster without it. WebSocket comes before REST,
 // whose HTTP server hands it its connections.
 func (c Config) protocols() []protocolSpec {
-	return []protocolSpec{
+	specs := []protocolSpec{
 		{label: monitor.NATS, address: c.NATS, opensOwnPort: true, build: newNATSProtocol},
 		{label: monitor.WebSocket, build: newWebSocketProtocol},
 		{label: monitor.REST, address: c.HTTP, name: "HTTP", flag: "--http", build: newRESTProtocol},
 	}
+	if c.Kafka != "" {
+		kafka := protocolSpec{label: monitor.Kafka, address: c.Kafka, name: "Kafka", flag: "--kafka"}
+		kafka.build = newKafkaProtocol
+		specs = append(specs, kafka)
+	}
+	return specs
 }
 
 // openPorts listens for the protocols that leave that to the server. Nothing accepts connections yet.

@@ -25,6 +25,17 @@ type LogSettings struct {
 	DedupWindow  *Duration `json:"dedup_window" wire:"DedupWindow"`
 	// IdleTimeout deletes the log after that long without a publish, a reader or a group member.
 	IdleTimeout *Duration `json:"idle_timeout" min:"1" wire:"IdleTimeout"`
+
+	// MaxPartitionBytes deletes the oldest messages of each partition that is larger.
+	MaxPartitionBytes *Size `json:"max_partition_bytes,omitempty" min:"1" wire:"MaxPartitionBytes"`
+	// KeysPerPartition makes a message supersede only those with its key in its own partition.
+	KeysPerPartition *bool `json:"keys_per_partition,omitempty" wire:"KeysPerPartition"`
+	// CompactAfter is how long compaction leaves a new message alone.
+	CompactAfter *Duration `json:"compact_after,omitempty" wire:"CompactAfter"`
+	// MaxBatchBytes refuses a larger batch from a Kafka producer.
+	MaxBatchBytes *Size `json:"max_batch_bytes,omitempty" min:"1" wire:"MaxBatchBytes"`
+	// UseAppendTime gives Kafka's clients the time of the append in place of the producer's.
+	UseAppendTime *bool `json:"use_append_time,omitempty" wire:"UseAppendTime"`
 }
 
 // WithDefaults fills in what is not given.

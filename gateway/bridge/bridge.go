@@ -11,6 +11,8 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/internal/groups"
+	"github.com/tandem-mq/tandem/gateway/internal/producers"
 	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/logmode"
 )
@@ -30,8 +32,11 @@ type Bridge struct {
 	Logs   *logmode.Engine
 	Queues *brokermode.Engine
 	Router *brokermode.Router
-	Limits *core.Limits
-	memory *memory.Budget
+	// Groups and Producers coordinate the consumers and the transactions of Kafka's clients.
+	Groups    *groups.Coordinator
+	Producers *producers.Coordinator
+	Limits    *core.Limits
+	memory    *memory.Budget
 	// send passes a stored message on to a NATS subject. It is nil until SendThrough is called.
 	send atomic.Pointer[func(subject string, record core.Record)]
 	// CapturesChanged fires when the background has deleted an exchange.
@@ -71,6 +76,8 @@ func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bri
 
 	b.runTimers(b.Queues.Tick, b.Queues.Earlier())
 	b.runTimers(b.Logs.Tick, b.Logs.Earlier())
+	b.runTimers(b.Groups.Tick, b.Groups.Earlier())
+	b.runTimers(b.Producers.Tick, b.Producers.Earlier())
 	s.Every(retentionInterval, nil, b.Logs.Retain)
 	s.Every(compactionInterval, b.Logs.CompactWanted(), b.Logs.Compact)
 	s.Every(time.Hour, b.Logs.ReadAheadWanted(), b.Logs.ReadAhead)
@@ -112,6 +119,14 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 		return err
 	}
 	b.Router.CountIn(b.memory)
+	b.Groups, err = groups.Open(tx, b.Store, b.Logs, b.Limits)
+	if err != nil {
+		return err
+	}
+	b.Producers, err = producers.Open(tx, b.Store, b.Logs, b.Groups, b.Limits)
+	if err != nil {
+		return err
+	}
 
 	if err := b.loadTransactions(tx); err != nil {
 		return err

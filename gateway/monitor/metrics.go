@@ -20,6 +20,7 @@ const (
 	REST      Door = "rest"
 	WebSocket Door = "websocket"
 	NATS      Door = "nats"
+	Kafka     Door = "kafka"
 )
 
 const (

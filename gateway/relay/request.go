@@ -2,7 +2,6 @@ package relay
 
 import (
 	"container/list"
-	"net/http"
 	"reflect"
 	"sync/atomic"
 	"time"
@@ -97,13 +96,7 @@ func (req *request) isCaptured() bool {
 
 // isSafeToRetry reports whether running it twice costs at most some leases that nobody holds.
 func (req *request) isSafeToRetry() bool {
-	switch payload := req.payload.(type) {
-	case *api.ReceiveRequest:
-		return len(payload.Ack) == 0
-	case *api.PollRequest:
-		return payload.Commit == ""
-	}
-	return req.op == nil || req.op.Method == http.MethodGet || req.op.Action == access.View
+	return req.op == nil || req.op.IsSafeToResend(req.payload)
 }
 
 // beginAttempt counts an attempt. On a retry it shortens a long poll's Wait by the time that has passed.

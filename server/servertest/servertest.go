@@ -26,6 +26,7 @@ func Start(t testing.TB, options ...func(*server.Config)) *Server {
 	s.start()
 	_, s.Config.HTTP, _ = strings.Cut(s.HTTPURL(), "://")
 	_, s.Config.NATS, _ = strings.Cut(s.NATSURL(), "://")
+	s.Config.Kafka = s.KafkaAddress()
 	t.Cleanup(s.stop)
 	return s
 }

@@ -1,0 +1,4 @@
+package gateway
+
+// STUB(groups)
+func (g *Gateway) declareCoordinatedGroups() {}

@@ -1,0 +1,4 @@
+package gateway
+
+// STUB(data)
+func (g *Gateway) declareFetch() {}

@@ -1,0 +1,4 @@
+package kafka
+
+// STUB(groups)
+func groupHandlers() []handler { return nil }

@@ -1,0 +1,4 @@
+package kafka
+
+// STUB(data)
+func recordHandlers() []handler { return nil }

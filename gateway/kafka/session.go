@@ -1,0 +1,51 @@
+package kafka
+
+import (
+	"context"
+	"net"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/gateway"
+	"github.com/tandem-mq/tandem/gateway/access"
+)
+
+// session is one client's connection, as the handlers see it.
+type session struct {
+	protocol *Protocol
+	gateway  *gateway.Gateway
+	conn     net.Conn
+	caller   *access.Caller
+	// clientID is the name that the client gives itself. Only a finisher may read it.
+	clientID string
+	cleanups []func()
+}
+
+// onEnd has cleanup run when the connection has ended. Only a finisher may call it.
+func (s *session) onEnd(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
+
+func (s *session) end() {
+	for _, cleanup := range s.cleanups {
+		cleanup()
+	}
+}
+
+// clientHost is where the client connects from.
+func (s *session) clientHost() string {
+	host, _, _ := net.SplitHostPort(s.conn.RemoteAddr().String())
+	return host
+}
+
+// call runs one operation from its start to its answer, which is of type A.
+func call[A any](ctx context.Context, s *session, operation string, request any) (*A, *core.Error) {
+	started := s.gateway.Find(operation).Start(s.caller, request)
+	return finish[A](ctx, s, &started)
+}
+
+// finish returns the outcome of a call that has started.
+func finish[A any](ctx context.Context, _ *session, started *gateway.Call) (*A, *core.Error) {
+	answer, err := started.Finish(ctx)
+	if err != nil {
+		return nil, core.AsError(err)
+	}
+	return answer.(*A), nil
+}

@@ -1,0 +1,4 @@
+package kafka
+
+// STUB(share)
+func shareHandlers() []handler { return nil }

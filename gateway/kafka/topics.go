@@ -1,0 +1,4 @@
+package kafka
+
+// STUB(topics)
+func topicHandlers() []handler { return nil }

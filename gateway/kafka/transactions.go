@@ -1,0 +1,4 @@
+package kafka
+
+// STUB(producers)
+func transactionHandlers() []handler { return nil }

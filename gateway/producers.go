@@ -1,0 +1,4 @@
+package gateway
+
+// STUB(producers)
+func (g *Gateway) declareProducers() {}

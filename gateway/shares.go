@@ -1,0 +1,4 @@
+package gateway
+
+// STUB(share)
+func (g *Gateway) declareShareGroups() {}

@@ -1,0 +1,4 @@
+package gateway
+
+// STUB(topics)
+func (g *Gateway) declareTopics() {}
