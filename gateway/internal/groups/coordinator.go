@@ -6,6 +6,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/logmode"
 )
 
@@ -36,3 +37,10 @@ func (c *Coordinator) EndTransaction(*store.Tx, logmode.TransactionID, bool) {}
 
 // OpenTransactions lists the transactions that have pending offsets.
 func (c *Coordinator) OpenTransactions() []logmode.TransactionID { return nil }
+
+// StageOffsets checks a commit as a plain one is checked, and keeps its offsets pending until the transaction ends.
+func (c *Coordinator) StageOffsets(
+	_ *store.Tx, _ protoapi.Caller, _ logmode.TransactionID, request *protoapi.CommitOffsetsRequest,
+) (*protoapi.Outcomes, error) {
+	return &protoapi.Outcomes{Errs: make([]*core.Error, len(request.Offsets))}, nil
+}

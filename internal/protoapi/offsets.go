@@ -1,0 +1,38 @@
+package protoapi
+
+import "github.com/tandem-mq/tandem/core"
+
+// NoGeneration is the generation of a commit that does not come from a member.
+const NoGeneration = -1
+
+// GroupMember says which member of a coordinated group a request comes from.
+type GroupMember struct {
+	Group string `wire:"Group"`
+	ID    string `wire:"ID"`
+	// InstanceID is empty unless the member is static.
+	InstanceID string `wire:"InstanceID"`
+	// Generation is the group's generation in the classic protocol, and the member's epoch in the consumer protocol.
+	Generation int32 `wire:"Generation"`
+}
+
+// GroupOffset is where a group stands in one partition.
+type GroupOffset struct {
+	Log       string `wire:"Log"`
+	Partition int    `wire:"Partition"`
+	// Offset is the next one to read. It is negative if there is none.
+	Offset int64 `wire:"Offset"`
+	// LeaderEpoch is -1 if the client gave none.
+	LeaderEpoch int32  `wire:"LeaderEpoch"`
+	Metadata    string `wire:"Metadata"`
+}
+
+// CommitOffsetsRequest stores offsets of a group. Each is stored or refused on its own.
+type CommitOffsetsRequest struct {
+	Member  GroupMember   `wire:"Member"`
+	Offsets []GroupOffset `wire:"Offsets"`
+}
+
+// Outcomes has an error for each part of a request, in the same order. It is nil for a part that has succeeded.
+type Outcomes struct {
+	Errs []*core.Error `wire:"Errs"`
+}
