@@ -23,11 +23,12 @@ func newVersionCommand() *cobra.Command {
 			"version":                core.Version(),
 			"data_format":            store.FormatVersion,
 			"data_format_in_cluster": store.MemberFormat,
+			"newest_data_format":     store.NewestFormat,
 			"go":                     runtime.Version(),
 			"platform":               platform,
 		}
-		text := fmt.Sprintf("tandem %s (data format %d, or %d in a cluster, %s, %s)\n",
-			core.Version(), store.FormatVersion, store.MemberFormat, runtime.Version(), platform)
+		text := fmt.Sprintf("tandem %s (data formats up to %d, %s, %s)\n",
+			core.Version(), store.NewestFormat, runtime.Version(), platform)
 		return out.report(versions, text)
 	})
 }

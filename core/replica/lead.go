@@ -45,7 +45,7 @@ func (n *Node) claim(at store.Applied) bool {
 
 	ctx, abort := context.WithCancel(n.stopping)
 	defer abort()
-	w := &writer{ctx: ctx, stream: n.stream, at: at, admit: n.admit}
+	w := &writer{ctx: ctx, stream: n.stream, at: at, admit: n.admit, local: n.shard.store, peers: n.peers}
 	// If this fails it may still have been committed, and is then applied like any other node's claim.
 	if err := w.write(kindClaim, nil); err != nil {
 		n.logger.Debug("a claim has failed", "error", err)

@@ -11,8 +11,12 @@ import (
 // A message of the stream holds a checksum, a version, a kind, the term's epoch, and one part of a journal entry.
 const (
 	messageVersion = 1
-	sumBytes       = 4
-	headBytes      = sumBytes + 2 + 8
+	// wideMessageVersion has the same layout. It is written once the store has store.WideFormat, so that a node of an
+	// earlier release that joins later refuses the entries, which it would otherwise apply unread.
+	wideMessageVersion = 2
+
+	sumBytes  = 4
+	headBytes = sumBytes + 2 + 8
 )
 
 type kind byte
@@ -37,13 +41,13 @@ func sumAfter(previous uint32, message []byte) uint32 {
 }
 
 // appendMessage builds, in dst's memory, the message that follows a position. It also returns the position after it.
-func appendMessage(dst []byte, at store.Applied, k kind, part []byte) ([]byte, store.Applied) {
+func appendMessage(dst []byte, at store.Applied, version byte, k kind, part []byte) ([]byte, store.Applied) {
 	at.Seq++
 	if k == kindClaim {
 		at.Epoch = at.Seq
 	}
 	dst = append(dst[:0], 0, 0, 0, 0) // the checksum, filled in below
-	dst = append(dst, messageVersion, byte(k))
+	dst = append(dst, version, byte(k))
 	dst = binary.BigEndian.AppendUint64(dst, at.Epoch)
 	dst = append(dst, part...)
 	at.Sum = sumAfter(at.Sum, dst)
@@ -68,7 +72,8 @@ func (a *assembler) add(seq uint64, message []byte) (effects []byte, whole bool,
 	k := kind(message[sumBytes+1])
 	epoch := binary.BigEndian.Uint64(message[sumBytes+2:])
 	part := message[headBytes:]
-	if message[sumBytes] != messageVersion || k < kindClaim || k > kindLast {
+	version := message[sumBytes]
+	if version < messageVersion || version > wideMessageVersion || k < kindClaim || k > kindLast {
 		return nil, false, errTooNew
 	}
 	if k == kindClaim {

@@ -104,6 +104,8 @@ func Open(opts Options) (*Node, error) {
 		changed: make(chan struct{}),
 		self:    Status{Name: opts.Name, Version: core.Version(), Role: Joining, Settings: opts.Settings},
 	}
+	n.peers.self.Format = store.NewestFormat
+	n.peers.latest.Store(new(n.peers.view()))
 	n.stopping, n.stop = context.WithCancel(context.Background())
 	n.retiring, n.retire = context.WithCancel(n.stopping)
 

@@ -57,6 +57,8 @@ type Status struct {
 	StreamBytes uint64 `json:"StreamBytes"`
 	// Settings is a digest of what must be the same on all nodes.
 	Settings string `json:"Settings"`
+	// Format is the newest data format that it can read. The first release does not say.
+	Format int `json:"Format,omitempty"`
 }
 
 // peers holds the latest status of each node, this one included.
@@ -66,6 +68,8 @@ type peers struct {
 	size   int
 	// full is set while a majority has no disk space.
 	full atomic.Bool
+	// latest is the view as of the last news of a peer, for a caller that holds the write lock and so cannot take mu.
+	latest atomic.Pointer[View]
 
 	mu      sync.Mutex
 	self    Status
@@ -104,6 +108,7 @@ func (p *peers) receive(message *nats.Msg) {
 			"node", heard.Name)
 	}
 	p.others[heard.Name] = &peer{Status: heard}
+	p.latest.Store(new(p.viewLocked()))
 	if before == nil || before.Role != heard.Role || before.Applied.Epoch != heard.Applied.Epoch {
 		p.announceChange()
 	}
@@ -171,6 +176,7 @@ func (p *peers) heartbeat() {
 		}
 	}
 	p.full.Store(full > p.size/2)
+	p.latest.Store(new(p.viewLocked()))
 }
 
 // expect takes the names of the nodes that should hold a copy of the stream. It lists those that have not been heard
@@ -195,6 +201,10 @@ func (p *peers) expect(names []string) {
 func (p *peers) view() View {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	return p.viewLocked()
+}
+
+func (p *peers) viewLocked() View {
 	v := View{Self: p.self, Size: p.size, Nodes: []Status{p.self}}
 	for _, other := range p.others {
 		v.Nodes = append(v.Nodes, other.Status)

@@ -21,7 +21,7 @@ import (
 
 // rival writes as a node would that has taken over without the leader's knowing.
 func (c *cluster) rival(through *testNode, leading *store.Store) *writer {
-	return &writer{ctx: c.Context(), stream: through.stream, at: leading.Applied()}
+	return &writer{ctx: c.Context(), stream: through.stream, at: leading.Applied(), local: leading}
 }
 
 func TestALeaderThatWasReplacedNeitherCommitsNorReads(t *testing.T) {

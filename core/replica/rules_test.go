@@ -11,8 +11,8 @@ import (
 
 func TestEveryFlippedBitAndEveryGapIsNoticed(t *testing.T) {
 	start := store.Applied{Cluster: 1}
-	claim, at := appendMessage(nil, start, kindClaim, nil)
-	entry, after := appendMessage(nil, at, kindLast, []byte("entry"))
+	claim, at := appendMessage(nil, start, messageVersion, kindClaim, nil)
+	entry, after := appendMessage(nil, at, messageVersion, kindLast, []byte("entry"))
 	for bit := range 8 * len(entry) {
 		c, flipped := assembler{at: at}, slices.Clone(entry)
 		flipped[bit/8] ^= 1 << (bit % 8)

@@ -144,11 +144,18 @@ type writer struct {
 	at     store.Applied
 	buffer []byte
 	admit  func() error
+	// local is the store whose entries these are.
+	local *store.Store
+	peers *peers
 }
 
 func (w *writer) write(k kind, part []byte) error {
 	before := w.at.Seq
-	w.buffer, w.at = appendMessage(w.buffer, w.at, k, part)
+	version := byte(messageVersion)
+	if w.local.Format() >= store.WideFormat {
+		version = wideMessageVersion
+	}
+	w.buffer, w.at = appendMessage(w.buffer, w.at, version, k, part)
 	return w.stream.append(w.ctx, before, w.buffer)
 }
 
@@ -165,3 +172,6 @@ func (w *writer) Commit(effects []byte) (store.Applied, error) {
 
 // Admit implements store.Replicator.
 func (w *writer) Admit() error { return w.admit() }
+
+// CheckFormat refuses a data format that some node cannot read, or may not.
+func (w *writer) CheckFormat(version int) error { return w.peers.latest.Load().checkFormat(version) }

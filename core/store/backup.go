@@ -89,7 +89,8 @@ func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupt
 	})
 
 	buffered := bufio.NewWriterSize(out, streamBytes)
-	w, fault := backup.NewWriter(buffered, FormatVersion)
+	format, formatErr := s.format()
+	w, fault := backup.NewWriter(buffered, uint32(format))
 	write := func(kind backup.Kind, parts ...[]byte) error {
 		if err := interrupted(); err != nil {
 			return err
@@ -97,7 +98,7 @@ func (s *Snapshot) writeBackup(out io.Writer, reached schema.Progress, interrupt
 		return w.Write(kind, parts...)
 	}
 
-	err = cmp.Or(err, fault)
+	err = cmp.Or(err, formatErr, fault)
 	if err == nil {
 		summary := core.AppendUvarints(nil,
 			uint64(reached.Stamp), reached.LastBatch, s.view.Index, uint64(info.BatchBytes))

@@ -102,7 +102,7 @@ func TestNoChangeToABackupGoesUnnoticed(t *testing.T) {
 		}
 	}
 	var newer bytes.Buffer
-	_, _ = backup.NewWriter(&newer, FormatVersion+1)
+	_, _ = backup.NewWriter(&newer, NewestFormat+1)
 	parent := t.TempDir()
 	for words, bad := range map[string][]byte{
 		"cut off":             data[:len(data)-1],

@@ -31,7 +31,7 @@ type BackupReader struct {
 
 // ReadBackup reads a backup's header and summary. Verify or Restore reads the rest.
 func ReadBackup(in io.Reader) (*BackupReader, error) {
-	frames, err := backup.NewReader(bufio.NewReaderSize(in, streamBytes), FormatVersion)
+	frames, err := backup.NewReader(bufio.NewReaderSize(in, streamBytes), NewestFormat)
 	if err != nil {
 		return nil, err
 	}

@@ -170,6 +170,11 @@ func (v *Survey) Backup(out io.Writer) (BackupInfo, error) {
 	if err := v.checker.Recount(); err != nil {
 		return BackupInfo{}, err
 	}
+	// The key with the version may be among what was lost.
+	folder, _ := schema.ReadFormat(v.reader.opts.Dir)
+	if folder.Version > FormatVersion {
+		v.Set(formatKey, encodeFormat(folder.Version))
+	}
 	reached := v.checker.Progress()
 	snapshot := v.Snapshot()
 	snapshot.view.Index = reached.Position.Index

@@ -62,6 +62,9 @@ func (s *Store) commit(writer *journal.Writer, frame *journal.Frame, effectsBuff
 	if e.effects != nil {
 		err = s.replicate(e, effectsBuffer)
 	}
+	if e.format != 0 && err == nil {
+		err = s.markFolder(schema.Format{Version: e.format})
+	}
 	if e.advances {
 		e.changes = schema.AppendApplied(append(e.changes, schema.OpApplied), e.reached.Applied)
 	}

@@ -60,6 +60,8 @@ type entry struct {
 	// advances is set if the entry changes the store's position in the cluster's journal, which must be recorded even
 	// if the entry is otherwise empty.
 	advances bool
+	// format is the version to which the entry raises the store, or 0.
+	format int
 	// spare caches the free disk space that was read for this entry's first messages. 0 means not read. Reading it
 	// for each publish slows pipelined WebSocket publishes to about 0.9x.
 	spare int64

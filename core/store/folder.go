@@ -11,26 +11,16 @@ import (
 	"github.com/tandem-mq/tandem/core/store/internal/schema"
 )
 
-// FormatVersion is the version of the keys and records, and of a lone server's data folder.
-const FormatVersion = schema.FormatVersion
-
-// MemberFormat is the version of a data folder that has joined a cluster. Its journal also records its position in the
-// cluster's journal, and a build without clustering must not open it as a lone server's.
-const MemberFormat = schema.MemberFormat
-
 // prepareFolder checks the format version before it touches anything, then makes what is missing.
 func prepareFolder(root string, member bool) error {
 	if err := schema.CheckFinished(root); err != nil {
 		return err
 	}
-	text, err := os.ReadFile(filepath.Join(root, schema.FormatFile))
-	version := FormatVersion
+	format, err := schema.ReadFormat(root)
 	if errors.Is(err, fs.ErrNotExist) {
 		err = beginFolder(root)
-	} else if err == nil {
-		version, err = schema.CheckFormat(root, string(text))
 	}
-	if version == MemberFormat && !member {
+	if format.Member && !member {
 		return errors.New("it belongs to a cluster, and a standalone server would make it differ from the others; " +
 			"give --node, --cluster, --peers and --cluster-secret, " +
 			"or make a standalone server's folder of it by backing the folder up and restoring that backup")
@@ -54,11 +44,17 @@ func beginFolder(root string) error {
 	if err := makeDir(root); err != nil {
 		return err
 	}
-	return writeFormat(root, FormatVersion)
+	return writeFile(root, schema.FormatFile, schema.Format{Version: FormatVersion}.String())
 }
 
-func writeFormat(root string, version int) error {
-	return writeFile(root, schema.FormatFile, fmt.Sprintf(schema.FormatText, version))
+// raiseFormat makes a folder's FORMAT file say at least this much. It never lowers the version or undoes a join.
+func raiseFormat(root string, atLeast schema.Format) error {
+	before, err := schema.ReadFormat(root)
+	after := schema.Format{Version: max(before.Version, atLeast.Version), Member: before.Member || atLeast.Member}
+	if err != nil || after == before {
+		return err
+	}
+	return writeFile(root, schema.FormatFile, after.String())
 }
 
 // writeFile replaces a file atomically and durably: a power cut leaves either the old text or the new.

@@ -34,7 +34,7 @@ func TestUnknownFormatIsRefusedUntouched(t *testing.T) {
 	r.must(r.Close())
 	path := filepath.Join(r.options.Dir, schema.FormatFile)
 	for text, words := range map[string]string{
-		fmt.Sprintf(schema.FormatText, MemberFormat+1): "run a newer Tandem",
+		fmt.Sprintf(schema.FormatText, NewestFormat+1): "run a newer Tandem",
 		"something else": "does not name a format version",
 		"":               "no FORMAT file",
 	} {

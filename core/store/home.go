@@ -120,7 +120,11 @@ func (h *Home) Replace(keep bool) error {
 	if keep {
 		old = h.Aside()
 	}
-	if err := writeFormat(h.root, MemberFormat); err != nil {
+	received, err := schema.ReadFormat(h.path(incomingDir))
+	if err != nil {
+		return err
+	}
+	if err := raiseFormat(h.root, received); err != nil {
 		return err
 	}
 	if err := h.move(h.shard(), old); err != nil {
@@ -180,7 +184,7 @@ func (s *Store) Send(ctx context.Context, out io.Writer) error {
 
 // Join makes the store part of a cluster, with its present contents, at the given position.
 func (s *Store) Join(applied Applied) error {
-	if err := writeFormat(s.opts.Dir, MemberFormat); err != nil {
+	if err := s.markFolder(schema.Format{Member: true}); err != nil {
 		return err
 	}
 	ticket, err := s.Apply(nil, applied)
@@ -202,8 +206,8 @@ func (s *Store) IsBlank() (blank bool, err error) {
 
 // replaceable adds ErrReplaceable to err if it reports damage and the folder has joined a cluster.
 func replaceable(root string, err error) error {
-	text, _ := os.ReadFile(filepath.Join(root, schema.FormatFile))
-	if version, _ := schema.CheckFormat(root, string(text)); version != MemberFormat || !IsDamage(err) {
+	format, _ := schema.ReadFormat(root)
+	if !format.Member || !IsDamage(err) {
 		return err
 	}
 	return fmt.Errorf("%w: %w", ErrReplaceable, err)

@@ -59,6 +59,9 @@ type Store struct {
 	backups atomic.Int32
 	// proposed counts the entries that have been sealed for the replicator, and confirmed those that it has committed.
 	proposed, confirmed atomic.Uint64
+	// format is the staged version of the keys and records, and folderMu guards the FORMAT file. See format.go.
+	format   atomic.Int64
+	folderMu sync.Mutex
 
 	// mu is the write lock. It guards the fields from here to failure.
 	mu sync.Mutex
@@ -172,6 +175,9 @@ func open(opts Options) (*Store, error) {
 	writer, err := s.recover()
 	if err != nil {
 		return nil, errors.Join(err, s.closeFiles())
+	}
+	if err := s.loadFormat(); err != nil {
+		return nil, errors.Join(err, writer.Close(), s.closeFiles())
 	}
 
 	s.time.resume(s.stamp)

@@ -209,6 +209,8 @@ func (tx *Tx) put(key string, value []byte, isNew bool) {
 	tx.store.setKey(key, value, isNew)
 	if schema.IsHolder(key) {
 		tx.store.zones.notePut(key, HeldBatch(value))
+	} else if key == formatKey {
+		tx.store.noteFormat(value)
 	}
 }
 

@@ -128,14 +128,11 @@ func (c *Checker) checkFormat() error {
 	}
 
 	path := filepath.Join(c.dir, schema.FormatFile)
-	text, err := os.ReadFile(path)
-	if err == nil {
-		_, err = schema.CheckFormat(c.dir, string(text))
-	}
+	_, err := schema.ReadFormat(c.dir)
 	if errors.Is(err, schema.ErrNewerFormat) || errors.Is(err, fs.ErrPermission) {
 		return err
 	} else if err != nil {
-		c.addFault("%s is missing or damaged; the folder is read as format %d", path, schema.FormatVersion)
+		c.addFault("%s is missing or damaged; the folder is read as format %d", path, schema.NewestFormat)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 // Package schema defines what the store keeps on disk, for both the running store and package salvage: keys (key.go),
 // the changes in a journal entry (changes.go), batches' locations and encodings (batch.go, codec.go), and the data
-// folder's layout (folder.go). Package journal frames the entries. docs/storage.md describes the formats.
+// folder's layout and version (folder.go, format.go). Package journal frames the entries. docs/storage.md describes the
+// formats.
 package schema
 
 import (
@@ -52,6 +53,8 @@ const (
 	TableCatalog
 	// TableRestoreEpoch has one key, with the restore epoch.
 	TableRestoreEpoch
+	// TableFormat has one key, with the version of the keys and records, once that is above FormatVersion.
+	TableFormat
 )
 
 const (
