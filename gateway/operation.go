@@ -56,6 +56,9 @@ func (o *Operation) Calls() int64 { return o.calls.Load() }
 // Requests take effect in the order in which they are started. The call must be finished.
 func (o *Operation) Start(caller *access.Caller, request any) Call {
 	o.calls.Add(1)
+	if caller == nil {
+		return Failed(errNobody)
+	}
 	if o.gateway.forwarder != nil && !o.local {
 		return o.forward(caller, request)
 	}

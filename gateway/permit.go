@@ -9,6 +9,9 @@ import (
 	"github.com/tandem-mq/tandem/gateway/access"
 )
 
+// errNobody refuses a nil caller, so that a protocol that forgets to authenticate a client serves it nothing.
+var errNobody = core.Errorf(core.Unauthorized, "the client has not authenticated; give a token")
+
 // rule refuses a named token's request, or narrows it to what the token may see. Rules do not apply to the admin.
 type rule func(caller *access.Caller, request any) error
 

@@ -35,6 +35,9 @@ func (s *Subscription) Abandon() {
 
 // Subscribe starts a subscription. The call's answer is a *Subscription.
 func (g *Gateway) Subscribe(caller *access.Caller, request *api.SubscribeRequest) Call {
+	if caller == nil {
+		return Failed(errNobody)
+	}
 	revoked := context.Cause(caller.Life())
 	forbidden := mayUse(caller, access.Consume, request.Log, request.Queue, request.Exchange)
 	if err := cmp.Or(revoked, forbidden); err != nil {

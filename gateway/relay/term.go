@@ -100,8 +100,11 @@ func (t *Term) offer(req *request) bool {
 
 // callerOf finds the caller with a token's digest. No digest means the admin.
 func callerOf(tokens *access.Tokens, digest []byte) (*access.Caller, error) {
-	if len(digest) != len(access.Digest{}) {
+	if len(digest) == 0 {
 		return tokens.Admin(), nil // nodes trust each other
+	}
+	if len(digest) != len(access.Digest{}) {
+		return nil, core.Errorf(core.Unauthorized, "another node has sent a malformed token; try again")
 	}
 	return tokens.ByDigest(access.Digest(digest))
 }
