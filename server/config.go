@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/netip"
 	"runtime"
-	"slices"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
@@ -17,21 +16,29 @@ import (
 // DefaultMetricsNames is the default of Config.MetricsNames.
 const DefaultMetricsNames = 1000
 
+// Off is the address of another broker's protocol that is not to be served, even with Config.UsualListeners.
+const Off = "off"
+
 // Config configures a server. Data, HTTP and NATS are required.
 type Config struct {
 	// Data is the data folder.
 	Data string
 	// HTTP and NATS are addresses to listen on; port 0 picks a free port.
 	HTTP, NATS string
-	// Kafka is the address for Kafka's clients. Without one they are not served.
+	// Kafka is the address for Kafka's clients. They are not served if it is empty or [Off].
 	Kafka string
+	// KafkaAdvertise is the host and port at which Kafka's clients reach this server, if not those of Kafka.
+	KafkaAdvertise string
 	// KafkaNoAutoCreate keeps a Kafka client from making a topic by using it.
 	KafkaNoAutoCreate bool
+	// UsualListeners serves each of the other brokers' protocols that has no address here at its usual one on
+	// loopback, unless that is taken.
+	UsualListeners bool
 	// Token is the admin's secret. Without one, whoever connects is the admin.
 	Token string
 	// Insecure allows an address beyond loopback without a Token.
 	Insecure bool
-	// TLSCert and TLSKey are PEM files. With them both ports take only TLS.
+	// TLSCert and TLSKey are PEM files. With them all ports take only TLS.
 	TLSCert, TLSKey string
 	// AllowOrigins are the origins whose web pages may call the server. AllowHosts are the host names, besides
 	// localhost, that a server without a Token answers to.
@@ -75,7 +82,7 @@ func (c Config) check() error {
 	if c.MetricsNames < 0 {
 		return errors.New("--metrics-names must not be negative")
 	}
-	if err := cmp.Or(c.Limits.Check(), core.CheckSecret(c.Token), c.Cluster.check(c)); err != nil {
+	if err := cmp.Or(c.Limits.Check(), core.CheckSecret(c.Token), c.Cluster.check(c), c.checkKafka()); err != nil {
 		return err
 	}
 	if exposed := c.exposed(); exposed != "" && c.Token == "" && !c.Insecure {
@@ -89,8 +96,11 @@ func (c Config) check() error {
 // exposed returns a protocol's address that other machines may reach, or "" if there is none. It ignores a malformed
 // address, which fails later, when it is listened on.
 func (c Config) exposed() string {
-	// Backward, so that HTTP's address is the one named if NATS's is exposed too.
-	for _, spec := range slices.Backward(c.protocols()) {
+	// HTTP's address is the one to name if others are exposed too.
+	if isExposed(c.HTTP) {
+		return c.HTTP
+	}
+	for _, spec := range c.protocols() {
 		if isExposed(spec.address) {
 			return spec.address
 		}

@@ -1,6 +1,11 @@
 package server
 
 import (
+	"fmt"
+	"net"
+	"strconv"
+
+	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/gateway/kafka"
 	"github.com/tandem-mq/tandem/gateway/monitor"
 )
@@ -16,3 +21,19 @@ func (s *Server) KafkaAddress() string {
 	}
 	return ""
 }
+
+func (c Config) checkKafka() error {
+	if c.KafkaAdvertise == "" {
+		return nil
+	}
+	host, port, _ := net.SplitHostPort(c.KafkaAdvertise)
+	number, err := strconv.ParseUint(port, 10, 16)
+	if err != nil || number == 0 || isWildcard(host) {
+		return fmt.Errorf("--kafka-advertise: %s is not an address that clients can connect to; "+
+			"write it as HOST:PORT, such as broker.example.com:9092", core.Quote(c.KafkaAdvertise))
+	}
+	return nil
+}
+
+// isWildcard reports whether a host stands for every interface.
+func isWildcard(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }

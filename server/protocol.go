@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"slices"
 
 	"github.com/tandem-mq/tandem/gateway/monitor"
 )
@@ -12,7 +13,8 @@ import (
 // and on a cluster's node, since the gateway hides which of the two stands behind it.
 //
 // The methods are exported and take only standard types, so that a package under gateway/ can implement them without
-// importing this one. To add a protocol, write that package and give it a line in [Config.protocols].
+// importing this one. To add a protocol, write that package and give it a line in [Config.protocols], or
+// in [Config.foreignProtocols] if it is another broker's.
 type protocol interface {
 	// Start returns once clients are served. port is nil unless the server has opened one for the protocol; it is
 	// plain TCP, and TLS is the protocol's job. serving ends when shutdown begins, before any Stop, and its cause is
@@ -35,6 +37,8 @@ type protocolSpec struct {
 	name, flag string
 	// opensOwnPort is set if the protocol listens by itself. Otherwise the server opens the port for it.
 	opensOwnPort bool
+	// optional is set if nobody asked for the address, so that the server starts without the protocol if it is taken.
+	optional bool
 	// build makes the protocol, once the server has its gateway. It must start nothing.
 	build func(*Server) protocol
 }
@@ -49,10 +53,10 @@ func (c Config) protocols() []protocolSpec {
 		{label: monitor.WebSocket, build: newWebSocketProtocol},
 		{label: monitor.REST, address: c.HTTP, name: "HTTP", flag: "--http", build: newRESTProtocol},
 	}
-	if c.Kafka != "" {
-		kafka := protocolSpec{label: monitor.Kafka, address: c.Kafka, name: "Kafka", flag: "--kafka"}
-		kafka.build = newKafkaProtocol
-		specs = append(specs, kafka)
+	for _, foreign := range c.foreignProtocols() {
+		if spec, isServed := foreign.spec(c.UsualListeners); isServed {
+			specs = append(specs, spec)
+		}
 	}
 	return specs
 }
@@ -65,6 +69,11 @@ func (s *Server) openPorts(specs []protocolSpec) (map[monitor.Door]net.Listener,
 			continue
 		}
 		port, err := net.Listen("tcp", spec.address)
+		if err != nil && spec.optional {
+			s.config.Logger.Warn(fmt.Sprintf("%s's clients are not served, since their usual address is taken; "+
+				"choose another with %s, or give it the value %s", spec.name, spec.flag, Off), "error", err)
+			continue
+		}
 		if err != nil {
 			return nil, listenError(spec.name, spec.flag, err)
 		}
@@ -84,6 +93,9 @@ func listenError(name, flag string, cause error) error {
 func (s *Server) startProtocols(
 	serving context.Context, specs []protocolSpec, ports map[monitor.Door]net.Listener,
 ) error {
+	wasSkipped := func(spec protocolSpec) bool { return spec.optional && ports[spec.label] == nil }
+	specs = slices.DeleteFunc(slices.Clone(specs), wasSkipped)
+
 	// All are built before one starts, since its first client may ask for the connections of the others.
 	for _, spec := range specs {
 		s.protocols[spec.label] = spec.build(s)

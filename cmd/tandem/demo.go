@@ -39,7 +39,9 @@ port is taken, it picks a free one.`,
 	token := addSecret(cmd, "token", "the admin's `secret`, which turns access control on")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		config.Token, err = token()
+		config.UsualListeners = wantsUsualListeners(cmd.Flags())
 		err = cmp.Or(err, chooseAddress(cmd.Flag("http")), chooseAddress(cmd.Flag("nats")))
+		err = cmp.Or(err, applyListenerEnv(cmd.Flags()))
 		if err != nil {
 			return err
 		}
@@ -50,7 +52,7 @@ port is taken, it picks a free one.`,
 
 // chooseAddress switches to a free port if the default address is in use. An address that the user gave is kept.
 func chooseAddress(flag *pflag.Flag) error {
-	if flag.Changed || os.Getenv(envName(flag)) != "" {
+	if isGiven(flag) {
 		return applyEnv(flag)
 	}
 	if probe, err := net.Listen("tcp", flag.DefValue); err == nil {
@@ -95,16 +97,21 @@ func runShop(ctx context.Context, cmd *cobra.Command, running *server.Server, co
 	defer stop()
 	workers.Go(func() { shop.Run(ctx) })
 
+	addresses := map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL(), "data": config.Data}
+	others := ""
+	for _, listener := range running.Listeners() {
+		addresses[listener.Label] = listener.Address
+		others += fmt.Sprintf("  %-14s %s\n", listener.Name, listener.Address)
+	}
 	welcome := fmt.Sprintf(`A small shop is taking orders on a throwaway Tandem.
 
   Dashboard      %[1]s/
   Log or queue?  %[1]s/#/compare
   Command line   tandem queue list --server %[1]s
   NATS           %[2]s
-
+%[4]s
 Ctrl-C stops it and removes %[3]s.
-`, running.HTTPURL(), running.NATSURL(), config.Data)
-	addresses := map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL(), "data": config.Data}
+`, running.HTTPURL(), running.NATSURL(), config.Data, others)
 	_ = outputOf(cmd).report(addresses, welcome)
 	select {
 	case <-ctx.Done():

@@ -31,6 +31,9 @@ func applyEnv(flag *pflag.Flag) error {
 	return nil
 }
 
+// isGiven reports whether a flag has a value from the command line or from its environment variable.
+func isGiven(flag *pflag.Flag) bool { return flag.Changed || os.Getenv(envName(flag)) != "" }
+
 // The types below implement pflag.Value.
 
 // durationFlag reads durations as the API does: with days, and never without a unit.
@@ -91,6 +94,22 @@ func parseCount(text string) (int, error) {
 		return 0, fmt.Errorf("%s is not a whole number of 0 or more", core.Quote(text))
 	}
 	return count, nil
+}
+
+// negatedFlag is a switch that is on by default, for a setting that is true when the switch is off.
+type negatedFlag bool
+
+func (n *negatedFlag) Type() string { return "bool" }
+
+func (n *negatedFlag) String() string { return strconv.FormatBool(!bool(*n)) }
+
+func (n *negatedFlag) Set(text string) error {
+	on, err := strconv.ParseBool(text)
+	if err != nil {
+		return fmt.Errorf("%s is neither true nor false", core.Quote(text))
+	}
+	*n = negatedFlag(!on)
+	return nil
 }
 
 // addLimit adds --max, which refuses 0 so that a script's empty count cannot mean "all".

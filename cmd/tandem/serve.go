@@ -23,9 +23,13 @@ func newServeCommand() *cobra.Command {
 
 Once it serves, it prints one line with its addresses to standard output. Logs go
 to standard error. Every flag is also an environment variable: --max-wait is
-TANDEM_MAX_WAIT.`,
+TANDEM_MAX_WAIT.
+
+Unless --http or --nats is given, it also serves Kafka's clients at their usual
+address, if that is free. Otherwise it opens only the addresses that are named.`,
 		Example: `  tandem serve
   tandem serve --data /var/lib/tandem --max-message 1MiB
+  tandem serve --http 127.0.0.1:8080 --kafka 127.0.0.1:9092
   tandem serve --http :4280 --nats :4222 --token-file admin.token --tls-cert cert.pem --tls-key key.pem
   tandem serve --node n1 --cluster :6222 --peers n1:6222,n2:6222,n3:6222 --cluster-secret-file cluster.secret`,
 		Args: argCount(0, 0),
@@ -36,7 +40,7 @@ TANDEM_MAX_WAIT.`,
 	addAddressFlags(flags, &config)
 	token := addSecret(cmd, "token", "the admin's `secret`, which turns access control on")
 	flags.StringVar(&config.TLSCert, "tls-cert", "",
-		"a PEM `file` with the certificate chain; both ports then take only TLS")
+		"a PEM `file` with the certificate chain; all ports then take only TLS")
 	flags.StringVar(&config.TLSKey, "tls-key", "", "a PEM `file` with the certificate's key")
 	flags.StringSliceVar(&config.AllowOrigins, "allow-origin", nil,
 		"an `origin` whose web pages may call the server; repeat it or use commas")
@@ -55,6 +59,7 @@ TANDEM_MAX_WAIT.`,
 				err = cmp.Or(err, applyEnv(flag))
 			}
 		})
+		config.UsualListeners = wantsUsualListeners(flags)
 		var tokenErr, loggerErr, clusterErr error
 		config.Token, tokenErr = token()
 		config.Logger, loggerErr = logger()
@@ -72,6 +77,7 @@ func addAddressFlags(flags *pflag.FlagSet, config *server.Config) {
 	flags.StringVar(&config.HTTP, "http", "127.0.0.1:4280",
 		"the `address` for REST and WebSocket; port 0 picks a free one")
 	flags.StringVar(&config.NATS, "nats", "127.0.0.1:4222", "the `address` for NATS clients; port 0 picks a free one")
+	addListenerFlags(flags, config)
 	flags.BoolVar(&config.Insecure, "insecure", false, "listen beyond loopback even without a token")
 	flags.StringSliceVar(&config.AllowHosts, "allow-host", nil,
 		"a host `name` that a server without a token answers to; repeat it or use commas")
@@ -115,7 +121,7 @@ func addLimitFlags(flags *pflag.FlagSet, limits *core.Limits) {
 	flags.Var((*sizeFlag)(&limits.ExpressionBytes), "max-expression", "the longest filter, transform or key expression")
 	flags.Var((*countFlag)(&limits.Partitions), "max-partitions", "the most partitions of one log")
 	flags.Var((*durationFlag)(&limits.Wait), "max-wait", "the longest long poll")
-	flags.Var((*countFlag)(&limits.Connections), "max-connections", "the most connections to each of the two ports")
+	flags.Var((*countFlag)(&limits.Connections), "max-connections", "the most connections to each port")
 	flags.Var((*countFlag)(&limits.Subscriptions), "max-subscriptions", "the most WebSocket subscriptions")
 	flags.Var((*countFlag)(&limits.WaitingCalls), "max-waiting", "the most long polls at a time")
 	flags.Var((*sizeFlag)(&limits.InFlightBytes), "max-in-flight",
@@ -133,6 +139,10 @@ func serve(cmd *cobra.Command, config server.Config) error {
 	}
 	ready := fmt.Sprintf("tandem ready http=%s nats=%s\n", running.HTTPURL(), running.NATSURL())
 	addresses := map[string]string{"http": running.HTTPURL(), "nats": running.NATSURL()}
+	for _, listener := range running.Listeners() {
+		addresses[listener.Label] = listener.Address
+		config.Logger.Info("listening for "+listener.Name+"'s clients", "address", listener.Address)
+	}
 	if err := outputOf(cmd).report(addresses, ready); err != nil {
 		config.Logger.Warn("the ready line could not be written", "error", err)
 	}
