@@ -122,6 +122,36 @@ func (a *Append) Apply(tx *store.Tx) api.Results {
 	return results
 }
 
+// appendBatch stages all of a batch in this partition, as part of a transaction unless that is 0. It returns the
+// first offset and the time of the append. packed may be nil.
+func (p *partition) appendBatch(
+	tx *store.Tx, batch *core.Batch, packed *Packed, transaction TransactionID,
+) (first, time int64) {
+	first = p.staged.latest
+	time = p.log.appendTime(tx)
+	count := batch.Len()
+	if transaction != 0 && count > 0 {
+		p.claimNext(tx, transaction, count)
+	}
+	stamped := batch.Uses.Has(core.FieldTimestamp)
+	indexed := *p.log.Settings.IndexKeys && batch.Uses.Has(core.FieldKey)
+	for i := range count {
+		slot, size := packed.place(tx, i)
+		if slot.Batch == 0 {
+			slot = p.packer.Add(tx, batch, i)
+			size = batch.Size(i)
+		}
+		offset := p.add(tx, slot, size, time)
+		if stamped {
+			p.noteTimestamp(tx, batch.Record(i), offset, time)
+		}
+		if indexed {
+			p.log.keyIndex.add(tx, batch.Record(i), keyEntry{address{p.index, offset}, time})
+		}
+	}
+	return first, time
+}
+
 // appendTime returns the time for new messages. Seeks and retention need times that never fall, so after the clock has
 // been set back, this stays at the time of the log's newest message until the clock catches up.
 func (l *Log) appendTime(tx *store.Tx) int64 {

@@ -44,8 +44,8 @@ func (l *Log) checkOffset(partition int, offset int64) error {
 		return err
 	}
 	p := l.partitions[partition]
-	if offset < 0 || offset > p.durable.latest {
-		c := partitionCursor{partition: p, extent: p.durable}
+	if offset < 0 || offset > p.durable.stable() {
+		c := partitionCursor{partition: p, extent: p.durable.upTo(never)}
 		return c.checkRange(offset)
 	}
 	return nil

@@ -36,7 +36,7 @@ func (l *Log) Lags(yield func(group string, lag int64) bool) {
 
 func (g *group) lagOf(gp *groupPartition) int64 {
 	e := &g.log.partitions[gp.index].staged
-	return e.latest - max(gp.committed, e.earliest)
+	return max(0, e.stable()-max(gp.committed, e.earliest))
 }
 
 // Members counts the members of all the log's groups.

@@ -29,6 +29,11 @@ const (
 	tableGroupState    store.Table = 0x17 // by group id, then members and partitions
 	tableEpochs        store.Table = 0x18 // by the restore epoch that has ended
 	tableSeeksSeen     store.Table = 0x19 // by group id, then member
+
+	tableClaims     store.Table = 0x1a // a partition's claims, by first offset
+	tableClaimSpans store.Table = 0x1b // a partition's spilled spans, by their claim's first offset and their last
+	tableWaiting    store.Table = 0x1c // under partition 0: superseded messages that are too young to remove
+	tableKept       store.Table = 0x1d // a partition's newest message, if compaction has removed it
 )
 
 // Engine is all the logs of one store.
@@ -42,6 +47,10 @@ type Engine struct {
 	retention, compaction *scheduler
 	compactWanted         store.Signal
 	indexCache            indexCache
+
+	// transactions has the claims of each open transaction.
+	transactions map[TransactionID]map[*partition]*claim
+	aborts       abortQueue
 
 	// nextReadAhead is the one reader whose next page is to be read ahead.
 	nextReadAhead   atomic.Pointer[Reader]
@@ -108,6 +117,8 @@ func Open(tx *store.Tx, s *store.Store, limits *core.Limits) (*Engine, error) {
 		retention:       newScheduler(),
 		compaction:      newScheduler(),
 		compactWanted:   store.NewSignal(),
+		transactions:    map[TransactionID]map[*partition]*claim{},
+		aborts:          abortQueue{wanted: store.NewSignal()},
 		readAheadWanted: store.NewSignal(),
 		activeGroups:    newActiveGroups(),
 		earlier:         store.NewSignal(),
@@ -240,6 +251,7 @@ func (l *Log) applySettings() {
 func (l *Log) Delete(tx *store.Tx) {
 	for _, p := range l.partitions {
 		p.closeIndexEntry(tx)
+		p.forgetClaims()
 	}
 	l.deleted = true
 	l.noteCounts()
@@ -265,6 +277,9 @@ func (l *Log) Describe() api.Log {
 		stats.Messages += p.staged.messages
 		stats.Bytes += p.staged.bytes
 		stats.Partitions[i] = api.PartitionStats{Partition: i, Earliest: p.staged.earliest, Latest: p.staged.latest}
+		if p.staged.held {
+			stats.Partitions[i].Stable = new(p.staged.stable())
+		}
 	}
 	identity := api.Identity{Name: l.Name, Created: core.Time(l.Created)}
 	return api.Log{Identity: identity, LogSettings: l.Settings, Stats: stats}

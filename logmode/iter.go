@@ -25,6 +25,8 @@ type mergingIter struct {
 	filter *filterScan
 	// warmOnly is set if the read only loads the caches, and needs no runs.
 	warmOnly bool
+	// withKept is set if the read also wants a partition's newest message when compaction has removed it. See kept.go.
+	withKept bool
 
 	// memory is the reservation for the bytes that the answer keeps alive, and may be nil. The first batch is loaded
 	// before anything is reserved, because most reads keep only a little of it.
@@ -58,7 +60,7 @@ func (m *mergingIter) fill(cursors []partitionCursor, turn int) (nextTurn int, e
 		} else {
 			err = m.takeRun(it)
 		}
-		if it.next < it.extent.latest {
+		if it.next < it.extent.stable() {
 			heap.Fix(&iters, 0)
 		} else {
 			heap.Pop(&iters)
@@ -162,7 +164,7 @@ func newIterHeap(cursors []partitionCursor, turn int) (iters iterHeap, nextTurn 
 	for i := range cursors {
 		at := (turn%len(cursors) + i) % len(cursors)
 		c := &cursors[at]
-		if c.next >= c.extent.latest {
+		if c.next >= c.extent.stable() {
 			continue
 		}
 		if len(iters) == core.MergedPartitions {
@@ -227,7 +229,7 @@ type batchRun struct {
 func (it *partitionIter) isEmpty() bool { return it.pos == len(it.loaded.runs) }
 
 // loadIndex loads the runs of at least that many messages, or of all that are left. If none is left, because compaction
-// has emptied the end of the partition, the cursor moves to that end.
+// or an abort has emptied the end of the partition, the cursor moves to the stable offset.
 func (it *partitionIter) loadIndex(snapshot *store.Snapshot, messages int) error {
 	extra := 0
 	if it.cached > 0 {
@@ -242,20 +244,20 @@ func (it *partitionIter) loadIndex(snapshot *store.Snapshot, messages int) error
 			}
 		}
 		wantsExtra := messages+extra > 0 && len(it.loaded.runs)-it.pos < runsAhead
-		return (messages > 0 || wantsExtra) && entry.last()+1 < it.extent.latest
+		return (messages > 0 || wantsExtra) && entry.last()+1 < it.extent.stable()
 	})
 	if err == nil && it.isEmpty() {
-		it.next = it.extent.latest
+		it.next = it.extent.stable()
 	}
 	return err
 }
 
-// head returns the part of the next run that lies between the cursor and the end of its extent. That may be empty.
+// head returns the part of the next run that lies between the cursor and the stable offset. That may be empty.
 func (it *partitionIter) head() batchRun {
 	r := it.loaded.runs[it.pos]
 	r.run = r.from(it.next)
-	r.offset = min(r.offset, it.extent.latest)
-	r.count = int(min(int64(r.count), it.extent.latest-r.offset))
+	r.offset = min(r.offset, it.extent.stable())
+	r.count = int(min(int64(r.count), it.extent.stable()-r.offset))
 	return r
 }
 
@@ -275,8 +277,8 @@ func (it *partitionIter) saveToCache() {
 }
 
 // indexRange is every run in a partition's index from an offset to the end of its last run. It is never changed once it
-// is cached. Appends and truncations leave it true for all offsets that a reader can ask for. Compaction and repacking
-// do not, so it is valid only while rewrites equals that of the partition's extent.
+// is cached. Appends and truncations leave it true for all offsets that a reader can ask for. Compaction, aborts and
+// repacking do not, so it is valid only while rewrites equals that of the partition's extent.
 type indexRange struct {
 	from, rewrites int64
 	runs           []batchRun

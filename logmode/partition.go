@@ -11,21 +11,30 @@ import (
 type extent struct {
 	// earliest is the first offset that can be read, and latest the offset that the next message will get.
 	earliest, latest int64
+	// held is set while a transaction keeps readers from going beyond heldAt; see [extent.stable]. transactional is set
+	// for good by the partition's first transaction.
+	held, transactional bool
+	heldAt              int64
 	// bytes is the size as stored, after compression.
 	messages, bytes int64
 	// The key index still lacks the offsets from unindexedFrom up to unindexedTo.
 	unindexedFrom, unindexedTo int64
-	// rewrites counts how often compaction or repacking has changed the partition's index entries since the server
-	// started. It invalidates the index cache, and is not stored.
+	// rewrites counts how often compaction, an abort or repacking has changed the partition's index entries since the
+	// server started. It invalidates the index cache, and is not stored.
 	rewrites int64
 }
 
 // isIndexed reports whether the key index covers all of the partition's messages.
 func (e extent) isIndexed() bool { return max(e.unindexedFrom, e.earliest) >= e.unindexedTo }
 
+// encode adds the stable offset only for a partition that has had a transaction, since that needs a newer format.
 func (e extent) encode() []byte {
-	return core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest),
+	value := core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest),
 		uint64(e.messages), uint64(e.bytes), uint64(e.unindexedFrom), uint64(e.unindexedTo))
+	if e.transactional {
+		value = core.AppendUvarints(value, uint64(e.stable()))
+	}
+	return value
 }
 
 func decodeExtent(value []byte) (extent, bool) {
@@ -37,6 +46,11 @@ func decodeExtent(value []byte) (extent, bool) {
 		bytes:         d.Int(),
 		unindexedFrom: d.Int(),
 		unindexedTo:   d.Int(),
+	}
+	if d.More() {
+		e.transactional = true
+		e.heldAt = d.Int()
+		e.held = e.heldAt < e.latest
 	}
 	return e, d.OK()
 }
@@ -54,6 +68,8 @@ type partition struct {
 	dirty bool
 	// oldest is a lower bound on the times of the messages, so that retention need not read the index each time.
 	oldest atomic.Int64
+	// claims has the transactions that are not over, oldest first.
+	claims []*claim
 
 	times     timeIndex
 	producers producers
@@ -72,6 +88,11 @@ func (p *partition) load(tx *store.Tx) error {
 	p.staged, p.durable = e, e
 	if !ok {
 		return store.Damagef("the record of partition %d is damaged", p.index)
+	}
+	if e.held {
+		if err := p.loadClaims(tx); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -103,6 +124,22 @@ func (p *partition) closeIndexEntry(tx *store.Tx) {
 		tx.Retain(p.open.batch)
 	}
 	p.open = indexEntry{runs: p.open.runs[:0]}
+}
+
+// removeEntry deletes a stored index entry.
+func (p *partition) removeEntry(tx *store.Tx, entry indexEntry) {
+	tx.Delete(p.key(tableIndex, uint64(entry.last())))
+	tx.Release(entry.batch)
+	tx.NoteDeadRecords(entry.batch)
+	p.staged.rewrites++
+	p.shrink(tx, entry.count(), entry.bytes)
+}
+
+// insertEntry stores an index entry for messages that were in removed ones.
+func (p *partition) insertEntry(tx *store.Tx, entry indexEntry) {
+	tx.Insert(p.key(tableIndex, uint64(entry.last())), entry.encode())
+	tx.Retain(entry.batch)
+	p.shrink(tx, -entry.count(), -entry.bytes)
 }
 
 // shareSmallBatch lets the partitions that got only a few records in this journal entry share one batch. It does not

@@ -242,7 +242,7 @@ func (p *Poller) readOnce(reserved *memory.Reservation) (*api.PollAnswer, *pollP
 		if from := plan.committed[c.index]; c.next > from {
 			plan.next.ranges = append(plan.next.ranges, offsetRange{c.index, from, c.next})
 		}
-		plan.more = plan.more || i < len(plan.cursors) && c.next < c.extent.latest
+		plan.more = plan.more || i < len(plan.cursors) && c.next < c.extent.stable()
 	}
 	p.position = &plan.next
 	if len(merge.runs) > 0 || plan.skipped > 0 {

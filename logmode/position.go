@@ -64,7 +64,7 @@ func (s *logSnapshot) seek(to position) error {
 		pc := &s.cursors[i]
 		switch {
 		case to.latest:
-			pc.next = pc.extent.latest
+			pc.next = pc.extent.stable()
 		case to.offset != nil:
 			pc.next = *to.offset
 		case to.time != nil:
@@ -115,6 +115,7 @@ func (s *logSnapshot) seekWithin(to position) error {
 	return err
 }
 
+// checkRange accepts an offset beyond the stable one, since a producer may have been told it. A reader waits there.
 func (pc *partitionCursor) checkRange(offset int64) error {
 	e := pc.extent
 	if offset >= e.earliest && offset <= e.latest {
@@ -126,11 +127,11 @@ func (pc *partitionCursor) checkRange(offset int64) error {
 	return err.With("partition", pc.index).With("earliest", e.earliest).With("latest", e.latest)
 }
 
-// offsetAt returns the offset of the first message stored at or after a time. It searches by bisection, since times
-// never fall as offsets rise.
+// offsetAt returns the offset of the first message stored at or after a time, or else the stable offset. It searches by
+// bisection, since times never fall as offsets rise.
 func (pc *partitionCursor) offsetAt(snapshot *store.Snapshot, time int64) (int64, error) {
 	// All messages before low are earlier, and none from high on is.
-	low, high := pc.extent.earliest, pc.extent.latest
+	low, high := pc.extent.earliest, pc.extent.stable()
 	for low < high {
 		middle := low + (high-low)/2
 		var runs []run
@@ -149,8 +150,8 @@ func (pc *partitionCursor) offsetAt(snapshot *store.Snapshot, time int64) (int64
 		case first == 0:
 			high = min(middle, runs[0].offset)
 		default:
-			return max(low, runs[first].offset), nil
+			return min(max(low, runs[first].offset), pc.extent.stable()), nil
 		}
 	}
-	return low, nil
+	return min(low, pc.extent.stable()), nil
 }

@@ -12,13 +12,13 @@ type Progress struct {
 	Until []int64 `json:"until"`
 }
 
-// bounds returns the offsets that the feed has left in a partition whose next offset is latest.
-func (p Progress) bounds(partition int, latest int64) (next, until int64) {
+// bounds returns the offsets that the feed has left in a partition that has this stable offset.
+func (p Progress) bounds(partition int, stable int64) (next, until int64) {
 	if partition < len(p.Next) {
 		next = p.Next[partition]
 	}
 	if p.Until == nil {
-		return next, latest
+		return next, stable
 	}
 	if partition < len(p.Until) {
 		until = p.Until[partition]
@@ -26,8 +26,8 @@ func (p Progress) bounds(partition int, latest int64) (next, until int64) {
 	return next, until
 }
 
-// Resolve turns a position into an offset for each partition. It refuses a time in the future.
-// field names the position in errors.
+// Resolve turns a position into an offset for each partition. It refuses a time in the future, and an offset beyond the
+// stable one. field names the position in errors.
 func (e *Engine) Resolve(name, field string, text api.Position) (l *Log, offsets []int64, err error) {
 	at, err := parsePosition(field, text)
 	if err != nil {
@@ -47,6 +47,9 @@ func (e *Engine) Resolve(name, field string, text api.Position) (l *Log, offsets
 			return core.Errorf(core.Invalid, "%s is in the future, and a feed's bounds are resolved when it is made; "+
 				`use "latest" or an earlier time`, core.Quote(text))
 		}
+		for i := range s.cursors {
+			s.cursors[i].extent = s.cursors[i].extent.upTo(never)
+		}
 		err := s.seekWithin(at)
 		for _, c := range s.cursors {
 			offsets = append(offsets, c.next)
@@ -62,7 +65,7 @@ func (e *Engine) Resolve(name, field string, text api.Position) (l *Log, offsets
 // Lag counts the offsets that a feed has yet to read. Call it under the write lock.
 func (l *Log) Lag(p Progress) (lag int64) {
 	for i, each := range l.partitions {
-		next, until := p.bounds(i, each.staged.latest)
+		next, until := p.bounds(i, each.staged.stable())
 		lag += max(0, until-next)
 	}
 	return lag
@@ -71,7 +74,7 @@ func (l *Log) Lag(p Progress) (lag int64) {
 // CheckIntact fails if messages that a feed has yet to move have been deleted. Call it under the write lock.
 func (l *Log) CheckIntact(p Progress) error {
 	for i, each := range l.partitions {
-		next, until := p.bounds(i, each.staged.latest)
+		next, until := p.bounds(i, each.staged.stable())
 		deletedUntil := min(until, each.staged.earliest)
 		if next < deletedUntil {
 			return core.Errorf(core.OffsetOutOfRange,

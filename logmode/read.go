@@ -109,7 +109,7 @@ func (r *Reader) readOnce(budget api.Budget, reserved *memory.Reservation) (*api
 
 		for i, c := range s.cursors {
 			next.offsets[i] = c.next
-			answer.More = answer.More || c.next < c.extent.latest
+			answer.More = answer.More || c.next < c.extent.stable()
 		}
 		answer.Runs = merge.runs
 		answer.Next = next.encode()
@@ -180,7 +180,9 @@ func (l *Log) PullAtMost(p Progress, turn, most int) (h *Haul, err error) {
 		}
 		for i := range s.cursors {
 			c := &s.cursors[i]
-			c.next, c.extent.latest = p.bounds(i, c.extent.latest)
+			var until int64
+			c.next, until = p.bounds(i, c.extent.stable())
+			c.extent = c.extent.upTo(until)
 		}
 
 		merge := mergingIter{snapshot: s.stored, budget: api.Budget{Messages: most, Bytes: core.DeliveryBytes}}

@@ -61,8 +61,11 @@ func (s *logSnapshot) chooseExpired() error {
 		}
 		err := pc.scanIndex(s.stored, pc.extent.earliest, func(entry indexEntry) bool {
 			for _, each := range entry.runs {
-				if each.time > cutoff {
+				if each.time > cutoff || each.end() > pc.extent.stable() {
 					pc.oldest.Store(each.time)
+					if each.time <= cutoff && each.offset < pc.extent.stable() {
+						pc.next = pc.extent.stable()
+					}
 					return false
 				}
 				pc.next = each.end()

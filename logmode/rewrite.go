@@ -148,20 +148,14 @@ func (r *rewrite) closeSurvivors() {
 
 func (r *rewrite) apply(tx *store.Tx) {
 	p := r.cursors[0].partition
-	p.staged.rewrites++
 	for _, old := range r.old {
-		tx.Delete(p.key(tableIndex, uint64(old.last())))
-		tx.Release(old.batch)
-		tx.NoteDeadRecords(old.batch)
-		p.shrink(tx, old.count(), old.bytes)
+		p.removeEntry(tx, old)
 	}
 	for _, next := range r.replacement {
 		if next.pack != nil {
 			next.batch = tx.Add(*next.pack)
 		}
-		tx.Insert(p.key(tableIndex, uint64(next.last())), next.encode())
-		tx.Retain(next.batch)
-		p.shrink(tx, -next.count(), -next.bytes)
+		p.insertEntry(tx, next.indexEntry)
 	}
 	for key, offset := range r.keys {
 		storeKey := p.log.keyIndex.keyOf([]byte(key))

@@ -49,6 +49,7 @@ func (e *Engine) Truncate(request *api.TruncateRequest) (*api.Truncated, error) 
 }
 
 // planTruncations calls choose to set each cursor's next offset, and plans the deletion of all that lies before those.
+// It stops at the stable offset.
 func (l *Log) planTruncations(only *int, choose func(*logSnapshot) error) ([]truncation, error) {
 	var truncations []truncation
 	err := l.withSnapshot(only, nil, func(s *logSnapshot) error {
@@ -56,7 +57,9 @@ func (l *Log) planTruncations(only *int, choose func(*logSnapshot) error) ([]tru
 			return err
 		}
 		for i := range s.cursors {
-			if pc := &s.cursors[i]; pc.next > pc.extent.earliest {
+			pc := &s.cursors[i]
+			pc.next = min(pc.next, pc.extent.stable())
+			if pc.next > pc.extent.earliest {
 				t, err := pc.planTruncation(s.stored)
 				if err != nil {
 					return err

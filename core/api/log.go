@@ -77,6 +77,8 @@ type PartitionStats struct {
 	Partition int   `json:"partition" wire:"Partition"`
 	Earliest  int64 `json:"earliest" wire:"Earliest"`
 	Latest    int64 `json:"latest" wire:"Latest"`
+	// Stable is where readers stop while a Kafka producer's transaction is not over. It is nil if that is Latest.
+	Stable *int64 `json:"stable,omitempty" wire:"Stable"`
 }
 
 // ReadRequest reads a log without changing anything.

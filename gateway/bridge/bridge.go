@@ -21,6 +21,7 @@ import (
 const (
 	retentionInterval  = time.Second
 	compactionInterval = 5 * time.Second
+	abortRetryInterval = 5 * time.Second
 	idleInterval       = time.Second
 	repackInterval     = 5 * time.Second
 	dedupSweepInterval = 10 * time.Second
@@ -80,6 +81,7 @@ func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bri
 	b.runTimers(b.Producers.Tick, b.Producers.Earlier())
 	s.Every(retentionInterval, nil, b.Logs.Retain)
 	s.Every(compactionInterval, b.Logs.CompactWanted(), b.Logs.Compact)
+	s.Every(abortRetryInterval, b.Logs.RemoveAbortedWanted(), b.Logs.RemoveAborted)
 	s.Every(time.Hour, b.Logs.ReadAheadWanted(), b.Logs.ReadAhead)
 	s.Every(repackInterval, nil, b.Queues.Repack)
 	s.Every(idleInterval, nil, b.DeleteIdle)
@@ -181,6 +183,7 @@ func (b *Bridge) runTimers(tick func(*store.Tx) time.Duration, earlier store.Sig
 func (b *Bridge) Tidy() error {
 	return errors.Join(
 		b.DeleteIdle(),
+		b.Logs.RemoveAborted(),
 		b.Logs.Retain(),
 		b.Logs.Compact(),
 		b.Queues.Repack(),
