@@ -1,4 +1,62 @@
 package gateway
 
-// STUB(producers)
-func (g *Gateway) declareProducers() {}
+import (
+	"slices"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/internal/memory"
+	"github.com/tandem-mq/tandem/internal/protoapi"
+)
+
+func (g *Gateway) declareProducers() {
+	coordinator := g.bridge.Producers
+	produce := g.declareRouteless("logs.produce", atMostOnce,
+		reservingItself(handleFor[protoapi.ProduceRequest, protoapi.ProduceAnswer](g.produce)))
+	resendIf(produce, isIdempotent)
+
+	// Each transaction calls these, and their answers are about as small as their requests.
+	g.declareRouteless("producers.init", repeatable, reservingItself(lockedFor(g, g.initProducer)))
+	g.declareRouteless("producers.add_partitions", repeatable, reservingItself(lockedAs(g, coordinator.AddPartitions)))
+	g.declareRouteless("producers.add_group", repeatable, reservingItself(lockedAs(g, coordinator.AddGroup)))
+	g.declareRouteless("producers.stage_offsets", repeatable, reservingItself(lockedAs(g, coordinator.StageOffsets)))
+	g.declareRouteless("producers.end", repeatable, reservingItself(lockedAs(g, coordinator.End)))
+}
+
+// reservingItself keeps the worst case from being reserved for each of a handler's answers.
+func reservingItself(h handler) handler {
+	h.reserves = true
+	return h
+}
+
+func (g *Gateway) produce(caller *access.Caller, request *protoapi.ProduceRequest) Call {
+	reserved := g.Load.Memory.Reservation(memory.Routing, g.Token(caller))
+	answer, ticket, err := g.bridge.Logs.Produce(permissions{caller}, request, g.bridge.Producers, reserved)
+	call := Call{ticket: ticket, answer: answer, err: err}
+	if reserved.Bytes() > 0 {
+		call.memory = reserved
+		call.onDurable = func() { reserved.Set(min(reserved.Bytes(), memory.SizeOf(answer))) }
+	}
+	return call
+}
+
+func isIdempotent(request *protoapi.ProduceRequest) bool {
+	return !slices.ContainsFunc(request.Batches, func(batch protoapi.ProduceBatch) bool { return batch.Producer.ID < 0 })
+}
+
+func (g *Gateway) initProducer(
+	tx *store.Tx, caller *access.Caller, request *protoapi.InitProducerRequest,
+) (*protoapi.Producer, error) {
+	// A transaction may commit offsets and nothing else.
+	if !caller.MayAny(access.Publish) && !caller.MayAny(access.Consume) {
+		return nil, core.Errorf(core.Forbidden,
+			"token %q may neither publish nor consume anything; ask the admin to allow it", caller.Self().Name)
+	}
+	isToken := func(name string) bool {
+		_, err := g.Tokens.Get(tx, &api.Target{Name: name})
+		return name == access.AdminName || err == nil && !g.Tokens.IsOpen()
+	}
+	return g.bridge.Producers.Init(tx, permissions{caller}, request, isToken)
+}

@@ -97,6 +97,8 @@ type Log struct {
 	reads, reading, served atomic.Int64
 	used                   store.LastUse
 	changeMark             store.ChangeMark
+	// oldestProducer is a lower bound on the times at which the remembered producers last appended.
+	oldestProducer atomic.Int64
 
 	// rewriteMu is held by whoever changes stored index entries, from taking a snapshot until the change is on disk.
 	// It is taken before the write lock. Appends only add entries, so they do not need it.

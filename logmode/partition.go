@@ -71,8 +71,7 @@ type partition struct {
 	// claims has the transactions that are not over, oldest first.
 	claims []*claim
 
-	times     timeIndex
-	producers producers
+	times timeIndex
 }
 
 func (p *partition) key(table store.Table, numbers ...uint64) string {

@@ -94,6 +94,8 @@ func (r *logRepair) repair() error {
 	for _, table := range []store.Table{tableKeyIndexState, tableKeys, tableSuperseded, tableTombstones} {
 		err = cmp.Or(err, v.Clear(r.key(table)))
 	}
+	// A producer that repeats a lost batch must not be told that it is stored.
+	err = cmp.Or(err, v.Clear(r.key(tableProducers)))
 	for _, p := range r.partitions {
 		p.staged.unindexedFrom, p.staged.unindexedTo = 0, 0
 		if *r.Settings.IndexKeys {

@@ -25,6 +25,7 @@ const (
 	idleInterval       = time.Second
 	repackInterval     = 5 * time.Second
 	dedupSweepInterval = 10 * time.Second
+	producersInterval  = time.Minute
 )
 
 // Bridge is both engines on one store. Close it before the store.
@@ -86,6 +87,7 @@ func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bri
 	s.Every(repackInterval, nil, b.Queues.Repack)
 	s.Every(idleInterval, nil, b.DeleteIdle)
 	s.Every(dedupSweepInterval, nil, b.ForgetOldIDs)
+	s.Every(producersInterval, nil, b.Logs.ForgetProducers)
 	return b, nil
 }
 
@@ -125,7 +127,7 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 	if err != nil {
 		return err
 	}
-	b.Producers, err = producers.Open(tx, b.Store, b.Logs, b.Groups, b.Limits)
+	b.Producers, err = producers.Open(tx, b.Store, b.Logs, b.Groups)
 	if err != nil {
 		return err
 	}
@@ -188,6 +190,7 @@ func (b *Bridge) Tidy() error {
 		b.Logs.Compact(),
 		b.Queues.Repack(),
 		b.ForgetOldIDs(),
+		b.Logs.ForgetProducers(),
 		b.Store.Reclaim(),
 	)
 }

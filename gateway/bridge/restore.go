@@ -21,6 +21,7 @@ func beginRestoreEpoch(s *store.Store) error {
 			return fmt.Errorf("its logs and queues cannot be loaded: %w", err)
 		}
 		tx.BeginEra()
+		b.Producers.Fork(tx)
 		b.Logs.Fork(tx)
 		return nil
 	})

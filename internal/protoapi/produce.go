@@ -25,6 +25,9 @@ type ProduceBatch struct {
 	// Sequence is the producer's number for the first record.
 	Sequence      int32 `wire:"Sequence"`
 	Transactional bool  `wire:"Transactional"`
+	// Follows is set if the producer has sent an earlier batch to this partition that is not known to be stored. The
+	// batch is then refused unless the partition knows the producer, and so can tell whether it is the next one.
+	Follows bool `wire:"Follows"`
 	// SentBytes is the batch's size as the client sent it.
 	SentBytes int `wire:"SentBytes"`
 	// Records has at least one record, and its Uses is filled in.

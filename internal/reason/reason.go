@@ -50,6 +50,9 @@ const (
 	TransactionBusy    Reason = "transaction_busy"
 	TransactionTimeout Reason = "transaction_timeout"
 	ForeignTransaction Reason = "foreign_transaction"
+	TransactionLimit   Reason = "transaction_limit"
+	NoTransactionalID  Reason = "no_transactional_id"
+	InvalidBatch       Reason = "invalid_batch"
 )
 
 // The reasons that concern coordinated groups.
