@@ -1,0 +1,90 @@
+package recordbatch
+
+import (
+	"encoding/binary"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/protoapi"
+)
+
+// message is a stored record as Kafka's clients see it.
+type message struct {
+	// time is in Unix milliseconds.
+	offset, time int64
+	// key and value are nil for null.
+	key, value []byte
+	// headers is how many of the fields become headers.
+	fields  core.Fields
+	headers int
+	// bytes is the encoded size of the key, the value and the headers.
+	bytes int
+
+	codec codec
+	// continues is set unless the record was the last of its producer's batch, or that was not compressed.
+	continues bool
+}
+
+// propertyNames has the header's name for each native field that Kafka has no place of its own for.
+var propertyNames = func() (names [256][]byte) {
+	for _, field := range []core.Field{
+		core.FieldID, core.FieldRoute, core.FieldContentType, core.FieldReplyTo, core.FieldCorrelationID,
+	} {
+		names[field] = []byte(field.String())
+	}
+	return names
+}()
+
+func (m *message) set(record core.Record, offset, appendTime int64) {
+	*m = message{offset: offset, time: appendTime, fields: record.Fields}
+	if record.Kind != core.Tombstone {
+		m.value = record.Body
+	}
+	for field, content := range record.Fields.All {
+		switch field {
+		case core.FieldKey:
+			m.key = content
+		case core.FieldTimestamp:
+			m.time, _ = binary.Varint(content)
+		case core.FieldPacking:
+			packing := protoapi.ParsePacking(content)
+			m.codec = codec(packing.Codec())
+			m.continues = packing.Continues()
+		default:
+			if name, value, ok := asHeader(field, content); ok {
+				m.headers++
+				m.bytes += nullableSize(name) + nullableSize(value)
+			}
+		}
+	}
+	m.bytes += nullableSize(m.key) + nullableSize(m.value) + varintSize(int64(m.headers))
+}
+
+func (m *message) appendHeaders(dst []byte) []byte {
+	dst = binary.AppendVarint(dst, int64(m.headers))
+	if m.headers == 0 {
+		return dst
+	}
+	for field, content := range m.fields.All {
+		if name, value, ok := asHeader(field, content); ok {
+			dst = appendNullable(dst, name)
+			dst = appendNullable(dst, value)
+		}
+	}
+	return dst
+}
+
+// asHeader returns the header that a field becomes, if any. Its value is nil for null.
+func asHeader(field core.Field, content []byte) (name, value []byte, ok bool) {
+	switch field {
+	case core.FieldHeader:
+		return core.SplitHeader(content)
+	case core.FieldTypedHeader:
+		name, valueType, value, ok := core.SplitTypedHeader(content)
+		if valueType == core.HeaderNull {
+			value = nil
+		}
+		return name, value, ok
+	default:
+		return propertyNames[field], content, propertyNames[field] != nil
+	}
+}
