@@ -1,4 +1,9 @@
 package kafka
 
-// STUB(data)
-func recordHandlers() []handler { return nil }
+func recordHandlers() []handler {
+	return []handler{
+		// The versions before firstProduceVersion are refused. Old librdkafka compresses only if they are listed.
+		pipelined(0, 11, (*session).produce),
+		inOrder(4, 17, (*session).fetch),
+	}
+}
