@@ -78,6 +78,7 @@ const (
 	FieldTimestamp   // the producer's time, in Unix milliseconds
 	FieldTypedHeader // repeated: uvarint len(name), name, a HeaderType, value
 	FieldProperties  // what else the protocol that brought the message says about it
+	FieldPacking     // how the Kafka batch that brought the message was compressed: a number that JSON does not show
 	fieldEnd
 )
 
@@ -88,7 +89,7 @@ func (f Field) String() string {
 	}
 	return [...]string{"key", "id", "route", "content_type", "reply_to", "correlation_id", "headers",
 		"partition", "priority", "delay", "delay", "ttl", "expect_offset", "expect_key_offset",
-		"timestamp", "typed_headers", "properties"}[f-FieldKey]
+		"timestamp", "typed_headers", "properties", "packing"}[f-FieldKey]
 }
 
 // FieldSet is a set of fields.

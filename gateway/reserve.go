@@ -13,6 +13,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway/bridge"
 	"github.com/tandem-mq/tandem/gateway/load"
 	"github.com/tandem-mq/tandem/internal/memory"
+	"github.com/tandem-mq/tandem/internal/protoapi"
 )
 
 // These worst cases are reserved before an answer without messages is built. The reservation then shrinks to fit.
@@ -144,6 +145,8 @@ func (g *Gateway) reserveWaiting(caller *access.Caller, request any) (*memory.Re
 	case *api.ReceiveRequest:
 		filter = r.Filter
 		waits = r.MayWait()
+	case *protoapi.FetchRequest:
+		return g.reserveFetch(caller, r)
 	case *api.PeekRequest:
 		filter = r.Filter
 	case *api.PurgeRequest:

@@ -265,6 +265,7 @@ func (l *Log) Delete(tx *store.Tx) {
 	delete(l.engine.byID, l.ID)
 	l.engine.logs.Remove(tx, l.Definition)
 	tx.OnDurable(l.wakeReaders)
+	tx.OnDurable(l.wakeAllFetches)
 }
 
 // List describes one page of logs.

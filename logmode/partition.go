@@ -69,7 +69,8 @@ type partition struct {
 	// oldest is a lower bound on the times of the messages, so that retention need not read the index each time.
 	oldest atomic.Int64
 	// claims has the transactions that are not over, oldest first.
-	claims []*claim
+	claims  []*claim
+	fetches fetchWaiters
 
 	times timeIndex
 }
@@ -174,7 +175,9 @@ func (p *partition) Flush(tx *store.Tx) {
 	e := p.staged
 	tx.Put(p.key(tableExtent), e.encode())
 	tx.OnDurable(func() {
+		before := p.durable
 		p.durable = e
+		p.wakeFetches(before)
 		p.log.noteMessages()
 		p.log.wakeReaders()
 	})

@@ -18,6 +18,8 @@ type session struct {
 	// clientID is the name that the client gives itself. Only a finisher may read it.
 	clientID string
 	cleanups []func()
+	// fetchTurn is the partition that the last Fetch had no room for. Only a finisher may use it.
+	fetchTurn fetchedPartition
 }
 
 // onEnd has cleanup run when the connection has ended. Only a finisher may call it.

@@ -42,6 +42,12 @@ func (c *Claim) Grow(bytes int) error {
 	return nil
 }
 
+// Shrink gives back some of the claim.
+func (c *Claim) Shrink(bytes int) {
+	c.intake.used.Add(-int64(bytes))
+	c.memory.Set(c.memory.Bytes() - bytes)
+}
+
 // Release gives back all of the claim.
 func (c *Claim) Release() {
 	c.intake.used.Add(-int64(c.memory.Bytes()))

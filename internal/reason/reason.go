@@ -38,6 +38,15 @@ const (
 	KeyMissing        Reason = "key_missing"
 )
 
+// The reasons for refusing what a Kafka producer has sent, before any log sees it.
+const (
+	CorruptBatch       Reason = "corrupt_batch"
+	UnknownCompression Reason = "unknown_compression"
+	InvalidTimestamp   Reason = "invalid_timestamp"
+	InvalidAcks        Reason = "invalid_acks"
+	OldVersion         Reason = "old_version"
+)
+
 // The reasons that concern producers and their transactions.
 const (
 	OutOfSequence      Reason = "out_of_sequence"
