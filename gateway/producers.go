@@ -23,6 +23,10 @@ func (g *Gateway) declareProducers() {
 	g.declareRouteless("producers.add_group", repeatable, reservingItself(lockedAs(g, coordinator.AddGroup)))
 	g.declareRouteless("producers.stage_offsets", repeatable, reservingItself(lockedAs(g, coordinator.StageOffsets)))
 	g.declareRouteless("producers.end", repeatable, reservingItself(lockedAs(g, coordinator.End)))
+
+	g.declareRouteless("producers.list_transactions", readsOnly, lockedAs(g, coordinator.List))
+	g.declareRouteless("producers.describe_transactions", readsOnly, lockedAs(g, coordinator.Describe))
+	g.declareRouteless("producers.describe", readsOnly, slowAs(coordinator.DescribeProducers))
 }
 
 // reservingItself keeps the worst case from being reserved for each of a handler's answers.
@@ -43,7 +47,8 @@ func (g *Gateway) produce(caller *access.Caller, request *protoapi.ProduceReques
 }
 
 func isIdempotent(request *protoapi.ProduceRequest) bool {
-	return !slices.ContainsFunc(request.Batches, func(batch protoapi.ProduceBatch) bool { return batch.Producer.ID < 0 })
+	isPlain := func(batch protoapi.ProduceBatch) bool { return batch.Producer.ID < 0 }
+	return !slices.ContainsFunc(request.Batches, isPlain)
 }
 
 func (g *Gateway) initProducer(

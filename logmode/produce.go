@@ -186,7 +186,7 @@ func (p *production) stage(
 		if err != nil {
 			return result, err
 		}
-		key = target.producerKey(batch.Producer.ID, token)
+		key = l.producerKey(batch.Partition, batch.Producer.ID, token)
 		state = decodeProducerState(tx.Get(key), tx.Now())
 		tx.Spend(2)
 		repeated, err := state.check(batch)

@@ -58,8 +58,8 @@ func (b producedBatch) nextSequence() int32 {
 	return int32((int64(b.sequence) + int64(b.records)) & math.MaxInt32)
 }
 
-func (p *partition) producerKey(id int64, token string) string {
-	return p.log.key(tableProducers, uint64(p.index), uint64(id)) + token
+func (l *Log) producerKey(partition int, id int64, token string) string {
+	return l.key(tableProducers, uint64(partition), uint64(id)) + token
 }
 
 func (s *producerState) isKnown() bool { return s.count > 0 }

@@ -20,6 +20,9 @@ func transactionHandlers() []handler {
 		inOrder(0, 3, (*session).addOffsetsToTxn),
 		inOrder(0, 3, (*session).txnOffsetCommit),
 		inOrder(0, 3, (*session).endTxn),
+		inOrder(0, 1, (*session).listTransactions),
+		inOrder(0, 0, (*session).describeTransactions),
+		inOrder(0, 0, (*session).describeProducers),
 	}
 }
 

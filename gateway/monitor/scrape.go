@@ -43,6 +43,7 @@ func (m *Monitor) Scrape(request *ScrapeRequest) (*Scrape, error) {
 		m.reportQueues(s, request.Names),
 		m.reportRouting(s, request.Names),
 		m.reportPrepared(s),
+		m.reportProducers(s),
 	)
 	return s, err
 }

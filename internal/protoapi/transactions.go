@@ -73,7 +73,7 @@ type ListTransactionsRequest struct {
 	OpenFor *time.Duration `wire:"OpenFor"`
 }
 
-// DescribeTransactionsRequest asks about transactional ids, which are answered in the same order.
+// DescribeTransactionsRequest asks about transactional ids. Each is answered once, however often it is named.
 type DescribeTransactionsRequest struct {
 	TransactionalIDs []string `wire:"TransactionalIDs"`
 }
@@ -104,6 +104,13 @@ type DescribeProducersRequest struct {
 // DescribeProducersAnswer has an item for each partition of all the request's logs, in order.
 type DescribeProducersAnswer struct {
 	Partitions []PartitionProducers `wire:"Partitions"`
+}
+
+// OpenTransaction tells a log whose transaction is open. It stays within the leader.
+type OpenTransaction struct {
+	ID         uint64
+	ProducerID int64
+	Token      string
 }
 
 // PartitionProducers lists the producers of one partition.

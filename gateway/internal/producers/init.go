@@ -12,7 +12,7 @@ func (c *Coordinator) Init(
 	tx *store.Tx, caller protoapi.Caller, request *protoapi.InitProducerRequest, isToken func(name string) bool,
 ) (*protoapi.Producer, error) {
 	if request.TransactionalID == "" {
-		return &protoapi.Producer{ID: int64(tx.NewID())}, nil
+		return &protoapi.Producer{ID: newProducerID(tx)}, nil
 	}
 	if err := checkID(request.TransactionalID); err != nil {
 		return nil, err
@@ -43,6 +43,17 @@ func (c *Coordinator) Init(
 	return new(p.current()), nil
 }
 
+// newProducerID returns an id that was never used. The store's ids follow the clock, so they do not repeat after a
+// restore unless the clock is behind. For that case each restore also picks one of many ranges of ids.
+func newProducerID(tx *store.Tx) int64 {
+	const ranges, rangeBits = 1021, 53
+	id := tx.NewID()
+	if era := tx.Era(); era != 0 {
+		id += (1 + era%ranges) << rangeBits
+	}
+	return int64(id)
+}
+
 func checkID(transactionalID string) error {
 	if transactionalID == "" || len(transactionalID) > maxIDBytes {
 		return core.Errorf(core.Invalid, "the transactional id has %d bytes; give it from 1 to %d",
@@ -69,7 +80,7 @@ func (c *Coordinator) create(
 		}
 		c.remove(tx, abandoned)
 	}
-	stored := record{Token: caller.Token(), ProducerID: int64(tx.NewID()), Epoch: noEpoch}
+	stored := record{Token: caller.Token(), ProducerID: newProducerID(tx), Epoch: noEpoch}
 	p := &producer{Definition: c.producers.Define(tx, transactionalID, stored)}
 	c.register(p)
 	return p, nil

@@ -102,7 +102,7 @@ func (c *Coordinator) register(p *producer) {
 // renumber gives a producer a new producer id.
 func (c *Coordinator) renumber(tx *store.Tx, p *producer) {
 	delete(c.byProducerID, p.Settings.ProducerID)
-	p.Settings.ProducerID = int64(tx.NewID())
+	p.Settings.ProducerID = newProducerID(tx)
 	c.byProducerID[p.Settings.ProducerID] = p
 }
 
