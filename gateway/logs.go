@@ -19,7 +19,7 @@ func (g *Gateway) declareLogs() {
 	g.declare("logs.truncate", "POST /v1/logs/{name}/truncate", access.Manage,
 		"Delete the messages before a position", async(ignoringContext(logs.Truncate)))
 
-	put := locked(g, logs.Put)
+	put := locked(g, g.putLog)
 	g.declare("logs.put", "PUT /v1/logs/{name}", access.Manage, "Create a log or replace its settings", put)
 	g.declare("logs.patch", "PATCH /v1/logs/{name}", access.Manage, "Change some of a log's settings", patching(put))
 	g.declare("logs.get", "GET /v1/logs/{name}", access.View, "Show a log's settings and counts",

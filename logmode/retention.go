@@ -6,19 +6,27 @@ import (
 
 	"github.com/tidwall/btree"
 
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-// Retain deletes what is past each log's max_age or max_bytes.
+// Retain deletes what is past each log's max_age, max_partition_bytes or max_bytes.
 func (e *Engine) Retain() error {
 	return e.retention.run(e.store, (*Log).retentionDue, (*Log).retain)
 }
 
-// retain applies max_age and then max_bytes.
+// retain applies max_age and then the limits on size.
 func (l *Log) retain() error {
 	// The newest message alone may keep a log over max_bytes. Then it is worth another look only after a change.
 	l.mayBeTooLarge.Store(false)
-	_, err := l.truncate(nil, (*logSnapshot).chooseExpired)
+	limitsPartitions := false
+	_, err := l.truncate(nil, func(s *logSnapshot) error {
+		limitsPartitions = s.settings.MaxPartitionBytes != nil
+		return s.chooseExpired()
+	})
+	if err == nil && limitsPartitions {
+		_, err = l.truncate(nil, (*logSnapshot).choosePartitionExcess)
+	}
 	if err == nil {
 		_, err = l.truncate(nil, (*logSnapshot).chooseExcess)
 	}
@@ -31,20 +39,23 @@ func (l *Log) retain() error {
 // retentionDue returns the time at which the log next needs retain.
 func (l *Log) retentionDue() int64 {
 	maxAge := l.Settings.MaxAge
-	maxBytes := l.Settings.MaxBytes
 	due := int64(never)
-	bytes := int64(0)
+	bytes, largest := int64(0), int64(0)
 	for _, p := range l.partitions {
 		if maxAge != nil && p.durable.messages > 0 {
 			due = min(due, p.oldest.Load()+int64(*maxAge))
 		}
 		bytes += p.durable.bytes
+		largest = max(largest, p.durable.bytes)
 	}
-	if maxBytes != nil && bytes > int64(*maxBytes) && l.mayBeTooLarge.Load() {
+	isTooLarge := exceeds(bytes, l.Settings.MaxBytes) || exceeds(largest, l.Settings.MaxPartitionBytes)
+	if isTooLarge && l.mayBeTooLarge.Load() {
 		return atOnce
 	}
 	return due
 }
+
+func exceeds(bytes int64, limit *api.Size) bool { return limit != nil && bytes > int64(*limit) }
 
 // chooseExpired moves each cursor past the messages that are older than max_age. It scans from the start, which costs
 // no more than the truncation that follows. It stops right after the last expired message, and not at the next live
@@ -95,7 +106,7 @@ type lastMessage struct {
 	bytes int64
 }
 
-// sizeEviction chooses the messages that max_bytes deletes, by merging the partitions' index entries by time.
+// sizeEviction chooses the messages that a limit on size deletes, by merging the partitions' index entries by time.
 type sizeEviction struct {
 	snapshot *store.Snapshot
 	// excess is how many more bytes must go.
@@ -106,15 +117,28 @@ type sizeEviction struct {
 	spared []lastMessage
 }
 
-// chooseExcess moves the cursors past the oldest messages, whichever partitions they are in, until the rest fits
-// max_bytes. It never chooses the log's newest message. Across partitions only the time says which that is, so if the
+// chooseExcess applies max_bytes to all partitions together.
+func (s *logSnapshot) chooseExcess() error { return evict(s.stored, s.cursors, s.settings.MaxBytes) }
+
+// choosePartitionExcess applies max_partition_bytes to each partition on its own.
+func (s *logSnapshot) choosePartitionExcess() (err error) {
+	for i := 0; i < len(s.cursors) && err == nil; i++ {
+		if limit := s.settings.MaxPartitionBytes; exceeds(s.cursors[i].extent.bytes, limit) {
+			err = evict(s.stored, s.cursors[i:i+1], limit)
+		}
+	}
+	return err
+}
+
+// evict moves the cursors past the oldest messages, whichever partitions they are in, until the rest fits the limit,
+// which may be nil. It never chooses the newest message. Across partitions only the time says which that is, so if the
 // last messages of several partitions have the same time, all of those stay.
-func (s *logSnapshot) chooseExcess() error {
-	if s.settings.MaxBytes == nil {
+func evict(snapshot *store.Snapshot, cursors []partitionCursor, limit *api.Size) error {
+	if limit == nil {
 		return nil
 	}
-	ev := sizeEviction{snapshot: s.stored, excess: -int64(*s.settings.MaxBytes)}
-	for _, pc := range s.cursors {
+	ev := sizeEviction{snapshot: snapshot, excess: -int64(*limit)}
+	for _, pc := range cursors {
 		ev.excess += pc.extent.bytes
 	}
 	ev.heads = btree.NewBTreeGOptions(func(a, b *evictionHead) bool {
@@ -122,8 +146,8 @@ func (s *logSnapshot) chooseExcess() error {
 		return cmp.Or(byTime, cmp.Compare(a.index, b.index)) < 0
 	}, btree.Options{NoLocks: true})
 	var err error
-	for i := 0; i < len(s.cursors) && ev.excess > 0 && err == nil; i++ {
-		pc := &s.cursors[i]
+	for i := 0; i < len(cursors) && ev.excess > 0 && err == nil; i++ {
+		pc := &cursors[i]
 		pc.next = pc.extent.earliest
 		err = ev.enqueue(&evictionHead{partitionCursor: pc, left: pc.extent.messages})
 	}

@@ -107,7 +107,7 @@ func (l *Log) noteSettings() {
 
 // noteMessages makes retention and compaction look at a log whose messages on disk have changed.
 func (l *Log) noteMessages() {
-	if l.Settings.MaxAge != nil || l.Settings.MaxBytes != nil {
+	if l.Settings.MaxAge != nil || l.Settings.MaxBytes != nil || l.Settings.MaxPartitionBytes != nil {
 		l.mayBeTooLarge.Store(true)
 		l.engine.retention.note(l)
 	}

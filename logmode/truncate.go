@@ -14,6 +14,8 @@ type truncation struct {
 	messages, bytes int64
 	// trimmed is what is left of the index entry that straddles to, if one does.
 	trimmed *indexEntry
+	// staleTimes are the ranges of the time index's keys that go with the messages.
+	staleTimes [][2]string
 }
 
 // Truncate deletes the messages before a position.
@@ -61,6 +63,10 @@ func (l *Log) planTruncations(only *int, choose func(*logSnapshot) error) ([]tru
 			pc.next = min(pc.next, pc.extent.stable())
 			if pc.next > pc.extent.earliest {
 				t, err := pc.planTruncation(s.stored)
+				if err != nil {
+					return err
+				}
+				t.staleTimes, err = pc.staleTimeKeys(s.stored)
 				if err != nil {
 					return err
 				}
@@ -137,6 +143,9 @@ func (t *truncation) apply(tx *store.Tx) {
 	if t.trimmed != nil {
 		tx.Put(t.key(tableIndex, uint64(t.trimmed.last())), t.trimmed.encode())
 		tx.NoteDeadRecords(t.trimmed.batch)
+	}
+	for _, keys := range t.staleTimes {
+		tx.Drop(keys[0], keys[1])
 	}
 	t.staged.earliest = t.to
 	t.shrink(tx, t.messages, t.bytes)

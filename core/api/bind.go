@@ -189,6 +189,9 @@ func (b *binder) value(target reflect.Value, path string, minimum int64) error {
 		var text []byte
 		text, err = b.scanner.Value()
 		*into = Ref(text)
+	case **KafkaConfig:
+		*into = new(KafkaConfig)
+		err = b.entries(reflect.ValueOf(*into).Elem(), minimum)
 	case *Ignored:
 		_, err = b.scanner.Value()
 	case encoding.TextUnmarshaler:

@@ -36,7 +36,16 @@ type LogSettings struct {
 	MaxBatchBytes *Size `json:"max_batch_bytes,omitempty" min:"1" wire:"MaxBatchBytes"`
 	// UseAppendTime gives Kafka's clients the time of the append in place of the producer's.
 	UseAppendTime *bool `json:"use_append_time,omitempty" wire:"UseAppendTime"`
+	// KafkaConfig remembers the topic's configs as Kafka's clients have set them. It has no effect of its own: where
+	// a config has a setting, the setting counts. It is a pointer so that settings stay comparable.
+	KafkaConfig *KafkaConfig `json:"kafka_config,omitempty" wire:"KafkaConfig"`
 }
+
+// KafkaConfig has the values of a Kafka topic's configs, by name.
+type KafkaConfig map[string]string
+
+// KafkaConfigBytes bounds the names and values of a log's KafkaConfig together.
+const KafkaConfigBytes = 4 << 10
 
 // WithDefaults fills in what is not given.
 func (s LogSettings) WithDefaults() LogSettings {

@@ -10,7 +10,18 @@ import (
 
 // Check refuses settings, with their defaults, that no log can have.
 func (s LogSettings) Check() error {
+	if s.KafkaConfig != nil && s.KafkaConfig.bytes() > KafkaConfigBytes {
+		return core.Errorf(core.Invalid,
+			"kafka_config: its names and values take at most %d bytes; shorten its lists", KafkaConfigBytes)
+	}
 	return core.OneOf("compression", *s.Compression, NoCompression, Zstd)
+}
+
+func (c KafkaConfig) bytes() (total int) {
+	for name, value := range c {
+		total += len(name) + len(value)
+	}
+	return total
 }
 
 // Check refuses settings, with their defaults, that no queue can have.

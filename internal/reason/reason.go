@@ -27,15 +27,18 @@ func Of(err *core.Error) (r Reason) {
 
 // The reasons that concern logs.
 const (
-	LogNotFound       Reason = "log_not_found"
-	LogIDNotFound     Reason = "log_id_not_found"
-	PartitionNotFound Reason = "partition_not_found"
-	LogExists         Reason = "log_exists"
-	InvalidName       Reason = "invalid_name"
-	InvalidPartitions Reason = "invalid_partitions"
-	InvalidSetting    Reason = "invalid_setting"
-	BatchTooLarge     Reason = "batch_too_large"
-	KeyMissing        Reason = "key_missing"
+	LogNotFound        Reason = "log_not_found"
+	LogIDNotFound      Reason = "log_id_not_found"
+	PartitionNotFound  Reason = "partition_not_found"
+	LogExists          Reason = "log_exists"
+	InvalidName        Reason = "invalid_name"
+	InvalidPartitions  Reason = "invalid_partitions"
+	InvalidSetting     Reason = "invalid_setting"
+	InvalidReplication Reason = "invalid_replication"
+	InvalidAssignment  Reason = "invalid_assignment"
+	LogProtected       Reason = "log_protected"
+	BatchTooLarge      Reason = "batch_too_large"
+	KeyMissing         Reason = "key_missing"
 )
 
 // The reasons for refusing what a Kafka producer has sent, before any log sees it.

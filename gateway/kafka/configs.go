@@ -1,0 +1,145 @@
+package kafka
+
+import (
+	"context"
+	"slices"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/protoapi"
+	"github.com/tandem-mq/tandem/internal/topicconfig"
+)
+
+// topicConfigsBytes is about what all configs of a topic or a broker take in a response, as structs and encoded.
+const topicConfigsBytes = 12 << 10
+
+// describedConfig is one config in a response.
+type describedConfig = kmsg.DescribeConfigsResponseResourceConfig
+
+// describeConfig makes a config that is its own first synonym.
+func describeConfig(name, value string, valueType kmsg.ConfigType, source kmsg.ConfigSource) describedConfig {
+	return describedConfig{
+		Name: name, Value: &value, ConfigType: valueType, Source: source,
+		IsDefault:      source == kmsg.ConfigSourceDefaultConfig,
+		ConfigSynonyms: []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{{Name: name, Value: &value, Source: source}},
+	}
+}
+
+func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeConfigsRequest) (kmsg.Response, error) {
+	var logs []protoapi.LogRef
+	for _, resource := range request.Resources {
+		if resource.ResourceType == kmsg.ConfigResourceTypeTopic {
+			logs = append(logs, logByName(resource.ResourceName))
+		}
+	}
+	if most := changesPerRequest * 10; len(request.Resources) > most {
+		return nil, core.Errorf(core.TooLarge, "a request describes the configs of at most %d resources; split it", most)
+	}
+	topics := s.describeTopics(ctx, protoapi.DescribeTopicsRequest{Logs: logs, WithConfigs: true})
+	if err := reserveTopicResponse(ctx, len(request.Resources)*topicConfigsBytes); err != nil {
+		return nil, err
+	}
+
+	response := request.ResponseKind().(*kmsg.DescribeConfigsResponse)
+	for _, resource := range request.Resources {
+		var configs []describedConfig
+		var err *core.Error
+		scope := aboutAdmin
+		switch resource.ResourceType {
+		case kmsg.ConfigResourceTypeTopic:
+			configs, err = s.topicConfigs(topics[0].Configs), topics[0].Err
+			topics = topics[1:]
+		case kmsg.ConfigResourceTypeBroker:
+			configs, err = s.brokerConfigs(resource.ResourceName)
+		default:
+			err = errNoConfigs(resource.ResourceType)
+		}
+		described := kmsg.DescribeConfigsResponseResource{
+			ResourceType: resource.ResourceType, ResourceName: resource.ResourceName,
+			ErrorCode: scope.code(err), ErrorMessage: messageOf(err),
+		}
+		if err == nil {
+			described.Configs = selectConfigs(configs, resource.ConfigNames, request.IncludeSynonyms)
+		}
+		response.Resources = append(response.Resources, described)
+	}
+	return response, nil
+}
+
+func errNoConfigs(resourceType kmsg.ConfigResourceType) *core.Error {
+	return core.Errorf(core.Invalid, "Tandem has no configs for resources of type %d; leave them out", resourceType)
+}
+
+// selectConfigs keeps the named configs, or all if there are no names.
+func selectConfigs(configs []describedConfig, names []string, withSynonyms bool) []describedConfig {
+	if len(names) > 0 {
+		configs = slices.DeleteFunc(configs, func(c describedConfig) bool { return !slices.Contains(names, c.Name) })
+	}
+	if !withSynonyms {
+		for i := range configs {
+			configs[i].ConfigSynonyms = nil
+		}
+	}
+	return configs
+}
+
+// topicConfigs describes every config of a topic, given those that are set for it.
+func (s *session) topicConfigs(set map[string]string) (configs []describedConfig) {
+	for name, definition := range topicconfig.All {
+		valueType := kmsg.ConfigType(definition.Type)
+		fallback := definition.Default(s.gateway.Limits())
+		config := describeConfig(name, fallback, valueType, kmsg.ConfigSourceDefaultConfig)
+		config.ConfigSynonyms = nil
+		if value, isSet := set[name]; isSet {
+			config = describeConfig(name, value, valueType, kmsg.ConfigSourceDynamicTopicConfig)
+		}
+		if definition.Synonym != "" {
+			config.ConfigSynonyms = append(config.ConfigSynonyms, kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
+				Name: definition.Synonym, Value: &fallback, Source: kmsg.ConfigSourceDefaultConfig,
+			})
+		}
+		configs = append(configs, config)
+	}
+	return configs
+}
+
+// brokerConfigs describes the defaults of topics, and what else clients and tools ask a broker. The empty name asks
+// for the defaults that have been changed while the cluster runs, of which there are none.
+func (s *session) brokerConfigs(name string) (configs []describedConfig, _ *core.Error) {
+	if name == "" {
+		return nil, nil
+	}
+	brokers, _ := s.brokers()
+	if !slices.ContainsFunc(brokers, func(b broker) bool { return strconv.Itoa(int(b.id)) == name }) {
+		return nil, core.Errorf(core.Invalid, "there is no broker %s; give an id from the metadata", core.Quote(name))
+	}
+
+	limits := s.gateway.Limits()
+	for _, definition := range topicconfig.All {
+		if definition.Synonym != "" {
+			configs = append(configs, describeConfig(definition.Synonym, definition.Default(limits),
+				kmsg.ConfigType(definition.Type), kmsg.ConfigSourceDefaultConfig))
+		}
+	}
+	add := func(name, value string, valueType kmsg.ConfigType) {
+		configs = append(configs, describeConfig(name, value, valueType, kmsg.ConfigSourceStaticBrokerConfig))
+	}
+	nodes := strconv.Itoa(len(brokers))
+	add("auto.create.topics.enable", strconv.FormatBool(s.protocol.options.AutoCreate), kmsg.ConfigTypeBoolean)
+	add("broker.id", name, kmsg.ConfigTypeInt)
+	add("default.replication.factor", nodes, kmsg.ConfigTypeInt)
+	add("delete.topic.enable", "true", kmsg.ConfigTypeBoolean)
+	add("log.cleaner.enable", "true", kmsg.ConfigTypeBoolean)
+	add("log.retention.hours", "168", kmsg.ConfigTypeInt)
+	add("node.id", name, kmsg.ConfigTypeInt)
+	add("num.partitions", strconv.Itoa(defaultPartitions), kmsg.ConfigTypeInt)
+	add("offsets.topic.replication.factor", nodes, kmsg.ConfigTypeShort)
+	add("socket.request.max.bytes", strconv.Itoa(limits.RequestBytes), kmsg.ConfigTypeInt)
+	add("transaction.state.log.replication.factor", nodes, kmsg.ConfigTypeShort)
+	for i := range configs {
+		configs[i].ReadOnly = true
+	}
+	return configs, nil
+}
