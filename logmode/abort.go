@@ -142,7 +142,7 @@ func (r *removal) plan() error {
 		if err != nil {
 			return err
 		}
-		r.finished = r.reached > r.claim.spans[len(r.claim.spans)-1].Last
+		r.finished = r.reached > r.claim.last()
 	}
 	return nil
 }
@@ -152,7 +152,7 @@ func (r *removal) nextSpans() (store.Spans, error) {
 	c := r.claim
 	spans, intact := c.spans, true
 	var err error
-	if c.spilled {
+	if c.spills > 0 {
 		err = r.snapshot.Scan(c.spansKey(), c.spansKey(uint64(r.reached)), func(_ string, value []byte) bool {
 			spans, intact = decodeSpans(value)
 			return false

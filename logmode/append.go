@@ -135,6 +135,10 @@ func (p *partition) appendBatch(
 	}
 	stamped := batch.Uses.Has(core.FieldTimestamp)
 	indexed := *p.log.Settings.IndexKeys && batch.Uses.Has(core.FieldKey)
+	if indexed && p.staged.isHeld() {
+		p.staged.postponeIndexing(first, first+int64(count))
+		indexed = false
+	}
 	for i := range count {
 		slot, size := packed.place(tx, i)
 		if slot.Batch == 0 {

@@ -2,7 +2,6 @@ package logmode
 
 import (
 	"cmp"
-	"math"
 	"slices"
 
 	"github.com/tandem-mq/tandem/core/store"
@@ -13,7 +12,8 @@ func (e *Engine) Compact() error {
 	return e.compaction.run(e.store, (*Log).compactionDue, (*Log).compact)
 }
 
-// CompactWanted fires when settings have changed, and Compact should not wait for its interval.
+// CompactWanted fires when settings have changed or a client needs a key index, and Compact should not wait for its
+// interval.
 func (e *Engine) CompactWanted() store.Signal { return e.compactWanted }
 
 // compactionDue returns the time at which the log next needs compact.
@@ -22,19 +22,43 @@ func (l *Log) compactionDue() int64 {
 	switch {
 	case !*l.Settings.IndexKeys:
 		return never
-	case !x.isComplete() || x.needsCleaning() || *l.Settings.Compact && x.superseded.head < x.superseded.tail:
+	case x.canBackfill() || x.needsCleaning() || *l.Settings.Compact && x.superseded.head < x.superseded.tail:
 		return atOnce
-	case *l.Settings.Compact && x.tombstones.head < x.tombstones.tail:
-		return x.tombstones.headTime + int64(*l.Settings.TombstoneAge)
 	}
-	return never
+	due := int64(never)
+	if *l.Settings.Compact && x.tombstones.head < x.tombstones.tail {
+		due = x.tombstones.headTime + l.tombstoneAge()
+	}
+	if x.waiting.id != 0 {
+		due = min(due, x.waiting.oldest+l.compactAfter())
+	}
+	return due
+}
+
+func (l *Log) compactAfter() int64 {
+	if l.Settings.CompactAfter == nil {
+		return 0
+	}
+	return int64(*l.Settings.CompactAfter)
+}
+
+func (l *Log) tombstoneAge() int64 { return max(int64(*l.Settings.TombstoneAge), l.compactAfter()) }
+
+// compactionRule says which of the messages on a list may be removed.
+type compactionRule struct {
+	// version is that of the settings from which the rule was made. Nothing is removed once they have changed.
+	version uint64
+	// A message must have been listed by the time listedBy, and stored by the time storedBy.
+	listedBy, storedBy int64
+	areTombstones      bool
 }
 
 // compact does only the work that was due when it started, so it ends however fast the log is written.
 func (l *Log) compact() error {
-	for complete := false; !complete; {
+	var goal backfillGoal
+	for reached := false; !reached; {
 		var err error
-		complete, err = l.backfillSome()
+		reached, err = l.backfillSome(&goal)
 		if err != nil {
 			return err
 		}
@@ -42,49 +66,78 @@ func (l *Log) compact() error {
 
 	// round is a copy of the key index's state, whose worklists end where they do at this moment.
 	var round keyIndex
-	var tombstonesBy int64
-	var version uint64
+	var superseded, tombstones compactionRule
+	var unindexed []partitionCursor
 	err := l.update(func(tx *store.Tx) {
-		if *l.Settings.Compact && l.keyIndex.isComplete() {
-			round = l.keyIndex
-			tombstonesBy = tx.Now() - int64(*l.Settings.TombstoneAge)
-			version = l.settingsVersion
+		if !*l.Settings.Compact {
+			return
+		}
+		round = l.keyIndex
+		superseded = compactionRule{version: l.settingsVersion, listedBy: never, storedBy: never}
+		if l.compactAfter() > 0 {
+			superseded.storedBy = tx.Now() - l.compactAfter()
+		}
+		tombstones = superseded
+		tombstones.areTombstones = true
+		tombstones.listedBy = tx.Now() - l.tombstoneAge()
+		if round.tombstones.head < round.tombstones.tail && round.tombstones.headTime <= tombstones.listedBy {
+			unindexed = l.keyIndex.unindexed()
 		}
 	})
 	if err != nil {
 		return err
 	}
 
-	// A tombstone is removed only after all that it superseded, or an old value would come back.
-	if err := l.drainWorklist(&l.keyIndex.superseded, round.superseded, math.MaxInt64, version); err != nil {
+	// A tombstone is removed only after all that it superseded, or an old value would come back. That may include a
+	// message that the index has not seen yet, because a transaction hid it.
+	horizon, err := l.oldestTime(unindexed)
+	if err != nil {
 		return err
 	}
-	if err := l.drainWorklist(&l.keyIndex.tombstones, round.tombstones, tombstonesBy, version); err != nil {
+	tombstones.storedBy = min(tombstones.storedBy, horizon-1)
+	if err := l.drainWaiting(round.waiting, superseded); err != nil {
+		return err
+	}
+	if err := l.drainWorklist(&l.keyIndex.superseded, round.superseded, superseded); err != nil {
+		return err
+	}
+	if err := l.drainWorklist(&l.keyIndex.tombstones, round.tombstones, tombstones); err != nil {
 		return err
 	}
 	return l.cleanKeyIndex()
 }
 
-// drainWorklist removes the messages that were listed by the time writtenBy, in the part of list that round covers.
-// round is an earlier copy of list. It stops if the settings change.
-func (l *Log) drainWorklist(list *worklist, round worklist, writtenBy int64, version uint64) error {
+// oldestTime returns the time of the oldest message at or after any of the cursors, or never.
+func (l *Log) oldestTime(cursors []partitionCursor) (oldest int64, err error) {
+	snapshot := l.engine.store.Snapshot()
+	defer snapshot.Close()
+	oldest = never
+	for _, c := range cursors {
+		err = cmp.Or(err, c.scanIndex(snapshot, c.next, func(entry indexEntry) bool {
+			first := slices.IndexFunc(entry.runs, func(r run) bool { return r.end() > c.next })
+			oldest = min(oldest, entry.runs[max(first, 0)].time)
+			return false
+		}))
+	}
+	return oldest, err
+}
+
+// drainWorklist removes the messages that the rule allows, in the part of list that round covers. round is an earlier
+// copy of list. It stops if the settings change.
+func (l *Log) drainWorklist(list *worklist, round worklist, rule compactionRule) error {
 	for round.head < round.tail {
 		snapshot := l.engine.store.Snapshot()
-		due, err := round.read(snapshot, l, round.tail, writtenBy)
+		due, err := round.read(snapshot, l, round.tail, rule.listedBy)
 		snapshot.Close()
-		slices.SortFunc(due.addresses, func(a, b address) int {
-			return cmp.Or(cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
-		})
-		areTombstones := list == &l.keyIndex.tombstones
-		current := true
-		for left := due.addresses; len(left) > 0 && current && err == nil; {
-			left, current, err = l.removeSome(left, areTombstones, version)
+		if err != nil {
+			return err
 		}
+		current, err := l.removeAll(due.addresses, rule)
 		if err != nil || !current {
 			return err
 		}
 		err = l.update(func(tx *store.Tx) {
-			current = l.settingsVersion == version
+			current = l.settingsVersion == rule.version
 			if current {
 				list.finish(tx, l, due)
 			}
@@ -97,23 +150,33 @@ func (l *Log) drainWorklist(list *worklist, round worklist, writtenBy int64, ver
 	return nil
 }
 
-// removeSome removes the first of some sorted messages in one bounded update, and returns the rest.
-// current is false, and nothing is removed, if the log's settings are no longer at that version.
-func (l *Log) removeSome(
-	addresses []address, areTombstones bool, version uint64,
-) (left []address, current bool, err error) {
+// removeAll removes messages in bounded updates, and lists again those that are too young for the rule. It stops, and
+// current is false, if the log's settings have changed.
+func (l *Log) removeAll(addresses []address, rule compactionRule) (current bool, err error) {
+	slices.SortFunc(addresses, func(a, b address) int {
+		return cmp.Or(cmp.Compare(a.partition, b.partition), cmp.Compare(a.offset, b.offset))
+	})
+	current = true
+	for len(addresses) > 0 && current && err == nil {
+		addresses, current, err = l.removeSome(addresses, rule)
+	}
+	return current, err
+}
+
+// removeSome is one update of removeAll. It deals with the first of the sorted addresses, and returns the rest.
+func (l *Log) removeSome(addresses []address, rule compactionRule) (left []address, current bool, err error) {
 	if err := l.engine.store.AdmitRewrite(); err != nil {
 		return nil, false, err
 	}
 	l.rewriteMu.Lock()
 	defer l.rewriteMu.Unlock()
 
-	r := rewrite{addresses: addresses, unindex: areTombstones}
+	r := rewrite{addresses: addresses, rule: rule}
 	if err := l.withSnapshot(&addresses[0].partition, nil, r.plan); err != nil {
 		return nil, false, err
 	}
 	err = l.update(func(tx *store.Tx) {
-		current = l.settingsVersion == version
+		current = l.settingsVersion == rule.version
 		if current {
 			r.apply(tx)
 		}

@@ -154,6 +154,7 @@ func TestARoundStopsWhenCompactionIsSwitchedOff(t *testing.T) {
 		_, second := r.engine.Put(tx, off)
 		return errors.Join(first, second)
 	}))
-	r.must(l.drainWorklist(&l.keyIndex.superseded, round, r.clock.Wall().UnixNano(), version))
+	rule := compactionRule{version: version, listedBy: never, storedBy: never}
+	r.must(l.drainWorklist(&l.keyIndex.superseded, round, rule))
 	r.wantTexts(api.Earliest, "1", "2")
 }

@@ -14,6 +14,24 @@
 // A partition's extent is its earliest offset, its next offset and its size. There are two in memory: writers use the
 // staged one, and readers the durable one, which catches up when the journal has been synced.
 //
+// # Transactions
+//
+// The records of a Kafka producer's transaction are appended at once, and hidden by the partition's stable offset: the
+// first offset of its oldest transaction that is not over (stable.go). A commit only moves that offset. An abort first
+// removes the records (abort.go), so all that lies before the stable offset is committed. Reads, polls, commits, feeds,
+// positions, the key index, compaction, retention and truncation all stop there.
+//
+// # Keys
+//
+// The key index (keyindex.go) maps each key to its newest message, in the log or, with keys_per_partition, in each
+// partition. An append updates it at once, unless a transaction holds the partition. A backfill (reindex.go) adds
+// such messages once they can be read, as it does those from before the index was switched on. A lookup first brings
+// the backfill up to the stable offsets, and an expectation on a key is refused while the index lacks anything.
+//
+// Compaction (compact.go) removes the messages that the index has listed as superseded, and then old tombstones. Those
+// that are younger than compact_after wait in a list of their own (waiting.go). If a partition loses its newest
+// message, a copy is kept for Kafka's fetch alone (kept.go).
+//
 // # The path of a read
 //
 //  1. Request (read.go). [Engine.NewReader] parses the position, the filter, and the budget of messages and bytes.
@@ -43,10 +61,10 @@
 //
 // # Invariants of a read
 //
-//   - It sees only what is on disk. The snapshot holds at least what the extents say, and nothing beyond an extent is
-//     returned.
+//   - It sees only what is on disk. The snapshot holds at least what the extents say, and nothing beyond an extent's
+//     stable offset is returned.
 //   - It misses no wake-up, because the extents and the channel are taken under the same lock.
-//   - Within a partition, offsets rise and times never fall. Compaction leaves gaps, and never renumbers.
+//   - Within a partition, offsets rise and times never fall. Compaction and aborts leave gaps, and never renumber.
 //   - Partitions are merged by time, but at most core.MergedPartitions in one read. The cursor records whose turn is
 //     next, so that none starves.
 //   - A cursor moves only past messages that were returned or filtered out. If a read meets damage after it has found
@@ -55,7 +73,7 @@
 //
 // # Changing what is stored
 //
-// Retention, truncation and compaction plan their work on a snapshot, outside the write lock, and then apply the plan
-// in one short update. Log.rewriteMu keeps the index entries that a plan rests on from changing in between. Appends
-// only add entries, and never wait for it.
+// Retention, truncation, compaction and aborts plan their work on a snapshot, outside the write lock, and then apply
+// the plan in one short update. Log.rewriteMu keeps the index entries that a plan rests on from changing in between.
+// Appends only add entries, and never wait for it.
 package logmode

@@ -43,31 +43,34 @@ func (d *Draft) append(tx *store.Tx, a *Append) error {
 		}
 		key := fields.Get(core.FieldKey)
 		if expected, given := fields.Number(core.FieldExpectKeyOffset); given {
-			if err := d.checkKey(tx, l, key, expected); err != nil {
+			if err := d.checkKey(tx, p, key, expected); err != nil {
 				return core.InMessage(err, i)
 			}
 		}
 		if key != nil && *l.Settings.IndexKeys {
-			d.keys[l.keyIndex.keyOf(key)] = offset
+			d.keys[l.keyIndex.keyOf(key, p.index)] = offset
 		}
 	}
 	return nil
 }
 
-// checkKey checks a message's expect_key_offset against the offset of its key's newest message.
-func (d *Draft) checkKey(tx *store.Tx, l *Log, key []byte, expected int64) error {
+// checkKey checks a message's expect_key_offset against the offset of its key's newest message. With
+// keys_per_partition, that is the newest in p, where the message goes.
+func (d *Draft) checkKey(tx *store.Tx, p *partition, key []byte, expected int64) error {
+	l := p.log
 	switch {
 	case !*l.Settings.IndexKeys:
 		return l.errNoIndex("expect_key_offset")
 	case key == nil:
 		return core.Errorf(core.Invalid, `"expect_key_offset" needs a "key"; add one, or use "expect_offset"`)
-	case !l.keyIndex.isComplete():
-		return core.Errorf(core.Busy, "the key index of log %q is still being built; try again shortly", l.Name)
+	case !l.keyIndex.isCompleteFor(p):
+		return l.errIndexBehind()
 	}
-	newest, drafted := d.keys[l.keyIndex.keyOf(key)]
+	storeKey := l.keyIndex.keyOf(key, p.index)
+	newest, drafted := d.keys[storeKey]
 	if !drafted {
 		newest = -1
-		if entry, ok := l.keyIndex.get(tx, l.keyIndex.keyOf(key)); ok {
+		if entry, ok := l.keyIndex.get(tx, storeKey); ok {
 			newest = entry.offset
 		}
 	}
@@ -78,4 +81,14 @@ func (d *Draft) checkKey(tx *store.Tx, l *Log, key []byte, expected int64) error
 		"it expects key %s to stand at offset %d, but it stands at %d (-1 is none); "+
 			"read the key's newer messages, then try again",
 		core.Quote(key), expected, newest).With("key_offset", newest)
+}
+
+// errIndexBehind refuses an expectation that the key index cannot decide yet, and hurries the backfill if it can help.
+func (l *Log) errIndexBehind() error {
+	if !l.keyIndex.canBackfill() {
+		return core.Errorf(core.Busy,
+			"a transaction that is not over may change the keys of log %q; try again shortly", l.Name)
+	}
+	l.engine.compactWanted.Send()
+	return core.Errorf(core.Busy, "the key index of log %q is still being built; try again shortly", l.Name)
 }

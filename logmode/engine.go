@@ -214,7 +214,7 @@ func (l *Log) Describe() api.Log {
 		stats.Messages += p.staged.messages
 		stats.Bytes += p.staged.bytes
 		stats.Partitions[i] = api.PartitionStats{Partition: i, Earliest: p.staged.earliest, Latest: p.staged.latest}
-		if p.staged.held {
+		if p.staged.isHeld() {
 			stats.Partitions[i].Stable = new(p.staged.stable())
 		}
 	}

@@ -77,7 +77,7 @@ func (p *partition) wakeFetches(before extent) {
 	messages := p.durable.latest - before.latest
 	gain := p.durable.bytes - before.bytes + messages*fetchRecordBytes
 	// The sizes do not tell what the end of a transaction has uncovered, or what was appended while others were removed.
-	if before.held || p.durable.messages-before.messages != messages {
+	if before.isHeld() || p.durable.messages-before.messages != messages {
 		gain = unknownGain
 	}
 	p.fetches.wake(max(1, gain))

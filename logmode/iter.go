@@ -60,6 +60,9 @@ func (m *mergingIter) fill(cursors []partitionCursor, turn int) (nextTurn int, e
 		} else {
 			err = m.takeRun(it)
 		}
+		if m.withKept && it.next == it.extent.keptEnd && it.extent.hasKept() {
+			err = m.takeKept(it)
+		}
 		if it.next < it.extent.stable() {
 			heap.Fix(&iters, 0)
 		} else {

@@ -1,6 +1,7 @@
 package logmode
 
 import (
+	"crypto/sha256"
 	"slices"
 
 	"github.com/tandem-mq/tandem/core"
@@ -41,6 +42,10 @@ func (e keyEntry) isNewerThan(other keyEntry) bool {
 
 // keyIndex maps each message key to its newest message. In a compacted log, each append also lists the message that it
 // supersedes. So the cost of compaction follows what has changed, and it never scans or holds the whole set of keys.
+//
+// It has only messages that can be read. One that is appended while a transaction holds its partition is left to the
+// backfill (reindex.go), which follows the stable offset. So an open record supersedes nothing, and an abort has
+// nothing to undo.
 type keyIndex struct {
 	log *Log
 	// generation is part of each stored key. It changes when the index is switched off, so that a new index does not
@@ -50,14 +55,51 @@ type keyIndex struct {
 	truncatedSinceCleaning int64
 	// superseded and tombstones list the messages that compaction is to remove.
 	superseded, tombstones worklist
+	waiting                waitingList
 	// dirty is set while a Flush is due.
 	dirty bool
 }
 
 func (x *keyIndex) prefix() string { return x.log.key(tableKeys, x.generation) }
 
-// keyOf returns the store's key for a message key.
-func (x *keyIndex) keyOf(key []byte) string { return x.prefix() + string(key) }
+// plainKeyBytes is the longest message key that is stored as it is. It is part of the stored format.
+const plainKeyBytes = 16 << 10
+
+// shortenKey returns a message key in a form that fits a store key. A long one becomes its start and its hash, which
+// together are longer than any key that is stored as it is.
+func shortenKey(key []byte) []byte {
+	if len(key) <= plainKeyBytes {
+		return key
+	}
+	hash := sha256.Sum256(key)
+	return slices.Concat(key[:plainKeyBytes], hash[:])
+}
+
+func hasKeysPerPartition(settings api.LogSettings) bool {
+	return settings.KeysPerPartition != nil && *settings.KeysPerPartition
+}
+
+// keyOf returns the store's key for a message key in a partition.
+func (x *keyIndex) keyOf(key []byte, partition int) string {
+	return x.keyOfShort(shortenKey(key), partition)
+}
+
+// keyOfShort is keyOf for a key that has been shortened.
+func (x *keyIndex) keyOfShort(short []byte, partition int) string {
+	if hasKeysPerPartition(x.log.Settings) {
+		return x.stemOf(short) + string([]byte{byte(partition >> 8), byte(partition)})
+	}
+	return x.stemOf(short)
+}
+
+// stemOf returns the store's key for a shortened message key. With keys_per_partition it is the prefix of that key's
+// entries, and the length in it keeps it from being that of another key's.
+func (x *keyIndex) stemOf(short []byte) string {
+	if hasKeysPerPartition(x.log.Settings) {
+		return x.prefix() + string([]byte{byte(len(short) >> 8), byte(len(short))}) + string(short)
+	}
+	return x.prefix() + string(short)
+}
 
 // get returns a key's entry. It reports false if there is none, or if its message has been truncated away.
 func (x *keyIndex) get(tx *store.Tx, storeKey string) (keyEntry, bool) {
@@ -71,7 +113,11 @@ func (x *keyIndex) add(tx *store.Tx, record core.Record, entry keyEntry) {
 	if key == nil {
 		return
 	}
-	storeKey := x.keyOf(key)
+	if e := &x.log.partitions[entry.partition].staged; e.isHeld() {
+		e.postponeIndexing(entry.offset, entry.offset+1)
+		return
+	}
+	storeKey := x.keyOf(key, entry.partition)
 	if *x.log.Settings.Compact {
 		if old, ok := x.get(tx, storeKey); ok {
 			x.enqueue(tx, &x.superseded, old.address)
@@ -99,12 +145,14 @@ func (x *keyIndex) enqueue(tx *store.Tx, w *worklist, p address) {
 // applySettings drops the index or starts its backfill, as a change of the log's settings requires.
 func (x *keyIndex) applySettings(tx *store.Tx, before api.LogSettings) {
 	now := x.log.Settings
-	rebuild := *now.IndexKeys && !*before.IndexKeys || *now.Compact && !*before.Compact
-	drop := *before.IndexKeys && !*now.IndexKeys
-	if *before.Compact && !*now.Compact {
-		// If compaction is switched on again, the backfill lists everything anew.
+	regroup := *now.IndexKeys && *before.IndexKeys && hasKeysPerPartition(now) != hasKeysPerPartition(before)
+	rebuild := *now.IndexKeys && !*before.IndexKeys || *now.Compact && !*before.Compact || regroup
+	drop := *before.IndexKeys && !*now.IndexKeys || regroup
+	if *before.Compact && (!*now.Compact || regroup) {
+		// If compaction goes on, or is switched on again, the backfill lists everything anew.
 		x.superseded.clear(tx, x.log)
 		x.tombstones.clear(tx, x.log)
+		x.clearWaiting(tx)
 	}
 	if drop {
 		tx.Drop(x.prefix(), store.PrefixEnd(x.prefix()))
@@ -123,8 +171,11 @@ func (x *keyIndex) applySettings(tx *store.Tx, before api.LogSettings) {
 	}
 }
 
-// isComplete reports whether no partition awaits a backfill.
-func (x *keyIndex) isComplete() bool {
+// isCompleteFor reports whether the index has every message that one in this partition could supersede.
+func (x *keyIndex) isCompleteFor(p *partition) bool {
+	if hasKeysPerPartition(x.log.Settings) {
+		return p.staged.isIndexed()
+	}
 	return !slices.ContainsFunc(x.log.partitions, func(p *partition) bool { return !p.staged.isIndexed() })
 }
 
@@ -151,8 +202,12 @@ func (x *keyIndex) Flush(tx *store.Tx) {
 	}
 	x.superseded.flush(tx, x.log)
 	x.tombstones.flush(tx, x.log)
-	tx.Put(x.log.key(tableKeyIndexState), core.AppendUvarints(nil, x.generation, uint64(x.truncatedSinceCleaning),
-		x.superseded.head, x.superseded.tail, x.tombstones.head, x.tombstones.tail))
+	value := core.AppendUvarints(nil, x.generation, uint64(x.truncatedSinceCleaning),
+		x.superseded.head, x.superseded.tail, x.tombstones.head, x.tombstones.tail)
+	if x.waiting.id != 0 {
+		value = core.AppendUvarints(value, uint64(x.waiting.id))
+	}
+	tx.Put(x.log.key(tableKeyIndexState), value)
 }
 
 func (x *keyIndex) load(tx *store.Tx) error {
@@ -165,6 +220,9 @@ func (x *keyIndex) load(tx *store.Tx) error {
 	x.truncatedSinceCleaning = d.Int()
 	x.superseded.head, x.superseded.tail = d.Uint(), d.Uint()
 	x.tombstones.head, x.tombstones.tail = d.Uint(), d.Uint()
+	if d.More() {
+		x.waiting.id = store.ResourceID(d.Uint())
+	}
 	if !d.OK() {
 		return store.Damagef("the record of its key index is damaged")
 	}

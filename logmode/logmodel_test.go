@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -25,6 +26,9 @@ type stored struct {
 	time         time.Time
 	// agesFrom is when compaction first knew of a tombstone.
 	agesFrom time.Time
+	// transaction is set until its transaction is committed.
+	transaction TransactionID
+	aborted     bool
 }
 
 // logModel runs a log beside a plain list of its messages.
@@ -36,19 +40,24 @@ type logModel struct {
 	numbers  int
 	// building is set while the key index may be incomplete, and compressed once sizes may be smaller than the model's.
 	building, compressed bool
+	// open has each producer's transaction, or 0. inexact is set once one may have delayed a tombstone.
+	open    [3]TransactionID
+	inexact bool
+	// history has every message that was ever appended.
+	history map[address]*stored
 }
 
 func TestALogMatchesItsModel(t *testing.T) {
 	t.Parallel()
 	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		x := &logModel{rig: startRig(t, newDir())}
+		x := &logModel{rig: startRig(t, newDir()), history: map[address]*stored{}}
 		defer x.stop()
 		partitions := rapid.IntRange(1, 3).Draw(t, "partitions")
 		compact := rapid.Bool().Draw(t, "compact")
 		x.configure(fmt.Sprintf(`{"partitions":%d,"compact":%v,"tombstone_age":"5s"}`, partitions, compact))
 		x.adoptSettings()
-		t.Repeat(map[string]func(*rapid.T){
+		actions := map[string]func(*rapid.T){
 			"publish":       x.append,
 			"publish more":  x.append,
 			"publish again": x.append,
@@ -71,7 +80,16 @@ func TestALogMatchesItsModel(t *testing.T) {
 				}
 			},
 			"": x.check,
-		})
+		}
+		if rapid.IntRange(0, 2).Draw(t, "transactions") > 0 {
+			actions["publish again"] = x.produce
+			actions["produce"] = x.produce
+			actions["end"] = x.end
+			actions["end another"] = x.end
+			actions["remove aborted"] = x.removeAborted
+		}
+		t.Repeat(actions)
+		x.settle(t)
 		x.empty(t)
 	})
 }
@@ -90,15 +108,20 @@ func (x *logModel) change(t *rapid.T) {
 		`{"max_bytes":3000}`, `{"max_bytes":12000}`,
 		`{"max_age":"20s"}`, `{"max_age":"1m"}`, `{"max_age":null,"max_bytes":null}`,
 		`{"compression":"zstd"}`, `{"compression":"none"}`, `{"tombstone_age":"0s"}`, `{"tombstone_age":"15s"}`,
+		`{"keys_per_partition":true}`, `{"keys_per_partition":null}`,
+		`{"compact_after":"4s"}`, `{"compact_after":"20s"}`, `{"compact_after":null}`,
 		fmt.Sprintf(`{"partitions":%d}`, len(x.ranges)+1),
 	}).Draw(t, "settings")
 	before := x.settings
 	_, err := underLock(x.rig, x.engine.Put, x.edit(settings))
-	x.wantKind(err, core.Conflict, strings.Contains(settings, "partitions") && *before.IndexKeys && len(x.messages) > 0)
+	movesKeys := strings.Contains(settings, "partitions") && *before.IndexKeys && !hasKeysPerPartition(before)
+	x.wantKind(err, core.Conflict, movesKeys && len(x.messages) > 0)
 	x.adoptSettings()
 	x.building = x.building || *x.settings.IndexKeys && !*before.IndexKeys || *x.settings.Compact && !*before.Compact
+	regrouped := hasKeysPerPartition(before) != hasKeysPerPartition(x.settings)
+	x.building = x.building || regrouped
 	for _, m := range x.messages {
-		if !*x.settings.Compact {
+		if !*x.settings.Compact || regrouped {
 			m.agesFrom = time.Time{}
 		}
 	}
@@ -140,7 +163,7 @@ func (x *logModel) append(t *rapid.T) {
 func (x *logModel) record(messages []core.Message, results []api.Result) {
 	for i, message := range messages {
 		p := results[i].Partition
-		ignoresKey := message.Key != nil && p != partitionOf(message.Key, len(x.ranges))
+		ignoresKey := message.Key != nil && message.Partition == nil && p != partitionOf(message.Key, len(x.ranges))
 		ignoresPartition := message.Partition != nil && p != *message.Partition
 		if ignoresKey || ignoresPartition || results[i].Offset != x.ranges[p].Latest {
 			x.Fatalf("message %d went to %+v; the log stood at %+v", i, results[i], x.ranges)
@@ -156,17 +179,24 @@ func (x *logModel) record(messages []core.Message, results []api.Result) {
 			m.agesFrom = m.time
 		}
 		x.messages = append(x.messages, m)
+		x.history[m.address] = m
 		x.ranges[p].Latest++
 	}
+	x.building = x.building || x.isHeld()
 	x.clock.Advance(time.Millisecond)
 }
 
 // expect sends a key twice, so that the second message's expectation depends on the first.
 func (x *logModel) expect(t *rapid.T) {
 	key, byKey := drawKey(t), rapid.Bool().Draw(t, "by key")
-	next, newest := x.ranges[partitionOf([]byte(key), len(x.ranges))].Latest, int64(-1)
-	if m := x.newest(key); m != nil {
-		newest = m.offset
+	home := partitionOf([]byte(key), len(x.ranges))
+	next, newest := x.ranges[home].Latest, int64(-1)
+	undecided := false
+	for _, m := range x.messages {
+		if x.isSameKey(m, &stored{Message: keyed(key, ""), address: address{partition: home}}) {
+			newest = m.offset
+			undecided = undecided || !x.isVisible(m)
+		}
 	}
 	misses := rapid.SampledFrom([][2]int64{{0, 0}, {1, 0}, {0, 1}, {0, -1}}).Draw(t, "misses")
 	messages := []core.Message{keyed(key, "first"), keyed(key, "second")}
@@ -180,6 +210,8 @@ func (x *logModel) expect(t *rapid.T) {
 	switch {
 	case byKey && !*x.settings.IndexKeys:
 		x.wantKind(err, core.Invalid, true)
+	case byKey && undecided:
+		x.wantKind(err, core.Busy, true)
 	case byKey && x.building && err != nil && core.AsError(err).Kind == core.Busy:
 	default:
 		x.wantKind(err, core.Conflict, misses != [2]int64{})
@@ -191,7 +223,7 @@ func (x *logModel) expect(t *rapid.T) {
 
 func (x *logModel) newest(key string) *stored {
 	for _, m := range slices.Backward(x.messages) {
-		if m.Key != nil && string(m.Key) == key {
+		if m.Key != nil && string(m.Key) == key && x.isVisible(m) {
 			return m
 		}
 	}
@@ -199,7 +231,7 @@ func (x *logModel) newest(key string) *stored {
 }
 
 func (x *logModel) finishIndex() {
-	x.building = false
+	x.building = x.building && x.isHeld()
 	for _, m := range x.messages {
 		if *x.settings.Compact && m.agesFrom.IsZero() {
 			m.agesFrom = x.clock.Wall()
@@ -211,11 +243,8 @@ func (x *logModel) compact(*rapid.T) {
 	x.must(x.engine.Compact())
 	x.finishIndex()
 	if *x.settings.Compact {
-		x.messages = x.matching(func(m *stored) bool {
-			age := x.clock.Wall().Sub(m.agesFrom)
-			aged := m.Kind == core.Tombstone && age >= time.Duration(*x.settings.TombstoneAge)
-			return m.Key == nil || x.newest(string(m.Key)) == m && !aged
-		})
+		x.removeSuperseded()
+		x.removeTombstones()
 	}
 }
 
@@ -295,7 +324,7 @@ func (x *logModel) search(t *rapid.T) {
 		x.same(got, slices.DeleteFunc(slices.Clone(want), func(m *stored) bool {
 			otherKey := request.Key != nil && (m.Key == nil || string(m.Key) != *request.Key)
 			filteredOut := request.Filter != "" && (m.Kind != core.JSON || m.number%3 != 0)
-			return otherKey || filteredOut
+			return otherKey || filteredOut || !x.isVisible(m)
 		}))
 	}
 }
@@ -305,13 +334,20 @@ func (x *logModel) check(*rapid.T) {
 	for _, m := range x.messages {
 		size += int64(m.size)
 	}
+	ranges := slices.Clone(x.ranges)
+	for p := range ranges {
+		if stable := x.stable(p); stable != ranges[p].Latest {
+			ranges[p].Stable = &stable
+		}
+	}
 	exact := stats.Bytes == size || x.compressed && stats.Bytes < size && stats.Bytes >= 0
-	if !exact || stats.Messages != int64(len(x.messages)) || !slices.Equal(stats.Partitions, x.ranges) {
+	if !exact || stats.Messages != int64(len(x.messages)) || !reflect.DeepEqual(stats.Partitions, ranges) {
 		x.Fatalf("the stats are %+v; want %d messages of %d bytes in %+v", stats, len(x.messages), size, x.ranges)
 	}
 	got, err := x.read(api.ReadRequest{})
 	x.must(err)
-	x.same(got, x.messages)
+	x.same(got, x.matching(x.isVisible))
+	x.checkTransactions()
 }
 
 // empty truncates everything, and wants back every key and byte that the messages took.
@@ -325,7 +361,9 @@ func (x *logModel) empty(t *rapid.T) {
 	x.clock.Advance(time.Minute)
 	x.compact(t)
 	x.must(x.store.Reclaim())
-	for _, table := range []store.Table{tableIndex, tableKeys, tableSuperseded, tableTombstones} {
+	for _, table := range []store.Table{
+		tableIndex, tableKeys, tableSuperseded, tableTombstones, tableClaims, tableClaimSpans, tableWaiting, tableKept,
+	} {
 		if count := x.keysIn(table); count > 0 {
 			x.Fatalf("table %#x still has %d keys", table, count)
 		}

@@ -12,8 +12,8 @@ import (
 
 // remove takes messages from the start of their partitions.
 func (x *logModel) remove(goes func(*stored) bool) (gone []*stored) {
-	gone = x.matching(goes)
-	x.messages = slices.DeleteFunc(x.messages, goes)
+	gone = x.matching(func(m *stored) bool { return goes(m) && x.isVisible(m) })
+	x.messages = x.matching(func(m *stored) bool { return !slices.Contains(gone, m) })
 	for _, m := range gone {
 		x.ranges[m.partition].Earliest = m.offset + 1
 	}
@@ -37,7 +37,7 @@ func (x *logModel) retain(*rapid.T) {
 			return other.time.After(m.time) || other.partition == m.partition && other.offset > m.offset
 		})
 	}
-	if stats.Bytes > most && slices.ContainsFunc(x.messages, mayGo) {
+	if stats.Bytes > most && !x.isHeld() && slices.ContainsFunc(x.messages, mayGo) {
 		x.Fatalf("%d bytes are left, and max_bytes is %d", stats.Bytes, most)
 	}
 	if len(gone) == 0 {
@@ -47,8 +47,8 @@ func (x *logModel) retain(*rapid.T) {
 		x.Fatalf("%v went, although no message is newer", gone[i].address)
 	}
 	last := gone[len(gone)-1]
-	if len(x.messages) > 0 && x.messages[0].time.Before(last.time) {
-		x.Fatalf("%v went before the older %v", last.address, x.messages[0].address)
+	if left := x.matching(x.isVisible); len(left) > 0 && left[0].time.Before(last.time) {
+		x.Fatalf("%v went before the older %v", last.address, left[0].address)
 	}
 	hadToGo := func(m *stored) bool { return m.time.Equal(last.time) && stats.Bytes+int64(m.size) > most }
 	if !slices.ContainsFunc(gone, hadToGo) {
@@ -71,7 +71,7 @@ func (x *logModel) truncateSome(t *rapid.T) {
 	x.wantKind(err, core.OffsetOutOfRange, before > r.Latest)
 	if err == nil {
 		x.wantDone(answer, x.remove(func(m *stored) bool { return m.partition == r.Partition && m.offset < before }))
-		r.Earliest = max(r.Earliest, before)
+		r.Earliest = max(r.Earliest, min(before, x.stable(r.Partition)))
 	}
 }
 

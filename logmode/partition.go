@@ -11,10 +11,10 @@ import (
 type extent struct {
 	// earliest is the first offset that can be read, and latest the offset that the next message will get.
 	earliest, latest int64
-	// held is set while a transaction keeps readers from going beyond heldAt; see [extent.stable]. transactional is set
-	// for good by the partition's first transaction.
-	held, transactional bool
-	heldAt              int64
+	// claims counts the transactions that are not over. While there is one, readers stop at heldAt; see stable.go.
+	claims, heldAt int64
+	// transactional is set for good by the partition's first transaction.
+	transactional bool
 	// bytes is the size as stored, after compression.
 	messages, bytes int64
 	// The key index still lacks the offsets from unindexedFrom up to unindexedTo.
@@ -22,17 +22,30 @@ type extent struct {
 	// rewrites counts how often compaction, an abort or repacking has changed the partition's index entries since the
 	// server started. It invalidates the index cache, and is not stored.
 	rewrites int64
+	// keptEnd is the offset after the kept message, or 0 if there is none. It is stored with that message; see kept.go.
+	keptEnd int64
 }
 
 // isIndexed reports whether the key index covers all of the partition's messages.
-func (e extent) isIndexed() bool { return max(e.unindexedFrom, e.earliest) >= e.unindexedTo }
+func (e extent) isIndexed() bool { return e.firstUnindexed() >= e.unindexedTo }
+
+func (e extent) firstUnindexed() int64 { return max(e.unindexedFrom, e.earliest) }
+
+// postponeIndexing leaves the offsets from first up to end to the backfill. If that has other work in the partition, it
+// will go over the messages in between again, which changes nothing.
+func (e *extent) postponeIndexing(first, end int64) {
+	if e.isIndexed() {
+		e.unindexedFrom = first
+	}
+	e.unindexedTo = end
+}
 
 // encode adds the stable offset only for a partition that has had a transaction, since that needs a newer format.
 func (e extent) encode() []byte {
 	value := core.AppendUvarints(make([]byte, 0, 24), uint64(e.earliest), uint64(e.latest),
 		uint64(e.messages), uint64(e.bytes), uint64(e.unindexedFrom), uint64(e.unindexedTo))
 	if e.transactional {
-		value = core.AppendUvarints(value, uint64(e.stable()))
+		value = core.AppendUvarints(value, uint64(e.stable()), uint64(e.claims))
 	}
 	return value
 }
@@ -50,7 +63,7 @@ func decodeExtent(value []byte) (extent, bool) {
 	if d.More() {
 		e.transactional = true
 		e.heldAt = d.Int()
-		e.held = e.heldAt < e.latest
+		e.claims = d.Int()
 	}
 	return e, d.OK()
 }
@@ -89,7 +102,8 @@ func (p *partition) load(tx *store.Tx) error {
 	if !ok {
 		return store.Damagef("the record of partition %d is damaged", p.index)
 	}
-	if e.held {
+	p.loadKept(tx)
+	if e.isHeld() {
 		if err := p.loadClaims(tx); err != nil {
 			return err
 		}
@@ -109,7 +123,12 @@ func (p *partition) add(tx *store.Tx, slot store.Slot, size int, time int64) int
 		p.oldest.Store(time)
 	}
 	offset := p.staged.latest
-	p.open.add(offset, slot.Record, time)
+	if p.staged.unindexedTo == 0 || p.staged.isIndexed() {
+		p.open.add(offset, slot.Record, time)
+	} else {
+		// The backfill may come to this message, and orders a key's messages in different partitions by their times.
+		p.open.addExact(run{offset: offset, record: slot.Record, count: 1, time: time})
+	}
 	p.open.bytes += int64(size)
 	p.staged.latest++
 	p.staged.messages++
@@ -171,6 +190,7 @@ func (p *partition) Flush(tx *store.Tx) {
 	}
 	p.shareSmallBatch(tx)
 	p.closeIndexEntry(tx)
+	p.dropStaleKept(tx)
 	p.log.noteCounts()
 	e := p.staged
 	tx.Put(p.key(tableExtent), e.encode())

@@ -209,6 +209,8 @@ type logSnapshot struct {
 	// partitions is how many the log has.
 	partitions int
 	settings   api.LogSettings
+	// version is the log's settingsVersion.
+	version uint64
 	// now is the store's time when the snapshot was taken, in Unix nanoseconds.
 	now int64
 }
@@ -243,6 +245,7 @@ func (l *Log) takeSnapshot(tx *store.Tx, only *int) (*logSnapshot, error) {
 		only:       only,
 		partitions: len(l.partitions),
 		settings:   l.Settings,
+		version:    l.settingsVersion,
 		now:        tx.Now(),
 	}
 	for i, p := range covered {

@@ -11,46 +11,84 @@ import (
 // backfillKeys bounds one step of a backfill. Each key costs a read in Badger under the write lock.
 const backfillKeys = 512
 
-// backfillSome adds to the key index a bounded number of the messages that were stored before it was switched on.
-// It reports whether there were none left to add.
-func (l *Log) backfillSome() (complete bool, err error) {
+// backfillGoal is how far a caller wants the key index brought: to the stable offsets that it first saw. So its work
+// ends although transactions keep leaving more to do. The zero value is set by its first use.
+type backfillGoal struct {
+	// version is that of the settings. New ones may start the index over, and then the goal is set anew.
+	version uint64
+	ends    []int64
+}
+
+// lacking returns a cursor over the messages that the index still lacks, for each partition that has some.
+func (g *backfillGoal) lacking(s *logSnapshot) (cursors []partitionCursor) {
+	if g.ends == nil || g.version != s.version {
+		*g = backfillGoal{version: s.version, ends: make([]int64, len(s.cursors))}
+		for i := range s.cursors {
+			g.ends[i] = s.cursors[i].extent.stable()
+		}
+	}
+	for i, c := range s.cursors {
+		c.next = c.extent.firstUnindexed()
+		c.extent = c.extent.upTo(min(c.extent.unindexedTo, g.ends[i]))
+		if c.next < c.extent.stable() {
+			cursors = append(cursors, c)
+		}
+	}
+	return cursors
+}
+
+// backfillSome adds to the key index a bounded number of the messages that it lacks: those that were stored before it
+// was switched on, or behind an open transaction. It reports whether the goal had been reached already.
+func (l *Log) backfillSome(goal *backfillGoal) (reached bool, err error) {
 	l.rewriteMu.Lock()
 	defer l.rewriteMu.Unlock()
 
-	var c partitionCursor
-	var runs []api.Run
-	var version uint64
-	err = l.withSnapshot(nil, func(*store.Tx) { version = l.settingsVersion }, func(s *logSnapshot) error {
-		at := slices.IndexFunc(s.cursors, func(c partitionCursor) bool { return !c.extent.isIndexed() })
-		complete = at < 0
-		if complete {
-			return nil
-		}
-		cursors := s.cursors[at : at+1]
-		cursors[0].next = max(cursors[0].extent.unindexedFrom, cursors[0].extent.earliest)
-		merge := mergingIter{snapshot: s.stored, budget: api.Budget{Messages: backfillKeys, Bytes: core.ScanWork}}
+	var cursors []partitionCursor
+	merge := mergingIter{budget: api.Budget{Messages: backfillKeys, Bytes: core.ScanWork}}
+	err = l.withSnapshot(nil, nil, func(s *logSnapshot) error {
+		cursors = goal.lacking(s)
+		cursors = cursors[:min(len(cursors), core.MergedPartitions)]
+		merge.snapshot = s.stored
 		_, err := merge.fill(cursors, 0)
-		c = cursors[0]
-		runs = merge.runs
 		return err
 	})
-	if complete || err != nil {
-		return complete, err
+	if len(cursors) == 0 || err != nil {
+		return err == nil, err
 	}
 	return false, l.update(func(tx *store.Tx) {
-		if l.settingsVersion != version {
+		if l.settingsVersion != goal.version {
 			return // new settings may have started the backfill over
 		}
-		for i := range runs {
-			for offset, record := range runs[i].All {
-				if offset < c.extent.unindexedTo {
-					l.keyIndex.backfill(tx, record, keyEntry{address{c.index, offset}, runs[i].Time})
-				}
+		for i := range merge.runs {
+			each := &merge.runs[i]
+			for offset, record := range each.All {
+				l.keyIndex.backfill(tx, record, keyEntry{address{each.Partition, offset}, each.Time})
 			}
 		}
-		c.staged.unindexedFrom = c.next
-		c.touch(tx)
+		for _, c := range cursors {
+			if c.next > c.staged.unindexedFrom {
+				c.staged.unindexedFrom = c.next
+				c.touch(tx)
+			}
+		}
 	})
+}
+
+// canBackfill reports whether the index lacks messages that can be read.
+func (x *keyIndex) canBackfill() bool {
+	return slices.ContainsFunc(x.log.partitions, func(p *partition) bool {
+		return p.staged.firstUnindexed() < min(p.staged.unindexedTo, p.staged.stable())
+	})
+}
+
+// unindexed returns a cursor at the first message that the index lacks, for each partition that has one.
+func (x *keyIndex) unindexed() (cursors []partitionCursor) {
+	for _, p := range x.log.partitions {
+		if !p.staged.isIndexed() {
+			cursors = append(cursors, partitionCursor{partition: p, next: p.staged.firstUnindexed()})
+		}
+	}
+	return cursors
 }
 
 // backfill is like add, for a message that may be older than the one that its key's entry points at.
@@ -59,7 +97,7 @@ func (x *keyIndex) backfill(tx *store.Tx, record core.Record, entry keyEntry) {
 	if key == nil {
 		return
 	}
-	storeKey := x.keyOf(key)
+	storeKey := x.keyOf(key, entry.partition)
 	switch known, ok := x.get(tx, storeKey); {
 	case !ok || known.address == entry.address:
 	case entry.isNewerThan(known):

@@ -69,6 +69,8 @@ type logRepair struct {
 	check   *store.Survey
 	losses  []store.Loss
 	changed bool
+	// lostExtent is set if a partition has messages and no extent.
+	lostExtent bool
 }
 
 func (r *logRepair) repair() error {
@@ -76,7 +78,9 @@ func (r *logRepair) repair() error {
 	count := *r.Settings.Partitions
 	// The settings that survived may be from before the log grew.
 	err := v.Each(store.ResourcePrefix(r.ID), func(key string, _ []byte) error {
-		count = max(count, store.KeyPartition(key)+1)
+		if hasPartitionKeys(store.KeyTable(key)) {
+			count = max(count, store.KeyPartition(key)+1)
+		}
 		return nil
 	})
 	if count > *r.Settings.Partitions {
@@ -87,11 +91,12 @@ func (r *logRepair) repair() error {
 		r.partitions = append(r.partitions, &partition{log: r.Log, index: index})
 		err = r.repairPartition(r.partitions[index])
 	}
+	r.noteLostAborts()
 	if err != nil || !r.changed && v.Unknown == nil {
 		return err
 	}
 	// The key index is built again in the background.
-	for _, table := range []store.Table{tableKeyIndexState, tableKeys, tableSuperseded, tableTombstones} {
+	for _, table := range []store.Table{tableKeyIndexState, tableKeys, tableSuperseded, tableTombstones, tableWaiting} {
 		err = cmp.Or(err, v.Clear(r.key(table)))
 	}
 	// A producer that repeats a lost batch must not be told that it is stored.
@@ -102,6 +107,7 @@ func (r *logRepair) repair() error {
 			p.staged.unindexedTo = p.staged.latest
 		}
 		v.Set(p.key(tableExtent), p.staged.encode())
+		v.Set(p.key(tableKept), nil) // its offset may be given out again
 	}
 	return cmp.Or(err, v.Each(r.key(tableGroupState), r.repairGroupOffset))
 }
@@ -114,7 +120,7 @@ func (r *logRepair) repairPartition(p *partition) error {
 	if err != nil {
 		return err
 	}
-	found := extent{earliest: stored.earliest, latest: stored.latest}
+	found := extent{earliest: stored.earliest, latest: stored.latest, transactional: stored.transactional}
 	var kept, lost store.Spans
 	// Index entries overlap only if one of them is stale, and then they agree on what each offset holds.
 	next := stored.earliest
@@ -156,14 +162,15 @@ func (r *logRepair) repairPartition(p *partition) error {
 		err = cmp.Or(err, r.addUnlisted(p, found, kept, &loss))
 	}
 	p.staged = found
+	r.lostExtent = r.lostExtent || stored.latest == 0 && found.messages > 0
 	if loss.Lost != nil || loss.Doubtful != nil {
 		r.losses = append(r.losses, loss)
 	}
-	return err
+	return cmp.Or(err, r.repairClaims(p, stored))
 }
 
-// addUnlisted adds to loss the offsets whose index entries are gone too. Only compaction leaves such gaps legitimately,
-// so in a compacted log they are doubtful, and in any other they are lost.
+// addUnlisted adds to loss the offsets whose index entries are gone too. Only compaction and aborts leave such gaps
+// legitimately, so where those happen they are doubtful, and anywhere else they are lost.
 func (r *logRepair) addUnlisted(p *partition, found extent, kept store.Spans, loss *store.Loss) (err error) {
 	var all, oldGaps store.Spans
 	all.Add(found.earliest, found.latest-1)
@@ -182,7 +189,7 @@ func (r *logRepair) addUnlisted(p *partition, found extent, kept store.Spans, lo
 		oldGaps = oldGaps.Without(had.Tidy())
 	}
 	missing := all.Without(kept).Without(oldGaps).Without(loss.Lost)
-	if *r.Settings.Compact {
+	if *r.Settings.Compact || found.transactional {
 		loss.Doubtful = missing
 	} else {
 		loss.Lost = append(loss.Lost, missing...).Tidy()

@@ -24,21 +24,24 @@ type rewrite struct {
 	*logSnapshot
 	// addresses is the sorted list of messages to remove. plan drops from its front those that it has dealt with.
 	addresses []address
-	// unindex also removes the messages' keys from the key index. It is set for tombstones.
-	unindex bool
+	rule      compactionRule
 
 	// The plan: the entries in old give way to those in replacement.
 	old         []indexEntry
 	replacement []rewrittenEntry
-	// keys has the message keys to unindex, each with the offset of its removed message.
+	// keys has the shortened keys of removed tombstones, each with its offset. They leave the key index.
 	keys map[string]int64
+	// young has the messages that the rule does not allow to go yet.
+	young []keyEntry
+	// kept is set if the partition loses its newest message. See kept.go.
+	kept []byte
 
 	// survivors is the entry of the new batch that is being filled. plain has its records, and records their count.
 	survivors indexEntry
 	plain     []byte
 	records   int
-	// written is the size of the new batches so far.
-	written int
+	// visited counts the index entries so far, and written the bytes of new batches and of keys.
+	visited, written int
 }
 
 // rewrittenEntry is a new index entry, with its new batch if it needs one.
@@ -58,7 +61,7 @@ func (r *rewrite) nextOffset(from int64) (int64, bool) {
 }
 
 func (r *rewrite) isFull() bool {
-	return len(r.old) >= rewriteEntries || r.written >= rewriteBytes || len(r.keys) >= core.SweepKeys
+	return r.visited >= rewriteEntries || r.written >= rewriteBytes || len(r.keys)+len(r.young) >= core.SweepKeys
 }
 
 func (r *rewrite) plan(s *logSnapshot) error {
@@ -90,21 +93,52 @@ func (r *rewrite) plan(s *logSnapshot) error {
 	return nil
 }
 
+// choose returns the offsets that are to go from one index entry, and sets aside the listed ones that are too young.
+func (r *rewrite) choose(stored indexEntry) (chosen store.Spans) {
+	for m := range stored.messages {
+		switch next, more := r.nextOffset(m.offset); {
+		case !more || next != m.offset:
+		case m.time > r.rule.storedBy:
+			r.young = append(r.young, keyEntry{address{r.cursors[0].index, m.offset}, m.time})
+		default:
+			chosen.Add(m.offset, m.offset)
+		}
+	}
+	r.nextOffset(stored.last() + 1)
+	return chosen
+}
+
+// noteRemoved plans what else must change when a message goes.
+func (r *rewrite) noteRemoved(m run, batch *core.Batch) {
+	if r.rule.areTombstones {
+		short := shortenKey(batch.Record(m.record).Fields.Get(core.FieldKey))
+		r.keys[string(short)] = m.offset
+		r.written += len(short)
+	}
+	if m.end() == r.cursors[0].extent.stable() {
+		r.kept = encodeKept(m, batch)
+	}
+}
+
 // edit plans the removal of the listed messages from one index entry.
 func (r *rewrite) edit(stored indexEntry) error {
+	r.visited++
+	chosen := r.choose(stored)
+	if len(chosen) == 0 {
+		r.closeSurvivors() // their entry must not reach across this one
+		return nil
+	}
 	batch, err := r.stored.Batch(stored.batch)
 	if err != nil {
 		return err
 	}
 	rest := stored.without(batch, func(m run) bool {
-		next, more := r.nextOffset(m.offset)
-		if more && next == m.offset && r.unindex {
-			key := batch.Record(m.record).Fields.Get(core.FieldKey)
-			r.keys[string(key)] = m.offset
+		goes := chosen.Touches(m.offset, m.offset)
+		if goes {
+			r.noteRemoved(m, batch)
 		}
-		return more && next == m.offset
+		return goes
 	})
-	r.nextOffset(stored.last() + 1)
 	r.old = append(r.old, stored)
 
 	keepsBatch := 2*rest.plainBytes(batch) >= int64(len(batch.Data))
@@ -157,10 +191,22 @@ func (r *rewrite) apply(tx *store.Tx) {
 		}
 		p.insertEntry(tx, next.indexEntry)
 	}
-	for key, offset := range r.keys {
-		storeKey := p.log.keyIndex.keyOf([]byte(key))
-		if entry, _ := p.log.keyIndex.get(tx, storeKey); entry.address == (address{p.index, offset}) {
+	if r.kept != nil {
+		p.keep(tx, r.kept)
+	}
+
+	x := &p.log.keyIndex
+	for short, offset := range r.keys {
+		storeKey := x.keyOfShort([]byte(short), p.index)
+		if entry, _ := x.get(tx, storeKey); entry.address == (address{p.index, offset}) {
 			tx.Delete(storeKey)
+		}
+	}
+	for _, message := range r.young {
+		if r.rule.areTombstones {
+			x.enqueue(tx, &x.tombstones, message.address)
+		} else {
+			x.park(tx, message)
 		}
 	}
 }

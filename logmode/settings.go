@@ -111,11 +111,11 @@ func (l *Log) checkPartitionCount(settings api.LogSettings) error {
 			"log %q has %d partitions and cannot shrink to %d; copy it into a new log that has fewer",
 			l.Name, len(l.partitions), count)
 	}
-	keysSpanPartitions := *settings.IndexKeys && (settings.KeysPerPartition == nil || !*settings.KeysPerPartition)
+	keysSpanPartitions := *settings.IndexKeys && !hasKeysPerPartition(settings)
 	if count > len(l.partitions) && keysSpanPartitions && l.Describe().Stats.Messages > 0 {
 		return core.Errorf(core.Conflict,
 			"log %q has messages and a key index, and growing would move its keys; "+
-				"feed it into a new log that has more partitions", l.Name)
+				"feed it into a new log that has more partitions, or turn on keys_per_partition", l.Name)
 	}
 	return nil
 }

@@ -28,9 +28,12 @@ const spansPerKey = 64
 // TransactionID identifies one transaction of a producer, and never another. It comes from store.Tx.NewID.
 type TransactionID = store.ResourceID
 
+// isHeld reports whether a transaction keeps readers from the partition's end.
+func (e extent) isHeld() bool { return e.claims > 0 }
+
 // stable is the offset up to which the partition may be read.
 func (e extent) stable() int64 {
-	if e.held {
+	if e.isHeld() {
 		return e.heldAt
 	}
 	return e.latest
@@ -39,7 +42,7 @@ func (e extent) stable() int64 {
 // upTo returns the extent as it is for a reader that stops at an offset, or else at the stable offset.
 func (e extent) upTo(end int64) extent {
 	e.latest = min(end, e.stable())
-	e.held = false
+	e.claims = 0
 	return e
 }
 
@@ -49,9 +52,9 @@ type claim struct {
 	transaction TransactionID
 	// first is the offset of its first record.
 	first int64
-	// spans has its newest offsets. spilled is set if there are older ones in tableClaimSpans.
-	spans   store.Spans
-	spilled bool
+	// spans has its newest offsets. spills counts the keys in tableClaimSpans that have the older ones.
+	spans  store.Spans
+	spills int64
 	// aborted is set once the transaction has been aborted. Its records before removedTo have been removed.
 	aborted   bool
 	removedTo int64
@@ -92,10 +95,9 @@ func (p *partition) claimNext(tx *store.Tx, id TransactionID, count int) {
 		p.updateStable(tx)
 	}
 	if len(c.spans) == spansPerKey {
-		last := c.spans[len(c.spans)-1].Last
-		tx.Insert(c.spansKey(uint64(last)), appendSpans(nil, c.spans))
+		tx.Insert(c.spansKey(uint64(c.last())), appendSpans(nil, c.spans))
 		c.spans = nil
-		c.spilled = true
+		c.spills++
 	}
 	c.spans.Add(next, next+int64(count)-1)
 	c.touch(tx)
@@ -118,7 +120,7 @@ func (c *claim) register() {
 // release ends a claim, which makes what is left of its records ordinary messages.
 func (c *claim) release(tx *store.Tx) {
 	p := c.partition
-	if c.spilled {
+	if c.spills > 0 {
 		tx.Drop(c.spansKey(), store.PrefixEnd(c.spansKey()))
 	}
 	c.released = true
@@ -136,10 +138,10 @@ func (p *partition) updateStable(tx *store.Tx) {
 }
 
 func (e *extent) holdAtFirst(claims []*claim) {
-	e.held = len(claims) > 0
+	e.claims = int64(len(claims))
 	e.heldAt = 0
-	if e.held {
-		e.heldAt = claims[0].first
+	if e.isHeld() {
+		e.heldAt = max(claims[0].first, e.earliest) // only a salvage leaves a claim before the earliest offset
 	}
 }
 
@@ -153,6 +155,9 @@ func (p *partition) forgetClaims() {
 		}
 	}
 }
+
+// last is the offset of the claim's newest record.
+func (c *claim) last() int64 { return c.spans[len(c.spans)-1].Last }
 
 func (c *claim) key() string { return c.partition.key(tableClaims, uint64(c.first)) }
 
@@ -184,21 +189,13 @@ func (c *claim) Flush(tx *store.Tx) {
 	}
 }
 
-// The flags of a stored claim.
-const (
-	claimSpilled = 1 << iota
-	claimAborted
-)
-
 func (c *claim) encode() []byte {
-	flags := uint64(0)
-	if c.spilled {
-		flags |= claimSpilled
-	}
+	aborted := uint64(0)
 	if c.aborted {
-		flags |= claimAborted
+		aborted = 1
 	}
-	value := core.AppendUvarints(make([]byte, 0, 32), uint64(c.transaction), flags, uint64(c.removedTo))
+	value := core.AppendUvarints(make([]byte, 0, 32),
+		uint64(c.transaction), uint64(c.spills), aborted, uint64(c.removedTo))
 	return appendSpans(value, c.spans)
 }
 
@@ -206,9 +203,8 @@ func (p *partition) decodeClaim(key string, value []byte) (*claim, bool) {
 	d := core.Decode(value)
 	c := &claim{partition: p, first: int64(store.KeyNumber(key, 0)), stored: true}
 	c.transaction = TransactionID(d.Uint())
-	flags := d.Uint()
-	c.spilled = flags&claimSpilled != 0
-	c.aborted = flags&claimAborted != 0
+	c.spills = d.Int()
+	c.aborted = d.Uint() != 0
 	c.removedTo = d.Int()
 	var ok bool
 	c.spans, ok = decodeSpans(d.Rest())
@@ -247,7 +243,7 @@ func (p *partition) loadClaims(tx *store.Tx) error {
 		}
 		return intact
 	})
-	if !intact || len(p.claims) == 0 || p.claims[0].first != p.staged.heldAt {
+	if !intact || int64(len(p.claims)) != p.staged.claims {
 		return store.Damagef("the record of a transaction in partition %d is damaged", p.index)
 	}
 	return nil

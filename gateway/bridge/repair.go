@@ -60,7 +60,8 @@ func (in *Inspection) repairLogs() error {
 	name, count, err := logmode.Place(in.checker)
 	if count > 0 {
 		in.reportChange("%d messages were found without their log or queue, "+
-			"and may include some that are listed as lost; they are kept in the new log %q", count, name)
+			"and may include some that are listed as lost or were never committed; "+
+			"they are kept in the new log %q", count, name)
 	}
 	return err
 }
