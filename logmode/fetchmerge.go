@@ -229,18 +229,27 @@ func (m *fetchMerge) failOn(it *fetchIter, err error) {
 // close notes where a source's read has ended.
 func (m *fetchMerge) close(it *fetchIter) {
 	it.saveToCache()
-	m.sources[it.source].served = it.found > 0
 	switch stable := it.extent.stable(); {
 	case it.next == stable && it.end < stable:
 		m.reachEnd(it)
 	case it.next < stable && (m.largest == nil || it.found > m.largest.found):
 		m.largest = it
 	}
+	m.sources[it.source].served = it.found > 0
 }
 
 // reachEnd handles a source whose last offsets have no messages. Its reader's position must reach the end all the same.
 func (m *fetchMerge) reachEnd(it *fetchIter) {
-	m.gaps = append(m.gaps, it.source)
+	kept, batch, err := it.readKept(m.snapshot)
+	if batch == nil && err == nil {
+		m.gaps = append(m.gaps, it.source)
+		return
+	}
+	m.failOn(it, err)
+	it.next = it.extent.keptEnd - 1
+	if err == nil && (m.list.Len() == 0 || m.room(it, batch, kept) > 0) {
+		it.next += int64(m.take(it, batch, kept, 1))
+	}
 }
 
 // nextTurn returns the first source that has messages and got none, or 0.

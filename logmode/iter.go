@@ -25,8 +25,6 @@ type mergingIter struct {
 	filter *filterScan
 	// warmOnly is set if the read only loads the caches, and needs no runs.
 	warmOnly bool
-	// withKept is set if the read also wants a partition's newest message when compaction has removed it. See kept.go.
-	withKept bool
 
 	// memory is the reservation for the bytes that the answer keeps alive, and may be nil. The first batch is loaded
 	// before anything is reserved, because most reads keep only a little of it.
@@ -59,9 +57,6 @@ func (m *mergingIter) fill(cursors []partitionCursor, turn int) (nextTurn int, e
 			err = it.loadIndex(m.snapshot, share)
 		} else {
 			err = m.takeRun(it)
-		}
-		if m.withKept && it.next == it.extent.keptEnd && it.extent.hasKept() {
-			err = m.takeKept(it)
 		}
 		if it.next < it.extent.stable() {
 			heap.Fix(&iters, 0)

@@ -2,7 +2,6 @@ package logmode
 
 import (
 	"github.com/tandem-mq/tandem/core"
-	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
@@ -52,30 +51,18 @@ func (p *partition) loadKept(tx *store.Tx) {
 	}
 }
 
-// takeKept adds the kept message to the answer, for an iterator that has just crossed the gap at its partition's end.
-// If the message does not fit, the cursor goes back to it.
-func (m *mergingIter) takeKept(it *partitionIter) error {
-	it.next = it.extent.keptEnd - 1
-	value, err := m.snapshot.Get(it.key(tableKept))
-	if err != nil {
-		return err
+// readKept returns the kept message, as the only record of a batch. The batch is nil if there is none. A damaged copy
+// counts as none, since nothing is lost with it.
+func (c *partitionCursor) readKept(snapshot *store.Snapshot) (run, *core.Batch, error) {
+	if !c.extent.hasKept() {
+		return run{}, nil, nil
 	}
+	value, err := snapshot.Get(c.key(tableKept))
 	d := core.Decode(value)
-	kept := api.Run{Mode: api.LogMode, Source: it.log.Name, Partition: it.index, Count: 1}
-	kept.First = d.Int()
-	kept.Time = d.Int()
-	kept.Records = d.Rest()
-	batch, intact := core.IndexBatch(kept.Records, 1)
+	message := run{offset: d.Int(), time: d.Int(), count: 1}
+	batch, intact := core.IndexBatch(d.Rest(), 1)
 	if !intact {
-		it.next++ // compaction has removed it, so nothing is lost
-		return nil
+		return run{}, nil, err
 	}
-
-	m.makeRoomFor(&batch)
-	if !m.isDone() && m.budget.Take(len(kept.Records)) {
-		m.slots = append(m.slots, store.Slot{})
-		m.list.Add(&batch, kept)
-		it.next++
-	}
-	return nil
+	return message, &batch, nil
 }

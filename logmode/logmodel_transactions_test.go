@@ -188,7 +188,11 @@ func (x *logModel) checkTransactions() {
 			want = append(want, last)
 			kept++
 		}
-		x.same(x.readWithKept(p), want)
+		got, endsInGap := x.fetchToEnd(p, r.Earliest)
+		x.same(got, want)
+		if endsInGap != (x.stable(p) > r.Earliest && last.aborted) {
+			x.Fatalf("partition %d ends in a gap: %v", p, endsInGap)
+		}
 	}
 	if stored := x.keysIn(tableKept); stored != kept {
 		x.Fatalf("%d messages are kept, want %d", stored, kept)

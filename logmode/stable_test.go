@@ -1,6 +1,7 @@
 package logmode
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"strconv"
@@ -13,6 +14,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/protoapi"
 )
 
 // batchOf takes keys of any length, as Kafka's protocol does.
@@ -54,18 +56,21 @@ func (r *rig) openTransactions() (open []TransactionID) {
 	return open
 }
 
-// readWithKept reads a partition as Kafka's fetch does, in small pages.
-func (r *rig) readWithKept(partition int) (all []api.Delivery) {
-	r.must(r.log().withSnapshot(&partition, nil, func(s *logSnapshot) (err error) {
-		c := &s.cursors[0]
-		for c.next = c.extent.earliest; c.next < c.extent.stable() && err == nil; {
-			merge := mergingIter{snapshot: s.stored, budget: api.Budget{Messages: 5, Bytes: 2000}, withKept: true}
-			_, err = merge.fill(s.cursors, 0)
-			all = append(all, deliveries(api.Messages{Runs: merge.runs})...)
+// fetchToEnd reads a partition as a Kafka client does, in small pages.
+func (r *rig) fetchToEnd(partition int, offset int64) (all []api.Delivery, endsInGap bool) {
+	for {
+		answer, err := r.engine.Fetch(context.Background(), &protoapi.FetchRequest{
+			Logs:       []protoapi.LogRef{{Name: logName}},
+			Partitions: []protoapi.FetchPartition{{Partition: partition, Offset: offset, MaxBytes: 3000}},
+			MaxBytes:   3000,
+		}, func(string) error { return nil })
+		r.must(err)
+		all = append(all, deliveries(answer.Messages)...)
+		if endsInGap := answer.Results[0].EndsInGap; endsInGap || answer.Len() == 0 {
+			return all, endsInGap
 		}
-		return err
-	}))
-	return all
+		offset = all[len(all)-1].Offset + 1
+	}
 }
 
 // interleave gives a transaction that many spans in partition 0, each followed by a plain message.
@@ -106,7 +111,8 @@ func TestAHugeAbortGoesOnAfterARestart(t *testing.T) {
 	r.must(errors.Join(r.engine.RemoveAborted(), r.store.Repack(), r.store.Reclaim()))
 	r.wantTexts(api.Earliest, slices.Repeat([]string{"plain"}, spans)...)
 	plain := keyed("k", "plain")
-	if stats := r.describe().Stats; stats.Messages != spans || stats.Bytes != int64(spans*len(plain.AppendRecord(nil))) {
+	bytes := int64(spans * len(plain.AppendRecord(nil)))
+	if stats := r.describe().Stats; stats.Messages != spans || stats.Bytes != bytes {
 		t.Errorf("the stats are %+v", stats)
 	}
 	if left := r.keysIn(tableClaims) + r.keysIn(tableClaimSpans); left > 0 {
