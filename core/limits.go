@@ -19,7 +19,7 @@ type Limits struct {
 	Partitions      int           // partitions of one log
 	Wait            time.Duration // the longest long poll
 
-	Connections   int           // to each of the HTTP and NATS ports
+	Connections   int           // to each port
 	Subscriptions int           // over all WebSockets
 	WaitingCalls  int           // long polls, over all protocols
 	InFlightBytes int           // requests that have arrived and are not yet answered

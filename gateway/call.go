@@ -36,6 +36,9 @@ type Call struct {
 // count them as bytes in flight.
 func (c *Call) Waits() bool { return c.waits }
 
+// IsDone reports whether Finish would return without waiting.
+func (c *Call) IsDone() bool { return c.finish == nil && c.ticket.Done() }
+
 // Failed returns a call that has failed without touching the store.
 func Failed(err error) Call { return Call{err: err} }
 

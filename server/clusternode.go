@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -65,7 +66,7 @@ func (s *Server) openClusterNode() error {
 
 	n.node, err = replica.Open(replica.Options{
 		Name: cluster.Node, Size: cluster.size(), Settings: cluster.digest(config), Home: home, Store: s.storeOptions(),
-		Server: s.nats, Tunnels: n.tunnels, Logger: config.Logger, Lead: n.lead,
+		Server: s.nats, Tunnels: n.tunnels, Logger: config.Logger, Lead: n.lead, Kafka: s.announcedKafka(),
 	})
 	if err != nil {
 		return err
@@ -167,14 +168,22 @@ func (n *clusterNode) handOver()               { n.node.Retire() }
 func (n *clusterNode) failed() <-chan struct{} { return n.node.Failed() }
 
 // Describe implements gateway.Members.
-func (n *clusterNode) Describe() *api.Cluster {
+func (n *clusterNode) Describe() *api.Cluster { return describeCluster(n.node.View()) }
+
+// identify is Describe together with the id of the cluster's journal, which is 0 until some node has one.
+func (n *clusterNode) identify() (id uint64, cluster *api.Cluster) {
 	view := n.node.View()
+	return cmp.Or(view.Self.Applied.Cluster, view.Leader().Applied.Cluster), describeCluster(view)
+}
+
+func describeCluster(view replica.View) *api.Cluster {
 	leader := view.Leader()
 	epoch := max(leader.Applied.Epoch, view.Self.Applied.Epoch)
 	cluster := &api.Cluster{Node: view.Self.Name, Leader: leader.Name, Size: view.Size, Epoch: int64(epoch)}
 	for _, s := range view.Nodes {
 		cluster.Nodes = append(cluster.Nodes, api.ClusterNode{
 			Name: s.Name, Role: string(s.Role), Lag: int64(view.Lag(s)), Version: s.Version, DiskFull: s.DiskFull,
+			Kafka: s.Kafka,
 		})
 	}
 	return cluster

@@ -27,6 +27,11 @@ type protocol interface {
 	Connections() int64
 }
 
+// reporter is a protocol that has metrics of its own.
+type reporter interface {
+	Report(*monitor.Scrape)
+}
+
 // protocolSpec is a line in the list of protocols.
 type protocolSpec struct {
 	// label is the protocol's name in metrics.

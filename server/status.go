@@ -21,6 +21,7 @@ func (s *Server) describe() *api.Node {
 		HTTP:      s.protocols[monitor.REST].Connections(),
 		WebSocket: s.protocols[monitor.WebSocket].Connections(),
 		NATS:      s.protocols[monitor.NATS].Connections(),
+		Kafka:     s.connectionsOf(monitor.Kafka),
 	}
 
 	if !s.backend.hasLeader() {
@@ -43,6 +44,9 @@ func (s *Server) report(scrape *monitor.Scrape) error {
 
 	for label, p := range s.protocols {
 		scrape.Gauge("connections", "Open connections.", float64(p.Connections()), "door", string(label))
+		if r, ok := p.(reporter); ok {
+			r.Report(scrape)
+		}
 	}
 
 	load := s.gateway.Load

@@ -34,4 +34,6 @@ type ClusterNode struct {
 	// Version is empty for a node that has not been heard.
 	Version  string `json:"version" wire:"Version"`
 	DiskFull bool   `json:"disk_full" wire:"DiskFull"`
+	// Kafka is the address that it announces to Kafka's clients, if any.
+	Kafka string `json:"kafka,omitempty" wire:"Kafka"`
 }

@@ -41,4 +41,5 @@ type Connections struct {
 	HTTP      int64 `json:"http" wire:"HTTP"`
 	WebSocket int64 `json:"websocket" wire:"WebSocket"`
 	NATS      int64 `json:"nats" wire:"NATS"`
+	Kafka     int64 `json:"kafka" wire:"Kafka"`
 }

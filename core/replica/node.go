@@ -33,11 +33,13 @@ type Options struct {
 	Size int
 	// Settings is a digest of what must be the same on all of them.
 	Settings string
-	Home     *store.Home
-	Store    store.Options
-	Server   *transport.Server
-	Tunnels  *transport.Tunnels
-	Logger   *slog.Logger
+	// Kafka is announced as [Status.Kafka].
+	Kafka   string
+	Home    *store.Home
+	Store   store.Options
+	Server  *transport.Server
+	Tunnels *transport.Tunnels
+	Logger  *slog.Logger
 	// Lead opens the engines for one term. The function that it returns stops them, and calls Resign on the store.
 	Lead func(*store.Store) (end func(), err error)
 	// StuckAfter and StreamBytes replace the default bounds, so that small tests can reach them.
@@ -106,6 +108,7 @@ func Open(opts Options) (*Node, error) {
 	}
 	n.peers.self.Format = store.NewestFormat
 	n.peers.latest.Store(new(n.peers.view()))
+	n.peers.self.Kafka = opts.Kafka
 	n.stopping, n.stop = context.WithCancel(context.Background())
 	n.retiring, n.retire = context.WithCancel(n.stopping)
 

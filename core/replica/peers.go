@@ -57,6 +57,8 @@ type Status struct {
 	StreamBytes uint64 `json:"StreamBytes"`
 	// Settings is a digest of what must be the same on all nodes.
 	Settings string `json:"Settings"`
+	// Kafka is where Kafka's clients reach it. It is empty if they cannot, or if it does not know.
+	Kafka string `json:"Kafka,omitempty"`
 	// Format is the newest data format that it can read. The first release does not say.
 	Format int `json:"Format,omitempty"`
 }

@@ -16,6 +16,8 @@ type handler struct {
 	// start runs as soon as the request has been read, in the order of the connection's requests. The claim covers the
 	// request's memory until it is answered, and may be grown for what the request unpacks to.
 	start func(s *session, request kmsg.Request, claim *load.Claim) finisher
+	// startsAtOnce is set if start does the request's work. The request's byte slices are then reused after its answer.
+	startsAtOnce bool
 }
 
 // finisher runs once all earlier requests of the connection have been answered. A nil response is not sent, and an
@@ -43,7 +45,7 @@ func handlers() map[int16]handler {
 func pipelined[R kmsg.Request](minVersion, maxVersion int16, start func(*session, R, *load.Claim) finisher) handler {
 	var none R
 	return handler{
-		key: none.Key(), minVersion: minVersion, maxVersion: maxVersion,
+		key: none.Key(), minVersion: minVersion, maxVersion: maxVersion, startsAtOnce: true,
 		start: func(s *session, request kmsg.Request, claim *load.Claim) finisher {
 			return start(s, request.(R), claim)
 		},
@@ -54,7 +56,9 @@ func pipelined[R kmsg.Request](minVersion, maxVersion int16, start func(*session
 func inOrder[R kmsg.Request](
 	minVersion, maxVersion int16, serve func(*session, context.Context, R) (kmsg.Response, error),
 ) handler {
-	return pipelined(minVersion, maxVersion, func(s *session, request R, _ *load.Claim) finisher {
+	h := pipelined(minVersion, maxVersion, func(s *session, request R, _ *load.Claim) finisher {
 		return func(ctx context.Context) (kmsg.Response, error) { return serve(s, ctx, request) }
 	})
+	h.startsAtOnce = false
+	return h
 }

@@ -1,26 +1,60 @@
-// Package kafka serves Kafka's protocol. STUB(front): all of this file is a first sketch.
+// Package kafka serves Kafka's protocol. It only translates: a request becomes an operation of the gateway, and its
+// answer a response. It keeps nothing that must outlive a connection, so it runs on any node of a cluster.
+//
+// Start reading at handler.go, which says what a handler is and lists them all.
+//
+// # A connection
+//
+// A connection (connection.go) has two goroutines. The reader (read.go) claims memory for each frame, checks it
+// (shape.go), decodes it and queues it. The answerer (answer.go) takes the requests from that queue one at a time,
+// finishes each and writes its response. Responses thus leave in the order of their requests, as the protocol demands.
+//
+// Kafka itself works on one request of a connection at a time. Here that would cost a producer one sync for each, so
+// the reader starts a Produce at once, and only the wait for the disk is left to the answerer. A client cannot tell
+// the difference, since a Produce never overtakes a request that changes anything.
+//
+// The reader goes on reading while a Fetch or a JoinGroup waits, and so notices a client that hangs up. It stops only
+// while the connection has too much unanswered, or the server has no memory for the next frame. TCP then slows the
+// client down.
+//
+// # How it ends
+//
+// Whatever ends a connection cancels its context: the client, a bad frame, a revoked token or a shutdown. That
+// interrupts the reader and the request that waits. The answerer still works through the queue, since what has started
+// must be finished and a producer with acks=0 counts on what it has sent. Only then is the socket closed.
 package kafka
 
 import (
-	"bufio"
 	"context"
-	"encoding/binary"
+	"crypto/tls"
 	"errors"
-	"io"
 	"net"
 	"sync"
+	"sync/atomic"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
-	"github.com/tandem-mq/tandem/internal/memory"
+	"github.com/tandem-mq/tandem/gateway/monitor"
 )
+
+// acceptPause is how long the listener rests after an error, such as a lack of file descriptors.
+const acceptPause = 100 * time.Millisecond
 
 // Options configure the protocol.
 type Options struct {
 	// AutoCreate makes a topic on first use, if the client asks for that and its token may.
 	AutoCreate bool
+	// TLS is nil for a port without TLS.
+	TLS *tls.Config
+	// Advertise is the host and port that clients are told to reach this node at. Without it, each is told the
+	// address that it has reached.
+	Advertise string
+	// Cluster returns the cluster's id and its nodes as this one sees them. It is nil on a server of its own.
+	Cluster func() (id uint64, view *api.Cluster)
 }
 
 // Protocol serves Kafka's clients.
@@ -28,6 +62,12 @@ type Protocol struct {
 	gateway *gateway.Gateway
 	options Options
 	apis    map[int16]handler
+	// requests counts the well-formed requests by their key.
+	requests    [kmsg.MaxKey + 1]atomic.Int64
+	connections atomic.Int64
+	buffers     bufferPool
+	complaints  complaints
+
 	port    net.Listener
 	running sync.WaitGroup
 }
@@ -37,106 +77,60 @@ func New(g *gateway.Gateway, options Options) *Protocol {
 	return &Protocol{gateway: g, options: options, apis: handlers()}
 }
 
-// Start accepts clients.
+// Start accepts clients until Stop. Their connections end with serving.
 func (p *Protocol) Start(serving context.Context, port net.Listener) error {
 	p.port = port
-	p.running.Go(func() {
-		for {
-			conn, err := port.Accept()
-			if err != nil {
-				return
-			}
-			p.running.Go(func() { p.serve(serving, conn) })
-		}
-	})
+	p.running.Go(func() { p.accept(serving) })
 	return nil
 }
 
-// Stop returns once all clients have gone.
+func (p *Protocol) accept(serving context.Context) {
+	for {
+		socket, err := p.port.Accept()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			p.complain("a Kafka client could not be accepted", p.port.Addr(), err)
+			time.Sleep(acceptPause)
+			continue
+		}
+		p.admit(serving, socket)
+	}
+}
+
+// admit serves a connection, unless there are too many. The protocol has no way to tell a client that.
+func (p *Protocol) admit(serving context.Context, socket net.Conn) {
+	if limit := p.gateway.Limits().Connections; p.connections.Load() >= int64(limit) {
+		p.reject(socket, core.Errorf(core.Busy,
+			"the port has %d connections, which is the limit; share clients, or raise --max-connections", limit))
+		_ = socket.Close()
+		return
+	}
+	p.connections.Add(1)
+	p.running.Go(func() {
+		defer p.connections.Add(-1)
+		p.newSession(serving, socket).run()
+	})
+}
+
+// Stop returns once the requests that were read have been answered, and all connections are closed.
 func (p *Protocol) Stop() error {
-	_ = p.port.Close()
+	_ = p.port.Close() // the server closes it too
 	p.running.Wait()
 	return nil
 }
 
-// Connections counts the clients.
-func (p *Protocol) Connections() int64 { return 0 }
+// Connections counts the clients' connections.
+func (p *Protocol) Connections() int64 { return p.connections.Load() }
 
-func (p *Protocol) serve(serving context.Context, conn net.Conn) {
-	defer conn.Close()
-	defer context.AfterFunc(serving, func() { _ = conn.Close() })()
-	s := &session{protocol: p, gateway: p.gateway, caller: p.gateway.Tokens.Admin(), conn: conn}
-	defer s.end()
-	ctx, client := p.gateway.Load.Memory.Connect(serving, 1<<24, func() { _ = conn.Close() })
-	defer client.Close()
-	in := bufio.NewReader(conn)
-	for {
-		if err := s.serveOne(ctx, in); err != nil {
-			return
+// Report adds the protocol's own metrics to a scrape.
+func (p *Protocol) Report(scrape *monitor.Scrape) {
+	for key := range p.requests {
+		_, isServed := p.apis[int16(key)]
+		if count := p.requests[key].Load(); isServed || count > 0 {
+			scrape.Counter("kafka_requests_total", "Well-formed requests of Kafka's clients.",
+				count, "api", kmsg.NameForKey(int16(key)))
 		}
 	}
-}
-
-func (s *session) serveOne(ctx context.Context, in io.Reader) error {
-	var size uint32
-	if err := binary.Read(in, binary.BigEndian, &size); err != nil {
-		return err
-	}
-	frame := make([]byte, size)
-	if _, err := io.ReadFull(in, frame); err != nil {
-		return err
-	}
-	r := kbin.Reader{Src: frame}
-	key, version, id := r.Int16(), r.Int16(), r.Int32()
-	if name := r.NullableString(); name != nil {
-		s.clientID = *name
-	}
-	h, ok := s.protocol.apis[key]
-	if !ok {
-		return errors.New("unknown request")
-	}
-	request := kmsg.RequestForKey(key)
-	request.SetVersion(version)
-	if request.IsFlexible() {
-		kmsg.SkipTags(&r)
-	}
-	if err := request.ReadFrom(r.Src); err != nil && key != 18 {
-		return err
-	}
-	claim := s.gateway.Load.Requests.ClaimFor(s.gateway.Token(s.caller))
-	defer claim.Release()
-	ctx, hold := memory.NewHold(ctx)
-	defer hold.Release()
-	response, err := h.start(s, request, &claim)(ctx)
-	if err != nil || response == nil {
-		return err
-	}
-	out := kbin.AppendInt32(make([]byte, 4, 64), id)
-	if response.IsFlexible() && key != 18 {
-		out = append(out, 0)
-	}
-	out = response.AppendTo(out)
-	binary.BigEndian.PutUint32(out, uint32(len(out)-4))
-	_, err = s.conn.Write(out)
-	return err
-}
-
-func connectionHandlers() []handler {
-	return []handler{inOrder(0, 32767, (*session).apiVersions)}
-}
-
-func (s *session) apiVersions(_ context.Context, request *kmsg.ApiVersionsRequest) (kmsg.Response, error) {
-	response := request.ResponseKind().(*kmsg.ApiVersionsResponse)
-	if request.Version > 4 {
-		response.Version = 0
-		response.ErrorCode = 35
-	}
-	for key, h := range s.protocol.apis {
-		if key == 18 {
-			h.maxVersion = 4
-		}
-		listed := kmsg.ApiVersionsResponseApiKey{ApiKey: key, MinVersion: h.minVersion, MaxVersion: h.maxVersion}
-		response.ApiKeys = append(response.ApiKeys, listed)
-	}
-	return response, nil
 }

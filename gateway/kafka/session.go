@@ -7,6 +7,7 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
+	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
 // session is one client's connection, as the handlers see it.
@@ -14,22 +15,21 @@ type session struct {
 	protocol *Protocol
 	gateway  *gateway.Gateway
 	conn     net.Conn
-	caller   *access.Caller
+	// caller is nil until the client has authenticated. Only the handlers of SASL and ApiVersions run before that.
+	caller *access.Caller
 	// clientID is the name that the client gives itself. Only a finisher may read it.
 	clientID string
 	cleanups []func()
 	// fetchTurn is the partition that the last Fetch had no room for. Only a finisher may use it.
 	fetchTurn fetchedPartition
+	connection
 }
 
 // onEnd has cleanup run when the connection has ended. Only a finisher may call it.
 func (s *session) onEnd(cleanup func()) { s.cleanups = append(s.cleanups, cleanup) }
 
-func (s *session) end() {
-	for _, cleanup := range s.cleanups {
-		cleanup()
-	}
-}
+// afterAnswer has step run once nothing refers to the response any more. Only a finisher may call it.
+func (s *session) afterAnswer(step func()) { s.output.afterAnswer = append(s.output.afterAnswer, step) }
 
 // clientHost is where the client connects from.
 func (s *session) clientHost() string {
@@ -43,9 +43,15 @@ func call[A any](ctx context.Context, s *session, operation string, request any)
 	return finish[A](ctx, s, &started)
 }
 
-// finish returns the outcome of a call that has started.
-func finish[A any](ctx context.Context, _ *session, started *gateway.Call) (*A, *core.Error) {
+// finish returns the outcome of a call that has started. If it has to wait, it first sends the earlier responses.
+func finish[A any](ctx context.Context, s *session, started *gateway.Call) (*A, *core.Error) {
+	if !started.IsDone() && mayHoldBack(ctx) {
+		s.flush()
+	}
 	answer, err := started.Finish(ctx)
+	if err != nil && ctx.Err() == nil {
+		s.gateway.Counters.CountFailure(monitor.Kafka, err)
+	}
 	if err != nil {
 		return nil, core.AsError(err)
 	}

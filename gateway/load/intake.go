@@ -1,8 +1,10 @@
 package load
 
 import (
+	"context"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/tandem-mq/tandem/internal/memory"
 )
@@ -23,6 +25,8 @@ type Intake struct {
 type Claim struct {
 	intake *Intake
 	memory memory.Reservation
+	// prepaid is the part of memory that Grow has yet to hand out.
+	prepaid int
 }
 
 // Claim is ClaimFor on a server without tokens.
@@ -35,23 +39,45 @@ func (in *Intake) ClaimFor(token any) Claim {
 
 // Grow adds to the claim, or refuses at once. A request that is alone always fits.
 func (c *Claim) Grow(bytes int) error {
-	if !c.memory.Cover(c.memory.Bytes() + bytes) {
+	more := max(0, bytes-c.prepaid)
+	if !c.memory.Cover(c.memory.Bytes() + more) {
 		return c.intake.refusal
 	}
+	c.prepaid -= bytes - more
+	c.intake.used.Add(int64(more))
+	return nil
+}
+
+// Prepay waits until an empty claim can grow by that much without a refusal, for at most timeout. It is for a protocol
+// that slows its clients down by not reading. All is taken at once, since waiting while holding some could deadlock.
+func (c *Claim) Prepay(ctx context.Context, bytes int, timeout time.Duration) error {
+	if !c.memory.Cover(bytes) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		if c.memory.Await(ctx, bytes) != nil {
+			return c.intake.refusal
+		}
+	}
+	c.prepaid = bytes
 	c.intake.used.Add(int64(bytes))
 	return nil
 }
 
-// Shrink gives back some of the claim.
-func (c *Claim) Shrink(bytes int) {
-	c.intake.used.Add(-int64(bytes))
-	c.memory.Set(c.memory.Bytes() - bytes)
+// Shrink makes some of the claim count as prepaid again, so that it can be used for something else.
+func (c *Claim) Shrink(bytes int) { c.prepaid += bytes }
+
+// Trim gives back what was prepaid and has not been used.
+func (c *Claim) Trim() {
+	c.intake.used.Add(-int64(c.prepaid))
+	c.memory.Set(c.memory.Bytes() - c.prepaid)
+	c.prepaid = 0
 }
 
 // Release gives back all of the claim.
 func (c *Claim) Release() {
 	c.intake.used.Add(-int64(c.memory.Bytes()))
 	c.memory.Release()
+	c.prepaid = 0
 }
 
 // ReadAtMost reads a body of unknown length, into spare if that has room, and claims memory before using it. If the

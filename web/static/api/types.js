@@ -131,7 +131,7 @@
  * @property {number} memory
  * @property {number} sync_ms
  * @property {{ total: number, free: number, used: number, min_free: number }} disk
- * @property {{ http: number, websocket: number, nats: number }} connections
+ * @property {{ http: number, websocket: number, nats: number, kafka: number }} connections
  */
 /** @typedef {{ name: string, role: string, lag: number, version: string, disk_full: boolean }} ClusterNode */
 /** @typedef {{ node: string, leader: string, size: number, nodes: ClusterNode[] }} Cluster */

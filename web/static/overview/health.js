@@ -29,7 +29,8 @@ export function health(node) {
     figure('Memory', bytes(node.memory)),
     figure('Write and sync', duration(node.sync_ms || null)),
     figure('Connections',
-      `${count(connections.http)} HTTP · ${count(connections.websocket)} WS · ${count(connections.nats)} NATS`),
+      `${count(connections.http)} HTTP · ${count(connections.websocket)} WS · ${count(connections.nats)} NATS`
+      + (connections.kafka > 0 ? ` · ${count(connections.kafka)} Kafka` : '')),
     figure('Version', h('span', { class: 'version', title: node.version }, node.version)),
   ]
 }

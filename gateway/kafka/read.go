@@ -1,0 +1,269 @@
+package kafka
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/gateway/load"
+	"github.com/tandem-mq/tandem/gateway/monitor"
+)
+
+// readBufferBytes is the buffer that every connection has, even an idle one.
+const readBufferBytes = 4 << 10
+
+// input is the reader's state.
+type input struct {
+	*bufio.Reader
+	// deadline is when the client must have sent what is being read.
+	deadline time.Time
+	// clientID is that of the last request, which saves making the same string again for each.
+	clientID string
+}
+
+// timedReader reads from a session's connection until the input's deadline, or until the session ends.
+type timedReader struct{ *session }
+
+func (r timedReader) Read(into []byte) (int, error) {
+	_ = r.socket.SetReadDeadline(r.input.deadline) // if that fails, so does the read
+	// The end of the context sets a deadline too, which the line above may have replaced.
+	if r.ctx.Err() != nil {
+		return 0, context.Canceled
+	}
+	return r.conn.Read(into)
+}
+
+// readAll reads and queues requests until it cannot, and returns why.
+func (s *session) readAll() error {
+	if err := s.shakeHands(); err != nil {
+		return err
+	}
+	for {
+		if err := s.awaitFrame(); err != nil {
+			return err
+		}
+		err := s.readRequest()
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			return core.Errorf(core.Invalid, "the client stalled in the middle of a request; check its network")
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// awaitFrame returns when the first byte of a frame has arrived.
+func (s *session) awaitFrame() error {
+	allowed := max(idleTimeout, s.gateway.Limits().ClientTimeout)
+	s.expectWithin(allowed)
+	for {
+		_, err := s.input.Peek(1)
+		if !errors.Is(err, os.ErrDeadlineExceeded) {
+			return err
+		}
+		if s.caller == nil {
+			return errNoLogin
+		}
+		s.input.deadline = s.backlog.idleSince().Add(allowed)
+		if !time.Now().Before(s.input.deadline) {
+			return err
+		}
+	}
+}
+
+// expectWithin sets the deadline of the next reads. A client that has yet to authenticate gets no more time.
+func (s *session) expectWithin(allowed time.Duration) {
+	s.input.deadline = time.Now().Add(allowed)
+	if s.caller == nil {
+		s.input.deadline = s.login.deadline
+	}
+}
+
+func (s *session) readRequest() error {
+	e := &exchange{claim: s.gateway.Load.Requests.ClaimFor(s.gateway.Token(s.caller))}
+	isQueued := false
+	defer func() {
+		if !isQueued {
+			s.release(e)
+		}
+	}()
+
+	if err := s.readHeader(&e.header); err != nil {
+		return err
+	}
+	h, isServed := s.handlerFor(&e.header)
+	if err := s.checkHeader(&e.header, isServed); err != nil {
+		return err
+	}
+	s.backlog.awaitRoom(h.startsAtOnce)
+	request, err := s.readBody(e, h.startsAtOnce)
+	if err != nil {
+		return err
+	}
+	s.protocol.requests[e.key].Add(1)
+	s.start(e, h, request)
+
+	// The reader must know the outcome of a login before it reads on.
+	mustWait := s.caller == nil || isLogin(e.key)
+	isQueued = true
+	s.backlog.add(e)
+	if mustWait {
+		s.backlog.awaitEmpty()
+		return s.ctx.Err()
+	}
+	return nil
+}
+
+// readHeader reads a frame's length, and looks ahead at the fixed part of its header.
+func (s *session) readHeader(h *header) error {
+	s.expectWithin(s.gateway.Limits().StallTimeout())
+	start, err := s.input.Peek(lengthBytes)
+	if err != nil {
+		return err
+	}
+	h.size, err = parseLength(start)
+	if err != nil {
+		return err
+	}
+	_, _ = s.input.Discard(lengthBytes) // they are in the buffer
+
+	limits := s.gateway.Limits()
+	switch {
+	case h.size > produceFrameBytes(limits):
+		return core.Errorf(core.TooLarge, "a request has %d bytes, and may have %d; "+
+			"lower the client's max.request.size, or raise --max-in-flight", h.size, produceFrameBytes(limits))
+	case s.login.isBare:
+		h.key = kmsg.SASLAuthenticate.Int16()
+		h.isBare = true
+		return nil
+	case h.size < fixedHeaderBytes:
+		return errNotKafka("a frame has a length of %d", h.size)
+	}
+	start, err = s.input.Peek(fixedHeaderBytes)
+	h.parseFixed(start)
+	return err
+}
+
+// checkHeader refuses a frame that is not worth reading.
+func (s *session) checkHeader(h *header, isServed bool) error {
+	_, isListed := s.protocol.apis[h.key]
+	limits := s.gateway.Limits()
+	switch {
+	case !isServed && shapeOf(h.key, h.version) == nil, !isListed && h.size > load.SmallRequest:
+		return errUnsupported(h)
+	case s.caller == nil && !isLogin(h.key) && kmsg.Key(h.key) != kmsg.ApiVersions:
+		return errNoLogin
+	case s.caller == nil && h.size > core.GreetingBytes:
+		return core.Errorf(core.Unauthorized, "a request has %d bytes, and may have %d before the client has "+
+			"authenticated; check that it sends Tandem's token", h.size, core.GreetingBytes)
+	case kmsg.Key(h.key) != kmsg.Produce && h.size > max(limits.RequestBytes, load.SmallRequest):
+		return limits.ErrRequestTooLarge()
+	}
+	return nil
+}
+
+// produceFrameBytes is the size of the largest Produce that is read. It may be well over --max-request: clients
+// put the batches of many partitions in one request, and if its connection is closed they only send it again.
+func produceFrameBytes(limits *core.Limits) int {
+	const kafkasLimit, usualBatch = 100 << 20, 1 << 20
+	return max(limits.RequestBytes+usualBatch, min(limits.InFlightBytes/2, kafkasLimit))
+}
+
+// readBody claims memory for a frame, reads it and decodes it. A request that starts at once copies its records, so
+// it gets a pooled frame, and room in its claim for the copy.
+func (s *session) readBody(e *exchange, startsAtOnce bool) (kmsg.Request, error) {
+	frameBytes, copyBytes := e.size, 0
+	if startsAtOnce {
+		frameBytes, copyBytes = bufferBytes(e.size), 2*min(e.size, s.gateway.Limits().RequestBytes)
+	}
+	// What a frame decodes to is only known once it has arrived. So the claim is for the worst case, unless the frame
+	// can be looked at in the buffer that the connection has anyway.
+	contents := frameContents{entries: e.mostEntries()}
+	isSmall := e.size <= readBufferBytes
+	if isSmall {
+		frame, err := s.input.Peek(e.size)
+		if err == nil {
+			contents, err = s.inspect(e, frame)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	// Other protocols refuse a request that finds no memory. Kafka's clients expect a busy broker to stop reading.
+	mostBytes := frameBytes + copyBytes + (1+contents.entries)*entryBytes
+	if err := e.claim.Prepay(s.ctx, mostBytes, s.gateway.Limits().ClientTimeout); err != nil {
+		return nil, err
+	}
+
+	frame, err := s.readFrame(e, startsAtOnce)
+	if err == nil && !isSmall {
+		contents, err = s.inspect(e, frame)
+	}
+	if err != nil {
+		return nil, err
+	}
+	e.weight = frameBytes + (1+contents.entries)*entryBytes
+	if err := e.claim.Grow(e.weight); err != nil {
+		return nil, err
+	}
+	return e.decode(frame[contents.bodyAt:])
+}
+
+// inspect checks a frame, and completes its header.
+func (s *session) inspect(e *exchange, frame []byte) (frameContents, error) {
+	contents, err := e.header.inspect(frame)
+	if string(contents.clientID) != s.input.clientID {
+		s.input.clientID = string(contents.clientID)
+	}
+	e.clientID = s.input.clientID
+	return contents, err
+}
+
+// readFrame reads a frame in pieces. Each must come within the stall timeout, and all within the client timeout.
+func (s *session) readFrame(e *exchange, isPooled bool) (frame []byte, err error) {
+	if isPooled {
+		e.frame = s.protocol.buffers.get(e.size)
+		frame = (*e.frame)[:e.size]
+	} else {
+		frame = make([]byte, e.size)
+	}
+
+	limits := s.gateway.Limits()
+	began := time.Now()
+	for read := 0; read < len(frame) && err == nil; {
+		s.expectWithin(min(limits.StallTimeout(), limits.ClientTimeout-time.Since(began)))
+		var n int
+		n, err = io.ReadAtLeast(s.input.Reader, frame[read:], min(load.ReadPiece, len(frame)-read))
+		read += n
+	}
+	return frame, err
+}
+
+// start gives a request its finisher. One that does its work now, and is large, first queues for admission.
+func (s *session) start(e *exchange, h handler, request kmsg.Request) {
+	defer e.claim.Trim()
+	e.hasStarted = h.startsAtOnce
+	if h.startsAtOnce && e.size > load.SmallRequest {
+		turns := s.gateway.Load.Turns
+		if err := turns.AwaitFor(s.gateway.Token(s.caller), 0); err != nil {
+			s.gateway.Counters.CountFailure(monitor.Kafka, err)
+			e.finish = refuse(request, kerr.RequestTimedOut, err)
+			return
+		}
+		defer turns.End()
+	}
+	e.finish = h.start(s, request, &e.claim)
+}
+
+// release gives back a request's memory.
+func (s *session) release(e *exchange) {
+	s.protocol.buffers.put(e.frame)
+	e.claim.Release()
+}
