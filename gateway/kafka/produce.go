@@ -97,11 +97,15 @@ func (p *production) add(
 	place.Partition = sent.Partition
 	batch, err := p.decode(sent.Records)
 	if err != nil {
-		p.refuse(place, core.AsError(err))
-		return
+		batch.Producer, batch.Sequence = recordbatch.Sender(sent.Records)
 	}
 	batch.Log = log
 	batch.Partition = int(sent.Partition)
+	p.session.unconfirmed.add(&batch)
+	if err != nil {
+		p.refuse(place, core.AsError(err))
+		return
+	}
 	if p.round == nil {
 		p.round = &protoapi.ProduceRequest{}
 	}
@@ -146,6 +150,7 @@ func (p *production) finishRound(ctx context.Context, started *gateway.Call) {
 			p.refuse(place, result.Err)
 			continue
 		}
+		p.session.unconfirmed.confirm(&p.round.Batches[i])
 		place.BaseOffset = result.Offset
 		place.LogStartOffset = result.Earliest
 		if result.AppendTime != 0 {
@@ -158,6 +163,7 @@ func (p *production) finishRound(ctx context.Context, started *gateway.Call) {
 
 func (p *production) refuse(place *kmsg.ProduceResponseTopicPartition, err *core.Error) {
 	p.failure = err
+	p.session.unconfirmed.noteFailure()
 	place.BaseOffset = -1
 	place.ErrorMessage = messageOf(err)
 	place.ErrorCode = aboutTopic.code(err)
