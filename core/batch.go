@@ -1,8 +1,6 @@
 package core
 
 import (
-	"bytes"
-	"encoding/binary"
 	"unicode/utf8"
 )
 
@@ -133,98 +131,4 @@ func (b *Batch) admit(r Record, limits *Limits) error {
 	uses, err := checkFields(r.Fields, limits)
 	b.Uses |= uses
 	return err
-}
-
-// checkFields validates a record's fields, and returns which ones it has.
-func checkFields(fields Fields, limits *Limits) (FieldSet, error) {
-	var seen FieldSet
-	var headers headerCounter
-	for rest := fields; len(rest) > 0; {
-		field := Field(rest[0])
-		value, after, ok := cutSized(rest[1:])
-		var err error
-		switch {
-		case !ok || field < FieldKey || field >= fieldEnd:
-			err = Errorf(Invalid,
-				"the field with tag %d is unknown or cut short; check the encoder against the binary form", field)
-		case field == FieldHeader:
-			err = headers.add(value, fields[:len(fields)-len(rest)], limits)
-		case seen.Has(field):
-			err = Errorf(Invalid, "%q is given twice; keep one", field)
-		case field < FieldHeader:
-			err = checkText(field, value, limits)
-		default:
-			err = checkNumber(field, value)
-		}
-		if err != nil {
-			return 0, err
-		}
-		seen |= 1 << field
-		rest = after
-	}
-	if seen.Has(FieldDelay) && seen.Has(FieldDeliverAt) {
-		return 0, Errorf(Invalid, "\"delay\" is given both as a duration and as a time; keep one")
-	}
-	return seen, nil
-}
-
-func checkText(field Field, value []byte, limits *Limits) error {
-	switch {
-	case len(value) > limits.KeyBytes:
-		return Errorf(TooLarge, "%q has %d bytes and the limit is %d; shorten it, or raise --max-key",
-			field, len(value), limits.KeyBytes)
-	case !utf8.Valid(value):
-		return Errorf(Invalid, "%q is not UTF-8; encode it as hex or base64", field)
-	case field == FieldID && len(value) == 0:
-		return Errorf(Invalid, "\"id\" is empty; give each message an id of its own, or leave the field out")
-	}
-	return nil
-}
-
-func checkNumber(field Field, value []byte) error {
-	number, n := binary.Varint(value)
-	switch {
-	case n <= 0 || n != len(value):
-		return Errorf(Invalid, "%q is not a varint; check the encoder against the binary form", field)
-	case field == FieldPriority && (number < 0 || number > MaxPriority):
-		return Errorf(Invalid, "\"priority\" is %d; it must be from 0 to %d", number, MaxPriority)
-	case field == FieldTTL && number <= 0:
-		return Errorf(Invalid, "\"ttl\" must be longer than 0; leave it out for a message that never expires")
-	case (field == FieldDelay || field == FieldTTL) && number > int64(MaxDuration):
-		return Errorf(Invalid, "%q must be at most 100 years", field)
-	case field == FieldExpectKeyOffset && number == -1: // expects that the key has no message
-	case number < 0:
-		return Errorf(Invalid, "%q is %d; it must not be negative", field, number)
-	}
-	return nil
-}
-
-// headerCounter counts one message's headers against the limits.
-type headerCounter struct{ count, bytes int }
-
-// add checks one more header. earlier is the fields before it, in which its name must not occur.
-func (t *headerCounter) add(header []byte, earlier Fields, limits *Limits) error {
-	name, value, ok := SplitHeader(header)
-	t.count++
-	t.bytes += len(name) + len(value)
-	switch {
-	case !ok || len(name) == 0:
-		return Errorf(Invalid, "a header has no name; give it one")
-	case !utf8.Valid(name) || !utf8.Valid(value):
-		return Errorf(Invalid, "header %s is not UTF-8; encode it as hex or base64", Quote(name))
-	case t.count > limits.Headers:
-		return Errorf(TooLarge, "a message takes at most %d headers; move some into the body, or raise --max-headers",
-			limits.Headers)
-	case t.bytes > limits.HeaderBytes:
-		return Errorf(TooLarge,
-			"a message's headers take at most %d bytes; move some into the body, or raise --max-header-bytes",
-			limits.HeaderBytes)
-	}
-
-	for field, other := range earlier.All {
-		if otherName, _, _ := SplitHeader(other); field == FieldHeader && bytes.Equal(name, otherName) {
-			return Errorf(Invalid, "header %s is given twice; keep one", Quote(name))
-		}
-	}
-	return nil
 }

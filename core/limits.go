@@ -140,6 +140,12 @@ const (
 	AnswerOverhead = 128
 )
 
+// Fixed bounds of what other brokers' protocols bring.
+const (
+	MaxForeignNameBytes = 255 // a name before it is escaped, which can make it three times as long
+	MaxHeaderDepth      = 32  // tables and arrays within each other, in a header or in the properties
+)
+
 // Fixed bounds of the store.
 const (
 	BatchBytes       = 256 << 10 // a stored batch takes no more records past this

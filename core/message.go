@@ -22,8 +22,9 @@ const (
 type Message struct {
 	Kind BodyKind
 	Body []byte
-	// Key picks the partition. Nil is no key; an empty one is a key.
-	Key     []byte
+	// Key picks the partition. It may be any bytes. Nil is no key; an empty one is a key.
+	Key []byte
+	// Headers has, for each name, the last value that can be said as text.
 	Headers map[string]string
 	// ID makes a publish safe to repeat within the target's dedup window.
 	ID            string
@@ -46,6 +47,13 @@ type Message struct {
 	DeliverAt time.Time
 	// TTL is how long the message may wait in a queue once it is due.
 	TTL time.Duration
+
+	// Timestamp is the producer's own time, in Unix milliseconds.
+	Timestamp *int64
+	// TypedHeaders has all headers in order, if Headers alone cannot describe them: some are repeated, or not text.
+	// A publish sends these, and then each entry of Headers that does not just say the same as text.
+	TypedHeaders []Header
+	Properties   *Properties
 }
 
 // AppendRecord appends the message's encoding to dst.
@@ -56,6 +64,7 @@ func (m *Message) AppendRecord(dst []byte) []byte {
 
 // AppendFields appends all of the message but its body.
 func (m *Message) AppendFields(fields Fields) Fields {
+	start := len(fields)
 	if m.Key != nil {
 		fields = AppendField(fields, FieldKey, m.Key)
 	}
@@ -91,6 +100,17 @@ func (m *Message) AppendFields(fields Fields) Fields {
 	if m.TTL != 0 {
 		fields = AppendNumber(fields, FieldTTL, int64(m.TTL))
 	}
+	if m.Timestamp != nil {
+		fields = AppendNumber(fields, FieldTimestamp, *m.Timestamp)
+	}
+	if m.Properties != nil {
+		fields = m.Properties.AppendField(fields)
+	}
+	if len(m.TypedHeaders) > 0 {
+		// The copy keeps a caller's scratch space on its stack.
+		own := slices.Concat(fields[start:])
+		fields = append(fields[:start], own.WithHeaders(m.TypedHeaders)...)
+	}
 	return fields
 }
 
@@ -112,9 +132,10 @@ func (m *Message) DecodeNext(data []byte) (rest []byte, ok bool) {
 
 // Decode fills m with what a consumer sees of the record. The fields that only apply to publishing (partition,
 // delay, ttl and expected offsets) are left out, so that the message can be published again as it is.
-// Body and Key share the record's memory.
+// Body, Key and the values of typed headers and properties share the record's memory.
 func (r Record) Decode(m *Message) {
 	*m = Message{Kind: r.Kind, Body: r.Body}
+	hasTyped := false
 	for field, value := range r.Fields.All {
 		switch field {
 		case FieldKey:
@@ -138,6 +159,27 @@ func (r Record) Decode(m *Message) {
 		case FieldPriority:
 			priority, _ := binary.Varint(value)
 			m.Priority = int(priority)
+		case FieldTimestamp:
+			timestamp, _ := binary.Varint(value)
+			m.Timestamp = &timestamp
+		case FieldTypedHeader:
+			hasTyped = true
+		case FieldProperties:
+			table, _ := SplitProperties(value)
+			m.Properties = &Properties{Protocol: table.Name, Values: slices.Collect(table.Items)}
 		}
+	}
+	if hasTyped {
+		m.decodeTypedHeaders(r.Fields)
+	}
+}
+
+func (m *Message) decodeTypedHeaders(fields Fields) {
+	m.TypedHeaders = slices.Collect(fields.Headers)
+	for name, text := range fields.TextHeaders {
+		if m.Headers == nil {
+			m.Headers = map[string]string{}
+		}
+		m.Headers[string(name)] = string(text)
 	}
 }

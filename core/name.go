@@ -8,29 +8,39 @@ import (
 const nameRule = "a name is words of A-Z a-z 0-9 _ - joined by single dots, up to 200 bytes, such as orders.eu"
 
 // CheckName refuses a name that some protocol could not carry, in a URL's path or in a NATS subject.
+// It accepts plain names, and those that [EscapeName] makes.
 func CheckName(name string) error {
 	if name == "" {
 		return Errorf(Invalid, "the name is missing: %s", nameRule)
 	}
+	if isPlainName(name) {
+		return nil
+	}
+	if IsEscapedName(name) {
+		return checkEscapedName(name)
+	}
+	return Errorf(Invalid, "%s is not a valid name: %s", Quote(name), nameRule)
+}
+
+func isPlainName(name string) bool {
 	valid := len(name) <= MaxNameBytes
 	for word := range strings.SplitSeq(name, ".") {
 		valid = valid && isWord(word)
 	}
-	if !valid {
-		return Errorf(Invalid, "%s is not a valid name: %s", Quote(name), nameRule)
-	}
-	return nil
+	return valid
 }
 
 func isWord(word string) bool {
 	for i := range len(word) {
-		switch c := word[i]; {
-		case 'a' <= c && c <= 'z', 'A' <= c && c <= 'Z', '0' <= c && c <= '9', c == '_', c == '-':
-		default:
+		if !isWordByte(word[i]) {
 			return false
 		}
 	}
 	return word != ""
+}
+
+func isWordByte(c byte) bool {
+	return 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || c == '_' || c == '-'
 }
 
 // CheckSecret refuses a token's secret that some protocol could not carry. The error does not quote it.

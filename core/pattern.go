@@ -25,9 +25,15 @@ const patternRule = "a pattern is words joined by single dots; " +
 // HasWildcard reports whether text is meant as a pattern and not as a name.
 func HasWildcard(text string) bool { return strings.ContainsAny(text, "*#>") }
 
+// IsLongPattern reports whether a pattern is longer than the first format of the store allows, as only one with
+// escapes may be.
+func IsLongPattern(text string) bool { return len(text) > MaxNameBytes }
+
 // ParsePattern parses a pattern. It refuses a misleading one, such as "a*", in which * would not be a wildcard.
 func ParsePattern(text string) (Pattern, error) {
-	if len(text) > MaxNameBytes {
+	// A pattern must be able to spell out an escaped name, and what lies under it.
+	spellsEscaped := IsEscapedName(text) && len(UnescapeName(text)) <= MaxForeignNameBytes+len(".#")
+	if IsLongPattern(text) && !spellsEscaped {
 		return Pattern{}, Errorf(Invalid, "a pattern has at most %d bytes; shorten %s", MaxNameBytes, Quote(text))
 	}
 	pattern := Pattern{text: text}

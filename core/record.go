@@ -56,55 +56,6 @@ func NextRecord(data []byte) (r Record, rest []byte, ok bool) {
 	return r, rest[size:], true
 }
 
-// Field tags one optional part of a record. The numbers are part of the format.
-type Field uint8
-
-// The fields of a record. Those up to FieldHeader hold text; the later ones hold a signed varint.
-const (
-	FieldKey Field = iota + 1
-	FieldID
-	FieldRoute
-	FieldContentType
-	FieldReplyTo
-	FieldCorrelationID
-	FieldHeader // repeated: uvarint len(name), name, value
-	FieldPartition
-	FieldPriority
-	FieldDelay     // nanoseconds
-	FieldDeliverAt // Unix nanoseconds
-	FieldTTL       // nanoseconds
-	FieldExpectOffset
-	FieldExpectKeyOffset
-	FieldTimestamp   // the producer's time, in Unix milliseconds
-	FieldTypedHeader // repeated: uvarint len(name), name, a HeaderType, value
-	FieldProperties  // what else the protocol that brought the message says about it
-	FieldPacking     // how the Kafka batch that brought the message was compressed: a number that JSON does not show
-	fieldEnd
-)
-
-// String is the field's name in JSON.
-func (f Field) String() string {
-	if f < FieldKey || f >= fieldEnd {
-		return "unknown"
-	}
-	return [...]string{"key", "id", "route", "content_type", "reply_to", "correlation_id", "headers",
-		"partition", "priority", "delay", "delay", "ttl", "expect_offset", "expect_key_offset",
-		"timestamp", "typed_headers", "properties", "packing"}[f-FieldKey]
-}
-
-// FieldSet is a set of fields.
-type FieldSet uint32
-
-// Has reports whether any of the fields is in the set.
-func (s FieldSet) Has(fields ...Field) bool {
-	for _, f := range fields {
-		if s&(1<<f) != 0 {
-			return true
-		}
-	}
-	return false
-}
-
 // Fields is the encoded fields of a record. Each is a tag byte, a uvarint length and a value.
 type Fields []byte
 

@@ -50,8 +50,8 @@ func (b *Batch) WithTrace(parent, state string, limits *Limits) {
 
 func (f Fields) hasTrace() bool {
 	for field, header := range f.All {
-		name, _, _ := SplitHeader(header)
-		if field == FieldHeader && strings.EqualFold(string(name), TraceParent) {
+		name, _, _, isHeader := SplitAnyHeader(field, header)
+		if isHeader && strings.EqualFold(string(name), TraceParent) {
 			return true
 		}
 	}

@@ -87,10 +87,13 @@ func Bind(body []byte, request any, limits *core.Limits, envelope ...string) err
 	} else if b.scanner.Left() > 0 {
 		err = b.object(reflect.ValueOf(request).Elem(), "")
 	}
+	if err == nil {
+		err = b.scanner.End()
+	}
 	if err != nil {
 		return err
 	}
-	return b.scanner.End()
+	return resolveKey(request)
 }
 
 // BindQuery fills a request from a URL's query. A list is given by repeating its parameter.
@@ -117,7 +120,7 @@ func BindQuery(query url.Values, request any, limits *core.Limits) error {
 		}
 		b.noteGiven(name)
 	}
-	return nil
+	return resolveKey(request)
 }
 
 // TakesOnly refuses a request struct in which any field but the allowed ones is set.

@@ -1,7 +1,6 @@
 package api
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 
@@ -94,6 +93,7 @@ func withLine(err *core.Error, start core.Scanner) *core.Error {
 // message turns one JSON object into a record. fields is scratch space.
 func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 	var record core.Record
+	var typed []core.Header
 	bodies := 0
 	*fields = (*fields)[:0]
 	err := b.scanner.Object(func(name []byte) (err error) {
@@ -112,6 +112,8 @@ func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 			}
 		case "headers":
 			err = b.headers(fields)
+		case "typed_headers":
+			typed, err = b.typedHeaders(typed)
 		default:
 			return b.messageField(name, fields)
 		}
@@ -129,6 +131,9 @@ func (b *binder) message(batch *core.Batch, fields *core.Fields) error {
 			bodies)
 	}
 	record.Fields = *fields
+	if len(typed) > 0 {
+		record.Fields = fields.WithHeaders(typed)
+	}
 	return batch.Add(record, b.limits)
 }
 
@@ -152,16 +157,9 @@ func (b *binder) nonJSONBody(name []byte, record *core.Record) (found bool, err 
 	if err != nil || string(name) == "text" {
 		return true, err
 	}
-	encoding := base64.StdEncoding
-	if len(record.Body)%4 != 0 {
-		encoding = base64.RawStdEncoding
-	}
 	record.Kind = core.Bytes
-	record.Body, err = encoding.AppendDecode(nil, record.Body)
-	if err != nil {
-		return true, core.Errorf(core.Invalid, "%v; use the standard alphabet, with + and /", err)
-	}
-	return true, nil
+	record.Body, err = decodeBase64(record.Body)
+	return true, err
 }
 
 func (b *binder) headers(fields *core.Fields) error {
@@ -175,6 +173,13 @@ func (b *binder) headers(fields *core.Fields) error {
 	})
 }
 
+func (b *binder) typedHeaders(earlier []core.Header) ([]core.Header, error) {
+	if earlier != nil {
+		return nil, errGivenTwice
+	}
+	return scanTypedHeaders(&b.scanner, b.limits)
+}
+
 func (b *binder) messageField(name []byte, fields *core.Fields) error {
 	field, ok := fieldNamed(string(name))
 	if !ok {
@@ -186,13 +191,13 @@ func (b *binder) messageField(name []byte, fields *core.Fields) error {
 	}
 	var text []byte
 	var err error
-	if field < core.FieldHeader || b.scanner.Peek() == '"' {
+	if field.IsString() || field.IsNumber() && b.scanner.Peek() == '"' {
 		text, err = b.scanner.String()
 	} else {
 		text, err = b.scanner.Value()
 	}
 	if err == nil {
-		*fields, err = appendFromText(*fields, field, text)
+		*fields, err = appendFromText(*fields, field, string(name) == KeyBase64, text)
 	}
 	if err != nil {
 		return core.AsError(err).In("%s", name)

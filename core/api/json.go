@@ -2,7 +2,6 @@ package api
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/binary"
 	"encoding/json"
 	"strconv"
@@ -128,31 +127,56 @@ func appendFieldName(dst []byte, field core.Field) []byte {
 
 // appendFields writes the fields that a consumer sees, each after a comma.
 func appendFields(dst []byte, fields core.Fields) []byte {
-	hasHeaders := false
+	var uses core.FieldSet
 	for field, value := range fields.All {
 		switch {
-		case field < core.FieldHeader:
+		case field == core.FieldKey:
+			dst = appendTextOrBase64(append(dst, ','), "key", value)
+		case field.IsString():
 			dst = appendFieldName(dst, field)
 			dst = core.AppendJSONString(dst, value)
-		case field == core.FieldHeader:
-			hasHeaders = true
-		case field == core.FieldPriority:
-			priority, _ := binary.Varint(value)
-			dst = strconv.AppendInt(append(dst, `,"priority":`...), priority, 10)
+		case field.IsOnlyForPublish():
+		case field.IsNumber():
+			number, _ := binary.Varint(value)
+			dst = strconv.AppendInt(appendFieldName(dst, field), number, 10)
+		default:
+			uses |= 1 << field
 		}
 	}
-	if !hasHeaders {
-		return dst
+
+	if uses.Has(core.FieldTypedHeader) {
+		dst = append(dst, `,"headers":{`...)
+		for name, text := range fields.TextHeaders {
+			dst = appendTextHeader(dst, name, text)
+		}
+		dst = closeList(dst, '}')
+		dst = append(dst, `,"typed_headers":`...)
+		dst = appendTypedHeaders(dst, fields)
+	} else if uses.Has(core.FieldHeader) {
+		dst = appendPlainHeaders(dst, fields)
 	}
+	if uses.Has(core.FieldProperties) {
+		dst = append(dst, `,"properties":`...)
+		dst = appendProperties(dst, fields.Get(core.FieldProperties))
+	}
+	return dst
+}
+
+// appendPlainHeaders writes "headers" for a record without typed ones, in which no name is repeated.
+func appendPlainHeaders(dst []byte, fields core.Fields) []byte {
 	dst = append(dst, `,"headers":{`...)
 	for field, header := range fields.All {
 		if field == core.FieldHeader {
-			name, value, _ := core.SplitHeader(header)
-			dst = append(core.AppendJSONString(dst, name), ':')
-			dst = append(core.AppendJSONString(dst, value), ',')
+			name, text, _ := core.SplitHeader(header)
+			dst = appendTextHeader(dst, name, text)
 		}
 	}
 	return closeList(dst, '}')
+}
+
+func appendTextHeader(dst, name, text []byte) []byte {
+	dst = append(core.AppendJSONString(dst, name), ':')
+	return append(core.AppendJSONString(dst, text), ',')
 }
 
 func appendBody(dst []byte, record core.Record) []byte {
@@ -164,9 +188,7 @@ func appendBody(dst []byte, record core.Record) []byte {
 	case core.Tombstone:
 		return append(dst, `,"tombstone":true`...)
 	default:
-		dst = append(dst, `,"base64":"`...)
-		dst = base64.StdEncoding.AppendEncode(dst, record.Body)
-		return append(dst, '"')
+		return appendBase64(append(dst, `,"base64":`...), record.Body)
 	}
 }
 
@@ -178,7 +200,7 @@ func appendForPublish(dst []byte, record core.Record) []byte {
 	dst = appendFields(dst, record.Fields)
 
 	for field, value := range record.Fields.All {
-		if field <= core.FieldHeader || field == core.FieldPriority {
+		if !field.IsOnlyForPublish() {
 			continue
 		}
 		number, _ := binary.Varint(value)

@@ -105,6 +105,8 @@ type ReadRequest struct {
 	// Filter and Key keep only the messages that match.
 	Filter string  `json:"filter,omitempty" wire:"Filter"`
 	Key    *string `json:"key,omitempty" wire:"Key"`
+	// KeyBase64 gives Key in base64. Binding the request moves it there.
+	KeyBase64 *string `json:"key_base64,omitempty" wire:"KeyBase64"`
 }
 
 // DefaultReadMax is a read's Max unless it is given.
@@ -129,6 +131,8 @@ type ReadAnswer struct {
 type LookupRequest struct {
 	Target `wire:"Target"`
 	Key    *string `json:"key" wire:"Key"`
+	// KeyBase64 gives Key in base64. Binding the request moves it there.
+	KeyBase64 *string `json:"key_base64,omitempty" wire:"KeyBase64"`
 }
 
 // Found is the one message of a lookup. In JSON it is that message itself.

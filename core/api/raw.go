@@ -1,11 +1,13 @@
 package api
 
 import (
+	"bytes"
 	"maps"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/tandem-mq/tandem/core"
@@ -14,32 +16,49 @@ import (
 // HeaderParameter starts the name of a query parameter that sets a message header.
 const HeaderParameter = "header."
 
+var errGivenTwice = core.Errorf(core.Invalid, "it is given twice; keep one")
+
 // fieldNamed finds a field by its name in JSON. "delay" gives FieldDelay, never FieldDeliverAt.
 func fieldNamed(name string) (core.Field, bool) {
-	for field := core.FieldKey; field <= core.FieldExpectKeyOffset; field++ {
+	for field := range core.KnownFields {
 		if field != core.FieldHeader && field.String() == name {
 			return field, true
 		}
 	}
-	return 0, false
+	return core.FieldKey, name == KeyBase64
 }
 
 func fieldNames() []string {
 	var names []string
-	for field := core.FieldKey; field <= core.FieldExpectKeyOffset; field++ {
+	for field := range core.KnownFields {
 		if field != core.FieldHeader && field != core.FieldDeliverAt {
 			names = append(names, field.String())
 		}
 	}
-	return names
+	return append(names, KeyBase64)
 }
 
 // appendFromText encodes a field from the text that JSON, a query or a header gives for it.
-func appendFromText[T ~string | ~[]byte](fields core.Fields, field core.Field, text T) (core.Fields, error) {
+func appendFromText(fields core.Fields, field core.Field, isBase64 bool, text []byte) (core.Fields, error) {
 	switch {
-	case field < core.FieldHeader:
+	case isBase64:
+		value, err := decodeBase64(text)
+		return core.AppendField(fields, field, value), err
+	case field == core.FieldKey && !utf8.Valid(text):
+		// This is more often text in another charset than a binary key.
+		return fields, core.Errorf(core.Invalid, `"key" is not UTF-8; convert it, or send its bytes as %q`, KeyBase64)
+	case field.IsString():
 		return core.AppendField(fields, field, text), nil
-	case field == core.FieldDelay && strings.Contains(string(text), ":"):
+	case field == core.FieldProperties:
+		return appendParsedProperties(fields, text)
+	case field == core.FieldTimestamp && bytes.ContainsRune(text, ':'):
+		at, err := time.Parse(time.RFC3339, string(text))
+		if err != nil {
+			return fields, core.Errorf(core.Invalid,
+				"%s is not a time; give Unix milliseconds, or a time such as 2026-01-31T12:00:00Z", core.Quote(text))
+		}
+		return core.AppendNumber(fields, field, at.UnixMilli()), nil
+	case field == core.FieldDelay && bytes.ContainsRune(text, ':'):
 		at, err := core.ParseTime(string(text))
 		return core.AppendNumber(fields, core.FieldDeliverAt, core.UnixNanos(at)), err
 	case field == core.FieldDelay || field == core.FieldTTL:
@@ -58,6 +77,8 @@ func appendFromText[T ~string | ~[]byte](fields core.Fields, field core.Field, t
 type RawMessage struct {
 	fields    core.Fields
 	tombstone bool
+	// typedHeaders is the JSON of "typed_headers", which is read once the limits are known.
+	typedHeaders []byte
 }
 
 // Set takes a field by its name as a query parameter: "key", "header.region".
@@ -74,8 +95,12 @@ func (m *RawMessage) Set(name, text string) error {
 		m.tombstone, err = parseBool([]byte(text))
 	case !known:
 		return core.Unknown("message field", name, append(fieldNames(), "tombstone", HeaderParameter+"NAME"))
-	case field >= core.FieldHeader || !m.has(field, text):
-		m.fields, err = appendFromText(m.fields, field, text)
+	case field == core.FieldTypedHeader && m.typedHeaders != nil:
+		err = errGivenTwice
+	case field == core.FieldTypedHeader:
+		m.typedHeaders = []byte(text)
+	case name == KeyBase64 || !field.IsString() || !m.has(field, text):
+		m.fields, err = appendFromText(m.fields, field, name == KeyBase64, []byte(text))
 	}
 	if err != nil {
 		return core.AsError(err).In("%s", name)
@@ -146,6 +171,13 @@ func (m *RawMessage) Finish(body []byte, contentType string, limits *core.Limits
 
 	if given == nil && contentType != "" {
 		m.fields = core.AppendField(m.fields, core.FieldContentType, contentType)
+	}
+	if m.typedHeaders != nil {
+		typed, err := ParseTypedHeaders(m.typedHeaders, limits)
+		if err != nil {
+			return OneMessage{}, core.AsError(err).In("%s", core.FieldTypedHeader)
+		}
+		m.fields = m.fields.WithHeaders(typed)
 	}
 	const headBytes = 10 // room for the record's two lengths
 	message := OneMessage{core.Batch{Data: make([]byte, 0, headBytes+len(m.fields)+len(body))}}

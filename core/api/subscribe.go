@@ -26,6 +26,8 @@ type SubscribeRequest struct {
 	Pattern  *string `json:"pattern,omitempty" wire:"Pattern"`
 
 	Filter string `json:"filter,omitempty" wire:"Filter"`
+	// KeyBase64 gives Key in base64. Binding the request moves it there.
+	KeyBase64 *string `json:"key_base64,omitempty" wire:"KeyBase64"`
 }
 
 // Subscribed answers a subscribe or an unsubscribe.

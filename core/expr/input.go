@@ -18,6 +18,8 @@ type Input struct {
 	text    any // the variable text, once hasText is set
 	hasText bool
 	headers map[string]any // the variable headers, nil until it is used
+	// typedHeaders and properties are those variables, nil until they are used.
+	typedHeaders, properties map[string]any
 
 	machine      vm.VM
 	running      *program
@@ -33,6 +35,8 @@ func (in *Input) Reset(record core.Record) {
 	in.text = nil
 	in.hasText = false
 	in.headers = nil
+	in.typedHeaders = nil
+	in.properties = nil
 	in.body.reset(record)
 }
 
@@ -103,11 +107,10 @@ func (in *Input) readText([]any) any {
 func (in *Input) readHeaders([]any) any {
 	if in.headers == nil {
 		in.headers = map[string]any{}
-		for field, data := range in.record.Fields.All {
-			if name, value, ok := core.SplitHeader(data); ok && field == core.FieldHeader {
-				in.headers[string(name)] = string(value)
-				in.work += entryCost + len(data)
-			}
+		in.reserveForFields()
+		for name, text := range in.record.Fields.TextHeaders {
+			in.headers[string(name)] = string(text)
+			in.work += entryCost + len(name) + len(text)
 		}
 	}
 	return in.headers
@@ -117,11 +120,17 @@ func (in *Input) readHeaders([]any) any {
 func (in *Input) header(want string) any {
 	var found []byte
 	for field, data := range in.fields().All {
-		if field != core.FieldHeader {
+		name, valueType, value, ok := core.SplitAnyHeader(field, data)
+		if !ok || string(name) != want {
 			continue
 		}
-		if name, value, ok := core.SplitHeader(data); ok && string(name) == want {
+		if field == core.FieldHeader {
 			found = value
+			continue
+		}
+		in.spend(visitCost + len(value))
+		if text, isText := (core.Header{Type: valueType, Value: value}).Text(); isText && want != "" {
+			found = text
 		}
 	}
 	if found == nil {

@@ -28,7 +28,22 @@ type variables struct {
 	Priority int               `expr:"priority"`
 }
 
-const knownNames = "the variables are value, text, key, headers, route and priority"
+// wideVariables adds those that came with the wider record. They are offered only to an expression that does not
+// compile without them, since a stored one may have a let of the same name.
+type wideVariables struct {
+	Value        any               `expr:"value"`
+	Text         string            `expr:"text"`
+	Key          string            `expr:"key"`
+	Headers      map[string]string `expr:"headers"`
+	Route        string            `expr:"route"`
+	Priority     int               `expr:"priority"`
+	Timestamp    int               `expr:"timestamp"`
+	TypedHeaders map[string]any    `expr:"typed_headers"`
+	Properties   map[string]any    `expr:"properties"`
+}
+
+const knownNames = "the variables are value, text, key, headers, route and priority, " +
+	"and timestamp, typed_headers and properties"
 
 // program is a compiled expression.
 type program struct {
@@ -37,6 +52,8 @@ type program struct {
 	code     *vm.Program
 	baseCost int // the cost of one run, apart from its loops and the sizes of its operands
 	bytes    int
+	isWide   bool // it needs wideVariables
+	slices   bool // it takes a slice, which can cut a character in two
 }
 
 // Bytes is about the memory that the compiled expression takes.
@@ -54,6 +71,10 @@ func compile(source string, limits *core.Limits) (program, reflect.Kind, error) 
 		return p, 0, p.compileError(0, "it is empty; "+knownNames)
 	}
 	result, err := p.build()
+	if err != nil && mentionsWideVariable(source) {
+		p.isWide = true
+		result, err = p.build()
+	}
 	if err == nil {
 		return p, result, nil
 	}
@@ -76,20 +97,25 @@ func (p *program) build() (result reflect.Kind, err error) {
 			err = asFault(cause)
 		}
 	}()
-	config := conf.New(variables{})
+	var known any = variables{}
+	if p.isWide {
+		known = wideVariables{}
+	}
+	config := conf.New(known)
 	masked, literals := maskLongIntegers(p.source)
 	tree, err := parser.ParseWithConfig(masked, config)
 	if err != nil {
 		return 0, err
 	}
 	// The rewriter goes first, as it refuses what would take the checker too long.
-	r := rewriter{literals: literals}
+	r := rewriter{literals: literals, isWide: p.isWide}
 	root := r.rewrite(tree.Node)
 	if _, err := checker.Check(tree, config); err != nil {
 		return 0, err
 	}
 
 	p.baseCost = r.cost
+	p.slices = r.slices
 	p.bytes = programBytes + len(p.source) + r.nodes*nodeBytes + r.patternBytes
 	// Without a source the machine does not quote it in each failure.
 	p.code, err = compiler.Compile(&parser.Tree{Node: root}, conf.CreateNew())

@@ -20,6 +20,8 @@ type rewriter struct {
 	cost     int // the cost so far of the innermost predicate, or else of the whole expression
 	// patternBytes is the memory of the compiled regular expressions.
 	patternBytes int
+	// isWide and slices are as in program.
+	isWide, slices bool
 }
 
 // reject ends the compilation with a panic, which [program.build] turns into an error.
@@ -85,7 +87,7 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 		}
 		return constant(n.Value)
 	case *ast.IdentifierNode:
-		return identifier(n)
+		return r.identifier(n)
 	case *ast.PointerNode:
 		return &ast.PointerNode{Name: n.Name}
 	case *ast.UnaryNode:
@@ -100,6 +102,7 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 	case *ast.MemberNode:
 		return r.access(n)
 	case *ast.SliceNode:
+		r.slices = true
 		return &ast.SliceNode{
 			Node:     r.rewrite(n.Node),
 			From:     r.sliceBound(n.From),
@@ -129,12 +132,15 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 	return nil
 }
 
-func identifier(n *ast.IdentifierNode) ast.Node {
+func (r *rewriter) identifier(n *ast.IdentifierNode) ast.Node {
 	if n.Value == "$env" {
 		reject(n, "unknown name $env")
 	}
 	// The checker refuses a let that hides a variable.
 	if read := variable(n.Value); read != nil {
+		return call(n, read)
+	}
+	if read := wideVariable(n.Value); read != nil && r.isWide {
 		return call(n, read)
 	}
 	return &ast.IdentifierNode{Value: n.Value}
