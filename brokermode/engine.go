@@ -113,6 +113,9 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 		return nil, core.Errorf(core.Conflict, "ordered: queue %q has messages, dead ones included; "+
 			"drain or purge it before you change this", q.Name)
 	}
+	if err := tx.RequireFormatFor(edit.Name); err != nil {
+		return nil, err
+	}
 
 	if isNew {
 		q = e.newQueue(tx, e.queues.Define(tx, edit.Name, settings))

@@ -128,6 +128,13 @@ func (r *Router) findBinding(target *api.BindingTarget) (*Binding, error) {
 	return b, nil
 }
 
+// isWide reports whether the first format of the store could not hold the binding.
+func (b *Binding) isWide(limits *core.Limits) bool {
+	s := &b.Settings
+	return core.IsEscapedName(b.name) || s.Pattern != nil && core.IsLongPattern(*s.Pattern) ||
+		expr.NeedsWideFormat(limits, s.Filter, s.Transform, s.Key)
+}
+
 // Bind creates a binding or changes it. exists must return an error for a log or a queue that does not exist.
 func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) error) (*api.Binding, error) {
 	old, err := r.findBinding(&api.BindingTarget{Target: edit.Target, Binding: edit.Binding})
@@ -159,6 +166,9 @@ func (r *Router) Bind(tx *store.Tx, edit *api.BindingEdit, exists func(Target) e
 	}
 	storable, err := r.bindings.Check(b.Settings)
 	if err != nil {
+		return nil, err
+	}
+	if err := tx.RequireWideIf(b.isWide(r.limits)); err != nil {
 		return nil, err
 	}
 

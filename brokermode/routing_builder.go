@@ -3,6 +3,7 @@ package brokermode
 import (
 	"cmp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -268,6 +269,9 @@ func (rb *routeBuilder) derive(b *Binding, record int, in *expr.Input) (int, err
 		if isNew {
 			changed.Fields = core.AppendField(slices.Clip(changed.Fields), core.FieldKey, key)
 			rb.Batch.Uses |= 1 << core.FieldKey
+			if !utf8.Valid(key) {
+				rb.Batch.Uses |= core.BinaryKey
+			}
 		}
 	}
 	// A tombstone has no body to transform, and must stay one to delete its key.

@@ -125,6 +125,9 @@ func (r *Router) Put(tx *store.Tx, edit *api.ExchangeEdit) (*api.Exchange, error
 	if err != nil {
 		return nil, err
 	}
+	if err := tx.RequireFormatFor(edit.Name); err != nil {
+		return nil, err
+	}
 	if isNew {
 		x.Definition = r.exchanges.Define(tx, edit.Name, settings)
 	}

@@ -66,7 +66,7 @@ func TestParseBatchNamesTheFaultAndItsMessage(t *testing.T) {
 		{of(core.Message{Headers: map[string]string{"a": "123", "b": "1234"}}), core.TooLarge, "--max-header-bytes"},
 		{of(core.Message{Headers: map[string]string{"": "1"}}), core.Invalid, "no name"},
 		{of(core.Message{Headers: map[string]string{"a": "\xff"}}), core.Invalid, "UTF-8"},
-		{of(core.Message{Key: []byte{0xff}}), core.Invalid, "UTF-8"},
+		{of(core.Message{Route: "\xff"}), core.Invalid, "UTF-8"},
 		{of(core.Message{Kind: core.Text, Body: []byte{0xff}}), core.Invalid, "UTF-8"},
 		{of(core.Message{Kind: core.JSON, Body: []byte("1,2")}), core.Invalid, "JSON"},
 		{of(core.Message{Kind: core.JSON, Body: []byte("[[]]")}), core.Invalid, "--max-json-depth"},

@@ -22,6 +22,7 @@ const (
 	FieldTimestamp   // the producer's time, in Unix milliseconds
 	FieldTypedHeader // repeated: uvarint len(name), name, a HeaderType, value
 	FieldProperties  // uvarint len(protocol), protocol, then the value of a HeaderTable
+	FieldPacking     // how the Kafka batch that brought the message was compressed
 	fieldEnd
 )
 
@@ -42,6 +43,8 @@ var fieldTable = [256]struct {
 	shape fieldShape
 	// onlyForPublish marks an instruction to the server, which consumers do not see.
 	onlyForPublish bool
+	// internal marks a protocol's note to itself, which only the binary form has.
+	internal bool
 }{
 	FieldKey:             {name: "key", shape: stringShape},
 	FieldID:              {name: "id", shape: stringShape},
@@ -60,12 +63,13 @@ var fieldTable = [256]struct {
 	FieldTimestamp:       {name: "timestamp", shape: numberShape},
 	FieldTypedHeader:     {name: "typed_headers", shape: compoundShape},
 	FieldProperties:      {name: "properties", shape: compoundShape},
+	FieldPacking:         {name: "packing", shape: numberShape, internal: true},
 }
 
-// KnownFields yields every field, in the order of their tags.
-func KnownFields(yield func(Field) bool) {
+// NamedFields yields the fields that a publisher can give by name, in the order of their tags.
+func NamedFields(yield func(Field) bool) {
 	for field := FieldKey; field < fieldEnd; field++ {
-		if !yield(field) {
+		if !fieldTable[field].internal && !yield(field) {
 			return
 		}
 	}
@@ -88,6 +92,9 @@ func (f Field) IsNumber() bool { return fieldTable[f].shape == numberShape }
 // IsOnlyForPublish reports whether the field is an instruction to the server, which consumers do not see.
 func (f Field) IsOnlyForPublish() bool { return fieldTable[f].onlyForPublish }
 
+// IsShown reports whether consumers see the field, in JSON and in headers.
+func (f Field) IsShown() bool { return !fieldTable[f].onlyForPublish && !fieldTable[f].internal }
+
 // FieldSet is a set of fields.
 type FieldSet uint32
 
@@ -106,5 +113,5 @@ func (s FieldSet) Has(fields ...Field) bool {
 
 // IsWide reports whether the set has anything that the first format of the store cannot hold.
 func (s FieldSet) IsWide() bool {
-	return s&BinaryKey != 0 || s.Has(FieldTimestamp, FieldTypedHeader, FieldProperties)
+	return s&BinaryKey != 0 || s.Has(FieldTimestamp, FieldTypedHeader, FieldProperties, FieldPacking)
 }

@@ -101,6 +101,9 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 	case !exists && start == nil:
 		return nil
 	case !exists:
+		if err := tx.RequireFormatFor(request.Group); err != nil {
+			return err
+		}
 		g = l.newGroup(request.Group, tx.NewID())
 		g.seek(tx, l.withEarliest(start))
 	}

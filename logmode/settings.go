@@ -68,7 +68,7 @@ func (l *Log) Configure(tx *store.Tx, settings api.LogSettings, dryRun bool) err
 	if err != nil || dryRun {
 		return err
 	}
-	if needsWideFormat(settings) {
+	if needsWideFormat(settings) || core.IsEscapedName(l.Name) {
 		if err := tx.RequireFormat(store.WideFormat); err != nil {
 			return err
 		}

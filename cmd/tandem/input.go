@@ -10,11 +10,13 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 
 	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/datafile"
 )
 
@@ -127,7 +129,7 @@ func (p *publisher) resolveOptions() error {
 	if p.fixedKey != nil {
 		reject("does not go with --fixed-key; give one or the other", "key")
 		p.shared.Key = p.fixedKey
-	} else if p.shared.Key != nil {
+	} else if p.cmd.Flags().Changed("key") {
 		o.Key = new(string(p.shared.Key))
 	}
 	o.Note = func(note string) { p.notef("%s", note) }
@@ -248,7 +250,9 @@ func previewJSON(m *client.Message, line int) map[string]any {
 	default:
 		shown["base64"] = m.Body
 	}
-	if m.Key != nil {
+	if !utf8.Valid(m.Key) {
+		shown[api.KeyBase64] = m.Key
+	} else if m.Key != nil {
 		shown["key"] = string(m.Key)
 	}
 	return shown

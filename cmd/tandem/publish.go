@@ -57,6 +57,9 @@ and how to go on without duplicates.`,
 	retryFor := addRetryFor(cmd)
 	return remote(cmd, func(ctx context.Context, s session, args []string) error {
 		p.session = s
+		if err := p.checkKeyFlags(); err != nil {
+			return err
+		}
 		if len(args) > 0 {
 			err := rejectFlags(cmd, "does not go with a MESSAGE; give one or the other", inputFlags()...)
 			if err != nil {
@@ -67,7 +70,7 @@ and how to go on without duplicates.`,
 			if len(args) > 0 {
 				return usageError(cmd, errors.New("a tombstone has no body; leave out MESSAGE or --tombstone"))
 			}
-			if err := requireFlag(cmd, "key"); err != nil {
+			if err := requireFlag(cmd, "key"); err != nil && p.shared.Key == nil {
 				return err
 			}
 			bodyFlags := append(inputFlags(), "type")

@@ -76,7 +76,7 @@ func appendPeekRows(rows [][]string, messages *client.Messages) [][]string {
 		case standing.Expires != nil:
 			note = "expires " + standing.Expires.Format(time.RFC3339)
 		}
-		key, body := shortCell(string(d.Key)), shortCell(string(d.Body))
+		key, body := shortCell(string(printable(d.Key))), shortCell(string(d.Body))
 		rows = append(rows, cells(d.Seq, d.Standing.State, d.Attempt, key, shortCell(note), body))
 	}
 	return rows

@@ -38,6 +38,7 @@ group's other members, and commits messages once they are written.`,
 	addPartition(flags, &options.Partition, "read only the partition of this `number`")
 	addText(flags, &options.Filter, "filter", "print only the messages that match this `expression`")
 	addKey(flags, &options.Key, "print only the messages with this `key`")
+	addKeyBase64(flags, &options.Key, "the same for a key that is given in `base64`")
 	addText(flags, &group, "group", "read as a member of the consumer group of this `name`")
 	addText(flags, &member, "member", "this member's `name` (default: the host's and a random part)")
 	flags.Var((*durationFlag)(&memberSession), "session",
@@ -50,9 +51,9 @@ group's other members, and commits messages once they are written.`,
 		err := rejectFlags(cmd, "needs --group", "member", "session")
 		if group != "" {
 			err = rejectFlags(cmd, "does not go with --group, which reads every message of its partitions",
-				"partition", "filter", "key")
+				"partition", "filter", "key", keyBase64Flag)
 		}
-		if err != nil {
+		if err := cmp.Or(err, rejectSecondKey(cmd, "key")); err != nil {
 			return err
 		}
 		log := s.client.Log(args[0])

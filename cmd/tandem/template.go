@@ -35,6 +35,7 @@ func (t *template) addFlags(flags *pflag.FlagSet) {
 	flags.Var((*countFlag)(&m.Priority), "priority", "queues: 0 to 9, higher first")
 	flags.Var((*durationFlag)(&m.TTL), "ttl", "queues: how long it may wait once it is due")
 	flags.Func("delay", "queues: hold it back for a `duration`, or until an RFC 3339 time", t.setDelay)
+	t.addWideFlags(flags)
 }
 
 func (t *template) setDelay(text string) (err error) {

@@ -13,7 +13,10 @@ import (
 
 // wholeFlags lists the flags that conflict with --whole, which takes these fields from each message.
 func wholeFlags() []string {
-	return []string{"key", "fixed-key", "type", "header", "content-type", "route", "reply-to", "correlation-id"}
+	return []string{
+		"key", "fixed-key", "type", "header", "content-type", "route", "reply-to", "correlation-id",
+		keyBase64Flag, "timestamp", "typed-headers", "properties",
+	}
 }
 
 // isDelivery reports whether a line is a message as --json prints it: a body, a time, and where it came from.
@@ -32,6 +35,7 @@ func contentOf(line []byte, limits *core.Limits) ([]byte, error) {
 	kept := []string{
 		"value", "text", "base64", "tombstone",
 		"key", "id", "route", "headers", "content_type", "reply_to", "correlation_id", "priority",
+		api.KeyBase64, "timestamp", "typed_headers", "properties",
 	}
 	content := []byte("{")
 	var dropped string

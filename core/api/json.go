@@ -135,7 +135,7 @@ func appendFields(dst []byte, fields core.Fields) []byte {
 		case field.IsString():
 			dst = appendFieldName(dst, field)
 			dst = core.AppendJSONString(dst, value)
-		case field.IsOnlyForPublish():
+		case !field.IsShown():
 		case field.IsNumber():
 			number, _ := binary.Varint(value)
 			dst = strconv.AppendInt(appendFieldName(dst, field), number, 10)

@@ -20,7 +20,7 @@ var errGivenTwice = core.Errorf(core.Invalid, "it is given twice; keep one")
 
 // fieldNamed finds a field by its name in JSON. "delay" gives FieldDelay, never FieldDeliverAt.
 func fieldNamed(name string) (core.Field, bool) {
-	for field := range core.KnownFields {
+	for field := range core.NamedFields {
 		if field != core.FieldHeader && field.String() == name {
 			return field, true
 		}
@@ -30,7 +30,7 @@ func fieldNamed(name string) (core.Field, bool) {
 
 func fieldNames() []string {
 	var names []string
-	for field := range core.KnownFields {
+	for field := range core.NamedFields {
 		if field != core.FieldHeader && field != core.FieldDeliverAt {
 			names = append(names, field.String())
 		}

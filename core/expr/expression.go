@@ -80,8 +80,8 @@ func (k *Key) Apply(in *Input) (key []byte, err error) {
 	if len(text) > k.limits.KeyBytes {
 		fail("the key has %d bytes, and may have %d; shorten it, or raise --max-key", len(text), k.limits.KeyBytes)
 	}
-	// A key may be any bytes, but half a character is a mistake.
-	if k.slices && !utf8.ValidString(text) {
+	// A binary header may become the key. In any other expression, such bytes are most likely half a character.
+	if !k.isWide && !utf8.ValidString(text) {
 		fail(notUTF8)
 	}
 	return []byte(text), nil

@@ -53,7 +53,6 @@ type program struct {
 	baseCost int // the cost of one run, apart from its loops and the sizes of its operands
 	bytes    int
 	isWide   bool // it needs wideVariables
-	slices   bool // it takes a slice, which can cut a character in two
 }
 
 // Bytes is about the memory that the compiled expression takes.
@@ -115,7 +114,6 @@ func (p *program) build() (result reflect.Kind, err error) {
 	}
 
 	p.baseCost = r.cost
-	p.slices = r.slices
 	p.bytes = programBytes + len(p.source) + r.nodes*nodeBytes + r.patternBytes
 	// Without a source the machine does not quote it in each failure.
 	p.code, err = compiler.Compile(&parser.Tree{Node: root}, conf.CreateNew())

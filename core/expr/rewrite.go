@@ -20,8 +20,7 @@ type rewriter struct {
 	cost     int // the cost so far of the innermost predicate, or else of the whole expression
 	// patternBytes is the memory of the compiled regular expressions.
 	patternBytes int
-	// isWide and slices are as in program.
-	isWide, slices bool
+	isWide       bool // as in program
 }
 
 // reject ends the compilation with a panic, which [program.build] turns into an error.
@@ -102,7 +101,6 @@ func (r *rewriter) replacement(node ast.Node) ast.Node {
 	case *ast.MemberNode:
 		return r.access(n)
 	case *ast.SliceNode:
-		r.slices = true
 		return &ast.SliceNode{
 			Node:     r.rewrite(n.Node),
 			From:     r.sliceBound(n.From),

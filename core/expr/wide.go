@@ -68,9 +68,8 @@ func (in *Input) readProperties([]any) any {
 
 // reserveForFields comes before all headers are decoded. Another protocol may have brought megabytes of them.
 func (in *Input) reserveForFields() {
-	const manyBytes = 64 << 10
 	in.work += len(in.record.Fields) / 8
-	if len(in.record.Fields) > manyBytes {
+	if len(in.record.Fields) > smallText {
 		in.body.reserve()
 	}
 }

@@ -83,6 +83,10 @@ func newCaller(name string, stored storedToken) (*Caller, error) {
 	return c, nil
 }
 
+func (c *Caller) hasLongPattern() bool {
+	return slices.ContainsFunc(c.grants[View], func(p core.Pattern) bool { return core.IsLongPattern(p.String()) })
+}
+
 // Self describes the caller.
 func (c *Caller) Self() api.Self { return c.self }
 

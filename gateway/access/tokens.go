@@ -145,6 +145,9 @@ func (t *Tokens) Put(tx *store.Tx, edit *api.TokenEdit) (*api.Token, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := tx.RequireWideIf(core.IsEscapedName(edit.Name) || updated.caller.hasLongPattern()); err != nil {
+		return nil, err
+	}
 
 	t.slots.reassign(tx, settings.Slot, updated.Settings.Slot)
 	if old == nil {

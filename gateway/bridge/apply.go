@@ -80,6 +80,9 @@ func (b *Bridge) checkPublish(tx *store.Tx, p *publication, d *drafts) (*checked
 			return nil, err
 		}
 	}
+	if err := tx.RequireWideIf(p.Batch.Uses.IsWide()); err != nil {
+		return nil, err
+	}
 
 	d.terms = nil
 	if len(c.legs) > 1 {

@@ -166,6 +166,9 @@ func (b *Bridge) addFeed(tx *store.Tx, name string, f *feed) error {
 	if err != nil {
 		return err
 	}
+	if err := b.requireFeedFormat(tx, name, f.Settings); err != nil {
+		return err
+	}
 
 	f.Definition = b.feeds.Define(tx, name, f.Settings)
 	b.feeds.Put(tx, f.Definition, storable, f)
@@ -173,6 +176,10 @@ func (b *Bridge) addFeed(tx *store.Tx, name string, f *feed) error {
 	f.saveProgress(tx)
 	b.restartWorker(f, rules)
 	return nil
+}
+
+func (b *Bridge) requireFeedFormat(tx *store.Tx, name string, s api.FeedSettings) error {
+	return tx.RequireWideIf(core.IsEscapedName(name) || expr.NeedsWideFormat(b.Limits, s.Filter, s.Transform))
 }
 
 func (b *Bridge) changeFeed(tx *store.Tx, f *feed, edit *api.FeedEdit) error {
@@ -203,6 +210,9 @@ func (b *Bridge) changeFeed(tx *store.Tx, f *feed, edit *api.FeedEdit) error {
 	}
 	storable, err := b.feeds.Check(settings)
 	if err != nil {
+		return err
+	}
+	if err := b.requireFeedFormat(tx, f.Name, settings); err != nil {
 		return err
 	}
 

@@ -86,7 +86,7 @@ func runJSONSize(run *api.Run) int {
 	bytes := run.Count * (messageFraming + len(run.Source) + len(run.Notes))
 	for _, record := range run.All {
 		if len(record.Fields) > 0 {
-			bytes += fieldsFraming + memory.EscapedSize(record.Fields)
+			bytes += fieldsFraming + memory.EscapedSize(record.Fields) + wideJSONSize(record.Fields)
 		}
 		switch record.Kind {
 		case core.JSON:
@@ -96,6 +96,37 @@ func runJSONSize(run *api.Run) int {
 		default:
 			bytes += base64.StdEncoding.EncodedLen(len(record.Body))
 		}
+	}
+	return bytes
+}
+
+// wideJSONSize is what JSON adds for a timestamp, typed headers and properties.
+func wideJSONSize(fields core.Fields) int {
+	// An item of a table can take 3 bytes in a record, and itemFraming in JSON.
+	const itemFraming, nestedGrowth = 64, 16
+	bytes, headers, hasTyped := 0, 0, false
+	for field, data := range fields.All {
+		switch field {
+		case core.FieldTimestamp:
+			bytes += len(`,"timestamp":-9223372036854775808`)
+		case core.FieldProperties:
+			bytes += itemFraming + nestedGrowth*len(data)
+		case core.FieldHeader:
+			headers++
+		case core.FieldTypedHeader:
+			headers++
+			hasTyped = true
+			_, valueType, value, _ := core.SplitTypedHeader(data)
+			if valueType == core.HeaderTable || valueType == core.HeaderArray {
+				bytes += nestedGrowth * len(value)
+			} else if valueType != core.HeaderText && valueType != core.HeaderNull {
+				bytes += itemFraming // a number's digits
+			}
+		}
+	}
+	if hasTyped {
+		// Each header is then written a second time.
+		bytes += headers*itemFraming + memory.EscapedSize(fields)
 	}
 	return bytes
 }

@@ -309,7 +309,8 @@ func (p *Door) SendToSubject(subject string, record core.Record) {
 			continue
 		}
 		if message == nil {
-			message = &transport.Message{Subject: subject, Header: encodeHeaders(headersOf(record)), Data: record.Body}
+			header := encodeHeaders(headersWithin(record, p.maxPayload))
+			message = &transport.Message{Subject: subject, Header: header, Data: record.Body}
 		}
 		if err := conn.link.Broadcast(p.ctx, message); err != nil && conn.caller.Life().Err() == nil {
 			p.drops.add(err)

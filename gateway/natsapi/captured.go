@@ -25,7 +25,6 @@ const (
 // no answer, so a refusal would lose their message unnoticed. A publisher that does get an answer is refused if it
 // asks for something that it cannot have, since the answer would seem to confirm that.
 func capturedMessage(r *inbound, limits *core.Limits) (api.OneMessage, error) {
-	isAnswered := r.inbox() != ""
 	if len(r.Header) == 0 && (r.acks || r.Reply == "") {
 		// The usual message needs none of the care below.
 		var raw api.RawMessage
@@ -37,7 +36,20 @@ func capturedMessage(r *inbound, limits *core.Limits) (api.OneMessage, error) {
 		}
 	}
 
-	mb := messageBuilder{limits: limits, leftover: url.Values{}}
+	mb := &messageBuilder{limits: limits, leftover: url.Values{}}
+	message, err := mb.build(r)
+	isWide := mb.typedHeaders != nil || mb.fields.Get(core.FieldProperties) != nil
+	if err != nil && isWide && r.inbox() == "" {
+		// Its typed headers or properties may have left no room for the other headers.
+		mb = &messageBuilder{limits: limits, leftover: url.Values{}, textOnly: true}
+		return mb.build(r)
+	}
+	return message, err
+}
+
+func (mb *messageBuilder) build(r *inbound) (api.OneMessage, error) {
+	isAnswered := r.inbox() != ""
+	limits := mb.limits
 	headers, err := decodeHeaders(r.Header, limits)
 	if err != nil && isAnswered {
 		return api.OneMessage{}, err
@@ -85,6 +97,10 @@ type messageBuilder struct {
 	// headers are pairs of a name and a value.
 	headers  [][2]string
 	leftover url.Values
+	// typedHeaders is set if the publisher has listed its headers with their types.
+	typedHeaders []core.Header
+	// textOnly makes it refuse typed headers and properties, so that their JSON is kept like any other header.
+	textOnly bool
 }
 
 // set takes a header as a publish would. If it returns an error, it has changed nothing.
@@ -110,11 +126,14 @@ func (mb *messageBuilder) set(header string, values []string, r *inbound) error 
 			"an expected offset has no meaning in an exchange; leave it out, or publish straight to a log")
 	case record.Kind == core.Tombstone && len(r.Data) > 0:
 		return core.CheckBody(core.Tombstone, r.Data, mb.limits)
+	case single.Uses.Has(core.FieldTypedHeader, core.FieldProperties) && mb.textOnly:
+		return core.TooLarge
 	}
 	for field, value := range record.Fields.All {
 		earlier := fields.Get(field)
 		isRepeat := earlier != nil && string(earlier) == string(value)
-		if field != core.FieldHeader && field != core.FieldRoute && !isRepeat {
+		isHeader := field == core.FieldHeader || field == core.FieldTypedHeader
+		if !isHeader && field != core.FieldRoute && !isRepeat {
 			fields = core.AppendField(fields, field, value)
 		}
 	}
@@ -124,11 +143,12 @@ func (mb *messageBuilder) set(header string, values []string, r *inbound) error 
 
 	mb.fields = fields
 	mb.isTombstone = mb.isTombstone || record.Kind == core.Tombstone
-	for field, value := range record.Fields.All {
-		if field == core.FieldHeader {
-			name, text, _ := core.SplitHeader(value)
-			mb.addHeader(string(name), string(text))
-		}
+	if single.Uses.Has(core.FieldTypedHeader) {
+		mb.typedHeaders = slices.AppendSeq(mb.typedHeaders, record.Fields.Headers)
+		return nil
+	}
+	for name, text := range record.Fields.TextHeaders {
+		mb.addHeader(string(name), string(text))
 	}
 	return nil
 }
@@ -229,6 +249,11 @@ func (mb *messageBuilder) finish(body []byte, contentType string) (api.OneMessag
 		contentType = ""
 	}
 	if err != nil {
+		// JSON in UTF-16 may be within the limit only as it came.
+		typed = api.OneMessage{}
+		err = typed.Add(core.Record{Kind: api.SniffKind(body, mb.limits.JSONDepth), Body: body}, mb.limits)
+	}
+	if err != nil {
 		return typed, err
 	}
 	if contentType != "" && mb.fields.Get(core.FieldContentType) == nil {
@@ -240,6 +265,9 @@ func (mb *messageBuilder) finish(body []byte, contentType string) (api.OneMessag
 		record.Kind = core.Tombstone
 	}
 	record.Fields = mb.appendHeaders(mb.fields)
+	if mb.typedHeaders != nil {
+		record.Fields = record.Fields.WithHeaders(mb.typedHeaders)
+	}
 	var message api.OneMessage
 	err = message.Add(record, mb.limits)
 	return message, err

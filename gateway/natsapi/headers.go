@@ -3,10 +3,8 @@ package natsapi
 import (
 	"cmp"
 	"maps"
-	"net/textproto"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/nats-io/nats.go"
@@ -146,58 +144,4 @@ func setRequestID(id *string, headers nats.Header, what, target string) error {
 		}
 	}
 	return nil
-}
-
-// headersOf returns the NATS headers for a record's fields. It is the inverse of rawMessage.
-func headersOf(record core.Record) nats.Header {
-	headers := nats.Header{}
-	escaped := url.Values{}
-	for field, value := range record.Fields.All {
-		switch {
-		case field < core.FieldHeader && survivesAsValue(value):
-			headers.Set(headerOfField(field), string(value))
-		case field < core.FieldHeader:
-			escaped.Set(field.String(), string(value))
-		case field == core.FieldHeader:
-			name, text, _ := core.SplitHeader(value)
-			if survivesAsName(string(name)) && survivesAsValue(text) {
-				headers.Set(string(name), string(text))
-			} else {
-				escaped.Set(api.HeaderParameter+string(name), string(text))
-			}
-		case field == core.FieldPriority:
-			priority, _ := record.Fields.Number(field)
-			headers.Set("Tandem-Priority", strconv.FormatInt(priority, 10))
-		}
-	}
-
-	if record.Kind == core.Tombstone {
-		headers.Set("Tandem-Tombstone", "true")
-	}
-	if len(escaped) > 0 {
-		headers.Set(escapedHeader, escaped.Encode())
-	}
-	return headers
-}
-
-func headerOfField(field core.Field) string {
-	return textproto.CanonicalMIMEHeaderKey("tandem-" + strings.ReplaceAll(field.String(), "_", "-"))
-}
-
-// survivesAsValue reports whether a value would reach a client unchanged in a NATS header.
-func survivesAsValue(value []byte) bool {
-	text := string(value)
-	isControl := func(r rune) bool { return r < ' ' || r == 0x7f }
-	return text == strings.TrimSpace(text) && !strings.ContainsFunc(text, isControl)
-}
-
-// survivesAsName reports whether a name is valid for a NATS header, and is not one that Tandem, the NATS server or
-// its clients would act on.
-func survivesAsName(name string) bool {
-	_, isField := api.FieldOfHeader(name)
-	if isField || strings.HasPrefix(strings.ToLower(name), "nats-") || name == "Status" {
-		return false
-	}
-	isIllegal := func(r rune) bool { return r <= ' ' || r >= 0x7f || strings.ContainsRune(`"(),/:;<=>?@[\]{}`, r) }
-	return !strings.ContainsFunc(name, isIllegal)
 }

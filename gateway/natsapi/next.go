@@ -70,10 +70,11 @@ func (c *call) deliver(answer any, err error) {
 
 	messages := answer.(api.Carrier).Carried()
 	count := messages.Len()
+	maxPayload := c.dispatcher.conn.protocol.maxPayload
 	sent := 0
 	for i := range messages.Runs {
 		for position, record := range messages.Runs[i].All {
-			message := natsMessageOf(&messages.Runs[i], position, record)
+			message := natsMessageOf(&messages.Runs[i], position, record, maxPayload)
 			if sent == count-1 {
 				markLast(message)
 			}
@@ -107,8 +108,8 @@ func (c *call) sendOne(msg *nats.Msg) bool {
 }
 
 // natsMessageOf turns a record into a NATS message. One from a queue gets a reply subject on which to ack it.
-func natsMessageOf(run *api.Run, position int64, record core.Record) *nats.Msg {
-	message := &nats.Msg{Header: headersOf(record), Data: record.Body}
+func natsMessageOf(run *api.Run, position int64, record core.Record, maxPayload int) *nats.Msg {
+	message := &nats.Msg{Header: headersWithin(record, maxPayload), Data: record.Body}
 	message.Header.Set(timeHeader, core.Time(run.Time).Format(time.RFC3339Nano))
 	if run.Mode == api.LogMode {
 		message.Header.Set(logHeader, run.Source)

@@ -103,7 +103,8 @@ func (s *schemas) byQuery(op *gateway.Operation) object {
 	}
 	described := s.operation(op)
 	described["operationId"] = op.Name + ".by_query"
-	described["parameters"] = []object{parameter("name", "path"), parameter("key", "query")}
+	keys := inQuery(object{"key": typed("string"), api.KeyBase64: base64Text()})
+	described["parameters"] = append([]object{parameter("name", "path")}, keys...)
 	if op.TakesID {
 		described["parameters"] = []object{parameter("id", "query")}
 	}
@@ -122,9 +123,12 @@ func (s *schemas) request(op *gateway.Operation) (parameters []object, body obje
 			delete(fields, match[1])
 		}
 	}
+	if op.QueryPath() != "" {
+		delete(fields, api.KeyBase64) // the path has the key
+	}
 	switch {
 	case op.IsRawPublish():
-		return append(parameters, inQuery(messageFields(), "headers")...), object{"*/*": object{}}
+		return append(parameters, inQuery(queryFields(), "headers")...), object{"*/*": object{}}
 	case op.Method == http.MethodGet || op.Method == http.MethodDelete:
 		return append(parameters, inQuery(fields)...), nil
 	case op.Request == reflect.TypeFor[api.BatchRequest]():

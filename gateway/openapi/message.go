@@ -15,11 +15,40 @@ func storedFields() object {
 		"headers":   object{"type": "object", "additionalProperties": typed("string")},
 		"priority":  object{"type": "integer", "minimum": 0, "maximum": core.MaxPriority},
 		"tombstone": typed("boolean"),
+		"timestamp": object{"type": "integer", "description": "The producer's own time, in Unix milliseconds."},
+		"typed_headers": merged(arrayOf(ref("TypedHeader")), object{
+			"description": "All headers in order, if some are repeated or are not text.",
+		}),
+		"properties": openObject(object{"protocol": typed("string"), "values": arrayOf(ref("TypedHeader"))},
+			"protocol"),
+		api.KeyBase64: base64Text(),
 	}
-	for field := core.FieldKey; field < core.FieldHeader; field++ {
-		fields[field.String()] = typed("string")
+	for field := range core.NamedFields {
+		if field.IsString() {
+			fields[field.String()] = typed("string")
+		}
 	}
 	return fields
+}
+
+func base64Text() object { return object{"type": "string", "contentEncoding": "base64"} }
+
+// typedHeader describes a header with its type, and an item of a table, of an array or of the properties.
+func typedHeader() object {
+	return openObject(object{
+		"name": typed("string"), "name_base64": base64Text(),
+		"type":   object{"type": "string", "enum": core.HeaderTypeNames()},
+		"value":  object{"description": "A scalar, or for a table or an array a list of TypedHeader."},
+		"base64": base64Text(),
+	})
+}
+
+// queryFields returns the fields of a single publish, whose query has the compound ones as JSON text.
+func queryFields() object {
+	return merged(messageFields(), object{
+		"typed_headers": text("A JSON array of TypedHeader."),
+		"properties":    text(`A JSON object with "protocol" and "values".`),
+	})
 }
 
 // messageFields returns the fields of a message to publish: the stored ones, and those that only direct the publish.
@@ -41,7 +70,7 @@ func merged(fields object, more ...object) object {
 func withOneBody(schema object) object {
 	merged(schema["properties"].(object), object{
 		"value": object{"description": "Any JSON, kept byte for byte."}, "text": typed("string"),
-		"base64": object{"type": "string", "contentEncoding": "base64"},
+		"base64": base64Text(),
 	})
 	var choices []object
 	for _, body := range []string{"value", "text", "base64", "tombstone"} {
@@ -80,5 +109,7 @@ func messageSchemas() object {
 		"OpResult": openObject(opResult),
 		"Error":    merged(errorSchema, object{"additionalProperties": true}),
 		"Failure":  openObject(object{"error": ref("Error")}, "error"),
+
+		"TypedHeader": typedHeader(),
 	}
 }

@@ -69,11 +69,7 @@ func (l *link) encode(dst []byte, req *request) []byte {
 	if req.kind == kindNext || req.kind == kindClose {
 		return core.AppendUvarints(dst, req.subscription)
 	}
-	name := ""
-	if req.op != nil {
-		name = req.op.Name
-	}
-	dst = core.AppendSized(dst, name)
+	dst = core.AppendSized(dst, req.wireName())
 	dst = core.AppendSized(dst, req.digest())
 	return l.relay.codec.append(dst, req.payload)
 }

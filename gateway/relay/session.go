@@ -3,6 +3,7 @@ package relay
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 
 	"github.com/tandem-mq/tandem/core"
@@ -150,7 +151,7 @@ func (s *session) start(f frame) (err error) {
 
 	req := request{kind: f.kind, payload: &api.SubscribeRequest{}}
 	if f.kind == kindCall {
-		req.op, err = s.term.gateway.Forwarded(name)
+		req.op, err = s.term.gateway.Forwarded(strings.TrimSuffix(name, wideSuffix))
 		if err != nil {
 			return err
 		}

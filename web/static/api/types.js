@@ -5,13 +5,25 @@
 /** @typedef {{ op: string, fields: Record<string, any> }} Request */
 
 /**
+ * @typedef {object} TypedHeader
+ * @property {string} [name]
+ * @property {string} [name_base64]
+ * @property {string} type
+ * @property {import('./json.js').Raw} [value]
+ * @property {string} [base64]
+ */
+/**
  * @typedef {object} Message
  * @property {import('./json.js').Raw} [value]
  * @property {string} [text]
  * @property {string} [base64]
  * @property {boolean} [tombstone]
  * @property {string} [key]
+ * @property {string} [key_base64]
+ * @property {number | import('./json.js').Raw} [timestamp]
  * @property {Record<string, string>} [headers]
+ * @property {TypedHeader[]} [typed_headers]
+ * @property {{ protocol: string, values: TypedHeader[] }} [properties]
  * @property {string} [id]
  * @property {string} [route]
  * @property {string} [content_type]

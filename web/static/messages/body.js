@@ -15,9 +15,10 @@ export const bodyText = message => message.value?.text ?? message.text ?? messag
 const decode = base64 => Uint8Array.from(atob(base64), char => char.charCodeAt(0))
 
 /** The first bytes, without decoding the rest. @param {string} base64 @param {number} most */
-const firstBytes = (base64, most) => decode(base64.slice(0, Math.ceil(most / 3) * 4)).slice(0, most)
+export const firstBytes = (base64, most) => decode(base64.slice(0, Math.ceil(most / 3) * 4)).slice(0, most)
 
-const hex = (/** @type {Uint8Array} */ some) => Array.from(some, byte => byte.toString(16).padStart(2, '0')).join(' ')
+/** @param {Uint8Array} some */
+export const hex = some => Array.from(some, byte => byte.toString(16).padStart(2, '0')).join(' ')
 
 /** @param {Message} message */
 function sizeOf(message) {

@@ -7,8 +7,9 @@ import { moment } from '../kit/format.js'
 import { icon } from '../kit/icons.js'
 import { loadingState } from '../kit/states.js'
 import { bodyView, preview } from './body.js'
+import { headerFacts, keyOf, propertyFacts, timestampOf } from './fields.js'
 
-/** @typedef {[label: string, value: Child]} Fact A fact without a value is left out. */
+/** @typedef {[label: Child, value: Child]} Fact A fact without a value is left out. */
 
 /**
  * @template M
@@ -25,21 +26,21 @@ import { bodyView, preview } from './body.js'
 const factList = facts => h('dl', { class: 'facts' },
   facts.filter(([, value]) => value != null).map(([label, value]) => [h('dt', {}, label), h('dd', {}, value)]))
 
-const keyOf = (/** @type {Message} */ { key }) => (key === '' ? h('i', {}, 'empty') : key)
-
 /** @param {Message} message @param {Fact[]} facts @param {string} fileName */
 function details(message, facts, fileName) {
-  const headers = Object.entries(message.headers ?? {})
+  const headers = headerFacts(message)
+  const properties = propertyFacts(message)
   return h('div', { class: 'message-details' },
     h('div', {},
       factList([
         ...facts,
-        ['Stored', message.time], ['Key', keyOf(message)], ['Route', message.route],
+        ['Stored', message.time], ['Timestamp', timestampOf(message)], ['Key', keyOf(message)], ['Route', message.route],
         ['Id', message.id], ['Priority', message.priority],
         ['Content type', message.content_type], ['Reply to', message.reply_to],
         ['Correlation id', message.correlation_id],
       ]),
-      headers.length > 0 && [h('h3', {}, 'Headers'), factList(headers)]),
+      headers.length > 0 && [h('h3', {}, 'Headers'), factList(headers)],
+      properties.length > 0 && [h('h3', {}, `Properties (${message.properties?.protocol})`), factList(properties)]),
     bodyView(message, fileName))
 }
 

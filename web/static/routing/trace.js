@@ -14,6 +14,7 @@ import { icon } from '../kit/icons.js'
 import { placeLink } from '../kit/links.js'
 import { errorState } from '../kit/states.js'
 import { preview } from '../messages/body.js'
+import { keyOf } from '../messages/fields.js'
 
 const verdictsShown = 30
 /** A longer field stays out of the URL. */
@@ -44,7 +45,7 @@ function verdictRow({ binding, to, outcome, why, message }) {
       h('div', { class: 'row' }, h('b', {}, binding), icon('arrow'), placeLink(to)),
       h('p', {}, why),
       message && h('p', {}, 'It passes on ', h('code', {}, preview(message)),
-        message.key !== undefined && [' with the key ', h('code', {}, message.key)])))
+        keyOf(message) !== undefined && [' with the key ', h('code', {}, keyOf(message))])))
 }
 
 /** @param {Trace} trace */
