@@ -66,6 +66,8 @@
 // Every move has the same two steps. Queue.detach takes messages out of the queue's counts and indexes, as a parcel
 // that the caller may change freely. Queue.attach then puts that parcel into a state, or Queue.discard removes it.
 //
+// A queue may follow a log, and then has its messages only from there; see follower.go.
+//
 // # Invariants
 //
 // These hold whenever no parcel is detached, and the newest parcels have been given their states (see arrivals).

@@ -105,6 +105,11 @@ func (e *Engine) Put(tx *store.Tx, edit *api.QueueEdit) (*api.Queue, error) {
 	if err := settings.Check(); err != nil {
 		return nil, err
 	}
+	if isFollowerName(edit.Name) {
+		if err := checkFollowerEdit(edit.Name, q, settings); err != nil {
+			return nil, err
+		}
+	}
 	storable, err := e.queues.Check(settings)
 	if err != nil {
 		return nil, err

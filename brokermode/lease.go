@@ -41,7 +41,8 @@ type delivery struct {
 	batch  store.BatchID
 	record int // the index of the first record in the batch
 	// bytes is the size of its records.
-	bytes int
+	bytes  int
+	origin *origin
 }
 
 // leaseFor leases what the request can get at once.
@@ -149,7 +150,7 @@ func appendDeliveries(deliveries []delivery, p *parcel, messages []message, run 
 	for i, m := range messages {
 		if i == 0 || m.seq != messages[i-1].seq+1 || m.record != messages[i-1].record+1 {
 			run.First = m.seq
-			deliveries = append(deliveries, delivery{Run: run, batch: p.batch, record: int(m.record)})
+			deliveries = append(deliveries, delivery{Run: run, batch: p.batch, record: int(m.record), origin: p.origin})
 		}
 		last := &deliveries[len(deliveries)-1]
 		last.Count++
@@ -162,6 +163,9 @@ func appendDeliveries(deliveries []delivery, p *parcel, messages []message, run 
 func (q *Queue) expireLease(tx *store.Tx, p *parcel, detail string) {
 	q.usedUntil = max(q.usedUntil, tx.Uptime())
 	p.noteLoss()
+	if q.follower != nil && p.sent.forgotten && q.isOutOfAttempts(p) {
+		p.attempts-- // the restart took the lease away, so the message must not die of it
+	}
 	if q.isOutOfAttempts(p) {
 		q.deadLetter(tx, p, reasonAttempts, detail)
 	} else {

@@ -41,6 +41,9 @@ func (e *Enqueue) amount() (amount tally) {
 // transaction.
 func (e *Enqueue) Check(tx *store.Tx, draft *Draft) error {
 	q := e.Queue
+	if q.follower != nil {
+		return errFollower(q.Name, "publish to the log")
+	}
 	if !q.isLimited() {
 		return nil
 	}

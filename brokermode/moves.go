@@ -94,6 +94,9 @@ func (q *Queue) attach(tx *store.Tx, p *parcel, to state) {
 	if to == ready || to == leaseExpired {
 		addBounded(&q.newlyReady[p.priority], p.first(), p.last())
 	}
+	if q.follower != nil {
+		q.follower.note(p)
+	}
 	q.indexHeld(p)
 	q.track(p)
 	q.markChanged(tx, p)

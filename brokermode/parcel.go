@@ -87,6 +87,8 @@ type parcel struct {
 	reason, detail string
 	// messages are in the order of their seqs.
 	messages []message
+	// origin is set only in a follower.
+	origin *origin
 
 	// The rest is not stored.
 
@@ -171,6 +173,9 @@ func (p *parcel) encode() []byte {
 		}
 		before = m
 	}
+	if p.origin != nil {
+		out = core.AppendUvarints(out, uint64(p.origin.partition), uint64(p.offsetOf(p.messages[0])))
+	}
 	return out
 }
 
@@ -204,6 +209,9 @@ func (q *Queue) decodeParcel(key string, value []byte) (*parcel, error) {
 		p.messages[i] = m
 		before = m
 		p.bytes += int64(m.size)
+	}
+	if d.More() && len(p.messages) > 0 {
+		p.origin = &origin{partition: int(d.Int()), shift: d.Int() - p.first()}
 	}
 
 	if !d.OK() || len(p.messages) == 0 || p.state >= stateCount || p.priority > core.MaxPriority {

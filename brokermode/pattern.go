@@ -15,7 +15,7 @@ import (
 
 // listNonEmpty lets receives by pattern find the queue.
 func (q *Queue) listNonEmpty() {
-	if !q.isListed {
+	if !q.isListed && q.follower == nil {
 		q.isListed = true
 		q.engine.nonEmpty.add(q, q.lastServed)
 	}
@@ -156,7 +156,7 @@ func (e *Engine) dropIfEmpty(pattern *core.Pattern) {
 
 // matchingPatterns returns the waiters of each pattern that matches the queue's name.
 func (q *Queue) matchingPatterns() []*patternWaiters {
-	if len(q.engine.waitersByPattern) == 0 {
+	if len(q.engine.waitersByPattern) == 0 || q.follower != nil {
 		return nil
 	}
 	matched, _ := q.engine.waitedPatterns.Match(q.Name, math.MaxInt)
@@ -167,9 +167,14 @@ func (q *Queue) matchingPatterns() []*patternWaiters {
 type selector struct {
 	name    string
 	pattern *core.Pattern
+	// followers selects all the queues that follow a log, which no name or pattern does.
+	followers bool
 }
 
 func parseSelector(name string) (selector, error) {
+	if isFollowerName(name) && !core.HasWildcard(name) {
+		return selector{}, errFollower(name, "join that group to consume it, or peek at its messages")
+	}
 	if !core.HasWildcard(name) {
 		return selector{name: name}, core.CheckName(name)
 	}
@@ -178,6 +183,9 @@ func parseSelector(name string) (selector, error) {
 }
 
 func (s selector) covers(q *Queue) bool {
+	if q.follower != nil {
+		return s.followers
+	}
 	if s.pattern == nil {
 		return q.Name == s.name
 	}

@@ -52,14 +52,20 @@ func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*
 	// starts has the position of each delivery, so that the page can end before one that is damaged.
 	var starts []peekPosition
 	scanErr := b.scanSlice(snapshot, func(p *parcel, messages []message) int {
-		shown := p.shown(b.queue)
+		shown := p.shown(b.queue, messages[0])
 		// Each message repeats the notes, and a dead one's may be far longer than its body.
 		longNotes := max(0, len(shown.Notes)-shortNotes)
 		fits := 0
 		for fits < len(messages) && budget.Take(int(messages[fits].size)+longNotes) {
 			fits++
 		}
-		deliveries = appendDeliveries(deliveries, p, messages[:fits], shown)
+		if p.origin == nil {
+			deliveries = appendDeliveries(deliveries, p, messages[:fits], shown)
+		} else {
+			for i := range fits { // each has its own offset in its notes
+				deliveries = appendDeliveries(deliveries, p, messages[i:i+1], p.shown(b.queue, messages[i]))
+			}
+		}
 		for _, added := range deliveries[len(starts):] {
 			starts = append(starts, peekPosition{b.sections[0], added.First})
 		}
@@ -90,8 +96,9 @@ func (e *Engine) peek(request *api.PeekRequest, reserved *memory.Reservation) (*
 	return &api.PeekAnswer{Messages: messages, Next: next.cursor(b.queue)}, err
 }
 
-// shown is how a peek shows the parcel's messages. One that waits has the attempt that it will be delivered with.
-func (p *parcel) shown(q *Queue) api.Run {
+// shown is how a peek shows the parcel's messages, from first on. One that waits has the attempt that it will be
+// delivered with.
+func (p *parcel) shown(q *Queue, first message) api.Run {
 	standing := api.Standing{State: p.state.public()}
 	attempt := p.attempts + 1
 	switch standing.State {
@@ -105,6 +112,9 @@ func (p *parcel) shown(q *Queue) api.Run {
 	}
 	if p.expires != 0 && p.state != dead {
 		standing.Expires = new(core.Time(p.expires))
+	}
+	if p.origin != nil {
+		standing.Origin = &api.Origin{Partition: p.origin.partition, Offset: p.offsetOf(first)}
 	}
 	notes, _ := json.Marshal(standing) // strings and times always encode
 	return api.Run{Source: q.Name, Attempt: attempt, Notes: notes}

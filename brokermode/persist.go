@@ -248,6 +248,9 @@ func (q *Queue) loadHeld(tx *store.Tx) {
 	q.tallies[pinned] = tally{}
 	q.scan(tx, q.key(tableHeld), "", func(p *parcel) bool {
 		p.until = tx.Uptime() + p.lease
+		if q.follower != nil {
+			p.until = tx.Uptime() // its consumers have no receipts, so they cannot come back for it
+		}
 		p.sent.forgotten = true
 		if p.state == leased {
 			p.holder = q.active

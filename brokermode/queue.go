@@ -37,6 +37,8 @@ type Queue struct {
 	engine *Engine
 	store.Definition[api.QueueSettings]
 	deleted bool
+	// follower is nil unless the queue follows a log.
+	follower *Follower
 
 	nextSeq int64
 	tallies [stateCount]tally
@@ -92,6 +94,9 @@ type Queue struct {
 func (e *Engine) newQueue(tx *store.Tx, definition store.Definition[api.QueueSettings]) *Queue {
 	q := blankQueue(definition)
 	q.engine = e
+	if isFollowerName(q.Name) {
+		q.follower = &Follower{queue: q, partitions: map[int]*followed{}}
+	}
 	e.byID[q.ID] = q
 	q.followIdleTimeout(tx)
 	return q

@@ -77,11 +77,16 @@ func (q *Queue) backoff(attempts int) time.Duration {
 
 // Extend starts leases afresh, even expired ones whose messages have not been delivered again.
 func (e *Engine) Extend(tx *store.Tx, request *api.ExtendRequest) (*api.Settled, error) {
-	return e.settleRequest(tx, &request.AckRequest, func(tx *store.Tx, q *Queue, p *parcel) {
-		p.lease = cmp.Or(time.Duration(request.Lease), p.lease)
+	return e.settleRequest(tx, &request.AckRequest, extend(request.Lease))
+}
+
+// extend returns the action that starts a lease of that length, or for 0 of the length that it had.
+func extend(lease api.Duration) settleAction {
+	return func(tx *store.Tx, q *Queue, p *parcel) {
+		p.lease = cmp.Or(time.Duration(lease), p.lease)
 		p.until = tx.Uptime() + p.lease
 		q.attach(tx, p, leased)
-	})
+	}
 }
 
 // settleRequest checks an ack, a nack or an extend, and applies its action. It fails if all its receipts are stale.

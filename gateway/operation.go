@@ -91,7 +91,7 @@ func (o *Operation) Start(caller *access.Caller, request any) Call {
 func (o *Operation) check(caller *access.Caller, request any) error {
 	if targeted, ok := request.(api.Targeted); ok && !o.TakesID {
 		if name := targeted.Subject().Name; !o.TakesPattern || !core.HasWildcard(name) {
-			if err := core.CheckName(name); err != nil {
+			if err := o.checkName(name); err != nil {
 				return err
 			}
 		}
@@ -104,6 +104,13 @@ func (o *Operation) check(caller *access.Caller, request any) error {
 		return ended
 	}
 	return o.permit(caller, request)
+}
+
+func (o *Operation) checkName(name string) error {
+	if strings.HasPrefix(o.Name, "queues.") {
+		return core.CheckQueueName(name)
+	}
+	return core.CheckName(name)
 }
 
 // startRead starts a request for messages. It counts the request against the limit on waiting calls, and lowers the

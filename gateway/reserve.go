@@ -147,6 +147,8 @@ func (g *Gateway) reserveWaiting(caller *access.Caller, request any) (*memory.Re
 		waits = r.MayWait()
 	case *protoapi.FetchRequest:
 		return g.reserveFetch(caller, r)
+	case *protoapi.ShareFetchRequest:
+		waits = r.MayWait()
 	case *api.PeekRequest:
 		filter = r.Filter
 	case *api.PurgeRequest:

@@ -1,4 +1,37 @@
 package gateway
 
-// STUB(share)
-func (g *Gateway) declareShareGroups() {}
+import (
+	"context"
+
+	"github.com/tandem-mq/tandem/internal/protoapi"
+)
+
+func (g *Gateway) declareShareGroups() {
+	shares := g.bridge.Shares
+	// A session lives only in its leader's memory, so another leader refuses a request that is sent again.
+	g.declareRouteless("shares.fetch", repeatable, slowAs(shares.Fetch))
+	// These are frequent, and their answers are about as large as what their requests or members have paid for.
+	for name, h := range map[string]handler{
+		"shares.heartbeat":   lockedAs(g, shares.Heartbeat),
+		"shares.acknowledge": lockedAs(g, shares.Acknowledge),
+		"shares.disconnect":  locked(g, shares.Disconnect),
+	} {
+		h.reserves = true
+		g.declareRouteless(name, repeatable, h)
+	}
+
+	g.declareRouteless("shares.describe", readsOnly, lockedAs(g, shares.Describe))
+	g.declareRouteless("shares.offsets", readsOnly, slowAs(g.shareOffsets))
+	g.declareRouteless("shares.seek", repeatable, lockedAs(g, shares.Seek))
+	g.declareRouteless("shares.delete_offsets", atMostOnce, lockedAs(g, shares.DeleteOffsets))
+	g.declareRouteless("group_configs.get", readsOnly, lockedAs(g, shares.Configs))
+	g.declareRouteless("group_configs.alter", repeatable, lockedAs(g, shares.AlterConfigs))
+}
+
+func (g *Gateway) shareOffsets(
+	caller protoapi.Caller, request *protoapi.ShareOffsetsRequest,
+) (func(context.Context) (*protoapi.ShareOffsets, error), error) {
+	return func(ctx context.Context) (*protoapi.ShareOffsets, error) {
+		return g.bridge.Shares.Offsets(ctx, caller, request)
+	}, nil
+}

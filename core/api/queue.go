@@ -232,6 +232,14 @@ type Standing struct {
 	Due     *time.Time `json:"due,omitempty"`
 	Expires *time.Time `json:"expires,omitempty"`
 	Dead    *Death     `json:"dead,omitempty"`
+	// Origin is set in a queue that follows a log.
+	Origin *Origin `json:"origin,omitempty"`
+}
+
+// Origin is a message's place in the log that its queue follows.
+type Origin struct {
+	Partition int   `json:"partition"`
+	Offset    int64 `json:"offset"`
 }
 
 // Death says why and when a message was dead-lettered.

@@ -121,6 +121,8 @@ func (c *Caller) May(action Action, name string) bool {
 		return true
 	}
 	if !core.HasWildcard(name) {
+		// A queue that follows a log has that log's messages, so the log's permissions alone apply to it.
+		name, _, _, _ = core.SplitFollowerName(name)
 		return slices.ContainsFunc(c.grants[action], func(grant core.Pattern) bool { return grant.Match(name) })
 	}
 	asked, err := core.ParsePattern(name)

@@ -11,8 +11,10 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/gateway/internal/followers"
 	"github.com/tandem-mq/tandem/gateway/internal/groups"
 	"github.com/tandem-mq/tandem/gateway/internal/producers"
+	"github.com/tandem-mq/tandem/gateway/internal/shares"
 	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/logmode"
 )
@@ -37,6 +39,9 @@ type Bridge struct {
 	// Groups and Producers coordinate the consumers and the transactions of Kafka's clients.
 	Groups    *groups.Coordinator
 	Producers *producers.Coordinator
+	// Followers is the queues that follow a log, and Shares coordinates the share groups that consume from them.
+	Followers *followers.Set
+	Shares    *shares.Coordinator
 	Limits    *core.Limits
 	memory    *memory.Budget
 	// send passes a stored message on to a NATS subject. It is nil until SendThrough is called.
@@ -80,7 +85,9 @@ func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bri
 	b.runTimers(b.Logs.Tick, b.Logs.Earlier())
 	b.runTimers(b.Groups.Tick, b.Groups.Earlier())
 	b.runTimers(b.Producers.Tick, b.Producers.Earlier())
+	b.runTimers(b.Shares.Tick, b.Shares.Earlier())
 	s.Every(retentionInterval, nil, b.Logs.Retain)
+	s.Every(retentionInterval, nil, b.Followers.Trim)
 	s.Every(compactionInterval, b.Logs.CompactWanted(), b.Logs.Compact)
 	s.Every(abortRetryInterval, b.Logs.RemoveAbortedWanted(), b.Logs.RemoveAborted)
 	s.Every(time.Hour, b.Logs.ReadAheadWanted(), b.Logs.ReadAhead)
@@ -132,6 +139,9 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 		return err
 	}
 
+	if err := b.loadShares(tx); err != nil {
+		return err
+	}
 	if err := b.loadTransactions(tx); err != nil {
 		return err
 	}
@@ -187,6 +197,7 @@ func (b *Bridge) Tidy() error {
 		b.DeleteIdle(),
 		b.Logs.RemoveAborted(),
 		b.Logs.Retain(),
+		b.Followers.Trim(),
 		b.Logs.Compact(),
 		b.Queues.Repack(),
 		b.ForgetOldIDs(),

@@ -17,7 +17,11 @@ func (b *Bridge) DeleteLog(tx *store.Tx, request *api.DeleteRequest) (*api.Delet
 	if err != nil {
 		return nil, err
 	}
-	return b.deleteResource(tx, request, api.Destination{Log: l.Name}, l.ID, l.Delete)
+	remove := func(tx *store.Tx) {
+		b.Followers.RemoveAll(tx, l)
+		l.Delete(tx)
+	}
+	return b.deleteResource(tx, request, api.Destination{Log: l.Name}, l.ID, remove)
 }
 
 // DeleteQueue removes a queue.
@@ -28,6 +32,9 @@ func (b *Bridge) DeleteQueue(tx *store.Tx, request *api.DeleteRequest) (*api.Del
 	}
 	if err != nil {
 		return nil, err
+	}
+	if q.IsFollower() {
+		return b.deleteFollower(tx, q.Name)
 	}
 	return b.deleteResource(tx, request, api.Destination{Queue: q.Name}, q.ID, q.Delete)
 }

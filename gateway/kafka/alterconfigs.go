@@ -123,6 +123,8 @@ func (s *session) editConfigs(ctx context.Context, all []configEdit) []configEdi
 		case kmsg.ConfigResourceTypeBroker:
 			edit.err = core.Errorf(core.Invalid,
 				"a broker's configs are read-only; set the config on each topic, or change the server's flags")
+		case kmsg.ConfigResourceTypeGroupConfig:
+			edit.err = s.editGroupConfigs(ctx, edit)
 		default:
 			edit.err = errNoConfigs(edit.kind)
 		}

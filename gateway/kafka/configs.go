@@ -53,6 +53,8 @@ func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeCon
 			topics = topics[1:]
 		case kmsg.ConfigResourceTypeBroker:
 			configs, err = s.brokerConfigs(resource.ResourceName)
+		case kmsg.ConfigResourceTypeGroupConfig:
+			configs, err = s.describeGroupConfigs(ctx, resource.ResourceName)
 		default:
 			err = errNoConfigs(resource.ResourceType)
 		}

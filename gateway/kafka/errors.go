@@ -105,5 +105,8 @@ var codeOfReason = map[reason.Reason]*kerr.Error{
 	reason.MetadataTooLarge:      kerr.OffsetMetadataTooLarge,
 	reason.UnstableOffset:        kerr.UnstableOffsetCommit,
 	reason.GroupSubscribed:       kerr.GroupSubscribedToTopic,
+	reason.SessionNotFound:       kerr.ShareSessionNotFound,
+	reason.SessionEpoch:          kerr.InvalidShareSessionEpoch,
+	reason.SessionLimit:          kerr.ShareSessionLimitReached,
 	reason.InvalidRecordState:    kerr.InvalidRecordState,
 }

@@ -20,6 +20,8 @@ type session struct {
 	// clientID is the name that the client gives itself. Only a finisher may read it.
 	clientID string
 	cleanups []func()
+	// shareConnection is empty until the first ShareFetch. Only a finisher may use it.
+	shareConnection string
 	// unconfirmed keeps a producer's batches in order when one of them fails.
 	unconfirmed unconfirmedBatches
 	// fetchTurn is the partition that the last Fetch had no room for. Only a finisher may use it.

@@ -11,6 +11,9 @@ import (
 // topicIDPrefix begins every topic's id. The rest is its log's id, which is never used twice.
 const topicIDPrefix = "TandemMQ"
 
+// unknownLogID stands for every topic id that this server cannot have made.
+const unknownLogID = math.MaxUint64
+
 // leaderEpoch never changes, since no leader ever takes back a record that another has confirmed.
 const leaderEpoch = 0
 
@@ -24,7 +27,7 @@ func topicID(log uint64) (id [16]byte) {
 func logByID(id [16]byte) protoapi.LogRef {
 	log := binary.BigEndian.Uint64(id[len(topicIDPrefix):])
 	if string(id[:len(topicIDPrefix)]) != topicIDPrefix || log == 0 {
-		log = math.MaxUint64
+		log = unknownLogID
 	}
 	return protoapi.LogRef{ID: log}
 }

@@ -98,7 +98,7 @@ func (m *Monitor) describe(names []string, use func(api.Queue)) error {
 }
 
 func (m *Monitor) find(kind, name string) (id store.ResourceID, err error) {
-	if err := core.CheckName(name); err != nil {
+	if err := core.CheckQueueName(name); err != nil {
 		return 0, err
 	}
 	ticket, err := m.bridge.Store.Inspect(func(*store.Tx) error {

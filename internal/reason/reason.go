@@ -91,6 +91,13 @@ const (
 	GroupSubscribed       Reason = "group_subscribed"
 )
 
+// The reasons that concern a share group's sessions.
+const (
+	SessionNotFound Reason = "session_not_found"
+	SessionEpoch    Reason = "session_epoch"
+	SessionLimit    Reason = "session_limit"
+)
+
 // Other reasons.
 const (
 	InvalidRecordState Reason = "invalid_record_state"
