@@ -31,6 +31,11 @@ func (x *logModel) retain(*rapid.T) {
 	// Messages of one time may go in any order, so the model checks the log's choice and then follows it.
 	stats, most := x.describe().Stats, int64(*x.settings.MaxBytes)
 	gone := x.remove(func(m *stored) bool { return m.offset < stats.Partitions[m.partition].Earliest })
+	for p, r := range stats.Partitions {
+		if r.Stable != nil && r.Earliest == *r.Stable {
+			x.ranges[p].Earliest = r.Earliest // it wanted more, and so may have crossed a gap
+		}
+	}
 	// The last message of a partition stays unless another is newer.
 	mayGo := func(m *stored) bool {
 		return slices.ContainsFunc(x.messages, func(other *stored) bool {

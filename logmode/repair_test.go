@@ -5,12 +5,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/tandem-mq/tandem/core/clocktest"
 	"github.com/tandem-mq/tandem/core/store"
 )
 
 func TestARepairSaysWhenItMayShowUncommittedMessages(t *testing.T) {
 	t.Parallel()
-	r := startRig(t, t.TempDir())
+	r := &rig{failer: t, dir: t.TempDir(), clock: clocktest.New()}
+	r.startOn(store.Disk{}) // a check reads the real folder
 	r.configure(`{}`)
 	r.publish(keyed("a", "before"))
 	removed, open, aborting := r.beginTransaction(), r.beginTransaction(), r.beginTransaction()

@@ -46,9 +46,11 @@ func startRig(t failer, dir string) *rig {
 	return r
 }
 
-func (r *rig) start() {
+func (r *rig) start() { r.startOn(r.disk) }
+
+func (r *rig) startOn(disk store.FS) {
 	var err error
-	r.store, err = store.Open(store.Options{Dir: r.dir, Clock: r.clock, FS: r.disk, SegmentBytes: segmentBytes})
+	r.store, err = store.Open(store.Options{Dir: r.dir, Clock: r.clock, FS: disk, SegmentBytes: segmentBytes})
 	r.must(err)
 	r.must(r.store.Do(func(tx *store.Tx) error {
 		r.engine, err = Open(tx, r.store, new(core.DefaultLimits()))

@@ -19,14 +19,14 @@ import (
 
 // batchOf takes keys of any length, as Kafka's protocol does.
 func (r *rig) batchOf(messages ...core.Message) *core.Batch {
-	var data []byte
+	var batch core.Batch
 	for _, message := range messages {
-		data = message.AppendRecord(data)
+		record, _, _ := core.NextRecord(message.AppendRecord(nil))
+		batch.Append(record)
+		if message.Key != nil {
+			batch.Uses |= 1 << core.FieldKey
+		}
 	}
-	limits := core.WidestLimits()
-	limits.KeyBytes = limits.MessageBytes
-	batch, err := core.ParseBatch(data, &limits)
-	r.must(err)
 	return &batch
 }
 
@@ -118,6 +118,19 @@ func TestAHugeAbortGoesOnAfterARestart(t *testing.T) {
 	if left := r.keysIn(tableClaims) + r.keysIn(tableClaimSpans); left > 0 {
 		t.Errorf("%d keys are left", left)
 	}
+}
+
+func TestAnAbortNeedsNoRoomOnTheDisk(t *testing.T) {
+	r := newRig(t, `{}`)
+	id := r.beginTransaction()
+	r.interleave(id, 3)
+	const capacity = 10 << 30
+	r.disk.SetSpace(capacity, capacity-core.MinFreeBytes/5)
+	r.restart()
+	r.wantKind(r.store.AdmitRewrite(), core.DiskFull, true)
+	r.endTransaction(id, false)
+	r.must(r.engine.RemoveAborted())
+	r.wantTexts(api.Earliest, "plain", "plain", "plain")
 }
 
 func TestATransactionOutlivesOneOfItsLogs(t *testing.T) {
