@@ -57,7 +57,9 @@ func TestEveryGoalIsJudgedAndMissingPeersAreNamed(t *testing.T) {
 		t.Fatal(err)
 	}
 	// The latency section mostly waits for compaction, so the rest runs beside it.
-	expected := map[string]struct{ goals, bars int }{"latency,idle": {5, 0}, "throughput,filter,scaling": {17, 22}}
+	expected := map[string]struct{ goals, bars int }{
+		"latency,idle,kafka": {8, 0}, "throughput,filter,scaling": {17, 22},
+	}
 	for sections, want := range expected {
 		t.Run(sections, func(t *testing.T) {
 			t.Parallel()

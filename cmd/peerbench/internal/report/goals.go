@@ -47,6 +47,9 @@ func goals(r *Results) (all []goal) {
 		faster("JSON routes: "+workload, Throughput, system.TandemJSON, workload, 1,
 			among(system.JetStream, system.JetStreamSynced, system.Redis))
 	}
+	faster("Kafka's protocol: append", Kafka, system.TandemKafka, bench.Append, 0.8, among(system.Kfake))
+	faster("Kafka's protocol: replay", Kafka, system.TandemKafka, bench.Replay, 0.9, among(system.Kfake))
+	faster("Kafka's protocol: single publishes", Kafka, system.TandemKafka, bench.Single, 0.8, among(system.Kfake))
 	sooner := func(text string, subject system.System) {
 		all = append(all, goal{
 			text:    text,

@@ -53,7 +53,7 @@ func Markdown(r *Results) string {
 	}
 	d.systems(r)
 	d.summary(r)
-	for _, section := range []string{Throughput, Latency, Filter, Scaling, Idle, Cluster} {
+	for _, section := range []string{Throughput, Kafka, Latency, Filter, Scaling, Idle, Cluster} {
 		for _, workload := range append(bench.Workloads(), bench.Steady, Idle) {
 			d.details(r, section, workload)
 		}

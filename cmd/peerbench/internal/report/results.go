@@ -16,6 +16,7 @@ import (
 // The sections.
 const (
 	Throughput = "throughput"
+	Kafka      = "kafka"
 	Latency    = "latency"
 	Filter     = "filter"
 	Scaling    = "scaling"

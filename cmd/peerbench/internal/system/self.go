@@ -16,15 +16,16 @@ import (
 )
 
 // roleVariable is the environment variable that makes this program a server. Its one argument is then the floor's
-// address or JetStream's configuration file.
+// address, JetStream's configuration file or kfake's port.
 const roleVariable = "PEERBENCH_SERVE"
 
 const (
 	floorRole     = "floor"
 	jetStreamRole = "jetstream"
+	kfakeRole     = "kfake"
 )
 
-// ServeIfAsked runs the floor or JetStream if this process was started as one of them, and then never returns.
+// ServeIfAsked runs the floor, JetStream or kfake if this process was started as one of them, and then never returns.
 func ServeIfAsked() {
 	var err error
 	switch os.Getenv(roleVariable) {
@@ -33,6 +34,8 @@ func ServeIfAsked() {
 		err = listener.ListenAndServe()
 	case jetStreamRole:
 		err = serveJetStream(os.Args[1])
+	case kfakeRole:
+		err = serveKfake(os.Args[1])
 	default:
 		return
 	}

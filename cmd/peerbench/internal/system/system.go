@@ -10,7 +10,7 @@ import (
 	"github.com/tandem-mq/tandem/cmd/peerbench/internal/process"
 )
 
-// Programs are the paths of what can be started. Self is this program, which also serves as JetStream and as the floor.
+// Programs are the paths of what can be started. Self is this program, which is also JetStream, kfake and the floor.
 type Programs struct{ Self, Tandem, Redis, RabbitMQ, Epmd string }
 
 // The programs that a system may need, named as their flags are.

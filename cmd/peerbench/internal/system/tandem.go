@@ -55,7 +55,7 @@ func onTandem(name, driven string, drive func(context.Context, *tandemServer) (b
 	return System{Name: name, Needs: NeedsTandem, Syncs: tandemSyncs, Driven: driven, start: start}
 }
 
-func startTandem(ctx context.Context, r *Running, nodes int) (*tandemServer, error) {
+func startTandem(ctx context.Context, r *Running, nodes int, flags ...string) (*tandemServer, error) {
 	ports, err := process.FreePorts(3 * nodes)
 	if err != nil {
 		return nil, err
@@ -68,6 +68,7 @@ func startTandem(ctx context.Context, r *Running, nodes int) (*tandemServer, err
 	secret := rand.Text()
 	for node := range nodes {
 		args := []string{"serve", "--data", nodeName(node), "--http", web[node], "--nats", nats[node]}
+		args = append(args, flags...)
 		if nodes > 1 {
 			args = append(args, "--node", nodeName(node), "--cluster", routes[node],
 				"--peers", strings.Join(routes, ","), "--cluster-secret", secret)
