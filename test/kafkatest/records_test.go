@@ -264,7 +264,7 @@ func TestAWaitingFetchGetsANativeMessage(t *testing.T) {
 	r.putLog("other", client.LogSettings{})
 	consumer := r.kafka(kgo.ConsumeTopics("t", "other"), kgo.FetchMaxWait(time.Hour))
 	for _, topic := range []string{"t", "other"} {
-		_, err := r.native().Log(topic).Publish(r.ctx, client.Message{Body: []byte("v"), ReplyTo: "me"})
+		_, err := r.native().Log(topic).Publish(r.ctx, &client.Message{Body: []byte("v"), ReplyTo: "me"})
 		r.must(err)
 		records := consumer.PollFetches(r.ctx).Records()
 		if len(records) != 1 || records[0].Topic != topic || records[0].Headers[0].Key != "reply_to" {
