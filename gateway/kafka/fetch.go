@@ -61,7 +61,28 @@ func (s *session) fetch(ctx context.Context, request *kmsg.FetchRequest) (kmsg.R
 		next := plan.fetch.Partitions[answer.Turn]
 		s.fetchTurn = fetchedPartition{plan.fetch.Logs[next.Log], next.Partition}
 	}
-	return response, plan.respond(ctx, answer)
+	return response, s.encodeFetched(ctx, plan, answer)
+}
+
+// encodeFetched fills in the response. While the records are encoded, their copy is reserved like a batch that is
+// scanned. Then it takes the place of the stored ones in the reservation for messages.
+func (s *session) encodeFetched(ctx context.Context, plan *fetchPlan, answer *protoapi.FetchAnswer) error {
+	size := plan.encodedSize(answer)
+	if size == 0 {
+		plan.respond(answer, []byte{})
+		return nil
+	}
+	messages := memory.HoldOf(ctx).Messages()
+	encoding := messages.Beside(memory.Scans)
+	if err := encoding.Await(ctx, bufferBytes(size)); err != nil {
+		return err
+	}
+	defer encoding.Release()
+	buffer := s.protocol.buffers.get(size)
+	s.afterAnswer(func() { s.protocol.buffers.put(buffer) })
+	plan.respond(answer, *buffer)
+	messages.Set(cap(*buffer))
+	return nil
 }
 
 // planFetch lists each topic and each partition once, however often the request does. The fetch begins at turn, if it
@@ -138,25 +159,18 @@ func (p *fetchPlan) place(i int) *kmsg.FetchResponseTopicPartition {
 	return &p.response.Topics[p.fetch.Partitions[i].Log].Partitions[p.places[i]]
 }
 
-// respond fills in the response. While the records are encoded, their copy is reserved like a batch that is scanned.
-// Then it takes the place of the stored ones in the reservation for messages.
-func (p *fetchPlan) respond(ctx context.Context, answer *protoapi.FetchAnswer) error {
-	size := 0
+func (p *fetchPlan) encodedSize(answer *protoapi.FetchAnswer) (size int) {
 	p.eachResult(answer, func(i int, encoder recordbatch.Encoder, runs []api.Run) {
 		size += encoder.Size(runs)
 		if answer.Results[i].EndsInGap {
 			size += recordbatch.AbortBytes
 		}
 	})
-	messages := memory.HoldOf(ctx).Messages()
-	encoding := messages.Beside(memory.Scans)
-	if err := encoding.Await(ctx, size); err != nil {
-		return err
-	}
-	defer encoding.Release()
-	defer messages.Set(size)
+	return size
+}
 
-	encoded := make([]byte, 0, size)
+// respond puts each partition's result in the response. Its records go in encoded, which is empty but not nil.
+func (p *fetchPlan) respond(answer *protoapi.FetchAnswer, encoded []byte) {
 	p.eachResult(answer, func(i int, encoder recordbatch.Encoder, runs []api.Run) {
 		result, place := &answer.Results[i], p.place(i)
 		if result.Err != nil {
@@ -176,7 +190,6 @@ func (p *fetchPlan) respond(ctx context.Context, answer *protoapi.FetchAnswer) e
 			place.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
 		}
 	})
-	return nil
 }
 
 func (p *fetchPlan) eachResult(answer *protoapi.FetchAnswer, visit func(int, recordbatch.Encoder, []api.Run)) {

@@ -61,6 +61,9 @@ func (e Encoder) Append(dst []byte, runs []api.Run) []byte {
 
 // each visits the messages, all in the same variable.
 func (e Encoder) each(runs []api.Run, visit func(*message)) {
+	if len(runs) == 0 {
+		return // as for most partitions of a fetch, which so cost no allocation
+	}
 	m := new(message)
 	for i := range runs {
 		run := &runs[i]
