@@ -157,6 +157,9 @@ func (d *Decoder) setFields(h *header, record *wireRecord) (uses core.FieldSet) 
 		fields = core.AppendField(fields, core.FieldKey, record.key)
 		uses |= 1 << core.FieldKey
 	}
+	if !utf8.Valid(record.key) {
+		uses |= core.BinaryKey
+	}
 	fields = core.AppendNumber(fields, core.FieldTimestamp, h.firstTime+record.timeDelta)
 	uses |= 1 << core.FieldTimestamp
 	if h.codec() != codecNone {

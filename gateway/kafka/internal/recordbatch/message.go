@@ -80,11 +80,22 @@ func asHeader(field core.Field, content []byte) (name, value []byte, ok bool) {
 		return core.SplitHeader(content)
 	case core.FieldTypedHeader:
 		name, valueType, value, ok := core.SplitTypedHeader(content)
-		if valueType == core.HeaderNull {
-			value = nil
-		}
-		return name, value, ok
+		return name, untyped(valueType, value), ok
 	default:
 		return propertyNames[field], content, propertyNames[field] != nil
 	}
+}
+
+// untyped returns a header's value as text if it is a number or a truth value, and otherwise as it is stored.
+func untyped(valueType core.HeaderType, value []byte) []byte {
+	switch valueType {
+	case core.HeaderNull:
+		return nil
+	case core.HeaderText, core.HeaderBytes:
+		return value
+	}
+	if text, ok := (core.Header{Type: valueType, Value: value}).Text(); ok {
+		return text
+	}
+	return value
 }
