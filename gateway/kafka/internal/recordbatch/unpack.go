@@ -134,12 +134,19 @@ func (c codec) unpack(buffer, packed []byte) ([]byte, error) {
 	case codecLZ4:
 		return unpackLZ4(buffer, packed)
 	default:
-		records, err := zstdDecoder().DecodeAll(packed, buffer[:0])
-		if errors.Is(err, zstd.ErrDecoderSizeExceeded) {
-			return nil, errNoRoom
-		}
-		return records, err
+		return unpackZstd(buffer, packed)
 	}
+}
+
+func unpackZstd(buffer, packed []byte) ([]byte, error) {
+	const blockBytes = 128 << 10
+	records, err := zstdDecoder().DecodeAll(packed, buffer[:0])
+	// The library reports a block that does not fit as if it were malformed. A larger buffer tells which it is.
+	mayLackRoom := err != nil && len(buffer)-len(records) < blockBytes
+	if mayLackRoom || errors.Is(err, zstd.ErrDecoderSizeExceeded) {
+		return nil, errNoRoom
+	}
+	return records, err
 }
 
 func unpackGzip(buffer, packed []byte) ([]byte, error) {
