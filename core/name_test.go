@@ -11,7 +11,7 @@ import (
 func FuzzCheckName(f *testing.F) {
 	for _, seed := range []string{
 		"a", "Orders.eu-1_x", "", ".", "..", "a..b", ".a", "a.", "a/b", "a b", "a%2Fb", "a\n", "a\x00", "é", "*", "@",
-		"[", "`", "{", ":",
+		"[", "`", "{", ":", "~", "a~40b", "a.~.b", "~61", "a~2a",
 		strings.Repeat("n", 200), strings.Repeat("n", 201),
 	} {
 		f.Add(seed)
@@ -19,6 +19,17 @@ func FuzzCheckName(f *testing.F) {
 	rule := regexp.MustCompile(`^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$`)
 	f.Fuzz(func(t *testing.T, name string) {
 		err := core.CheckName(name)
+		if strings.Contains(name, "~") {
+			foreign := core.UnescapeName(name)
+			isCanonical := core.EscapeName(foreign) == name && len(foreign) <= core.MaxForeignNameBytes
+			if isCanonical != (err == nil) {
+				t.Fatalf("%q gave %v", name, err)
+			}
+			return
+		}
+		if back := core.UnescapeName(core.EscapeName(name)); back != name {
+			t.Fatalf("%q came back as %q", name, back)
+		}
 		if want := rule.MatchString(name) && len(name) <= 200; want != (err == nil) {
 			t.Fatalf("%q gave %v", name, err)
 		}

@@ -106,3 +106,21 @@ func TestBinaryAndHugeBodiesLeaveThePagesWhole(t *testing.T) {
 		return bytes.Equal(saved, blob)
 	})
 }
+
+func TestBinaryKeysAndTypedHeadersAreShownAsText(t *testing.T) {
+	const markup = "<b id=injected>"
+	c := startConsole(t)
+	c.api("PUT logs/a~40b", fmt.Sprintf(`POST logs/a~40b/batch [{"value":1,"key_base64":"AP8=","timestamp":1000,
+		"typed_headers":[{"name":%q,"value":%[1]q},{"name":"__proto__","type":"uint64","value":18446744073709551615},
+			{"name_base64":"/g==","value":null}],
+		"properties":{"protocol":"amqp","values":[{"name":"app_id","value":"shop"}]}}]`, markup))
+	c.open("#/logs/a~40b")
+	c.See(".message-key", "binary 00 ff")
+	c.Click("button.message-cells", "")
+	for _, text := range []string{
+		markup, "1970-01-01T00:00:01.000Z", "__proto__", "uint64 18446744073709551615", "binary fe", "Properties (amqp)",
+	} {
+		c.See(".message-details", text)
+	}
+	c.Wait(`!document.querySelector('#injected')`)
+}

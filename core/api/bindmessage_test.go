@@ -115,6 +115,8 @@ func FuzzJSONBatch(f *testing.F) {
 	for _, seed := range []string{
 		`{"id":"b","messages":[{"value":{"a":[1]},"key":"k","headers":{"a":"\n"}}]}`,
 		`[{"base64":"AP8=","priority":3,"delay":"1d"}]`,
+		`{"value":1,"key_base64":"/w","timestamp":-1,"typed_headers":[{"name":"a","value":1}],"headers":{"a":"1"}}`,
+		`{"value":1,"properties":{"protocol":"amqp","values":[{"name":"a","type":"array","value":[{"value":true}]}]}}`,
 		"{\"text\":\"\\ud83d\\ude00\"}\n{\"tombstone\":true,\"partition\":1}",
 	} {
 		f.Add([]byte(seed))

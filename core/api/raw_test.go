@@ -27,6 +27,7 @@ func TestFieldOfHeader(t *testing.T) {
 func FuzzRawMessage(f *testing.F) {
 	f.Add(" {\"a\":1}\n", "application/json", "key=&id=1&header.a=%0A")
 	f.Add("\xff", "", "priority=3&delay=2030-01-01T00:00:00Z")
+	f.Add("1", "", `key_base64=/w&timestamp=5&typed_headers=[{"name":"a","value":1}]&properties={"protocol":"amqp"}`)
 	f.Add("", "text/plain", "tombstone=true")
 	f.Add("1", "application/x-www-form-urlencoded", "content_type=text/csv")
 	f.Fuzz(func(t *testing.T, body, contentType, queryText string) {

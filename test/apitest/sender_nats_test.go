@@ -61,7 +61,7 @@ func (w *world) request(conn *nats.Conn, subject, body string, header nats.Heade
 }
 
 func (w *world) natsSender(secret string) sender {
-	conn, fitsSubject := w.nats(nats.Token(secret)), regexp.MustCompile(`^[\w/%-]+(\.[\w/%-]+)*$`)
+	conn, fitsSubject := w.nats(nats.Token(secret)), regexp.MustCompile(`^[\w/%~-]+(\.[\w/%~-]+)*$`)
 	return func(op, name, body string) func() reply {
 		w.Helper()
 		request := nats.NewMsg("tandem." + op)

@@ -34,8 +34,8 @@ function details(message, facts, fileName) {
     h('div', {},
       factList([
         ...facts,
-        ['Stored', message.time], ['Timestamp', timestampOf(message)], ['Key', keyOf(message)], ['Route', message.route],
-        ['Id', message.id], ['Priority', message.priority],
+        ['Stored', message.time], ['Timestamp', timestampOf(message)], ['Key', keyOf(message)],
+        ['Route', message.route], ['Id', message.id], ['Priority', message.priority],
         ['Content type', message.content_type], ['Reply to', message.reply_to],
         ['Correlation id', message.correlation_id],
       ]),
