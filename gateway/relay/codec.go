@@ -30,10 +30,6 @@ type field struct {
 	tag   uint32
 }
 
-// wideTag is an empty field that marks a batch with records that the first release cannot read. A leader trusts the
-// records that another node has checked, so one of that release would store them. It does refuse an unknown field.
-var wideTag = crc32.ChecksumIEEE([]byte("Wide"))
-
 // wireName falls back to the Go name for a field without a tag. A test refuses such a field in any relayed type.
 func wireName(f reflect.StructField) string { return cmp.Or(f.Tag.Get("wire"), f.Name) }
 
@@ -115,11 +111,6 @@ func (c *codec) appendStruct(dst []byte, v reflect.Value) []byte {
 	case reflect.TypeFor[core.Error]():
 		text, _ := new(v.Interface().(core.Error)).MarshalJSON()
 		return core.AppendSized(dst, text)
-	case reflect.TypeFor[core.Batch]():
-		if v.Interface().(core.Batch).Uses.IsWide() {
-			dst = binary.LittleEndian.AppendUint32(append(dst, 1), wideTag)
-			dst = append(dst, 0, 0, 0, 0)
-		}
 	}
 	for _, f := range c.fieldsOf(v.Type()) {
 		if value := v.Field(f.index); !value.IsZero() {
@@ -244,7 +235,7 @@ next:
 				continue next
 			}
 		}
-		d.unknown = d.unknown || tag != wideTag
+		d.unknown = true
 		d.Skip(int(length))
 	}
 }
