@@ -15,10 +15,10 @@ COPY --from=build /out/tandem /usr/local/bin/
 COPY --from=build --chown=65532:65532 /out/writable/ /
 USER 65532:65532
 # These addresses are beyond loopback, so the server starts only with TANDEM_TOKEN or TANDEM_INSECURE.
-ENV TANDEM_DATA=/data TANDEM_HTTP=0.0.0.0:4280 TANDEM_NATS=0.0.0.0:4222 \
+ENV TANDEM_DATA=/data TANDEM_HTTP=0.0.0.0:4280 TANDEM_NATS=0.0.0.0:4222 TANDEM_KAFKA=0.0.0.0:9092 \
     TANDEM_SERVER=http://127.0.0.1:4280 ZONEINFO=/usr/share/zoneinfo.zip
 VOLUME /data
-EXPOSE 4280 4222
+EXPOSE 4280 4222 9092
 HEALTHCHECK --interval=5s --timeout=5s --start-period=1m CMD ["tandem", "health"]
 ENTRYPOINT ["tandem"]
 CMD ["serve"]

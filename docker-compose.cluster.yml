@@ -22,7 +22,8 @@ services:
       <<: *environment
       TANDEM_NODE: n1
       TANDEM_CLUSTER_ADVERTISE: n1:6222
-    ports: ["127.0.0.1:4280:4280", "127.0.0.1:4222:4222"]
+      TANDEM_KAFKA_ADVERTISE: 127.0.0.1:9092
+    ports: ["127.0.0.1:4280:4280", "127.0.0.1:4222:4222", "127.0.0.1:9092:9092"]
     volumes: ["n1:/data"]
   n2:
     <<: *node
@@ -30,7 +31,8 @@ services:
       <<: *environment
       TANDEM_NODE: n2
       TANDEM_CLUSTER_ADVERTISE: n2:6222
-    ports: ["127.0.0.1:4281:4280", "127.0.0.1:4223:4222"]
+      TANDEM_KAFKA_ADVERTISE: 127.0.0.1:9093
+    ports: ["127.0.0.1:4281:4280", "127.0.0.1:4223:4222", "127.0.0.1:9093:9092"]
     volumes: ["n2:/data"]
   n3:
     <<: *node
@@ -38,7 +40,8 @@ services:
       <<: *environment
       TANDEM_NODE: n3
       TANDEM_CLUSTER_ADVERTISE: n3:6222
-    ports: ["127.0.0.1:4282:4280", "127.0.0.1:4224:4222"]
+      TANDEM_KAFKA_ADVERTISE: 127.0.0.1:9094
+    ports: ["127.0.0.1:4282:4280", "127.0.0.1:4224:4222", "127.0.0.1:9094:9092"]
     volumes: ["n3:/data"]
 
 volumes:

@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -14,8 +15,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"github.com/tandem-mq/tandem/internal/porttest"
 )
+
+const kafkaAdvertise = "TANDEM_KAFKA_ADVERTISE"
 
 // service is the part of Compose's model that decides what runs.
 type service struct {
@@ -133,7 +138,9 @@ func (p *project) create(name string, s service, services map[string]service) {
 		container.environment = append(container.environment, localize(setting))
 	}
 	for variable, value := range s.Environment {
-		container.environment = append(container.environment, localize(variable+"="+value))
+		if variable != kafkaAdvertise {
+			container.environment = append(container.environment, localize(variable+"="+value))
+		}
 	}
 	for _, port := range s.Ports {
 		if port.HostIP != "127.0.0.1" || !open[fmt.Sprint(port.Target)] || p.published[port.Published] != "" {
@@ -141,6 +148,12 @@ func (p *project) create(name string, s service, services map[string]service) {
 		}
 		p.published[port.Published] = p.address(name, fmt.Sprint(port.Target))
 	}
+	// This one address is as the host sees it.
+	advertised := p.published[strings.TrimPrefix(s.Environment[kafkaAdvertise], "127.0.0.1:")]
+	if advertised != p.address(name, "9092") {
+		p.t.Fatalf("%s: %s is not where its port 9092 is published", name, kafkaAdvertise)
+	}
+	container.environment = append(container.environment, kafkaAdvertise+"="+advertised)
 	p.containers[name] = container
 }
 
@@ -191,6 +204,21 @@ func (p *project) expect(port, path, text string) {
 	}
 }
 
+// expectByKafka fails unless a Kafka client that starts at a port of the host finds that text first in a topic.
+func (p *project) expectByKafka(port, topic, text string) {
+	p.t.Helper()
+	consumer, err := kgo.NewClient(kgo.SeedBrokers(p.published[port]), kgo.ConsumeTopics(topic))
+	check(p.t, err)
+	defer consumer.Close()
+	ctx, cancel := context.WithTimeout(p.t.Context(), maxWait)
+	defer cancel()
+	fetches := consumer.PollFetches(ctx)
+	check(p.t, fetches.Err())
+	if got := string(fetches.Records()[0].Value); got != text {
+		p.t.Errorf("a Kafka client on port %s got %q, want %q", port, got, text)
+	}
+}
+
 func TestComposeGivesOneNodeThatKeepsItsData(t *testing.T) {
 	t.Parallel()
 	p := composeUp(t, "docker-compose.yml")
@@ -208,6 +236,7 @@ func TestComposeGivesOneNodeThatKeepsItsData(t *testing.T) {
 	node.start()
 	p.awaitHealthy("tandem")
 	p.expect("4280", "/v1/logs/orders/messages", `"text":"kept"`)
+	p.expectByKafka("9092", "orders", "kept")
 }
 
 func TestComposePassesOnTheToken(t *testing.T) {
@@ -230,5 +259,8 @@ func TestComposeGivesThreeNodesThatShareTheirData(t *testing.T) {
 		p.expect(port, "/", "<title>Tandem")
 		p.expect(port, "/v1/cluster", `"size":3`)
 		p.expect(port, "/v1/logs/orders/messages", `"text":"shared"`)
+	}
+	for _, port := range []string{"9092", "9093", "9094"} {
+		p.expectByKafka(port, "orders", "shared")
 	}
 }
