@@ -1,6 +1,10 @@
 package server
 
-import "github.com/tandem-mq/tandem/gateway/monitor"
+import (
+	"strings"
+
+	"github.com/tandem-mq/tandem/gateway/monitor"
+)
 
 // foreignProtocol is another broker's protocol. It has a port of its own, and the server runs without it too.
 type foreignProtocol struct {
@@ -25,6 +29,7 @@ func (f foreignProtocol) spec(openUsual bool) (spec protocolSpec, isServed bool)
 		spec.address = f.usual
 		spec.optional = true
 	}
+	spec.isLocalhost = spec.optional || strings.HasPrefix(f.given, "localhost:")
 	return spec, spec.address != "" && spec.address != Off
 }
 

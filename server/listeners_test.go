@@ -19,7 +19,10 @@ func TestAnotherBrokersProtocolIsServedWhereItIsNamedOrElseAtItsUsualAddress(t *
 		{"", false, ""}, {"", true, "usual"}, {"named", false, "named"}, {"named", true, "named"}, {Off, true, ""},
 	} {
 		spec, isServed := foreignProtocol{given: test.given, usual: "usual"}.spec(test.openUsual)
-		if isServed != (test.want != "") || isServed && spec.address != test.want || spec.optional != (test.want == "usual") {
+		if !isServed {
+			spec.address = ""
+		}
+		if spec.address != test.want || spec.optional != (test.want == "usual") {
 			t.Errorf("%+v: got %+v, served: %t", test, spec, isServed)
 		}
 	}
@@ -51,6 +54,33 @@ func TestATakenAddressIsSkippedOnlyIfNobodyAskedForIt(t *testing.T) {
 	}
 	if err := s.Close(); err != nil || !strings.Contains(log.String(), "Kafka's clients are not served") {
 		t.Errorf("got %v and the log %s", err, &log)
+	}
+}
+
+func TestTheUsualAddressIsOpenOnBothLoopbacks(t *testing.T) {
+	probe, err := net.Listen("tcp", "[::1]:0")
+	if err != nil {
+		t.Skip("this machine has no IPv6")
+	}
+	_ = probe.Close()
+	s := newServer(Config{}.withDefaults())
+	defer s.Close()
+	spec, _ := foreignProtocol{label: monitor.Kafka, usual: "127.0.0.1:0"}.spec(true)
+	ports, err := s.openPorts([]protocolSpec{spec})
+	if err != nil {
+		t.Fatal(err)
+	}
+	_, port, _ := net.SplitHostPort(s.KafkaAddress())
+	for _, host := range []string{"::1", "127.0.0.1"} {
+		dialled, dialErr := net.Dial("tcp", net.JoinHostPort(host, port))
+		if dialErr != nil {
+			t.Fatal(dialErr)
+		}
+		accepted, err := ports[monitor.Kafka].Accept()
+		if err != nil || accepted.RemoteAddr().String() != dialled.LocalAddr().String() {
+			t.Fatalf("%s: %v", host, err)
+		}
+		_, _ = dialled.Close(), accepted.Close()
 	}
 }
 

@@ -44,6 +44,8 @@ type protocolSpec struct {
 	opensOwnPort bool
 	// optional is set if nobody asked for the address, so that the server starts without the protocol if it is taken.
 	optional bool
+	// isLocalhost is set if clients will look for it under that name, which may stand for either loopback address.
+	isLocalhost bool
 	// build makes the protocol, once the server has its gateway. It must start nothing.
 	build func(*Server) protocol
 }
@@ -81,6 +83,9 @@ func (s *Server) openPorts(specs []protocolSpec) (map[monitor.Door]net.Listener,
 		}
 		if err != nil {
 			return nil, listenError(spec.name, spec.flag, err)
+		}
+		if spec.isLocalhost {
+			port = withIPv6Loopback(port)
 		}
 		s.onCloseDo(func() { _ = port.Close() }) // the protocol may have closed it already
 		ports[spec.label] = port

@@ -70,13 +70,16 @@ func isOnOtherNetwork(view *api.Cluster, reached broker) bool {
 	return false
 }
 
-// ownBroker describes this node to this client. The address that the client has reached is never a wildcard, and is
-// known to work. Under TLS the name that it asked for is better still, since the certificate has that.
+// ownBroker describes this node to this client. A port on every interface is described by the address that the client
+// has reached, which is known to work. Under TLS the name that it asked for is better, since the certificate has that.
 func (s *session) ownBroker() broker {
 	if advertised := s.protocol.options.Advertise; advertised != "" {
 		return brokerAt(loneBrokerID, advertised)
 	}
-	self := brokerAt(loneBrokerID, s.conn.LocalAddr().String())
+	self := brokerAt(loneBrokerID, s.protocol.port.Addr().String())
+	if net.ParseIP(self.host).IsUnspecified() {
+		self = brokerAt(loneBrokerID, s.conn.LocalAddr().String())
+	}
 	if secure, ok := s.conn.(*tls.Conn); ok {
 		if name := secure.ConnectionState().ServerName; name != "" {
 			self.host = name

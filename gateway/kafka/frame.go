@@ -62,7 +62,7 @@ func parseLength(start []byte) (int, error) {
 		return 0, core.Errorf(core.Invalid, "the client uses TLS, and this port does not; "+
 			"set its security.protocol to PLAINTEXT or SASL_PLAINTEXT, or give the server --tls-cert and --tls-key")
 	case !bytes.ContainsFunc(start, isNotText):
-		return 0, core.Errorf(core.Invalid, "the client sent %s, which is HTTP or other text and not Kafka's protocol; "+
+		return 0, core.Errorf(core.Invalid, "the client sent %s, which is HTTP or other text and not Kafka's; "+
 			"REST and the dashboard are at the address of --http", core.Quote(string(start)))
 	case size < 0:
 		return 0, errNotKafka("a frame has a length of %d", size)

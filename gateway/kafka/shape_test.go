@@ -96,7 +96,7 @@ func eachVersion(key int16, visit func(version int16)) {
 func TestTheWalkAgreesWithTheDecoderOnEveryVersionOfEveryListedRequest(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for key := range int16(kmsg.MaxKey + 1) {
-		// The walk knows no tagged lists and no null structs. A request that has them would fail here if it were listed.
+		// The walk knows no tagged lists and no null structs. A listed request that had them would fail here.
 		if _, isListed := handlers()[key]; !isListed {
 			continue
 		}
@@ -113,7 +113,7 @@ func TestTheWalkAgreesWithTheDecoderOnEveryVersionOfEveryListedRequest(t *testin
 				}
 				decoded := listEntries(reflect.ValueOf(request))
 				if contents.entries < decoded || !request.IsFlexible() && contents.entries != decoded {
-					t.Errorf("%s version %d: %d entries for %d", kmsg.NameForKey(key), version, contents.entries, decoded)
+					t.Errorf("key %d version %d: %d entries for %d", key, version, contents.entries, decoded)
 				}
 				// The walk needs every byte, so it has not just been lucky.
 				h := header{size: len(frame), key: key, version: version}

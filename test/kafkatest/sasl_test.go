@@ -88,7 +88,8 @@ func TestAGuardedServerServesNothingBeforeALogin(t *testing.T) {
 		handshake, &kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("\x00\x00" + saslAdminSecret)},
 	)
 	wireResponse[*kmsg.SASLHandshakeResponse](guessing)
-	if got := wireResponse[*kmsg.SASLAuthenticateResponse](guessing); got.ErrorCode != kerr.SaslAuthenticationFailed.Code {
+	got := wireResponse[*kmsg.SASLAuthenticateResponse](guessing)
+	if got.ErrorCode != kerr.SaslAuthenticationFailed.Code {
 		t.Errorf("a wrong password: %+v", got)
 	}
 	guessing.expectClosed()
