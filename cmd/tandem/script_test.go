@@ -82,7 +82,7 @@ func startScripted(ts *testscript.TestScript, _ bool, args []string) {
 	cmd := exec.Command("tandem", args[1:]...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), create(ts, args[0]+".out"), create(ts, args[0]+".err")
 	for _, name := range []string{
-		"TANDEM_SERVER", "TANDEM_HTTP", "TANDEM_NATS", "TANDEM_DATA", "TANDEM_MAX_MESSAGE",
+		"TANDEM_SERVER", "TANDEM_HTTP", "TANDEM_NATS", "TANDEM_KAFKA", "TANDEM_DATA", "TANDEM_MAX_MESSAGE",
 		"TMPDIR", "GORACE", "GOCOVERDIR",
 	} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
