@@ -17,12 +17,18 @@ func (g *Gateway) declareProducers() {
 		reservingItself(handleFor[protoapi.ProduceRequest, protoapi.ProduceAnswer](g.produce)))
 	resendIf(produce, isIdempotent)
 
-	// Each transaction calls these, and their answers are about as small as their requests.
+	// Each transaction calls these, so they do not reserve the worst case for their answers.
 	g.declareRouteless("producers.init", repeatable, reservingItself(lockedFor(g, g.initProducer)))
-	g.declareRouteless("producers.add_partitions", repeatable, reservingItself(lockedAs(g, coordinator.AddPartitions)))
 	g.declareRouteless("producers.add_group", repeatable, reservingItself(lockedAs(g, coordinator.AddGroup)))
-	g.declareRouteless("producers.stage_offsets", repeatable, reservingItself(lockedAs(g, coordinator.StageOffsets)))
 	g.declareRouteless("producers.end", repeatable, reservingItself(lockedAs(g, coordinator.End)))
+	g.declareRouteless("producers.add_partitions", repeatable,
+		reservingErrors(g, lockedAs(g, coordinator.AddPartitions), func(request *protoapi.AddPartitionsRequest) int {
+			return len(request.Logs)
+		}))
+	g.declareRouteless("producers.stage_offsets", repeatable,
+		reservingErrors(g, lockedAs(g, coordinator.StageOffsets), func(request *protoapi.StageOffsetsRequest) int {
+			return len(request.Commit.Offsets)
+		}))
 
 	g.declareRouteless("producers.list_transactions", readsOnly, lockedAs(g, coordinator.List))
 	g.declareRouteless("producers.describe_transactions", readsOnly, lockedAs(g, coordinator.Describe))
@@ -33,6 +39,23 @@ func (g *Gateway) declareProducers() {
 func reservingItself(h handler) handler {
 	h.reserves = true
 	return h
+}
+
+// reservingErrors is for an answer that is small unless many parts of the request fail. count says how many errors it
+// may have.
+func reservingErrors[R any](g *Gateway, h handler, count func(*R) int) handler {
+	const errorBytes = 512
+	start := h.start
+	h.start = func(caller *access.Caller, request any) Call {
+		reserved := g.Load.Memory.Reservation(memory.Results, g.Token(caller))
+		if err := reserved.AwaitBriefly(errorBytes * count(request.(*R))); err != nil {
+			return Failed(err)
+		}
+		call := start(caller, request)
+		call.memory = reserved
+		return call
+	}
+	return reservingItself(h)
 }
 
 func (g *Gateway) produce(caller *access.Caller, request *protoapi.ProduceRequest) Call {
