@@ -29,6 +29,8 @@ type (
 	Duration = api.Duration
 	// LogSettings configure a log. A nil field stands for its default.
 	LogSettings = api.LogSettings
+	// KafkaConfig has the configs that Kafka's clients have set for a log.
+	KafkaConfig = api.KafkaConfig
 	// LogInfo is a log's settings and statistics.
 	LogInfo = api.Log
 	// Position is a place in a log: [Earliest], [Latest], [AtOffset], [AtTime], or a cursor. A cursor is the Next of

@@ -3,6 +3,7 @@ package client
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -22,6 +23,7 @@ func encodeSettings(settings any, reset []string) ([]byte, error) {
 	if err := decoder.Decode(&fields); err != nil {
 		return nil, err
 	}
+	addOmitted(fields, reflect.TypeOf(settings))
 	nilSettings := dropNulls(fields, "", reset)
 	slices.Sort(nilSettings)
 	for _, name := range reset {
@@ -31,6 +33,16 @@ func encodeSettings(settings any, reset []string) ([]byte, error) {
 		}
 	}
 	return json.Marshal(fields)
+}
+
+// addOmitted adds a null for each setting that JSON leaves out when it is nil, so that those can be reset too.
+func addOmitted(fields map[string]any, settings reflect.Type) {
+	for _, f := range reflect.VisibleFields(settings) {
+		name, isOmitted := strings.CutSuffix(f.Tag.Get("json"), ",omitempty")
+		if isOmitted && f.Type.Kind() == reflect.Pointer && fields[name] == nil {
+			fields[name] = nil
+		}
+	}
 }
 
 // dropNulls deletes the null fields whose paths are not in keep. It returns the paths of all nulls, deleted or not.

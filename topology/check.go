@@ -113,7 +113,7 @@ func checkChange(current *resource, wanted any, change Field) error {
 			return fmt.Errorf("partitions: it has %d, and a log cannot shrink; "+
 				"feed it into a new log that has fewer", before)
 		}
-		if setting == "partitions" && *s.IndexKeys && current.messages > 0 {
+		if setting == "partitions" && *s.IndexKeys && s.KeysPerPartition == nil && current.messages > 0 {
 			return errors.New("partitions: it has messages and a key index, and growing would move its keys; " +
 				"feed it into a new log that has more")
 		}

@@ -214,6 +214,8 @@ func (p *parser) fill(r *resource, into reflect.Value, prefix string, entries []
 			p.add(e.line, "%s: %v", r.ID, core.Unknown("setting", e.name, known))
 		case into.Field(i).Kind() == reflect.Struct:
 			p.fill(r, into.Field(i), prefix+e.name+".", p.entries(e.value, r.String()+": "+e.name))
+		case into.Field(i).Type() == reflect.TypeFor[*client.KafkaConfig]():
+			into.Field(i).Set(reflect.ValueOf(p.kafkaConfig(r, e)))
 		default:
 			p.fillValue(r, into, i, prefix, e)
 		}

@@ -75,6 +75,19 @@ func (p *parser) textsOf(setting entry, field reflect.Type) (texts []string, err
 	return texts, nil
 }
 
+// kafkaConfig reads a log's kafka_config. Its values are texts, whatever YAML would take them for.
+func (p *parser) kafkaConfig(r *resource, setting entry) *api.KafkaConfig {
+	configs := api.KafkaConfig{}
+	for _, e := range p.entries(setting.value, r.String()+": "+setting.name) {
+		if err := p.checkScalar(e.name, e.value); err != nil {
+			p.add(e.line, "%s: %s: %s: %v", r.ID, setting.name, core.Quote(e.name), err)
+		} else if !isNull(e.value) {
+			configs[e.name] = e.value.Value
+		}
+	}
+	return &configs
+}
+
 // checkScalar refuses a value that YAML has changed, because it starts with one of YAML's own symbols.
 func (p *parser) checkScalar(setting string, n *yaml.Node) error {
 	// YAML reads the ! of a filter such as "! value.paid" as a tag and drops it, which would invert the filter.

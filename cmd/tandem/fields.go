@@ -5,6 +5,7 @@ import (
 	"encoding"
 	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"time"
 )
@@ -13,21 +14,29 @@ import (
 type field struct {
 	path  string
 	value reflect.Value
+	// omitted is set if JSON leaves the value out, because it is empty.
+	omitted bool
 }
 
-// fieldsOf flattens a struct. Flags and tables are built from its result, so they follow changes to the API's types.
-func fieldsOf(object reflect.Value, prefix string) (fields []field) {
+// fieldsOf is allFieldsOf less the values that JSON leaves out.
+func fieldsOf(object reflect.Value, prefix string) []field {
+	return slices.DeleteFunc(allFieldsOf(object, prefix), func(f field) bool { return f.omitted })
+}
+
+// allFieldsOf flattens a struct. Flags and tables are built from its result, so they follow changes to the API's types.
+func allFieldsOf(object reflect.Value, prefix string) (fields []field) {
 	for _, f := range reflect.VisibleFields(object.Type()) {
 		name, option, _ := strings.Cut(f.Tag.Get("json"), ",")
 		value := object.FieldByIndex(f.Index)
-		if name == "" || name == "-" || option == "omitempty" && value.IsZero() {
+		if name == "" || name == "-" {
 			continue
 		}
+		omitted := option == "omitempty" && value.IsZero()
 		_, isText := value.Interface().(encoding.TextMarshaler)
-		if value.Kind() == reflect.Struct && !isText {
-			fields = append(fields, fieldsOf(value, prefix+name+".")...)
+		if value.Kind() == reflect.Struct && !isText && !omitted {
+			fields = append(fields, allFieldsOf(value, prefix+name+".")...)
 		} else {
-			fields = append(fields, field{prefix + name, value})
+			fields = append(fields, field{prefix + name, value, omitted})
 		}
 	}
 	return fields

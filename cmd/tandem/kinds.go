@@ -30,6 +30,13 @@ func logKind() kind[client.LogSettings, client.LogInfo] {
 			"compression":   "none or zstd",
 			"dedup_window":  "how long a message's id is remembered",
 			"idle_timeout":  "delete the log after this long without a publish, a reader or a group member",
+
+			"max_partition_bytes": "delete the oldest messages of a partition once it is larger than this",
+			"keys_per_partition":  "a message supersedes only those with its key in its own partition, as in Kafka",
+			"compact_after":       "how long compaction leaves a new message alone",
+			"max_batch_bytes":     "refuse a larger batch from a Kafka producer",
+			"use_append_time":     "give Kafka's clients the time of the append in place of the producer's",
+			"kafka_config":        "a config that is only reported to Kafka's clients; repeat it to give all of them",
 		},
 		columns: []string{"NAME", "PARTITIONS", "MESSAGES", "BYTES"},
 		row: func(log *client.LogInfo) []string {

@@ -1,6 +1,11 @@
 package api
 
-import "time"
+import (
+	"maps"
+	"slices"
+	"strings"
+	"time"
+)
 
 // The values of a log's Compression.
 const (
@@ -44,6 +49,15 @@ type LogSettings struct {
 // KafkaConfig has the values of a Kafka topic's configs, by name.
 type KafkaConfig map[string]string
 
+// String lists the configs by name, as in "cleanup.policy=compact segment.ms=1000".
+func (c KafkaConfig) String() string {
+	var pairs []string
+	for _, name := range slices.Sorted(maps.Keys(c)) {
+		pairs = append(pairs, name+"="+c[name])
+	}
+	return strings.Join(pairs, " ")
+}
+
 // KafkaConfigBytes bounds the names and values of a log's KafkaConfig together.
 const KafkaConfigBytes = 4 << 10
 
@@ -58,7 +72,22 @@ func (s LogSettings) WithDefaults() LogSettings {
 	orDefault(&s.TombstoneAge, Duration(24*time.Hour))
 	orDefault(&s.Compression, NoCompression)
 	orDefault(&s.DedupWindow, DefaultDedupWindow)
+
+	// These are off by default. Unset, they leave the log's stored form as earlier releases know it.
+	unsetIfZero(&s.KeysPerPartition)
+	unsetIfZero(&s.CompactAfter)
+	unsetIfZero(&s.UseAppendTime)
+	if s.KafkaConfig != nil && len(*s.KafkaConfig) == 0 {
+		s.KafkaConfig = nil
+	}
 	return s
+}
+
+func unsetIfZero[T comparable](setting **T) {
+	var zero T
+	if *setting != nil && **setting == zero {
+		*setting = nil
+	}
 }
 
 // LogEdit creates a log or changes its settings.

@@ -13,9 +13,11 @@ function sizeOf(text) {
 }
 
 /** @param {Changes} changes */
-async function logLosses({ name, max_age: maxAge, max_bytes: maxBytes, compact, partitions, idle_timeout: idle }) {
+async function logLosses(changes) {
+  const { name, max_age: maxAge, max_bytes: maxBytes, compact, partitions, idle_timeout: idle } = changes
+  const { max_partition_bytes: maxPartitionBytes, keys_per_partition: keysPerPartition } = changes
   /** @type {Log} */
-  const { stats } = await call('logs.get', { name })
+  const { stats, compact: compacted } = await call('logs.get', { name })
   const cutoff = Math.max(0, Date.now() - milliseconds(maxAge ?? ''))
   const tooOld = cutoff
     ? (await call('logs.truncate', { name, before: new Date(cutoff).toISOString(), dry_run: true })).done
@@ -25,6 +27,10 @@ async function logLosses({ name, max_age: maxAge, max_bytes: maxBytes, compact, 
     tooOld > 0 && `A max age of ${maxAge} deletes ${plural(tooOld)} now.`,
     excess > 0 && `A max size of ${maxBytes} deletes the oldest ${bytes(excess)} now: `
       + `about ${plural(Math.ceil((stats.messages * excess) / stats.bytes))}.`,
+    stats.bytes > sizeOf(maxPartitionBytes ?? '')
+      && `A max partition size of ${maxPartitionBytes} deletes the oldest messages of each larger partition now.`,
+    compacted && keysPerPartition === false
+      && 'Compaction then also deletes the messages whose key has a newer one in another partition.',
     compact && `Compaction deletes every one of the ${plural(stats.messages)} whose key has a newer one.`,
     Number(partitions) > stats.partitions.length
       && 'More partitions move keys, so a key’s new messages may be read before its old ones. It cannot be undone.',

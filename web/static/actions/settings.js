@@ -56,6 +56,30 @@ export const settings = {
     },
     dedupWindow,
     idleTimeout('a publish or a reader'),
+    {
+      name: 'max_partition_bytes', label: 'Max partition size', type: 'size', placeholder: 'no limit',
+      hint: 'The oldest of a partition are deleted beyond it.', rare: true,
+    },
+    {
+      name: 'keys_per_partition', label: 'Keys per partition', type: 'check', placeholder: 'no',
+      hint: 'A key supersedes only within its partition, as in Kafka.', rare: true,
+    },
+    {
+      name: 'compact_after', label: 'Compact after', placeholder: '0s',
+      hint: 'How long compaction leaves a new message alone.', rare: true,
+    },
+    {
+      name: 'max_batch_bytes', label: 'Max Kafka batch', type: 'size', placeholder: 'the server’s limit',
+      hint: 'A larger batch from a Kafka producer is refused.', rare: true,
+    },
+    {
+      name: 'use_append_time', label: 'Use append time', type: 'check', placeholder: 'no',
+      hint: 'Kafka’s clients get it in place of the producer’s time.', rare: true,
+    },
+    {
+      name: 'kafka_config', label: 'Kafka configs', type: 'headers', placeholder: 'none', full: true,
+      hint: 'As Kafka’s clients have set them. Only the settings above take effect.', rare: true,
+    },
   ],
   queue: [
     { name: 'lease', label: 'Lease', placeholder: '30s', hint: 'How long a consumer has to ack.' },

@@ -43,6 +43,7 @@
  * @property {string} name
  * @property {number} partitions
  * @property {string | null} max_age
+ * @property {number} [max_partition_bytes]
  * @property {number | null} max_bytes
  * @property {boolean} compact
  * @property {{ messages: number, bytes: number, partitions: Partition[] }} stats

@@ -10,6 +10,7 @@ import { h, render } from '../kit/dom.js'
 function shown({ type, placeholder }, value) {
   if (value == null || value.length === 0) return h('span', { class: 'muted' }, placeholder)
   if (type === 'check') return value ? 'yes' : 'no'
+  if (type === 'headers') return Object.entries(value).map(pair => pair.join('=')).join(' ')
   return type === 'size' ? exactSize(value) : [value].flat().join(' ')
 }
 
