@@ -111,7 +111,7 @@ func (a *Append) Apply(tx *store.Tx) api.Results {
 		}
 		offset := p.add(tx, slot, size, time)
 		if batch.Uses.Has(core.FieldTimestamp) {
-			p.noteTimestamp(tx, batch.Record(i), offset, time)
+			p.noteTimestamp(tx, batch.Record(i), offset)
 		}
 		if indexed {
 			a.log.keyIndex.add(tx, batch.Record(i), keyEntry{address{p.index, offset}, time})
@@ -147,7 +147,7 @@ func (p *partition) appendBatch(
 		}
 		offset := p.add(tx, slot, size, time)
 		if stamped {
-			p.noteTimestamp(tx, batch.Record(i), offset, time)
+			p.noteTimestamp(tx, batch.Record(i), offset)
 		}
 		if indexed {
 			p.log.keyIndex.add(tx, batch.Record(i), keyEntry{address{p.index, offset}, time})

@@ -52,6 +52,9 @@ type Engine struct {
 	transactions map[TransactionID]map[*partition]*claim
 	aborts       abortQueue
 
+	// smallTimeBlockBits, if set, replaces timeBlockBits, so that a test reaches many blocks with few messages.
+	smallTimeBlockBits int
+
 	// nextReadAhead is the one reader whose next page is to be read ahead.
 	nextReadAhead   atomic.Pointer[Reader]
 	readAheadWanted store.Signal

@@ -46,7 +46,7 @@ func Place(v *store.Survey) (name string, messages int64, err error) {
 		p.staged = extent{latest: entry.last() + 1, messages: entry.last() + 1, bytes: p.staged.bytes + entry.bytes}
 	}
 	v.Set(p.key(tableExtent), p.staged.encode())
-	return l.Name, p.staged.messages, store.Redefine(v, "log", l.Definition)
+	return l.Name, p.staged.messages, cmp.Or(p.distrustTimes(v), store.Redefine(v, "log", l.Definition))
 }
 
 // Mend repairs the logs of a store that is being checked. It makes each log agree with the messages that can be read,
@@ -108,6 +108,7 @@ func (r *logRepair) repair() error {
 		}
 		v.Set(p.key(tableExtent), p.staged.encode())
 		v.Set(p.key(tableKept), nil) // its offset may be given out again
+		err = cmp.Or(err, p.distrustTimes(v))
 	}
 	return cmp.Or(err, v.Each(r.key(tableGroupState), r.repairGroupOffset))
 }

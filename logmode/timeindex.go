@@ -1,6 +1,8 @@
 package logmode
 
 import (
+	"cmp"
+
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
 )
@@ -33,22 +35,22 @@ const (
 const timeLevels = 2
 
 // timeBlockBits is the base-2 logarithm of the offsets in a block of the first level, and of the blocks in one of the
-// next.
+// next. It is part of the format.
 const timeBlockBits = 10
 
 // timeBlock is a block of offsets. Level 0 has the smallest.
 type timeBlock struct {
-	level  int
-	number int64
+	level        int
+	number, size int64
 }
 
-func timeBlockAt(level int, offset int64) timeBlock {
-	return timeBlock{level: level, number: offset >> (timeBlockBits * (level + 1))}
+func (p *partition) timeBlockAt(level int, offset int64) timeBlock {
+	bits := cmp.Or(p.log.engine.smallTimeBlockBits, timeBlockBits) * (level + 1)
+	return timeBlock{level: level, number: offset >> bits, size: 1 << bits}
 }
 
-func (b timeBlock) size() int64  { return 1 << (timeBlockBits * (b.level + 1)) }
-func (b timeBlock) start() int64 { return b.number * b.size() }
-func (b timeBlock) end() int64   { return b.start() + b.size() }
+func (b timeBlock) start() int64 { return b.number * b.size }
+func (b timeBlock) end() int64   { return b.start() + b.size }
 
 func (p *partition) timeKey(b timeBlock) string {
 	return p.key(tableTimes, uint64(b.level), uint64(b.number))
@@ -73,7 +75,7 @@ type openTimeBlock struct {
 type timeIndex struct{ open [timeLevels]openTimeBlock }
 
 // noteTimestamp is called for each appended record of a batch that uses core.FieldTimestamp.
-func (p *partition) noteTimestamp(tx *store.Tx, record core.Record, offset, _ int64) {
+func (p *partition) noteTimestamp(tx *store.Tx, record core.Record, offset int64) {
 	timestamp, given := record.Fields.Number(core.FieldTimestamp)
 	if !given {
 		return
@@ -81,7 +83,7 @@ func (p *partition) noteTimestamp(tx *store.Tx, record core.Record, offset, _ in
 	for level := range p.times.open {
 		open := &p.times.open[level]
 		if offset >= open.end {
-			p.beginTimeBlock(tx, timeBlockAt(level, offset))
+			p.beginTimeBlock(tx, p.timeBlockAt(level, offset))
 		}
 		open.highest = max(open.highest, timestamp)
 		open.count++
@@ -94,7 +96,7 @@ func (p *partition) beginTimeBlock(tx *store.Tx, block timeBlock) {
 	// The key of a block that has been truncated is being dropped, and must not be written again.
 	if open.end > p.staged.earliest && !open.isPartial {
 		summary := core.AppendUvarints(nil, uint64(open.highest), uint64(open.count))
-		tx.Put(p.timeKey(timeBlockAt(block.level, open.end-1)), summary)
+		tx.Put(p.timeKey(p.timeBlockAt(block.level, open.end-1)), summary)
 	}
 	isPartial := open.end == 0 && tx.Get(p.timeKey(block)) != nil
 	*open = openTimeBlock{end: block.end(), isPartial: isPartial}
@@ -105,8 +107,8 @@ func (p *partition) beginTimeBlock(tx *store.Tx, block timeBlock) {
 // has no keys, so that truncating a log without timestamps stores nothing for them.
 func (pc *partitionCursor) staleTimeKeys(snapshot *store.Snapshot) (ranges [][2]string, err error) {
 	for level := 0; level < timeLevels && err == nil; level++ {
-		from := pc.timeKey(timeBlockAt(level, pc.extent.earliest))
-		to := pc.timeKey(timeBlockAt(level, pc.next))
+		from := pc.timeKey(pc.timeBlockAt(level, pc.extent.earliest))
+		to := pc.timeKey(pc.timeBlockAt(level, pc.next))
 		if from == to {
 			break
 		}
@@ -123,6 +125,9 @@ func (pc *partitionCursor) staleTimeKeys(snapshot *store.Snapshot) (ranges [][2]
 // distrustTimes is a step of a repair, after which any key may be missing or stale. Searches then read all the
 // messages that the partition has now, until retention removes them.
 func (p *partition) distrustTimes(v *store.Survey) error {
+	if v.Format() < store.WideFormat {
+		return nil // no message has a timestamp
+	}
 	v.Set(p.key(tableTimesFrom), core.AppendUvarints(nil, uint64(p.staged.latest)))
 	return v.Clear(p.key(tableTimes))
 }

@@ -145,7 +145,7 @@ func (s *timeSearch) appendedBy(offset int64) (int64, error) {
 func (s *timeSearch) blocks(level int, within searchRange) ([]timeBounds, error) {
 	var blocks []timeBounds
 	for from := within.from; from < within.to; {
-		block := timeBlockAt(level, from)
+		block := s.timeBlockAt(level, from)
 		bounds, err := s.boundsOf(block)
 		if err != nil {
 			return nil, err
@@ -175,7 +175,7 @@ func (s *timeSearch) boundsOf(block timeBlock) (timeBounds, error) {
 	if !d.OK() {
 		return anything, nil
 	}
-	return timeBounds{highest: summary.highest, hasAppendTimes: summary.count < block.size()}, nil
+	return timeBounds{highest: summary.highest, hasAppendTimes: summary.count < block.size}, nil
 }
 
 // scan visits the messages in a range, until visit returns false.

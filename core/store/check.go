@@ -115,6 +115,13 @@ func (v *Survey) Certain() *Snapshot { return v.certain }
 // IsRebuilt reports that the keys were pieced together from damaged files, so any may be stale or missing.
 func (v *Survey) IsRebuilt() bool { return v.checker.Report().Rebuilt }
 
+// Format returns the version of the folder's keys and records.
+func (v *Survey) Format() int {
+	folder, _ := schema.ReadFormat(v.reader.opts.Dir)
+	stored, _ := v.Snapshot().format()
+	return max(folder.Version, stored)
+}
+
 // IsLost reports whether a batch that a key holds cannot be read.
 func (v *Survey) IsLost(id BatchID) bool { return v.checker.IsLost(uint64(id)) }
 

@@ -132,10 +132,12 @@ func (c configs) has(name string) bool {
 // remember stores the kept configs, and those of all that the settings would no longer tell.
 func remember(s api.LogSettings, kept, all configs) api.LogSettings {
 	s.KafkaConfig = new(api.KafkaConfig(kept))
-	// The policy comes first, since it decides how the retention is read.
-	for _, name := range []string{cleanupPolicy, retentionMs, retentionBytes} {
-		if all.has(name) && configs(Of(s)).value(name) != all[name] {
-			kept[name] = all[name]
+	if !maps.Equal(Of(s), all) {
+		// A retention that does not apply is only reported beside a remembered policy.
+		for _, name := range []string{cleanupPolicy, retentionMs, retentionBytes} {
+			if all.has(name) {
+				kept[name] = all[name]
+			}
 		}
 	}
 	if len(kept) == 0 {

@@ -14,8 +14,12 @@ import { partitionsTab } from './partitions.js'
 export const styles = ['resource/resource.css', 'messages/messages.css']
 
 /** @param {Log} log */
-function summary({ max_age: maxAge, max_bytes: maxBytes, compact }) {
-  const limits = [maxAge && `for ${maxAge}`, maxBytes && `up to ${exactSize(maxBytes)}`].filter(Boolean)
+function summary({ max_age: maxAge, max_bytes: maxBytes, max_partition_bytes: maxPartitionBytes, compact }) {
+  const limits = [
+    maxAge && `for ${maxAge}`,
+    maxBytes && `up to ${exactSize(maxBytes)}`,
+    maxPartitionBytes && `up to ${exactSize(maxPartitionBytes)} a partition`,
+  ].filter(Boolean)
   return `Keeps ${compact ? 'the newest message of each key' : 'every message'} ${limits.join(', ') || 'for ever'}`
 }
 
