@@ -88,7 +88,7 @@ func (r *timeRig) drawTime(t *rapid.T) int64 {
 	if rapid.IntRange(0, 40).Draw(t, "extreme") == 40 {
 		return rapid.SampledFrom([]int64{0, math.MaxInt64}).Draw(t, "time")
 	}
-	return r.clock.Now().UnixMilli() + rapid.Int64Range(-60, 20).Draw(t, "skew")
+	return r.clock.Wall().UnixMilli() + rapid.Int64Range(-60, 20).Draw(t, "skew")
 }
 
 func (r *timeRig) appendSome(t *rapid.T) {
@@ -210,5 +210,27 @@ func TestASearchEndsWithItsContext(t *testing.T) {
 	cancel()
 	if found, err := r.log().partitions[0].searchTime(ctx, 2); !errors.Is(err, core.Unavailable) {
 		t.Fatalf("a cancelled search found %+v, with the error %v", found, err)
+	}
+}
+
+func TestASearchSurvivesTheLossOfTheTimeIndex(t *testing.T) {
+	t.Parallel()
+	r := newTimeRig(startRig(t, t.TempDir()))
+	r.configure(`{"max_batch_bytes":1000}`)
+	late := r.clock.Wall().Add(time.Hour).UnixMilli()
+	r.append(0, "k", 1, 2, late, 4, 5, 6)
+	p := r.log().partitions[0]
+	r.stop()
+
+	v, err := store.Examine(t.Context(), r.dir, nil)
+	r.must(err)
+	defer v.Close()
+	r.must(v.Clear(p.key(tableTimes)))
+	v.Unknown = []string{"some entries of the journal"}
+	_, err = Mend(v)
+	r.must(err)
+	search := timeSearch{partitionCursor: &partitionCursor{partition: p, extent: p.durable}, stored: v.Snapshot()}
+	if found, err := search.run(t.Context(), late); err != nil || found.Offset != 2 {
+		t.Fatalf("the search found %+v, with the error %v", found, err)
 	}
 }
