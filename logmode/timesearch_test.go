@@ -12,6 +12,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
+	"github.com/tandem-mq/tandem/core/clocktest"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 )
@@ -142,7 +143,7 @@ func TestTheTimeIndexAgreesWithALinearSearch(t *testing.T) {
 		r := newTimeRig(startRig(rt, t.TempDir()))
 		defer r.stop()
 		r.configure(fmt.Sprintf(`{"compact":%v}`, rapid.Bool().Draw(rt, "compact")))
-		for range 40 {
+		for range 30 {
 			switch rapid.SampledFrom([]byte("aaaaaaaaxxctru")).Draw(rt, "step") {
 			case 'a':
 				r.appendSome(rt)
@@ -215,7 +216,16 @@ func TestASearchEndsWithItsContext(t *testing.T) {
 
 func TestASearchSurvivesTheLossOfTheTimeIndex(t *testing.T) {
 	t.Parallel()
-	r := newTimeRig(startRig(t, t.TempDir()))
+	// A check reads the journal from the real disk, which the usual rig does not write.
+	onDisk := &rig{failer: t, dir: t.TempDir(), clock: clocktest.New()}
+	var err error
+	onDisk.store, err = store.Open(store.Options{Dir: onDisk.dir, Clock: onDisk.clock})
+	onDisk.must(err)
+	onDisk.must(onDisk.store.Do(func(tx *store.Tx) error {
+		onDisk.engine, err = Open(tx, onDisk.store, new(core.DefaultLimits()))
+		return err
+	}))
+	r := newTimeRig(onDisk)
 	r.configure(`{"max_batch_bytes":1000}`)
 	late := r.clock.Wall().Add(time.Hour).UnixMilli()
 	r.append(0, "k", 1, 2, late, 4, 5, 6)

@@ -49,7 +49,9 @@ queues:
 logs:
   orders: {partitions: 4, max_age: 36h, max_bytes: 1GiB, compact: true, tombstone_age: 1h,
     compression: zstd, dedup_window: 1s}
-  "007": {index_keys: true}
+  "007": {index_keys: true, keys_per_partition: true, max_partition_bytes: 1MB, compact_after: 1m,
+    max_batch_bytes: 1KB, use_append_time: true,
+    kafka_config: {segment.ms: 1000, preallocate: true, leader.replication.throttled.replicas: "*"}}
 `
 
 type site struct {

@@ -2,7 +2,6 @@ package kafkatest
 
 import (
 	"log/slog"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
@@ -17,16 +16,6 @@ import (
 	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/server"
 )
-
-// loneNodeAddress returns an address on loopback at which nothing listens.
-func loneNodeAddress(t *testing.T) string {
-	port, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer port.Close()
-	return port.Addr().String()
-}
 
 func TestManagingTopicsFollowsPermissionsAndIsAudited(t *testing.T) {
 	t.Parallel()

@@ -14,6 +14,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 
 	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/internal/porttest"
 	"github.com/tandem-mq/tandem/server"
 )
 
@@ -230,7 +231,7 @@ func TestANodeWithoutALeaderDeniesNoTopic(t *testing.T) {
 	t.Parallel()
 	r := start(t, func(config *server.Config) {
 		config.Cluster = &server.Cluster{
-			Node: "alone", Address: loneNodeAddress(t), Peers: []string{loneNodeAddress(t), loneNodeAddress(t)},
+			Node: "alone", Address: porttest.Reserve(t), Peers: []string{porttest.Reserve(t), porttest.Reserve(t)},
 			Secret: strings.Repeat("s", 32),
 		}
 	})
