@@ -17,13 +17,8 @@ import (
 // stored batches, and reading one after another would load each batch many times. A partition that gets nothing has
 // the turn in a later fetch, so none starves.
 
-const (
-	// fetchRecordBytes is about how much larger a record is in Kafka's form. With core.AnswerOverhead for each run, it
-	// counts toward the limits of a fetch.
-	fetchRecordBytes = 8
-	// fetchWork is the size of the stored batches after which a fetch loads no more, however little it has used of them.
-	fetchWork = 4 * core.ScanWork
-)
+// fetchWork is the size of the stored batches after which a fetch loads no more, however little it has used of them.
+const fetchWork = 4 * core.ScanWork
 
 // fetchMerge is one attempt to fill a fetch's answer. It runs outside the write lock.
 type fetchMerge struct {
@@ -154,7 +149,7 @@ func (m *fetchMerge) room(it *fetchIter, batch *core.Batch, next run) int {
 
 // fetchCost is what the first count records of a run count toward the limits.
 func fetchCost(batch *core.Batch, r run, count int) int {
-	return core.AnswerOverhead + len(batch.Slice(r.record, r.record+count)) + count*fetchRecordBytes
+	return core.AnswerOverhead + len(batch.Slice(r.record, r.record+count)) + count*protoapi.FetchRecordBytes
 }
 
 // step loads more of an iterator's index, or takes from its next run as many records as count says. sharing is about
@@ -162,7 +157,7 @@ func fetchCost(batch *core.Batch, r run, count int) int {
 func (m *fetchMerge) step(it *fetchIter, sharing int, count func(*fetchIter, *core.Batch, run) int) {
 	if it.isEmpty() {
 		bytes := min((m.limit-m.found)/sharing, m.request.Partitions[it.source].MaxBytes-it.found)
-		average := int(it.extent.bytes/max(1, it.extent.messages)) + fetchRecordBytes
+		average := int(it.extent.bytes/max(1, it.extent.messages)) + protoapi.FetchRecordBytes
 		m.failOn(it, it.loadIndex(m.snapshot, min(max(1, bytes/average), core.BatchRecords)))
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/protoapi"
 )
 
 // fetchWaiter is what the partitions of a waiting fetch know of it.
@@ -75,8 +76,8 @@ func (p *partition) wakeFetches(before extent) {
 		return
 	}
 	messages := p.durable.latest - before.latest
-	gain := p.durable.bytes - before.bytes + messages*fetchRecordBytes
-	// The sizes do not tell what the end of a transaction has uncovered, or what was appended while others were removed.
+	gain := p.durable.bytes - before.bytes + messages*protoapi.FetchRecordBytes
+	// The sizes do not tell what the end of a transaction has uncovered, or what was appended beside a removal.
 	if before.isHeld() || p.durable.messages-before.messages != messages {
 		gain = unknownGain
 	}

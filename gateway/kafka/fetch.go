@@ -9,8 +9,6 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/gateway/kafka/internal/recordbatch"
-	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/internal/reason"
 )
@@ -62,27 +60,6 @@ func (s *session) fetch(ctx context.Context, request *kmsg.FetchRequest) (kmsg.R
 		s.fetchTurn = fetchedPartition{plan.fetch.Logs[next.Log], next.Partition}
 	}
 	return response, s.encodeFetched(ctx, plan, answer)
-}
-
-// encodeFetched fills in the response. While the records are encoded, their copy is reserved like a batch that is
-// scanned. Then it takes the place of the stored ones in the reservation for messages.
-func (s *session) encodeFetched(ctx context.Context, plan *fetchPlan, answer *protoapi.FetchAnswer) error {
-	size := plan.encodedSize(answer)
-	if size == 0 {
-		plan.respond(answer, []byte{})
-		return nil
-	}
-	messages := memory.HoldOf(ctx).Messages()
-	encoding := messages.Beside(memory.Scans)
-	if err := encoding.Await(ctx, bufferBytes(size)); err != nil {
-		return err
-	}
-	defer encoding.Release()
-	buffer := s.protocol.buffers.get(size)
-	s.afterAnswer(func() { s.protocol.buffers.put(buffer) })
-	plan.respond(answer, *buffer)
-	messages.Set(cap(*buffer))
-	return nil
 }
 
 // planFetch lists each topic and each partition once, however often the request does. The fetch begins at turn, if it
@@ -157,48 +134,6 @@ func (p *fetchPlan) addPartition(topic int, wanted kmsg.FetchRequestTopicPartiti
 // place returns the part of the response for the operation's partition with that index.
 func (p *fetchPlan) place(i int) *kmsg.FetchResponseTopicPartition {
 	return &p.response.Topics[p.fetch.Partitions[i].Log].Partitions[p.places[i]]
-}
-
-func (p *fetchPlan) encodedSize(answer *protoapi.FetchAnswer) (size int) {
-	p.eachResult(answer, func(i int, encoder recordbatch.Encoder, runs []api.Run) {
-		size += encoder.Size(runs)
-		if answer.Results[i].EndsInGap {
-			size += recordbatch.AbortBytes
-		}
-	})
-	return size
-}
-
-// respond puts each partition's result in the response. Its records go in encoded, which is empty but not nil.
-func (p *fetchPlan) respond(answer *protoapi.FetchAnswer, encoded []byte) {
-	p.eachResult(answer, func(i int, encoder recordbatch.Encoder, runs []api.Run) {
-		result, place := &answer.Results[i], p.place(i)
-		if result.Err != nil {
-			place.ErrorCode = fetchErrorCode(result.Err)
-			return
-		}
-		start := len(encoded)
-		encoded = encoder.Append(encoded, runs)
-		if result.EndsInGap {
-			encoded = recordbatch.AppendAbort(encoded, result.Stable-1)
-		}
-		place.RecordBatches = encoded[start:]
-		place.LogStartOffset = result.Earliest
-		place.LastStableOffset = result.Stable
-		place.HighWatermark = result.Latest
-		if p.request.IsolationLevel != 0 {
-			place.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{}
-		}
-	})
-}
-
-func (p *fetchPlan) eachResult(answer *protoapi.FetchAnswer, visit func(int, recordbatch.Encoder, []api.Run)) {
-	runs := answer.Runs
-	for i, result := range answer.Results {
-		encoder := recordbatch.Encoder{UseAppendTime: result.UseAppendTime, NoZstd: p.request.Version < fetchZstd}
-		visit(i, encoder, runs[:result.Runs])
-		runs = runs[result.Runs:]
-	}
 }
 
 // fetchEpochCode checks the leader's epoch that a client believes in, which is -1 if it knows none.

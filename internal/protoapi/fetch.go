@@ -10,6 +10,10 @@ import (
 // FetchPartitions is the most partitions that one fetch may ask for.
 const FetchPartitions = 1 << 16
 
+// FetchRecordBytes is how much larger than stored a record usually is at most in Kafka's form. With
+// core.AnswerOverhead for each run, it counts toward the limits of a fetch.
+const FetchRecordBytes = 12
+
 // FetchRequest reads partitions of many logs, each up to its stable offset, with one wait for all of them.
 type FetchRequest struct {
 	Logs       []LogRef         `wire:"Logs"`

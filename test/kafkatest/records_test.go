@@ -13,10 +13,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/server"
+	"github.com/tandem-mq/tandem/server/servertest"
 )
 
 // dataRig sends Produce and Fetch requests as they are.
@@ -127,8 +129,9 @@ func TestRecordsSurviveEveryCodecAndARestart(t *testing.T) {
 		kgo.ZstdCompression(),
 	}
 	sent := kgo.Record{
-		Topic: "t", Key: bytes.Repeat([]byte{0xff}, 5000), Value: []byte(` {"a": 1} `), Timestamp: time.UnixMilli(12345),
-		Headers: []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "a"}, {Value: []byte{0xfe}}},
+		Topic: "t", Key: bytes.Repeat([]byte{0xff}, 5000), Value: []byte(` {"a": 1} `),
+		Timestamp: time.UnixMilli(12345),
+		Headers:   []kgo.RecordHeader{{Key: "a", Value: []byte("1")}, {Key: "a"}, {Value: []byte{0xfe}}},
 	}
 	for _, codec := range codecs {
 		r.must(r.kafka(kgo.ProducerBatchCompression(codec)).ProduceSync(r.ctx, new(sent)).FirstErr())
@@ -164,7 +167,8 @@ func TestEveryVersionOfProduceAndFetchIsServed(t *testing.T) {
 		request := dataFetch("t", offset)
 		request.Topics[0].TopicID = id
 		answer := r.fetch(request)[0]
-		if _, next := r.recordsOf(answer); offset != int64(fetch-4) || next != offset+1 || answer.HighWatermark != next {
+		_, next := r.recordsOf(answer)
+		if offset != int64(fetch-4) || next != offset+1 || answer.HighWatermark != next {
 			t.Errorf("version %d: offset %d is answered with %+v", fetch, offset, answer)
 		}
 	}
@@ -300,4 +304,41 @@ func TestAReaderPassesAnAbortAtTheEnd(t *testing.T) {
 	if records, next := r.recordsOf(r.fetch(request)[0]); len(records) > 0 || next != 3 {
 		t.Errorf("after the abort a reader gets %v, and is at %d", records, next)
 	}
+}
+
+func TestMessagesThatGrowMuchInKafkasFormAreServed(t *testing.T) {
+	r := startData(t, 1)
+	var batch client.Batch
+	for range 1000 {
+		batch.Add(&client.Message{Route: "r", ContentType: "c", ReplyTo: "t", CorrelationID: "o"})
+	}
+	_, err := r.native().Log("t").PublishBatch(r.ctx, &batch)
+	r.must(err)
+	if records, _ := r.recordsOf(r.fetch(dataFetch("t", 0))[0]); len(records) != 1000 {
+		t.Errorf("the answer has %d records", len(records))
+	}
+}
+
+func TestAFollowerServesProduceAndFetch(t *testing.T) {
+	t.Parallel()
+	cluster := servertest.StartCluster(t, withKafka)
+	r := &dataRig{rig: newRig(t, cluster.Follower())}
+	r.putLog("t", client.LogSettings{Partitions: new(2)})
+	r.connect(11, 12)
+	request := dataFetch("t", 0, 0)
+	request.MaxWaitMillis = 60_000
+	var waiting errgroup.Group
+	var response kmsg.Response
+	waiting.Go(func() (err error) {
+		response, err = r.client.SeedBrokers()[0].Request(r.ctx, request)
+		return err
+	})
+
+	large := dataBatch(kgo.GzipCompression(), make([]byte, 1<<20), nil)
+	r.wantCode("producing", r.produce("t", nil, large)[1].ErrorCode, nil)
+	r.must(waiting.Wait())
+	if records, _ := r.recordsOf(response.(*kmsg.FetchResponse).Topics[0].Partitions[1]); len(records) != 2 {
+		t.Errorf("the waiting fetch got %d records", len(records))
+	}
+	r.wantCode("a missing partition", r.fetch(dataFetch("t", 0, 0, 0))[2].ErrorCode, kerr.UnknownTopicOrPartition)
 }

@@ -46,7 +46,8 @@ func (k kafkaClient) onTandem() System {
 		}
 		return k.drive(ctx, r, ports[0])
 	}
-	return System{Name: "tandem-kafka" + k.suffix, Needs: NeedsTandem, Syncs: tandemSyncs, Driven: k.driven, start: start}
+	name := "tandem-kafka" + k.suffix
+	return System{Name: name, Needs: NeedsTandem, Syncs: tandemSyncs, Driven: k.driven, start: start}
 }
 
 func (k kafkaClient) onKfake() System {

@@ -15,8 +15,8 @@
 //
 // # Memory
 //
-// Both directions make two passes. The first only checks and measures, so that the memory can be reserved and then
-// allocated at once. The second writes.
+// Decoding makes two passes. The first only checks and measures, so that the memory can be claimed and then allocated
+// at once. The second writes. Encoding can do the same, or try a buffer of a likely size first.
 //
 // # Compression
 //

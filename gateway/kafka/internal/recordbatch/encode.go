@@ -25,29 +25,49 @@ type Encoder struct {
 // Size is what [Encoder.Append] adds before it compresses.
 func (e Encoder) Size(runs []api.Run) (size int) {
 	var b openBatch
-	e.each(runs, func(m *message) {
-		if !b.takes(m) {
-			b = e.begin(m)
+	for m := (messages{Encoder: e, runs: runs}); m.next(); {
+		if !b.takes(&m.message) {
+			b = e.begin(&m.message)
 			size += headerBytes
 		}
-		length := b.add(m)
-		size += varintSize(int64(length)) + length
-	})
+		size += recordSize(b.add(&m.message))
+	}
+	return size
+}
+
+// LikelySize is more than Size for all but unusual messages, and does not read them. That saves a third of the time of
+// encoding small ones.
+func LikelySize(runs []api.Run) (size int) {
+	for i := range runs {
+		size += headerBytes + len(runs[i].Records) + runs[i].Count*protoapi.FetchRecordBytes
+	}
 	return size
 }
 
 // Append encodes runs of one partition. Their offsets must rise, and may have gaps. It writes no empty batch.
 func (e Encoder) Append(dst []byte, runs []api.Run) []byte {
+	dst, _ = e.AppendWithin(dst, runs, math.MaxInt)
+	return dst
+}
+
+// AppendWithin is Append, but gives up if dst would ever be longer than limit.
+func (e Encoder) AppendWithin(dst []byte, runs []api.Run, limit int) (_ []byte, fits bool) {
 	var b openBatch
 	start := len(dst)
-	e.each(runs, func(m *message) {
-		if !b.takes(m) {
+	for m := (messages{Encoder: e, runs: runs}); m.next(); {
+		if !b.takes(&m.message) {
 			dst = b.finish(dst, start)
-			b = e.begin(m)
+			b = e.begin(&m.message)
 			start = len(dst)
+			if len(dst)+headerBytes > limit {
+				return nil, false
+			}
 			dst = append(dst, make([]byte, headerBytes)...)
 		}
-		length := b.add(m)
+		length := b.add(&m.message)
+		if len(dst)+recordSize(length) > limit {
+			return nil, false
+		}
 		dst = binary.AppendVarint(dst, int64(length))
 		dst = append(dst, 0) // the attributes
 		dst = binary.AppendVarint(dst, m.time-b.firstTime)
@@ -55,36 +75,48 @@ func (e Encoder) Append(dst []byte, runs []api.Run) []byte {
 		dst = appendNullable(dst, m.key)
 		dst = appendNullable(dst, m.value)
 		dst = m.appendHeaders(dst)
-	})
-	return b.finish(dst, start)
+	}
+	return b.finish(dst, start), true
 }
 
-// each visits the messages, all in the same variable.
-func (e Encoder) each(runs []api.Run, visit func(*message)) {
-	if len(runs) == 0 {
-		return // as for most partitions of a fetch, which so cost no allocation
-	}
-	m := new(message)
-	for i := range runs {
-		run := &runs[i]
-		appendTime := run.Time / int64(time.Millisecond)
-		rest := run.Records
-		for offset := run.First; offset < run.First+int64(run.Count); offset++ {
-			record, after, ok := core.NextRecord(rest)
-			if !ok {
-				break
-			}
-			rest = after
-			m.set(record, offset, appendTime)
-			if e.UseAppendTime {
-				m.time = appendTime
-			}
-			if m.codec >= codecs || m.codec == codecZstd && e.NoZstd {
-				m.codec = codecNone
-			}
-			visit(m)
+func recordSize(length int) int { return varintSize(int64(length)) + length }
+
+// messages steps through runs. Its message is the one that next has moved to.
+type messages struct {
+	Encoder
+	message
+	// runs have not been begun. records is the rest of the current one, which has the offsets before end.
+	runs            []api.Run
+	records         []byte
+	end, appendTime int64
+}
+
+func (m *messages) next() bool {
+	m.offset++
+	for m.offset >= m.end {
+		if len(m.runs) == 0 {
+			return false
 		}
+		run := &m.runs[0]
+		m.runs = m.runs[1:]
+		m.records = run.Records
+		m.offset = run.First
+		m.end = run.First + int64(run.Count)
+		m.appendTime = run.Time / int64(time.Millisecond)
 	}
+	record, rest, ok := core.NextRecord(m.records)
+	if !ok {
+		return false
+	}
+	m.records = rest
+	m.set(&record, m.appendTime)
+	if m.UseAppendTime {
+		m.time = m.appendTime
+	}
+	if m.codec >= codecs || m.codec == codecZstd && m.NoZstd {
+		m.codec = codecNone
+	}
+	return true
 }
 
 // openBatch is a batch that is being written. The zero value takes no message.

@@ -144,7 +144,7 @@ func BenchmarkEncode(b *testing.B) {
 			b.SetBytes(int64(cap(buffer)))
 			b.ReportAllocs()
 			for b.Loop() {
-				Encoder{}.Append(buffer[:0:Encoder{}.Size(runs)], runs)
+				Encoder{}.Append(buffer, runs)
 			}
 		})
 	}

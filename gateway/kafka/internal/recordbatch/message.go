@@ -34,8 +34,9 @@ var propertyNames = func() (names [256][]byte) {
 	return names
 }()
 
-func (m *message) set(record core.Record, offset, appendTime int64) {
-	*m = message{offset: offset, time: appendTime, fields: record.Fields}
+// set replaces all but the offset.
+func (m *message) set(record *core.Record, appendTime int64) {
+	*m = message{offset: m.offset, time: appendTime, fields: record.Fields}
 	if record.Kind != core.Tombstone {
 		m.value = record.Body
 	}

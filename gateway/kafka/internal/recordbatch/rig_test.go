@@ -110,6 +110,12 @@ func encode(t failer, encoder Encoder, runs ...api.Run) []byte {
 	if size := encoder.Size(runs); size < len(encoded) || isPlain && size != len(encoded) {
 		t.Fatalf("Size is %d, and the batches have %d bytes", size, len(encoded))
 	}
+	if _, fits := encoder.AppendWithin(nil, runs, encoder.Size(runs)); !fits {
+		t.Fatalf("the batches do not fit in their Size")
+	}
+	if _, fits := encoder.AppendWithin(nil, runs, len(encoded)-1); fits {
+		t.Fatalf("the batches fit in less than their length")
+	}
 	return encoded
 }
 
