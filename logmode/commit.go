@@ -170,8 +170,7 @@ func (c *Commit) Apply(tx *store.Tx) *api.Membership {
 	g := c.group
 	for _, p := range c.offsets {
 		progress := g.partitions[p.partition]
-		progress.committed = p.offset
-		g.savePartition(tx, progress)
+		g.move(tx, progress, p.offset)
 		if progress.owner != progress.target {
 			g.log.wakeReaders() // a subscription hands over once it has committed
 		}

@@ -16,6 +16,7 @@ type logLayout struct {
 }
 
 func (l *Log) publishLayout() {
+	l.engine.layoutChanges++
 	if *l.Settings.Compression == api.Zstd && !l.deleted {
 		l.engine.compressed.Store(l.Name, &logLayout{l, len(l.partitions)})
 	} else {

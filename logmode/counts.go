@@ -43,6 +43,9 @@ func (g *group) lagOf(gp *groupPartition) int64 {
 func (l *Log) Members() (count int) {
 	l.groups.Scan(func(_ string, g *group) bool {
 		count += len(g.members)
+		if g.lent {
+			count += l.countGuests(g.name)
+		}
 		return true
 	})
 	return count

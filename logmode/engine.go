@@ -63,6 +63,13 @@ type Engine struct {
 	// Configured, if set, is called when a log has been created or its settings have changed.
 	Configured func(*store.Tx, *Log)
 
+	// Guests, if set, knows the members that another protocol's coordinator has in the groups.
+	Guests Guests
+	// groupsByName has the groups of all logs, by group.nameKey.
+	groupsByName  btree.Map[string, *group]
+	pending       pendingOffsets
+	layoutChanges uint64
+
 	// activeGroups holds the groups that have members, ordered by group.due.
 	activeGroups *btree.BTreeG[*group]
 	// nextTick is the uptime at which Tick will be called next, and earlier fires when that must be sooner.
@@ -197,7 +204,7 @@ func (l *Log) Delete(tx *store.Tx) {
 	l.noteSettings()
 	l.publishLayout()
 	for _, g := range l.groups.Values() {
-		l.engine.activeGroups.Delete(g)
+		g.unlist()
 	}
 	delete(l.engine.byID, l.ID)
 	l.engine.logs.Remove(tx, l.Definition)

@@ -33,6 +33,10 @@ type group struct {
 	// changed completes when the group's last change is on disk.
 	changed store.Ticket
 	deleted bool
+	// lent is set while the offsets are those of guests, and pending has those that open transactions hold, by
+	// partition. See guests.go.
+	lent    bool
+	pending map[int][]pendingOffset
 }
 
 // groupPartition is a group's state in one partition.
@@ -46,6 +50,9 @@ type groupPartition struct {
 	formerOwners []handover
 	// pins counts the prepared transactions that will commit it.
 	pins int
+	// unset is set if a lent group has no offset here, and committed is then 0. note is what a guest has added to it.
+	unset bool
+	note  note
 }
 
 // handover records the committed offset at which a member gave up a partition.
@@ -86,12 +93,13 @@ func (l *Log) newGroup(name string, id store.ResourceID) *group {
 	g := &group{log: l, name: name, id: id, members: map[string]*member{}, due: notDue}
 	g.addPartitions()
 	l.groups.Set(name, g)
+	l.engine.groupsByName.Set(g.nameKey(), g)
 	return g
 }
 
 func (g *group) addPartitions() {
 	for index := len(g.partitions); index < len(g.log.partitions); index++ {
-		g.partitions = append(g.partitions, &groupPartition{index: index})
+		g.partitions = append(g.partitions, &groupPartition{index: index, unset: g.lent})
 	}
 }
 
@@ -100,7 +108,7 @@ func (g *group) partitionAt(index int) groupPartition {
 	if index < len(g.partitions) {
 		return *g.partitions[index]
 	}
-	return groupPartition{index: index}
+	return groupPartition{index: index, unset: g.lent}
 }
 
 // findGroup returns a group, after bringing it up to date with catchUp.
@@ -152,7 +160,7 @@ func (e *Engine) ListGroups(tx *store.Tx, request *api.PartsRequest) (*api.List[
 func (e *Engine) DeleteGroup(tx *store.Tx, request *api.GroupTarget) (*api.Deleted, error) {
 	g, err := e.findGroup(tx, request)
 	if err == nil {
-		err = g.checkUnpinned(g.partitions...)
+		err = cmp.Or(g.log.checkNoGuests(g.name), g.checkUnpinned(g.partitions...))
 	}
 	if err != nil {
 		return nil, err
@@ -187,12 +195,16 @@ func (g *group) describe() api.Group {
 			Committed: gp.committed,
 			Latest:    g.log.partitions[i].staged.latest,
 			Lag:       g.lagOf(&gp),
+			Unset:     gp.unset,
 		}
 		if gp.owner != nil {
 			progress.Member = &gp.owner.name
 		}
 		described.Partitions[i] = progress
 		described.Lag += progress.Lag
+	}
+	if g.lent && g.log.countGuests(g.name) > 0 {
+		g.log.engine.Guests.ShowGuests(g.log, &described)
 	}
 	return described
 }
@@ -220,6 +232,7 @@ func (e *Engine) Seek(request *api.SeekRequest) (described *api.Group, err error
 			return l.errDeleted()
 		}
 		g, err := e.findGroup(tx, &request.GroupTarget)
+		err = cmp.Or(err, l.checkNoGuests(request.Group))
 		for i := 0; err == nil && i < len(addresses); i++ {
 			err = g.checkUnpinned(g.partitions[addresses[i].partition])
 		}
@@ -262,9 +275,8 @@ func (g *group) seek(tx *store.Tx, addresses []address) {
 	g.save(tx)
 	for _, p := range addresses {
 		gp := g.partitions[p.partition]
-		gp.committed = p.offset
 		gp.formerOwners = nil
-		g.savePartition(tx, gp)
+		g.move(tx, gp, p.offset)
 	}
 	g.log.wakeReaders()
 }

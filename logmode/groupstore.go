@@ -72,13 +72,14 @@ func (g *group) remove(tx *store.Tx) {
 	if g.seeks != firstSeek {
 		tx.Drop(g.seeksSeenPrefix(), store.PrefixEnd(g.seeksSeenPrefix()))
 	}
+	g.dropNotes(tx)
 	g.deleted = true
 	g.log.groups.Delete(g.name)
 	g.log.noteCounts()
 	if len(g.members) > 0 {
 		g.log.used.Stamp()
 	}
-	g.log.engine.activeGroups.Delete(g)
+	g.unlist()
 	g.log.wakeReaders()
 }
 
@@ -108,6 +109,10 @@ func (l *Log) loadGroups(tx *store.Tx) error {
 
 // load reads the group's members and partitions, and reports whether all their records are intact.
 func (g *group) load(tx *store.Tx) bool {
+	g.loadNotes(tx)
+	if g.lent {
+		g.loadPending(tx)
+	}
 	intact := true
 	tx.Scan(g.stateKey(), "", func(key string, value []byte) bool {
 		d := core.Decode(value)
@@ -117,6 +122,7 @@ func (g *group) load(tx *store.Tx) bool {
 		} else {
 			gp := g.partitions[store.KeyNumber(key, 2)]
 			gp.committed = d.Int()
+			gp.unset = false
 			gp.owner = g.members[string(d.Sized())]
 			for d.More() {
 				gp.formerOwners = append(gp.formerOwners, handover{member: string(d.Sized()), committed: d.Int()})

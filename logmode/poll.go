@@ -71,8 +71,8 @@ func (e *Engine) Join(request *api.PollRequest, subscribed bool) (*Poller, error
 	}
 }
 
-// join is the part of Join that runs under the write lock. If the group is new and start is nil, it does nothing and
-// leaves p.group nil.
+// join is the part of Join that runs under the write lock. If the group is new or lacks offsets, and start is nil, it
+// does nothing and leaves p.group nil.
 func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from position, start []address) error {
 	if l.deleted {
 		return l.errDeleted()
@@ -83,6 +83,10 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 	}
 	p.position, err = l.parseGroupCursor("after", request.Group, request.After)
 	if err != nil {
+		return err
+	}
+
+	if err := l.checkReclaimable(request.Group); err != nil {
 		return err
 	}
 
@@ -98,7 +102,7 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 		return core.Errorf(core.Invalid, "from: log %q has %d partitions, each with its own offsets; "+
 			`start the group at "earliest", "latest", a time or a cursor, then seek single partitions`,
 			l.Name, len(l.partitions))
-	case !exists && start == nil:
+	case start == nil && (!exists || g.lacksOffsets()):
 		return nil
 	case !exists:
 		if err := tx.RequireFormatFor(request.Group); err != nil {
@@ -106,6 +110,8 @@ func (p *Poller) join(tx *store.Tx, l *Log, request *api.PollRequest, from posit
 		}
 		g = l.newGroup(request.Group, tx.NewID())
 		g.seek(tx, l.withEarliest(start))
+	case g.lent:
+		g.reclaim(tx, l.withEarliest(start))
 	}
 	g.catchUp(tx)
 	m := g.members[request.Member]

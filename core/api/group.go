@@ -90,4 +90,6 @@ type GroupPartition struct {
 	Latest    int64   `json:"latest" wire:"Latest"`
 	Lag       int64   `json:"lag" wire:"Lag"`
 	Member    *string `json:"member" wire:"Member"`
+	// Unset says that Kafka's consumers have committed nothing here. Committed is then 0, and Lag counts all there is.
+	Unset bool `json:"unset,omitempty" wire:"Unset"`
 }

@@ -36,3 +36,32 @@ type CommitOffsetsRequest struct {
 type Outcomes struct {
 	Errs []*core.Error `wire:"Errs"`
 }
+
+// GroupPartitions is some partitions of one log, by name for offsets and by id for the consumer protocol.
+type GroupPartitions struct {
+	Log        LogRef  `wire:"Log"`
+	Partitions []int32 `wire:"Partitions"`
+}
+
+// FetchOffsetsRequest asks where a group stands.
+type FetchOffsetsRequest struct {
+	// Member has only the group, unless a member of the consumer protocol asks.
+	Member GroupMember `wire:"Member"`
+	// All asks for every offset that the group has and the caller may see, in place of those of Logs.
+	All  bool              `wire:"All"`
+	Logs []GroupPartitions `wire:"Logs"`
+	// Stable refuses an offset that a transaction is about to move.
+	Stable bool `wire:"Stable"`
+}
+
+// FetchOffsetsAnswer has the offsets in the order in which they were asked for, and an error or nil for each.
+type FetchOffsetsAnswer struct {
+	Offsets []GroupOffset `wire:"Offsets"`
+	Errs    []*core.Error `wire:"Errs"`
+}
+
+// DeleteOffsetsRequest removes offsets of a group. Its [Outcomes] has an error or nil for each partition.
+type DeleteOffsetsRequest struct {
+	Group string            `wire:"Group"`
+	Logs  []GroupPartitions `wire:"Logs"`
+}

@@ -52,6 +52,7 @@
  * @typedef {object} GroupPartition
  * @property {number} partition
  * @property {number} committed
+ * @property {boolean} [unset]
  * @property {number} latest
  * @property {number} lag
  * @property {string | null} member

@@ -30,6 +30,8 @@ function groupCard(log, refresh) {
     const earliest = log().stats.partitions[partition]?.earliest ?? 0
     return meter(lag === 0 ? 1 : 1 - lag / (latest - earliest))
   }
+  /** @param {GroupPartition} each */
+  const committed = each => each.unset ? h('span', { class: 'muted' }, 'none') : count(each.committed)
   const rows = table({
     label: 'Progress by partition',
     key: (/** @type {GroupPartition} */ each) => each.partition,
@@ -37,7 +39,7 @@ function groupCard(log, refresh) {
       { label: 'Partition', cell: each => each.partition },
       { label: 'Member', look: 'member', cell: each => each.member ?? h('span', { class: 'muted' }, 'none') },
       { label: 'Read so far', look: 'fluid wide-only', cell: progress },
-      { label: 'Committed', look: 'number offset', cell: each => count(each.committed) },
+      { label: 'Committed', look: 'number offset', cell: committed },
       { label: 'Next', look: 'number offset wide-only', cell: each => count(each.latest) },
       { label: 'Lag', look: 'number offset', cell: each => tally(each.lag) },
     ],
