@@ -41,7 +41,8 @@ func (e *Engine) Create(tx *store.Tx, name string, settings api.LogSettings, non
 		if nonce != "" && string(tx.Get(l.key(tableNonce))) == nonce {
 			return l, nil
 		}
-		return nil, reason.LogExists.Errorf(core.Conflict, "log %q exists already; use it, or choose another name", name)
+		return nil, reason.LogExists.Errorf(core.Conflict,
+			"log %q exists already; use it, or choose another name", name)
 	}
 	l := e.newLog()
 	l.Name = name

@@ -27,9 +27,8 @@ type configEdit struct {
 	// replace resets the configs that changes does not name.
 	replace, dryRun bool
 
-	// err is why the edit has failed, and scope gives its code.
-	err   *core.Error
-	scope errorScope
+	// err is why the edit has failed.
+	err *core.Error
 }
 
 // add notes a change, or the error that it is.
@@ -79,7 +78,7 @@ func (s *session) alterConfigs(ctx context.Context, request *kmsg.AlterConfigsRe
 	for _, edit := range s.editConfigs(ctx, edits) {
 		response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource{
 			ResourceType: edit.kind, ResourceName: edit.name,
-			ErrorCode: edit.scope.code(edit.err), ErrorMessage: messageOf(edit.err),
+			ErrorCode: configErrorCode(edit.kind, edit.err), ErrorMessage: messageOf(edit.err),
 		})
 	}
 	return response, nil
@@ -100,7 +99,7 @@ func (s *session) incrementalAlterConfigs(
 	for _, edit := range s.editConfigs(ctx, edits) {
 		response.Resources = append(response.Resources, kmsg.IncrementalAlterConfigsResponseResource{
 			ResourceType: edit.kind, ResourceName: edit.name,
-			ErrorCode: edit.scope.code(edit.err), ErrorMessage: messageOf(edit.err),
+			ErrorCode: configErrorCode(edit.kind, edit.err), ErrorMessage: messageOf(edit.err),
 		})
 	}
 	return response, nil
@@ -112,7 +111,6 @@ func (s *session) editConfigs(ctx context.Context, all []configEdit) []configEdi
 	var topics []*configEdit
 	for i := range edits {
 		edit := &edits[i]
-		edit.scope = aboutAdmin
 		edit.err = cmp.Or(errs[i], edit.err, checkConfigChanges(edit.changes))
 		if edit.err != nil {
 			continue

@@ -8,22 +8,25 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/internal/topicconfig"
 )
 
-// topicConfigsBytes is about what all configs of a topic or a broker take in a response, as structs and encoded.
-const topicConfigsBytes = 12 << 10
+// topicConfigsBytes is about what the description of all configs of a topic or a broker takes.
+const topicConfigsBytes = 8 << 10
 
-// describedConfig is one config in a response.
-type describedConfig = kmsg.DescribeConfigsResponseResourceConfig
+type (
+	describedConfig = kmsg.DescribeConfigsResponseResourceConfig
+	configSynonym   = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
+)
 
 // describeConfig makes a config that is its own first synonym.
 func describeConfig(name, value string, valueType kmsg.ConfigType, source kmsg.ConfigSource) describedConfig {
 	return describedConfig{
 		Name: name, Value: &value, ConfigType: valueType, Source: source,
 		IsDefault:      source == kmsg.ConfigSourceDefaultConfig,
-		ConfigSynonyms: []kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{{Name: name, Value: &value, Source: source}},
+		ConfigSynonyms: []configSynonym{{Name: name, Value: &value, Source: source}},
 	}
 }
 
@@ -34,11 +37,14 @@ func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeCon
 			logs = append(logs, logByName(resource.ResourceName))
 		}
 	}
-	if most := changesPerRequest * 10; len(request.Resources) > most {
-		return nil, core.Errorf(core.TooLarge, "a request describes the configs of at most %d resources; split it", most)
-	}
 	topics := s.describeTopics(ctx, protoapi.DescribeTopicsRequest{Logs: logs, WithConfigs: true})
-	if err := reserveTopicResponse(ctx, len(request.Resources)*topicConfigsBytes); err != nil {
+	// Tools ask for all topics at once. Those with the same configs share one description.
+	shared := map[string][]describedConfig{}
+	for i := range topics {
+		shared[api.KafkaConfig(topics[i].Configs).String()] = nil
+	}
+	descriptions := len(shared) + len(request.Resources) - len(topics)
+	if err := reserveTopicResponse(ctx, descriptions*topicConfigsBytes); err != nil {
 		return nil, err
 	}
 
@@ -46,10 +52,13 @@ func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeCon
 	for _, resource := range request.Resources {
 		var configs []describedConfig
 		var err *core.Error
-		scope := aboutAdmin
 		switch resource.ResourceType {
 		case kmsg.ConfigResourceTypeTopic:
-			configs, err = s.topicConfigs(topics[0].Configs), topics[0].Err
+			key := api.KafkaConfig(topics[0].Configs).String()
+			if shared[key] == nil {
+				shared[key] = s.topicConfigs(topics[0].Configs)
+			}
+			configs, err = shared[key], topics[0].Err
 			topics = topics[1:]
 		case kmsg.ConfigResourceTypeBroker:
 			configs, err = s.brokerConfigs(resource.ResourceName)
@@ -60,7 +69,7 @@ func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeCon
 		}
 		described := kmsg.DescribeConfigsResponseResource{
 			ResourceType: resource.ResourceType, ResourceName: resource.ResourceName,
-			ErrorCode: scope.code(err), ErrorMessage: messageOf(err),
+			ErrorCode: configErrorCode(resource.ResourceType, err), ErrorMessage: messageOf(err),
 		}
 		if err == nil {
 			described.Configs = selectConfigs(configs, resource.ConfigNames, request.IncludeSynonyms)
@@ -70,21 +79,33 @@ func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeCon
 	return response, nil
 }
 
+func configErrorCode(resourceType kmsg.ConfigResourceType, err *core.Error) int16 {
+	scope := aboutAdmin
+	if resourceType == kmsg.ConfigResourceTypeGroupConfig {
+		scope.forbidden = aboutGroup.forbidden
+	}
+	return scope.code(err)
+}
+
 func errNoConfigs(resourceType kmsg.ConfigResourceType) *core.Error {
 	return core.Errorf(core.Invalid, "Tandem has no configs for resources of type %d; leave them out", resourceType)
 }
 
-// selectConfigs keeps the named configs, or all if there are no names.
-func selectConfigs(configs []describedConfig, names []string, withSynonyms bool) []describedConfig {
-	if len(names) > 0 {
-		configs = slices.DeleteFunc(configs, func(c describedConfig) bool { return !slices.Contains(names, c.Name) })
-	}
-	if !withSynonyms {
-		for i := range configs {
+// selectConfigs returns the named configs, or all if there are no names. Without withSynonyms, it removes those from
+// the configs that it is given.
+func selectConfigs(configs []describedConfig, names []string, withSynonyms bool) (selected []describedConfig) {
+	for i := range configs {
+		if !withSynonyms {
 			configs[i].ConfigSynonyms = nil
 		}
+		if slices.Contains(names, configs[i].Name) {
+			selected = append(selected, configs[i])
+		}
 	}
-	return configs
+	if len(names) == 0 {
+		return configs
+	}
+	return selected
 }
 
 // topicConfigs describes every config of a topic, given those that are set for it.
@@ -98,7 +119,7 @@ func (s *session) topicConfigs(set map[string]string) (configs []describedConfig
 			config = describeConfig(name, value, valueType, kmsg.ConfigSourceDynamicTopicConfig)
 		}
 		if definition.Synonym != "" {
-			config.ConfigSynonyms = append(config.ConfigSynonyms, kmsg.DescribeConfigsResponseResourceConfigConfigSynonym{
+			config.ConfigSynonyms = append(config.ConfigSynonyms, configSynonym{
 				Name: definition.Synonym, Value: &fallback, Source: kmsg.ConfigSourceDefaultConfig,
 			})
 		}

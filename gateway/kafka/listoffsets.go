@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -56,10 +55,11 @@ func (s *session) listOffsets(ctx context.Context, request *kmsg.ListOffsetsRequ
 
 	var queries []protoapi.OffsetQuery
 	for _, topic := range request.Topics {
-		log := logByName(topic.Topic)
+		query := protoapi.OffsetQuery{Log: logByName(topic.Topic)}
 		for _, p := range topic.Partitions {
 			if refusal(topic.Topic, &p) == 0 {
-				queries = append(queries, protoapi.OffsetQuery{Log: log, Partition: int(p.Partition), Time: p.Timestamp})
+				query.Partition, query.Time = int(p.Partition), p.Timestamp
+				queries = append(queries, query)
 			}
 		}
 	}
@@ -134,10 +134,11 @@ func (s *session) deleteRecords(ctx context.Context, request *kmsg.DeleteRecords
 			}
 			for i, result := range results {
 				if isPassing(result.Err) {
-					passing = cmp.Or(passing, result.Err)
+					passing = result.Err
 				}
 				answered.Partitions = append(answered.Partitions, kmsg.DeleteRecordsResponseTopicPartition{
-					Partition: partitions[i].Partition, LowWatermark: result.Offset, ErrorCode: aboutTopic.code(result.Err),
+					Partition: partitions[i].Partition, LowWatermark: result.Offset,
+					ErrorCode: aboutTopic.code(result.Err),
 				})
 			}
 		}

@@ -16,10 +16,10 @@ import (
 // aboutMetadata has the code on which every client keeps a topic and asks for it again.
 var aboutMetadata = errorScope{kerr.TopicAuthorizationFailed, kerr.LeaderNotAvailable}
 
-// About what a topic and a partition take in a response, as a struct and encoded.
+// About what a topic and a partition take in a response.
 const (
-	metadataTopicBytes     = 512
-	metadataPartitionBytes = 160
+	metadataTopicBytes     = 256
+	metadataPartitionBytes = 112
 )
 
 func (s *session) metadata(ctx context.Context, request *kmsg.MetadataRequest) (kmsg.Response, error) {
@@ -36,28 +36,29 @@ func (s *session) metadata(ctx context.Context, request *kmsg.MetadataRequest) (
 	} else {
 		topics = s.describeAsked(ctx, asked, request.AllowAutoTopicCreation || request.Version < 4)
 	}
-	bytes := 0
+	widest := 0
 	for i := range topics {
-		bytes += metadataTopicBytes + metadataPartitionBytes*topics[i].Partitions
+		widest = max(widest, topics[i].Partitions)
 	}
-	if err := reserveTopicResponse(ctx, bytes); err != nil {
+	if err := reserveTopicResponse(ctx, metadataTopicBytes*len(topics)+metadataPartitionBytes*widest); err != nil {
 		return nil, err
 	}
 
 	response := request.ResponseKind().(*kmsg.MetadataResponse)
 	brokers, leader := s.brokers()
 	for _, b := range brokers {
-		response.Brokers = append(response.Brokers, kmsg.MetadataResponseBroker{NodeID: b.id, Host: b.host, Port: b.port})
+		listed := kmsg.MetadataResponseBroker{NodeID: b.id, Host: b.host, Port: b.port}
+		response.Brokers = append(response.Brokers, listed)
 	}
 	response.ClusterID = new(s.clusterID())
 	response.ControllerID = leader.id
 	if request.IncludeClusterAuthorizedOperations {
 		response.AuthorizedOperations = clusterOperations()
 	}
-	replicas := replicasAmong(brokers, leader)
+	partitions := partitionMetadata(widest, brokers, leader)
 	response.Topics = make([]kmsg.MetadataResponseTopic, len(topics))
 	for i := range topics {
-		response.Topics[i] = topicMetadata(&topics[i], replicas)
+		response.Topics[i] = topicMetadata(&topics[i], partitions)
 		if topics[i].Err != nil {
 			nameAsAsked(&response.Topics[i], asked[i], request.Version)
 		} else if request.IncludeTopicAuthorizedOperations {
@@ -128,30 +129,33 @@ func (s *session) autoCreate(ctx context.Context, missing []*protoapi.TopicInfo)
 	}
 }
 
-// replicasAmong lists the ids of all brokers. The leader is first, so that no tool finds a leader out of its place.
-func replicasAmong(brokers []broker, leader broker) []int32 {
+// partitionMetadata describes that many partitions. They are alike in every topic, so all topics share the result.
+// The leader is the first replica, so that no tool finds a leader out of its place.
+func partitionMetadata(count int, brokers []broker, leader broker) []kmsg.MetadataResponseTopicPartition {
 	replicas := []int32{leader.id}
 	for _, b := range brokers {
 		if b.id != leader.id {
 			replicas = append(replicas, b.id)
 		}
 	}
-	return replicas
+	partitions := make([]kmsg.MetadataResponseTopicPartition, count)
+	for i := range partitions {
+		partitions[i] = kmsg.MetadataResponseTopicPartition{
+			Partition: int32(i), Leader: leader.id, LeaderEpoch: leaderEpoch, Replicas: replicas, ISR: replicas,
+		}
+	}
+	return partitions
 }
 
-func topicMetadata(info *protoapi.TopicInfo, replicas []int32) kmsg.MetadataResponseTopic {
+func topicMetadata(
+	info *protoapi.TopicInfo, partitions []kmsg.MetadataResponseTopicPartition,
+) kmsg.MetadataResponseTopic {
 	topic := kmsg.NewMetadataResponseTopic()
 	topic.ErrorCode = aboutMetadata.code(info.Err)
-	if info.Err != nil {
-		return topic
-	}
-	topic.Topic = new(core.UnescapeName(info.Name))
-	topic.TopicID = topicID(info.ID)
-	topic.Partitions = make([]kmsg.MetadataResponseTopicPartition, info.Partitions)
-	for i := range topic.Partitions {
-		topic.Partitions[i] = kmsg.MetadataResponseTopicPartition{
-			Partition: int32(i), Leader: replicas[0], LeaderEpoch: leaderEpoch, Replicas: replicas, ISR: replicas,
-		}
+	if info.Err == nil {
+		topic.Topic = new(core.UnescapeName(info.Name))
+		topic.TopicID = topicID(info.ID)
+		topic.Partitions = partitions[:info.Partitions]
 	}
 	return topic
 }

@@ -56,8 +56,9 @@ func (s *session) describeCreated(topic *kmsg.CreateTopicsResponseTopic, created
 		topic.TopicID = topicID(created.ID)
 	}
 	for _, config := range s.topicConfigs(created.Configs) {
-		listed := kmsg.CreateTopicsResponseTopicConfig{Name: config.Name, Value: config.Value, Source: int8(config.Source)}
-		topic.Configs = append(topic.Configs, listed)
+		topic.Configs = append(topic.Configs, kmsg.CreateTopicsResponseTopicConfig{
+			Name: config.Name, Value: config.Value, Source: int8(config.Source),
+		})
 	}
 }
 
@@ -103,7 +104,8 @@ func partitionsAskedFor(topic *kmsg.CreateTopicsRequestTopic) (int, *core.Error)
 	for _, assignment := range topic.ReplicaAssignment {
 		if assignment.Partition < 0 || int(assignment.Partition) >= count || assigned[assignment.Partition] {
 			return 0, reason.InvalidAssignment.Errorf(core.Invalid,
-				"partition %d is out of place; assign each of the partitions 0 to %d once", assignment.Partition, count-1)
+				"partition %d is out of place; assign each of the partitions 0 to %d once",
+				assignment.Partition, count-1)
 		}
 		assigned[assignment.Partition] = true
 		if err := checkReplicas(assignment.Replicas); err != nil {
@@ -151,7 +153,9 @@ func (s *session) deleteTopics(ctx context.Context, request *kmsg.DeleteTopicsRe
 	changes := make([]topicChange, len(asked))
 	for i, topic := range found {
 		changes[i].err = cmp.Or(errs[i], topic.Err)
-		changes[i].request = &protoapi.DeleteTopicRequest{TopicChange: protoapi.TopicChange{Name: topic.Name}, ID: topic.ID}
+		changes[i].request = &protoapi.DeleteTopicRequest{
+			TopicChange: protoapi.TopicChange{Name: topic.Name}, ID: topic.ID,
+		}
 	}
 	s.changeTopics(ctx, "topics.delete", changes, deadline)
 

@@ -166,7 +166,9 @@ func (s *session) changeTopics(ctx context.Context, operation string, changes []
 }
 
 // changeTogether lets changes share a sync, and returns those that are worth sending again.
-func (s *session) changeTogether(ctx context.Context, operation string, changes []*topicChange) (failed []*topicChange) {
+func (s *session) changeTogether(
+	ctx context.Context, operation string, changes []*topicChange,
+) (failed []*topicChange) {
 	calls := make([]gateway.Call, len(changes))
 	for i, change := range changes {
 		calls[i] = s.gateway.Find(operation).Start(s.caller, change.request)

@@ -152,7 +152,8 @@ func (c configs) change(change protoapi.ConfigChange) error {
 		return core.Unknown("topic config", change.Name, names)
 	}
 	if len(change.Value) > api.KafkaConfigBytes {
-		return core.Errorf(core.Invalid, "%s: it is longer than %d bytes; shorten it", change.Name, api.KafkaConfigBytes)
+		return core.Errorf(core.Invalid,
+			"%s: it is longer than %d bytes; shorten it", change.Name, api.KafkaConfigBytes)
 	}
 	if change.Op == protoapi.DeleteConfig {
 		delete(c, change.Name)

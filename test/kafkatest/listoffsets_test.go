@@ -29,10 +29,14 @@ func (a topicAdmin) wantOffset(at, offset, millis int64) {
 	}
 }
 
-func (a topicAdmin) deleteRecords(topic string, partition int32, before int64) kmsg.DeleteRecordsResponseTopicPartition {
+func (a topicAdmin) deleteRecords(
+	topic string, partition int32, before int64,
+) kmsg.DeleteRecordsResponseTopicPartition {
 	cut := kmsg.DeleteRecordsRequestTopicPartition{Partition: partition, Offset: before}
 	request := &kmsg.DeleteRecordsRequest{
-		Topics: []kmsg.DeleteRecordsRequestTopic{{Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{cut}}},
+		Topics: []kmsg.DeleteRecordsRequestTopic{
+			{Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{cut}},
+		},
 	}
 	return ask[*kmsg.DeleteRecordsResponse](a.rig, a.cl, request).Topics[0].Partitions[0]
 }

@@ -33,7 +33,9 @@ func (a topicAdmin) wantConfigs(topic, want string) {
 }
 
 func (a topicAdmin) alter(topic string, op kmsg.IncrementalAlterConfigOp, configs ...string) int16 {
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
+	resource := kmsg.IncrementalAlterConfigsRequestResource{
+		ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic,
+	}
 	for _, config := range configs {
 		name, value, _ := strings.Cut(config, "=")
 		change := kmsg.IncrementalAlterConfigsRequestResourceConfig{Name: name, Op: op, Value: &value}
@@ -75,8 +77,9 @@ func TestTopicConfigsAndLogSettingsFollowEachOther(t *testing.T) {
 	log := r.native().Log("t")
 	_, err := log.Patch(r.ctx, client.LogSettings{UseAppendTime: new(true)}, "max_age", "compact_after")
 	r.must(err)
-	a.wantCode("a bad pair", a.alter("t", kmsg.IncrementalAlterConfigOpSet, "flush.ms=1", "no.such=1"), kerr.InvalidConfig)
-	a.wantCode("a repeat", a.alter("t", kmsg.IncrementalAlterConfigOpSet, "flush.ms=1", "flush.ms=2"), kerr.InvalidRequest)
+	const set = kmsg.IncrementalAlterConfigOpSet
+	a.wantCode("a bad pair", a.alter("t", set, "flush.ms=1", "no.such=1"), kerr.InvalidConfig)
+	a.wantCode("a repeat", a.alter("t", set, "flush.ms=1", "flush.ms=2"), kerr.InvalidRequest)
 	a.wantCode("deleting", a.alter("t", kmsg.IncrementalAlterConfigOpDelete, "segment.bytes"), nil)
 	a.wantConfigs("t", "cleanup.policy=compact,delete message.timestamp.type=LogAppendTime retention.ms=-1")
 
@@ -95,7 +98,8 @@ func TestAlterConfigsLeavesANativeLogsRetention(t *testing.T) {
 	replace := func(kind kmsg.ConfigResourceType, name, config string, dryRun bool) int16 {
 		resource := kmsg.AlterConfigsRequestResource{ResourceType: kind, ResourceName: name}
 		resource.Configs = []kmsg.AlterConfigsRequestResourceConfig{{Name: config, Value: new("100")}}
-		request := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{resource}, ValidateOnly: dryRun}
+		request := &kmsg.AlterConfigsRequest{Resources: []kmsg.AlterConfigsRequestResource{resource}}
+		request.ValidateOnly = dryRun
 		return ask[*kmsg.AlterConfigsResponse](r, a.cl, request).Resources[0].ErrorCode
 	}
 	a.wantCode("the first", replace(kmsg.ConfigResourceTypeTopic, "t", "retention.bytes", false), nil)

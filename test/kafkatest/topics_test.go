@@ -137,10 +137,12 @@ func TestCreateTopicsAnswersEachTopicOnItsOwn(t *testing.T) {
 	) {
 		a.wantCode(topic.Topic, topic.ErrorCode, want[topic.Topic])
 	}
-	dry := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topicToCreate("dry", 1)}, ValidateOnly: true}
+	dry := &kmsg.CreateTopicsRequest{Topics: []kmsg.CreateTopicsRequestTopic{topicToCreate("dry", 1)}}
+	dry.ValidateOnly = true
 	a.wantCode("a dry run", ask[*kmsg.CreateTopicsResponse](a.rig, a.cl, dry).Topics[0].ErrorCode, nil)
 
-	if got := slices.Sorted(slices.Values(a.names())); !slices.Equal(got, []string{".a..b", "assigned", "default", longest}) {
+	got := slices.Sorted(slices.Values(a.names()))
+	if !slices.Equal(got, []string{".a..b", "assigned", "default", longest}) {
 		t.Errorf("the topics are %q", got)
 	}
 	if count := len(a.metadata("assigned", false).Partitions); count != 2 {
@@ -242,7 +244,8 @@ func TestANodeWithoutALeaderDeniesNoTopic(t *testing.T) {
 		all <- err
 	}()
 	a := r.topicAdmin()
-	brokers := ask[*kmsg.MetadataResponse](r, a.cl, &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}).Brokers
+	noTopics := &kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{}}
+	brokers := ask[*kmsg.MetadataResponse](r, a.cl, noTopics).Brokers
 	a.wantCode("a topic", a.metadata("t", true).ErrorCode, kerr.LeaderNotAvailable)
 	if err := <-all; err == nil || len(brokers) == 0 {
 		t.Errorf("the list of all topics gave the error %v, and the brokers are %v", err, brokers)
