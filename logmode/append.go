@@ -133,27 +133,57 @@ func (p *partition) appendBatch(
 	if transaction != 0 && count > 0 {
 		p.claimNext(tx, transaction, count)
 	}
+	p.addAll(tx, batch, packed, time)
+
 	stamped := batch.Uses.Has(core.FieldTimestamp)
 	indexed := *p.log.Settings.IndexKeys && batch.Uses.Has(core.FieldKey)
 	if indexed && p.staged.isHeld() {
-		p.staged.postponeIndexing(first, first+int64(count))
+		p.staged.postponeIndexing(first, p.staged.latest)
 		indexed = false
 	}
-	for i := range count {
+	for i := 0; i < count && (stamped || indexed); i++ {
+		record, offset := batch.Record(i), first+int64(i)
+		if stamped {
+			p.noteTimestamp(tx, record, offset)
+		}
+		if indexed {
+			p.log.keyIndex.add(tx, record, keyEntry{address{p.index, offset}, time})
+		}
+	}
+	return first, time
+}
+
+// addAll stages the records of a batch, and adds them to the index a run at a time.
+func (p *partition) addAll(tx *store.Tx, batch *core.Batch, packed *Packed, time int64) {
+	var start store.Slot
+	count, bytes := 0, 0
+	for i := range batch.Len() {
 		slot, size := packed.place(tx, i)
 		if slot.Batch == 0 {
 			slot = p.packer.Add(tx, batch, i)
 			size = batch.Size(i)
 		}
-		offset := p.add(tx, slot, size, time)
-		if stamped {
-			p.noteTimestamp(tx, batch.Record(i), offset)
+		if slot.Batch != start.Batch || slot.Record != start.Record+count {
+			p.addRun(tx, start, count, bytes, time)
+			start = slot
+			count, bytes = 0, 0
 		}
-		if indexed {
-			p.log.keyIndex.add(tx, batch.Record(i), keyEntry{address{p.index, offset}, time})
-		}
+		count++
+		bytes += size
 	}
-	return first, time
+	p.addRun(tx, start, count, bytes, time)
+}
+
+// addRun is add for count records, or none, that follow each other from start on and take that many bytes together.
+func (p *partition) addRun(tx *store.Tx, start store.Slot, count, bytes int, time int64) {
+	if count == 0 {
+		return
+	}
+	p.add(tx, start, bytes, time)
+	more := count - 1
+	p.open.runs[len(p.open.runs)-1].count += more
+	p.staged.latest += int64(more)
+	p.staged.messages += int64(more)
 }
 
 // appendTime returns the time for new messages. Seeks and retention need times that never fall, so after the clock has

@@ -4,11 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
@@ -157,4 +159,40 @@ func TestARoundStopsWhenCompactionIsSwitchedOff(t *testing.T) {
 	rule := compactionRule{version: version, listedBy: never, storedBy: never}
 	r.must(l.drainWorklist(&l.keyIndex.superseded, round, rule))
 	r.wantTexts(api.Earliest, "1", "2")
+}
+
+func TestATombstoneWaitsForAnOlderMessageThatATransactionHides(t *testing.T) {
+	r := newRig(t, `{"partitions":2,"compact":true,"tombstone_age":"0s"}`)
+	id := r.beginTransaction()
+	r.appendIn(id, 1, keyed("a", "deleted"))
+	r.clock.Advance(time.Second)
+	r.appendIn(0, 0, core.Message{Key: []byte("a"), Kind: core.Tombstone})
+	r.must(r.engine.Compact())
+	r.wantTexts(api.Earliest, "")
+	r.endTransaction(id, true)
+	r.must(r.engine.Compact())
+	r.wantTexts(api.Earliest)
+}
+
+func TestManyYoungMessagesGoWhenTheyAreOldEnough(t *testing.T) {
+	t.Parallel()
+	const count = 3 * core.SweepKeys
+	r := newRig(t, `{"compact":true,"compact_after":"1h","tombstone_age":"0s"}`)
+	r.publish(slices.Repeat([]core.Message{keyed("a", "old")}, count)...)
+	r.clock.Advance(time.Minute)
+	r.publish(core.Message{Key: []byte("a"), Kind: core.Tombstone})
+	for _, step := range []struct {
+		wait time.Duration
+		left int64
+	}{{0, count + 1}, {58 * time.Minute, count + 1}, {time.Minute, 1}, {time.Minute, 0}} {
+		r.restart()
+		r.clock.Advance(step.wait)
+		r.must(r.engine.Compact())
+		if left := r.describe().Stats.Messages; left != step.left {
+			t.Fatalf("%+v: %d messages are left", step, left)
+		}
+	}
+	if waiting := r.keysIn(tableWaiting); waiting > 0 {
+		t.Errorf("%d are still waiting", waiting)
+	}
 }

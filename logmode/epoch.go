@@ -17,7 +17,8 @@ func (e *Engine) Fork(tx *store.Tx) {
 	for _, l := range e.All {
 		value := core.AppendUvarints(nil, uint64(tx.NewID()))
 		for _, p := range l.partitions {
-			value = core.AppendUvarints(value, uint64(p.staged.latest))
+			// A transaction that was open at the backup may now end otherwise than a reader has seen.
+			value = core.AppendUvarints(value, uint64(p.staged.stable()))
 		}
 		tx.Put(l.key(tableEpochs, uint64(l.epoch())), value)
 		for _, g := range l.groups.Values() {
