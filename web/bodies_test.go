@@ -118,7 +118,8 @@ func TestBinaryKeysAndTypedHeadersAreShownAsText(t *testing.T) {
 	c.See(".message-key", "binary 00 ff")
 	c.Click("button.message-cells", "")
 	for _, text := range []string{
-		markup, "1970-01-01T00:00:01.000Z", "__proto__", "uint64 18446744073709551615", "binary fe", "Properties (amqp)",
+		markup, "1970-01-01T00:00:01.000Z", "__proto__", "uint64 18446744073709551615", "binary fe",
+		"Properties (amqp)",
 	} {
 		c.See(".message-details", text)
 	}

@@ -61,7 +61,7 @@ func (t *template) addWideFlags(flags *pflag.FlagSet) {
 		m.TypedHeaders = append(m.TypedHeaders, headers...)
 		return err
 	})
-	flags.Func("properties", "another protocol's properties, as the `JSON` that --json prints", func(text string) error {
+	flags.Func("properties", "a protocol's properties, as the `JSON` that --json prints", func(text string) error {
 		parsed, err := parseField(core.FieldProperties.String(), text)
 		m.Properties = parsed.Properties
 		return err

@@ -3,6 +3,7 @@
 import { call } from '../api/connection.js'
 import { isKind } from '../api/error.js'
 import { bodyText } from '../messages/body.js'
+import { fieldBytes } from '../messages/fields.js'
 import { pageBytes } from '../messages/search.js'
 
 /** @typedef {{ name: string, partition?: number, key?: string, filter?: string }} Selection */
@@ -18,8 +19,8 @@ const isSearch = (/** @type {Selection} */ { filter, key }) => filter !== undefi
 
 export const idOf = (/** @type {LogMessage} */ message) => `${message.partition}:${message.offset}`
 
-const bodyBytes = (/** @type {LogMessage[]} */ messages) =>
-  messages.reduce((sum, message) => sum + bodyText(message).length, 0)
+const bytesOf = (/** @type {LogMessage[]} */ messages) =>
+  messages.reduce((sum, message) => sum + bodyText(message).length + fieldBytes(message), 0)
 
 /** The server leaves out a fraction's last zeros, so its times do not sort as text. @param {string} time */
 const sortable = time => time.replace(/(?:\.(\d+))?Z$/, (_, fraction = '') => `.${fraction.padEnd(9, '0')}`)
@@ -31,7 +32,7 @@ function newestOf(messages) {
   timed.sort((a, b) => (a.time === b.time ? b.message.offset - a.message.offset : a.time < b.time ? 1 : -1))
   let room = heldBytes
   return timed.slice(0, tailRows).map(each => each.message).filter((message, i) => {
-    room -= bodyBytes([message])
+    room -= bytesOf([message])
     return room >= 0 || i === 0
   })
 }
@@ -66,7 +67,7 @@ async function readEnds(selection, depth) {
         const first = from === start && start > each.earliest && messages.length > 0 ? sortable(messages[0].time) : ''
         if (first > horizon) horizon = first
         found = newestOf([...found, ...messages])
-        fetched += bodyBytes(messages)
+        fetched += bytesOf(messages)
         from = more && messages.length > 0 ? messages.at(-1).offset + 1 : each.latest
       }
     }

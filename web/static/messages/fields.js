@@ -58,3 +58,13 @@ export function headerFacts({ headers, typed_headers: typed }) {
 
 /** @param {Message} message */
 export const propertyFacts = ({ properties }) => firstFacts(properties?.values ?? [], typedFact)
+
+/** About how many bytes a message's key and headers take in memory. @param {Message} message */
+export function fieldBytes({ key, key_base64: keyBase64, headers, typed_headers: typed, properties }) {
+  const perHeader = 64
+  const texts = [key, keyBase64, ...Object.entries(headers ?? {}).flat()]
+  for (const header of [...typed ?? [], ...properties?.values ?? []]) {
+    texts.push(header.name ?? header.name_base64, header.value?.text ?? header.base64)
+  }
+  return texts.reduce((sum, text) => sum + (text === undefined ? 0 : perHeader + text.length), 0)
+}
