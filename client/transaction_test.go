@@ -63,7 +63,7 @@ func TestATransactionKeepsMessagesAsTheyAre(t *testing.T) {
 		}
 	}
 	invalid := []*client.Message{
-		{Kind: client.JSON, Body: []byte(`1},{"value":2`)}, text("\xff"), {Key: []byte("\xff")},
+		{Kind: client.JSON, Body: []byte(`1},{"value":2`)}, text("\xff"), {Route: "\xff"},
 	}
 	for _, bad := range invalid {
 		tx := f.client.NewTransaction()
