@@ -59,7 +59,7 @@ func layers() map[string][]string {
 		"gateway/internal":     coordinator,
 		"core/api":             {"core", "internal/charset", "internal/memory"},
 		"core/expr":            {"core", "internal/memory"},
-		"core/store":           {"core", "internal/interrupt", "internal/reason"},
+		"core/store":           {"core", "internal/interrupt"},
 		"core/transport":       {"core", "core/store"},
 		"core/replica":         {"core", "core/store", "core/transport"},
 		"logmode":              engine,
