@@ -71,11 +71,20 @@ func describe(info any) string {
 	return table(lines) + tables.String()
 }
 
-// rowsOf returns a heading and then a row for each object.
+// rowsOf returns a heading and then a row for each object. A value that all of them omit has no column.
 func rowsOf(objects reflect.Value) [][]string {
-	rows := make([][]string, 1+objects.Len())
+	shown := map[string]bool{}
 	for i := range objects.Len() {
 		for _, f := range fieldsOf(objects.Index(i), "") {
+			shown[f.path] = true
+		}
+	}
+	rows := make([][]string, 1+objects.Len())
+	for i := range objects.Len() {
+		for _, f := range allFieldsOf(objects.Index(i), "") {
+			if !shown[f.path] {
+				continue
+			}
 			if i == 0 {
 				rows[0] = append(rows[0], strings.ToUpper(f.path))
 			}
