@@ -94,7 +94,7 @@ func (s *session) describeAsked(
 		name := *asked[i].Topic
 		if err := checkTopicName(name); err != nil {
 			topic.Err = err
-		} else if wantsCreation && s.protocol.options.AutoCreate && topic.MayManage && !isKafkasOwn(name) {
+		} else if s.protocol.options.AutoCreate && topic.MayManage && isMadeOnUse(name, wantsCreation) {
 			missing = append(missing, topic)
 		}
 	}
@@ -102,10 +102,18 @@ func (s *session) describeAsked(
 	return topics
 }
 
-// isKafkasOwn reports whether Kafka keeps its own state in a topic of that name. A tool that found one here would take
-// it for that state, and see no groups or transactions.
+// offsetsTopic is where Kafka keeps its groups. Clients take for granted that a broker with groups has it, so it is
+// made for the first that asks for it by name. Nothing is written to it.
+const offsetsTopic = "__consumer_offsets"
+
+// isKafkasOwn reports whether Kafka keeps its own state in a topic of that name.
 func isKafkasOwn(topic string) bool {
-	return topic == "__consumer_offsets" || topic == "__transaction_state" || topic == "__share_group_state"
+	return topic == offsetsTopic || topic == "__transaction_state" || topic == "__share_group_state"
+}
+
+// isMadeOnUse reports whether asking for a missing topic creates it.
+func isMadeOnUse(topic string, wantsCreation bool) bool {
+	return topic == offsetsTopic || wantsCreation && !isKafkasOwn(topic)
 }
 
 // autoCreate creates topics and fills in their descriptions. One that cannot be created stays unknown.
@@ -155,6 +163,7 @@ func topicMetadata(
 	if info.Err == nil {
 		topic.Topic = new(core.UnescapeName(info.Name))
 		topic.TopicID = topicID(info.ID)
+		topic.IsInternal = isKafkasOwn(info.Name)
 		topic.Partitions = partitions[:info.Partitions]
 	}
 	return topic

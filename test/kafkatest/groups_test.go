@@ -185,11 +185,11 @@ func TestEveryVersionCommitsAndFetchesOffsetsWithTheirMetadata(t *testing.T) {
 	w := r.dialWire()
 	for version := int16(2); version <= 9; version++ {
 		r.wantCode(r.commitCode(w, billingCommit(version, int64(100-version), fmt.Sprint("v", version))), nil)
-		fetch := &kmsg.OffsetFetchRequest{Version: version - 1, Group: "billing"}
+		fetch := &kmsg.OffsetFetchRequest{Version: min(version-1, 7), Group: "billing"}
 		fetch.Topics = []kmsg.OffsetFetchRequestTopic{{Topic: "orders", Partitions: []int32{0, 1}}}
-		fetch.Version = min(fetch.Version, 7)
 		got := wireAsk[*kmsg.OffsetFetchResponse](w, fetch).Topics[0].Partitions
-		r.want([]any{got[0].Offset, *got[0].Metadata, got[1].Offset}, []any{100 - version, fmt.Sprint("v", version), -1})
+		r.want([]any{got[0].Offset, got[1].Offset}, []any{100 - version, -1})
+		r.want(*got[0].Metadata, fmt.Sprint("v", version))
 	}
 
 	odd := billingCommit(9, 1, "")
@@ -211,20 +211,31 @@ func TestEveryVersionCommitsAndFetchesOffsetsWithTheirMetadata(t *testing.T) {
 	r.want(errors.Is(err, client.NotFound), true)
 }
 
+func TestTheOffsetsTopicIsInternalAndMadeOnlyForWhoeverNamesIt(t *testing.T) {
+	r := startGroups(t)
+	r.wantCode(r.commitCode(r.dialWire(), billingCommit(9, 1, "")), nil)
+	r.want(r.topicAdmin().names(), "[orders]")
+	r.want(r.topicAdmin().metadata("__consumer_offsets", false).IsInternal, true)
+}
+
 func TestAKafkaCommitWaitsForAPreparedTransactionThatHoldsItsOffset(t *testing.T) {
 	r := startGroups(t)
 	r.produce("first")
 	member := r.native().Log("orders").Group("billing").Member("native")
 	polled, err := member.Poll(r.ctx, client.PollOptions{})
 	r.must(err)
-	PREPARE
+	prepared := r.native().NewTransaction()
+	prepared.CommitCursor(member, polled.Next)
+	_, err = prepared.Prepare(r.ctx)
+	r.must(err)
 	r.must(member.Leave(r.ctx))
 
 	w := r.dialWire()
 	r.wantCode(r.commitCode(w, billingCommit(9, 0, "")), kerr.CoordinatorNotAvailable)
 	deletion := &kmsg.DeleteGroupsRequest{Groups: []string{"billing"}}
 	r.wantCode(wireAsk[*kmsg.DeleteGroupsResponse](w, deletion).Groups[0].ErrorCode, kerr.NonEmptyGroup)
-	RESOLVE
+	_, err = prepared.Commit(r.ctx)
+	r.must(err)
 	r.wantCode(r.commitCode(w, billingCommit(9, 0, "")), nil)
 }
 

@@ -156,7 +156,7 @@ func TestATopicIsCreatedOnFirstUseOnlyIfAllAgree(t *testing.T) {
 	a := r.topicAdmin()
 	a.wantCode("not asked for", a.metadata("t", false).ErrorCode, kerr.UnknownTopicOrPartition)
 	a.wantCode("a bad name", a.metadata("t t", true).ErrorCode, kerr.InvalidTopicException)
-	a.wantCode("Kafka's own", a.metadata("__consumer_offsets", true).ErrorCode, kerr.UnknownTopicOrPartition)
+	a.wantCode("Kafka's own", a.metadata("__transaction_state", true).ErrorCode, kerr.UnknownTopicOrPartition)
 	if topic := a.metadata("t", true); topic.ErrorCode != 0 || len(topic.Partitions) != 1 {
 		t.Errorf("the new topic is %+v", topic)
 	}

@@ -19,6 +19,8 @@ type consumer struct {
 	regex, assignor string
 	// owned is what it reads, told what it was last told to read, and reported what it last knows to have said.
 	owned, told, reported []slot
+	// isUnsure is set after a lost answer, which makes a client report its partitions again.
+	isUnsure bool
 }
 
 func (r *rig) consumer(id string, logs ...string) *consumer {
@@ -33,7 +35,7 @@ func (c *consumer) send() (*protoapi.ConsumerHeartbeatAnswer, error) {
 		request.Assignor = new(cmp.Or(c.assignor, uniformAssignor))
 	}
 	// What it has been told to take and has not yet begun to read is its own as well.
-	if held := c.held(); !slices.Equal(held, c.reported) {
+	if held := c.held(); c.isUnsure || !slices.Equal(held, c.reported) {
 		request.Owned = new(byLog(held))
 	}
 	answer, ticket, err := c.r.ConsumerHeartbeat(c.r.caller, request)
@@ -47,6 +49,7 @@ func (c *consumer) heartbeat() error {
 		return err
 	}
 	c.reported = c.held()
+	c.isUnsure = false
 	c.who.Generation = answer.Epoch
 	if answer.Assignment != nil {
 		c.told, err = slotsOf(*answer.Assignment)

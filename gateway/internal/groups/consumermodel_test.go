@@ -49,6 +49,7 @@ func TestConsumersNeverShareAPartitionAndAlwaysConverge(t *testing.T) {
 				if _, err := c.send(); err != nil {
 					r.wantReason(err, reason.UnknownMember)
 				}
+				c.isUnsure = true
 			},
 			"subscribe": func(t *rapid.T) { pick.Draw(t, "consumer").logs = subscriptions.Draw(t, "logs") },
 			"quit": func(t *rapid.T) {
