@@ -8,12 +8,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/gateway/load"
-	"github.com/tandem-mq/tandem/gateway/monitor"
 )
 
 // readBufferBytes is the buffer that every connection has, even an idle one.
@@ -108,7 +106,9 @@ func (s *session) readRequest() error {
 		return err
 	}
 	s.protocol.requests[e.key].Add(1)
-	s.start(e, h, request)
+	if err := s.start(e, h, request); err != nil {
+		return err
+	}
 
 	// The reader must know the outcome of a login before it reads on.
 	mustWait := s.caller == nil || isLogin(e.key)
@@ -247,19 +247,31 @@ func (s *session) readFrame(e *exchange, isPooled bool) (frame []byte, err error
 }
 
 // start gives a request its finisher. One that does its work now, and is large, first queues for admission.
-func (s *session) start(e *exchange, h handler, request kmsg.Request) {
-	defer e.claim.Trim()
-	e.hasStarted = h.startsAtOnce
+func (s *session) start(e *exchange, h handler, request kmsg.Request) error {
 	if h.startsAtOnce && e.size > load.SmallRequest {
-		turns := s.gateway.Load.Turns
-		if err := turns.AwaitFor(s.gateway.Token(s.caller), 0); err != nil {
-			s.gateway.Counters.CountFailure(monitor.Kafka, err)
-			e.finish = refuse(request, kerr.RequestTimedOut, err)
-			return
+		if err := s.awaitTurn(); err != nil {
+			return err
 		}
-		defer turns.End()
+		defer s.gateway.Load.Turns.End()
 	}
+	e.hasStarted = h.startsAtOnce
 	e.finish = h.start(s, request, &e.claim)
+	e.claim.Trim()
+	return nil
+}
+
+// awaitTurn queues again whenever it is refused, and in the end fails the connection. To refuse just the one request
+// would let a producer's next batch be stored before it.
+func (s *session) awaitTurn() error {
+	const pause = 100 * time.Millisecond
+	began := time.Now()
+	for {
+		err := s.gateway.Load.Turns.AwaitFor(s.gateway.Token(s.caller), 0)
+		if err == nil || s.ctx.Err() != nil || time.Since(began) > s.gateway.Limits().ClientTimeout {
+			return err
+		}
+		time.Sleep(pause)
+	}
 }
 
 // release gives back a request's memory.

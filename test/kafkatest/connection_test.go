@@ -109,6 +109,25 @@ func TestAClientThatHangsUpEndsItsFetchButWhatItSentIsStored(t *testing.T) {
 	}
 }
 
+func TestAClientThatHangsUpEndsItsJoin(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	join := &kmsg.JoinGroupRequest{
+		Version: 3, Group: "billing", SessionTimeoutMillis: 300_000, RebalanceTimeoutMillis: 300_000,
+		ProtocolType: "connect", Protocols: []kmsg.JoinGroupRequestProtocol{{Name: "any"}},
+	}
+	first, second := r.dialWire(), r.dialWire()
+	if got := wireAsk[*kmsg.JoinGroupResponse](first, join); got.ErrorCode != 0 {
+		t.Fatalf("got %+v", got)
+	}
+	// It waits for the first member, which never joins again.
+	second.send(join)
+	r.awaitGauge(`kafka_requests_total{api="JoinGroup"}`, 2)
+	r.must(first.Close())
+	r.must(second.Close())
+	r.awaitNothingHeld()
+}
+
 func TestAShutdownAnswersWhatWasAccepted(t *testing.T) {
 	t.Parallel()
 	r := start(t)
