@@ -61,7 +61,7 @@ func layers() map[string][]string {
 		"core/expr":            {"core", "internal/memory"},
 		"core/store":           {"core", "internal/interrupt"},
 		"core/transport":       {"core", "core/store"},
-		"core/replica":         {"core", "core/store", "core/transport"},
+		"core/replica":         {"core", "core/store", "core/transport", "internal/reason"},
 		"logmode":              engine,
 		"brokermode":           engine,
 		"gateway/bridge":       bridge,
