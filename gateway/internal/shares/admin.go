@@ -175,6 +175,10 @@ func (c *Coordinator) Seek(
 		return nil, err
 	}
 
+	// A session may outlast its member, and must not settle an offset that it got before the seek.
+	for _, s := range g.sessions {
+		s.release(tx)
+	}
 	answer := &protoapi.ShareOffsets{}
 	for _, seek := range request.Logs {
 		answer.Logs = append(answer.Logs, g.seek(tx, caller, seek))
