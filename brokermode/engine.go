@@ -32,6 +32,9 @@ type Engine struct {
 	restored cohort
 	// pinnedReceipts counts the messages that prepared transactions hold.
 	pinnedReceipts int
+	// followerLeases counts the leased messages of all the queues that follow a log. Consumers can make such queues
+	// without managing anything, so together they get only as many leases as one other queue.
+	followerLeases int
 	// firstDelivery is where the delivery counts of new messages start. It depends on the restore epoch: after a
 	// restore, seqs are given out again, and an old receipt must not settle a new message.
 	firstDelivery uint32

@@ -36,10 +36,11 @@ func (f *Follower) leasable(consumer string) int {
 	if *q.Settings.Paused || q.deleted {
 		return 0
 	}
+	room := core.FollowerLeases
 	if c := q.consumers[consumerKey{name: consumer}]; c != nil {
-		return core.FollowerLeases - c.leased
+		room -= c.leased
 	}
-	return core.FollowerLeases
+	return min(room, core.LeasedMessages-q.engine.followerLeases)
 }
 
 // LeaseReady adds messages that wait in the queue for another delivery, from the partitions in a sorted list. A message
@@ -83,7 +84,7 @@ func (f *Follower) findReady(tx *store.Tx, partitions []int, messages int) (foun
 	if messages <= 0 || q.readyCount() == 0 {
 		return nil
 	}
-	var missing, looked int
+	missing, looked := messages, 0
 	visit := func(p *parcel) bool {
 		if _, isWanted := slices.BinarySearch(partitions, p.origin.partition); isWanted {
 			found = append(found, q.inMemory(p))
@@ -94,11 +95,7 @@ func (f *Follower) findReady(tx *store.Tx, partitions []int, messages int) (foun
 	}
 
 	level := &q.levels[0]
-	missing = messages
-	level.leaseExpired.Scan(func(_ int64, p *parcel) bool { return visit(p) })
-
 	q.head(tx, 0) // fills the window
-	missing, looked = messages, 0
 	goesOn := true
 	for i := 0; goesOn && i < len(level.window); i++ {
 		goesOn = visit(level.window[i])
@@ -107,7 +104,6 @@ func (f *Follower) findReady(tx *store.Tx, partitions []int, messages int) (foun
 		q.scan(tx, q.key(tableReady, 0), q.key(tableReady, 0, uint64(level.diskFrom)), visit)
 	}
 	tx.Spend(looked)
-	slices.SortFunc(found, func(a, b *parcel) int { return cmp.Compare(a.first(), b.first()) })
 	return found
 }
 

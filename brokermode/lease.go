@@ -166,9 +166,12 @@ func (q *Queue) expireLease(tx *store.Tx, p *parcel, detail string) {
 	if q.follower != nil && p.sent.forgotten && q.isOutOfAttempts(p) {
 		p.attempts-- // the restart took the lease away, so the message must not die of it
 	}
-	if q.isOutOfAttempts(p) {
+	switch {
+	case q.isOutOfAttempts(p):
 		q.deadLetter(tx, p, reasonAttempts, detail)
-	} else {
+	case q.follower != nil:
+		q.attach(tx, p, ready) // only a lease's holder can settle it there, so it need not stay in memory
+	default:
 		q.attach(tx, p, leaseExpired)
 	}
 }

@@ -40,6 +40,9 @@ func (q *Queue) count(p *parcel, sign int64) {
 	if p.state == leased {
 		p.cohorts.countLeased(int(sign) * len(p.messages))
 	}
+	if p.state == leased && q.follower != nil {
+		q.engine.followerLeases += int(sign) * len(p.messages)
+	}
 	if p.holder != nil {
 		p.holder.countLeased(p, int(sign))
 	}

@@ -148,6 +148,9 @@ func (q *Queue) isEmpty(tx *store.Tx) bool {
 func (q *Queue) Delete(tx *store.Tx) {
 	q.save(tx)
 	q.deleted = true
+	if q.follower != nil {
+		q.engine.followerLeases -= int(q.tallies[leased].messages)
+	}
 
 	tx.Spend(q.leases.Len())
 	q.leases.Scan(func(p *parcel) bool {

@@ -195,6 +195,7 @@ const (
 	Feeds                = 10_000    // feeds of one server
 	Followers            = 10_000    // queues of one server that follow a log
 	LogFollowers         = 1000      // those that follow one log
+	FollowedPartitions   = 500_000   // partitions that all of them follow, when one is added
 	FollowerMessages     = 100_000   // live messages in one of them
 	FollowerLeases       = 20_000    // those that one consumer holds
 	TimerParcels         = 256       // parcels that expire or become due before the write lock is released

@@ -76,6 +76,9 @@ func appendPeekRows(rows [][]string, messages *client.Messages) [][]string {
 		case standing.Expires != nil:
 			note = "expires " + standing.Expires.Format(time.RFC3339)
 		}
+		if origin := d.Standing.Origin; origin != nil {
+			note = strings.TrimSpace(fmt.Sprintf("%d@%d %s", origin.Partition, origin.Offset, note))
+		}
 		key, body := shortCell(string(printable(d.Key))), shortCell(string(d.Body))
 		rows = append(rows, cells(d.Seq, d.Standing.State, d.Attempt, key, shortCell(note), body))
 	}

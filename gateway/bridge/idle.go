@@ -34,7 +34,7 @@ func (b *Bridge) watchLog(tx *store.Tx, l *logmode.Log) {
 		Target: brokermode.Target{Mode: api.LogMode, Name: l.Name}, lastUse: l.LastUse(),
 		isInUse: func() bool {
 			_, inUse := l.Use()
-			return inUse || b.isFeeding(l)
+			return inUse || b.isFeeding(l) || b.isShared(l)
 		},
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/internal/followers"
 	"github.com/tandem-mq/tandem/gateway/internal/shares"
+	"github.com/tandem-mq/tandem/logmode"
 )
 
 // loadShares loads the queues that follow a log and the share groups, and introduces the two coordinators of groups to
@@ -35,4 +36,14 @@ func (b *Bridge) deleteFollower(tx *store.Tx, name string) (*api.Deleted, error)
 	}
 	b.Followers.Remove(tx, f)
 	return &api.Deleted{Deleted: name}, nil
+}
+
+// isShared reports whether a member of a share group subscribes to the log.
+func (b *Bridge) isShared(l *logmode.Log) bool {
+	for f := range b.Followers.Of(l) {
+		if b.Shares.CheckUnused(f) != nil {
+			return true
+		}
+	}
+	return false
 }

@@ -203,7 +203,7 @@ func TestAShareQueueIsChangedOnlyInSafeWays(t *testing.T) {
 
 	native := r.native()
 	queue := native.Queue(shareQueue)
-	_, publishErr := queue.Publish(r.ctx, client.Text("x"))
+	_, publishErr := queue.Publish(r.ctx, shareText("x"))
 	_, receiveErr := queue.Receive(r.ctx, client.ReceiveOptions{})
 	_, patchErr := queue.Patch(r.ctx, client.QueueSettings{Ordered: new(true)})
 	for _, err := range []error{publishErr, receiveErr, patchErr, queue.Delete(r.ctx)} {

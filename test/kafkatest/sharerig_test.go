@@ -37,11 +37,13 @@ func (r *rig) shareLog(name string, partitions int) {
 	r.must(err)
 }
 
+func shareText(body string) *client.Message { return &client.Message{Kind: client.Text, Body: []byte(body)} }
+
 // sharePublish appends messages to "jobs", which must have one partition. Each has its number as its body.
 func (r *rig) sharePublish(numbers ...int) {
 	r.t.Helper()
 	for _, number := range numbers {
-		_, err := r.native().Log("jobs").Publish(r.ctx, client.Text(strconv.Itoa(number)))
+		_, err := r.native().Log("jobs").Publish(r.ctx, shareText(strconv.Itoa(number)))
 		r.must(err)
 	}
 }

@@ -6,6 +6,9 @@
 package followers
 
 import (
+	"iter"
+	"maps"
+
 	"github.com/tidwall/btree"
 
 	"github.com/tandem-mq/tandem/brokermode"
@@ -89,6 +92,9 @@ func (s *Set) index(f *Follower) {
 // All yields every follower, by the name of its queue.
 func (s *Set) All(yield func(string, *Follower) bool) { s.byName.Scan(yield) }
 
+// Of yields the followers of a log.
+func (s *Set) Of(log *logmode.Log) iter.Seq[*Follower] { return maps.Keys(s.byLog[log]) }
+
 // Find returns the follower whose queue has that name, or nil.
 func (s *Set) Find(name string) *Follower {
 	f, _ := s.byName.Get(name)
@@ -107,9 +113,8 @@ type Start struct {
 func (s *Set) Add(
 	tx *store.Tx, log *logmode.Log, kind, group string, settings api.QueueSettings, start Start,
 ) (*Follower, error) {
-	if s.byName.Len() >= core.Followers || len(s.byLog[log]) >= core.LogFollowers {
-		return nil, core.Errorf(core.Conflict, "at most %d queues may follow log %q, and %d all logs together; "+
-			"delete the groups that are no longer used", core.LogFollowers, log.Name, core.Followers)
+	if err := s.checkRoom(tx, log); err != nil {
+		return nil, err
 	}
 
 	f := &Follower{Log: log, Kind: kind, Group: group}
@@ -125,6 +130,21 @@ func (s *Set) Add(
 		f.Seek(tx, partition, place)
 	}
 	return f, nil
+}
+
+func (s *Set) checkRoom(tx *store.Tx, log *logmode.Log) error {
+	partitions := *log.Settings.Partitions
+	for each, followers := range s.byLog {
+		partitions += len(followers) * *each.Settings.Partitions
+	}
+	tx.Spend(len(s.byLog) / 64)
+	isFull := s.byName.Len() >= core.Followers || partitions > core.FollowedPartitions
+	if isFull || len(s.byLog[log]) >= core.LogFollowers {
+		return core.Errorf(core.Conflict, "at most %d queues may follow log %q, and %d with %d partitions all logs "+
+			"together; delete the groups that are no longer used",
+			core.LogFollowers, log.Name, core.Followers, core.FollowedPartitions)
+	}
+	return nil
 }
 
 // Remove deletes a follower with its messages.

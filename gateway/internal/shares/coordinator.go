@@ -150,12 +150,13 @@ func (c *Coordinator) find(id string) (*group, error) {
 	return g, nil
 }
 
-// checkID refuses an id that no share group can have at present.
+// checkID refuses an id that no share group can have at present. One that exists keeps its id even if a native group
+// takes it too, which that may do in any log.
 func (c *Coordinator) checkID(id string) error {
 	if err := core.CheckName(id); err != nil {
 		return reason.InvalidGroupID.For(err)
 	}
-	if c.others.Has(id) {
+	if !c.Has(id) && c.others.Has(id) {
 		return reason.GroupNotFound.Errorf(core.Conflict,
 			"group %q is a consumer group, not a share group; choose another id", id)
 	}

@@ -71,10 +71,11 @@ func (c *Coordinator) Heartbeat(
 }
 
 func (c *Coordinator) checkHeartbeat(request *protoapi.ShareHeartbeatRequest) error {
+	isName := func(log string) bool { return core.CheckName(log) == nil }
 	switch {
 	case request.Epoch < protoapi.ShareEnd:
 		return core.Errorf(core.Invalid, "%d is no member's epoch; join with 0", request.Epoch)
-	case request.Epoch == protoapi.ShareBegin && len(request.Logs) == 0:
+	case request.Epoch == protoapi.ShareBegin && !slices.ContainsFunc(request.Logs, isName):
 		return core.Errorf(core.Invalid, "a member that joins must say what it subscribes to; name at least one log")
 	case len(request.Logs) > groupLogs:
 		return core.Errorf(core.Invalid, "a share group has at most %d logs; subscribe to fewer", groupLogs)

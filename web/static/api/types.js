@@ -34,7 +34,9 @@
  */
 /** @typedef {Message & { log: string, partition: number, offset: number }} LogMessage */
 /** @typedef {{ reason: string, detail: string, time: string }} Death */
-/** @typedef {{ seq: number, attempt: number, state: string, due?: string, expires?: string, dead?: Death }} Queued */
+/** @typedef {{ partition: number, offset: number }} Origin */
+/** @typedef {{ state: string, due?: string, expires?: string, dead?: Death, origin?: Origin }} Standing */
+/** @typedef {{ seq: number, attempt: number } & Standing} Queued */
 /** @typedef {Message & Queued} QueueMessage */
 
 /** @typedef {{ partition: number, earliest: number, latest: number }} Partition */

@@ -20,11 +20,12 @@ export function statusCell({ state, attempt, due, dead }) {
 }
 
 /** @param {QueueMessage} message @returns {Fact[]} */
-export const queueFacts = ({ state, attempt, due, expires, dead }) => [
+export const queueFacts = ({ state, attempt, due, expires, dead, origin }) => [
   ['State', state],
   ['Why it died', dead && (reasons[dead.reason]?.[1] ?? dead.reason)],
   ['Detail', dead?.detail || null],
   ['Died', dead?.time],
+  ['In its log', origin && `partition ${origin.partition}, offset ${origin.offset}`],
   ['Attempt', attempt],
   ['Due', due],
   ['Expires', expires],
