@@ -10,7 +10,6 @@ import (
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway/kafka/internal/recordbatch"
-	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 )
 
@@ -153,7 +152,12 @@ func (s *session) shareFetch(ctx context.Context, request *kmsg.ShareFetchReques
 	response.AcquisitionLockTimeoutMillis = shareMillis(answer.Lease)
 	out := shareResponse{ShareFetchResponse: response, topics: map[[16]byte]int{}, places: map[sharePartition]int{}}
 	out.addOutcomes(request, acks, answer)
-	return response, out.addRecords(ctx, answer, int64(request.BatchSize))
+	size := 0
+	eachSharePartition(answer, func(_ sharePartition, encoder recordbatch.Encoder, runs []api.Run) {
+		size += encoder.Size(runs)
+	})
+	respond := func(encoded []byte) { out.addRecords(answer, int64(request.BatchSize), encoded) }
+	return response, s.encodeFetched(ctx, size, respond)
 }
 
 // shareResponse builds a response that has each topic and each partition once.
@@ -221,21 +225,8 @@ func (r *shareResponse) addOutcomes(
 	}
 }
 
-// addRecords encodes the messages, and reserves their copy as a Fetch does.
-func (r *shareResponse) addRecords(ctx context.Context, answer *protoapi.ShareFetchAnswer, batchSize int64) error {
-	size := 0
-	eachSharePartition(answer, func(_ sharePartition, encoder recordbatch.Encoder, runs []api.Run) {
-		size += encoder.Size(runs)
-	})
-	messages := memory.HoldOf(ctx).Messages()
-	encoding := messages.Beside(memory.Scans)
-	if err := encoding.Await(ctx, size); err != nil {
-		return err
-	}
-	defer encoding.Release()
-	defer messages.Set(size)
-
-	encoded := make([]byte, 0, size)
+// addRecords puts the messages in the response. Their batches go in encoded, which is empty.
+func (r *shareResponse) addRecords(answer *protoapi.ShareFetchAnswer, batchSize int64, encoded []byte) {
 	eachSharePartition(answer, func(partition sharePartition, encoder recordbatch.Encoder, runs []api.Run) {
 		start := len(encoded)
 		encoded = encoder.Append(encoded, runs)
@@ -243,7 +234,6 @@ func (r *shareResponse) addRecords(ctx context.Context, answer *protoapi.ShareFe
 		place.Records = encoded[start:]
 		place.AcquiredRecords = acquiredRanges(runs, batchSize)
 	})
-	return nil
 }
 
 func eachSharePartition(answer *protoapi.ShareFetchAnswer, visit func(sharePartition, recordbatch.Encoder, []api.Run)) {

@@ -3,6 +3,7 @@ package kafkatest
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -11,11 +12,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/clocktest"
 	"github.com/tandem-mq/tandem/server"
+	"github.com/tandem-mq/tandem/server/servertest"
 )
 
 // startShare returns a server with the log "jobs", and its clock.
@@ -233,4 +236,29 @@ func TestAShareQueueIsChangedOnlyInSafeWays(t *testing.T) {
 	}
 	r.shareCode(a.send(a.fetchRequest(1)).Topics[0].Partitions[0].ErrorCode, kerr.UnknownTopicID)
 	r.shareEqual(a.heartbeat().Assignment.TopicPartitions, "[]")
+}
+
+func TestShareGroupsAreServedByAFollowerAndOutliveTheLeader(t *testing.T) {
+	t.Parallel()
+	cluster := servertest.StartCluster(t, withKafka, withSASLAdmin)
+	leader := cluster.Leader()
+	other := slices.IndexFunc(cluster.Nodes, func(node *servertest.Server) bool { return node != leader })
+	r := newRig(t, cluster.Nodes[other])
+	r.shareLog("jobs", 1)
+	a := r.joinShare("a", kgo.SASL(plain.Auth{User: "anybody", Pass: saslAdminSecret}.AsMechanism()))
+	r.shareCode(r.shareConfigure(a.cl, "g", "share.delivery.count.limit", "2"), nil)
+	r.sharePublish(0, 1, 2, 3)
+	a.expect(3, "0-2x1")
+	r.shareCode(a.ack(0, shareAccept, shareReject), nil)
+	r.shareCode(a.ack(0, shareAccept), kerr.InvalidRecordState)
+
+	r.must(leader.Close())
+	for r.shareDescribe(a.cl).ErrorCode == kerr.CoordinatorNotAvailable.Code { // until another node leads
+	}
+	r.shareCode(a.ack(2, shareAccept), kerr.ShareSessionNotFound)
+	a.sessionEpoch = 0
+	a.expect(3, "2-2x2")
+	r.shareCode(a.ack(2, shareRelease), nil)
+	a.expect(3, "3-3x1")
+	r.shareEqual(r.shareOffsets(a.cl), [][2]int64{{3, 1}})
 }

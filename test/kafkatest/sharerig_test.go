@@ -37,7 +37,9 @@ func (r *rig) shareLog(name string, partitions int) {
 	r.must(err)
 }
 
-func shareText(body string) *client.Message { return &client.Message{Kind: client.Text, Body: []byte(body)} }
+func shareText(body string) *client.Message {
+	return &client.Message{Kind: client.Text, Body: []byte(body)}
+}
 
 // sharePublish appends messages to "jobs", which must have one partition. Each has its number as its body.
 func (r *rig) sharePublish(numbers ...int) {

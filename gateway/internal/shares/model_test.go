@@ -149,9 +149,22 @@ func (m *machine) drawMember() string {
 }
 
 func (m *machine) publish(t *rapid.T) {
+	m.must(m.append(rapid.SliceOfN(rapid.IntRange(0, partitions-1), 1, 8).Draw(t, "partitions")...).Wait())
+}
+
+// burst publishes messages that each have their own time. They make more parcels than a queue keeps in memory.
+func (m *machine) burst() {
+	var last store.Ticket
+	for i := range 2 * core.WindowParcels {
+		m.clock.Advance(time.Microsecond)
+		last = m.append(i % partitions)
+	}
+	m.must(last.Wait())
+}
+
+func (m *machine) append(to ...int) store.Ticket {
 	var messages []string
-	for range rapid.IntRange(1, 8).Draw(t, "count") {
-		partition := m.drawPartition()
+	for _, partition := range to {
 		messages = append(messages,
 			fmt.Sprintf(`{"partition":%d,"text":"%[1]d/%d"}`, partition, len(m.records[partition])))
 		m.records[partition] = append(m.records[partition], &record{})
@@ -159,7 +172,7 @@ func (m *machine) publish(t *rapid.T) {
 	request := parse[api.BatchRequest](m, `{"name":"jobs","messages":[`+strings.Join(messages, ",")+`]}`)
 	done, err := m.Publish(api.LogMode, request)
 	m.must(err)
-	m.must(done.Ticket.Wait())
+	return done.Ticket
 }
 
 // session returns the id of a member's next request.
@@ -171,7 +184,8 @@ func (m *machine) session(member string) protoapi.ShareSession {
 func (m *machine) fetch(t *rapid.T) {
 	member := m.drawMember()
 	wanted := rapid.SampledFrom([][]int{{0, 1}, {0}, {1}}).Draw(t, "partitions")
-	request := &protoapi.ShareFetchRequest{Connection: member, Max: rapid.IntRange(1, 7).Draw(t, "max")}
+	request := &protoapi.ShareFetchRequest{Connection: member}
+	request.Max = rapid.SampledFrom([]int{1, 2, 5, 100, 300}).Draw(t, "max")
 	request.Session = m.session(member)
 	request.Added = []protoapi.SharePartitions{{Log: m.log, Partitions: wanted}}
 	if len(wanted) == 1 {
@@ -258,7 +272,7 @@ func (m *machine) settle(t *rapid.T) {
 
 // disturb does one of the things that are rarer than fetching and settling.
 func (m *machine) disturb(t *rapid.T) {
-	actions := []func(){m.wait, m.wait, m.disconnect, m.disconnect, m.redrive, m.truncate, m.seek, m.restart}
+	actions := []func(){m.wait, m.burst, m.disconnect, m.disconnect, m.redrive, m.truncate, m.seek, m.restart}
 	actions[rapid.IntRange(0, len(actions)-1).Draw(t, "disturbance")]()
 }
 
@@ -370,7 +384,7 @@ func (m *machine) check(t *rapid.T) {
 	if got := offsets.Logs[0]; !slices.Equal(got.Starts, starts) || !slices.Equal(got.Lags, lags) {
 		t.Fatalf("got %+v, want starts %v and lags %v", got, starts, lags)
 	}
-	peeked, err := m.Queues.Peek(&api.PeekRequest{Target: api.Target{Name: queueName}, State: api.Dead, Max: 1000})
+	peeked, err := m.Queues.Peek(&api.PeekRequest{Target: api.Target{Name: queueName}, State: api.Dead, Max: 10_000})
 	m.must(err)
 	for d := range peeked.All {
 		gotDead = append(gotDead, fmt.Sprintf("%d/%d", d.Standing.Origin.Partition, d.Standing.Origin.Offset))
