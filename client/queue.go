@@ -20,7 +20,7 @@ type Queue struct {
 // Queue returns a handle on the named queue. It makes no request. For receiving, consuming, acking, nacking and
 // extending, name may be a pattern such as "jobs.*", which also covers queues that are created later.
 func (c *Client) Queue(name string) *Queue {
-	at := endpoint{client: c, collection: "queues", name: name}
+	at := endpoint{client: c, collection: "queues", name: name, check: core.CheckQueueName}
 	identity := func(info *QueueInfo) *api.Identity { return &info.Identity }
 	return &Queue{Resource[QueueSettings, QueueInfo]{at, identity}, Target{at, Destination{Queue: name}}}
 }

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/core"
 )
 
 // Kind is a kind of resource.
@@ -131,6 +132,9 @@ func Fetch(ctx context.Context, c *client.Client) (*Topology, error) {
 	for queue, err := range c.Queues(ctx) {
 		if err != nil {
 			return nil, err
+		}
+		if _, _, _, isFollower := core.SplitFollowerName(queue.Name); isFollower {
+			continue // it is a group's state, which no file can declare
 		}
 		stats := queue.Stats
 		add(Queue, queue.Name, queue.QueueSettings, stats.Ready+stats.Leased+stats.Delayed+stats.Dead)
