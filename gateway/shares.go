@@ -3,6 +3,7 @@ package gateway
 import (
 	"context"
 
+	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 )
 
@@ -22,10 +23,16 @@ func (g *Gateway) declareShareGroups() {
 
 	g.declareRouteless("shares.describe", readsOnly, lockedAs(g, shares.Describe))
 	g.declareRouteless("shares.offsets", readsOnly, slowAs(g.shareOffsets))
-	g.declareRouteless("shares.seek", repeatable, lockedAs(g, shares.Seek))
-	g.declareRouteless("shares.delete_offsets", atMostOnce, lockedAs(g, shares.DeleteOffsets))
+	g.declareRouteless("shares.list", readsOnly, lockedAs(g, shares.List))
 	g.declareRouteless("group_configs.get", readsOnly, lockedAs(g, shares.Configs))
-	g.declareRouteless("group_configs.alter", repeatable, lockedAs(g, shares.AlterConfigs))
+	for _, op := range []*Operation{
+		g.declareRouteless("shares.seek", atMostOnce, lockedAs(g, shares.Seek)),
+		g.declareRouteless("shares.delete_offsets", atMostOnce, lockedAs(g, shares.DeleteOffsets)),
+		g.declareRouteless("shares.delete", atMostOnce, lockedAs(g, shares.Delete)),
+		g.declareRouteless("group_configs.alter", repeatable, lockedAs(g, shares.AlterConfigs)),
+	} {
+		op.Action = access.Manage // so that each call is logged as a change
+	}
 }
 
 func (g *Gateway) shareOffsets(

@@ -71,6 +71,11 @@ func fillClassicGroup(group *kmsg.DescribeGroupsResponseGroup, described *protoa
 func (s *session) listGroups(ctx context.Context, request *kmsg.ListGroupsRequest) (kmsg.Response, error) {
 	response := request.ResponseKind().(*kmsg.ListGroupsResponse)
 	groups, err := s.allGroups(ctx, "coordinated.list")
+	if err == nil {
+		var shares []protoapi.GroupSummary
+		shares, err = s.allGroups(ctx, "shares.list")
+		groups = append(groups, shares...)
+	}
 	response.ErrorCode = aboutGroup.code(err)
 	hasState := groupFilter(request.StatesFilter)
 	hasType := groupFilter(request.TypesFilter)
@@ -120,7 +125,11 @@ func groupFilter(wanted []string) func(value string) bool {
 func (s *session) deleteGroups(ctx context.Context, request *kmsg.DeleteGroupsRequest) (kmsg.Response, error) {
 	response := request.ResponseKind().(*kmsg.DeleteGroupsResponse)
 	for _, name := range request.Groups {
-		_, err := call[api.Done](ctx, s, "coordinated.delete", &protoapi.GroupRequest{Group: core.EscapeName(name)})
+		group := &protoapi.GroupRequest{Group: core.EscapeName(name)}
+		_, err := call[api.Done](ctx, s, "shares.delete", group)
+		if reason.Of(err) == reason.GroupNotFound {
+			_, err = call[api.Done](ctx, s, "coordinated.delete", group)
+		}
 		deleted := kmsg.DeleteGroupsResponseGroup{Group: name, ErrorCode: aboutGroup.code(err)}
 		response.Groups = append(response.Groups, deleted)
 	}

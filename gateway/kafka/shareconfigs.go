@@ -17,7 +17,7 @@ import (
 func (s *session) describeGroupConfigs(ctx context.Context, group string) (configs []describedConfig, _ *core.Error) {
 	ctx, hold := s.gateway.Load.Memory.NewHold(ctx)
 	defer hold.Release()
-	request := &protoapi.GroupConfigsRequest{Group: core.EscapeName(group)}
+	request := &protoapi.GroupRequest{Group: core.EscapeName(group)}
 	answer, err := call[protoapi.GroupConfigs](ctx, s, "group_configs.get", request)
 	if err != nil {
 		return nil, err

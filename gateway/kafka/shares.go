@@ -124,11 +124,11 @@ func (s *session) shareGroupDescribe(
 	for _, id := range request.GroupIDs {
 		described := kmsg.NewShareGroupDescribeResponseGroup()
 		described.GroupID = id
-		which := &protoapi.ShareGroupRequest{Group: core.EscapeName(id)}
+		which := &protoapi.GroupRequest{Group: core.EscapeName(id)}
 		group, err := askAboutShare(report, s, "shares.describe", which, assignmentsBytes)
 		described.ErrorCode, described.ErrorMessage = aboutShare.code(err), messageOf(err)
 		if err == nil {
-			described.GroupState = shareGroupState(len(group.Members))
+			described.GroupState = group.State
 			described.GroupEpoch, described.AssignmentEpoch = group.Epoch, group.Epoch
 			described.Assignor = "simple"
 			for _, member := range group.Members {
@@ -152,13 +152,6 @@ func shareOperations(group *protoapi.ShareGroup) int32 {
 		operations = append(operations, kmsg.ACLOperationDelete, kmsg.ACLOperationAlterConfigs)
 	}
 	return operationBits(operations...)
-}
-
-func shareGroupState(members int) string {
-	if members == 0 {
-		return "Empty"
-	}
-	return "Stable"
 }
 
 // assignmentsBytes is what the members' partitions take when they are encoded.

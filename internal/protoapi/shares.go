@@ -41,15 +41,11 @@ type SharedLog struct {
 	Partitions int    `wire:"Partitions"`
 }
 
-// ShareGroupRequest names a share group.
-type ShareGroupRequest struct {
-	Group string `wire:"Group"`
-}
-
 // ShareGroup describes a share group.
 type ShareGroup struct {
-	Epoch   int32         `wire:"Epoch"`
-	Members []ShareMember `wire:"Members"`
+	GroupSummary `wire:"GroupSummary"`
+	Epoch        int32         `wire:"Epoch"`
+	Members      []ShareMember `wire:"Members"`
 	// These say what else the caller may do to the group.
 	MayConsume bool `wire:"MayConsume"`
 	MayManage  bool `wire:"MayManage"`
@@ -103,11 +99,6 @@ type ShareSeek struct {
 	Offsets    []int64 `wire:"Offsets"`
 }
 
-// GroupConfigsRequest asks for the configs of a group of any kind, which need not exist.
-type GroupConfigsRequest struct {
-	Group string `wire:"Group"`
-}
-
 // GroupConfigs has every config that a group can have.
 type GroupConfigs struct {
 	Configs []GroupConfig `wire:"Configs"`
@@ -129,3 +120,6 @@ type AlterGroupConfigsRequest struct {
 	Replace bool               `wire:"Replace"`
 	DryRun  bool               `wire:"DryRun"`
 }
+
+// IsDryRun reports that the request changes nothing.
+func (r *AlterGroupConfigsRequest) IsDryRun() bool { return r.DryRun }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/tandem-mq/tandem/brokermode"
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/internal/followers"
 	"github.com/tandem-mq/tandem/internal/protoapi"
@@ -17,7 +18,7 @@ import (
 
 // Describe lists a group's members.
 func (c *Coordinator) Describe(
-	_ *store.Tx, caller protoapi.Caller, request *protoapi.ShareGroupRequest,
+	_ *store.Tx, caller protoapi.Caller, request *protoapi.GroupRequest,
 ) (*protoapi.ShareGroup, error) {
 	g, err := c.find(request.Group)
 	if err != nil {
@@ -26,7 +27,7 @@ func (c *Coordinator) Describe(
 	if err := g.check("view", caller.CheckView); err != nil {
 		return nil, err
 	}
-	described := &protoapi.ShareGroup{Epoch: g.epoch}
+	described := &protoapi.ShareGroup{GroupSummary: g.summary(), Epoch: g.epoch}
 	described.MayConsume = g.check("consume", caller.CheckConsume) == nil
 	described.MayManage = g.check("manage", caller.CheckManage) == nil
 	for _, id := range slices.Sorted(maps.Keys(g.members)) {
@@ -35,25 +36,44 @@ func (c *Coordinator) Describe(
 	return described, nil
 }
 
-// Visible returns how many members each group has that the caller may view.
-func (c *Coordinator) Visible(caller protoapi.Caller) map[string]int {
-	members := map[string]int{}
-	for id, g := range c.groups {
+// List returns a page of the groups that the caller may view.
+func (c *Coordinator) List(
+	tx *store.Tx, caller protoapi.Caller, request *protoapi.ListGroupsRequest,
+) (*protoapi.ListGroupsAnswer, error) {
+	page := &protoapi.ListGroupsAnswer{}
+	ids := slices.Sorted(maps.Keys(c.groups))
+	from, _ := slices.BinarySearch(ids, store.After(request.After))
+	for _, id := range ids[from:] {
+		g := c.groups[id]
 		if caller.IsAdmin() || g.check("view", caller.CheckView) == nil {
-			members[id] = len(g.members)
+			page.Groups = append(page.Groups, g.summary())
+		}
+		tx.Spend(1 + len(g.queues) + len(g.subscribers))
+		if !tx.HasTime() || len(page.Groups) == core.MaxListItems {
+			page.Next = id
+			break
 		}
 	}
-	return members
+	return page, nil
 }
 
-// Delete removes a group that has no members, with its queues and its configs.
-func (c *Coordinator) Delete(tx *store.Tx, caller protoapi.Caller, id string) error {
-	g, err := c.find(id)
+func (g *group) summary() protoapi.GroupSummary {
+	summary := protoapi.GroupSummary{Name: g.id, Type: kind, ProtocolType: kind, State: "Stable"}
+	if len(g.members) == 0 {
+		summary.State = "Empty"
+	}
+	return summary
+}
+
+// Delete removes a group that has no members, with its queues. Its configs stay, since a group is often deleted to
+// make it start again, and must then start where they say.
+func (c *Coordinator) Delete(tx *store.Tx, caller protoapi.Caller, request *protoapi.GroupRequest) (*api.Done, error) {
+	g, err := c.find(request.Group)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if err := g.checkChange(caller); err != nil {
-		return err
+		return nil, err
 	}
 	for _, s := range g.sessions {
 		s.end(tx)
@@ -61,8 +81,7 @@ func (c *Coordinator) Delete(tx *store.Tx, caller protoapi.Caller, id string) er
 	for _, f := range g.queues {
 		c.followers.Remove(tx, f)
 	}
-	c.removeConfigs(tx, id)
-	return nil
+	return &api.Done{}, nil
 }
 
 // checkChange refuses to change a group's offsets if the caller may not, or members may be consuming.

@@ -58,7 +58,7 @@ func (c *Coordinator) checkConfigs(id, action string, allowed func(name string) 
 
 // Configs returns every config of a group, which need not exist.
 func (c *Coordinator) Configs(
-	_ *store.Tx, caller protoapi.Caller, request *protoapi.GroupConfigsRequest,
+	_ *store.Tx, caller protoapi.Caller, request *protoapi.GroupRequest,
 ) (*protoapi.GroupConfigs, error) {
 	if err := c.checkConfigs(request.Group, "view", caller.CheckView); err != nil {
 		return nil, err
@@ -96,14 +96,14 @@ func (c *Coordinator) AlterConfigs(
 		return &api.Nothing{}, err
 	}
 
-	if len(values) == 0 {
-		c.removeConfigs(tx, id)
-	} else {
+	if len(values) > 0 {
 		if !exists {
 			stored = c.configs.Define(tx, id, values)
 		}
 		stored.Settings = values
 		c.configs.Put(tx, stored, storable, stored)
+	} else if exists {
+		c.configs.RemoveKeyless(tx, stored)
 	}
 	if g := c.groups[id]; g != nil {
 		for _, f := range g.queues {
@@ -131,10 +131,4 @@ func (values configValues) with(request *protoapi.AlterGroupConfigsRequest) (con
 		}
 	}
 	return changed, changed.check()
-}
-
-func (c *Coordinator) removeConfigs(tx *store.Tx, id string) {
-	if stored, exists := c.configs.Get(id); exists {
-		c.configs.RemoveKeyless(tx, stored)
-	}
 }
