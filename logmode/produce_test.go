@@ -286,3 +286,13 @@ func TestProducedBatchesAreCompressedAsTheLogAsks(t *testing.T) {
 		t.Fatalf("%d messages are read back", len(all))
 	}
 }
+
+func TestAProducedBatchMayHaveAMillionRecords(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, `{}`)
+	const million = 1_000_000
+	got := r.produceAs("a", producedTexts(million, ""), producedTexts(maxProducedRecords+1, ""), producedTexts(1, ""))
+	r.wantProduced(got[0], 0, "")
+	r.wantProduced(got[1], 0, reason.BatchTooLarge)
+	r.wantProduced(got[2], million, "")
+}
