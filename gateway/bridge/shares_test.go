@@ -35,7 +35,8 @@ func (b testBridge) leaseFrom(f *followers.Follower, most int) (offsets []int64)
 	var fetch *followers.Fetch
 	ticket, err := b.Store.Update(func(tx *store.Tx) error {
 		wants := []followers.Want{{Follower: f, Partitions: []int{0}}}
-		fetch = b.Followers.Fetch(tx, b.Followers.NewConsumer(), wants, api.Budget{Messages: most, Bytes: math.MaxInt}, 0)
+		budget := api.Budget{Messages: most, Bytes: math.MaxInt}
+		fetch = b.Followers.Fetch(tx, b.Followers.NewConsumer(), wants, budget, 0)
 		return nil
 	})
 	b.must(err)
@@ -66,7 +67,8 @@ func TestASalvageDropsAFollowerThatHasLostItsLog(t *testing.T) {
 			return nil
 		}))
 	})
-	if b.Shares.Has("g") || len(found.Changes) != 1 || !strings.HasPrefix(found.Changes[0], `queue "a~~share.g" is dropped`) {
+	const want = `queue "a~~share.g" is dropped`
+	if b.Shares.Has("g") || len(found.Changes) != 1 || !strings.HasPrefix(found.Changes[0], want) {
 		t.Errorf("the changes are %q", found.Changes)
 	}
 }

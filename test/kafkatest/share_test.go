@@ -17,6 +17,7 @@ import (
 	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/clocktest"
+	"github.com/tandem-mq/tandem/internal/longtest"
 	"github.com/tandem-mq/tandem/server"
 	"github.com/tandem-mq/tandem/server/servertest"
 )
@@ -239,6 +240,7 @@ func TestAShareQueueIsChangedOnlyInSafeWays(t *testing.T) {
 }
 
 func TestShareGroupsAreServedByAFollowerAndOutliveTheLeader(t *testing.T) {
+	longtest.Only(t) // it waits for two elections
 	t.Parallel()
 	cluster := servertest.StartCluster(t, withKafka, withSASLAdmin)
 	leader := cluster.Leader()

@@ -109,7 +109,9 @@ func (m *shareMember) fetchRequest(most int32) *kmsg.ShareFetchRequest {
 	m.sessionEpoch++
 	return &kmsg.ShareFetchRequest{
 		GroupID: new("g"), MemberID: &m.id, ShareSessionEpoch: m.sessionEpoch - 1, MaxRecords: most, MaxBytes: 1 << 20,
-		Topics: []kmsg.ShareFetchRequestTopic{{TopicID: m.topic, Partitions: []kmsg.ShareFetchRequestTopicPartition{{}}}},
+		Topics: []kmsg.ShareFetchRequestTopic{
+			{TopicID: m.topic, Partitions: []kmsg.ShareFetchRequestTopicPartition{{}}},
+		},
 	}
 }
 
@@ -168,7 +170,8 @@ func (m *shareMember) ack(first int64, types ...int8) int16 {
 // shareOffsets returns the start offset and the lag of each partition that the group "g" has.
 func (r *rig) shareOffsets(cl *kgo.Client) (offsets [][2]int64) {
 	r.t.Helper()
-	request := &kmsg.DescribeShareGroupOffsetsRequest{Groups: []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: "g"}}}
+	request := &kmsg.DescribeShareGroupOffsetsRequest{}
+	request.Groups = []kmsg.DescribeShareGroupOffsetsRequestGroup{{GroupID: "g"}}
 	group := ask[*kmsg.DescribeShareGroupOffsetsResponse](r, cl, request).Groups[0]
 	r.shareCode(group.ErrorCode, nil)
 	for _, topic := range group.Topics {

@@ -91,14 +91,15 @@ func TestAShareGroupMatchesItsModel(t *testing.T) {
 				"share.delivery.count.limit": new(strconv.Itoa(deliveryLimit)),
 				"share.session.timeout.ms":   new("3600000"),
 			}
-			_, err := m.Shares.AlterConfigs(tx, admin{}, &protoapi.AlterGroupConfigsRequest{Group: "g", Changes: changes})
+			request := &protoapi.AlterGroupConfigsRequest{Group: "g", Changes: changes}
+			_, err := m.Shares.AlterConfigs(tx, admin{}, request)
 			return err
 		})
 		m.seekTo(0, 0)
 
 		rt.Repeat(map[string]func(*rapid.T){
-			"publish": m.publish, "fetch": m.fetch, "fetch again": m.fetch, "settle": m.settle, "settle again": m.settle,
-			"disturb": m.disturb, "": m.check,
+			"publish": m.publish, "fetch": m.fetch, "fetch again": m.fetch,
+			"settle": m.settle, "settle again": m.settle, "disturb": m.disturb, "": m.check,
 		})
 	})
 }
