@@ -13,9 +13,42 @@ import (
 	"github.com/tandem-mq/tandem/internal/reason"
 )
 
-func (s *session) describeGroup(ctx context.Context, name string) (*protoapi.GroupDescription, *core.Error) {
+// groupsPerRequest is how many groups one request may name.
+const groupsPerRequest = 20_000
+
+var errTooManyGroups = core.Errorf(core.Invalid, "a request names at most %d groups; split it", groupsPerRequest)
+
+// groupSeries serves a request that names many groups, one group at a time. Each answer holds memory until the response
+// is sent, so once the server is busy or out of reach, the remaining groups get that error without a try.
+type groupSeries struct {
+	*session
+	served int
+	halted *core.Error
+}
+
+// next serves one group, and returns its error.
+func (g *groupSeries) next(serve func() *core.Error) *core.Error {
+	if g.served == groupsPerRequest {
+		return errTooManyGroups
+	}
+	if g.halted != nil {
+		return g.halted
+	}
+	g.served++
+	err := serve()
+	if isPassing(err) && reason.Of(err) == "" {
+		g.halted = err
+	}
+	return err
+}
+
+func (g *groupSeries) describe(ctx context.Context, name string) (described *protoapi.GroupDescription, _ *core.Error) {
 	request := &protoapi.GroupRequest{Group: core.EscapeName(name)}
-	return call[protoapi.GroupDescription](ctx, s, "coordinated.describe", request)
+	err := g.next(func() (err *core.Error) {
+		described, err = call[protoapi.GroupDescription](ctx, g.session, "coordinated.describe", request)
+		return err
+	})
+	return described, err
 }
 
 // groupOperations returns the bits of the operations that the caller may perform on a group.
@@ -32,10 +65,11 @@ func groupOperations(described *protoapi.GroupDescription) int32 {
 
 func (s *session) describeGroups(ctx context.Context, request *kmsg.DescribeGroupsRequest) (kmsg.Response, error) {
 	response := request.ResponseKind().(*kmsg.DescribeGroupsResponse)
+	series := groupSeries{session: s}
 	for _, name := range request.Groups {
 		group := kmsg.NewDescribeGroupsResponseGroup()
 		group.Group = name
-		described, err := s.describeGroup(ctx, name)
+		described, err := series.describe(ctx, name)
 		switch {
 		case reason.Of(err) == reason.GroupNotFound, err == nil && described.Type != protoapi.ClassicGroup:
 			group.State = "Dead" // these versions have no error for a classic group that does not exist
@@ -124,14 +158,21 @@ func groupFilter(wanted []string) func(value string) bool {
 
 func (s *session) deleteGroups(ctx context.Context, request *kmsg.DeleteGroupsRequest) (kmsg.Response, error) {
 	response := request.ResponseKind().(*kmsg.DeleteGroupsResponse)
+	series := groupSeries{session: s}
 	for _, name := range request.Groups {
-		group := &protoapi.GroupRequest{Group: core.EscapeName(name)}
-		_, err := call[api.Done](ctx, s, "shares.delete", group)
-		if reason.Of(err) == reason.GroupNotFound {
-			_, err = call[api.Done](ctx, s, "coordinated.delete", group)
-		}
+		err := series.next(func() *core.Error { return s.deleteGroup(ctx, name) })
 		deleted := kmsg.DeleteGroupsResponseGroup{Group: name, ErrorCode: aboutGroup.code(err)}
 		response.Groups = append(response.Groups, deleted)
 	}
 	return response, nil
+}
+
+// deleteGroup deletes a group of any type.
+func (s *session) deleteGroup(ctx context.Context, name string) *core.Error {
+	group := &protoapi.GroupRequest{Group: core.EscapeName(name)}
+	_, err := call[api.Done](ctx, s, "shares.delete", group)
+	if reason.Of(err) == reason.GroupNotFound {
+		_, err = call[api.Done](ctx, s, "coordinated.delete", group)
+	}
+	return err
 }

@@ -71,8 +71,9 @@ func (s *session) consumerGroupDescribe(
 	ctx context.Context, request *kmsg.ConsumerGroupDescribeRequest,
 ) (kmsg.Response, error) {
 	response := request.ResponseKind().(*kmsg.ConsumerGroupDescribeResponse)
+	series := groupSeries{session: s}
 	for _, name := range request.Groups {
-		described, err := s.describeGroup(ctx, name)
+		described, err := series.describe(ctx, name)
 		if err == nil && described.Type != protoapi.ConsumerGroup {
 			// On this error, clients go on to DescribeGroups.
 			err = reason.GroupNotFound.Errorf(core.NotFound,

@@ -43,9 +43,10 @@ func (s *session) offsetCommit(ctx context.Context, request *kmsg.OffsetCommitRe
 
 func (s *session) offsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequest) (kmsg.Response, error) {
 	response := request.ResponseKind().(*kmsg.OffsetFetchResponse)
+	series := groupSeries{session: s}
 	if request.Version >= 8 {
 		for _, group := range request.Groups {
-			response.Groups = append(response.Groups, s.fetchGroupOffsets(ctx, group, request.RequireStable))
+			response.Groups = append(response.Groups, series.fetchOffsets(ctx, group, request.RequireStable))
 		}
 		return response, nil
 	}
@@ -60,7 +61,7 @@ func (s *session) offsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequ
 		asked := kmsg.OffsetFetchRequestGroupTopic{Topic: topic.Topic, Partitions: topic.Partitions}
 		group.Topics = append(group.Topics, asked)
 	}
-	fetched := s.fetchGroupOffsets(ctx, group, request.RequireStable)
+	fetched := series.fetchOffsets(ctx, group, request.RequireStable)
 	response.ErrorCode = fetched.ErrorCode
 	if fetched.ErrorCode != 0 {
 		fetched.Topics = refusedOffsets(group.Topics, fetched.ErrorCode)
@@ -75,7 +76,7 @@ func (s *session) offsetFetch(ctx context.Context, request *kmsg.OffsetFetchRequ
 	return response, nil
 }
 
-func (s *session) fetchGroupOffsets(
+func (g *groupSeries) fetchOffsets(
 	ctx context.Context, group kmsg.OffsetFetchRequestGroup, stable bool,
 ) kmsg.OffsetFetchResponseGroup {
 	fetch := &protoapi.FetchOffsetsRequest{
@@ -88,7 +89,11 @@ func (s *session) fetchGroupOffsets(
 		fetch.Logs = append(fetch.Logs, asked)
 	}
 
-	answer, err := call[protoapi.FetchOffsetsAnswer](ctx, s, "coordinated.offsets", fetch)
+	var answer *protoapi.FetchOffsetsAnswer
+	err := g.next(func() (err *core.Error) {
+		answer, err = call[protoapi.FetchOffsetsAnswer](ctx, g.session, "coordinated.offsets", fetch)
+		return err
+	})
 	fetched := kmsg.OffsetFetchResponseGroup{Group: group.Group, ErrorCode: aboutGroup.code(err)}
 	if err != nil {
 		return fetched

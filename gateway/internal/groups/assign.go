@@ -74,14 +74,29 @@ func (g *group) divide(members []*member) (divisions []*division) {
 		byName[name] = d
 		divisions = append(divisions, d)
 	}
+	g.addSubscribers(byName, members)
+	return divisions
+}
+
+func (g *group) addSubscribers(divisions map[string]*division, members []*member) {
+	// Members mostly subscribe alike, and one list then does for all logs.
+	if !slices.ContainsFunc(members, func(m *member) bool { return len(m.logs) != len(g.logs) }) {
+		all := make([]int, len(members))
+		for i := range all {
+			all[i] = i
+		}
+		for _, d := range divisions {
+			d.subscribers = all
+		}
+		return
+	}
 	for i, m := range members {
 		for _, name := range m.logs {
-			if d := byName[name]; d != nil {
+			if d := divisions[name]; d != nil {
 				d.subscribers = append(d.subscribers, i)
 			}
 		}
 	}
-	return divisions
 }
 
 // assignRanges gives each subscriber a run of each log's partitions. Logs with the same subscribers and as many

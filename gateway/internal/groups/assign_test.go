@@ -11,10 +11,11 @@ import (
 
 // groupToAssign returns a group that has only what the assignors read, with a log of each size.
 func groupToAssign(sizes ...int) (g *group, names []string) {
-	g = &group{members: map[string]*member{}, layout: map[string]logShape{}}
+	g = &group{members: map[string]*member{}, layout: map[string]logShape{}, logs: map[string]int{}}
 	for i, size := range sizes {
 		names = append(names, fmt.Sprintf("%04d", i))
 		g.layout[names[i]] = logShape{store.ResourceID(i + 1), size}
+		g.logs[names[i]] = 1
 	}
 	return g, names
 }

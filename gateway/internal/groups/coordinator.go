@@ -26,7 +26,7 @@ const (
 	maxMetadataBytes = 4096
 	// maxRequestOffsets bounds the offsets that one request commits, fetches or deletes.
 	maxRequestOffsets = core.TransactionOffsets
-	// maxGroupPartitions bounds the partitions that the coordinator assigns in one group.
+	// maxGroupPartitions bounds the partitions of a consumer group, and those that one join adds to a classic one.
 	maxGroupPartitions = 100_000
 
 	minSessionTimeout = time.Second

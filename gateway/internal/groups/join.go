@@ -103,7 +103,7 @@ func (g *group) checkJoiner(tx *store.Tx, caller protoapi.Caller, p *profile) er
 	if err := g.checkProtocol(false, reason.InconsistentProtocol); err != nil {
 		return err
 	}
-	return g.checkLendable(tx, p.logs, reason.InconsistentProtocol)
+	return cmp.Or(g.checkLendable(tx, p.logs, reason.InconsistentProtocol), g.checkPartitions(p.logs))
 }
 
 // findJoiner returns the member that a join is from or replaces, and nil for a new one.

@@ -107,7 +107,7 @@ func (m *member) checkCommitEpoch(epoch int32, why reason.Reason) error {
 		core.Quote(m.id), m.group.Name, m.epoch, epoch)
 }
 
-// checkPartitions refuses a subscription that would give the group more partitions than it can assign.
+// checkPartitions refuses a subscription that would give the group too many partitions.
 func (g *group) checkPartitions(names []string) error {
 	added := 0
 	for _, name := range names {
