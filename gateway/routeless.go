@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 
+	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/internal/protoapi"
@@ -31,7 +32,7 @@ func (g *Gateway) declareRouteless(name string, does effect, h handler) *Operati
 	op.resendable = func(any) bool { return does != atMostOnce }
 	if does != readsOnly {
 		op.start = func(caller *access.Caller, request any) Call {
-			if err := g.bridge.Store.RequireFormat(store.WideFormat); err != nil {
+			if err := g.requireWideFormat(caller); err != nil {
 				return Failed(err)
 			}
 			return h.start(caller, request)
@@ -39,6 +40,18 @@ func (g *Gateway) declareRouteless(name string, does effect, h handler) *Operati
 	}
 	g.routeless[name] = op
 	return op
+}
+
+// requireWideFormat raises the data's format, which cannot be undone. Any token that can store something could do that
+// natively too, but one that only views must not.
+func (g *Gateway) requireWideFormat(caller *access.Caller) error {
+	if g.bridge.Store.Format() >= store.WideFormat {
+		return nil
+	}
+	if !caller.MayAny(access.Publish) && !caller.MayAny(access.Consume) && !caller.MayAny(access.Manage) {
+		return core.Errorf(core.Forbidden, "token %q may only view; ask the admin to allow it more", caller.Self().Name)
+	}
+	return g.bridge.Store.RequireFormat(store.WideFormat)
 }
 
 // Find returns any operation that a protocol may call, with or without a route. It panics if there is none, so the

@@ -10,16 +10,17 @@ import (
 func (g *Gateway) declareShareGroups() {
 	shares := g.bridge.Shares
 	// A session lives only in its leader's memory, so another leader refuses a request that is sent again.
-	g.declareRouteless("shares.fetch", repeatable, slowAs(shares.Fetch))
+	g.declareRouteless("shares.fetch", repeatable, slowAs(shares.Fetch)).permit = permitConsumers
 	// These are frequent, and their answers are about as large as what their requests or members have paid for.
 	for name, h := range map[string]handler{
 		"shares.heartbeat":   lockedAs(g, shares.Heartbeat),
 		"shares.acknowledge": lockedAs(g, shares.Acknowledge),
-		"shares.disconnect":  locked(g, shares.Disconnect),
 	} {
 		h.reserves = true
-		g.declareRouteless(name, repeatable, h)
+		g.declareRouteless(name, repeatable, h).permit = permitConsumers
 	}
+	// This must not raise the data's format. It stores something only if there is a session, which has done that.
+	g.declareRouteless("shares.disconnect", readsOnly, reservingItself(locked(g, shares.Disconnect)))
 
 	g.declareRouteless("shares.describe", readsOnly, lockedAs(g, shares.Describe))
 	g.declareRouteless("shares.offsets", readsOnly, slowAs(g.shareOffsets))

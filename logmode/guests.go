@@ -43,6 +43,12 @@ func (e *Engine) LogsOfGroup(name string) (logs []*Log) {
 	return logs
 }
 
+// IsLent reports whether the log has a group of that name that is lent. Call it under the write lock.
+func (l *Log) IsLent(group string) bool {
+	g, exists := l.groups.Get(group)
+	return exists && g.lent
+}
+
 // NextGroup returns the first name after the given one that a group of any log has, or "".
 func (e *Engine) NextGroup(after string) (name string) {
 	e.groupsByName.Ascend(after+"\x01", func(_ string, g *group) bool {

@@ -21,6 +21,8 @@ const (
 	// transactionPendingBytes bounds the work of ending one transaction, and serverPendingBytes the memory of all.
 	transactionPendingBytes = 8 << 20
 	serverPendingBytes      = 64 << 20
+	// tokenPendingBytes keeps one named token from holding up the transactions of all others.
+	tokenPendingBytes = serverPendingBytes / 2
 )
 
 // pendingOffset is what memory holds of one. The offset itself is read from the store when it takes effect.
@@ -71,8 +73,20 @@ func (all *pendingOffsets) remove(place pendingPlace, p pendingOffset) {
 	}
 }
 
-// CheckPending refuses offsets for which a transaction, or the server, has no room.
-func (e *Engine) CheckPending(transaction TransactionID, offsets []protoapi.GroupOffset) error {
+func (all *pendingOffsets) bytesOf(counts func(TransactionID) bool) (bytes int) {
+	for transaction, set := range all.byTransaction {
+		if counts(transaction) {
+			bytes += set.bytes
+		}
+	}
+	return bytes
+}
+
+// CheckPending refuses offsets for which a transaction, its token or the server has no room. isOwn reports whether a
+// transaction counts toward that token's limit.
+func (e *Engine) CheckPending(
+	transaction TransactionID, offsets []protoapi.GroupOffset, isOwn func(TransactionID) bool,
+) error {
 	added := 0
 	for _, offset := range offsets {
 		added += pendingOffsetBytes + len(offset.Metadata)
@@ -85,7 +99,8 @@ func (e *Engine) CheckPending(transaction TransactionID, offsets []protoapi.Grou
 		return reason.MetadataTooLarge.Errorf(core.TooLarge, "the offsets of a transaction take at most %d bytes, "+
 			"at %d each and their metadata; commit fewer in each", transactionPendingBytes, pendingOffsetBytes)
 	}
-	if e.pending.bytes+added > serverPendingBytes {
+	all := e.pending.bytes + added
+	if all > serverPendingBytes || all > tokenPendingBytes && e.pending.bytesOf(isOwn)+added > tokenPendingBytes {
 		return core.Errorf(core.Busy, "open transactions hold too many offsets; try again when some have ended")
 	}
 	return nil

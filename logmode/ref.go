@@ -8,7 +8,7 @@ import (
 )
 
 // FindRef returns the log with a name or an id, if allowed returns nil for its name. A caller that may not use a name
-// does not learn whether it exists. Call it under the write lock.
+// does not learn whether it exists, nor that it is the name behind an id. Call it under the write lock.
 func (e *Engine) FindRef(ref protoapi.LogRef, allowed func(name string) error) (*Log, error) {
 	if ref.ID != 0 {
 		l := e.byID[store.ResourceID(ref.ID)]
@@ -21,6 +21,10 @@ func (e *Engine) FindRef(ref protoapi.LogRef, allowed func(name string) error) (
 		return nil, reason.InvalidName.For(err)
 	}
 	if err := allowed(ref.Name); err != nil {
+		if ref.ID != 0 {
+			return nil, core.Errorf(core.Forbidden,
+				"the token may not do this to the log with that id; ask the admin to allow it")
+		}
 		return nil, err
 	}
 	l, err := e.Find(ref.Name)

@@ -100,3 +100,12 @@ func TestANodeAnnouncesAnAddressThatClientsCanReachOrNone(t *testing.T) {
 		}
 	}
 }
+
+func TestKafkaBeyondLoopbackNeedsAToken(t *testing.T) {
+	for _, address := range []string{":9092", "0.0.0.0:9092", "[::]:9092", "broker.example:9092"} {
+		config := Config{Data: t.TempDir(), HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0", Kafka: address}
+		if err := config.withDefaults().check(); err == nil || !strings.Contains(err.Error(), "give --token") {
+			t.Errorf("%s: %v", address, err)
+		}
+	}
+}

@@ -105,7 +105,8 @@ func (s *session) connectionID() string {
 		ctx, cancel := context.WithTimeout(context.Background(), patience)
 		defer cancel()
 		ended := &protoapi.ShareDisconnectRequest{Connection: s.shareConnection}
-		started := s.gateway.Find("shares.disconnect").Start(s.caller, ended)
+		// The server asks in its own name, since the connection may have ended because its token was revoked.
+		started := s.gateway.Find("shares.disconnect").Start(s.gateway.Tokens.Admin(), ended)
 		_, _ = started.Finish(ctx) // if it fails, the locks run out by themselves
 	})
 	return s.shareConnection

@@ -52,7 +52,7 @@ func TestATokenUsesOnlyTheGroupsOfItsOwnLogs(t *testing.T) {
 	for _, w := range []*wire{viewer, stranger} {
 		r.wantCode(r.commitCode(w, billingCommit(9, 2, "")), kerr.GroupAuthorizationFailed)
 		r.wantCode(wireAsk[*kmsg.JoinGroupResponse](w, billingJoin(9, "")).ErrorCode, kerr.GroupAuthorizationFailed)
-		r.want(len(wireAsk[*kmsg.OffsetFetchResponse](w, fetch).Topics), 0)
+		r.want(len(wireAsk[*kmsg.OffsetFetchResponse](w, fetch).Topics) == 1, w == viewer)
 		listed := wireAsk[*kmsg.ListGroupsResponse](w, &kmsg.ListGroupsRequest{}).Groups
 		r.want(len(listed) == 1, w == viewer)
 	}

@@ -137,7 +137,7 @@ func TestShareGroupsNeedOnlyTheirTopicsPermissions(t *testing.T) {
 	}
 	asWorker, workersQueue := login("worker", api.Allow{Consume: []string{"jobs"}})
 	asPeer, _ := login("peer", api.Allow{Consume: []string{"jobs"}})
-	asManager, _ := login("manager", api.Allow{Manage: []string{"jobs"}})
+	asManager, _ := login("manager", api.Allow{Manage: []string{"jobs", "g"}})
 	// Its second pattern matches the queue's name, but not the topic's.
 	strangers := []string{"other", "*.g"}
 	asStranger, strangersQueue := login("stranger", api.Allow{Consume: strangers, Manage: strangers})

@@ -132,6 +132,10 @@ func (s *Set) Add(
 	return f, nil
 }
 
+// logPartitions bounds the partitions of one log's followers together, so that a token that may consume one wide log
+// cannot use up core.FollowedPartitions.
+const logPartitions = core.FollowedPartitions / 4
+
 func (s *Set) checkRoom(tx *store.Tx, log *logmode.Log) error {
 	partitions := *log.Settings.Partitions
 	for each, followers := range s.byLog {
@@ -143,6 +147,11 @@ func (s *Set) checkRoom(tx *store.Tx, log *logmode.Log) error {
 		return core.Errorf(core.Conflict, "at most %d queues may follow log %q, and %d with %d partitions all logs "+
 			"together; delete the groups that are no longer used",
 			core.LogFollowers, log.Name, core.Followers, core.FollowedPartitions)
+	}
+	followers := len(s.byLog[log]) + 1
+	if followers*(*log.Settings.Partitions) > logPartitions {
+		return core.Errorf(core.Conflict, "the queues that follow log %q may have %d partitions together; "+
+			"delete the groups that are no longer used", log.Name, logPartitions)
 	}
 	return nil
 }

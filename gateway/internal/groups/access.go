@@ -1,9 +1,12 @@
 package groups
 
 import (
+	"slices"
+
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/internal/reason"
+	"github.com/tandem-mq/tandem/logmode"
 )
 
 // Tokens have no permissions for groups. What a caller may do with a group follows from what it may do with the
@@ -13,12 +16,27 @@ import (
 // that happens to have no logs, perhaps since its pattern matches none yet, is open to the token that last joined it
 // too.
 
+// lentLogs returns the logs in which a group has offsets. It leaves out native groups of the same name, since any
+// token can make one in a log of its own, and would so lock this group's members out.
+func (c *Coordinator) lentLogs(id string) []*logmode.Log {
+	return slices.DeleteFunc(c.logs.LogsOfGroup(id), func(l *logmode.Log) bool { return !l.IsLent(id) })
+}
+
+// mayDelete asks for the native groups too, since a deletion removes them.
+func (g *group) mayDelete(caller protoapi.Caller) bool {
+	logs := g.coordinator.logs.LogsOfGroup(g.Name)
+	if slices.ContainsFunc(logs, func(l *logmode.Log) bool { return caller.CheckManage(l.Name) != nil }) {
+		return false
+	}
+	return g.isEmpty() && len(logs) > 0 || g.allows(caller, caller.CheckManage)
+}
+
 // allows reports whether check passes for all of the group's logs, and for its name where that stands in for them.
 func (g *group) allows(caller protoapi.Caller, check func(name string) error) bool {
 	if caller.IsAdmin() {
 		return true
 	}
-	withOffsets := g.coordinator.logs.LogsOfGroup(g.Name)
+	withOffsets := g.coordinator.lentLogs(g.Name)
 	for _, l := range withOffsets {
 		if g.logs[l.Name] == 0 && check(l.Name) != nil {
 			return false
@@ -45,7 +63,7 @@ func (g *group) membersAllow(caller protoapi.Caller, check func(name string) err
 
 // checkUse refuses a caller that may not join the group, remove its members or commit for it.
 func (g *group) checkUse(caller protoapi.Caller) error {
-	if caller.IsAdmin() || g.isEmpty() && len(g.coordinator.logs.LogsOfGroup(g.Name)) == 0 {
+	if caller.IsAdmin() || g.isEmpty() && len(g.coordinator.lentLogs(g.Name)) == 0 {
 		return nil
 	}
 	if !g.allows(caller, caller.CheckConsume) {

@@ -90,7 +90,7 @@ func (c *Coordinator) Describe(
 		Epoch:           g.generation,
 		AssignmentEpoch: g.targetEpoch,
 		MayConsume:      g.checkUse(caller) == nil,
-		MayDelete:       g.allows(caller, caller.CheckManage),
+		MayDelete:       g.mayDelete(caller),
 	}
 	if g.isConsumer {
 		described.Protocol = g.assignor()
@@ -141,7 +141,7 @@ func (c *Coordinator) Delete(tx *store.Tx, caller protoapi.Caller, request *prot
 		return nil, err
 	case !c.Has(g.Name):
 		return nil, g.errNotFound()
-	case !g.allows(caller, caller.CheckManage):
+	case !g.mayDelete(caller):
 		return nil, g.errForbidden(caller, "manage")
 	case !g.isEmpty():
 		return nil, g.errNotEmpty()

@@ -28,7 +28,8 @@ func (c *Coordinator) CommitOffsets(
 func (c *Coordinator) StageOffsets(
 	tx *store.Tx, caller protoapi.Caller, transaction logmode.TransactionID, request *protoapi.CommitOffsetsRequest,
 ) (*protoapi.Outcomes, error) {
-	if err := c.logs.CheckPending(transaction, request.Offsets); err != nil {
+	isOwn := func(id logmode.TransactionID) bool { return !caller.IsAdmin() && c.TokenOf(id) == caller.Token() }
+	if err := c.logs.CheckPending(transaction, request.Offsets, isOwn); err != nil {
 		return nil, err
 	}
 	return c.commit(tx, caller, transaction, request)

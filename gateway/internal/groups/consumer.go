@@ -209,7 +209,7 @@ func (g *group) subscribe(tx *store.Tx, m *member, h *heartbeat, p *profile) (ma
 		slices.Sort(p.logs)
 		p.logs = slices.Compact(p.logs)
 	}
-	return match, cmp.Or(g.checkRoomFor(m, p), g.checkPartitions(p.logs))
+	return match, cmp.Or(g.checkRoomFor(h.caller, m, p), g.checkPartitions(h.caller, p.logs))
 }
 
 // update stores what a heartbeat has changed in a profile, and returns the member, which it adds if m is nil.
@@ -230,7 +230,7 @@ func (g *group) update(tx *store.Tx, m *member, h *heartbeat, p profile) *member
 	g.rename(m, p.id)
 	g.setProfile(tx, m, p)
 	if joins {
-		g.token = p.token
+		g.setToken(p.token)
 	}
 	if needsTargets {
 		g.nextGeneration()

@@ -41,15 +41,18 @@ type Coordinator struct {
 	IsTaken func(id string) bool
 	// Config returns one of a group's configs, or "" if it is not set.
 	Config func(id, name string) string
+	// TokenOf returns the name of an open transaction's token.
+	TokenOf func(logmode.TransactionID) string
 
 	store  *store.Store
 	logs   *logmode.Engine
 	limits *core.Limits
 	groups *store.Catalog[struct{}, *group]
-	// bytes is the sum of group.bytes.
-	bytes  int
-	offers offers
-	names  logNames
+	// bytes is the sum of group.bytes, and byToken counts the groups by group.token.
+	bytes   int
+	byToken map[string]*usage
+	offers  offers
+	names   logNames
 
 	// sessions says when each member is removed unless it is heard from. A group's deadline is the end of its phase,
 	// or of its lingering if it is empty.
@@ -65,6 +68,8 @@ func Open(tx *store.Tx, s *store.Store, logs *logmode.Engine, limits *core.Limit
 	c := &Coordinator{
 		IsTaken: func(string) bool { return false },
 		Config:  func(_, _ string) string { return "" },
+		TokenOf: func(logmode.TransactionID) string { return "" },
+		byToken: map[string]*usage{},
 		store:   s,
 		logs:    logs,
 		limits:  limits,

@@ -34,13 +34,13 @@ func (c *Coordinator) FetchOffsets(
 	f := offsetFetch{tx: tx, group: g, stable: request.Stable}
 	if request.All {
 		for _, l := range c.logs.LogsOfGroup(g.Name) {
-			if caller.CheckConsume(l.Name) == nil {
+			if caller.CheckView(l.Name) == nil {
 				f.addAll(l)
 			}
 		}
 	}
 	for _, each := range request.Logs {
-		f.addSome(each, caller.CheckConsume(each.Log.Name))
+		f.addSome(each, caller.CheckView(each.Log.Name))
 	}
 	if f.isFull() {
 		return nil, core.Errorf(core.Invalid, "the offsets of group %q do not fit one answer; "+

@@ -59,8 +59,8 @@ func (g *group) sortedMembers() []*member {
 	return slices.SortedFunc(maps.Values(g.members), func(a, b *member) int { return cmp.Compare(a.serial, b.serial) })
 }
 
-// checkRoom refuses what would take the group or the server past a limit.
-func (g *group) checkRoom(newMembers, newBytes int) error {
+// checkRoom refuses what would take the group, the server or the caller's token past a limit.
+func (g *group) checkRoom(caller protoapi.Caller, newMembers, newBytes int) error {
 	c := g.coordinator
 	switch {
 	case g.ID == 0 && c.groups.Len() >= maxGroups:
@@ -76,12 +76,13 @@ func (g *group) checkRoom(newMembers, newBytes int) error {
 		return reason.GroupFull.Errorf(core.Busy, "the members of all groups would take over %d bytes, with their "+
 			"subscriptions and assignments; stop some consumers", maxServerBytes)
 	}
-	return nil
+	return g.checkTokensRoom(caller, newBytes)
 }
 
 func (g *group) charge(bytes int) {
 	g.bytes += bytes
 	g.coordinator.bytes += bytes
+	g.coordinator.byToken[g.token].bytes += bytes
 }
 
 // establish readies an empty group for its first member, and stores it if it is new.
@@ -92,6 +93,7 @@ func (g *group) establish(tx *store.Tx, isConsumer bool) {
 		tx.Must(err)
 		g.Definition = c.groups.Define(tx, strings.Clone(g.Name), struct{}{})
 		c.groups.Put(tx, g.Definition, settings, g)
+		g.countForToken(1)
 	}
 	g.isConsumer = isConsumer
 	g.makeMaps()
@@ -195,6 +197,7 @@ func (g *group) timeOut(tx *store.Tx) {
 // delete removes an empty group, but not its offsets.
 func (g *group) delete(tx *store.Tx) {
 	g.coordinator.deadlines.Remove(g)
+	g.countForToken(-1)
 	g.coordinator.groups.Remove(tx, g.Definition)
 }
 

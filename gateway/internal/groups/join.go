@@ -33,7 +33,7 @@ func (c *Coordinator) Join(
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(g.checkCompatible(m, request.ProtocolType, &p), g.checkRoomFor(m, &p)); err != nil {
+	if err := cmp.Or(g.checkCompatible(m, request.ProtocolType, &p), g.checkRoomFor(caller, m, &p)); err != nil {
 		return nil, err
 	}
 
@@ -103,7 +103,7 @@ func (g *group) checkJoiner(tx *store.Tx, caller protoapi.Caller, p *profile) er
 	if err := g.checkProtocol(false, reason.InconsistentProtocol); err != nil {
 		return err
 	}
-	return cmp.Or(g.checkLendable(tx, p.logs, reason.InconsistentProtocol), g.checkPartitions(p.logs))
+	return cmp.Or(g.checkLendable(tx, p.logs, reason.InconsistentProtocol), g.checkPartitions(caller, p.logs))
 }
 
 // findJoiner returns the member that a join is from or replaces, and nil for a new one.
@@ -190,7 +190,7 @@ func (g *group) joinReturning(tx *store.Tx, m *member, request *protoapi.JoinGro
 // admit stores what a join has said.
 func (g *group) admit(tx *store.Tx, m *member, protocolType string, p profile) {
 	g.protocolType = strings.Clone(protocolType)
-	g.token = p.token
+	g.setToken(p.token)
 	g.setProfile(tx, m, p)
 	g.save(tx)
 }

@@ -10,7 +10,7 @@ func (c *Coordinator) LogsOf(id string) (logs []string) {
 	if g, exists := c.groups.Get(id); exists {
 		logs = slices.Collect(maps.Keys(g.logs))
 	}
-	for _, l := range c.logs.LogsOfGroup(id) {
+	for _, l := range c.lentLogs(id) {
 		logs = append(logs, l.Name)
 	}
 	return logs

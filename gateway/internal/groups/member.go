@@ -63,11 +63,11 @@ func (p *profile) size() int {
 }
 
 // checkRoomFor refuses a profile for which there is no room. m is nil for a new member.
-func (g *group) checkRoomFor(m *member, p *profile) error {
+func (g *group) checkRoomFor(caller protoapi.Caller, m *member, p *profile) error {
 	if m == nil {
-		return g.checkRoom(1, p.size())
+		return g.checkRoom(caller, 1, p.size())
 	}
-	return g.checkRoom(0, p.size()-m.profile.size())
+	return g.checkRoom(caller, 0, p.size()-m.profile.size())
 }
 
 // recharge brings the member's share of the limits up to date.

@@ -108,7 +108,7 @@ func (m *member) checkCommitEpoch(epoch int32, why reason.Reason) error {
 }
 
 // checkPartitions refuses a subscription that would give the group too many partitions.
-func (g *group) checkPartitions(names []string) error {
+func (g *group) checkPartitions(caller protoapi.Caller, names []string) error {
 	added := 0
 	for _, name := range names {
 		if g.logs[name] > 0 {
@@ -122,7 +122,7 @@ func (g *group) checkPartitions(names []string) error {
 		return reason.GroupFull.Errorf(core.TooLarge,
 			"group %q would have over %d partitions; split its topics among several groups", g.Name, maxGroupPartitions)
 	}
-	return g.checkRoom(0, added*partitionBytes)
+	return g.checkRoom(caller, 0, added*partitionBytes)
 }
 
 // retarget works out new targets if the members, their subscriptions or the logs have changed.

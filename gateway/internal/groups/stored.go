@@ -125,6 +125,7 @@ func (m *member) erase(tx *store.Tx) {
 func (g *group) load(tx *store.Tx) error {
 	d := core.Decode(tx.Get(g.key(tableGroup)))
 	leader := g.decode(&d)
+	g.countForToken(1)
 	members, intact := g.loadMembers(tx)
 	if !d.OK() || !intact {
 		return store.Damagef("its record, or that of one of its members, is damaged")

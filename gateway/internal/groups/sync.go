@@ -76,7 +76,7 @@ func (c *Coordinator) Sync(
 		return nil, err
 	}
 	if g.phase == syncing && m == g.leader {
-		if err := g.assign(tx, request.Assignments); err != nil {
+		if err := g.assign(tx, caller, request.Assignments); err != nil {
 			return nil, err
 		}
 	}
@@ -106,7 +106,7 @@ func (g *group) checkSync(request *protoapi.SyncGroupRequest) error {
 }
 
 // assign stores the leader's assignments and makes the group stable. A member that the leader leaves out gets none.
-func (g *group) assign(tx *store.Tx, assignments []protoapi.MemberAssignment) error {
+func (g *group) assign(tx *store.Tx, caller protoapi.Caller, assignments []protoapi.MemberAssignment) error {
 	given := map[*member]protoapi.MemberAssignment{}
 	for _, assignment := range assignments {
 		if m := g.members[assignment.MemberID]; m != nil {
@@ -117,7 +117,7 @@ func (g *group) assign(tx *store.Tx, assignments []protoapi.MemberAssignment) er
 	for _, m := range g.members {
 		growth += assignmentSize(given[m]) - assignmentSize(m.assignment)
 	}
-	if err := g.checkRoom(0, growth); err != nil {
+	if err := g.checkRoom(caller, 0, growth); err != nil {
 		return err
 	}
 

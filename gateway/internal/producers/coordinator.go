@@ -62,6 +62,7 @@ func Open(tx *store.Tx, s *store.Store, logs *logmode.Engine, consumers *groups.
 		byToken:      map[string]*usage{},
 		earlier:      store.NewSignal(),
 	}
+	consumers.TokenOf = func(id logmode.TransactionID) string { return c.open[id].Settings.Token }
 	err := c.producers.Load(tx, func(definition store.Definition[record]) (*producer, error) {
 		return c.load(tx, definition)
 	})

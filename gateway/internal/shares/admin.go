@@ -24,7 +24,7 @@ func (c *Coordinator) Describe(
 	if err != nil {
 		return nil, err
 	}
-	if err := g.check("view", caller.CheckView); err != nil {
+	if err := g.checkView(caller); err != nil {
 		return nil, err
 	}
 	described := &protoapi.ShareGroup{GroupSummary: g.summary(), Epoch: g.epoch}
@@ -45,7 +45,7 @@ func (c *Coordinator) List(
 	from, _ := slices.BinarySearch(ids, store.After(request.After))
 	for _, id := range ids[from:] {
 		g := c.groups[id]
-		if caller.IsAdmin() || g.check("view", caller.CheckView) == nil {
+		if caller.IsAdmin() || g.checkView(caller) == nil {
 			page.Groups = append(page.Groups, g.summary())
 		}
 		tx.Spend(1 + len(g.queues) + len(g.subscribers))
@@ -55,6 +55,14 @@ func (c *Coordinator) List(
 		}
 	}
 	return page, nil
+}
+
+// checkView refuses to show a group to a caller that may not view its logs, or its id if it has none.
+func (g *group) checkView(caller protoapi.Caller) error {
+	if len(g.queues)+len(g.subscribers) == 0 && caller.CheckView(g.id) != nil {
+		return errForbidden(g.id, "view")
+	}
+	return g.check("view", caller.CheckView)
 }
 
 func (g *group) summary() protoapi.GroupSummary {

@@ -82,6 +82,10 @@ func (c *Coordinator) AlterConfigs(
 	if err := c.checkConfigs(id, "manage", caller.CheckManage); err != nil {
 		return nil, err
 	}
+	// Anybody can make a group with any free id. Its configs outlast it, and would apply to another token's group.
+	if err := caller.CheckManage(id); err != nil {
+		return nil, reason.GroupForbidden.For(core.AsError(err).In("a group's configs belong to its id"))
+	}
 	stored, exists := c.configs.Get(id)
 	values, err := stored.Settings.with(request)
 	if err != nil {

@@ -26,6 +26,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/internal/followers"
+	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/internal/reason"
 	"github.com/tandem-mq/tandem/logmode"
 )
@@ -43,6 +44,8 @@ const (
 	// clientsBytes bounds the memory of all members and sessions together, and groupBytes that of one group's.
 	clientsBytes = 32 << 20
 	groupBytes   = 8 << 20
+	// tokenBytes bounds that of one named token's, so that it leaves room for the others.
+	tokenBytes = clientsBytes / 2
 	// clientBytes is about what a member or a session takes before its lists.
 	clientBytes = 2 << 10
 )
@@ -66,8 +69,9 @@ type Coordinator struct {
 	groups map[string]*group
 	// byConnection has the sessions whose last fetch came by each connection.
 	byConnection map[string]map[*session]struct{}
-	// bytes is about the memory of all members and sessions.
-	bytes int
+	// bytes is about the memory of all members and sessions, and byToken that of each token's.
+	bytes   int
+	byToken map[string]int
 
 	// expiries has each member and session, by the uptime at which it is taken for gone.
 	expiries store.Deadlines[client, time.Duration]
@@ -102,6 +106,7 @@ func Open(
 		store: s, logs: logs, followers: set, others: others, limits: limits,
 		configs:      store.NewCatalog[configValues, store.Definition[configValues]](configsNoun),
 		groups:       map[string]*group{},
+		byToken:      map[string]int{},
 		byConnection: map[string]map[*session]struct{}{},
 		earlier:      store.NewSignal(),
 	}
@@ -219,13 +224,18 @@ func (c *Coordinator) Forget(f *followers.Follower) {
 }
 
 // hasRoom reports whether the members and sessions may take that many more bytes.
-func (g *group) hasRoom(bytes int) bool {
-	return bytes <= 0 || g.bytes+bytes <= clientsBytes && g.ownBytes+bytes <= groupBytes
+func (g *group) hasRoom(caller protoapi.Caller, bytes int) bool {
+	fitsToken := caller.IsAdmin() || g.byToken[caller.Token()]+bytes <= tokenBytes
+	return bytes <= 0 || fitsToken && g.bytes+bytes <= clientsBytes && g.ownBytes+bytes <= groupBytes
 }
 
-func (g *group) charge(bytes int) {
+func (g *group) charge(token string, bytes int) {
 	g.bytes += bytes
 	g.ownBytes += bytes
+	g.byToken[token] += bytes
+	if g.byToken[token] == 0 {
+		delete(g.byToken, token)
+	}
 }
 
 // expireAfter ends a member or a session if it is not heard from for that long.

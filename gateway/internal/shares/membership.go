@@ -148,7 +148,7 @@ func (m *member) checkSubscription(caller protoapi.Caller, request *protoapi.Sha
 	if !isNew {
 		growth -= memberBytes(m.Logs)
 	}
-	if isNew && len(g.members) >= core.GroupMembers || wanted > groupLogs || !g.hasRoom(growth) {
+	if isNew && len(g.members) >= core.GroupMembers || wanted > groupLogs || !g.hasRoom(caller, growth) {
 		return nil, reason.GroupFull.Errorf(core.Conflict, "share group %q has no room for this member and its "+
 			"subscription; use fewer members, or subscribe to fewer logs", g.id)
 	}
@@ -199,7 +199,7 @@ func (m *member) update(request *protoapi.ShareHeartbeatRequest, logs []string, 
 // count adds the member to its group's counts, or with a sign of -1 takes it out.
 func (m *member) count(sign int) {
 	g := m.group
-	g.charge(sign * memberBytes(m.Logs))
+	g.charge(m.token, sign*memberBytes(m.Logs))
 	for _, log := range m.Logs {
 		g.subscribers[log] += sign
 		if g.subscribers[log] == 0 {

@@ -103,10 +103,10 @@ func (c *Coordinator) resumeSession(caller protoapi.Caller, request *protoapi.Sh
 	}
 	partitions := s.partitions.with(request.Added, request.Forgotten)
 	growth := partitions.bytes() - s.partitions.bytes()
-	if err := s.group.checkSession(partitions, growth); err != nil {
+	if err := s.group.checkSession(caller, partitions, growth); err != nil {
 		return nil, err
 	}
-	s.group.charge(growth)
+	s.group.charge(s.token, growth)
 	s.partitions = partitions
 	return s, nil
 }
@@ -144,7 +144,7 @@ func (c *Coordinator) beginSession(
 	} else if len(g.sessions) >= core.GroupMembers {
 		return nil, errSessionLimit(g.id)
 	}
-	if err := g.checkSession(partitions, growth); err != nil {
+	if err := g.checkSession(caller, partitions, growth); err != nil {
 		return nil, err
 	}
 
@@ -154,12 +154,12 @@ func (c *Coordinator) beginSession(
 	s := &session{group: g, member: strings.Clone(id.Member), token: caller.Token(), partitions: partitions}
 	s.consumer = c.followers.NewConsumer()
 	g.sessions[s.member] = s
-	g.charge(partitions.bytes())
+	g.charge(s.token, partitions.bytes())
 	return s, nil
 }
 
-func (g *group) checkSession(partitions partitionSet, growth int) error {
-	if len(partitions) > groupLogs || partitions.count() > groupPartitions || !g.hasRoom(growth) {
+func (g *group) checkSession(caller protoapi.Caller, partitions partitionSet, growth int) error {
+	if len(partitions) > groupLogs || partitions.count() > groupPartitions || !g.hasRoom(caller, growth) {
 		return errSessionLimit(g.id)
 	}
 	return nil
@@ -221,7 +221,7 @@ func (s *session) release(tx *store.Tx) {
 	g := s.group
 	s.consumer.Close(tx)
 	s.bind("")
-	g.charge(-s.partitions.bytes())
+	g.charge(s.token, -s.partitions.bytes())
 	g.expiries.Remove(s)
 	delete(g.sessions, s.member)
 }
