@@ -23,7 +23,12 @@ type note struct {
 	// epoch is the leader epoch plus one.
 	epoch       uint32
 	hasMetadata bool
+	// isRewound is set if the offset was removed by a commit of [protoapi.Rewound].
+	isRewound bool
 }
+
+// rewoundMark is stored in place of the epoch, and is larger than any.
+const rewoundMark = 1 << 32
 
 func noteOf(offset protoapi.GroupOffset) note {
 	return note{epoch: uint32(max(offset.LeaderEpoch, -1)) + 1, hasMetadata: offset.Metadata != ""}
@@ -49,6 +54,8 @@ func (g *group) saveNote(tx *store.Tx, gp *groupPartition, n note, metadata stri
 	case n == gp.note && !n.hasMetadata:
 	case n == note{}:
 		tx.Delete(g.noteKey(gp))
+	case n.isRewound:
+		tx.Put(g.noteKey(gp), core.AppendUvarints(nil, rewoundMark))
 	default:
 		tx.Put(g.noteKey(gp), append(core.AppendUvarints(nil, uint64(n.epoch)), metadata...))
 	}
@@ -63,7 +70,7 @@ func (g *group) setOffset(tx *store.Tx, offset protoapi.GroupOffset) {
 	gp.unset = offset.Offset < 0
 	if gp.unset {
 		tx.Delete(g.stateKey(partPartitions, uint64(gp.index)))
-		g.saveNote(tx, gp, note{}, "")
+		g.saveNote(tx, gp, note{isRewound: offset.Offset == protoapi.Rewound}, "")
 		g.log.noteCounts()
 		return
 	}
@@ -114,6 +121,9 @@ func (l *Log) Offset(tx *store.Tx, group string, partition int, stable bool) (pr
 			"a transaction is about to move this offset of group %q; ask again shortly", group)
 	}
 	if gp.unset {
+		if gp.note.isRewound {
+			found.Offset = protoapi.Rewound
+		}
 		return found, nil
 	}
 
@@ -136,8 +146,9 @@ func (g *group) loadNotes(tx *store.Tx) {
 			g.lent = true
 		} else if index := store.KeyNumber(key, 1); index < uint64(len(g.partitions)) {
 			d := core.Decode(value)
-			epoch := uint32(d.Uint())
-			g.partitions[index].note = note{epoch: epoch, hasMetadata: d.More()}
+			epoch := d.Uint()
+			n := note{epoch: uint32(epoch), hasMetadata: d.More(), isRewound: epoch == rewoundMark}
+			g.partitions[index].note = n
 		}
 		return true
 	})

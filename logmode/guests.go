@@ -156,10 +156,14 @@ func (g *group) lacksOffsets() bool {
 func (g *group) reclaim(tx *store.Tx, start []address) {
 	g.addPartitions()
 	for _, gp := range g.partitions {
-		if gp.unset {
+		ends := g.log.partitions[gp.index].durable
+		switch {
+		case gp.note.isRewound:
+			g.move(tx, gp, ends.earliest)
+		case gp.unset:
 			g.move(tx, gp, start[gp.index].offset)
-		} else if latest := g.log.partitions[gp.index].durable.latest; gp.committed > latest {
-			g.move(tx, gp, latest)
+		case gp.committed > ends.latest:
+			g.move(tx, gp, ends.latest)
 		}
 	}
 	g.lent = false
@@ -172,7 +176,7 @@ func (g *group) removeIfUnused(tx *store.Tx) {
 		return
 	}
 	for _, gp := range g.partitions {
-		if !gp.unset {
+		if !gp.unset || gp.note.isRewound {
 			return
 		}
 	}

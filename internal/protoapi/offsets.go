@@ -15,11 +15,15 @@ type GroupMember struct {
 	Generation int32 `wire:"Generation"`
 }
 
+// Rewound, as a group's offset, says that there is none and that the group is to start at the earliest. KafkaJS commits
+// it to reset a group, and reads it back.
+const Rewound = -2
+
 // GroupOffset is where a group stands in one partition.
 type GroupOffset struct {
 	Log       string `wire:"Log"`
 	Partition int    `wire:"Partition"`
-	// Offset is the next one to read. It is negative if there is none.
+	// Offset is the next one to read. If there is none it is negative: -1 or [Rewound] in an answer.
 	Offset int64 `wire:"Offset"`
 	// LeaderEpoch is -1 if the client gave none.
 	LeaderEpoch int32  `wire:"LeaderEpoch"`

@@ -66,7 +66,7 @@ func (f *offsetFetch) isFull() bool {
 func (f *offsetFetch) addAll(l *logmode.Log) {
 	for partition := 0; partition < *l.Settings.Partitions && !f.isFull(); partition++ {
 		offset, err := l.Offset(f.tx, f.group.Name, partition, f.stable)
-		if offset.Offset >= 0 || err != nil {
+		if offset.Offset != -1 || err != nil {
 			f.add(offset, err)
 		}
 	}

@@ -89,6 +89,20 @@ func TestAGroupHasGuestsOrNativeMembersAndEachTakesOverFromTheOther(t *testing.T
 	r.form(guest)
 }
 
+func TestARewoundGroupIsToldSoUntilNativeMembersTakeOver(t *testing.T) {
+	r := newRig(t)
+	r.must(r.commit(anybody, "b", 0, protoapi.Rewound))
+	r.restart()
+	all, err := run(r, r.FetchOffsets, &protoapi.FetchOffsetsRequest{Member: anybody, All: true})
+	r.must(err)
+	r.want(all.Offsets, []protoapi.GroupOffset{{Log: "b", Offset: protoapi.Rewound, LeaderEpoch: -1}})
+
+	r.must(r.pollNatively())
+	r.restart()
+	offset, _ := r.fetch("b", 0)
+	r.want(offset.Offset, 0)
+}
+
 func TestWhatIsWrongWithOneOffsetLeavesTheOthersAlone(t *testing.T) {
 	r := newRig(t)
 	request := &protoapi.CommitOffsetsRequest{Member: anybody, Offsets: []protoapi.GroupOffset{
@@ -122,7 +136,7 @@ func TestOffsetsFollowTheLastCommitThatTookEffect(t *testing.T) {
 			return protoapi.GroupOffset{
 				Log:         "b",
 				Partition:   rapid.IntRange(0, 1).Draw(t, "partition"),
-				Offset:      rapid.Int64Range(-1, 3).Draw(t, "offset"),
+				Offset:      rapid.Int64Range(-3, 3).Draw(t, "offset"),
 				LeaderEpoch: rapid.Int32Range(-1, 1).Draw(t, "epoch"),
 				Metadata:    rapid.SampledFrom([]string{"", "", "m", "\xff"}).Draw(t, "metadata"),
 			}
@@ -187,7 +201,9 @@ func TestOffsetsFollowTheLastCommitThatTookEffect(t *testing.T) {
 							want = w.GroupOffset
 						}
 					}
-					if want.Offset < 0 {
+					if want.Offset == protoapi.Rewound {
+						want.LeaderEpoch, want.Metadata = -1, ""
+					} else if want.Offset < 0 {
 						want = none
 					}
 					got, unstable := r.fetch("b", partition)
