@@ -29,8 +29,8 @@
 // the backfill up to the stable offsets, and an expectation on a key is refused while the index lacks anything.
 //
 // Compaction (compact.go) removes the messages that the index has listed as superseded, and then old tombstones. Those
-// that are younger than compact_after wait in a list of their own (waiting.go). If a partition loses its newest
-// message, a copy is kept for Kafka's fetch alone (kept.go).
+// that are younger than compact_after wait in a list of their own (waiting.go). If a partition ends in a
+// tombstone that goes, a copy is kept for Kafka's fetch alone (kept.go).
 //
 // # The path of a read
 //

@@ -33,7 +33,7 @@ const (
 	tableClaims     store.Table = 0x1a // a partition's claims, by first offset
 	tableClaimSpans store.Table = 0x1b // a partition's spilled spans, by their claim's first offset and their last
 	tableWaiting    store.Table = 0x1c // under partition 0: superseded messages that are too young to remove
-	tableKept       store.Table = 0x1d // a partition's newest message, if compaction has removed it
+	tableKept       store.Table = 0x1d // the tombstone at a partition's end, if compaction has removed it
 )
 
 // Engine is all the logs of one store.

@@ -6,12 +6,15 @@ import (
 )
 
 // A Kafka client moves its position only past records that it receives, and many programs wait until that position has
-// reached the end offset. So a partition must not end in a gap. Yet compaction may remove its newest message: a
-// tombstone that has expired, or a message that is superseded from another partition.
+// reached the end offset. So a partition should not end in a gap, which takes a control batch that some clients hand to
+// their program. Yet compaction may remove its newest message, when that is a tombstone that has expired.
 //
-// Compaction then keeps a copy of that message in a key of its own, which only Kafka's fetch reads. The copy is in no
-// index and no count, and holds no batch, so nothing else needs to know of it, and earlier releases ignore it. It is
-// valid while its offset is the last before the stable offset, and is deleted as soon as it is not.
+// Compaction then keeps a copy of the tombstone in a key of its own, which only Kafka's fetch reads. The copy is in no
+// index and no count, and holds no batch. It is valid while its offset is the last before the stable offset, and is
+// deleted as soon as it is not. Retention and truncation by time go past it as if it were still a message.
+//
+// A value that is superseded from another partition is never kept, since it would outlive the tombstone that deletes
+// its key. And a store of the first format keeps nothing, since an earlier release would not keep the copy up to date.
 
 // hasKept reports whether the last offset that can be read is that of the kept message.
 func (e extent) hasKept() bool { return e.keptEnd == e.stable() && e.keptEnd > e.earliest }
@@ -25,13 +28,28 @@ func encodeKept(message run, batch *core.Batch) []byte {
 	return append(value, batch.Slice(message.record, message.record+1)...)
 }
 
+// decodeKept returns the message's offset and time, and its record.
+func decodeKept(value []byte) (message run, record []byte) {
+	d := core.Decode(value)
+	message = run{offset: d.Int(), time: d.Int(), count: 1}
+	return message, d.Rest()
+}
+
 // keep stores the value of encodeKept, unless a newer message can be read by now.
 func (p *partition) keep(tx *store.Tx, value []byte) {
-	d := core.Decode(value)
-	if end := d.Int() + 1; end == p.staged.stable() {
+	message, _ := decodeKept(value)
+	if message.end() == p.staged.stable() && p.log.engine.store.Format() >= store.WideFormat {
 		tx.Put(p.key(tableKept), value)
-		p.staged.keptEnd = end
+		p.staged.keptEnd = message.end()
+		p.staged.keptTime = message.time
 		p.touch(tx)
+	}
+}
+
+// passKept moves the cursor past the kept message, and so past all before it, if that was stored by a time.
+func (c *partitionCursor) passKept(storedBy int64) {
+	if c.extent.hasKept() && c.extent.keptTime <= storedBy {
+		c.next = c.extent.keptEnd
 	}
 }
 
@@ -45,9 +63,10 @@ func (p *partition) dropStaleKept(tx *store.Tx) {
 
 func (p *partition) loadKept(tx *store.Tx) {
 	if value := tx.Get(p.key(tableKept)); value != nil {
-		d := core.Decode(value)
-		p.staged.keptEnd = d.Int() + 1
-		p.durable.keptEnd = p.staged.keptEnd
+		message, _ := decodeKept(value)
+		p.staged.keptEnd = message.end()
+		p.staged.keptTime = message.time
+		p.durable = p.staged
 	}
 }
 
@@ -58,9 +77,8 @@ func (c *partitionCursor) readKept(snapshot *store.Snapshot) (run, *core.Batch, 
 		return run{}, nil, nil
 	}
 	value, err := snapshot.Get(c.key(tableKept))
-	d := core.Decode(value)
-	message := run{offset: d.Int(), time: d.Int(), count: 1}
-	batch, intact := core.IndexBatch(d.Rest(), 1)
+	message, record := decodeKept(value)
+	batch, intact := core.IndexBatch(record, 1)
 	if !intact {
 		return run{}, nil, err
 	}

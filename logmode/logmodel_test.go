@@ -53,6 +53,7 @@ func TestALogMatchesItsModel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		x := &logModel{rig: startRig(t, newDir()), history: map[address]*stored{}}
 		defer x.stop()
+		x.must(x.store.RequireFormat(store.WideFormat))
 		partitions := rapid.IntRange(1, 3).Draw(t, "partitions")
 		compact := rapid.Bool().Draw(t, "compact")
 		x.configure(fmt.Sprintf(`{"partitions":%d,"compact":%v,"tombstone_age":"5s"}`, partitions, compact))

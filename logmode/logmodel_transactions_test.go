@@ -168,6 +168,16 @@ func (x *logModel) removeTombstones() {
 	})
 }
 
+// kept returns the tombstone that compaction has removed from the end of what can be read, or nil.
+func (x *logModel) kept(partition int) *stored {
+	last := x.history[address{partition, x.stable(partition) - 1}]
+	isWithin := x.stable(partition) > x.ranges[partition].Earliest
+	if isWithin && last.Kind == core.Tombstone && !last.aborted && !slices.Contains(x.messages, last) {
+		return last
+	}
+	return nil
+}
+
 // checkTransactions compares the open transactions, and what Kafka's fetch finds at each partition's end.
 func (x *logModel) checkTransactions() {
 	open := map[TransactionID]bool{}
@@ -183,14 +193,14 @@ func (x *logModel) checkTransactions() {
 	kept := 0
 	for p, r := range x.ranges {
 		want := x.matching(func(m *stored) bool { return m.partition == p && x.isVisible(m) })
-		last := x.history[address{p, x.stable(p) - 1}]
-		if x.stable(p) > r.Earliest && !last.aborted && !slices.Contains(want, last) {
-			want = append(want, last)
+		if tombstone := x.kept(p); tombstone != nil {
+			want = append(want, tombstone)
 			kept++
 		}
+		last := x.history[address{p, x.stable(p) - 1}]
 		got, endsInGap := x.fetchToEnd(p, r.Earliest)
 		x.same(got, want)
-		if endsInGap != (x.stable(p) > r.Earliest && last.aborted) {
+		if endsInGap != (x.stable(p) > r.Earliest && !slices.Contains(want, last)) {
 			x.Fatalf("partition %d ends in a gap: %v", p, endsInGap)
 		}
 	}

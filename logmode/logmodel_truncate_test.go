@@ -23,7 +23,13 @@ func (x *logModel) remove(goes func(*stored) bool) (gone []*stored) {
 func (x *logModel) retain(*rapid.T) {
 	x.must(x.engine.Retain())
 	if age := x.settings.MaxAge; age != nil {
-		x.remove(func(m *stored) bool { return x.clock.Wall().Sub(m.time) >= time.Duration(*age) })
+		isExpired := func(m *stored) bool { return x.clock.Wall().Sub(m.time) >= time.Duration(*age) }
+		x.remove(isExpired)
+		for p := range x.ranges {
+			if kept := x.kept(p); kept != nil && isExpired(kept) {
+				x.ranges[p].Earliest = kept.offset + 1
+			}
+		}
 	}
 	if x.settings.MaxBytes == nil {
 		return

@@ -22,8 +22,9 @@ type extent struct {
 	// rewrites counts how often compaction, an abort or repacking has changed the partition's index entries since the
 	// server started. It invalidates the index cache, and is not stored.
 	rewrites int64
-	// keptEnd is the offset after the kept message, or 0 if there is none. It is stored with that message; see kept.go.
-	keptEnd int64
+	// keptEnd is the offset after the kept message, or 0 if there is none, and keptTime its time. They are stored with
+	// that message; see kept.go.
+	keptEnd, keptTime int64
 }
 
 // isIndexed reports whether the key index covers all of the partition's messages.

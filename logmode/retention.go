@@ -45,6 +45,9 @@ func (l *Log) retentionDue() int64 {
 		if maxAge != nil && p.durable.messages > 0 {
 			due = min(due, p.oldest.Load()+int64(*maxAge))
 		}
+		if maxAge != nil && p.durable.hasKept() {
+			due = min(due, p.durable.keptTime+int64(*maxAge))
+		}
 		bytes += p.durable.bytes
 		largest = max(largest, p.durable.bytes)
 	}
@@ -67,7 +70,8 @@ func (s *logSnapshot) chooseExpired() error {
 	cutoff := s.now - int64(*s.settings.MaxAge)
 	for i := range s.cursors {
 		pc := &s.cursors[i]
-		if pc.oldest.Load() > cutoff || pc.extent.messages == 0 {
+		pc.passKept(cutoff)
+		if pc.next > pc.extent.earliest || pc.oldest.Load() > cutoff || pc.extent.messages == 0 {
 			continue
 		}
 		err := pc.scanIndex(s.stored, pc.extent.earliest, func(entry indexEntry) bool {

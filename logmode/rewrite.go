@@ -33,7 +33,7 @@ type rewrite struct {
 	keys map[string]int64
 	// young has the messages that the rule does not allow to go yet.
 	young []keyEntry
-	// kept is set if the partition loses its newest message. See kept.go.
+	// kept is set if the partition ends in a tombstone that goes. See kept.go.
 	kept []byte
 
 	// survivors is the entry of the new batch that is being filled. plain has its records, and records their count.
@@ -115,7 +115,7 @@ func (r *rewrite) noteRemoved(m run, batch *core.Batch) {
 		r.keys[string(short)] = m.offset
 		r.written += len(short)
 	}
-	if m.end() == r.cursors[0].extent.stable() {
+	if m.end() == r.cursors[0].extent.stable() && batch.Record(m.record).Kind == core.Tombstone {
 		r.kept = encodeKept(m, batch)
 	}
 }

@@ -41,8 +41,12 @@ func (e *Engine) Truncate(request *api.TruncateRequest) (*api.Truncated, error) 
 			return err
 		}
 		for i := range s.cursors {
+			pc := &s.cursors[i]
+			if before.time != nil && *before.time > 0 {
+				pc.passKept(*before.time - 1)
+			}
 			// An offset before the earliest is not an error, so that a truncate can be repeated.
-			if pc := &s.cursors[i]; pc.next < 0 || pc.next > pc.extent.latest {
+			if pc.next < 0 || pc.next > pc.extent.latest {
 				return pc.checkRange(pc.next)
 			}
 		}
