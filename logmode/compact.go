@@ -64,47 +64,61 @@ func (l *Log) compact() error {
 		}
 	}
 
-	// round is a copy of the key index's state, whose worklists end where they do at this moment.
-	var round keyIndex
-	var superseded, tombstones compactionRule
-	var unindexed []partitionCursor
-	err := l.update(func(tx *store.Tx) {
-		if !*l.Settings.Compact {
-			return
-		}
-		round = l.keyIndex
-		superseded = compactionRule{version: l.settingsVersion, listedBy: never, storedBy: never}
-		if l.compactAfter() > 0 {
-			superseded.storedBy = tx.Now() - l.compactAfter()
-		}
-		tombstones = superseded
-		tombstones.areTombstones = true
-		tombstones.listedBy = tx.Now() - l.tombstoneAge()
-		if round.tombstones.head < round.tombstones.tail && round.tombstones.headTime <= tombstones.listedBy {
-			unindexed = l.keyIndex.unindexed()
-		}
-	})
-	if err != nil {
+	var round compactionRound
+	if err := l.update(func(tx *store.Tx) { round = l.beginRound(tx) }); err != nil {
 		return err
 	}
-
-	// A tombstone is removed only after all that it superseded, or an old value would come back. That may include a
-	// message that the index has not seen yet, because a transaction hid it.
-	horizon, err := l.oldestTime(unindexed)
-	if err != nil {
-		return err
-	}
-	tombstones.storedBy = min(tombstones.storedBy, horizon-1)
-	if err := l.drainWaiting(round.waiting, superseded); err != nil {
-		return err
-	}
-	if err := l.drainWorklist(&l.keyIndex.superseded, round.superseded, superseded); err != nil {
-		return err
-	}
-	if err := l.drainWorklist(&l.keyIndex.tombstones, round.tombstones, tombstones); err != nil {
+	if err := l.runRound(round); err != nil {
 		return err
 	}
 	return l.cleanKeyIndex()
+}
+
+// compactionRound is the work that was due at one moment. The zero value has none.
+type compactionRound struct {
+	// lists is a copy of the key index's state, whose worklists end where they did at that moment.
+	lists                  keyIndex
+	superseded, tombstones compactionRule
+	// unindexed says what the index lacked, if a tombstone was due.
+	unindexed []partitionCursor
+}
+
+func (l *Log) beginRound(tx *store.Tx) (round compactionRound) {
+	if !*l.Settings.Compact {
+		return round
+	}
+	// A backfill in this same journal entry may have listed what an old tombstone supersedes.
+	l.keyIndex.superseded.flush(tx, l)
+	round.lists = l.keyIndex
+	round.superseded = compactionRule{version: l.settingsVersion, listedBy: never, storedBy: never}
+	if l.compactAfter() > 0 {
+		round.superseded.storedBy = tx.Now() - l.compactAfter()
+	}
+	round.tombstones = round.superseded
+	round.tombstones.areTombstones = true
+	round.tombstones.listedBy = tx.Now() - l.tombstoneAge()
+	if list := &round.lists.tombstones; list.head < list.tail && list.headTime <= round.tombstones.listedBy {
+		round.unindexed = l.keyIndex.unindexed()
+	}
+	return round
+}
+
+// runRound needs the entry in which the round began to be on disk.
+func (l *Log) runRound(round compactionRound) error {
+	// A tombstone is removed only after all that it superseded, or an old value would come back. That may include a
+	// message that the index has not seen yet, because a transaction hid it.
+	horizon, err := l.oldestTime(round.unindexed)
+	if err != nil {
+		return err
+	}
+	round.tombstones.storedBy = min(round.tombstones.storedBy, horizon-1)
+	if err := l.drainWaiting(round.lists.waiting, round.superseded); err != nil {
+		return err
+	}
+	if err := l.drainWorklist(&l.keyIndex.superseded, round.lists.superseded, round.superseded); err != nil {
+		return err
+	}
+	return l.drainWorklist(&l.keyIndex.tombstones, round.lists.tombstones, round.tombstones)
 }
 
 // oldestTime returns the time of the oldest message at or after any of the cursors, or never.

@@ -196,3 +196,25 @@ func TestManyYoungMessagesGoWhenTheyAreOldEnough(t *testing.T) {
 		t.Errorf("%d are still waiting", waiting)
 	}
 }
+
+// A lookup's backfill may share a journal entry with the start of a round.
+func TestARoundRemovesWhatWasSupersededInItsOwnEntry(t *testing.T) {
+	r := newRig(t, `{"partitions":2,"compact":true,"tombstone_age":"0s"}`)
+	id, deleted := r.beginTransaction(), keyed("a", "deleted")
+	r.appendIn(id, 1, deleted)
+	entry := keyEntry{address{1, 0}, r.clock.Wall().UnixNano()}
+	r.clock.Advance(time.Second)
+	r.appendIn(0, 0, tombstoneOf("a"))
+	r.endTransaction(id, true)
+
+	l := r.log()
+	var round compactionRound
+	r.locked(func(tx *store.Tx) {
+		l.keyIndex.backfill(tx, r.batchOf(deleted).Record(0), entry)
+		l.partitions[1].staged.unindexedFrom = 1
+		l.partitions[1].touch(tx)
+		round = l.beginRound(tx)
+	})
+	r.must(l.runRound(round))
+	r.wantTexts(api.Earliest)
+}
