@@ -16,6 +16,9 @@ const (
 	removalBytes   = 16 << 20
 )
 
+// maxAbortedClaims is how many claims may wait for their removal before transactions have to wait too.
+const maxAbortedClaims = 1 << 16
+
 // abortQueue has the claims whose abort is on disk, and whose records are not all removed yet.
 type abortQueue struct {
 	// running admits one RemoveAborted at a time. The write lock guards claims.
@@ -29,17 +32,15 @@ func (q *abortQueue) add(claims ...*claim) {
 	q.wanted.Send()
 }
 
-// take removes the claims for one step: the first, and others of its log. They are of different partitions, so that
-// their plans cannot touch the same index entry.
+func (q *abortQueue) isFull() bool { return len(q.claims) >= maxAbortedClaims }
+
+// take removes the claims for one step: the first, and others of its log.
 func (q *abortQueue) take() (taken []*claim) {
 	const claimsPerStep = 256
-	seen := map[*partition]bool{}
 	q.claims = slices.DeleteFunc(q.claims, func(c *claim) bool {
-		p := c.partition
-		fits := len(taken) == 0 || len(taken) < claimsPerStep && p.log == taken[0].partition.log && !seen[p]
+		fits := len(taken) == 0 || len(taken) < claimsPerStep && c.partition.log == taken[0].partition.log
 		if fits {
 			taken = append(taken, c)
-			seen[p] = true
 		}
 		return fits
 	})
@@ -93,50 +94,72 @@ func (l *Log) removeAborted(claims []*claim) ([]removal, error) {
 	defer l.rewriteMu.Unlock()
 
 	removals := make([]removal, len(claims))
-	budget := removalBudget{entries: removalEntries, bytes: removalBytes}
-	snapshot := l.engine.store.Snapshot()
+	step := &removalStep{
+		snapshot: l.engine.store.Snapshot(),
+		entries:  removalEntries,
+		bytes:    removalBytes,
+		edits:    map[address]*entryEdit{},
+	}
 	for i, c := range claims {
 		r := &removals[i]
-		*r = removal{claim: c, snapshot: snapshot, budget: &budget, reached: c.removedTo}
-		if !budget.isSpent() {
+		*r = removal{removalStep: step, claim: c, reached: c.removedTo}
+		if !step.isSpent() {
 			r.err = r.plan()
 		}
 	}
-	snapshot.Close()
+	step.snapshot.Close()
 
 	return removals, l.update(func(tx *store.Tx) {
+		step.applyEdits(tx, l)
 		for i := range removals {
 			if removals[i].err == nil {
-				removals[i].apply(tx)
+				removals[i].advance(tx)
 			}
 		}
 	})
 }
 
-// removalBudget is the work that a step may still do.
-type removalBudget struct{ entries, bytes int }
-
-func (b *removalBudget) isSpent() bool { return b.entries <= 0 || b.bytes <= 0 }
-
-// removal is one step in removing the records of an aborted claim. It only edits index entries and copies no record,
-// so it needs no room on a full disk. The store's repacking frees the space in batches that other messages keep alive.
-type removal struct {
-	// claim is read outside the write lock. Once it is aborted, only its removals change it.
-	claim    *claim
+// removalStep is what the removals of one step share. It only edits index entries and copies no record, so it needs no
+// room on a full disk. The store's repacking frees the space in batches that other messages keep alive.
+type removalStep struct {
 	snapshot *store.Snapshot
-	budget   *removalBudget
+	// entries and bytes are the work that it may still do.
+	entries, bytes int
+	// edits is the plan, by the last message of each stored entry. Several claims may have records in one entry.
+	edits map[address]*entryEdit
+}
 
-	// The plan: the entries in old give way to those in rest, which leaves no record before the offset reached.
-	old, rest []indexEntry
-	reached   int64
-	finished  bool
-	err       error
+// entryEdit replaces a stored index entry with what is left of it, which may be nothing.
+type entryEdit struct{ old, rest indexEntry }
+
+func (s *removalStep) isSpent() bool { return s.entries <= 0 || s.bytes <= 0 }
+
+func (s *removalStep) applyEdits(tx *store.Tx, l *Log) {
+	for last, edit := range s.edits {
+		p := l.partitions[last.partition]
+		p.removeEntry(tx, edit.old)
+		if len(edit.rest.runs) > 0 {
+			p.insertEntry(tx, edit.rest)
+		}
+	}
+}
+
+// removal is one claim's part of a step.
+type removal struct {
+	*removalStep
+	// claim is read outside the write lock. Once it is aborted, only its removals change it.
+	claim *claim
+
+	// The step's edits leave none of its records before the offset reached.
+	reached  int64
+	finished bool
+	err      error
 }
 
 func (r *removal) plan() error {
-	for !r.finished && !r.budget.isSpent() {
+	for !r.finished && !r.isSpent() {
 		spans, err := r.nextSpans()
-		for err == nil && len(spans) > 0 && !r.budget.isSpent() {
+		for err == nil && len(spans) > 0 && !r.isSpent() {
 			spans, err = r.planAdjacent(spans)
 		}
 		if err != nil {
@@ -161,7 +184,7 @@ func (r *removal) nextSpans() (store.Spans, error) {
 	if !intact {
 		return nil, store.Damagef("the list of its offsets is damaged")
 	}
-	r.budget.entries--
+	r.entries--
 	return spansFrom(spans, r.reached), err
 }
 
@@ -171,13 +194,13 @@ func (r *removal) planAdjacent(spans store.Spans) (store.Spans, error) {
 	end := spans[len(spans)-1].Last + 1
 	stopped := false
 	err := r.claim.partition.scanIndex(r.snapshot, spans[0].First, func(entry indexEntry) bool {
-		r.budget.entries--
+		r.entries--
 		touched := spans.Touches(entry.runs[0].offset, entry.last())
 		if touched {
 			r.edit(entry, spans)
 		}
 		spans = spansFrom(spans, entry.last()+1)
-		stopped = !touched || len(spans) == 0 || r.budget.isSpent()
+		stopped = !touched || len(spans) == 0 || r.isSpent()
 		return !stopped
 	})
 	if !stopped || len(spans) == 0 {
@@ -190,37 +213,29 @@ func (r *removal) planAdjacent(spans store.Spans) (store.Spans, error) {
 
 // edit plans the removal of the spans from one index entry.
 func (r *removal) edit(entry indexEntry, spans store.Spans) {
-	if n := len(r.old); n > 0 && r.old[n-1].last() == entry.last() {
-		// The spans of two stored values meet in this entry, so it is edited twice.
-		entry = r.rest[n-1]
-		r.rest = r.rest[:n-1]
-	} else {
-		r.old = append(r.old, entry)
+	last := address{r.claim.partition.index, entry.last()}
+	edit := r.edits[last]
+	if edit == nil {
+		edit = &entryEdit{old: entry, rest: entry}
+		r.edits[last] = edit
 	}
 
-	var rest indexEntry
-	all := store.Spans{{First: entry.runs[0].offset, Last: entry.last()}}
-	if len(all.Without(spans)) > 0 {
-		// A damaged batch must not keep readers waiting. Without it, the bytes are divided by the count of messages.
-		batch, _ := r.snapshot.Batch(entry.batch)
-		if batch != nil {
-			r.budget.bytes -= len(batch.Data)
-		}
-		rest = entry.without(batch, func(m run) bool { return spans.Touches(m.offset, m.offset) })
+	rest := &edit.rest
+	if len(rest.runs) == 0 || len(store.Spans{{First: rest.runs[0].offset, Last: rest.last()}}.Without(spans)) == 0 {
+		*rest = indexEntry{}
+		return
 	}
-	r.rest = append(r.rest, rest)
+	// A damaged batch must not keep readers waiting. Without it, the bytes are divided by the count of messages.
+	batch, _ := r.snapshot.Batch(entry.batch)
+	if batch != nil {
+		r.bytes -= len(batch.Data)
+	}
+	*rest = rest.without(batch, func(m run) bool { return spans.Touches(m.offset, m.offset) })
 }
 
-func (r *removal) apply(tx *store.Tx) {
+// advance records how far the claim has been removed, in the update that applies the step's edits.
+func (r *removal) advance(tx *store.Tx) {
 	c := r.claim
-	for _, old := range r.old {
-		c.partition.removeEntry(tx, old)
-	}
-	for _, rest := range r.rest {
-		if len(rest.runs) > 0 {
-			c.partition.insertEntry(tx, rest)
-		}
-	}
 	if r.finished {
 		c.release(tx)
 	} else if r.reached > c.removedTo {

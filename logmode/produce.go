@@ -201,6 +201,10 @@ func (p *production) stage(
 	if err := p.admit(tx, l, batch); err != nil {
 		return result, err
 	}
+	if transaction != 0 && p.engine.aborts.isFull() {
+		return result, core.Errorf(core.Busy,
+			"the records of many aborted transactions are still being removed; try again shortly")
+	}
 
 	offset, appendTime := target.appendBatch(tx, &batch.Records, packed, transaction)
 	result.Offset = offset
