@@ -15,7 +15,7 @@ import (
 )
 
 // feedFields are the message fields that a feed's destination acts on. The others applied only to the first publish.
-const feedFields core.FieldSet = 1<<core.FieldKey | 1<<core.FieldPriority
+const feedFields core.FieldSet = 1<<core.FieldKey | 1<<core.FieldPriority | 1<<core.FieldTimestamp
 
 // feedWorker is the goroutine that moves one feed's messages. A change of the feed's settings replaces it.
 type feedWorker struct {

@@ -105,3 +105,19 @@ func TestTheLatestOffsetDependsOnTheIsolationLevel(t *testing.T) {
 	a.wantOffset(-1, 1, -1)
 	a.wantOffset(5, 0, 5)
 }
+
+func TestOffsetsAreFoundByProducersTimesInALogThatAFeedFills(t *testing.T) {
+	t.Parallel()
+	r := start(t)
+	a := r.topicAdmin()
+	a.mustCreate("source", 1)
+	a.mustCreate("t", 1)
+	future := time.Now().Add(time.Hour).UnixMilli()
+	r.must(a.cl.ProduceSync(r.ctx, &kgo.Record{Topic: "source", Timestamp: time.UnixMilli(future)}).FirstErr())
+	settings := client.FeedSettings{Log: "source", To: client.Destination{Log: "t"}}
+	_, err := r.native().Feed("copy").Put(r.ctx, settings)
+	r.must(err)
+	r.must(r.kafka(kgo.ConsumeTopics("t")).PollFetches(r.ctx).Err())
+	a.wantOffset(future, 0, future)
+	a.wantOffset(-3, 0, future)
+}
