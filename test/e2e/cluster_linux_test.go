@@ -22,6 +22,7 @@ import (
 type node struct {
 	*server
 	name, url, route string
+	kafka            string
 	tandem           *client.Client
 	// run tells this process from the node's earlier ones. It is 0 from just before a stop until the next start.
 	run atomic.Int64
@@ -48,6 +49,7 @@ func startCluster(t *testing.T) *cluster {
 		check(t, err)
 		t.Cleanup(tandem.Close)
 		n.tandem, n.mergedLog = tandem, logWriter{&c.mergedLog, name}
+		n.kafka = n.serveKafka()
 		c.nodes = append(c.nodes, n)
 	}
 	for _, n := range c.nodes {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/tandem-mq/tandem/client"
+	"github.com/tandem-mq/tandem/internal/porttest"
 )
 
 // maxWait bounds every wait. It is far longer than any should take.
@@ -59,6 +60,14 @@ func newServer(t *testing.T) *server {
 		}
 	})
 	return s
+}
+
+// serveKafka gives the server an address for Kafka's clients, which outlasts its restarts. It uses the variable, since
+// an earlier release would refuse the flag.
+func (s *server) serveKafka() (address string) {
+	address = porttest.Reserve(s.t)
+	s.environment = append(s.environment, "TANDEM_KAFKA="+address)
+	return address
 }
 
 // launch starts a process on the server's folder and does not wait for it.

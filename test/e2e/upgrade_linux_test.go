@@ -26,12 +26,8 @@ type upgrade struct {
 }
 
 func TestAClusterIsUpgradedNodeByNode(t *testing.T) {
-	release := os.Getenv("E2E_UPGRADE_FROM")
-	if release == "" {
-		t.Skip("it builds a release from the Git history: E2E_UPGRADE_FROM=4e8247a go test ./test/e2e -run Upgraded -v")
-	}
 	u := &upgrade{
-		oldBinary: buildRelease(t, release),
+		oldBinary: buildRelease(t),
 		newBinary: filepath.Join(installed, "tandem"),
 		passes:    map[string]int{},
 	}
@@ -46,8 +42,13 @@ func TestAClusterIsUpgradedNodeByNode(t *testing.T) {
 	t.Logf("changes of leader: %v; transactions prepared across a restart: %d", u.passes, len(u.committed))
 }
 
-func buildRelease(t *testing.T, commit string) (binary string) {
+// buildRelease skips the test unless a release is named.
+func buildRelease(t *testing.T) (binary string) {
 	t.Helper()
+	commit := os.Getenv("E2E_UPGRADE_FROM")
+	if commit == "" {
+		t.Skip("it builds a release from the Git history: E2E_UPGRADE_FROM=4e8247a go test ./test/e2e -run Upgraded -v")
+	}
 	checkout := exec.CommandContext(t.Context(), filepath.Join(repository, "test", "compat", "checkout"), commit)
 	checkout.Stderr = os.Stderr
 	source, err := checkout.Output()
@@ -61,7 +62,8 @@ func buildRelease(t *testing.T, commit string) (binary string) {
 	return binary
 }
 
-// run passes the lead to a new node and back to an old one while one node is new, and again while two are.
+// run passes the lead to a new node and back to an old one while one node is new, and again while two are. The wide
+// format must be refused until the last is new, and must then keep the release out.
 func (u *upgrade) run(leader *node) {
 	for _, n := range u.nodes {
 		if u.kindOf(n) != "old" {
@@ -69,12 +71,16 @@ func (u *upgrade) run(leader *node) {
 		}
 	}
 	u.declareRoute(leader.tandem)
+	_, err := leader.tandem.Log(wideLog).Put(u.t.Context(), client.LogSettings{})
+	check(u.t, err)
 	for range len(u.nodes) - 1 {
 		followers := u.but(leader)
 		old := followers[slices.IndexFunc(followers, func(n *node) bool { return u.kindOf(n) == "old" })]
 		leader = u.restart(old, u.newBinary)
 		leader = u.passLeadTo("new", leader)
+		u.checkWideIsRefused(leader)
 		leader = u.passLeadTo("old", leader)
+		u.checkWideIsRefused(leader)
 	}
 	u.checkCommitted(u.restart(leader, u.newBinary).tandem)
 	for _, n := range u.nodes {
@@ -82,6 +88,8 @@ func (u *upgrade) run(leader *node) {
 			u.t.Errorf("%s has not been upgraded", n.name)
 		}
 	}
+	u.checkWideIsStored()
+	u.checkReleaseIsKeptOut()
 }
 
 func (u *upgrade) kindOf(n *node) string {
