@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tidwall/gjson"
@@ -19,7 +20,13 @@ type view struct {
 	messages  map[string][]gjson.Result
 	// transactions has the states of the latest ones and of all that are prepared.
 	transactions map[string]string
-	at           moment
+	// producers is by transactional id. ended has those whose transactions were then ended, and whether by a commit.
+	producers map[string]gjson.Result
+	ended     map[string]bool
+	// offsets has what Kafka's clients see of their group's offsets, and shared the queue of each log's share group.
+	offsets map[string]gjson.Result
+	shared  map[string]sharedView
+	at      moment
 }
 
 // audit compares the server with the client's models, and keeps the one that it agrees with.
@@ -49,20 +56,28 @@ func (c *client) decide(v *view) (agreed *model) {
 
 // listed returns the client's own items of a list.
 func (c *client) listed(kind string) []gjson.Result {
-	items := c.ask(kind+".list", fields{"after": c.name, "max": len(rolesOf(kind)) + 1}).Get("items").Array()
+	items := c.ask(kind+".list", fields{"after": c.name, "max": len(rolesOf(kind)) + 2}).Get("items").Array()
 	return slices.DeleteFunc(items, func(item gjson.Result) bool { return !c.owns(item.Get("name").Str) })
 }
 
 func (c *client) look() *view {
-	c.awaitFeeds(true)
 	v := &view{
 		described:    map[string]gjson.Result{},
 		messages:     map[string][]gjson.Result{},
 		transactions: map[string]string{},
+		offsets:      map[string]gjson.Result{},
+		shared:       map[string]sharedView{},
 	}
+	c.lookAtProducers(v)
+	c.awaitFeeds(true)
 	for _, kind := range []string{"logs", "queues", "exchanges", "feeds", "tokens"} {
 		for _, item := range c.listed(kind) {
 			name := item.Get("name").Str
+			if log, _, isShared := strings.Cut(name, shareMark); isShared {
+				messages, isReadable := c.contents(kind, name)
+				v.shared[keyOf("logs", log, "")] = sharedView{messages, isReadable}
+				continue
+			}
 			v.described[keyOf(kind, name, "")] = item
 			if kind == "logs" || kind == "queues" {
 				c.lookInto(v, kind, name)
@@ -74,6 +89,7 @@ func (c *client) look() *view {
 			}
 		}
 	}
+	c.lookAtOffsets(v)
 	for _, id := range c.asked {
 		v.transactions[id] = c.ask("transactions.get", fields{"name": id}, "not_found").Get("state").Str
 	}
@@ -157,6 +173,7 @@ func (c *client) followFeeds() {
 }
 
 func (m *model) audit(v *view) {
+	m.auditProducers(v)
 	have, want := slices.Sorted(maps.Keys(v.described)), slices.Sorted(maps.Keys(m.resources))
 	if !slices.Equal(have, want) {
 		fail("lost or back: the server has %v, and should have %v", have, want)
@@ -177,10 +194,14 @@ func (m *model) audit(v *view) {
 		r, described := m.resources[key], v.described[key]
 		r.auditSettings(described)
 		switch stats := described.Get("stats"); r.kind {
-		case "logs", "queues":
+		case "logs":
+			r.auditMessages(v)
+			r.auditShared(v)
+		case "queues":
 			r.auditMessages(v)
 		case "groups":
 			r.auditGroup(described)
+			r.auditOffsets(v.offsets[key])
 		case "feeds":
 			if stats.Get("moved").Int() != r.moved || stats.Get("state").Str != "running" {
 				fail("lost or doubled: %v should be running and have moved %d messages, and says %s", r, r.moved,

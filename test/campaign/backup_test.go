@@ -39,5 +39,6 @@ func backUpAndRestore(w *world) {
 		// The oldest state comes first, since it knows of no id that the backup lacks.
 		c.model, c.doubts = c.doubts[0], append(c.doubts[1:], c.model)
 		c.remembers, c.revoked = false, ""
+		c.fenceProducers()
 	}
 }

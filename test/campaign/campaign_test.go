@@ -6,6 +6,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -85,6 +86,18 @@ func run(t *testing.T, seed uint64, faults int) {
 	}
 }
 
+// operationsOf also names those without a route. They are no part of the API, so no exported function lists them.
+func operationsOf(s *servertest.Server) (names []string) {
+	for _, op := range s.Operations() {
+		names = append(names, op.Name)
+	}
+	gateway := reflect.ValueOf(s.Operations()[0]).Elem().FieldByName("gateway").Elem()
+	for _, name := range gateway.FieldByName("routeless").MapKeys() {
+		names = append(names, name.String())
+	}
+	return names
+}
+
 func TestEveryOperationIsDrawnOrExcused(t *testing.T) {
 	unmatched := map[string]bool{}
 	for _, op := range operations {
@@ -93,11 +106,11 @@ func TestEveryOperationIsDrawnOrExcused(t *testing.T) {
 	for name := range excused {
 		unmatched[name] = true
 	}
-	for _, op := range servertest.Start(t).Operations() {
-		if !unmatched[op.Name] {
-			t.Errorf("the campaign never draws %s; add it to operations, or to excused with the reason", op.Name)
+	for _, name := range operationsOf(servertest.Start(t)) {
+		if !unmatched[name] {
+			t.Errorf("the campaign never draws %s; add it to operations, or to excused with the reason", name)
 		}
-		delete(unmatched, op.Name)
+		delete(unmatched, name)
 	}
 	for _, name := range slices.Sorted(maps.Keys(unmatched)) {
 		if unmatched[name] {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strings"
 
@@ -17,6 +18,9 @@ type client struct {
 	random *rand.Rand
 	// connections has one for each protocol, dialled at its first use.
 	connections []*connection
+	kafka       net.Conn
+	// session is the client's share session, which ends with that connection.
+	session *shareSession
 
 	model *model
 	// doubts are the other models that the server may agree with, until an audit has decided.
@@ -30,7 +34,12 @@ type client struct {
 	transacted []*request
 	asked      []string
 	revoked    string
-	history    []exchange
+	// produced has the latest batches, and unanswered the one whose producer must send it again before any other.
+	produced   []batch
+	unanswered *batch
+	// lives counts how often it has started over, and so needed new transactional ids.
+	lives   int
+	history []exchange
 }
 
 // request is one drawn operation.
@@ -103,6 +112,10 @@ func (c *client) hangUp() {
 		}
 	}
 	c.connections = make([]*connection, len(protocols()))
+	if c.kafka != nil {
+		_ = c.kafka.Close()
+	}
+	c.kafka, c.session = nil, nil
 }
 
 // errInterrupted ends a client's round when the fault keeps it from knowing where it stands.
@@ -113,6 +126,7 @@ func (c *client) work(steps int) {
 	err := catch(func() {
 		for range steps {
 			c.perform(c.draw()...)
+			c.followAborts()
 			c.followFeeds()
 		}
 	})

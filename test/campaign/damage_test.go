@@ -129,6 +129,8 @@ func (w *world) overcome(withoutLast *model) {
 	allowTornTail(
 		slices.ContainsFunc(found.Notes, func(note string) bool { return strings.Contains(note, "half an entry") }))
 	for _, c := range w.clients {
+		c.fenceProducers()
+		c.produced, c.unanswered = nil, nil // a damaged log forgets its producers
 		for _, m := range append(c.doubts, c.model) {
 			if m.allowFor(found) {
 				c.published = nil // the ids of lost messages are forgotten
@@ -199,6 +201,7 @@ func (m *model) allowFor(found bridge.Findings) (hasLosses bool) {
 		}
 	}
 	for _, loss := range found.Losses {
+		m.allowForShared(loss.Queue)
 		r, partition := m.resources[keyOf("queues", loss.Queue, "")], 0
 		if loss.Log != "" {
 			r, partition = m.resources[keyOf("logs", loss.Log, "")], *loss.Partition
@@ -250,6 +253,8 @@ func (w *world) startOver() {
 	}
 	for _, c := range w.clients {
 		c.model, c.doubts, c.asked, c.published, c.transacted = newModel(), nil, nil, nil, nil
+		c.produced, c.unanswered = nil, nil
+		c.lives++
 	}
 	w.work(2 * stepsInRound)
 }

@@ -13,6 +13,10 @@
 //     each request applied whole or not at all. The audit must agree with one of them.
 //   - Damage. Only what a check or a warning at start names is marked as possibly lost.
 //
+// Kafka's transactions hide what lies in and behind them, so the model must know exactly when one ends. A client
+// therefore waits for an abort's records to be removed, and transactions time out only between two spells of work. If a
+// message whose answer was lost may lie behind an open transaction, the audit ends that first, to see the message.
+//
 // An operation is a row of the table in operations_test.go: it draws a request, and says what the request does to a
 // model. To add a protocol that carries the server's own operations, add it to protocols. To add one with operations
 // of its own, add rows whose requests set send, and apply them with the same methods of the model.

@@ -19,6 +19,7 @@ var rounds = []round{
 	{"a low disk", 5, lowerSpace},
 	{"a full disk", 4, fillDisk},
 	{"a clock jump", 8, jumpClock},
+	{"the timeout of transactions", 5, timeOutTransactions},
 	{"a flipped byte in the journal", 14, damaging("flipped byte in the journal", flipInJournal)},
 	{"a flipped byte in Badger", 4, damaging("flipped byte in Badger", inBadger(flipInFile))},
 	{"a cut file in Badger", 3, damaging("Badger file cut", inBadger(cutFile))},
@@ -159,9 +160,42 @@ func jumpClock(w *world) {
 	w.work(stepsInRound / 2)
 	if w.random.IntN(4) == 0 {
 		w.restart()
+		w.eachClient((*client).audit) // the restart may have timed transactions out
 	}
 	if w.random.IntN(2) == 0 {
 		w.clock.jump(-by)
 	}
 	w.work(stepsInRound / 2)
+}
+
+// timeOutTransactions lets so much time pass that the server must abort all of Kafka's transactions by itself. The
+// power may fail while it does. No client works meanwhile, since none could say when its readers may go on.
+func timeOutTransactions(w *world) {
+	w.work(stepsInRound)
+	wereOpen := false
+	for _, c := range w.clients {
+		wereOpen = wereOpen || len(c.model.openProducers()) > 0
+		c.hangUp()
+	}
+	if !wereOpen {
+		return
+	}
+	if w.random.IntN(2) == 0 {
+		w.clock.advance(2 * transactionTimeout)
+		w.eachClient((*client).awaitTimeouts)
+		w.count("transaction timeout")
+		return
+	}
+
+	wasCut := w.withCuts(" in a timeout", func() {
+		w.disk.CutPowerAt(w.nth(6), w.random.Uint64())
+		w.clock.advance(2 * transactionTimeout)
+		if err := w.server.Tidy(); err != nil {
+			w.note("background work: %v", err)
+		}
+	})
+	if !wasCut {
+		w.withCuts(" in a timeout", w.disk.CutPower)
+	}
+	w.restart()
 }

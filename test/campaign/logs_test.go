@@ -36,7 +36,7 @@ func lookUp(c *client, log *resource) *request {
 	// isNewest reports whether no later message with the key is certain to be there.
 	isNewest := func(m *model, offset int64) bool {
 		return !slices.ContainsFunc(m.resources[key].entries, func(e entry) bool {
-			return e.key == wanted && e.position > offset && !e.states.may(gone)
+			return e.key == wanted && e.position > offset && !e.states.may(gone) && !m.resources[key].hides(&e)
 		})
 	}
 	return &request{
@@ -54,10 +54,7 @@ func lookUp(c *client, log *resource) *request {
 // truncate takes nothing that a feed has yet to move, which would fail the feed.
 func (c *client) truncate(log *resource) *request {
 	key, partition := log.key(), c.random.IntN(log.partitions())
-	if slices.ContainsFunc(
-		c.model.all("feeds"),
-		func(feed *resource) bool { return feed.source() == key && feed.is("paused") },
-	) {
+	if c.model.hasPausedFeed(log) {
 		return nil
 	}
 	before := map[int]int64{partition: max(0, log.end(partition)-c.random.Int64N(6))}
@@ -70,9 +67,14 @@ func (c *client) truncate(log *resource) *request {
 	}
 	return &request{op: "logs.truncate", fields: sent, apply: func(m *model, _ outcome) {
 		for partition, offset := range before {
-			m.resources[key].truncate(partition, offset)
+			m.resources[key].truncate(partition, min(offset, m.resources[key].stable(partition)))
 		}
 	}}
+}
+
+func (m *model) hasPausedFeed(log *resource) bool {
+	isPausedOnIt := func(feed *resource) bool { return feed.source() == log.key() && feed.is("paused") }
+	return slices.ContainsFunc(m.all("feeds"), isPausedOnIt)
 }
 
 // Each group has this one member. Its session may run out, and it may have left.
@@ -130,10 +132,12 @@ func poll(c *client, log *resource) *request {
 func (c *client) drawCommit(group *resource) (fields, effect) {
 	key, sent, to := group.key(), fields{"group": group.part, "member": member}, group.read
 	switch {
+	case group.isKafkaGroup():
+		return nil, nil
 	case c.oneIn(4):
 		log := c.model.resources[group.source()]
 		partition := c.random.IntN(log.partitions())
-		offset := log.end(partition)
+		offset := log.stable(partition)
 		sent["offsets"], to = map[int]int64{partition: offset}, map[int]span{partition: {offset, offset}}
 	case group.cursor == "":
 		return nil, nil

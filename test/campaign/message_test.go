@@ -1,6 +1,7 @@
 package campaign
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -13,7 +14,8 @@ import (
 
 // message is what must come back unchanged. An empty field is one that is not set.
 type message struct {
-	// uid travels as the correlation_id, and tells this message from every other in its world.
+	// uid travels as the correlation_id, or from Kafka as a header of that name. It tells this message from every other
+	// in its world.
 	uid                   string
 	key, id, route, color string
 	priority              int
@@ -55,7 +57,7 @@ func parseMessage(r gjson.Result) (m message) {
 	for name, value := range r.ForEach {
 		switch name.Str {
 		case "correlation_id":
-			m.uid = value.Str
+			m.uid = cmp.Or(value.Str, m.uid)
 		case "key":
 			m.key = value.Str
 		case "id":
@@ -64,6 +66,7 @@ func parseMessage(r gjson.Result) (m message) {
 			m.route = value.Str
 		case "headers":
 			m.color = value.Get("color").Str
+			m.uid = cmp.Or(m.uid, value.Get("correlation_id").Str)
 		case "priority":
 			m.priority = int(value.Int())
 		case "value":
@@ -75,6 +78,17 @@ func parseMessage(r gjson.Result) (m message) {
 		}
 	}
 	return m
+}
+
+// bodyField is for the protocols that carry a body without its kind.
+func bodyField(body []byte) fields {
+	switch {
+	case json.Valid(body):
+		return fields{"value": json.RawMessage(body)}
+	case strings.HasPrefix(string(body), "text"):
+		return fields{"text": string(body)}
+	}
+	return fields{"base64": body}
 }
 
 // envelope has all but the body and the headers.

@@ -12,6 +12,10 @@ import (
 type model struct {
 	resources    map[string]*resource
 	transactions map[string]transaction
+	// producers has Kafka's producers by transactional id, and under "" the one that is only idempotent.
+	producers map[string]producer
+	// hasShareConfigs is set once the share group is sure to have its configs.
+	hasShareConfigs bool
 }
 
 // resource is a log, queue, exchange, binding, group, feed or token. Its kind is the first word of its operations.
@@ -33,9 +37,18 @@ type resource struct {
 	// ids has the first result of each id that must be remembered, or "" if its answer was lost.
 	ids map[string]string
 
+	// streams has what a log's partitions remember of producers, and added which are in an open transaction.
+	streams map[stream]remembered
+	added   map[addition]bool
+	// isClearing is set from an abort until its records are known to be removed, and isShared once a log has its
+	// share group.
+	isClearing, isShared bool
+
 	// offsets has what a group has committed, and read what its cursor would commit.
 	offsets, read map[int]span
 	cursor        string
+	// pending has the offsets of Kafka's group that wait for the end of a transaction.
+	pending map[int]pendingOffset
 
 	// passed has a feed's next offset in each partition.
 	passed map[int]int64
@@ -58,7 +71,9 @@ type transaction struct {
 }
 
 func newModel() *model {
-	return &model{resources: map[string]*resource{}, transactions: map[string]transaction{}}
+	return &model{
+		resources: map[string]*resource{}, transactions: map[string]transaction{}, producers: map[string]producer{},
+	}
 }
 
 func keyOf(kind, name, part string) string { return strings.TrimSuffix(kind+"/"+name+"/"+part, "/") }
@@ -119,6 +134,7 @@ func (m *model) create(kind, name, part string, settings fields) *resource {
 	r := &resource{
 		kind: kind, name: name, part: part, settings: settings, audited: map[int]int64{}, earliest: map[int]int64{},
 		ids: map[string]string{}, offsets: map[int]span{}, passed: map[int]int64{},
+		streams: map[stream]remembered{}, added: map[addition]bool{}, pending: map[int]pendingOffset{},
 	}
 	m.resources[r.key()] = r
 	return r
@@ -133,11 +149,15 @@ func (m *model) remove(key string) {
 
 // clone shares only what is never changed in place.
 func (m *model) clone() *model {
-	twin := &model{resources: map[string]*resource{}, transactions: maps.Clone(m.transactions)}
+	twin := &model{
+		resources: map[string]*resource{}, transactions: maps.Clone(m.transactions),
+		producers: maps.Clone(m.producers), hasShareConfigs: m.hasShareConfigs,
+	}
 	for key, r := range m.resources {
 		c := *r
 		c.entries, c.ids, c.offsets = slices.Clone(r.entries), maps.Clone(r.ids), maps.Clone(r.offsets)
 		c.audited, c.earliest, c.passed = maps.Clone(r.audited), maps.Clone(r.earliest), maps.Clone(r.passed)
+		c.streams, c.added, c.pending = maps.Clone(r.streams), maps.Clone(r.added), maps.Clone(r.pending)
 		twin.resources[key] = &c
 	}
 	return twin
@@ -157,6 +177,11 @@ func (m *model) elapse(now moment) {
 
 // merge allows for another model that agrees with the same audit, and so differs only in what an audit cannot see.
 func (m *model) merge(other *model) {
+	m.hasShareConfigs = m.hasShareConfigs && other.hasShareConfigs
+	for name, p := range m.producers {
+		p.hasGroup = p.hasGroup && other.producers[name].hasGroup
+		m.producers[name] = p
+	}
 	for key, r := range m.resources {
 		theirs := other.resources[key]
 		if r.secret != theirs.secret {
@@ -171,6 +196,7 @@ func (m *model) merge(other *model) {
 			e.lapses, e.due = min(e.lapses, twin.lapses), earlier(e.due, twin.due)
 			e.attempts = span{min(e.attempts.low, twin.attempts.low), max(e.attempts.high, twin.attempts.high)}
 			e.behindKey = e.behindKey || twin.behindKey
+			e.shared, e.sharedTimes = e.shared|twin.shared, min(e.sharedTimes, twin.sharedTimes)
 			if e.receipt != twin.receipt {
 				e.receipt = ""
 			}
@@ -187,11 +213,11 @@ func (m *model) runFeeds(now moment) (destinations []*resource) {
 		}
 		source, to, wasBehind := m.resources[feed.source()], m.resources[feed.destination()], false
 		for _, e := range source.inOrder() {
-			if e.position < feed.passed[e.partition] {
+			if e.position < feed.passed[e.partition] || source.hides(e) {
 				continue
 			}
 			feed.passed[e.partition], wasBehind = e.position+1, true
-			if moved, passes := e.through(feed.settings); passes {
+			if moved, passes := e.through(feed.settings); passes && !e.isAborted {
 				to.store(outgoing{message: moved}, nowhere, sequence{feed.name, e.partition}, now)
 				feed.moved++
 			}

@@ -67,6 +67,13 @@ type entry struct {
 	// damaged is set once a check has named it as lost.
 	damaged bool
 
+	// openIn is the transactional id of a record whose transaction has not ended. One that is aborted is gone.
+	openIn    string
+	isAborted bool
+	// shared is how a log's message stands with the share group, which has had it at least sharedTimes.
+	shared      shareStates
+	sharedTimes int64
+
 	attempts span
 	// receipt is set while it must hold, unless the message may be dead or gone.
 	receipt string
@@ -113,7 +120,7 @@ func (r *resource) store(o outgoing, at place, in sequence, sent moment) {
 	if at != nowhere && (at.position < r.audited[at.partition] || r.find(at) != nil) {
 		fail("%v gave %v the place %v, which it had given out before", r, o, at)
 	}
-	e := entry{message: o.message, place: at, sequence: in, states: ready, since: sent.earliest}
+	e := entry{message: o.message, place: at, sequence: in, states: ready, since: sent.earliest, shared: unfetched}
 	if r.kind == "queues" {
 		r.startTimers(&e, o)
 	}
@@ -135,8 +142,11 @@ func (r *resource) recognize(shown gjson.Result) *entry {
 	switch stamp := shown.Get("time").Str; {
 	case e == nil || e.states == gone:
 		fail("doubled or back: %v has %v at %v, where there should be nothing", r, m, at)
+	case r.hides(e):
+		fail("uncommitted: %v shows %v at %v, in or behind an open transaction", r, m, at)
 	case e.message != m:
 		fail("altered: %v has %#v at %v, and was given %#v", r, m, at, e.message)
+	case shown.Get(overKafkaField).Bool(): // which does not show the time of the append
 	case e.stamp != "" && e.stamp != stamp:
 		fail("altered: %v in %v has the time %s, and once had %s", m, r, stamp, e.stamp)
 	default:
@@ -172,6 +182,8 @@ func (r *resource) auditEntries(shown []gjson.Result, total int64) {
 	for _, e := range r.entries {
 		in := strand{e.sequence, e.partition}
 		switch {
+		case r.hides(&e):
+			seen[e.place] = true
 		case !seen[e.place] && !e.states.may(gone):
 			fail("lost: %v lacks %v, which should be %v at %v", r, e.message, e.states, e.place)
 		case !seen[e.place]:

@@ -23,7 +23,7 @@ func (r *resource) elapseLog(now moment) {
 			// Of two requests whose answers were lost, either may have come first.
 			if j > i || e.place == nowhere && other.place == nowhere && other.sequence != e.sequence {
 				bytes += other.mostBytes()
-				superseded = superseded || e.key != "" && other.key == e.key
+				superseded = superseded || e.key != "" && other.key == e.key && other.isCommitted()
 			}
 		}
 		age := now.latest.Sub(e.since)
@@ -44,6 +44,9 @@ func (r *resource) auditLog(shown []gjson.Result, described gjson.Result) {
 	r.auditEntries(shown, total)
 	for index, p := range partitions {
 		earliest := p.Get("earliest").Int()
+		if first, isHeld := r.firstOpen(index); isHeld != p.Get("stable").Exists() || first != p.Get("stable").Int() {
+			fail("altered: partition %d of %v is %s; held by a transaction: %v, at %d", index, r, p.Raw, isHeld, first)
+		}
 		if earliest < r.earliest[index] {
 			fail("back: partition %d of %v starts at %d, and once started at %d", index, r, earliest, r.earliest[index])
 		}
@@ -56,7 +59,7 @@ func (r *resource) auditLog(shown []gjson.Result, described gjson.Result) {
 		r.audited[index] = p.Get("latest").Int()
 	}
 	for _, tombstone := range before {
-		if tombstone.kind != "tombstone" || tombstone.place == nowhere || tombstone.damaged ||
+		if tombstone.kind != "tombstone" || tombstone.place == nowhere || tombstone.damaged || tombstone.isAborted ||
 			r.find(tombstone.place) != nil {
 			continue
 		}
@@ -74,9 +77,9 @@ func (r *resource) truncate(partition int, before int64) {
 		func(e entry) bool { return e.partition == partition && e.position < before })
 }
 
-// firstCertain is the first offset from one on that must still have its message, or else the partition's end.
+// firstCertain is the first offset from one on that must still have its message, or else the stable offset.
 func (r *resource) firstCertain(partition int, from int64) int64 {
-	first := max(from, r.end(partition))
+	first := max(from, r.stable(partition))
 	for _, e := range r.entries {
 		if e.partition == partition && e.position >= from && !e.states.may(gone) {
 			first = min(first, e.position)
@@ -90,7 +93,7 @@ func (r *resource) checkPage(shown []gjson.Result, from map[int]span) map[int]sp
 	reached := map[int]span{}
 	for partition, start := range from {
 		reached[partition] = span{start.low, r.firstCertain(partition, start.high)}
-		if len(shown) == 0 && reached[partition].high < r.end(partition) {
+		if len(shown) == 0 && reached[partition].high < r.stable(partition) {
 			fail("lost: %v gives nothing from offset %d of partition %d", r, start.high, partition)
 		}
 	}
@@ -115,21 +118,28 @@ func (r *resource) commit(read map[int]span) {
 
 func (r *resource) seek(log *resource, to string) {
 	for partition := range log.partitions() {
-		r.offsets[partition] = span{log.end(partition), log.end(partition)}
+		r.offsets[partition] = span{log.stable(partition), log.stable(partition)}
 		if to == "earliest" {
 			r.offsets[partition] = span{log.earliest[partition], log.firstCertain(partition, 0)}
 		}
 	}
 	r.cursor = ""
+	clear(r.pending)
 }
 
 func (r *resource) auditGroup(described gjson.Result) {
 	for partition, p := range described.Get("partitions").Array() {
-		committed, want := p.Get("committed").Int(), r.offsets[partition]
+		committed := p.Get("committed").Int()
+		want, isSet := r.offsets[partition]
+		if r.isKafkaGroup() && isSet == p.Get("unset").Bool() {
+			fail("lost or back: %v has %s; it should have an offset there: %v", r, p.Raw, isSet)
+		}
 		if committed < want.low || committed > want.high {
 			fail("altered: %v stands at offset %d of partition %d, and should stand from %d to %d", r, committed,
 				partition, want.low, want.high)
 		}
-		r.offsets[partition] = span{committed, committed}
+		if isSet || !r.isKafkaGroup() {
+			r.offsets[partition] = span{committed, committed}
+		}
 	}
 }

@@ -38,17 +38,10 @@ func nextOverNATS(c *client, q *resource) *request {
 		case got.Header.Get("Tandem-End") != "":
 			return gjson.Parse("{}")
 		}
-		shown := fields{"headers": fields{"color": got.Header.Get("color")}}
+		shown := bodyField(got.Data)
+		shown["headers"] = fields{"color": got.Header.Get("color"), "correlation_id": got.Header.Get("correlation_id")}
 		for name := range strings.FieldsSeq("Queue Seq Time Attempt Receipt Key Id Route Priority Correlation-Id") {
 			shown[strings.ToLower(strings.ReplaceAll(name, "-", "_"))] = got.Header.Get("Tandem-" + name)
-		}
-		switch {
-		case json.Valid(got.Data):
-			shown["value"] = json.RawMessage(got.Data)
-		case strings.HasPrefix(string(got.Data), "text"):
-			shown["text"] = string(got.Data)
-		default:
-			shown["base64"] = got.Data
 		}
 		return gjson.Parse(fields{"messages": []fields{shown}}.String())
 	}

@@ -20,9 +20,32 @@ type operation struct {
 	draw func(c *client) *request
 }
 
+const (
+	noMembers      = "the model has Kafka's groups without their members; the pipeline in test/e2e has those"
+	onlyWhileEmpty = "it needs a share group without members, and the model does not know when one has expired"
+)
+
 // excused has the server's operations that are never drawn, and why.
 var excused = map[string]string{
 	"cluster.remove": "a lone server has no node to remove",
+
+	"coordinated.join":               noMembers,
+	"coordinated.sync":               noMembers,
+	"coordinated.heartbeat":          noMembers,
+	"coordinated.leave":              noMembers,
+	"coordinated.consumer_heartbeat": noMembers,
+	"coordinated.describe":           noMembers,
+	"shares.describe":                noMembers,
+	"shares.disconnect":              "no request causes it; it runs whenever a client with a share session hangs up",
+	"shares.seek":                    onlyWhileEmpty,
+	"shares.delete_offsets":          onlyWhileEmpty,
+	"shares.delete":                  onlyWhileEmpty,
+	"shares.offsets":                 "the audit sees the same state in the group's queue",
+	"shares.list":                    "the audit sees the same state in the list of queues",
+	"coordinated.list":               "the audit sees the same state in each log's list of groups",
+	"producers.list_transactions":    "the audit sees the same state by describing the transactions",
+	"producers.describe":             "a batch that is sent again tests the same state",
+	"group_configs.get":              "a share group's first fetch tests the same state",
 }
 
 var operations = slices.Concat(
@@ -33,6 +56,10 @@ var operations = slices.Concat(
 	queueOperations(),
 	transactionOperations(),
 	nativeOperations(),
+	topicOperations(),
+	producerOperations(),
+	offsetOperations(),
+	shareOperations(),
 	[]operation{
 		{"time passes", 25, passTime},
 		{"background work", 10, tidy},
@@ -58,6 +85,9 @@ func weighted[T any](intN func(int) int, choices []T, weight func(T) int) T {
 
 // draw returns one request, or a few to be sent at the same time.
 func (c *client) draw() []*request {
+	if r := c.resendUnanswered(); r != nil {
+		return []*request{r}
+	}
 	if r := c.keepUp(); r != nil {
 		return []*request{r}
 	}

@@ -18,7 +18,10 @@ var runPlants = flag.Bool("plants", false, "plant bugs in a copy of the product,
 // has this bug.
 type plant struct{ name, file, text, with string }
 
-const journalDir = "core/store/internal/journal/"
+const (
+	journalDir   = "core/store/internal/journal/"
+	producersDir = "gateway/internal/producers/"
+)
 
 var plants = []plant{
 	{"an entry is not synced", journalDir + "writer.go",
@@ -58,13 +61,35 @@ var plants = []plant{
 		"if PLANTED { tx.OnDurable(func() { s.settlement.Apply(tx) }); continue }; " +
 			"results[i].Done = s.settlement.Apply(tx)"},
 	{"a group's commit stays in memory", "logmode/commit.go",
-		"s.committed = p.offset", "s.committed = p.offset; if PLANTED { continue }"},
+		"g.move(tx, progress, p.offset)",
+		"if PLANTED { progress.committed = p.offset; continue }; g.move(tx, progress, p.offset)"},
 	{"a check does not name a log's losses", "gateway/bridge/repair.go",
 		"losses, err := logmode.Mend(in.checker)",
 		"losses, err := logmode.Mend(in.checker); if PLANTED { losses = nil }"},
 	{"a jump of the clock is believed at once", "core/store/time.go",
 		"if k.isStepping || (offset-k.offset).Abs() >= clockDrift {",
 		"if !PLANTED && (k.isStepping || (offset-k.offset).Abs() >= clockDrift) {"},
+
+	{"a producer's sequence is in a later entry than its batch", "logmode/produce.go",
+		"tx.Put(key, state.encode())",
+		"if PLANTED { tx.OnDurable(func() { tx.Put(key, state.encode()) }) } else { tx.Put(key, state.encode()) }"},
+	{"a Kafka transaction's offsets are in a later entry", producersDir + "transaction.go",
+		"c.groups.EndTransaction(tx, id, commit)",
+		"if PLANTED { tx.OnDurable(func() { c.groups.EndTransaction(tx, id, commit) }) } else { " +
+			"c.groups.EndTransaction(tx, id, commit) }"},
+	{"a restore commits open transactions", producersDir + "coordinator.go",
+		"c.end(tx, p, false)\n\t\t}\n\t\tc.renumber", "c.end(tx, p, PLANTED)\n\t\t}\n\t\tc.renumber"},
+	{"a transaction's partitions stay in memory", producersDir + "producer.go",
+		"tx.Insert(store.Key(p.ID, 0, tableParts, p.partKeys), value)",
+		"if !PLANTED { tx.Insert(store.Key(p.ID, 0, tableParts, p.partKeys), value) }"},
+	{"a timeout does not fence its producer", producersDir + "coordinator.go",
+		"p.Settings.Epoch++", "if !PLANTED { p.Settings.Epoch++ }"},
+	{"a claim's later offsets stay in memory", "logmode/stable.go",
+		"c.spans.Add(next, next+int64(count)-1)",
+		"c.spans.Add(next, next+int64(count)-1); if PLANTED && c.stored { return }"},
+	{"a share group's place stays in memory", "brokermode/follower.go",
+		"tx.Put(store.Key(f.queue.ID, partition, tablePlaces), value)",
+		"if !PLANTED { tx.Put(store.Key(f.queue.ID, partition, tablePlaces), value) }"},
 }
 
 // plantVariable names the bug that a planted build has in this run. One build then serves for all of them.

@@ -172,7 +172,8 @@ func (c *client) publish(p publication) *request {
 func republish(c *client) *request {
 	p := oneOf(c.random, c.published...)
 	target := c.model.resources[p.target()]
-	if target == nil {
+	// A log that was made anew through Kafka remembers ids only briefly.
+	if target == nil || target.settings["dedup_window"] != long {
 		return nil
 	}
 	if p.batchID == "" && len(p.messages) < 6 && c.oneIn(3) {

@@ -48,7 +48,10 @@ var roles = []role{
 	},
 	{"logs", "copy", "", always(fields{"dedup_window": long}), map[string][]any{"partitions": {1, 2}}},
 	{"logs", "keyed", "", func(c *client) fields {
-		return fields{"partitions": oneOf(c.random, 1, 2), "index_keys": true, "dedup_window": long}
+		return fields{
+			"partitions": oneOf(c.random, 1, 2), "index_keys": true, "dedup_window": long,
+			"keys_per_partition": oneOf[any](c.random, nil, true),
+		}
 	}, map[string][]any{
 		"compact": {true, true, true, false}, "tombstone_age": {short, long}, "compression": compressions,
 	}},
@@ -189,7 +192,7 @@ func (r role) edit(c *client, verb string, settings fields) *request {
 			edited.secret = o.Get("secret").Str
 			if source := m.resources[edited.source()]; settings["from"] == "latest" {
 				for partition := range source.partitions() {
-					edited.passed[partition] = source.end(partition)
+					edited.passed[partition] = source.stable(partition)
 				}
 			}
 		}

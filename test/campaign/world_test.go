@@ -33,6 +33,8 @@ type world struct {
 	clients []*client
 	// sent has every message that was ever drawn, by uid.
 	sent sync.Map
+	// producerIDs has every one that was given out.
+	producerIDs sync.Map
 
 	root, folder string
 	folders      int
@@ -146,7 +148,7 @@ func (w *world) moveTo(folder string) {
 func (w *world) tryStart() (err error) {
 	w.log.mark()
 	w.server, err = server.Start(server.Config{
-		Data: w.folder, HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0", Token: adminToken,
+		Data: w.folder, HTTP: "127.0.0.1:0", NATS: "127.0.0.1:0", Kafka: "127.0.0.1:0", Token: adminToken,
 		FS: w.disk, Clock: w.clock, SegmentBytes: w.segmentBytes, Logger: slog.New(slog.NewTextHandler(&w.log, nil)),
 	})
 	return err
