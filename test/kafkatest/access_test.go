@@ -204,7 +204,6 @@ func TestAFollowerChecksRequestsAsTheLeaderDoes(t *testing.T) {
 func (s *scene) checkRow(index int) *scene {
 	row := s.accessTable()[index]
 	name := kmsg.NameForKey(row.request.Key())
-	before := s.state()
 	if !isAmong(name, "ApiVersions SASLHandshake SASLAuthenticate") {
 		nobody := s.dialWire()
 		nobody.send(row.request)
@@ -215,19 +214,18 @@ func (s *scene) checkRow(index int) *scene {
 			s.checkCall(index, caller)
 		}
 	}
-	if !bytes.Equal(s.state(), before) {
-		s.t.Errorf("row %d, %s: a refused request has changed something", index, name)
+	if s.hasChanged() {
+		s.t.Fatalf("row %d, %s: a refused request has changed something", index, name)
 	}
 
+	// The state does not show who holds a message.
+	spoils := row.changes || name == "ShareFetch"
 	for caller := range strings.FieldsSeq(row.allowed) {
-		before := s.state()
 		s.checkCall(index, caller)
-		changed := !bytes.Equal(s.state(), before)
-		if changed != row.changes {
-			s.t.Errorf("row %d, %s as %s: changed something: %v", index, name, caller, changed)
+		if row.changes && !s.hasChanged() {
+			s.t.Errorf("row %d, %s as %s: it has changed nothing", index, name, caller)
 		}
-		// The state does not show who holds a message.
-		if changed || name == "ShareFetch" {
+		if spoils {
 			s = s.newScene()
 		}
 	}

@@ -128,6 +128,8 @@ type scene struct {
 	// transaction is open, with the topic's partition and the idle group.
 	transaction string
 	producer    *kmsg.InitProducerIDResponse
+	// made is the state in which the scene began.
+	made []byte
 }
 
 func (a *accessRig) newScene() *scene {
@@ -144,17 +146,24 @@ func (a *accessRig) newScene() *scene {
 	create.Topics[0].Configs = []kmsg.CreateTopicsRequestTopicConfig{{Name: "retention.ms", Value: new(sceneRetention)}}
 	s.id = a.owner.expect(nil, create).(*kmsg.CreateTopicsResponse).Topics[0].TopicID
 	s.producer = a.owner.expect(nil, initOf(&s.transaction)).(*kmsg.InitProducerIDResponse)
-	for _, request := range []kmsg.Request{
+	requests := []kmsg.Request{
 		wireProduce(s.topic, []byte(sceneMessage)), wireProduce(s.topic, []byte(sceneMessage)),
 		commitOf(s.idle, s.topic, sceneOffset), consumerJoinOf(s.live, s.member, s.topic),
 		shareSeekOf(s.resting, s.topic, 0), shareSeekOf(s.busy, s.topic, 0),
 		shareJoinOf(s.busy, s.sharer, s.topic), s.shareFetch(s.busy, s.sharer, 0),
 		s.addPartition(s.topic), s.addGroup(s.idle),
-	} {
-		a.owner.expect(nil, request)
 	}
+	a.owner.send(requests...)
+	for range requests {
+		if err := firstError(wireResponse[kmsg.Response](a.owner)); err != nil {
+			a.t.Fatal(err)
+		}
+	}
+	s.made = s.state()
 	return s
 }
+
+func (s *scene) hasChanged() bool { return !bytes.Equal(s.state(), s.made) }
 
 // state is all that the admin can learn of the scene.
 func (s *scene) state() (encoded []byte) {

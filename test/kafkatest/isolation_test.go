@@ -1,6 +1,7 @@
 package kafkatest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"strings"
@@ -36,6 +37,35 @@ func TestAShareSessionLearnsNoNameFromATopicID(t *testing.T) {
 	for _, request := range []kmsg.Request{s.shareFetch("theirs", "m", 0), s.shareAccept("theirs", "m")} {
 		response := w.expect(kerr.TopicAuthorizationFailed, request)
 		s.checkNothingRevealed(kmsg.NameForKey(request.Key()), "stranger", request, response)
+	}
+}
+
+func TestNoMistakeInALoginPutsTheSecretInTheLog(t *testing.T) {
+	t.Parallel()
+	var log serverLog
+	r := start(t, withSASLAdmin, log.attach)
+	const secret = "a-mistyped-secret"
+	for mechanism, messages := range map[string][]string{
+		"PLAIN":       {secret, "\x00user\x00" + secret, "\x00" + secret + "\x00"},
+		"OAUTHBEARER": {secret, "n,,\x01auth=Bearer " + secret + "\x01\x01", "n,,\x01auth=" + secret},
+	} {
+		for _, message := range messages {
+			w := r.dialWire()
+			w.expect(nil, &kmsg.SASLHandshakeRequest{Version: 1, Mechanism: mechanism})
+			login := &kmsg.SASLAuthenticateRequest{Version: 2, SASLAuthBytes: []byte(message)}
+			if bytes.Contains(w.expect(kerr.SaslAuthenticationFailed, login).AppendTo(nil), []byte(secret)) {
+				t.Errorf("the response to %q repeats the secret", message)
+			}
+			w.expectClosed()
+		}
+	}
+	// The oldest clients send their message with no handshake before it.
+	w := r.dialWire()
+	message := "\x00user\x00" + secret
+	w.sendBytes(append([]byte{0, 0, 0, byte(len(message))}, message...))
+	w.expectClosed()
+	if strings.Contains(log.String(), "mistyped") {
+		t.Errorf("the log has the secret:\n%s", &log)
 	}
 }
 
@@ -108,15 +138,16 @@ func TestAShareGroupWithoutTopicsIsNotOpenToAll(t *testing.T) {
 
 func TestRevokingATokenEndsItsWaitsAndItsLocks(t *testing.T) {
 	s := startScene(t)
-	s.owner.expect(nil, wireCreate(classicTopic))
-	sharer, fetcher := s.dialAs("consume"), s.dialAs("consume")
+	s.formClassicGroup()
+	sharer, fetcher, joiner := s.dialAs("consume"), s.dialAs("consume"), s.dialAs("consume")
 	sharer.expect(nil, s.shareFetch(s.resting, "doomed", 0))
 	sharer.expect(nil, s.shareFetch(s.resting, "doomed", 1))
 	waiting := s.shareFetch(s.resting, "doomed", 2)
 	waiting.MaxWaitMillis = 60_000
 	sharer.send(waiting)
 	fetcher.send(wireFetch(s.topic, 2))
-	s.awaitGauge("waiting_calls", 2)
+	joiner.send(classicJoin(3))
+	s.awaitGauge("waiting_calls", 3)
 
 	s.must(s.native().Token("consume").Delete(s.ctx))
 	s.awaitGauge(`connections{door="kafka"}`, 2)
