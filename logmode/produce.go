@@ -243,6 +243,11 @@ func (p *production) admit(tx *store.Tx, l *Log, batch *protoapi.ProduceBatch) e
 			"the batch has %d bytes and log %q takes %d; send smaller batches, or raise its max_batch_bytes",
 			batch.SentBytes, l.Name, int64(*most))
 	}
+	if most := protoapi.RecordLimit(&l.Settings, l.engine.limits); batch.LargestRecord > most {
+		return reason.BatchTooLarge.Errorf(core.TooLarge, "a record has %d bytes and log %q takes %d; "+
+			"send a reference to it, or raise the log's max_batch_bytes (max.message.bytes) or --max-message",
+			batch.LargestRecord, l.Name, most)
+	}
 	entries := l.indexEntriesFor(records)
 	if entries > core.IndexEntries || records.Len() > maxProducedRecords {
 		return reason.BatchTooLarge.Errorf(core.TooLarge,

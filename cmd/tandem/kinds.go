@@ -34,7 +34,7 @@ func logKind() kind[client.LogSettings, client.LogInfo] {
 			"max_partition_bytes": "delete the oldest messages of a partition once it is larger than this",
 			"keys_per_partition":  "a message supersedes only those with its key in its own partition, as in Kafka",
 			"compact_after":       "how long compaction leaves a new message alone",
-			"max_batch_bytes":     "refuse a larger batch from a Kafka producer",
+			"max_batch_bytes":     "the largest batch or record from a Kafka producer",
 			"use_append_time":     "give Kafka's clients the time of the append in place of the producer's",
 			"kafka_config":        "a config that is only reported to Kafka's clients; repeat it to give all of them",
 		},

@@ -37,7 +37,8 @@ type LogSettings struct {
 	KeysPerPartition *bool `json:"keys_per_partition,omitempty" wire:"KeysPerPartition"`
 	// CompactAfter is how long compaction leaves a new message alone.
 	CompactAfter *Duration `json:"compact_after,omitempty" wire:"CompactAfter"`
-	// MaxBatchBytes refuses a larger batch from a Kafka producer.
+	// MaxBatchBytes refuses a larger batch from a Kafka producer. It also lets one of its records be that large, up to
+	// the size of a request, where the server's limit for a message is lower.
 	MaxBatchBytes *Size `json:"max_batch_bytes,omitempty" min:"1" wire:"MaxBatchBytes"`
 	// UseAppendTime gives Kafka's clients the time of the append in place of the producer's.
 	UseAppendTime *bool `json:"use_append_time,omitempty" wire:"UseAppendTime"`

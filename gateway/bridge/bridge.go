@@ -16,6 +16,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway/internal/producers"
 	"github.com/tandem-mq/tandem/gateway/internal/shares"
 	"github.com/tandem-mq/tandem/internal/memory"
+	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/logmode"
 )
 
@@ -154,11 +155,13 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 	return b.loadFeeds(tx)
 }
 
-// followSettings keeps the deadlines for idle resources and for expired ids in step with each resource's settings.
+// followSettings keeps the deadlines for idle resources and for expired ids, and the memory for reading a batch, in
+// step with each resource's settings.
 func (b *Bridge) followSettings(tx *store.Tx) {
 	b.Logs.Configured = func(tx *store.Tx, l *logmode.Log) {
 		b.sweeps.follow(dedupTarget{l.ID, *l.Settings.DedupWindow})
 		b.watchLog(tx, l)
+		b.memory.ExpectRecords(protoapi.RecordLimit(&l.Settings, b.Limits))
 	}
 	b.Router.Configured = func(tx *store.Tx, x *brokermode.Exchange) {
 		b.sweeps.follow(dedupTarget{x.ID, *x.Settings.DedupWindow})
@@ -170,6 +173,7 @@ func (b *Bridge) followSettings(tx *store.Tx) {
 
 	for _, l := range b.Logs.All {
 		b.watchLog(tx, l)
+		b.memory.ExpectRecords(protoapi.RecordLimit(&l.Settings, b.Limits))
 	}
 	for _, x := range b.Router.All {
 		b.watchExchange(tx, x)

@@ -133,7 +133,7 @@ func (w *feedWorker) moveSome() (*wakeup, error) {
 	reserved := w.bridge.memory.Reservation(memory.Feeds, nil)
 	defer reserved.Release()
 	// The stored batch being read, the fetched messages and the feedBatch may each be as large as the largest message.
-	if err := reserved.AwaitShare(w.ctx, 3*memory.BatchBytes(w.bridge.Limits)); err != nil {
+	if err := reserved.AwaitShare(w.ctx, 3*w.bridge.memory.BatchBytes(w.bridge.Limits)); err != nil {
 		return nil, err
 	}
 

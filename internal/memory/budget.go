@@ -2,6 +2,7 @@ package memory
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tandem-mq/tandem/internal/fair"
@@ -70,6 +71,8 @@ type Budget struct {
 	limit int64
 	// created is the origin of the clients' write times.
 	created time.Time
+	// largestRecord is the most that ExpectRecords has been told.
+	largestRecord atomic.Int64
 
 	mu    sync.Mutex
 	pools [Pools]pool

@@ -1,6 +1,19 @@
 package protoapi
 
-import "github.com/tandem-mq/tandem/core"
+import (
+	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/core/api"
+)
+
+// RecordLimit is the size of the largest record that a producer may send to a log, with its key and its headers.
+// The log's max_batch_bytes can raise it, as a topic's limit does in Kafka, up to the size of a request. A higher
+// setting is no error, since many are generous and never reached.
+func RecordLimit(settings *api.LogSettings, limits *core.Limits) int {
+	if settings.MaxBatchBytes == nil {
+		return limits.MessageBytes
+	}
+	return max(limits.MessageBytes, int(min(*settings.MaxBatchBytes, api.Size(limits.RequestBytes))))
+}
 
 // ProduceRequest appends batches to the partitions that they name. Each batch is stored whole or not at all,
 // whatever happens to the others.
@@ -30,6 +43,8 @@ type ProduceBatch struct {
 	Follows bool `wire:"Follows"`
 	// SentBytes is the batch's size as the client sent it.
 	SentBytes int `wire:"SentBytes"`
+	// LargestRecord is the size of its largest record, as [RecordLimit] counts it.
+	LargestRecord int `wire:"LargestRecord"`
 	// Records has at least one record, and its Uses is filled in.
 	Records core.Batch `wire:"Records"`
 }

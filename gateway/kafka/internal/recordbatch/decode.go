@@ -54,8 +54,13 @@ func (d *Decoder) Decode(data []byte) (protoapi.ProduceBatch, error) {
 		Transactional: h.attributes&isTransactional != 0,
 		SentBytes:     len(data),
 	}
-	err = d.withUnpacked(h.codec(), data[headerBytes:], func(records []byte) (err error) {
-		batch.Records, err = d.convert(&h, records)
+	err = d.withUnpacked(h.codec(), data[headerBytes:], func(records []byte) error {
+		need, err := d.measure(&h, records)
+		if err != nil {
+			return err
+		}
+		batch.LargestRecord = need.largest
+		batch.Records, err = d.convert(&h, records, need)
 		return err
 	})
 	return batch, err
@@ -65,14 +70,12 @@ func (d *Decoder) Decode(data []byte) (protoapi.ProduceBatch, error) {
 type needs struct {
 	// data is for all records. fields and headers are for the record that has the most.
 	data, fields, headers int
+	// largest is the size of the largest record.
+	largest int
 }
 
 // convert turns a batch's uncompressed records into Tandem's.
-func (d *Decoder) convert(h *header, records []byte) (core.Batch, error) {
-	need, err := d.measure(h, records)
-	if err != nil {
-		return core.Batch{}, err
-	}
+func (d *Decoder) convert(h *header, records []byte, need needs) (core.Batch, error) {
 	const endBytes, slotBytes = 4, 4
 	kept := need.data + endBytes*int(h.count)
 	scratch := need.fields + slotBytes*slotsFor(need.headers)
@@ -99,6 +102,8 @@ func (d *Decoder) convert(h *header, records []byte) (core.Batch, error) {
 
 // measure checks all the records.
 func (d *Decoder) measure(h *header, records []byte) (need needs, err error) {
+	// The leader applies the limit of the batch's own log.
+	anyLogsLimit := max(d.Limits.MessageBytes, d.Limits.RequestBytes)
 	in := reader{rest: records}
 	var record wireRecord
 	for index := range int(h.count) {
@@ -112,11 +117,13 @@ func (d *Decoder) measure(h *header, records []byte) (need needs, err error) {
 		if !ok {
 			return need, errInvalid("the headers of a record are malformed")
 		}
-		if size := fields + len(record.value); size > d.Limits.MessageBytes {
+		size := fields + len(record.value)
+		if size > anyLogsLimit {
 			return need, core.Errorf(core.TooLarge,
-				"record %d has %d bytes and the limit is %d; send a reference to it, or raise --max-message",
-				index, size, d.Limits.MessageBytes)
+				"record %d has %d bytes and no topic takes over %d; send a reference to it, or raise --max-request",
+				index, size, anyLogsLimit)
 		}
+		need.largest = max(need.largest, size)
 		const kindBits = 3
 		need.data += uvarintSize(uint64(len(record.value))<<kindBits) + len(record.value) + sizedSize(fields)
 		need.fields = max(need.fields, fields)

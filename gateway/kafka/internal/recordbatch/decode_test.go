@@ -215,7 +215,8 @@ func TestBadBatchesAreRefused(t *testing.T) {
 
 func TestARecordAsAWholeMustFitTheLimit(t *testing.T) {
 	d, _ := newDecoder()
-	d.Limits.MessageBytes = 1000
+	d.Limits.MessageBytes = 500
+	d.Limits.RequestBytes = 1000
 	part := make([]byte, 400)
 	record := kmsg.Record{Key: part, Value: part, Headers: []kmsg.Header{{Key: "k", Value: part}}}
 	if _, err := d.Decode(sealed(plainBatch(record))); !errors.Is(err, core.TooLarge) {
