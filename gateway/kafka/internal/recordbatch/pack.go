@@ -39,7 +39,7 @@ func (c codec) packInPlace(records []byte) int {
 	codecSlots <- struct{}{}
 	defer func() { <-codecSlots }()
 	buffer := scratchOf(s2.MaxEncodedLen(len(records)))
-	defer scratchBuffers.Put(buffer)
+	defer putScratch(buffer)
 
 	var packed []byte
 	switch c {

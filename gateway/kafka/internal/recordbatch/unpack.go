@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"io"
+	"math/bits"
 	"runtime"
 	"sync"
 
@@ -34,7 +35,8 @@ const (
 var codecSlots = make(chan struct{}, min(runtime.GOMAXPROCS(0), 8))
 
 var (
-	scratchBuffers gateway.Buffers
+	// scratchBuffers keeps each power of two apart, so that a small batch never holds more than twice its claim.
+	scratchBuffers [bits.UintSize]gateway.Buffers
 	gzipReaders    = sync.Pool{New: func() any { return new(gzip.Reader) }}
 	lz4Readers     = sync.Pool{New: func() any { return lz4.NewReader(nil) }}
 	// zstdDecoder needs no window, whatever a frame asks for, since it decodes into one buffer.
@@ -76,7 +78,7 @@ func (d *Decoder) tryUnpacking(c codec, packed []byte, size int, use func(record
 	}
 	defer d.Claim.Shrink(size)
 	buffer := scratchOf(size)
-	defer scratchBuffers.Put(buffer)
+	defer putScratch(buffer)
 
 	records, err := c.unpack((*buffer)[:size:size], packed)
 	if err == nil {
@@ -92,12 +94,14 @@ func (d *Decoder) tryUnpacking(c codec, packed []byte, size int, use func(record
 
 // scratchOf returns a buffer from scratchBuffers with at least that capacity.
 func scratchOf(size int) *[]byte {
-	buffer := scratchBuffers.Get()
+	buffer := scratchBuffers[bits.Len(uint(size))].Get()
 	if cap(*buffer) < size {
 		*buffer = make([]byte, 0, size)
 	}
 	return buffer
 }
+
+func putScratch(buffer *[]byte) { scratchBuffers[bits.Len(uint(cap(*buffer)))].Put(buffer) }
 
 // guessSize returns the size that the data claims to unpack to, or else a likely one. It is positive.
 func (c codec) guessSize(packed []byte) int {
