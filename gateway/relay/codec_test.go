@@ -11,7 +11,6 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/api"
-	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/gateway/monitor"
 )
@@ -67,7 +66,7 @@ func TestEveryRequestAndAnswerCrossesUnchanged(t *testing.T) {
 		reflect.TypeFor[api.SubscribeRequest](), reflect.TypeFor[api.Subscribed](), reflect.TypeFor[api.Push](),
 		reflect.TypeFor[[]access.Listing](), reflect.TypeFor[monitor.Scrape](),
 	}
-	for _, op := range gateway.NewFront(core.DefaultLimits(), gateway.Parts{}, nil).Operations() {
+	for _, op := range relayedOperations() {
 		types = append(types, op.Request, op.Answer)
 	}
 	for _, each := range types {

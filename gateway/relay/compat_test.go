@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -15,6 +16,21 @@ import (
 	"github.com/tandem-mq/tandem/test/compat/compattest"
 )
 
+// relayedOperations includes those without a route, which the gateway lists for nobody.
+func relayedOperations() []*gateway.Operation {
+	g := gateway.NewFront(core.DefaultLimits(), gateway.Parts{}, nil)
+	all := slices.Clone(g.Operations())
+	var names []string
+	for name := range reflect.ValueOf(g).Elem().FieldByName("routeless").Seq() {
+		names = append(names, name.String())
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		all = append(all, g.Find(name))
+	}
+	return all
+}
+
 // relayedTypes is all that the codec carries, by names that do not depend on Go's.
 func relayedTypes() map[string]reflect.Type {
 	types := map[string]reflect.Type{
@@ -24,7 +40,7 @@ func relayedTypes() map[string]reflect.Type {
 		"roster":            reflect.TypeFor[[]access.Listing](),
 		"metrics":           reflect.TypeFor[monitor.Scrape](),
 	}
-	for _, op := range gateway.NewFront(core.DefaultLimits(), gateway.Parts{}, nil).Operations() {
+	for _, op := range relayedOperations() {
 		types[op.Name+" request"] = op.Request
 		types[op.Name+" answer"] = op.Answer
 	}
