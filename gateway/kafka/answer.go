@@ -139,7 +139,19 @@ func responseBytes(response kmsg.Response) int {
 	switch response := response.(type) {
 	case *kmsg.ProduceResponse:
 		for i := range response.Topics {
-			size += framing * (1 + len(response.Topics[i].Partitions))
+			topic := &response.Topics[i]
+			size += framing + len(topic.Topic)
+			for j := range topic.Partitions {
+				size += framing/2 + lengthOf(topic.Partitions[j].ErrorMessage)
+			}
+		}
+	case *kmsg.MetadataResponse:
+		// A partition has a few numbers, and two lists of the brokers.
+		partitionBytes := framing/4 + 2*4*max(len(response.Brokers), 1)
+		size += memory.SizeOf(response.Brokers)
+		for i := range response.Topics {
+			topic := &response.Topics[i]
+			size += framing/2 + lengthOf(topic.Topic) + partitionBytes*len(topic.Partitions)
 		}
 	case *kmsg.FetchResponse:
 		for i := range response.Topics {
@@ -153,4 +165,11 @@ func responseBytes(response kmsg.Response) int {
 		size += memory.SizeOf(response)
 	}
 	return size
+}
+
+func lengthOf(text *string) int {
+	if text == nil {
+		return 0
+	}
+	return len(*text)
 }

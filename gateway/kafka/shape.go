@@ -163,8 +163,14 @@ func (w *walker) skip(field *wireField) {
 	switch field.kind {
 	case wireNumber:
 		w.Span(field.width)
-	case wireString, wireBytes:
-		w.Span(w.length(field.kind))
+	case wireBytes:
+		w.Span(w.length(wireBytes))
+	case wireString:
+		// Decoding copies a string, and escaping it as a name takes three times as much again. A short one is covered
+		// by its entry.
+		const copies = 4
+		length := len(w.Span(w.length(wireString)))
+		w.entries += copies * (length / entryBytes)
 	case wireStruct:
 		w.skipStruct(field.parts)
 	case wireList:
