@@ -8,6 +8,7 @@ import (
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/access"
 	"github.com/tandem-mq/tandem/gateway/monitor"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // session is one client's connection, as the handlers see it.
@@ -43,8 +44,16 @@ func (s *session) clientHost() string {
 
 // call runs one operation from its start to its answer, which is of type A.
 func call[A any](ctx context.Context, s *session, operation string, request any) (*A, *core.Error) {
-	started := s.gateway.Find(operation).Start(s.caller, request)
+	started := s.startCall(ctx, operation, request)
 	return finish[A](ctx, s, &started)
+}
+
+// startCall starts an operation of a request that may hold the answers of earlier ones.
+func (s *session) startCall(ctx context.Context, operation string, request any) gateway.Call {
+	if hasRoom := memory.HoldOf(ctx).SetAside(); !hasRoom {
+		return gateway.Failed(memory.ErrBusy)
+	}
+	return s.gateway.Find(operation).Start(s.caller, request)
 }
 
 // finish returns the outcome of a call that has started. If it has to wait, it first sends the earlier responses.

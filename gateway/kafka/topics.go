@@ -106,7 +106,11 @@ func (s *session) describeAllTopics(ctx context.Context, withSizes bool) ([]prot
 
 // reserveTopicResponse waits for the memory of a response that may be far larger than its request.
 func reserveTopicResponse(ctx context.Context, bytes int) error {
-	return memory.HoldOf(ctx).Messages().Await(ctx, bytes)
+	hold := memory.HoldOf(ctx)
+	if hasRoom := hold.SetAside(); !hasRoom {
+		return memory.ErrBusy
+	}
+	return hold.Messages().Await(ctx, bytes)
 }
 
 // topicChange is one topic's part of a request that manages topics.
@@ -171,7 +175,7 @@ func (s *session) changeTogether(
 ) (failed []*topicChange) {
 	calls := make([]gateway.Call, len(changes))
 	for i, change := range changes {
-		calls[i] = s.gateway.Find(operation).Start(s.caller, change.request)
+		calls[i] = s.startCall(ctx, operation, change.request)
 	}
 	for i, change := range changes {
 		change.topic, change.err = finish[protoapi.TopicInfo](ctx, s, &calls[i])

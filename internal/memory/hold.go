@@ -8,6 +8,8 @@ import "context"
 type Hold struct {
 	messages Reservation
 	adopted  []*Reservation
+	// aside stands for the reservations that SetAside has given back. It is nil until then.
+	aside *Reservation
 }
 
 type (
@@ -71,12 +73,41 @@ func (h *Hold) Adopt(r *Reservation) {
 	}
 }
 
+// SetAside moves all that the hold has adopted to the pool for waiting calls, and reports whether that had room.
+// An answer that is made of several calls needs it before each further wait, which would otherwise be in a pool where
+// it holds memory already.
+func (h *Hold) SetAside() bool {
+	if h == nil || len(h.adopted) == 0 {
+		return true
+	}
+	if h.aside == nil {
+		h.aside = h.messages.Beside(Waiting)
+	}
+	bytes := h.aside.Bytes()
+	for _, r := range h.adopted {
+		bytes += r.Bytes()
+	}
+	// A small answer is never refused, and a connection works on only one such answer at a time.
+	fits := bytes <= SmallBytes || h.aside.Cover(bytes)
+	if fits {
+		h.aside.Set(bytes)
+		h.releaseAdopted()
+	}
+	return fits
+}
+
 // Release gives back all that the answer held.
 func (h *Hold) Release() {
 	if h == nil {
 		return
 	}
 	h.messages.Release()
+	h.aside.Release()
+	h.aside = nil
+	h.releaseAdopted()
+}
+
+func (h *Hold) releaseAdopted() {
 	for _, r := range h.adopted {
 		r.Release()
 	}
