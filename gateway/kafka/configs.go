@@ -16,6 +16,12 @@ import (
 // topicConfigsBytes is about what the description of all configs of a topic or a broker takes.
 const topicConfigsBytes = 8 << 10
 
+// describedOthers is how many groups and brokers one request may describe. A group need not exist to have configs.
+const describedOthers = 1000
+
+var errTooManyOthers = core.Errorf(core.Invalid,
+	"a request describes the configs of at most %d groups and brokers; split it", describedOthers)
+
 type (
 	describedConfig = kmsg.DescribeConfigsResponseResourceConfig
 	configSynonym   = kmsg.DescribeConfigsResponseResourceConfigConfigSynonym
@@ -31,8 +37,9 @@ func describeConfig(name, value string, valueType kmsg.ConfigType, source kmsg.C
 }
 
 func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeConfigsRequest) (kmsg.Response, error) {
+	resources := mergeResources(request.Resources)
 	var logs []protoapi.LogRef
-	for _, resource := range request.Resources {
+	for _, resource := range resources {
 		if resource.ResourceType == kmsg.ConfigResourceTypeTopic {
 			logs = append(logs, logByName(resource.ResourceName))
 		}
@@ -43,26 +50,32 @@ func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeCon
 	for i := range topics {
 		shared[api.KafkaConfig(topics[i].Configs).String()] = nil
 	}
-	descriptions := len(shared) + len(request.Resources) - len(topics)
+	descriptions := len(shared) + min(len(resources)-len(topics), describedOthers)
 	if err := reserveTopicResponse(ctx, descriptions*topicConfigsBytes); err != nil {
 		return nil, err
 	}
 
 	response := request.ResponseKind().(*kmsg.DescribeConfigsResponse)
-	for _, resource := range request.Resources {
+	others := 0
+	for _, resource := range resources {
+		if resource.ResourceType != kmsg.ConfigResourceTypeTopic {
+			others++
+		}
 		var configs []describedConfig
 		var err *core.Error
-		switch resource.ResourceType {
-		case kmsg.ConfigResourceTypeTopic:
+		switch kind := resource.ResourceType; {
+		case kind == kmsg.ConfigResourceTypeTopic:
 			key := api.KafkaConfig(topics[0].Configs).String()
 			if shared[key] == nil {
 				shared[key] = s.topicConfigs(topics[0].Configs)
 			}
 			configs, err = shared[key], topics[0].Err
 			topics = topics[1:]
-		case kmsg.ConfigResourceTypeBroker:
+		case others > describedOthers:
+			err = errTooManyOthers
+		case kind == kmsg.ConfigResourceTypeBroker:
 			configs, err = s.brokerConfigs(resource.ResourceName)
-		case kmsg.ConfigResourceTypeGroupConfig:
+		case kind == kmsg.ConfigResourceTypeGroupConfig:
 			configs, err = s.describeGroupConfigs(ctx, resource.ResourceName)
 		default:
 			err = errNoConfigs(resource.ResourceType)
@@ -77,6 +90,26 @@ func (s *session) describeConfigs(ctx context.Context, request *kmsg.DescribeCon
 		response.Resources = append(response.Resources, described)
 	}
 	return response, nil
+}
+
+// mergeResources lists each resource once, with all the configs that are asked of it. A description is far larger than
+// its entry in the request, so repeating one would let a small request make a huge response.
+func mergeResources(asked []kmsg.DescribeConfigsRequestResource) (merged []kmsg.DescribeConfigsRequestResource) {
+	places := map[configResource]int{}
+	for _, resource := range asked {
+		key := configResource{resource.ResourceType, resource.ResourceName}
+		place, seen := places[key]
+		switch {
+		case !seen:
+			places[key] = len(merged)
+			merged = append(merged, resource)
+		case len(resource.ConfigNames) == 0 || len(merged[place].ConfigNames) == 0:
+			merged[place].ConfigNames = nil
+		default:
+			merged[place].ConfigNames = append(merged[place].ConfigNames, resource.ConfigNames...)
+		}
+	}
+	return merged
 }
 
 func configErrorCode(resourceType kmsg.ConfigResourceType, err *core.Error) int16 {
