@@ -16,7 +16,10 @@ const queuedRequests = 256
 // exchange is one request, from when its frame begins to arrive until its response has been encoded.
 type exchange struct {
 	header
-	claim load.Claim
+	// contents is valid once isInspected is set.
+	contents    frameContents
+	isInspected bool
+	claim       load.Claim
 	// weight is the memory that was claimed for the frame and for what it decodes to.
 	weight int
 	// frame is set if the request points into a pooled buffer.

@@ -45,7 +45,7 @@ func (s *session) fetch(ctx context.Context, request *kmsg.FetchRequest) (kmsg.R
 	}
 
 	plan := planFetch(request, response, s.fetchTurn)
-	plan.fetch.Wait = min(plan.fetch.Wait, api.Duration(s.gateway.Limits().Wait))
+	plan.fetch.Wait = min(plan.fetch.Wait, api.Duration(s.longestWait()))
 	answer, err := call[protoapi.FetchAnswer](ctx, s, "logs.fetch", &plan.fetch)
 	if err != nil {
 		for i := range plan.places {
@@ -60,6 +60,17 @@ func (s *session) fetch(ctx context.Context, request *kmsg.FetchRequest) (kmsg.R
 		s.fetchTurn = fetchedPartition{plan.fetch.Logs[next.Log], next.Partition}
 	}
 	return response, s.encodeFetched(ctx, plan, answer)
+}
+
+// longestWait is how long a fetch may wait. It keeps its request's memory meanwhile, and so do the requests behind it.
+// While that is short, it therefore waits no longer than clients ask for by default.
+func (s *session) longestWait() time.Duration {
+	const usualWait = 500 * time.Millisecond
+	limits := s.gateway.Limits()
+	if s.gateway.Load.Requests.Used() > int64(limits.InFlightBytes/2) {
+		return min(limits.Wait, usualWait)
+	}
+	return limits.Wait
 }
 
 // planFetch lists each topic and each partition once, however often the request does. The fetch begins at turn, if it

@@ -5,8 +5,8 @@
 //
 // # A connection
 //
-// A connection (connection.go) has two goroutines. The reader (read.go) claims memory for each frame, checks it
-// (shape.go), decodes it and queues it. The answerer (answer.go) takes the requests from that queue one at a time,
+// A connection (connection.go) has two goroutines. The reader (read.go) claims memory for each frame (claim.go), checks
+// it (shape.go), decodes it and queues it. The answerer (answer.go) takes the requests from that queue one at a time,
 // finishes each and writes its response. Responses thus leave in the order of their requests, as the protocol demands.
 //
 // Kafka itself works on one request of a connection at a time. Here that would cost a producer one sync for each, so
@@ -65,8 +65,10 @@ type Protocol struct {
 	// requests counts the well-formed requests by their key.
 	requests    [kmsg.MaxKey + 1]atomic.Int64
 	connections atomic.Int64
-	buffers     bufferPool
-	complaints  complaints
+	// bytesAhead counts the memory of all frames that have been read ahead of their claims.
+	bytesAhead atomic.Int64
+	buffers    bufferPool
+	complaints complaints
 
 	port    net.Listener
 	running sync.WaitGroup

@@ -14,8 +14,12 @@ import (
 	"github.com/tandem-mq/tandem/gateway/load"
 )
 
-// readBufferBytes is the buffer that every connection has, even an idle one.
-const readBufferBytes = 4 << 10
+const (
+	// readBufferBytes is the buffer that every connection has, even an idle one.
+	readBufferBytes = 4 << 10
+	// clientIDBytes is how much of the name that a client gives itself is kept, which no claim covers.
+	clientIDBytes = 1 << 10
+)
 
 // input is the reader's state.
 type input struct {
@@ -183,67 +187,60 @@ func (s *session) readBody(e *exchange, startsAtOnce bool) (kmsg.Request, error)
 	if startsAtOnce {
 		frameBytes, copyBytes = bufferBytes(e.size), 2*min(e.size, s.gateway.Limits().RequestBytes)
 	}
-	// What a frame decodes to is only known once it has arrived. So the claim is for the worst case, unless the frame
-	// can be looked at in the buffer that the connection has anyway.
-	contents := frameContents{entries: e.mostEntries()}
-	isSmall := e.size <= readBufferBytes
-	if isSmall {
-		frame, err := s.input.Peek(e.size)
-		if err == nil {
-			contents, err = s.inspect(e, frame)
-		}
-		if err != nil {
-			return nil, err
-		}
-	}
-	// Other protocols refuse a request that finds no memory. Kafka's clients expect a busy broker to stop reading.
-	mostBytes := frameBytes + copyBytes + (1+contents.entries)*entryBytes
-	if err := e.claim.Prepay(s.ctx, mostBytes, s.gateway.Limits().ClientTimeout); err != nil {
+	ahead := frameAhead{session: s}
+	defer ahead.release()
+	if err := s.claimFor(e, frameBytes+copyBytes, &ahead); err != nil {
 		return nil, err
 	}
 
-	frame, err := s.readFrame(e, startsAtOnce)
-	if err == nil && !isSmall {
-		contents, err = s.inspect(e, frame)
-	}
-	if err != nil {
-		return nil, err
-	}
-	e.weight = frameBytes + (1+contents.entries)*entryBytes
-	if err := e.claim.Grow(e.weight); err != nil {
-		return nil, err
-	}
-	return e.decode(frame[contents.bodyAt:])
-}
-
-// inspect checks a frame, and completes its header.
-func (s *session) inspect(e *exchange, frame []byte) (frameContents, error) {
-	contents, err := e.header.inspect(frame)
-	if string(contents.clientID) != s.input.clientID {
-		s.input.clientID = string(contents.clientID)
-	}
-	e.clientID = s.input.clientID
-	return contents, err
-}
-
-// readFrame reads a frame in pieces. Each must come within the stall timeout, and all within the client timeout.
-func (s *session) readFrame(e *exchange, isPooled bool) (frame []byte, err error) {
-	if isPooled {
+	var frame []byte
+	if startsAtOnce {
 		e.frame = s.protocol.buffers.get(e.size)
 		frame = (*e.frame)[:e.size]
 	} else {
 		frame = make([]byte, e.size)
 	}
+	arrived := copy(frame, ahead.data)
+	ahead.release()
+	if err := s.readPieces(frame[arrived:], time.Now()); err != nil {
+		return nil, err
+	}
+	if err := s.inspect(e, frame); err != nil {
+		return nil, err
+	}
+	e.weight = frameBytes + (1+e.contents.entries)*entryBytes
+	if err := e.claim.Grow(e.weight); err != nil {
+		return nil, err
+	}
+	return e.decode(frame[e.contents.bodyAt:])
+}
 
+// inspect checks a frame unless that has been done, and completes its header.
+func (s *session) inspect(e *exchange, frame []byte) error {
+	if e.isInspected {
+		return nil
+	}
+	contents, err := e.header.inspect(frame)
+	clientID := contents.clientID[:min(len(contents.clientID), clientIDBytes)]
+	if string(clientID) != s.input.clientID {
+		s.input.clientID = string(clientID)
+	}
+	e.clientID = s.input.clientID
+	e.contents = frameContents{bodyAt: contents.bodyAt, entries: contents.entries}
+	e.isInspected = true
+	return err
+}
+
+// readPieces fills part of a frame. Each piece must come within the stall timeout, and all within the client timeout.
+func (s *session) readPieces(part []byte, began time.Time) (err error) {
 	limits := s.gateway.Limits()
-	began := time.Now()
-	for read := 0; read < len(frame) && err == nil; {
+	for read := 0; read < len(part) && err == nil; {
 		s.expectWithin(min(limits.StallTimeout(), limits.ClientTimeout-time.Since(began)))
 		var n int
-		n, err = io.ReadAtLeast(s.input.Reader, frame[read:], min(load.ReadPiece, len(frame)-read))
+		n, err = io.ReadAtLeast(s.input.Reader, part[read:], min(load.ReadPiece, len(part)-read))
 		read += n
 	}
-	return frame, err
+	return err
 }
 
 // start gives a request its finisher. One that does its work now, and is large, first queues for admission.

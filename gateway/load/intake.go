@@ -63,6 +63,18 @@ func (c *Claim) Prepay(ctx context.Context, bytes int, timeout time.Duration) er
 	return nil
 }
 
+// PrepayIfPlenty is Prepay without a wait, and only if that leaves half of the memory for requests to others.
+func (c *Claim) PrepayIfPlenty(bytes int) bool {
+	isAllowed := c.intake.used.Add(int64(bytes)) <= c.intake.limit/2
+	isCovered := isAllowed && c.memory.Cover(bytes)
+	if !isCovered {
+		c.intake.used.Add(-int64(bytes))
+		return false
+	}
+	c.prepaid = bytes
+	return true
+}
+
 // Shrink makes some of the claim count as prepaid again, so that it can be used for something else.
 func (c *Claim) Shrink(bytes int) { c.prepaid += bytes }
 
