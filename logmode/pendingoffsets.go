@@ -7,6 +7,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/internal/reason"
 )
@@ -37,6 +38,7 @@ type pendingOffset struct {
 type pendingOffsets struct {
 	byTransaction map[TransactionID]*pendingSet
 	bytes         int
+	account       *memory.Account
 }
 
 type pendingSet struct {
@@ -61,6 +63,7 @@ func (all *pendingOffsets) add(place pendingPlace, p pendingOffset) {
 	set.places[place] = struct{}{}
 	set.bytes += p.bytes
 	all.bytes += p.bytes
+	all.account.Set(all.bytes)
 }
 
 func (all *pendingOffsets) remove(place pendingPlace, p pendingOffset) {
@@ -68,6 +71,7 @@ func (all *pendingOffsets) remove(place pendingPlace, p pendingOffset) {
 	delete(set.places, place)
 	set.bytes -= p.bytes
 	all.bytes -= p.bytes
+	all.account.Set(all.bytes)
 	if len(set.places) == 0 {
 		delete(all.byTransaction, p.transaction)
 	}
@@ -103,7 +107,13 @@ func (e *Engine) CheckPending(
 	if all > serverPendingBytes || all > tokenPendingBytes && e.pending.bytesOf(isOwn)+added > tokenPendingBytes {
 		return core.Errorf(core.Busy, "open transactions hold too many offsets; try again when some have ended")
 	}
-	return nil
+	return e.pending.account.Check(added)
+}
+
+// CountPendingIn charges the pending offsets to an account from now on, beginning with those that have been loaded.
+func (e *Engine) CountPendingIn(account *memory.Account) {
+	e.pending.account = account
+	account.Set(e.pending.bytes)
 }
 
 // PendingTransactions lists the transactions that have pending offsets.

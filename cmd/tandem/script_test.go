@@ -38,6 +38,7 @@ func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"tandem": mai
 //	goapi FILE              write the Go distribution's api/*.txt
 //	same FILE FILE          compare large or binary files
 //	prepare ID LOG TEXT     prepare a transaction that publishes the text
+//	kafka HOW LOG GROUP N   commit N messages as one of Kafka's consumers, or reject them in a share group
 func TestScripts(t *testing.T) {
 	goroot, err := exec.CommandContext(t.Context(), "go", "env", "GOROOT").Output()
 	if err != nil {
@@ -59,7 +60,7 @@ func TestScripts(t *testing.T) {
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			"start": startScripted, "serve": serveScripted, "await": awaitMatch,
 			"signal": signalScripted, "finish": finishScripted,
-			"compose": compose, "goapi": goAPI, "same": same, "prepare": prepare,
+			"compose": compose, "goapi": goAPI, "same": same, "prepare": prepare, "kafka": consumeAsKafka,
 			"cluster": func(ts *testscript.TestScript, _ bool, _ []string) { startNodes(t, ts) }, "until": runUntil,
 		},
 	})

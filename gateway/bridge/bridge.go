@@ -45,6 +45,8 @@ type Bridge struct {
 	Shares    *shares.Coordinator
 	Limits    *core.Limits
 	memory    *memory.Budget
+	// accounts is what the coordinators hold of that budget.
+	accounts []*memory.Account
 	// send passes a stored message on to a NATS subject. It is nil until SendThrough is called.
 	send atomic.Pointer[func(subject string, record core.Record)]
 	// CapturesChanged fires when the background has deleted an exchange.
@@ -73,7 +75,7 @@ type Bridge struct {
 // Open loads the engines and starts their background work.
 func Open(s *store.Store, limits core.Limits) (*Bridge, error) { return OpenWithin(s, limits, nil) }
 
-// OpenWithin is Open with a memory budget for feeds and for subscriptions to exchanges.
+// OpenWithin is Open with a memory budget for feeds, subscriptions to exchanges, and the coordinators.
 func OpenWithin(s *store.Store, limits core.Limits, budget *memory.Budget) (*Bridge, error) {
 	b := newBridge(s, limits)
 	b.memory = budget
@@ -143,6 +145,7 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 	if err := b.loadShares(tx); err != nil {
 		return err
 	}
+	b.openAccounts()
 	if err := b.loadTransactions(tx); err != nil {
 		return err
 	}
@@ -153,6 +156,17 @@ func (b *Bridge) load(tx *store.Tx) (err error) {
 	}
 	b.followSettings(tx)
 	return b.loadFeeds(tx)
+}
+
+// openAccounts gives each coordinator an account of its own, so that the clients of one cannot keep out the others'.
+func (b *Bridge) openAccounts() {
+	for _, countIn := range []func(*memory.Account){
+		b.Groups.CountIn, b.Shares.CountIn, b.Producers.CountIn, b.Logs.CountPendingIn,
+	} {
+		account := b.memory.Account()
+		b.accounts = append(b.accounts, account)
+		countIn(account)
+	}
 }
 
 // followSettings keeps the deadlines for idle resources and for expired ids, and the memory for reading a batch, in
@@ -210,10 +224,13 @@ func (b *Bridge) Tidy() error {
 	)
 }
 
-// Close stops the feeds. The other background work stops with the store.
+// Close stops the feeds, and gives back the coordinators' memory. The other background work stops with the store.
 func (b *Bridge) Close() {
 	b.starting.Lock()
 	b.stop()
 	b.starting.Unlock()
 	b.feedWorkers.Wait()
+	for _, account := range b.accounts {
+		account.Close()
+	}
 }

@@ -22,6 +22,7 @@ func beginRestoreEpoch(s *store.Store) error {
 		}
 		tx.BeginEra()
 		b.Producers.Fork(tx)
+		b.Groups.Fork(tx)
 		b.Logs.Fork(tx)
 		return nil
 	})

@@ -33,6 +33,8 @@ const (
 	Expressions
 	// Output is answers in their encoded form.
 	Output
+	// Coordination is the members of groups, their sessions, and transactions. Nothing waits in it; see [Account].
+	Coordination
 
 	// Pools is how many there are.
 	Pools
@@ -51,16 +53,17 @@ var layout = [Pools]struct {
 	// heldByReaders is set if a client that does not read can keep the pool full.
 	heldByReaders bool
 }{
-	Waiting:     {"waiting", 8, DefaultBytes >> 20, false},
-	Requests:    {"requests", 16, 96, false},
-	Results:     {"results", 8, 32, true},
-	Routing:     {"routing", 8, 96, true},
-	Feeds:       {"feeds", 4, 56, false},
-	Backlogs:    {"backlogs", 4, 48, false},
-	Messages:    {"messages", 8, 64, true},
-	Scans:       {"scans", 12, 48, false},
-	Expressions: {"expressions", 0, 64, false},
-	Output:      {"output", 8, 48, true},
+	Waiting:      {"waiting", 8, DefaultBytes >> 20, false},
+	Requests:     {"requests", 16, 96, false},
+	Results:      {"results", 8, 32, true},
+	Routing:      {"routing", 8, 96, true},
+	Feeds:        {"feeds", 4, 56, false},
+	Backlogs:     {"backlogs", 4, 48, false},
+	Messages:     {"messages", 8, 64, true},
+	Scans:        {"scans", 12, 48, false},
+	Expressions:  {"expressions", 0, 64, false},
+	Output:       {"output", 8, 48, true},
+	Coordination: {"coordination", 0, 96, false},
 }
 
 // String returns the name of the pool.

@@ -37,8 +37,8 @@ func TestAllPoolsTogetherStayWithinTheBudgetAndEachKeepsItsFloor(t *testing.T) {
 			t.Errorf("%s has %d bytes", p, b.Used(p))
 		}
 	}
-	// A pool without a floor takes one reservation all the same.
-	if total < DefaultBytes || total > DefaultBytes+SmallBytes {
+	// Each of the two pools without a floor takes one reservation all the same.
+	if total < DefaultBytes || total > DefaultBytes+2*SmallBytes {
 		t.Errorf("%d bytes are reserved of %d", total, DefaultBytes)
 	}
 }

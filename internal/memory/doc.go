@@ -20,6 +20,8 @@
 // built on it. A [Meter] adds up what an attempt builds, and grows a reservation to match. A [Hold] collects the
 // reservations of one answer, so that the protocol can release them all when it has written the answer.
 //
+// What a coordinator keeps for its clients from one request to the next is in an [Account] instead.
+//
 // # Waiting without deadlock
 //
 // Three rules keep waiters from blocking each other for ever:

@@ -5,6 +5,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/core/store"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/internal/reason"
 	"github.com/tandem-mq/tandem/logmode"
 )
@@ -13,9 +14,10 @@ import (
 const (
 	// maxGroups counts the empty ones too.
 	maxGroups = 50_000
-	// maxGroupBytes and maxServerBytes bound the memory of members, with their metadata and assignments.
+	// maxGroupBytes and maxServerBytes bound the memory of members, with their metadata and assignments. They leave
+	// room in the budget for share groups and transactions.
 	maxGroupBytes  = 32 << 20
-	maxServerBytes = 96 << 20
+	maxServerBytes = 64 << 20
 	// maxOffers is how many member ids may be handed out and not yet used. Beyond it, the first to expire is dropped.
 	maxOffers = 10_000
 	// maxTextBytes bounds the name of an instance, a rack, a protocol or its type, and what is kept of a client's.
@@ -53,6 +55,7 @@ type Coordinator struct {
 	byToken map[string]*usage
 	offers  offers
 	names   logNames
+	account *memory.Account
 
 	// sessions says when each member is removed unless it is heard from. A group's deadline is the end of its phase,
 	// or of its lingering if it is empty.
@@ -104,6 +107,7 @@ func (c *Coordinator) find(id string) (*group, error) {
 func (c *Coordinator) Tick(tx *store.Tx) time.Duration {
 	now := tx.Uptime()
 	c.offers.expire(now)
+	c.recount()
 	for tx.HasTime() {
 		if m, due := c.sessions.TakeDue(now); due {
 			tx.Spend(m.group.cost() + len(m.logs))

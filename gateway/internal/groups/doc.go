@@ -28,5 +28,6 @@
 //
 // Every change of a group or a member is stored before anybody hears of it (stored.go), so a restart or a new leader
 // goes on in the same phase of the same generation. Only sessions, waits and unused member ids are not: sessions start
-// afresh, and clients repeat the rest. A heartbeat that changes nothing writes nothing.
+// afresh, and clients repeat the rest. A heartbeat that changes nothing writes nothing. A restore from a backup removes
+// all members (restore.go).
 package groups

@@ -76,13 +76,14 @@ func (g *group) checkRoom(caller protoapi.Caller, newMembers, newBytes int) erro
 		return reason.GroupFull.Errorf(core.Busy, "the members of all groups would take over %d bytes, with their "+
 			"subscriptions and assignments; stop some consumers", maxServerBytes)
 	}
-	return g.checkTokensRoom(caller, newBytes)
+	return cmp.Or(g.checkTokensRoom(caller, newBytes), c.account.Check(newBytes))
 }
 
 func (g *group) charge(bytes int) {
 	g.bytes += bytes
 	g.coordinator.bytes += bytes
 	g.coordinator.byToken[g.token].bytes += bytes
+	g.coordinator.recount()
 }
 
 // establish readies an empty group for its first member, and stores it if it is new.
@@ -199,6 +200,7 @@ func (g *group) delete(tx *store.Tx) {
 	g.coordinator.deadlines.Remove(g)
 	g.countForToken(-1)
 	g.coordinator.groups.Remove(tx, g.Definition)
+	g.coordinator.recount()
 }
 
 // identify returns the member that a request names. It does not look at the generation.

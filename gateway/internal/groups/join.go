@@ -43,6 +43,7 @@ func (c *Coordinator) Join(
 	switch {
 	case request.Member.ID == "" && p.instanceID == "" && request.AsksForID:
 		c.offers.add(offer{strings.Clone(g.Name), p.id}, tx.Uptime()+p.sessionTimeout)
+		c.recount()
 		return nil, reason.MemberIDRequired.Errorf(core.Conflict, "join again with this member id").With("member", p.id)
 	case m == nil:
 		c.offers.remove(offer{g.Name, p.id})

@@ -25,7 +25,8 @@ type consumerGroup struct {
 
 // consumerMember is the part of a member that only the consumer protocol uses. Its slots are sorted.
 type consumerMember struct {
-	// epoch is the targetEpoch that the member has reached. knownEpoch is the one that it had when it was told so.
+	// epoch is the targetEpoch that the member has reached, or a step toward it. knownEpoch is the one that it had when
+	// it was told so.
 	epoch, knownEpoch int32
 	// intactEpoch is the first epoch since which it has lost no partition.
 	intactEpoch int32
@@ -85,12 +86,16 @@ func byLog(slots []slot) (logs []protoapi.GroupPartitions) {
 
 // checkEpoch fences a member that is not where the coordinator left it. One that has only missed an answer may go on,
 // if it claims no partition that has been taken from it.
+//
+// If it does not say what it owns, the group must not have changed since. Otherwise it might be told to give up what
+// it never knew it had. It would see no change to report, and so hold that partition up until its rebalance timeout.
 func (m *member) checkEpoch(h *heartbeat) error {
 	epoch := h.Member.Generation
 	if epoch == m.epoch {
 		return nil
 	}
-	if epoch == m.knownEpoch && len(minus(minus(h.owned, m.assigned), m.revoking)) == 0 {
+	isClear := h.Owned != nil || m.epoch == m.group.generation
+	if epoch == m.knownEpoch && isClear && len(minus(minus(h.owned, m.assigned), m.revoking)) == 0 {
 		return nil
 	}
 	return reason.FencedMemberEpoch.Errorf(core.Conflict, "member %s of group %q has the epoch %d, not %d; "+
@@ -189,6 +194,10 @@ func (g *group) reconcile(tx *store.Tx, m *member, h *heartbeat) {
 	}
 	if len(m.revoking) == 0 {
 		g.advance(m, h.Member.Generation)
+	} else if m.epoch < m.intactEpoch {
+		// It has handed partitions over and must give up more. A late commit for the former must not pass meanwhile.
+		m.epoch = m.intactEpoch
+		m.knownEpoch = h.Member.Generation
 	}
 	if joins {
 		m.knownEpoch = protoapi.JoinEpoch

@@ -6,6 +6,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/internal/groups"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/logmode"
 )
@@ -27,6 +28,12 @@ const (
 	maxTokenParts = 1 << 18
 )
 
+// Estimates of memory: for a transactional id beside its text, and for a part.
+const (
+	producerBytes = 512
+	partBytes     = 48
+)
+
 // Coordinator is all the transactional ids of one store. The store's write lock guards it.
 type Coordinator struct {
 	store  *store.Store
@@ -39,6 +46,9 @@ type Coordinator struct {
 	// byToken counts what each token that has a transactional id holds, and openParts the parts of all.
 	byToken   map[string]*usage
 	openParts int
+	// bytes is about the memory of all ids and parts.
+	bytes   int
+	account *memory.Account
 
 	// deadlines has the uptime at which each open transaction times out, and at which each other producer expires.
 	deadlines store.Deadlines[*producer, time.Duration]
@@ -77,6 +87,17 @@ func Open(tx *store.Tx, s *store.Store, logs *logmode.Engine, consumers *groups.
 		}
 	}
 	return c, nil
+}
+
+// CountIn charges the ids and their transactions to an account from now on, beginning with those that have been loaded.
+func (c *Coordinator) CountIn(account *memory.Account) {
+	c.account = account
+	c.charge(0)
+}
+
+func (c *Coordinator) charge(bytes int) {
+	c.bytes += bytes
+	c.account.Set(c.bytes)
 }
 
 // Fork fences the producers of a store that has just been restored, and aborts their transactions. Each gets a new

@@ -73,6 +73,9 @@ func (c *Coordinator) create(
 	if abandoned == nil && c.producers.Len() >= maxIDs {
 		return nil, errTooManyIDs("the server", maxIDs)
 	}
+	if err := c.account.Check(producerBytes + len(transactionalID)); err != nil {
+		return nil, err
+	}
 
 	if abandoned != nil {
 		if abandoned.isOpen() {

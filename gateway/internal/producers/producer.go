@@ -97,6 +97,7 @@ func (c *Coordinator) register(p *producer) {
 		c.byToken[p.Settings.Token] = &usage{}
 	}
 	c.byToken[p.Settings.Token].ids++
+	c.charge(producerBytes + len(p.Name))
 }
 
 // renumber gives a producer a new producer id.
@@ -121,6 +122,7 @@ func (c *Coordinator) remove(tx *store.Tx, p *producer) {
 	c.producers.RemoveKeyless(tx, p.Definition)
 	c.deadlines.Remove(p)
 	delete(c.byProducerID, p.Settings.ProducerID)
+	c.charge(-producerBytes - len(p.Name))
 	used := c.byToken[p.Settings.Token]
 	used.ids--
 	if used.ids == 0 {
@@ -179,5 +181,6 @@ func (c *Coordinator) dropParts(tx *store.Tx, p *producer) {
 
 func (c *Coordinator) countParts(p *producer, change int) {
 	c.openParts += change
+	c.charge(change * partBytes)
 	c.byToken[p.Settings.Token].parts += change
 }

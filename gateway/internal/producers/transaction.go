@@ -108,6 +108,9 @@ func (c *Coordinator) extend(tx *store.Tx, caller protoapi.Caller, p *producer, 
 		c.byToken[p.Settings.Token].parts+len(fresh) > maxTokenParts && !caller.IsAdmin():
 		return core.Errorf(core.Busy, "the open transactions have too many partitions; try again when some have ended")
 	}
+	if err := c.account.Check(len(fresh) * partBytes); err != nil {
+		return err
+	}
 
 	if !p.isOpen() {
 		p.Settings.State = protoapi.TransactionOpen

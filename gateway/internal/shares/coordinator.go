@@ -26,6 +26,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/core/store"
 	"github.com/tandem-mq/tandem/gateway/internal/followers"
+	"github.com/tandem-mq/tandem/internal/memory"
 	"github.com/tandem-mq/tandem/internal/protoapi"
 	"github.com/tandem-mq/tandem/internal/reason"
 	"github.com/tandem-mq/tandem/logmode"
@@ -72,6 +73,7 @@ type Coordinator struct {
 	// bytes is about the memory of all members and sessions, and byToken that of each token's.
 	bytes   int
 	byToken map[string]int
+	account *memory.Account
 
 	// expiries has each member and session, by the uptime at which it is taken for gone.
 	expiries store.Deadlines[client, time.Duration]
@@ -117,6 +119,9 @@ func Open(
 	}
 	return c, c.configs.Load(tx, loadConfigs)
 }
+
+// CountIn charges the members and sessions to an account. Call it before there are any.
+func (c *Coordinator) CountIn(account *memory.Account) { c.account = account }
 
 // Has reports whether there is a share group with that id.
 func (c *Coordinator) Has(id string) bool { return c.groups[id] != nil }
@@ -232,6 +237,7 @@ func (g *group) hasRoom(caller protoapi.Caller, bytes int) bool {
 func (g *group) charge(token string, bytes int) {
 	g.bytes += bytes
 	g.ownBytes += bytes
+	g.account.Set(g.bytes)
 	g.byToken[token] += bytes
 	if g.byToken[token] == 0 {
 		delete(g.byToken, token)

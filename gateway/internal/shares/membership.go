@@ -152,7 +152,7 @@ func (m *member) checkSubscription(caller protoapi.Caller, request *protoapi.Sha
 		return nil, reason.GroupFull.Errorf(core.Conflict, "share group %q has no room for this member and its "+
 			"subscription; use fewer members, or subscribe to fewer logs", g.id)
 	}
-	return logs, nil
+	return logs, g.account.Check(growth)
 }
 
 // assign lists those of the logs that exist, and gives the group a queue on each. It leaves to the next heartbeat the

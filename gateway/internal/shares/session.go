@@ -162,6 +162,9 @@ func (g *group) checkSession(caller protoapi.Caller, partitions partitionSet, gr
 	if len(partitions) > groupLogs || partitions.count() > groupPartitions || !g.hasRoom(caller, growth) {
 		return errSessionLimit(g.id)
 	}
+	if err := g.account.Check(growth); err != nil {
+		return reason.SessionLimit.For(err)
+	}
 	return nil
 }
 
