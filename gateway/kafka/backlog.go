@@ -8,6 +8,7 @@ import (
 
 	"github.com/tandem-mq/tandem/core"
 	"github.com/tandem-mq/tandem/gateway/load"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // queuedRequests is how many requests of one connection may wait for their turn before it is no longer read.
@@ -20,6 +21,8 @@ type exchange struct {
 	contents    frameContents
 	isInspected bool
 	claim       load.Claim
+	// heavy is set if the claim also counts toward those of all heavy requests.
+	heavy *memory.Reservation
 	// weight is the memory that was claimed for the frame and for what it decodes to.
 	weight int
 	// frame is set if the request points into a pooled buffer.

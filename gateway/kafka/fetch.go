@@ -67,7 +67,7 @@ func (s *session) fetch(ctx context.Context, request *kmsg.FetchRequest) (kmsg.R
 func (s *session) longestWait() time.Duration {
 	const usualWait = 500 * time.Millisecond
 	limits := s.gateway.Limits()
-	if s.gateway.Load.Requests.Used() > int64(limits.InFlightBytes/2) {
+	if s.gateway.Load.Requests.Used() > int64(limits.InFlightBytes/4) {
 		return min(limits.Wait, usualWait)
 	}
 	return limits.Wait

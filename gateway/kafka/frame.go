@@ -98,18 +98,21 @@ func (h *header) inspect(frame []byte) (contents frameContents, err error) {
 	}
 	layout := shapeOf(h.key, h.version)
 	w := walker{Reader: kbin.Reader{Src: frame[fixedHeaderBytes:]}, isFlexible: layout.isFlexible}
+	w.mostEntries = h.mostEntries()
 	contents.clientID = w.Span(max(0, int(w.Int16()))) // never in the compact form
 	w.skipTags()
 	contents.bodyAt = len(frame) - len(w.Src)
 	w.skipStruct(layout.fields)
 	contents.entries = w.entries
 
-	if !w.Ok() {
+	// Lists that count more entries than the frame has bytes cannot all be true.
+	if !w.Ok() || w.entries > h.size {
 		return contents, errNotKafka("%s is cut short or malformed", h)
 	}
-	if most := h.mostEntries(); w.entries > most {
+	if w.entries > w.mostEntries {
 		return contents, core.Errorf(core.TooLarge,
-			"%s has %d topics, partitions and other entries, and may have %d; split it", h, w.entries, most)
+			"%s has %d topics, partitions and other entries or more, and may have %d; split it",
+			h, w.entries, w.mostEntries)
 	}
 	return contents, nil
 }

@@ -39,6 +39,7 @@ import (
 	"github.com/tandem-mq/tandem/core/api"
 	"github.com/tandem-mq/tandem/gateway"
 	"github.com/tandem-mq/tandem/gateway/monitor"
+	"github.com/tandem-mq/tandem/internal/memory"
 )
 
 // acceptPause is how long the listener rests after an error, such as a lack of file descriptors.
@@ -65,6 +66,8 @@ type Protocol struct {
 	// requests counts the well-formed requests by their key.
 	requests    [kmsg.MaxKey + 1]atomic.Int64
 	connections atomic.Int64
+	// heavy bounds the claims of requests with a great many entries; see claim.go.
+	heavy *memory.Budget
 	// bytesAhead counts the memory of all frames that have been read ahead of their claims.
 	bytesAhead atomic.Int64
 	buffers    bufferPool
@@ -76,7 +79,7 @@ type Protocol struct {
 
 // New returns the protocol, which starts nothing yet.
 func New(g *gateway.Gateway, options Options) *Protocol {
-	return &Protocol{gateway: g, options: options, apis: handlers()}
+	return &Protocol{gateway: g, options: options, apis: handlers(), heavy: newHeavyBudget(g.Limits())}
 }
 
 // Start accepts clients until Stop. Their connections end with serving.

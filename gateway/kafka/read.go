@@ -254,6 +254,7 @@ func (s *session) start(e *exchange, h handler, request kmsg.Request) error {
 	e.hasStarted = h.startsAtOnce
 	e.finish = h.start(s, request, &e.claim)
 	e.claim.Trim()
+	e.heavy.Set(e.weight)
 	return nil
 }
 
@@ -275,4 +276,5 @@ func (s *session) awaitTurn() error {
 func (s *session) release(e *exchange) {
 	s.protocol.buffers.put(e.frame)
 	e.claim.Release()
+	e.heavy.Release()
 }

@@ -145,12 +145,15 @@ func setDefaults(entry reflect.Value) {
 	}
 }
 
-// walker passes over a frame. Once its reader has failed, each step returns at once.
+// walker passes over a frame. Once it has failed or stopped, each step returns at once.
 type walker struct {
 	kbin.Reader
 	isFlexible bool
-	entries    int
+	// The walk stops once entries is known to be more than mostEntries.
+	entries, mostEntries int
 }
+
+func (w *walker) goesOn() bool { return w.Ok() && w.entries <= w.mostEntries }
 
 func (w *walker) skipStruct(fields []wireField) {
 	for i := range fields {
@@ -160,6 +163,9 @@ func (w *walker) skipStruct(fields []wireField) {
 }
 
 func (w *walker) skip(field *wireField) {
+	if !w.goesOn() {
+		return
+	}
 	switch field.kind {
 	case wireNumber:
 		w.Span(field.width)
@@ -174,8 +180,13 @@ func (w *walker) skip(field *wireField) {
 	case wireStruct:
 		w.skipStruct(field.parts)
 	case wireList:
-		for left := w.length(wireList); left > 0 && w.Ok(); left-- {
-			w.entries++
+		count := w.length(wireList)
+		if count > len(w.Src) {
+			w.Span(count) // which fails
+			return
+		}
+		w.entries += count
+		for ; count > 0 && w.goesOn(); count-- {
 			w.skip(&field.parts[0])
 		}
 	}
@@ -198,7 +209,7 @@ func (w *walker) skipTags() {
 	if !w.isFlexible {
 		return
 	}
-	for left := w.Uvarint(); left > 0 && w.Ok(); left-- {
+	for left := w.Uvarint(); left > 0 && w.goesOn(); left-- {
 		w.Uvarint()
 		size := int(w.Uvarint())
 		w.Span(size)

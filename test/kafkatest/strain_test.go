@@ -11,6 +11,7 @@ import (
 
 	"github.com/tandem-mq/tandem/client"
 	"github.com/tandem-mq/tandem/core"
+	"github.com/tandem-mq/tandem/internal/longtest"
 	"github.com/tandem-mq/tandem/server/servertest"
 )
 
@@ -77,12 +78,33 @@ func TestAFetchDoesNotWaitLongWhileMemoryForRequestsIsShort(t *testing.T) {
 	wireAsk[*kmsg.FetchResponse](w, fetch)
 }
 
+func TestRequestsWithManyEntriesLeaveRoomForPublishes(t *testing.T) {
+	t.Parallel()
+	r := start(t, withWireLimits(func(limits *core.Limits) { limits.InFlightBytes = 4 << 20 }))
+	wireAsk[*kmsg.CreateTopicsResponse](r.dialWire(), wireCreate("orders"))
+	wireAsk[*kmsg.CreateTopicsResponse](r.dialWire(), wireCreate("quiet"))
+	fetch := wireFetch("quiet", 0)
+	fetch.Topics[0].Partitions = slices.Repeat(fetch.Topics[0].Partitions, 5000)
+	// The others have arrived by the time that the first has waited and is answered.
+	first := r.dialWire()
+	first.send(fetch)
+	for range 20 {
+		r.dialWire().send(fetch)
+	}
+	wireResponse[*kmsg.FetchResponse](first)
+
+	_, err := r.native().Log("orders").Publish(r.ctx, &client.Message{Kind: client.Bytes, Body: make([]byte, 100_000)})
+	r.must(err)
+}
+
 // Each of these requests takes many calls, whose answers together are more than the pool that each call waits in.
 func TestARequestOfManyCallsDoesNotWaitForItsOwnMemory(t *testing.T) {
 	t.Parallel()
-	cluster := servertest.StartCluster(t, withKafka, withWireLimits(func(limits *core.Limits) {
-		limits.MemoryBytes = 64 << 20
-	}))
+	small := withWireLimits(func(limits *core.Limits) { limits.MemoryBytes = 64 << 20 })
+	nodes := map[string]*servertest.Server{"alone": start(t, small).Server}
+	if longtest.Wanted() {
+		nodes["follower"] = servertest.StartCluster(t, withKafka, small).Follower()
+	}
 	metadata := &kmsg.MetadataRequest{Version: 4}
 	offsets := &kmsg.ListOffsetsRequest{Version: 2, Topics: []kmsg.ListOffsetsRequestTopic{{Topic: "missing"}}}
 	for i := range int32(40_000) {
@@ -90,7 +112,7 @@ func TestARequestOfManyCallsDoesNotWaitForItsOwnMemory(t *testing.T) {
 		partition := kmsg.ListOffsetsRequestTopicPartition{Partition: i, Timestamp: -1}
 		offsets.Topics[0].Partitions = append(offsets.Topics[0].Partitions, partition)
 	}
-	for name, node := range map[string]*servertest.Server{"leader": cluster.Leader(), "follower": cluster.Follower()} {
+	for name, node := range nodes {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, node)
 			w := r.dialWire()
