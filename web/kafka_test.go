@@ -6,13 +6,18 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/tandem-mq/tandem/server"
 )
 
-func startForKafka(t *testing.T) *console {
+func startForKafka(t *testing.T, token string) *console {
 	t.Helper()
-	c := startConsole(t, func(config *server.Config) { config.Kafka = "127.0.0.1:0" })
+	c := startConsole(t, func(config *server.Config) {
+		config.Kafka = "127.0.0.1:0"
+		config.Token = token
+	})
+	c.token = token
 	c.api("PUT logs/orders", "POST logs/orders/batch "+numbered(4))
 	return c
 }
@@ -26,6 +31,9 @@ func (c *console) succeeds(err error) {
 
 func (c *console) kafka(options ...kgo.Opt) *kgo.Client {
 	options = append(options, kgo.SeedBrokers(c.server.KafkaAddress()), kgo.FetchMaxWait(50*time.Millisecond))
+	if c.token != "" {
+		options = append(options, kgo.SASL(plain.Auth{User: "admin", Pass: c.token}.AsMechanism()))
+	}
 	cl, err := kgo.NewClient(options...)
 	c.succeeds(err)
 	c.t.Cleanup(cl.Close)
@@ -43,7 +51,7 @@ func (c *console) take(consumer *kgo.Client, count int) (records []*kgo.Record) 
 }
 
 func TestAGroupOfKafkasConsumersIsShownAndSoughtOnceTheyHaveStopped(t *testing.T) {
-	c := startForKafka(t)
+	c := startForKafka(t, "")
 	consumer := c.kafka(kgo.ConsumerGroup("billing"), kgo.ConsumeTopics("orders"), kgo.DisableAutoCommit())
 	c.succeeds(consumer.CommitRecords(t.Context(), c.take(consumer, 1)...))
 	member, _ := consumer.GroupMetadata()
@@ -63,8 +71,8 @@ func TestAGroupOfKafkasConsumersIsShownAndSoughtOnceTheyHaveStopped(t *testing.T
 	c.has("logs/orders/groups/billing", "lag", "0")
 }
 
-func TestAShareGroupsDeadLettersAreFoundAndRedriven(t *testing.T) {
-	c := startForKafka(t)
+func TestAShareGroupsDeadLettersAreFoundAndRedrivenWithTheLogsPermissions(t *testing.T) {
+	c := startForKafka(t, adminToken)
 	start := []kmsg.AlterShareGroupOffsetsRequestTopicPartition{{StartOffset: 1}}
 	_, err := c.kafka().Request(t.Context(), &kmsg.AlterShareGroupOffsetsRequest{
 		GroupID: "billing", Topics: []kmsg.AlterShareGroupOffsetsRequestTopic{{Topic: "orders", Partitions: start}},
@@ -74,13 +82,17 @@ func TestAShareGroupsDeadLettersAreFoundAndRedriven(t *testing.T) {
 	consumer.MarkAcks(kgo.AckReject, c.take(consumer, 3)...)
 	c.succeeds(consumer.FlushAcks(t.Context()))
 
+	const allow = `{"allow":{"publish":["orders"],"consume":["orders"],"manage":["orders"]}}`
 	c.open("")
+	c.signIn(c.api("PUT tokens/shop " + allow).Get("secret").Str)
 	c.Click(".mode.queue a.danger", "3")
 	c.lists(".message-id", "1 2 3")
 	c.Click("button.message-cells", `{"n":3}`)
 	c.See(".message-details", "its consumer rejected it")
+	c.See("main", "share group billing")
 	c.FitsPhone()
 	c.Screenshots("share-dead")
+	c.pressDisabled("Publish", "Publish to the log orders")
 
 	c.Click("input", "Select seq 2")
 	c.Click("button", "Redrive selected")

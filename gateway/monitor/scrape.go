@@ -111,6 +111,7 @@ func (m *Monitor) reportQueues(s *Scrape, names int) error {
 	now := m.bridge.Store.Clock().Wall()
 	for _, q := range described {
 		reportQueue(s, q, now)
+		err = cmp.Or(err, m.reportShareLag(s, q))
 	}
 
 	for state, count := range byState(sum.Ready, sum.Leased, sum.Delayed, sum.Dead) {

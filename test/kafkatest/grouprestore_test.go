@@ -156,4 +156,6 @@ func TestKafkasGroupsShowInTheMetrics(t *testing.T) {
 	r.want(r.gauge(`queue_messages{queue="jobs~~share.g",state="dead"}`), 1)
 	r.want(r.gauge(`queue_messages{queue="jobs~~share.g",state="leased"}`), 2)
 	r.want(r.gauge(`queue_consumers{queue="jobs~~share.g"}`), 1)
+	r.sharePublish(3, 4, 5)
+	r.want(r.gauge(`share_group_lag{group="g",log="jobs"}`), 5)
 }

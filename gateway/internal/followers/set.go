@@ -29,6 +29,16 @@ type Follower struct {
 // Partitions counts the log's partitions.
 func (f *Follower) Partitions() int { return *f.Log.Settings.Partitions }
 
+// Unread counts the log's offsets that have yet to come into the queue. Where the time to start from has not been
+// looked up yet, that is all of them.
+func (f *Follower) Unread() (count int64) {
+	for partition := range f.Partitions() {
+		_, end := f.Log.Readable(partition)
+		count += max(0, end-f.Place(partition).Next)
+	}
+	return count
+}
+
 // Set is all the followers of one store.
 type Set struct {
 	store  *store.Store

@@ -1,6 +1,6 @@
 /** @import { Destination, Kind } from '../api/types.js' */
 /** @import { Field } from './controls.js' */
-import { denial } from '../api/access.js'
+import { denial, followed } from '../api/access.js'
 import { Raw } from '../api/json.js'
 import { button } from '../kit/button.js'
 import { explain, plural } from '../kit/format.js'
@@ -74,5 +74,7 @@ export function publishButton(kind, name, done) {
       },
     })
   }
-  return button('Publish', open, { glyph: 'send', look: 'primary', off: denial('publish', name) })
+  const log = followed(name)?.log
+  const off = log ? `This queue follows a log. Publish to the log ${log}.` : denial('publish', name)
+  return button('Publish', open, { glyph: 'send', look: 'primary', off })
 }

@@ -40,13 +40,22 @@ export function matches(pattern, name) {
   return fits[words.length]
 }
 
+/** The log and the share group of a queue that follows a log, or null for any other name. @param {string} name */
+export function followed(name) {
+  const found = /^(.+)~~share\.(.+)$/.exec(name)
+  return found && { log: found[1], group: found[2] }
+}
+
 /**
  * Why the token may not take an action on a name, or without a name on anything. It is '' if it may.
+ * A queue that follows a log goes by that log's name.
  * @param {Exclude<Action, 'view'>} action
  * @param {string} [name]
  */
 export function denial(action, name) {
   const patterns = current.allow[action] ?? []
-  if (current.admin || patterns.some(pattern => name === undefined || matches(pattern, name))) return ''
-  return `The token “${current.name}” lacks the ${action} permission${name === undefined ? '' : ` on ${name}`}.`
+  const guarded = name && (followed(name)?.log ?? name)
+  if (current.admin || patterns.some(pattern => guarded === undefined || matches(pattern, guarded))) return ''
+  const where = guarded === undefined ? '' : ` on ${guarded}`
+  return `The token “${current.name}” lacks the ${action} permission${where}.`
 }

@@ -1,5 +1,5 @@
 /** @import { Queue } from '../api/types.js' */
-import { denial } from '../api/access.js'
+import { denial, followed } from '../api/access.js'
 import { act } from '../actions/ask.js'
 import { button } from '../kit/button.js'
 import { h } from '../kit/dom.js'
@@ -25,7 +25,9 @@ function diagnosis({ paused, max_messages: most, overflow, stats: { ready, lease
 /** @param {Queue} queue */
 function summary(queue) {
   const attempts = queue.max_attempts === 0 ? 'no limit on attempts' : plural(Number(queue.max_attempts), 'attempt')
+  const share = followed(queue.name)
   const traits = [
+    share && `What the share group ${share.group} has fetched from the log ${share.log}`,
     `${queue.lease} lease`, attempts, queue.ordered && 'ordered by key', queue.exclusive && 'one consumer at a time',
   ]
   return diagnosis(queue) || h('span', {}, traits.filter(Boolean).join(' · '))
