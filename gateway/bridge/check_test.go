@@ -100,6 +100,18 @@ func TestASalvageDropsAPreparedTransactionThatHasLostItsPlan(t *testing.T) {
 	}
 }
 
+func TestACheckDoesNotCallItsListCompleteIfDefinitionsHaveVanished(t *testing.T) {
+	found, _ := salvageAfter(t, clocktest.New(), func(b testBridge) {
+		b.must(b.Store.Do(func(tx *store.Tx) error {
+			tx.Put(store.Key(tx.NewID(), 0, tableProgress), []byte("{}"))
+			return nil
+		}))
+	})
+	if len(found.Changes) != 1 || len(found.Unknown) != 1 {
+		t.Errorf("the changes are %q, and unknown is %q", found.Changes, found.Unknown)
+	}
+}
+
 func TestASalvageLeavesTheNextMessageOfAKeyReadyWhateverTheClockSays(t *testing.T) {
 	clock := clocktest.New()
 	_, b := salvageAfter(t, clock, func(b testBridge) {

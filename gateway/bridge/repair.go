@@ -27,6 +27,11 @@ func (in *Inspection) adoptOrphans() error {
 	if err != nil {
 		return err
 	}
+	// If nothing explains the orphans, the state has lost keys unnoticed, such as with a table file from another copy.
+	if len(orphans) > 0 && in.checker.Unknown == nil {
+		in.checker.Unknown = []string{"the state has lost keys, and it cannot be known which: " +
+			"settings, tokens, group offsets, ids and whole logs or queues may be missing or older"}
+	}
 
 	for _, found := range orphans {
 		noun := "log"
