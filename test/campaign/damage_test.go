@@ -132,6 +132,7 @@ func (w *world) overcome(withoutLast *model) {
 		c.fenceProducers()
 		c.produced, c.unanswered = nil, nil // a damaged log forgets its producers
 		for _, m := range append(c.doubts, c.model) {
+			m.allowForRewinds()
 			if m.allowFor(found) {
 				c.published = nil // the ids of lost messages are forgotten
 			}

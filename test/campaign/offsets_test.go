@@ -18,8 +18,8 @@ func (r *resource) isKafkaGroup() bool { return strings.HasSuffix(r.part, kafkaG
 func offsetOperations() []operation {
 	return []operation{
 		{"coordinated.commit", 8, on("logs", commitOffset)},
-		{"producers.add_group", 12, addGroup},
-		{"producers.stage_offsets", 40, on("logs", stageOffset)},
+		{"producers.add_group", 25, addGroup},
+		{"producers.stage_offsets", 60, on("logs", stageOffset)},
 		{"coordinated.offsets", 3, on("groups", showOffsets)},
 		{"coordinated.delete_offsets", 2, on("groups", deleteOffset)},
 		{"coordinated.delete", 2, on("groups", deleteKafkaGroup)},
@@ -37,6 +37,15 @@ func (m *model) kafkaGroup(log, group string) *resource {
 func (m *model) removeIfUnused(group *resource) {
 	if group.isKafkaGroup() && len(group.offsets)+len(group.pending) == 0 {
 		m.remove(group.key())
+	}
+}
+
+// allowForRewinds is for a salvage, which moves an offset beyond the end of a damaged log back to that end.
+func (m *model) allowForRewinds() {
+	for _, group := range m.all("groups") {
+		for partition, at := range group.offsets {
+			group.offsets[partition] = span{min(at.low, m.resources[group.source()].end(partition)), at.high}
+		}
 	}
 }
 

@@ -73,10 +73,12 @@ var plants = []plant{
 	{"a producer's sequence is in a later entry than its batch", "logmode/produce.go",
 		"tx.Put(key, state.encode())",
 		"if PLANTED { tx.OnDurable(func() { tx.Put(key, state.encode()) }) } else { tx.Put(key, state.encode()) }"},
-	{"a Kafka transaction's offsets are in a later entry", producersDir + "transaction.go",
-		"c.groups.EndTransaction(tx, id, commit)",
-		"if PLANTED { tx.OnDurable(func() { c.groups.EndTransaction(tx, id, commit) }) } else { " +
-			"c.groups.EndTransaction(tx, id, commit) }"},
+	{"a Kafka transaction's records commit in a later entry", producersDir + "transaction.go",
+		"c.logs.EndTransaction(tx, id, commit)",
+		"if PLANTED && commit { tx.OnDurable(func() { c.logs.EndTransaction(tx, id, commit) }) } else { " +
+			"c.logs.EndTransaction(tx, id, commit) }"},
+	{"a start forgets a Kafka transaction's offsets", "logmode/pendingoffsets.go",
+		"if intact && partition <", "if intact && !PLANTED && partition <"},
 	{"a restore commits open transactions", producersDir + "coordinator.go",
 		"c.end(tx, p, false)\n\t\t}\n\t\tc.renumber", "c.end(tx, p, PLANTED)\n\t\t}\n\t\tc.renumber"},
 	{"a transaction's partitions stay in memory", producersDir + "producer.go",
