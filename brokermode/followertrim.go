@@ -131,7 +131,7 @@ func (f *Follower) Backlogs(tx *store.Tx, partitions int) func() ([]Backlog, err
 	}
 	tx.Spend(partitions / 16)
 
-	count := func(p *parcel) (bool, error) {
+	count := func(p *parcel) (bool, error) { //nolint:unparam // it has the type that scanSnapshot takes
 		if p.origin.partition >= partitions {
 			return true, nil
 		}

@@ -204,7 +204,7 @@ func TestARoundRemovesWhatWasSupersededInItsOwnEntry(t *testing.T) {
 	r.appendIn(id, 1, deleted)
 	entry := keyEntry{address{1, 0}, r.clock.Wall().UnixNano()}
 	r.clock.Advance(time.Second)
-	r.appendIn(0, 0, tombstoneOf("a"))
+	r.appendIn(0, 0, tombstoneOfA())
 	r.endTransaction(id, true)
 
 	l := r.log()

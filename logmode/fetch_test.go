@@ -3,7 +3,6 @@ package logmode
 import (
 	"context"
 	"errors"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
@@ -188,9 +187,9 @@ func (m *fetchModel) consume(index int, runs []api.Run, endsInGap bool) (bytes i
 
 func TestFetchesAgreeWithAModel(t *testing.T) {
 	const partitions = 4
-	parent := t.TempDir()
+	newDir := t.TempDir
 	rapid.Check(t, func(t *rapid.T) {
-		dir, _ := os.MkdirTemp(parent, "")
+		dir := newDir()
 		m := &fetchModel{
 			rig: startRig(t, dir), texts: make([][]string, partitions), open: make([][]int, partitions),
 			transaction: 1 << 40, positions: make([]int64, partitions), passedOver: make([]int, partitions),

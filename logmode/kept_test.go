@@ -10,8 +10,8 @@ import (
 	"github.com/tandem-mq/tandem/core/store"
 )
 
-func tombstoneOf(key string) core.Message {
-	return core.Message{Key: []byte(key), Kind: core.Tombstone}
+func tombstoneOfA() core.Message {
+	return core.Message{Key: []byte("a"), Kind: core.Tombstone}
 }
 
 func (r *rig) wantFetched(partition int, wantGap bool, want ...int64) {
@@ -31,7 +31,7 @@ func TestAFetchDoesNotGetADeletedValueBack(t *testing.T) {
 	r.must(r.store.RequireFormat(store.WideFormat))
 	r.appendIn(0, 0, keyed("a", "deleted"))
 	r.clock.Advance(time.Second)
-	r.appendIn(0, 1, tombstoneOf("a"), keyed("b", "stays"))
+	r.appendIn(0, 1, tombstoneOfA(), keyed("b", "stays"))
 	r.must(r.engine.Compact())
 	r.wantFetched(0, true)
 	r.wantFetched(1, false, 1)
@@ -39,7 +39,7 @@ func TestAFetchDoesNotGetADeletedValueBack(t *testing.T) {
 
 func TestAStoreOfTheFirstFormatKeepsNoTombstone(t *testing.T) {
 	r := newRig(t, `{"compact":true,"tombstone_age":"0s"}`)
-	r.publish(tombstoneOf("a"))
+	r.publish(tombstoneOfA())
 	r.must(r.engine.Compact())
 	if kept := r.keysIn(tableKept); kept > 0 || r.store.Format() != store.FormatVersion {
 		t.Fatalf("%d tombstones are kept in format %d", kept, r.store.Format())
@@ -57,7 +57,7 @@ func TestAKeptTombstoneIsDeletedByItsTime(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, `{"compact":true,"keys_per_partition":true,"tombstone_age":"0s","max_age":"1h"}`)
-			r.publish(tombstoneOf("a"))
+			r.publish(tombstoneOfA())
 			r.must(r.engine.Compact())
 			r.restart()
 			r.clock.Advance(59 * time.Minute)

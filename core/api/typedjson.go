@@ -33,19 +33,19 @@ func AppendCompoundField(dst []byte, fields core.Fields, field core.Field) []byt
 }
 
 func appendItems(dst []byte, items func(func(core.Header) bool), named bool, depth int) []byte {
-	out := append(dst, '[')
+	dst = append(dst, '[')
 	for item := range items {
-		out = append(out, '{')
+		dst = append(dst, '{')
 		if named {
-			out = appendTextOrBase64(out, "name", []byte(item.Name))
-			out = append(out, ',')
+			dst = appendTextOrBase64(dst, "name", []byte(item.Name))
+			dst = append(dst, ',')
 		}
-		out = append(out, `"type":"`...)
-		out = append(out, item.Type.String()...)
-		out = appendItemValue(append(out, `",`...), item, depth)
-		out = append(out, '}', ',')
+		dst = append(dst, `"type":"`...)
+		dst = append(dst, item.Type.String()...)
+		dst = appendItemValue(append(dst, `",`...), item, depth)
+		dst = append(dst, '}', ',')
 	}
-	return closeList(out, ']')
+	return closeList(dst, ']')
 }
 
 func appendItemValue(dst []byte, item core.Header, depth int) []byte {

@@ -220,7 +220,7 @@ func (s *session) inspect(e *exchange, frame []byte) error {
 	if e.isInspected {
 		return nil
 	}
-	contents, err := e.header.inspect(frame)
+	contents, err := e.inspect(frame)
 	clientID := contents.clientID[:min(len(contents.clientID), clientIDBytes)]
 	if string(clientID) != s.input.clientID {
 		s.input.clientID = string(clientID)

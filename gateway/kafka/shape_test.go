@@ -133,7 +133,8 @@ func TestAFrameWithTooManyEntriesOrAFalseCountIsRefusedUndecoded(t *testing.T) {
 	}
 
 	// It claims a million topics, and the first one's name is longer than the frame.
-	lying := append(frameOf(&kmsg.MetadataRequest{Version: 0})[:14], 0, 0x10, 0, 0)
+	lying := frameOf(&kmsg.MetadataRequest{Version: 0})[:14]
+	lying = append(lying, 0, 0x10, 0, 0)
 	for range 1 << 20 {
 		lying = append(lying, 0x7f)
 	}

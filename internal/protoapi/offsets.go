@@ -15,8 +15,8 @@ type GroupMember struct {
 	Generation int32 `wire:"Generation"`
 }
 
-// Rewound, as a group's offset, says that there is none and that the group is to start at the earliest. KafkaJS commits
-// it to reset a group, and reads it back.
+// Rewound is a group's offset where it has none and is to start at the earliest. KafkaJS commits it to reset a
+// group, and reads it back.
 const Rewound = -2
 
 // GroupOffset is where a group stands in one partition.

@@ -142,6 +142,9 @@ func TestATopicReportsExactlyWhatWasSet(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		model := configs{}
 		s, err := New(1, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
 		for range 20 {
 			replace := rapid.IntRange(0, 9).Draw(t, "replace") == 9
 			if replace {

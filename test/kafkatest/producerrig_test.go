@@ -213,7 +213,7 @@ func (r *rig) wantCommitted(log string, want ...string) {
 	for {
 		page, err := r.native().Log(log).Read(r.ctx, options)
 		r.must(err)
-		for delivery := range page.Messages.All {
+		for delivery := range page.All {
 			got = append(got, string(delivery.Body))
 		}
 		if len(got) >= len(want) {

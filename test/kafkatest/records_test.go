@@ -230,7 +230,8 @@ func TestFetchReportsEachPartitionsErrorAtOnce(t *testing.T) {
 	if len(response.Topics) != 2 || len(response.Topics[0].Partitions) != 6 {
 		t.Fatalf("the response is %+v", response)
 	}
-	answers := append(response.Topics[0].Partitions, response.Topics[1].Partitions...)
+	answers := response.Topics[0].Partitions
+	answers = append(answers, response.Topics[1].Partitions...)
 	for i, want := range []*kerr.Error{
 		nil, kerr.OffsetOutOfRange, kerr.UnknownLeaderEpoch, kerr.FencedLeaderEpoch, nil,
 		kerr.UnknownTopicOrPartition, kerr.UnknownTopicOrPartition,

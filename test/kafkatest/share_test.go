@@ -65,7 +65,8 @@ func TestShareConsumersGetEachRecordOnceAndAsItWasSent(t *testing.T) {
 	pending.Wait()
 
 	describe := func(record *kgo.Record) string {
-		return fmt.Sprint(record.Topic, record.Partition, record.Offset, record.Value, record.Timestamp.UnixMilli())
+		return fmt.Sprint(record.Topic, record.Partition, record.Offset, " ", string(record.Value), " ",
+			record.Timestamp.UnixMilli())
 	}
 	for _, want := range sent {
 		got, _ := received.Load(string(want.Key))
@@ -255,7 +256,8 @@ func TestShareGroupsAreServedByAFollowerAndOutliveTheLeader(t *testing.T) {
 	r.shareCode(a.ack(0, shareAccept), kerr.InvalidRecordState)
 
 	r.must(leader.Close())
-	for r.shareDescribe(a.cl).ErrorCode == kerr.CoordinatorNotAvailable.Code { // until another node leads
+	for r.shareDescribe(a.cl).ErrorCode == kerr.CoordinatorNotAvailable.Code {
+		time.Sleep(time.Millisecond) // until another node leads
 	}
 	r.shareCode(a.ack(2, shareAccept), kerr.ShareSessionNotFound)
 	a.sessionEpoch = 0

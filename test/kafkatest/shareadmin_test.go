@@ -41,7 +41,8 @@ func TestShareMembersFollowTheirTopics(t *testing.T) {
 	r.shareEqual(described.GroupState, "Stable")
 	r.shareEqual(described.Members[0].SubscribedTopicNames, "[jobs later]")
 	clock.Advance(45 * time.Second)
-	for r.shareDescribe(a.cl).GroupState != "Empty" { // until the timer has run
+	for r.shareDescribe(a.cl).GroupState != "Empty" {
+		time.Sleep(time.Millisecond) // until the timer has run
 	}
 	r.shareCode(a.heartbeat().ErrorCode, kerr.UnknownMemberID)
 }

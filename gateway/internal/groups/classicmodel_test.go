@@ -147,7 +147,8 @@ func TestClassicClientsAlwaysSettleAndOnlyTheNewestGenerationCommits(t *testing.
 				}
 			},
 			"restart": func(t *rapid.T) {
-				if restarts++; restarts > 2 || !x.Has(groupName) {
+				restarts++
+				if restarts > 2 || !x.Has(groupName) {
 					t.Skip()
 				}
 				before := fmt.Sprint(*x.describe())

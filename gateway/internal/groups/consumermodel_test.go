@@ -81,7 +81,8 @@ func TestConsumersNeverShareAPartitionAndAlwaysConverge(t *testing.T) {
 				}
 			},
 			"restart": func(t *rapid.T) {
-				if restarts++; restarts > 2 || !r.Has(groupName) {
+				restarts++
+				if restarts > 2 || !r.Has(groupName) {
 					t.Skip()
 				}
 				before := fmt.Sprint(*r.describe())

@@ -67,12 +67,12 @@ func (g *group) checkRoomFor(caller protoapi.Caller, m *member, p *profile) erro
 	if m == nil {
 		return g.checkRoom(caller, 1, p.size())
 	}
-	return g.checkRoom(caller, 0, p.size()-m.profile.size())
+	return g.checkRoom(caller, 0, p.size()-m.size())
 }
 
 // recharge brings the member's share of the limits up to date.
 func (m *member) recharge() {
-	bytes := m.profile.size() + assignmentSize(m.assignment)
+	bytes := m.size() + assignmentSize(m.assignment)
 	m.group.charge(bytes - m.bytes)
 	m.bytes = bytes
 }

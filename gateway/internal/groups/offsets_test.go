@@ -182,7 +182,8 @@ func TestOffsetsFollowTheLastCommitThatTookEffect(t *testing.T) {
 				r.want(r.OpenTransactions(), "[]")
 			},
 			"restart": func(t *rapid.T) {
-				if restarts++; restarts > 3 {
+				restarts++
+				if restarts > 3 {
 					t.Skip()
 				}
 				r.restart()

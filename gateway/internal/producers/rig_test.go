@@ -193,7 +193,7 @@ func (r *rig) texts(log string) (texts []string) {
 	r.must(err)
 	page, err := reader.Read(context.Background(), 0)
 	r.must(err)
-	for delivery := range page.Messages.All {
+	for delivery := range page.All {
 		texts = append(texts, string(delivery.Body))
 	}
 	return texts

@@ -2,7 +2,6 @@ package shares_test
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -76,9 +75,7 @@ type machine struct {
 
 func TestAShareGroupMatchesItsModel(t *testing.T) {
 	rapid.Check(t, func(rt *rapid.T) {
-		dir, err := os.MkdirTemp(t.TempDir(), "")
-		m := &machine{t: rt, dir: dir, clock: clocktest.New()}
-		m.must(err)
+		m := &machine{t: rt, dir: t.TempDir(), clock: clocktest.New()}
 		m.open()
 		defer m.close()
 		m.do(func(tx *store.Tx) error {
