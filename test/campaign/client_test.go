@@ -123,14 +123,17 @@ var errInterrupted = errors.New("interrupted by the fault")
 
 // work performs that many drawn operations, unless the fault ends them.
 func (c *client) work(steps int) {
-	err := catch(func() {
+	untilInterrupted(func() {
 		for range steps {
 			c.perform(c.draw()...)
 			c.followAborts()
 			c.followFeeds()
 		}
 	})
-	if err != nil && !errors.Is(err, errInterrupted) {
+}
+
+func untilInterrupted(run func()) {
+	if err := catch(run); err != nil && !errors.Is(err, errInterrupted) {
 		panic(violation{err})
 	}
 }

@@ -1,6 +1,7 @@
 package campaign
 
 import (
+	"slices"
 	"time"
 )
 
@@ -14,6 +15,7 @@ type round struct {
 var rounds = []round{
 	{"a power cut", 28, cutPower},
 	{"a power cut while space is reclaimed", 6, cutPowerInReclaim},
+	{"a power cut at the end of a transaction", 6, cutPowerAtEnd},
 	{"a failed write", 7, failWrite},
 	{"a failed sync", 10, failSync},
 	{"a low disk", 5, lowerSpace},
@@ -95,6 +97,28 @@ func cutPowerInReclaim(w *world) {
 	if wasCut {
 		w.restart()
 	}
+}
+
+// cutPowerAtEnd aims at the end of one of Kafka's transactions, which must be all or nothing, and at the removal of
+// aborted records after it.
+func cutPowerAtEnd(w *world) {
+	w.work(stepsInRound)
+	i := slices.IndexFunc(w.clients, func(c *client) bool { return c.model.producerWithRecords() != "" })
+	if i < 0 {
+		return
+	}
+	ender, commit := w.clients[i], w.random.IntN(3) != 0
+	const when = " at a transaction's end"
+	wasCut := w.withCuts(when, func() {
+		w.disk.CutPowerAt(w.nth(4), w.random.Uint64())
+		w.errors = storageErrors
+		defer func() { w.errors = nil }()
+		untilInterrupted(func() { ender.perform(ender.end(ender.model.producerWithRecords(), commit)) })
+	})
+	if !wasCut {
+		w.withCuts(when, w.disk.CutPower)
+	}
+	w.restart()
 }
 
 func failWrite(w *world) {

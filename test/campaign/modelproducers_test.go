@@ -112,6 +112,18 @@ func (m *model) openProducers() []string {
 		func(name string) bool { return m.producers[name].state != stateOpen })
 }
 
+// producerWithRecords returns the transactional id of an open transaction that has records, or "".
+func (m *model) producerWithRecords() string {
+	for _, log := range m.all("logs") {
+		for _, e := range log.entries {
+			if e.openIn != "" {
+				return e.openIn
+			}
+		}
+	}
+	return ""
+}
+
 // begin opens a producer's transaction, unless it is open.
 func (m *model) begin(name string, sent moment) {
 	if p := m.producers[name]; p.state != stateOpen {

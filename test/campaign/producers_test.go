@@ -13,7 +13,7 @@ func producerOperations() []operation {
 		{"producers.init", 30, startProducer},
 		{"producers.init", 3, func(c *client) *request { return c.initProducer(c.drawProducer()) }},
 		{"logs.produce", 20, on("logs", produceIdempotently)},
-		{"logs.produce", 70, produceInTransaction},
+		{"a step of a transaction", 100, stepTransaction},
 		{"a batch again", 12, func(c *client) *request { return c.resend(oneOf(c.random, c.produced...)) }},
 		{"producers.add_partitions", 25, on("logs", addPartition)},
 		{"producers.end", 22, endTransaction},
@@ -42,6 +42,18 @@ func orNull(text string) *string {
 	return &text
 }
 
+// stepTransaction produces in a transaction, or does what must come before that. Restores and salvages stop all
+// producers so often that few would get that far by chance.
+func stepTransaction(c *client) *request {
+	if r := produceInTransaction(c); r != nil {
+		return r
+	}
+	if c.drawRunning() == "" {
+		return c.initProducer(oneOf(c.random, c.transactionalIDs()...))
+	}
+	return on("logs", addPartition)(c)
+}
+
 func startProducer(c *client) *request {
 	if name := c.drawProducer(); !c.model.producers[name].isRunning {
 		return c.initProducer(name)
@@ -56,6 +68,7 @@ func (c *client) initProducer(name string) *request {
 		TransactionTimeoutMillis: int32(transactionTimeout.Milliseconds()),
 	}
 	return &request{
+		op:     "producers.init",
 		fields: fields{"producer": name},
 		send: sending(c, sent, func(r *kmsg.InitProducerIDResponse) (int16, fields) {
 			return r.ErrorCode, fields{"id": r.ProducerID, "epoch": r.ProducerEpoch}
@@ -97,6 +110,7 @@ func addPartition(c *client, log *resource) *request {
 		Topics: []kmsg.AddPartitionsToTxnRequestTopic{{Topic: log.name, Partitions: []int32{int32(partition)}}},
 	}
 	return &request{
+		op:     "producers.add_partitions",
 		fields: fields{"producer": name, "name": log.name, "partition": partition},
 		send: sending(c, sent, func(r *kmsg.AddPartitionsToTxnResponse) (int16, fields) {
 			return r.Topics[0].Partitions[0].ErrorCode, nil
@@ -125,9 +139,15 @@ func endTransaction(c *client) *request {
 	case p.state != stateOpen:
 		commit = p.state == stateCommitted
 	}
+	return c.end(name, commit)
+}
+
+func (c *client) end(name string, commit bool) *request {
+	as := c.model.producers[name].identity
 	return &request{
+		op:     "producers.end",
 		fields: fields{"producer": name, "commit": commit},
-		send:   func() gjson.Result { return c.sendEnd(name, p.identity, commit) },
+		send:   func() gjson.Result { return c.sendEnd(name, as, commit) },
 		apply:  func(m *model, _ outcome) { m.end(name, commit) },
 	}
 }
