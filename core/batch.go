@@ -80,12 +80,16 @@ func ParseBatch(data []byte, limits *Limits) (Batch, error) {
 // IndexBatch finds the boundaries of count records that were checked when they were published.
 func IndexBatch(data []byte, count int) (Batch, bool) {
 	batch := Batch{Data: data, Ends: make([]uint32, count)}
-	rest, ok := data, true
-	for i := 0; i < count && ok; i++ {
-		_, rest, ok = NextRecord(rest)
-		batch.Ends[i] = uint32(len(data) - len(rest))
+	end := 0
+	for i := range batch.Ends {
+		size, ok := recordSize(data[end:])
+		if !ok {
+			return batch, false
+		}
+		end += size
+		batch.Ends[i] = uint32(end)
 	}
-	return batch, ok && len(rest) == 0
+	return batch, end == len(data)
 }
 
 // InMessage says which message of a request an error is about.

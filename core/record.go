@@ -56,6 +56,25 @@ func NextRecord(data []byte) (r Record, rest []byte, ok bool) {
 	return r, rest[size:], true
 }
 
+// recordSize is the length of the record that data starts with, if that is whole. It builds no Record, which is most
+// of what [NextRecord] costs.
+func recordSize(data []byte) (size int, ok bool) {
+	head, size := binary.Uvarint(data)
+	if size <= 0 {
+		return 0, false
+	}
+	content := head >> headBits
+	if head&hasFields != 0 {
+		fields, n := binary.Uvarint(data[size:])
+		if n <= 0 || fields > uint64(len(data)) {
+			return 0, false
+		}
+		size += n
+		content += fields
+	}
+	return size + int(content), content <= uint64(len(data)-size)
+}
+
 // Fields is the encoded fields of a record. Each is a tag byte, a uvarint length and a value.
 type Fields []byte
 

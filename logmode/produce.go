@@ -206,7 +206,7 @@ func (p *production) stage(
 			"the records of many aborted transactions are still being removed; try again shortly")
 	}
 
-	offset, appendTime := target.appendBatch(tx, &batch.Records, packed, transaction)
+	offset, appendTime := target.appendProduced(tx, batch, packed, transaction)
 	result.Offset = offset
 	if use := l.Settings.UseAppendTime; use != nil && *use {
 		result.AppendTime = appendTime
@@ -217,6 +217,22 @@ func (p *production) stage(
 		tx.Put(key, state.encode())
 	}
 	return result, nil
+}
+
+// appendProduced is appendBatch, but spares a small batch the reading of each timestamp under the write lock. The
+// highest of them stands for all, which is nearly as good a bound, since it touches at most two blocks of the index.
+func (p *partition) appendProduced(
+	tx *store.Tx, batch *protoapi.ProduceBatch, packed *Packed, transaction TransactionID,
+) (first, time int64) {
+	records := batch.Records
+	count := int64(records.Len())
+	if batch.HighestTime == nil || count > p.timeBlockAt(0, 0).size {
+		return p.appendBatch(tx, &batch.Records, packed, transaction)
+	}
+	records.Uses &^= 1 << core.FieldTimestamp
+	first, time = p.appendBatch(tx, &records, packed, transaction)
+	p.noteTimestamps(tx, *batch.HighestTime, first, first+count)
+	return first, time
 }
 
 // checkProduced refuses a batch that no log would take.

@@ -15,7 +15,8 @@ import (
 // summaries allow a match. A second level sums up much larger blocks, so that few summaries are read too.
 //
 // A summary is an upper bound, and so stays true when compaction, truncation or an abort removes messages. Because it
-// is of one block and not of all so far, a single time far in the future slows no search beyond its own block.
+// is of one block and not of all so far, a single time far in the future slows no search beyond the blocks
+// of its own batch.
 //
 // Appends store two keys for a block, however many journal entries fill it:
 //
@@ -77,16 +78,22 @@ type timeIndex struct{ open [timeLevels]openTimeBlock }
 // noteTimestamp is called for each appended record of a batch that uses core.FieldTimestamp.
 func (p *partition) noteTimestamp(tx *store.Tx, record core.Record, offset int64) {
 	timestamp, given := record.Fields.Number(core.FieldTimestamp)
-	if !given {
-		return
+	if given {
+		p.noteTimestamps(tx, timestamp, offset, offset+1)
 	}
+}
+
+// noteTimestamps records that each offset from first up to end has a timestamp, and that none is above highest.
+func (p *partition) noteTimestamps(tx *store.Tx, highest, first, end int64) {
 	for level := range p.times.open {
 		open := &p.times.open[level]
-		if offset >= open.end {
-			p.beginTimeBlock(tx, p.timeBlockAt(level, offset))
+		for offset := first; offset < end; offset = open.end {
+			if offset >= open.end {
+				p.beginTimeBlock(tx, p.timeBlockAt(level, offset))
+			}
+			open.highest = max(open.highest, highest)
+			open.count += min(end, open.end) - offset
 		}
-		open.highest = max(open.highest, timestamp)
-		open.count++
 	}
 }
 

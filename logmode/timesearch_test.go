@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"testing"
 	"time"
 
@@ -46,7 +47,11 @@ func (r *timeRig) append(transaction TransactionID, key string, timestamps ...in
 	r.must(err)
 	l := r.log()
 	r.must(r.store.Do(func(tx *store.Tx) error {
-		l.partitions[0].appendBatch(tx, &batch, nil, transaction)
+		produced := protoapi.ProduceBatch{Records: batch}
+		if !slices.Contains(timestamps, noTimestamp) {
+			produced.HighestTime = new(slices.Max(timestamps))
+		}
+		l.partitions[0].appendProduced(tx, &produced, nil, transaction)
 		return nil
 	}))
 	r.timestamps = append(r.timestamps, timestamps...)

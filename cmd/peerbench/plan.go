@@ -27,7 +27,7 @@ func plan(storedMegabytes int) (cells []cell) {
 		system.JetStream, system.JetStreamSynced, system.Redis, system.Quorum, system.Floor)
 	add(report.Throughput, single, system.Tandem, system.TandemJSON, system.TandemNATS, system.TandemWebSocket,
 		system.JetStream, system.JetStreamSynced, system.Redis, system.Quorum, system.RabbitStream, system.Floor)
-	add(report.Kafka, log, system.TandemKafka, system.Kfake, system.TandemKafkaSnappy, system.KfakeSnappy)
+	add(report.Kafka, log, system.TandemKafka, system.Kfake, system.TandemKafkaSnappy, system.KfakeSnappy, system.Floor)
 	add(report.Kafka, single, system.TandemKafka, system.Kfake)
 	add(report.Latency, []string{bench.Steady}, system.Tandem, system.TandemHousekeeping,
 		system.JetStreamSynced, system.Redis, system.Quorum)

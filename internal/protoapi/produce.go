@@ -47,6 +47,8 @@ type ProduceBatch struct {
 	LargestRecord int `wire:"LargestRecord"`
 	// Records has at least one record, and its Uses is filled in.
 	Records core.Batch `wire:"Records"`
+	// HighestTime, if set, says that every record has a timestamp, and is the highest of them.
+	HighestTime *int64 `wire:"HighestTime"`
 }
 
 // ProduceAnswer has a result for each batch of the request, in the same order.

@@ -2,6 +2,7 @@ package recordbatch
 
 import (
 	"hash/maphash"
+	"math"
 	"math/bits"
 	"unicode/utf8"
 
@@ -60,22 +61,25 @@ func (d *Decoder) Decode(data []byte) (protoapi.ProduceBatch, error) {
 			return err
 		}
 		batch.LargestRecord = need.largest
+		batch.HighestTime = new(need.highestTime)
 		batch.Records, err = d.convert(&h, records, need)
 		return err
 	})
 	return batch, err
 }
 
-// needs are upper bounds of the memory for converting a batch.
-type needs struct {
-	// data is for all records. fields and headers are for the record that has the most.
+// measures are what a first pass over a batch finds.
+type measures struct {
+	// These are upper bounds of the memory for converting it. data is for all records, and fields and headers are for
+	// the record that has the most.
 	data, fields, headers int
 	// largest is the size of the largest record.
 	largest int
+	highestTime int64
 }
 
 // convert turns a batch's uncompressed records into Tandem's.
-func (d *Decoder) convert(h *header, records []byte, need needs) (core.Batch, error) {
+func (d *Decoder) convert(h *header, records []byte, need measures) (core.Batch, error) {
 	const endBytes, slotBytes = 4, 4
 	kept := need.data + endBytes*int(h.count)
 	scratch := need.fields + slotBytes*slotsFor(need.headers)
@@ -90,9 +94,15 @@ func (d *Decoder) convert(h *header, records []byte, need needs) (core.Batch, er
 	batch := core.Batch{Data: make([]byte, 0, need.data), Ends: make([]uint32, 0, h.count)}
 	in := reader{rest: records}
 	var record wireRecord
-	for range h.count {
+	// Bare records of one millisecond have the same fields, but for the last of a compressed batch.
+	wasBare, timeDelta := false, int64(0)
+	for index := range h.count {
 		in.record(&record)
-		batch.Uses |= d.setFields(h, &record)
+		if !wasBare || !record.isBare() || record.timeDelta != timeDelta || index == h.lastDelta {
+			batch.Uses |= d.setFields(h, &record)
+			wasBare = record.isBare()
+			timeDelta = record.timeDelta
+		}
 		batch.Append(core.Record{Kind: d.kindOf(record.value), Fields: d.fields, Body: record.value})
 	}
 	d.fields = nil
@@ -101,9 +111,10 @@ func (d *Decoder) convert(h *header, records []byte, need needs) (core.Batch, er
 }
 
 // measure checks all the records.
-func (d *Decoder) measure(h *header, records []byte) (need needs, err error) {
+func (d *Decoder) measure(h *header, records []byte) (need measures, err error) {
 	// The leader applies the limit of the batch's own log.
 	anyLogsLimit := max(d.Limits.MessageBytes, d.Limits.RequestBytes)
+	need.highestTime = math.MinInt64
 	in := reader{rest: records}
 	var record wireRecord
 	for index := range int(h.count) {
@@ -124,6 +135,7 @@ func (d *Decoder) measure(h *header, records []byte) (need needs, err error) {
 				index, size, anyLogsLimit)
 		}
 		need.largest = max(need.largest, size)
+		need.highestTime = max(need.highestTime, h.firstTime+record.timeDelta)
 		const kindBits = 3
 		need.data += uvarintSize(uint64(len(record.value))<<kindBits) + len(record.value) + sizedSize(fields)
 		need.fields = max(need.fields, fields)

@@ -1,6 +1,7 @@
 package recordbatch
 
 import (
+	"bytes"
 	"encoding/binary"
 
 	"github.com/tandem-mq/tandem/core"
@@ -16,8 +17,10 @@ type message struct {
 	// headers is how many of the fields become headers.
 	fields  core.Fields
 	headers int
-	// bytes is the encoded size of the key, the value and the headers.
-	bytes int
+	// bytes is the encoded size of the key, the value and the headers, and fieldBytes that without the value.
+	bytes, fieldBytes int
+	// isStamped is set if the fields have the time.
+	isStamped bool
 
 	codec codec
 	// continues is set unless the record was the last of its producer's batch, or that was not compressed.
@@ -36,16 +39,26 @@ var propertyNames = func() (names [256][]byte) {
 
 // set replaces all but the offset.
 func (m *message) set(record *core.Record, appendTime int64) {
-	*m = message{offset: m.offset, time: appendTime, fields: record.Fields}
+	// Records without keys often have the same fields as the one before, down to the millisecond.
+	if !m.isStamped || !bytes.Equal(record.Fields, m.fields) {
+		m.setFields(record.Fields, appendTime)
+	}
+	m.value = nil
 	if record.Kind != core.Tombstone {
 		m.value = record.Body
 	}
-	for field, content := range record.Fields.All {
+	m.bytes = m.fieldBytes + nullableSize(m.value)
+}
+
+func (m *message) setFields(fields core.Fields, appendTime int64) {
+	*m = message{offset: m.offset, time: appendTime, fields: fields}
+	for field, content := range fields.All {
 		switch field {
 		case core.FieldKey:
 			m.key = content
 		case core.FieldTimestamp:
 			m.time, _ = binary.Varint(content)
+			m.isStamped = true
 		case core.FieldPacking:
 			packing := protoapi.ParsePacking(content)
 			m.codec = codec(packing.Codec())
@@ -53,11 +66,11 @@ func (m *message) set(record *core.Record, appendTime int64) {
 		default:
 			if name, value, ok := asHeader(field, content); ok {
 				m.headers++
-				m.bytes += nullableSize(name) + nullableSize(value)
+				m.fieldBytes += nullableSize(name) + nullableSize(value)
 			}
 		}
 	}
-	m.bytes += nullableSize(m.key) + nullableSize(m.value) + varintSize(int64(m.headers))
+	m.fieldBytes += nullableSize(m.key) + varintSize(int64(m.headers))
 }
 
 func (m *message) appendHeaders(dst []byte) []byte {

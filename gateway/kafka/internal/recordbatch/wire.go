@@ -17,18 +17,46 @@ func (r *reader) fail() {
 }
 
 func (r *reader) varint() int64 {
-	if len(r.rest) > 0 && r.rest[0] < 0x80 {
-		zigzag := int64(r.rest[0])
-		r.rest = r.rest[1:]
-		return zigzag>>1 ^ -(zigzag & 1)
-	}
-	value, n := binary.Varint(r.rest)
-	if n <= 0 {
+	value, end := varintAt(r.rest, 0)
+	if end > len(r.rest) {
 		r.fail()
 		return 0
 	}
-	r.rest = r.rest[n:]
+	r.rest = r.rest[end:]
 	return value
+}
+
+// varintAt reads the varint at a position, and returns the position after it. That is beyond the data if the varint is
+// malformed, or if the position already was.
+func varintAt(data []byte, at int) (value int64, end int) {
+	// Nearly all of a record's varints have one or two bytes.
+	if at+1 < len(data) {
+		first, second := int64(data[at]), int64(data[at+1])
+		if first < 0x80 {
+			return first>>1 ^ -(first & 1), at + 1
+		}
+		if second < 0x80 {
+			return (first&0x7f|second<<7)>>1 ^ -(first & 1), at + 2
+		}
+	}
+	value, n := binary.Varint(data[min(at, len(data)):])
+	if n <= 0 {
+		return 0, len(data) + 1
+	}
+	return value, at + n
+}
+
+// nullableAt is varintAt for a byte string, which is nil for null.
+func nullableAt(data []byte, at int) (value []byte, end int) {
+	length, at := varintAt(data, at)
+	if length == none {
+		return nil, at
+	}
+	if at > len(data) || uint64(length) > uint64(len(data)-at) {
+		return nil, len(data) + 1
+	}
+	end = at + int(length)
+	return data[at:end], end
 }
 
 func (r *reader) take(length int64) []byte {
@@ -61,16 +89,24 @@ type wireRecord struct {
 
 // record reads the next record, and reports whether it was whole.
 func (r *reader) record(into *wireRecord) bool {
-	fields := reader{rest: r.take(r.varint())}
-	fields.take(1) // the attributes
-	into.timeDelta = fields.varint()
-	into.offsetDelta = fields.varint()
-	into.key = fields.nullable()
-	into.value = fields.nullable()
-	into.headerCount = fields.varint()
-	into.headers = fields.rest
-	return !fields.failed
+	data, end := nullableAt(r.rest, 0)
+	at := 1 // after the attributes
+	into.timeDelta, at = varintAt(data, at)
+	into.offsetDelta, at = varintAt(data, at)
+	into.key, at = nullableAt(data, at)
+	into.value, at = nullableAt(data, at)
+	into.headerCount, at = varintAt(data, at)
+	if at > len(data) {
+		r.fail()
+		return false
+	}
+	into.headers = data[at:]
+	r.rest = r.rest[end:]
+	return true
 }
+
+// isBare reports whether the record has neither a key nor headers.
+func (r *wireRecord) isBare() bool { return r.key == nil && r.headerCount == 0 }
 
 func appendNullable(dst, value []byte) []byte {
 	if value == nil {
