@@ -74,7 +74,7 @@ type measures struct {
 	// the record that has the most.
 	data, fields, headers int
 	// largest is the size of the largest record.
-	largest int
+	largest     int
 	highestTime int64
 }
 
