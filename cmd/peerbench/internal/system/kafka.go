@@ -31,8 +31,10 @@ var (
 // Tandem through Kafka's protocol, and franz-go's fake broker. The fake keeps each batch in memory as it came, and so
 // shows what the client alone allows.
 var (
-	TandemKafka, TandemKafkaSnappy = plainKafka.onTandem(), snappyKafka.onTandem()
-	Kfake, KfakeSnappy             = plainKafka.onKfake(), snappyKafka.onKfake()
+	TandemKafka       = plainKafka.onTandem()
+	TandemKafkaSnappy = snappyKafka.onTandem()
+	Kfake             = plainKafka.onKfake()
+	KfakeSnappy       = snappyKafka.onKfake()
 )
 
 func (k kafkaClient) onTandem() System {
