@@ -26,6 +26,7 @@ func TestARepairSaysWhenItMayShowUncommittedMessages(t *testing.T) {
 	p := l.partitions[0]
 	first, second, sound := p.claims[0], p.claims[1], p.staged
 	r.locked(func(tx *store.Tx) { tx.Put(store.Key(l.ID, 7, 0x2f, 1), []byte("another's")) })
+	r.locked(func(tx *store.Tx) { r.must(tx.RequireFormat(store.WideFormat)) })
 	r.stop()
 
 	committed := sound

@@ -87,6 +87,9 @@ func (r *logRepair) report(format string, args ...any) {
 // records.
 func (r *logRepair) noteLostAborts() {
 	v := r.check
+	if v.Format() < store.WideFormat {
+		return // there has been no such transaction
+	}
 	transactional := slices.ContainsFunc(r.partitions, func(p *partition) bool { return p.staged.transactional })
 	if r.lostExtent || transactional && (r.changed || v.Unknown != nil || v.IsRebuilt()) {
 		v.Notes = append(v.Notes, fmt.Sprintf(
