@@ -295,6 +295,10 @@ func TestTheClientWithTheMostSubscriptionsIsCutOffAtTheirLimit(t *testing.T) {
 	p.must(modest.FlushTimeout(testTimeout))
 	for i := range 2 * fitting {
 		_, _ = greedy.SubscribeSync(fmt.Sprint(i)) // it fails once the connection is gone
+		// A count misses those still on their way to the NATS server, which at this small limit could be all.
+		if i%16 == 0 {
+			_ = greedy.FlushTimeout(testTimeout)
+		}
 	}
 	p.await("it is cut off", func() bool { return greedy.IsClosed() && p.hasLogged("most subscriptions") })
 	p.must(modest.FlushTimeout(testTimeout))
